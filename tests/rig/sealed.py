@@ -1,0 +1,23 @@
+"""The environment that every process started by a test runs in."""
+
+import os
+import sys
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parents[2]
+TENFOUR = Path(sys.executable).with_name("tenfour")
+LOGIN = "owner"
+
+
+def sealed_environment(home, **extra):
+    """A fresh HOME and nothing else of the caller's: Tenfour edits the settings of hosts that it finds."""
+    home.mkdir(parents=True, exist_ok=True)
+    return {
+        "HOME": str(home),
+        "PATH": os.pathsep.join([str(TENFOUR.parent), "/usr/bin", "/bin"]),
+        "LANG": "C.UTF-8",
+        "TZ": "UTC",
+        "LOGNAME": LOGIN,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        **extra,
+    }
