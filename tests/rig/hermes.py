@@ -1,0 +1,358 @@
+"""A real Hermes Agent in a sealed home, and a driver for each way that people run it."""
+
+import itertools
+import json
+import re
+import shlex
+import subprocess
+import threading
+import time
+import uuid
+from contextlib import ExitStack
+
+from .irc import BOT, CHANNEL, USER, Irc
+from .needs import need_host, need_offline, need_program
+from .sealed import sealed_environment
+from .terminal import Family, Terminal
+from .waiting import eventually
+
+VERSION = "0.19.0"
+
+CONFIG = {
+    # The address comes from each process's environment, so that processes can share a home but not a model.
+    "model": {
+        "provider": "custom",
+        "default": "scripted",
+        "base_url": "${CUSTOM_BASE_URL}",
+        "api_key": "dummy",
+        "context_length": 200_000,
+    },
+    "approvals": {"mode": "off", "destructive_slash_confirm": False},
+    "onboarding": {"profile_build": "off"},
+    # These dial out.
+    "model_catalog": {"enabled": False},
+    "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+    # These call the model unasked.
+    "auxiliary": {"title_generation": {"enabled": False}},
+    "curator": {"enabled": False},
+    "kanban": {"auto_decompose": False},
+    "memory": {"nudge_interval": 0},
+    "skills": {"creation_nudge_interval": 0},
+}
+
+# /compress spares both ends of a conversation. With this, three turns leave a middle to summarise.
+EAGER_COMPRESSION = {"compression": {"protect_first_n": 0, "protect_last_n": 1}}
+
+
+class Hermes(ExitStack):
+    """A Hermes home under `home`. Closing it ends every process that was started through it.
+
+    `config` is laid over CONFIG section by section. Each driver takes extra variables as keywords.
+    """
+
+    def __init__(self, home, *, profile=None, config=None, cwd=None):
+        super().__init__()
+        need_offline()
+        self.programs = need_host("hermes") / "bin"
+        self.home = home
+        self.cwd = cwd or home
+        self.folder = home / ".hermes"
+        self.command = [str(self.programs / "hermes")]
+        if profile:
+            self.folder = self.folder / "profiles" / profile
+            self.command += ["-p", profile]
+        _furnish(self.folder, config or {})
+
+    def environment(self, model=None, **extra):
+        # Without a model, the address is one on loopback that nothing can listen on.
+        url = model.url if model else "http://127.0.0.1:0/v1"
+        return sealed_environment(self.home, CUSTOM_BASE_URL=url, **extra)
+
+    def run(self, *args, model=None, check=True, **env):
+        """Run a command to its end, and return the CompletedProcess."""
+        done = subprocess.run(
+            [*self.command, *args],
+            env=self.environment(model, **env),
+            cwd=self.cwd,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=120,
+        )
+        assert not (check and done.returncode), (
+            f"{args} exited {done.returncode}:\n{done.stdout}{done.stderr}"
+        )
+        return done
+
+    def cli(self, model, *args, **env):
+        return Cli(self, model, self._terminal(model, **env)).start(*args)
+
+    def tui(self, model, *args, **env):
+        tui = {
+            "HERMES_NODE": need_program("node"),  # Naming it keeps its neighbours off PATH.
+            "HERMES_SKIP_NODE_BOOTSTRAP": "1",  # Otherwise a missing npm starts a download.
+            "HERMES_TUI_NO_CONFIRM": "1",  # The TUI does not read `destructive_slash_confirm`.
+        }
+        return Tui(self, model, self._terminal(model, **tui | env)).start(*args)
+
+    def desktop(self, model, **env):
+        return Desktop(self, model, env)
+
+    def gateway(self, model, **env):
+        return Gateway(self, model, env).start()
+
+    def _terminal(self, model, **env):
+        return self.enter_context(Terminal(self.environment(model, **env), self.cwd))
+
+
+def _furnish(folder, config):
+    settings = CONFIG | {
+        name: CONFIG.get(name, {}) | section if isinstance(section, dict) else section
+        for name, section in config.items()
+    }
+    files = {
+        "config.yaml": settings,
+        # Three look-ups have no switch. A fresh cache is what stops them.
+        ".update_check": {"ts": time.time(), "behind": 0, "rev": None, "ver": VERSION},
+        "models_dev_cache.json": {"none": {"models": {}}},
+        "cache/openrouter_model_metadata.json": {"none": {}},
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(json.dumps(content, indent=2))  # JSON is YAML too.
+
+
+class Cli:
+    """The classic CLI, in a terminal that outlives it."""
+
+    FLAGS = ()
+    # The prompt, with at most a profile's name before it. During a turn a symbol stands there.
+    IDLE = re.compile(r"^([\w-]+ )?\u276f.*\n─+\Z", re.MULTILINE)
+
+    def __init__(self, hermes, model, terminal):
+        self.hermes = hermes
+        self.model = model
+        self.terminal = terminal
+        self.type, self.screen, self.shows = terminal.type, terminal.screen, terminal.shows
+
+    def start(self, *args, **env):
+        """Launch, and wait until input is taken. `env` holds for this launch only."""
+        variables = [f"{name}={value}" for name, value in env.items()]
+        self.terminal.clear()
+        self.type(shlex.join(["env", *variables, *self.hermes.command, *self.FLAGS, *args]))
+        self.wait_until_idle()
+        self.pid = self.terminal.job()
+        return self
+
+    def wait_until_idle(self):
+        self.terminal.wait(lambda: self.IDLE.search(self.screen()), "Hermes to be idle")
+
+    def turn(self, text):
+        """Type a prompt, wait for the end of its turn, and return the turn's first request."""
+        earlier = len(self.model.requests)
+        self.type(text)
+        requests = self.terminal.wait(
+            lambda: [request for request in self.model.requests[earlier:] if text in request.latest],
+            f"the model to be asked {text!r}",
+        )
+        self.wait_until_idle()
+        return requests[0]
+
+    def conversation(self):
+        """What hooks call `session_id`. It is asked for by typing /status, so Hermes must be idle."""
+        earlier = len(self._ids_shown())
+        self.type("/status")
+        return self.terminal.wait(lambda: self._ids_shown()[earlier:], "the status")[-1]
+
+    def quit(self):
+        self.type("/quit")
+        self.terminal.wait(lambda: not self.terminal.job(), "Hermes to exit")
+
+    def kill(self):
+        self.terminal.kill_job()
+
+    def _ids_shown(self):
+        return re.findall(r"Session ID: (\w+)\s", self.screen())
+
+
+class Tui(Cli):
+    """The TUI. `pid` is its launcher's; node and the backend are in the same process group."""
+
+    FLAGS = ("--tui",)
+    IDLE = re.compile(r"─ ready │")
+
+    def conversation(self):
+        conversation = super().conversation()
+        self.terminal.press("q")  # The status is in a pager.
+        self.terminal.wait(lambda: not self._ids_shown(), "the status to close")
+        return conversation
+
+
+class Service:
+    """A Hermes command that runs in the background until it is stopped."""
+
+    def __init__(self, hermes, args, environment):
+        self._log = hermes.folder / f"{args[0]}-{uuid.uuid4().hex[:8]}.log"
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(
+                [*hermes.command, *args],
+                env=environment,
+                cwd=hermes.cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.pid = self._process.pid
+        self._family = Family(self.pid)
+        hermes.callback(self._process.wait)
+        hermes.callback(self._family.kill)
+
+    def output(self):
+        return self._log.read_text(errors="replace")
+
+    def wait(self, probe, what):
+        """`eventually`, but it gives up at once if the process is gone."""
+        __tracebackhide__ = True
+
+        def explain():
+            return f"waiting for {what}. Hermes printed:\n{self.output()}"
+
+        eventually(lambda: probe() or self._process.poll() is not None, explain=explain)
+        assert self._process.poll() is None, f"Hermes exited while {explain()}"
+        return probe()
+
+    def quit(self):
+        self._end(self._process.terminate)
+
+    def kill(self):
+        self._end(self._process.kill)
+
+    def _end(self, send_signal):
+        self._family.note()
+        send_signal()
+        self._process.wait(60)
+
+
+# The standard library has no WebSocket client, so Hermes's own Python turns frames into lines.
+BRIDGE = """
+import sys, threading
+from websockets.sync.client import connect
+with connect(sys.argv[1], max_size=None) as socket:
+    threading.Thread(target=lambda: [socket.send(line) for line in sys.stdin], daemon=True).start()
+    for frame in socket:
+        print(frame.strip(), flush=True)
+"""
+
+
+class Desktop(Service):
+    """The desktop app's backend: `hermes serve`, spoken to in JSON-RPC over a WebSocket."""
+
+    def __init__(self, hermes, model, env):
+        environment = hermes.environment(
+            model, HERMES_DESKTOP="1", HERMES_DASHBOARD_SESSION_TOKEN="dummy", **env
+        )
+        super().__init__(hermes, ["serve", "--host", "127.0.0.1", "--port", "0"], environment)
+        port = self.wait(lambda: re.search(r"READY port=(\d+)\n", self.output()), "the port")[1]
+        self.events = []  # {"type", "session_id", "payload"}
+        self._cwd = hermes.cwd
+        self._responses = {}
+        self._ids = itertools.count(1)
+        self._bridge = subprocess.Popen(
+            [hermes.programs / "python", "-c", BRIDGE, f"ws://127.0.0.1:{port}/api/ws?token=dummy"],
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            encoding="utf-8",
+        )
+        reader = threading.Thread(target=self._read, daemon=True)
+        reader.start()
+        hermes.enter_context(self._bridge)
+        hermes.callback(reader.join)
+        hermes.callback(self._bridge.kill)
+        self.wait(lambda: self.events, "the greeting")
+
+    def request(self, method, **params):
+        """Call any method of the backend, and return its result."""
+        number = next(self._ids)
+        request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+        print(json.dumps(request), file=self._bridge.stdin, flush=True)
+        response = self.wait(lambda: self._responses.get(number), f"an answer to {method}")
+        assert "error" not in response, f"{method} failed: {response['error']}"
+        return response["result"]
+
+    def create(self, **params):
+        """Open a session, and wait until its agent is built."""
+        created = self.request("session.create", **{"source": "desktop", "cwd": str(self._cwd), **params})
+        session = DesktopSession(self, created["session_id"], created["stored_session_id"])
+        self.wait(lambda: session.events("session.info"), "the session's agent")
+        return session
+
+    def _read(self):
+        for message in map(json.loads, self._bridge.stdout):
+            if message.get("method") == "event":
+                self.events.append(message["params"])
+            else:
+                self._responses[message.get("id")] = message
+
+
+class DesktopSession:
+    def __init__(self, backend, handle, conversation):
+        self.backend = backend
+        self.handle = handle  # what the backend's methods and events call `session_id`
+        self._conversation = conversation
+
+    def conversation(self):
+        """What hooks call `session_id`."""
+        return self._conversation
+
+    def submit(self, text):
+        self._request("prompt.submit", text=text)
+
+    def slash(self, command):
+        """Run a slash command, and return its output."""
+        return self._request("slash.exec", command=command).get("output")
+
+    def close(self):
+        self._request("session.close")
+
+    def events(self, kind):
+        """The payloads of this session's events of one kind."""
+        mine = (event for event in self.backend.events if event.get("session_id") == self.handle)
+        return [event.get("payload", {}) for event in mine if event["type"] == kind]
+
+    def replied(self, text):
+        """Wait for a turn that ends in a reply which has `text`."""
+        self.backend.wait(
+            lambda: any(text in end.get("text", "") for end in self.events("message.complete")), repr(text)
+        )
+
+    def _request(self, method, **params):
+        return self.backend.request(method, session_id=self.handle, **params)
+
+
+class Gateway:
+    """The messaging gateway, as a bot in an IRC channel that outlives it."""
+
+    def __init__(self, hermes, model, env):
+        self.hermes = hermes
+        self.irc = hermes.enter_context(Irc())
+        self.say, self.heard, self.replies = self.irc.say, self.irc.heard, self.irc.replies
+        irc = {
+            "IRC_SERVER": "127.0.0.1",
+            "IRC_PORT": str(self.irc.port),
+            "IRC_USE_TLS": "false",
+            "IRC_NICKNAME": BOT,
+            "IRC_CHANNEL": CHANNEL,
+            "IRC_HOME_CHANNEL": CHANNEL,  # Otherwise each conversation opens with a request to set one.
+            "IRC_ALLOWED_USERS": USER,
+        }
+        self._environment = hermes.environment(model, **irc | env)
+
+    def start(self):
+        eventually(lambda: not self.irc.bot, explain="the last gateway is still in the channel")
+        service = Service(self.hermes, ["gateway", "run"], self._environment)
+        self.pid, self.output, self.quit, self.kill = service.pid, service.output, service.quit, service.kill
+        service.wait(lambda: self.irc.bot, "the bot to join")
+        return self
