@@ -1,1 +1,27 @@
+"""Tenfour lets AI agents in separate terminals find each other, talk and hand over work."""
+
+from tenfour.api.connection import Connection, connect
+from tenfour.core.records import Agent, Channel, Event, Message, Receipt, Request, Sent, Status
+from tenfour.errors import Conflict, Invalid, NotFound, Refused, StoreError, TenfourError, TimedOut
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "Agent",
+    "Channel",
+    "Conflict",
+    "Connection",
+    "Event",
+    "Invalid",
+    "Message",
+    "NotFound",
+    "Receipt",
+    "Refused",
+    "Request",
+    "Sent",
+    "Status",
+    "StoreError",
+    "TenfourError",
+    "TimedOut",
+    "connect",
+]

@@ -1,0 +1,1 @@
+"""Speed, as ratios to this machine's floors within one run."""

@@ -1,0 +1,33 @@
+"""Prints each measure beside its target, and fails if one is missed."""
+
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import round_trip
+
+MEASURES = [round_trip.measure]
+
+
+def main():
+    met = True
+    # Beside the checkout, since the temporary folder may be in memory, where an fsync costs nothing.
+    with TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parent) as scratch:
+        os.environ.clear()
+        os.environ["HOME"] = scratch
+        for measure in MEASURES:
+            folder = Path(scratch, measure.__module__)
+            folder.mkdir()
+            figures, ratio, target = measure(folder)
+            for label, seconds in figures.items():
+                print(f"{label:<52}{seconds * 1000:8.3f} ms")
+            print(
+                f"{'  ratio':<52}{ratio:8.2f}    target {target}: {'met' if ratio <= target else 'MISSED'}\n"
+            )
+            met &= ratio <= target
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,3 @@
+from tenfour.cli.main import main
+
+raise SystemExit(main())

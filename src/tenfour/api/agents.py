@@ -1,0 +1,86 @@
+"""Operations on agents and channels."""
+
+from tenfour.api.caller import Operations
+from tenfour.api.declare import operation
+from tenfour.core import agents, channels, presence
+from tenfour.core.records import Agent, Channel
+from tenfour.core.states import Policy
+
+
+class AgentOperations(Operations):
+    @operation("agent", nothing="Nobody is here yet.")
+    def who(self, *, all: bool = False) -> list[Agent]:
+        """List the agents, those in this project first.
+
+        all: Also those that have been offline for over a day and have no mail.
+        """
+        self._caller.attend()
+        with self._hub.read() as tx:
+            return presence.everyone(tx, self._caller.folder, all=all)
+
+    @operation("agent")
+    def me(
+        self,
+        *,
+        name: str | None = None,
+        role: str | None = None,
+        can: list[str] | None = None,
+        status: str | None = None,
+        policy: Policy | None = None,
+    ) -> Agent:
+        """Show or change your own profile.
+
+        name: A new name. An offline agent's name comes with its inbox; a live agent's is refused.
+        role: What you are here for.
+        can: Your capabilities, replacing the old ones.
+        status: What you are doing now.
+        policy: What becomes of new mail. Only the person can loosen it.
+        """
+        with self._hub.write() as tx:
+            if name is not None:
+                agents.rename(tx, self._me, name)
+            if policy and agents.loosens(tx, self._me, policy):
+                self._caller.require_person("Loosening a policy")
+            agents.describe(tx, self._me, role=role, capabilities=can, status=status, policy=policy)
+            return presence.of(tx, self._me)
+
+
+class ChannelOperations(Operations):
+    @operation("agent", nothing="There are no channels. `tenfour join NAME` makes one.")
+    def channels(self, channel: str | None = None) -> list[Channel]:
+        """List the channels and their members.
+
+        channel: Only this one.
+        """
+        with self._hub.read() as tx:
+            if channel:
+                return [channels.view(tx, self._me, channels.find(tx, channel))]
+            return channels.listing(tx, self._me)
+
+    @operation("agent")
+    def create(self, channel: str) -> Channel:
+        """Make a channel, unless it exists, and join it.
+
+        channel: Its name, with or without the #.
+        """
+        return self.join(channel)
+
+    @operation("agent")
+    def join(self, channel: str) -> Channel:
+        """Join a channel, making it if need be. Its recent posts arrive as unread mail.
+
+        channel: Its name, with or without the #.
+        """
+        with self._hub.write() as tx:
+            return channels.view(tx, self._me, channels.join(tx, self._me, channel))
+
+    @operation("agent")
+    def leave(self, channel: str) -> Channel:
+        """Leave a channel. Posts that you have not read stay in your inbox.
+
+        channel: Its name, with or without the #.
+        """
+        with self._hub.write() as tx:
+            found = channels.find(tx, channel)
+            channels.leave(tx, self._me, found)
+            return channels.view(tx, self._me, found)

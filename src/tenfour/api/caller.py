@@ -1,0 +1,106 @@
+"""Who is calling, and what belongs to one call."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from tenfour.core import agents, inbox, names, sessions
+from tenfour.core.hub import Hub, Interrupt
+from tenfour.core.records import Message
+from tenfour.errors import Invalid, Refused
+from tenfour.store import home as homes
+from tenfour.store.database import Transaction
+
+HOST_VARIABLE = "TENFOUR_HOST"
+"""Set by a host's plugin, and so inherited by its agents' shells: the token of that host's life."""
+
+NAME_VARIABLES = ("TENFOUR_AS", "WALKIE_ID")
+
+
+@dataclass(frozen=True)
+class Caller:
+    hub: Hub
+    agent_id: str
+    folder: str
+    is_person: bool
+    """The person is at the keyboard, whichever name they act under."""
+    interrupt: Interrupt = field(default_factory=Interrupt)
+    unconfirmed: dict[str, str] | None = None
+    """The mail that this call handed over, with each receipt's detail, if the surface will confirm it."""
+
+    def for_one_call(self, interrupt: Interrupt | None = None) -> Self:
+        """For a surface that calls `confirm` once its reply is out, so that a lost reply loses no mail."""
+        return replace(self, interrupt=interrupt or Interrupt(), unconfirmed={})
+
+    def hand_over(self, tx: Transaction, mail: list[Message], detail: str = "") -> None:
+        details = {message.id: detail for message in mail}
+        if self.unconfirmed is None:
+            inbox.confirm(tx, self.agent_id, details)
+        else:
+            inbox.take(tx, self.agent_id, self.hub.life(), mail)
+            self.unconfirmed.update(details)
+
+    def confirm(self) -> None:
+        if self.unconfirmed:
+            with self.hub.write(durable=False) as tx:
+                inbox.confirm(tx, self.agent_id, self.unconfirmed)
+            self.unconfirmed.clear()
+
+    def attend(self) -> None:
+        """Be listed as present until this process lets go of the store."""
+        if self.agent_id not in self.hub.attending:
+            with self.hub.write(durable=False) as tx:
+                sessions.attend(tx, self.agent_id, self.hub.life())
+            self.hub.attending.add(self.agent_id)
+
+    def require_person(self, what: str) -> None:
+        if not self.is_person:
+            raise _for_the_person(what)
+
+
+class Operations:
+    """The base of each group of operations."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._hub = caller.hub
+        self._me = caller.agent_id
+
+
+def current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise Invalid("The current folder no longer exists. Change to one that does.") from None
+
+
+def name_in_environment() -> str | None:
+    found = next(filter(None, map(os.environ.get, NAME_VARIABLES)), None)
+    return found and names.checked(found, "@")
+
+
+def identify(name: str | None, home: str | os.PathLike[str] | None, surface: str) -> Caller:
+    """The given name; else the session whose shell this is; else the environment's name; else the person."""
+    name = name if name is None else names.checked(name, "@")
+    folder = current_folder()
+    hub = Hub(homes.locate(home), folder)
+    try:
+        with hub.write(durable=False) as tx:
+            host = os.environ.get(HOST_VARIABLE, "")
+            in_host = host.isalnum() and hub.store.lives.alive(host)
+            agent_id = sessions.owner_of_shell(tx, host) if in_host and not name else None
+            if agent_id is None:
+                name = name or name_in_environment()
+                agent_id = agents.register(tx, name) if name else agents.person(tx)
+            if in_host and agent_id == agents.person(tx):
+                raise _for_the_person("Acting under the person's name")
+            sessions.note_visit(tx, agent_id, sessions.Place(surface, str(folder)))
+    except BaseException:
+        hub.close()
+        raise
+    return Caller(hub, agent_id, str(folder), is_person=not in_host)
+
+
+def _for_the_person(what: str) -> Refused:
+    return Refused(f"{what} is for the person, not for an agent. Ask them to do it from their own terminal.")

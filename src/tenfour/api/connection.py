@@ -1,0 +1,38 @@
+"""The Python API: every operation, as one agent."""
+
+import os
+from typing import Self
+
+from tenfour.api.agents import AgentOperations, ChannelOperations
+from tenfour.api.caller import identify
+from tenfour.api.declare import declared
+from tenfour.api.mail import MailOperations
+from tenfour.api.oversight import OversightOperations
+from tenfour.api.requests import RequestOperations
+
+
+class Connection(AgentOperations, MailOperations, RequestOperations, ChannelOperations, OversightOperations):
+    """Made by `connect`. Threads may share one; a forked process needs its own."""
+
+    def close(self) -> None:
+        """Go offline. Mail that was taken and not confirmed goes back to the inbox."""
+        self._hub.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+OPERATIONS = declared(Connection)
+
+
+def connect(name: str | None = None, *, home: str | os.PathLike[str] | None = None) -> Connection:
+    """Act as the named agent, which is registered if it is new and listed as present until you close.
+
+    With no name, the caller is found as it is for a command. `home` overrides TENFOUR_HOME.
+    """
+    caller = identify(name, home, "python")
+    caller.attend()
+    return Connection(caller)

@@ -1,0 +1,150 @@
+"""An operation is a typed function. Its signature and docstring are all that a surface needs.
+
+In the docstring, the first line is the summary, and each `name: text` line is a parameter's help.
+"""
+
+import inspect
+import re
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
+
+from tenfour.core import names
+from tenfour.errors import Invalid
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Kind = Literal["agent", "person", "local"]
+"""Who may call it: any agent; only the person; anyone on this machine, and never over a network."""
+
+_JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_LARGEST = 1 << 53
+REQUIRED = inspect.Parameter.empty
+
+
+class Parameter(NamedTuple):
+    name: str
+    types: tuple[type, ...]
+    choices: tuple[str, ...]
+    default: Any
+    positional: bool
+    help: str
+
+    @property
+    def json_name(self) -> str:
+        return "from" if self.name == "sender" else self.name
+
+    def schema(self) -> dict[str, Any]:
+        if self.choices:
+            shape: dict[str, Any] = {"type": "string", "enum": list(self.choices)}
+        else:  # Some model providers refuse a union, and the last type can always be written.
+            shape = {"type": _JSON_TYPES[self.types[-1]]}
+        if list in self.types:
+            shape["items"] = {"type": "string"}
+        return shape | ({"description": self.help} if self.help else {})
+
+    def check(self, value: Any) -> None:
+        if value is None and self.default is None:
+            return
+        if self.choices and value not in self.choices:
+            raise Invalid(f"{self.json_name} cannot be {value!r:.40}. Choose from {', '.join(self.choices)}.")
+        if not isinstance(value, self.types) or (isinstance(value, bool) and bool not in self.types):
+            raise Invalid(f"Give {self.json_name} as {self.schema()['type']}, not as {value!r:.40}.")
+        if isinstance(value, int | float) and not 0 <= value < _LARGEST:
+            raise Invalid(f"{self.json_name} is out of range. Give a number from 0 up.")
+        for text in value if isinstance(value, list) else [value] if isinstance(value, str) else []:
+            self._check_text(text)
+
+    def _check_text(self, text: object) -> None:
+        if not isinstance(text, str):
+            raise Invalid(f"Give {self.json_name} as a list of strings.")
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise Invalid(
+                f"The {self.json_name} is not valid UTF-8 (at character {error.start + 1}). "
+                "Convert it, or send the path of a file that holds it."
+            ) from None
+
+
+@dataclass
+class Operation:
+    function: Callable[..., Any]
+    kind: Kind
+    piped: str | None = None
+    """The parameter that a shell may give on standard input."""
+    nothing: str = ""
+    """What to say in place of an empty result."""
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def summary(self) -> str:
+        return " ".join((self.function.__doc__ or "").split("\n\n")[0].split())
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        helps = dict(re.findall(r"^ *(\w+): (.+)$", self.function.__doc__ or "", re.MULTILINE))
+        _, *declared = inspect.signature(self.function).parameters.values()
+        return {each.name: _parameter(each, helps.get(each.name, "")) for each in declared}
+
+    def schema(self) -> dict[str, Any]:
+        parameters = self.parameters.values()
+        required = [each.json_name for each in parameters if each.default is REQUIRED]
+        properties = {each.json_name: each.schema() for each in parameters}
+        return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+
+    def call(self, receiver: object, arguments: Mapping[str, Any]) -> Any:
+        """Call it with arguments from JSON."""
+        known = {each.json_name: each for each in self.parameters.values()}
+        for name in arguments.keys() - known.keys():
+            hint = names.suggestion(name, known) or f" It takes: {', '.join(known) or 'nothing'}."
+            raise Invalid(f"{self.name} has no parameter {name!r:.40}.{hint}")
+        given = {known[name].name: value for name, value in arguments.items() if value is not None}
+        if missing := [n for n, each in known.items() if each.default is REQUIRED and each.name not in given]:
+            raise Invalid(f"{self.name} also needs {' and '.join(missing)}.")
+        return self.function(receiver, **given)
+
+
+def _parameter(declared: inspect.Parameter, help: str) -> Parameter:
+    is_union = get_origin(declared.annotation) in (Union, types.UnionType)
+    accepted: list[type] = []
+    choices: tuple[str, ...] = ()
+    for option in get_args(declared.annotation) if is_union else [declared.annotation]:
+        if get_origin(option) is Literal:
+            choices = get_args(option)
+            accepted.append(str)
+        elif option is not types.NoneType:
+            accepted += [int, float] if option is float else [get_origin(option) or option]
+    positional = declared.kind is not declared.KEYWORD_ONLY
+    return Parameter(declared.name, tuple(accepted), choices, declared.default, positional, help)
+
+
+def operation(kind: Kind, *, piped: str | None = None, nothing: str = "") -> Callable[[F], F]:
+    """Declare a function. From then on its arguments, and its caller's right to it, are checked."""
+
+    def declare(function: F) -> F:
+        @wraps(function)
+        def checked(receiver: Any, /, *positional: Any, **named: Any) -> Any:
+            if kind == "person":
+                receiver._caller.require_person(f"`tenfour {declaration.name}`")
+            parameters = declaration.parameters
+            for name, value in (*zip(parameters, positional, strict=False), *named.items()):
+                if name in parameters:
+                    parameters[name].check(value)
+            return function(receiver, *positional, **named)
+
+        declaration = vars(checked)["operation"] = Operation(checked, kind, piped, nothing)
+        return cast(F, checked)
+
+    return declare
+
+
+def declared(owner: type) -> dict[str, Operation]:
+    """The operations of a class, in the order of its bases and of their source."""
+    members = (member for base in owner.__mro__ for member in vars(base).values())
+    return {m.operation.name: m.operation for m in members if hasattr(m, "operation")}

@@ -1,0 +1,93 @@
+"""Operations on requests."""
+
+from typing import Any
+
+from tenfour.api.caller import Caller, Operations
+from tenfour.api.declare import operation
+from tenfour.core import inbox, limits, messages, requests, schemas, upkeep, waits
+from tenfour.core.limits import Duration
+from tenfour.core.records import Request, as_json
+from tenfour.core.states import REQUESTS
+from tenfour.errors import TimedOut
+from tenfour.store.database import Transaction
+
+
+class RequestOperations(Operations):
+    @operation("agent", piped="text")
+    def ask(
+        self,
+        to: str,
+        text: str,
+        *,
+        timeout: Duration | None = None,
+        wait: bool = True,
+        deadline: Duration | None = None,
+        key: str | None = None,
+        schema: dict[str, Any] | None = None,
+    ) -> Request:
+        """Ask an agent for an answer, or offer a task to a channel, where the first to accept owns it.
+
+        to: An agent or a channel.
+        text: The question or the task.
+        timeout: Wait no longer than this. The request stays open, and its answer arrives as mail.
+        wait: Wait until the request ends.
+        deadline: Let the request expire if it is still open after this long.
+        key: Makes a retry safe: the same key asks only once.
+        schema: A JSON Schema that the answer must fit.
+        """
+        patience, lifetime = (None if span is None else limits.seconds(span) for span in (timeout, deadline))
+        stored_schema = None if schema is None else schemas.checked(schema)
+        with self._hub.write() as tx:
+            header = requests.ask(tx, self._me, to, text, key=key, deadline=lifetime, schema=stored_schema)
+            upkeep.tidy_after_post(tx, self._hub.settings, header, text)
+            if not wait:
+                return requests.view(tx, self._me, header)
+        await_end(self._caller, header.id, patience)
+        with self._hub.write(durable=False) as tx:
+            request = requests.view(tx, self._me, header)
+            if REQUESTS.is_final(request.state):
+                # The result says what these would. Ordinary replies stay in the inbox.
+                replies = inbox.peek(tx, inbox.Selection(self._me, reply_to=header.id))
+                self._caller.hand_over(tx, [reply for reply in replies if reply.kind in ("answer", "notice")])
+                return requests.view(tx, self._me, header)
+        raise TimedOut(
+            f"Request {request.id} is still {request.state}. Its answer will arrive as mail; "
+            f"`tenfour cancel {request.id}` calls it off.",
+            **as_json(request),
+        )
+
+    @operation("agent", piped="text")
+    def answer(
+        self,
+        id: str,
+        text: str | None = None,
+        *,
+        state: requests.Response = "completed",
+        attempt: int | None = None,
+    ) -> Request:
+        """Answer a request, or accept it, report progress, fail it or refuse it.
+
+        id: The request's id.
+        text: The answer, the progress note or the reason.
+        state: What the request becomes. The default completes it.
+        attempt: Do nothing unless this attempt is still the current one.
+        """
+        with self._hub.read() as tx:
+            header = messages.find(tx, self._me, id)
+            schema = requests.view(tx, self._me, header).schema
+        if schema is not None and state == "completed":  # Outside the lock, which others are waiting for.
+            schemas.check_answer(schema, text or "")
+        with self._hub.write() as tx:
+            requests.respond(tx, self._me, messages.find(tx, self._me, id), state, text, attempt)
+            return requests.view(tx, self._me, header)
+
+
+def await_end(caller: Caller, request_id: str, timeout: float | None) -> None:
+    def has_ended(tx: Transaction) -> bool:
+        return REQUESTS.is_final(requests.standing(tx, header).state)
+
+    with caller.hub.read() as tx:
+        header = messages.find(tx, caller.agent_id, request_id)
+    caller.attend()
+    with waits.blocked_on(caller.hub, caller.agent_id, header):
+        caller.hub.wait(caller.agent_id, has_ended, timeout, caller.interrupt)

@@ -1,0 +1,167 @@
+"""Results as text, for terminals, slash commands and tools alike.
+
+Whatever a peer wrote goes through `inert`, and its lines through `quoted`, so that it cannot move the
+cursor or pass for a line of ours.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import date, datetime
+from functools import singledispatch
+from json import dumps
+from pathlib import Path
+from typing import Any
+
+from tenfour.core.records import Agent, Channel, Event, Message, Request, Sent, Status
+
+GUTTER = "\n    | "
+# Control characters but tab and newline, other line breaks, and marks that reorder text.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def quoted(body: str) -> str:
+    return inert(body.replace("\r\n", "\n").rstrip("\n")).replace("\n", GUTTER)
+
+
+def clock(time: datetime) -> str:
+    return f"[{time.astimezone():%H:%M:%S}]"
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the heading. A column that is empty below it is left out."""
+    cells = ([inert(cell).replace("\n", " ") for cell in row] for row in rows)
+    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    lines = zip(*columns, strict=True)
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _shell_hint(message: Message) -> str:
+    return f"answer with: tenfour answer {message.id} TEXT" if message.kind == "request" else ""
+
+
+def letter(message: Message, hint: Callable[[Message], str] = _shell_hint, *, show_to: bool = False) -> str:
+    where = f" in {message.to}" if message.to.startswith("#") else f" to {message.to}" if show_to else ""
+    day = message.time.astimezone().date()
+    facts = [
+        f"{message.kind} {message.id}",
+        message.reply_to and f"re {message.reply_to}",
+        day != date.today() and f"sent {day}",
+        message.repeat and "a repeat: you may have seen it",
+        message.schema is not None and f"the answer must be JSON that fits {dumps(message.schema)}",
+        hint(message),
+    ]
+    footer = "; ".join(fact for fact in facts if fact)
+    return f"{clock(message.time)} {message.sender}{where}: {quoted(message.body)}\n    ({footer})"
+
+
+def transcript(messages: list[Message], longest: int | None = None) -> str:
+    """For someone looking on: it names each recipient, and may shorten the bodies."""
+    shown = (
+        replace(m, body=m.body[:longest] + " [...]") if longest and m.body[longest:] else m for m in messages
+    )
+    return "\n".join(letter(message, lambda _: "", show_to=True) for message in shown)
+
+
+def decision(held: list[Message], *, accepted: bool) -> str:
+    return f"{'Released' if accepted else 'Refused'}:\n{transcript(held, 200)}"
+
+
+@singledispatch
+def render(result: Any) -> str:
+    return letter(result) if isinstance(result, Message) else inert(str(result))
+
+
+@render.register(list)
+def _many(results: list[Any]) -> str:
+    if results and isinstance(results[0], Agent):
+        return _agents(results)
+    return "\n".join(map(render, results))
+
+
+def _agents(agents: list[Agent]) -> str:
+    heading = ("NAME", "STATE", "UNREAD", "HOST", "FOLDER", "BRANCH", "MODEL", "ROLE", "CAN", "STATUS")
+    rows = [
+        (
+            *(a.name, _state(a), str(a.unread or ""), a.host, _short(a.folder), a.branch, a.model),
+            *(a.role, ", ".join(a.capabilities), a.status),
+        )
+        for a in agents
+    ]
+    return table([heading, *rows])
+
+
+def _state(agent: Agent) -> str:
+    state = f"waiting on {', '.join(agent.waiting_on)}" if agent.waiting_on else agent.state
+    return state if agent.policy == "accept" else f"{state}, {agent.policy}s mail"
+
+
+def _short(folder: str) -> str:
+    return (
+        str("~" / Path(folder).relative_to(Path.home()))
+        if Path(folder).is_relative_to(Path.home())
+        else folder
+    )
+
+
+@render.register
+def _profile(me: Agent) -> str:
+    details = {"role": me.role, "can": ", ".join(me.capabilities), "status": me.status, "policy": me.policy}
+    lines = [f"  {label}: {inert(value)}" for label, value in details.items() if value]
+    return "\n".join(
+        [f"You are {me.name}." + (f" You have {me.unread} unread." if me.unread else ""), *lines]
+    )
+
+
+@render.register
+def _sent(sent: Sent) -> str:
+    lines = [
+        headline(sent) if isinstance(sent, Request) else f"Message {sent.id} from {sent.sender} to {sent.to}"
+    ]
+    lines += [GUTTER[1:] + quoted(sent.body)] if sent.body else []
+    lines += [f"  {r.to}: {r.state}" + (f" ({r.detail})" if r.detail else "") for r in sent.receipts]
+    if isinstance(sent, Request):
+        parts = {"Progress": sent.progress, "Answer" if sent.state == "completed" else "Reason": sent.answer}
+        lines += [f"{label}: {quoted(value)}" for label, value in parts.items() if value]
+    return "\n".join(lines + sent.notes)
+
+
+def headline(request: Request) -> str:
+    owner = f" ({request.owner}, attempt {request.attempt})" if request.owner else ""
+    return f"Request {request.id} from {request.sender} to {request.to}: {request.state}{owner}"
+
+
+@render.register
+def _channel(channel: Channel) -> str:
+    return (
+        f"{channel.name}{' (joined)' if channel.joined else ''}: {', '.join(channel.members) or 'no members'}"
+    )
+
+
+@render.register
+def _event(event: Event) -> str:
+    separator = ": " if event.kind == "receipt" else " "
+    subject = f" ({event.subject})" if event.subject else ""
+    return f"{clock(event.time)} {event.agent}{separator}{quoted(event.action + subject)}"
+
+
+@render.register
+def _status(status: Status) -> str:
+    def figures(named: dict[str, Any]) -> str:
+        return ", ".join(f"{name} {value:,}" for name, value in named.items()) or "none"
+
+    lines = [f"You are {status.name}, with {status.unread} unread. Home: {inert(_short(status.home))}"]
+    lines += [headline(request) for request in status.requests]
+    lines += [wake_state(status)]
+    lines += [f"{name.capitalize()}: {figures(counts)}" for name, counts in status.counts.items()]
+    return "\n".join([*lines, f"From sent to delivered, in ms: {figures(status.latency_ms)}"])
+
+
+def wake_state(status: Status) -> str:
+    stopped = ["paused"] * status.paused + [f"stopped between {a} and {b}" for a, b in status.stopped_loops]
+    return f"Wakes are {'; '.join(stopped)}. `tenfour resume` restarts them." if stopped else "Wakes are on."

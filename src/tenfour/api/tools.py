@@ -1,0 +1,150 @@
+"""The tools that models get, the same in every host. Their docstrings cost context in every turn."""
+
+from typing import Any, Literal
+
+from tenfour.api import text
+from tenfour.api.caller import Caller
+from tenfour.api.connection import Connection
+from tenfour.api.declare import declared, operation
+from tenfour.api.handover import Envelope
+from tenfour.api.mail import NO_MAIL
+from tenfour.api.requests import await_end
+from tenfour.core import limits, messages, requests
+from tenfour.errors import Invalid
+
+RequestAction = Literal["ask", "accept", "progress", "complete", "fail", "refuse", "cancel", "show"]
+
+_RESPONSES: dict[str, requests.Response] = {
+    "accept": "accepted",
+    "progress": "in_progress",
+    "complete": "completed",
+    "fail": "failed",
+    "refuse": "refused",
+}
+
+
+class Tools:
+    """One call. Peers' words go in `envelope`, which the host sends on after what the tool returns."""
+
+    def __init__(self, caller: Caller, envelope: Envelope) -> None:
+        self._caller = caller
+        self._envelope = envelope
+        self._api = Connection(caller)
+
+    def _quote(self, quotation: str) -> str:
+        self._envelope.add_quotation(quotation)
+        return ""
+
+    @operation("agent")
+    def peer_list_agents(self) -> str:
+        """List the other AI agents, with their state, folder and role."""
+        self._quote(text.render(self._api.who()))
+        return f"You are {self._api.me().name}."
+
+    @operation("agent")
+    def peer_send_message(self, target: str, message: str, reply_to: str | None = None) -> str:
+        """Tell an agent or a #channel something. In a channel, only those @mentioned are woken.
+
+        reply_to: Message id.
+        """
+        return text.render(self._api.send(target, message, reply_to=reply_to or None))
+
+    @operation("agent")
+    def peer_read_inbox(
+        self, id: str | None = None, offset: int = 0, history: str | None = None, search: str | None = None
+    ) -> str:
+        """Read unread mail. It also arrives by itself, so never poll.
+
+        id: Read this message instead, from offset.
+        history: List past mail with this agent or #channel.
+        search: List past mail holding this text.
+        """
+        if history or search:
+            found = self._api.history(history, search=search, limit=20)
+            return self._quote(text.transcript(found[::-1], 500)) if found else "No messages."
+        with self._caller.hub.write(durable=False) as tx:
+            if id:
+                header = messages.find(tx, self._caller.agent_id, id)
+                self._envelope.add_excerpt(messages.load(tx, header), offset)
+                return ""
+            self._envelope.add_mail(tx)
+        return "" if self._envelope.mail else NO_MAIL
+
+    @operation("agent")
+    def peer_request(
+        self,
+        action: RequestAction = "ask",
+        target: str | None = None,
+        message: str | None = None,
+        id: str | None = None,
+        wait: float = 0,
+        deadline: str | None = None,
+        schema: dict[str, Any] | None = None,
+    ) -> str:
+        """Ask an agent (or a #channel: the first to accept owns it) for an answer or for work, or
+        respond to a request. The answer wakes you. show and cancel take a message's id too.
+
+        action: Default ask.
+        message: The question, answer, note or reason.
+        id: The request, except for ask.
+        wait: Seconds to block for the answer.
+        deadline: Such as 30m.
+        schema: JSON Schema for the answer.
+        """
+        if action == "ask":
+            if id or not target or not message:
+                raise Invalid(
+                    'To ask, give target and message. To answer, give action="complete", id and message.'
+                )
+            return self._ask(target, message, limits.seconds(wait), deadline or None, schema or None)
+        if action == "show":
+            shown = [self._api.show(id)] if id else self._api.status().requests
+            return self._quote(text.render(shown)) if shown else "No open requests."
+        if not id:
+            raise Invalid(f"To {action}, give the request's id.")
+        if action == "cancel":
+            return self._quote(text.render(self._api.cancel(id)))
+        return text.headline(self._api.answer(id, message or None, state=_RESPONSES[action]))
+
+    def _ask(
+        self, target: str, message: str, wait: float, deadline: str | None, schema: dict[str, Any] | None
+    ) -> str:
+        request = self._api.ask(target, message, wait=False, deadline=deadline, schema=schema)
+        if not wait:
+            return text.render(request)
+        await_end(self._caller, request.id, wait)
+        with self._caller.hub.write(durable=False) as tx:
+            self._envelope.add_mail(tx)
+            header = messages.find(tx, self._caller.agent_id, request.id)
+            return text.headline(requests.view(tx, self._caller.agent_id, header))
+
+    @operation("agent")
+    def peer_channel(
+        self, action: Literal["list", "join", "leave"] = "list", channel: str | None = None
+    ) -> str:
+        """List channels and their members, or join (creating if new) or leave one."""
+        if action == "list":
+            found = self._api.channels(channel)
+            return self._quote(text.render(found)) if found else "There are no channels."
+        return text.render((self._api.join if action == "join" else self._api.leave)(channel or ""))
+
+    @operation("agent")
+    def peer_profile(
+        self,
+        name: str | None = None,
+        role: str | None = None,
+        can: list[str] | None = None,
+        status: str | None = None,
+    ) -> str:
+        """Show or change how other agents see you. Rename only if your user asks.
+
+        can: Capabilities.
+        """
+        return text.render(self._api.me(name=name or None, role=role, can=can, status=status))
+
+
+TOOLS = declared(Tools)
+
+
+def schemas() -> list[dict[str, Any]]:
+    return [{"name": t.name, "description": t.summary, "parameters": t.schema()} for t in TOOLS.values()]

@@ -1,0 +1,1 @@
+"""The `tenfour` command: it parses, calls and prints."""

@@ -1,0 +1,100 @@
+"""Runs one command, and turns its result or its error into output and an exit status."""
+
+import io
+import json
+import os
+import sys
+from contextlib import closing
+from typing import Any
+
+from tenfour.api import text
+from tenfour.api.connection import OPERATIONS, Connection
+from tenfour.api.declare import REQUIRED, Operation, declared
+from tenfour.cli import parser
+from tenfour.cli.local import LocalCommands
+from tenfour.cli.shell import Shell, aside, json_file, piped_text
+from tenfour.core.records import Request, Sent, as_json
+from tenfour.errors import Refused, TenfourError, TimedOut
+
+# A command cannot take and confirm apart: what it took would go back as it exits.
+LOCAL = declared(LocalCommands)
+COMMANDS = {name: each for name, each in OPERATIONS.items() if name not in ("take", "confirm")} | LOCAL
+
+_UNANSWERED = {"failed": TenfourError, "refused": Refused, "cancelled": Refused, "expired": TimedOut}
+INTERRUPTED = 130
+
+
+def main() -> int:
+    words = sys.argv[1:]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        command, options = parser.parse(COMMANDS, words)
+        arguments = vars(options)
+        with closing(Shell(arguments.pop("caller"), arguments.pop("json"))) as shell:
+            _run(shell, command, _completed(command, arguments))
+    except TenfourError as error:
+        if "--json" in words:
+            print(json.dumps(error.details | {"error": {"code": error.code, "message": str(error)}}))
+        else:
+            aside(f"tenfour: {error}")
+        return error.exit_status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            aside(f"tenfour: {error}")
+        # Python flushes standard output as it exits, and would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return 0
+
+
+def _completed(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The given arguments, with what comes from standard input and from files."""
+    if (piped := command.piped) and arguments[piped] is None:
+        if command.parameters[piped].default is REQUIRED:
+            arguments[piped] = piped_text()
+        elif arguments.get("state") in (None, "completed"):
+            arguments[piped] = piped_text() or None
+    return {
+        name: json_file(value) if dict in command.parameters[name].types else value
+        for name, value in arguments.items()
+        if value is not None
+    }
+
+
+def _run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
+    if command.name in LOCAL:
+        command.function(LocalCommands(shell), **arguments)
+        return
+    result = command.function(Connection(shell.caller), **arguments)
+    failure = _failure(command, result)
+    if result == [] and not shell.wants_json:
+        aside(command.nothing)
+    elif not (failure and shell.wants_json):
+        shell.print(result, _wording(command, arguments, result))
+    shell.caller.confirm()
+    if failure:
+        raise failure
+
+
+def _wording(command: Operation, arguments: dict[str, Any], result: Any) -> str | None:
+    if command.name in ("pause", "resume"):
+        return text.wake_state(result)
+    if command.name == "answer":
+        return text.headline(result)
+    if command.name == "held" and arguments:
+        return text.decision(result, accepted="accept" in arguments)
+    return text.transcript(result) if command.name in ("history", "held") else None
+
+
+def _failure(command: Operation, result: Sent) -> TenfourError | None:
+    """A result that is stored and printed, and yet is not what the command was for."""
+    if command.name == "ask" and isinstance(result, Request) and result.state in _UNANSWERED:
+        return _UNANSWERED[result.state](f"Request {result.id} ended as {result.state}.", **as_json(result))
+    if command.name == "send" and result.receipts:
+        missed = [f"{r.to}: {r.detail}" for r in result.receipts if r.state in ("refused", "unreachable")]
+        if len(missed) == len(result.receipts):
+            return Refused(f"Nobody will get this message ({missed[0]}).", **as_json(result))
+    return None

@@ -1,0 +1,64 @@
+"""What a command has of the shell that ran it: a caller, input and output."""
+
+import codecs
+import json
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tenfour.api import text
+from tenfour.api.caller import Caller, identify
+from tenfour.core import limits
+from tenfour.core.records import as_json
+from tenfour.errors import Invalid
+
+
+class Shell:
+    def __init__(self, name: str | None, wants_json: bool) -> None:
+        self.name = name
+        self.wants_json = wants_json
+
+    @cached_property
+    def caller(self) -> Caller:
+        return identify(self.name, None, "shell").for_one_call()
+
+    def print(self, result: Any, words: str | None = None) -> None:
+        print(
+            json.dumps(as_json(result))
+            if self.wants_json
+            else text.render(result)
+            if words is None
+            else words,
+            flush=True,
+        )
+
+    def close(self) -> None:
+        if "caller" in vars(self):
+            self.caller.hub.close()
+
+
+def aside(words: str) -> None:
+    print(text.inert(words), file=sys.stderr, flush=True)
+
+
+def piped_text() -> str:
+    if sys.stdin is None:
+        return ""
+    if sys.stdin.isatty():
+        aside("Type the text, then Ctrl-D on a line of its own.")
+    most = limits.MESSAGE_BYTES + len(codecs.BOM_UTF8)
+    data = sys.stdin.buffer.read(most + 1)
+    if len(data) > most:
+        raise limits.oversized()
+    return data.decode("utf-8-sig", "surrogateescape")
+
+
+def json_file(path: str) -> Any:
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            return json.loads(file.read(limits.MESSAGE_BYTES))
+    except (OSError, ValueError, RecursionError) as error:
+        raise Invalid(
+            f"{path} cannot be read as JSON in UTF-8: {error}. Correct the file or its name."
+        ) from None

@@ -1,0 +1,1 @@
+"""The rules: agents, mail, channels, requests and the feed. Synchronous, with no host and no network."""

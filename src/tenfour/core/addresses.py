@@ -1,0 +1,55 @@
+"""From what someone typed to the agent or channel that they mean."""
+
+from typing import NamedTuple
+
+from tenfour.core import names
+from tenfour.errors import Invalid, NotFound
+from tenfour.store.database import Transaction
+
+# An agent that was never named is forgotten once it has no session and nothing open. Its row stays
+# while history refers to it, and resuming its conversation brings it back.
+REMEMBERED = """(
+    agents.named OR agents.unread
+    OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = agents.id AND alive(life))
+    OR agents.id IN (SELECT agent_id FROM attempts WHERE outcome IS NULL)
+    OR agents.id IN (SELECT sender_id FROM requests CROSS JOIN messages USING (seq) WHERE ended IS NULL)
+)"""
+
+
+class Address(NamedTuple):
+    """Exactly one of the two ids is set."""
+
+    label: str
+    agent_id: str | None = None
+    channel_id: str | None = None
+
+
+def resolve(tx: Transaction, typed: str) -> Address:
+    sigil = typed[:1] if typed.startswith(("@", "#")) else ""
+    name = names.checked(typed, sigil)
+    found = tx.all(
+        f"""SELECT name, id, NULL FROM agents WHERE name = ?1 AND ?2 != '#' AND {REMEMBERED}
+            UNION ALL SELECT '#' || name, NULL, id FROM channels WHERE name = ?1 AND ?2 != '@'""",
+        *(name, sigil),
+    )
+    if len(found) == 2:
+        raise Invalid(f"{name} is both an agent and a channel. Write @{name} or '#{name}'.")
+    if not found:
+        known = tx.column(
+            f"SELECT name FROM agents WHERE {REMEMBERED} UNION SELECT '#' || name FROM channels"
+        )
+        what = {"@": "agent", "#": "channel", "": "agent or channel"}[sigil]
+        hint = names.suggestion(name, known) or f" See `tenfour {'channels' if sigil == '#' else 'who'}`."
+        raise NotFound(f"There is no {what} named {name}.{hint}")
+    return Address(*found[0])
+
+
+def of_agent(tx: Transaction, agent_id: str) -> Address:
+    name = tx.value("SELECT name FROM agents WHERE id = ?", agent_id)
+    if name is None:
+        raise NotFound("Another session has taken over this agent's name and inbox. Connect again.")
+    return Address(name, agent_id)
+
+
+def name_of(tx: Transaction, agent_id: str) -> str:
+    return of_agent(tx, agent_id).label

@@ -1,0 +1,84 @@
+"""One delivery for each recipient of a message: whether it is let in, and how its receipt moves."""
+
+from tenfour.core import agents, feed, limits, messages, presence
+from tenfour.core.addresses import Address
+from tenfour.core.messages import Header
+from tenfour.core.records import Receipt
+from tenfour.core.states import RECEIPTS, ReceiptState
+from tenfour.store.database import Transaction
+
+UNCLAIMED = "(taken_by IS NULL OR NOT alive(taken_by))"
+
+
+def offer(tx: Transaction, header: Header, agent_id: str, *, wake: bool, now: bool = False) -> None:
+    state, detail = _admit(tx, header, agent_id, now=now)
+    tx.run(
+        "INSERT INTO deliveries (seq, agent_id, state, detail, wake, settled) VALUES (?, ?, ?, ?, ?, ?)",
+        *(header.seq, agent_id, state, detail, wake, tx.now if RECEIPTS.is_final(state) else None),
+    )
+    tx.rings.add(agent_id)
+
+
+def _admit(tx: Transaction, header: Header, agent_id: str, *, now: bool) -> tuple[ReceiptState, str]:
+    if header.kind in ("answer", "notice"):  # These only follow from what the recipient itself did.
+        return "queued", ""
+    [(policy, unread)] = tx.all("SELECT policy, unread FROM agents WHERE id = ?", agent_id)
+    if policy == "refuse":
+        return "refused", "their policy refuses mail"
+    if unread >= limits.UNREAD:
+        return "refused", f"their inbox is at the limit of {limits.UNREAD:,} unread; try again once they read"
+    if now and not agents.is_live(tx, agent_id):
+        return "unreachable", "offline; send without --now, and it waits for them"
+    if policy == "hold":
+        return "held", "their policy holds mail until the person releases it with `tenfour held`"
+    return "queued", ""
+
+
+def notify(
+    tx: Transaction, agent_id: str, text: str, *, about: Header | None = None, wake: bool = False
+) -> None:
+    """A notice from Tenfour itself."""
+    offer(
+        tx, messages.store(tx, "notice", None, Address("", agent_id), text, parent=about), agent_id, wake=wake
+    )
+
+
+def move(
+    tx: Transaction, seq: int, message_id: str, agent_id: str, old: str, new: ReceiptState, detail: str
+) -> None:
+    RECEIPTS.check(f"Message {message_id}", old, new)
+    tx.run(
+        """UPDATE deliveries SET state = ?, detail = ?, settled = ?, taken_by = NULL
+           WHERE seq = ? AND agent_id = ?""",
+        *(new, detail, tx.now if RECEIPTS.is_final(new) else None, seq, agent_id),
+    )
+    feed.record(tx, "receipt", agent_id, new, message_id)
+
+
+def recall(tx: Transaction, header: Header, state: ReceiptState, detail: str) -> list[str]:
+    """End every unread copy that is not being handed over, and say whose they were."""
+    unread = tx.all(
+        f"""SELECT agent_id, state, name FROM deliveries JOIN agents ON agents.id = agent_id
+            WHERE seq = ? AND settled IS NULL AND {UNCLAIMED}""",
+        header.seq,
+    )
+    for agent_id, old, _ in unread:
+        move(tx, header.seq, header.id, agent_id, old, state, detail)
+    return [name for *_, name in unread]
+
+
+def receipts(tx: Transaction, header: Header) -> list[Receipt]:
+    found = []
+    for agent_id, name, state, detail, wake, unclaimed in tx.all(
+        f"""SELECT agent_id, name, state, detail, wake, {UNCLAIMED}
+            FROM deliveries JOIN agents ON agents.id = agent_id WHERE seq = ? ORDER BY name""",
+        header.seq,
+    ):
+        if state == "queued":
+            detail = (
+                presence.outlook(tx, agent_id, header.sender_id, wake=wake)
+                if unclaimed
+                else "being handed over"
+            )
+        found.append(Receipt(name, state, detail))
+    return found

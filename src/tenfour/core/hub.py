@@ -1,0 +1,92 @@
+"""One process's way into the core: transactions in which no deadline is overdue, and waiting."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from tenfour.core import agents, names, sessions, upkeep
+from tenfour.core.settings import Settings
+from tenfour.errors import StoreError
+from tenfour.store.database import Store, Transaction
+
+T = TypeVar("T")
+
+RECHECK = 5.0  # Seconds. Covers a sender that was killed between its commit and its ring.
+
+
+class Interrupt:
+    """Ends a wait from another thread."""
+
+    def __init__(self) -> None:
+        self.is_set = False
+        self.rouse: Callable[[], None] = lambda: None
+
+    def set(self) -> None:
+        self.is_set = True
+        self.rouse()
+
+
+class Hub:
+    def __init__(self, home: Path, folder: Path, token: str | None = None) -> None:
+        self.settings = Settings(home, folder)
+        self.store = Store(home)
+        self.token = token or names.new_id()
+        self.attending: set[str] = set()
+        with self.store.read() as tx:
+            untidy = upkeep.is_untidy(tx)
+        if untidy:
+            self._tidy()
+
+    def _tidy(self) -> None:
+        with self.write(durable=False) as tx:
+            agents.person(tx)
+            upkeep.tidy(tx, self.settings)
+            upkeep.forget_strangers(tx, self.settings)
+            self.store.lives.bury_dead()
+        self.store.doorbell.ring()  # Ringing clears away the bells of the dead.
+
+    def life(self) -> str:
+        """The token under which this process holds sessions, mail and waits. Call it in a transaction."""
+        self.store.lives.hold(self.token)
+        return self.token
+
+    @contextmanager
+    def write(self, *, durable: bool = True) -> Iterator[Transaction]:
+        with self.store.write(durable=durable) as tx:
+            upkeep.sweep(tx)
+            yield tx
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        with self.store.read() as tx:
+            if upkeep.next_deadline(tx) > tx.now:
+                yield tx
+                return
+        with self.write() as tx:
+            yield tx
+
+    def wait(
+        self, topic: str, look: Callable[[Transaction], T], timeout: float | None, interrupt: Interrupt
+    ) -> T:
+        """Sleep until `look` finds something, or time is up. Returns what it last found."""
+        give_up = time.monotonic() + (math.inf if timeout is None else timeout)
+        interrupt.rouse = lambda: self.store.doorbell.ring({topic})
+        with self.store.explaining(), self.store.doorbell.listening(topic) as bell:
+            while True:
+                with self.read() as tx:
+                    found = look(tx)
+                    left = give_up - time.monotonic()
+                    if found or left <= 0 or interrupt.is_set:
+                        return found
+                    nap = min(left, RECHECK, upkeep.next_deadline(tx) - tx.now)
+                bell.wait(nap)
+
+    def close(self) -> None:
+        if self.attending:
+            self.attending.clear()
+            with suppress(StoreError), self.write(durable=False) as tx:  # The lock's release is what counts.
+                sessions.reap(tx, also=self.token)
+        self.store.close()

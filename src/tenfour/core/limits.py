@@ -1,0 +1,56 @@
+"""The stated limits, and the checks that all text and durations pass on their way in."""
+
+import math
+import re
+
+from tenfour.errors import Invalid
+
+MESSAGE_BYTES = 1 << 20
+UNREAD = 100_000
+MEMBERS = 1_024
+HANDOVER_CHARACTERS = 8_000
+BACKLOG_POSTS = 20
+LABEL_CHARACTERS = 200
+CAPABILITIES = 32
+SCHEMA_CHARACTERS = 4_000  # It is shown whole to whoever answers, so it must fit in a hand-over.
+LONGEST_DURATION = 3650 * 86_400
+
+Duration = float | str
+"""Seconds, or text such as `90s`, `10m`, `2h`, `7d` or `1h30m`."""
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "": 1}
+_AMOUNT = r"(\d+(?:\.\d+)?|\.\d+)(ms|[smhd]|$)"
+
+
+def body(text: str) -> str:
+    if not text or text.isspace():
+        raise Invalid("The message is empty. Give it some text.")
+    if len(text) > MESSAGE_BYTES or len(text.encode()) > MESSAGE_BYTES:
+        raise oversized()
+    return text
+
+
+def oversized() -> Invalid:
+    return Invalid("The message is over the limit of 1 MiB. Save the text in a file, and send its path.")
+
+
+def label(text: str, what: str) -> str:
+    """One short line, such as a role or a key."""
+    if len(text) > LABEL_CHARACTERS:
+        raise Invalid(f"The {what} is over the limit of {LABEL_CHARACTERS} characters. Shorten it.")
+    return " ".join(text.split())
+
+
+def seconds(duration: Duration) -> float:
+    if isinstance(duration, str):
+        text = "".join(duration.lower().split())
+        readable = len(text) < 40 and re.fullmatch(f"(?:{_AMOUNT})+", text)
+        amounts = re.findall(_AMOUNT, text) if readable else [(math.nan, "")]
+        total = sum(float(number) * _UNITS[unit] for number, unit in amounts)
+    else:
+        total = duration
+    if not 0 <= total <= LONGEST_DURATION:
+        raise Invalid(
+            f"{duration!r:.40} is not a duration. Write seconds, or 90s, 10m, 2h, 7d (10 years at most)."
+        )
+    return total

@@ -1,0 +1,139 @@
+"""Stored messages: writing one, finding one, and who may see it."""
+
+import json
+from typing import NamedTuple
+
+from tenfour.core import limits, names
+from tenfour.core.addresses import Address
+from tenfour.core.records import Message, moment
+from tenfour.core.states import Kind
+from tenfour.errors import Conflict, NotFound
+from tenfour.store.database import Row, Transaction
+
+SENDER = f"coalesce((SELECT name FROM agents WHERE id = sender_id), '{names.SYSTEM}')"
+TARGET = """coalesce(
+    (SELECT name FROM agents WHERE id = recipient_id),
+    (SELECT '#' || name FROM channels WHERE id = channel_id)
+)"""
+COLUMNS = f"""messages.id, kind, {SENDER}, {TARGET}, body, time, reply_to, coalesce(thread, messages.id),
+    (SELECT schema FROM requests WHERE seq = messages.seq)"""
+
+# What agent ?1 may read: what it sent, and what came to it or to a channel, unless that was kept from it.
+VISIBLE = """(sender_id IS ?1 OR coalesce(
+    (SELECT state IN ('queued', 'delivered') FROM deliveries WHERE seq = messages.seq AND agent_id = ?1),
+    channel_id IS NOT NULL AND NOT withdrawn
+))"""
+
+
+class Header(NamedTuple):
+    seq: int
+    id: str
+    kind: Kind
+    sender_id: str | None
+    thread: str
+    to: Address
+
+
+def store(
+    tx: Transaction,
+    kind: Kind,
+    sender_id: str | None,
+    to: Address,
+    body: str,
+    *,
+    parent: Header | None = None,
+    key: str | None = None,
+    lifetime: float | None = None,
+) -> Header:
+    message_id = names.new_id()
+    expires = None if lifetime is None else tx.now + lifetime
+    seq = tx.insert(
+        """INSERT INTO messages
+           (id, kind, sender_id, recipient_id, channel_id, time, reply_to, thread, key, body, expires, due)
+           VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?11)""",
+        *(message_id, kind, sender_id, to.agent_id, to.channel_id, tx.now),
+        *(parent and parent.id, parent and parent.thread, key, body, expires),
+    )
+    if expires is not None and sender_id:
+        tx.rings.add(sender_id)  # Its waiters have a new deadline to sleep until.
+    return Header(seq, message_id, kind, sender_id, parent.thread if parent else message_id, to)
+
+
+def headers(tx: Transaction, where: str, *values: object) -> list[Header]:
+    rows = tx.all(
+        f"""SELECT seq, id, kind, sender_id, coalesce(thread, id), {TARGET}, recipient_id, channel_id
+            FROM messages WHERE {where}""",
+        *values,
+    )
+    return [Header._make((*row[:5], Address(*row[5:]))) for row in rows]
+
+
+def find(tx: Transaction, viewer_id: str, message_id: str) -> Header:
+    """A message that the viewer may read. The person may read any."""
+    wanted = limits.label(message_id, "id").lower()
+    is_person = "(SELECT person FROM agents WHERE agents.id = ?1)"
+    found = headers(tx, f"id = ?2 AND ({VISIBLE} OR {is_person})", viewer_id, wanted)
+    if not found:
+        raise NotFound(f"You have no message {message_id!r:.40}. Check the id in `tenfour history`.")
+    return found[0]
+
+
+def find_repeat(
+    tx: Transaction, kind: Kind, sender_id: str, to: Address, body: str, key: str
+) -> Header | None:
+    """What this sender already sent under this key."""
+    for earlier in headers(tx, "sender_id = ? AND key = ?", sender_id, key):
+        if (earlier.kind, earlier.to, load(tx, earlier).body) != (kind, to, body):
+            raise Conflict(f"The key {key!r} was used for a different message, {earlier.id}. Use a new key.")
+        return earlier
+    return None
+
+
+def load(tx: Transaction, header: Header) -> Message:
+    return record(tx.all(f"SELECT {COLUMNS} FROM messages WHERE seq = ?", header.seq)[0])
+
+
+def record(row: Row, *, repeat: bool = False) -> Message:
+    message_id, kind, sender, to, body, time, reply_to, thread, schema = row
+    return Message(
+        message_id,
+        kind,
+        sender,
+        to,
+        body,
+        moment(time),
+        reply_to,
+        thread,
+        repeat,
+        schema and json.loads(schema),
+    )
+
+
+def history(
+    tx: Transaction,
+    viewer_id: str,
+    *,
+    peer: Address | None,
+    thread: Header | None,
+    search: str | None,
+    everyone: bool,
+    limit: int,
+) -> list[Message]:
+    """The latest messages that fit, oldest first. Reading history delivers nothing."""
+    if everyone:
+        scope = "?2 IS NULL OR ?2 IN (sender_id, recipient_id, channel_id)"
+    elif peer and peer.agent_id:
+        scope = "(sender_id, recipient_id) IN (VALUES (?1, ?2), (?2, ?1))"
+    elif peer or thread:
+        scope = "?2 IS NULL OR channel_id = ?2"
+    else:
+        scope = """?1 IN (sender_id, recipient_id)
+                   OR channel_id IN (SELECT channel_id FROM members WHERE agent_id = ?1)"""
+    rows = tx.all(
+        f"""SELECT {COLUMNS} FROM messages WHERE ({scope}) AND (?3 OR {VISIBLE})
+            AND (?4 IS NULL OR ?4 IN (thread, id)) AND (?5 IS NULL OR instr(casefold(body), ?5))
+            ORDER BY seq DESC LIMIT ?6""",
+        *(viewer_id, peer and (peer.agent_id or peer.channel_id), everyone),
+        *(thread and thread.thread, search and search.casefold(), limit),
+    )
+    return [record(row) for row in reversed(rows)]

@@ -1,0 +1,62 @@
+"""Names, which people choose, and ids, which models must be able to retype."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from tenfour.errors import Invalid
+
+SYSTEM = "tenfour"
+"""The sender of notices. No agent may have this name."""
+
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
+_MENTION = re.compile(rf"(?<![\w@])@({_NAME.pattern})")
+_ID_LETTERS = b"0123456789abcdefghjkmnpqrstvwxyz" * 8  # No i, l, o or u, which are misread.
+_FIRST = "amber brisk calm clever coral dusty eager fleet gentle golden jolly keen lucky misty nimble quiet"
+_SECOND = "badger crane dingo falcon gecko heron ibis koala lynx marten newt otter panda raven tapir wren"
+
+
+def new_id() -> str:
+    return os.urandom(12).translate(_ID_LETTERS).decode()
+
+
+def made_up(tries: int) -> str:
+    first, second, number = os.urandom(3)
+    name = f"{_FIRST.split()[first % 16]}-{_SECOND.split()[second % 16]}"
+    return name if tries < 8 else f"{name}-{number + tries}"
+
+
+def checked(name: str, sigil: str) -> str:
+    """The name without its `@` or `#`. ASCII only, so that no two names look alike."""
+    bare = name.strip().removeprefix(sigil)
+    if not _NAME.fullmatch(bare):
+        raise Invalid(
+            f"{name!r:.80} is not a valid name. Use up to 64 letters (a-z), digits, '_', '-' and '.', "
+            "not starting with '-' or '.'."
+        )
+    if bare.lower() == SYSTEM:
+        raise Invalid(f"The name {SYSTEM} is kept for Tenfour's own notices. Choose another.")
+    return bare
+
+
+def login() -> str:
+    import getpass
+
+    try:
+        name = "-".join(_NAME.findall(getpass.getuser()))[:64]
+    except (KeyError, OSError):  # A container's user may have no name.
+        name = ""
+    return name if name and name.lower() != SYSTEM else "person"
+
+
+def mentioned(text: str) -> set[str]:
+    found = {name.lower() for name in _MENTION.findall(text)}
+    return found | {name.rstrip(".-") for name in found}
+
+
+def suggestion(wanted: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    spellings = {name.lstrip("#").lower(): name for name in known}
+    close = get_close_matches(wanted.lower(), spellings)
+    return f" Did you mean {' or '.join(spellings[name] for name in close)}?" if close else ""

@@ -1,0 +1,115 @@
+"""What operations return. Each has the same fields in Python and in JSON, where `sender` is `from`."""
+
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from tenfour.core.states import Kind, Policy, Presence, ReceiptState, RequestState
+
+
+@dataclass(frozen=True)
+class Agent:
+    id: str
+    name: str
+    state: Presence
+    waiting_on: list[str]
+    host: str
+    folder: str
+    branch: str
+    model: str
+    role: str
+    capabilities: list[str]
+    status: str
+    policy: Policy
+    unread: int
+    last_seen: datetime | None
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    kind: Kind
+    sender: str
+    to: str
+    body: str
+    time: datetime
+    reply_to: str | None
+    thread: str
+    repeat: bool
+    """It was taken before and never confirmed, so its reader may have seen it."""
+    schema: dict[str, Any] | None
+    """For a request, the JSON Schema that its answer must fit."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    to: str
+    state: ReceiptState
+    detail: str
+
+
+@dataclass(frozen=True)
+class Sent:
+    id: str
+    sender: str
+    to: str
+    receipts: list[Receipt]
+    notes: list[str]
+    """What the sender should know, such as unread mail from the same peer."""
+    body: str | None
+    """Only `show` repeats the text."""
+
+
+@dataclass(frozen=True)
+class Request(Sent):
+    state: RequestState
+    owner: str | None
+    attempt: int
+    progress: str | None
+    answer: str | None
+    deadline: datetime | None
+    schema: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    members: list[str]
+    joined: bool
+
+
+@dataclass(frozen=True)
+class Event:
+    seq: int
+    time: datetime
+    kind: str
+    agent: str
+    action: str
+    subject: str | None
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    home: str
+    unread: int
+    requests: list[Request]
+    paused: bool
+    stopped_loops: list[list[str]]
+    counts: dict[str, dict[str, int]]
+    latency_ms: dict[str, float]
+
+
+def moment(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)
+
+
+def as_json(value: Any) -> Any:
+    if is_dataclass(value):
+        names = (field.name for field in fields(value))
+        return {"from" if name == "sender" else name: as_json(getattr(value, name)) for name in names}
+    if isinstance(value, list):
+        return [as_json(item) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds")
+    return value

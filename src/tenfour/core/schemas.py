@@ -1,0 +1,68 @@
+"""JSON Schemas for answers. The library is slow to import, so only these functions load it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from tenfour.core import limits
+from tenfour.errors import Invalid
+
+
+def checked(schema: dict[str, Any]) -> str:
+    """The schema as it is stored, if an answer can be checked against it."""
+    from jsonschema import Draft202012Validator, SchemaError, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    try:
+        text = json.dumps(schema, separators=(",", ":"), allow_nan=False)
+        if len(text) > limits.SCHEMA_CHARACTERS:
+            raise Invalid(
+                f"The schema is over the limit of {limits.SCHEMA_CHARACTERS:,} characters. Trim it."
+            )
+        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+        for reference in _references(schema):
+            resolver.lookup(reference)
+    except SchemaError as error:
+        raise Invalid(f"The schema is not valid at {error.json_path}: {error.message}. Correct it.") from None
+    except Unresolvable as error:
+        raise Invalid(
+            f"The schema refers to {error.ref}, which is not in it. Put that under $defs."
+        ) from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise Invalid(f"The schema is not plain JSON ({error}). Correct it.") from None
+    return text
+
+
+def _references(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        if isinstance(value.get("$ref"), str):
+            yield value["$ref"]
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _references(item)
+
+
+def check_answer(schema: dict[str, Any], text: str) -> None:
+    from jsonschema import Draft202012Validator, exceptions, validators
+    from referencing import Registry
+
+    def not_json(constant: str) -> None:
+        raise ValueError(f"{constant} is not JSON")
+
+    # An empty registry, because the default one fetches references from the network.
+    validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    try:
+        answer = json.loads(text.removeprefix("\ufeff"), parse_constant=not_json)
+        fault = exceptions.best_match(validator.iter_errors(answer))
+        problem = fault and f"at {fault.json_path}, {fault.message:.200}"
+    except (ValueError, RecursionError) as error:
+        problem = f"it is not readable JSON: {error}"
+    if problem:
+        raise Invalid(
+            f"The answer does not fit the request's schema ({problem}). "
+            f"Answer again with JSON that fits {json.dumps(schema)}"
+        )

@@ -1,0 +1,122 @@
+"""Settings: the environment, then the project's file, then the home's, then the defaults."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tenfour.core import limits, names
+from tenfour.errors import Invalid
+from tenfour.store import home as homes
+
+FILE = "config.toml"
+FILE_BYTES = 1 << 20
+
+
+def _count(value: Any) -> int:
+    if not str(value).strip().isdecimal() or not 1 <= float(value) <= 1e9:
+        raise Invalid(f"{value!r:.40} is not a whole number from 1 to a billion.")
+    return int(value)
+
+
+def _duration(value: Any) -> float:
+    return limits.seconds(str(value))
+
+
+def _words(value: Any) -> list[str]:
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
+        raise Invalid('Write a list of strings, such as ["one", "two"].')
+    return value
+
+
+class Setting(NamedTuple):
+    default: Any
+    parse: Callable[[Any], Any]
+    help: str
+    in_project: bool = False  # A project's file arrives with any clone, so it is trusted with little.
+
+
+SETTINGS = {
+    "wake.limit": Setting(15, _count, "Times that one agent may wake another within the window.", True),
+    "wake.window": Setting("30m", _duration, "How far back those wakes are counted.", True),
+    "wake.settle": Setting("0.5s", _duration, "Quiet to wait for, so that a burst is one turn.", True),
+    "retention.days": Setting(30, _count, "How long finished mail and the feed are kept."),
+    "retention.megabytes": Setting(512, _count, "Past this size, the oldest finished mail goes sooner."),
+    "hermes.chats": Setting([], _words, "Session keys of the gateway chats that may use the tools."),
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    key: str
+    value: Any
+    source: str
+
+
+class Settings:
+    def __init__(self, home: Path, folder: Path) -> None:
+        self.choices: dict[str, Choice] = {}
+        for key, value, source in _layers(home, folder):
+            try:
+                self.choices[key] = Choice(key, SETTINGS[key].parse(value), source)
+            except Invalid as error:
+                raise Invalid(f"{source}: {key}: {error}") from None
+
+    def __getitem__(self, key: str) -> Any:
+        return self.choices[key].value
+
+
+def variable(key: str) -> str:
+    return "TENFOUR_" + key.upper().replace(".", "_")
+
+
+def _layers(home: Path, folder: Path) -> Iterator[tuple[str, Any, str]]:
+    """Weakest first."""
+    for key, setting in SETTINGS.items():
+        yield key, setting.default, "default"
+    for key, value in _read(home / FILE).items():
+        yield key, value, str(home / FILE)
+    if project := _project_file(home, folder):
+        for key, value in _read(project).items():
+            if not SETTINGS[key].in_project:
+                raise Invalid(f"{project}: a project's file may not set {key}. Move it to {home / FILE}.")
+            yield key, value, str(project)
+    for key in SETTINGS:
+        if value := os.environ.get(variable(key)):
+            yield key, value, variable(key)
+
+
+def _project_file(home: Path, folder: Path) -> Path | None:
+    for parent in (folder, *folder.parents):
+        file = parent / ".tenfour" / FILE
+        if os.path.isfile(file):
+            is_home = file.parent.resolve() in (home.resolve(), homes.locate(homes.DEFAULT).resolve())
+            return None if is_home else file
+    return None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    if not os.path.isfile(file):
+        return {}
+    import tomllib
+
+    try:
+        if file.stat().st_size > FILE_BYTES:
+            raise Invalid(f"{file} is over the limit of 1 MiB. Is it the right file?")
+        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise Invalid(f"{file} cannot be read as TOML in UTF-8: {error}. Correct it, or remove it.") from None
+    found: dict[str, Any] = {}
+    for section, table in tables.items():
+        for name, value in table.items() if isinstance(table, dict) else [("", table)]:
+            key = f"{section}.{name}".rstrip(".").lower()
+            if key not in SETTINGS:
+                hint = names.suggestion(key, SETTINGS) or f" The settings are {', '.join(SETTINGS)}."
+                raise Invalid(f"{file}: {key!r:.80} is not a setting.{hint}")
+            if key in found:
+                raise Invalid(f"{file}: {key} is set twice, in different letter case. Remove one.")
+            found[key] = value
+    return found

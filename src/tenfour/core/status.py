@@ -1,0 +1,43 @@
+"""The state of things at a glance. The counts and latencies hold no names and no text."""
+
+from collections import Counter
+
+from tenfour.core import addresses, inbox, presence, requests, upkeep
+from tenfour.core.records import Status
+from tenfour.store.database import Transaction
+
+LATENCY_SAMPLE = 1_000
+
+
+def of(tx: Transaction, agent_id: str, home: str) -> Status:
+    loops = tx.all("SELECT agent_id, waker_id FROM stopped_loops WHERE agent_id <= waker_id")
+    return Status(
+        name=addresses.name_of(tx, agent_id),
+        home=home,
+        unread=inbox.count(tx, inbox.Selection(agent_id)),
+        requests=requests.open_for(tx, agent_id),
+        paused=bool(tx.value("SELECT paused FROM machine")),
+        stopped_loops=[sorted(addresses.name_of(tx, member) for member in pair) for pair in loops],
+        counts={
+            "agents": dict(Counter(agent.state for agent in presence.everyone(tx, home, all=True))),
+            "messages": dict(tx.all("SELECT kind, count(*) FROM messages GROUP BY kind")),
+            "receipts": dict(tx.all("SELECT state, count(*) FROM deliveries GROUP BY state")),
+            "requests": dict(tx.all("SELECT state, count(*) FROM requests GROUP BY state")),
+            "store": {"bytes": upkeep.stored_bytes(tx)},
+        },
+        latency_ms=_latencies(tx),
+    )
+
+
+def _latencies(tx: Transaction) -> dict[str, float]:
+    """From sent to delivered, over the latest deliveries."""
+    [row] = tx.all(
+        """SELECT percentile(ms, 50), percentile(ms, 95), max(ms) FROM (
+               SELECT max(settled - time, 0) * 1000 AS ms FROM deliveries JOIN messages USING (seq)
+               WHERE state = 'delivered' ORDER BY seq DESC LIMIT ?
+           )""",
+        LATENCY_SAMPLE,
+    )
+    return {
+        name: round(ms, 1) for name, ms in zip(("median", "p95", "max"), row, strict=True) if ms is not None
+    }

@@ -1,0 +1,98 @@
+"""Deadlines and retention. No timer runs them: operations do, in passing."""
+
+from tenfour.core import mail, messages, requests, sessions
+from tenfour.core.settings import Settings
+from tenfour.store.database import Transaction
+
+TIDY_SECONDS = 3_600
+TIDY_MESSAGES = 100
+TIDY_BYTES = 64 << 10
+BATCH = 1_000  # Messages that one tidy looks at, so that no send waits long for it.
+LOOK_AGAIN = 5.0
+
+
+def next_deadline(tx: Transaction) -> float:
+    due: float | None = tx.value("SELECT min(due) FROM messages WHERE due IS NOT NULL")
+    return float("inf") if due is None else due
+
+
+def sweep(tx: Transaction) -> None:
+    for header in messages.headers(tx, "due <= ? ORDER BY due", tx.now):
+        if header.kind == "request":
+            requests.expire(tx, header)
+        mail.expire(tx, header)
+        # A copy that is being handed over is spared, but its reader may yet die.
+        spared = tx.value("SELECT 1 FROM deliveries WHERE seq = ? AND settled IS NULL", header.seq)
+        tx.run(
+            "UPDATE messages SET due = ? WHERE seq = ?", tx.now + LOOK_AGAIN if spared else None, header.seq
+        )
+
+
+def is_untidy(tx: Transaction) -> bool:
+    return bool(abs(tx.now - tx.value("SELECT tidied FROM machine")) > TIDY_SECONDS)
+
+
+def tidy_after_post(tx: Transaction, settings: Settings, header: messages.Header, body: str) -> None:
+    if len(body) > TIDY_BYTES or header.seq >= tx.value("SELECT tidied_at_seq FROM machine") + TIDY_MESSAGES:
+        tidy(tx, settings)
+
+
+def tidy(tx: Transaction, settings: Settings) -> None:
+    """Drop what is both finished and past retention. Unread mail and open requests are never dropped."""
+    cutoff = tx.now - settings["retention.days"] * 86_400
+    budget = settings["retention.megabytes"] << 20
+    newest = tx.value("SELECT coalesce(max(seq), 0) FROM messages")
+    cursor, feed_cutoff = _prune_messages(tx, cutoff, budget, newest)
+    tx.run("UPDATE machine SET tidied = ?, tidied_at_seq = ?, prune_cursor = ?", tx.now, newest, cursor)
+    tx.run(
+        # The last event stays, or its number would be used again and followers would miss that one.
+        """DELETE FROM events WHERE time < ? AND seq < (SELECT max(seq) FROM events)
+           AND seq < (SELECT min(seq) FROM events) + ?""",
+        *(feed_cutoff, 20 * BATCH),
+    )
+    sessions.reap(tx)
+
+
+def _prune_messages(tx: Transaction, cutoff: float, budget: int, newest: int) -> tuple[int, float]:
+    """Returns where to go on from, and the time before which the feed can go too.
+
+    The cursor steps over old mail that is still unread, however much of it there is.
+    """
+    rows = tx.all(
+        """SELECT seq, time, EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND settled IS NULL)
+               OR EXISTS (SELECT 1 FROM requests WHERE seq = messages.seq AND (ended IS NULL OR ended > ?1))
+           FROM messages WHERE seq > (SELECT prune_cursor FROM machine) AND seq < ?2 ORDER BY seq LIMIT ?3""",
+        *(tx.now - TIDY_SECONDS, newest, BATCH if _is_overdue(tx, cutoff, budget) else 0),
+    )
+    feed_cutoff = cutoff
+    for seq, time, needed in rows:
+        if time >= cutoff and stored_bytes(tx) <= budget:
+            return 0, feed_cutoff
+        if not needed:
+            tx.run("DELETE FROM messages WHERE seq = ?", seq)
+            feed_cutoff = max(feed_cutoff, time)
+    return rows[-1][0] if len(rows) == BATCH else 0, feed_cutoff
+
+
+def _is_overdue(tx: Transaction, cutoff: float, budget: int) -> bool:
+    return bool(
+        tx.value("SELECT time < ? FROM messages ORDER BY seq LIMIT 1", cutoff) or stored_bytes(tx) > budget
+    )
+
+
+def forget_strangers(tx: Transaction, settings: Settings) -> None:
+    """Delete a few long-gone agents that were never named, once no history refers to them."""
+    tx.run(
+        """DELETE FROM agents WHERE id IN (
+               SELECT id FROM agents WHERE NOT named AND seen < ?
+               AND id NOT IN (SELECT agent_id FROM sessions)
+               AND id NOT IN (SELECT agent_id FROM deliveries)
+               AND id NOT IN (SELECT sender_id FROM messages WHERE sender_id IS NOT NULL) LIMIT 20
+           )""",
+        tx.now - settings["retention.days"] * 86_400,
+    )
+
+
+def stored_bytes(tx: Transaction) -> int:
+    pages = tx.value("PRAGMA page_count") - tx.value("PRAGMA freelist_count")
+    return int(pages * tx.value("PRAGMA page_size"))

@@ -1,0 +1,86 @@
+"""When mail may start a model's turn. A turn costs money, so every wake is granted here."""
+
+from typing import NamedTuple
+
+from tenfour.core import addresses, agents, deliveries, feed
+from tenfour.core.sessions import Session
+from tenfour.core.settings import Settings
+from tenfour.store.database import Transaction
+
+
+class Decision(NamedTuple):
+    wake: bool
+    warnings: list[str]
+    """For the person, about loops that were just stopped."""
+
+
+def callers(tx: Transaction, session: Session) -> dict[str | None, int]:
+    """Who has mail that should wake this session now, each with the number of their latest."""
+    rows = tx.all(
+        f"""SELECT sender_id, max(seq) FROM sessions
+            CROSS JOIN deliveries INDEXED BY inboxes USING (agent_id) JOIN messages USING (seq)
+            WHERE sessions.id = ? AND wakeable AND NOT working AND NOT (SELECT paused FROM machine)
+            AND state = 'queued' AND seq > woken_for AND wake AND {deliveries.UNCLAIMED}
+            AND NOT EXISTS (
+                SELECT 1 FROM stopped_loops WHERE agent_id = sessions.agent_id AND waker_id = sender_id
+            )
+            GROUP BY sender_id""",
+        session.id,
+    )
+    return dict(rows)
+
+
+def decide(tx: Transaction, session: Session, settings: Settings) -> Decision:
+    """Grant one wake for all that is waiting. The same mail does not wake a session twice."""
+    limit, window = settings["wake.limit"], settings["wake.window"]
+    tx.run("DELETE FROM wakes WHERE agent_id = ? AND time <= ?", session.agent_id, tx.now - window)
+    granted, warnings = [], []
+    for waker_id, latest in callers(tx, session).items():
+        if waker_id and waker_id != agents.person(tx):
+            pair = (session.agent_id, waker_id)
+            if tx.value("SELECT count(*) FROM wakes WHERE agent_id = ? AND waker_id = ?", *pair) >= limit:
+                warnings.append(_stop_loop(tx, *pair, f"{limit} times within {window / 60:g} minutes"))
+                continue
+            tx.run("INSERT INTO wakes VALUES (?, ?, ?)", *pair, tx.now)
+        granted.append(latest)
+    if granted:
+        tx.run("UPDATE sessions SET woken_for = ? WHERE id = ?", max(granted), session.id)
+        feed.record(tx, "wake", session.agent_id, "was woken")
+    return Decision(bool(granted), warnings)
+
+
+def _stop_loop(tx: Transaction, agent_id: str, waker_id: str, how_often: str) -> str:
+    tx.run("INSERT OR IGNORE INTO stopped_loops VALUES (?1, ?2), (?2, ?1)", agent_id, waker_id)
+    agent, waker = addresses.name_of(tx, agent_id), addresses.name_of(tx, waker_id)
+    feed.record(tx, "wake", None, f"stopped a loop between {waker} and {agent}")
+    warning = (
+        f"{waker} woke {agent} {how_often}, so they no longer wake each other. "
+        "Their mail stays queued. To let them go on, run `tenfour resume`."
+    )
+    deliveries.notify(tx, agents.person(tx), warning)
+    return warning
+
+
+def forgive(tx: Transaction, agent_id: str) -> None:
+    """The person typed to this agent, so its exchanges so far were no runaway loop."""
+    tx.run("DELETE FROM wakes WHERE ?1 IN (agent_id, waker_id)", agent_id)
+
+
+def rearm(tx: Transaction, agent_id: str) -> None:
+    """Let mail that is still queued wake the agent again."""
+    tx.run("UPDATE sessions SET woken_for = 0 WHERE agent_id = ?", agent_id)
+    tx.rings.add(agent_id)
+
+
+def pause(tx: Transaction, agent_id: str) -> None:
+    if tx.run("UPDATE machine SET paused = 1 WHERE NOT paused"):
+        feed.record(tx, "wake", agent_id, "paused all wakes")
+
+
+def resume(tx: Transaction, agent_id: str) -> None:
+    tx.run("UPDATE machine SET paused = 0")
+    tx.run("DELETE FROM stopped_loops")
+    tx.run("DELETE FROM wakes")
+    for sleeper_id in tx.column("SELECT agent_id FROM sessions WHERE wakeable"):
+        rearm(tx, sleeper_id)
+    feed.record(tx, "wake", agent_id, "resumed wakes")

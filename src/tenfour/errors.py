@@ -1,0 +1,53 @@
+"""What can go wrong. Each message says what to do next."""
+
+from typing import Any
+
+
+class TenfourError(Exception):
+    """The base of every error that Tenfour raises on purpose."""
+
+    code = "failed"
+    exit_status = 1
+
+    def __init__(self, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.details = details
+
+
+class StoreError(TenfourError):
+    """The home or its database cannot be used. Nothing stored was changed."""
+
+    code = "store"
+
+
+class Invalid(TenfourError):
+    """The input is malformed, or past a limit."""
+
+    code = "invalid"
+    exit_status = 2
+
+
+class NotFound(Invalid):
+    """No agent, channel or message has that name or id."""
+
+    code = "not_found"
+
+
+class Refused(TenfourError):
+    """The caller may not do this."""
+
+    code = "refused"
+    exit_status = 3
+
+
+class Conflict(Refused):
+    """Someone else got there first."""
+
+    code = "conflict"
+
+
+class TimedOut(TenfourError):
+    """The wait ended before what it waited for."""
+
+    code = "timed_out"
+    exit_status = 4

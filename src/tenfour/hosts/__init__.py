@@ -1,0 +1,1 @@
+"""What Tenfour does inside agent hosts: their sessions, slash commands and set-up."""

@@ -1,0 +1,52 @@
+"""Tenfour's plugin for Hermes Agent.
+
+It runs inside Hermes, so it uses the standard library alone and holds no rules. It reports what Hermes
+does to a `tenfour serve --stdio` child, and carries back what that says.
+"""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .child import Child, Failure
+from .hooks import Hooks
+from .windows import Windows
+
+PROTOCOL = 1
+
+
+def register(ctx: Any) -> None:
+    ctx.register_skill("tenfour", Path(__file__).with_name("SKILL.md"))
+    try:
+        offered = _describe()
+    except Failure as failure:
+        _register_advice(ctx, str(failure))
+        return
+    windows = Windows(ctx)
+    hooks = Hooks(windows, {tool["name"] for tool in offered["tools"]})
+    for tool in offered["tools"]:
+        ctx.register_tool(tool["name"], "tenfour", tool, partial(hooks.run_tool, tool["name"]))
+    for command in offered["commands"]:
+        run = partial(hooks.run_command, command["name"])
+        ctx.register_command(command["name"], run, command["summary"], command["usage"])
+    hooks.register(ctx)
+    windows.start()
+
+
+def _describe() -> Any:
+    # Hermes also loads plugins in processes that never hold a session, so this child does not stay.
+    child = Child(lambda method, params: None)
+    try:
+        offered = child.call("host.describe")
+    finally:
+        child.close()
+    if offered["protocol"] != PROTOCOL:
+        raise Failure("This plugin does not match the installed Tenfour. Run `tenfour setup hermes`.")
+    return offered
+
+
+def _register_advice(ctx: Any, advice: str) -> None:
+    print(f"Tenfour: {advice}", file=sys.stderr)
+    for name in ("peers", "peer-name"):
+        ctx.register_command(name, lambda words: advice, "Tenfour is not ready: see why")

@@ -1,0 +1,74 @@
+"""JSON-RPC 2.0, whatever carries it: from one message's bytes to a reply."""
+
+import json
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from tenfour.core.records import as_json
+from tenfour.errors import Invalid, TenfourError
+
+PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, INVALID_PARAMS, INTERNAL_ERROR = (
+    -32700,
+    -32600,
+    -32601,
+    -32602,
+    -32603,
+)
+OPERATION_FAILED = -32000
+_NUMBERS = {"unknown_method": UNKNOWN_METHOD, "invalid": INVALID_PARAMS}
+
+Json = dict[str, Any]
+Invoke = Callable[[str, Json, Any], Any]
+"""Takes a method's name, its parameters and the request's id."""
+
+log = logging.getLogger(__name__)
+
+
+class UnknownMethod(Invalid):
+    code = "unknown_method"
+
+
+def respond(data: bytes, invoke: Invoke) -> Json | list[Json] | None:
+    try:
+        message = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        return failure(None, PARSE_ERROR, f"That is not JSON in UTF-8: {error}.")
+    if isinstance(message, list) and message:
+        return [reply for request in message if (reply := _respond(request, invoke))] or None
+    return _respond(message, invoke)
+
+
+def _respond(request: Any, invoke: Invoke) -> Json | None:
+    if not (
+        isinstance(request, dict)
+        and request.get("jsonrpc") == "2.0"
+        and isinstance(request.get("method"), str)
+        and isinstance(request.get("id"), str | int | float | None)
+    ):
+        return failure(
+            None, INVALID_REQUEST, 'Send {"jsonrpc": "2.0", "id": ..., "method": ..., "params": {...}}.'
+        )
+    call_id, params = request.get("id"), request.get("params") or {}
+    try:
+        if not isinstance(params, dict):
+            raise Invalid("Give params by name, as an object.")
+        reply = {
+            "jsonrpc": "2.0",
+            "id": call_id,
+            "result": as_json(invoke(request["method"], params, call_id)),
+        }
+    except TenfourError as error:
+        number = _NUMBERS.get(error.code, OPERATION_FAILED)
+        reply = failure(call_id, number, str(error), error.details | {"code": error.code})
+    except Exception as error:  # One faulty call must not end the sessions that share this process.
+        log.exception("%s failed", request["method"])
+        reply = failure(
+            call_id, INTERNAL_ERROR, f"Tenfour failed unexpectedly ({error!r}). Please report it."
+        )
+    return reply if "id" in request else None
+
+
+def failure(call_id: Any, number: int, message: str, data: Json | None = None) -> Json:
+    error = {"code": number, "message": message} | ({"data": data} if data else {})
+    return {"jsonrpc": "2.0", "id": call_id, "error": error}

@@ -1,0 +1,1 @@
+"""What joins the parts: the health checks and the demo."""

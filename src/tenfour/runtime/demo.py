@@ -1,0 +1,105 @@
+"""`tenfour demo`: real commands, and real agent processes that follow a script, in a throwaway home."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tenfour.errors import TenfourError
+
+PYTHON = [sys.executable, "-P"]
+STEP_SECONDS = 60
+
+# It has no model, so it gives one answer to every request that it wins.
+WORKER = """
+import sys, tenfour
+
+name, role, answer = sys.argv[1:]
+with tenfour.connect(name) as me:
+    me.me(role=role)
+    me.join("team")
+    print("ready", flush=True)
+    while True:
+        for message in me.read(wait=True):
+            if message.kind == "request":
+                try:
+                    me.answer(message.id, state="accepted")
+                    me.answer(message.id, answer)
+                except tenfour.Conflict:
+                    pass
+"""
+
+
+class Stage(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        home = self.enter_context(TemporaryDirectory(prefix="tenfour-demo-"))
+        self.folder = Path(home).resolve() / "shop"
+        self.folder.mkdir()
+        kept = {name: os.environ[name] for name in ("PATH", "LANG", "TZ") if name in os.environ}
+        # With another HOME, Python would no longer find a package that was installed with --user.
+        self._environment = kept | {
+            "HOME": str(self.folder.parent),
+            "PYTHONPATH": os.pathsep.join(sys.path[1:]),
+        }
+
+    def start(self, name: str, role: str, answer: str) -> subprocess.Popen[bytes]:
+        process = self.enter_context(
+            subprocess.Popen(
+                [*PYTHON, "-c", WORKER, name, role, answer],
+                cwd=self.folder,
+                env=self._environment,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+        )
+        self.callback(process.kill)
+        if not (process.stdout and process.stdout.readline()):
+            raise TenfourError(f"The demo's agent {name} did not start. Run `tenfour doctor`.")
+        return process
+
+    def run(self, name: str, *words: str, status: int = 0) -> Iterator[str]:
+        yield f"{name}$ tenfour {shlex.join(words)}"
+        done = subprocess.run(
+            [*PYTHON, "-m", "tenfour", "--as", name, *words],
+            cwd=self.folder,
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=STEP_SECONDS,
+        )
+        yield from (done.stdout + done.stderr).splitlines()
+        if done.returncode != status:
+            raise TenfourError(f"That step of the demo exited with {done.returncode}. Run `tenfour doctor`.")
+        yield ""
+
+
+def play() -> Iterator[str]:
+    with Stage() as stage:
+        yield "# Two agents start, each in its own process. They follow a script in place of a model."
+        backend = stage.start("backend", "API and database", "The migration is complete.")
+        stage.start("tester", "runs the test suite", "The suite passes.")
+        yield from stage.run("frontend", "who")
+
+        yield "# A question wakes its reader, and the answer comes straight back."
+        yield from stage.run(
+            "frontend", "ask", "backend", "tenant_id replaced account_id. Is the migration complete?"
+        )
+
+        yield "# A task for a channel goes to exactly one agent: the first to accept."
+        yield from stage.run("frontend", "ask", "team", "Who can check the migration?")
+
+        yield "# backend dies by kill -9. It shows as offline at once, and its mail waits."
+        backend.kill()
+        backend.wait()
+        yield from stage.run("frontend", "send", "backend", "The login form now sends tenant_id.")
+        yield from stage.run("backend", "read", "@frontend")
+
+        yield "# A slip of the finger creates nothing."
+        yield from stage.run("frontend", "send", "bakend", "Thanks!", status=2)
+    yield "# That home is gone again. To connect your own agents: tenfour setup hermes"

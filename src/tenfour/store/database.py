@@ -1,0 +1,166 @@
+"""Transactions on the one SQLite database."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from tenfour.errors import StoreError
+from tenfour.store import home as homes
+from tenfour.store import migrate
+from tenfour.store.doorbell import Doorbell
+from tenfour.store.locks import Lives, Turnstile
+
+LOCK_TIMEOUT = 10.0
+LOG_LIMIT = 8 << 20  # Bytes that the write-ahead log shrinks back to after a burst.
+
+Row = tuple[Any, ...]
+
+clock = time.time  # The one clock behind every deadline, so that tests can move it.
+
+
+class Transaction:
+    """Queries at one instant, `now`. The topics in `rings` are rung once it has committed.
+
+    SQL can call `alive(token)` and `casefold(text)`.
+    """
+
+    def __init__(self, db: apsw.Connection, now: float) -> None:
+        self._db = db
+        self.now = now
+        self.rings: set[str] = set()
+
+    def all(self, sql: str, *values: Any) -> list[Row]:
+        return self._db.execute(sql, values).fetchall()
+
+    def one(self, sql: str, *values: Any) -> Row | None:
+        rows = self.all(sql, *values)
+        return rows[0] if rows else None
+
+    def value(self, sql: str, *values: Any) -> Any:
+        rows = self.all(sql, *values)
+        return rows[0][0] if rows else None
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self.all(sql, *values)]
+
+    def run(self, sql: str, *values: Any) -> int:
+        """Returns how many rows changed."""
+        self._db.execute(sql, values)
+        return self._db.changes()
+
+    def insert(self, sql: str, *values: Any) -> int:
+        """Returns the new row's number."""
+        self._db.execute(sql, values)
+        return self._db.last_insert_rowid()
+
+
+class Store:
+    """One process's handle on a home. Threads may share it; their transactions take turns."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.path = home / "tenfour.db"
+        self.doorbell = Doorbell(home / "bells")
+        self.lives = Lives(home / "lives")
+        self._mutex = threading.Lock()
+        with self.explaining(), ExitStack() as opened:
+            homes.prepare(home, self.doorbell.folder, self.lives.folder)
+            self._turnstile = Turnstile(home / "write.lock")
+            opened.callback(self._turnstile.close)
+            self._connect(opened)
+            opened.callback(self.lives.close)
+            opened.callback(self.doorbell.close)
+            self._opened = opened.pop_all()
+
+    def _connect(self, opened: ExitStack) -> None:
+        if not self.path.exists():
+            with self._turn():
+                if not self.path.exists():
+                    migrate.create(self.path)
+        db = self._db = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
+        opened.callback(db.close)
+        db.set_busy_timeout(int(LOCK_TIMEOUT * 1000))
+        if db.pragma("application_id") != migrate.APPLICATION_ID:
+            raise migrate.damaged(self.path, "it is empty, or not a Tenfour database")
+        if migrate.is_behind(db):
+            with self._turn():
+                migrate.upgrade(db)
+        db.pragma("foreign_keys", True)
+        db.pragma("journal_size_limit", LOG_LIMIT)
+        db.create_scalar_function("alive", lambda *token: self.lives.alive(str(token[0])), 1)
+        db.create_scalar_function("casefold", lambda *text: str(text[0]).casefold(), 1, deterministic=True)
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        with self._mutex, self.explaining():
+            self._db.execute("BEGIN")
+            try:
+                yield Transaction(self._db, clock())
+            finally:
+                self._roll_back()
+
+    @contextmanager
+    def write(self, *, durable: bool = True) -> Iterator[Transaction]:
+        """A durable transaction is on the disk when it ends. Any other survives all but a power cut."""
+        with self._mutex, self.explaining():
+            self._db.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
+            with self._turn():
+                try:
+                    self._db.execute("BEGIN IMMEDIATE")
+                    migrate.is_behind(self._db)  # A newer Tenfour may have migrated it meanwhile.
+                    tx = Transaction(self._db, clock())
+                    yield tx
+                    self._db.execute("COMMIT")
+                finally:
+                    self._roll_back()
+        if tx.rings:
+            self.doorbell.ring(tx.rings)
+
+    def _roll_back(self) -> None:
+        if self._db.in_transaction:
+            self._db.execute("ROLLBACK")
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self._turnstile.enter(LOCK_TIMEOUT):
+            raise self._locked()
+        try:
+            yield
+        finally:
+            self._turnstile.leave()
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turn the failures of the disk and of SQLite into advice."""
+        try:
+            yield
+        except apsw.FullError as error:
+            raise homes.disk_full(self.home) from error
+        except (apsw.CorruptError, apsw.NotADBError) as error:
+            raise migrate.damaged(self.path, error) from error
+        except apsw.BusyError as error:
+            raise self._locked() from error
+        except apsw.ConnectionClosedError as error:
+            raise StoreError("This connection is closed. Open another with tenfour.connect().") from error
+        except (OSError, apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError) as error:
+            raise homes.unusable(self.home, error) from error
+
+    def _locked(self) -> StoreError:
+        return StoreError(
+            f"Another process has kept {self.path} locked for {LOCK_TIMEOUT:g} s, so nothing was changed. "
+            "If it is suspended (Ctrl-Z), resume or end it, then try again."
+        )
+
+    def check_integrity(self) -> None:
+        with self.read() as tx:
+            if (verdict := tx.value("PRAGMA integrity_check(1)")) != "ok":
+                raise migrate.damaged(self.path, " ".join(verdict.split()))
+
+    def close(self) -> None:
+        with self._mutex:
+            self._opened.close()

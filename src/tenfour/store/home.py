@@ -1,0 +1,44 @@
+"""The folder that holds everything, private to one user."""
+
+import errno
+import os
+from pathlib import Path
+
+from tenfour.errors import StoreError
+
+DEFAULT = "~/.tenfour"
+PRIVATE_FOLDER = 0o700
+PRIVATE_FILE = 0o600
+
+
+def locate(given: str | os.PathLike[str] | None = None) -> Path:
+    return Path(given or os.environ.get("TENFOUR_HOME") or DEFAULT).expanduser().absolute()
+
+
+def prepare(home: Path, *subfolders: Path) -> None:
+    home.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
+    if (owner := home.stat().st_uid) != os.geteuid():
+        raise StoreError(
+            f"{home} belongs to another user (uid {owner}). "
+            "Run as that user, or set TENFOUR_HOME to a folder of your own."
+        )
+    # A folder that already holds something is the user's to change; `doctor` points it out.
+    if not os.listdir(home) and os.access(home, os.W_OK):
+        home.chmod(PRIVATE_FOLDER)
+    for folder in subfolders:
+        folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+
+
+def disk_full(home: Path) -> StoreError:
+    return StoreError(
+        f"The disk under {home} is full, so nothing was changed. Free some space and try again."
+    )
+
+
+def unusable(home: Path, cause: Exception) -> StoreError:
+    if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+        return disk_full(home)
+    return StoreError(
+        f"Cannot write to {home} ({getattr(cause, 'strerror', cause)}), so nothing was changed. "
+        "Make it a writable folder on a disk with free space, or set TENFOUR_HOME to one."
+    )

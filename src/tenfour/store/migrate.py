@@ -1,0 +1,62 @@
+"""Brings a database to this program's version. Migrations are numbered and forward-only."""
+
+import os
+from pathlib import Path
+
+import apsw
+
+from tenfour.errors import StoreError
+from tenfour.store.home import PRIVATE_FILE
+
+APPLICATION_ID = int.from_bytes(b"10-4")
+MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+
+
+def create(path: Path) -> None:
+    """Make the database aside and rename it, so that an empty file at `path` can only mean damage."""
+    if Path(f"{path}-wal").exists():
+        raise damaged(path, "it is missing, but its log is there")
+    draft = path.with_suffix(".new")
+    for leftover in path.parent.glob(f"{draft.name}*"):
+        leftover.unlink()
+    draft.touch(PRIVATE_FILE)
+    db = apsw.Connection(str(draft))
+    try:
+        db.pragma("application_id", APPLICATION_ID)
+        upgrade(db)
+        db.pragma("journal_mode", "wal")
+    finally:
+        db.close()
+    draft.rename(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def is_behind(db: apsw.Connection) -> bool:
+    version: int = db.execute("PRAGMA user_version").get
+    if version > len(MIGRATIONS):
+        db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # Even closing it must not write.
+        raise StoreError(
+            f"{db.filename} was written by a newer Tenfour (format {version}; this one reads up to "
+            f"{len(MIGRATIONS)}). It was left untouched. Upgrade Tenfour, and restart what is running."
+        )
+    return version < len(MIGRATIONS)
+
+
+def upgrade(db: apsw.Connection) -> None:
+    """Apply what is missing, all or nothing."""
+    with db:
+        version: int = db.pragma("user_version")
+        for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
+            db.execute(migration.read_text(encoding="utf-8")).fetchall()
+            db.pragma("user_version", number)
+
+
+def damaged(path: Path, cause: object) -> StoreError:
+    return StoreError(
+        f"{path} is damaged ({cause}), and was left as it is. Stop your agents and move {path.name}* "
+        f"to another folder to start afresh; `sqlite3 {path.name} .recover` there salvages what it can."
+    )
