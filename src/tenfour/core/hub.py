@@ -74,7 +74,7 @@ class Hub:
         """Sleep until `look` finds something, or time is up. Returns what it last found."""
         give_up = time.monotonic() + (math.inf if timeout is None else timeout)
         interrupt.rouse = lambda: self.store.doorbell.ring({topic})
-        with self.store.explaining(), self.store.doorbell.listening(topic) as bell:
+        with self.store.explaining, self.store.doorbell.listening(topic) as bell:
             while True:
                 with self.read() as tx:
                     found = look(tx)

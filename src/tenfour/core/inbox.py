@@ -30,15 +30,18 @@ def _values(wanted: Selection) -> tuple[str | None, ...]:
     return wanted.agent_id, wanted.retaker, source, wanted.reply_to
 
 
+# The + in each LIMIT keeps SQLite from planning the query again for every value.
+
+
 def count(tx: Transaction, wanted: Selection) -> int:
     total: int = tx.value(
-        f"SELECT count(*) FROM (SELECT 1 FROM {_SELECTED} LIMIT ?5)", *_values(wanted), wanted.limit
+        f"SELECT count(*) FROM (SELECT 1 FROM {_SELECTED} LIMIT +?5)", *_values(wanted), wanted.limit
     )
     return total
 
 
 def peek(tx: Transaction, wanted: Selection) -> list[Message]:
-    query = f"SELECT {messages.COLUMNS}, takes FROM {_SELECTED} ORDER BY seq LIMIT ?5"
+    query = f"SELECT {messages.COLUMNS}, takes FROM {_SELECTED} ORDER BY seq LIMIT +?5"
     return [
         messages.record(row[:-1], repeat=row[-1] > 0) for row in tx.all(query, *_values(wanted), wanted.limit)
     ]

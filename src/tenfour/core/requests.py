@@ -103,8 +103,8 @@ def _accept(tx: Transaction, agent_id: str, header: Header, attempt: int) -> Non
     tx.run("UPDATE deliveries SET wake = 0 WHERE seq = ?", header.seq)
     news = f"{addresses.name_of(tx, agent_id)} took task {header.id} in {header.to.label}. Leave it to them."
     for other_id in tx.column(
-        "SELECT agent_id FROM deliveries WHERE seq = ? AND agent_id != ? AND state IN ('queued', 'delivered')",
-        *(header.seq, agent_id),
+        "SELECT agent_id FROM deliveries WHERE seq = ? AND agent_id != ? AND state IN (?, ?)",
+        *(header.seq, agent_id, "queued", "delivered"),
     ):
         deliveries.notify(tx, other_id, news, about=header)
 

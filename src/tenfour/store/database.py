@@ -1,5 +1,6 @@
 """Transactions on the one SQLite database."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from tenfour.errors import StoreError
 from tenfour.store import home as homes
 from tenfour.store import migrate
 from tenfour.store.doorbell import Doorbell
+from tenfour.store.faults import Explaining, damaged
 from tenfour.store.locks import Lives, Turnstile
 
 LOCK_TIMEOUT = 10.0
@@ -20,6 +22,7 @@ LOG_LIMIT = 8 << 20  # Bytes that the write-ahead log shrinks back to after a bu
 
 Row = tuple[Any, ...]
 
+_sync_data = getattr(os, "fdatasync", os.fsync)
 clock = time.time  # The one clock behind every deadline, so that tests can move it.
 
 
@@ -67,10 +70,11 @@ class Store:
         self.path = home / "tenfour.db"
         self.doorbell = Doorbell(home / "bells")
         self.lives = Lives(home / "lives")
+        self.explaining = Explaining(self.path)
         self._mutex = threading.Lock()
-        with self.explaining(), ExitStack() as opened:
+        with self.explaining, ExitStack() as opened:
             homes.prepare(home, self.doorbell.folder, self.lives.folder)
-            self._turnstile = Turnstile(home / "write.lock")
+            self._turnstile = Turnstile(home / "write.lock", LOCK_TIMEOUT)
             opened.callback(self._turnstile.close)
             self._connect(opened)
             opened.callback(self.lives.close)
@@ -79,17 +83,20 @@ class Store:
 
     def _connect(self, opened: ExitStack) -> None:
         if not self.path.exists():
-            with self._turn():
+            with self._turnstile:
                 if not self.path.exists():
                     migrate.create(self.path)
         db = self._db = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
         opened.callback(db.close)
         db.set_busy_timeout(int(LOCK_TIMEOUT * 1000))
         if db.pragma("application_id") != migrate.APPLICATION_ID:
-            raise migrate.damaged(self.path, "it is empty, or not a Tenfour database")
+            raise damaged(self.path, "it is empty, or not a Tenfour database")
         if migrate.is_behind(db):
-            with self._turn():
+            with self._turnstile:
                 migrate.upgrade(db)
+        # SQLite keeps the log while any connection is open, and takes no lock on it that this could disturb.
+        self._log = opened.enter_context(open(f"{self.path}-wal", "r+b", buffering=0))  # noqa: SIM115
+        db.pragma("synchronous", "normal")
         db.pragma("foreign_keys", True)
         db.pragma("journal_size_limit", LOG_LIMIT)
         db.create_scalar_function("alive", lambda *token: self.lives.alive(str(token[0])), 1)
@@ -97,7 +104,7 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._mutex, self.explaining():
+        with self._while_open(), self.explaining:
             self._db.execute("BEGIN")
             try:
                 yield Transaction(self._db, clock())
@@ -107,59 +114,47 @@ class Store:
     @contextmanager
     def write(self, *, durable: bool = True) -> Iterator[Transaction]:
         """A durable transaction is on the disk when it ends. Any other survives all but a power cut."""
-        with self._mutex, self.explaining():
-            self._db.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
-            with self._turn():
-                try:
-                    self._db.execute("BEGIN IMMEDIATE")
-                    migrate.is_behind(self._db)  # A newer Tenfour may have migrated it meanwhile.
-                    tx = Transaction(self._db, clock())
-                    yield tx
-                    self._db.execute("COMMIT")
-                finally:
-                    self._roll_back()
+        with self._while_open(), self.explaining, self._turnstile:
+            try:
+                self._db.execute("BEGIN IMMEDIATE")
+                migrate.is_behind(self._db)  # A newer Tenfour may have migrated it meanwhile.
+                tx = Transaction(self._db, clock())
+                yield tx
+                self._db.execute("COMMIT")
+            finally:
+                self._roll_back()
         if tx.rings:
             self.doorbell.ring(tx.rings)
+        if durable:
+            self._sync()
+
+    def _sync(self) -> None:
+        """What `synchronous = FULL` would do, but after the lock is let go, so that nobody waits on our disk.
+
+        A reader may thus see a commit just before it is durable. Whatever it stores in turn goes into
+        the same log, and so cannot outlast that commit.
+        """
+        try:
+            _sync_data(self._log)
+        except OSError as error:
+            raise StoreError(
+                f"The disk under {self.home} did not confirm a write ({error.strerror}), so the last change "
+                "may not survive a power cut. Check the disk, then `tenfour feed` before you repeat it."
+            ) from error
+
+    def _while_open(self) -> threading.Lock:
+        if self._log.closed:
+            raise StoreError("This connection is closed. Open another with tenfour.connect().")
+        return self._mutex
 
     def _roll_back(self) -> None:
         if self._db.in_transaction:
             self._db.execute("ROLLBACK")
 
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        if not self._turnstile.enter(LOCK_TIMEOUT):
-            raise self._locked()
-        try:
-            yield
-        finally:
-            self._turnstile.leave()
-
-    @contextmanager
-    def explaining(self) -> Iterator[None]:
-        """Turn the failures of the disk and of SQLite into advice."""
-        try:
-            yield
-        except apsw.FullError as error:
-            raise homes.disk_full(self.home) from error
-        except (apsw.CorruptError, apsw.NotADBError) as error:
-            raise migrate.damaged(self.path, error) from error
-        except apsw.BusyError as error:
-            raise self._locked() from error
-        except apsw.ConnectionClosedError as error:
-            raise StoreError("This connection is closed. Open another with tenfour.connect().") from error
-        except (OSError, apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError) as error:
-            raise homes.unusable(self.home, error) from error
-
-    def _locked(self) -> StoreError:
-        return StoreError(
-            f"Another process has kept {self.path} locked for {LOCK_TIMEOUT:g} s, so nothing was changed. "
-            "If it is suspended (Ctrl-Z), resume or end it, then try again."
-        )
-
     def check_integrity(self) -> None:
         with self.read() as tx:
             if (verdict := tx.value("PRAGMA integrity_check(1)")) != "ok":
-                raise migrate.damaged(self.path, " ".join(verdict.split()))
+                raise damaged(self.path, " ".join(verdict.split()))
 
     def close(self) -> None:
         with self._mutex:

@@ -1,6 +1,5 @@
 """The folder that holds everything, private to one user."""
 
-import errno
 import os
 from pathlib import Path
 
@@ -27,18 +26,3 @@ def prepare(home: Path, *subfolders: Path) -> None:
         home.chmod(PRIVATE_FOLDER)
     for folder in subfolders:
         folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
-
-
-def disk_full(home: Path) -> StoreError:
-    return StoreError(
-        f"The disk under {home} is full, so nothing was changed. Free some space and try again."
-    )
-
-
-def unusable(home: Path, cause: Exception) -> StoreError:
-    if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
-        return disk_full(home)
-    return StoreError(
-        f"Cannot write to {home} ({getattr(cause, 'strerror', cause)}), so nothing was changed. "
-        "Make it a writable folder on a disk with free space, or set TENFOUR_HOME to one."
-    )

@@ -4,30 +4,31 @@ import fcntl
 import os
 import threading
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 
 from tenfour.store.home import PRIVATE_FILE
 
 
-def _open(path: Path) -> int:
-    return os.open(path, os.O_RDWR | os.O_CREAT, PRIVATE_FILE)
+def _open(path: Path) -> FileIO:
+    return FileIO(os.open(path, os.O_RDWR | os.O_CREAT, PRIVATE_FILE), "r+")
 
 
 class Turnstile:
     """Queues writers in the kernel. SQLite's own busy handler polls, and so can starve one of them."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, timeout: float) -> None:
         self._path = path
+        self._timeout = timeout
         self._file = _open(path)
 
-    def enter(self, timeout: float) -> bool:
+    def __enter__(self) -> None:
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            return self._queue(timeout)
-        return True
+            self._queue()
 
-    def _queue(self, timeout: float) -> bool:
+    def _queue(self) -> None:
         # flock has no timeout, and the holder may be a stopped process, so a thread does the waiting.
         def wait(twin: int) -> None:
             fcntl.flock(twin, fcntl.LOCK_EX)
@@ -35,20 +36,21 @@ class Turnstile:
             entered.set()
 
         entered, in_time = threading.Event(), False
-        threading.Thread(target=wait, args=(os.dup(self._file),), daemon=True).start()
+        threading.Thread(target=wait, args=(os.dup(self._file.fileno()),), daemon=True).start()
         try:
-            in_time = entered.wait(timeout)
+            in_time = entered.wait(self._timeout)
         finally:
             if not in_time:  # The twin is now the last reference, so closing it lets the lock go.
-                os.close(self._file)
+                self._file.close()
                 self._file = _open(self._path)
-        return in_time
+        if not in_time:
+            raise TimeoutError
 
-    def leave(self) -> None:
+    def __exit__(self, *_: object) -> None:
         fcntl.flock(self._file, fcntl.LOCK_UN)
 
     def close(self) -> None:
-        os.close(self._file)
+        self._file.close()
 
 
 class Lives:
@@ -56,7 +58,7 @@ class Lives:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._held: dict[str, int] = {}
+        self._held: dict[str, FileIO] = {}
 
     def hold(self, token: str) -> None:
         if token not in self._held:
@@ -92,4 +94,4 @@ class Lives:
             token, file = self._held.popitem()
             with suppress(OSError):
                 (self.folder / token).unlink()
-            os.close(file)
+            file.close()

@@ -6,6 +6,7 @@ from pathlib import Path
 import apsw
 
 from tenfour.errors import StoreError
+from tenfour.store.faults import damaged
 from tenfour.store.home import PRIVATE_FILE
 
 APPLICATION_ID = int.from_bytes(b"10-4")
@@ -22,6 +23,7 @@ def create(path: Path) -> None:
     draft.touch(PRIVATE_FILE)
     db = apsw.Connection(str(draft))
     try:
+        db.pragma("page_size", 2048)  # A send changes a row or two in each of several pages.
         db.pragma("application_id", APPLICATION_ID)
         upgrade(db)
         db.pragma("journal_mode", "wal")
@@ -53,10 +55,3 @@ def upgrade(db: apsw.Connection) -> None:
         for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
             db.execute(migration.read_text(encoding="utf-8")).fetchall()
             db.pragma("user_version", number)
-
-
-def damaged(path: Path, cause: object) -> StoreError:
-    return StoreError(
-        f"{path} is damaged ({cause}), and was left as it is. Stop your agents and move {path.name}* "
-        f"to another folder to start afresh; `sqlite3 {path.name} .recover` there salvages what it can."
-    )
