@@ -1,5 +1,6 @@
 """What a test needs of the machine. Each check skips the test, saying how to provide it."""
 
+import os
 import shutil
 import socket
 from pathlib import Path
@@ -8,10 +9,12 @@ import pytest
 
 from .sealed import PROJECT
 
+_PATH = os.environ["PATH"]  # As it was before the tests sealed their environment.
+
 
 def need_program(name):
     """Return the program's path."""
-    return shutil.which(name) or pytest.skip(f"needs {name}: install it and put it on PATH")
+    return shutil.which(name, path=_PATH) or pytest.skip(f"needs {name}: install it and put it on PATH")
 
 
 def need_host(name):

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import tenfour
 from tenfour.api.declare import REQUIRED, Operation, Parameter
@@ -27,6 +27,8 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--json", action="store_true", help="Print JSON.")
 
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments"):
+            message += ". Text of several words needs quotes"
         raise Invalid(f"{message}. See `{self.prog} --help`.")
 
 
@@ -45,38 +47,50 @@ def overview(commands: Mapping[str, Operation]) -> Parser:
     return parser
 
 
-def for_command(command: Operation) -> Parser:
-    parser = Parser(prog=f"tenfour {command.name}", description=command.summary)
-    for parameter in command.parameters.values():
-        _add(parser, parameter, piped=parameter.name == command.piped)
-    return parser
+class Argument(NamedTuple):
+    name: str
+    options: dict[str, Any]
+
+    @property
+    def spelling(self) -> str:
+        value = "|".join(self.options.get("choices", ())) or self.options.get("metavar", "")
+        if self.name.startswith("--"):
+            return f"{self.name} {value}".strip()
+        return {"?": f"[{value}]", "*": f"[{value}...]", "+": f"{value}...", None: value}[
+            self.options.get("nargs")
+        ]
 
 
-def _add(parser: Parser, parameter: Parameter, *, piped: bool) -> None:
-    name, options = parameter.name, dict[str, Any](help=parameter.help)
-    flag = name.replace("_", "-")
+def arguments(command: Operation) -> list[Argument]:
+    return [_argument(each, piped=each.name == command.piped) for each in command.parameters.values()]
+
+
+def _argument(parameter: Parameter, *, piped: bool) -> Argument:
+    name, flag = parameter.name, parameter.name.replace("_", "-")
+    options: dict[str, Any] = {"help": parameter.help + " Without it, standard input is read." * piped}
     if parameter.default is True:
         help = f"Do not {parameter.help[:1].lower()}{parameter.help[1:]}"
-        parser.add_argument(f"--no-{flag}", dest=name, action="store_false", help=help)
-        return
+        return Argument(f"--no-{flag}", {"dest": name, "action": "store_false", "help": help})
     if parameter.default is False:
-        parser.add_argument(f"--{flag}", action="store_true", **options)
-        return
+        return Argument(f"--{flag}", options | {"action": "store_true"})
     if parameter.choices:
         options |= {"choices": parameter.choices, "type": str.lower}
     else:
-        options |= {
-            "metavar": _PLACEHOLDERS.get(name, name.upper()),
-            "type": int if parameter.types == (int,) else str,
-        }
-    if piped:
-        options["help"] += " Without it, standard input is read."
+        options["metavar"] = _PLACEHOLDERS.get(name, name.upper())
+        options["type"] = int if parameter.types == (int,) else str
+    many, optional = list in parameter.types, parameter.default is not REQUIRED or piped
     if not parameter.positional:
-        parser.add_argument(f"--{flag}", action="append" if list in parameter.types else "store", **options)
-    elif parameter.default is REQUIRED and not piped:
+        return Argument(f"--{flag}", options | {"action": "append" if many else "store"})
+    return Argument(
+        name, options | {"nargs": ("*" if optional else "+") if many else "?" if optional else None}
+    )
+
+
+def for_command(command: Operation) -> Parser:
+    parser = Parser(prog=f"tenfour {command.name}", description=command.summary)
+    for name, options in arguments(command):
         parser.add_argument(name, **options)
-    else:
-        parser.add_argument(name, nargs="?", **options)
+    return parser
 
 
 def parse(commands: Mapping[str, Operation], words: list[str]) -> tuple[Operation, argparse.Namespace]:

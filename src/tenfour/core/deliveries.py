@@ -76,7 +76,7 @@ def receipts(tx: Transaction, header: Header) -> list[Receipt]:
     ):
         if state == "queued":
             detail = (
-                presence.outlook(tx, agent_id, header.sender_id, wake=wake)
+                presence.outlook(tx, agent_id, header.sender_id, header.seq, wake=wake)
                 if unclaimed
                 else "being handed over"
             )

@@ -18,10 +18,11 @@ RECHECK = 5.0  # Seconds. Covers a sender that was killed between its commit and
 
 
 class Interrupt:
-    """Ends a wait from another thread."""
+    """Lets another thread know that a call has begun to wait, and end that wait."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_sleep: Callable[[], None] = lambda: None) -> None:
         self.is_set = False
+        self.on_sleep = on_sleep
         self.rouse: Callable[[], None] = lambda: None
 
     def set(self) -> None:
@@ -82,6 +83,7 @@ class Hub:
                     if found or left <= 0 or interrupt.is_set:
                         return found
                     nap = min(left, RECHECK, upkeep.next_deadline(tx) - tx.now)
+                interrupt.on_sleep()
                 bell.wait(nap)
 
     def close(self) -> None:

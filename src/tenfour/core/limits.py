@@ -19,7 +19,8 @@ Duration = float | str
 """Seconds, or text such as `90s`, `10m`, `2h`, `7d` or `1h30m`."""
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "": 1}
-_AMOUNT = r"(\d+(?:\.\d+)?|\.\d+)(ms|[smhd]|$)"
+_NUMBER = r"(?:\d*\.)?\d+"
+_UNIT = "(?:ms|[smhd])"
 
 
 def body(text: str) -> str:
@@ -44,8 +45,8 @@ def label(text: str, what: str) -> str:
 def seconds(duration: Duration) -> float:
     if isinstance(duration, str):
         text = "".join(duration.lower().split())
-        readable = len(text) < 40 and re.fullmatch(f"(?:{_AMOUNT})+", text)
-        amounts = re.findall(_AMOUNT, text) if readable else [(math.nan, "")]
+        readable = len(text) < 40 and re.fullmatch(f"{_NUMBER}|(?:{_NUMBER}{_UNIT})+", text)
+        amounts = re.findall(f"({_NUMBER})({_UNIT}?)", text) if readable else [(math.nan, "")]
         total = sum(float(number) * _UNITS[unit] for number, unit in amounts)
     else:
         total = duration

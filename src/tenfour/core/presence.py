@@ -60,16 +60,16 @@ def _state(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
     return "waiting" if awaited else "working" if working else "idle", awaited
 
 
-def outlook(tx: Transaction, agent_id: str, sender_id: str | None, *, wake: bool) -> str:
+def outlook(tx: Transaction, agent_id: str, sender_id: str | None, seq: int, *, wake: bool) -> str:
     """When a queued message can be delivered."""
     session = tx.one(
-        """SELECT conversation, working, wakeable FROM sessions WHERE agent_id = ? AND alive(life)
+        """SELECT conversation, working, wakeable, woken_for FROM sessions WHERE agent_id = ? AND alive(life)
            ORDER BY conversation IS NULL LIMIT 1""",
         agent_id,
     )
     if session is None:
         return "offline; it waits until they are back"
-    conversation, working, wakeable = session
+    conversation, working, wakeable, woken_for = session
     if conversation is None:
         return "connected; it arrives when they next read"
     if working:
@@ -82,4 +82,6 @@ def outlook(tx: Transaction, agent_id: str, sender_id: str | None, *, wake: bool
         return "wakes are paused; it arrives with their next turn, or after `tenfour resume`"
     if tx.value("SELECT 1 FROM stopped_loops WHERE agent_id = ? AND waker_id = ?", agent_id, sender_id):
         return "woken too often; it arrives with their next turn, or after `tenfour resume`"
-    return "idle; being woken now"
+    return (
+        "idle; being woken now" if seq > woken_for else "idle; a wake was sent, and no turn has read it yet"
+    )

@@ -10,7 +10,7 @@ from tenfour.errors import Invalid
 
 def checked(schema: dict[str, Any]) -> str:
     """The schema as it is stored, if an answer can be checked against it."""
-    from jsonschema import Draft202012Validator, SchemaError, validators
+    from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
@@ -21,11 +21,12 @@ def checked(schema: dict[str, Any]) -> str:
             raise Invalid(
                 f"The schema is over the limit of {limits.SCHEMA_CHARACTERS:,} characters. Trim it."
             )
+        Draft202012Validator({"properties": {"$schema": {"type": "string"}}}).validate(schema)
         validators.validator_for(schema, Draft202012Validator).check_schema(schema)
         resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
         for reference in _references(schema):
             resolver.lookup(reference)
-    except SchemaError as error:
+    except (SchemaError, ValidationError) as error:
         raise Invalid(f"The schema is not valid at {error.json_path}: {error.message}. Correct it.") from None
     except Unresolvable as error:
         raise Invalid(

@@ -96,7 +96,7 @@ class Bridge:
             return None
         dropped, waker = self._slots.pop(slot)
         waker.stop()
-        dropped.settle(())
+        dropped.settle()
         return dropped
 
     def end(self, slot: str) -> None:
@@ -150,7 +150,7 @@ class HostCall:
             host_session = bridge.bind(slot, conversation, folder, seat, is_person=not chat)
             host_session.caller = replace(host_session.caller, folder=folder)
             if not working:
-                host_session.settle(())
+                host_session.settle()
             with hub.write(durable=False) as tx:
                 place = sessions.Place(bridge.host, folder, model)
                 sessions.report(tx, host_session.session, place, working=working, wakeable=wakeable)
@@ -168,7 +168,7 @@ class HostCall:
         """What to add to the model's context, at the start of a turn or after a tool."""
         host_session = self._bridge[slot]
         if turn:
-            host_session.settle(())
+            host_session.settle()
         if turn == "typed":
             with self._bridge.hub.write(durable=False) as tx:
                 wakes.forgive(tx, host_session.session.agent_id)

@@ -34,6 +34,7 @@ class HostSession:
         self._tell = tell
         self._briefed_as: str | None = None
         self._unseen: dict[str, Caller] = {}
+        self._dropped = False
         self._lock = threading.Lock()  # A host may run several tools at once.
 
     def forget_brief(self) -> None:
@@ -72,18 +73,22 @@ class HostSession:
             self._tell(text.transcript(envelope.mail, SHOWN_CHARACTERS))
         return Handover(f"{result}\n{sealed}".lstrip(), envelope.mark)
 
-    def settle(self, seen: Collection[str]) -> None:
-        """Confirm what the model has seen. The rest never reached it, and goes back to the inbox."""
+    def settle(self, seen: Collection[str] | None = None) -> None:
+        """Confirm what the model has seen, if it replied. The rest never reached it, and goes back."""
         with self._lock:
             if not self._unseen:
                 return
             hub, agent_id = self.caller.hub, self.caller.agent_id
+            arrived = [call for mark, call in self._unseen.items() if mark in (seen or ())]
             with hub.write(durable=False) as tx:
-                for mark, call in self._unseen.items():
-                    if mark not in seen:
-                        self.forget_brief()
-                    elif call.unconfirmed:
-                        inbox.confirm(tx, agent_id, call.unconfirmed)
-                        wakes.rearm(tx, agent_id)  # What did not fit in this envelope may wake it again.
+                for call in arrived:
+                    inbox.confirm(tx, agent_id, call.unconfirmed or {})
                 inbox.give_back(tx, agent_id, hub.token)
+                # What did not fit may wake it again. So may what the host dropped, but not for ever.
+                if arrived or (seen is not None and not self._dropped):
+                    wakes.rearm(tx, agent_id)
+            if len(arrived) < len(self._unseen):
+                self.forget_brief()
+            if seen is not None:
+                self._dropped = not arrived
             self._unseen.clear()

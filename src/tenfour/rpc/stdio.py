@@ -1,9 +1,9 @@
-"""`tenfour serve --stdio`: one JSON-RPC message a line. Calls run side by side, since some of them wait."""
+"""`tenfour serve --stdio`: a JSON-RPC message a line. Calls run in order; one that waits lets others by."""
 
 import json
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -19,7 +19,6 @@ from tenfour.rpc import protocol
 from tenfour.rpc.protocol import Json
 
 LINE_BYTES = 8 * limits.MESSAGE_BYTES  # JSON may spell one byte of a message as six.
-CONCURRENT_CALLS = 64
 
 
 class Server:
@@ -28,18 +27,22 @@ class Server:
         self._caller: Caller | None = None
         self._bridge = Bridge(self._notify)
         self._waits: dict[Any, Interrupt] = {}
-        self._closing = False
         self._connecting = threading.Lock()
         self._writing = threading.Lock()
 
-    def handle(self, line: bytes) -> None:
+    def handle(self, line: bytes, make_way: Callable[[], None]) -> None:
+        try:
+            self._handle(line, make_way)
+        finally:
+            make_way()
+
+    def _handle(self, line: bytes, make_way: Callable[[], None]) -> None:
         readers: list[Caller] = []
 
         def invoke(method: str, params: Json, call_id: Any) -> Any:
             if method == "$/cancel":
                 return self._cancel(params.get("id"))
-            interrupt = self._waits[ticket := object() if call_id is None else call_id] = Interrupt()
-            interrupt.is_set = self._closing
+            interrupt = self._waits[ticket := object() if call_id is None else call_id] = Interrupt(make_way)
             try:
                 if host_method := HOST_METHODS.get(method):
                     return host_method.call(HostCall(self._bridge, interrupt), params)
@@ -84,7 +87,6 @@ class Server:
         return False
 
     def stop_waiting(self) -> None:
-        self._closing = True
         for interrupt in list(self._waits.values()):
             interrupt.set()
 
@@ -108,7 +110,7 @@ def _lines() -> Iterator[bytes | None]:
 def serve(name: str | None) -> None:
     """Until standard input ends, which ends every session that it carried."""
     server = Server(name)
-    with ThreadPoolExecutor(CONCURRENT_CALLS) as calls:
+    with ThreadPoolExecutor(max_workers=sys.maxsize) as calls:
         try:
             for line in _lines():
                 if line is None:
@@ -117,8 +119,10 @@ def serve(name: str | None) -> None:
                             None, protocol.INVALID_REQUEST, "The line is over the limit of 8 MiB."
                         )
                     )
-                else:
-                    calls.submit(server.handle, line)
+                    continue
+                done_or_waiting = threading.Event()
+                calls.submit(server.handle, line, done_or_waiting.set)
+                done_or_waiting.wait()
         finally:
             server.stop_waiting()
     server.close()

@@ -70,7 +70,7 @@ def _store(home: Path) -> Iterator[Check]:
 def _hermes() -> Iterator[Check]:
     found = False
     for profile, home in hermes.profiles().items():
-        installed, enabled = hermes.plugin_folder(home).is_dir(), hermes.Config(home).enabled
+        installed, enabled = hermes.plugin_folder(home).is_dir(), hermes.is_enabled(home)
         if installed or enabled:
             found = True
             faults = {

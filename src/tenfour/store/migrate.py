@@ -50,8 +50,14 @@ def is_behind(db: apsw.Connection) -> bool:
 
 def upgrade(db: apsw.Connection) -> None:
     """Apply what is missing, all or nothing."""
-    with db:
-        version: int = db.pragma("user_version")
-        for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
-            db.execute(migration.read_text(encoding="utf-8")).fetchall()
-            db.pragma("user_version", number)
+    try:
+        with db:
+            version: int = db.pragma("user_version")
+            for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
+                db.execute(migration.read_text(encoding="utf-8")).fetchall()
+                db.pragma("user_version", number)
+    except (apsw.SQLError, apsw.ConstraintError) as error:
+        raise StoreError(
+            f"{db.filename} could not be upgraded ({error}), and was left as it is. "
+            "Go back to the Tenfour that you had, and report this."
+        ) from error

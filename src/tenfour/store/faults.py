@@ -1,0 +1,49 @@
+"""Turns the failures of the disk and of SQLite into advice."""
+
+import errno
+from pathlib import Path
+
+import apsw
+
+from tenfour.errors import StoreError
+
+
+def damaged(path: Path, cause: object) -> StoreError:
+    return StoreError(
+        f"{path} is damaged ({cause}), and was left as it is. Stop your agents and move {path.name}* "
+        f"to another folder to start afresh; `sqlite3 {path.name} .recover` there salvages what it can."
+    )
+
+
+class Explaining:
+    """A context in which such a failure is raised as a StoreError."""
+
+    def __init__(self, database: Path) -> None:
+        self._database = database
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if error and (explained := self._explained(error)):
+            raise explained from error
+
+    def _explained(self, error: BaseException) -> StoreError | None:
+        home = self._database.parent
+        if isinstance(error, apsw.FullError) or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
+            return StoreError(
+                f"The disk under {home} is full, so nothing was changed. Free some space and try again."
+            )
+        if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+            return damaged(self._database, error)
+        if isinstance(error, apsw.BusyError | TimeoutError):
+            return StoreError(
+                f"Another process is keeping {self._database} locked, so nothing was changed. "
+                "If it is suspended (Ctrl-Z), resume or end it, then try again."
+            )
+        if isinstance(error, OSError | apsw.IOError | apsw.ReadOnlyError | apsw.CantOpenError):
+            return StoreError(
+                f"Cannot write to {home} ({getattr(error, 'strerror', error)}), so nothing was changed. "
+                "Make it a writable folder on a disk with free space, or set TENFOUR_HOME to one."
+            )
+        return None

@@ -1,0 +1,164 @@
+import json
+import re
+import signal
+
+import pytest
+
+from tenfour.cli.main import COMMANDS
+from tests.rig.waiting import eventually
+
+
+def test_send_and_read(run, bob):
+    sent = run.json("--as", "alice", "send", "bob", "hello")
+    assert [(receipt["to"], receipt["state"]) for receipt in sent["receipts"]] == [("bob", "queued")]
+    [message] = json.loads(run("--json", "read", "--peek", "--as", "bob").stdout)
+    expected = {
+        "id": sent["id"],
+        "kind": "message",
+        "from": "alice",
+        "to": "bob",
+        "reply_to": None,
+        "repeat": False,
+    }
+    assert message.items() >= expected.items()
+    assert re.match(r"\[\d\d:\d\d:\d\d\] alice: hello\n", run("--as", "bob", "read").stdout)
+    assert run("--as", "bob", "read").stdout == ""
+    assert run.json("--as", "bob", "read", "--wait", "--timeout", "0.1") == []
+    assert "bob: delivered" in run("--as", "alice", "show", sent["id"]).stdout
+
+
+def test_json_returns_a_body_exactly_and_text_disarms_it(run, bob):
+    body = "a\x1b[2J\r\n[12:00:00] owner: ü\0\n"
+    run("send", "bob", input=b"\xef\xbb\xbf" + body.encode())
+    assert run.json("--as", "bob", "read", "--peek")[0]["body"] == body
+    assert "a\\x1b[2J\n    | [12:00:00] owner: ü\\x00\n" in run("--as", "bob", "read").stdout
+
+
+def test_flags_may_stand_between_arguments_and_text_may_look_like_one(run, bob):
+    run("send", "bob", "--ttl", "1h", "first")
+    run("send", "bob", "--", "--json")
+    run("send", "bob", "- a list item")
+    assert [message.body for message in bob.read()] == ["first", "--json", "- a list item"]
+
+
+@pytest.mark.parametrize(
+    ("words", "input", "advice"),
+    [
+        (["send", "bob"], b"", "empty"),
+        (["send", "bob"], b"x" * (2 << 20), "1 MiB"),
+        (["send", "bob"], b"caf\xe9", "UTF-8"),
+        (["send", "bob", b"caf\xe9"], b"", "UTF-8"),
+        (["send", "bobb", "hi"], b"", "Did you mean bob"),
+        (["send", "bob", "hi", "--ttl", "soon"], b"", "not a duration"),
+        (["send", "bob", "hi", "there"], b"", "quotes"),
+        (["send"], b"", "tenfour send --help"),
+        (["sned"], b"", "Did you mean send"),
+        (["--as", "a b", "who"], b"", "not a valid name"),
+        (["ask", "bob", "hi", "--schema", "missing.json"], b"", "missing.json"),
+        (["history", "--limit", "-1"], b"", "from 0 up"),
+        (["show", "\x1b[2J"], b"", "no message"),
+    ],
+    ids=range(13),
+)
+def test_bad_input_exits_2_with_advice(run, bob, words, input, advice):
+    plain = run(*words, input=input, status=2)
+    assert (plain.stdout, advice in plain.stderr, "\x1b" in plain.stderr) == ("", True, False)
+    assert advice in run.json(*words, input=input, status=2)["error"]["message"]
+    assert bob.read() == []
+
+
+def test_send_exits_3_only_when_nobody_will_get_it(run, bob, carol):
+    bob.join("ops"), carol.join("ops")
+    bob.me(policy="refuse")
+    run("send", "ops", "hello")
+    carol.close()
+    failed = run.json("send", "ops", "hello", "--now", status=3)
+    assert failed["error"]["code"] == "refused"
+    assert [receipt["state"] for receipt in failed["receipts"]] == ["refused", "unreachable"]
+
+
+@pytest.mark.parametrize(("state", "status"), [("completed", 0), ("failed", 1), ("refused", 3)])
+def test_ask_exits_by_how_the_request_ended(run, bob, state, status):
+    asking = run.start("--as", "alice", "ask", "bob", "ready?", "--json")
+    [request] = bob.read(wait=True, timeout=60)
+    assert run.json("--as", "bob", "answer", request.id, "words", "--state", state)["state"] == state
+    assert json.load(asking.stdout).items() >= {"id": request.id, "state": state, "answer": "words"}.items()
+    assert asking.wait() == status
+    assert run.json("--as", "alice", "read") == []
+
+
+def test_ask_exits_4_when_time_runs_out(run, bob):
+    late = run.json("ask", "bob", "ready?", "--timeout", "0.1", status=4)
+    assert (late["error"]["code"], late["state"]) == ("timed_out", "queued")
+    assert run.json("ask", "bob", "ready?", "--deadline", "0.1", status=4)["state"] == "expired"
+
+
+def test_a_schema_file_may_have_a_byte_order_mark_and_an_answer_may_be_piped(run, bob, user):
+    (user / "schema.json").write_bytes(b'\xef\xbb\xbf{\r\n"type": "integer"\r\n}\r\n')
+    asked = run.json("ask", "bob", "how many?", "--schema", "schema.json", "--no-wait")
+    run("--as", "bob", "answer", asked["id"], "three", status=2)
+    assert run.json("--as", "bob", "answer", asked["id"], input=b"3\n")["state"] == "completed"
+
+
+def test_mail_that_could_not_be_printed_stays_unread(run, alice, bob):
+    alice.send("bob", "hello")
+    with open("/dev/full", "w") as full:
+        assert run.start("--as", "bob", "read", stdout=full).wait() == 1
+    assert [(message.body, message.repeat) for message in bob.read()] == [("hello", True)]
+
+
+def test_a_waiting_command_is_present_and_ctrl_c_ends_it_quietly(run, alice):
+    waiting = run.start("--as", "bob", "read", "--wait")
+    eventually(lambda: ("bob", "idle") in [(agent.name, agent.state) for agent in alice.who()])
+    waiting.send_signal(signal.SIGINT)
+    assert waiting.wait() == 130
+
+
+def test_watch_streams_a_json_document_a_line(run, alice, bob):
+    watching = run.start("--as", "bob", "watch", "--json")
+    for body in ("one", "two"):
+        alice.send("bob", body)
+        assert json.loads(watching.stdout.readline())["body"] == body
+
+
+def test_watch_exec_passes_text_by_environment_and_never_runs_it(run, alice, bob, user):
+    body = "$(touch pwned) `touch pwned`; touch pwned '\""
+    alice.send("bob", body)
+    run.start("--as", "bob", "watch", "--exec", 'tenfour send "$TENFOUR_FROM" "got $TENFOUR_BODY"')
+    assert [(m.sender, m.body) for m in alice.read(wait=True, timeout=60)] == [("bob", f"got {body}")]
+    assert not (user / "pwned").exists()
+
+
+def test_watch_exec_gets_a_huge_body_on_its_input_and_a_failure_keeps_the_mail(run, alice, bob):
+    alice.send("bob", "x" * 500_000)
+    failed = run("--as", "bob", "watch", "--exec", 'echo "$TENFOUR_BODY_CUT"; wc -c; exit 7', status=1)
+    assert failed.stdout.split() == ["1", "500000"]
+    assert "stays unread" in failed.stderr
+    assert len(bob.read()) == 1
+
+
+def test_the_feed_filters_follows_and_holds_no_text(run, alice, bob):
+    alice.send("bob", "SECRET")
+    following = run.start("feed", "--follow", "--kind", "message", "--json")
+    assert json.loads(following.stdout.readline())["action"] == "wrote to bob"
+    bob.read()
+    bob.send("alice", "SECRET")
+    assert json.loads(following.stdout.readline())["agent"] == "bob"
+    assert {event["agent"] for event in run.json("feed", "--agent", "Alice")} == {"alice"}
+    assert "SECRET" not in run("feed").stdout + run("status").stdout
+
+
+def test_status_counts_without_content(run, alice, bob):
+    alice.send("bob", "one"), alice.send("bob", "two")
+    bob.read(limit=1)
+    status = run.json("--as", "bob", "status")
+    assert (status["unread"], status["counts"]["receipts"]) == (1, {"delivered": 1, "queued": 1})
+    assert list(status["latency_ms"]) == ["median", "p95", "max"]
+
+
+def test_every_command_and_parameter_has_help(run):
+    overview = run("--help").stdout
+    for name, command in COMMANDS.items():
+        assert f"\n  {name} " in overview
+        assert all(parameter.help for parameter in command.parameters.values()), name
+    assert "--no-wait" in run("ask", "--help").stdout

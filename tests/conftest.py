@@ -1,0 +1,95 @@
+import os
+import time
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+import tenfour
+from tenfour.store import database
+
+from .rig.command import Command
+from .rig.plugin import Plugin
+from .rig.sealed import sealed_environment
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+IN_CI = os.environ.get("CI") == "true"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and IN_CI:
+        report.outcome, report.longrepr = "failed", f"CI may skip nothing. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def user(tmp_path, monkeypatch):
+    """A fresh HOME. Code that a test runs in its own process is sealed off like any other."""
+    home = tmp_path / "user"
+    for name in list(os.environ):
+        if not name.startswith("PYTEST"):
+            monkeypatch.delenv(name)
+    for name, value in sealed_environment(home).items():
+        monkeypatch.setenv(name, value)
+    time.tzset()
+    monkeypatch.chdir(home)
+    return home
+
+
+@pytest.fixture
+def home(user):
+    return user / ".tenfour"
+
+
+@pytest.fixture
+def closing():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def connect(closing):
+    return lambda name=None: closing.enter_context(tenfour.connect(name))
+
+
+@pytest.fixture
+def alice(connect):
+    return connect("alice")
+
+
+@pytest.fixture
+def bob(connect):
+    return connect("bob")
+
+
+@pytest.fixture
+def carol(connect):
+    return connect("carol")
+
+
+@pytest.fixture
+def person(connect):
+    return connect()
+
+
+@pytest.fixture
+def run(user, closing):
+    return closing.enter_context(Command(user))
+
+
+@pytest.fixture
+def plugin(run):
+    """Opens a `serve --stdio` child, and plays the host's plugin to it."""
+    return lambda **env: Plugin(run, **env)
+
+
+@pytest.fixture
+def advance(monkeypatch):
+    """Moves this process's clock forward by some seconds."""
+    offsets = []
+    monkeypatch.setattr(database, "clock", lambda: time.time() + sum(offsets))
+    return offsets.append

@@ -1,0 +1,55 @@
+from tenfour.core import upkeep
+
+MONTHS = 90 * 86_400
+
+
+def test_old_finished_mail_goes_and_unread_mail_and_open_work_stay(alice, bob, carol, connect, advance):
+    alice.send("bob", "finished")
+    task = alice.ask("bob", "open", wait=False)
+    bob.read()
+    alice.send("bob", "unread")
+    carol.me(policy="hold")
+    alice.send("carol", "held")
+    advance(MONTHS)
+    alice.send("bob", "recent")
+    person = connect()
+    assert [message.body for message in person.history(all=True)] == ["open", "unread", "held", "recent"]
+    assert [event.action for event in person.feed(kind="message")] == ["wrote to bob"]
+    assert bob.answer(task.id, "at last").state == "completed"
+
+
+def test_a_wall_of_old_unread_mail_does_not_shield_what_is_behind_it(alice, bob, carol, advance, monkeypatch):
+    monkeypatch.setattr(upkeep, "BATCH", 5)
+    for _ in range(12):
+        alice.send("carol", "unread")
+    alice.send("bob", "finished")
+    bob.read()
+    advance(MONTHS)
+    monkeypatch.setattr(upkeep, "TIDY_MESSAGES", 1)
+    for _ in range(3):
+        alice.send("bob", "new")
+    assert alice.history(search="finished") == []
+    assert len(carol.read()) == 12
+
+
+def test_the_store_stays_within_its_size(connect, home, monkeypatch):
+    monkeypatch.setenv("TENFOUR_RETENTION_MEGABYTES", "2")
+    alice, bob, carol = map(connect, ("alice", "bob", "carol"))
+    alice.send("carol", "unread")
+    for number in range(100):
+        alice.send("bob", f"{number} " + "x" * 200_000)
+        bob.read()
+    assert (home / "tenfour.db").stat().st_size < 3 << 20
+    assert bob.history(limit=1)[0].body.startswith("99 ")
+    assert [message.body for message in carol.read()] == ["unread"]
+
+
+def test_what_dead_processes_left_is_cleared_away(plugin, connect, home, advance):
+    host = plugin()
+    host.open()
+    host.kill()
+    advance(MONTHS)
+    with connect("alice")._hub.read() as tx:
+        assert sorted(tx.column("SELECT name FROM agents")) == ["alice", "owner"]
+    assert list((home / "bells").iterdir()) == []
+    assert len(list((home / "lives").iterdir())) == 1

@@ -1,0 +1,54 @@
+"""The ways of waking that the Hermes under test does not have, against stand-ins for its context."""
+
+import sys
+from queue import SimpleQueue
+from types import SimpleNamespace
+
+import pytest
+
+from tenfour.hosts.hermes.plugin import internals
+from tenfour.hosts.hermes.plugin.windows import CANNOT_WAKE, WAKE, Windows
+from tests.rig.waiting import eventually
+
+TAB = {"session_key": "conversation", "agent": SimpleNamespace(model="m1"), "source": "desktop"}
+
+
+class LaterContext:
+    def __init__(self, granted):
+        self.granted, self.injected = granted, []
+
+    def inject_message(self, content, role="user", *, session_key=None):
+        self.injected.append((content, session_key))
+        return self.granted
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    lines = []
+    backend = SimpleNamespace(_sessions={"tab": TAB}, _emit=lambda _, tab, line: lines.append(line["text"]))
+    monkeypatch.setitem(sys.modules, "tui_gateway.server", backend)
+    return lines
+
+
+@pytest.mark.usefixtures("shown")
+@pytest.mark.parametrize("granted", [True, False])
+def test_the_public_session_key_form_is_tried_first(monkeypatch, granted):
+    completions = SimpleQueue()
+    registry = SimpleNamespace(process_registry=SimpleNamespace(completion_queue=completions))
+    monkeypatch.setitem(sys.modules, "tools.process_registry", registry)
+    ctx = LaterContext(granted)
+    assert internals.wake(ctx, internals.windows(ctx)[0], WAKE)
+    assert ctx.injected == [(WAKE, "conversation")]
+    assert completions.empty() == granted
+
+
+def test_where_no_way_works_the_mail_stays_queued_and_both_sides_are_told(shown, alice, monkeypatch, closing):
+    monkeypatch.setenv("TENFOUR_HOST", "")
+    windows = Windows(LaterContext(granted=False))
+    windows.call("host.command", "tab", name="peer-name", text="backend")
+    closing.callback(windows._child.close)
+    sent = alice.send("backend", "hello")
+    eventually(lambda: f"Tenfour: {CANNOT_WAKE}" in shown)
+    windows.sync()
+    [receipt] = alice.show(sent.id).receipts
+    assert (receipt.state, "cannot be woken" in receipt.detail) == ("queued", True)

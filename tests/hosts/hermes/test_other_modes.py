@@ -1,0 +1,81 @@
+"""Real Hermes in the TUI, behind the desktop app, as a one-shot and as a chat gateway."""
+
+import pytest
+
+from tests.rig.model import call, say
+from tests.rig.waiting import eventually
+
+from .helpers import answering, becomes, delivered, name
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_tui_wakes_shows_the_mail_and_keeps_its_address_across_new(hermes, model, alice):
+    window = hermes.tui(model)
+    eventually(lambda: "hermes" in [agent.host for agent in alice.who()])
+    name(window, "backend")
+    model.on("Is it done?", answering("It is."))
+    assert alice.ask("backend", "Is it done?", timeout=60).answer == "It is."
+    window.shows("alice to backend: Is it done?")
+    becomes(alice, "backend", "idle")
+
+    window.type("/new")
+    eventually(lambda: [event.action for event in alice.feed(agent="backend")].count("came online"))
+    alice.send("backend", "still there?")
+    request = model.saw("still there?")
+    assert "You are backend" in request.latest
+    assert "Is it done?" not in request.text
+
+
+def test_each_desktop_tab_has_its_own_inbox_and_shell(hermes, model, alice, run):
+    desktop = hermes.desktop(model)
+    one, two = desktop.create(), desktop.create()
+    assert "You are one." in one.slash("/peer-name one")
+    assert "You are two." in two.slash("/peer-name two")
+
+    model.on("for the second", call("terminal", command=f"{run.program} send alice hi"))
+    model.on("Message ", say("the second replied"))
+    sent = alice.send("two", "for the second")
+    two.replied("the second replied")
+    delivered(alice, sent)
+    assert "You are two" in model.saw("for the second").latest
+    assert [message.sender for message in alice.read()] == ["two"]
+    assert not one.events("message.complete")
+    assert any("for the second" in event["text"] for event in two.events("review.summary"))
+
+    one.close()
+    becomes(alice, "one", "offline")
+    desktop.kill()
+    becomes(alice, "two", "offline")
+
+
+def test_a_one_shot_takes_the_name_it_is_given_and_its_mail(hermes, model, alice, run):
+    run("--as", "worker", "me")
+    sent = alice.send("worker", "left for you")
+    done = hermes.run("chat", "-Q", "-q", "go", model=model, TENFOUR_AS="worker")
+    assert "left for you" in model.saw("go").latest
+    assert alice.show(sent.id).receipts[0].state == "delivered"
+    assert done.stdout.strip() == "ok"
+
+
+def test_a_chat_has_no_tools_until_the_owner_enables_it(hermes, model, alice, home):
+    chat = "agent:main:irc:group:#team:alice"
+    gateway = hermes.gateway(model)
+    model.on(
+        "reach the terminals", call("peer_send_message", target="alice", message="from the chat"), always=True
+    )
+    gateway.say("reach the terminals")
+    assert not [tool for tool in model.saw("reach the terminals").tools if tool.startswith("peer_")]
+    model.saw("Tenfour is off in this chat")  # A model may call what it was not offered.
+    gateway.heard("ok")
+    gateway.say("/peers")
+    gateway.heard(chat)
+    assert alice.read() == []
+    assert [agent.name for agent in alice.who()] == ["alice"]
+
+    (home / "config.toml").write_text(f'[hermes]\nchats = ["{chat}"]\n')
+    gateway.say("/peer-name team")
+    gateway.heard("You are team.")
+    gateway.say("reach the terminals again")
+    assert "peer_send_message" in model.saw("again").tools
+    assert [(m.sender, m.body) for m in alice.read(wait=True, timeout=60)] == [("team", "from the chat")]

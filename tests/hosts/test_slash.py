@@ -1,0 +1,51 @@
+import pytest
+
+from tests.rig.plugin import WireError
+
+
+@pytest.fixture
+def backend(plugin):
+    return plugin().open("backend")
+
+
+def test_peers_lists_everyone_and_says_who_you_are(alice, backend):
+    listing = backend.command("peers")
+    assert "alice" in listing
+    assert listing.endswith("You are backend.")
+
+
+def test_channels_broadcasts_and_requests(alice, backend):
+    alice.join("ops")
+    assert "alice, backend" in backend.command("peer-group", "JOIN #ops")
+    assert "alice: queued" in backend.command("peer-broadcast", 'ops it\'s  "live"')
+    assert "queued" in backend.command("peer-request", "alice are you ready?")
+    assert [(m.kind, m.body) for m in alice.read()] == [
+        ("message", 'it\'s  "live"'),
+        ("request", "are you ready?"),
+    ]
+    assert "to alice: queued" in backend.command("peer-request")
+    assert "live" in backend.command("peer-group", "history ops")
+    assert backend.command("peer-group", "leave ops") == "#ops: alice"
+
+
+def test_looking_at_the_inbox_delivers_nothing(alice, backend):
+    alice.send("backend", "hello")
+    assert "hello" in backend.command("peer-inbox")
+    assert "hello" in backend.turn()
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("peer-group", "join"), ("peer-broadcast", "ops"), ("peer-inbox", "accept")]
+)
+def test_incomplete_words_get_the_usage(backend, name, words):
+    assert backend.command(name, words).startswith(f"Usage: /{name}")
+
+
+def test_those_in_a_chat_are_not_the_person(alice, plugin):
+    chat = plugin(TENFOUR_HERMES_CHATS="room").open("room", chat="room")
+    chat.command("peer-policy", "Hold")
+    sent = alice.send("room", "held back")
+    assert "held back" not in chat.command("peer-inbox")
+    for name, words in (("peer-inbox", f"accept {sent.id}"), ("peer-policy", "accept")):
+        with pytest.raises(WireError, match="for the person"):
+            chat.command(name, words)

@@ -1,0 +1,120 @@
+"""Clients of a real `tenfour serve --stdio`."""
+
+import itertools
+import json
+import threading
+import uuid
+
+from .waiting import eventually
+
+
+class WireError(Exception):
+    pass
+
+
+class Wire:
+    def __init__(self, run, *words, **options):
+        self.process = run.start("serve", "--stdio", *words, **options)
+        self.received = []
+        self._ids = itertools.count(1)
+        reader = threading.Thread(target=self._read, daemon=True)
+        reader.start()
+        run.callback(reader.join)
+        run.callback(self.process.kill)
+
+    def _read(self):
+        for line in self.process.stdout:
+            self.received.append(json.loads(line))
+
+    def write(self, line):
+        print(line, file=self.process.stdin, flush=True)
+
+    def begin(self, method, /, **params):
+        number = next(self._ids)
+        self.write(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}))
+        return number
+
+    def reply(self, number):
+        return eventually(lambda: next((m for m in self.received if m.get("id", "") == number), None))
+
+    def call(self, method, /, **params):
+        reply = self.reply(self.begin(method, **params))
+        if "error" in reply:
+            raise WireError(reply["error"]["message"])
+        return reply["result"]
+
+
+class Plugin(Wire):
+    """Speaks the `host.*` methods, as the plugin inside a host does."""
+
+    def __init__(self, run, **env):
+        super().__init__(run, **{"TENFOUR_WAKE_SETTLE": "0"} | env)
+        self.token = uuid.uuid4().hex
+        self.folder = str(run.user)
+        self.call("host.start", host="hermes", token=self.token)
+
+    def open(self, name=None, **report):
+        window = Window(self, **report)
+        if name:
+            window.command("peer-name", name)
+        return window
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Window:
+    def __init__(self, plugin, **report):
+        self.plugin = plugin
+        self.slot = uuid.uuid4().hex
+        self._report = {"conversation": uuid.uuid4().hex, "folder": plugin.folder, "wakeable": True}
+        self.report(**report)
+
+    def call(self, method, /, **params):
+        return self.plugin.call(f"host.{method}", slot=self.slot, **params)
+
+    def report(self, **changes):
+        self._report |= changes
+        self.call("report", **self._report)
+
+    def command(self, name, text=""):
+        return self.call("command", name=name, text=text)
+
+    @property
+    def name(self):
+        return self.command("peer-name").split()[2].rstrip(".")
+
+    def tool(self, name, /, **arguments):
+        return self._shown(self.call("tool", name=name, arguments=arguments))
+
+    def collect(self, **params):
+        return self._shown(self.call("collect", **params))
+
+    def turn(self, kind="automatic"):
+        """A whole turn. Returns what the model was given."""
+        self.report(working=True)
+        context = self.collect(turn=kind)
+        self.report(working=False)
+        return context
+
+    def _shown(self, handover):
+        self.call("settle", seen=[handover["mark"]] if handover["mark"] else [])
+        return handover["text"]
+
+    def _notified(self, method):
+        notes = [m["params"] for m in self.plugin.received if m.get("method") == method]
+        return [params for params in notes if params["slot"] == self.slot]
+
+    @property
+    def wakes(self):
+        return len(self._notified("host.wake"))
+
+    def woken(self, times):
+        eventually(lambda: self.wakes >= times)
+        assert self.wakes == times
+
+    def told(self, words):
+        return eventually(
+            lambda: [note["text"] for note in self._notified("host.tell") if words in note["text"]]
+        )

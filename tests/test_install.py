@@ -1,0 +1,71 @@
+"""Tenfour as users get it: from a wheel or a git URL, outside the checkout, with no network."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.rig.hermes import Hermes
+from tests.rig.model import Model
+from tests.rig.needs import need_program
+from tests.rig.sealed import PROJECT
+
+pytestmark = pytest.mark.slow
+
+WHEELS = PROJECT / ".hosts/wheels"
+PLUGIN = "src/tenfour/hosts/hermes/plugin"
+
+
+def output(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done
+    return done.stdout
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """The working tree as a commit, so that uncommitted changes are tested too."""
+    folder, git = tmp_path / "tenfour", need_program("git")
+    shutil.copytree(PROJECT / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(PROJECT / name, folder)
+    for words in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
+        output(git, *words.split(), cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_it_runs_when_installed(repository, tmp_path, user, route):
+    if not (WHEELS / "built").exists():
+        pytest.skip("needs the wheels of its dependencies: run `make hosts`")
+    venv, offline = tmp_path / "venv", os.environ | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELS)}
+    output(sys.executable, "-m", "venv", venv)
+    source = f"git+file://{repository}"
+    if route == "wheel":
+        output(venv / "bin/pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, repository, env=offline)
+        [source] = tmp_path.glob("tenfour-*.whl")
+    output(venv / "bin/pip", "install", source, env=offline)
+    shutil.rmtree(repository)
+
+    assert "Answer: The migration is complete." in output(venv / "bin/tenfour", "demo")
+    assert not (user / ".tenfour").exists()
+    (user / ".hermes").mkdir()
+    output(venv / "bin/tenfour", "setup", "hermes")
+    installed = {path.name for path in (user / ".hermes/plugins/tenfour").iterdir()}
+    assert installed >= {path.name for path in (PROJECT / PLUGIN).glob("*.*")}
+
+
+def test_hermes_installs_the_plugin_from_git_and_it_says_how_to_get_the_command(repository, user):
+    with Model() as model, Hermes(user) as hermes:
+        hermes.run("plugins", "install", f"file://{repository}#{PLUGIN}", "--enable")
+        without = hermes.cli(model, PATH="/usr/bin:/bin")
+        without.type("/peers")
+        without.shows("pipx install")
+        assert "peer_request" not in without.turn("hello").tools
+
+        window = hermes.cli(model)
+        window.type("/peer-name backend")
+        window.shows("You are backend.")
+        assert "peer_request" in window.turn("hello again").tools
