@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import round_trip
+from benchmarks import edit_check, round_trip
 
-MEASURES = [round_trip.measure]
+MEASURES = [round_trip.measure, edit_check.measure]
 
 
 def main():

@@ -23,9 +23,9 @@ with tenfour.connect("echo", home=sys.argv[1]) as me:
 """
 
 
-def timed(action):
+def timed(action, *arguments):
     start = perf_counter()
-    action()
+    action(*arguments)
     return perf_counter() - start
 
 

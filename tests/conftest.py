@@ -8,6 +8,7 @@ from hypothesis import settings
 import tenfour
 from tenfour.store import database
 
+from .rig import repositories
 from .rig.command import Command
 from .rig.plugin import Plugin
 from .rig.sealed import sealed_environment
@@ -85,6 +86,16 @@ def run(user, closing):
 def plugin(run):
     """Opens a `serve --stdio` child, and plays the host's plugin to it."""
     return lambda **env: Plugin(run, **env)
+
+
+@pytest.fixture
+def shop(user, monkeypatch):
+    """A git checkout, which is also the current folder."""
+    files = dict.fromkeys(["src/auth/login.py", "src/db.py", "docs/guide.md", "README.md"], "one\ntwo\n")
+    monkeypatch.chdir(repositories.create(user / "shop", files))
+    for setting in (["user.name", "Owner"], ["user.email", "owner@example.com"]):
+        repositories.git(".", "config", "--global", *setting)
+    return user / "shop"
 
 
 @pytest.fixture

@@ -1,8 +1,19 @@
 """Tenfour lets AI agents in separate terminals find each other, talk and hand over work."""
 
 from tenfour.api.connection import Connection, connect
-from tenfour.core.records import Agent, Channel, Event, Message, Receipt, Request, Sent, Status
-from tenfour.errors import Conflict, Invalid, NotFound, Refused, StoreError, TenfourError, TimedOut
+from tenfour.core.records import (
+    Agent,
+    Channel,
+    Event,
+    MergeConflict,
+    Message,
+    Receipt,
+    Request,
+    Reservation,
+    Sent,
+    Status,
+)
+from tenfour.errors import Conflict, Deadlock, Invalid, NotFound, Refused, StoreError, TenfourError, TimedOut
 
 __version__ = "0.1.0"
 
@@ -11,13 +22,16 @@ __all__ = [
     "Channel",
     "Conflict",
     "Connection",
+    "Deadlock",
     "Event",
     "Invalid",
+    "MergeConflict",
     "Message",
     "NotFound",
     "Receipt",
     "Refused",
     "Request",
+    "Reservation",
     "Sent",
     "Status",
     "StoreError",

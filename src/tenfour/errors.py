@@ -46,6 +46,12 @@ class Conflict(Refused):
     code = "conflict"
 
 
+class Deadlock(Conflict):
+    """Waiting would close a ring of agents that wait on each other."""
+
+    code = "deadlock"
+
+
 class TimedOut(TenfourError):
     """The wait ended before what it waited for."""
 

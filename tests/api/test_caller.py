@@ -41,8 +41,8 @@ def test_a_sessions_shell_cannot_do_what_is_for_the_person(run, shell, words):
 def test_among_several_sessions_a_shell_belongs_to_the_one_running_a_command(run, plugin):
     host = plugin()
     _, two = host.open("one"), host.open("two")
-    assert "--as" in run("me", status=3, TENFOUR_HOST=host.token).stderr
-    two.call("shell", running=True)
+    assert "--as" in run("me", status=2, TENFOUR_HOST=host.token).stderr
+    two.call("before_tool", call="1", tool="terminal", arguments={"command": "sh script"}, folder="/")
     assert run.json("me", TENFOUR_HOST=host.token)["name"] == "two"
 
 

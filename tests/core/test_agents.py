@@ -1,3 +1,4 @@
+import re
 import subprocess
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 import tenfour
 from tests.rig.needs import need_program
 from tests.rig.plugin import WireError
+from tests.rig.waiting import eventually
 
 
 def listed(observer, **options):
@@ -36,24 +38,38 @@ def test_a_live_agents_name_and_the_persons_cannot_be_taken(alice, bob):
         alice.me(name="owner")
 
 
-def test_taking_an_offline_name_takes_its_inbox_work_and_channels(alice, bob, carol):
-    for agent in (bob, carol):
-        agent.join("ops")
-        agent.send("alice", f"from {agent.me().name}", key="same")
-    bob.me(role="API")
+def test_a_session_that_takes_an_offline_name_gets_its_inbox_and_keeps_its_own(alice, bob, plugin):
+    window = plugin().open()
+    bob.join("ops"), window.command("peer-group", "join ops")
+    before = bob.me(role="API")
     task = alice.ask("bob", "task", wait=False)
     bob.answer(task.id, state="accepted")
     alice.send("ops", "to both")
-    alice.send("carol", "to carol")
-    bob.me(policy="hold")
+    alice.send(window.name, "to the made-up name")
     bob.close()
 
-    heir = carol.me(name="bob")
-    assert (heir.role, heir.policy, heir.unread) == ("API", "hold", 3)
-    assert [message.body for message in carol.read()] == ["task", "to both", "to carol"]
-    assert carol.answer(task.id, "done").owner == "bob"
-    assert alice.channels()[0].members == ["bob"]
-    assert len(alice.read()) == 3
+    assert "role: API" in window.command("peer-name", "bob")
+    assert re.findall(r"alice(?: in #ops)?: (.*)", window.turn()) == [
+        "task",
+        "to both",
+        "to the made-up name",
+    ]
+    assert "completed (bob" in window.tool("peer_request", action="complete", id=task.id, message="done")
+    assert [(agent.id, agent.state) for agent in alice.who(all=True) if agent.host == "hermes"] == [
+        (before.id, "idle")
+    ]
+    woken = window.wakes
+    alice.send("bob", "wake up")
+    eventually(lambda: window.wakes > woken)
+
+
+def test_a_named_agent_stays_behind_when_its_session_becomes_another(alice, bob, carol, connect):
+    alice.send("bob", "for bob"), alice.send("carol", "for carol")
+    bob.close()
+    assert carol.me(name="bob").name == "bob"
+    assert [message.body for message in carol.read()] == ["for bob"]
+    assert listed(alice) == {"alice": "idle", "bob": "idle", "carol": "offline"}
+    assert [message.body for message in connect("carol").read()] == ["for carol"]
 
 
 def test_who_shows_the_branch_and_puts_this_project_first(connect, user, monkeypatch):

@@ -39,7 +39,7 @@ def test_a_blocked_asker_is_shown_waiting_and_gets_the_answer_once(alice, bob):
         asking = pool.submit(alice.ask, "bob", "ready?", timeout=100)
         [request] = bob.read(wait=True)
         assert [(a.state, a.waiting_on) for a in bob.who() if a.name == "alice"] == [("waiting", ["bob"])]
-        bob.send("alice", "by the way", reply_to=request.id)
+        assert "does not end request" in bob.send("alice", "by the way", reply_to=request.id).notes[0]
         bob.answer(request.id, "yes")
         assert asking.result().answer == "yes"
     assert [message.body for message in alice.read()] == ["by the way"]

@@ -20,7 +20,7 @@ def test_the_environment_beats_the_project_which_beats_the_home(run, home, proje
         (3, "TENFOUR_WAKE_LIMIT"),
         (120, f"{project}/.tenfour/config.toml"),
         (1, f"{home}/config.toml"),
-        (30, "default"),
+        (900, "default"),
     ]
 
 

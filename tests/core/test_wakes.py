@@ -102,7 +102,7 @@ def test_the_person_is_never_a_loop_and_their_typing_resets_the_count(alice, bac
     for round in range(1, 11):
         (person if round <= 5 else alice).send("backend", "ping")
         backend.woken(round)
-        backend.turn("automatic" if round <= 5 else "typed")
+        backend.turn("" if round <= 5 else "carry on")
     assert person.status().stopped_loops == []
 
 
@@ -119,7 +119,7 @@ def test_a_wake_that_leads_nowhere_is_not_repeated(alice, backend, is_woken):
     backend.woken(1)
     assert is_woken()
     backend.report(working=True)
-    backend.call("collect", turn="automatic")
+    backend.call("collect", prompt="")
     backend.report(working=False)  # The model never replied.
     assert not is_woken()
     assert "a wake was sent" in alice.show(sent.id).receipts[0].detail
@@ -129,3 +129,28 @@ def test_a_host_that_cannot_be_woken_says_so_in_the_receipt(alice, backend, is_w
     backend.report(wakeable=False)
     assert "cannot be woken" in alice.send("backend", "hello").receipts[0].detail
     assert not is_woken()
+
+
+def test_a_backlog_that_takes_many_turns_is_no_loop(alice, backend, person):
+    alice.pause()
+    for _ in range(6):
+        alice.send("backend", "x" * 5_000)
+    alice.resume()
+    for round in range(1, 7):
+        backend.woken(round)
+        backend.turn()
+    assert person.status().stopped_loops == []
+
+
+def test_asking_again_after_each_deadline_is_a_loop(alice, backend):
+    for round in range(1, 5):
+        backend.tool("peer_request", target="alice", message="anyone?", deadline="1ms")
+        if round < 4:
+            backend.woken(round)
+            backend.turn()
+    backend.told("Its own requests")
+
+
+def test_pause_works_while_the_settings_are_broken(run, alice, home):
+    (home / "config.toml").write_text("[wake]\nlimt = 3")
+    assert run.json("pause")["paused"]

@@ -49,3 +49,6 @@ def test_those_in_a_chat_are_not_the_person(alice, plugin):
     for name, words in (("peer-inbox", f"accept {sent.id}"), ("peer-policy", "accept")):
         with pytest.raises(WireError, match="for the person"):
             chat.command(name, words)
+    alice.close()
+    with pytest.raises(WireError, match="may not become"):
+        chat.command("peer-name", "alice")

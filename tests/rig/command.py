@@ -21,7 +21,7 @@ class Command(ExitStack):
         done = subprocess.run(
             [*via, TENFOUR, *words],
             env=sealed_environment(self.user, **env),
-            cwd=cwd or self.user,
+            cwd=cwd,
             input=input,
             capture_output=True,
             timeout=120,
@@ -43,7 +43,7 @@ class Command(ExitStack):
     def _spawn(self, command, cwd=None, stdout=subprocess.PIPE, **env):
         environment = sealed_environment(self.user, **env)
         process = subprocess.Popen(
-            command, env=environment, cwd=cwd or self.user, stdin=subprocess.PIPE, stdout=stdout, text=True
+            command, env=environment, cwd=cwd, stdin=subprocess.PIPE, stdout=stdout, text=True
         )
         self.enter_context(process)
         self.callback(process.kill)

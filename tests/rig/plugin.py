@@ -2,8 +2,12 @@
 
 import itertools
 import json
+import os
+import subprocess
 import threading
 import uuid
+from functools import partial
+from pathlib import Path
 
 from .waiting import eventually
 
@@ -50,7 +54,7 @@ class Plugin(Wire):
     def __init__(self, run, **env):
         super().__init__(run, **{"TENFOUR_WAKE_SETTLE": "0"} | env)
         self.token = uuid.uuid4().hex
-        self.folder = str(run.user)
+        self.folder = os.getcwd()
         self.call("host.start", host="hermes", token=self.token)
 
     def open(self, name=None, **report):
@@ -76,7 +80,7 @@ class Window:
 
     def report(self, **changes):
         self._report |= changes
-        self.call("report", **self._report)
+        self.call("report", report=self._report)
 
     def command(self, name, text=""):
         return self.call("command", name=name, text=text)
@@ -91,12 +95,30 @@ class Window:
     def collect(self, **params):
         return self._shown(self.call("collect", **params))
 
-    def turn(self, kind="automatic"):
+    def turn(self, prompt=""):
         """A whole turn. Returns what the model was given."""
         self.report(working=True)
-        context = self.collect(turn=kind)
+        context = self.collect(prompt=prompt)
         self.report(working=False)
         return context
+
+    def attempt(self, tool, action=lambda: None, /, **arguments):
+        """One of the host's own tools: `action` runs unless it is blocked. Returns the reason if it is."""
+        reason = self.call(
+            "before_tool", call="1", tool=tool, arguments=arguments, folder=self._report["folder"]
+        )
+        if not reason:
+            action()
+            self.call("after_tool", call="1")
+        return reason
+
+    def write(self, path, text="changed\n"):
+        file = Path(self._report["folder"], path)
+        return self.attempt("write_file", lambda: file.write_text(text), path=str(path))
+
+    def shell(self, command):
+        run = partial(subprocess.run, ["bash", "-c", command], cwd=self._report["folder"], check=True)
+        return self.attempt("terminal", run, command=command)
 
     def _shown(self, handover):
         self.call("settle", seen=[handover["mark"]] if handover["mark"] else [])

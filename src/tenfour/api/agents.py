@@ -1,8 +1,10 @@
 """Operations on agents and channels."""
 
+from dataclasses import replace
+
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
-from tenfour.core import agents, channels, presence
+from tenfour.core import agents, channels, presence, renaming
 from tenfour.core.records import Agent, Channel
 from tenfour.core.states import Policy
 
@@ -15,6 +17,7 @@ class AgentOperations(Operations):
         all: Also those that have been offline for over a day and have no mail.
         """
         self._caller.attend()
+        self._hub.recover()
         with self._hub.read() as tx:
             return presence.everyone(tx, self._caller.folder, all=all)
 
@@ -37,12 +40,17 @@ class AgentOperations(Operations):
         policy: What becomes of new mail. Only the person can loosen it.
         """
         with self._hub.write() as tx:
+            me = self._me
             if name is not None:
-                agents.rename(tx, self._me, name)
-            if policy and agents.loosens(tx, self._me, policy):
+                me = renaming.take(
+                    tx, me, self._caller.session_id, name, may_inherit=not self._caller.is_guest
+                )
+            if policy and agents.loosens(tx, me, policy):
                 self._caller.require_person("Loosening a policy")
-            agents.describe(tx, self._me, role=role, capabilities=can, status=status, policy=policy)
-            return presence.of(tx, self._me)
+            agents.describe(tx, me, role=role, capabilities=can, status=status, policy=policy)
+            profile = presence.of(tx, me)
+        self._caller = replace(self._caller, agent_id=me)
+        return profile
 
 
 class ChannelOperations(Operations):

@@ -1,11 +1,12 @@
 """Who is calling, and what belongs to one call."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from tenfour.core import agents, inbox, names, sessions
+from tenfour.core import addresses, agents, inbox, names, refusals, sessions
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.records import Message
 from tenfour.errors import Invalid, Refused
@@ -25,6 +26,13 @@ class Caller:
     folder: str
     is_person: bool
     """The person is at the keyboard, whichever name they act under."""
+    session_id: int | None = None
+    """What its reservations and attempts end with. A command in a plain shell has none."""
+    is_guest: bool = False
+    """Others than the owner can speak through it."""
+    reach: refusals.Reach = refusals.by_command
+    tell: Callable[[str], None] = lambda _: None
+    """Takes news for a caller that is blocked."""
     interrupt: Interrupt = field(default_factory=Interrupt)
     unconfirmed: dict[str, str] | None = None
     """The mail that this call handed over, with each receipt's detail, if the surface will confirm it."""
@@ -47,12 +55,13 @@ class Caller:
                 inbox.confirm(tx, self.agent_id, self.unconfirmed)
             self.unconfirmed.clear()
 
-    def attend(self) -> None:
-        """Be listed as present until this process lets go of the store."""
-        if self.agent_id not in self.hub.attending:
-            with self.hub.write(durable=False) as tx:
-                sessions.attend(tx, self.agent_id, self.hub.life())
-            self.hub.attending.add(self.agent_id)
+    def attend(self) -> Self:
+        """The caller with a session, which lists it as present until this process lets go of the store."""
+        if self.session_id:
+            return self
+        with self.hub.write(durable=False) as tx:
+            self.hub.is_attending = True
+            return replace(self, session_id=sessions.attend(tx, self.agent_id, self.hub.life()))
 
     def require_person(self, what: str) -> None:
         if not self.is_person:
@@ -65,7 +74,10 @@ class Operations:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._hub = caller.hub
-        self._me = caller.agent_id
+
+    @property
+    def _me(self) -> str:
+        return self._caller.agent_id
 
 
 def current_folder() -> Path:
@@ -80,11 +92,13 @@ def name_in_environment() -> str | None:
     return found and names.checked(found, "@")
 
 
-def identify(name: str | None, home: str | os.PathLike[str] | None, surface: str) -> Caller:
+def identify(
+    name: str | None, home: str | os.PathLike[str] | None, surface: str, *, urgent: bool = False
+) -> Caller:
     """The given name; else the session whose shell this is; else the environment's name; else the person."""
-    name = name if name is None else names.checked(name, "@")
+    name = name if name is None else names.checked(name, "@", subagent=True)
     folder = current_folder()
-    hub = Hub(homes.locate(home), folder)
+    hub = Hub(homes.locate(home), folder, urgent=urgent)
     try:
         with hub.write(durable=False) as tx:
             host = os.environ.get(HOST_VARIABLE, "")
@@ -92,7 +106,7 @@ def identify(name: str | None, home: str | os.PathLike[str] | None, surface: str
             agent_id = sessions.owner_of_shell(tx, host) if in_host and not name else None
             if agent_id is None:
                 name = name or name_in_environment()
-                agent_id = agents.register(tx, name) if name else agents.person(tx)
+                agent_id = _named(tx, name) if name else agents.person(tx)
             if in_host and agent_id == agents.person(tx):
                 raise _for_the_person("Acting under the person's name")
             sessions.note_visit(tx, agent_id, sessions.Place(surface, str(folder)))
@@ -100,6 +114,11 @@ def identify(name: str | None, home: str | os.PathLike[str] | None, surface: str
         hub.close()
         raise
     return Caller(hub, agent_id, str(folder), is_person=not in_host)
+
+
+def _named(tx: Transaction, name: str) -> str:
+    """A subagent's address cannot be made up."""
+    return ("/" in name and addresses.resolve(tx, f"@{name}").agent_id) or agents.register(tx, name)
 
 
 def _for_the_person(what: str) -> Refused:

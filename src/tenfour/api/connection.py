@@ -6,12 +6,15 @@ from typing import Self
 from tenfour.api.agents import AgentOperations, ChannelOperations
 from tenfour.api.caller import identify
 from tenfour.api.declare import declared
+from tenfour.api.files import FileOperations
 from tenfour.api.mail import MailOperations
 from tenfour.api.oversight import OversightOperations
 from tenfour.api.requests import RequestOperations
 
 
-class Connection(AgentOperations, MailOperations, RequestOperations, ChannelOperations, OversightOperations):
+class Connection(
+    AgentOperations, MailOperations, RequestOperations, ChannelOperations, FileOperations, OversightOperations
+):
     """Made by `connect`. Threads may share one; a forked process needs its own."""
 
     def close(self) -> None:
@@ -33,6 +36,4 @@ def connect(name: str | None = None, *, home: str | os.PathLike[str] | None = No
 
     With no name, the caller is found as it is for a command. `home` overrides TENFOUR_HOME.
     """
-    caller = identify(name, home, "python")
-    caller.attend()
-    return Connection(caller)
+    return Connection(identify(name, home, "python").attend())

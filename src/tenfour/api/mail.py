@@ -142,6 +142,7 @@ class MailOperations(Operations):
 
         id: Its id.
         """
+        self._hub.recover()
         with self._hub.read() as tx:
             return self._view(tx, messages.find(tx, self._me, id))
 

@@ -2,7 +2,7 @@
 
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
-from tenfour.core import agents, feed, held, limits, status, wakes
+from tenfour.core import agents, checkouts, feed, held, limits, status, wakes
 from tenfour.core.feed import EventKind
 from tenfour.core.limits import Duration
 from tenfour.core.records import Event, Message, Status
@@ -13,6 +13,7 @@ class OversightOperations(Operations):
     @operation("agent")
     def status(self) -> Status:
         """Show your open work, whether wakes are stopped, and counts and latencies that hold no content."""
+        self._hub.recover()
         with self._hub.read() as tx:
             return status.of(tx, self._me, str(self._hub.store.home))
 
@@ -36,6 +37,11 @@ class OversightOperations(Operations):
         wait: If there is none, wait for one.
         timeout: Wait no longer than this.
         """
+        with self._hub.read() as tx:
+            roots = checkouts.unread_logs(tx)
+        for root in roots:
+            with self._hub.write(durable=False) as tx:
+                checkouts.note_commits(tx, root, None)
         name = agent and agent.removeprefix("@")
         return self._hub.wait(
             feed.TOPIC,

@@ -2,9 +2,23 @@
 
 from typing import Any
 
+from tenfour.api import waiting
 from tenfour.api.caller import Caller, Operations
 from tenfour.api.declare import operation
-from tenfour.core import inbox, limits, messages, requests, schemas, upkeep, waits
+from tenfour.api.text import render
+from tenfour.core import (
+    addresses,
+    agents,
+    inbox,
+    limits,
+    messages,
+    requests,
+    schemas,
+    sessions,
+    upkeep,
+    waits,
+    work,
+)
 from tenfour.core.limits import Duration
 from tenfour.core.records import Request, as_json
 from tenfour.core.states import REQUESTS
@@ -40,8 +54,13 @@ class RequestOperations(Operations):
         with self._hub.write() as tx:
             header = requests.ask(tx, self._me, to, text, key=key, deadline=lifetime, schema=stored_schema)
             upkeep.tidy_after_post(tx, self._hub.settings, header, text)
-            if not wait:
-                return requests.view(tx, self._me, header)
+            asked = requests.view(tx, self._me, header)
+        if not wait:
+            return asked
+        if not REQUESTS.is_final(asked.state):
+            self._caller.tell(
+                f"{render(asked)}\nWaiting. After Ctrl-C it stays open: `tenfour cancel {asked.id}`."
+            )
         await_end(self._caller, header.id, patience)
         with self._hub.write(durable=False) as tx:
             request = requests.view(tx, self._me, header)
@@ -72,22 +91,44 @@ class RequestOperations(Operations):
         state: What the request becomes. The default completes it.
         attempt: Do nothing unless this attempt is still the current one.
         """
+        self._hub.recover()
         with self._hub.read() as tx:
             header = messages.find(tx, self._me, id)
             schema = requests.view(tx, self._me, header).schema
         if schema is not None and state == "completed":  # Outside the lock, which others are waiting for.
             schemas.check_answer(schema, text or "")
         with self._hub.write() as tx:
-            requests.respond(tx, self._me, messages.find(tx, self._me, id), state, text, attempt)
+            header, session_id = (
+                messages.find(tx, self._me, id),
+                sessions.lasting(tx, self._me, self._caller.session_id),
+            )
+            requests.respond(tx, self._me, session_id, header, state, text, attempt)
             return requests.view(tx, self._me, header)
+
+    @operation("person")
+    def reassign(self, id: str, to: str | None = None) -> Request:
+        """Take a request from its owner, whose answer is then refused, and put it back in the queue.
+
+        id: The request's id.
+        to: Give it to this agent, instead of those who were asked.
+        """
+        with self._hub.write() as tx:
+            person_id = agents.person(tx)
+            work.reassign(
+                tx, self._me, messages.find(tx, person_id, id), addresses.resolve(tx, to) if to else None
+            )
+            return requests.view(tx, self._me, messages.find(tx, person_id, id))
 
 
 def await_end(caller: Caller, request_id: str, timeout: float | None) -> None:
     def has_ended(tx: Transaction) -> bool:
         return REQUESTS.is_final(requests.standing(tx, header).state)
 
-    with caller.hub.read() as tx:
+    with caller.hub.write(durable=False) as tx:
         header = messages.find(tx, caller.agent_id, request_id)
-    caller.attend()
-    with waits.blocked_on(caller.hub, caller.agent_id, header):
-        caller.hub.wait(caller.agent_id, has_ended, timeout, caller.interrupt)
+        wait_id = waits.begin(tx, caller.agent_id, caller.hub.life(), header.seq)
+    try:
+        waiting.until(caller, wait_id, caller.agent_id, has_ended, timeout)
+    finally:
+        with caller.hub.write(durable=False) as tx:
+            waits.end(tx, wait_id)

@@ -13,7 +13,17 @@ from json import dumps
 from pathlib import Path
 from typing import Any
 
-from tenfour.core.records import Agent, Channel, Event, Message, Request, Sent, Status
+from tenfour.core.records import (
+    Agent,
+    Channel,
+    Event,
+    MergeConflict,
+    Message,
+    Request,
+    Reservation,
+    Sent,
+    Status,
+)
 
 GUTTER = "\n    | "
 # Control characters but tab and newline, other line breaks, and marks that reorder text.
@@ -81,6 +91,8 @@ def render(result: Any) -> str:
 def _many(results: list[Any]) -> str:
     if results and isinstance(results[0], Agent):
         return _agents(results)
+    if results and isinstance(results[0], Reservation):
+        return _reservations(results)
     return "\n".join(map(render, results))
 
 
@@ -98,7 +110,34 @@ def _agents(agents: list[Agent]) -> str:
 
 def _state(agent: Agent) -> str:
     state = f"waiting on {', '.join(agent.waiting_on)}" if agent.waiting_on else agent.state
-    return state if agent.policy == "accept" else f"{state}, {agent.policy}s mail"
+    marks = {
+        "stuck": agent.stuck,
+        "unguarded": agent.unguarded,
+        f"{agent.policy}s mail": agent.policy != "accept",
+    }
+    return ", ".join([state, *(mark for mark, applies in marks.items() if applies)])
+
+
+def _reservations(reservations: list[Reservation]) -> str:
+    def row(r: Reservation) -> tuple[str, ...]:
+        kind = "queued" if r.queued else "shared" if r.shared else "exclusive"
+        times = (f"{time.astimezone():%H:%M:%S}" if time else "" for time in (r.since, r.expires))
+        return _short(r.path) + "/" * r.path.endswith("/"), r.holder, kind, *times, r.reason
+
+    heading = ("PATH", "HOLDER", "KIND", "SINCE", "UNTIL", "REASON")
+    warnings = [inert(warning) for reservation in reservations for warning in reservation.warnings]
+    return "\n".join([table([heading, *map(row, reservations)]), *warnings])
+
+
+@render.register
+def _merge_conflict(conflict: MergeConflict) -> str:
+    sides = (
+        f"{', '.join(names)} ({_short(root)})"
+        for names, root in zip(conflict.agents, conflict.checkouts, strict=True)
+    )
+    return inert(f"{' and '.join(sides)} would conflict in:") + "".join(
+        f"\n  {quoted(name)}" for name in conflict.files
+    )
 
 
 def _short(folder: str) -> str:

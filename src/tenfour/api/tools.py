@@ -1,5 +1,6 @@
 """The tools that models get, the same in every host. Their docstrings cost context in every turn."""
 
+import json
 from typing import Any, Literal
 
 from tenfour.api import text
@@ -9,7 +10,7 @@ from tenfour.api.declare import declared, operation
 from tenfour.api.handover import Envelope
 from tenfour.api.mail import NO_MAIL
 from tenfour.api.requests import await_end
-from tenfour.core import limits, messages, requests
+from tenfour.core import limits, messages, refusals, requests
 from tenfour.errors import Invalid
 
 RequestAction = Literal["ask", "accept", "progress", "complete", "fail", "refuse", "cancel", "show"]
@@ -75,7 +76,7 @@ class Tools:
         self,
         action: RequestAction = "ask",
         target: str | None = None,
-        message: str | None = None,
+        message: dict[str, Any] | str | None = None,
         id: str | None = None,
         wait: float = 0,
         deadline: str | None = None,
@@ -91,6 +92,8 @@ class Tools:
         deadline: Such as 30m.
         schema: JSON Schema for the answer.
         """
+        if isinstance(message, dict):  # The natural way to fit a schema.
+            message = json.dumps(message)
         if action == "ask":
             if id or not target or not message:
                 raise Invalid(
@@ -127,6 +130,29 @@ class Tools:
             found = self._api.channels(channel)
             return self._quote(text.render(found)) if found else "There are no channels."
         return text.render((self._api.join if action == "join" else self._api.leave)(channel or ""))
+
+    @operation("agent")
+    def peer_reserve(
+        self,
+        action: Literal["reserve", "release", "check", "list"] = "reserve",
+        paths: str | list[str] | None = None,
+        reason: str = "",
+        shared: bool = False,
+        wait: float = 0,
+    ) -> str:
+        """Keep other agents out of files, folders or globs while you work. Release them when done.
+
+        action: Default reserve. release with no paths frees all.
+        wait: Seconds to queue if taken.
+        """
+        if action == "list":
+            return self._quote(text.render(self._api.reservations()) or "Nothing is reserved.")
+        if action == "release":
+            return f"Released {len(self._api.release(paths))} reservations."
+        if action == "check":
+            return text.render(self._api.check(paths)) or "No other agent has reserved that."
+        granted = self._api.reserve(paths or [], reason=reason, shared=shared, timeout=wait or None)
+        return f"Reserved {refusals.listed([text.inert(each.path) for each in granted], ', ')}."
 
     @operation("agent")
     def peer_profile(

@@ -8,6 +8,7 @@ from tenfour.api.connection import Connection
 from tenfour.api.declare import operation
 from tenfour.cli.shell import Shell, aside
 from tenfour.core.feed import EventKind
+from tenfour.core.hub import RECHECK
 from tenfour.core.records import as_json
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError
@@ -43,7 +44,7 @@ class LocalCommands:
             for event in events:
                 self._shell.print(event)
                 after = max(after, event.seq)
-            events = api.feed(kind=kind, agent=agent, after=after, wait=True)
+            events = api.feed(kind=kind, agent=agent, after=after, timeout=RECHECK)  # Commits ring no bell.
 
     @operation("local")
     def watch(self, sender: str | None = None, *, exec: str | None = None) -> None:
@@ -58,17 +59,21 @@ class LocalCommands:
 
     @operation("local")
     def setup(
-        self, host: Literal["hermes"] = "hermes", *, profile: str | None = None, remove: bool = False
+        self, host: Literal["hermes", "git"] = "hermes", *, profile: str | None = None, remove: bool = False
     ) -> None:
         """Install Tenfour's plugin in a host, and enable it.
 
-        host: The host.
+        host: The host; or git, for a pre-commit guard in this checkout.
         profile: A Hermes profile. The default is the one that `hermes` would use.
         remove: Undo it.
         """
+        from tenfour.hosts import git_hook
         from tenfour.hosts.hermes import setup
 
-        outcome = (setup.remove if remove else setup.install)(setup.locate(profile))
+        if host == "git":
+            outcome = (git_hook.remove if remove else git_hook.install)(current_folder())
+        else:
+            outcome = (setup.remove if remove else setup.install)(setup.locate(profile))
         self._shell.print(outcome, text.inert(outcome.summary))
 
     @operation("local")

@@ -1,10 +1,8 @@
 """Runs one command, and turns its result or its error into output and an exit status."""
 
 import io
-import json
 import os
 import sys
-from contextlib import closing
 from typing import Any
 
 from tenfour.api import text
@@ -28,16 +26,14 @@ def main() -> int:
     words = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    shell = Shell(None, "--json" in words)
     try:
         command, options = parser.parse(COMMANDS, words)
         arguments = vars(options)
-        with closing(Shell(arguments.pop("caller"), arguments.pop("json"))) as shell:
-            _run(shell, command, _completed(command, arguments))
+        shell = Shell(arguments.pop("caller"), arguments.pop("json"), urgent=command.name == "pause")
+        _run(shell, command, _completed(command, arguments))
     except TenfourError as error:
-        if "--json" in words:
-            print(json.dumps(error.details | {"error": {"code": error.code, "message": str(error)}}))
-        else:
-            aside(f"tenfour: {error}")
+        shell.fail(error)
         return error.exit_status
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -47,6 +43,8 @@ def main() -> int:
         # Python flushes standard output as it exits, and would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    finally:
+        shell.close()
     return 0
 
 
@@ -74,14 +72,16 @@ def _run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
         aside(command.nothing)
     elif not (failure and shell.wants_json):
         shell.print(result, _wording(command, arguments, result))
-    shell.caller.confirm()
     if failure:
         raise failure
+    shell.caller.confirm()
 
 
 def _wording(command: Operation, arguments: dict[str, Any], result: Any) -> str | None:
     if command.name in ("pause", "resume"):
         return text.wake_state(result)
+    if command.name == "release":
+        return f"Released:\n{text.render(result)}"
     if command.name == "answer":
         return text.headline(result)
     if command.name == "held" and arguments:

@@ -15,6 +15,7 @@ _PLACEHOLDERS = {
     "schema": "FILE",
     "can": "CAPABILITY",
     "exec": "COMMAND",
+    "paths": "PATH",
     **dict.fromkeys(["reply_to", "thread", "accept", "refuse"], "ID"),
     **dict.fromkeys(["ttl", "timeout", "deadline"], "TIME"),
 }
@@ -34,7 +35,7 @@ class Parser(argparse.ArgumentParser):
 
 def overview(commands: Mapping[str, Operation]) -> Parser:
     listing = "\n".join(
-        f"  {name:9} {command.summary.split('. ')[0].rstrip('.')}" for name, command in commands.items()
+        f"  {name:13} {command.summary.split('. ')[0].rstrip('.')}" for name, command in commands.items()
     )
     parser = Parser(
         prog="tenfour",
@@ -100,6 +101,8 @@ def parse(commands: Mapping[str, Operation], words: list[str]) -> tuple[Operatio
         top.print_help()
         raise SystemExit(Invalid.exit_status)
     name, *rest = vars(common).pop("words")
+    if name == "help":
+        return parse(commands, [*rest[:1], "--help"])
     if name not in commands:
         raise Invalid(
             f"There is no command {name!r:.40}.{names.suggestion(name, commands) or ' See `tenfour --help`.'}"

@@ -3,6 +3,8 @@
 import codecs
 import json
 import sys
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,17 +13,18 @@ from tenfour.api import text
 from tenfour.api.caller import Caller, identify
 from tenfour.core import limits
 from tenfour.core.records import as_json
-from tenfour.errors import Invalid
+from tenfour.errors import Invalid, TenfourError
 
 
 class Shell:
-    def __init__(self, name: str | None, wants_json: bool) -> None:
+    def __init__(self, name: str | None, wants_json: bool, *, urgent: bool = False) -> None:
+        self._urgent = urgent
         self.name = name
         self.wants_json = wants_json
 
     @cached_property
     def caller(self) -> Caller:
-        return identify(self.name, None, "shell").for_one_call()
+        return replace(identify(self.name, None, "shell", urgent=self._urgent), tell=aside).for_one_call()
 
     def print(self, result: Any, words: str | None = None) -> None:
         print(
@@ -32,6 +35,15 @@ class Shell:
             else words,
             flush=True,
         )
+
+    def fail(self, error: TenfourError) -> None:
+        if self.wants_json:
+            self.print(error.details | {"error": {"code": error.code, "message": str(error)}})
+        else:
+            aside(f"tenfour: {error}")
+        if error.details and "caller" in vars(self):  # The details held whatever mail was handed over.
+            with suppress(TenfourError):
+                self.caller.confirm()
 
     def close(self) -> None:
         if "caller" in vars(self):
@@ -57,8 +69,11 @@ def piped_text() -> str:
 def json_file(path: str) -> Any:
     try:
         with Path(path).open(encoding="utf-8-sig") as file:
-            return json.loads(file.read(limits.MESSAGE_BYTES))
+            found = json.loads(file.read(limits.MESSAGE_BYTES))
+        if not isinstance(found, dict):
+            raise ValueError("it does not hold an object")
     except (OSError, ValueError, RecursionError) as error:
         raise Invalid(
             f"{path} cannot be read as JSON in UTF-8: {error}. Correct the file or its name."
         ) from None
+    return found

@@ -3,8 +3,10 @@
 import os
 import subprocess
 
+from tenfour.api import text
 from tenfour.api.connection import Connection
-from tenfour.cli.shell import Shell
+from tenfour.cli.shell import Shell, aside
+from tenfour.core import names
 from tenfour.core.records import Message
 from tenfour.errors import TenfourError
 
@@ -17,6 +19,8 @@ def run(shell: Shell, sender: str | None, command: str | None) -> None:
         for message in api.read(sender, wait=True, limit=1):
             if command is None:
                 shell.print(message)
+            elif message.sender == names.SYSTEM:  # Nobody can reply to these, and most commands would try.
+                aside(text.letter(message))
             else:
                 _execute(command, message, api.me().name)
             shell.caller.confirm()

@@ -26,7 +26,7 @@ class Address(NamedTuple):
 
 def resolve(tx: Transaction, typed: str) -> Address:
     sigil = typed[:1] if typed.startswith(("@", "#")) else ""
-    name = names.checked(typed, sigil)
+    name = names.checked(typed, sigil, subagent=True)
     found = tx.all(
         f"""SELECT name, id, NULL FROM agents WHERE name = ?1 AND ?2 != '#' AND {REMEMBERED}
             UNION ALL SELECT '#' || name, NULL, id FROM channels WHERE name = ?1 AND ?2 != '@'""",

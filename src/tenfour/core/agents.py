@@ -3,9 +3,9 @@
 import json
 from itertools import count
 
-from tenfour.core import addresses, feed, limits, names
+from tenfour.core import limits, names
 from tenfour.core.states import Policy
-from tenfour.errors import Conflict, Invalid, Refused
+from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
 
 STRICTNESS: tuple[Policy, ...] = ("accept", "hold", "refuse")
@@ -40,48 +40,31 @@ def is_live(tx: Transaction, agent_id: str) -> bool:
     return bool(tx.value("SELECT 1 FROM sessions WHERE agent_id = ? AND alive(life)", agent_id))
 
 
-def rename(tx: Transaction, agent_id: str, typed: str) -> None:
-    name, old = names.checked(typed, "@"), addresses.name_of(tx, agent_id)
-    holder = find(tx, name)
-    if holder and holder != agent_id:
-        if person(tx) in (holder, agent_id):
-            raise Refused(f"{name} is taken, and an agent and the person cannot merge. Choose another name.")
-        if is_live(tx, holder):
-            raise Conflict(f"{name} is live in another session. Choose another name, or end that session.")
-        _absorb(tx, agent_id, holder)
-    tx.run("UPDATE agents SET name = ?, named = 1 WHERE id = ?", name, agent_id)
-    if name != old:
-        feed.record(tx, "agent", agent_id, f"is the new name of {old}")
-        tx.rings.add(agent_id)
+def lineage(tx: Transaction, agent_id: str) -> list[str]:
+    """The agent and, if it is a subagent, those above it."""
+    line = [agent_id]
+    while (
+        parent_id := tx.value("SELECT parent_id FROM agents WHERE id = ?", line[-1])
+    ) and parent_id not in line:
+        line.append(parent_id)
+    return line
 
 
-def _absorb(tx: Transaction, heir: str, gone: str) -> None:
-    """Move an offline agent's inbox, work, channels and history to the agent that takes its name."""
-    tx.run("DELETE FROM sessions WHERE agent_id = ?", gone)
+def note_heard(tx: Transaction, agent_id: str) -> None:
     tx.run(
-        """UPDATE messages SET key = NULL WHERE sender_id = ?
-           AND key IN (SELECT key FROM messages WHERE sender_id = ? AND key IS NOT NULL)""",
-        *(heir, gone),
+        "UPDATE agents SET seen = ?1, watched = iif(watched OR stuck, ?1, NULL), stuck = 0 WHERE id = ?2",
+        *(tx.now, agent_id),
     )
-    references = tx.all(
-        """SELECT tables.name, keys."from" FROM sqlite_schema AS tables,
-           pragma_foreign_key_list(tables.name) AS keys WHERE keys."table" = 'agents'"""
-    )
-    for table, column in references:
-        tx.run(f"UPDATE OR IGNORE {table} SET {column} = ? WHERE {column} = ?", heir, gone)
-        tx.run(f"DELETE FROM {table} WHERE {column} = ?", gone)  # What both had, such as one post.
-    policies = tx.column("SELECT policy FROM agents WHERE id IN (?, ?)", heir, gone)
-    tx.run(
-        """UPDATE agents SET
-               role = iif(agents.role = '', gone.role, agents.role),
-               capabilities = iif(agents.capabilities = '[]', gone.capabilities, agents.capabilities),
-               policy = ?3,
-               unread = (SELECT count(*) FROM deliveries WHERE agent_id = ?1 AND settled IS NULL)
-           FROM agents AS gone WHERE agents.id = ?1 AND gone.id = ?2""",
-        *(heir, gone, max(policies, key=STRICTNESS.index)),
-    )
-    tx.run("UPDATE sessions SET woken_for = 0 WHERE agent_id = ?", heir)
-    tx.run("DELETE FROM agents WHERE id = ?", gone)
+
+
+def note_work(tx: Transaction, agent_id: str) -> None:
+    """It took on work, or reported on some. Silence from here on may earn it one nudge."""
+    tx.run("UPDATE agents SET seen = ?1, watched = ?1, stuck = 0, nudged = 0 WHERE id = ?2", tx.now, agent_id)
+
+
+def recount(tx: Transaction, agent_id: str) -> None:
+    unread = "SELECT count(*) FROM deliveries WHERE agent_id = ?1 AND settled IS NULL"
+    tx.run(f"UPDATE agents SET unread = ({unread}) WHERE id = ?1", agent_id)
 
 
 def loosens(tx: Transaction, agent_id: str, policy: Policy) -> bool:
@@ -100,9 +83,10 @@ def describe(
 ) -> None:
     """Change the parts of the profile that are given."""
     if capabilities is not None:
+        words = ",".join(capabilities).split(",")
+        capabilities = sorted({limits.label(word, "capability").lower() for word in words} - {""})
         if len(capabilities) > limits.CAPABILITIES:
             raise Invalid(f"That is over the limit of {limits.CAPABILITIES} capabilities. List fewer.")
-        capabilities = sorted({limits.label(word, "capability").lower() for word in capabilities} - {""})
     tx.run(
         """UPDATE agents SET role = coalesce(?, role), capabilities = coalesce(?, capabilities),
            status = coalesce(?, status), policy = coalesce(?, policy) WHERE id = ?""",

@@ -1,6 +1,6 @@
 """One delivery for each recipient of a message: whether it is let in, and how its receipt moves."""
 
-from tenfour.core import agents, feed, limits, messages, presence
+from tenfour.core import agents, feed, limits, messages
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header
 from tenfour.core.records import Receipt
@@ -36,11 +36,11 @@ def _admit(tx: Transaction, header: Header, agent_id: str, *, now: bool) -> tupl
 
 def notify(
     tx: Transaction, agent_id: str, text: str, *, about: Header | None = None, wake: bool = False
-) -> None:
+) -> Header:
     """A notice from Tenfour itself."""
-    offer(
-        tx, messages.store(tx, "notice", None, Address("", agent_id), text, parent=about), agent_id, wake=wake
-    )
+    notice = messages.store(tx, "notice", None, Address("", agent_id), text, parent=about)
+    offer(tx, notice, agent_id, wake=wake)
+    return notice
 
 
 def move(
@@ -55,12 +55,12 @@ def move(
     feed.record(tx, "receipt", agent_id, new, message_id)
 
 
-def recall(tx: Transaction, header: Header, state: ReceiptState, detail: str) -> list[str]:
+def recall(tx: Transaction, header: Header, state: ReceiptState, detail: str, sparing: str = "") -> list[str]:
     """End every unread copy that is not being handed over, and say whose they were."""
     unread = tx.all(
         f"""SELECT agent_id, state, name FROM deliveries JOIN agents ON agents.id = agent_id
-            WHERE seq = ? AND settled IS NULL AND {UNCLAIMED}""",
-        header.seq,
+            WHERE seq = ? AND agent_id != ? AND settled IS NULL AND {UNCLAIMED}""",
+        *(header.seq, sparing),
     )
     for agent_id, old, _ in unread:
         move(tx, header.seq, header.id, agent_id, old, state, detail)
@@ -76,9 +76,36 @@ def receipts(tx: Transaction, header: Header) -> list[Receipt]:
     ):
         if state == "queued":
             detail = (
-                presence.outlook(tx, agent_id, header.sender_id, header.seq, wake=wake)
+                _outlook(tx, agent_id, header.sender_id, header.seq, wake=wake)
                 if unclaimed
                 else "being handed over"
             )
         found.append(Receipt(name, state, detail))
     return found
+
+
+def _outlook(tx: Transaction, agent_id: str, sender_id: str | None, seq: int, *, wake: bool) -> str:
+    """When a queued message can be delivered."""
+    session = tx.one(
+        """SELECT conversation, working, wakeable, woken_for FROM sessions WHERE agent_id = ? AND alive(life)
+           ORDER BY conversation IS NULL LIMIT 1""",
+        agent_id,
+    )
+    if session is None:
+        return "offline; it waits until they are back"
+    conversation, working, wakeable, woken_for = session
+    if conversation is None:
+        return "connected; it arrives when they next read"
+    if working:
+        return "working; it arrives after their current tool call or turn"
+    if not wake:
+        return "idle, and not woken by this; it arrives with their next turn"
+    if not wakeable:
+        return "idle, and their host cannot be woken; it arrives with their next turn"
+    if tx.value("SELECT paused FROM machine"):
+        return "wakes are paused; it arrives with their next turn, or after `tenfour resume`"
+    if tx.value("SELECT 1 FROM stopped_loops WHERE agent_id = ? AND waker_id = ?", agent_id, sender_id):
+        return "woken too often; it arrives with their next turn, or after `tenfour resume`"
+    return (
+        "idle; being woken now" if seq > woken_for else "idle; a wake was sent, and no turn has read it yet"
+    )

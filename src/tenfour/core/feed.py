@@ -7,7 +7,9 @@ from tenfour.core.records import Event, moment
 from tenfour.store.database import Transaction
 
 TOPIC = "feed"
-EventKind = Literal["agent", "channel", "message", "receipt", "request", "wake"]
+EventKind = Literal[
+    "agent", "channel", "message", "receipt", "request", "wake", "reservation", "edit", "commit"
+]
 
 
 def record(

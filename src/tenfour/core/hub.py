@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from tenfour.core import agents, names, sessions, upkeep
+from tenfour.core import agents, names, sessions, upkeep, work
 from tenfour.core.settings import Settings
 from tenfour.errors import StoreError
 from tenfour.store.database import Store, Transaction
@@ -31,21 +31,22 @@ class Interrupt:
 
 
 class Hub:
-    def __init__(self, home: Path, folder: Path, token: str | None = None) -> None:
-        self.settings = Settings(home, folder)
+    def __init__(self, home: Path, folder: Path, token: str | None = None, *, urgent: bool = False) -> None:
+        """What is `urgent` must not fail on a mistake in the settings: it reads none and prunes none."""
+        self.settings = Settings() if urgent else Settings(home, folder)
         self.store = Store(home)
         self.token = token or names.new_id()
-        self.attending: set[str] = set()
+        self.is_attending = False
         with self.store.read() as tx:
             untidy = upkeep.is_untidy(tx)
-        if untidy:
+        if untidy and not urgent:
             self._tidy()
 
     def _tidy(self) -> None:
         with self.write(durable=False) as tx:
             agents.person(tx)
             upkeep.tidy(tx, self.settings)
-            upkeep.forget_strangers(tx, self.settings)
+            upkeep.forget_the_distant(tx, self.settings)
             self.store.lives.bury_dead()
         self.store.doorbell.ring()  # Ringing clears away the bells of the dead.
 
@@ -57,17 +58,26 @@ class Hub:
     @contextmanager
     def write(self, *, durable: bool = True) -> Iterator[Transaction]:
         with self.store.write(durable=durable) as tx:
-            upkeep.sweep(tx)
+            if upkeep.next_deadline(tx, self.settings) <= tx.now:
+                upkeep.sweep(tx, self.settings)
             yield tx
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         with self.store.read() as tx:
-            if upkeep.next_deadline(tx) > tx.now:
+            if upkeep.next_deadline(tx, self.settings) > tx.now:
                 yield tx
                 return
         with self.write() as tx:
             yield tx
+
+    def recover(self) -> None:
+        """Take work back from owners that died. A death rings no bell, so this is asked, not waited for."""
+        with self.read() as tx:
+            if not work.has_orphans(tx):
+                return
+        with self.write() as tx:
+            work.recover(tx)
 
     def wait(
         self, topic: str, look: Callable[[Transaction], T], timeout: float | None, interrupt: Interrupt
@@ -82,13 +92,15 @@ class Hub:
                     left = give_up - time.monotonic()
                     if found or left <= 0 or interrupt.is_set:
                         return found
-                    nap = min(left, RECHECK, upkeep.next_deadline(tx) - tx.now)
+                    nap = min(left, RECHECK, upkeep.next_deadline(tx, self.settings) - tx.now)
                 interrupt.on_sleep()
-                bell.wait(nap)
+                if not bell.wait(nap):
+                    self.recover()
 
     def close(self) -> None:
-        if self.attending:
-            self.attending.clear()
+        if self.is_attending:
+            self.is_attending = False
             with suppress(StoreError), self.write(durable=False) as tx:  # The lock's release is what counts.
-                sessions.reap(tx, also=self.token)
+                sessions.leave(tx, self.token)
+                work.recover(tx)
         self.store.close()

@@ -30,14 +30,10 @@ def _values(wanted: Selection) -> tuple[str | None, ...]:
     return wanted.agent_id, wanted.retaker, source, wanted.reply_to
 
 
-# The + in each LIMIT keeps SQLite from planning the query again for every value.
-
-
 def count(tx: Transaction, wanted: Selection) -> int:
-    total: int = tx.value(
-        f"SELECT count(*) FROM (SELECT 1 FROM {_SELECTED} LIMIT +?5)", *_values(wanted), wanted.limit
-    )
-    return total
+    # The + keeps SQLite from planning the query again for each limit.
+    query = f"SELECT count(*) FROM (SELECT 1 FROM {_SELECTED} LIMIT +?5)"
+    return int(tx.value(query, *_values(wanted), wanted.limit))
 
 
 def peek(tx: Transaction, wanted: Selection) -> list[Message]:

@@ -1,13 +1,15 @@
 """Sending mail, taking it back, and letting it expire."""
 
-from tenfour.core import addresses, channels, deliveries, feed, inbox, limits, messages, names
+from collections.abc import Iterator
+
+from tenfour.core import addresses, agents, channels, deliveries, feed, limits, messages, names
 from tenfour.core.messages import Header
 from tenfour.core.records import Sent
 from tenfour.core.states import Kind
 from tenfour.errors import Conflict, Invalid
 from tenfour.store.database import Transaction
 
-COUNTED_UNREAD = 100  # Counting a flooded inbox exactly would slow every send.
+COUNTED_UNREAD = 200  # Only the latest are looked at, or a flooded inbox would slow every send.
 
 
 def post(
@@ -29,6 +31,7 @@ def post(
     if lifetime == 0:
         raise Invalid("With no time to live it would expire unread. Give it a longer one, or none.")
     addresses.of_agent(tx, sender_id)
+    agents.note_heard(tx, sender_id)
     to = addresses.resolve(tx, target)
     if key and (earlier := messages.find_repeat(tx, kind, sender_id, to, body, key)):
         return earlier
@@ -53,13 +56,30 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
     notes = []
     if not receipts:
         notes.append(f"Nobody else is in {header.to.label}. Whoever joins gets its recent posts.")
-    if viewer_id == header.sender_id and (
-        unread := inbox.count(tx, inbox.Selection(viewer_id, header.to, limit=COUNTED_UNREAD))
-    ):
-        notes.append(f"You have {unread}{'+' * (unread == COUNTED_UNREAD)} unread from {header.to.label}.")
+    if viewer_id == header.sender_id:
+        notes += _reminders(tx, viewer_id, header)
     sender = addresses.name_of(tx, header.sender_id) if header.sender_id else names.SYSTEM
     body = messages.load(tx, header).body if with_body else None
     return Sent(header.id, sender, header.to.label, receipts, notes, body)
+
+
+def _reminders(tx: Transaction, sender_id: str, header: Header) -> Iterator[str]:
+    unread = tx.value(
+        """SELECT count(*) FROM (
+               SELECT seq FROM deliveries WHERE agent_id = ? AND state = 'queued' ORDER BY seq DESC LIMIT +?
+           ) JOIN messages USING (seq) WHERE ? IN (sender_id, channel_id)""",
+        *(sender_id, COUNTED_UNREAD, header.to.agent_id or header.to.channel_id),
+    )
+    if unread:
+        yield f"You have {unread}{'+' * (unread == COUNTED_UNREAD)} unread from {header.to.label}."
+    if header.thread != header.id and (
+        request_id := tx.value(
+            """SELECT id FROM messages JOIN requests USING (seq) WHERE ended IS NULL AND sender_id != ?
+               AND id = (SELECT reply_to FROM messages WHERE seq = ?)""",
+            *(sender_id, header.seq),
+        )
+    ):
+        yield f"A reply does not end request {request_id}. If that was your answer, complete the request too."
 
 
 def withdraw(tx: Transaction, header: Header) -> None:

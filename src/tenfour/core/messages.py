@@ -72,7 +72,8 @@ def find(tx: Transaction, viewer_id: str, message_id: str) -> Header:
     """A message that the viewer may read. The person may read any."""
     wanted = limits.label(message_id, "id").lower()
     is_person = "(SELECT person FROM agents WHERE agents.id = ?1)"
-    found = headers(tx, f"id = ?2 AND ({VISIBLE} OR {is_person})", viewer_id, wanted)
+    has_owned = "?1 IN (SELECT agent_id FROM attempts WHERE seq = messages.seq)"
+    found = headers(tx, f"id = ?2 AND ({VISIBLE} OR {has_owned} OR {is_person})", viewer_id, wanted)
     if not found:
         raise NotFound(f"You have no message {message_id!r:.40}. Check the id in `tenfour history`.")
     return found[0]

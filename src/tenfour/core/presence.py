@@ -1,8 +1,8 @@
-"""Who is there, and when mail can reach them."""
+"""Who is there, and what they are doing."""
 
 import json
 
-from tenfour.core import addresses, checkout
+from tenfour.core import addresses, checkout, reservations, waits
 from tenfour.core.records import Agent, moment
 from tenfour.core.states import Presence
 from tenfour.store.database import Transaction
@@ -36,9 +36,24 @@ def of(tx: Transaction, agent_id: str) -> Agent:
         agent_id,
     )
     state, waiting_on = _state(tx, agent_id)
+    unguarded = tx.value("SELECT 1 FROM sessions WHERE agent_id = ? AND unguarded AND alive(life)", agent_id)
     return Agent(
-        *(agent_id, name, state, waiting_on, host, folder, folder and checkout.branch(folder), model),
-        *(role, json.loads(capabilities), status, policy, unread, seen and moment(seen)),
+        id=agent_id,
+        name=name,
+        state=state,
+        waiting_on=waiting_on,
+        stuck=is_stuck(tx, agent_id),
+        unguarded=bool(unguarded),
+        host=host,
+        folder=folder,
+        branch=folder and checkout.branch(folder),
+        model=model,
+        role=role,
+        capabilities=json.loads(capabilities),
+        status=status,
+        policy=policy,
+        unread=unread,
+        last_seen=seen and moment(seen),
     )
 
 
@@ -48,7 +63,7 @@ def _state(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
         return "offline", []
     # An idle asker waits for all its answers; a working one only for those that block it.
     awaited = tx.column(
-        """SELECT DISTINCT coalesce(agents.name, '#' || channels.name)
+        """SELECT coalesce(agents.name, '#' || channels.name)
            FROM requests CROSS JOIN messages USING (seq)
            LEFT JOIN attempts ON attempts.seq = requests.seq AND outcome IS NULL
            LEFT JOIN agents ON agents.id = coalesce(attempts.agent_id, recipient_id)
@@ -57,31 +72,17 @@ def _state(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
            AND (NOT ? OR requests.seq IN (SELECT seq FROM waits WHERE alive(life)))""",
         *(agent_id, working),
     )
-    return "waiting" if awaited else "working" if working else "idle", awaited
+    for wait in waits.current(tx, "agent_id = ? AND seq IS NULL", agent_id):
+        awaited += [addresses.name_of(tx, blocker) for blocker in wait.blockers]
+    return "waiting" if awaited else "working" if working else "idle", list(dict.fromkeys(awaited))
 
 
-def outlook(tx: Transaction, agent_id: str, sender_id: str | None, seq: int, *, wake: bool) -> str:
-    """When a queued message can be delivered."""
-    session = tx.one(
-        """SELECT conversation, working, wakeable, woken_for FROM sessions WHERE agent_id = ? AND alive(life)
-           ORDER BY conversation IS NULL LIMIT 1""",
-        agent_id,
+def holds_work(tx: Transaction, agent_id: str) -> bool:
+    return bool(
+        tx.value("SELECT 1 FROM attempts WHERE outcome IS NULL AND agent_id = ?", agent_id)
+        or reservations.select(tx, "agent_id = ? AND wait_id IS NULL", agent_id)
     )
-    if session is None:
-        return "offline; it waits until they are back"
-    conversation, working, wakeable, woken_for = session
-    if conversation is None:
-        return "connected; it arrives when they next read"
-    if working:
-        return "working; it arrives after their current tool call or turn"
-    if not wake:
-        return "idle, and not woken by this; it arrives with their next turn"
-    if not wakeable:
-        return "idle, and their host cannot be woken; it arrives with their next turn"
-    if tx.value("SELECT paused FROM machine"):
-        return "wakes are paused; it arrives with their next turn, or after `tenfour resume`"
-    if tx.value("SELECT 1 FROM stopped_loops WHERE agent_id = ? AND waker_id = ?", agent_id, sender_id):
-        return "woken too often; it arrives with their next turn, or after `tenfour resume`"
-    return (
-        "idle; being woken now" if seq > woken_for else "idle; a wake was sent, and no turn has read it yet"
-    )
+
+
+def is_stuck(tx: Transaction, agent_id: str) -> bool:
+    return bool(tx.value("SELECT stuck FROM agents WHERE id = ?", agent_id)) and holds_work(tx, agent_id)

@@ -13,6 +13,9 @@ class Agent:
     name: str
     state: Presence
     waiting_on: list[str]
+    stuck: bool
+    unguarded: bool
+    """Its host runs tools where Tenfour cannot follow their edits."""
     host: str
     folder: str
     branch: str
@@ -76,6 +79,28 @@ class Channel:
     name: str
     members: list[str]
     joined: bool
+
+
+@dataclass(frozen=True)
+class Reservation:
+    path: str
+    checkout: str
+    holder: str
+    shared: bool
+    queued: bool
+    reason: str
+    since: datetime
+    expires: datetime | None
+    warnings: list[str]
+    """From `reserve`: who works on the same files in another checkout."""
+
+
+@dataclass(frozen=True)
+class MergeConflict:
+    checkouts: list[str]
+    agents: list[list[str]]
+    """Those in each of the two checkouts."""
+    files: list[str]
 
 
 @dataclass(frozen=True)

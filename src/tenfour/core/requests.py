@@ -3,7 +3,7 @@
 import json
 from typing import Literal, NamedTuple
 
-from tenfour.core import addresses, deliveries, feed, limits, mail, messages
+from tenfour.core import addresses, agents, deliveries, feed, limits, mail, messages
 from tenfour.core.messages import Header
 from tenfour.core.records import Request, moment
 from tenfour.core.states import REQUESTS, RequestState
@@ -22,9 +22,7 @@ class Standing(NamedTuple):
 
 def standing(tx: Transaction, header: Header) -> Standing:
     if header.kind != "request":
-        raise Invalid(
-            f"{header.id} is not a request. Reply with `tenfour send NAME TEXT --reply-to {header.id}`."
-        )
+        raise Invalid(f"{header.id} is not a request. Send a message in reply (--reply-to, or reply_to).")
     [row] = tx.all(
         """SELECT state, coalesce(number, 0), iif(outcome IS 'queued', NULL, agent_id)
            FROM requests LEFT JOIN attempts USING (seq) WHERE seq = ? ORDER BY number DESC LIMIT 1""",
@@ -54,13 +52,20 @@ def ask(
 
 
 def respond(
-    tx: Transaction, agent_id: str, header: Header, response: Response, text: str | None, attempt: int | None
+    tx: Transaction,
+    agent_id: str,
+    session_id: int | None,
+    header: Header,
+    response: Response,
+    text: str | None,
+    attempt: int | None,
 ) -> None:
     """Any response to a request that nobody owns accepts it first."""
     if text is not None:
         limits.body(text)
     now = standing(tx, header)
-    _check_responder(tx, agent_id, header, now, attempt)
+    _check_responder(tx, agent_id, header, now, response, attempt)
+    agents.note_work(tx, agent_id)
     if now.state == response and (response == "accepted" or REQUESTS.is_final(response)):
         if response == "accepted" or text == tx.value(
             "SELECT answer FROM requests WHERE seq = ?", header.seq
@@ -73,33 +78,36 @@ def respond(
         close_if_unwanted(tx, header)
         return
     if now.state == "queued" and response != "refused":
-        _accept(tx, agent_id, header, now.attempt + 1)
+        _accept(tx, agent_id, session_id, header, now.attempt + 1)
     if response != "accepted" or now.state not in ("queued", "in_progress"):
-        _move(tx, agent_id, header, response)
+        move(tx, agent_id, header, response)
     _tell_asker(tx, agent_id, header, response, text)
 
 
 def _check_responder(
-    tx: Transaction, agent_id: str, header: Header, now: Standing, attempt: int | None
+    tx: Transaction, agent_id: str, header: Header, now: Standing, response: Response, attempt: int | None
 ) -> None:
     if now.owner_id and now.owner_id != agent_id:
         owner = addresses.name_of(tx, now.owner_id)
         raise Conflict(
-            f"{owner} got request {header.id} first, and only its owner answers. Leave it to them."
+            f"{owner} got request {header.id} first, and it is {now.state}. Only its owner answers."
         )
     asked = tx.value(
         "SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ? AND state NOT IN ('held', 'refused')",
         *(header.seq, agent_id),
     )
-    if not asked:
+    superseded = "SELECT 1 FROM attempts WHERE seq = ? AND agent_id = ? AND outcome = 'queued'"
+    if not now.owner_id and response != "accepted" and tx.value(superseded, header.seq, agent_id):
+        raise Conflict(f"Your attempt at request {header.id} was taken back. To start again, accept it anew.")
+    if not asked or header.to.agent_id not in (None, agent_id):
         raise Refused(f"Request {header.id} has not come to you. Leave it to {header.to.label}.")
     if attempt is not None and (attempt != now.attempt or not now.owner_id):
         raise Conflict(f"Attempt {attempt} is not the current one of request {header.id}. Stop work on it.")
 
 
-def _accept(tx: Transaction, agent_id: str, header: Header, attempt: int) -> None:
-    _move(tx, agent_id, header, "accepted")
-    tx.run("INSERT INTO attempts (seq, number, agent_id) VALUES (?, ?, ?)", header.seq, attempt, agent_id)
+def _accept(tx: Transaction, agent_id: str, session_id: int | None, header: Header, attempt: int) -> None:
+    move(tx, agent_id, header, "accepted")
+    tx.run("INSERT INTO attempts VALUES (?, ?, ?, ?, NULL)", header.seq, attempt, agent_id, session_id)
     tx.run("UPDATE deliveries SET wake = 0 WHERE seq = ?", header.seq)
     news = f"{addresses.name_of(tx, agent_id)} took task {header.id} in {header.to.label}. Leave it to them."
     for other_id in tx.column(
@@ -121,7 +129,7 @@ def _tell_asker(tx: Transaction, agent_id: str, header: Header, response: Respon
         deliveries.offer(tx, reply, header.sender_id, wake=final)
 
 
-def _move(tx: Transaction, agent_id: str | None, header: Header, new: RequestState) -> None:
+def move(tx: Transaction, agent_id: str | None, header: Header, new: RequestState) -> None:
     REQUESTS.check(f"Request {header.id}", standing(tx, header).state, new)
     ended = tx.now if REQUESTS.is_final(new) else None
     tx.run("UPDATE requests SET state = ?, ended = ? WHERE seq = ?", new, ended, header.seq)
@@ -141,7 +149,7 @@ def close_if_unwanted(tx: Transaction, header: Header, *, tell: bool = True) -> 
         header.seq,
     )
     if unwanted and standing(tx, header).state == "queued":
-        _move(tx, None, header, "refused")
+        move(tx, None, header, "refused")
         if tell and header.sender_id:
             text = f"Your request {header.id} to {header.to.label} was refused."
             deliveries.notify(tx, header.sender_id, text, about=header, wake=True)
@@ -163,7 +171,7 @@ def expire(tx: Transaction, header: Header) -> None:
 def _call_off(tx: Transaction, agent_id: str | None, header: Header, state: RequestState) -> None:
     """Advisory: whoever may be working on it is told, and nothing is interrupted."""
     owner_id = standing(tx, header).owner_id
-    _move(tx, agent_id, header, state)
+    move(tx, agent_id, header, state)
     readers = "SELECT agent_id FROM deliveries WHERE seq = ? AND (state = 'delivered' OR takes)"
     for worker_id in [owner_id] if owner_id else tx.column(readers, header.seq):
         deliveries.notify(tx, worker_id, f"Request {header.id} is {state}. Stop work on it.", about=header)

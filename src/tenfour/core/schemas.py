@@ -56,12 +56,19 @@ def check_answer(schema: dict[str, Any], text: str) -> None:
 
     # An empty registry, because the default one fetches references from the network.
     validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    problem: str | None
     try:
         answer = json.loads(text.removeprefix("\ufeff"), parse_constant=not_json)
-        fault = exceptions.best_match(validator.iter_errors(answer))
-        problem = fault and f"at {fault.json_path}, {fault.message:.200}"
     except (ValueError, RecursionError) as error:
         problem = f"it is not readable JSON: {error}"
+    else:
+        try:
+            fault = exceptions.best_match(validator.iter_errors(answer))
+        except Exception as error:  # A schema can be well formed and still lead nowhere, or in a circle.
+            raise Invalid(
+                f"The request's schema cannot be applied ({error!r:.100}). Fail it, saying so."
+            ) from None
+        problem = f"at {fault.json_path}, {fault.message:.200}" if fault else None
     if problem:
         raise Invalid(
             f"The answer does not fit the request's schema ({problem}). "

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from tenfour.core import agents, feed, inbox
-from tenfour.errors import Conflict
+from tenfour.core import agents, feed, inbox, reservations, subagents
+from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Transaction
 
 
@@ -18,21 +18,32 @@ class Place(NamedTuple):
     model: str = ""
 
 
-def attend(tx: Transaction, agent_id: str, life: str) -> None:
+def attend(tx: Transaction, agent_id: str, life: str) -> int:
     """Show a connected script or a waiting command as present. Several may share an agent."""
-    tx.run(
-        """INSERT INTO sessions (agent_id, life) SELECT ?1, ?2
-           WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE agent_id = ?1 AND life = ?2)""",
-        *(agent_id, life),
-    )
+    known: int | None = tx.value("SELECT id FROM sessions WHERE agent_id = ? AND life = ?", agent_id, life)
+    return known or tx.insert("INSERT INTO sessions (agent_id, life) VALUES (?, ?)", agent_id, life)
+
+
+def current(tx: Transaction, session_id: int) -> Session:
+    agent_id = tx.value("SELECT agent_id FROM sessions WHERE id = ?", session_id)
+    if agent_id is None:
+        raise StoreError("This session is gone from the store. Restart it.")
+    return Session(session_id, agent_id)
+
+
+def lasting(tx: Transaction, agent_id: str, own: int | None = None) -> int | None:
+    """The session that an agent's work lives and dies with: its conversation, or else the caller's own."""
+    query = "SELECT id FROM sessions WHERE agent_id = ? AND conversation IS NOT NULL AND alive(life)"
+    return tx.value(query, agent_id) or own
 
 
 def note_visit(tx: Transaction, agent_id: str, place: Place) -> None:
     """Record where a script or command acted, unless a host's session says where the agent is."""
     if not tx.value("SELECT seen FROM agents WHERE id = ?", agent_id):
         feed.record(tx, "agent", agent_id, f"joined from {place.host}")
-    if not _in_conversation(tx, agent_id):
+    if not lasting(tx, agent_id):
         _locate(tx, agent_id, place)
+    agents.note_heard(tx, agent_id)
 
 
 def begin(
@@ -60,10 +71,7 @@ def begin(
         named = agents.register(tx, wanted) if wanted and not _is_free(tx, resumed) else None
         seated = None if wanted else tx.value("SELECT id FROM agents WHERE seat = ?", seat)
         free = (agent_id for agent_id in (resumed, named, seated) if _is_free(tx, agent_id))
-        agent_id = next(free, None) or agents.register(tx, None)
-        insert = "INSERT INTO sessions (agent_id, life, conversation) VALUES (?, ?, ?)"
-        session = Session(tx.insert(insert, agent_id, life, conversation), agent_id)
-        feed.record(tx, "agent", agent_id, "came online")
+        session = _open(tx, next(free, None) or agents.register(tx, None), life, conversation)
     if seat:
         tx.run("UPDATE agents SET seat = NULL WHERE seat = ?", seat)
         tx.run("UPDATE agents SET seat = ? WHERE id = ?", seat, session.agent_id)
@@ -72,44 +80,52 @@ def begin(
 
 
 def _is_free(tx: Transaction, agent_id: str | None) -> bool:
-    return agent_id is not None and agent_id != agents.person(tx) and not _in_conversation(tx, agent_id)
+    return agent_id is not None and agent_id != agents.person(tx) and not lasting(tx, agent_id)
 
 
-def _in_conversation(tx: Transaction, agent_id: str) -> bool:
-    query = "SELECT 1 FROM sessions WHERE agent_id = ? AND conversation IS NOT NULL AND alive(life)"
-    return bool(tx.value(query, agent_id))
+def begin_under(tx: Transaction, life: str, conversation: str, parent_id: str) -> Session:
+    return _open(tx, subagents.register(tx, parent_id), life, conversation)
 
 
-def report(tx: Transaction, session: Session, place: Place, *, working: bool, wakeable: bool) -> None:
+def _open(tx: Transaction, agent_id: str, life: str, conversation: str) -> Session:
+    feed.record(tx, "agent", agent_id, "joined")
+    insert = "INSERT INTO sessions (agent_id, life, conversation) VALUES (?, ?, ?)"
+    return Session(tx.insert(insert, agent_id, life, conversation), agent_id)
+
+
+def report(
+    tx: Transaction, session: Session, place: Place, *, working: bool, wakeable: bool, unguarded: bool
+) -> None:
     tx.run(
         # A wake that could not be made is tried again once the session can be woken.
-        "UPDATE sessions SET working = ?, woken_for = iif(wakeable, woken_for, 0), wakeable = ? WHERE id = ?",
-        *(working, wakeable, session.id),
+        """UPDATE sessions SET working = ?, woken_for = iif(wakeable, woken_for, 0), wakeable = ?,
+           unguarded = ? WHERE id = ?""",
+        *(working, wakeable, unguarded, session.id),
     )
+    if not working:
+        tx.run("DELETE FROM tool_calls WHERE session_id = ?", session.id)
     _locate(tx, session.agent_id, place)
+    agents.note_heard(tx, session.agent_id)
     tx.rings.add(session.agent_id)
 
 
 def _locate(tx: Transaction, agent_id: str, place: Place) -> None:
     printable = (part.encode(errors="replace").decode() for part in place)  # A path may hold any bytes.
-    tx.run(
-        "UPDATE agents SET host = ?, folder = ?, model = ?, seen = ? WHERE id = ?",
-        *printable,
-        tx.now,
-        agent_id,
-    )
-
-
-def count_shell(tx: Transaction, session: Session, change: int) -> None:
-    tx.run("UPDATE sessions SET shells = max(shells + ?, 0) WHERE id = ?", change, session.id)
+    tx.run("UPDATE agents SET host = ?, folder = ?, model = ? WHERE id = ?", *printable, agent_id)
 
 
 def owner_of_shell(tx: Transaction, life: str) -> str | None:
     """The agent whose shell this is, given the host process that the shell descends from."""
-    rows = tx.all("SELECT agent_id, shells FROM sessions WHERE life = ? AND conversation IS NOT NULL", life)
-    candidates = [agent_id for agent_id, shells in rows if shells or len(rows) == 1]
-    if rows and len(candidates) != 1:
-        raise Conflict(
+    rows = tx.all(
+        """SELECT agent_id, parent_id,
+               EXISTS (SELECT 1 FROM tool_calls WHERE session_id = sessions.id AND is_shell)
+           FROM sessions JOIN agents ON agents.id = agent_id WHERE life = ? AND conversation IS NOT NULL""",
+        life,
+    )
+    candidates: list[str] = [agent_id for agent_id, _, is_running in rows if is_running]
+    candidates = candidates or [agent_id for agent_id, parent_id, _ in rows if not parent_id]
+    if candidates[1:]:
+        raise Invalid(
             "This host has several sessions, and it is unclear whose shell this is. "
             "Use the peer_* tools, or give your name with --as."
         )
@@ -117,8 +133,19 @@ def owner_of_shell(tx: Transaction, life: str) -> str | None:
 
 
 def end(tx: Transaction, session: Session) -> None:
+    if tx.run("DELETE FROM reservations WHERE session_id = ?", session.id):
+        feed.record(tx, "reservation", session.agent_id, "let go of all its reservations")
+        tx.rings.add(reservations.TOPIC)
     if tx.value("DELETE FROM sessions WHERE id = ? RETURNING conversation", session.id):
         feed.record(tx, "agent", session.agent_id, "went offline")
+        subagents.bequeath(tx, session.agent_id)
+
+
+def leave(tx: Transaction, life: str) -> None:
+    """A script that closes its connection is not dead: its next run may finish what it accepted."""
+    own = "SELECT id FROM sessions WHERE life = ? AND conversation IS NULL"
+    tx.run(f"UPDATE attempts SET session_id = NULL WHERE outcome IS NULL AND session_id IN ({own})", life)
+    reap(tx, also=life)
 
 
 def reap(tx: Transaction, also: str | None = None) -> None:
@@ -127,7 +154,9 @@ def reap(tx: Transaction, also: str | None = None) -> None:
     Nothing waits for this: readers ask `alive` themselves.
     """
     gone = "life IS ? OR NOT alive(life)"
-    for session_id, agent_id, life in tx.all(f"SELECT id, agent_id, life FROM sessions WHERE {gone}", also):
+    for session_id, agent_id, life in tx.all(
+        f"SELECT id, agent_id, life FROM sessions WHERE {gone} ORDER BY id DESC", also
+    ):
         end(tx, Session(session_id, agent_id))
         inbox.give_back(tx, agent_id, life)
     tx.run(f"DELETE FROM waits WHERE {gone}", also)

@@ -43,6 +43,7 @@ SETTINGS = {
     "wake.limit": Setting(15, _count, "Times that one agent may wake another within the window.", True),
     "wake.window": Setting("30m", _duration, "How far back those wakes are counted.", True),
     "wake.settle": Setting("0.5s", _duration, "Quiet to wait for, so that a burst is one turn.", True),
+    "work.stuck_after": Setting("15m", _duration, "Silence after which an agent with work is stuck.", True),
     "retention.days": Setting(30, _count, "How long finished mail and the feed are kept."),
     "retention.megabytes": Setting(512, _count, "Past this size, the oldest finished mail goes sooner."),
     "hermes.chats": Setting([], _words, "Session keys of the gateway chats that may use the tools."),
@@ -57,7 +58,7 @@ class Choice:
 
 
 class Settings:
-    def __init__(self, home: Path, folder: Path) -> None:
+    def __init__(self, home: Path | None = None, folder: Path | None = None) -> None:
         self.choices: dict[str, Choice] = {}
         for key, value, source in _layers(home, folder):
             try:
@@ -73,13 +74,15 @@ def variable(key: str) -> str:
     return "TENFOUR_" + key.upper().replace(".", "_")
 
 
-def _layers(home: Path, folder: Path) -> Iterator[tuple[str, Any, str]]:
+def _layers(home: Path | None, folder: Path | None) -> Iterator[tuple[str, Any, str]]:
     """Weakest first."""
     for key, setting in SETTINGS.items():
         yield key, setting.default, "default"
+    if home is None:
+        return
     for key, value in _read(home / FILE).items():
         yield key, value, str(home / FILE)
-    if project := _project_file(home, folder):
+    if project := _project_file(home, folder or home):
         for key, value in _read(project).items():
             if not SETTINGS[key].in_project:
                 raise Invalid(f"{project}: a project's file may not set {key}. Move it to {home / FILE}.")

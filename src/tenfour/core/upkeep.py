@@ -1,6 +1,8 @@
 """Deadlines and retention. No timer runs them: operations do, in passing."""
 
-from tenfour.core import mail, messages, requests, sessions
+from itertools import filterfalse
+
+from tenfour.core import checkout, mail, messages, requests, reservations, sessions, work
 from tenfour.core.settings import Settings
 from tenfour.store.database import Transaction
 
@@ -8,15 +10,27 @@ TIDY_SECONDS = 3_600
 TIDY_MESSAGES = 100
 TIDY_BYTES = 64 << 10
 BATCH = 1_000  # Messages that one tidy looks at, so that no send waits long for it.
+SPARED = 200  # The latest small messages are kept even over size, so that they can be replied to.
 LOOK_AGAIN = 5.0
 
 
-def next_deadline(tx: Transaction) -> float:
-    due: float | None = tx.value("SELECT min(due) FROM messages WHERE due IS NOT NULL")
-    return float("inf") if due is None else due
+def next_deadline(tx: Transaction, settings: Settings) -> float:
+    [deadlines] = tx.all(
+        """SELECT (SELECT min(due) FROM messages WHERE due IS NOT NULL),
+                  (SELECT min(expires) FROM reservations WHERE expires IS NOT NULL),
+                  (SELECT min(watched) + ? FROM agents WHERE watched IS NOT NULL)""",
+        _patience(settings),
+    )
+    return float(min(filter(None, deadlines), default="inf"))
 
 
-def sweep(tx: Transaction) -> None:
+def _patience(settings: Settings) -> float:
+    return float(max(settings["work.stuck_after"], 0.1))  # With none, a waiter would never sleep.
+
+
+def sweep(tx: Transaction, settings: Settings) -> None:
+    reservations.drop(tx, reservations.select(tx, "expires <= ?", tx.now), None, "ran out of time on")
+    tx.run("DELETE FROM reservations WHERE expires <= ?", tx.now)  # Those of the dead.
     for header in messages.headers(tx, "due <= ? ORDER BY due", tx.now):
         if header.kind == "request":
             requests.expire(tx, header)
@@ -26,6 +40,7 @@ def sweep(tx: Transaction) -> None:
         tx.run(
             "UPDATE messages SET due = ? WHERE seq = ?", tx.now + LOOK_AGAIN if spared else None, header.seq
         )
+    work.review_the_silent(tx, _patience(settings))
 
 
 def is_untidy(tx: Transaction) -> bool:
@@ -51,6 +66,7 @@ def tidy(tx: Transaction, settings: Settings) -> None:
         *(feed_cutoff, 20 * BATCH),
     )
     sessions.reap(tx)
+    work.recover(tx)
 
 
 def _prune_messages(tx: Transaction, cutoff: float, budget: int, newest: int) -> tuple[int, float]:
@@ -61,8 +77,9 @@ def _prune_messages(tx: Transaction, cutoff: float, budget: int, newest: int) ->
     rows = tx.all(
         """SELECT seq, time, EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND settled IS NULL)
                OR EXISTS (SELECT 1 FROM requests WHERE seq = messages.seq AND (ended IS NULL OR ended > ?1))
+               OR seq > ?2 - ?4 AND time > ?1 AND octet_length(body) < 4096
            FROM messages WHERE seq > (SELECT prune_cursor FROM machine) AND seq < ?2 ORDER BY seq LIMIT ?3""",
-        *(tx.now - TIDY_SECONDS, newest, BATCH if _is_overdue(tx, cutoff, budget) else 0),
+        *(tx.now - TIDY_SECONDS, newest, BATCH if _is_overdue(tx, cutoff, budget) else 0, SPARED),
     )
     feed_cutoff = cutoff
     for seq, time, needed in rows:
@@ -80,16 +97,23 @@ def _is_overdue(tx: Transaction, cutoff: float, budget: int) -> bool:
     )
 
 
-def forget_strangers(tx: Transaction, settings: Settings) -> None:
-    """Delete a few long-gone agents that were never named, once no history refers to them."""
+def forget_the_distant(tx: Transaction, settings: Settings) -> None:
+    """Delete old edits, and a few long-gone agents that were never named, once no history refers to them."""
+    cutoff = tx.now - settings["retention.days"] * 86_400
+    for table in ("edits", "warnings"):
+        tx.run(f"DELETE FROM {table} WHERE time < ?", cutoff)
+    for root in filterfalse(checkout.is_git, tx.column("SELECT root FROM checkouts")):
+        tx.run("DELETE FROM checkouts WHERE root = ?", root)
     tx.run(
         """DELETE FROM agents WHERE id IN (
                SELECT id FROM agents WHERE NOT named AND seen < ?
                AND id NOT IN (SELECT agent_id FROM sessions)
-               AND id NOT IN (SELECT agent_id FROM deliveries)
+               AND id NOT IN (SELECT agent_id FROM deliveries UNION SELECT agent_id FROM attempts)
+               AND id NOT IN (SELECT agent_id FROM declines)
+               AND id NOT IN (SELECT recipient_id FROM messages WHERE recipient_id IS NOT NULL)
                AND id NOT IN (SELECT sender_id FROM messages WHERE sender_id IS NOT NULL) LIMIT 20
            )""",
-        tx.now - settings["retention.days"] * 86_400,
+        cutoff,
     )
 
 

@@ -1,19 +1,79 @@
-"""Who is blocked on what."""
+"""One graph of who waits on whom, across blocking requests and reservations."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from typing import NamedTuple
 
-from tenfour.core.hub import Hub
-from tenfour.core.messages import Header
+from tenfour.core import reservations
+from tenfour.store.database import Transaction
 
 
-@contextmanager
-def blocked_on(hub: Hub, agent_id: str, request: Header) -> Iterator[None]:
-    with hub.write(durable=False) as tx:
-        insert = "INSERT INTO waits (agent_id, life, seq) VALUES (?, ?, ?)"
-        wait_id = tx.insert(insert, agent_id, hub.life(), request.seq)
-    try:
-        yield
-    finally:
-        with hub.write(durable=False) as tx:
-            tx.run("DELETE FROM waits WHERE id = ?", wait_id)
+class Wait(NamedTuple):
+    id: int
+    agent_id: str
+    seq: int | None
+    """The request, if it is not for reservations."""
+    blockers: list[str]
+    """Any one of them can end a request. For reservations, all must give way."""
+
+
+def begin(tx: Transaction, agent_id: str, life: str, seq: int | None = None) -> int:
+    return tx.insert("INSERT INTO waits (agent_id, life, seq) VALUES (?, ?, ?)", agent_id, life, seq)
+
+
+def end(tx: Transaction, wait_id: int) -> None:
+    if tx.run("DELETE FROM reservations WHERE wait_id = ?", wait_id):
+        tx.rings.add(reservations.TOPIC)
+    tx.run("DELETE FROM waits WHERE id = ?", wait_id)
+
+
+def current(tx: Transaction, where: str = "1", *values: object) -> list[Wait]:
+    rows = tx.all(f"SELECT id, agent_id, seq FROM waits WHERE {where} AND alive(life) ORDER BY id", *values)
+    return [Wait(wait_id, agent_id, seq, _blockers(tx, wait_id, seq)) for wait_id, agent_id, seq in rows]
+
+
+def _blockers(tx: Transaction, wait_id: int, seq: int | None) -> list[str]:
+    if seq is None:
+        return list(dict.fromkeys(lease.agent_id for lease in reservations.ahead_of(tx, wait_id)))
+    return could_answer(tx, seq)
+
+
+def could_answer(tx: Transaction, seq: int) -> list[str]:
+    """A request's owner or, while it has none, those who could accept it."""
+    return tx.column("SELECT agent_id FROM attempts WHERE seq = ? AND outcome IS NULL", seq) or tx.column(
+        """SELECT agent_id FROM deliveries JOIN requests USING (seq) JOIN messages USING (seq)
+           WHERE seq = ?1 AND ended IS NULL AND deliveries.state != 'refused'
+           AND agent_id = coalesce(recipient_id, agent_id)
+           AND agent_id NOT IN (SELECT agent_id FROM declines WHERE seq = ?1)""",
+        seq,
+    )
+
+
+def cycle_closed_by(tx: Transaction, wait_id: int) -> list[Wait]:
+    """A ring of waits that can never end, starting with this one, if this is the youngest in it."""
+    hopeless = _hopeless(current(tx, "id <= ?", wait_id))
+    by_agent = defaultdict(list)
+    for wait in hopeless:
+        by_agent[wait.agent_id].append(wait)
+    trails, visited = [[wait] for wait in hopeless if wait.id == wait_id], set()
+    for trail in trails:  # Breadth first, so that the shortest ring is the one named.
+        for blocker in trail[-1].blockers:
+            if blocker == trail[0].agent_id:
+                return trail
+            if blocker not in visited:
+                visited.add(blocker)
+                trails += [[*trail, wait] for wait in by_agent[blocker]]
+    return []
+
+
+def _hopeless(waits: list[Wait]) -> list[Wait]:
+    """What is left when every wait that could end is taken away, again and again."""
+    while True:
+        blocked = {wait.agent_id for wait in waits}
+        left = [
+            wait
+            for wait in waits
+            if wait.blockers and (any if wait.seq is None else all)(each in blocked for each in wait.blockers)
+        ]
+        if len(left) == len(waits):
+            return left
+        waits = left

@@ -14,17 +14,18 @@ class Decision(NamedTuple):
     """For the person, about loops that were just stopped."""
 
 
-def callers(tx: Transaction, session: Session) -> dict[str | None, int]:
-    """Who has mail that should wake this session now, each with the number of their latest."""
+def callers(tx: Transaction, session: Session) -> dict[str, int]:
+    """Who has mail that should wake this session now, each with the number of their latest.
+
+    Notices follow from what an agent did itself, so they count as its own.
+    """
     rows = tx.all(
-        f"""SELECT sender_id, max(seq) FROM sessions
+        f"""SELECT coalesce(sender_id, agent_id) AS caller, max(seq) FROM sessions
             CROSS JOIN deliveries INDEXED BY inboxes USING (agent_id) JOIN messages USING (seq)
             WHERE sessions.id = ? AND wakeable AND NOT working AND NOT (SELECT paused FROM machine)
             AND state = 'queued' AND seq > woken_for AND wake AND {deliveries.UNCLAIMED}
-            AND NOT EXISTS (
-                SELECT 1 FROM stopped_loops WHERE agent_id = sessions.agent_id AND waker_id = sender_id
-            )
-            GROUP BY sender_id""",
+            AND caller NOT IN (SELECT waker_id FROM stopped_loops WHERE agent_id = sessions.agent_id)
+            GROUP BY caller""",
         session.id,
     )
     return dict(rows)
@@ -36,12 +37,14 @@ def decide(tx: Transaction, session: Session, settings: Settings) -> Decision:
     tx.run("DELETE FROM wakes WHERE agent_id = ? AND time <= ?", session.agent_id, tx.now - window)
     granted, warnings = [], []
     for waker_id, latest in callers(tx, session).items():
-        if waker_id and waker_id != agents.person(tx):
-            pair = (session.agent_id, waker_id)
-            if tx.value("SELECT count(*) FROM wakes WHERE agent_id = ? AND waker_id = ?", *pair) >= limit:
+        pair = (session.agent_id, waker_id)
+        counted = tx.column("SELECT seq FROM wakes WHERE agent_id = ? AND waker_id = ?", *pair)
+        # A backlog that takes several turns to read is one wake.
+        if waker_id != agents.person(tx) and latest not in counted:
+            if len(counted) >= limit:
                 warnings.append(_stop_loop(tx, *pair, f"{limit} times within {window / 60:g} minutes"))
                 continue
-            tx.run("INSERT INTO wakes VALUES (?, ?, ?)", *pair, tx.now)
+            tx.run("INSERT INTO wakes VALUES (?, ?, ?, ?)", *pair, tx.now, latest)
         granted.append(latest)
     if granted:
         tx.run("UPDATE sessions SET woken_for = ? WHERE id = ?", max(granted), session.id)
@@ -53,9 +56,9 @@ def _stop_loop(tx: Transaction, agent_id: str, waker_id: str, how_often: str) ->
     tx.run("INSERT OR IGNORE INTO stopped_loops VALUES (?1, ?2), (?2, ?1)", agent_id, waker_id)
     agent, waker = addresses.name_of(tx, agent_id), addresses.name_of(tx, waker_id)
     feed.record(tx, "wake", None, f"stopped a loop between {waker} and {agent}")
+    cause = "Its own requests and notices" if agent == waker else waker
     warning = (
-        f"{waker} woke {agent} {how_often}, so they no longer wake each other. "
-        "Their mail stays queued. To let them go on, run `tenfour resume`."
+        f"{cause} woke {agent} {how_often}, and no longer will. Mail stays queued. See `tenfour resume`."
     )
     deliveries.notify(tx, agents.person(tx), warning)
     return warning

@@ -41,7 +41,19 @@ class Document:
         self._add(location, [item])
 
     def _add(self, location: Sequence[str], addition: Any) -> None:
-        self.get(location, type(addition))
+        old = self.get(location, type(addition))
+        expected = [old | addition] if isinstance(old, dict) else [old + addition, addition + old]
+        others = self._all_but(location)
+        self._insert(location, addition)
+        if self.get(location, type(addition)) not in expected or self._all_but(location) != others:
+            raise ValueError(f"{'.'.join(location)} is written in a way that cannot safely be added to")
+
+    def _all_but(self, location: Sequence[str]) -> list[Any]:
+        """What a change at the location must leave as it is."""
+        levels = ((self.get(location[:depth], dict), key) for depth, key in enumerate(location))
+        return [{name: value for name, value in level.items() if name != key} for level, key in levels]
+
+    def _insert(self, location: Sequence[str], addition: Any) -> None:
         trail = self._trail(location)
         for key in reversed(location[max(len(trail) - 1, 0) :]):
             addition = {key: addition}

@@ -1,19 +1,25 @@
 """One live conversation in a host: what reaches its model, and when that counts as delivered."""
 
+import os
 import threading
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tenfour.api import text
 from tenfour.api.caller import Caller
-from tenfour.api.handover import Envelope
+from tenfour.api.handover import Envelope, disarmed
 from tenfour.api.tools import TOOLS, Tools
-from tenfour.core import addresses, inbox, wakes
+from tenfour.core import addresses, agents, inbox, refusals, wakes
 from tenfour.core.hub import Interrupt
 from tenfour.core.sessions import Session
-from tenfour.errors import Invalid
+from tenfour.errors import Invalid, TenfourError
+from tenfour.guards import guard, shapes
+from tenfour.hosts.host import Host
 
+# Hosts treat this as typing, so it never holds a peer's words. The mail follows by hook.
+WAKE = "Tenfour: mail from other agents has arrived."
+NOTHING_NEW = 'That mail was handed over already. If you do not see it, use peer_read_inbox(history="NAME").'
 SHOWN_CHARACTERS = 600
 
 
@@ -26,11 +32,13 @@ class Handover:
 
 class HostSession:
     def __init__(
-        self, session: Session, conversation: str, caller: Caller, tell: Callable[[str], None]
+        self, host: Host, caller: Caller, tell: Callable[[str], None], mounts: Mapping[str, str] | None
     ) -> None:
-        self.session = session
-        self.conversation = conversation
+        assert caller.session_id
+        self.session = Session(caller.session_id, caller.agent_id)
         self.caller = caller
+        self.mounts = mounts
+        self._host = host
         self._tell = tell
         self._briefed_as: str | None = None
         self._unseen: dict[str, Caller] = {}
@@ -40,6 +48,15 @@ class HostSession:
     def forget_brief(self) -> None:
         self._briefed_as = None
 
+    def begin_turn(self, prompt: str) -> Handover:
+        self.settle()
+        # Hosts put their own prompts, such as the result of a background task, in brackets or tags.
+        if prompt and WAKE not in prompt and not prompt.startswith(("[", "<")):
+            with self.caller.hub.write(durable=False) as tx:
+                wakes.forgive(tx, self.caller.agent_id)
+        handover = self.collect()
+        return handover if handover.text or WAKE not in prompt else Handover(NOTHING_NEW)
+
     def collect(self) -> Handover:
         """The brief if one is due, and new mail: one envelope between two calls of the model."""
         with self._lock:
@@ -48,6 +65,7 @@ class HostSession:
             call = self.caller.for_one_call()
             envelope = Envelope(call)
             with call.hub.write(durable=False) as tx:
+                agents.note_heard(tx, call.agent_id)
                 name = addresses.name_of(tx, call.agent_id)
                 if name != self._briefed_as:
                     envelope.add_brief(tx)
@@ -55,14 +73,40 @@ class HostSession:
             self._briefed_as = name
             return self._send(call, envelope, "")
 
-    def use_tool(self, name: str, arguments: dict[str, Any], interrupt: Interrupt) -> Handover:
+    def use_tool(
+        self, name: str, arguments: dict[str, Any], folder: str | None, interrupt: Interrupt
+    ) -> Handover:
         if name not in TOOLS:
             raise Invalid(f"There is no tool {name!r:.40}. The tools are {', '.join(TOOLS)}.")
-        call = self.caller.for_one_call(interrupt)
+        if self.mounts and isinstance(paths := arguments.get("paths"), list):
+            arguments = arguments | {"paths": [self._outside(path) or path for path in paths]}
+        folder = self._outside(folder) or self.caller.folder
+        call = replace(self.caller, folder=folder, reach=refusals.by_tool).for_one_call(interrupt)
         envelope = Envelope(call)
-        result = TOOLS[name].call(Tools(call, envelope), arguments)
+        try:
+            result = TOOLS[name].call(Tools(call, envelope), arguments)
+        except TenfourError as error:
+            if not error.details:
+                raise
+            result = f"Not done ({error.code})."
+            envelope.add_quotation(text.inert(str(error)))  # It quotes a holder's reason, or a question.
         with self._lock:
             return self._send(call, envelope, result)
+
+    def _outside(self, path: object) -> str | None:
+        return shapes.outside(path, self.mounts) if isinstance(path, str) and os.path.isabs(path) else None
+
+    def before_tool(self, call_id: str, tool: str, arguments: Mapping[str, Any], folder: str) -> str | None:
+        """Why one of the host's own tools must not run, if so."""
+        if (shape := self._host.shapes.get(tool)) is None:
+            return None
+        effects = shape.effects(arguments, folder, self.mounts)
+        caller = replace(self.caller, reach=refusals.by_tool)
+        reason = guard.before(caller, call_id, effects, is_shell=bool(shape.command) or shape.runs_programs)
+        return reason and disarmed(text.inert(reason))
+
+    def after_tool(self, call_id: str) -> None:
+        guard.after(self.caller, call_id)
 
     def _send(self, call: Caller, envelope: Envelope, result: str) -> Handover:
         sealed = envelope.seal()
@@ -91,4 +135,6 @@ class HostSession:
                 self.forget_brief()
             if seen is not None:
                 self._dropped = not arrived
+            elif any(call.unconfirmed for call in self._unseen.values()):
+                self._tell("The model did not get that mail. It stays queued for the next turn.")
             self._unseen.clear()

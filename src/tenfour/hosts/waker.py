@@ -59,7 +59,7 @@ class Waker(threading.Thread):
             self._tell(f"Mail for {name} is held until you decide. See /peer-inbox.")
 
     def _wake_once_quiet(self) -> None:
-        before: dict[str | None, int] = {}
+        before: dict[str, int] = {}
         for _ in range(SETTLE_ROUNDS):
             with self._hub.read() as tx:
                 now = wakes.callers(tx, self._session)

@@ -31,7 +31,7 @@ class UnknownMethod(Invalid):
 
 def respond(data: bytes, invoke: Invoke) -> Json | list[Json] | None:
     try:
-        message = json.loads(data)
+        message = json.loads(data, parse_constant=int)  # `int` refuses NaN and Infinity, as JSON does.
     except (ValueError, RecursionError) as error:
         return failure(None, PARSE_ERROR, f"That is not JSON in UTF-8: {error}.")
     if isinstance(message, list) and message:

@@ -6,15 +6,16 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from tenfour.api.caller import Caller, identify
 from tenfour.api.connection import OPERATIONS, Connection
-from tenfour.core import limits, names
+from tenfour.core import limits, names, sessions
 from tenfour.core.hub import Interrupt
 from tenfour.errors import TenfourError
-from tenfour.hosts.bridge import METHODS as HOST_METHODS
-from tenfour.hosts.bridge import Bridge, HostCall
+from tenfour.hosts.methods import METHODS as HOST_METHODS
+from tenfour.hosts.methods import HostCall, Plugin
 from tenfour.rpc import protocol
 from tenfour.rpc.protocol import Json
 
@@ -25,7 +26,7 @@ class Server:
     def __init__(self, name: str | None) -> None:
         self._name = name
         self._caller: Caller | None = None
-        self._bridge = Bridge(self._notify)
+        self._plugin = Plugin(self._notify)
         self._waits: dict[Any, Interrupt] = {}
         self._connecting = threading.Lock()
         self._writing = threading.Lock()
@@ -45,7 +46,7 @@ class Server:
             interrupt = self._waits[ticket := object() if call_id is None else call_id] = Interrupt(make_way)
             try:
                 if host_method := HOST_METHODS.get(method):
-                    return host_method.call(HostCall(self._bridge, interrupt), params)
+                    return host_method.call(HostCall(self._plugin, interrupt), params)
                 if method not in OPERATIONS:
                     hint = (
                         names.suggestion(method, OPERATIONS) or f" The methods are {', '.join(OPERATIONS)}."
@@ -67,9 +68,10 @@ class Server:
         # Not at the start: a host's plugin speaks for its sessions, and is nobody itself.
         with self._connecting:
             if self._caller is None:
-                self._caller = identify(self._name, None, "rpc")
-                self._caller.attend()
-            return self._caller
+                self._caller = identify(self._name, None, "rpc").attend()
+            with self._caller.hub.read() as tx:  # It may have taken another agent's name.
+                session = sessions.current(tx, self._caller.session_id or 0)
+            return replace(self._caller, agent_id=session.agent_id)
 
     def _cancel(self, call_id: Any) -> bool:
         interrupt = self._waits.get(call_id) if isinstance(call_id, str | int | float) else None
@@ -91,7 +93,8 @@ class Server:
             interrupt.set()
 
     def close(self) -> None:
-        self._bridge.close()
+        if self._plugin.bridge:
+            self._plugin.bridge.close()
         if self._caller:
             self._caller.hub.close()
 

@@ -18,10 +18,11 @@ STEP_SECONDS = 60
 WORKER = """
 import sys, tenfour
 
-name, role, answer = sys.argv[1:]
+name, role, answer, folder = sys.argv[1:]
 with tenfour.connect(name) as me:
     me.me(role=role)
     me.join("team")
+    me.reserve(folder, reason="moving to tenant_id")
     print("ready", flush=True)
     while True:
         for message in me.read(wait=True):
@@ -47,10 +48,10 @@ class Stage(ExitStack):
             "PYTHONPATH": os.pathsep.join(sys.path[1:]),
         }
 
-    def start(self, name: str, role: str, answer: str) -> subprocess.Popen[bytes]:
+    def start(self, name: str, role: str, answer: str, folder: str) -> subprocess.Popen[bytes]:
         process = self.enter_context(
             subprocess.Popen(
-                [*PYTHON, "-c", WORKER, name, role, answer],
+                [*PYTHON, "-c", WORKER, name, role, answer, folder],
                 cwd=self.folder,
                 env=self._environment,
                 stdout=subprocess.PIPE,
@@ -82,8 +83,8 @@ class Stage(ExitStack):
 def play() -> Iterator[str]:
     with Stage() as stage:
         yield "# Two agents start, each in its own process. They follow a script in place of a model."
-        backend = stage.start("backend", "API and database", "The migration is complete.")
-        stage.start("tester", "runs the test suite", "The suite passes.")
+        backend = stage.start("backend", "API and database", "The migration is complete.", "db/")
+        stage.start("tester", "runs the test suite", "The suite passes.", "tests/")
         yield from stage.run("frontend", "who")
 
         yield "# A question wakes its reader, and the answer comes straight back."
@@ -94,9 +95,13 @@ def play() -> Iterator[str]:
         yield "# A task for a channel goes to exactly one agent: the first to accept."
         yield from stage.run("frontend", "ask", "team", "Who can check the migration?")
 
-        yield "# backend dies by kill -9. It shows as offline at once, and its mail waits."
+        yield "# backend has reserved db/. This is the check that blocks an edit inside a host."
+        yield from stage.run("frontend", "check", "./db/../db/schema.sql", status=3)
+
+        yield "# backend dies by kill -9. Its reservation goes with it at once, and its mail waits."
         backend.kill()
         backend.wait()
+        yield from stage.run("frontend", "reserve", "db/schema.sql", "--reason", "add an index")
         yield from stage.run("frontend", "send", "backend", "The login form now sends tenant_id.")
         yield from stage.run("backend", "read", "@frontend")
 

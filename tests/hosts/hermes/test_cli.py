@@ -205,3 +205,14 @@ def test_a_damaged_store_is_mentioned_once_and_hermes_goes_on(hermes, model, hom
     model.saw("WORKED42")
     window.turn("more")
     assert window.screen().count("is damaged") == 1
+
+
+def test_the_address_survives_hermes_reloading_its_plugins(install, model, alice):
+    hermes = install(config={"video_gen": {"provider": "none-such"}})  # Looking for it reloads them.
+    window = name(hermes.cli(model, "-t", "video_gen,tenfour", FAL_KEY="dummy"), "backend")
+    model.on("make a film", call("video_generate", prompt="anything"))
+    window.turn("make a film")
+    model.saw("none-such")
+    alice.send("backend", "still you?")
+    model.saw("still you?")
+    assert [agent.name for agent in alice.who()] == ["alice", "backend"]

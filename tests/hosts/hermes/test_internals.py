@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from tenfour.hosts.hermes.plugin import internals
-from tenfour.hosts.hermes.plugin.windows import CANNOT_WAKE, WAKE, Windows
+from tenfour.hosts.hermes.plugin.windows import CANNOT_WAKE, Windows
+from tenfour.hosts.session import WAKE
 from tests.rig.waiting import eventually
 
 TAB = {"session_key": "conversation", "agent": SimpleNamespace(model="m1"), "source": "desktop"}

@@ -20,7 +20,7 @@ def test_the_tui_wakes_shows_the_mail_and_keeps_its_address_across_new(hermes, m
     becomes(alice, "backend", "idle")
 
     window.type("/new")
-    eventually(lambda: [event.action for event in alice.feed(agent="backend")].count("came online"))
+    eventually(lambda: "joined" in [event.action for event in alice.feed(agent="backend")])
     alice.send("backend", "still there?")
     request = model.saw("still there?")
     assert "You are backend" in request.latest

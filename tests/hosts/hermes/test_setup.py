@@ -44,11 +44,21 @@ def test_a_disabled_plugin_is_enabled_in_a_linked_file_with_a_byte_order_mark(ru
     assert YAML().load(target) == {"plugins": {"enabled": ["tenfour"], "disabled": ["other"]}}
 
 
-@pytest.mark.parametrize("text", ["model: [unclosed", "- a list", "plugins:\n  enabled: other", "a: 1\na: 2"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model: [unclosed",
+        "- a list",
+        "plugins:\n  enabled: other",
+        "a: 1\na: 2",
+        "plugins:\r  enabled:\r  - x\r",
+        "a: &a [x]\nplugins: {enabled: *a}",
+    ],
+)
 def test_a_config_that_cannot_be_read_is_left_alone(run, config, text):
-    config.write_text(text)
+    config.write_bytes(text.encode())
     assert str(config) in run("setup", "hermes", status=2).stderr
-    assert config.read_text() == text
+    assert config.read_bytes() == text.encode()
     assert not (config.parent / "plugins").exists()
 
 

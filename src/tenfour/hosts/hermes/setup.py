@@ -3,30 +3,18 @@
 import json
 import os
 import shutil
-import sys
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from tenfour.core import names
 from tenfour.errors import NotFound
 from tenfour.hosts.documents import Document
-from tenfour.hosts.files import editing
+from tenfour.hosts.files import COMMAND, Outcome, editing
 
 NAME = "tenfour"
 SOURCE = Path(__file__).with_name("plugin")
 COMMAND_FILE = "command.json"
-# -E and -P, so that neither Hermes's PYTHONPATH nor a file in the agent's folder is imported.
-COMMAND = [sys.executable, "-E", "-P", "-m", "tenfour"]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    host: str
-    home: str
-    changed: bool
-    summary: str
 
 
 def _root() -> Path:
@@ -94,15 +82,15 @@ def finds_command(home: Path) -> bool:
 def install(home: Path) -> Outcome:
     was_enabled, folder = is_enabled(home), plugin_folder(home)
     files = _files(SOURCE) | {COMMAND_FILE: json.dumps(COMMAND).encode()}
+    with _config(home) as config:
+        _unlist(config, "disabled")
+        if not _listed(config, "enabled"):
+            config.append(["plugins", "enabled"], NAME)
     if stale := _files(folder) != files:
         _delete(folder)
         folder.mkdir(parents=True)
         for name, content in files.items():
             (folder / name).write_bytes(content)
-    with _config(home) as config:
-        _unlist(config, "disabled")
-        if not _listed(config, "enabled"):
-            config.append(["plugins", "enabled"], NAME)
     changed = stale or not was_enabled
     news = "is installed and enabled" if changed else "was already installed"
     return Outcome(

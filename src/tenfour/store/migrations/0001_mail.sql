@@ -15,9 +15,14 @@ CREATE TABLE agents (
     folder       TEXT NOT NULL DEFAULT '',
     model        TEXT NOT NULL DEFAULT '',
     seat         TEXT UNIQUE,  -- a terminal and folder, so that a restart there finds it again
-    seen         REAL
+    seen         REAL,
+    parent_id    TEXT REFERENCES agents ON DELETE SET NULL,  -- of a subagent
+    watched      REAL,  -- when it was last heard from, while it may hold work and is not stuck
+    stuck        INTEGER NOT NULL DEFAULT 0,
+    nudged       INTEGER NOT NULL DEFAULT 0
 ) STRICT, WITHOUT ROWID;
 CREATE UNIQUE INDEX one_person ON agents (person) WHERE person;
+CREATE INDEX watched_agents ON agents (watched) WHERE watched IS NOT NULL;
 
 -- A host's conversation, or (with none) a script or command that is connected.
 CREATE TABLE sessions (
@@ -28,7 +33,7 @@ CREATE TABLE sessions (
     working      INTEGER NOT NULL DEFAULT 0,
     wakeable     INTEGER NOT NULL DEFAULT 0,
     woken_for    INTEGER NOT NULL DEFAULT 0,  -- the last message that a wake was tried for
-    shells       INTEGER NOT NULL DEFAULT 0   -- shell commands that it is running
+    unguarded    INTEGER NOT NULL DEFAULT 0   -- its tools run where their edits cannot be followed
 ) STRICT;
 CREATE INDEX sessions_by_agent ON sessions (agent_id);
 CREATE UNIQUE INDEX one_conversation_at_a_time ON sessions (agent_id) WHERE conversation IS NOT NULL;
@@ -103,10 +108,11 @@ CREATE TABLE requests (
 CREATE INDEX open_requests ON requests (seq) WHERE ended IS NULL;
 
 CREATE TABLE attempts (
-    seq      INTEGER NOT NULL REFERENCES requests ON DELETE CASCADE,
-    number   INTEGER NOT NULL,
-    agent_id TEXT NOT NULL REFERENCES agents,
-    outcome  TEXT,  -- null while it is the current one
+    seq        INTEGER NOT NULL REFERENCES requests ON DELETE CASCADE,
+    number     INTEGER NOT NULL,
+    agent_id   TEXT NOT NULL REFERENCES agents,
+    session_id INTEGER,  -- with whose end its owner counts as dead; a plain shell has none
+    outcome    TEXT,  -- null while it is the current one
     PRIMARY KEY (seq, number)
 ) STRICT, WITHOUT ROWID;
 CREATE UNIQUE INDEX one_owner ON attempts (seq) WHERE outcome IS NULL;
@@ -118,18 +124,19 @@ CREATE TABLE declines (
     PRIMARY KEY (seq, agent_id)
 ) STRICT, WITHOUT ROWID;
 
--- Calls that are blocked until a request ends.
+-- Calls that are blocked: until a request ends or, with no `seq`, until their reservations are granted.
 CREATE TABLE waits (
-    id       INTEGER PRIMARY KEY,
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
     agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
     life     TEXT NOT NULL,
-    seq      INTEGER NOT NULL REFERENCES requests ON DELETE CASCADE
+    seq      INTEGER REFERENCES requests ON DELETE CASCADE
 ) STRICT;
 
 CREATE TABLE wakes (
     agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
     waker_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
-    time     REAL NOT NULL
+    time     REAL NOT NULL,
+    seq      INTEGER NOT NULL  -- the waker's latest message at the time
 ) STRICT;
 CREATE INDEX wakes_by_pair ON wakes (agent_id, waker_id);
 

@@ -7,6 +7,7 @@ does to a `tenfour serve --stdio` child, and carries back what that says.
 import sys
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from .child import Child, Failure
@@ -23,22 +24,26 @@ def register(ctx: Any) -> None:
     except Failure as failure:
         _register_advice(ctx, str(failure))
         return
-    windows = Windows(ctx)
-    hooks = Hooks(windows, {tool["name"] for tool in offered["tools"]})
+    # Hermes may import and register its plugins again in mid-session, and the sessions must outlast that.
+    kept = vars(sys.modules.setdefault("_tenfour_sessions", ModuleType("_tenfour_sessions")))
+    if "hooks" not in kept:
+        windows = Windows(ctx)
+        kept["hooks"] = Hooks(windows, {tool["name"] for tool in offered["tools"]}, offered["guarded"])
+        windows.start()
+    hooks: Hooks = kept["hooks"]
     for tool in offered["tools"]:
         ctx.register_tool(tool["name"], "tenfour", tool, partial(hooks.run_tool, tool["name"]))
     for command in offered["commands"]:
         run = partial(hooks.run_command, command["name"])
         ctx.register_command(command["name"], run, command["summary"], command["usage"])
     hooks.register(ctx)
-    windows.start()
 
 
 def _describe() -> Any:
     # Hermes also loads plugins in processes that never hold a session, so this child does not stay.
     child = Child(lambda method, params: None)
     try:
-        offered = child.call("host.describe")
+        offered = child.call("host.describe", host="hermes")
     finally:
         child.close()
     if offered["protocol"] != PROTOCOL:

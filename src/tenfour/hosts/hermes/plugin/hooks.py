@@ -10,10 +10,9 @@ from typing import Any
 from . import internals
 from .child import Failure
 from .internals import Window
-from .windows import WAKE, Windows
+from .windows import Windows
 
 OWNERS_PLATFORMS = ("cli", "tui", "desktop", "acp")  # Anything else may carry other people's words.
-SHELL_TOOLS = ("terminal", "execute_code")
 NO_SESSION = "This conversation has no Tenfour session."
 
 _commanding_chat: ContextVar[str | None] = ContextVar("tenfour_chat", default=None)
@@ -22,15 +21,17 @@ _commanding_chat: ContextVar[str | None] = ContextVar("tenfour_chat", default=No
 @dataclass
 class Turn:
     id: str
+    task_id: str
     unseen: set[str] = field(default_factory=set)
     """The marks of the envelopes that were handed to Hermes since the model last replied."""
     seen: list[str] = field(default_factory=list)
 
 
 class Hooks:
-    def __init__(self, windows: Windows, tool_names: set[str]) -> None:
+    def __init__(self, windows: Windows, tool_names: set[str], guarded: dict[str, list[str]]) -> None:
         self._windows = windows
         self._tool_names = tool_names
+        self._guarded = guarded
         self._turns: dict[str, Turn] = {}
         self._history_lengths: dict[str, int] = {}
         self._compacted: set[str] = set()
@@ -39,17 +40,17 @@ class Hooks:
         for hook in (
             *(self.pre_llm_call, self.pre_api_request, self.post_api_request),
             *(self.on_session_end, self.on_session_finalize, self.pre_gateway_dispatch),
+            *(self.pre_tool_call, self.subagent_start, self.subagent_stop),
         ):
             ctx.register_hook(hook.__name__, hook)
         for middleware in (self.tool_execution, self.llm_request):
             ctx.register_middleware(middleware.__name__, middleware)
 
     def _slot(self, session_id: str = "", task_id: str = "", **_: Any) -> str | None:
-        # Compaction can be set to give a conversation a new id in mid-turn; its task id stays.
-        ids = (session_id, task_id)
-        return next(
-            (slot for slot, window in self._windows.current().items() if window.conversation in ids), None
-        )
+        # Tools that `execute_code` calls have only a task id, and compaction can change a session id.
+        slots = {turn.task_id: slot for slot, turn in list(self._turns.items())}
+        slots |= {window.conversation: slot for slot, window in self._windows.current().items()}
+        return next((slots[key] for key in (session_id, task_id) if key and key in slots), None)
 
     def _turn(self, turn_id: str) -> tuple[str, Turn] | tuple[None, None]:
         return next(
@@ -57,16 +58,18 @@ class Hooks:
         )
 
     def pre_llm_call(self, **event: Any) -> dict[str, str] | None:
-        if event.get("platform") == "subagent" or internals.is_background_review():
+        if internals.is_background_review():
             return None
         slot = self._slot(**event)
-        if slot is None or slot in self._windows.from_hooks:
+        if event.get("platform") != "subagent" and (slot is None or slot in self._windows.from_hooks):
             slot = self._adopt(event)
+        if slot is None:
+            return None
         self._windows.reconsider(slot)
-        turn = self._turns[slot] = Turn(event["turn_id"])
+        turn = self._turns[slot] = Turn(event["turn_id"], event.get("task_id", ""))
         self._note_history(slot, event)
-        kind = "automatic" if _is_automatic(event.get("user_message")) else "typed"
-        context = self._collect(slot, turn, turn=kind)
+        prompt = event.get("user_message")
+        context = self._collect(slot, turn, prompt=prompt[:200] if isinstance(prompt, str) else "")
         return {"context": context} if context else None
 
     def _adopt(self, event: dict[str, Any]) -> str:
@@ -112,7 +115,7 @@ class Hooks:
         slot, _turn = self._turn(turn_id)
         if slot and (window := self._windows.from_hooks.get(slot)):
             # Nothing tells of the end of a cron job, or of a window's /background task, but this.
-            if platform == "cron" or internals.windows(self._windows.ctx):
+            if platform in ("cron", "subagent") or internals.windows(self._windows.ctx):
                 self._forget(slot)
             else:
                 self._windows.from_hooks[slot] = window._replace(working=False)
@@ -122,6 +125,18 @@ class Hooks:
         window = self._windows.from_hooks.get(slot or "")
         if window and window.slot != window.chat:  # A chat keeps its agent across /new.
             self._forget(window.slot)
+
+    def subagent_start(self, parent_session_id: str, child_session_id: str, **event: Any) -> None:
+        """Before any child's first turn, so that each can reach its siblings at once."""
+        if parent := self._turn(event.get("parent_turn_id", ""))[0] or self._slot(parent_session_id):
+            above = self._windows.current()[parent]
+            child = Window(
+                child_session_id, child_session_id, above.folder, above.model, True, False, parent=parent
+            )
+            self._windows.from_hooks[child.slot] = child
+
+    def subagent_stop(self, child_session_id: str | None = None, **_: Any) -> None:
+        self._forget(child_session_id or "")
 
     def _forget(self, slot: str) -> None:
         for table in (self._windows.from_hooks, self._turns, self._history_lengths):
@@ -134,30 +149,39 @@ class Hooks:
         """A chat that is not enabled is not even offered the tools."""
         slot, _turn = self._turn(turn_id)
         window = self._windows.from_hooks.get(slot or "")
-        if not (window and window.chat and request.get("tools")) or self._windows.is_open(slot):
+        if not (window and (window.chat or window.parent) and request.get("tools")) or self._windows.is_open(
+            slot
+        ):
             return None
         others = [t for t in request["tools"] if t.get("function", t).get("name") not in self._tool_names]
         return {"request": request | {"tools": others}} if others else None
 
-    def tool_execution(
-        self, tool_name: str, args: Any, next_call: Callable[[Any], Any], turn_id: str = "", **_: Any
-    ) -> Any:
+    def pre_tool_call(self, tool_name: str, args: dict[str, Any], **event: Any) -> dict[str, str] | None:
+        if tool_name not in self._guarded or not (slot := self._slot(**event)):
+            return None
+        with suppress(Failure):
+            reason = self._windows.call(
+                "host.before_tool",
+                slot,
+                call=event.get("tool_call_id") or "",
+                tool=tool_name,
+                arguments={name: args.get(name) for name in self._guarded[tool_name]},
+                folder=internals.shell_folder(event.get("task_id", ""), for_terminal=tool_name == "terminal"),
+            )
+            return {"action": "block", "message": reason} if reason else None
+        return None
+
+    def tool_execution(self, tool_name: str, args: Any, next_call: Callable[[Any], Any], **event: Any) -> Any:
         """Mail for a busy session rides on the result of whichever tool ends next."""
-        slot, turn = self._turn(turn_id)
-        if not (slot and turn):
-            return next_call(args)
-        self._mark_shell(slot, tool_name, running=True)
         try:
             result = next_call(args)
         finally:
-            self._mark_shell(slot, tool_name, running=False)
-        mail = self._collect(slot, turn) if isinstance(result, str) else ""
+            if tool_name in self._guarded and (slot := self._slot(**event)):
+                with suppress(Failure):
+                    self._windows.call("host.after_tool", slot, call=event.get("tool_call_id") or "")
+        slot, turn = self._turn(event.get("turn_id", ""))
+        mail = self._collect(slot, turn) if slot and turn and isinstance(result, str) else ""
         return _with_mail(result, mail) if mail else result
-
-    def _mark_shell(self, slot: str, tool_name: str, *, running: bool) -> None:
-        if tool_name in SHELL_TOOLS:
-            with suppress(Failure):
-                self._windows.call("host.shell", slot, running=running)
 
     def run_tool(self, name: str, args: dict[str, Any], **event: Any) -> str:
         slot = self._slot(**event)
@@ -165,7 +189,12 @@ class Hooks:
             if slot not in self._turns:
                 raise Failure(NO_SESSION)
             handover = self._windows.call(
-                "host.tool", slot, internals.is_interrupted, name=name, arguments=args
+                "host.tool",
+                slot,
+                internals.is_interrupted,
+                name=name,
+                arguments=args,
+                folder=internals.shell_folder(event.get("task_id", ""), for_terminal=False),
             )
         except Failure as failure:
             return json.dumps({"error": str(failure)})
@@ -196,11 +225,6 @@ def _expect(turn: Turn, handover: dict[str, Any]) -> str:
     if handover["mark"]:
         turn.unseen.add(handover["mark"])
     return str(handover["text"])
-
-
-def _is_automatic(user_message: object) -> bool:
-    """A wake, or one of Hermes's own prompts, which it puts in brackets."""
-    return isinstance(user_message, str) and (WAKE in user_message or user_message.startswith("["))
 
 
 def _with_mail(result: str, mail: str) -> str:

@@ -24,6 +24,8 @@ class Window(NamedTuple):
     wakeable: bool
     seat: str | None = None
     chat: str | None = None
+    parent: str | None = None
+    mounts: dict[str, str] | None = None
 
 
 def _find(module: str, *path: str) -> Any:
@@ -141,6 +143,31 @@ def chat_of_event(event: Any, session_store: Any) -> str:
 def is_background_review() -> bool:
     """After a turn, Hermes may replay it in a throwaway agent under the same session id."""
     return threading.current_thread().name == "bg-review"
+
+
+def mounts() -> dict[str, str] | None:
+    """Where the container's folders are on this machine: empty if unknown, and None if tools run here."""
+    read_config = _find("tools.terminal_tool", "_get_env_config")
+    config = read_config() if read_config else {"env_type": os.environ.get("TERMINAL_ENV", "local")}
+    if config.get("env_type") == "local":
+        return None
+    found = {"/workspace": config["host_cwd"]} if config.get("host_cwd") else {}
+    for volume in config.get("docker_volumes") or ():
+        outer, inner, *_ = (*os.path.expanduser(str(volume)).split(":"), "")
+        if os.path.isabs(outer) and inner:  # Otherwise it is a named volume, which is nowhere to be seen.
+            found[inner] = outer
+    return found
+
+
+def shell_folder(task_id: str, *, for_terminal: bool) -> str:
+    """What a relative path is relative to, following the agent's `cd`. The two kinds of tool may differ."""
+    if for_terminal:
+        recorded = _find("tools.terminal_tool", "get_session_cwd")
+        session_key = _find("tools.approval", "get_current_session_key")
+        if recorded and session_key and (folder := recorded(session_key(default="") or task_id)):
+            return str(folder)
+    base = _find("tools.file_tools", "_resolve_base_dir")
+    return str(base(task_id or "default")) if base else default_folder()
 
 
 def is_interrupted() -> bool:

@@ -12,8 +12,6 @@ from . import internals
 from .child import Child, Failure, Rejection
 from .internals import Window
 
-# Hermes treats this as typing, so it never holds a peer's words. The mail follows by hook.
-WAKE = "Tenfour: mail from other agents has arrived."
 CANNOT_WAKE = "Mail is waiting, and this Hermes cannot be woken for it. It arrives with your next message."
 GLANCE_SECONDS = 0.5
 RETRY_SECONDS = 20.0
@@ -50,7 +48,11 @@ class Windows:
 
     def current(self) -> dict[str, Window]:
         found = {window.slot: window for window in internals.windows(self.ctx)} | self.from_hooks
-        return {s: w._replace(wakeable=False) if s in self._unwakeable else w for s, w in found.items()}
+        mounts = internals.mounts() if found else None
+        return {
+            slot: window._replace(wakeable=window.wakeable and slot not in self._unwakeable, mounts=mounts)
+            for slot, window in found.items()
+        }
 
     def sync(self) -> None:
         """Report what has changed. When nothing has, this touches nothing outside the process."""
@@ -68,12 +70,13 @@ class Windows:
     def _report(self, window: Window) -> None:
         self._refused.pop(window.slot, None)
         try:
-            self._call("host.report", **window._asdict())
+            report = window._asdict()
+            self._call("host.report", slot=report.pop("slot"), report=report)
             self._reported[window.slot] = window
         except Rejection as rejection:
             self._reported.pop(window.slot, None)
             self._refused[window.slot] = window, str(rejection)
-            if not window.chat:
+            if not (window.chat or window.parent):
                 self._tell_once(window.slot, str(rejection))
 
     def is_open(self, slot: str | None) -> bool:
@@ -136,13 +139,13 @@ class Windows:
         slot = params["slot"]
         if method == "host.tell":
             self._tell(slot, params["text"])
-        elif method == "host.wake" and not self._wake(slot):
+        elif method == "host.wake" and not self._wake(slot, params["text"]):
             self._unwakeable.add(slot)
             self._tell_once(slot, CANNOT_WAKE)
 
-    def _wake(self, slot: str) -> bool:
+    def _wake(self, slot: str, text: str) -> bool:
         try:
-            return internals.wake(self.ctx, self.current()[slot], WAKE)
+            return internals.wake(self.ctx, self.current()[slot], text)
         except Exception:
             log.warning("Could not wake a session", exc_info=True)
             return False

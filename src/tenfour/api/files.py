@@ -1,0 +1,153 @@
+"""Operations on reservations and checkouts."""
+
+from time import monotonic
+
+from tenfour.api import waiting
+from tenfour.api.caller import Operations
+from tenfour.api.declare import operation
+from tenfour.core import checkout, checkouts, edits, limits, refusals, reservations, sessions, waits
+from tenfour.core import paths as spelling
+from tenfour.core.limits import Duration
+from tenfour.core.paths import Target
+from tenfour.core.records import MergeConflict, Reservation
+from tenfour.core.reservations import Terms
+from tenfour.errors import Invalid, TimedOut
+from tenfour.store.database import Transaction
+
+Paths = str | list[str]
+
+
+class FileOperations(Operations):
+    @operation("agent")
+    def reserve(
+        self,
+        paths: Paths,
+        *,
+        reason: str = "",
+        shared: bool = False,
+        ttl: Duration | None = None,
+        wait: bool = False,
+        timeout: Duration | None = None,
+    ) -> list[Reservation]:
+        """Keep other agents out of files, folders or globs: all of them, or none.
+
+        paths: They need not exist yet. Quote a glob.
+        reason: Shown to whoever is kept out.
+        shared: Let others who also say --shared in.
+        ttl: End it after this long. It ends with your session anyway; a plain shell's lasts an hour.
+        wait: Queue for them if they are taken.
+        timeout: Wait no longer than this.
+        """
+        targets = self._targets(paths)
+        lifetime = None if ttl is None else limits.seconds(ttl)
+        patience = None if timeout is None else limits.seconds(timeout)
+        if not targets or lifetime == 0:
+            raise Invalid("Give at least one path, and a ttl above zero if any.")
+        repositories = checkouts.repositories(self._hub, (target.root for target in targets))
+        with self._hub.write() as tx:
+            session_id = sessions.lasting(tx, self._me, self._caller.session_id)
+            lifetime = lifetime or (None if session_id else limits.SHELL_RESERVATION)
+            terms = Terms(self._me, session_id, shared, limits.label(reason, "reason"), lifetime)
+            wait_id = waits.begin(tx, self._me, self._hub.life())
+            reservations.queue(tx, wait_id, terms, targets, repositories)
+            if not (ahead := reservations.ahead_of(tx, wait_id)):
+                return self._grant(tx, wait_id, terms, targets, repositories)
+            if not wait and timeout is None:
+                raise refusals.conflict(tx, ahead, self._caller.reach)
+        give_up = None if patience is None else monotonic() + patience
+        try:
+            while True:
+                left = None if give_up is None else give_up - monotonic()
+                is_turn = waiting.until(
+                    self._caller,
+                    wait_id,
+                    reservations.TOPIC,
+                    lambda tx: not reservations.ahead_of(tx, wait_id),
+                    left,
+                )
+                with self._hub.write() as tx:
+                    if not (ahead := reservations.ahead_of(tx, wait_id)):
+                        return self._grant(tx, wait_id, terms, targets, repositories)
+                    if not is_turn:
+                        why = refusals.describe(tx, ahead, self._caller.reach)
+                        raise TimedOut(
+                            f"Time ran out, and nothing was reserved. {why}", **refusals.details(tx, ahead)
+                        )
+        finally:
+            with self._hub.write(durable=False) as tx:
+                waits.end(tx, wait_id)
+
+    def _grant(
+        self, tx: Transaction, wait_id: int, terms: Terms, targets: list[Target], repositories: dict[str, str]
+    ) -> list[Reservation]:
+        granted = reservations.grant(tx, wait_id, terms)
+        waits.end(tx, wait_id)
+        return [
+            reservations.view(
+                tx, lease, edits.warn_of_twins(tx, self._me, target, repositories.get(target.root))
+            )
+            for lease, target in zip(granted, targets, strict=True)
+        ]
+
+    @operation("agent", nothing="Nothing was reserved there.")
+    def release(self, paths: Paths | None = None, *, force: bool = False) -> list[Reservation]:
+        """End your reservations: all of them, or those at or beneath these paths.
+
+        paths: In any spelling.
+        force: Break every agent's reservations that touch these paths. For the person only.
+        """
+        targets = self._targets(paths) if paths else None
+        if force:
+            self._caller.require_person("Breaking a reservation")
+            if not targets:
+                raise Invalid("Name the paths whose reservations to break.")
+        with self._hub.write() as tx:
+            ending = reservations.held_within(tx, self._me, targets)
+            near = reservations.overlapping(tx, [target.pattern for target in targets or ()])
+            others = [lease for lease in near if lease.agent_id != self._me and lease.wait_id is None]
+            if others and not (ending or force):
+                raise refusals.conflict(tx, others, self._caller.reach)
+            broken = others if force else []
+            reservations.drop(tx, ending, None, "released")
+            reservations.break_(tx, broken, self._me)
+            return [reservations.view(tx, lease) for lease in ending + broken]
+
+    @operation("agent", nothing="No other agent has reserved that.")
+    def check(self, paths: Paths | None = None, *, staged: bool = False) -> list[Reservation]:
+        """Fail, naming the holder, if another agent's reservation keeps you out of these paths.
+
+        paths: Files, folders or globs.
+        staged: The files that git would commit here.
+        """
+        if not paths and not staged:
+            raise Invalid("Give the paths to check, or --staged.")
+        targets = self._targets(paths or [])
+        if staged:
+            from tenfour.core import git
+
+            root = checkout.root(self._caller.folder)
+            targets += [spelling.of_file(f"{root}/{name}") for name in git.staged(root)]
+        with self._hub.read() as tx:
+            if barring := reservations.against_edit(tx, self._me, targets):
+                raise refusals.conflict(tx, barring, self._caller.reach)
+        return []
+
+    @operation("agent", nothing="Nothing is reserved.")
+    def reservations(self) -> list[Reservation]:
+        """List every agent's reservations, and those queued for."""
+        with self._hub.read() as tx:
+            return [reservations.view(tx, lease) for lease in reservations.select(tx, "1")]
+
+    @operation("agent", nothing="The live agents' checkouts would merge cleanly.")
+    def conflicts(self) -> list[MergeConflict]:
+        """Show which live agents' checkouts would fail to merge now, uncommitted changes included."""
+        return checkouts.conflicts(self._hub)
+
+    def _targets(self, paths: Paths) -> list[Target]:
+        typed = [paths] if isinstance(paths, str) else paths
+        if len(typed) > limits.PATHS:
+            raise Invalid(
+                f"That is over the limit of {limits.PATHS:,} paths at once. Use a folder or a glob."
+            )
+        targets = (spelling.typed(self._caller.folder, text) for text in typed)
+        return list({target.path.rstrip("/"): target for target in targets}.values())

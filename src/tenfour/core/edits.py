@@ -1,0 +1,76 @@
+"""Who edited what, and the warnings that follow from it."""
+
+from typing import NamedTuple
+
+from tenfour.core import addresses, deliveries, feed, paths, reservations
+from tenfour.core.paths import Target
+from tenfour.store.database import Transaction
+
+_LIVE = "EXISTS (SELECT 1 FROM sessions WHERE sessions.agent_id = edits.agent_id AND alive(life))"
+
+
+class Edit(NamedTuple):
+    pattern: str
+    agent_id: str
+    root: str
+    time: float
+
+
+def record(tx: Transaction, agent_id: str, target: Target, repository: str | None) -> None:
+    row = (target.pattern, agent_id, target.twin(repository), target.root, tx.now)
+    tx.run("INSERT OR REPLACE INTO edits VALUES (?, ?, ?, ?, ?)", *row)
+    feed.record(tx, "edit", agent_id, f"edited {target.shown}")
+    warn_of_twins(tx, agent_id, target, repository)
+
+
+def by_the_live(tx: Transaction, where: str, *values: object) -> list[Edit]:
+    query = f"SELECT pattern, agent_id, root, time FROM edits WHERE ({where}) AND {_LIVE} ORDER BY time"
+    return [Edit(*row) for row in tx.all(query, *values)]
+
+
+def touching(tx: Transaction, column: str, pattern: str) -> list[Edit]:
+    """Edits of this path, of a folder above it and, if it is a folder, of anything in it."""
+    base = pattern.removesuffix(paths.BENEATH)
+    above = paths.trees_above(base)
+    where = f"{column} IN (?1{', ?' * len(above)}) OR {column} > ?1 || '/' AND {column} < ?1 || '0'"
+    return by_the_live(tx, where, base, *above)
+
+
+def forget(tx: Transaction, edit: Edit) -> None:
+    tx.run(
+        "DELETE FROM edits WHERE pattern = ? AND agent_id = ? AND time = ?",
+        edit.pattern,
+        edit.agent_id,
+        edit.time,
+    )
+
+
+def is_news(tx: Transaction, agent_id: str, subject: str) -> bool:
+    """True the first time that an agent is to be warned of something."""
+    return bool(tx.run("INSERT OR IGNORE INTO warnings VALUES (?, ?, ?)", agent_id, subject, tx.now))
+
+
+def warn_of_twins(tx: Transaction, agent_id: str, target: Target, repository: str | None) -> list[str]:
+    """The same files in another checkout block nobody, but both sides hear of the overlap, once."""
+    twin = target.twin(repository)
+    if twin is None:
+        return []
+    leases = [lease for lease in reservations.overlapping(tx, [twin]) if lease.wait_id is None]
+    others = {(x.agent_id, x.root) for x in leases} | {
+        (x.agent_id, x.root) for x in touching(tx, "twin", twin)
+    }
+    warnings = []
+    for other_id, root in sorted(others):
+        if other_id != agent_id and root != target.root:
+            for reader_id, worker_id, place in (
+                (other_id, agent_id, target.root),
+                (agent_id, other_id, root),
+            ):
+                warning = (
+                    f"{addresses.name_of(tx, worker_id)} also works on {target.shown}, in {place}. "
+                    "Nothing is blocked, but the two may not merge: see `tenfour conflicts`."
+                )
+                if is_news(tx, reader_id, f"{worker_id} {twin}"):
+                    deliveries.notify(tx, reader_id, warning)
+            warnings.append(warning)
+    return warnings

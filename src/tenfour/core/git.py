@@ -1,0 +1,109 @@
+"""Questions put to git about a checkout. Asking changes nothing in it, and runs none of its hooks.
+
+`root` is always the top folder of a checkout.
+"""
+
+import hashlib
+import os
+import subprocess
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+
+from tenfour.errors import Invalid, TenfourError
+
+TIMEOUT_SECONDS = 60
+
+# Any other GIT_ variable may come from a hook that called us, and point at its repository or index.
+_INHERITED = {"GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH"}
+_SETTINGS = (
+    *("-c", f"core.hooksPath={os.devnull}"),
+    *("-c", "core.fsmonitor="),
+    *("-c", "protocol.allow=never"),  # a partial clone would fetch what it lacks
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    untracked: bool
+    staged: bool
+
+
+def repository_id(root: str) -> str:
+    """Text that the worktrees and clones of one repository share: its first commit, where that is known.
+
+    Shallow clones lack it, and go by their origin. With neither, only worktrees can be told to be related.
+    """
+    if line(root, "rev-parse", "--is-shallow-repository") == "true":
+        if origin := line(root, "config", "remote.origin.url", accept=(0, 1)):
+            return f"origin:{_digest(origin.rstrip('/').removesuffix('.git'))}"
+    elif tip := head(root):
+        # First parents only, so that merging in another project's history changes nothing.
+        return line(root, "--no-replace-objects", "rev-list", "--first-parent", "--max-parents=0", tip, "--")
+    common = os.path.join(root, line(root, "rev-parse", "--git-common-dir"))
+    return f"folder:{_digest(os.path.realpath(common))}"
+
+
+def head(root: str) -> str | None:
+    """The full id of the commit that is checked out, or None before the first."""
+    return line(root, "rev-parse", "--quiet", "--verify", "HEAD", accept=(0, 1)) or None
+
+
+def uncommitted(root: str) -> dict[str, Change]:
+    """The paths, relative to `root`, that differ from HEAD and are not ignored. A rename is two."""
+    status = run(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    changes: dict[str, Change] = {}
+    for entry in filter(None, os.fsdecode(status).split("\0")):
+        in_index, path = entry[0], entry[3:].removesuffix("/")
+        # After `git rm --cached`, a path is listed as a staged deletion and again as untracked.
+        changes[path] = Change(untracked=in_index == "?", staged=in_index not in " ?" or path in changes)
+    return changes
+
+
+def staged(root: str) -> list[str]:
+    """What a commit would hold. In a hook, git names a temporary index for `commit -a` and `commit FILE`."""
+    index = {"GIT_INDEX_FILE": os.path.abspath(name)} if (name := os.environ.get("GIT_INDEX_FILE")) else {}
+    listing = run(root, "diff", "--cached", "--name-only", "--no-renames", "-z", variables=index)
+    return [path for path in os.fsdecode(listing).split("\0") if path]
+
+
+def hooks_folder(root: str) -> str:
+    # The last value is the one with which `run` switches hooks off.
+    configured = line(root, "config", "--type=path", "--get-all", "core.hooksPath").split("\n")[-2:-1]
+    return os.path.join(root, *(configured or [line(root, "rev-parse", "--git-common-dir"), "hooks"]))
+
+
+def line(folder: str, *arguments: str, accept: Container[int] = (0,)) -> str:
+    """What `run` returns, for a command that prints one line."""
+    return os.fsdecode(run(folder, *arguments, accept=accept)).removesuffix("\n")
+
+
+def run(
+    folder: str, *arguments: str, accept: Container[int] = (0,), variables: Mapping[str, str] | None = None
+) -> bytes:
+    """Git's output. An exit status that is not in `accept` is an error."""
+    inherited = {k: v for k, v in os.environ.items() if k in _INHERITED or not k.startswith("GIT_")}
+    try:
+        done = subprocess.run(
+            ["git", "-C", folder, *_SETTINGS, *arguments],
+            env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(variables or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise TenfourError(
+            f"git took over {TIMEOUT_SECONDS} seconds in {folder}. See whether `git status` works there."
+        ) from None
+    except OSError as error:
+        raise TenfourError(f"Could not run git ({error.strerror}). Install it and put it on PATH.") from None
+    except ValueError:
+        raise Invalid(f"{folder!r} cannot name a folder. Pass the path of a checkout.") from None
+    if done.returncode not in accept:
+        reason = done.stderr.decode(errors="replace").strip()
+        raise TenfourError(f"git failed in {folder} ({reason}). See whether `git status` works there.")
+    return done.stdout
+
+
+def _digest(text: str) -> str:
+    """Hashed, since a remote's address may hold a password."""
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:40]

@@ -1,0 +1,119 @@
+"""From any spelling of a path or a glob to the one pattern that stands for it."""
+
+import os
+import unicodedata
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from tenfour.core import checkout, patterns
+from tenfour.errors import Invalid
+
+BENEATH = "/**"
+
+
+class Target(NamedTuple):
+    path: str
+    """Absolute, with symlinks followed. For showing."""
+    root: str
+    pattern: str
+
+    @property
+    def shown(self) -> str:
+        return shown(self.path, self.root)
+
+    def twin(self, repository: str | None) -> str | None:
+        """The pattern that the same files have in every checkout of the repository."""
+        within = self.pattern.split("/")[len(self.root.rstrip("/").split("/")) :]
+        return repository and "/".join([repository, *within])
+
+
+def shown(path: str, root: str) -> str:
+    return path.removeprefix(f"{root}/") if checkout.is_git(root) and path != f"{root}/" else path
+
+
+def trees_above(pattern: str) -> list[str]:
+    """The pattern of each folder that a path is, or is in."""
+    return [pattern[:end] + BENEATH for end, letter in enumerate(f"{pattern}/") if letter == "/"]
+
+
+def of_file(path: str, *, tree: bool = False) -> Target:
+    """That very path, whatever characters it holds."""
+    real = os.path.realpath(path)
+    spelled, _ = _spell(real)
+    return Target(_storable(real), _storable(checkout.root(real)), _storable(spelled) + BENEATH * tree)
+
+
+def typed(folder: str, text: str) -> Target:
+    """A file, a folder or a glob, which need not exist."""
+    if not text.strip() or "\0" in text or len(text) > patterns.MAX_LENGTH:
+        raise Invalid(f"{text!r:.40} is not a path. Give one of up to {patterns.MAX_LENGTH:,} characters.")
+    fixed, rest = _split(folder, os.path.expanduser(text))
+    if ".." in rest:
+        raise Invalid(f"{text!r:.80} has `..` after a wildcard, so it could mean anything. Spell it without.")
+    real = os.path.realpath(fixed)
+    spelled, ignores_case = _spell(real)
+    path = os.path.join(real, *rest)
+    pattern = "/".join([spelled, *(_fold(part) if ignores_case else part for part in rest)])
+    if os.path.exists(path):
+        is_folder = covers_beneath = os.path.isdir(path)
+    else:  # With no extension, it may turn out to be a folder.
+        is_folder = text.endswith("/")
+        covers_beneath = is_folder or not os.path.splitext(path)[1]
+    patterns.anchors(pattern)  # Refuses one that is past the limits.
+    return Target(
+        _storable(path.rstrip("/") + "/" * is_folder),
+        _storable(checkout.root(real)),
+        _storable(pattern.removesuffix(BENEATH) + BENEATH if covers_beneath else pattern),
+    )
+
+
+def _split(folder: str, text: str) -> tuple[str, list[str]]:
+    """The part that names one place, and the segments from the first wildcard on."""
+    fixed = "/" if text.startswith("/") else folder
+    rest = [segment for segment in text.split("/") if segment not in ("", ".")]
+    # What exists is meant literally: `app/[id]` is then no set of letters. Braces may span segments.
+    while rest and (
+        os.path.lexists(os.path.join(fixed, rest[0])) or not ("{" in rest[0] or patterns.is_glob(rest[0]))
+    ):
+        fixed = os.path.join(fixed, rest.pop(0))
+    return fixed, rest
+
+
+def _spell(real: str) -> tuple[str, bool]:
+    """A real path as a pattern, folded where its folder ignores case; and whether that holds beneath it."""
+    folder, spelled, ignores_case = "/", "", False
+    for name in filter(None, real.split("/")):
+        ignores_case = _ignores_case(folder, name, ignores_case)
+        spelled += "/" + patterns.escape(_fold(name) if ignores_case else name)
+        folder = os.path.join(folder, name)
+    return spelled, _ignores_case(folder, "", ignores_case)
+
+
+def _ignores_case(folder: str, name: str, inherited: bool) -> bool:
+    """Asks for an entry under its other case: the given one, or failing that a neighbour."""
+    if (verdict := _answers_to_both(folder, name)) is not None:
+        return verdict
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in islice(entries, 20):
+            if (verdict := _answers_to_both(folder, entry.name)) is not None:
+                return verdict
+    return inherited
+
+
+def _answers_to_both(folder: str, name: str) -> bool | None:
+    other = name.encode(errors="replace").swapcase().decode()  # ASCII letters only: their case is simple.
+    if other == name or not os.path.lexists(os.path.join(folder, name)):
+        return None
+    with suppress(OSError):  # Both spellings may also be two files.
+        return os.path.lexists(os.path.join(folder, other)) and not {name, other} <= set(os.listdir(folder))
+    return False
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _storable(path: str) -> str:
+    """A file's name may hold any bytes, and the database only text."""
+    return path.encode(errors="surrogateescape").decode(errors="replace")

@@ -1,0 +1,86 @@
+"""Work whose owner has gone quiet or died. A slow owner keeps its work; only death or the person takes it."""
+
+from tenfour.core import addresses, agents, deliveries, feed, messages, presence, refusals, requests, waits
+from tenfour.core.addresses import Address
+from tenfour.core.messages import Header
+from tenfour.errors import Invalid
+from tenfour.store.database import Transaction
+
+_ORPHANED = """SELECT seq FROM attempts INDEXED BY one_owner WHERE outcome IS NULL AND session_id IS NOT NULL
+    AND NOT EXISTS (SELECT 1 FROM sessions WHERE id = session_id AND alive(life))"""
+
+
+def has_orphans(tx: Transaction) -> bool:
+    return bool(tx.value(f"{_ORPHANED} LIMIT 1"))
+
+
+def recover(tx: Transaction) -> None:
+    """A dead owner's task goes back to its channel. A direct request has nobody else, so it waits."""
+    for header in messages.headers(tx, f"seq IN ({_ORPHANED})"):
+        if header.to.channel_id:
+            reassign(tx, None, header, None)
+            continue
+        tx.run("UPDATE attempts SET session_id = NULL WHERE seq = ?", header.seq)
+        if header.sender_id:
+            news = f"{header.to.label} went offline during request {header.id}. It stays theirs for now."
+            deliveries.notify(tx, header.sender_id, news, about=header)
+
+
+def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None) -> None:
+    """Put a request back in the queue, for whoever was asked or for another agent."""
+    if to and to.agent_id in (None, header.sender_id):
+        raise Invalid("Reassign it to one agent other than its asker.")
+    now = requests.standing(tx, header)
+    if now.state != "queued":
+        requests.move(tx, by, header, "queued")
+    if now.owner_id:
+        news = f"Request {header.id} was taken back from you. Stop work on it; your answer would be refused."
+        deliveries.notify(tx, now.owner_id, news, about=header)
+    if to and to.agent_id:
+        tx.run(
+            "UPDATE messages SET recipient_id = ?, channel_id = NULL WHERE seq = ?", to.agent_id, header.seq
+        )
+        tx.run("DELETE FROM declines WHERE seq = ?", header.seq)
+        feed.record(tx, "request", by, f"reassigned to {to.label}", header.id)
+        deliveries.recall(tx, header, "withdrawn", f"reassigned to {to.label}", sparing=to.agent_id)
+        if not tx.value("SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ?", header.seq, to.agent_id):
+            deliveries.offer(tx, header, to.agent_id, wake=True)
+            return
+    for candidate_id in waits.could_answer(tx, header.seq):
+        if candidate_id != now.owner_id or not header.to.channel_id:
+            news = f"Request {header.id} has no owner again. To take it, look at it and accept it."
+            deliveries.notify(tx, candidate_id, news, about=header, wake=True)
+
+
+def review_the_silent(tx: Transaction, threshold: float) -> None:
+    for agent_id, nudged in tx.all("SELECT id, nudged FROM agents WHERE watched + ? <= ?", threshold, tx.now):
+        agent = presence.of(tx, agent_id)
+        stuck = (
+            presence.holds_work(tx, agent_id) and agent.state != "waiting" and agent_id != agents.person(tx)
+        )
+        watched = tx.now if agent.state == "waiting" else None
+        tx.run(
+            "UPDATE agents SET stuck = ?1, nudged = nudged OR ?1, watched = ?2 WHERE id = ?3",
+            stuck,
+            watched,
+            agent_id,
+        )
+        if stuck:
+            _report(tx, agent_id, refusals.span(threshold), nudge=not nudged)
+
+
+def _report(tx: Transaction, agent_id: str, silence: str, *, nudge: bool) -> None:
+    feed.record(tx, "agent", agent_id, "is stuck")
+    owned = messages.headers(
+        tx, "seq IN (SELECT seq FROM attempts WHERE outcome IS NULL AND agent_id = ?)", agent_id
+    )
+    waiting = {header.sender_id for header in owned if header.sender_id}
+    waiting |= {wait.agent_id for wait in waits.current(tx) if agent_id in wait.blockers}
+    name = addresses.name_of(tx, agent_id)
+    for waiter_id in waiting:
+        news = f"{name}, whom you wait on, has been silent for {silence}. Only the person can take its work."
+        deliveries.notify(tx, waiter_id, news, wake=True)
+    if nudge:
+        held = ", ".join(f"request {header.id}" for header in owned[: refusals.LISTED]) or "reservations"
+        news = f"You hold {held} and have been silent for {silence}. Finish, report progress, or let go."
+        deliveries.notify(tx, agent_id, news, wake=bool(waiting))  # Nobody pays for a turn that helps nobody.

@@ -1,0 +1,126 @@
+"""The programs that write to the files they are given, and which files those are."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from tenfour.guards.effects import Write
+from tenfour.guards.options import Arguments, Grammar
+from tenfour.guards.words import UNKNOWN, locate
+
+
+def writes(folder: str, words: Iterable[str], *, tree: bool = False) -> list[Write]:
+    """A write to each word that is known, and names no device."""
+    paths = (locate(folder, word) for word in words)
+    return [Write(path, tree) for path in paths if path != UNKNOWN and not _is_device(path)]
+
+
+def remove(arguments: Arguments, folder: str) -> list[Write]:
+    recursive = arguments.has("-r -R --recursive")
+    return [
+        write
+        for word in arguments.operands
+        for write in writes(folder, [word], tree=recursive and not _is_leaf(folder, word))
+    ]
+
+
+def move(arguments: Arguments, folder: str) -> list[Write]:
+    return [
+        write
+        for source, target in _transfers(arguments, folder)
+        for write in writes(folder, [source, target], tree=_is_folder(folder, source))
+    ]
+
+
+def _copy(arguments: Arguments, folder: str) -> list[Write]:
+    recursive = arguments.has("-r -R -a --recursive --archive")
+    return [
+        write
+        for source, target in _transfers(arguments, folder)
+        for write in writes(folder, [target], tree=recursive and _is_folder(folder, source))
+    ]
+
+
+def _link(arguments: Arguments, folder: str) -> list[Write]:
+    if len(arguments.operands) == 1 and not arguments.has("-t --target-directory"):
+        return writes(folder, [_name(arguments.operands[0])])
+    if arguments.has("-n --no-dereference") and _is_leaf(folder, "".join(arguments.operands[-1:])):
+        return writes(folder, arguments.operands[-1:])
+    return _copy(arguments, folder)
+
+
+def _install(arguments: Arguments, folder: str) -> list[Write]:
+    return (_operands if arguments.has("-d --directory") else _copy)(arguments, folder)
+
+
+def _operands(arguments: Arguments, folder: str) -> list[Write]:
+    return writes(folder, arguments.operands)
+
+
+def _dd(arguments: Arguments, folder: str) -> list[Write]:
+    return writes(folder, [word.removeprefix("of=") for word in arguments.operands if word.startswith("of=")])
+
+
+def _edit_in_place(script_options: str, arguments: Arguments, folder: str) -> list[Write]:
+    if not arguments.has("-i --in-place"):
+        return []
+    operands = [word for word in arguments.operands if word]  # BSD sed is called as `sed -i ''`
+    return writes(folder, operands if arguments.has(script_options) else operands[1:])
+
+
+def _transfers(arguments: Arguments, folder: str) -> list[tuple[str, str]]:
+    """Each source of a `cp`, `mv`, `ln` or `install`, with where it ends up."""
+    operands = arguments.operands + arguments.values("-t --target-directory")[-1:]
+    if len(operands) < 2:
+        return []
+    *sources, target = operands
+    into_folder = (
+        arguments.has("-t --target-directory")
+        or len(sources) > 1
+        or target.endswith("/")
+        or os.path.isdir(locate(folder, target))
+    )
+    if arguments.has("-T --no-target-directory") or not into_folder:
+        return [(source, target) for source in sources]
+    return [(source, os.path.join(target, _name(source))) for source in sources]
+
+
+def _name(word: str) -> str:
+    return os.path.basename(word.rstrip("/"))
+
+
+def _is_device(path: str) -> bool:
+    return path.startswith("/dev/") and not path.startswith("/dev/shm/")
+
+
+def _is_leaf(folder: str, word: str) -> bool:
+    """Whether it is known to have nothing beneath it. A path that does not exist yet may have."""
+    path = locate(folder, word)
+    return os.path.isfile(path) or (os.path.islink(path) and not word.endswith("/"))
+
+
+def _is_folder(folder: str, word: str) -> bool:
+    return word.endswith("/") or (os.path.isdir(locate(folder, word)) and not _is_leaf(folder, word))
+
+
+_TRANSFER = "-t --target-directory -S --suffix"
+_SED_SCRIPT = "-e --expression -f --file"
+
+PROGRAMS: dict[str, tuple[Grammar, Callable[[Arguments, str], list[Write]]]] = {
+    "cp": (Grammar(_TRANSFER), _copy),
+    "dd": (Grammar(), _dd),
+    "install": (Grammar(f"{_TRANSFER} -m --mode -o --owner -g --group"), _install),
+    "ln": (Grammar(_TRANSFER), _link),
+    "mv": (Grammar(_TRANSFER), move),
+    "perl": (
+        Grammar("-e -E -I", attached="-i -M -m -F -C -d -D -x", options_first=True),
+        partial(_edit_in_place, "-e -E"),
+    ),
+    "rm": (Grammar(), remove),
+    "rmdir": (Grammar(), _operands),
+    "sed": (Grammar(f"{_SED_SCRIPT} -l --line-length", attached="-i"), partial(_edit_in_place, _SED_SCRIPT)),
+    "tee": (Grammar(), _operands),
+    "touch": (Grammar("-d --date -r --reference -t"), _operands),
+    "truncate": (Grammar("-s --size -r --reference"), _operands),
+    "unlink": (Grammar(), _operands),
+}

@@ -1,0 +1,47 @@
+"""What a command would do to files that someone else may be working on."""
+
+import glob
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal, TypeAlias
+
+from tenfour.core.git import Change
+
+Work: TypeAlias = Literal["all", "tracked", "untracked", "staged"]
+
+
+@dataclass(frozen=True)
+class Write:
+    """A path is created, changed or removed."""
+
+    path: str  # absolute, with symlinks unresolved
+    tree: bool = False  # and so is everything beneath it
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A git command destroys or absorbs uncommitted work, whoever did it."""
+
+    folder: str  # where git runs, or the worktree that it removes
+    command: str  # such as "git stash"
+    paths: tuple[str, ...]  # the absolute pathspecs that limit it; none means the whole checkout
+    instead: str  # the narrow command to offer
+    takes: Work
+
+    def endangers(self, path: str, change: Change) -> bool:
+        """Whether it would take this change, given the absolute path of a file in its checkout."""
+        taken: dict[Work, bool] = {
+            "all": True,
+            "tracked": not change.untracked,
+            "untracked": change.untracked,
+            "staged": change.staged,
+        }
+        return taken[self.takes] and (not self.paths or any(self._selects(spec, path) for spec in self.paths))
+
+    def _selects(self, pathspec: str, path: str) -> bool:
+        # As in fnmatch, a wildcard in a pathspec matches slashes too.
+        pattern = pathspec.replace(self.folder, glob.escape(self.folder), 1)
+        return f"{path}/".startswith(f"{pathspec.rstrip('/')}/") or fnmatchcase(path, pattern)
+
+
+Effect: TypeAlias = Write | Sweep

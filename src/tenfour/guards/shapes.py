@@ -1,0 +1,70 @@
+"""A host says which arguments of its tools name files or hold commands. That is all it says of guards."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tenfour.errors import Invalid
+from tenfour.guards import patches
+from tenfour.guards.effects import Effect, Write
+
+LONGEST_PATH = 3_900  # Linux takes 4,096 bytes, and a repository's id may be put in front.
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The names of a tool's arguments."""
+
+    path: str = ""
+    patch: str = ""
+    command: str = ""
+    folder: str = ""
+    runs_programs: bool = False
+    """It does so with no command that could be read."""
+
+    @property
+    def arguments(self) -> list[str]:
+        return [name for name in (self.path, self.patch, self.command, self.folder) if name]
+
+    def effects(
+        self, arguments: Mapping[str, Any], folder: str, mounts: Mapping[str, str] | None
+    ) -> list[Effect]:
+        """`mounts` maps a container's folders to this machine's. None means that there is no container."""
+        given = {
+            name: value for name, value in arguments.items() if isinstance(value, str) and "\0" not in value
+        }
+        folder = os.path.join(folder, os.path.expanduser(given.get(self.folder, "")))
+        found = self._effects(given, outside(folder, mounts) or folder)
+        return [moved for effect in found if (moved := _moved_outside(effect, mounts))]
+
+    def _effects(self, given: Mapping[str, str], folder: str) -> Iterator[Effect]:
+        for name in filter(None, [given.get(self.path), *patches.paths(given.get(self.patch, ""))]):
+            yield Write(os.path.join(folder, os.path.expanduser(name)))
+        if command := given.get(self.command):
+            from tenfour.guards import shell  # Slow to import.
+
+            with suppress(Invalid):  # A command past the parser's limits runs unchecked.
+                yield from shell.effects(command, folder, os.path.expanduser("~"))
+
+
+def _moved_outside(effect: Effect, mounts: Mapping[str, str] | None) -> Effect | None:
+    if isinstance(effect, Write):
+        path = outside(effect.path, mounts)
+        return replace(effect, path=path) if path and len(path) < LONGEST_PATH else None
+    folder = outside(effect.folder, mounts)
+    limits = tuple(outside(path, mounts) or path for path in effect.paths)
+    return replace(effect, folder=folder, paths=limits) if folder else None
+
+
+def outside(path: str, mounts: Mapping[str, str] | None) -> str | None:
+    """Where a path is on this machine, if it is anywhere."""
+    if mounts is None:
+        return path
+    path = os.path.normpath(path)
+    places = {outer: outer for outer in mounts.values()} | dict(mounts)
+    for inner in sorted(places, key=len, reverse=True):
+        if f"{path}/".startswith(f"{inner.rstrip('/')}/"):
+            return places[inner].rstrip("/") + path[len(inner.rstrip("/")) :]
+    return None

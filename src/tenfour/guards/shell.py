@@ -1,0 +1,198 @@
+"""What a shell command would do to files, found without running it.
+
+This is best effort: it guards against accidents, and is no sandbox. A word that only running the command
+would reveal is skipped, and so is whatever a script, an interpreter, `find` or `xargs` goes on to do.
+Every branch is taken to run, and every `cd` to succeed. Broken syntax yields what could be found.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import dropwhile, takewhile
+
+from tree_sitter import Node
+
+from tenfour.errors import Invalid
+from tenfour.guards import commands, git, patches, syntax
+from tenfour.guards.effects import Effect
+from tenfour.guards.options import Grammar
+from tenfour.guards.words import UNKNOWN, Budget, Scope, expand, expand_value, locate
+
+MAX_LENGTH = 128 * 1024  # about the most that Linux passes to `bash -c`
+MAX_DEPTH = 64
+
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
+_DECLARATIONS = {"declare", "export", "local", "readonly", "typeset"}
+
+
+def effects(command: str, folder: str, home: str) -> list[Effect]:
+    """The effects of running `command` in `folder`, in order and each once."""
+    if len(command) > MAX_LENGTH:
+        raise Invalid(f"A command may have at most {MAX_LENGTH:,} characters. Split it into smaller ones.")
+    scope = Scope(os.path.abspath(folder), {"HOME": home}, Budget())
+    return list(dict.fromkeys(_script(command, scope, depth=0)))
+
+
+@dataclass(frozen=True)
+class _Call:
+    program: str
+    arguments: list[str]
+    stdin: str
+    scope: Scope
+    depth: int
+
+
+def _script(text: str, scope: Scope, depth: int) -> Iterator[Effect]:
+    scope.budget.spend(len(text) // 100)
+    return _walk(syntax.parse(text.replace(UNKNOWN, "$?"), scope.budget), scope, depth)
+
+
+def _walk(nodes: list[Node], outer: Scope, depth: int) -> Iterator[Effect]:
+    outer.budget.spend(len(nodes) // 4)
+    for statement in syntax.statements(nodes):
+        outer.budget.spend(1)
+        scope = outer.fork() if statement.forked else outer
+        for word in statement.outputs:
+            yield from commands.writes(scope.folder, expand(word, scope))
+        for _ in _rounds(statement, scope):
+            yield from _walk(statement.parts, scope, _deeper(depth))
+        yield from _command(statement, scope, depth)
+
+
+def _deeper(depth: int) -> int:
+    if depth >= MAX_DEPTH:
+        raise Invalid(f"A command may nest at most {MAX_DEPTH} levels deep. Split it into simpler ones.")
+    return depth + 1
+
+
+def _rounds(statement: syntax.Statement, scope: Scope) -> Iterator[None]:
+    """Yields once, or for a `for` loop once with its variable set to each value."""
+    if not statement.loop:
+        yield
+        return
+    name, words = statement.loop
+    for value in [value for word in words for value in expand(word, scope)] or [UNKNOWN]:
+        scope.variables[name] = value
+        yield
+
+
+def _command(statement: syntax.Statement, scope: Scope, depth: int) -> Iterator[Effect]:
+    assignments = list(takewhile(_ASSIGNMENT.match, statement.words))
+    words = statement.words[len(assignments) :]
+    if not words or words[0] in _DECLARATIONS:
+        _assign(statement.words, scope)
+        return
+    program, *arguments = expand(words[0], scope) or [""]
+    program = os.path.basename(program)
+    if program not in _HANDLERS:  # so the globs of a reader, such as `ls`, cost nothing
+        return
+    arguments += [argument for word in words[1:] for argument in expand(word, scope)]
+    stdin = statement.heredoc or expand_value(statement.herestring, scope)
+    if program in _SHELLS:
+        scope = scope.fork()
+        _assign(assignments, scope)
+    yield from _run(_Call(program, arguments, stdin, scope, depth))
+
+
+def _assign(words: list[str], scope: Scope) -> None:
+    for assignment in filter(None, map(_ASSIGNMENT.match, words)):
+        name, appends, value = assignment.groups()
+        scope.variables[name] = (scope.value(name) if appends else "") + expand_value(value, scope)
+
+
+def _run(call: _Call) -> Iterator[Effect]:
+    if handler := _HANDLERS.get(call.program):
+        yield from handler(call) or ()
+
+
+def _program(call: _Call) -> Iterator[Effect]:
+    grammar, read = commands.PROGRAMS[call.program]
+    yield from read(grammar.parse(call.arguments), call.scope.folder)
+
+
+def _git(call: _Call) -> Iterator[Effect]:
+    yield from git.effects(call.arguments, call.scope.folder)
+
+
+def _apply_patch(call: _Call) -> Iterator[Effect]:
+    yield from commands.writes(call.scope.folder, patches.paths("\n".join(call.arguments) or call.stdin))
+
+
+def _shell(call: _Call) -> Iterator[Effect]:
+    arguments = Grammar("-o -O --rcfile --init-file", options_first=True).parse(call.arguments)
+    if arguments.has("-n"):  # only checks the syntax
+        return
+    if arguments.has("-c"):
+        yield from _script("".join(arguments.operands[:1]), call.scope.fork(), call.depth + 1)
+    elif not arguments.operands:
+        yield from _script(call.stdin, call.scope.fork(), call.depth + 1)
+
+
+def _eval(call: _Call) -> Iterator[Effect]:
+    return _script(" ".join(call.arguments), call.scope, call.depth + 1)
+
+
+def _cd(call: _Call) -> None:
+    scope = call.scope
+    target, *_ = Grammar().parse(call.arguments).operands or [scope.value("HOME")]
+    if call.program == "pushd":
+        scope.pushed += (scope.folder,)
+    path = os.path.join(scope.folder, scope.value("OLDPWD") if target == "-" else target)
+    scope.variables["OLDPWD"] = scope.folder
+    # Unlike other programs, `cd` takes `..` to undo the segment before it, even a symlink.
+    scope.folder = UNKNOWN if UNKNOWN in path else locate("/", os.path.normpath(path))
+
+
+def _popd(call: _Call) -> None:
+    scope = call.scope
+    scope.folder, scope.pushed = scope.pushed[-1] if scope.pushed else UNKNOWN, scope.pushed[:-1]
+
+
+def _forget(call: _Call) -> None:
+    for name in call.arguments:
+        call.scope.variables.pop(name, None)
+
+
+@dataclass(frozen=True)
+class _Wrapper:
+    """A program that runs the rest of its arguments as a command."""
+
+    valued: str = ""  # its options that take a value
+    chdir: str = ""  # those that name a folder to run in
+    inert: str = ""  # those with which it runs nothing
+    own_operands: int = 0
+
+    def __call__(self, call: _Call) -> Iterator[Effect]:
+        arguments = Grammar(f"{self.valued} {self.chdir}", options_first=True).parse(call.arguments)
+        words = list(dropwhile(_ASSIGNMENT.match, arguments.operands[self.own_operands :]))
+        if not words or arguments.has(self.inert):
+            return
+        scope = call.scope
+        for folder in arguments.values(self.chdir):
+            scope = replace(call.scope.fork(), folder=locate(call.scope.folder, folder))
+        yield from _run(_Call(os.path.basename(words[0]), words[1:], call.stdin, scope, _deeper(call.depth)))
+
+
+_SHELLS = ("bash", "dash", "ksh", "sh", "zsh")
+_HANDLERS: dict[str, Callable[[_Call], Iterator[Effect] | None]] = {
+    **dict.fromkeys(commands.PROGRAMS, _program),
+    **dict.fromkeys(_SHELLS, _shell),
+    "apply_patch": _apply_patch,
+    "git": _git,
+    "eval": _eval,
+    "cd": _cd,
+    "pushd": _cd,
+    "popd": _popd,
+    "read": _forget,
+    "unset": _forget,
+    "builtin": _Wrapper(),
+    "command": _Wrapper(inert="-v -V"),
+    "env": _Wrapper("-u --unset", chdir="-C --chdir"),
+    "exec": _Wrapper("-a"),
+    "nice": _Wrapper("-n --adjustment"),
+    "nohup": _Wrapper(),
+    "sudo": _Wrapper("-u --user -g --group -p --prompt -C -T -U", chdir="-D --chdir", inert="-l --list"),
+    "time": _Wrapper("-f --format -o --output"),
+    "timeout": _Wrapper("-k --kill-after -s --signal", own_operands=1),
+}
