@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip --quiet --disable-pip-version-check
+NPM := npm --prefix . --loglevel error --no-update-notifier
+NPM_HOSTS := .hosts/claude/installed .hosts/codex/installed .hosts/pi/installed
 
 .PHONY: demo test quick lint hosts bench docs
 
@@ -25,7 +27,7 @@ bench: .venv/installed
 docs: .venv/installed  ## Regenerate docs/reference.md
 	$(BIN)/python docs/generate.py > docs/reference.md
 
-hosts: .hosts/hermes/installed .hosts/wheels/built
+hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/wheels/built
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tenfour needs Python 3.11+. Name one: make PYTHON=python3.12")'
@@ -41,6 +43,29 @@ hosts: .hosts/hermes/installed .hosts/wheels/built
 .hosts/hermes/installed:
 	$(PYTHON) -m venv .hosts/hermes
 	-.hosts/hermes/bin/python $(PIP) install hermes-agent==0.19.0 && touch $@
+
+# pi needs Node 22.19. Where the system's is older and there is no micromamba, the hosts' tests skip.
+.hosts/node/installed:
+	@mkdir -p .hosts
+	-if node -e 'const [a, b] = process.versions.node.split("."); process.exit(+(a * 1000 + +b < 22019))'; \
+	then mkdir -p $(@D)/bin && ln -sf "$$(node -p process.execPath)" $(@D)/bin/node; \
+	else micromamba create --quiet --yes --prefix "$$(cd .hosts && pwd -P)/node" \
+		--override-channels --channel conda-forge 'nodejs>=22.19,<23'; \
+	fi && touch $@
+
+.hosts/claude/installed: PACKAGE := @anthropic-ai/claude-code@2.1.358
+.hosts/codex/installed: PACKAGE := @openai/codex@0.177.3
+.hosts/pi/installed: PACKAGE := @earendil-works/pi-coding-agent@1.10.0
+
+# Fetching needs the user's npm settings. Installation scripts do not, so they run afterwards in a
+# throwaway home, away from the hosts that the user really works with.
+$(NPM_HOSTS): | .hosts/node/installed
+	@mkdir -p $(@D)/home
+	-PATH="$(CURDIR)/.hosts/node/bin:$$PATH" && cd -P $(@D) \
+		&& $(NPM) install --ignore-scripts --no-package-lock --no-audit --no-fund $(PACKAGE) \
+		&& env -i PATH="$$PATH" HOME="$$PWD/home" $(NPM) rebuild --offline \
+		&& touch installed
+	@rm -rf $(@D)/home
 
 # The install tests have no network, so what they install is fetched beforehand.
 .hosts/wheels/built: .venv/installed requirements-dev.txt

@@ -3,20 +3,21 @@
 import itertools
 import json
 import re
-import shlex
 import subprocess
 import threading
 import time
 import uuid
-from contextlib import ExitStack
 
+from .host import NO_MODEL, Host, Window
 from .irc import BOT, CHANNEL, USER, Irc
-from .needs import need_host, need_offline, need_program
+from .model import call
+from .needs import need_host, need_program
 from .sealed import sealed_environment
-from .terminal import Family, Terminal
+from .terminal import Family
 from .waiting import eventually
 
 VERSION = "0.19.0"
+SESSION_ID = r"Session ID: (\w+)\s"
 
 CONFIG = {
     # The address comes from each process's environment, so that processes can share a home but not a model.
@@ -44,18 +45,15 @@ CONFIG = {
 EAGER_COMPRESSION = {"compression": {"protect_first_n": 0, "protect_last_n": 1}}
 
 
-class Hermes(ExitStack):
+class Hermes(Host):
     """A Hermes home under `home`. Closing it ends every process that was started through it.
 
     `config` is laid over CONFIG section by section. Each driver takes extra variables as keywords.
     """
 
     def __init__(self, home, *, profile=None, config=None, cwd=None):
-        super().__init__()
-        need_offline()
+        super().__init__(home, cwd or home)
         self.programs = need_host("hermes") / "bin"
-        self.home = home
-        self.cwd = cwd or home
         self.folder = home / ".hermes"
         self.command = [str(self.programs / "hermes")]
         if profile:
@@ -64,45 +62,24 @@ class Hermes(ExitStack):
         _furnish(self.folder, config or {})
 
     def environment(self, model=None, **extra):
-        # Without a model, the address is one on loopback that nothing can listen on.
-        url = model.url if model else "http://127.0.0.1:0/v1"
-        return sealed_environment(self.home, CUSTOM_BASE_URL=url, **extra)
+        return sealed_environment(self.home, CUSTOM_BASE_URL=model.url if model else NO_MODEL, **extra)
 
-    def run(self, *args, model=None, check=True, **env):
-        """Run a command to its end, and return the CompletedProcess."""
-        done = subprocess.run(
-            [*self.command, *args],
-            env=self.environment(model, **env),
-            cwd=self.cwd,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=120,
-        )
-        assert not (check and done.returncode), (
-            f"{args} exited {done.returncode}:\n{done.stdout}{done.stderr}"
-        )
-        return done
+    def cli(self, model, *args, resume=None, **env):
+        return Cli(self, model, self._terminal(model, **env)).start(*args, resume=resume)
 
-    def cli(self, model, *args, **env):
-        return Cli(self, model, self._terminal(model, **env)).start(*args)
-
-    def tui(self, model, *args, **env):
+    def tui(self, model, *args, resume=None, **env):
         tui = {
             "HERMES_NODE": need_program("node"),  # Naming it keeps its neighbours off PATH.
             "HERMES_SKIP_NODE_BOOTSTRAP": "1",  # Otherwise a missing npm starts a download.
             "HERMES_TUI_NO_CONFIRM": "1",  # The TUI does not read `destructive_slash_confirm`.
         }
-        return Tui(self, model, self._terminal(model, **tui | env)).start(*args)
+        return Tui(self, model, self._terminal(model, **tui | env)).start(*args, resume=resume)
 
     def desktop(self, model, **env):
         return Desktop(self, model, env)
 
     def gateway(self, model, **env):
         return Gateway(self, model, env).start()
-
-    def _terminal(self, model, **env):
-        return self.enter_context(Terminal(self.environment(model, **env), self.cwd))
 
 
 def _furnish(folder, config):
@@ -122,57 +99,33 @@ def _furnish(folder, config):
         (folder / name).write_text(json.dumps(content, indent=2))  # JSON is YAML too.
 
 
-class Cli:
-    """The classic CLI, in a terminal that outlives it."""
+class Cli(Window):
+    """The classic CLI."""
 
-    FLAGS = ()
     # The prompt, with at most a profile's name before it. During a turn a symbol stands there.
     IDLE = re.compile(r"^([\w-]+ )?\u276f.*\n─+\Z", re.MULTILINE)
 
-    def __init__(self, hermes, model, terminal):
-        self.hermes = hermes
-        self.model = model
-        self.terminal = terminal
-        self.type, self.screen, self.shows = terminal.type, terminal.screen, terminal.shows
-
-    def start(self, *args, **env):
-        """Launch, and wait until input is taken. `env` holds for this launch only."""
-        variables = [f"{name}={value}" for name, value in env.items()]
-        self.terminal.clear()
-        self.type(shlex.join(["env", *variables, *self.hermes.command, *self.FLAGS, *args]))
-        self.wait_until_idle()
-        self.pid = self.terminal.job()
-        return self
-
-    def wait_until_idle(self):
-        self.terminal.wait(lambda: self.IDLE.search(self.screen()), "Hermes to be idle")
-
-    def turn(self, text):
-        """Type a prompt, wait for the end of its turn, and return the turn's first request."""
-        earlier = len(self.model.requests)
-        self.type(text)
-        requests = self.terminal.wait(
-            lambda: [request for request in self.model.requests[earlier:] if text in request.latest],
-            f"the model to be asked {text!r}",
-        )
-        self.wait_until_idle()
-        return requests[0]
+    def is_idle(self):
+        return self.IDLE.search(self.screen())
 
     def conversation(self):
         """What hooks call `session_id`. It is asked for by typing /status, so Hermes must be idle."""
-        earlier = len(self._ids_shown())
-        self.type("/status")
-        return self.terminal.wait(lambda: self._ids_shown()[earlier:], "the status")[-1]
+        return self._ask("/status", SESSION_ID)
 
-    def quit(self):
-        self.type("/quit")
-        self.terminal.wait(lambda: not self.terminal.job(), "Hermes to exit")
+    def compact(self):
+        """It needs EAGER_COMPRESSION, and three turns."""
+        self._ask("/compress", "Compressed:")
+        self.wait_until_idle()
 
-    def kill(self):
-        self.terminal.kill_job()
+    def interrupt(self):
+        self.terminal.press("C-c")
+        self.wait_until_idle()
 
-    def _ids_shown(self):
-        return re.findall(r"Session ID: (\w+)\s", self.screen())
+    def shell(self, command):
+        return call("terminal", command=command)
+
+    def write(self, path, content):
+        return call("write_file", path=str(path), content=content)
 
 
 class Tui(Cli):
@@ -184,7 +137,7 @@ class Tui(Cli):
     def conversation(self):
         conversation = super().conversation()
         self.terminal.press("q")  # The status is in a pager.
-        self.terminal.wait(lambda: not self._ids_shown(), "the status to close")
+        self.terminal.wait(lambda: not re.search(SESSION_ID, self.screen()), "the status to close")
         return conversation
 
 

@@ -2,20 +2,12 @@
 
 import json
 import threading
-import uuid
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from .waiting import eventually
-
-
-@dataclass
-class Request:
-    body: dict = field(repr=False)
-    text: str = field(repr=False)  # every message
-    latest: str  # what follows the last assistant message: the user's words, or tool results
-    tools: list = field(repr=False)  # the names on offer
+from .wire import FORMATS
 
 
 @dataclass
@@ -60,7 +52,8 @@ class Model:
     def __enter__(self):
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        self.port = self._server.server_port
+        self.url = f"http://127.0.0.1:{self.port}/v1"
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
         return self
 
@@ -107,56 +100,6 @@ class Model:
                     self._rules.remove(rule)
                 return rule.reply
         return say("ok")
-
-
-class ChatCompletions:
-    """The OpenAI chat-completions wire format."""
-
-    def read(self, body):
-        messages = body["messages"]
-        start = max((i + 1 for i, m in enumerate(messages) if m["role"] == "assistant"), default=0)
-        # Instructions are not news, even in the first request: a trigger must not match the system prompt.
-        latest = [m for m in messages[start:] if m["role"] not in ("system", "developer")]
-        tools = [tool["function"]["name"] for tool in body.get("tools") or ()]
-        return Request(body, self._text(messages), self._text(latest), tools)
-
-    def write(self, request, reply):
-        """Return the content type and the content."""
-        message = {"role": "assistant", "content": reply.text or None}
-        if reply.calls:
-            message["tool_calls"] = [self._tool_call(i, *each) for i, each in enumerate(reply.calls)]
-        finish = "tool_calls" if reply.calls else "stop"
-        if not request.body.get("stream"):
-            whole = self._completion(request, "chat.completion", message=message, finish_reason=finish)
-            return "application/json", whole
-        chunk = self._completion(request, "chat.completion.chunk", delta=message, finish_reason=finish)
-        return "text/event-stream", f"data: {chunk}\n\ndata: [DONE]\n\n"
-
-    def _text(self, messages):
-        contents = (message.get("content") or "" for message in messages)
-        return "\n".join(
-            content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
-            for content in contents
-        )
-
-    def _tool_call(self, index, tool, arguments):
-        function = {"name": tool, "arguments": json.dumps(arguments)}
-        return {"index": index, "id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}
-
-    def _completion(self, request, kind, **choice):
-        return json.dumps(
-            {
-                "id": "scripted",
-                "object": kind,
-                "created": 0,
-                "model": request.body.get("model"),
-                "choices": [{"index": 0, **choice}],
-                "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
-            }
-        )
-
-
-FORMATS = {"/v1/chat/completions": ChatCompletions()}
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
 TENFOUR = Path(sys.executable).with_name("tenfour")
+PATH = os.pathsep.join([str(TENFOUR.parent), "/usr/bin", "/bin"])
 LOGIN = "owner"
 
 
@@ -14,7 +15,7 @@ def sealed_environment(home, **extra):
     home.mkdir(parents=True, exist_ok=True)
     return {
         "HOME": str(home),
-        "PATH": os.pathsep.join([str(TENFOUR.parent), "/usr/bin", "/bin"]),
+        "PATH": PATH,
         "LANG": "C.UTF-8",
         "TZ": "UTC",
         "LOGNAME": LOGIN,
