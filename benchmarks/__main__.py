@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import edit_check, round_trip
+from benchmarks import edit_check, flow_steps, round_trip
 
-MEASURES = [round_trip.measure, edit_check.measure]
+MEASURES = [round_trip.measure, edit_check.measure, flow_steps.beside_commits, flow_steps.growth]
 
 
 def main():
@@ -17,7 +17,7 @@ def main():
         os.environ.clear()
         os.environ["HOME"] = scratch
         for measure in MEASURES:
-            folder = Path(scratch, measure.__module__)
+            folder = Path(scratch, f"{measure.__module__}.{measure.__name__}")
             folder.mkdir()
             figures, ratio, target = measure(folder)
             for label, seconds in figures.items():

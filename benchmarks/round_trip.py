@@ -29,12 +29,14 @@ def timed(action, *arguments):
     return perf_counter() - start
 
 
-def measure(folder):
+def bare_commit(folder):
     bare = apsw.Connection(str(folder / "bare.db"))
     bare.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (body)").fetchall()
+    return lambda: bare.execute("BEGIN IMMEDIATE; INSERT INTO t VALUES (?); COMMIT", (BODY,))
 
-    def commit():
-        bare.execute("BEGIN IMMEDIATE; INSERT INTO t VALUES (?); COMMIT", (BODY,))
+
+def measure(folder):
+    commit = bare_commit(folder)
 
     def round_trip():
         me.send("echo", BODY)

@@ -14,6 +14,8 @@ from tenfour.core.records import (
     Status,
 )
 from tenfour.errors import Conflict, Deadlock, Invalid, NotFound, Refused, StoreError, TenfourError, TimedOut
+from tenfour.flows.registry import step
+from tenfour.flows.results import Run
 
 __version__ = "0.1.0"
 
@@ -32,10 +34,12 @@ __all__ = [
     "Refused",
     "Request",
     "Reservation",
+    "Run",
     "Sent",
     "Status",
     "StoreError",
     "TenfourError",
     "TimedOut",
     "connect",
+    "step",
 ]

@@ -33,6 +33,8 @@ class Caller:
     reach: refusals.Reach = refusals.by_command
     tell: Callable[[str], None] = lambda _: None
     """Takes news for a caller that is blocked."""
+    progress: Callable[[str, str, str], None] = lambda *_: None
+    """Takes each move of a run that it drives."""
     interrupt: Interrupt = field(default_factory=Interrupt)
     unconfirmed: dict[str, str] | None = None
     """The mail that this call handed over, with each receipt's detail, if the surface will confirm it."""

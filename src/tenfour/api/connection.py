@@ -7,13 +7,21 @@ from tenfour.api.agents import AgentOperations, ChannelOperations
 from tenfour.api.caller import identify
 from tenfour.api.declare import declared
 from tenfour.api.files import FileOperations
+from tenfour.api.flows import FlowOperations, RunOperations
 from tenfour.api.mail import MailOperations
 from tenfour.api.oversight import OversightOperations
 from tenfour.api.requests import RequestOperations
 
 
 class Connection(
-    AgentOperations, MailOperations, RequestOperations, ChannelOperations, FileOperations, OversightOperations
+    AgentOperations,
+    MailOperations,
+    RequestOperations,
+    ChannelOperations,
+    FileOperations,
+    OversightOperations,
+    RunOperations,
+    FlowOperations,
 ):
     """Made by `connect`. Threads may share one; a forked process needs its own."""
 

@@ -8,15 +8,17 @@ from typing import Any
 from tenfour.api import text
 from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.api.declare import REQUIRED, Operation, declared
-from tenfour.cli import parser
+from tenfour.cli import flows, parser
 from tenfour.cli.local import LocalCommands
+from tenfour.cli.secrets import SecretCommands
 from tenfour.cli.shell import Shell, aside, json_file, piped_text
 from tenfour.core.records import Request, Sent, as_json
 from tenfour.errors import Refused, TenfourError, TimedOut
 
 # A command cannot take and confirm apart: what it took would go back as it exits.
-LOCAL = declared(LocalCommands)
-COMMANDS = {name: each for name, each in OPERATIONS.items() if name not in ("take", "confirm")} | LOCAL
+SHARED = {name: each for name, each in OPERATIONS.items() if name not in ("take", "confirm")}
+LOCAL, SECRETS = declared(LocalCommands), declared(SecretCommands)
+COMMANDS = {name.replace("_", " "): each for name, each in (SHARED | SECRETS | LOCAL).items()}
 
 _UNANSWERED = {"failed": TenfourError, "refused": Refused, "cancelled": Refused, "expired": TimedOut}
 INTERRUPTED = 130
@@ -56,15 +58,18 @@ def _completed(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
         elif arguments.get("state") in (None, "completed"):
             arguments[piped] = piped_text() or None
     return {
-        name: json_file(value) if dict in command.parameters[name].types else value
+        name: json_file(value) if command.parameters[name].types == (dict,) else value
         for name, value in arguments.items()
         if value is not None
     }
 
 
 def _run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
-    if command.name in LOCAL:
-        command.function(LocalCommands(shell), **arguments)
+    if command.name in LOCAL | SECRETS:
+        command.function((LocalCommands if command.name in LOCAL else SecretCommands)(shell), **arguments)
+        return
+    if command.name in flows.COMMANDS:
+        flows.run(shell, command, arguments)
         return
     result = command.function(Connection(shell.caller), **arguments)
     failure = _failure(command, result)
@@ -93,8 +98,6 @@ def _failure(command: Operation, result: Sent) -> TenfourError | None:
     """A result that is stored and printed, and yet is not what the command was for."""
     if command.name == "ask" and isinstance(result, Request) and result.state in _UNANSWERED:
         return _UNANSWERED[result.state](f"Request {result.id} ended as {result.state}.", **as_json(result))
-    if command.name == "send" and result.receipts:
-        missed = [f"{r.to}: {r.detail}" for r in result.receipts if r.state in ("refused", "unreachable")]
-        if len(missed) == len(result.receipts):
-            return Refused(f"Nobody will get this message ({missed[0]}).", **as_json(result))
+    if command.name == "send" and (missed := result.missed()):
+        return Refused(missed, **as_json(result))
     return None

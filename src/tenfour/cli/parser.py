@@ -16,6 +16,10 @@ _PLACEHOLDERS = {
     "can": "CAPABILITY",
     "exec": "COMMAND",
     "paths": "PATH",
+    "resume": "RUN",
+    "replay_dir": "FOLDER",
+    **dict.fromkeys(["input", "patch"], "JSON"),
+    **dict.fromkeys(["at_step", "rerun", "skip"], "STEP"),
     **dict.fromkeys(["reply_to", "thread", "accept", "refuse"], "ID"),
     **dict.fromkeys(["ttl", "timeout", "deadline"], "TIME"),
 }
@@ -35,7 +39,7 @@ class Parser(argparse.ArgumentParser):
 
 def overview(commands: Mapping[str, Operation]) -> Parser:
     listing = "\n".join(
-        f"  {name:13} {command.summary.split('. ')[0].rstrip('.')}" for name, command in commands.items()
+        f"  {name:15} {command.summary.split('. ')[0].rstrip('.')}" for name, command in commands.items()
     )
     parser = Parser(
         prog="tenfour",
@@ -88,7 +92,7 @@ def _argument(parameter: Parameter, *, piped: bool) -> Argument:
 
 
 def for_command(command: Operation) -> Parser:
-    parser = Parser(prog=f"tenfour {command.name}", description=command.summary)
+    parser = Parser(prog=f"tenfour {command.name.replace('_', ' ')}", description=command.summary)
     for name, options in arguments(command):
         parser.add_argument(name, **options)
     return parser
@@ -102,7 +106,15 @@ def parse(commands: Mapping[str, Operation], words: list[str]) -> tuple[Operatio
         raise SystemExit(Invalid.exit_status)
     name, *rest = vars(common).pop("words")
     if name == "help":
-        return parse(commands, [*rest[:1], "--help"])
+        return parse(commands, [*rest[:2], "--help"])
+    if group := {each: command for each, command in commands.items() if each.startswith(f"{name} ")}:
+        within = overview(group)
+        within.parse_args(rest, common)
+        if not common.words:
+            within.print_help()
+            raise SystemExit(Invalid.exit_status)
+        action, *rest = vars(common).pop("words")
+        name = f"{name} {action.lower()}"
     if name not in commands:
         raise Invalid(
             f"There is no command {name!r:.40}.{names.suggestion(name, commands) or ' See `tenfour --help`.'}"

@@ -8,7 +8,7 @@ from tenfour.store.database import Transaction
 
 TOPIC = "feed"
 EventKind = Literal[
-    "agent", "channel", "message", "receipt", "request", "wake", "reservation", "edit", "commit"
+    "agent", "channel", "message", "receipt", "request", "wake", "reservation", "edit", "commit", "run"
 ]
 
 

@@ -15,6 +15,11 @@ CAPABILITIES = 32
 PATHS = 1_000
 SHELL_RESERVATION = 3_600
 SCHEMA_CHARACTERS = 4_000  # It is shown whole to whoever answers, so it must fit in a hand-over.
+FLOW_BYTES = 1 << 20
+STEPS = 10_000
+NESTING = 64
+OUTPUT_BYTES = 16 << 20
+EXPORT_BYTES = 256 << 20
 LONGEST_DURATION = 3650 * 86_400
 
 Duration = float | str

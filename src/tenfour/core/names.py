@@ -9,6 +9,8 @@ from tenfour.errors import Invalid
 SYSTEM = "tenfour"
 """The sender of notices. No agent may have this name."""
 
+VARIABLE = "[A-Za-z_][A-Za-z0-9_]*"
+
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 _ADDRESS = re.compile(rf"{_NAME.pattern}(?:/[0-9]{{1,9}}){{0,9}}")
 _MENTION = re.compile(rf"(?<![\w@])@({_ADDRESS.pattern})")

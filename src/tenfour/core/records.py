@@ -62,6 +62,12 @@ class Sent:
     body: str | None
     """Only `show` repeats the text."""
 
+    def missed(self) -> str | None:
+        """Why nobody will get it, if that is so."""
+        if self.receipts and all(each.state in ("refused", "unreachable") for each in self.receipts):
+            return f"Nobody will get this message ({self.receipts[0].to}: {self.receipts[0].detail})."
+        return None
+
 
 @dataclass(frozen=True)
 class Request(Sent):

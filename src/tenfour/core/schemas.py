@@ -1,14 +1,14 @@
-"""JSON Schemas for answers. The library is slow to import, so only these functions load it."""
+"""JSON Schemas for answers and flows. The library is slow to import, so only these functions load it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tenfour.core import limits
 from tenfour.errors import Invalid
 
 
-def checked(schema: dict[str, Any]) -> str:
+def checked(schema: dict[str, Any], longest: int = limits.SCHEMA_CHARACTERS) -> str:
     """The schema as it is stored, if an answer can be checked against it."""
     from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
     from referencing import Registry
@@ -17,10 +17,8 @@ def checked(schema: dict[str, Any]) -> str:
 
     try:
         text = json.dumps(schema, separators=(",", ":"), allow_nan=False)
-        if len(text) > limits.SCHEMA_CHARACTERS:
-            raise Invalid(
-                f"The schema is over the limit of {limits.SCHEMA_CHARACTERS:,} characters. Trim it."
-            )
+        if len(text) > longest:
+            raise Invalid(f"The schema is over the limit of {longest:,} characters. Trim it.")
         Draft202012Validator({"properties": {"$schema": {"type": "string"}}}).validate(schema)
         validators.validator_for(schema, Draft202012Validator).check_schema(schema)
         resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
@@ -47,28 +45,38 @@ def _references(value: object) -> Iterator[str]:
             yield from _references(item)
 
 
-def check_answer(schema: dict[str, Any], text: str) -> None:
+def judge(schema: dict[str, Any], remedy: str = "Correct it.") -> Callable[[Any], str | None]:
+    """A function that says how a value fails to fit the schema, if it does."""
     from jsonschema import Draft202012Validator, exceptions, validators
     from referencing import Registry
 
+    # An empty registry, because the default one fetches references from the network.
+    validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+
+    def misfit(value: Any) -> str | None:
+        try:
+            fault = exceptions.best_match(validator.iter_errors(value))
+        except Exception as error:  # A schema can be well formed and still lead nowhere, or in a circle.
+            raise Invalid(f"The schema cannot be applied ({error!r:.100}). {remedy}") from None
+        if fault is None:
+            return None
+        said = fault.message  # It starts with the value, and ends with the reason.
+        return f"at {fault.json_path}, {said if len(said) <= 200 else f'{said[:100]} … {said[-100:]}'}"
+
+    return misfit
+
+
+def check_answer(schema: dict[str, Any], text: str) -> None:
     def not_json(constant: str) -> None:
         raise ValueError(f"{constant} is not JSON")
 
-    # An empty registry, because the default one fetches references from the network.
-    validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
     problem: str | None
     try:
         answer = json.loads(text.removeprefix("\ufeff"), parse_constant=not_json)
     except (ValueError, RecursionError) as error:
         problem = f"it is not readable JSON: {error}"
     else:
-        try:
-            fault = exceptions.best_match(validator.iter_errors(answer))
-        except Exception as error:  # A schema can be well formed and still lead nowhere, or in a circle.
-            raise Invalid(
-                f"The request's schema cannot be applied ({error!r:.100}). Fail it, saying so."
-            ) from None
-        problem = f"at {fault.json_path}, {fault.message:.200}" if fault else None
+        problem = judge(schema, "Fail the request, saying so.")(answer)
     if problem:
         raise Invalid(
             f"The answer does not fit the request's schema ({problem}). "

@@ -1,6 +1,8 @@
 """Settings: the environment, then the project's file, then the home's, then the defaults."""
 
+import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,13 @@ from tenfour.store import home as homes
 
 FILE = "config.toml"
 FILE_BYTES = 1 << 20
+REFERENCE = re.compile(rf"\$\{{({names.VARIABLE})\}}")
+
+_PROVIDERS = {
+    "openai": {"api_key": "${OPENAI_API_KEY}"},
+    "anthropic": {"api": "anthropic", "api_key": "${ANTHROPIC_API_KEY}"},
+    "local": {"base_url": "http://127.0.0.1:11434/v1"},
+}
 
 
 def _count(value: Any) -> int:
@@ -32,11 +41,41 @@ def _words(value: Any) -> list[str]:
     return value
 
 
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise Invalid("Write it as text, in quotes.")
+    return value.strip()
+
+
+def _secret(value: Any) -> str:
+    if (text := _text(value)) and not REFERENCE.fullmatch(text):
+        raise Invalid('Do not write a secret here. Write "${NAME}", and run `tenfour secrets set NAME`.')
+    return text
+
+
+def _providers(value: Any) -> dict[str, dict[str, str]]:
+    try:
+        tables = json.loads(value) if isinstance(value, str) else value
+        given = {name.lower(): {k.lower(): v for k, v in table.items()} for name, table in tables.items()}
+    except (ValueError, AttributeError):
+        raise Invalid("Give each provider a table of its own, such as [llm.providers.local].") from None
+    found = dict(_PROVIDERS)
+    for name, table in given.items():
+        if table.keys() - {"api", "base_url", "model", "api_key"}:
+            raise Invalid(f"{name} has an unknown key. A provider takes api, base_url, model and api_key.")
+        if table.get("api", "openai") not in ("openai", "anthropic"):
+            raise Invalid(f"{name} has an unknown api. Choose from openai and anthropic.")
+        parsed = {key: (_secret if key == "api_key" else _text)(each) for key, each in table.items()}
+        found[name] = found.get(name, {}) | parsed
+    return found
+
+
 class Setting(NamedTuple):
     default: Any
     parse: Callable[[Any], Any]
     help: str
     in_project: bool = False  # A project's file arrives with any clone, so it is trusted with little.
+    is_late: bool = False  # Each ${VAR} in it is filled in only when it is used, and may be in the keyring.
 
 
 SETTINGS = {
@@ -44,9 +83,14 @@ SETTINGS = {
     "wake.window": Setting("30m", _duration, "How far back those wakes are counted.", True),
     "wake.settle": Setting("0.5s", _duration, "Quiet to wait for, so that a burst is one turn.", True),
     "work.stuck_after": Setting("15m", _duration, "Silence after which an agent with work is stuck.", True),
-    "retention.days": Setting(30, _count, "How long finished mail and the feed are kept."),
+    "retention.days": Setting(30, _count, "How long finished mail, runs and the feed are kept."),
     "retention.megabytes": Setting(512, _count, "Past this size, the oldest finished mail goes sooner."),
     "hermes.chats": Setting([], _words, "Session keys of the gateway chats that may use the tools."),
+    "llm.providers": Setting({}, _providers, "Model servers: a table for each.", is_late=True),
+    "github.url": Setting("https://api.github.com", _text, "The address of GitHub's API.", is_late=True),
+    "github.token": Setting("${GITHUB_TOKEN}", _secret, "Sent to GitHub, if it is set.", is_late=True),
+    "search.url": Setting("", _text, "The SearXNG server for `web.search`.", is_late=True),
+    "trace.endpoint": Setting("", _text, "Where to send traces of runs, by OTLP over HTTP.", is_late=True),
 }
 
 
@@ -81,7 +125,7 @@ def _layers(home: Path | None, folder: Path | None) -> Iterator[tuple[str, Any, 
     if home is None:
         return
     for key, value in _read(home / FILE).items():
-        yield key, value, str(home / FILE)
+        yield key, value if SETTINGS[key].is_late else _filled(value, home / FILE), str(home / FILE)
     if project := _project_file(home, folder or home):
         for key, value in _read(project).items():
             if not SETTINGS[key].in_project:
@@ -90,6 +134,17 @@ def _layers(home: Path | None, folder: Path | None) -> Iterator[tuple[str, Any, 
     for key in SETTINGS:
         if value := os.environ.get(variable(key)):
             yield key, value, variable(key)
+
+
+def _filled(value: Any, file: Path) -> Any:
+    if isinstance(value, list):
+        return [_filled(each, file) for each in value]
+    try:
+        return REFERENCE.sub(lambda found: os.environ[found[1]], value) if isinstance(value, str) else value
+    except KeyError as error:
+        raise Invalid(
+            f"{file} uses the variable {error}, which is not set. Set it, or write a value."
+        ) from None
 
 
 def _project_file(home: Path, folder: Path) -> Path | None:

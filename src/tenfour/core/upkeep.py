@@ -98,10 +98,11 @@ def _is_overdue(tx: Transaction, cutoff: float, budget: int) -> bool:
 
 
 def forget_the_distant(tx: Transaction, settings: Settings) -> None:
-    """Delete old edits, and a few long-gone agents that were never named, once no history refers to them."""
+    """Delete old edits and runs, and a few long-gone agents that were never named and have no history."""
     cutoff = tx.now - settings["retention.days"] * 86_400
     for table in ("edits", "warnings"):
         tx.run(f"DELETE FROM {table} WHERE time < ?", cutoff)
+    tx.run("DELETE FROM runs WHERE state IN ('completed', 'failed') AND ended < ?", cutoff)
     for root in filterfalse(checkout.is_git, tx.column("SELECT root FROM checkouts")):
         tx.run("DELETE FROM checkouts WHERE root = ?", root)
     tx.run(
@@ -118,5 +119,6 @@ def forget_the_distant(tx: Transaction, settings: Settings) -> None:
 
 
 def stored_bytes(tx: Transaction) -> int:
+    """Runs are left out, or a large one would push out the mail."""
     pages = tx.value("PRAGMA page_count") - tx.value("PRAGMA freelist_count")
-    return int(pages * tx.value("PRAGMA page_size"))
+    return int(pages * tx.value("PRAGMA page_size") - tx.value("SELECT total(bytes) FROM runs"))

@@ -5,11 +5,13 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tenfour.core.hub import Hub
 from tenfour.errors import TenfourError
+from tenfour.flows import runs
 
 PYTHON = [sys.executable, "-P"]
 STEP_SECONDS = 60
@@ -32,6 +34,18 @@ with tenfour.connect(name) as me:
                     me.answer(message.id, answer)
                 except tenfour.Conflict:
                     pass
+"""
+
+FLOW = """
+name: share
+version: 1.0.0
+input: {type: object, properties: {people: {type: integer, default: 0}}}
+steps:
+  - {id: total, uses: shell, with: {run: "sleep 1; printf 120"}}
+  - id: divide
+    uses: shell
+    with: {run: [expr, "{{ steps.total.output.stdout }}", /, "{{ input.people }}"]}
+result: "{{ steps.divide.output.stdout | int }}"
 """
 
 
@@ -63,6 +77,10 @@ class Stage(ExitStack):
             raise TenfourError(f"The demo's agent {name} did not start. Run `tenfour doctor`.")
         return process
 
+    def runs(self) -> list[str]:
+        with closing(Hub(self.folder.parent / ".tenfour", self.folder, urgent=True)) as hub:
+            return [each.id for each in runs.latest(hub, 1)]
+
     def run(self, name: str, *words: str, status: int = 0) -> Iterator[str]:
         yield f"{name}$ tenfour {shlex.join(words)}"
         done = subprocess.run(
@@ -74,7 +92,7 @@ class Stage(ExitStack):
             text=True,
             timeout=STEP_SECONDS,
         )
-        yield from (done.stdout + done.stderr).splitlines()
+        yield from (done.stderr + done.stdout).splitlines()
         if done.returncode != status:
             raise TenfourError(f"That step of the demo exited with {done.returncode}. Run `tenfour doctor`.")
         yield ""
@@ -107,4 +125,14 @@ def play() -> Iterator[str]:
 
         yield "# A slip of the finger creates nothing."
         yield from stage.run("frontend", "send", "bakend", "Thanks!", status=2)
+
+        yield "# A flow fails at its second step. The whole run is on record."
+        (stage.folder / "share.yaml").write_text(FLOW)
+        yield from stage.run("frontend", "run", "share.yaml", status=1)
+
+        yield "# A fork mends the input and reruns that step. The slow one before it is reused."
+        [failed] = stage.runs()
+        yield from stage.run(
+            "frontend", "replay", "fork", failed, "--at-step", "divide", "--patch", '{"people": 4}'
+        )
     yield "# That home is gone again. To connect your own agents: tenfour setup hermes"

@@ -10,6 +10,7 @@ from pathlib import Path
 from tenfour.core import names
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError
+from tenfour.flows.catalog import Catalog
 from tenfour.hosts.hermes import setup as hermes
 from tenfour.store.database import Store
 
@@ -31,6 +32,7 @@ def examine(home: Path, folder: Path) -> list[Check]:
     for name, findings in {
         "settings": _settings(home, folder),
         "store": _store(home),
+        "flows": _flows(home, folder),
         "hermes": _hermes(),
     }.items():
         try:
@@ -65,6 +67,12 @@ def _store(home: Path) -> Iterator[Check]:
             rang,
             "rings" if rang else "silent, so mail is slow. Put TENFOUR_HOME on a local disk.",
         )
+
+
+def _flows(home: Path, folder: Path) -> Iterator[Check]:
+    """Warnings, which fail nothing."""
+    for warning in Catalog(home, folder).warnings():
+        yield Check("flows", True, f"warning: {warning}")
 
 
 def _hermes() -> Iterator[Check]:

@@ -1,0 +1,95 @@
+"""Prints the results of the flow commands, and the progress of a run."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tenfour.api import text
+from tenfour.api.connection import Connection
+from tenfour.api.declare import Operation, declared
+from tenfour.api.flows import FlowOperations, RunOperations
+from tenfour.cli.shell import Shell, aside
+
+COMMANDS = declared(RunOperations) | declared(FlowOperations)
+
+
+class Progress:
+    """On a terminal: a line for each step that ends, above one that shows what is going on."""
+
+    def __init__(self) -> None:
+        self._running: dict[str, str] = {}
+        self._lock = threading.Lock()
+        self._is_live = bool(sys.stderr) and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+    def tell(self, words: str) -> None:
+        with self._lock:
+            self._draw(words)
+
+    def move(self, path: str, state: str, words: str) -> None:
+        with self._lock:
+            if not path:
+                self._running.clear()
+                self._draw(f"Started run {words}." if state == "running" else "")
+            elif self._is_live and (state == "running" or (state == "writing" and path in self._running)):
+                self._running[path] = words
+                self._draw()
+            elif self._is_live and state != "writing":
+                self._running.pop(path, None)
+                self._draw(f"{state:<11} {path}{words and ': '}{text.quoted(words)}")
+
+    def _draw(self, line: str = "") -> None:
+        if self._is_live:
+            sys.stderr.write("\r\x1b[K")
+        if line:
+            aside(line)
+        if self._running:
+            path = next(reversed(self._running))
+            more = f" and {len(self._running) - 1} more" * (len(self._running) > 1)
+            said = " ".join(text.inert(self._running[path]).split())[-50:]
+            # Wrapping is off meanwhile, or a long line could not be wiped.
+            sys.stderr.write(f"\x1b[?7l{'running':<11} {path}{more}{said and ': '}{said}\x1b[?7h")
+        sys.stderr.flush()
+
+
+def run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):  # Like Ctrl-C, they end a run's commands with it.
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    progress = Progress()
+    api = Connection(replace(shell.caller, tell=progress.tell, progress=progress.move))
+    with redirect_stdout(sys.stderr):  # What a Python step prints is no part of the result.
+        result = command.function(api, **arguments)
+    if shell.wants_json:
+        shell.print(result)
+    elif result == []:
+        aside(command.nothing)
+    else:
+        shell.print(result, _wording(command.name, arguments, result))
+
+
+def _wording(name: str, arguments: dict[str, Any], result: Any) -> str:
+    from tenfour.api import flow_text
+
+    wordings: dict[str, Callable[[Any], str]] = {
+        "run": flow_text.outcome,
+        "replay_fork": flow_text.outcome,
+        "replay_inspect": flow_text.record,
+        "replay_list": flow_text.runs,
+        "replay_diff": partial(flow_text.differences, unified=arguments.get("format") == "unified"),
+        "replay_verify": lambda run: f"No divergence in run {run.id}.",
+        "replay_export": lambda written: written["file"],
+        "flow_list": flow_text.files,
+        "flow_show": lambda flow: f"# {flow['file']}\n{Path(flow['file']).read_text('utf-8-sig').rstrip()}",
+        "flow_validate": lambda verdict: "\nWarning: ".join(["The flow is valid.", *verdict["warnings"]]),
+        "flow_graph": flow_text.graph,
+        "flow_schema": partial(json.dumps, indent=2),
+    }
+    return text.inert(wordings[name](result))

@@ -1,0 +1,107 @@
+"""Runs a flow's logic again on recorded results, and finds where the record differs. It calls no step."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tenfour.errors import Invalid, TenfourError
+from tenfour.flows import diffs, values
+from tenfour.flows.definitions import Flow, Step
+from tenfour.flows.record import RUN, Record
+from tenfour.flows.scope import Scope, units
+
+
+class Divergence(NamedTuple):
+    step: str
+    what: str
+    recorded: Any
+    now: Any
+
+
+def divergences(record: Record, flow: Flow, input: Any) -> Iterator[Divergence]:
+    """Each comes after those of the steps that it depends on."""
+    return _Audit(record).flow(flow, RUN, input)
+
+
+def verify(record: Record, flow: Flow) -> None:
+    if found := next(divergences(record, flow, record.head["input"]), None):
+        field, old, new = next(diffs.parts(found.what, found.recorded, found.now), found[1:])
+        where = f"step {found.step}" if found.step else "the flow itself"
+        raise TenfourError(
+            f"The first divergence is at {where}, in its {field}:\n"
+            f"{diffs.as_words(old, new)}\nIf that change is meant, record a new run.",
+            id=record.id,
+            divergence={"step": found.step, "field": field, "recorded": old, "now": new},
+        )
+
+
+class _Audit:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    def _fault(self, path: str, error: Invalid) -> Iterator[Divergence]:
+        """A fault that the run met too is no divergence."""
+        history = self._record[path]
+        if history.last("error") != str(error) and history.state != "pending":
+            yield Divergence(path, "outcome", history.last("error") or history.state, str(error))
+
+    def _compare(self, path: str, what: str, recorded: Any, now: Any) -> Iterator[Divergence]:
+        if not values.same(recorded, now):
+            yield Divergence(path, what, recorded, now)
+
+    def flow(self, flow: Flow, path: str, input: Any) -> Iterator[Divergence]:
+        prefix, history = path and f"{path}/", self._record[path]
+        try:
+            scope = Scope(flow, prefix, input)
+            for step in flow.order:
+                yield from self._step(scope, step, prefix + step.id)
+                scope.note(step, self._record[prefix + step.id])
+            for each in self._record.children.get(path, ()):
+                if each.removeprefix(prefix) not in flow.steps:
+                    yield Divergence(each, "presence", self._record[each].state, "not in the flow")
+            if len(scope.finished) == len(flow.steps) and history.state in ("completed", "failed"):
+                result = scope.result()
+                if history.state == "completed":
+                    yield from self._compare(path, "output", history.last("output"), result)
+                elif path == RUN:
+                    yield Divergence(path, "outcome", history.last("error"), "completed")
+        except Invalid as error:
+            yield from self._fault(path, error)
+
+    def _step(self, scope: Scope, step: Step, path: str) -> Iterator[Divergence]:
+        history = self._record[path]
+        if not scope.is_ready(step) or history.state == "pending":
+            was_cut_off = self._record[RUN].state in ("interrupted", "running")
+            if scope.is_ready(step) != (history.state != "pending") and not (
+                scope.is_ready(step) and was_cut_off
+            ):
+                now = "reached" if scope.is_ready(step) else "not reached"
+                yield Divergence(path, "presence", history.state, now)
+            return
+        try:
+            if not history.last("decided") and (wanted := scope.wants(step)) == (history.state == "skipped"):
+                yield Divergence(path, "condition", not wanted, wanted)
+            elif history.state != "skipped" and step.for_each is None:
+                yield from self._unit(scope, step, path, {})
+            elif history.state != "skipped":
+                items = scope.items(step)
+                yield from self._compare(path, "items", history.begun("arguments"), items)
+                for each, item in units(path, items).items():
+                    yield from self._unit(scope, step, each, item)
+        except Invalid as error:
+            yield from self._fault(path, error)
+
+    def _unit(self, scope: Scope, step: Step, path: str, item: dict[str, Any]) -> Iterator[Divergence]:
+        history = self._record[path]
+        if history.state in ("pending", "skipped"):
+            return
+        try:
+            arguments = step.input.check(scope.arguments(step, item), "The step's input")
+            yield from self._compare(path, "arguments", history.begun("arguments"), arguments)
+            if step.flow:
+                yield from self.flow(step.flow, path, arguments)
+            else:
+                yield from self._compare(path, "kind", history.begun("uses"), step.uses)
+            if history.state == "completed":
+                step.output.check(history.last("output"), "The step's output")
+        except Invalid as error:
+            yield from self._fault(path, error)

@@ -1,0 +1,67 @@
+"""Calls the function of a step: in a thread or, if it has a timeout and cannot be told to stop, a process."""
+
+import asyncio
+import inspect
+import json
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from tenfour.errors import TenfourError
+from tenfour.flows import kinds, processes, values
+from tenfour.flows.context import Context
+from tenfour.flows.kinds import Kind
+
+
+def direct(kind: Kind, arguments: dict[str, Any], *context: Context) -> Any:
+    output = kind.function(*context, **arguments)
+    return values.plain(asyncio.run(output) if inspect.iscoroutine(output) else output, "The step's output")
+
+
+def _apart(kind: Kind, arguments: dict[str, Any], context: Context) -> Any:
+    function = inspect.unwrap(kind.function)
+    is_file = function.__module__ in ("__main__", kinds.FROM_FILE)
+    order = {
+        "path": sys.path,
+        "file": function.__code__.co_filename if is_file else None,
+        "module": function.__module__,
+        "name": kind.name,
+        "arguments": arguments,
+    }
+    done = processes.run(
+        [sys.executable, "-P", "-m", "tenfour.flows.apart"], context, stdin=json.dumps(order)
+    )
+    if done["stderr"]:
+        context.details["stderr"] = done["stderr"]
+    if not done["stdout"]:
+        raise TenfourError(f"Its process ended with status {done['code']}, and no result. See its record.")
+    reply = json.loads(done["stdout"])
+    if "error" in reply:
+        raise TenfourError(reply["error"])
+    return reply["output"]
+
+
+async def call(kind: Kind, arguments: dict[str, Any], context: Context, *, is_timed: bool) -> Any:
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[tuple[Any, str | None]] = loop.create_future()
+
+    def work() -> None:
+        output = problem = None
+        try:
+            if kind.takes_context:
+                output = direct(kind, arguments, context)
+            else:
+                output = _apart(kind, arguments, context) if is_timed else direct(kind, arguments)
+            output = kind.output.check(context.secrets.hidden(output), f"The output of {kind.name}")
+        except BaseException as error:  # Even sys.exit() in a step fails only that step.
+            problem = kinds.explained(error)
+        with suppress(RuntimeError):  # The run has ended without it.
+            loop.call_soon_threadsafe(lambda: None if ended.done() else ended.set_result((output, problem)))
+
+    # Not from a pool, whose threads would keep the program from exiting after Ctrl-C.
+    threading.Thread(target=work, daemon=True).start()
+    output, problem = await ended
+    if problem is not None:
+        raise TenfourError(problem)
+    return output

@@ -1,0 +1,94 @@
+"""What a run has of the world around it, and what one attempt has of its run."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from tenfour.core.hub import Hub, Interrupt
+from tenfour.core.limits import Duration
+from tenfour.core.records import Request, Sent
+from tenfour.errors import TenfourError
+from tenfour.flows.secrets import Secrets
+
+
+class Mail(Protocol):
+    """The operations that steps need, which are declared a layer above."""
+
+    def send(self, to: str, text: str, *, key: str | None = None, wake: bool = False) -> Sent: ...
+
+    def ask(
+        self,
+        to: str,
+        text: str,
+        *,
+        wait: bool = True,
+        deadline: Duration | None = None,
+        key: str | None = None,
+        schema: dict[str, Any] | None = None,
+    ) -> Request: ...
+
+    def cancel(self, id: str) -> Sent: ...
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    hub: Hub
+    agent_id: str
+    mail: Callable[[str, Interrupt], Mail]
+    """As the agent of that name."""
+    tell: Callable[[str], None]
+    progress: Callable[[str, str, str], None]
+    """Takes a step, its state, and what it has written or why it failed."""
+    interrupt: Interrupt
+
+
+def marker_of(run_id: str, path: str) -> str:
+    return f"{run_id}:{path}"
+
+
+@dataclass
+class Context:
+    """A step whose first parameter has this type is given one, and must end when it is stopped."""
+
+    around: Surroundings
+    secrets: Secrets
+    folder: Path
+    flow: str
+    run_id: str
+    path: str
+    failures: int
+    schema: dict[str, Any] | None
+    """What its output is meant to fit."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """For the record, however the attempt ends."""
+    is_abandoned: bool = False
+    """It was stopped for good, where a stop by Ctrl-C can be resumed."""
+    stopped: threading.Event = field(default_factory=threading.Event)
+    _on_stop: list[Callable[[], object]] = field(default_factory=list)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def marker(self) -> str:
+        return marker_of(self.run_id, self.path)
+
+    def setting(self, key: str) -> str:
+        return self.secrets.expand(self.around.hub.settings[key])
+
+    def on_stop(self, action: Callable[[], object]) -> None:
+        with self._lock:
+            self._on_stop.append(action)
+        if self.stopped.is_set():
+            self.stop()
+
+    def stop(self) -> None:
+        self.stopped.set()
+        with self._lock:
+            while self._on_stop:
+                self._on_stop.pop()()
+
+    def pause(self, seconds: float = 0) -> None:
+        """Raises if the attempt is stopped."""
+        if self.stopped.wait(seconds):
+            raise TenfourError("It was stopped.")

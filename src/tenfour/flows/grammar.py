@@ -1,0 +1,66 @@
+"""Which keys a flow file may have, and which go together."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jsonschema import Draft202012Validator
+
+from tenfour.core import limits, names
+from tenfour.flows.documents import Document, Place
+from tenfour.flows.templates import is_template
+
+FORMAT = json.loads(Path(__file__).with_name("flow.schema.json").read_text(encoding="utf-8"))
+
+
+@cache
+def _format() -> Draft202012Validator:
+    return Draft202012Validator(FORMAT)
+
+
+def check(document: Document) -> None:
+    given = document.value
+    if not isinstance(given, dict):
+        raise document.fault([], "this is not a flow. Give it a name, a version and steps.")
+    if isinstance(given.get("steps"), list) and len(given["steps"]) > limits.STEPS:
+        raise document.fault(["steps"], f"it is over the limit of {limits.STEPS:,} steps. Split it.")
+    faults: Iterator[Any] = _format().iter_errors(given)
+    if not (fault := next(faults, None)):
+        return
+    # A missing key is most often a misspelt one, which the next fault names.
+    if fault.validator == "required" and (after := next(faults, None)) and after.path == fault.path:
+        fault = after
+    place, part = list(fault.path), fault.schema
+    if fault.validator == "additionalProperties":
+        key = next(key for key in fault.instance if key not in part["properties"])
+        raise document.fault([*place, key], unknown("key", key, list(part["properties"])))
+    if fault.validator == "required":
+        raise document.fault(place, f"{fault.message}. Add it.")
+    wanted = part.get("description", "Text.")
+    raise document.fault(place, f"{place[-1]} cannot be {fault.instance!r:.60}. It takes: {wanted}")
+
+
+def unknown(what: str, name: str, known: list[str]) -> str:
+    hint = names.suggestion(name, known) or f" Choose from: {', '.join(dict.fromkeys(known)) or 'none'}."
+    return f"there is no {what} {name!r:.80}.{hint}"
+
+
+def check_combination(document: Document, place: Place, given: dict[str, Any]) -> None:
+    if given.keys() & {"uses", "with", "goal", "agent"} not in (
+        {"uses"},
+        {"uses", "with"},
+        {"goal", "agent"},
+    ):
+        raise document.fault(place, "give a step either `uses` and its `with`, or a `goal` and its `agent`.")
+    if given.get("uses") == "goal":
+        raise document.fault([*place, "uses"], "write `goal:` and `agent:` in place of `uses: goal`.")
+    if given.get("once") and given.get("retries"):
+        raise document.fault([*place, "retries"], "a `once` step cannot have retries. Remove one of the two.")
+    if given.get("uses") == "shell" and is_template(given.get("with", {}).get("run")):
+        raise document.fault(
+            [*place, "with", "run"],
+            "a script takes no templates, since a value could become a command. "
+            "Pass the value in `env`, or make `run` a list of arguments.",
+        )

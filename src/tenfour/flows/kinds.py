@@ -1,0 +1,123 @@
+"""The functions behind a flow's steps, and the schemas that their annotations give."""
+
+import inspect
+import runpy
+import types
+import typing
+from collections.abc import Callable
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any, Literal, Union, get_args, get_origin
+
+from tenfour.errors import Invalid, TenfourError
+from tenfour.flows import definitions, grammar, registry
+from tenfour.flows.context import Context
+from tenfour.flows.definitions import Flow, Step
+from tenfour.flows.values import Shape
+
+ENTRY_POINTS = "tenfour.steps"
+FROM_FILE = "tenfour_steps"
+"""The module name under which a file of steps runs."""
+
+_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", types.NoneType: "null"}
+
+
+class Kind:
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self.name, self.function = name, function
+        hints = typing.get_type_hints(function)
+        parameters = list(inspect.signature(function).parameters.values())
+        self.takes_context = bool(parameters) and hints.get(parameters[0].name) is Context
+        parameters = parameters[self.takes_context :]
+        named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+        self.input = Shape(
+            {
+                "properties": {each.name: _schema(hints.get(each.name, Any)) for each in named},
+                "required": [each.name for each in named if each.default is each.empty],
+                "additionalProperties": any(each.kind is each.VAR_KEYWORD for each in parameters),
+            }
+        )
+        self.output = Shape(_schema(hints.get("return", Any)))
+
+
+def _schema(annotation: Any) -> dict[str, Any]:
+    origin, parts = get_origin(annotation) or annotation, get_args(annotation)
+    if annotation in (Any, object):
+        return {}
+    if origin in (Union, types.UnionType):
+        return {"anyOf": [_schema(part) for part in parts]}
+    if origin is Literal:
+        return {"enum": list(parts)}
+    if origin is list:
+        return {"type": "array", "items": _schema(parts[0]) if parts else {}}
+    if origin is dict:
+        return {"type": "object", "additionalProperties": _schema(parts[1]) if parts else {}}
+    if typing.is_typeddict(annotation):
+        fields = {name: _schema(hint) for name, hint in typing.get_type_hints(annotation).items()}
+        return {"type": "object", "properties": fields, "required": sorted(annotation.__required_keys__)}
+    if annotation not in _TYPES:
+        raise TypeError(
+            f"{annotation} is not a JSON type. Use str, int, float, bool, list, dict or TypedDict"
+        )
+    return {"type": _TYPES[annotation]}
+
+
+def python_file(flow: Flow) -> Path | None:
+    name = flow.document.value.get("python")
+    return Path(flow.document.name).parent / str(name) if name else None
+
+
+def find(name: str) -> Kind:
+    if name in registry.BUILT_IN:
+        import_module(f"tenfour.flows.steps.{registry.BUILT_IN[name]}")
+    if name not in registry.FUNCTIONS:
+        offered = metadata.entry_points(group=ENTRY_POINTS)
+        if name not in offered.names:
+            known = [*registry.BUILT_IN, *registry.FUNCTIONS, *offered.names]
+            raise Invalid(grammar.unknown("kind of step", name, known))
+        registry.step(name)(offered[name].load())
+    return Kind(name, registry.FUNCTIONS[name])
+
+
+def link(root: Flow) -> dict[str, Kind]:
+    """Import the function of each step, and check the flow against them."""
+    found: dict[str, Kind] = {}
+    for flow in root.family().values():
+        place: list[str | int] = ["python"]
+        try:
+            if file := python_file(flow):
+                runpy.run_path(str(file), run_name=FROM_FILE)
+            for step in flow.steps.values():
+                place = [*step.place, "uses"]
+                if not step.flow and step.uses not in found:
+                    found[step.uses] = find(step.uses)
+        except (Exception, SystemExit) as error:  # It is the user's code that is being imported.
+            raise flow.document.fault(place, explained(error)) from None
+        for step in flow.steps.values():
+            _check_arguments(flow, step, step.flow.input if step.flow else found[step.uses].input)
+        definitions.check_fields(flow, lambda step: None if step.flow else found[step.uses].output.keys)
+    return found
+
+
+def _check_arguments(flow: Flow, step: Step, wanted: Shape) -> None:
+    for name in step.arguments:
+        if wanted.keys is not None and name not in wanted.keys:
+            raise flow.document.fault(
+                [*step.place, "with", name], grammar.unknown("argument", name, wanted.keys)
+            )
+    for name in (wanted.schema or {}).get("required", ()):
+        if name not in step.arguments and not (step.input.has_default(name) or wanted.has_default(name)):
+            raise flow.document.fault(
+                step.place, f"{step.uses} needs the argument {name}. Add it under `with`."
+            )
+
+
+def explained(error: BaseException) -> str:
+    if isinstance(error, TenfourError):
+        return str(error)
+    import traceback
+
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith("<")]
+    theirs = [each for each in frames if not Path(each.filename).is_relative_to(Path(__file__).parent)]
+    where = f" (at {theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
+    return f"{type(error).__name__}: {error}{where}"

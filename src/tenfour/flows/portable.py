@@ -1,0 +1,87 @@
+"""A record as one JSON file. Reading one runs nothing."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from tenfour.core import limits
+from tenfour.errors import Invalid, TenfourError
+from tenfour.flows import documents
+from tenfour.flows.record import Entry, Record
+from tenfour.flows.values import Shape
+from tenfour.store.home import PRIVATE_FILE
+
+FORMAT = "tenfour-run/1"
+_TEXT, _OBJECT = {"type": "string"}, {"type": "object"}
+_DATA = {
+    "type": "object",
+    "properties": {
+        **dict.fromkeys(["error", "reason", "parent"], _TEXT),
+        "warnings": {"type": "array", "items": _TEXT},
+        "definitions": {"additionalProperties": {"properties": {"file": _TEXT}}},
+        "input": _OBJECT,
+        "details": _OBJECT,
+    },
+}
+_FILE = {
+    "properties": {
+        "id": {"type": "string", "pattern": "^[0-9a-z]{12}$"},
+        "entries": {"items": {"properties": {"time": {"type": "number"}, "step": _TEXT, "data": _DATA}}},
+    }
+}
+
+
+def _text(record: Record) -> str:
+    """An entry a line, so that it diffs well in a repository."""
+    entries = ",\n".join(json.dumps(entry._asdict()) for entry in record.entries)
+    return f'{{"format": "{FORMAT}", "id": "{record.id}", "entries": [\n{entries}\n]}}\n'
+
+
+def digest(record: Record) -> str:
+    return hashlib.sha256(_text(record).encode()).hexdigest()[:20]
+
+
+def write(record: Record, file: Path) -> None:
+    if len(text := _text(record)) > limits.EXPORT_BYTES:
+        raise Invalid(f"Run {record.id} is over the limit of 256 MiB for a file. Inspect it on this machine.")
+    draft = file.with_name(f".{file.name}.{os.getpid()}")
+    try:
+        if file.exists() and not (file.is_file() and _is_export(file)):
+            raise Invalid(f"{file} exists, and is not an exported run. Choose another name.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch(PRIVATE_FILE)
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(file)
+    except OSError as error:
+        raise TenfourError(
+            f"{file} cannot be written: {error.strerror}. Export run {record.id} to another place."
+        ) from None
+
+
+def _is_export(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return FORMAT.encode() in opened.read(100)
+
+
+def read(file: Path) -> Record:
+    given = documents.from_json(documents.text_of(file, limits.EXPORT_BYTES), str(file), deepest=512)
+    if not isinstance(given, dict) or given.get("format") != FORMAT:
+        raise Invalid(f"{file} is not a run in the format {FORMAT}. Make one with `tenfour replay export`.")
+    try:
+        Shape(_FILE).check(given, "It")
+        record = Record(given["id"], (Entry(**each) for each in given["entries"]), is_imported=True)
+        for entry in record.cut_off():
+            record.add(entry)
+        record.flow, record.view(verbose=True)
+    except (
+        TenfourError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        OSError,
+    ) as error:
+        raise Invalid(f"{file} is damaged ({error!s:.200}). Export the run again.") from None
+    return record

@@ -1,0 +1,98 @@
+"""Runs a command for a step, and ends all that it started."""
+
+import os
+import selectors
+import signal
+import subprocess
+from contextlib import suppress
+from tempfile import TemporaryFile
+from typing import TypedDict
+
+import psutil
+
+from tenfour.core import limits
+from tenfour.errors import TenfourError
+from tenfour.flows import values
+from tenfour.flows.context import Context
+
+MARKER = "TENFOUR_STEP"
+"""Inherited even by a daemon that has left its parent and its process group."""
+
+
+class Outcome(TypedDict):
+    stdout: str
+    stderr: str
+    code: int
+
+
+def run(
+    command: list[str],
+    context: Context,
+    *,
+    stdin: str = "",
+    env: dict[str, str] | None = None,
+    cwd: str = ".",
+) -> Outcome:
+    with TemporaryFile() as given:
+        given.write(stdin.encode(errors="replace"))
+        given.seek(0)
+        context.pause()
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=context.folder / cwd,
+                env={**os.environ, **(env or {}), MARKER: context.marker},
+                stdin=given,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise TenfourError(f"{command[0]} cannot be started: {error}. Check `run` and `cwd`.") from None
+    with process:
+        context.on_stop(lambda: end(context.marker, process.pid))
+        stdout, stderr = _drain(process, context)
+    return Outcome(stdout=stdout, stderr=stderr, code=process.returncode)
+
+
+def _drain(process: subprocess.Popen[bytes], context: Context) -> list[str]:
+    read = {pipe.fileno(): bytearray() for pipe in (process.stdout, process.stderr) if pipe}
+    with selectors.DefaultSelector() as pipes:
+        for pipe in read:
+            pipes.register(pipe, selectors.EVENT_READ)
+        while pipes.get_map():
+            for key, _ in pipes.select():
+                if data := os.read(key.fd, 1 << 16):
+                    read[key.fd] += data
+                else:
+                    pipes.unregister(key.fd)
+            if sum(map(len, read.values())) > limits.OUTPUT_BYTES:
+                context.stop()
+                raise values.oversized("The command's output")
+    return [each.decode(errors="replace") for each in read.values()]
+
+
+def end(marker: str, leader: int | None = None) -> None:
+    """Each is frozen before any is killed, so that none can start another or lose its parent meanwhile."""
+    doomed: set[psutil.Process] = set()
+    while fresh := _tree(marker, leader) - doomed:
+        doomed |= fresh
+        _signal(fresh, signal.SIGSTOP)
+    _signal(doomed, signal.SIGKILL)
+
+
+def _tree(marker: str, leader: int | None) -> set[psutil.Process]:
+    found: set[psutil.Process] = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process not in found and (
+                os.getsid(process.pid) == leader or process.environ().get(MARKER) == marker
+            ):
+                found |= {process, *process.children(recursive=True)}
+    return found - {psutil.Process()}
+
+
+def _signal(processes: set[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)

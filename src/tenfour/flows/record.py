@@ -1,0 +1,185 @@
+"""The record of a run: a list of entries, and what they add up to. It is free of I/O.
+
+A step is known by its path, such as `fetch`, `review[2]` or `review[2]/draft`, and never by the order in
+which it happened to run.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tenfour.core import names
+from tenfour.core.records import moment
+from tenfour.errors import NotFound
+from tenfour.flows import definitions
+from tenfour.flows.definitions import Flow
+from tenfour.flows.documents import Document
+from tenfour.flows.results import Attempt, Run, StepRun
+from tenfour.flows.states import RUNS, STEPS
+
+RUN = ""
+"""The path of the run itself. Its first entry holds the definitions and the input."""
+
+
+class Entry(NamedTuple):
+    time: float
+    step: str
+    state: str
+    data: dict[str, Any]
+
+
+@dataclass
+class History:
+    """The entries of one path."""
+
+    entries: list[Entry] = field(default_factory=list)
+
+    @property
+    def state(self) -> str:
+        return self.entries[-1].state if self.entries else "pending"
+
+    @property
+    def is_finished(self) -> bool:
+        return STEPS.is_final(self.state)
+
+    def last(self, key: str) -> Any:
+        return self.entries[-1].data.get(key) if self.entries else None
+
+    def begun(self, key: str) -> Any:
+        """From the start of its latest attempt."""
+        return next((each.data.get(key) for each in reversed(self.entries) if each.state == "running"), None)
+
+    def count(self, state: str) -> int:
+        return sum(each.state == state for each in self.entries)
+
+    def attempts(self) -> Iterator[tuple[Entry, Entry]]:
+        """The start and the end of each. One under way ends where it starts."""
+        ends = [*self.entries[1:], *self.entries[-1:]]
+        return (pair for pair in zip(self.entries, ends, strict=True) if pair[0].state == "running")
+
+
+def parent_of(path: str) -> str:
+    return re.sub(r"(?:\[\d+\]|/?[^/\[\]]+)$", "", path)
+
+
+def is_within(path: str, outer: str) -> bool:
+    return path == outer or path.startswith((f"{outer}/", f"{outer}["))
+
+
+def definitions_of(flow: Flow) -> dict[str, Any]:
+    return {uses: {"file": f.document.name, "flow": f.document.value} for uses, f in flow.family().items()}
+
+
+class Record:
+    def __init__(self, id: str, entries: Iterable[Entry] = (), *, is_imported: bool = False) -> None:
+        self.id, self.is_imported = id, is_imported
+        self.entries: list[Entry] = []
+        self.paths: dict[str, History] = {}
+        self.children: dict[str, list[str]] = defaultdict(list)
+        for entry in entries:
+            self.add(entry)
+
+    def __getitem__(self, path: str) -> History:
+        return self.paths.get(path) or History()
+
+    def add(self, entry: Entry) -> None:
+        table, subject = (STEPS, f"Step {entry.step}") if entry.step else (RUNS, f"Run {self.id}")
+        table.check(subject, self[entry.step].state, entry.state)
+        if entry.step and entry.step not in self.paths:
+            self.children[parent_of(entry.step)].append(entry.step)
+        self.paths.setdefault(entry.step, History()).entries.append(entry)
+        self.entries.append(entry)
+
+    def cut_off(self) -> list[Entry]:
+        """The entries that its driver would have written, had it not died."""
+        running = [path for path, history in reversed(self.paths.items()) if history.state == "running"]
+        return [Entry(self.entries[-1].time, path, "interrupted", {}) for path in running]
+
+    @property
+    def head(self) -> dict[str, Any]:
+        return self.entries[0].data
+
+    @cached_property
+    def flow(self) -> Flow:
+        """As it was when the run began."""
+
+        def find(uses: str) -> Document:
+            kept = self.head["definitions"][uses]
+            return Document(kept["file"], kept["flow"])
+
+        return definitions.build(find(RUN), find)
+
+    def listing(self) -> dict[str, str]:
+        """Each path and what it uses: in the file's order, with what is inside a step after that step."""
+        found: dict[str, str] = {}
+
+        def visit(uses: str, prefix: str) -> None:
+            for step in self.head["definitions"][uses]["flow"]["steps"]:
+                path, kind = prefix + step["id"], step.get("uses", "goal")
+                items = [each for each in self.children.get(path, ()) if each.endswith("]")]
+                for each in [path, *sorted(items, key=lambda item: (len(item), item))]:
+                    found[each] = kind
+                    is_unit = each != path or "for_each" not in step
+                    if is_unit and kind in self.head["definitions"] and self[each].count("running"):
+                        visit(kind, f"{each}/")
+
+        visit(RUN, "")
+        return found
+
+    def path_of(self, wanted: str) -> str:
+        """A step by its path, or by its number in the listing."""
+        paths = list(self.listing())
+        numbered = {str(number): path for number, path in enumerate(paths, 1)}
+        if (path := numbered.get(wanted, wanted)) not in paths:
+            hint = names.suggestion(wanted, paths) or " `tenfour replay inspect` lists its steps."
+            raise NotFound(f"Run {self.id} has no step {wanted!r:.80}.{hint}")
+        return path
+
+    def view(self, only: str | None = None, *, verbose: bool = False) -> Run:
+        run, root = self[RUN], self.head["definitions"][RUN]["flow"]
+        steps = [
+            self._step(number, path, uses, verbose)
+            for number, (path, uses) in enumerate(self.listing().items(), 1)
+            if only is None or is_within(path, only)
+        ]
+        return Run(
+            id=self.id,
+            flow=f"{root['name']}@{root['version']}",
+            state=run.state,
+            time=moment(self.entries[0].time),
+            parent=self.head.get("parent"),
+            input=self.head["input"],
+            output=run.last("output"),
+            error=run.last("error"),
+            warnings=self.head.get("warnings", []),
+            steps=steps,
+        )
+
+    def _step(self, number: int, path: str, uses: str, verbose: bool) -> StepRun:
+        history = self[path]
+        attempts = [
+            Attempt(
+                state=end.state,
+                time=moment(start.time),
+                seconds=round(end.time - start.time, 6),
+                arguments=start.data.get("arguments"),
+                error=end.data.get("error"),
+                details=end.data.get("details", {}),
+            )
+            for start, end in history.attempts()
+        ]
+        return StepRun(
+            number=number,
+            id=path,
+            uses=uses,
+            state=history.state,
+            reused=history.is_finished and bool(history.last("reused")),
+            seconds=round(sum(each.seconds for each in attempts), 6),
+            tokens=sum(sum(each.details.get("tokens", {}).values()) for each in attempts),
+            output=history.last("output"),
+            error=history.last("error") or history.last("reason"),
+            attempts=attempts if verbose else None,
+        )

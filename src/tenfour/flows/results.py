@@ -1,0 +1,69 @@
+"""What operations on flows return. Each has the same fields in Python and in JSON."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Attempt:
+    state: str
+    time: datetime
+    seconds: float
+    arguments: Any
+    error: str | None
+    details: dict[str, Any]
+    """What its kind of step adds, such as each prompt and reply."""
+
+
+@dataclass(frozen=True)
+class StepRun:
+    number: int
+    id: str
+    uses: str
+    state: str
+    reused: bool
+    seconds: float
+    tokens: int
+    output: Any
+    error: str | None
+    """Why it failed, or was skipped."""
+    attempts: list[Attempt] | None
+    """Only a closer inspection lists them."""
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    id: str
+    flow: str
+    state: str
+    time: datetime
+    parent: str | None
+
+
+@dataclass(frozen=True)
+class Run(RunSummary):
+    input: Any
+    output: Any
+    error: str | None
+    warnings: list[str]
+    steps: list[StepRun]
+
+
+@dataclass(frozen=True)
+class Difference:
+    step: str
+    """Empty for the run as a whole."""
+    field: str
+    a: Any
+    b: Any
+    text: str
+
+
+@dataclass(frozen=True)
+class FlowFile:
+    name: str
+    version: str
+    description: str
+    file: str
+    error: str | None

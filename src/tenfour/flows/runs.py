@@ -1,0 +1,106 @@
+"""Records in the database, and the rule that one process at a time adds to each."""
+
+import json
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+from tenfour.core import feed, limits, names
+from tenfour.core.hub import Hub
+from tenfour.core.records import moment
+from tenfour.errors import Conflict, NotFound
+from tenfour.flows.record import RUN, Entry, Record
+from tenfour.flows.results import RunSummary
+from tenfour.store.database import Transaction
+
+COMPRESS_FROM = 1_024
+
+
+def _packed(data: dict[str, Any]) -> str | bytes:
+    text = json.dumps(data, separators=(",", ":"))
+    return text if len(text) < COMPRESS_FROM else zlib.compress(text.encode(), 1)
+
+
+def _stored(tx: Transaction, run_id: str) -> tuple[int, bool, Record]:
+    """Its row, whether it is being driven, and its record."""
+    wanted = limits.label(run_id, "id").lower()
+    if not (row := tx.one("SELECT seq, life IS NOT NULL AND alive(life) FROM runs WHERE id = ?", wanted)):
+        raise NotFound(f"There is no run {run_id!r:.40}. Check the id in `tenfour replay list`.")
+    rows = tx.all("SELECT time, step, state, data FROM run_entries WHERE run = ? ORDER BY seq", row[0])
+    entries = (
+        Entry(time, step, state, json.loads(zlib.decompress(data) if isinstance(data, bytes) else data))
+        for time, step, state, data in rows
+    )
+    return row[0], bool(row[1]), Record(wanted, entries)
+
+
+def load(hub: Hub, run_id: str) -> Record:
+    with hub.read() as tx:
+        _, is_driven, record = _stored(tx, run_id)
+    for entry in [] if is_driven else record.cut_off():
+        record.add(entry)
+    return record
+
+
+def latest(hub: Hub, limit: int) -> list[RunSummary]:
+    with hub.read() as tx:
+        rows = tx.all(
+            """SELECT id, flow, iif(life IS NOT NULL AND NOT alive(life), 'interrupted', state), time, parent
+               FROM runs ORDER BY seq DESC LIMIT ?""",
+            limit,
+        )
+    return [RunSummary(id, flow, state, moment(time), parent) for id, flow, state, time, parent in rows]
+
+
+class Journal:
+    """The right to add to one record."""
+
+    def __init__(self, hub: Hub, agent_id: str, row: int, record: Record) -> None:
+        self._hub, self._agent_id, self._row = hub, agent_id, row
+        self.record = record
+
+    @classmethod
+    def begin(
+        cls, hub: Hub, agent_id: str, label: str, head: dict[str, Any], reused: Iterable[Entry]
+    ) -> "Journal":
+        """All that a fork reuses is copied at once, so that it needs its parent no more."""
+        record = Record(names.new_id())
+        with hub.write() as tx:
+            row = tx.insert(
+                "INSERT INTO runs VALUES (NULL, ?, ?, ?, 'running', ?, ?, NULL, 0)",
+                *(record.id, label, head.get("parent"), hub.life(), tx.now),
+            )
+            journal = cls(hub, agent_id, row, record)
+            for entry in [Entry(tx.now, RUN, "running", head), *reused]:
+                journal._add(tx, entry)
+        return journal
+
+    @classmethod
+    def take_over(cls, hub: Hub, agent_id: str, run_id: str) -> "Journal":
+        with hub.write() as tx:
+            row, is_driven, record = _stored(tx, run_id)
+            if is_driven:
+                raise Conflict(f"Run {record.id} is being driven already. Wait for it, or stop that process.")
+            journal = cls(hub, agent_id, row, record)
+            for entry in [*record.cut_off(), Entry(tx.now, RUN, "running", {})]:
+                journal._add(tx, entry)
+        return journal
+
+    def write(self, path: str, state: str, data: dict[str, Any], *, durable: bool = True) -> None:
+        with self._hub.write(durable=durable) as tx:
+            self._add(tx, Entry(tx.now, path, state, data))
+
+    def _add(self, tx: Transaction, entry: Entry) -> None:
+        self.record.add(entry)
+        tx.run(
+            "INSERT INTO run_entries VALUES (NULL, ?, ?, ?, ?, ?)", self._row, *entry[:3], _packed(entry.data)
+        )
+        if entry.step == RUN:
+            life, ended = (self._hub.life(), None) if entry.state == "running" else (None, tx.now)
+            tx.run(
+                """UPDATE runs SET state = ?2, life = ?3, ended = ?4, bytes = (
+                       SELECT sum(octet_length(data) + length(step) + 40) FROM run_entries WHERE run = ?1
+                   ) WHERE seq = ?1""",
+                *(self._row, entry.state, life, ended),
+            )
+            feed.record(tx, "run", self._agent_id, entry.state, self.record.id)

@@ -1,0 +1,68 @@
+"""The logic of one call of a flow. The engine and a replay both use it, so they cannot disagree."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tenfour.core import limits
+from tenfour.errors import Invalid
+from tenfour.flows import secrets, templates, values
+from tenfour.flows.definitions import Flow, Step
+from tenfour.flows.record import History
+
+
+class Scope:
+    def __init__(self, flow: Flow, prefix: str, input: Any) -> None:
+        self.flow, self.prefix = flow, prefix
+        self.input = flow.input.filled(input, f"The input of {flow.label}")
+        self.finished: dict[str, dict[str, Any]] = {}
+
+    def note(self, step: Step, history: History) -> None:
+        if history.is_finished:
+            self.finished[step.id] = {"state": history.state, "output": history.last("output")}
+
+    def is_ready(self, step: Step) -> bool:
+        return all(need in self.finished for need in step.needs)
+
+    def _names(self, step: Step) -> dict[str, Any]:
+        """A step sees only what it waits for, so the order in which others end cannot matter."""
+        steps = {need: self.finished[need] for need in step.needs}
+        return {
+            "input": self.input,
+            "steps": steps,
+            "output_schema": step.output.schema or self.flow.output.schema,
+        }
+
+    def wants(self, step: Step) -> bool:
+        return bool(templates.render(step.condition, self._names(step)))
+
+    def items(self, step: Step) -> list[Any]:
+        found = templates.render(step.for_each, self._names(step))
+        if not isinstance(found, list):
+            raise Invalid(f"for_each gave {found!r:.60}, which is not a list. Correct its expression.")
+        if len(found) > limits.STEPS:
+            raise Invalid(
+                f"for_each is over the limit of {limits.STEPS:,} items. Group them with `| batch(n)`."
+            )
+        return found
+
+    def arguments(self, step: Step, item: dict[str, Any], secret: Callable[[str], str] = secrets.mask) -> Any:
+        names = self._names(step) | item | {"secrets": {name: secret(name) for name in step.secrets}}
+        found = templates.render(step.arguments, names)
+        if step.uses == "goal":
+            found["results"] = {need: self.finished[need]["output"] for need in step.needs}
+        return values.plain(step.input.with_defaults(found), "The step's input")
+
+    def schema_for(self, step: Step) -> dict[str, Any] | None:
+        """The step's own; or the flow's, if the step quotes that."""
+        is_quoted = any(reference == ("output_schema",) for _, reference in step.mentions)
+        return step.output.schema or (self.flow.output.schema if is_quoted else None)
+
+    def result(self) -> Any:
+        names = {"input": self.input, "steps": self.finished, "output_schema": self.flow.output.schema}
+        what = f"The output of {self.flow.label}"
+        return self.flow.output.check(values.plain(templates.render(self.flow.result, names), what), what)
+
+
+def units(path: str, items: list[Any]) -> dict[str, dict[str, Any]]:
+    """The path of each item of a fan-out, and the names that its templates gain."""
+    return {f"{path}[{index}]": {"item": item, "index": index} for index, item in enumerate(items)}

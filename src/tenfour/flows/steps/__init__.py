@@ -1,0 +1,1 @@
+"""The built-in steps. Each module is imported when a flow first uses it."""

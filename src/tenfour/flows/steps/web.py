@@ -1,0 +1,97 @@
+"""The `http.request` and `web.search` steps."""
+
+import json
+from contextlib import suppress
+from typing import Any, TypedDict
+
+import httpx
+
+from tenfour.core import limits
+from tenfour.errors import Invalid, TenfourError
+from tenfour.flows import values
+from tenfour.flows.context import Context
+from tenfour.flows.registry import step
+
+SILENCE_SECONDS = 60
+
+
+class Response(TypedDict):
+    status: int
+    headers: dict[str, str]
+    body: Any
+
+
+class Hit(TypedDict):
+    title: str
+    url: str
+    snippet: str
+
+
+def fetch(
+    context: Context, method: str, url: str, query: dict[str, Any] | None = None, **options: Any
+) -> Response:
+    data = bytearray()
+    try:
+        address = httpx.URL(url).copy_merge_params(query) if query else url
+        with httpx.stream(method, address, timeout=SILENCE_SECONDS, **options) as response:
+            for chunk in response.iter_bytes():
+                context.pause()
+                data += chunk
+                if len(data) > limits.OUTPUT_BYTES:
+                    raise values.oversized("The response")
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        raise TenfourError(
+            f"{method} {url} failed: {error or type(error).__name__}. Check the request."
+        ) from None
+    body: Any = data.decode(response.encoding or "utf-8", "replace")
+    if "json" in response.headers.get("content-type", ""):
+        with suppress(ValueError):
+            body = json.loads(data)
+    # A cookie is a credential that nobody named, so it could not be hidden.
+    headers = {name: value for name, value in response.headers.items() if name != "set-cookie"}
+    return Response(status=response.status_code, headers=headers, body=body)
+
+
+def require_success(context: Context, response: Response, who: str, advice: str = "") -> None:
+    if not 200 <= response["status"] < 300:
+        context.details.update(response)
+        said = values.as_text(context.secrets.hidden(response["body"]))[:300]
+        raise TenfourError(f"{who} answered {response['status']}: {said} {advice}".strip())
+
+
+@step("http.request")
+def request(
+    context: Context,
+    url: str,
+    method: str = "GET",
+    query: dict[str, Any] | None = None,
+    headers: dict[str, Any] | None = None,
+    json: Any = None,
+    body: str | None = None,
+    check: bool = True,
+) -> Response:
+    """Make one request, and follow no redirect. With `check`, any status outside 2xx fails the step."""
+    if json is not None and body is not None:
+        raise Invalid("Give `json` or `body`, not both.")
+    texts = {name: values.as_text(value) for name, value in (headers or {}).items()}
+    response = fetch(context, method.upper(), url, query, headers=texts, json=json, content=body)
+    if check:
+        require_success(context, response, url)
+    return response
+
+
+@step("web.search")
+def search(context: Context, query: str, limit: int = 10) -> list[Hit]:
+    """Search with the SearXNG server that the setting `search.url` names."""
+    if not (url := context.setting("search.url")):
+        raise Invalid("web.search needs a SearXNG server. Set search.url in the home's config.toml.")
+    address = f"{url.rstrip('/').removesuffix('/search')}/search"
+    response = fetch(context, "GET", address, {"q": query, "format": "json"})
+    advice = "Check search.url, and that json is among search.formats in the server's settings.yml."
+    require_success(context, response, "SearXNG", advice)
+    if not isinstance(response["body"], dict) or "results" not in response["body"]:
+        raise TenfourError(f"The answer holds no search results. {advice}")
+    return [
+        Hit(title=hit.get("title") or "", url=hit.get("url") or "", snippet=hit.get("content") or "")
+        for hit in response["body"]["results"][: max(limit, 0)]
+    ]
