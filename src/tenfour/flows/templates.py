@@ -85,7 +85,12 @@ class Template:
 
     def _compile(self) -> None:
         tree = _SANDBOX.parse(self.source)
-        free = meta.find_undeclared_variables(tree)
+        if tree.find(nodes.EvalContextModifier):
+            raise Invalid("autoescape is not offered. Use `| escape`.")
+        tracker = meta.TrackingCodeGenerator(_SANDBOX)
+        tracker.optimizer = None  # Which `find_undeclared_variables` would leave on.
+        tracker.visit(tree)
+        free = tracker.undeclared_identifiers
         self.references = [each for each in _references(tree) if each[0] in free]
         parts = [
             part for node in tree.body for part in (node.nodes if isinstance(node, nodes.Output) else [node])
