@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import edit_check, round_trip
+from benchmarks import edit_check, idle_hook, round_trip
 
-MEASURES = [round_trip.measure, edit_check.measure]
+MEASURES = [round_trip.measure, edit_check.measure, idle_hook.measure]
 
 
 def main():
@@ -15,7 +15,7 @@ def main():
     # Beside the checkout, since the temporary folder may be in memory, where an fsync costs nothing.
     with TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parent) as scratch:
         os.environ.clear()
-        os.environ["HOME"] = scratch
+        os.environ.update(HOME=scratch, PATH=os.defpath)
         for measure in MEASURES:
             folder = Path(scratch, measure.__module__)
             folder.mkdir()

@@ -10,6 +10,7 @@ from tenfour.store import database
 
 from .rig import repositories
 from .rig.command import Command
+from .rig.model import Model
 from .rig.plugin import Plugin
 from .rig.sealed import sealed_environment
 
@@ -86,6 +87,16 @@ def run(user, closing):
 def plugin(run):
     """Opens a `serve --stdio` child, and plays the host's plugin to it."""
     return lambda **env: Plugin(run, **env)
+
+
+@pytest.fixture
+def new_model(closing):
+    return lambda: closing.enter_context(Model())
+
+
+@pytest.fixture
+def model(new_model):
+    return new_model()
 
 
 @pytest.fixture

@@ -14,7 +14,6 @@ def test_a_healthy_home_passes(run):
         "home",
         "store",
         "doorbell",
-        "hermes",
     ]
 
 
@@ -34,19 +33,28 @@ def test_bad_settings_do_not_hide_the_other_checks(run, home):
 
 
 @pytest.mark.parametrize(
-    ("file", "content", "fault"),
+    ("file", "old", "new"),
     [
-        ("config.yaml", "{}", "not enabled"),
-        ("plugins/tenfour/hooks.py", "", "another version"),
-        ("plugins/tenfour/command.json", '["/moved/python"]', "cannot find"),
+        (".hermes/config.yaml", "enabled", "disabled"),
+        (".hermes/plugins/tenfour/hooks.py", "def ", "def old_"),
+        (".hermes/plugins/tenfour/command.json", "/python", "/moved/python"),
+        (".pi/agent/extensions/tenfour/command.json", "/python", "/moved/python"),
+        (".claude/settings.json", "/python", "/moved/python"),
+        (".claude.json", "/python", "/moved/python"),
     ],
 )
-def test_the_remedy_for_a_broken_plugin_works(run, user, file, content, fault):
-    (user / ".hermes").mkdir()
-    assert "not installed" in faults(run)[0]
-    run("setup", "hermes")
-    (user / ".hermes" / file).write_text(content)
+def test_the_remedy_for_broken_wiring_works(run, user, file, old, new):
+    (user / (".pi/agent" if ".pi" in file else file.split("/")[0].removesuffix(".json"))).mkdir(parents=True)
+    assert "not set up" in run("doctor").stdout
+    run("setup")
+    (user / file).write_text((user / file).read_text().replace(old, new))
     [found] = faults(run)
-    assert fault in found
     run(*found.partition("Run: tenfour ")[2].split())
-    run("doctor")
+    assert "wired, and it answers" in run("doctor").stdout
+
+
+def test_switched_off_hooks_are_found(run, user):
+    (user / ".claude").mkdir()
+    (user / ".claude/settings.json").write_text('{"disableAllHooks": true}')
+    run("setup")
+    assert "disableAllHooks" in faults(run)[0]

@@ -1,20 +1,29 @@
 """Who is calling, and what belongs to one call."""
 
+import errno
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from tenfour.core import addresses, agents, inbox, names, refusals, sessions
+from tenfour.core import addresses, agents, inbox, names, refusals, sessions, shells
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.records import Message
-from tenfour.errors import Invalid, Refused
+from tenfour.errors import Invalid, Refused, StoreError
 from tenfour.store import home as homes
 from tenfour.store.database import Transaction
 
 HOST_VARIABLE = "TENFOUR_HOST"
 """Set by a host's plugin, and so inherited by its agents' shells: the token of that host's life."""
+
+CONVERSATION_VARIABLES = {"claude": "CLAUDE_CODE_SESSION_ID", "codex": "CODEX_THREAD_ID"}
+"""What hosts that have no plugin put in their shells."""
+
+_SANDBOXED = (
+    "This shell is in its host's sandbox, which keeps it from Tenfour's store. "
+    "Use the peer_* tools instead: they run outside it, and do the same."
+)
 
 NAME_VARIABLES = ("TENFOUR_AS", "WALKIE_ID")
 
@@ -98,12 +107,18 @@ def identify(
     """The given name; else the session whose shell this is; else the environment's name; else the person."""
     name = name if name is None else names.checked(name, "@", subagent=True)
     folder = current_folder()
-    hub = Hub(homes.locate(home), folder, urgent=urgent)
+    conversations = [
+        f"{host}:{os.environ[v]}" for host, v in CONVERSATION_VARIABLES.items() if v in os.environ
+    ]
+    try:
+        hub = Hub(homes.locate(home), folder, urgent=urgent)
+    except StoreError as error:
+        raise (StoreError(_SANDBOXED) if conversations and _is_denied(error.__cause__) else error) from None
     try:
         with hub.write(durable=False) as tx:
-            host = os.environ.get(HOST_VARIABLE, "")
-            in_host = host.isalnum() and hub.store.lives.alive(host)
-            agent_id = sessions.owner_of_shell(tx, host) if in_host and not name else None
+            host, named = os.environ.get(HOST_VARIABLE, ""), shells.session_named(tx, conversations)
+            in_host = bool(named) or (host.isalnum() and hub.store.lives.alive(host))
+            agent_id = shells.owner(tx, host, named) if in_host and not name else None
             if agent_id is None:
                 name = name or name_in_environment()
                 agent_id = _named(tx, name) if name else agents.person(tx)
@@ -114,6 +129,10 @@ def identify(
         hub.close()
         raise
     return Caller(hub, agent_id, str(folder), is_person=not in_host)
+
+
+def _is_denied(cause: BaseException | None) -> bool:
+    return getattr(cause, "errno", None) in (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 def _named(tx: Transaction, name: str) -> str:

@@ -52,17 +52,25 @@ class Tools:
 
     @operation("agent")
     def peer_read_inbox(
-        self, id: str | None = None, offset: int = 0, history: str | None = None, search: str | None = None
+        self,
+        id: str | None = None,
+        offset: int = 0,
+        history: str | None = None,
+        search: str | None = None,
+        wait: float = 0,
     ) -> str:
-        """Read unread mail. It also arrives by itself, so never poll.
+        """Read unread mail.
 
         id: Read this message instead, from offset.
         history: List past mail with this agent or #channel.
         search: List past mail holding this text.
+        wait: Seconds to wait for mail.
         """
         if history or search:
             found = self._api.history(history, search=search, limit=20)
             return self._quote(text.transcript(found[::-1], 500)) if found else "No messages."
+        if wait and not id:
+            self._api.read(timeout=wait, peek=True, limit=1)
         with self._caller.hub.write(durable=False) as tx:
             if id:
                 header = messages.find(tx, self._caller.agent_id, id)
@@ -170,6 +178,7 @@ class Tools:
 
 
 TOOLS = declared(Tools)
+READ_ONLY = {"peer_list_agents"}  # Reading mail marks it delivered.
 
 
 def schemas() -> list[dict[str, Any]]:

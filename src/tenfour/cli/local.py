@@ -11,7 +11,7 @@ from tenfour.core.feed import EventKind
 from tenfour.core.hub import RECHECK
 from tenfour.core.records import as_json
 from tenfour.core.settings import Settings
-from tenfour.errors import TenfourError
+from tenfour.errors import Invalid, TenfourError
 from tenfour.store import home as homes
 
 
@@ -59,26 +59,61 @@ class LocalCommands:
 
     @operation("local")
     def setup(
-        self, host: Literal["hermes", "git"] = "hermes", *, profile: str | None = None, remove: bool = False
+        self,
+        host: Literal["hermes", "claude", "codex", "pi", "git"] | None = None,
+        *,
+        project: bool = False,
+        profile: str | None = None,
+        dry_run: bool = False,
+        remove: bool = False,
     ) -> None:
-        """Install Tenfour's plugin in a host, and enable it.
+        """Connect the agent hosts on this machine.
 
-        host: The host; or git, for a pre-commit guard in this checkout.
+        host: Only this one; or git, for a pre-commit guard in this checkout.
+        project: For this project only.
         profile: A Hermes profile. The default is the one that `hermes` would use.
+        dry_run: Show what would change, and change nothing.
         remove: Undo it.
         """
-        from tenfour.hosts import git_hook
-        from tenfour.hosts.hermes import setup
+        from tenfour.runtime import setup
 
-        if host == "git":
-            outcome = (git_hook.remove if remove else git_hook.install)(current_folder())
-        else:
-            outcome = (setup.remove if remove else setup.install)(setup.locate(profile))
-        self._shell.print(outcome, text.inert(outcome.summary))
+        outcomes = setup.run(
+            host, current_folder(), project=project, profile=profile, remove=remove, dry_run=dry_run
+        )
+        lines = ["Nothing was changed. Without --dry-run, this is what would be done."] * dry_run
+        for outcome in outcomes:
+            if not outcome.error:
+                lines += [f"{outcome.host}: {change}" for change in outcome.changes or ["nothing to change"]]
+                lines += [f"  {advice}" for advice in outcome.advice]
+        errors = [f"{outcome.host}: {outcome.error}" for outcome in outcomes if outcome.error]
+        if not errors or (lines and not self._shell.wants_json):
+            self._shell.print({"hosts": as_json(outcomes)}, text.inert("\n".join(lines)))
+        if errors:
+            raise Invalid("\n".join(errors), hosts=as_json(outcomes))
+
+    @operation("local")
+    def mcp(self, *, host: str | None = None) -> None:
+        """Offer the peer_* tools to an MCP client, on standard input and output.
+
+        host: Set by `tenfour setup`, for a host whose hooks also report to Tenfour.
+        """
+        from tenfour.mcp import start
+
+        start.run(self._shell.name, host)
+
+    @operation("local")
+    def completions(self, shell: Literal["bash", "zsh", "fish"]) -> None:
+        """Print a completion script for a shell.
+
+        shell: Which one.
+        """
+        from tenfour.cli import completions
+
+        self._shell.print({"script": (script := completions.script(shell))}, script)
 
     @operation("local")
     def doctor(self) -> None:
-        """Check the home, the store, the settings and the plugin, and name each remedy."""
+        """Check the home, the store, the settings and each host, and name each remedy."""
         from tenfour.runtime import doctor
 
         checks = doctor.examine(homes.locate(), current_folder())

@@ -101,7 +101,7 @@ def _outlook(tx: Transaction, agent_id: str, sender_id: str | None, seq: int, *,
     if not wake:
         return "idle, and not woken by this; it arrives with their next turn"
     if not wakeable:
-        return "idle, and their host cannot be woken; it arrives with their next turn"
+        return "idle, and their host cannot be woken; it arrives with their next turn or read"
     if tx.value("SELECT paused FROM machine"):
         return "wakes are paused; it arrives with their next turn, or after `tenfour resume`"
     if tx.value("SELECT 1 FROM stopped_loops WHERE agent_id = ? AND waker_id = ?", agent_id, sender_id):

@@ -1,5 +1,6 @@
 """Reading mail is take, hand over, confirm. What a dead reader took comes back, marked as a repeat."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -64,9 +65,12 @@ def confirm(tx: Transaction, agent_id: str, details: Mapping[str, str]) -> list[
     return confirmed
 
 
-def give_back(tx: Transaction, agent_id: str, life: str) -> None:
+def give_back(tx: Transaction, agent_id: str, life: str, only: Iterable[str] | None = None) -> None:
+    """All that this reader took, or the messages with these ids."""
+    ids = None if only is None else json.dumps(list(only))
     if tx.run(
-        "UPDATE deliveries SET taken_by = NULL WHERE agent_id = ? AND state = 'queued' AND taken_by = ?",
-        *(agent_id, life),
+        """UPDATE deliveries SET taken_by = NULL WHERE agent_id = ?1 AND state = 'queued' AND taken_by = ?2
+           AND (?3 IS NULL OR seq IN (SELECT seq FROM json_each(?3) JOIN messages ON messages.id = value))""",
+        *(agent_id, life, ids),
     ):
         tx.rings.add(agent_id)

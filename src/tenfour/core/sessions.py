@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tenfour.core import agents, feed, inbox, reservations, subagents
-from tenfour.errors import Invalid, StoreError
+from tenfour.errors import StoreError
 from tenfour.store.database import Transaction
 
 
@@ -112,24 +112,6 @@ def report(
 def _locate(tx: Transaction, agent_id: str, place: Place) -> None:
     printable = (part.encode(errors="replace").decode() for part in place)  # A path may hold any bytes.
     tx.run("UPDATE agents SET host = ?, folder = ?, model = ? WHERE id = ?", *printable, agent_id)
-
-
-def owner_of_shell(tx: Transaction, life: str) -> str | None:
-    """The agent whose shell this is, given the host process that the shell descends from."""
-    rows = tx.all(
-        """SELECT agent_id, parent_id,
-               EXISTS (SELECT 1 FROM tool_calls WHERE session_id = sessions.id AND is_shell)
-           FROM sessions JOIN agents ON agents.id = agent_id WHERE life = ? AND conversation IS NOT NULL""",
-        life,
-    )
-    candidates: list[str] = [agent_id for agent_id, _, is_running in rows if is_running]
-    candidates = candidates or [agent_id for agent_id, parent_id, _ in rows if not parent_id]
-    if candidates[1:]:
-        raise Invalid(
-            "This host has several sessions, and it is unclear whose shell this is. "
-            "Use the peer_* tools, or give your name with --as."
-        )
-    return candidates[0] if candidates else None
 
 
 def end(tx: Transaction, session: Session) -> None:

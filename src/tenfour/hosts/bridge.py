@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from tenfour.api import text
 from tenfour.api.caller import Caller, name_in_environment
-from tenfour.core import addresses, sessions, wakes, work
+from tenfour.core import addresses, names, sessions, wakes, work
 from tenfour.core.hub import Hub
 from tenfour.core.sessions import Session
 from tenfour.core.settings import FILE, Settings
@@ -39,6 +39,9 @@ class Report:
     """The slot of a subagent's parent."""
     mounts: dict[str, str] | None = None
     """Where tools run in a container: its folders, and where those are on this machine."""
+    guarded: bool = True
+    wanted: str | None = None
+    """The name that it was launched under, if this process's environment does not say."""
 
 
 @dataclass
@@ -64,8 +67,7 @@ class Bridge:
 
     @property
     def reports(self) -> dict[str, Report]:
-        with self._lock:
-            return {slot: found.report for slot, found in self._slots.items()}
+        return {slot: found.report for slot, found in list(self._slots.items())}
 
     def __getitem__(self, slot: str) -> HostSession:
         with self._lock:
@@ -102,7 +104,10 @@ class Bridge:
                 found.settle()
             with self.hub.write(durable=False) as tx:
                 place = sessions.Place(self.host.name, report.folder, report.model)
-                abilities = {"wakeable": report.wakeable, "unguarded": report.mounts == {}}
+                abilities = {
+                    "wakeable": report.wakeable,
+                    "unguarded": report.mounts == {} or not report.guarded,
+                }
                 sessions.report(tx, found.session, place, working=report.working, **abilities)
 
     def _admit(self, slot: str, chat: str | None) -> None:
@@ -124,7 +129,11 @@ class Bridge:
             if parent:
                 session = sessions.begin_under(tx, life, conversation, parent.agent_id)
             else:
-                wanted = name_in_environment()
+                wanted = (
+                    name_in_environment()
+                    if report.wanted is None
+                    else report.wanted and names.checked(report.wanted, "@")
+                )
                 session = sessions.begin(tx, life, conversation, previous=previous, wanted=wanted, seat=seat)
             name = addresses.name_of(tx, session.agent_id)
             wakes.rearm(tx, session.agent_id)

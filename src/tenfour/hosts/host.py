@@ -1,21 +1,51 @@
 """What a host's module states about it. The rules are elsewhere."""
 
-from collections.abc import Mapping
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from tenfour.errors import Invalid
 from tenfour.guards.shapes import Shape
+from tenfour.hosts.setup.pieces import Piece
 
-NAMES = ("hermes",)
+if TYPE_CHECKING:
+    from tenfour.hosts.hooked import Hooked
+
+NAMES = ("hermes", "claude", "codex", "pi")
+BY_TOOL = "Tell it to take another name if you like. `tenfour who` shows the others."
+
+
+class Scope(NamedTuple):
+    """Where to set a host up: for the user, for one project, or for one of the host's profiles."""
+
+    project: Path | None = None
+    profile: str | None = None
 
 
 @dataclass(frozen=True)
 class Host:
     name: str
+    """Also its command."""
     shapes: Mapping[str, Shape]
     """Its tools that change files or run commands."""
+    folder: Callable[[], Path] = Path
+    """Where it keeps the user's settings."""
+    pieces: Callable[[Scope], Iterable[Piece]] = lambda _: ()
+    advice: Sequence[str] = ()
+    """What the person must do after set-up. Tenfour approves nothing for them."""
+    faults: Callable[[Path], Iterable[str]] = lambda _: ()
+    """What else keeps its wiring from working in a folder, with the remedy."""
+    profiles: Callable[[], Iterable[str | None]] = lambda: [None]
+    hooked: Callable[[], type["Hooked"]] | None = None
+    """For a host whose hooks are commands: what answers them."""
     naming: str = "/peer-name changes that, and /peers shows the others."
+
+    @property
+    def is_installed(self) -> bool:
+        return self.folder().is_dir() or bool(shutil.which(self.name))
 
 
 def load(name: str) -> Host:

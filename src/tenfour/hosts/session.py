@@ -18,7 +18,7 @@ from tenfour.guards import guard, shapes
 from tenfour.hosts.host import Host
 
 # Hosts treat this as typing, so it never holds a peer's words. The mail follows by hook.
-WAKE = "Tenfour: mail from other agents has arrived."
+WAKE = "Tenfour: mail from other agents has arrived. If it is not shown, call peer_read_inbox."
 NOTHING_NEW = 'That mail was handed over already. If you do not see it, use peer_read_inbox(history="NAME").'
 SHOWN_CHARACTERS = 600
 
@@ -116,6 +116,18 @@ class HostSession:
         if envelope.mail:
             self._tell(text.transcript(envelope.mail, SHOWN_CHARACTERS))
         return Handover(f"{result}\n{sealed}".lstrip(), envelope.mark)
+
+    def settle_one(self, mark: str, *, arrived: bool) -> None:
+        """For a host that says of each envelope by itself whether it was taken."""
+        with self._lock:
+            if call := self._unseen.pop(mark, None):
+                with call.hub.write(durable=False) as tx:
+                    if arrived:
+                        inbox.confirm(tx, call.agent_id, call.unconfirmed or {})
+                    else:
+                        inbox.give_back(tx, call.agent_id, call.hub.token, only=call.unconfirmed or {})
+                        self.forget_brief()
+                    wakes.rearm(tx, call.agent_id)
 
     def settle(self, seen: Collection[str] | None = None) -> None:
         """Confirm what the model has seen, if it replied. The rest never reached it, and goes back."""

@@ -5,12 +5,15 @@ import stat
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
-from tenfour.core import names
+from tenfour.core import checkout, names
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError
-from tenfour.hosts.hermes import setup as hermes
+from tenfour.hosts import host as hosts
+from tenfour.hosts.host import Host
+from tenfour.runtime import wiring
 from tenfour.store.database import Store
 
 RING_SECONDS = 2.0
@@ -28,11 +31,12 @@ class Check:
 
 def examine(home: Path, folder: Path) -> list[Check]:
     checks: list[Check] = []
-    for name, findings in {
-        "settings": _settings(home, folder),
-        "store": _store(home),
-        "hermes": _hermes(),
-    }.items():
+    project, found = (
+        Path(checkout.root(str(folder))),
+        filter(attrgetter("is_installed"), map(hosts.load, hosts.NAMES)),
+    )
+    parts = {"settings": _settings(home, folder), "store": _store(home)}
+    for name, findings in (parts | {host.name: _host(host, project) for host in found}).items():
         try:
             for check in findings:
                 checks.append(check)
@@ -67,24 +71,13 @@ def _store(home: Path) -> Iterator[Check]:
         )
 
 
-def _hermes() -> Iterator[Check]:
-    found = False
-    for profile, home in hermes.profiles().items():
-        installed, enabled = hermes.plugin_folder(home).is_dir(), hermes.is_enabled(home)
-        if installed or enabled:
-            found = True
-            faults = {
-                "is enabled but missing": not installed,
-                "is not enabled": not enabled,
-                "is from another version": not hermes.is_current(home),
-                "cannot find this `tenfour`": not hermes.finds_command(home),
-            }
-            fault = next((fault for fault, present in faults.items() if present), None)
-            remedy = f"the plugin {fault}. Run: tenfour setup hermes --profile {shlex.quote(profile)}"
-            yield Check(
-                f"hermes ({profile})", not fault, remedy if fault else "the plugin is current and enabled"
-            )
-    if not found and hermes.profiles():
-        yield Check("hermes", False, "the plugin is not installed. Run: tenfour setup hermes")
-    elif not found:
-        yield Check("hermes", True, "not on this machine")
+def _host(host: Host, project: Path) -> Iterator[Check]:
+    scopes = list(wiring.wired_scopes(host, project))
+    for scope in scopes:
+        fault = wiring.fault(host, scope, project)
+        where = "this project" if scope.project else scope.profile
+        yield Check(
+            f"{host.name} ({where})" if where else host.name, not fault, fault or "wired, and it answers"
+        )
+    if not scopes:
+        yield Check(host.name, True, f"not set up. To connect it, run: tenfour setup {host.name}")

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.rig.hermes import Hermes
-from tests.rig.model import Model
 
 
 @pytest.fixture
@@ -19,13 +18,3 @@ def install(user, run, closing):
 @pytest.fixture
 def hermes(install):
     return install()
-
-
-@pytest.fixture
-def new_model(closing):
-    return lambda: closing.enter_context(Model())
-
-
-@pytest.fixture
-def model(new_model):
-    return new_model()

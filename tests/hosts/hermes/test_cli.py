@@ -2,11 +2,10 @@
 
 import pytest
 
+from tests.hosts.helpers import answering, becomes, delivered, name, state_of
 from tests.rig.hermes import EAGER_COMPRESSION
 from tests.rig.model import call, fail, say
 from tests.rig.waiting import eventually
-
-from .helpers import answering, becomes, delivered, name, state_of
 
 pytestmark = pytest.mark.slow
 

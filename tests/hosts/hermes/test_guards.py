@@ -2,20 +2,12 @@
 
 import pytest
 
+from tests.hosts.helpers import becomes, name, outcome
 from tests.rig.model import call, say
+from tests.rig.sealed import PATH
 from tests.rig.waiting import eventually
 
-from .helpers import becomes, name
-
 pytestmark = pytest.mark.slow
-
-
-def outcome(window, reply, prompt):
-    """What the model is told of a tool call."""
-    window.model.on(prompt, reply)
-    earlier = len(window.model.requests)
-    window.turn(prompt)
-    return eventually(lambda: window.model.requests[earlier + 1 :])[0].latest
 
 
 def test_a_peers_file_and_work_are_protected_until_it_is_killed(install, new_model, shop, alice):
@@ -71,8 +63,13 @@ def test_two_children_exchange_a_message_and_keep_out_of_each_others_files(insta
 def test_paths_in_a_container_are_mapped_and_ssh_is_shown_as_unguarded(install, model, shop, alice):
     """No container starts and nothing is dialled: the block comes before the tool runs."""
     alice.reserve("src")
+    # Hermes offers its file tools only if `docker version` succeeds.
+    (shop.parent / "docker").write_text('#!/bin/sh\n[ "$1" = version ]\n')
+    (shop.parent / "docker").chmod(0o755)
     docker = {"backend": "docker", "docker_volumes": [f"{shop}:/code:rw"]}
-    window = name(install(cwd=shop, config={"terminal": docker}).cli(model), "boxed")
+    window = name(
+        install(cwd=shop, config={"terminal": docker}).cli(model, PATH=f"{shop.parent}:{PATH}"), "boxed"
+    )
     assert "alice reserved src/" in outcome(
         window, call("write_file", path="/code/src/db.py", content="x"), "edit"
     )

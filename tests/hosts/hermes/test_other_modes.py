@@ -2,10 +2,9 @@
 
 import pytest
 
+from tests.hosts.helpers import answering, becomes, delivered, name
 from tests.rig.model import call, say
 from tests.rig.waiting import eventually
-
-from .helpers import answering, becomes, delivered, name
 
 pytestmark = pytest.mark.slow
 

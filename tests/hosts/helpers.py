@@ -27,8 +27,16 @@ def delivered(sender, sent):
 def answering(text):
     """A model's reply that completes the request it has just been shown."""
 
-    def reply(request):
-        [request_id] = re.findall(r"\(request (\w+)", request.latest)
-        return call("peer_request", action="complete", id=request_id, message=text)
+    return lambda request: call("peer_request", action="complete", id=request_id(request), message=text)
 
-    return reply
+
+def outcome(window, reply, prompt):
+    """What the model is told of a tool call."""
+    window.model.on(prompt, reply)
+    earlier = len(window.model.requests)
+    window.turn(prompt)
+    return eventually(lambda: window.model.requests[earlier + 1 :])[0].latest
+
+
+def request_id(request):
+    return re.findall(r"\(request (\w+)", request.latest)[-1]

@@ -29,8 +29,8 @@ def test_the_guard_refuses_a_peers_files_and_leaves_the_users_hook_working(run, 
         (shop / folder / "pre-commit").write_text(theirs)
         (shop / folder / "pre-commit").chmod(0o755)
     before = repositories.contents(shop / folder)
-    assert run.json("setup", "git", cwd=shop / "src")["changed"]
-    assert not run.json("setup", "git")["changed"]
+    assert run.json("setup", "git", cwd=shop / "src")["hosts"][0]["changes"]
+    assert not run.json("setup", "git")["hosts"][0]["changes"]
 
     alice.reserve("src")
     repositories.write(shop, {"src/db.py": "new\n", "README.md": "new\n"})

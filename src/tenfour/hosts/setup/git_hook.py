@@ -1,12 +1,15 @@
 """The opt-in pre-commit guard. Only a refusal stops a commit, so git works when Tenfour is broken or gone."""
 
+import os
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 
 from tenfour.core import checkout, git
 from tenfour.errors import Invalid
-from tenfour.hosts.files import COMMAND, Outcome, write
+from tenfour.hosts.setup.files import COMMAND, write
+from tenfour.hosts.setup.plan import Change
 
 MARK = b"# Added by `tenfour setup git`.\n"
 SET_ASIDE = "pre-commit.before-tenfour"
@@ -30,31 +33,30 @@ def _without_guard(script: bytes) -> bytes:
     return re.sub(rb"(?m)^\[ ! -x .*" + re.escape(MARK), b"", script)
 
 
-def install(folder: Path) -> Outcome:
+def changes(folder: Path, *, remove: bool) -> list[Change]:
     hook = _hook(folder)
     old = hook.read_bytes() if hook.exists() else b""
-    script = _without_guard(old) or _OWN
+    theirs = _without_guard(old)
+    if remove:
+        return [Change(f"take the guard out of {hook}", partial(_remove, hook, theirs))] * (theirs != old)
+    runs = bool(old and hook.stat().st_mode & 0o100)
     # A shell script gets one more line. Anything else is set aside and run next, if git ran it.
-    if old and (hook.is_symlink() or not _SHELL_SCRIPT.match(script) or not hook.stat().st_mode & 0o100):
-        script = _CHAIN if hook.stat().st_mode & 0o100 else _OWN
-        hook.rename(hook.with_name(SET_ASIDE))
-    first, _, rest = script.partition(b"\n")
+    set_aside = bool(old) and (hook.is_symlink() or not runs or not _SHELL_SCRIPT.match(theirs))
+    first, _, rest = ((_CHAIN if runs else _OWN) if set_aside else theirs or _OWN).partition(b"\n")
     new = first + b"\n" + _LINE.encode() + MARK + rest
-    if new != old:
+
+    def install() -> None:
+        if set_aside:
+            hook.rename(hook.with_name(SET_ASIDE))
         write(hook, new, mode=0o755)
-    return Outcome(
-        "git", str(hook), new != old, f"{hook} refuses commits of files that another agent reserved."
-    )
+
+    return [Change(f"add the guard to {hook}", install)] * (new != old)
 
 
-def remove(folder: Path) -> Outcome:
-    hook = _hook(folder)
-    old = hook.read_bytes() if hook.exists() else b""
-    script = _without_guard(old)
-    if script in (_OWN, _CHAIN):
-        hook.unlink()
-        if (theirs := hook.with_name(SET_ASIDE)).exists():
-            theirs.rename(hook)
-    elif script != old:
-        write(hook, script)
-    return Outcome("git", str(hook), script != old, f"{hook} has no Tenfour guard.")
+def _remove(hook: Path, theirs: bytes) -> None:
+    if theirs not in (_OWN, _CHAIN):
+        write(hook, theirs)
+        return
+    hook.unlink()
+    if os.path.lexists(set_aside := hook.with_name(SET_ASIDE)):
+        set_aside.rename(hook)

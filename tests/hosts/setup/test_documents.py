@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tenfour.hosts.documents import Document
+from tenfour.hosts.setup.documents import Document
 
 words = st.text('ab é#:"\\😀', max_size=4)
 values = st.recursive(

@@ -17,6 +17,10 @@ def config(user):
     return user / ".hermes/config.yaml"
 
 
+def changes(run, *flags, **env):
+    return run.json("setup", "hermes", *flags, **env)["hosts"][0]["changes"]
+
+
 def enabled(config):
     return YAML().load(config)["plugins"]["enabled"]
 
@@ -24,11 +28,11 @@ def enabled(config):
 @pytest.mark.parametrize("text", CONFIGS.values(), ids=CONFIGS)
 def test_setup_is_idempotent_and_remove_undoes_it(run, config, text):
     config.write_bytes(text.encode())
-    assert run.json("setup", "hermes")["changed"]
+    assert changes(run)
     assert "tenfour" in enabled(config)
-    assert not run.json("setup", "hermes")["changed"]
+    assert not changes(run)
     run("doctor")
-    assert run.json("setup", "hermes", "--remove")["changed"]
+    assert changes(run, "--remove")
     assert config.read_bytes() == text.encode()
     assert not (config.parent / "plugins/tenfour").exists()
 
@@ -67,13 +71,13 @@ def test_the_profile_is_the_named_the_given_or_the_sticky_one(run, config):
     for folder in profiles.values():
         folder.mkdir(parents=True)
     (config.parent / "active_profile").write_text("sticky\n")
-    assert run.json("setup", "hermes", "--profile", "Named")["home"] == str(profiles["named"])
-    assert run.json("setup", "hermes", HERMES_HOME=str(profiles["given"]))["home"] == str(profiles["given"])
-    assert run.json("setup", "hermes")["home"] == str(profiles["sticky"])
+    assert str(profiles["named"]) in changes(run, "--profile", "Named")[0]
+    assert str(profiles["given"]) in changes(run, HERMES_HOME=str(profiles["given"]))[0]
+    assert str(profiles["sticky"]) in changes(run)[0]
     assert "Did you mean named" in run("setup", "hermes", "--profile", "namd", status=2).stderr
     assert not config.exists()
 
 
 def test_without_hermes_nothing_is_created(run, user):
-    assert "Run `hermes` once" in run("setup", "hermes", status=2).stderr
+    assert "run it once" in run("setup", "hermes", status=2).stderr
     assert list(user.iterdir()) == []

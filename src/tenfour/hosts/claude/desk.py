@@ -1,0 +1,64 @@
+"""One Claude Code process is one session, whatever /clear and /resume do to its conversation."""
+
+import json
+import os
+import socket
+from collections import OrderedDict
+from datetime import datetime
+
+from tenfour.hosts.bridge import Report
+from tenfour.hosts.desk import Json, Reply
+from tenfour.hosts.hooked import Hooked, seat
+from tenfour.hosts.session import WAKE
+
+MAIN = "main"
+REMEMBERED_CALLS = 1_000
+
+
+class ClaudeDesk(Hooked):
+    def start(self) -> None:
+        self._inbox = os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", "")
+        self._callers: OrderedDict[str, str] = OrderedDict()
+
+    def place(self, event: Json) -> str:
+        known = self.bridge.reports.get(MAIN)
+        if known is None:
+            wakeable = bool(self._inbox) and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
+            report = Report(event["session_id"], event["cwd"], wakeable=wakeable, seat=seat(self.process))
+            self.bridge.report(MAIN, report)
+        self.update(MAIN, conversation=event["session_id"])
+        if model := event.get("model"):
+            self.update(MAIN, model=str(model))
+        return MAIN
+
+    def end(self, event: Json) -> None:
+        if event.get("reason") not in ("clear", "resume"):
+            super().end(event)
+
+    def on_hook(self, event: Json) -> Reply:
+        # Subagents share the MCP server, and only the hook before each call says whose it is.
+        if event.get("hook_event_name") == "PreToolUse" and event.get("agent_id"):
+            self._callers[event["tool_use_id"]] = event["agent_id"]
+            if len(self._callers) > REMEMBERED_CALLS:
+                self._callers.popitem(last=False)
+        return super().on_hook(event)
+
+    def slot_of_call(self, meta: Json) -> str:
+        with self.lock:
+            if MAIN not in self.bridge.reports:  # Hooks are switched off.
+                conversation = os.environ.get("CLAUDE_CODE_SESSION_ID") or str(self.process.create_time())
+                self.bridge.report(MAIN, Report(conversation, self.process.cwd()))
+        return self._callers.get(meta.get("claudecode/toolUseId", ""), MAIN)
+
+    def wake(self, slot: str) -> None:
+        # With the time in it, because Claude Code drops a message that repeats the last.
+        message = {"role": "user", "content": f"{WAKE} ({datetime.now():%H:%M:%S.%f})"}
+        token = os.environ.get("CLAUDE_CODE_MESSAGING_TOKEN")
+        lines = [{"type": "auth", "token": token}] * bool(token) + [{"type": "user", "message": message}]
+        try:
+            with socket.socket(socket.AF_UNIX) as inbox:
+                inbox.settimeout(5)
+                inbox.connect(self._inbox)
+                inbox.sendall("".join(f"{json.dumps(line)}\n" for line in lines).encode())
+        except OSError:
+            self.cannot_wake(slot)

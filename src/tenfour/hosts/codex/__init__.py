@@ -1,0 +1,72 @@
+"""Codex, through its hooks, its daemon and `tenfour mcp`."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from threading import Timer
+from typing import Any
+
+from tenfour.guards.shapes import Shape
+from tenfour.hosts.host import BY_TOOL, Host, Scope
+from tenfour.hosts.setup import pieces
+
+EVENTS = (
+    *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "Interrupt"),
+    *("SubagentStart", "SubagentStop", "SessionEnd"),
+)
+HELLO = {"clientInfo": {"name": "tenfour", "version": "1"}}
+TRUST = "Start `codex`, and trust Tenfour's hooks when it asks. Until then, nothing there is guarded."
+ANSWER_SECONDS = 30
+
+
+def folder() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
+
+
+def _pieces(scope: Scope) -> Iterator[pieces.Piece]:
+    settings = scope.project / ".codex" if scope.project else folder()
+    yield from pieces.hooks(settings / "hooks.json", "codex", EVENTS)
+    # Codex gives its servers almost no variables, and its tools little time.
+    more = {"env_vars": ["TENFOUR_HOME"], "tool_timeout_sec": 3_600}
+    yield pieces.mcp_server(settings / "config.toml", "mcp_servers", "codex", **more)
+
+
+def _faults(project: Path) -> Iterator[str]:
+    """Only Codex knows what it trusts, so it is asked."""
+    if not shutil.which("codex"):
+        yield "`codex` is not on PATH, so it cannot be asked whether it trusts the hooks. Put it there."
+        return
+    calls = [("initialize", HELLO), ("hooks/list", {"cwds": [str(project)]})]
+    pipe, null = subprocess.PIPE, subprocess.DEVNULL
+    with subprocess.Popen(["codex", "app-server"], stdin=pipe, stdout=pipe, stderr=null, text=True) as server:
+        assert server.stdin and server.stdout  # noqa: PT018
+        watchdog = Timer(ANSWER_SECONDS, server.kill)
+        watchdog.start()
+        for number, (method, params) in enumerate(calls):
+            print(
+                json.dumps({"id": number, "method": method, "params": params}), file=server.stdin, flush=True
+            )
+        reply: dict[str, Any] = next((m for m in map(json.loads, server.stdout) if m.get("id") == 1), {})
+        watchdog.cancel()
+    listed = [hook for place in reply.get("result", {}).get("data", ()) for hook in place["hooks"]]
+    ours = [hook for hook in listed if "# tenfour" in json.dumps(hook)]
+    if not ours or any(
+        hook["trustStatus"] not in ("trusted", "managed") or not hook["enabled"] for hook in ours
+    ):
+        yield f"its hooks are not trusted, or are switched off. {TRUST}"
+
+
+HOST = Host(
+    "codex",
+    shapes={"apply_patch": Shape(patch="command"), "Bash": Shape(command="command", folder="workdir")},
+    folder=folder,
+    pieces=_pieces,
+    faults=_faults,
+    advice=[TRUST],
+    hooked=lambda: import_module("tenfour.hosts.codex.desk").CodexDesk,
+    naming=BY_TOOL,
+)

@@ -1,0 +1,150 @@
+"""Codex's threads, and which window shows each.
+
+Its daemon keeps a thread loaded for a minute after its window has quit or moved on, and would run a turn
+in it with nobody watching. So a session is tied to its window's process, and woken only while that is sure.
+"""
+
+import queue
+import threading
+from contextlib import suppress
+from dataclasses import replace
+
+import psutil
+
+from tenfour.api.caller import NAME_VARIABLES
+from tenfour.errors import TenfourError
+from tenfour.hosts.bridge import Report
+from tenfour.hosts.codex import daemon
+from tenfour.hosts.desk import Json, Reply
+from tenfour.hosts.hooked import Hooked, seat
+from tenfour.hosts.session import WAKE
+
+OPEN_QUESTION = "request_user_input_async"  # The turn ends, and the next message is taken as the answer.
+
+
+class CodexDesk(Hooked):
+    def start(self) -> None:
+        self._daemon: daemon.Daemon | None = None
+        self._windows: dict[str, psutil.Process] = {}
+        self._adrift: set[str] = set()
+        """Slots whose thread replaced one of several windows'. Which one shows when the old one unloads."""
+        self._asking: set[str] = set()
+        self._news: queue.SimpleQueue[tuple[str, Json]] = queue.SimpleQueue()
+        if daemon.is_daemon(self.process):
+            with suppress(OSError):
+                self._daemon = daemon.Daemon(lambda method, params: self._news.put((method, params)))
+                threading.Thread(target=self._follow, daemon=True).start()
+
+    def _follow(self) -> None:
+        self._news.put(("", {}))
+        while True:
+            method, params = self._news.get()
+            with self.lock, suppress(TenfourError, OSError, psutil.Error):
+                self._on_news(method, params)
+
+    def _on_news(self, method: str, params: Json) -> None:
+        assert self._daemon
+        if not method:  # What was there first. Ids grow with time, and so do the windows' starts.
+            for thread_id in sorted(self._daemon.call("thread/loaded/list")["data"], reverse=True):
+                self._adopt(thread_id, is_new=False)
+        elif method == "thread/started":
+            self._adopt(params["thread"]["id"], is_new=True)
+        elif method == "thread/closed":
+            self.end({"session_id": params["threadId"]})
+        elif method == "thread/status/changed" and (status := params["status"]["type"]) != "notLoaded":
+            slot = self._slot_of(params["threadId"]) or self._adopt(params["threadId"], is_new=False)
+            if slot and status == "systemError":  # No hook tells of a failed turn.
+                self.update(slot, working=False)
+
+    def _slot_of(self, thread_id: str) -> str | None:
+        return next((slot for slot, r in self.bridge.reports.items() if r.conversation == thread_id), None)
+
+    def _adopt(self, thread_id: str, *, is_new: bool) -> str | None:
+        """Give a person's thread a window that has none; or, if it is new, the one that it took over."""
+        if (slot := self._slot_of(thread_id)) or not self._daemon:
+            return slot
+        thread = self._daemon.call("thread/read", threadId=thread_id)["thread"]
+        if thread.get("threadSource") != "user" or thread.get("originator") != "codex-tui":
+            return None
+        report = Report(
+            thread_id, thread["cwd"], thread.get("model") or "", thread["status"]["type"] == "active"
+        )
+        free = [window for window in daemon.windows(self.process) if window not in self._windows.values()]
+        beside = [slot for slot in self._windows if self.bridge.reports[slot].folder == report.folder]
+        if free:
+            window = max(free, key=lambda each: (each.cwd() == report.folder, each.create_time()))
+            wanted = next(filter(None, map(window.environ().get, NAME_VARIABLES)), "")
+            self.bridge.report(
+                slot := f"window{window.pid}", replace(report, seat=seat(window), wanted=wanted)
+            )
+            self._watch(slot, window)
+        elif is_new and len(beside) == 1:
+            self.update(slot := beside[0], conversation=thread_id, working=report.working)
+        elif is_new and beside:
+            self.bridge.report(slot := thread_id, replace(report, wanted=""))
+            self._adrift.add(slot)
+        self._review()
+        return slot
+
+    def _watch(self, slot: str, window: psutil.Process) -> None:
+        def wait() -> None:
+            window.wait()
+            with self.lock, suppress(TenfourError):
+                if self._windows.get(slot) == window:
+                    del self._windows[slot]
+                    self.bridge.end(slot)
+
+        self._windows[slot] = window
+        threading.Thread(target=wait, daemon=True).start()
+
+    def _review(self) -> None:
+        reports = self.bridge.reports
+        unclear = {reports[slot].folder for slot in self._adrift}
+        for slot in self._windows:
+            self.update(slot, wakeable=reports[slot].folder not in unclear and slot not in self._asking)
+
+    def place(self, event: Json) -> str:
+        thread_id = event["session_id"]
+        slot = None
+        with suppress(OSError, psutil.Error):
+            slot = self._adopt(thread_id, is_new=event.get("hook_event_name") == "SessionStart")
+        if slot is None:  # It has no window that could be found, as under `codex exec`.
+            self.bridge.report(slot := thread_id, Report(thread_id, event["cwd"], event.get("model", "")))
+        return slot
+
+    def end(self, event: Json) -> None:
+        if slot := self._slot_of(event["session_id"]):
+            reports = self.bridge.reports
+            self.bridge.end(slot)
+            self._adrift.discard(slot)
+            heirs = [other for other in self._adrift if reports[other].folder == reports[slot].folder]
+            if (window := self._windows.pop(slot, None)) and heirs:
+                self._adrift.remove(heir := min(heirs))
+                self._watch(heir, window)
+            self._review()
+
+    def on_hook(self, event: Json) -> Reply:
+        reply = super().on_hook(event)
+        is_question = event.get("tool_name", "").endswith(OPEN_QUESTION)
+        if is_question or (self._asking and event.get("hook_event_name") == "UserPromptSubmit"):
+            with self.lock, suppress(TenfourError):
+                if slot := self._slot_of(event["session_id"]):
+                    (self._asking.add if is_question else self._asking.discard)(slot)
+                    self._review()
+        return reply
+
+    def slot_of_call(self, meta: Json) -> str:
+        thread_id = str(meta.get("threadId"))
+        with self.lock:
+            return self._slot_of(thread_id) or self.place(
+                {"session_id": thread_id, "cwd": meta["tenfour/cwd"]}
+            )
+
+    def wake(self, slot: str) -> None:
+        # Not under the lock: whoever holds it may be waiting for this waker to stop.
+        window, thread_id = self._windows.get(slot), self._bridge and self._bridge.reports[slot].conversation
+        try:
+            if self._daemon and window and window.is_running() and window.status() != psutil.STATUS_ZOMBIE:
+                self._daemon.call("turn/start", threadId=thread_id, input=[{"type": "text", "text": WAKE}])
+        except (OSError, psutil.Error):
+            self.cannot_wake(slot)

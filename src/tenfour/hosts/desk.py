@@ -1,0 +1,122 @@
+"""Answers a connection from a hook or from `tenfour mcp`: a request, a reply, and word that it was taken."""
+
+import json
+import threading
+import time
+from _socket import socket
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+from tenfour.api import text
+from tenfour.core import inbox
+from tenfour.core.hub import Interrupt
+from tenfour.errors import Invalid, StoreError, TenfourError
+from tenfour.hosts import relay
+from tenfour.hosts.bridge import Bridge
+from tenfour.hosts.host import Host
+
+RETRY_SECONDS = 20.0
+
+Json = dict[str, Any]
+
+
+class Reply(NamedTuple):
+    body: Json
+    then: Callable[[bool], None] = lambda _: None
+    """Is told whether the reply was passed on to the host."""
+
+
+class Desk:
+    """Runs tools for the sessions of one host process. A subclass says which session is calling."""
+
+    def __init__(self, host: Host, token: str) -> None:
+        self.host = host
+        self.lock = threading.RLock()
+        self._token = token
+        self._bridge: Bridge | None = None
+        self._outage = (0.0, "")
+
+    def slot_of_call(self, meta: Json) -> str:
+        raise NotImplementedError
+
+    def on_hook(self, event: Json) -> Reply:
+        return Reply({})
+
+    def wake(self, slot: str) -> None:
+        """Start a turn there."""
+
+    def tell(self, slot: str, words: str) -> None:
+        """Show something to the person."""
+
+    def delivers_by_hook(self) -> bool:
+        return False
+
+    @property
+    def bridge(self) -> Bridge:
+        """While the store is broken this fails at once, so that no hook waits for it."""
+        with self.lock:
+            until, reason = self._outage
+            if time.monotonic() < until:
+                raise StoreError(reason, repeated=True)
+            self._bridge = self._bridge or Bridge(self.host, self._token, self.wake, self.tell)
+            return self._bridge
+
+    def note(self, error: TenfourError) -> None:
+        if isinstance(error, StoreError) and not error.details:
+            self._outage = time.monotonic() + RETRY_SECONDS, str(error)
+
+    def serve(self, connection: socket) -> None:
+        with closing(connection), suppress(OSError, TenfourError):
+            request = relay.receive(connection)
+            interrupt, taken = Interrupt(), threading.Event()
+
+            def listen() -> None:
+                with suppress(OSError):
+                    if connection.recv(1) == relay.TAKEN:
+                        taken.set()
+                interrupt.set()  # A caller that hangs up cancels its call.
+
+            listener = threading.Thread(target=listen, daemon=True)
+            listener.start()
+            reply = self._answer(request, interrupt)
+            with suppress(OSError):
+                relay.send(connection, json.dumps(reply.body).encode() if reply.body else b"")
+            listener.join()
+            reply.then(taken.is_set())
+
+    def _answer(self, request: bytes, interrupt: Interrupt) -> Reply:
+        try:
+            body = json.loads(request[1:])
+        except ValueError:
+            return Reply({})
+        if request[:1] == relay.HOOK:
+            return self.on_hook(body)
+        try:
+            return self._on_tool(body, interrupt)
+        except TenfourError as error:
+            self.note(error)
+            return Reply({"text": text.inert(str(error)), "failed": True})
+
+    def _on_tool(self, call: Json, interrupt: Interrupt) -> Reply:
+        if not isinstance(call.get("arguments"), dict):
+            raise Invalid("Give the tool's arguments as an object.")
+        slot = self.slot_of_call(call["meta"])
+        handover = self.bridge.use(
+            slot, lambda s: s.use_tool(call["name"], call["arguments"], None, interrupt)
+        )
+        session, result = self.bridge[slot], handover.text
+        if not self.delivers_by_hook():
+            with self.bridge.hub.read() as tx:
+                if unread := inbox.count(tx, inbox.Selection(session.caller.agent_id, limit=99)):
+                    result += f"\nYou have {unread} unread: call peer_read_inbox."
+
+        def then(taken: bool) -> None:
+            if handover.mark:
+                session.settle_one(handover.mark, arrived=taken)
+
+        return Reply({"text": result, "mark": handover.mark}, then)
+
+    def close(self) -> None:
+        if self._bridge:
+            self._bridge.close()

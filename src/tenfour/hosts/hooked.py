@@ -1,0 +1,157 @@
+"""Hosts whose hooks are commands, in the layout that Claude Code and Codex share."""
+
+import logging
+import os
+import threading
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import psutil
+
+from tenfour.errors import TenfourError
+from tenfour.hosts.bridge import Report
+from tenfour.hosts.desk import Desk, Json, Reply
+from tenfour.hosts.host import Host
+from tenfour.hosts.session import Handover, HostSession
+
+PROBE = "TenfourProbe"
+
+_TURN_ENDS = ("Stop", "StopFailure", "Interrupt", "SubagentStop")
+_AFTER_TOOLS = ("PostToolUse", "PostToolBatch")
+
+log = logging.getLogger(__name__)
+
+
+class Hooked(Desk):
+    """A subclass says which slot an event's conversation is in, and how to wake one."""
+
+    def __init__(self, host: Host, process: psutil.Process) -> None:
+        super().__init__(host, f"{host.name}{process.pid}")
+        self.process = process
+        self._has_hooks = False
+        self._to_tell: dict[str, list[str]] = defaultdict(list)
+        self._told: set[str] = set()
+        self._in_context: dict[str, list[str]] = defaultdict(list)
+
+    def place(self, event: Json) -> str:
+        """The slot of the event's conversation, which is opened if need be."""
+        raise NotImplementedError
+
+    def start(self) -> None:
+        """Begin to follow what the hooks do not tell."""
+
+    def delivers_by_hook(self) -> bool:
+        return self._has_hooks
+
+    def tell(self, slot: str, words: str) -> None:
+        self._to_tell[slot].append(words)  # Only a hook's reply can show it.
+
+    def cannot_wake(self, slot: str) -> None:
+        def give_up() -> None:
+            with self.lock, suppress(TenfourError):
+                self.update(slot, wakeable=False)
+
+        self.tell(
+            slot, "Mail came while this session could not be woken. From now on it arrives with your turns."
+        )
+        threading.Thread(target=give_up, daemon=True).start()  # A waker must not wait for the lock.
+
+    def update(self, slot: str, **changes: Any) -> None:
+        report = self.bridge.reports.get(slot)
+        if report and replace(report, **changes) != report:
+            self.bridge.report(slot, replace(report, **changes))
+
+    def on_hook(self, event: Json) -> Reply:
+        self._has_hooks = True
+        try:
+            with self.lock:
+                slot = self._slot(event)
+            reply = self._handle(slot, event) if slot else Reply({})
+            news = self._to_tell.pop(slot, []) if slot else []
+        except Exception as error:  # Whatever it is, the host must go on.
+            if isinstance(error, TenfourError):
+                self.note(error)
+            else:
+                log.exception("A hook failed")
+            reply, news = Reply({}), [f"{error} The session goes on without peers meanwhile."]
+            news = [words for words in news if words not in self._told]
+            self._told.update(news)
+        shown = "\n".join(f"Tenfour: {words}" for words in news)
+        return reply._replace(body=reply.body | ({"systemMessage": shown} if shown else {}))
+
+    def _slot(self, event: Json) -> str | None:
+        name, child = event["hook_event_name"], event.get("agent_id")
+        if name == PROBE:
+            return PROBE
+        if name == "SessionEnd":
+            self.end(event)
+            return None
+        if not child:
+            return self.place(event)
+        if child not in self.bridge.reports and name != "SubagentStop":  # Compaction ends as a subagent does.
+            parent = self.place(event)
+            above = self.bridge.reports[parent]
+            self.bridge.report(child, Report(child, above.folder, above.model, working=True, parent=parent))
+        return child if child in self.bridge.reports else None
+
+    def end(self, event: Json) -> None:
+        for slot, report in self.bridge.reports.items():
+            if report.conversation == event["session_id"]:
+                self.bridge.end(slot)
+
+    def _handle(self, slot: str, event: Json) -> Reply:
+        name = event["hook_event_name"]
+        if name == PROBE:
+            return Reply({"home": str(self.bridge.hub.store.home)})
+        session = self.bridge[slot]
+        if name == "SessionStart":
+            session.forget_brief()
+            return Reply({})
+        if (marks := self._in_context.pop(slot, None)) and name != "StopFailure":
+            session.settle(marks)  # The turn has moved on, so the model has them.
+        if name == "SubagentStop":
+            self.bridge.end(slot)
+        elif name not in _AFTER_TOOLS:  # Codex may report a tool's end after the turn's.
+            self.update(slot, working=name not in _TURN_ENDS)
+        if name == "PreToolUse":
+            return self._guard(session, event)
+        if name in ("UserPromptSubmit", "SubagentStart"):
+            return self._context(slot, name, session, session.begin_turn(event.get("prompt", "")))
+        return self._after_tools(slot, session, event) if name in _AFTER_TOOLS else Reply({})
+
+    def _after_tools(self, slot: str, session: HostSession, event: Json) -> Reply:
+        for call in event.get("tool_calls") or [event]:
+            if call["tool_name"] in self.host.shapes:
+                session.after_tool(call["tool_use_id"])
+        if not self.bridge.reports[slot].working:
+            return Reply({})
+        return self._context(slot, event["hook_event_name"], session, session.collect())
+
+    def _guard(self, session: HostSession, event: Json) -> Reply:
+        reason = session.before_tool(
+            event["tool_use_id"], event["tool_name"], event["tool_input"], event["cwd"]
+        )
+        denial = {
+            "hookEventName": "PreToolUse",
+            "permissionDecision": "deny",
+            "permissionDecisionReason": reason,
+        }
+        return Reply({"hookSpecificOutput": denial} if reason else {})
+
+    def _context(self, slot: str, name: str, session: HostSession, handover: Handover) -> Reply:
+        def then(taken: bool) -> None:
+            if handover.mark and not taken:
+                session.settle_one(handover.mark, arrived=False)
+
+        if handover.mark:
+            self._in_context[slot].append(handover.mark)
+        output = {"hookEventName": name, "additionalContext": handover.text}
+        return Reply({"hookSpecificOutput": output} if handover.text else {}, then)
+
+
+def seat(process: psutil.Process) -> str | None:
+    with suppress(psutil.Error, OSError):
+        return str(os.getsid(process.pid)) if process.terminal() else None
+    return None

@@ -1,0 +1,97 @@
+// Tenfour's extension for pi. It holds no rules: it reports what pi does, and carries back what Tenfour says.
+
+import { Child } from "./child.js";
+import { Session } from "./session.js";
+
+const PROTOCOL = 1;
+
+async function describe() {
+  const child = new Child(() => {});
+  try {
+    const offered = await child.call("host.describe", { host: "pi" });
+    if (offered.protocol !== PROTOCOL) throw new Error("This extension is out of date. Run `tenfour setup pi`.");
+    return offered;
+  } finally {
+    child.close();
+  }
+}
+
+export default async function (pi) {
+  let offered;
+  try {
+    offered = await describe();
+  } catch (error) {
+    pi.on("session_start", (_, ctx) => ctx.ui.notify(`Tenfour: ${error.message}`, "warning"));
+    return;
+  }
+  const session = (globalThis.tenfourSession ??= new Session());
+  const unseen = new Set();
+  let seen = [];
+  let compacted = false;
+
+  function expect(handover) {
+    if (handover?.mark) unseen.add(handover.mark);
+    return handover?.text;
+  }
+
+  async function collect(prompt) {
+    const handover = await session.attempt("collect", { prompt, compacted });
+    compacted = false;
+    return expect(handover);
+  }
+
+  for (const tool of offered.tools) {
+    pi.registerTool({
+      ...tool,
+      label: tool.name,
+      async execute(_id, args, signal) {
+        const text = expect(await session.call("tool", { name: tool.name, arguments: args }, signal));
+        return { content: [{ type: "text", text }], details: {} };
+      },
+    });
+  }
+
+  for (const { name, summary, usage } of offered.commands) {
+    pi.registerCommand(name, {
+      description: `${summary}: ${usage}`,
+      handler: async (text, ctx) =>
+        ctx.ui.notify(await session.call("command", { name, text }).catch((error) => error.message), "info"),
+    });
+  }
+
+  pi.on("session_start", (_, ctx) => Object.assign(session, { pi, ctx }).report(false));
+  pi.on("session_shutdown", ({ reason }) => void (reason === "quit" && session.close()));
+  pi.on("session_compact", () => void (compacted = true));
+  pi.on("agent_settled", () => session.report(false));
+
+  pi.on("before_agent_start", async ({ prompt, message }) => {
+    await session.report(true);
+    const content = await collect(String(prompt ?? message?.content ?? "").slice(0, 200));
+    if (content) return { message: { customType: "tenfour", content, display: false } };
+  });
+
+  pi.on("before_provider_request", ({ payload }) => {
+    const request = unseen.size ? JSON.stringify(payload) : "";
+    seen = [...unseen].filter((mark) => request.includes(mark));
+  });
+
+  pi.on("message_end", async ({ message }) => {
+    if (message.role !== "assistant" || ["error", "aborted"].includes(message.stopReason) || !unseen.size) return;
+    unseen.clear();
+    await session.attempt("settle", { seen });
+  });
+
+  pi.on("tool_call", async ({ toolName: tool, toolCallId: call, input }, ctx) => {
+    if (!Object.hasOwn(offered.guarded, tool)) return;
+    // pi drops an @ in front of a path.
+    const named = offered.guarded[tool].map((name) => [name, String(input[name] ?? "").replace(/^@/, "")]);
+    const reason = await session.attempt("before_tool", { call, tool, arguments: Object.fromEntries(named), folder: ctx.cwd });
+    if (reason) return { block: true, reason };
+  });
+
+  pi.on("tool_result", async ({ toolName, toolCallId: call, content }) => {
+    if (Object.hasOwn(offered.guarded, toolName)) await session.attempt("after_tool", { call });
+    const text = await collect();
+    if (text) return { content: [...content, { type: "text", text }] };
+  });
+}

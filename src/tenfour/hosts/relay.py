@@ -1,0 +1,99 @@
+"""The command that a host's hooks run. It passes the event to that host's attendant, and prints the reply.
+
+It runs as a script for every event, so it imports next to nothing. It never fails the host.
+"""
+
+import os
+import sys
+from _socket import AF_UNIX, socket
+
+PATIENCE = 15.0  # Longer than the store waits for its lock, so that its own explanation arrives.
+HOOK, TOOL, TAKEN = b"h", b"t", b"!"
+
+
+def send(connection: socket, data: bytes) -> None:
+    connection.sendall(len(data).to_bytes(4) + data)
+
+
+def receive(connection: socket) -> bytes:
+    return _exactly(connection, int.from_bytes(_exactly(connection, 4)))
+
+
+def _exactly(connection: socket, length: int) -> bytes:
+    data = bytearray()
+    while len(data) < length:
+        if not (part := connection.recv(min(length - len(data), 1 << 16))):
+            raise ConnectionError("its helper process has stopped")
+        data += part
+    return bytes(data)
+
+
+def connect(host: str, pid: int) -> socket:
+    """To the attendant of that host process, which is started if need be. Changes the current folder."""
+    home = os.path.abspath(os.path.expanduser(os.environ.get("TENFOUR_HOME") or "~/.tenfour"))
+    os.environ["TENFOUR_HOME"] = home
+    for folder in (home, f"{home}/hosts"):
+        os.makedirs(folder, 0o700, exist_ok=True)
+        if os.stat(folder).st_uid != os.geteuid():
+            raise PermissionError(f"{folder} belongs to another user")
+    os.chdir(folder)  # A socket's path may be only about 100 bytes long.
+    return _dial(f"{host}{pid}") or _start(host, pid)
+
+
+def _dial(name: str) -> socket | None:
+    connection = socket(AF_UNIX)
+    if connection.connect_ex(name) == 0:
+        return connection
+    connection.close()
+    return None
+
+
+def _start(host: str, pid: int) -> socket:
+    import fcntl
+    import subprocess
+
+    name = f"{host}{pid}"
+    with open("start.lock", "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if connection := _dial(name):
+            return connection
+        if os.path.lexists(name):
+            os.unlink(name)
+        # Bound here and handed down, so that callers can queue while the attendant starts.
+        listener, connection = socket(AF_UNIX), socket(AF_UNIX)
+        listener.bind(name)
+        listener.listen(64)
+        connection.connect(name)
+        subprocess.Popen(
+            [sys.executable, "-E", "-P", "-m", "tenfour.hosts.attendant", host, str(pid)],
+            stdin=listener.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        listener.close()
+        return connection
+
+
+def main() -> None:
+    event = sys.stdin.buffer.read()
+    try:
+        connection = connect(sys.argv[1], os.getppid())
+        connection.settimeout(PATIENCE)
+        send(connection, HOOK + event)
+        sys.stdout.buffer.write(receive(connection))
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        if b'"SessionStart"' in event:  # Once for each conversation is enough.
+            import json
+
+            print(json.dumps({"systemMessage": f"Tenfour is not working ({error}). Run `tenfour doctor`."}))
+    else:
+        try:  # noqa: SIM105
+            connection.send(TAKEN)
+        except OSError:
+            pass
+
+
+if __name__ == "__main__":
+    main()

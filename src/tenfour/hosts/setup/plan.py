@@ -1,0 +1,101 @@
+"""From pieces to changes. A host's changes are all worked out before one is made."""
+
+import codecs
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from hashlib import sha256
+from itertools import groupby
+from pathlib import Path
+
+from tenfour.errors import Invalid
+from tenfour.hosts.setup.files import write
+from tenfour.hosts.setup.pieces import Edit, Entry, Folder, Piece, files_in
+from tenfour.store import home as homes
+
+
+@dataclass(frozen=True)
+class Change:
+    description: str
+    make: Callable[[], None]
+
+
+def changes(pieces: Iterable[Piece], *, remove: bool) -> list[Change]:
+    found: list[Change] = []
+    for path, group in groupby(pieces, key=lambda piece: piece.path):
+        of_path = list(group)
+        if isinstance(of_path[0], Folder):
+            found += _for_folder(of_path[0], remove)
+        else:
+            try:
+                found += _for_file(
+                    path, [piece for piece in of_path if not isinstance(piece, Folder)], remove
+                )
+            except ValueError as error:
+                raise Invalid(
+                    f"{path} cannot be edited ({error}), and was left alone. Correct it and try again."
+                ) from None
+    return found
+
+
+def _for_folder(folder: Folder, remove: bool) -> Iterator[Change]:
+    def delete() -> None:
+        folder.path.unlink() if folder.path.is_symlink() else shutil.rmtree(folder.path)
+
+    def copy() -> None:
+        if os.path.lexists(folder.path):
+            delete()
+        for name, content in folder.files.items():
+            write(folder.path / name, content)
+
+    if remove and os.path.lexists(folder.path):
+        yield Change(f"delete {folder.path}", delete)
+    elif not remove and files_in(folder.path) != folder.files:
+        yield Change(f"write {folder.path}", copy)
+
+
+def _for_file(path: Path, edits: list[Edit], remove: bool) -> Iterator[Change]:
+    now = path.read_bytes() if path.exists() else None
+    text = (now or b"").decode("utf-8-sig")
+    encoding = "utf-8-sig" if (now or b"").startswith(codecs.BOM_UTF8) else "utf-8"
+    # Taking ours out cannot tell whether an emptied list, or the file, was there before. The record can.
+    record = _record(path)
+    kept = json.loads(record.read_bytes()) if record.exists() else {}
+    if now is not None and kept.get("written") == sha256(now).hexdigest():
+        original = kept["original"] if kept["original"] is None else kept["original"].encode()
+    else:
+        ours = [edit for edit in edits if isinstance(edit, Entry) or edit.wanted]
+        original = now and reduce(lambda text, edit: edit.remove(text), ours, text).encode(encoding)
+    wanted = original if remove else reduce(lambda text, edit: edit.add(text), edits, text).encode(encoding)
+    if wanted != now:
+        places = dict.fromkeys(
+            edit.section if isinstance(edit, Entry) else edit.location[0] for edit in edits
+        )
+        description = (
+            f"{'take Tenfour out of' if remove else 'add Tenfour to'} {' and '.join(places)} in {path}"
+        )
+        yield Change(description, partial(_rewrite, path, wanted, original, remove))
+
+
+def _rewrite(path: Path, content: bytes | None, original: bytes | None, remove: bool) -> None:
+    record = _record(path)
+    if not remove and content is not None:
+        homes.prepare(homes.locate(), record.parent)
+        kept = {
+            "original": None if original is None else original.decode(),
+            "written": sha256(content).hexdigest(),
+        }
+        write(record, json.dumps(kept).encode())
+    if content is None:
+        path.resolve().unlink()
+    else:
+        write(path, content)
+    if remove:
+        record.unlink(missing_ok=True)
+
+
+def _record(path: Path) -> Path:
+    return homes.locate() / "setup" / f"{sha256(bytes(path.resolve())).hexdigest()[:32]}.json"

@@ -1,0 +1,108 @@
+"""`tenfour mcp`: the peer_* tools, on the official SDK. It passes each call to the desk of its host."""
+
+import json
+import sys
+from _socket import socket
+from collections.abc import Callable
+from contextlib import suppress
+from socket import SHUT_RDWR
+from typing import Any
+
+import anyio
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+import tenfour
+from tenfour.api import tools
+from tenfour.hosts import relay
+
+
+class _Output(anyio.AsyncFile[str]):
+    """Mail counts as delivered only once the result that holds it has really been written."""
+
+    def __init__(self) -> None:
+        super().__init__(sys.stdout)
+        self.unwritten: dict[str, socket] = {}
+
+    async def write(self, line: Any) -> int:
+        sys.stdout.buffer.write(line.encode())
+        sys.stdout.buffer.flush()
+        for mark in [mark for mark in self.unwritten if mark in line]:
+            _hang_up(self.unwritten.pop(mark), taken=True)
+        return len(line)
+
+
+def _hang_up(connection: socket, *, taken: bool) -> None:
+    with suppress(OSError):
+        if taken:
+            connection.send(relay.TAKEN)
+        connection.shutdown(SHUT_RDWR)
+    connection.close()
+
+
+def listing() -> list[types.Tool]:
+    return [
+        types.Tool(
+            name=tool["name"],
+            description=tool["description"],
+            input_schema=tool["parameters"],
+            # They reach only this user's own agents, and delete nothing that anyone has read.
+            annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
+            if tool["name"] in tools.READ_ONLY
+            else types.ToolAnnotations(destructive_hint=False, open_world_hint=False),
+            _meta={"anthropic/alwaysLoad": True},  # Otherwise Claude Code hides them behind a search.
+        )
+        for tool in tools.schemas()
+    ]
+
+
+async def serve(connect: Callable[[], socket], instructions: str | None, folder: str) -> None:
+    output = _Output()
+
+    async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=listing())
+
+    async def call_tool(
+        context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        meta = {**(context.meta or {}), "tenfour/cwd": folder}
+        request = json.dumps(
+            {"name": params.name, "arguments": params.arguments or {}, "meta": meta}, default=str
+        )
+        try:
+            reply = await _exchange(connect(), request.encode(), output)
+        except OSError as error:
+            reply = {
+                "text": f"Tenfour is not working ({error}). Ask your user to run `tenfour doctor`.",
+                "failed": True,
+            }
+        return types.CallToolResult(
+            content=[types.TextContent(type="text", text=reply["text"])], is_error="failed" in reply
+        )
+
+    server = Server(
+        "tenfour",
+        version=tenfour.__version__,
+        instructions=instructions,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+    async with stdio_server(stdout=output) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _exchange(connection: socket, request: bytes, output: _Output) -> dict[str, Any]:
+    mark = None
+    try:
+        relay.send(connection, relay.TOOL + request)
+        reply: dict[str, Any] = json.loads(
+            await anyio.to_thread.run_sync(relay.receive, connection, abandon_on_cancel=True)
+        )
+        await anyio.lowlevel.checkpoint()  # A call that was cancelled meanwhile gets no result.
+        if mark := reply.get("mark"):
+            output.unwritten[mark] = connection
+        return reply
+    finally:
+        if not mark:
+            _hang_up(connection, taken=False)

@@ -1,0 +1,47 @@
+"""`tenfour setup`: one host's trouble does not keep the others from being set up."""
+
+from pathlib import Path
+
+from tenfour.core import checkout
+from tenfour.errors import Invalid, NotFound, TenfourError
+from tenfour.hosts import host as hosts
+from tenfour.hosts.host import Host, Scope
+from tenfour.hosts.setup import git_hook, plan
+from tenfour.hosts.setup.files import Outcome
+
+
+def run(
+    name: str | None, folder: Path, *, project: bool, profile: str | None, remove: bool, dry_run: bool
+) -> list[Outcome]:
+    if name == "git":
+        return [_carry_out("git", git_hook.changes(folder, remove=remove), [], dry_run)]
+    if profile and name != "hermes":
+        raise Invalid("Only Hermes has profiles. Run `tenfour setup hermes --profile NAME`.")
+    found = [host for host in map(hosts.load, [name] if name else hosts.NAMES) if host.is_installed]
+    if not found:
+        raise NotFound(
+            f"Found no {name or ', '.join(hosts.NAMES)} here. Install it and run it once; "
+            "or give any MCP client the command `tenfour mcp`."
+        )
+    scope = Scope(Path(checkout.root(str(folder))) if project else None, profile)
+    # Hermes has no settings for one project, which is a fault only if it was asked for.
+    return [
+        _set_up(host, scope, remove, dry_run)
+        for host in found
+        if name or not (project and host.name == "hermes")
+    ]
+
+
+def _set_up(host: Host, scope: Scope, remove: bool, dry_run: bool) -> Outcome:
+    try:
+        changes = plan.changes(host.pieces(scope), remove=remove)
+        return _carry_out(host.name, changes, [] if remove else list(host.advice), dry_run)
+    except (TenfourError, OSError) as error:
+        return Outcome(host.name, [], [], str(error))
+
+
+def _carry_out(name: str, changes: list[plan.Change], advice: list[str], dry_run: bool) -> Outcome:
+    if not dry_run:
+        for change in changes:
+            change.make()
+    return Outcome(name, [change.description for change in changes], advice if changes else [])

@@ -1,0 +1,72 @@
+import pytest
+
+from tests.rig.model import call
+from tests.rig.waiting import eventually
+
+from .helpers import becomes, delivered, outcome
+
+pytestmark = pytest.mark.slow
+
+
+def test_two_sessions_under_one_daemon_keep_separate_inboxes(set_up, new_model, alice):
+    codex = set_up("codex")
+    windows = {name: codex.cli(new_model(), TENFOUR_AS=name) for name in ("one", "two")}
+    for name, window in windows.items():
+        becomes(alice, name, "idle")
+        window.model.on(
+            f"only for {name}", window.tool("peer_send_message", target="alice", message=f"from {name}")
+        )
+        alice.send(name, f"only for {name}")
+        assert [(m.sender, m.body) for m in alice.read(timeout=90)] == [(name, f"from {name}")]
+    assert not any("only for one" in request.text for request in windows["two"].model.requests)
+    assert not any("only for two" in request.text for request in windows["one"].model.requests)
+
+    windows["one"].kill()
+    becomes(alice, "one", "offline")
+    becomes(alice, "two", "idle")
+
+
+def test_nobody_is_woken_while_it_is_unclear_which_window_started_anew(set_up, new_model, alice):
+    codex = set_up("codex", {"thread_unload_delay_secs": 15})
+    one, two = (codex.cli(new_model(), TENFOUR_AS=name) for name in ("one", "two"))
+    becomes(alice, "two", "idle")
+    two.new()
+    eventually(lambda: len(alice.who()) == 4)
+    left, kept = alice.send("two", "for the old thread"), alice.send("one", "for the other window")
+    assert "cannot be woken" in left.receipts[0].detail
+    becomes(alice, "two", "offline")
+    delivered(alice, kept)
+    assert "for the other window" in one.model.requests[0].latest
+    assert not two.model.requests
+
+
+def test_untrusted_hooks_are_found_and_never_trusted_by_tenfour(set_up, model, run):
+    codex = set_up("codex")
+    assert "not trusted" in run("doctor", status=1, PATH=codex.path).stdout
+    codex.cli(model, trust=True)
+    assert "codex: wired" in run("doctor", PATH=codex.path).stdout
+
+
+def test_mail_does_not_answer_a_question_that_outlasts_its_turn(set_up, model, alice):
+    window = set_up("codex").cli(model, TENFOUR_AS="backend")
+    question = call("request_user_input_async", questions=[{"title": "Delete it?", "options": ["Yes", "No"]}])
+    outcome(window, question, "ask me")
+    becomes(alice, "backend", "idle")
+    assert "cannot be woken" in alice.send("backend", "Yes").receipts[0].detail
+
+
+def test_outside_the_sandbox_the_shell_acts_as_its_own_session(set_up, new_model, run):
+    codex = set_up("codex", {"sandbox_mode": "danger-full-access"})
+    _, two = (codex.cli(new_model(), TENFOUR_AS=name) for name in ("one", "two"))
+    assert "You are two." in outcome(two, two.shell(f"{run.program} me"), "who am I")
+
+
+def test_a_subagent_has_its_own_address(set_up, model, alice):
+    window = set_up("codex").cli(model, TENFOUR_AS="lead")
+    model.on(
+        "split it",
+        call("collaboration.spawn_agent", task_name="part", message="child-task", fork_turns="none"),
+    )
+    model.on("You are lead/1", window.tool("peer_send_message", target="alice", message="by tool"))
+    window.type("split it")
+    assert [m.sender for m in alice.read(timeout=60)] == ["lead/1"]
