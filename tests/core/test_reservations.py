@@ -139,6 +139,15 @@ def test_a_reservation_goes_with_its_session_and_a_plain_shells_with_its_term(ru
     assert is_free(bob, "src")
 
 
+def test_a_second_connection_under_one_name_does_not_end_the_firsts_reservation(alice, bob, connect):
+    alice.reserve("src")
+    with connect("alice") as again:
+        again.reserve("src")
+    assert not is_free(bob, "src")
+    with pytest.raises(tenfour.Invalid, match="part of your reservation"):
+        alice.release("src/db.py")
+
+
 def test_waiters_are_served_in_order_and_nobody_slips_past_them(alice, connect, run):
     alice.reserve("src/db.py")
     first, second, latecomer = map(connect, ("first", "second", "latecomer"))

@@ -91,6 +91,16 @@ def test_a_models_deadlock_hands_over_the_question_inside_an_envelope(block, plu
     assert "which port?" not in window.turn()
 
 
+def test_queueing_behind_an_idle_holder_that_waits_for_your_answer_is_a_cycle(plugin, bob):
+    window = plugin().open("backend")
+    window.tool("peer_reserve", paths=["src"])
+    window.tool("peer_request", target="bob", message="which port?")
+    with pytest.raises(tenfour.TimedOut):  # Mail would wake it, so this is no cycle.
+        bob.ask("backend", "for what?", timeout=0)
+    with pytest.raises(tenfour.Deadlock, match="which port"):
+        bob.reserve("src/db.py", wait=True)
+
+
 def test_a_silent_owner_is_marked_nudged_once_and_reported_but_keeps_its_work(alice, bob, advance):
     task = alice.ask("bob", "migrate", wait=False)
     bob.answer(bob.read()[0].id, state="accepted")
@@ -154,5 +164,6 @@ def test_the_person_reassigns_and_the_old_owner_is_refused(alice, bob, carol, pe
     for state in ("completed", "accepted"):
         with pytest.raises(tenfour.Refused):
             bob.answer(task.id, "stale", state=state)
+    person.reassign(task.id, "bob"), person.reassign(task.id, "carol")
     assert carol.answer(carol.read()[0].id, "done").attempt == 2
     assert alice.read()[-1].body == "done"

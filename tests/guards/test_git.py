@@ -37,7 +37,8 @@ from tenfour.guards.shell import effects
         ("add -u", "tracked", []),
         ("add . ':!a'", "all", ["."]),
         ("add :/", "all", []),
-        ("add a $X", "all", ["a"]),
+        ("add a $X", "all", []),
+        ("checkout -- $X", "tracked", []),
         ("commit -nam message", "tracked", []),
         ("commit -m \"$(cat <<'EOF'\nit's done\nEOF\n)\" -a", "tracked", []),
         ("commit -m message a", "tracked", ["a"]),
@@ -57,9 +58,9 @@ def test_a_sweep_says_what_it_would_take(command, takes, paths, tmp_path):
     [
         *("", "status", "diff stash", "log -- .", "stash --help", "worktree list", "worktree add x"),
         *("stash list", "stash show -p", "stash pop", "stash apply stash@{1}"),
-        *("reset", "reset --soft HEAD~", "clean -nd", "restore --staged .", "add", "add -n .", "add $X"),
-        *("checkout", "checkout -b new", "checkout -b new HEAD", "switch -c new", "checkout -- $X"),
-        *("commit --dry-run -a", "commit --amend --only", "-C $X stash"),
+        *("reset", "reset --soft HEAD~", "clean -nd", "restore --staged .", "add", "add -n ."),
+        *("checkout", "checkout -b new", "checkout -b new HEAD", "switch -c new"),
+        *("commit --dry-run -a", "commit --amend --only"),
     ],
 )
 def test_other_git_commands_sweep_nothing(command):
@@ -68,7 +69,7 @@ def test_other_git_commands_sweep_nothing(command):
 
 def test_a_sweep_is_placed_where_git_runs():
     assert effects("cd a && git -c x=y --no-pager -C b -C ../c stash push f", "/repo", "/") == [
-        Sweep("/repo/a/c", "git stash", ("/repo/a/c/f",), "git stash push -- FILE...", "tracked")
+        Sweep("/repo/a/c", "git stash", ("/repo/a/c/f",), "git stash push -- YOUR_FILES", "tracked")
     ]
 
 

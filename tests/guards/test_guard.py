@@ -1,8 +1,11 @@
 """The guard as a host's plugin meets it, with real files and real git."""
 
+import time
+
 import pytest
 
 from tests.rig import repositories
+from tests.rig.waiting import eventually
 
 
 @pytest.fixture
@@ -100,6 +103,66 @@ def test_either_editor_of_a_file_can_commit_it(backend, frontend):
     assert not frontend.shell("git add src/db.py && git commit -qm both")
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git checkout HEAD~1 -- src",
+        "git restore -s HEAD~1 src/db.py",
+        "git reset --hard HEAD~1",
+        "git switch -d HEAD~1",
+    ],
+)
+def test_git_may_not_put_another_revision_over_a_reserved_file(backend, frontend, shop, command):
+    repositories.commit(shop, {"src/db.py": "newer\n", "README.md": "newer\n"})
+    backend.tool("peer_reserve", paths=["src"])
+    assert "backend: src/db.py" in frontend.shell(command)
+    assert not frontend.shell("git checkout -q main && git checkout HEAD~1 -- README.md")
+
+
+def test_an_edit_that_anyone_has_committed_is_nobodys_any_more(backend, frontend, shop):
+    backend.write("src/db.py")
+    repositories.git(shop, "commit", "-am", "By the person")
+    assert not frontend.write("src/db.py", "mine\n")
+    assert not frontend.shell("git restore src/db.py")
+
+
+def test_work_is_protected_while_its_command_runs_when_ignored_and_from_an_unknown_folder(
+    backend, frontend, shop
+):
+    repositories.commit(shop, {".gitignore": ".env\n"})
+    backend.write(".env")
+    assert not frontend.shell("git clean -qfd")
+    assert "backend: .env" in frontend.shell("git clean -fdx")
+
+    def meanwhile():
+        repositories.write(shop, {"src/db.py": "half done\n"})
+        assert "backend: src/db.py" in frontend.shell('cd "$(git rev-parse --show-toplevel)" && git stash')
+        assert "backend: src/db.py" in frontend.shell("git checkout -- $(git diff --name-only)")
+
+    assert not backend.attempt("terminal", meanwhile, command="sed -i s/a/b/ src/db.py && make test")
+
+
+def test_copying_a_tree_is_an_edit_of_only_what_it_changed(backend, frontend, shop, user):
+    repositories.write(user, {"template/src/db.py": "copied\n"})
+    frontend.write("README.md")
+    eventually(lambda: time.time() - (shop / "README.md").stat().st_ctime > 0.1)
+    backend.shell("cp -r ../template/. ."), backend.shell("cp -r ../template/. .")
+    assert not frontend.shell("git restore README.md")
+    assert "backend changed src/db.py" in frontend.write("src/db.py")
+
+
+def test_a_glob_guards_only_the_folders_that_it_matches_in_and_sharing_a_file_is_not_sharing_its_folder(
+    backend, frontend
+):
+    backend.tool("peer_reserve", paths=["**/*.md"])
+    assert not frontend.shell("mkdir build && rm -rf build && mv src/auth src/login")
+    assert frontend.shell("rm -r docs")
+    backend.tool("peer_reserve", paths=["src"], shared=True)
+    frontend.tool("peer_reserve", paths=["src/db.py"], shared=True)
+    assert not frontend.write("src/db.py")
+    assert frontend.shell("rm -r src")
+
+
 def test_a_plain_shells_reserved_work_is_protected_too(run, frontend, shop):
     run("--as", "script", "reserve", "docs")
     assert not frontend.shell("git stash -q")
@@ -149,7 +212,7 @@ def test_a_containers_paths_are_mapped_and_an_unmapped_session_shows_as_unguarde
     assert frontend.attempt("write_file", path="/workspace/src/db.py")
     assert frontend.attempt("terminal", command="rm *.py", workdir="/workspace/src")
     assert not frontend.attempt("write_file", path="/workspaces/src/db.py")
-    frontend.tool("peer_reserve", paths=["/workspace/docs"])
+    frontend.tool("peer_reserve", paths="/workspace/docs")
     assert backend.write("docs/guide.md")
     assert not any(agent.unguarded for agent in person.who())
     frontend.report(mounts={})
@@ -163,6 +226,8 @@ def test_subagents_use_their_parents_files_and_keep_out_of_each_others(backend, 
     assert "siblings: backend/2" in one.turn()
     assert not one.write("src/auth/login.py")
     assert "backend/1 changed" in two.write("src/auth/login.py")
+    backend.write("README.md")
+    assert not one.shell("git commit -qm for-the-parent README.md")
     one.tool("peer_reserve", paths=["src/db.py", "docs"])
     assert "backend/1 reserved" in two.write("src/db.py")
     two.tool("peer_send_message", target="backend/1", message="read by the child")
@@ -179,7 +244,7 @@ def test_subagents_use_their_parents_files_and_keep_out_of_each_others(backend, 
 
 
 @pytest.mark.parametrize(
-    "arguments", [{}, {"path": 7}, {"path": "a\0b"}, {"path": "x" * 9000}, {"path": "\udcff"}], ids=range(5)
+    "arguments", [{}, {"path": 7}, {"path": "a\0b"}, {"path": "x" * 9000}, {"path": "\ud83d"}], ids=range(5)
 )
 def test_odd_arguments_are_left_to_the_host(backend, arguments):
     assert not backend.attempt("write_file", **arguments)

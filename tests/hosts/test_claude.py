@@ -52,3 +52,14 @@ def test_a_headless_run_gets_its_mail_and_ends(set_up, model, alice, run):
     assert "left for you" in model.saw("go on").latest
     delivered(alice, sent)
     becomes(alice, "worker", "offline")
+
+
+def test_a_session_that_skips_approvals_is_woken_too(set_up, model, alice):
+    claude = set_up(
+        "claude",
+        {"permissions": {"defaultMode": "bypassPermissions"}, "skipDangerousModePermissionPrompt": True},
+    )
+    claude.cli(model, TENFOUR_AS="backend", IS_SANDBOX="1")  # Otherwise it refuses that mode to root.
+    becomes(alice, "backend", "idle")
+    for body in ("first", "second"):
+        delivered(alice, alice.send("backend", body))

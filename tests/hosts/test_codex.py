@@ -49,7 +49,9 @@ def test_untrusted_hooks_are_found_and_never_trusted_by_tenfour(set_up, model, r
 
 def test_mail_does_not_answer_a_question_that_outlasts_its_turn(set_up, model, alice):
     window = set_up("codex").cli(model, TENFOUR_AS="backend")
-    question = call("request_user_input_async", questions=[{"title": "Delete it?", "options": ["Yes", "No"]}])
+    question = call(
+        "functions.request_user_input_async", questions=[{"title": "Delete it?", "options": ["Yes", "No"]}]
+    )
     outcome(window, question, "ask me")
     becomes(alice, "backend", "idle")
     assert "cannot be woken" in alice.send("backend", "Yes").receipts[0].detail

@@ -89,7 +89,7 @@ def test_a_damaged_store_does_not_stop_the_host(host, model, home, shop):
     outcome(window, window.write("notes.md", "written\n"), "edit")
     window.turn("and again")
     assert (shop / "notes.md").read_text() == "written\n"
-    assert " ".join(window.screen().split()).count("is damaged") == 1
+    assert window.screen().count("afresh") == 1, window.screen()
 
 
 def test_one_request_travels_through_all_four_hosts_and_its_answer_returns(set_up, new_model, person):

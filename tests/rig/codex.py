@@ -159,6 +159,14 @@ class Cli(Window):
         """What hooks call `session_id`."""
         return self.terminal.wait(lambda: self.status()[1], "the status line")
 
+    def new(self):
+        old, question = self.conversation(), "Where should the new conversation run?"
+        self.type(self.NEW)
+        self.terminal.wait(lambda: question in self.screen() or self.status()[1] not in (old, None), "/new")
+        if question in self.screen():  # It is asked in a git checkout.
+            self.terminal.press("Enter")
+        self.terminal.wait(lambda: self.is_idle() and self.status()[1] != old, "a new conversation")
+
     def compact(self):
         self._ask("/compact", "Context compacted")
         self.wait_until_idle()

@@ -32,7 +32,8 @@ NAME_VARIABLES = ("TENFOUR_AS", "WALKIE_ID")
 class Caller:
     hub: Hub
     agent_id: str
-    folder: str
+    place: str | None
+    """The folder of a host's session. A script's is wherever it is now."""
     is_person: bool
     """The person is at the keyboard, whichever name they act under."""
     session_id: int | None = None
@@ -45,6 +46,10 @@ class Caller:
     interrupt: Interrupt = field(default_factory=Interrupt)
     unconfirmed: dict[str, str] | None = None
     """The mail that this call handed over, with each receipt's detail, if the surface will confirm it."""
+
+    @property
+    def folder(self) -> str:
+        return self.place or str(current_folder())
 
     def for_one_call(self, interrupt: Interrupt | None = None) -> Self:
         """For a surface that calls `confirm` once its reply is out, so that a lost reply loses no mail."""
@@ -128,7 +133,7 @@ def identify(
     except BaseException:
         hub.close()
         raise
-    return Caller(hub, agent_id, str(folder), is_person=not in_host)
+    return Caller(hub, agent_id, None, is_person=not in_host)
 
 
 def _is_denied(cause: BaseException | None) -> bool:

@@ -44,10 +44,8 @@ class FileOperations(Operations):
         if not targets or lifetime == 0:
             raise Invalid("Give at least one path, and a ttl above zero if any.")
         repositories = checkouts.repositories(self._hub, (target.root for target in targets))
+        terms = Terms(self._me, shared, limits.label(reason, "reason"), lifetime)
         with self._hub.write() as tx:
-            session_id = sessions.lasting(tx, self._me, self._caller.session_id)
-            lifetime = lifetime or (None if session_id else limits.SHELL_RESERVATION)
-            terms = Terms(self._me, session_id, shared, limits.label(reason, "reason"), lifetime)
             wait_id = waits.begin(tx, self._me, self._hub.life())
             reservations.queue(tx, wait_id, terms, targets, repositories)
             if not (ahead := reservations.ahead_of(tx, wait_id)):
@@ -80,7 +78,9 @@ class FileOperations(Operations):
     def _grant(
         self, tx: Transaction, wait_id: int, terms: Terms, targets: list[Target], repositories: dict[str, str]
     ) -> list[Reservation]:
-        granted = reservations.grant(tx, wait_id, terms)
+        granted = reservations.grant(
+            tx, wait_id, terms, sessions.lasting(tx, self._me, self._caller.session_id)
+        )
         waits.end(tx, wait_id)
         return [
             reservations.view(
@@ -107,6 +107,8 @@ class FileOperations(Operations):
             others = [lease for lease in near if lease.agent_id != self._me and lease.wait_id is None]
             if others and not (ending or force):
                 raise refusals.conflict(tx, others, self._caller.reach)
+            if near and not (ending or others):
+                raise Invalid(f"That is part of your reservation of {near[0].path}. Release that instead.")
             broken = others if force else []
             reservations.drop(tx, ending, None, "released")
             reservations.break_(tx, broken, self._me)
@@ -138,7 +140,9 @@ class FileOperations(Operations):
         with self._hub.read() as tx:
             return [reservations.view(tx, lease) for lease in reservations.select(tx, "1")]
 
-    @operation("agent", nothing="The live agents' checkouts would merge cleanly.")
+    @operation(
+        "agent", nothing="No conflicts between the checkouts of agents that are live or hold reservations."
+    )
     def conflicts(self) -> list[MergeConflict]:
         """Show which live agents' checkouts would fail to merge now, uncommitted changes included."""
         return checkouts.conflicts(self._hub)

@@ -10,39 +10,29 @@ _LIVE = "EXISTS (SELECT 1 FROM sessions WHERE sessions.agent_id = edits.agent_id
 
 
 class Edit(NamedTuple):
-    pattern: str
+    path: str
     agent_id: str
     root: str
+    head: str | None
     time: float
 
 
-def record(tx: Transaction, agent_id: str, target: Target, repository: str | None) -> None:
-    row = (target.pattern, agent_id, target.twin(repository), target.root, tx.now)
-    tx.run("INSERT OR REPLACE INTO edits VALUES (?, ?, ?, ?, ?)", *row)
+def record(tx: Transaction, agent_id: str, target: Target, repository: str | None, head: str | None) -> None:
+    row = (target.pattern, agent_id, target.twin(repository), target.path, head, target.root, tx.now)
+    tx.run("INSERT OR REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
     feed.record(tx, "edit", agent_id, f"edited {target.shown}")
     warn_of_twins(tx, agent_id, target, repository)
 
 
 def by_the_live(tx: Transaction, where: str, *values: object) -> list[Edit]:
-    query = f"SELECT pattern, agent_id, root, time FROM edits WHERE ({where}) AND {_LIVE} ORDER BY time"
+    query = f"SELECT {', '.join(Edit._fields)} FROM edits WHERE ({where}) AND {_LIVE} ORDER BY time"
     return [Edit(*row) for row in tx.all(query, *values)]
 
 
 def touching(tx: Transaction, column: str, pattern: str) -> list[Edit]:
-    """Edits of this path, of a folder above it and, if it is a folder, of anything in it."""
-    base = pattern.removesuffix(paths.BENEATH)
-    above = paths.trees_above(base)
-    where = f"{column} IN (?1{', ?' * len(above)}) OR {column} > ?1 || '/' AND {column} < ?1 || '0'"
-    return by_the_live(tx, where, base, *above)
-
-
-def forget(tx: Transaction, edit: Edit) -> None:
-    tx.run(
-        "DELETE FROM edits WHERE pattern = ? AND agent_id = ? AND time = ?",
-        edit.pattern,
-        edit.agent_id,
-        edit.time,
-    )
+    """Edits of this path or, if it is a folder, of anything in it."""
+    where = f"{column} = ?1 OR {column} > ?1 || '/' AND {column} < ?1 || '0'"
+    return by_the_live(tx, where, pattern.removesuffix(paths.BENEATH))
 
 
 def is_news(tx: Transaction, agent_id: str, subject: str) -> bool:

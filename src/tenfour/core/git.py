@@ -48,15 +48,21 @@ def head(root: str) -> str | None:
     return line(root, "rev-parse", "--quiet", "--verify", "HEAD", accept=(0, 1)) or None
 
 
-def uncommitted(root: str) -> dict[str, Change]:
-    """The paths, relative to `root`, that differ from HEAD and are not ignored. A rename is two."""
-    status = run(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+def uncommitted(root: str, *within: str, ignored: bool = False) -> dict[str, Change]:
+    """The paths, relative to `root`, that differ from HEAD. A rename is two."""
+    options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", *["--ignored"] * ignored]
+    status = run(root, "--literal-pathspecs", "status", *options, "--", *within)
     changes: dict[str, Change] = {}
     for entry in filter(None, os.fsdecode(status).split("\0")):
         in_index, path = entry[0], entry[3:].removesuffix("/")
         # After `git rm --cached`, a path is listed as a staged deletion and again as untracked.
-        changes[path] = Change(untracked=in_index == "?", staged=in_index not in " ?" or path in changes)
+        changes[path] = Change(untracked=in_index in "?!", staged=in_index not in " ?!" or path in changes)
     return changes
+
+
+def differences(root: str, old: str, new: str) -> list[str]:
+    listing = run(root, "diff", "--name-only", "--no-renames", "-z", "--end-of-options", old, new, "--")
+    return [path for path in os.fsdecode(listing).split("\0") if path]
 
 
 def staged(root: str) -> list[str]:

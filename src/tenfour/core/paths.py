@@ -32,11 +32,6 @@ def shown(path: str, root: str) -> str:
     return path.removeprefix(f"{root}/") if checkout.is_git(root) and path != f"{root}/" else path
 
 
-def trees_above(pattern: str) -> list[str]:
-    """The pattern of each folder that a path is, or is in."""
-    return [pattern[:end] + BENEATH for end, letter in enumerate(f"{pattern}/") if letter == "/"]
-
-
 def of_file(path: str, *, tree: bool = False) -> Target:
     """That very path, whatever characters it holds."""
     real = os.path.realpath(path)
@@ -57,9 +52,9 @@ def typed(folder: str, text: str) -> Target:
     pattern = "/".join([spelled, *(_fold(part) if ignores_case else part for part in rest)])
     if os.path.exists(path):
         is_folder = covers_beneath = os.path.isdir(path)
-    else:  # With no extension, it may turn out to be a folder.
+    else:  # With no dot in its name, it may turn out to be a folder.
         is_folder = text.endswith("/")
-        covers_beneath = is_folder or not os.path.splitext(path)[1]
+        covers_beneath = is_folder or "." not in os.path.basename(path)
     patterns.anchors(pattern)  # Refuses one that is past the limits.
     return Target(
         _storable(path.rstrip("/") + "/" * is_folder),

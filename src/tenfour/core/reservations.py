@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tenfour.core import addresses, agents, deliveries, feed, paths, spans
+from tenfour.core import addresses, agents, deliveries, feed, limits, paths, spans
 from tenfour.core.paths import Target
 from tenfour.core.records import Reservation, moment
 from tenfour.store.database import Transaction
@@ -20,6 +20,7 @@ class Lease(NamedTuple):
     agent_id: str
     wait_id: int | None
     path: str
+    pattern: str
     root: str
     shared: bool
     reason: str
@@ -29,7 +30,6 @@ class Lease(NamedTuple):
 
 class Terms(NamedTuple):
     agent_id: str
-    session_id: int | None
     shared: bool
     reason: str
     lifetime: float | None
@@ -51,7 +51,10 @@ def against_edit(tx: Transaction, agent_id: str, targets: Iterable[Target]) -> l
     barring: dict[int, Lease] = {}
     for target in targets:
         held = [lease for lease in overlapping(tx, [target.pattern]) if lease.wait_id is None]
-        is_sharer = any(lease.shared and lease.agent_id in kin for lease in held)
+        # To change a folder, it must share the folder, and not just something in it.
+        is_tree = target.pattern.endswith(paths.BENEATH)
+        around = overlapping(tx, [target.pattern.removesuffix(paths.BENEATH)]) if is_tree else held
+        is_sharer = any(x.shared and x.wait_id is None and x.agent_id in kin for x in around)
         barring |= {x.id: x for x in held if x.agent_id not in kin and not (x.shared and is_sharer)}
     return list(barring.values())
 
@@ -64,21 +67,18 @@ def ahead_of(tx: Transaction, wait_id: int) -> list[Lease]:
     mine, rivals = _rivals(tx, wait_id)
 
     def awaits_me(other_wait: int) -> bool:
-        return any(x.wait_id is None and x.agent_id == mine for x in _rivals(tx, other_wait)[1])
+        return any(x.wait_id is None and x.agent_id in mine for x in _rivals(tx, other_wait)[1])
 
     return [x for x in rivals if x.wait_id is None or (x.wait_id < wait_id and not awaits_me(x.wait_id))]
 
 
-def _rivals(tx: Transaction, wait_id: int) -> tuple[str, list[Lease]]:
-    wanted = tx.all(
-        """SELECT agent_id, shared, pattern FROM reservations JOIN spans ON reservation_id = id
-           WHERE wait_id = ? AND pattern LIKE '/%'""",
-        wait_id,
-    )
+def _rivals(tx: Transaction, wait_id: int) -> tuple[list[str], list[Lease]]:
+    """The waiter's lineage, and the reservations that clash with what it wants."""
+    wanted = tx.all("SELECT agent_id, shared, pattern FROM reservations WHERE wait_id = ?", wait_id)
     agent_id, shared, _ = wanted[0]
     kin = agents.lineage(tx, agent_id)
     near = overlapping(tx, [pattern for *_, pattern in wanted])
-    return agent_id, [x for x in near if x.agent_id not in kin and not (shared and x.shared)]
+    return kin, [x for x in near if x.agent_id not in kin and not (shared and x.shared)]
 
 
 def queue(
@@ -86,28 +86,38 @@ def queue(
 ) -> None:
     for target in targets:
         reservation_id = tx.insert(
-            """INSERT INTO reservations (agent_id, wait_id, path, root, shared, reason, time)
-               VALUES (?, ?, ?, ?, ?, ?, ?)""",
-            *(terms.agent_id, wait_id, target.path, target.root, terms.shared, terms.reason, tx.now),
+            """INSERT INTO reservations (agent_id, wait_id, path, pattern, root, shared, reason, time)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+            *(
+                terms.agent_id,
+                wait_id,
+                target.path,
+                target.pattern,
+                target.root,
+                terms.shared,
+                terms.reason,
+                tx.now,
+            ),
         )
         for pattern in filter(None, (target.pattern, target.twin(repositories.get(target.root)))):
             spans.add(tx, reservation_id, pattern)
 
 
-def grant(tx: Transaction, wait_id: int, terms: Terms) -> list[Lease]:
+def grant(tx: Transaction, wait_id: int, terms: Terms, session_id: int | None) -> list[Lease]:
     """Turn a whole queued set into reservations. One that the agent already had is renewed."""
     queued = select(tx, "wait_id = ?", wait_id)
-    expires = None if terms.lifetime is None else tx.now + terms.lifetime
+    lifetime = terms.lifetime or (None if session_id else limits.SHELL_RESERVATION)
+    expires = lifetime and tx.now + lifetime
     for lease in queued:
         reason = tx.value(
             """DELETE FROM reservations WHERE agent_id = ? AND path IN (?2, ?2 || '/') AND wait_id IS NULL
-               RETURNING reason""",
-            *(terms.agent_id, lease.path.rstrip("/")),
+               AND session_id IS ?3 RETURNING reason""",
+            *(terms.agent_id, lease.path.rstrip("/"), session_id),
         )
         tx.run(
             """UPDATE reservations SET wait_id = NULL, session_id = ?, time = ?, expires = ?, reason = ?
                WHERE id = ?""",
-            *(terms.session_id, tx.now, expires, terms.reason or reason or "", lease.id),
+            *(session_id, tx.now, expires, terms.reason or reason or "", lease.id),
         )
         feed.record(tx, "reservation", terms.agent_id, f"reserved {paths.shown(lease.path, lease.root)}")
     agents.note_work(tx, terms.agent_id)
@@ -119,16 +129,11 @@ def held_within(tx: Transaction, agent_id: str, targets: list[Target] | None) ->
     """An agent's own reservations: all, or those that are these paths or lie beneath them."""
     if targets is None:
         return select(tx, "agent_id = ? AND wait_id IS NULL", agent_id)
-    # Spans rather than paths are compared, so that every spelling releases what any spelling reserved.
-    bases = [_base(target.pattern) for target in targets]
+    # Patterns rather than paths are compared, so that every spelling releases what any spelling reserved.
+    bases = tuple(_base(target.pattern) for target in targets)
+    near = overlapping(tx, [target.pattern for target in targets])
     return [
-        lease
-        for lease in overlapping(tx, [target.pattern for target in targets])
-        if lease.agent_id == agent_id and lease.wait_id is None
-        if any(
-            _base(pattern).startswith(tuple(bases))
-            for pattern in tx.column("SELECT pattern FROM spans WHERE reservation_id = ?", lease.id)
-        )
+        x for x in near if x.agent_id == agent_id and x.wait_id is None and _base(x.pattern).startswith(bases)
     ]
 
 

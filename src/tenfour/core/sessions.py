@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
-from tenfour.core import agents, feed, inbox, reservations, subagents
+from tenfour.core import agents, deliveries, feed, inbox, reservations, subagents
 from tenfour.errors import StoreError
 from tenfour.store.database import Transaction
+
+_NAMED_CONVERSATION = """SELECT named FROM sessions JOIN agents ON agents.id = agent_id
+    WHERE sessions.id = ? AND conversation IS NOT NULL"""
 
 
 class Session(NamedTuple):
@@ -34,7 +37,8 @@ def current(tx: Transaction, session_id: int) -> Session:
 def lasting(tx: Transaction, agent_id: str, own: int | None = None) -> int | None:
     """The session that an agent's work lives and dies with: its conversation, or else the caller's own."""
     query = "SELECT id FROM sessions WHERE agent_id = ? AND conversation IS NOT NULL AND alive(life)"
-    return tx.value(query, agent_id) or own
+    found: int | None = tx.value(query, agent_id) or tx.value("SELECT id FROM sessions WHERE id = ?", own)
+    return found
 
 
 def note_visit(tx: Transaction, agent_id: str, place: Place) -> None:
@@ -118,6 +122,10 @@ def end(tx: Transaction, session: Session) -> None:
     if tx.run("DELETE FROM reservations WHERE session_id = ?", session.id):
         feed.record(tx, "reservation", session.agent_id, "let go of all its reservations")
         tx.rings.add(reservations.TOPIC)
+        if tx.value(
+            _NAMED_CONVERSATION, session.id
+        ):  # Resumed, its model would think that it still has them.
+            deliveries.notify(tx, session.agent_id, "Your reservations ended with your last session.")
     if tx.value("DELETE FROM sessions WHERE id = ? RETURNING conversation", session.id):
         feed.record(tx, "agent", session.agent_id, "went offline")
         subagents.bequeath(tx, session.agent_id)

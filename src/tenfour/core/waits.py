@@ -50,7 +50,10 @@ def could_answer(tx: Transaction, seq: int) -> list[str]:
 
 def cycle_closed_by(tx: Transaction, wait_id: int) -> list[Wait]:
     """A ring of waits that can never end, starting with this one, if this is the youngest in it."""
-    hopeless = _hopeless(current(tx, "id <= ?", wait_id))
+    older = current(tx, "id <= ?", wait_id)
+    # A holder that asked something and ended its turn lets go of nothing until it is answered.
+    holders = [each for wait in older if wait.id == wait_id and wait.seq is None for each in wait.blockers]
+    hopeless = _hopeless(older + [wait for holder in holders for wait in _asked_while_idle(tx, holder)])
     by_agent = defaultdict(list)
     for wait in hopeless:
         by_agent[wait.agent_id].append(wait)
@@ -63,6 +66,15 @@ def cycle_closed_by(tx: Transaction, wait_id: int) -> list[Wait]:
                 visited.add(blocker)
                 trails += [[*trail, wait] for wait in by_agent[blocker]]
     return []
+
+
+def _asked_while_idle(tx: Transaction, agent_id: str) -> list[Wait]:
+    asked = tx.column(
+        """SELECT seq FROM requests CROSS JOIN messages USING (seq) WHERE ended IS NULL AND sender_id = ?1
+           AND ?1 IN (SELECT agent_id FROM sessions WHERE conversation IS NOT NULL AND NOT working)""",
+        agent_id,
+    )
+    return [Wait(0, agent_id, seq, could_answer(tx, seq)) for seq in asked]
 
 
 def _hopeless(waits: list[Wait]) -> list[Wait]:

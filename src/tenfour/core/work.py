@@ -30,12 +30,9 @@ def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None
     """Put a request back in the queue, for whoever was asked or for another agent."""
     if to and to.agent_id in (None, header.sender_id):
         raise Invalid("Reassign it to one agent other than its asker.")
-    now = requests.standing(tx, header)
+    now, asked = requests.standing(tx, header), waits.could_answer(tx, header.seq)
     if now.state != "queued":
         requests.move(tx, by, header, "queued")
-    if now.owner_id:
-        news = f"Request {header.id} was taken back from you. Stop work on it; your answer would be refused."
-        deliveries.notify(tx, now.owner_id, news, about=header)
     if to and to.agent_id:
         tx.run(
             "UPDATE messages SET recipient_id = ?, channel_id = NULL WHERE seq = ?", to.agent_id, header.seq
@@ -43,22 +40,25 @@ def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None
         tx.run("DELETE FROM declines WHERE seq = ?", header.seq)
         feed.record(tx, "request", by, f"reassigned to {to.label}", header.id)
         deliveries.recall(tx, header, "withdrawn", f"reassigned to {to.label}", sparing=to.agent_id)
+        tx.run("DELETE FROM deliveries WHERE seq = ? AND agent_id = ? AND settled", header.seq, to.agent_id)
         if not tx.value("SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ?", header.seq, to.agent_id):
             deliveries.offer(tx, header, to.agent_id, wake=True)
-            return
-    for candidate_id in waits.could_answer(tx, header.seq):
-        if candidate_id != now.owner_id or not header.to.channel_id:
-            news = f"Request {header.id} has no owner again. To take it, look at it and accept it."
-            deliveries.notify(tx, candidate_id, news, about=header, wake=True)
+    losers = (
+        [each for each in asked if each != to.agent_id] if to else [now.owner_id] * bool(header.to.channel_id)
+    )
+    for loser_id in filter(None, losers):
+        news = f"Request {header.id} was taken back from you. Stop work on it; your answer would be refused."
+        deliveries.notify(tx, loser_id, news, about=header)
+    for candidate_id in [] if to else set(waits.could_answer(tx, header.seq)).difference(losers):
+        news = f"Request {header.id} has no owner again. To take it, look at it and accept it."
+        deliveries.notify(tx, candidate_id, news, about=header, wake=True)
 
 
 def review_the_silent(tx: Transaction, threshold: float) -> None:
     for agent_id, nudged in tx.all("SELECT id, nudged FROM agents WHERE watched + ? <= ?", threshold, tx.now):
-        agent = presence.of(tx, agent_id)
-        stuck = (
-            presence.holds_work(tx, agent_id) and agent.state != "waiting" and agent_id != agents.person(tx)
-        )
-        watched = tx.now if agent.state == "waiting" else None
+        is_blocked = bool(waits.current(tx, "agent_id = ?", agent_id))
+        stuck = presence.holds_work(tx, agent_id) and not is_blocked and agent_id != agents.person(tx)
+        watched = tx.now if is_blocked else None
         tx.run(
             "UPDATE agents SET stuck = ?1, nudged = nudged OR ?1, watched = ?2 WHERE id = ?3",
             stuck,

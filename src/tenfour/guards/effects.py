@@ -27,6 +27,9 @@ class Sweep:
     paths: tuple[str, ...]  # the absolute pathspecs that limit it; none means the whole checkout
     instead: str  # the narrow command to offer
     takes: Work
+    takes_ignored: bool = False
+    revision: str = ""  # whose files replace those in the checkout
+    only_switches: bool = False  # so it does nothing if that is the current branch
 
     def endangers(self, path: str, change: Change) -> bool:
         """Whether it would take this change, given the absolute path of a file in its checkout."""
@@ -36,7 +39,10 @@ class Sweep:
             "untracked": change.untracked,
             "staged": change.staged,
         }
-        return taken[self.takes] and (not self.paths or any(self._selects(spec, path) for spec in self.paths))
+        return taken[self.takes] and self.reaches(path)
+
+    def reaches(self, path: str) -> bool:
+        return not self.paths or any(self._selects(spec, path) for spec in self.paths)
 
     def _selects(self, pathspec: str, path: str) -> bool:
         # As in fnmatch, a wildcard in a pathspec matches slashes too.

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Any
 
 from tenfour.guards import commands
 from tenfour.guards.effects import Effect, Sweep, Work
@@ -14,17 +15,17 @@ _GLOBAL = Grammar("-C -c --git-dir --work-tree --namespace --config-env", option
 _EXCLUSION = re.compile(r":([!^]|\([\w,]*exclude)")
 
 _NEW_WORKTREE = "git worktree add FOLDER BRANCH"
-_RESTORE = "git restore -- FILE..."
+_RESTORE = "git restore -- YOUR_FILES"
 _INSTEAD = {
-    "add": "git add -- FILE...",
+    "add": "git add -- YOUR_FILES",
     "checkout": _RESTORE,
-    "clean": "git clean -f -- FILE...",
-    "commit": "git commit -m MESSAGE -- FILE...",
-    "reset": "git restore --staged --worktree -- FILE...",
+    "clean": "git clean -f -- YOUR_FILES",
+    "commit": "git commit -m MESSAGE -- YOUR_FILES",
+    "reset": "git restore --staged --worktree -- YOUR_FILES",
     "restore": _RESTORE,
-    "stash": "git stash push -- FILE...",
+    "stash": "git stash push -- YOUR_FILES",
     "switch": _NEW_WORKTREE,
-    "worktree remove": "git -C WORKTREE status",
+    "worktree remove": "git worktree list",
 }
 
 
@@ -42,15 +43,18 @@ def effects(words: Sequence[str], folder: str) -> Sequence[Effect]:
 
 
 def _sweep(
-    name: str, folder: str, takes: Work, pathspecs: Sequence[str] = (), instead: str = ""
+    name: str, folder: str, takes: Work, pathspecs: Sequence[str] = (), instead: str = "", **more: Any
 ) -> list[Sweep]:
     included = [spec for spec in pathspecs if not _EXCLUSION.match(spec)]
-    if any(spec.startswith(":") for spec in included):  # magic, such as `:/`, may reach anywhere
-        included = []
-    paths = tuple(path for spec in included if (path := locate(folder, spec)) != UNKNOWN)
-    if folder == UNKNOWN or (included and not paths):
-        return []
-    return [Sweep(folder, f"git {name}", paths, instead or _INSTEAD[name], takes)]
+    paths = tuple(locate(folder, spec) for spec in included)
+    if UNKNOWN in paths or any(spec.startswith(":") for spec in included):  # these may reach anywhere
+        paths = ()
+    return [Sweep(folder, f"git {name}", paths, instead or _INSTEAD[name], takes, **more)]
+
+
+def _revision(words: Sequence[str]) -> str:
+    word = words[0] if words else ""
+    return "@{-1}" if word == "-" else "" if UNKNOWN in word else word
 
 
 def _add(arguments: Arguments, folder: str) -> list[Sweep]:
@@ -65,15 +69,18 @@ def _checkout(arguments: Arguments, folder: str) -> list[Sweep]:
         # Git asks whether the first operand is a revision. Whether it is a path is the nearest cheap test.
         is_path = bool(operands) and not arguments.has("-b -B --orphan") and _is_pathspec(folder, operands[0])
         revisions = 0 if is_path else 1
-    if pathspecs := operands[revisions:]:
-        return _sweep("checkout", folder, "tracked", pathspecs)
-    if arguments.has("-f --force"):
-        return _sweep("checkout", folder, "tracked")
-    return _sweep("checkout", folder, "all", instead=_NEW_WORKTREE) if _leaves_head(operands) else []
+    revision = _revision(operands[:revisions])
+    if operands[revisions:] or arguments.has("-f --force"):
+        return _sweep("checkout", folder, "tracked", operands[revisions:], revision=revision)
+    if not _leaves_head(operands):
+        return []
+    return _sweep("checkout", folder, "all", instead=_NEW_WORKTREE, revision=revision, only_switches=True)
 
 
 def _clean(arguments: Arguments, folder: str) -> list[Sweep]:
-    return _sweep("clean", folder, "untracked", arguments.operands or ["."])
+    return _sweep(
+        "clean", folder, "untracked", arguments.operands or ["."], takes_ignored=arguments.has("-x -X")
+    )
 
 
 def _commit(arguments: Arguments, folder: str) -> list[Sweep]:
@@ -85,13 +92,20 @@ def _commit(arguments: Arguments, folder: str) -> list[Sweep]:
 
 
 def _reset(arguments: Arguments, folder: str) -> list[Sweep]:
-    return _sweep("reset", folder, "tracked") if arguments.has("--hard --merge --keep") else []
+    destroys = arguments.has("--hard --merge --keep")
+    return _sweep("reset", folder, "tracked", revision=_revision(arguments.operands)) if destroys else []
 
 
 def _restore(arguments: Arguments, folder: str) -> list[Sweep]:
     index_only = arguments.has("-S --staged") and not arguments.has("-W --worktree")
     return (
-        _sweep("restore", folder, "tracked", arguments.operands)
+        _sweep(
+            "restore",
+            folder,
+            "tracked",
+            arguments.operands,
+            revision=_revision(arguments.values("-s --source")),
+        )
         if arguments.operands and not index_only
         else []
     )
@@ -109,18 +123,28 @@ def _stash(arguments: Arguments, folder: str) -> list[Sweep]:
     takes: Work = "all" if arguments.has("-u --include-untracked -a --all") else "tracked"
     if arguments.has("-S --staged"):
         takes = "staged"
-    return _sweep("stash", folder, takes, pathspecs if action == "push" else ())
+    return _sweep(
+        "stash", folder, takes, pathspecs if action == "push" else (), takes_ignored=arguments.has("-a --all")
+    )
 
 
 def _switch(arguments: Arguments, folder: str) -> list[Sweep]:
-    sweeps = _leaves_head(arguments.operands) or arguments.has("-f --force --discard-changes --orphan")
-    return _sweep("switch", folder, "all") if sweeps else []
+    forced = arguments.has("-f --force --discard-changes --orphan")
+    if not (forced or _leaves_head(arguments.operands)):
+        return []
+    return _sweep("switch", folder, "all", revision=_revision(arguments.operands), only_switches=not forced)
 
 
 def _worktree(arguments: Arguments, folder: str) -> list[Sweep]:
     match arguments.operands:
         case ["remove", worktree]:
-            return _sweep("worktree remove", locate(folder, worktree), "all")
+            beside = locate(folder, f"../{worktree}")  # git also takes the last part of its path
+            place = (
+                beside
+                if not os.path.exists(locate(folder, worktree)) and os.path.isdir(beside)
+                else locate(folder, worktree)
+            )
+            return _sweep("worktree remove", place, "all") if place != UNKNOWN else []
     return []
 
 

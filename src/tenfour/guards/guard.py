@@ -2,55 +2,69 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from itertools import islice
 
 from tenfour.api.caller import Caller
 from tenfour.core import (
     addresses,
     agents,
-    checkout,
     checkouts,
     edits,
     feed,
+    git,
     inbox,
+    limits,
     paths,
+    patterns,
     refusals,
     reservations,
 )
+from tenfour.core.edits import Edit
 from tenfour.core.paths import Target
+from tenfour.errors import TenfourError
+from tenfour.guards import stakes, sweeps
 from tenfour.guards.effects import Effect, Sweep, Write
-from tenfour.guards.uncommitted import Uncommitted
 from tenfour.store.database import Transaction
 
+CLOCK_TICK_NS = 20_000_000  # A file's times lag the clock by up to this.
 
-def before(caller: Caller, call_id: str, effects: list[Effect], *, is_shell: bool) -> str | None:
+
+def before(
+    caller: Caller, call_id: str, effects: list[Effect], *, is_shell: bool, detached: bool = False
+) -> str | None:
     """The reason to block the call, for the model; or None, and `after` is due once it has run."""
     writes = [effect for effect in effects if isinstance(effect, Write)]
-    sweeps = [effect for effect in effects if isinstance(effect, Sweep)]
+    git_calls = [effect for effect in effects if isinstance(effect, Sweep)]
     targets = [paths.of_file(write.path, tree=write.tree) for write in writes]
-    commits_in = [_root(sweep) for sweep in sweeps if sweep.command == "git commit"]
+    commits_in = [sweeps.root_of(sweep) for sweep in git_calls if sweep.command == "git commit"]
+    # These may ask git or walk folders, so they come before the lock is taken.
     checkouts.repositories(caller.hub, commits_in)
-    uncommitted = Uncommitted(caller.hub)
-    # These may ask git, so they come before the lock is taken.
-    danger = next(filter(None, (_endangered(caller, sweep, uncommitted) for sweep in sweeps)), None)
-    overtaken = list(_overtaken(caller, targets, uncommitted))
+    reason = _reserved(caller, targets) or next(
+        filter(None, (sweeps.objection(caller, s) for s in git_calls)), None
+    )
+    overtaken = [] if reason else _overtaken(caller, targets)
     with caller.hub.write(durable=False) as tx:
         agents.note_heard(tx, caller.agent_id)
-        reason = (
-            (_losses(tx, caller) if effects else None)
-            or _reserved(tx, caller, targets)
-            or danger
+        if (
+            reason := (_losses(tx, caller) if effects else None)
+            or reason
             or _stop_once(tx, caller, overtaken)
-        )
-        if reason:
-            what = sweeps[0].command if reason == danger or not targets else targets[0].shown
-            feed.record(tx, "edit", caller.agent_id, f"was stopped at {what}")
+        ):
+            feed.record(
+                tx,
+                "edit",
+                caller.agent_id,
+                f"was stopped at {targets[0].shown if targets else git_calls[0].command}",
+            )
             return f"Blocked by Tenfour. {reason}"
         for root in commits_in:
             checkouts.note_commits(tx, root, None)
-        expected = {"files": [(w.path, w.tree, _stamp(w.path)) for w in writes], "commits_in": commits_in}
+        # What runs on in the background will not have changed its files yet when its call ends.
+        files = [(write.path, write.tree, [] if detached else _stamp(write.path)) for write in writes]
+        expected = {"files": files, "commits_in": commits_in, "since": time.time_ns() - CLOCK_TICK_NS}
         row = (caller.session_id, call_id, is_shell, json.dumps(expected))
         tx.run("INSERT OR REPLACE INTO tool_calls VALUES (?, ?, ?, ?)", *row)
     return None
@@ -58,22 +72,30 @@ def before(caller: Caller, call_id: str, effects: list[Effect], *, is_shell: boo
 
 def after(caller: Caller, call_id: str) -> None:
     """Record the files that really changed, and the commits that were made."""
+    call = (caller.session_id, call_id)
+    with caller.hub.read() as tx:
+        expected = json.loads(
+            tx.value("SELECT expected FROM tool_calls WHERE session_id = ? AND id = ?", *call) or "{}"
+        )
+    changed = [
+        paths.of_file(path)
+        for file in expected.get("files", ())
+        for path in _changed(*file, since=expected["since"])
+    ]
+    repositories = checkouts.repositories(caller.hub, (target.root for target in changed))
+    heads = {root: _head(root) for root in repositories}
     with caller.hub.write(durable=False) as tx:
-        query = "DELETE FROM tool_calls WHERE session_id = ? AND id = ? RETURNING expected"
-        expected = json.loads(tx.value(query, caller.session_id, call_id) or "{}")
-        committed = [
-            root
-            for root in expected.get("commits_in", ())
-            if checkouts.note_commits(tx, root, caller.agent_id)
-        ]
-    files = expected.get("files", ())
-    if changed := [paths.of_file(path, tree=tree) for path, tree, stamp in files if _stamp(path) != stamp]:
-        repositories = checkouts.repositories(caller.hub, (target.root for target in changed))
-        with caller.hub.write(durable=False) as tx:
-            for target in changed:
-                edits.record(tx, caller.agent_id, target, repositories.get(target.root))
-    for root in committed:
-        Uncommitted(caller.hub).forget_committed(root)
+        tx.run("DELETE FROM tool_calls WHERE session_id = ? AND id = ?", *call)
+        for target in changed:
+            edits.record(tx, caller.agent_id, target, repositories.get(target.root), heads.get(target.root))
+        for root in expected.get("commits_in", ()):
+            checkouts.note_commits(tx, root, caller.agent_id)
+
+
+def _head(root: str) -> str | None:
+    with suppress(TenfourError):
+        return git.head(root)
+    return None
 
 
 def _stamp(path: str) -> list[int] | None:
@@ -83,8 +105,14 @@ def _stamp(path: str) -> list[int] | None:
     return None
 
 
-def _root(sweep: Sweep) -> str:
-    return checkout.root(os.path.realpath(sweep.folder))
+def _changed(path: str, tree: bool, stamp: list[int] | None, *, since: int) -> Iterator[str]:
+    if not tree:
+        yield from [path] * (_stamp(path) != stamp)
+        return
+    folder = paths.of_file(path)
+    for file in islice(stakes.changes(folder.root, [folder.path]), limits.PATHS):
+        if (now := _stamp(file)) is None or now[2] >= since or stamp is None:
+            yield file
 
 
 def _losses(tx: Transaction, caller: Caller) -> str | None:
@@ -101,55 +129,40 @@ def _losses(tx: Transaction, caller: Caller) -> str | None:
     )
 
 
-def _reserved(tx: Transaction, caller: Caller, targets: list[Target]) -> str | None:
-    if barring := reservations.against_edit(tx, caller.agent_id, targets):
-        advice = "Do not work around this. Ask them, queue with peer_reserve(wait=...), or do something else."
-        return f"{refusals.describe(tx, barring, caller.reach)}\n{advice}"
+def _reserved(caller: Caller, targets: list[Target]) -> str | None:
+    for target in targets:
+        with caller.hub.read() as tx:
+            barring = reservations.against_edit(tx, caller.agent_id, [target])
+        # `**/*.md` could match in any folder, but only keeps others from one in which it does.
+        globs = [lease for lease in barring if patterns.is_glob(lease.pattern.removesuffix(paths.BENEATH))]
+        if globs and target.pattern.endswith(paths.BENEATH):
+            there = stakes.Files([target.path, *stakes.beneath(target.path)])
+            barring = [lease for lease in barring if lease not in globs or there.covered_by(lease.pattern)]
+        if barring:
+            advice = (
+                "Do not work around this. Ask them, queue with peer_reserve(wait=...), or do something else."
+            )
+            with caller.hub.read() as tx:
+                return f"{refusals.describe(tx, barring, caller.reach)}\n{advice}"
     return None
 
 
-def _overtaken(
-    caller: Caller, targets: list[Target], uncommitted: Uncommitted
-) -> Iterator[tuple[Target, edits.Edit]]:
+def _overtaken(caller: Caller, targets: list[Target]) -> list[Edit]:
     """Peers' edits of these files that are still uncommitted."""
     with caller.hub.read() as tx:
         kin = agents.lineage(tx, caller.agent_id)
-        found = [(t, edit) for t in targets for edit in edits.touching(tx, "pattern", t.pattern)]
-    return ((target, edit) for target, edit in found if edit.agent_id not in kin and uncommitted.holds(edit))
+        found = [edit for target in targets for edit in edits.touching(tx, "pattern", target.pattern)]
+    return list(stakes.still_uncommitted(edit for edit in found if edit.agent_id not in kin))
 
 
-def _stop_once(tx: Transaction, caller: Caller, overtaken: list[tuple[Target, edits.Edit]]) -> str | None:
+def _stop_once(tx: Transaction, caller: Caller, overtaken: list[Edit]) -> str | None:
     lines = []
-    for target, edit in overtaken:
-        if edits.is_news(tx, caller.agent_id, f"{edit.agent_id} {edit.time} {edit.pattern}"):
+    for edit in overtaken:
+        if edits.is_news(tx, caller.agent_id, f"{edit.agent_id} {edit.time} {edit.path}"):
             name, age = addresses.name_of(tx, edit.agent_id), refusals.span(tx.now - edit.time)
+            file = paths.shown(edit.path, edit.root)
             lines.append(
-                f"{name} changed {target.shown} {age} ago, uncommitted. Reach them with: {caller.reach(name)}"
+                f"{name} changed {file} {age} ago, uncommitted. Reach them with: {caller.reach(name)}"
             )
     advice = "Read the file again and keep their changes. Then repeat the call, and it will go through."
     return f"{refusals.listed(lines)}\n{advice}" if lines else None
-
-
-def _endangered(caller: Caller, sweep: Sweep, uncommitted: Uncommitted) -> str | None:
-    root = _root(sweep)
-    real = replace(
-        sweep, folder=os.path.realpath(sweep.folder), paths=tuple(map(os.path.realpath, sweep.paths))
-    )
-    files: dict[str, list[str]] = {}
-    for name, change, workers in uncommitted.with_workers(root, apart_from=caller.agent_id):
-        # Where two have changed one file, either must be able to commit it.
-        is_joint = caller.agent_id in workers and sweep.command in ("git add", "git commit")
-        if real.endangers(f"{root}/{name}", change) and not (
-            is_joint and (sweep.paths or sweep.takes == "staged")
-        ):
-            for worker_id in workers - {caller.agent_id}:
-                files.setdefault(worker_id, []).append(name)
-    if not files:
-        return None
-    with caller.hub.read() as tx:
-        theirs = {addresses.name_of(tx, worker_id): names for worker_id, names in files.items()}
-    whose = "; ".join(f"{name}: {refusals.listed(names, ', ')}" for name, names in theirs.items())
-    return (
-        f"`{sweep.command}` would take or disturb uncommitted work that is not yours ({whose}). "
-        f"Use `{sweep.instead}` with only your own files, or ask them: {caller.reach(next(iter(theirs)))}"
-    )

@@ -1,6 +1,7 @@
 """A host says which arguments of its tools name files or hold commands. That is all it says of guards."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from tenfour.errors import Invalid
 from tenfour.guards import patches
 from tenfour.guards.effects import Effect, Write
 
+_UNUSABLE = re.compile("[\0\ud800-\udfff]")  # The tool itself will fail on these.
 LONGEST_PATH = 3_900  # Linux takes 4,096 bytes, and a repository's id may be put in front.
 
 
@@ -21,19 +23,23 @@ class Shape:
     patch: str = ""
     command: str = ""
     folder: str = ""
+    detached: str = ""
+    """A flag that sends the command to the background."""
     runs_programs: bool = False
     """It does so with no command that could be read."""
 
     @property
     def arguments(self) -> list[str]:
-        return [name for name in (self.path, self.patch, self.command, self.folder) if name]
+        return [name for name in (self.path, self.patch, self.command, self.folder, self.detached) if name]
 
     def effects(
         self, arguments: Mapping[str, Any], folder: str, mounts: Mapping[str, str] | None
     ) -> list[Effect]:
         """`mounts` maps a container's folders to this machine's. None means that there is no container."""
         given = {
-            name: value for name, value in arguments.items() if isinstance(value, str) and "\0" not in value
+            name: value
+            for name, value in arguments.items()
+            if isinstance(value, str) and not _UNUSABLE.search(value)
         }
         folder = os.path.join(folder, os.path.expanduser(given.get(self.folder, "")))
         found = self._effects(given, outside(folder, mounts) or folder)

@@ -15,7 +15,7 @@ from tree_sitter import Node
 
 from tenfour.errors import Invalid
 from tenfour.guards import commands, git, patches, syntax
-from tenfour.guards.effects import Effect
+from tenfour.guards.effects import Effect, Sweep
 from tenfour.guards.options import Grammar
 from tenfour.guards.words import UNKNOWN, Budget, Scope, expand, expand_value, locate
 
@@ -31,7 +31,13 @@ def effects(command: str, folder: str, home: str) -> list[Effect]:
     if len(command) > MAX_LENGTH:
         raise Invalid(f"A command may have at most {MAX_LENGTH:,} characters. Split it into smaller ones.")
     scope = Scope(os.path.abspath(folder), {"HOME": home}, Budget())
-    return list(dict.fromkeys(_script(command, scope, depth=0)))
+    start = scope.folder  # After `cd "$(git rev-parse --show-toplevel)"`, git is still in this checkout.
+    found = _script(command, scope, depth=0)
+    return list(
+        dict.fromkeys(
+            replace(e, folder=start) if isinstance(e, Sweep) and e.folder == UNKNOWN else e for e in found
+        )
+    )
 
 
 @dataclass(frozen=True)

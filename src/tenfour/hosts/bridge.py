@@ -99,7 +99,7 @@ class Bridge:
                 self._bind(slot, report)
             found = self[slot]
             self._slots[slot].report = report
-            found.caller, found.mounts = replace(found.caller, folder=report.folder), report.mounts
+            found.caller, found.mounts = replace(found.caller, place=report.folder), report.mounts
             if not report.working:
                 found.settle()
             with self.hub.write(durable=False) as tx:

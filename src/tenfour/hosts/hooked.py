@@ -1,7 +1,6 @@
 """Hosts whose hooks are commands, in the layout that Claude Code and Codex share."""
 
 import logging
-import os
 import threading
 from collections import defaultdict
 from contextlib import suppress
@@ -149,9 +148,3 @@ class Hooked(Desk):
             self._in_context[slot].append(handover.mark)
         output = {"hookEventName": name, "additionalContext": handover.text}
         return Reply({"hookSpecificOutput": output} if handover.text else {}, then)
-
-
-def seat(process: psutil.Process) -> str | None:
-    with suppress(psutil.Error, OSError):
-        return str(os.getsid(process.pid)) if process.terminal() else None
-    return None

@@ -78,10 +78,11 @@ class HostSession:
     ) -> Handover:
         if name not in TOOLS:
             raise Invalid(f"There is no tool {name!r:.40}. The tools are {', '.join(TOOLS)}.")
-        if self.mounts and isinstance(paths := arguments.get("paths"), list):
+        if self.mounts and isinstance(paths := arguments.get("paths"), str | list):
+            paths = [paths] if isinstance(paths, str) else paths
             arguments = arguments | {"paths": [self._outside(path) or path for path in paths]}
         folder = self._outside(folder) or self.caller.folder
-        call = replace(self.caller, folder=folder, reach=refusals.by_tool).for_one_call(interrupt)
+        call = replace(self.caller, place=folder, reach=refusals.by_tool).for_one_call(interrupt)
         envelope = Envelope(call)
         try:
             result = TOOLS[name].call(Tools(call, envelope), arguments)
@@ -102,7 +103,8 @@ class HostSession:
             return None
         effects = shape.effects(arguments, folder, self.mounts)
         caller = replace(self.caller, reach=refusals.by_tool)
-        reason = guard.before(caller, call_id, effects, is_shell=bool(shape.command) or shape.runs_programs)
+        is_shell, detached = bool(shape.command) or shape.runs_programs, bool(arguments.get(shape.detached))
+        reason = guard.before(caller, call_id, effects, is_shell=is_shell, detached=detached)
         return reason and disarmed(text.inert(reason))
 
     def after_tool(self, call_id: str) -> None:

@@ -107,4 +107,4 @@ def play() -> Iterator[str]:
 
         yield "# A slip of the finger creates nothing."
         yield from stage.run("frontend", "send", "bakend", "Thanks!", status=2)
-    yield "# That home is gone again. To connect your own agents: tenfour setup hermes"
+    yield "# That home is gone again. To connect your own agents: tenfour setup"

@@ -7,10 +7,11 @@ from tests.rig.repositories import contents, write
 
 THEIR_HOOK = {"hooks": [{"type": "command", "command": "notify-send done"}]}
 SETTINGS = {
-    ".claude/settings.json": '{\n\t"hooks": {"Stop": [%s], "SessionEnd": []},\n\t"model": "m"\n}'
-    % json.dumps(THEIR_HOOK),
+    ".claude/settings.json": '{\n\t"hooks": {"Stop": [' + json.dumps(THEIR_HOOK) + '], "SessionEnd": []},\n'
+    '\t"model": "m"\n}',
     ".claude.json": '\ufeff{\r\n  "theme": "dark",\r\n  "mcpServers": {}\r\n}\r\n',
-    ".codex/config.toml": '# Mine.\nmodel = "m"  # fast\n\n[mcp_servers.other]\ncommand = "x"\n\n[tui]\nanimations = false',
+    ".codex/config.toml": '# Mine.\nmodel = "m"  # fast\n\n[mcp_servers.other]\ncommand = "x"\n\n'
+    "[tui]\nanimations = false",
     ".pi/agent/settings.json": "{}",
     ".hermes/config.yaml": "model: m\n",
 }

@@ -44,7 +44,7 @@ HOST = Host(
         "Write": Shape(path="file_path"),
         "Edit": Shape(path="file_path"),
         "NotebookEdit": Shape(path="notebook_path"),
-        "Bash": Shape(command="command"),
+        "Bash": Shape(command="command", detached="run_in_background"),
     },
     folder=_folder,
     pieces=_pieces,

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from tenfour.hosts.bridge import Report
 from tenfour.hosts.desk import Json, Reply
-from tenfour.hosts.hooked import Hooked, seat
+from tenfour.hosts.hooked import Hooked
 from tenfour.hosts.session import WAKE
 
 MAIN = "main"
@@ -24,7 +24,8 @@ class ClaudeDesk(Hooked):
         known = self.bridge.reports.get(MAIN)
         if known is None:
             wakeable = bool(self._inbox) and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
-            report = Report(event["session_id"], event["cwd"], wakeable=wakeable, seat=seat(self.process))
+            seat = str(os.getsid(self.process.pid)) if wakeable and self.process.terminal() else None
+            report = Report(event["session_id"], event["cwd"], wakeable=wakeable, seat=seat)
             self.bridge.report(MAIN, report)
         self.update(MAIN, conversation=event["session_id"])
         if model := event.get("model"):

@@ -33,9 +33,9 @@ def windows(daemon: psutil.Process) -> Iterator[psutil.Process]:
         with suppress(psutil.Error):
             if (
                 process.name() == daemon.name()
-                and process.terminal()
                 and _NOT_WINDOWS.isdisjoint(process.cmdline()[1:])
                 and settings_of(process) == settings_of(daemon)
+                and daemon not in process.parents()  # It runs helpers under its own name.
             ):
                 yield process
 

@@ -4,6 +4,7 @@ Its daemon keeps a thread loaded for a minute after its window has quit or moved
 in it with nobody watching. So a session is tied to its window's process, and woken only while that is sure.
 """
 
+import os
 import queue
 import threading
 from contextlib import suppress
@@ -16,7 +17,7 @@ from tenfour.errors import TenfourError
 from tenfour.hosts.bridge import Report
 from tenfour.hosts.codex import daemon
 from tenfour.hosts.desk import Json, Reply
-from tenfour.hosts.hooked import Hooked, seat
+from tenfour.hosts.hooked import Hooked
 from tenfour.hosts.session import WAKE
 
 OPEN_QUESTION = "request_user_input_async"  # The turn ends, and the next message is taken as the answer.
@@ -75,7 +76,7 @@ class CodexDesk(Hooked):
             window = max(free, key=lambda each: (each.cwd() == report.folder, each.create_time()))
             wanted = next(filter(None, map(window.environ().get, NAME_VARIABLES)), "")
             self.bridge.report(
-                slot := f"window{window.pid}", replace(report, seat=seat(window), wanted=wanted)
+                slot := f"window{window.pid}", replace(report, seat=str(os.getsid(window.pid)), wanted=wanted)
             )
             self._watch(slot, window)
         elif is_new and len(beside) == 1:

@@ -51,7 +51,7 @@ HOST = Host(
     shapes={
         "write_file": Shape(path="path"),
         "patch": Shape(path="path", patch="patch"),
-        "terminal": Shape(command="command", folder="workdir"),
+        "terminal": Shape(command="command", folder="workdir", detached="background"),
         "execute_code": Shape(runs_programs=True),
     },
     folder=_root,

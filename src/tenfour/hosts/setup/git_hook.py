@@ -16,7 +16,7 @@ SET_ASIDE = "pre-commit.before-tenfour"
 
 _PYTHON, _CHECK = shlex.quote(COMMAND[0]), shlex.join([*COMMAND, "check", "--staged"])
 _LINE = f"[ ! -x {_PYTHON} ] || _said=$({_CHECK} 2>&1) || [ $? != 3 ] || "
-_LINE += '{ printf "%s\\n" "$_said" >&2; exit 1; } '
+_LINE += '{ printf "%s\\n" "$_said" "If that is you, commit with TENFOUR_AS=NAME." >&2; exit 1; } '
 _SHELL_SCRIPT = re.compile(rb"#!.*\b(ba|da|z|k)?sh\b.*\n")
 _OWN = b"#!/bin/sh\n" + MARK
 _CHAIN = _OWN + f'exec "$(dirname "$0")/{SET_ASIDE}" "$@"\n'.encode()

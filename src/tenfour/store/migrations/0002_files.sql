@@ -10,6 +10,7 @@ CREATE TABLE reservations (
     session_id INTEGER REFERENCES sessions ON DELETE CASCADE,
     wait_id    INTEGER REFERENCES waits ON DELETE CASCADE,  -- set while it is only queued for
     path       TEXT NOT NULL,
+    pattern    TEXT NOT NULL,
     root       TEXT NOT NULL,
     shared     INTEGER NOT NULL,
     reason     TEXT NOT NULL,
@@ -43,6 +44,8 @@ CREATE TABLE edits (
     pattern  TEXT NOT NULL,
     agent_id TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
     twin     TEXT,
+    path     TEXT NOT NULL,
+    head     TEXT,  -- the commit that it was made on top of
     root     TEXT NOT NULL,
     time     REAL NOT NULL,
     PRIMARY KEY (pattern, agent_id)

@@ -95,7 +95,7 @@ class Child:
         finally:
             self.running = False
             for replies in list(self._replies.values()):
-                replies.put({"error": {"message": STOPPED}})
+                replies.put({"error": {"message": STOPPED, "data": {"code": "store"}}})
             self.close()
             self._process.wait()
 
@@ -107,6 +107,6 @@ class Child:
 
 def _result(reply: dict[str, Any]) -> Any:
     if error := reply.get("error"):
-        broken = error.get("data", {}).get("code") in (None, "store")
+        broken = error.get("data", {}).get("code") == "store"  # Any other fault is that one call's.
         raise (Failure if broken else Rejection)(error["message"])
     return reply["result"]

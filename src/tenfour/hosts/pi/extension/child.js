@@ -6,6 +6,7 @@ import { createInterface } from "node:readline";
 
 const PATIENCE_MS = 15_000; // Longer than the store waits for its lock, so that its own explanation arrives.
 const STOPPED = "Its helper process is not running. Run `tenfour doctor`.";
+const STOPPED_REPLY = { error: { message: STOPPED, data: { code: "store" } } };
 
 /** Tenfour is not working, as opposed to saying no. */
 export class Outage extends Error {}
@@ -27,7 +28,7 @@ export class Child {
     this.#process = spawn(program, [...words, "serve", "--stdio"], { stdio: ["pipe", "pipe", "ignore"], detached: true });
     const stop = () => {
       this.running = false;
-      for (const answer of this.#calls.values()) answer({ error: { message: STOPPED } });
+      for (const answer of this.#calls.values()) answer(STOPPED_REPLY);
     };
     this.#process.on("error", stop).on("close", stop).stdin.on("error", stop);
     createInterface({ input: this.#process.stdout }).on("line", (line) => {
@@ -46,13 +47,13 @@ export class Child {
     const { result, error } = await new Promise((answer) => {
       this.#calls.set(id, answer);
       if (signal) signal.addEventListener("abort", cancel);
-      else timer = setTimeout(answer, PATIENCE_MS, { error: { message: STOPPED } });
+      else timer = setTimeout(answer, PATIENCE_MS, STOPPED_REPLY);
       this.#write({ id, method, params });
     });
     clearTimeout(timer);
     signal?.removeEventListener("abort", cancel);
     this.#calls.delete(id);
-    if (error) throw new ((error.data?.code ?? "store") === "store" ? Outage : Error)(error.message);
+    if (error) throw new (error.data?.code === "store" ? Outage : Error)(error.message);
     return result;
   }
 
