@@ -54,12 +54,15 @@ def test_a_headless_run_gets_its_mail_and_ends(set_up, model, alice, run):
     becomes(alice, "worker", "offline")
 
 
-def test_a_session_that_skips_approvals_is_woken_too(set_up, model, alice):
-    claude = set_up(
-        "claude",
-        {"permissions": {"defaultMode": "bypassPermissions"}, "skipDangerousModePermissionPrompt": True},
-    )
-    claude.cli(model, TENFOUR_AS="backend", IS_SANDBOX="1")  # Otherwise it refuses that mode to root.
+@pytest.mark.parametrize("consent", [{}, {"crossSessionInbound": "accept"}], ids=["asked", "given"])
+def test_a_session_that_skips_approvals_is_woken_only_with_the_persons_consent(set_up, model, alice, consent):
+    bypass = {"permissions": {"defaultMode": "bypassPermissions"}, "skipDangerousModePermissionPrompt": True}
+    window = set_up("claude", bypass | consent).cli(model, TENFOUR_AS="backend", IS_SANDBOX="1")  # For root.
     becomes(alice, "backend", "idle")
-    for body in ("first", "second"):
-        delivered(alice, alice.send("backend", body))
+    sent = alice.send("backend", "first")
+    if consent:
+        delivered(alice, sent)
+        delivered(alice, alice.send("backend", "second"))
+    else:
+        window.shows("Held message")
+        assert (alice.show(sent.id).receipts[0].state, model.requests) == ("queued", [])
