@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
-from tenfour.core import agents, feed, inbox, reservations, subagents
-from tenfour.errors import Invalid, StoreError
+from tenfour.core import agents, deliveries, feed, inbox, reservations, subagents
+from tenfour.errors import StoreError
 from tenfour.store.database import Transaction
+
+_NAMED_CONVERSATION = """SELECT named FROM sessions JOIN agents ON agents.id = agent_id
+    WHERE sessions.id = ? AND conversation IS NOT NULL"""
 
 
 class Session(NamedTuple):
@@ -34,7 +37,8 @@ def current(tx: Transaction, session_id: int) -> Session:
 def lasting(tx: Transaction, agent_id: str, own: int | None = None) -> int | None:
     """The session that an agent's work lives and dies with: its conversation, or else the caller's own."""
     query = "SELECT id FROM sessions WHERE agent_id = ? AND conversation IS NOT NULL AND alive(life)"
-    return tx.value(query, agent_id) or own
+    found: int | None = tx.value(query, agent_id) or tx.value("SELECT id FROM sessions WHERE id = ?", own)
+    return found
 
 
 def note_visit(tx: Transaction, agent_id: str, place: Place) -> None:
@@ -114,28 +118,14 @@ def _locate(tx: Transaction, agent_id: str, place: Place) -> None:
     tx.run("UPDATE agents SET host = ?, folder = ?, model = ? WHERE id = ?", *printable, agent_id)
 
 
-def owner_of_shell(tx: Transaction, life: str) -> str | None:
-    """The agent whose shell this is, given the host process that the shell descends from."""
-    rows = tx.all(
-        """SELECT agent_id, parent_id,
-               EXISTS (SELECT 1 FROM tool_calls WHERE session_id = sessions.id AND is_shell)
-           FROM sessions JOIN agents ON agents.id = agent_id WHERE life = ? AND conversation IS NOT NULL""",
-        life,
-    )
-    candidates: list[str] = [agent_id for agent_id, _, is_running in rows if is_running]
-    candidates = candidates or [agent_id for agent_id, parent_id, _ in rows if not parent_id]
-    if candidates[1:]:
-        raise Invalid(
-            "This host has several sessions, and it is unclear whose shell this is. "
-            "Use the peer_* tools, or give your name with --as."
-        )
-    return candidates[0] if candidates else None
-
-
 def end(tx: Transaction, session: Session) -> None:
     if tx.run("DELETE FROM reservations WHERE session_id = ?", session.id):
         feed.record(tx, "reservation", session.agent_id, "let go of all its reservations")
         tx.rings.add(reservations.TOPIC)
+        if tx.value(
+            _NAMED_CONVERSATION, session.id
+        ):  # Resumed, its model would think that it still has them.
+            deliveries.notify(tx, session.agent_id, "Your reservations ended with your last session.")
     if tx.value("DELETE FROM sessions WHERE id = ? RETURNING conversation", session.id):
         feed.record(tx, "agent", session.agent_id, "went offline")
         subagents.bequeath(tx, session.agent_id)

@@ -28,6 +28,10 @@ class Terms(NamedTuple):
 
     workers: tuple[asyncio.Semaphore, ...] = ()
     once: bool = False
+    is_timed: bool = False
+
+    def of(self, step: Step) -> "Terms":
+        return Terms(self.workers, self.once or step.once, self.is_timed or step.timeout is not None)
 
 
 class Engine:
@@ -79,7 +83,7 @@ class Engine:
                 await ended[need].wait()
             path = scope.prefix + step.id
             if scope.is_ready(step) and not self._record[path].is_finished:
-                await self._step(scope, step, path, terms._replace(once=terms.once or step.once))
+                await self._step(scope, step, path, terms.of(step))
             scope.note(step, self._record[path])
             ended[step.id].set()
 
@@ -165,7 +169,7 @@ class Engine:
                 kind.input.check(arguments, f"The input of {step.uses}")
                 real = scope.arguments(step, item, self._secrets.value) if step.secrets else arguments
                 try:
-                    output = await calls.call(kind, real, context, is_timed=step.timeout is not None)
+                    output = await calls.call(kind, real, context, is_timed=terms.is_timed)
                 except asyncio.CancelledError:
                     context.is_abandoned = not self.is_stopping
                     context.stop()

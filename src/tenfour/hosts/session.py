@@ -18,7 +18,7 @@ from tenfour.guards import guard, shapes
 from tenfour.hosts.host import Host
 
 # Hosts treat this as typing, so it never holds a peer's words. The mail follows by hook.
-WAKE = "Tenfour: mail from other agents has arrived."
+WAKE = "Tenfour: mail from other agents has arrived. If it is not shown, call peer_read_inbox."
 NOTHING_NEW = 'That mail was handed over already. If you do not see it, use peer_read_inbox(history="NAME").'
 SHOWN_CHARACTERS = 600
 
@@ -78,10 +78,11 @@ class HostSession:
     ) -> Handover:
         if name not in TOOLS:
             raise Invalid(f"There is no tool {name!r:.40}. The tools are {', '.join(TOOLS)}.")
-        if self.mounts and isinstance(paths := arguments.get("paths"), list):
+        if self.mounts and isinstance(paths := arguments.get("paths"), str | list):
+            paths = [paths] if isinstance(paths, str) else paths
             arguments = arguments | {"paths": [self._outside(path) or path for path in paths]}
         folder = self._outside(folder) or self.caller.folder
-        call = replace(self.caller, folder=folder, reach=refusals.by_tool).for_one_call(interrupt)
+        call = replace(self.caller, place=folder, reach=refusals.by_tool).for_one_call(interrupt)
         envelope = Envelope(call)
         try:
             result = TOOLS[name].call(Tools(call, envelope), arguments)
@@ -102,7 +103,8 @@ class HostSession:
             return None
         effects = shape.effects(arguments, folder, self.mounts)
         caller = replace(self.caller, reach=refusals.by_tool)
-        reason = guard.before(caller, call_id, effects, is_shell=bool(shape.command) or shape.runs_programs)
+        is_shell, detached = bool(shape.command) or shape.runs_programs, bool(arguments.get(shape.detached))
+        reason = guard.before(caller, call_id, effects, is_shell=is_shell, detached=detached)
         return reason and disarmed(text.inert(reason))
 
     def after_tool(self, call_id: str) -> None:
@@ -116,6 +118,18 @@ class HostSession:
         if envelope.mail:
             self._tell(text.transcript(envelope.mail, SHOWN_CHARACTERS))
         return Handover(f"{result}\n{sealed}".lstrip(), envelope.mark)
+
+    def settle_one(self, mark: str, *, arrived: bool) -> None:
+        """For a host that says of each envelope by itself whether it was taken."""
+        with self._lock:
+            if call := self._unseen.pop(mark, None):
+                with call.hub.write(durable=False) as tx:
+                    if arrived:
+                        inbox.confirm(tx, call.agent_id, call.unconfirmed or {})
+                    else:
+                        inbox.give_back(tx, call.agent_id, call.hub.token, only=call.unconfirmed or {})
+                        self.forget_brief()
+                    wakes.rearm(tx, call.agent_id)
 
     def settle(self, seen: Collection[str] | None = None) -> None:
         """Confirm what the model has seen, if it replied. The rest never reached it, and goes back."""

@@ -135,4 +135,4 @@ def play() -> Iterator[str]:
         yield from stage.run(
             "frontend", "replay", "fork", failed, "--at-step", "divide", "--patch", '{"people": 4}'
         )
-    yield "# That home is gone again. To connect your own agents: tenfour setup hermes"
+    yield "# That home is gone again. To connect your own agents: tenfour setup"
