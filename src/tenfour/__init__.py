@@ -1,5 +1,7 @@
 """Tenfour lets AI agents in separate terminals find each other, talk and hand over work."""
 
+from typing import TYPE_CHECKING
+
 from tenfour.api.connection import Connection, connect
 from tenfour.core.records import (
     Agent,
@@ -15,7 +17,9 @@ from tenfour.core.records import (
 )
 from tenfour.errors import Conflict, Deadlock, Invalid, NotFound, Refused, StoreError, TenfourError, TimedOut
 from tenfour.flows.registry import step
-from tenfour.flows.results import Run
+
+if TYPE_CHECKING:
+    from tenfour.flows.results import Run
 
 __version__ = "0.1.0"
 
@@ -43,3 +47,12 @@ __all__ = [
     "connect",
     "step",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Defining the results of flows takes milliseconds, which every command and hook would pay."""
+    if name != "Run":
+        raise AttributeError(f"module 'tenfour' has no attribute {name!r}")
+    from tenfour.flows.results import Run
+
+    return Run

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import tenfour
+from tests.rig.plugin import Wire
 from tests.rig.sealed import TENFOUR
 from tests.rig.waiting import eventually
 
@@ -159,6 +160,21 @@ def test_a_package_offers_steps_by_entry_point(run, flow, user):
         step("b", "offer.double", {"n": "{{ steps.a.output }}"}, timeout=60),
     )
     assert run.json("run", file, PYTHONPATH=str(user / "site"))["output"] == 8
+
+
+def test_a_run_over_json_rpc_can_be_cancelled_and_its_prints_are_no_replies(run, flow, person):
+    Path("noisy.py").write_text(
+        "import tenfour\n@tenfour.step\ndef talk():\n    print('noise', flush=True)\n"
+    )
+    file = flow(step("a", "noisy.talk"), shell("b", HANGS_ONCE, depends_on=["a"]), python="noisy.py")
+    wire = Wire(run)
+    call = wire.begin("run", flow=file, fail_on="never")
+    [pid] = written("pid")
+    wire.call("$/cancel", id=call)
+    stopped = wire.reply(call)["result"]
+    assert stopped["state"] == "interrupted"
+    eventually(lambda: is_gone(pid))
+    assert person.run(resume=stopped["id"]).state == "completed"
 
 
 def test_each_value_stays_one_argument(person, flow):

@@ -163,5 +163,6 @@ def test_other_commands_import_nothing_that_flows_need(run):
     script = "import sys, tenfour.cli.main; print(*sys.modules)"
     heavy = {"asyncio", "jinja2", "jsonschema", "ruamel", "httpx", "openai", "anthropic", "keyring", "psutil"}
     loaded = set(run.script(script).stdout.read().split())
+    heavy.add(tenfour.Run.__module__)
     assert "tenfour.api.flows" in loaded
     assert not heavy & loaded

@@ -21,6 +21,12 @@ def first(person, flow, calls):
     return result
 
 
+def test_a_completed_run_repeats_nothing_when_resumed_or_forked_at_no_step(person, first, calls):
+    assert person.run(resume=first.id) == person.replay_inspect(first.id)
+    fork = person.replay_fork(person.replay_fork(first.id).id)
+    assert (fork.output, set(states(fork).values()), calls) == (first.output, {"reused"}, {})
+
+
 def test_a_patch_reaches_rerun_steps_and_warns_of_reused_ones(person, first):
     quiet = person.replay_fork(first.id, at_step="b", patch={"y": "three"})
     assert (quiet.output, quiet.warnings, quiet.parent) == ("three and one", [], first.id)

@@ -12,13 +12,13 @@ from tenfour.core import agents
 from tenfour.core.hub import Interrupt
 from tenfour.core.records import as_json
 from tenfour.errors import Invalid, Refused, TenfourError
-from tenfour.flows.results import Difference, FlowFile, Run, RunSummary
 
 if TYPE_CHECKING:
     from tenfour.flows.catalog import Catalog
     from tenfour.flows.definitions import Flow
     from tenfour.flows.driver import Driver
     from tenfour.flows.record import Record
+    from tenfour.flows.results import Difference, FlowFile, Run, RunSummary
 
 FailOn = Literal["error", "never"]
 
@@ -51,7 +51,7 @@ class RunOperations(_WithFlows):
         skip: list[str] | None = None,
         fail_on: FailOn = "error",
         replay_dir: str | None = None,
-    ) -> Run:
+    ) -> "Run":
         """Run a flow, and keep a record of it.
 
         flow: Its file, its name, or name@1.0.0.
@@ -81,7 +81,7 @@ class RunOperations(_WithFlows):
         )
 
     @operation("local", nothing="No flow has been run.")
-    def replay_list(self, *, limit: int = 20) -> list[RunSummary]:
+    def replay_list(self, *, limit: int = 20) -> "list[RunSummary]":
         """List runs, newest first.
 
         limit: At most this many.
@@ -91,7 +91,7 @@ class RunOperations(_WithFlows):
         return runs.latest(self._hub, limit)
 
     @operation("local")
-    def replay_inspect(self, run: str, *, step: str | None = None, verbose: bool = False) -> Run:
+    def replay_inspect(self, run: str, *, step: str | None = None, verbose: bool = False) -> "Run":
         """Show the record of a run. Nothing is executed.
 
         run: Its id, or an exported file.
@@ -112,7 +112,7 @@ class RunOperations(_WithFlows):
         trust: str | None = None,
         fail_on: FailOn = "error",
         replay_dir: str | None = None,
-    ) -> Run:
+    ) -> "Run":
         """Start a new run from an old one. It reruns one step, its descendants and what had not finished.
 
         run: Its id, or an exported file.
@@ -137,7 +137,7 @@ class RunOperations(_WithFlows):
     @operation("local", nothing="They do not differ.")
     def replay_diff(
         self, a: str, b: str, *, format: Literal["words", "unified"] = "words"
-    ) -> list[Difference]:
+    ) -> "list[Difference]":
         """Compare two runs, step by step.
 
         a: A run's id, or an exported file.
@@ -149,7 +149,7 @@ class RunOperations(_WithFlows):
         return diffs.between(self._record(a), self._record(b), unified=format == "unified")
 
     @operation("local")
-    def replay_verify(self, run: str, *, flow: str | None = None) -> Run:
+    def replay_verify(self, run: str, *, flow: str | None = None) -> "Run":
         """Run a flow's logic again on recorded results. It fails at the first divergence, and calls no step.
 
         run: Its id, or an exported file.
@@ -193,7 +193,7 @@ class RunOperations(_WithFlows):
 
     def _drive(
         self, flow: "Flow", how: Callable[["Driver"], "Record"], fail_on: FailOn, replay_dir: str | None
-    ) -> Run:
+    ) -> "Run":
         from tenfour.flows.context import Surroundings
         from tenfour.flows.driver import Driver
 
@@ -219,7 +219,7 @@ class RunOperations(_WithFlows):
 
 class FlowOperations(_WithFlows):
     @operation("local", nothing="No flows. Put them in .tenfour/flows/, in the project or the home.")
-    def flow_list(self) -> list[FlowFile]:
+    def flow_list(self) -> "list[FlowFile]":
         """List the flows of the project and of the home."""
         return self._catalog().files
 

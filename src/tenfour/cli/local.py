@@ -15,6 +15,11 @@ from tenfour.errors import Invalid, TenfourError
 from tenfour.store import home as homes
 
 
+def _brief(value: object) -> str:
+    """Tables by their names alone. `--json` has them whole."""
+    return ", ".join(value) if isinstance(value, dict) else str(value)
+
+
 class LocalCommands:
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
@@ -137,7 +142,7 @@ class LocalCommands:
         if action == "validate":
             self._shell.print({"valid": True}, "The settings are valid.")
         else:
-            rows = [(choice.key, str(choice.value), choice.source) for choice in choices]
+            rows = [(choice.key, _brief(choice.value), choice.source) for choice in choices]
             self._shell.print(choices, text.table([("SETTING", "VALUE", "FROM"), *rows]))
 
     @operation("local")

@@ -56,7 +56,7 @@ class Catalog:
     def warnings(self) -> Iterator[str]:
         for each in self.files:
             try:
-                yield from unpinned(self.load(each.file))
+                yield from unpinned(definitions.build(documents.read(Path(each.file)), self.find))
             except Invalid as error:
                 yield str(error)
 

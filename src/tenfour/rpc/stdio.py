@@ -84,7 +84,7 @@ class Server:
 
     def write(self, message: object) -> bool:
         with self._writing, suppress(OSError):
-            print(json.dumps(message), flush=True)
+            print(json.dumps(message), file=sys.__stdout__, flush=True)
             return True
         return False
 
@@ -113,6 +113,7 @@ def _lines() -> Iterator[bytes | None]:
 def serve(name: str | None) -> None:
     """Until standard input ends, which ends every session that it carried."""
     server = Server(name)
+    sys.stdout = sys.stderr  # What a flow's Python step prints must not pass for a reply.
     with ThreadPoolExecutor(max_workers=sys.maxsize) as calls:
         try:
             for line in _lines():
