@@ -1,9 +1,11 @@
+import threading
+
 import pytest
 
-from tests.rig.model import call, fail
+from tests.rig.model import call, fail, say
 from tests.rig.waiting import eventually
 
-from .helpers import becomes, delivered
+from .helpers import becomes, delivered, outcome
 
 pytestmark = pytest.mark.slow
 
@@ -66,3 +68,24 @@ def test_a_session_that_skips_approvals_is_woken_only_with_the_persons_consent(s
     else:
         window.shows("Held message")
         assert (alice.show(sent.id).receipts[0].state, model.requests) == ("queued", [])
+
+
+def test_mail_that_came_with_a_prompt_which_is_taken_back_is_not_lost(set_up, model, alice):
+    window, escaped = set_up("claude").cli(model, TENFOUR_AS="backend"), threading.Event()
+    becomes(alice, "backend", "idle")
+    alice.pause()
+    sent = alice.send("backend", "do not lose me")
+    model.on("never mind", lambda _: escaped.wait(60) and say("too late"))
+    window.type("never mind")
+    model.saw("do not lose me")
+    window.interrupt()
+    escaped.set()
+    assert "do not lose me" in window.turn("start over").latest
+    delivered(alice, sent)
+
+
+def test_a_reservation_follows_the_shells_folder(set_up, model, alice, shop):
+    window = set_up("claude").cli(model)
+    outcome(window, window.shell("cd src"), "move")
+    outcome(window, window.tool("peer_reserve", paths=["db.py"]), "reserve it")
+    assert [each.path for each in alice.reservations()] == [f"{shop}/src/db.py"]

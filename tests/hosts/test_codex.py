@@ -40,9 +40,12 @@ def test_nobody_is_woken_while_it_is_unclear_which_window_started_anew(set_up, n
     assert not two.model.requests
 
 
-def test_untrusted_hooks_are_found_and_never_trusted_by_tenfour(set_up, model, run):
+def test_untrusted_hooks_are_found_and_never_trusted_by_tenfour(set_up, model, run, alice):
     codex = set_up("codex")
     assert "not trusted" in run("doctor", status=1, PATH=codex.path).stdout
+    codex.cli(model, trust=False, TENFOUR_AS="backend")
+    eventually(lambda: [agent.name for agent in alice.who() if agent.unguarded] == ["backend"])
+    assert "cannot be woken" in alice.send("backend", "hello").receipts[0].detail
     codex.cli(model, trust=True)
     assert "codex: wired" in run("doctor", PATH=codex.path).stdout
 
@@ -72,3 +75,15 @@ def test_a_subagent_has_its_own_address(set_up, model, alice):
     model.on("You are lead/1", window.tool("peer_send_message", target="alice", message="by tool"))
     window.type("split it")
     assert [m.sender for m in alice.read(timeout=60)] == ["lead/1"]
+
+
+def test_after_resuming_inside_a_window_mail_goes_to_the_conversation_that_it_shows(set_up, model, alice):
+    window = set_up("codex").cli(model, TENFOUR_AS="backend")
+    window.turn("the first conversation")
+    first = window.conversation()
+    window.new()
+    window.turn("the second conversation")
+    window.type(f"/resume {first}")
+    eventually(lambda: window.status() == ("Ready", first))
+    alice.send("backend", "where are you?")
+    assert "the first conversation" in model.saw("where are you?").text

@@ -130,3 +130,14 @@ def test_one_request_travels_through_all_four_hosts_and_its_answer_returns(set_u
             f"{message.sender}: {message.body}"
             in models[message.to].saw(f"({message.kind} {message.id}").latest
         )
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "pi"])
+def test_being_set_up_for_the_project_as_well_delivers_nothing_twice(set_up, model, alice, run, name):
+    host = set_up(name, {"enableAllProjectMcpServers": True} if name == "claude" else None)
+    run("setup", name, "--project")
+    host.cli(model, TENFOUR_AS="backend")
+    becomes(alice, "backend", "idle")
+    delivered(alice, alice.send("backend", "only once"))
+    context = model.saw("only once").text
+    assert (context.count("only once"), "handed over already" in context) == (1, False)

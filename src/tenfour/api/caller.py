@@ -14,11 +14,9 @@ from tenfour.errors import Invalid, Refused, StoreError
 from tenfour.store import home as homes
 from tenfour.store.database import Transaction
 
-HOST_VARIABLE = "TENFOUR_HOST"
-"""Set by a host's plugin, and so inherited by its agents' shells: the token of that host's life."""
-
-CONVERSATION_VARIABLES = {"claude": "CLAUDE_CODE_SESSION_ID", "codex": "CODEX_THREAD_ID"}
-"""What hosts that have no plugin put in their shells."""
+# What hosts put in their shells, each with the prefix under which the store knows its value.
+LIFE_VARIABLES = {"TENFOUR_HOST": "", "CLAUDE_PID": "claude"}
+CONVERSATION_VARIABLES = {"CODEX_THREAD_ID": "codex:"}
 
 _SANDBOXED = (
     "This shell is in its host's sandbox, which keeps it from Tenfour's store. "
@@ -112,17 +110,17 @@ def identify(
     """The given name; else the session whose shell this is; else the environment's name; else the person."""
     name = name if name is None else names.checked(name, "@", subagent=True)
     folder = current_folder()
-    conversations = [
-        f"{host}:{os.environ[v]}" for host, v in CONVERSATION_VARIABLES.items() if v in os.environ
-    ]
+    lives, conversations = _named_in(LIFE_VARIABLES), _named_in(CONVERSATION_VARIABLES)
     try:
         hub = Hub(homes.locate(home), folder, urgent=urgent)
     except StoreError as error:
-        raise (StoreError(_SANDBOXED) if conversations and _is_denied(error.__cause__) else error) from None
+        raise (
+            StoreError(_SANDBOXED) if (lives or conversations) and _is_denied(error.__cause__) else error
+        ) from None
     try:
         with hub.write(durable=False) as tx:
-            host, named = os.environ.get(HOST_VARIABLE, ""), shells.session_named(tx, conversations)
-            in_host = bool(named) or (host.isalnum() and hub.store.lives.alive(host))
+            host, named = shells.youngest(tx, lives), shells.session_named(tx, conversations)
+            in_host = bool(host or named)
             agent_id = shells.owner(tx, host, named) if in_host and not name else None
             if agent_id is None:
                 name = name or name_in_environment()
@@ -134,6 +132,10 @@ def identify(
         hub.close()
         raise
     return Caller(hub, agent_id, None, is_person=not in_host)
+
+
+def _named_in(variables: dict[str, str]) -> list[str]:
+    return [prefix + os.environ[name] for name, prefix in variables.items() if os.environ.get(name)]
 
 
 def _is_denied(cause: BaseException | None) -> bool:

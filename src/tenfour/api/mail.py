@@ -53,6 +53,7 @@ class MailOperations(Operations):
                 now=now,
             )
             upkeep.tidy_after_post(tx, self._hub.settings, header, text)
+        with self._hub.read() as tx:  # Apart, so that neither the reader nor the next writer waits for it.
             return mail.view(tx, self._me, header)
 
     @operation("agent", nothing=NO_MAIL)

@@ -45,7 +45,7 @@ def warn_of_twins(tx: Transaction, agent_id: str, target: Target, repository: st
     twin = target.twin(repository)
     if twin is None:
         return []
-    leases = [lease for lease in reservations.overlapping(tx, [twin]) if lease.wait_id is None]
+    leases = reservations.overlapping(tx, [twin], "wait_id IS NULL AND root != ?", target.root)
     others = {(x.agent_id, x.root) for x in leases} | {
         (x.agent_id, x.root) for x in touching(tx, "twin", twin)
     }

@@ -40,8 +40,8 @@ def select(tx: Transaction, where: str, *values: object) -> list[Lease]:
     return [Lease(*row) for row in tx.all(query, *values)]
 
 
-def overlapping(tx: Transaction, patterns: Iterable[str]) -> list[Lease]:
-    ids = [each for pattern in patterns for each in spans.overlapping(tx, pattern)]
+def overlapping(tx: Transaction, patterns: Iterable[str], where: str = "1", *values: object) -> list[Lease]:
+    ids = [each for pattern in patterns for each in spans.overlapping(tx, pattern, where, *values)]
     return select(tx, "id IN (SELECT value FROM json_each(?))", json.dumps(ids)) if ids else []
 
 
@@ -77,8 +77,8 @@ def _rivals(tx: Transaction, wait_id: int) -> tuple[list[str], list[Lease]]:
     wanted = tx.all("SELECT agent_id, shared, pattern FROM reservations WHERE wait_id = ?", wait_id)
     agent_id, shared, _ = wanted[0]
     kin = agents.lineage(tx, agent_id)
-    near = overlapping(tx, [pattern for *_, pattern in wanted])
-    return kin, [x for x in near if x.agent_id not in kin and not (shared and x.shared)]
+    clashes = "agent_id NOT IN (SELECT value FROM json_each(?)) AND NOT (shared AND ?)"
+    return kin, overlapping(tx, [pattern for *_, pattern in wanted], clashes, json.dumps(kin), shared)
 
 
 def queue(

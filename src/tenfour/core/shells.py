@@ -20,6 +20,13 @@ def session_named(tx: Transaction, conversations: list[str]) -> tuple[int, str] 
     return (found[0], found[1]) if found else None
 
 
+def youngest(tx: Transaction, lives: list[str]) -> str:
+    """Of the host processes that a shell's variables name, the live one that came last, if any."""
+    query = "SELECT value FROM json_each(?) WHERE alive(value)"
+    order = "ORDER BY (SELECT min(id) FROM sessions WHERE life = value) DESC"
+    return str(tx.value(f"{query} {order}", json.dumps([life for life in lives if life.isalnum()])) or "")
+
+
 def owner(tx: Transaction, life: str, named: tuple[int, str] | None) -> str | None:
     """Given the host process, or the session, that the shell's variables name.
 

@@ -20,12 +20,16 @@ def add(tx: Transaction, reservation_id: int, pattern: str) -> None:
     tx.run("INSERT INTO spans VALUES (?, ?, ?, ?)", reservation_id, pattern, *patterns.anchors(pattern))
 
 
-def overlapping(tx: Transaction, pattern: str) -> list[int]:
-    """The reservations that could cover a file which this pattern covers."""
+def overlapping(tx: Transaction, pattern: str, where: str, *values: object) -> list[int]:
+    """Of the reservations that fit `where`, those that could cover a file which this pattern covers."""
     head, tail = patterns.anchors(pattern)
     starts = json.dumps([head[:length] for length in range(len(head) + 1)])
+    keys: tuple[str, ...]
     if patterns.is_glob(pattern):
-        near = tx.all(_FOR_GLOB, starts, head, tail)
+        near, keys = _FOR_GLOB, (starts, head, tail)
     else:
-        near = tx.all(_FOR_PATH, starts, json.dumps([tail[start:] for start in range(len(tail) + 1)]))
-    return [reservation_id for reservation_id, other in near if patterns.overlap(pattern, other)]
+        near, keys = _FOR_PATH, (starts, json.dumps([tail[start:] for start in range(len(tail) + 1)]))
+    # Comparing two patterns is the slow part, so everything else is ruled out first.
+    query = f"SELECT id, near.pattern FROM ({near}) AS near CROSS JOIN reservations ON id = reservation_id"
+    found = tx.all(f"{query} WHERE {where}", *keys, *values)
+    return [reservation_id for reservation_id, other in found if patterns.overlap(pattern, other)]

@@ -40,6 +40,10 @@ class Desk:
     def slot_of_call(self, meta: Json) -> str:
         raise NotImplementedError
 
+    def folder_of_call(self, meta: Json) -> str | None:
+        """Where the caller's shell is, if it can have left the session's folder."""
+        return None
+
     def on_hook(self, event: Json) -> Reply:
         return Reply({})
 
@@ -101,9 +105,9 @@ class Desk:
     def _on_tool(self, call: Json, interrupt: Interrupt) -> Reply:
         if not isinstance(call.get("arguments"), dict):
             raise Invalid("Give the tool's arguments as an object.")
-        slot = self.slot_of_call(call["meta"])
+        slot, folder = self.slot_of_call(call["meta"]), self.folder_of_call(call["meta"])
         handover = self.bridge.use(
-            slot, lambda s: s.use_tool(call["name"], call["arguments"], None, interrupt)
+            slot, lambda s: s.use_tool(call["name"], call["arguments"], folder, interrupt)
         )
         session, result = self.bridge[slot], handover.text
         if not self.delivers_by_hook():

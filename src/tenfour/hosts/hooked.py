@@ -1,6 +1,5 @@
 """Hosts whose hooks are commands, in the layout that Claude Code and Codex share."""
 
-import logging
 import threading
 from collections import defaultdict
 from contextlib import suppress
@@ -20,8 +19,6 @@ PROBE = "TenfourProbe"
 _TURN_ENDS = ("Stop", "StopFailure", "Interrupt", "SubagentStop")
 _AFTER_TOOLS = ("PostToolUse", "PostToolBatch")
 
-log = logging.getLogger(__name__)
-
 
 class Hooked(Desk):
     """A subclass says which slot an event's conversation is in, and how to wake one."""
@@ -32,7 +29,9 @@ class Hooked(Desk):
         self._has_hooks = False
         self._to_tell: dict[str, list[str]] = defaultdict(list)
         self._told: set[str] = set()
-        self._in_context: dict[str, list[str]] = defaultdict(list)
+        self._in_context: dict[str, dict[str, str]] = defaultdict(dict)
+        """For each slot, the marks that hooks have handed over, each with its event."""
+        self._last_event: Json = {}
 
     def place(self, event: Json) -> str:
         """The slot of the event's conversation, which is opened if need be."""
@@ -66,15 +65,17 @@ class Hooked(Desk):
         self._has_hooks = True
         try:
             with self.lock:
-                slot = self._slot(event)
+                if "turn_id" in event and event == self._last_event:  # Set up for both user and project.
+                    return Reply({})
+                self._last_event, slot = event, self._slot(event)
             reply = self._handle(slot, event) if slot else Reply({})
             news = self._to_tell.pop(slot, []) if slot else []
+            self._told.clear()
         except Exception as error:  # Whatever it is, the host must go on.
             if isinstance(error, TenfourError):
                 self.note(error)
-            else:
-                log.exception("A hook failed")
-            reply, news = Reply({}), [f"{error} The session goes on without peers meanwhile."]
+            cause = str(error) if isinstance(error, TenfourError) else repr(error)
+            reply, news = Reply({}), [f"{cause} The session goes on without peers meanwhile."]
             news = [words for words in news if words not in self._told]
             self._told.update(news)
         shown = "\n".join(f"Tenfour: {words}" for words in news)
@@ -108,8 +109,7 @@ class Hooked(Desk):
         if name == "SessionStart":
             session.forget_brief()
             return Reply({})
-        if (marks := self._in_context.pop(slot, None)) and name != "StopFailure":
-            session.settle(marks)  # The turn has moved on, so the model has them.
+        self._settle(slot, session, name)
         if name == "SubagentStop":
             self.bridge.end(slot)
         elif name not in _AFTER_TOOLS:  # Codex may report a tool's end after the turn's.
@@ -119,6 +119,16 @@ class Hooked(Desk):
         if name in ("UserPromptSubmit", "SubagentStart"):
             return self._context(slot, name, session, session.begin_turn(event.get("prompt", "")))
         return self._after_tools(slot, session, event) if name in _AFTER_TOOLS else Reply({})
+
+    def _settle(self, slot: str, session: HostSession, name: str) -> None:
+        """A tool's result stays in the conversation. A prompt can be blocked, or taken back with Escape."""
+        handed = self._in_context.pop(slot, {})
+        replied = name in ("PreToolUse", "Stop", "SubagentStop", *_AFTER_TOOLS)
+        kept = [
+            mark for mark, by in handed.items() if replied or (by in _AFTER_TOOLS and name != "StopFailure")
+        ]
+        if handed:
+            session.settle(kept or None)
 
     def _after_tools(self, slot: str, session: HostSession, event: Json) -> Reply:
         for call in event.get("tool_calls") or [event]:
@@ -145,6 +155,6 @@ class Hooked(Desk):
                 session.settle_one(handover.mark, arrived=False)
 
         if handover.mark:
-            self._in_context[slot].append(handover.mark)
+            self._in_context[slot][handover.mark] = name
         output = {"hookEventName": name, "additionalContext": handover.text}
         return Reply({"hookSpecificOutput": output} if handover.text else {}, then)

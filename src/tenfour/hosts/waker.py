@@ -56,7 +56,7 @@ class Waker(threading.Thread):
             )
         if latest > self._held_told:
             self._held_told = latest
-            self._tell(f"Mail for {name} is held until you decide. See /peer-inbox.")
+            self._tell(f"Mail for {name} is held until you decide. See `tenfour held`.")
 
     def _wake_once_quiet(self) -> None:
         before: dict[str, int] = {}

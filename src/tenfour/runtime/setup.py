@@ -24,6 +24,8 @@ def run(
             "or give any MCP client the command `tenfour mcp`."
         )
     scope = Scope(Path(checkout.root(str(folder))) if project else None, profile)
+    if scope.project == Path.home():
+        raise Invalid("Your home folder is no project. Change to one, or leave out --project.")
     # Hermes has no settings for one project, which is a fault only if it was asked for.
     return [
         _set_up(host, scope, remove, dry_run)
@@ -33,9 +35,13 @@ def run(
 
 
 def _set_up(host: Host, scope: Scope, remove: bool, dry_run: bool) -> Outcome:
+    advice = [
+        *host.advice,
+        *["These files hold this machine's paths: do not commit them."] * bool(scope.project),
+    ]
     try:
         changes = plan.changes(host.pieces(scope), remove=remove)
-        return _carry_out(host.name, changes, [] if remove else list(host.advice), dry_run)
+        return _carry_out(host.name, changes, [] if remove else advice, dry_run)
     except (TenfourError, OSError) as error:
         return Outcome(host.name, [], [], str(error))
 

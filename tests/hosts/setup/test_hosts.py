@@ -111,3 +111,33 @@ def test_a_project_is_set_up_without_touching_the_users_settings(run, settings, 
     assert "claude (this project): wired" in run("doctor", status=1).stdout  # `codex` is not on PATH.
     run("setup", "--project", "--remove")
     assert settings() == before
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'mcp_servers.a.command = "x"\nmodel = "m"\n',
+        'mcp_servers = {a = {command = "x"}}\nmodel = "m"\n',
+        'model = "m"\r\n[mcp_servers.tenfour]\r\ncommand = "mine"\r\n# About the TUI.\r\n[tui]\r\n',
+    ],
+)
+def test_toml_of_any_layout_keeps_its_meaning(run, settings, user, text):
+    file = user / ".codex/config.toml"
+    file.write_bytes(text.encode())
+    run("setup", "codex")
+    after = tomllib.loads(file.read_text())
+    assert (after["model"], "--host" in after["mcp_servers"]["tenfour"]["args"]) == ("m", True)
+    assert ("# About" in file.read_text()) == ("# About" in text)
+    run("setup", "codex", "--remove")
+    assert file.read_bytes() == text.encode()
+
+
+def test_a_hook_that_the_user_put_in_our_group_stays(run, settings, user):
+    file, theirs = user / ".claude/settings.json", {"type": "prompt", "prompt": "Is it safe? \uffff"}
+    run("setup", "claude")
+    edited = json.loads(file.read_text())
+    edited["hooks"]["PreToolUse"][0]["hooks"].append(theirs)
+    file.write_text(json.dumps(edited, ensure_ascii=False))
+    assert changed(run, "claude") == []
+    run("setup", "claude", "--remove")
+    assert json.loads(file.read_text())["hooks"]["PreToolUse"] == [{"hooks": [theirs]}]

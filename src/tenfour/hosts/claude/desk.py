@@ -18,7 +18,7 @@ REMEMBERED_CALLS = 1_000
 class ClaudeDesk(Hooked):
     def start(self) -> None:
         self._inbox = os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", "")
-        self._callers: OrderedDict[str, str] = OrderedDict()
+        self._callers: OrderedDict[str, tuple[str, str | None]] = OrderedDict()
 
     def place(self, event: Json) -> str:
         known = self.bridge.reports.get(MAIN)
@@ -37,9 +37,11 @@ class ClaudeDesk(Hooked):
             super().end(event)
 
     def on_hook(self, event: Json) -> Reply:
-        # Subagents share the MCP server, and only the hook before each call says whose it is.
-        if event.get("hook_event_name") == "PreToolUse" and event.get("agent_id"):
-            self._callers[event["tool_use_id"]] = event["agent_id"]
+        # Only the hook before a call says where the shell is, and which subagent makes the call.
+        if event.get("hook_event_name") == "PreToolUse" and event.get("tool_name", "").startswith(
+            "mcp__tenfour"
+        ):
+            self._callers[event["tool_use_id"]] = event.get("agent_id") or MAIN, event["cwd"]
             if len(self._callers) > REMEMBERED_CALLS:
                 self._callers.popitem(last=False)
         return super().on_hook(event)
@@ -49,7 +51,13 @@ class ClaudeDesk(Hooked):
             if MAIN not in self.bridge.reports:  # Hooks are switched off.
                 conversation = os.environ.get("CLAUDE_CODE_SESSION_ID") or str(self.process.create_time())
                 self.bridge.report(MAIN, Report(conversation, self.process.cwd()))
-        return self._callers.get(meta.get("claudecode/toolUseId", ""), MAIN)
+        return self._caller(meta)[0]
+
+    def folder_of_call(self, meta: Json) -> str | None:
+        return self._caller(meta)[1]
+
+    def _caller(self, meta: Json) -> tuple[str, str | None]:
+        return self._callers.get(meta.get("claudecode/toolUseId", ""), (MAIN, None))
 
     def wake(self, slot: str) -> None:
         # With the time in it, because Claude Code drops a message that repeats the last.

@@ -13,13 +13,14 @@ from typing import Any
 from tenfour.guards.shapes import Shape
 from tenfour.hosts.host import BY_TOOL, Host, Scope
 from tenfour.hosts.setup import pieces
+from tenfour.hosts.setup.files import HOOK_MARK
 
 EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "Interrupt"),
     *("SubagentStart", "SubagentStop", "SessionEnd"),
 )
 HELLO = {"clientInfo": {"name": "tenfour", "version": "1"}}
-TRUST = "Start `codex`, and trust Tenfour's hooks when it asks. Until then, nothing there is guarded."
+TRUST = "Start `codex`, and trust Tenfour's hooks when it asks. Until then, it is neither woken nor guarded."
 ANSWER_SECONDS = 30
 
 
@@ -52,12 +53,17 @@ def _faults(project: Path) -> Iterator[str]:
             )
         reply: dict[str, Any] = next((m for m in map(json.loads, server.stdout) if m.get("id") == 1), {})
         watchdog.cancel()
-    listed = [hook for place in reply.get("result", {}).get("data", ()) for hook in place["hooks"]]
-    ours = [hook for hook in listed if "# tenfour" in json.dumps(hook)]
-    if not ours or any(
-        hook["trustStatus"] not in ("trusted", "managed") or not hook["enabled"] for hook in ours
-    ):
+    if not are_trusted(reply.get("result", {})):
         yield f"its hooks are not trusted, or are switched off. {TRUST}"
+
+
+def are_trusted(listing: dict[str, Any]) -> bool:
+    """Given the result of `hooks/list`."""
+    listed = [hook for place in listing.get("data", ()) for hook in place["hooks"]]
+    ours = [hook for hook in listed if HOOK_MARK in json.dumps(hook)]
+    return bool(ours) and all(
+        hook["trustStatus"] in ("trusted", "managed") and hook["enabled"] for hook in ours
+    )
 
 
 HOST = Host(

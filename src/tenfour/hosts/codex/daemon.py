@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import queue
 import threading
 from collections.abc import Callable, Iterator
@@ -15,7 +16,18 @@ from websockets.sync.client import unix_connect
 from tenfour.hosts import codex
 
 ANSWER_SECONDS = 10
-_NOT_WINDOWS = {"exec", "e", "review", "queue", "login", "app-server", "mcp-server", "--no-daemon"}
+_NOT_WINDOWS = {
+    "exec",
+    "e",
+    "review",
+    "queue",
+    "login",
+    "app-server",
+    "mcp-server",
+    "--no-daemon",
+    "-c",
+    "--config",
+}
 
 
 def is_daemon(process: psutil.Process) -> bool:
@@ -35,6 +47,9 @@ def windows(daemon: psutil.Process) -> Iterator[psutil.Process]:
                 process.name() == daemon.name()
                 and _NOT_WINDOWS.isdisjoint(process.cmdline()[1:])
                 and settings_of(process) == settings_of(daemon)
+                and not os.path.exists(
+                    f"codex{process.pid}"
+                )  # With an attendant here, it runs its own threads.
                 and daemon not in process.parents()  # It runs helpers under its own name.
             ):
                 yield process

@@ -15,7 +15,7 @@ import psutil
 from tenfour.api.caller import NAME_VARIABLES
 from tenfour.errors import TenfourError
 from tenfour.hosts.bridge import Report
-from tenfour.hosts.codex import daemon
+from tenfour.hosts.codex import are_trusted, daemon
 from tenfour.hosts.desk import Json, Reply
 from tenfour.hosts.hooked import Hooked
 from tenfour.hosts.session import WAKE
@@ -29,6 +29,7 @@ class CodexDesk(Hooked):
         self._windows: dict[str, psutil.Process] = {}
         self._adrift: set[str] = set()
         """Slots whose thread replaced one of several windows'. Which one shows when the old one unloads."""
+        self._active: set[str] = set()
         self._asking: set[str] = set()
         self._news: queue.SimpleQueue[tuple[str, Json]] = queue.SimpleQueue()
         if daemon.is_daemon(self.process):
@@ -40,7 +41,7 @@ class CodexDesk(Hooked):
         self._news.put(("", {}))
         while True:
             method, params = self._news.get()
-            with self.lock, suppress(TenfourError, OSError, psutil.Error):
+            with self.lock, suppress(TenfourError, OSError, KeyError, psutil.Error):
                 self._on_news(method, params)
 
     def _on_news(self, method: str, params: Json) -> None:
@@ -52,10 +53,17 @@ class CodexDesk(Hooked):
             self._adopt(params["thread"]["id"], is_new=True)
         elif method == "thread/closed":
             self.end({"session_id": params["threadId"]})
-        elif method == "thread/status/changed" and (status := params["status"]["type"]) != "notLoaded":
-            slot = self._slot_of(params["threadId"]) or self._adopt(params["threadId"], is_new=False)
-            if slot and status == "systemError":  # No hook tells of a failed turn.
-                self.update(slot, working=False)
+        elif method == "thread/status/changed":
+            self._on_status(params["threadId"], params["status"]["type"])
+
+    def _on_status(self, thread_id: str, status: str) -> None:
+        was_active = thread_id in self._active
+        (self._active.add if status == "active" else self._active.discard)(thread_id)
+        if status != "notLoaded":
+            # A thread that turns idle without having worked has just been loaded, by /resume.
+            slot = self._adopt(thread_id, is_new=status == "idle" and not was_active)
+            if slot and (status == "systemError" or not self.delivers_by_hook()):  # No hook tells of these.
+                self.update(slot, working=status == "active")
 
     def _slot_of(self, thread_id: str) -> str | None:
         return next((slot for slot, r in self.bridge.reports.items() if r.conversation == thread_id), None)
@@ -102,7 +110,15 @@ class CodexDesk(Hooked):
         reports = self.bridge.reports
         unclear = {reports[slot].folder for slot in self._adrift}
         for slot in self._windows:
-            self.update(slot, wakeable=reports[slot].folder not in unclear and slot not in self._asking)
+            trusted = self.delivers_by_hook() or self._trusts_hooks(reports[slot].folder)
+            wakeable = trusted and reports[slot].folder not in unclear and slot not in self._asking
+            self.update(slot, wakeable=wakeable, guarded=trusted)
+
+    def _trusts_hooks(self, folder: str) -> bool:
+        """Without hooks, nothing would tell of a question that is open."""
+        with suppress(OSError, KeyError):
+            return bool(self._daemon and are_trusted(self._daemon.call("hooks/list", cwds=[folder])))
+        return False
 
     def place(self, event: Json) -> str:
         thread_id = event["session_id"]
@@ -125,7 +141,11 @@ class CodexDesk(Hooked):
             self._review()
 
     def on_hook(self, event: Json) -> Reply:
+        is_first = not self.delivers_by_hook()
         reply = super().on_hook(event)
+        if is_first:
+            with self.lock, suppress(TenfourError):
+                self._review()
         is_question = event.get("tool_name", "").endswith(OPEN_QUESTION)
         if is_question or (self._asking and event.get("hook_event_name") == "UserPromptSubmit"):
             with self.lock, suppress(TenfourError):

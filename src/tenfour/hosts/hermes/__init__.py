@@ -42,8 +42,8 @@ def _pieces(scope: Scope) -> Iterator[Piece]:
         )
     home = _home(scope.profile)
     yield Folder(home / "plugins" / NAME, Path(__file__).with_name("plugin"))
-    yield Listed(home / "config.yaml", ["plugins", "disabled"], NAME, wanted=False)
-    yield Listed(home / "config.yaml", ["plugins", "enabled"], NAME)
+    yield Listed(home / "config.yaml", ["plugins", "disabled"], wanted=False)
+    yield Listed(home / "config.yaml", ["plugins", "enabled"])
 
 
 HOST = Host(

@@ -110,7 +110,9 @@ class Document:
     def _trail(self, location: Location) -> list[Node]:
         """The nodes from the top down to the location, or as far as it exists."""
         # Only places are wanted here, and YAML is stricter than JSON about tabs and control characters.
-        node = YAML(typ="safe", pure=True).compose(re.sub("[\t\x7f-\x9f]", " ", self.text))
+        node = YAML(typ="safe", pure=True).compose(
+            re.sub("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]", " ", self.text)
+        )
         trail = [node] if node else []
         for step in location:
             try:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 # -E and -P, so that neither a host's PYTHONPATH nor a file in the agent's folder is imported.
 COMMAND = [sys.executable, "-E", "-P", "-m", "tenfour"]
+HOOK_MARK = " # tenfour"
 RELAY = Path(__file__).parent.with_name("relay.py")
 
 
@@ -24,7 +25,7 @@ class Outcome:
 def hook_command(host: str) -> str:
     """It succeeds silently if Tenfour is gone. Python would exit 2, which hosts take as "block the tool"."""
     python, relay = shlex.quote(sys.executable), shlex.quote(str(RELAY))
-    return f"test -x {python} && test -f {relay} && exec {python} -I -S {relay} {host} || true # tenfour"
+    return f"test -x {python} && test -f {relay} && exec {python} -I -S {relay} {host} || true{HOOK_MARK}"
 
 
 def write(path: Path, content: bytes, mode: int = 0o600) -> None:

@@ -1,12 +1,13 @@
 """What a host's module says must be in its settings. Each edit is a function from text to text."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tenfour.hosts.setup.files import COMMAND, hook_command
+from tenfour.hosts.setup import tables
+from tenfour.hosts.setup.files import COMMAND, HOOK_MARK, hook_command
 
 if TYPE_CHECKING:
     from tenfour.hosts.setup.documents import Document
@@ -33,82 +34,101 @@ def files_in(folder: Path) -> dict[str, bytes]:
 
 @dataclass(frozen=True)
 class Listed:
-    """An item in a list of a JSON or YAML file. Without `wanted`, one that must not be there."""
+    """Tenfour's name in a list of a YAML file; or, without `wanted`, its absence from one."""
 
     path: Path
     location: Sequence[str]
-    item: Any
-    is_ours: Callable[[Any], bool] = lambda item: item == NAME
     wanted: bool = True
 
     def add(self, text: str) -> str:
-        ours = [item for item in _document(self.path, text).get(self.location, list) if self.is_ours(item)]
-        if ours == [self.item] * self.wanted:
-            return text
-        document = _document(self.path, self.remove(text))
-        if self.wanted:
-            document.append(self.location, self.item)
+        if not self.wanted:
+            return self._without(text)
+        document = _document(self.path, text)
+        if NAME not in document.get(self.location, list):
+            document.append(self.location, NAME)
         return document.text
 
     def remove(self, text: str) -> str:
+        return self._without(text) if self.wanted else text
+
+    def _without(self, text: str) -> str:
         document = _document(self.path, text)
-        items = list(enumerate(document.get(self.location, list)))
-        indexes = [index for index, item in reversed(items) if self.is_ours(item)]
-        for index in indexes:
-            document.remove([*self.location, index])
-        return document.text if indexes else text
+        while NAME in (listed := document.get(self.location, list)):
+            document.remove([*self.location, listed.index(NAME)])
+        return document.text
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A table named for Tenfour, under `section` in a JSON or TOML file. Keys added to it are kept."""
+class Hook:
+    """A hook for one event, in the layout that Claude Code and Codex share."""
 
     path: Path
-    section: str
-    values: dict[str, Any]
+    location: Sequence[str]
+    command: str
 
     def add(self, text: str) -> str:
-        present = self._present(text) or {}
-        if self.values.items() <= present.items():
+        if list(self._ours(_document(self.path, text)).values()) == [self.command]:
             return text
-        if self.path.suffix == ".toml":
-            import tomlkit
-
-            settings = tomlkit.parse(text)
-            section = settings.setdefault(self.section, tomlkit.table(is_super_table=True))
-            section[NAME] = present | self.values
-            added = tomlkit.dumps(settings)
-            return added.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in text else added
         document = _document(self.path, self.remove(text))
-        document.put([self.section, NAME], present | self.values)
+        document.append(self.location, {"hooks": [{"type": "command", "command": self.command}]})
         return document.text
 
     def remove(self, text: str) -> str:
-        if self._present(text) is None:
-            return text
-        if self.path.suffix == ".toml":
-            import tomlkit
-
-            settings: Any = tomlkit.parse(text)
-            del settings[self.section][NAME]
-            return tomlkit.dumps(settings)
         document = _document(self.path, text)
-        document.remove([self.section, NAME])
+        ours = self._ours(document)
+        for group, index in reversed(ours):
+            document.remove([*self.location, group, "hooks", index])
+        return document.text if ours else text
+
+    def _ours(self, document: "Document") -> dict[tuple[int, int], str]:
+        """The user may have put hooks of their own in the same group."""
+        return {
+            (number, index): hook["command"]
+            for number, group in enumerate(document.get(self.location, list))
+            if isinstance(group, dict) and isinstance(group.get("hooks"), list)
+            for index, hook in enumerate(group["hooks"])
+            if isinstance(hook, dict) and str(hook.get("command")).endswith(HOOK_MARK)
+        }
+
+
+@dataclass(frozen=True)
+class Server:
+    """Tenfour's MCP server, in a JSON or TOML file. Keys that the user adds to it are kept."""
+
+    path: Path
+    location: tuple[str, str]
+    values: dict[str, Any]
+
+    def add(self, text: str) -> str:
+        present = self._present(text)
+        if present and self.values.items() <= present.items():
+            return text
+        return self._with(
+            self._with(text, None) if present is not None else text, (present or {}) | self.values
+        )
+
+    def remove(self, text: str) -> str:
+        is_ours = "--host" in (self._present(text) or {}).get("args", ())  # And not written by hand.
+        return self._with(text, None) if is_ours else text
+
+    def _with(self, text: str, table: dict[str, Any] | None) -> str:
+        if self.path.suffix == ".toml":
+            return tables.with_table(text, *self.location, table)
+        document = _document(self.path, text)
+        document.remove(self.location) if table is None else document.put(self.location, table)
         return document.text
 
     def _present(self, text: str) -> dict[str, Any] | None:
-        import tomllib
-
         is_toml = self.path.suffix == ".toml"
-        section = (tomllib.loads(text) if is_toml else _document(self.path, text).get([], dict)).get(
-            self.section
-        ) or {}
-        if not isinstance(section, dict) or not isinstance(section.get(NAME, {}), dict):
-            raise ValueError(f"{self.section} should hold a table for each server")
-        return section.get(NAME)
+        section = (tables.read(text) if is_toml else _document(self.path, text).get([], dict)).get(
+            self.location[0]
+        )
+        if section and not (isinstance(section, dict) and isinstance(section.get(NAME, {}), dict)):
+            raise ValueError(f"{self.location[0]} should hold a table for each server")
+        return section.get(NAME) if section else None
 
 
-Edit = Listed | Entry
+Edit = Listed | Hook | Server
 Piece = Folder | Edit
 
 
@@ -118,19 +138,10 @@ def _document(path: Path, text: str) -> "Document":
     return Document(text, is_json=path.suffix == ".json")
 
 
-def hooks(path: Path, host: str, events: Sequence[str]) -> Iterator[Listed]:
-    """In the layout that Claude Code and Codex share."""
-
-    def is_ours(group: Any) -> bool:
-        return json.dumps(group).count('"command": "') == json.dumps(group).count(' # tenfour"') > 0
-
-    for event in events:
-        yield Listed(
-            path, ["hooks", event], {"hooks": [{"type": "command", "command": hook_command(host)}]}, is_ours
-        )
+def hooks(path: Path, host: str, events: Sequence[str]) -> list[Hook]:
+    return [Hook(path, ["hooks", event], hook_command(host)) for event in events]
 
 
-def mcp_server(path: Path, section: str, host: str, **more: Any) -> Entry:
-    return Entry(
-        path, section, {"command": COMMAND[0], "args": [*COMMAND[1:], "mcp", "--host", host], **more}
-    )
+def mcp_server(path: Path, section: str, host: str, **more: Any) -> Server:
+    values = {"command": COMMAND[0], "args": [*COMMAND[1:], "mcp", "--host", host], **more}
+    return Server(path, (section, NAME), values)

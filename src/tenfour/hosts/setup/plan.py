@@ -11,9 +11,9 @@ from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
 
-from tenfour.errors import Invalid
+from tenfour.errors import Conflict, Invalid
 from tenfour.hosts.setup.files import write
-from tenfour.hosts.setup.pieces import Edit, Entry, Folder, Piece, files_in
+from tenfour.hosts.setup.pieces import Edit, Folder, Piece, files_in
 from tenfour.store import home as homes
 
 
@@ -67,20 +67,23 @@ def _for_file(path: Path, edits: list[Edit], remove: bool) -> Iterator[Change]:
     if now is not None and kept.get("written") == sha256(now).hexdigest():
         original = kept["original"] if kept["original"] is None else kept["original"].encode()
     else:
-        ours = [edit for edit in edits if isinstance(edit, Entry) or edit.wanted]
-        original = now and reduce(lambda text, edit: edit.remove(text), ours, text).encode(encoding)
+        original = now and reduce(lambda text, edit: edit.remove(text), edits, text).encode(encoding)
     wanted = original if remove else reduce(lambda text, edit: edit.add(text), edits, text).encode(encoding)
     if wanted != now:
-        places = dict.fromkeys(
-            edit.section if isinstance(edit, Entry) else edit.location[0] for edit in edits
-        )
+        places = dict.fromkeys(edit.location[0] for edit in edits)
         description = (
             f"{'take Tenfour out of' if remove else 'add Tenfour to'} {' and '.join(places)} in {path}"
         )
-        yield Change(description, partial(_rewrite, path, wanted, original, remove))
+        yield Change(description, partial(_rewrite, path, now, wanted, original, remove))
 
 
-def _rewrite(path: Path, content: bytes | None, original: bytes | None, remove: bool) -> None:
+def _rewrite(
+    path: Path, read: bytes | None, content: bytes | None, original: bytes | None, remove: bool
+) -> None:
+    if (path.read_bytes() if path.exists() else None) != read:
+        raise Conflict(
+            f"{path} was changed meanwhile, perhaps by its host, and was left alone. Run this again."
+        )
     record = _record(path)
     if not remove and content is not None:
         homes.prepare(homes.locate(), record.parent)

@@ -17,6 +17,8 @@ async function describe() {
 }
 
 export default async function (pi) {
+  // It may be installed both for the user and for the project, and pi refuses a tool that comes twice.
+  if ((globalThis.tenfourCopy ??= import.meta.url) !== import.meta.url) return;
   let offered;
   try {
     offered = await describe();
