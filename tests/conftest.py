@@ -1,4 +1,5 @@
 import os
+import signal
 import time
 from contextlib import ExitStack
 
@@ -16,6 +17,9 @@ from .rig.sealed import sealed_environment
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
+
+# A run that was started in the background ignores Ctrl-C, and so would the commands that it tests.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 IN_CI = os.environ.get("CI") == "true"
 
