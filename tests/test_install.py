@@ -49,7 +49,10 @@ def test_it_runs_when_installed(repository, tmp_path, user, route):
     output(venv / "bin/pip", "install", source, env=offline)
     shutil.rmtree(repository)
 
-    assert "Answer: The migration is complete." in output(venv / "bin/tenfour", "demo")
+    shown = output(venv / "bin/tenfour", "demo")
+    assert all(
+        part in shown for part in ("Answer: The migration is complete.", "Blocked by Tenfour", "reused")
+    )
     assert not (user / ".tenfour").exists()
     (user / ".hermes").mkdir()
     output(venv / "bin/tenfour", "setup", "hermes")

@@ -82,7 +82,10 @@ def test_ask_exits_by_how_the_request_ended(run, bob, state, status):
     asking = run.start("--as", "alice", "ask", "bob", "ready?", "--json")
     [request] = bob.read(wait=True, timeout=60)
     assert run.json("--as", "bob", "answer", request.id, "words", "--state", state)["state"] == state
-    assert json.load(asking.stdout).items() >= {"id": request.id, "state": state, "answer": "words"}.items()
+    assert (
+        json.load(asking.stdout).items()
+        >= {"id": request.id, "state": state, "answer": "words", "notes": []}.items()
+    )
     assert asking.wait() == status
     assert run.json("--as", "alice", "read") == []
 

@@ -5,7 +5,6 @@ from typing import Any
 from tenfour.api import waiting
 from tenfour.api.caller import Caller, Operations
 from tenfour.api.declare import operation
-from tenfour.api.text import render
 from tenfour.core import (
     addresses,
     agents,
@@ -58,9 +57,8 @@ class RequestOperations(Operations):
         if not wait:
             return asked
         if not REQUESTS.is_final(asked.state):
-            self._caller.tell(
-                f"{render(asked)}\nWaiting. After Ctrl-C it stays open: `tenfour cancel {asked.id}`."
-            )
+            outlook = [f"{r.to}: {r.detail}." for r in asked.receipts if not asked.receipts[1:]] + asked.notes
+            self._caller.tell(" ".join([f"Waiting on request {asked.id}, which outlasts Ctrl-C.", *outlook]))
         await_end(self._caller, header.id, patience)
         with self._hub.write(durable=False) as tx:
             request = requests.view(tx, self._me, header)

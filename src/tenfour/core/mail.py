@@ -66,7 +66,8 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
 def _reminders(tx: Transaction, sender_id: str, header: Header) -> Iterator[str]:
     unread = tx.value(
         """SELECT count(*) FROM (
-               SELECT seq FROM deliveries WHERE agent_id = ? AND state = 'queued' ORDER BY seq DESC LIMIT +?
+               SELECT seq FROM deliveries WHERE agent_id = ? AND state = 'queued' AND taken_by IS NULL
+               ORDER BY seq DESC LIMIT +?
            ) JOIN messages USING (seq) WHERE ? IN (sender_id, channel_id)""",
         *(sender_id, COUNTED_UNREAD, header.to.agent_id or header.to.channel_id),
     )

@@ -48,6 +48,19 @@ steps:
 result: "{{ steps.divide.output.stdout | int }}"
 """
 
+# What a host does when its model calls a tool that writes a file.
+EDITOR = """
+import os, sys
+from tenfour.hosts import host
+from tenfour.hosts.bridge import Bridge, Report
+
+name, path = sys.argv[1:]
+bridge = Bridge(host.load("hermes"), "demo", wake=lambda slot: None, tell=lambda slot, text: None)
+bridge.report("window", Report("conversation", os.getcwd(), wanted=name))
+print(bridge["window"].before_tool("call", "write_file", {"path": path}, os.getcwd()) or "It may go ahead.")
+bridge.close()
+"""
+
 
 class Stage(ExitStack):
     def __init__(self) -> None:
@@ -83,8 +96,15 @@ class Stage(ExitStack):
 
     def run(self, name: str, *words: str, status: int = 0) -> Iterator[str]:
         yield f"{name}$ tenfour {shlex.join(words)}"
+        yield from self._output(["-m", "tenfour", "--as", name, *words], status)
+
+    def edit(self, name: str, path: str) -> Iterator[str]:
+        yield f"{name}> write_file({path!r})"
+        yield from self._output(["-c", EDITOR, name, path], 0)
+
+    def _output(self, arguments: list[str], status: int) -> Iterator[str]:
         done = subprocess.run(
-            [*PYTHON, "-m", "tenfour", "--as", name, *words],
+            [*PYTHON, *arguments],
             cwd=self.folder,
             env=self._environment,
             stdin=subprocess.DEVNULL,
@@ -113,8 +133,8 @@ def play() -> Iterator[str]:
         yield "# A task for a channel goes to exactly one agent: the first to accept."
         yield from stage.run("frontend", "ask", "team", "Who can check the migration?")
 
-        yield "# backend has reserved db/. This is the check that blocks an edit inside a host."
-        yield from stage.run("frontend", "check", "./db/../db/schema.sql", status=3)
+        yield "# backend has reserved db/. frontend's model tries to edit a file there, and is told:"
+        yield from stage.edit("frontend", "./db/../db/schema.sql")
 
         yield "# backend dies by kill -9. Its reservation goes with it at once, and its mail waits."
         backend.kill()
