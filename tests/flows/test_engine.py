@@ -122,7 +122,7 @@ def test_every_boundary_has_its_schema(person, flow):
         (step("a", "inner", {"value": 6}), "output of inner@1.0.0"),
         (echo("a", "x", input=NUMBER), "step's input"),
         (echo("a", "x", output={"type": "integer"}), "step's output"),
-        (echo("a", 1, fails="x"), "input of test.echo"),
+        (echo("a", 1, fails="{{ 'x' }}"), "input of test.echo"),
     ]:
         with pytest.raises(tenfour.TenfourError, match=f"{cause} does not fit"):
             person.run(flow(bad))
@@ -144,7 +144,7 @@ def test_a_python_step_is_held_to_its_annotations(person, flow):
         return result.output or result.error
 
     assert output(words=["a", "b"]) == {"length": 2}
-    assert "$.words[0]" in output(words=[1])
+    assert "$.words[0]" in output(words="{{ [1] }}")
     assert "$.length" in output(words=[], how="wrong")
     assert "16 MiB" in output(words=[], how="huge")
     assert "not JSON" in output(words=[], how="odd")

@@ -1,9 +1,11 @@
 import json
 from pathlib import Path
 
+import psutil
 import pytest
 
 import tenfour
+from tests.rig.waiting import eventually
 
 from .helpers import echo, shell, states, step
 
@@ -140,3 +142,35 @@ def test_a_damaged_file_is_refused(person, first, damage):
     file.write_text(json.dumps(kept))
     with pytest.raises(tenfour.Invalid, match=r"damaged|not a run"):
         person.replay_inspect(str(file))
+
+
+def test_consent_fits_only_the_flow_that_was_shown_with_its_defaults(run, flow):
+    hidden = {"properties": {"x": {"default": "HIDDEN"}}}
+    run("run", flow(shell("a", ["echo", "{{ input.x }}"]), input=hidden), "--replay-dir", "kept")
+    [file] = Path("kept").iterdir()
+    assert "HIDDEN" in " ".join(run.json("replay", "fork", file, status=3)["commands"])
+    code = run.json("replay", "fork", file, "--flow", flow(shell("a", "true"), file="mine.json"), status=3)[
+        "trust"
+    ]
+    run("replay", "fork", file, "--trust", code, status=3)
+
+
+def test_a_fork_with_a_shorter_list_shows_only_its_own_items(alice, flow):
+    first = alice.run(flow(echo("a", "{{ item }}", for_each="{{ input.items }}")), input={"items": [1, 2, 3]})
+    assert list(states(alice.replay_fork(first.id, at_step="a[0]", patch={"items": [9]}))) == ["a", "a[0]"]
+
+
+def test_a_fork_ends_what_its_killed_parent_left_running(run, flow):
+    driver = run.start("run", flow(shell("a", "echo $$ > pid; exec sleep 100", once=True)))
+    orphan = psutil.Process(int(eventually(lambda: Path("pid").exists() and Path("pid").read_text())))
+    driver.kill(), driver.wait()
+    run("replay", "fork", run.json("replay", "list")[0]["id"], status=3)
+    eventually(lambda: not orphan.is_running() or orphan.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_two_files_cannot_declare_one_step_and_a_literal_argument_is_checked_beforehand(run, flow):
+    for name in ("one", "two"):
+        Path(f"{name}.py").write_text("import tenfour\n@tenfour.step('lib.f')\ndef f() -> int: return 1")
+        flow(step("a", "lib.f"), name=name, python=f"{name}.py")
+    assert "declared in both" in run("run", flow(step("a", "one"), step("b", "two")), status=2).stderr
+    assert "argument run" in run("flow", "validate", flow(shell("a", 5)), status=2).stderr

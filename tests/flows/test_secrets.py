@@ -102,3 +102,19 @@ def test_a_trace_has_the_shape_of_the_run_and_none_of_its_content(flow, web, mon
     assert parents == {"test@1.0.0": None, "a": "test@1.0.0", "a[0]": "a", "b": "test@1.0.0"}
     assert b"private" not in asked.content
     assert b"not yet" not in asked.content
+
+
+def test_a_secret_that_is_cut_short_or_wrapped_is_hidden_too(run, flow):
+    long = "sk-" + "".join(f"{number:x}" for number in range(200))
+    file = flow(
+        step("a", "schema.validate", {"value": {"key": "{{ secrets.LONG }}"}, "schema": {"type": "array"}}),
+        shell("b", 'echo "$L" | base64', {"L": "{{ secrets.LONG }}"}),
+    )
+    said = run("run", file, "--json", status=1, LONG=long).stdout
+    assert (long[:20] in said, long[-20:] in said, "[secret LONG]" in said) == (False, False, True)
+    assert "is not of type" in said
+
+
+def test_a_flow_that_holds_a_secrets_value_is_refused_rather_than_changed(run, flow):
+    file = flow(shell("a", "echo postgres"))
+    assert "POSTGRES_PASSWORD" in run("run", file, status=2, POSTGRES_PASSWORD="postgres").stderr

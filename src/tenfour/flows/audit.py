@@ -101,6 +101,9 @@ class _Audit:
                 yield from self.flow(step.flow, path, arguments)
             else:
                 yield from self._compare(path, "kind", history.begun("uses"), step.uses)
+                yield from self._compare(
+                    path, "schema", history.begun("schema"), scope.quoted(step).get("schema")
+                )
             if history.state == "completed":
                 step.output.check(history.last("output"), "The step's output")
         except Invalid as error:

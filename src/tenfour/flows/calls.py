@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import os
 import sys
 import threading
 from contextlib import suppress
@@ -46,13 +47,16 @@ async def call(kind: Kind, arguments: dict[str, Any], context: Context, *, is_ti
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[tuple[Any, str | None]] = loop.create_future()
 
+    # A thread cannot have a folder of its own, which a run that is continued from elsewhere needs.
+    is_apart = is_timed or str(context.folder) != os.getcwd()
+
     def work() -> None:
         output = problem = None
         try:
             if kind.takes_context:
                 output = direct(kind, arguments, context)
             else:
-                output = _apart(kind, arguments, context) if is_timed else direct(kind, arguments)
+                output = _apart(kind, arguments, context) if is_apart else direct(kind, arguments)
             output = kind.output.check(context.secrets.hidden(output), f"The output of {kind.name}")
         except BaseException as error:  # Even sys.exit() in a step fails only that step.
             problem = kinds.explained(error)

@@ -1,6 +1,8 @@
 """Starts, forks and resumes runs. Whatever can be checked is checked before the record is touched."""
 
 import asyncio
+import json
+import re
 import threading
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future
@@ -47,7 +49,12 @@ class Driver:
         """Set once there is one, so that it can be kept even after Ctrl-C."""
 
     def _scope(self, input: Any) -> Scope:
-        return Scope(self._flow, "", self._secrets.hidden(values.plain(input, "The input")))
+        given = values.plain(input, "The input")
+        if (hidden := self._secrets.hidden(given)) != given:
+            self._around.tell(
+                "Warning: the input holds a secret, so steps get its mask. Use {{ secrets.NAME }}."
+            )
+        return Scope(self._flow, "", hidden)
 
     def start(self, input: Any, folder: Path) -> Record:
         return self._begin(self._scope(input), folder, {}, [])
@@ -55,6 +62,9 @@ class Driver:
     def fork(self, parent: Record, at: str | None, patch: Any, folder: Path) -> Record:
         scope = self._scope(values.merged(parent.head["input"], patch))
         reused, warnings = forks.plan(parent, self._flow, scope.input, at)
+        for path, history in parent.paths.items():
+            if path and history.state == "interrupted" and not parent.is_imported:
+                processes.end(marker_of(parent.id, path))  # What a killed driver left running.
         for warning in warnings:
             self._around.tell(f"Warning: {warning}")
         return self._begin(scope, folder, {"parent": parent.id, "at": at, "warnings": warnings}, reused)
@@ -65,8 +75,14 @@ class Driver:
             "input": scope.input,
             "folder": str(folder),
         } | origin
-        hidden = head | {"definitions": self._secrets.hidden(head["definitions"])}
-        journal = Journal.begin(self._around.hub, self._around.agent_id, self._flow.label, hidden, reused)
+        # Recording it would leak the secret, and masking it would change what a resumed run does.
+        if (hidden := self._secrets.hidden(head["definitions"])) != head["definitions"]:
+            name = re.findall(r"\[secret (\w+)]", json.dumps(hidden))[0]
+            raise Invalid(
+                f"The flow holds the value of {name}, which is kept secret. "
+                f"Write {{{{ secrets.{name} }}}} there or, if the match is by chance, unset that variable."
+            )
+        journal = Journal.begin(self._around.hub, self._around.agent_id, self._flow.label, head, reused)
         return self._drive(journal, scope, ())
 
     def resume(self, record: Record, rerun: Collection[str], skip: Collection[str]) -> Record:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.flows import calls, processes, values
-from tenfour.flows.context import Context, Surroundings
+from tenfour.flows.context import Context, Surroundings, marker_of
 from tenfour.flows.definitions import Step
 from tenfour.flows.kinds import Kind, explained
 from tenfour.flows.record import RUN, is_within
@@ -71,6 +71,8 @@ class Engine:
 
     def _write(self, path: str, state: str, *, durable: bool = True, **data: Any) -> None:
         hidden = {key: self._secrets.hidden(value) for key, value in data.items()}
+        if "error" in data:
+            hidden["error"] = self._secrets.hidden_in_error(data["error"])
         self._journal.write(path, state, hidden, durable=durable)
         self._around.progress(path, state, hidden.get("error", ""))
 
@@ -133,6 +135,7 @@ class Engine:
                 await asyncio.sleep(min(step.backoff * 2 ** (retry - 1), max(step.backoff, LONGEST_BACKOFF)))
             if terms.once and not step.flow and self._record[path].count("running"):
                 if path not in self._rerun:
+                    processes.end(marker_of(self._record.id, path))  # Or it could take effect after the look.
                     self._undecided.append(path)
                     return
                 self._rerun.remove(path)
@@ -177,7 +180,9 @@ class Engine:
             return step.output.check(output, "The step's output")
 
         # Were a power cut to lose this entry, the step would only run again, which matters for `once` alone.
-        self._write(path, "running", durable=terms.once, uses=step.uses, arguments=arguments)
+        self._write(
+            path, "running", durable=terms.once, uses=step.uses, arguments=arguments, **scope.quoted(step)
+        )
         await self._settle(path, work, step.timeout, context.details)
 
     async def _settle(

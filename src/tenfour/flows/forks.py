@@ -70,8 +70,8 @@ class _Sorter:
 
 
 def require_consent(parent: Record, flow: Flow, trust: str | None) -> None:
-    """The code is only ever shown beside the commands, and fits only the record that it was shown for."""
-    if trust != (code := portable.digest(parent)):
+    """The code is only ever shown beside the commands, and fits only the record and flow that it was for."""
+    if trust != (code := portable.digest(parent, flow)):
         commands = list(_commands(flow))
         shown = "\n".join([*commands, f"input: {values.as_text(parent.head['input'])}"])
         raise Refused(
@@ -90,7 +90,8 @@ def _commands(flow: Flow) -> Iterator[str]:
         if file := kinds.python_file(each):
             yield f"  runs the Python file {values.as_text([str(file)])}"
         for step in each.document.value["steps"]:
-            shown = {key: step[key] for key in step if key not in ("id", "description", "output")}
+            shown = {key: step[key] for key in step if key not in ("id", "description")}
             yield f"  {step['id']}: {values.as_text(shown)}"
-        if "result" in each.document.value:
-            yield f"  result: {values.as_text([each.document.value['result']])[1:-1]}"
+        for key in ("input", "output", "result"):  # Templates can read a schema, and its defaults.
+            if key in each.document.value:
+                yield f"  ({key}): {values.as_text([each.document.value[key]])[1:-1]}"

@@ -1,6 +1,9 @@
 """The functions behind a flow's steps, and the schemas that their annotations give."""
 
 import inspect
+import json
+import os
+import re
 import runpy
 import types
 import typing
@@ -89,8 +92,8 @@ def link(root: Flow) -> dict[str, Kind]:
                 runpy.run_path(str(file), run_name=FROM_FILE)
             for step in flow.steps.values():
                 place = [*step.place, "uses"]
-                if not step.flow and step.uses not in found:
-                    found[step.uses] = find(step.uses)
+                if not step.flow:
+                    found[step.uses] = _the_same(found.get(step.uses) or find(step.uses))
         except (Exception, SystemExit) as error:  # It is the user's code that is being imported.
             raise flow.document.fault(place, explained(error)) from None
         for step in flow.steps.values():
@@ -99,12 +102,31 @@ def link(root: Flow) -> dict[str, Kind]:
     return found
 
 
+def _the_same(kind: Kind) -> Kind:
+    """A later flow's file may have declared the name again."""
+    files = {inspect.unwrap(f).__code__.co_filename for f in (kind.function, registry.FUNCTIONS[kind.name])}
+    if len(set(map(os.path.realpath, files))) > 1:
+        raise Invalid(
+            f"{kind.name} is declared in both {' and '.join(sorted(files))}. Give each its own name."
+        )
+    return kind
+
+
 def _check_arguments(flow: Flow, step: Step, wanted: Shape) -> None:
     for name in step.arguments:
         if wanted.keys is not None and name not in wanted.keys:
             raise flow.document.fault(
                 [*step.place, "with", name], grammar.unknown("argument", name, wanted.keys)
             )
+    given = {} if step.flow else flow.document.value["steps"][step.place[-1]].get("with", {})
+    for name, value in given.items():
+        if (schema := (wanted.schema or {})["properties"].get(name)) and not re.search(
+            "{[{%]", json.dumps(value)
+        ):
+            try:
+                Shape(schema).check(value, f"the argument {name}")
+            except Invalid as error:
+                raise flow.document.fault([*step.place, "with", name], str(error)) from None
     for name in (wanted.schema or {}).get("required", ()):
         if name not in step.arguments and not (step.input.has_default(name) or wanted.has_default(name)):
             raise flow.document.fault(

@@ -8,7 +8,8 @@ from pathlib import Path
 from tenfour.core import limits
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import documents
-from tenfour.flows.record import Entry, Record
+from tenfour.flows.definitions import Flow
+from tenfour.flows.record import Entry, Record, definitions_of
 from tenfour.flows.values import Shape
 from tenfour.store.home import PRIVATE_FILE
 
@@ -38,8 +39,8 @@ def _text(record: Record) -> str:
     return f'{{"format": "{FORMAT}", "id": "{record.id}", "entries": [\n{entries}\n]}}\n'
 
 
-def digest(record: Record) -> str:
-    return hashlib.sha256(_text(record).encode()).hexdigest()[:20]
+def digest(record: Record, flow: Flow) -> str:
+    return hashlib.sha256(json.dumps([_text(record), definitions_of(flow)]).encode()).hexdigest()[:20]
 
 
 def write(record: Record, file: Path) -> None:

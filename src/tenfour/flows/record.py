@@ -120,7 +120,9 @@ class Record:
             for step in self.head["definitions"][uses]["flow"]["steps"]:
                 path, kind = prefix + step["id"], step.get("uses", "goal")
                 items = [each for each in self.children.get(path, ()) if each.endswith("]")]
-                for each in [path, *sorted(items, key=lambda item: (len(item), item))]:
+                # A fork keeps the items of its parent, and its own list may be shorter.
+                count = len(self[path].begun("arguments") or ()) if self[path].count("running") else None
+                for each in [path, *sorted(items, key=lambda item: (len(item), item))[:count]]:
                     found[each] = kind
                     is_unit = each != path or "for_each" not in step
                     if is_unit and kind in self.head["definitions"] and self[each].count("running"):

@@ -57,6 +57,11 @@ class Scope:
         is_quoted = any(reference == ("output_schema",) for _, reference in step.mentions)
         return step.output.schema or (self.flow.output.schema if is_quoted else None)
 
+    def quoted(self, step: Step) -> dict[str, Any]:
+        """What a model or an agent is told besides the step's arguments."""
+        schema = self.schema_for(step)
+        return {"schema": schema} if schema and step.uses in ("llm.complete", "goal") else {}
+
     def result(self) -> Any:
         names = {"input": self.input, "steps": self.finished, "output_schema": self.flow.output.schema}
         what = f"The output of {self.flow.label}"

@@ -4,9 +4,10 @@ import json
 import os
 import re
 import threading
-from base64 import b64encode
+from base64 import b64encode, encodebytes
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -18,6 +19,8 @@ SERVICE = "tenfour"
 INDEX = "(names)"  # A keyring cannot list what it holds, so one entry does.
 SHORTEST = 4
 SHORTEST_KEY = 8  # Local servers take a dummy key such as "none", and hiding that would spoil the text.
+PIECE = 12
+_BASE64 = (b64encode, encodebytes)  # The second breaks its lines as the `base64` command does.
 _LOOKS_SECRET = re.compile(r"(?:API_KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$")
 
 
@@ -78,6 +81,7 @@ class Secrets:
     def __init__(self, settings: Settings) -> None:
         self._masks: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
+        self._pieces: set[str] = set()
         self._found: dict[str, str] = {}
         self._lock = threading.Lock()
         # A command inherits these, and may print them.
@@ -129,11 +133,23 @@ class Secrets:
             quote_plus(raw),
         ]
         with self._lock:
-            for form in [*forms, b64encode(raw).decode()]:
+            self._pieces |= {value[start : start + PIECE] for start in range(len(value) - PIECE + 1)}
+            for form in [
+                *forms,
+                *(encode(each).decode().strip() for encode in _BASE64 for each in (raw, raw + b"\n")),
+            ]:
                 self._masks.setdefault(form, mask(name))
             # A mask stands for itself, so that hiding twice changes nothing.
             self._masks[mask(name)] = mask(name)
             self._pattern = re.compile("|".join(map(re.escape, sorted(self._masks, key=len, reverse=True))))
+
+    def hidden_in_error(self, error: str) -> str:
+        """An error often quotes a value cut short, so pieces of a secret are hidden too."""
+        text = self.hidden(error)
+        found = (start for start in range(len(text)) if text[start : start + PIECE] in self._pieces)
+        covered = {place for start in found for place in range(start, start + PIECE)}
+        runs = groupby(enumerate(text), key=lambda letter: letter[0] in covered)
+        return "".join("[secret]" if hide else "".join(letter for _, letter in run) for hide, run in runs)
 
     def hidden(self, value: Any) -> Any:
         """A copy of a JSON value, with a mask in place of each secret."""
