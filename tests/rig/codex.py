@@ -18,6 +18,8 @@ CONFIG = {
     # A test's home is under /tmp, and must be as closed to the sandbox as a real one.
     "sandbox_workspace_write": {"exclude_slash_tmp": True},
     "tui": {"status_line": ["run-state", "thread-id"], "animations": False},
+    # A test types at once, and by default a turn waits only a second for an MCP server that is starting.
+    "mcp_optional_startup_grace_ms": 30_000,
     # These dial out.
     "check_for_update_on_startup": False,
     "analytics": {"enabled": False},
