@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -101,8 +101,8 @@ def current_folder() -> Path:
         raise Invalid("The current folder no longer exists. Change to one that does.") from None
 
 
-def name_in_environment() -> str | None:
-    found = next(filter(None, map(os.environ.get, NAME_VARIABLES)), None)
+def name_in_environment(environment: Mapping[str, str] = os.environ) -> str | None:
+    found = next(filter(None, map(environment.get, NAME_VARIABLES)), None)
     return found and names.checked(found, "@")
 
 

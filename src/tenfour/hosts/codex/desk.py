@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import psutil
 
-from tenfour.api.caller import NAME_VARIABLES
+from tenfour.api.caller import name_in_environment
 from tenfour.errors import TenfourError
 from tenfour.hosts.bridge import Report
 from tenfour.hosts.codex import are_trusted, daemon
@@ -82,7 +82,7 @@ class CodexDesk(Hooked):
         beside = [slot for slot in self._windows if self.bridge.reports[slot].folder == report.folder]
         if free:
             window = max(free, key=lambda each: (each.cwd() == report.folder, each.create_time()))
-            wanted = next(filter(None, map(window.environ().get, NAME_VARIABLES)), "")
+            wanted = name_in_environment(window.environ()) or ""
             self.bridge.report(
                 slot := f"window{window.pid}", replace(report, seat=str(os.getsid(window.pid)), wanted=wanted)
             )
