@@ -9,7 +9,7 @@ from hypothesis import settings
 import tenfour
 from tenfour.store import database
 
-from .rig import repositories
+from .rig import background, repositories
 from .rig.command import Command
 from .rig.model import Model
 from .rig.plugin import Plugin
@@ -43,7 +43,8 @@ def user(tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     time.tzset()
     monkeypatch.chdir(home)
-    return home
+    yield home
+    background.end_all_under(tmp_path)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import os
 from typing import Self
 
 from tenfour.api.agents import AgentOperations, ChannelOperations
+from tenfour.api.background import BackgroundOperations
 from tenfour.api.caller import identify
 from tenfour.api.declare import declared
 from tenfour.api.files import FileOperations
@@ -20,6 +21,7 @@ class Connection(
     ChannelOperations,
     FileOperations,
     OversightOperations,
+    BackgroundOperations,
     RunOperations,
     FlowOperations,
 ):

@@ -146,6 +146,17 @@ class LocalCommands:
             self._shell.print(choices, text.table([("SETTING", "VALUE", "FROM"), *rows]))
 
     @operation("local")
+    def background(self, *, stay: bool = False) -> None:
+        """Be the background process, here in the foreground. Otherwise it starts by itself when needed.
+
+        stay: Take over from one that runs, and go on even with nothing to do.
+        """
+        from tenfour.runtime import background
+
+        if not background.serve(homes.locate(), stay=stay):
+            aside("The background process runs already.")
+
+    @operation("local")
     def demo(self) -> None:
         """Watch real agent processes talk, in a throwaway home. It needs no key and no host."""
         from tenfour.runtime import demo

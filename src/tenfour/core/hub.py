@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from tenfour.core import agents, names, sessions, upkeep, work
+from tenfour.core import agents, background, names, sessions, upkeep, work
 from tenfour.core.settings import Settings
 from tenfour.errors import StoreError
 from tenfour.store.database import Store, Transaction
@@ -61,6 +61,9 @@ class Hub:
             if upkeep.next_deadline(tx, self.settings) <= tx.now:
                 upkeep.sweep(tx, self.settings)
             yield tx
+        if background.START in tx.rings:
+            with suppress(OSError):  # The commit stands, and the next call for it tries again.
+                background.start(self.store.home)
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:

@@ -1,0 +1,40 @@
+"""Starting and ending the background process."""
+
+from tenfour.api.caller import Caller, Operations
+from tenfour.api.declare import operation
+from tenfour.core import background
+from tenfour.core.hub import Hub, Interrupt
+from tenfour.errors import TenfourError, TimedOut
+
+SECONDS = 60
+
+
+def summon(caller: Caller) -> None:
+    """Returns once it runs. What need not wait for that uses `background.call`, in its own transaction."""
+    hub = caller.hub
+    with hub.write(durable=False) as tx:
+        background.call(tx)
+    # With little to do it may have come and gone between two looks.
+    has_reported = "SELECT called IS NULL FROM background"
+    if not hub.wait(
+        background.TOPIC, lambda tx: background.pid(tx) or tx.value(has_reported), SECONDS, Interrupt()
+    ):
+        raise TenfourError(f"The background process did not start. See {hub.store.home / background.LOG}.")
+
+
+def dismiss(hub: Hub) -> int | None:
+    """Returns once it has let go of everything. Gives its process id, if it was running."""
+    with hub.write(durable=False) as tx:
+        background.dismiss(tx)
+        pid = background.pid(tx)
+    if pid and not hub.wait(background.TOPIC, lambda tx: background.pid(tx) != pid, SECONDS, Interrupt()):
+        raise TimedOut(f"The background process has not ended after {SECONDS} s. Its process id is {pid}.")
+    return pid
+
+
+class BackgroundOperations(Operations):
+    @operation("local")
+    def stop(self) -> dict[str, bool]:
+        """End the background process. It starts again when there is new work for it."""
+        self._caller.require_person("`tenfour stop`")
+        return {"stopped": bool(dismiss(self._hub))}

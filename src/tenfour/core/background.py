@@ -1,0 +1,74 @@
+"""Which process is the background one. It starts, and ends, in a transaction, so no call for it is missed."""
+
+import os
+import sys
+from pathlib import Path
+
+from tenfour.core import feed
+from tenfour.store.database import Transaction
+from tenfour.store.home import PRIVATE_FILE
+
+TOPIC = "background"
+START = "start"
+"""A ring that the hub answers, by starting the process once the transaction has committed."""
+LOG = "background.log"
+LOG_BYTES = 1 << 20
+PATIENCE = 10.0  # Seconds in which one that was started is expected to report in.
+
+
+def pid(tx: Transaction) -> int | None:
+    found: int | None = tx.value("SELECT pid FROM background WHERE life IS NOT NULL AND alive(life)")
+    return found
+
+
+def call(tx: Transaction) -> None:
+    """There is new work for it."""
+    tx.rings.add(TOPIC)
+    if not pid(tx) and tx.run(
+        "UPDATE background SET called = ?1 WHERE called IS NULL OR abs(?1 - called) > ?2", tx.now, PATIENCE
+    ):
+        tx.rings.add(START)
+
+
+def start(home: Path) -> None:
+    import subprocess
+
+    from tenfour.core.environment import outside_sessions
+
+    command = [sys.executable, "-P", "-m", "tenfour", "background"]
+    with open(os.open(home / LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, PRIVATE_FILE), "ab") as log:
+        if log.tell() > LOG_BYTES:
+            log.truncate(0)
+        subprocess.run(
+            ["/bin/sh", "-c", '"$@" &', "sh", *command],  # So that it is nobody's child, and outlives ours.
+            cwd=home,
+            env=outside_sessions() | {"TENFOUR_HOME": str(home)},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def claim(tx: Transaction, life: str) -> bool:
+    if pid(tx):
+        return False
+    tx.run("UPDATE background SET life = ?, pid = ?, stopping = 0, called = NULL", life, os.getpid())
+    feed.record(tx, "agent", None, "started its background process")
+    tx.rings.add(TOPIC)
+    return True
+
+
+def resign(tx: Transaction, life: str) -> None:
+    if tx.run("UPDATE background SET life = NULL, pid = NULL WHERE life = ?", life):
+        feed.record(tx, "agent", None, "ended its background process")
+        tx.rings.add(TOPIC)
+
+
+def dismiss(tx: Transaction) -> None:
+    tx.run("UPDATE background SET stopping = 1")
+    tx.rings.add(TOPIC)
+
+
+def is_dismissed(tx: Transaction) -> bool:
+    return bool(tx.value("SELECT stopping FROM background"))

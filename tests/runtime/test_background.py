@@ -1,0 +1,30 @@
+from ..rig import background
+from ..rig.waiting import eventually
+
+SUMMON = """
+import tenfour
+from tenfour.api.background import summon
+summon(tenfour.connect()._caller)
+"""
+
+
+def lives(run):
+    return [each["action"].split()[0] for each in run.json("feed") if "background" in each["action"]]
+
+
+def test_with_nothing_to_do_it_ends_at_once(run, user):
+    assert run.script(SUMMON).wait() == 0
+    eventually(lambda: not background.running_under(user))
+    assert lives(run) == ["started", "ended"]
+
+
+def test_one_runs_at_a_time_until_it_is_stopped(run):
+    assert run.json("stop") == {"stopped": False}
+    first = run.start("background", "--stay")
+    eventually(lambda: lives(run))
+    assert "runs already" in run("background").stderr
+    second = run.start("background", "--stay")
+    assert first.wait(60) == 0
+    eventually(lambda: lives(run) == ["started", "ended", "started"])
+    assert "has ended" in run("stop").stdout
+    assert second.wait(60) == 0
