@@ -47,6 +47,10 @@ def _text(value: Any) -> str:
     return value.strip()
 
 
+def _agent(value: Any) -> str:
+    return (text := _text(value)) and names.checked(text, "@")
+
+
 def _secret(value: Any) -> str:
     if (text := _text(value)) and not REFERENCE.fullmatch(text):
         raise Invalid('Do not write a secret here. Write "${NAME}", and run `tenfour secrets set NAME`.')
@@ -85,6 +89,7 @@ SETTINGS = {
     "work.stuck_after": Setting("15m", _duration, "Silence after which an agent with work is stuck.", True),
     "retention.days": Setting(30, _count, "How long finished mail, runs and the feed are kept."),
     "retention.megabytes": Setting(512, _count, "Past this size, the oldest finished mail goes sooner."),
+    "home.agent": Setting("", _agent, "The agent, such as a chat, that passes notices on to you."),
     "hermes.chats": Setting([], _words, "Session keys of the gateway chats that may use the tools."),
     "llm.providers": Setting({}, _providers, "Model servers: a table for each.", is_late=True),
     "github.url": Setting("https://api.github.com", _text, "The address of GitHub's API.", is_late=True),

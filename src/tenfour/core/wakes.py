@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tenfour.core import addresses, agents, deliveries, feed
+from tenfour.core import addresses, agents, deliveries, feed, person
 from tenfour.core.sessions import Session
 from tenfour.core.settings import Settings
 from tenfour.store.database import Transaction
@@ -17,10 +17,11 @@ class Decision(NamedTuple):
 def callers(tx: Transaction, session: Session) -> dict[str, int]:
     """Who has mail that should wake this session now, each with the number of their latest.
 
-    Notices follow from what an agent did itself, so they count as its own.
+    Notices follow from what an agent did itself, so they count as its own. Those that a home agent
+    passes on count as the person's.
     """
     rows = tx.all(
-        f"""SELECT coalesce(sender_id, agent_id) AS caller, max(seq) FROM sessions
+        f"""SELECT coalesce(sender_id, recipient_id) AS caller, max(seq) FROM sessions
             CROSS JOIN deliveries INDEXED BY inboxes USING (agent_id) JOIN messages USING (seq)
             WHERE sessions.id = ? AND wakeable AND NOT working AND NOT (SELECT paused FROM machine)
             AND state = 'queued' AND seq > woken_for AND wake AND {deliveries.UNCLAIMED}
@@ -43,6 +44,7 @@ def decide(tx: Transaction, session: Session, settings: Settings) -> Decision:
         if waker_id != agents.person(tx) and latest not in counted:
             if len(counted) >= limit:
                 warnings.append(_stop_loop(tx, *pair, f"{limit} times within {window / 60:g} minutes"))
+                person.notify(tx, settings, warnings[-1])
                 continue
             tx.run("INSERT INTO wakes VALUES (?, ?, ?, ?)", *pair, tx.now, latest)
         granted.append(latest)
@@ -57,11 +59,7 @@ def _stop_loop(tx: Transaction, agent_id: str, waker_id: str, how_often: str) ->
     agent, waker = addresses.name_of(tx, agent_id), addresses.name_of(tx, waker_id)
     feed.record(tx, "wake", None, f"stopped a loop between {waker} and {agent}")
     cause = "Its own requests and notices" if agent == waker else waker
-    warning = (
-        f"{cause} woke {agent} {how_often}, and no longer will. Mail stays queued. See `tenfour resume`."
-    )
-    deliveries.notify(tx, agents.person(tx), warning)
-    return warning
+    return f"{cause} woke {agent} {how_often}, and no longer will. Mail stays queued. See `tenfour resume`."
 
 
 def forgive(tx: Transaction, agent_id: str) -> None:
