@@ -24,7 +24,7 @@ def test_the_environment_beats_the_project_which_beats_the_home(run, home, proje
     ]
 
 
-@pytest.mark.parametrize("text", ['[hermes]\nchats = ["x"]', "[retention]\ndays = 1"])
+@pytest.mark.parametrize("text", ['[home]\nagent = "x"', "[retention]\ndays = 1"])
 def test_a_project_may_not_grant_access_or_delete_history(run, home, project, text):
     (project / ".tenfour/config.toml").write_text(text)
     assert "may not set" in run("config", "validate", cwd=project, status=2).stderr
@@ -55,7 +55,7 @@ def test_a_file_reads_the_same_however_it_was_saved(home, project, saved):
         (b'[wake]\nwindow = "soon"', "not a duration"),
         (b"[wake]\nlimit = 1\nLimit = 2", "set twice"),
         (b"[wake\nlimit = 7", "line 1"),
-        (b"[hermes]\nchats = [1]", "list of strings"),
+        (b'[home]\nagent = "my phone"', "not a valid name"),
         ("[wake]".encode("utf-16"), "UTF-8"),
     ],
 )

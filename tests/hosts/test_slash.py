@@ -1,7 +1,5 @@
 import pytest
 
-from tests.rig.plugin import WireError
-
 
 @pytest.fixture
 def backend(plugin):
@@ -39,16 +37,3 @@ def test_looking_at_the_inbox_delivers_nothing(alice, backend):
 )
 def test_incomplete_words_get_the_usage(backend, name, words):
     assert backend.command(name, words).startswith(f"Usage: /{name}")
-
-
-def test_those_in_a_chat_are_not_the_person(alice, plugin):
-    chat = plugin(TENFOUR_HERMES_CHATS="room").open("room", chat="room")
-    chat.command("peer-policy", "Hold")
-    sent = alice.send("room", "held back")
-    assert "held back" not in chat.command("peer-inbox")
-    for name, words in (("peer-inbox", f"accept {sent.id}"), ("peer-policy", "accept")):
-        with pytest.raises(WireError, match="for the person"):
-            chat.command(name, words)
-    alice.close()
-    with pytest.raises(WireError, match="may not become"):
-        chat.command("peer-name", "alice")

@@ -303,9 +303,10 @@ class Gateway:
         }
         self._environment = hermes.environment(model, **irc | env)
 
-    def start(self):
+    def start(self, **env):
+        """`env` holds for this start only."""
         eventually(lambda: not self.irc.bot, explain="the last gateway is still in the channel")
-        service = Service(self.hermes, ["gateway", "run"], self._environment)
+        service = Service(self.hermes, ["gateway", "run"], self._environment | env)
         self.pid, self.output, self.quit, self.kill = service.pid, service.output, service.quit, service.kill
         service.wait(lambda: self.irc.bot, "the bot to join")
         return self

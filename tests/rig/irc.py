@@ -32,13 +32,13 @@ class Irc:
         """Address the bot, which ignores other talk in a channel."""
         self.bot.send(f":{user}!{user}@localhost PRIVMSG {channel} :{BOT}: {text}")
 
-    def heard(self, text, timeout=60):
-        """Wait for the first line from the bot that has `text`, and return it."""
+    def heard(self, text, channel=CHANNEL, timeout=60):
+        """Wait for the first line from the bot in that channel that has `text`, and return it."""
         __tracebackhide__ = True
         return eventually(
-            lambda: next((line for _, line in self.replies if text in line), None),
+            lambda: next((line for to, line in self.replies if to == channel and text in line), None),
             timeout,
-            lambda: f"the bot never said {text!r}. It said {self.replies}",
+            lambda: f"the bot never said {text!r} in {channel}. It said {self.replies}",
         )
 
 

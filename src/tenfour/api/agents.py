@@ -7,6 +7,7 @@ from tenfour.api.declare import operation
 from tenfour.core import agents, channels, presence, renaming
 from tenfour.core.records import Agent, Channel
 from tenfour.core.states import Policy
+from tenfour.errors import Refused
 
 
 class AgentOperations(Operations):
@@ -42,9 +43,9 @@ class AgentOperations(Operations):
         with self._hub.write() as tx:
             me = self._me
             if name is not None:
-                me = renaming.take(
-                    tx, me, self._caller.session_id, name, may_inherit=not self._caller.is_guest
-                )
+                if self._caller.is_guest:
+                    raise Refused("A chat's name is its owner's to choose, with `tenfour chat add`.")
+                me = renaming.take(tx, me, self._caller.session_id, name)
             if policy and agents.loosens(tx, me, policy):
                 self._caller.require_person("Loosening a policy")
             agents.describe(tx, me, role=role, capabilities=can, status=status, policy=policy)

@@ -6,6 +6,7 @@ from typing import Self
 from tenfour.api.agents import AgentOperations, ChannelOperations
 from tenfour.api.background import BackgroundOperations
 from tenfour.api.caller import identify
+from tenfour.api.chats import ChatOperations
 from tenfour.api.declare import declared
 from tenfour.api.files import FileOperations
 from tenfour.api.flows import FlowOperations, RunOperations
@@ -19,6 +20,7 @@ class Connection(
     MailOperations,
     RequestOperations,
     ChannelOperations,
+    ChatOperations,
     FileOperations,
     OversightOperations,
     BackgroundOperations,

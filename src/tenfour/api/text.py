@@ -16,6 +16,7 @@ from typing import Any
 from tenfour.core.records import (
     Agent,
     Channel,
+    Chat,
     Event,
     MergeConflict,
     Message,
@@ -93,6 +94,9 @@ def _many(results: list[Any]) -> str:
         return _agents(results)
     if results and isinstance(results[0], Reservation):
         return _reservations(results)
+    if results and isinstance(results[0], Chat):
+        rows = [(c.name or "(off)", c.key, c.title, f"{c.seen.astimezone():%F %H:%M}") for c in results]
+        return table([("NAME", "KEY", "TITLE", "SEEN"), *rows])
     return "\n".join(map(render, results))
 
 
@@ -180,6 +184,12 @@ def _channel(channel: Channel) -> str:
     return (
         f"{channel.name}{' (joined)' if channel.joined else ''}: {', '.join(channel.members) or 'no members'}"
     )
+
+
+@render.register
+def _chat(chat: Chat) -> str:
+    where = inert(f"{chat.key} ({chat.title})" if chat.title not in chat.key else chat.key)
+    return f"The chat {where} is the agent {chat.name}." if chat.name else f"Tenfour is off in {where}."
 
 
 @render.register

@@ -110,6 +110,15 @@ class MergeConflict:
 
 
 @dataclass(frozen=True)
+class Chat:
+    key: str
+    name: str | None
+    """Of its agent. With none, Tenfour is off there."""
+    title: str
+    seen: datetime
+
+
+@dataclass(frozen=True)
 class Event:
     seq: int
     time: datetime

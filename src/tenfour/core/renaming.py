@@ -5,7 +5,7 @@ from tenfour.errors import Conflict, Refused
 from tenfour.store.database import Transaction
 
 
-def take(tx: Transaction, agent_id: str, session_id: int | None, typed: str, *, may_inherit: bool) -> str:
+def take(tx: Transaction, agent_id: str, session_id: int | None, typed: str) -> str:
     """Returns the agent that the caller is from now on."""
     name, old = names.checked(typed, "@"), addresses.name_of(tx, agent_id)
     holder = agents.find(tx, name)
@@ -16,7 +16,7 @@ def take(tx: Transaction, agent_id: str, session_id: int | None, typed: str, *, 
         feed.record(tx, "agent", agent_id, f"is the new name of {old}")
     elif holder and agents.is_live(tx, holder):
         raise Conflict(f"{name} is live in another session. Choose another name, or end that session.")
-    elif holder and may_inherit and agents.person(tx) not in (holder, agent_id):
+    elif holder and agents.person(tx) not in (holder, agent_id):
         _become(tx, agent_id, sessions.lasting(tx, agent_id, session_id), holder)
         feed.record(tx, "agent", holder, f"was taken over by the session of {old}")
     else:

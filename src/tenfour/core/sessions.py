@@ -87,6 +87,24 @@ def _is_free(tx: Transaction, agent_id: str | None) -> bool:
     return agent_id is not None and agent_id != agents.person(tx) and not lasting(tx, agent_id)
 
 
+def begin_as(
+    tx: Transaction, life: str, conversation: str, agent_id: str, previous: Session | None
+) -> Session:
+    """Bind a conversation to a given agent or, while another conversation has that, to a subagent of it."""
+    if previous and (
+        previous.agent_id == agent_id
+        or (agent_id in agents.lineage(tx, previous.agent_id) and lasting(tx, agent_id))
+    ):
+        tx.run("UPDATE sessions SET conversation = ? WHERE id = ?", conversation, previous.id)
+        return previous
+    reap(tx)
+    if previous:
+        end(tx, previous)
+    if lasting(tx, agent_id):
+        return begin_under(tx, life, conversation, agent_id)
+    return _open(tx, agent_id, life, conversation)
+
+
 def begin_under(tx: Transaction, life: str, conversation: str, parent_id: str) -> Session:
     return _open(tx, subagents.register(tx, parent_id), life, conversation)
 

@@ -90,7 +90,6 @@ SETTINGS = {
     "retention.days": Setting(30, _count, "How long finished mail, runs and the feed are kept."),
     "retention.megabytes": Setting(512, _count, "Past this size, the oldest finished mail goes sooner."),
     "home.agent": Setting("", _agent, "The agent, such as a chat, that passes notices on to you."),
-    "hermes.chats": Setting([], _words, "Session keys of the gateway chats that may use the tools."),
     "llm.providers": Setting({}, _providers, "Model servers: a table for each.", is_late=True),
     "github.url": Setting("https://api.github.com", _text, "The address of GitHub's API.", is_late=True),
     "github.token": Setting("${GITHUB_TOKEN}", _secret, "Sent to GitHub, if it is set.", is_late=True),

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tenfour.api import text
 from tenfour.api.caller import Caller, name_in_environment
-from tenfour.core import addresses, names, sessions, wakes, work
+from tenfour.core import addresses, chats, names, sessions, wakes, work
 from tenfour.core.hub import Hub
 from tenfour.core.sessions import Session
-from tenfour.core.settings import FILE, Settings
-from tenfour.errors import Invalid, Refused
+from tenfour.core.settings import Settings
+from tenfour.errors import Invalid
 from tenfour.hosts.host import Host
 from tenfour.hosts.session import HostSession
 from tenfour.hosts.waker import Waker
@@ -34,7 +34,10 @@ class Report:
     seat: str | None = None
     """The terminal, by which a restart is recognised."""
     chat: str | None = None
-    """Set where others than the owner can write."""
+    """Set where others than the owner can write. Several slots may be in one chat."""
+    title: str = ""
+    route: dict[str, Any] | None = None
+    """What the host needs, to find that chat again."""
     parent: str | None = None
     """The slot of a subagent's parent."""
     mounts: dict[str, str] | None = None
@@ -93,9 +96,10 @@ class Bridge:
 
     def report(self, slot: str, report: Report) -> None:
         with self._lock:
-            self._admit(slot, report.chat)
             known = self._slots.get(slot)
-            if not known or (known.report.conversation != report.conversation and not report.parent):
+            if report.chat:
+                self._bind_in_chat(slot, report, report.chat)
+            elif not known or (known.report.conversation != report.conversation and not report.parent):
                 self._bind(slot, report)
             found = self[slot]
             self._slots[slot].report = report
@@ -110,14 +114,24 @@ class Bridge:
                 }
                 sessions.report(tx, found.session, place, working=report.working, **abilities)
 
-    def _admit(self, slot: str, chat: str | None) -> None:
-        home, name = self.hub.store.home, self.host.name
-        if chat and chat not in Settings(home, home)[f"{name}.chats"]:
+    def _bind_in_chat(self, slot: str, report: Report, chat: str) -> None:
+        """At each report, since the person may name a chat, or turn it off, at any time."""
+        Settings(self.hub.store.home, Path(report.folder))  # If they are unusable, no session begins.
+        known = self._slots.get(slot)
+        previous = known.session.session if known else None
+        conversation = f"{self.host.name}:{report.conversation}"
+        with self.hub.write(durable=False) as tx:
+            agent_id = chats.agent_of(tx, chat)
+            session = agent_id and sessions.begin_as(tx, self.hub.token, conversation, agent_id, previous)
+            if not session or session.agent_id == agent_id:
+                chats.note(tx, chat, report.title, report.route)
+        if not session:
             self.end(slot)
-            raise Refused(
-                f'Tenfour is off in this chat. Its owner can add "{chat}" to `chats` under [{name}] in '
-                f"Tenfour's {FILE}."
-            )
+            raise chats.refusal(chat)
+        if not known or session != previous:
+            self._open(slot, report, session)
+        elif known.report.conversation != report.conversation:
+            known.session.forget_brief()
 
     def _bind(self, slot: str, report: Report) -> None:
         Settings(self.hub.store.home, Path(report.folder))  # If they are unusable, no session begins.

@@ -10,6 +10,7 @@ from typing import Any
 from tenfour.api import tools
 from tenfour.api.connection import Connection
 from tenfour.api.declare import declared, operation
+from tenfour.core import chats
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Invalid
 from tenfour.hosts import host as hosts
@@ -70,6 +71,14 @@ class HostCall:
     def close(self, slot: str) -> None:
         """End a slot's session."""
         self._bridge.end(slot)
+
+    @operation("local")
+    def chats(self, known: dict[str, Any], timeout: float) -> dict[str, Any]:
+        """The chats that the person has named, once they differ from those known or time is up."""
+        hub = self._bridge.hub
+        hub.wait(chats.TOPIC, lambda tx: chats.named(tx) != known, timeout, self._interrupt)
+        with hub.read() as tx:
+            return chats.named(tx)
 
     @operation("local")
     def collect(self, slot: str, prompt: str | None = None, compacted: bool = False) -> Handover:

@@ -1,4 +1,4 @@
-"""Real Hermes in the TUI, behind the desktop app, as a one-shot and as a chat gateway."""
+"""Real Hermes in the TUI, behind the desktop app and as a one-shot."""
 
 import pytest
 
@@ -55,26 +55,3 @@ def test_a_one_shot_takes_the_name_it_is_given_and_its_mail(hermes, model, alice
     assert "left for you" in model.saw("go").latest
     assert alice.show(sent.id).receipts[0].state == "delivered"
     assert done.stdout.strip() == "ok"
-
-
-def test_a_chat_has_no_tools_until_the_owner_enables_it(hermes, model, alice, home):
-    chat = "agent:main:irc:group:#team:alice"
-    gateway = hermes.gateway(model)
-    model.on(
-        "reach the terminals", call("peer_send_message", target="alice", message="from the chat"), always=True
-    )
-    gateway.say("reach the terminals")
-    assert not [tool for tool in model.saw("reach the terminals").tools if tool.startswith("peer_")]
-    model.saw("Tenfour is off in this chat")  # A model may call what it was not offered.
-    gateway.heard("ok")
-    gateway.say("/peers")
-    gateway.heard(chat)
-    assert alice.read() == []
-    assert [agent.name for agent in alice.who()] == ["alice"]
-
-    (home / "config.toml").write_text(f'[hermes]\nchats = ["{chat}"]\n')
-    gateway.say("/peer-name team")
-    gateway.heard("You are team.")
-    gateway.say("reach the terminals again")
-    assert "peer_send_message" in model.saw("again").tools
-    assert [(m.sender, m.body) for m in alice.read(wait=True, timeout=60)] == [("team", "from the chat")]

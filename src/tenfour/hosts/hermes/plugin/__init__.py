@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from .chats import Chats
 from .child import Child, Failure
 from .hooks import Hooks
 from .windows import Windows
@@ -28,8 +29,10 @@ def register(ctx: Any) -> None:
     kept = vars(sys.modules.setdefault("_tenfour_sessions", ModuleType("_tenfour_sessions")))
     if "hooks" not in kept:
         windows = Windows(ctx)
-        kept["hooks"] = Hooks(windows, {tool["name"] for tool in offered["tools"]}, offered["guarded"])
+        chats = Chats(windows)
+        kept["hooks"] = Hooks(windows, chats, {tool["name"] for tool in offered["tools"]}, offered["guarded"])
         windows.start()
+        chats.start()
     hooks: Hooks = kept["hooks"]
     for tool in offered["tools"]:
         ctx.register_tool(tool["name"], "tenfour", tool, partial(hooks.run_tool, tool["name"]))

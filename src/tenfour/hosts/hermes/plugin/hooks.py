@@ -7,7 +7,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import internals
+from . import gateway, internals
+from .chats import Chats
 from .child import Failure
 from .internals import Window
 from .windows import Windows
@@ -15,7 +16,7 @@ from .windows import Windows
 OWNERS_PLATFORMS = ("cli", "tui", "desktop", "acp")  # Anything else may carry other people's words.
 NO_SESSION = "This conversation has no Tenfour session."
 
-_commanding_chat: ContextVar[str | None] = ContextVar("tenfour_chat", default=None)
+_speaker: ContextVar[gateway.Route | None] = ContextVar("tenfour_speaker", default=None)
 
 
 @dataclass
@@ -28,8 +29,11 @@ class Turn:
 
 
 class Hooks:
-    def __init__(self, windows: Windows, tool_names: set[str], guarded: dict[str, list[str]]) -> None:
+    def __init__(
+        self, windows: Windows, chats: Chats, tool_names: set[str], guarded: dict[str, list[str]]
+    ) -> None:
         self._windows = windows
+        self._chats = chats
         self._tool_names = tool_names
         self._guarded = guarded
         self._turns: dict[str, Turn] = {}
@@ -48,8 +52,9 @@ class Hooks:
 
     def _slot(self, session_id: str = "", task_id: str = "", **_: Any) -> str | None:
         # Tools that `execute_code` calls have only a task id, and compaction can change a session id.
-        slots = {turn.task_id: slot for slot, turn in list(self._turns.items())}
-        slots |= {window.conversation: slot for slot, window in self._windows.current().items()}
+        current = self._windows.current()
+        slots = {turn.task_id: slot for slot, turn in list(self._turns.items()) if slot in current}
+        slots |= {window.conversation: slot for slot, window in current.items()}
         return next((slots[key] for key in (session_id, task_id) if key and key in slots), None)
 
     def _turn(self, turn_id: str) -> tuple[str, Turn] | tuple[None, None]:
@@ -69,17 +74,24 @@ class Hooks:
         turn = self._turns[slot] = Turn(event["turn_id"], event.get("task_id", ""))
         self._note_history(slot, event)
         prompt = event.get("user_message")
-        context = self._collect(slot, turn, prompt=prompt[:200] if isinstance(prompt, str) else "")
+        prompt = prompt[:200] if isinstance(prompt, str) else ""
+        if speaker := _speaker.get():  # In a shared channel, Hermes puts their name first.
+            prompt = prompt.removeprefix(f"[{speaker.get('user_name')}] ")
+        context = self._collect(slot, turn, prompt=prompt)
         return {"context": context} if context else None
 
     def _adopt(self, event: dict[str, Any]) -> str:
         conversation, platform = event["session_id"], event.get("platform") or "cli"
-        chat = None if platform in OWNERS_PLATFORMS else internals.chat_of_turn() or platform
-        slot: str = chat if chat and chat != platform else conversation
-        wakeable = slot == chat and internals.takes_session_key(self._windows.ctx)
-        folder, model = internals.default_folder(), event.get("model") or ""
-        self._windows.from_hooks[slot] = Window(slot, conversation, folder, model, True, wakeable, chat=chat)
-        return slot
+        chat, model = None if platform in OWNERS_PLATFORMS else platform, event.get("model") or ""
+        if chat and (key := gateway.session_key_of_turn()):
+            speaker = _speaker.get()  # A turn that nobody typed for may have inherited another chat's.
+            route = speaker if speaker and gateway.session_key(speaker) == key else gateway.stored_route(key)
+            if route:
+                return self._chats.note(route, conversation, model)
+            chat = key
+        window = Window(conversation, conversation, internals.default_folder(), model, True, False, chat=chat)
+        self._windows.from_hooks[window.slot] = window
+        return window.slot
 
     def _note_history(self, slot: str, event: dict[str, Any]) -> None:
         """Compaction fires no hook, but the history gets shorter."""
@@ -123,7 +135,7 @@ class Hooks:
     def on_session_finalize(self, **event: Any) -> None:
         slot = self._slot(**event)
         window = self._windows.from_hooks.get(slot or "")
-        if window and window.slot != window.chat:  # A chat keeps its agent across /new.
+        if window and not window.route:  # A chat keeps its agent across /new.
             self._forget(window.slot)
 
     def subagent_start(self, parent_session_id: str, child_session_id: str, **event: Any) -> None:
@@ -142,8 +154,9 @@ class Hooks:
         for table in (self._windows.from_hooks, self._turns, self._history_lengths):
             table.pop(slot, None)
 
-    def pre_gateway_dispatch(self, event: Any, session_store: Any = None, **_: Any) -> None:
-        _commanding_chat.set(internals.chat_of_event(event, session_store))
+    def pre_gateway_dispatch(self, event: Any, **_: Any) -> None:
+        """Hermes has yet to check who this is, so nothing is kept until a turn or a command follows."""
+        _speaker.set(gateway.route_of(event.source))
 
     def llm_request(self, request: dict[str, Any], turn_id: str = "", **event: Any) -> dict[str, Any] | None:
         """A chat that is not enabled is not even offered the tools."""
@@ -209,9 +222,8 @@ class Hooks:
             return f"Tenfour: {failure}"
 
     def _commanding_slot(self) -> str:
-        if chat := _commanding_chat.get():
-            window = Window(chat, chat, internals.default_folder(), "", False, False, chat=chat)
-            return self._windows.from_hooks.setdefault(chat, window).slot
+        if speaker := _speaker.get():
+            return self._chats.note(speaker)
         slots = [window.slot for window in internals.windows(self._windows.ctx)]
         slot = internals.commanding_slot() or (slots[0] if len(slots) == 1 else None)
         if slot is None or slot not in slots:

@@ -1,4 +1,4 @@
-"""Everything that the plugin uses of Hermes beyond its public plugin API.
+"""Everything that the plugin uses of Hermes beyond its public plugin API, but for the gateway.
 
 Nothing here is imported: later versions refuse a plugin that imports a module which has moved. Each
 piece is looked up when needed, and where it is gone the plugin does less and says so.
@@ -24,11 +24,13 @@ class Window(NamedTuple):
     wakeable: bool
     seat: str | None = None
     chat: str | None = None
+    title: str = ""
+    route: dict[str, Any] | None = None
     parent: str | None = None
     mounts: dict[str, str] | None = None
 
 
-def _find(module: str, *path: str) -> Any:
+def find(module: str, *path: str) -> Any:
     found = sys.modules.get(module)
     for name in path:
         found = getattr(found, name, None)
@@ -45,7 +47,7 @@ def _backend() -> Any:
 
 
 def _completions() -> Any:
-    return _find("tools.process_registry", "process_registry", "completion_queue")
+    return find("tools.process_registry", "process_registry", "completion_queue")
 
 
 def default_folder() -> str:
@@ -98,11 +100,11 @@ def wake(ctx: Any, window: Window, text: str) -> bool:
         # inject_message would kill the running command if a turn began just before it.
         _cli(ctx)._pending_input.put(text)
         return True
-    if takes_session_key(ctx) and ctx.inject_message(text, session_key=window.chat or window.conversation):
+    key = window.slot if window.chat else window.conversation
+    if takes_session_key(ctx) and ctx.inject_message(text, session_key=key):
         return True
     if window.chat or _completions() is None:
         return False
-    key = window.conversation
     _completions().put({"type": "watch_disabled", "message": text, "session_id": key, "session_key": key})
     return True
 
@@ -130,16 +132,6 @@ def commanding_slot() -> str | None:
     return None
 
 
-def chat_of_turn() -> str:
-    look_up = _find("gateway.session_context", "get_session_env")
-    return str(look_up("HERMES_SESSION_KEY")) if look_up else ""
-
-
-def chat_of_event(event: Any, session_store: Any) -> str:
-    key_for = getattr(session_store, "_generate_session_key", None)
-    return str(key_for(event.source)) if key_for else ""
-
-
 def is_background_review() -> bool:
     """After a turn, Hermes may replay it in a throwaway agent under the same session id."""
     return threading.current_thread().name == "bg-review"
@@ -147,7 +139,7 @@ def is_background_review() -> bool:
 
 def mounts() -> dict[str, str] | None:
     """Where the container's folders are on this machine: empty if unknown, and None if tools run here."""
-    read_config = _find("tools.terminal_tool", "_get_env_config")
+    read_config = find("tools.terminal_tool", "_get_env_config")
     config = read_config() if read_config else {"env_type": os.environ.get("TERMINAL_ENV", "local")}
     if config.get("env_type") == "local":
         return None
@@ -162,14 +154,14 @@ def mounts() -> dict[str, str] | None:
 def shell_folder(task_id: str, *, for_terminal: bool) -> str:
     """What a relative path is relative to, following the agent's `cd`. The two kinds of tool may differ."""
     if for_terminal:
-        recorded = _find("tools.terminal_tool", "get_session_cwd")
-        session_key = _find("tools.approval", "get_current_session_key")
+        recorded = find("tools.terminal_tool", "get_session_cwd")
+        session_key = find("tools.approval", "get_current_session_key")
         if recorded and session_key and (folder := recorded(session_key(default="") or task_id)):
             return str(folder)
-    base = _find("tools.file_tools", "_resolve_base_dir")
+    base = find("tools.file_tools", "_resolve_base_dir")
     return str(base(task_id or "default")) if base else default_folder()
 
 
 def is_interrupted() -> bool:
-    check = _find("tools.interrupt", "is_interrupted")
+    check = find("tools.interrupt", "is_interrupted")
     return bool(check and check())

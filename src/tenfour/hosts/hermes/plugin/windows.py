@@ -4,11 +4,11 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from . import internals
+from . import gateway, internals
 from .child import Child, Failure, Rejection
 from .internals import Window
 
@@ -49,13 +49,21 @@ class Windows:
     def current(self) -> dict[str, Window]:
         found = {window.slot: window for window in internals.windows(self.ctx)} | self.from_hooks
         mounts = internals.mounts() if found else None
-        return {
-            slot: window._replace(wakeable=window.wakeable and slot not in self._unwakeable, mounts=mounts)
-            for slot, window in found.items()
-        }
+        return {slot: self._as_it_is(window)._replace(mounts=mounts) for slot, window in found.items()}
 
-    def sync(self) -> None:
-        """Report what has changed. When nothing has, this touches nothing outside the process."""
+    def _as_it_is(self, window: Window) -> Window:
+        if window.route:
+            wakeable = gateway.can_wake(window.route) or internals.takes_session_key(self.ctx)
+            window = window._replace(
+                working=gateway.is_working(window.slot, window.working), wakeable=wakeable
+            )
+        return window._replace(wakeable=window.wakeable and window.slot not in self._unwakeable)
+
+    def sync(self, again: Sequence[str] = ()) -> None:
+        """Report what has changed. When nothing has, this touches nothing outside the process.
+
+        The slots in `again` are reported first, and in any case.
+        """
         with self._lock:
             current = self.current()
             if current:
@@ -63,6 +71,9 @@ class Windows:
             for slot in self._reported.keys() - current.keys():
                 del self._reported[slot]
                 self._call("host.close", slot=slot)
+            self._refused = {slot: each for slot, each in self._refused.items() if slot in current}
+            for slot in filter(current.__contains__, again):
+                self._report(current[slot])
             for slot, window in current.items():
                 if window not in (self._reported.get(slot), self._refused.get(slot, [None])[0]):
                     self._report(window)
@@ -84,7 +95,14 @@ class Windows:
 
     def reconsider(self, slot: str) -> None:
         """Ask again for a session that was refused: its settings may have changed."""
-        self._refused.pop(slot, None)
+        with self._lock:
+            self._refused.pop(slot, None)
+        if slot in self.from_hooks:
+            self._unwakeable.discard(slot)
+
+    def ask(self, method: str, /, **params: Any) -> Any:
+        """A call that belongs to no slot, and may wait for as long as it likes."""
+        return self._call(method, lambda: False, **params)
 
     def call(
         self, method: str, slot: str, give_up: Callable[[], bool] | None = None, /, **params: Any
@@ -145,7 +163,10 @@ class Windows:
 
     def _wake(self, slot: str, text: str) -> bool:
         try:
-            return internals.wake(self.ctx, self.current()[slot], text)
+            window = self.current()[slot]
+            if internals.wake(self.ctx, window, text):
+                return True
+            return bool(window.route and gateway.wake(window.route, text))
         except Exception:
             log.warning("Could not wake a session", exc_info=True)
             return False

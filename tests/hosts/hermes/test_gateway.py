@@ -1,0 +1,101 @@
+"""A real Hermes gateway, as a bot on an IRC server on loopback."""
+
+import pytest
+
+from tenfour.hosts.hermes.plugin import gateway as internals
+from tests.hosts.helpers import answering, becomes, delivered, state_of
+from tests.rig.model import call, fail, say
+from tests.rig.waiting import eventually
+
+
+@pytest.mark.slow
+def test_two_named_channels_work_together_and_are_reached_after_a_restart(hermes, model, person, run):
+    gateway = hermes.gateway(model, IRC_ALLOWED_USERS="alice,bob")
+
+    # Until the owner names it, a chat has no tools, and cannot name itself.
+    model.on("reach the terminals", call("peer_list_agents"))
+    model.on("Tenfour is off", call("terminal", command=f"{run.program} chat add team '#team'"))
+    model.on("is for the person", say("I may not"))
+    gateway.say("reach the terminals")
+    gateway.heard("I may not")
+    assert not [tool for tool in model.saw("reach the terminals").tools if tool.startswith("peer_")]
+    gateway.say("/peers", user="stranger", channel="#elsewhere")
+    gateway.say("/peers", channel="#ops")
+    gateway.heard("tenfour chat add NAME 'irc:#ops'", "#ops")
+    assert {chat.key: chat.name for chat in person.chat_list()} == {"irc:#team": None, "irc:#ops": None}
+    run("chat", "add", "team", "#team")
+    run("chat", "add", "ops", "#ops")
+    becomes(person, "ops", "idle")
+
+    # One delegates to the other, in which no turn has ever been taken.
+    model.on("find out from ops", call("peer_request", target="ops", message="Is the disk full?"))
+    model.on("Is the disk full?", answering("It is 40% full."))
+    model.on("to ops: completed", say("I told team about the disk"))
+    model.on("ops: It is 40% full.", say("Ops says 40%"))
+    gateway.say("find out from ops")
+    gateway.heard("I told team about the disk", "#ops")
+    gateway.heard("Ops says 40%", "#team")
+
+    # Hermes gives each person in a channel a conversation of their own.
+    gateway.say("/peers", user="bob")
+    gateway.heard("You are team/1.")
+
+    # A turn that dies fires no hook, and must not leave the chat looking busy.
+    model.on("a fatal question", fail(400))
+    gateway.say("a fatal question", channel="#ops")
+    model.saw("a fatal question")
+    becomes(person, "ops", "idle")
+
+    gateway.quit()
+    becomes(person, "ops", "offline")
+    model.on("left while it was down", say("ops is back"))
+    waiting = person.send("ops", "left while it was down")
+    gateway.start()
+    gateway.heard("ops is back", "#ops")
+    delivered(person, waiting)
+    model.on("Still there?", answering("Yes."))
+    assert person.ask("team", "Still there?", timeout=60).answer == "Yes."
+    assert "find out from ops" in model.saw("Still there?").text
+
+    run("chat", "remove", "ops")
+    becomes(person, "ops", "offline")
+
+
+@pytest.mark.slow
+def test_a_shared_channel_is_not_woken_for_someone_whom_hermes_no_longer_allows(install, model, person):
+    gateway = install(config={"group_sessions_per_user": False}).gateway(model, IRC_ALLOWED_USERS="alice,bob")
+    gateway.say("/peers", user="bob")
+    gateway.say("/peers", channel="#ops")
+    eventually(lambda: len(person.chat_list()) == 2)
+    gateway.kill()
+    person.chat_add("team", "#team")
+    person.chat_add("ops", "#ops")
+    model.on("news for the team", say("noted"))
+    person.send("team", "news for the team")
+
+    gateway.start(IRC_ALLOWED_USERS="alice")
+    becomes(person, "ops", "idle")
+    assert state_of(person, "team") == "offline"
+    gateway.say("anything new?")
+    gateway.heard("noted")
+    model.on("more news", say("noted again"))
+    person.send("team", "more news")
+    gateway.heard("noted again")
+
+
+@pytest.mark.parametrize(
+    ("route", "profile", "key"),
+    [
+        ({"platform": "slack", "chat_id": "C1", "thread_id": "17.5"}, "default", "slack:C1"),
+        (
+            {"platform": "discord", "chat_id": "9", "thread_id": "9", "parent_chat_id": "4"},
+            "default",
+            "discord:4",
+        ),
+        ({"platform": "telegram", "chat_id": "-1", "thread_id": "7"}, "default", "telegram:-1:7"),
+        ({"platform": "telegram", "chat_id": "5"}, "coder", "coder/telegram:5"),
+        ({"platform": "telegram", "chat_id": "5", "profile": "coder"}, "default", "coder/telegram:5"),
+    ],
+)
+def test_a_thread_is_part_of_its_channel_but_a_topic_or_another_profile_is_not(route, profile, key):
+    assert internals.chat_of({"chat_type": "thread"} | route, profile) == key
