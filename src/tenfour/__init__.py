@@ -15,7 +15,18 @@ from tenfour.core.records import (
     Sent,
     Status,
 )
-from tenfour.errors import Conflict, Deadlock, Invalid, NotFound, Refused, StoreError, TenfourError, TimedOut
+from tenfour.errors import (
+    Busy,
+    Conflict,
+    Deadlock,
+    Invalid,
+    NotFound,
+    Refused,
+    StoreError,
+    TenfourError,
+    TimedOut,
+    Unreachable,
+)
 from tenfour.flows.registry import step
 
 if TYPE_CHECKING:
@@ -25,6 +36,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Agent",
+    "Busy",
     "Channel",
     "Conflict",
     "Connection",
@@ -44,6 +56,7 @@ __all__ = [
     "StoreError",
     "TenfourError",
     "TimedOut",
+    "Unreachable",
     "connect",
     "step",
 ]

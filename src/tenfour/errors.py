@@ -40,6 +40,12 @@ class Refused(TenfourError):
     exit_status = 3
 
 
+class Unauthorized(Refused):
+    """The token is missing, wrong or revoked."""
+
+    code = "unauthorized"
+
+
 class Conflict(Refused):
     """Someone else got there first."""
 
@@ -50,6 +56,18 @@ class Deadlock(Conflict):
     """Waiting would close a ring of agents that wait on each other."""
 
     code = "deadlock"
+
+
+class Busy(TenfourError):
+    """The server is at a limit, or is stopping. Nothing was done, so the call can be made again."""
+
+    code = "busy"
+
+
+class Unreachable(TenfourError):
+    """No reply came. The call may or may not have been carried out."""
+
+    code = "unreachable"
 
 
 class TimedOut(TenfourError):

@@ -43,6 +43,7 @@ class AgentOperations(Operations):
         with self._hub.write() as tx:
             me = self._me
             if name is not None:
+                self._caller.require_local("Changing a name")
                 if self._caller.is_guest:
                     raise Refused("A chat's name is its owner's to choose, with `tenfour chat add`.")
                 me = renaming.take(tx, me, self._caller.session_id, name)

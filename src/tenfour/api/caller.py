@@ -38,6 +38,8 @@ class Caller:
     """What its reservations and attempts end with. A command in a plain shell has none."""
     is_guest: bool = False
     """Others than the owner can speak through it."""
+    is_remote: bool = False
+    """It came over a network, with a token."""
     reach: refusals.Reach = refusals.by_command
     tell: Callable[[str], None] = lambda _: None
     """Takes news for a caller that is blocked."""
@@ -69,6 +71,13 @@ class Caller:
                 inbox.confirm(tx, self.agent_id, self.unconfirmed)
             self.unconfirmed.clear()
 
+    def give_back(self) -> None:
+        """The reply was lost, so its mail is unread again."""
+        if self.unconfirmed:
+            with self.hub.write(durable=False) as tx:
+                inbox.give_back(tx, self.agent_id, self.hub.token, self.unconfirmed)
+            self.unconfirmed.clear()
+
     def attend(self) -> Self:
         """The caller with a session, which lists it as present until this process lets go of the store."""
         if self.session_id:
@@ -80,6 +89,10 @@ class Caller:
     def require_person(self, what: str) -> None:
         if not self.is_person:
             raise _for_the_person(what)
+
+    def require_local(self, what: str) -> None:
+        if self.is_remote:
+            raise Refused(f"{what} is never offered over a network. Do it on the server's machine.")
 
 
 class Operations:

@@ -153,5 +153,9 @@ class FileOperations(Operations):
             raise Invalid(
                 f"That is over the limit of {limits.PATHS:,} paths at once. Use a folder or a glob."
             )
-        targets = (spelling.typed(self._caller.folder, text) for text in typed)
+        targets = [spelling.typed(self._caller.folder, text) for text in typed]
+        if self._caller.is_remote and not self._caller.is_person:
+            root = checkout.root(self._caller.folder).rstrip("/")
+            if not all(f"{target.path}/".startswith(f"{root}/") for target in targets):
+                self._caller.require_local("A path outside the server's checkout")
         return list({target.path.rstrip("/"): target for target in targets}.values())

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tenfour.flows.catalog import Catalog
     from tenfour.flows.definitions import Flow
     from tenfour.flows.driver import Driver
+    from tenfour.flows.kinds import Kind
     from tenfour.flows.record import Record
     from tenfour.flows.results import Difference, FlowFile, Run, RunSummary
 
@@ -192,29 +193,38 @@ class RunOperations(_WithFlows):
         return _Mail(Caller(self._hub, agent_id, self._caller.folder, is_person=False, interrupt=interrupt))
 
     def _drive(
-        self, flow: "Flow", how: Callable[["Driver"], "Record"], fail_on: FailOn, replay_dir: str | None
+        self,
+        flow: "Flow",
+        how: Callable[["Driver"], "Record"],
+        fail_on: FailOn,
+        replay_dir: str | None,
+        linked: "dict[str, Kind] | None" = None,
     ) -> "Run":
         from tenfour.flows.context import Surroundings
         from tenfour.flows.driver import Driver
 
         me = self._caller
         driver = Driver(
-            flow, Surroundings(me.hub, me.agent_id, self._mail, me.tell, me.progress, me.interrupt)
+            flow, Surroundings(me.hub, me.agent_id, self._mail, me.tell, me.progress, me.interrupt), linked
         )
         try:
             result = how(driver).view()
         finally:
             if replay_dir and driver.record:
                 me.tell(f"Exported to {self._export(driver.record, self._path(replay_dir))}")
-        if result.state == "completed" or fail_on == "never":
-            return result
-        if result.state == "waiting":
-            raise Refused(f"Run {result.id} waits for the person. {result.error}", **as_json(result))
-        raise TenfourError(
-            f"Run {result.id} {'failed' if result.error else 'was interrupted'}. {result.error or ''}\n"
-            f"Look closer with `tenfour replay inspect {result.id} --verbose`; then fork it, or resume it.",
-            **as_json(result),
-        )
+        return verdict(result, fail_on)
+
+
+def verdict(result: "Run", fail_on: FailOn) -> "Run":
+    if result.state == "completed" or fail_on == "never":
+        return result
+    if result.state == "waiting":
+        raise Refused(f"Run {result.id} waits for the person. {result.error}", **as_json(result))
+    raise TenfourError(
+        f"Run {result.id} {'failed' if result.error else 'was interrupted'}. {result.error or ''}\n"
+        f"Look closer with `tenfour replay inspect {result.id} --verbose`; then fork it, or resume it.",
+        **as_json(result),
+    )
 
 
 class FlowOperations(_WithFlows):

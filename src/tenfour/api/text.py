@@ -24,6 +24,7 @@ from tenfour.core.records import (
     Reservation,
     Sent,
     Status,
+    Token,
 )
 
 GUTTER = "\n    | "
@@ -97,7 +98,23 @@ def _many(results: list[Any]) -> str:
     if results and isinstance(results[0], Chat):
         rows = [(c.name or "(off)", c.key, c.title, f"{c.seen.astimezone():%F %H:%M}") for c in results]
         return table([("NAME", "KEY", "TITLE", "SEEN"), *rows])
+    if results and isinstance(results[0], Token):
+        return _tokens(results)
     return "\n".join(map(render, results))
+
+
+def _tokens(tokens: list[Token]) -> str:
+    rows = [
+        (t.id, t.agent, ", ".join(t.flows), "yes" * t.handoff, f"{t.time.astimezone():%Y-%m-%d}")
+        for t in tokens
+    ]
+    return table([("ID", "AGENT", "FLOWS", "HANDOFF", "MADE"), *rows])
+
+
+@render.register
+def _token(token: Token) -> str:
+    """A new one stands alone, so that a shell can catch it."""
+    return token.token or f"Revoked token {token.id}, of {token.agent}."
 
 
 def _agents(agents: list[Agent]) -> str:

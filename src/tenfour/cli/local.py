@@ -6,6 +6,7 @@ from tenfour.api import text
 from tenfour.api.caller import current_folder
 from tenfour.api.connection import Connection
 from tenfour.api.declare import operation
+from tenfour.cli.serve import ServeCommand
 from tenfour.cli.shell import Shell, aside
 from tenfour.core.feed import EventKind
 from tenfour.core.hub import RECHECK
@@ -20,7 +21,7 @@ def _brief(value: object) -> str:
     return ", ".join(value) if isinstance(value, dict) else str(value)
 
 
-class LocalCommands:
+class LocalCommands(ServeCommand):
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
 
@@ -163,15 +164,3 @@ class LocalCommands:
 
         for line in demo.play():
             self._shell.print({"line": line}, line)
-
-    @operation("local")
-    def serve(self, *, stdio: bool = False) -> None:
-        """Offer every operation as JSON-RPC 2.0.
-
-        stdio: On standard input and output, one message a line. It is the only transport so far.
-        """
-        from tenfour.rpc import stdio as transport
-
-        if not stdio:
-            aside("Serving JSON-RPC on standard input and output.")
-        transport.serve(self._shell.name)

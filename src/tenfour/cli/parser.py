@@ -17,6 +17,8 @@ _PLACEHOLDERS = {
     "exec": "COMMAND",
     "paths": "PATH",
     "resume": "RUN",
+    "bind": "HOST:PORT",
+    "cert": "FILE",
     "replay_dir": "FOLDER",
     **dict.fromkeys(["input", "patch"], "JSON"),
     **dict.fromkeys(["at_step", "rerun", "skip"], "STEP"),

@@ -6,6 +6,8 @@ import re
 from tenfour.errors import Invalid
 
 MESSAGE_BYTES = 1 << 20
+CALL_BYTES = 8 * MESSAGE_BYTES  # JSON may spell one byte of a message as six.
+BATCH_CALLS = 100
 UNREAD = 100_000
 MEMBERS = 1_024
 HANDOVER_CHARACTERS = 8_000

@@ -140,6 +140,17 @@ class Status:
     latency_ms: dict[str, float]
 
 
+@dataclass(frozen=True)
+class Token:
+    id: str
+    agent: str
+    flows: list[str]
+    handoff: bool
+    time: datetime
+    token: str | None
+    """Shown once, when it is made."""
+
+
 def moment(timestamp: float) -> datetime:
     return datetime.fromtimestamp(timestamp, UTC)
 

@@ -94,6 +94,10 @@ SETTINGS = {
     "github.url": Setting("https://api.github.com", _text, "The address of GitHub's API.", is_late=True),
     "github.token": Setting("${GITHUB_TOKEN}", _secret, "Sent to GitHub, if it is set.", is_late=True),
     "search.url": Setting("", _text, "The SearXNG server for `web.search`.", is_late=True),
+    "nats.credentials": Setting("", _text, "A .creds file, with which to log in to NATS."),
+    "nats.ca": Setting("", _text, "A PEM file of the authorities to trust for NATS. It makes TLS a must."),
+    "nats.cert": Setting("", _text, "A PEM file with the certificate to show to NATS."),
+    "nats.key": Setting("", _text, "A PEM file with that certificate's private key."),
     "trace.endpoint": Setting("", _text, "Where to send traces of runs, by OTLP over HTTP.", is_late=True),
 }
 

@@ -34,13 +34,13 @@ def only_declaring() -> Iterator[None]:
 
 
 class Driver:
-    def __init__(self, flow: Flow, around: Surroundings) -> None:
+    def __init__(self, flow: Flow, around: Surroundings, linked: dict[str, kinds.Kind] | None = None) -> None:
         if _declaring.is_set():
             raise Invalid(
                 'A step with a timeout imports its file. Run flows under `if __name__ == "__main__":`.'
             )
         self._flow, self._around = flow, around
-        self._kinds = kinds.link(flow)
+        self._kinds = linked or kinds.link(flow)
         self._secrets = Secrets(around.hub.settings)
         for name in {name for each in flow.family().values() for step in each.order for name in step.secrets}:
             self._secrets.value(name)

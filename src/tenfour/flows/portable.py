@@ -43,6 +43,12 @@ def digest(record: Record, flow: Flow) -> str:
     return hashlib.sha256(json.dumps([_text(record), definitions_of(flow)]).encode()).hexdigest()[:20]
 
 
+def digest_of(flow: Flow) -> str:
+    """The same on every machine that has the same flow, wherever its files are."""
+    documents = {uses: each.document.value for uses, each in flow.family().items()}
+    return hashlib.sha256(json.dumps(documents, sort_keys=True).encode()).hexdigest()[:32]
+
+
 def write(record: Record, file: Path) -> None:
     if len(text := _text(record)) > limits.EXPORT_BYTES:
         raise Invalid(f"Run {record.id} is over the limit of 256 MiB for a file. Inspect it on this machine.")

@@ -67,3 +67,47 @@ class FlowFile:
     description: str
     file: str
     error: str | None
+
+
+@dataclass(frozen=True)
+class RunEvent:
+    id: str
+    """Give it back to go on from here."""
+    type: str
+    """`model.token`; or `run.` or `step.`, then `started` or the state that it ended in."""
+    step: str | None
+    time: datetime
+    text: str | None
+    """What a model wrote."""
+    output: Any
+    error: str | None
+
+
+@dataclass(frozen=True)
+class RunEvents:
+    events: list[RunEvent]
+    more: bool
+    """False once the run has stopped, and these are its last."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A flow, as those who call it from elsewhere see it."""
+
+    name: str
+    version: str
+    description: str
+    input: dict[str, Any] | None
+    output: dict[str, Any] | None
+    once: bool
+    """It has a step that must not be started twice."""
+    digest: str
+    """Of its definition, and those of the flows that it calls."""
+
+
+@dataclass(frozen=True)
+class Hello:
+    protocol: int
+    version: str
+    agent: str
+    flows: list[Offer]

@@ -13,6 +13,7 @@ from tenfour.flows.record import RUN, Entry, Record
 from tenfour.flows.results import RunSummary
 from tenfour.store.database import Transaction
 
+TOPIC = "runs"
 COMPRESS_FROM = 1_024
 
 
@@ -21,17 +22,29 @@ def _packed(data: dict[str, Any]) -> str | bytes:
     return text if len(text) < COMPRESS_FROM else zlib.compress(text.encode(), 1)
 
 
-def _stored(tx: Transaction, run_id: str) -> tuple[int, bool, Record]:
-    """Its row, whether it is being driven, and its record."""
+def _unpacked(data: str | bytes) -> str | bytes:
+    return zlib.decompress(data) if isinstance(data, bytes) else data
+
+
+def data_of(tx: Transaction, entry: int) -> tuple[dict[str, Any], int]:
+    """The data of the entry with that number, and its size."""
+    text = _unpacked(tx.value("SELECT data FROM run_entries WHERE seq = ?", entry))
+    return json.loads(text), len(text)
+
+
+def row_of(tx: Transaction, run_id: str) -> tuple[int, bool]:
+    """Its row, and whether it is being driven."""
     wanted = limits.label(run_id, "id").lower()
     if not (row := tx.one("SELECT seq, life IS NOT NULL AND alive(life) FROM runs WHERE id = ?", wanted)):
         raise NotFound(f"There is no run {run_id!r:.40}. Check the id in `tenfour replay list`.")
-    rows = tx.all("SELECT time, step, state, data FROM run_entries WHERE run = ? ORDER BY seq", row[0])
-    entries = (
-        Entry(time, step, state, json.loads(zlib.decompress(data) if isinstance(data, bytes) else data))
-        for time, step, state, data in rows
-    )
-    return row[0], bool(row[1]), Record(wanted, entries)
+    return row[0], bool(row[1])
+
+
+def _stored(tx: Transaction, run_id: str) -> tuple[int, bool, Record]:
+    row, is_driven = row_of(tx, run_id)
+    rows = tx.all("SELECT time, step, state, data FROM run_entries WHERE run = ? ORDER BY seq", row)
+    entries = (Entry(time, step, state, json.loads(_unpacked(data))) for time, step, state, data in rows)
+    return row, is_driven, Record(run_id.strip().lower(), entries)
 
 
 def load(hub: Hub, run_id: str) -> Record:
@@ -95,12 +108,14 @@ class Journal:
         tx.run(
             "INSERT INTO run_entries VALUES (NULL, ?, ?, ?, ?, ?)", self._row, *entry[:3], _packed(entry.data)
         )
+        tx.rings.add(TOPIC)
         if entry.step == RUN:
             life, ended = (self._hub.life(), None) if entry.state == "running" else (None, tx.now)
             tx.run(
                 """UPDATE runs SET state = ?2, life = ?3, ended = ?4, bytes = (
                        SELECT sum(octet_length(data) + length(step) + 40) FROM run_entries WHERE run = ?1
-                   ) WHERE seq = ?1""",
+                   ) + (SELECT coalesce(sum(octet_length(text) + 50), 0) FROM run_tokens WHERE run = ?1)
+                   WHERE seq = ?1""",
                 *(self._row, entry.state, life, ended),
             )
             feed.record(tx, "run", self._agent_id, entry.state, self.record.id)

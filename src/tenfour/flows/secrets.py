@@ -151,6 +151,16 @@ class Secrets:
         runs = groupby(enumerate(text), key=lambda letter: letter[0] in covered)
         return "".join("[secret]" if hide else "".join(letter for _, letter in run) for hide, run in runs)
 
+    def hidden_so_far(self, text: str) -> tuple[str, str]:
+        """Of a text that is still coming: what is safe to show, and an end that may be a secret's start."""
+        forms = list(self._masks)
+        whole = [found.span() for found in self._pattern.finditer(text)] if self._pattern else []
+        for start in range(max(0, len(text) - max(map(len, forms), default=0)), len(text)):
+            is_inside = any(first < start < last for first, last in whole)
+            if not is_inside and any(form.startswith(text[start:]) for form in forms):
+                return self.hidden(text[:start]), text[start:]
+        return self.hidden(text), ""
+
     def hidden(self, value: Any) -> Any:
         """A copy of a JSON value, with a mask in place of each secret."""
         if isinstance(value, dict):

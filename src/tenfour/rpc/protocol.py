@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from tenfour.core import limits
 from tenfour.core.records import as_json
 from tenfour.errors import Invalid, TenfourError
 
@@ -16,7 +17,7 @@ PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, INVALID_PARAMS, INTERNAL_ERROR = (
     -32603,
 )
 OPERATION_FAILED = -32000
-_NUMBERS = {"unknown_method": UNKNOWN_METHOD, "invalid": INVALID_PARAMS}
+_NUMBERS = {"unknown_method": UNKNOWN_METHOD, "invalid": INVALID_PARAMS, "too_large": INVALID_REQUEST}
 
 Json = dict[str, Any]
 Invoke = Callable[[str, Json, Any], Any]
@@ -29,11 +30,20 @@ class UnknownMethod(Invalid):
     code = "unknown_method"
 
 
+class TooLarge(Invalid):
+    code = "too_large"
+
+    def __init__(self) -> None:
+        super().__init__("The call is over the limit of 8 MiB. Send less at once.")
+
+
 def respond(data: bytes, invoke: Invoke) -> Json | list[Json] | None:
     try:
         message = json.loads(data, parse_constant=int)  # `int` refuses NaN and Infinity, as JSON does.
     except (ValueError, RecursionError) as error:
         return failure(None, PARSE_ERROR, f"That is not JSON in UTF-8: {error}.")
+    if isinstance(message, list) and len(message) > limits.BATCH_CALLS:
+        return failure(None, INVALID_REQUEST, f"A batch takes up to {limits.BATCH_CALLS} calls. Split it.")
     if isinstance(message, list) and message:
         return [reply for request in message if (reply := _respond(request, invoke))] or None
     return _respond(message, invoke)
@@ -59,14 +69,18 @@ def _respond(request: Any, invoke: Invoke) -> Json | None:
             "result": as_json(invoke(request["method"], params, call_id)),
         }
     except TenfourError as error:
-        number = _NUMBERS.get(error.code, OPERATION_FAILED)
-        reply = failure(call_id, number, str(error), error.details | {"code": error.code})
+        reply = refusal(call_id, error)
     except Exception as error:  # One faulty call must not end the sessions that share this process.
         log.exception("%s failed", request["method"])
         reply = failure(
             call_id, INTERNAL_ERROR, f"Tenfour failed unexpectedly ({error!r}). Please report it."
         )
     return reply if "id" in request else None
+
+
+def refusal(call_id: Any, error: TenfourError) -> Json:
+    number = _NUMBERS.get(error.code, OPERATION_FAILED)
+    return failure(call_id, number, str(error), error.details | {"code": error.code})
 
 
 def failure(call_id: Any, number: int, message: str, data: Json | None = None) -> Json:

@@ -7,62 +7,62 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tenfour.api.caller import Caller, identify
 from tenfour.api.connection import OPERATIONS, Connection
-from tenfour.core import limits, names, sessions
+from tenfour.core import sessions, tokens
 from tenfour.core.hub import Interrupt
-from tenfour.errors import TenfourError
+from tenfour.core.limits import CALL_BYTES
 from tenfour.hosts.methods import METHODS as HOST_METHODS
 from tenfour.hosts.methods import HostCall, Plugin
 from tenfour.rpc import protocol
+from tenfour.rpc.calls import Calls, unknown
 from tenfour.rpc.protocol import Json
 
-LINE_BYTES = 8 * limits.MESSAGE_BYTES  # JSON may spell one byte of a message as six.
+if TYPE_CHECKING:
+    from tenfour.api.offers import Offers
 
 
-class Server:
-    def __init__(self, name: str | None) -> None:
-        self._name = name
+class Server(Calls):
+    def __init__(self, name: str | None, flows: list[str], runs_at_once: int) -> None:
+        super().__init__()
+        self._name, self._flows, self._runs_at_once = name, flows, runs_at_once
         self._caller: Caller | None = None
+        self._offers: Offers | None = None
         self._plugin = Plugin(self._notify)
-        self._waits: dict[Any, Interrupt] = {}
-        self._connecting = threading.Lock()
+        self._connecting = threading.RLock()
         self._writing = threading.Lock()
 
     def handle(self, line: bytes, make_way: Callable[[], None]) -> None:
         try:
-            self._handle(line, make_way)
+            reply = self.answer(line, make_way)
+            reply.settle(was_sent=bool(reply.message) and self.write(reply.message))
         finally:
             make_way()
 
-    def _handle(self, line: bytes, make_way: Callable[[], None]) -> None:
-        readers: list[Caller] = []
+    def _invoke(self, method: str, params: Json, interrupt: Interrupt, readers: list[Caller]) -> Any:
+        if host_method := HOST_METHODS.get(method):
+            return host_method.call(HostCall(self._plugin, interrupt), params)
+        # With flows on offer, `run` is what it is over a network.
+        if method in OPERATIONS and not (self._flows and method == "run"):
+            readers.append(caller := self._connect().for_one_call(interrupt))
+            return OPERATIONS[method].call(Connection(caller), params)
+        from tenfour.api.served import SERVED, Served  # It loads the engine, which no host's plugin needs.
 
-        def invoke(method: str, params: Json, call_id: Any) -> Any:
-            if method == "$/cancel":
-                return self._cancel(params.get("id"))
-            interrupt = self._waits[ticket := object() if call_id is None else call_id] = Interrupt(make_way)
-            try:
-                if host_method := HOST_METHODS.get(method):
-                    return host_method.call(HostCall(self._plugin, interrupt), params)
-                if method not in OPERATIONS:
-                    hint = (
-                        names.suggestion(method, OPERATIONS) or f" The methods are {', '.join(OPERATIONS)}."
-                    )
-                    raise protocol.UnknownMethod(f"There is no method {method!r:.40}.{hint}")
-                caller = self._connect().for_one_call(interrupt)
-                if call_id is not None:  # What a notification reads reaches nobody.
-                    readers.append(caller)
-                return OPERATIONS[method].call(Connection(caller), params)
-            finally:
-                self._waits.pop(ticket, None)
+        if method not in SERVED:
+            raise unknown(method, OPERATIONS | SERVED)
+        grant = tokens.Grant(self._name, (tokens.EVERY_FLOW,), handoff=True)
+        return SERVED[method].call(
+            Served(self._connect().for_one_call(interrupt), grant, self.offers()), params
+        )
 
-        if (reply := protocol.respond(line, invoke)) and self.write(reply):
-            for reader in readers:
-                with suppress(TenfourError):  # Unconfirmed mail comes again.
-                    reader.confirm()
+    def offers(self) -> "Offers":
+        from tenfour.api.offers import Offers
+
+        with self._connecting:
+            self._offers = self._offers or Offers(self._connect(), self._flows, self._runs_at_once)
+            return self._offers
 
     def _connect(self) -> Caller:
         # Not at the start: a host's plugin speaks for its sessions, and is nobody itself.
@@ -73,12 +73,6 @@ class Server:
                 session = sessions.current(tx, self._caller.session_id or 0)
             return replace(self._caller, agent_id=session.agent_id)
 
-    def _cancel(self, call_id: Any) -> bool:
-        interrupt = self._waits.get(call_id) if isinstance(call_id, str | int | float) else None
-        if interrupt:
-            interrupt.set()
-        return bool(interrupt)
-
     def _notify(self, method: str, params: Json) -> None:
         self.write({"jsonrpc": "2.0", "method": method, "params": params})
 
@@ -88,11 +82,9 @@ class Server:
             return True
         return False
 
-    def stop_waiting(self) -> None:
-        for interrupt in list(self._waits.values()):
-            interrupt.set()
-
     def close(self) -> None:
+        if self._offers:
+            self._offers.close()
         if self._plugin.bridge:
             self._plugin.bridge.close()
         if self._caller:
@@ -101,32 +93,30 @@ class Server:
 
 def _lines() -> Iterator[bytes | None]:
     """None stands for a line that is too long."""
-    while line := sys.stdin.buffer.readline(LINE_BYTES):
-        if len(line) == LINE_BYTES and not line.endswith(b"\n"):
+    while line := sys.stdin.buffer.readline(CALL_BYTES):
+        if len(line) == CALL_BYTES and not line.endswith(b"\n"):
             while line and not line.endswith(b"\n"):
-                line = sys.stdin.buffer.readline(LINE_BYTES)
+                line = sys.stdin.buffer.readline(CALL_BYTES)
             yield None
         elif line.strip():
             yield line
 
 
-def serve(name: str | None) -> None:
+def serve(name: str | None, flows: list[str], runs_at_once: int) -> None:
     """Until standard input ends, which ends every session that it carried."""
-    server = Server(name)
+    server = Server(name, flows, runs_at_once)
     sys.stdout = sys.stderr  # What a flow's Python step prints must not pass for a reply.
+    if flows:
+        server.offers().resume_all()
     with ThreadPoolExecutor(max_workers=sys.maxsize) as calls:
         try:
             for line in _lines():
                 if line is None:
-                    server.write(
-                        protocol.failure(
-                            None, protocol.INVALID_REQUEST, "The line is over the limit of 8 MiB."
-                        )
-                    )
+                    server.write(protocol.refusal(None, protocol.TooLarge()))
                     continue
                 done_or_waiting = threading.Event()
                 calls.submit(server.handle, line, done_or_waiting.set)
                 done_or_waiting.wait()
         finally:
-            server.stop_waiting()
+            server.end()
     server.close()

@@ -10,6 +10,7 @@ from tenfour.core import limits
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import documents, grammar, values
 from tenfour.flows.context import Context
+from tenfour.flows.events import Scribe
 from tenfour.flows.registry import step
 from tenfour.flows.steps.providers import APIS, Exchange, Outage
 from tenfour.flows.values import Shape
@@ -94,6 +95,7 @@ def _exchange(context: Context, exchange: Exchange) -> str:
     given = _settings(context, exchange.provider)
     base_url, key = (context.secrets.expand(given.get(name, "")) for name in ("base_url", "api_key"))
     reply, tail, problem = io.StringIO(), "", None
+    scribe = Scribe(context)
 
     def write(text: str) -> None:
         nonlocal tail
@@ -103,6 +105,7 @@ def _exchange(context: Context, exchange: Exchange) -> str:
             raise values.oversized("The reply")
         tail = context.secrets.hidden(tail + text)[-SHOWN_CHARACTERS:]
         context.around.progress(context.path, "writing", tail)
+        scribe.write(text)
 
     # Recorded before it is sent, so that a timeout does not lose the prompt.
     earlier = context.details.get("exchanges", [])
@@ -118,6 +121,7 @@ def _exchange(context: Context, exchange: Exchange) -> str:
         problem = str(error)
         raise
     finally:
+        scribe.finish()
         done: list[Any] = [*earlier, vars(exchange) | {"reply": reply.getvalue(), "error": problem}]
         tokens = {side: sum(each["tokens"].get(side) or 0 for each in done) for side in ("input", "output")}
         context.details.update(exchanges=done, tokens=tokens)

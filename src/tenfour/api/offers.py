@@ -1,0 +1,181 @@
+"""The flows that a server offers, and the runs of them that it drives for others."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tenfour.api.caller import Caller
+from tenfour.api.flows import RunOperations
+from tenfour.core import agents, limits
+from tenfour.core.hub import Interrupt
+from tenfour.errors import Busy, Conflict, Invalid, TenfourError
+from tenfour.flows import kinds, portable, runs, values
+from tenfour.flows.definitions import Flow
+from tenfour.flows.driver import Driver
+from tenfour.flows.record import RUN, Record
+from tenfour.flows.results import Offer
+
+RUNS_AT_ONCE = 16
+
+
+class Driven(NamedTuple):
+    label: str
+    interrupt: Interrupt
+    thread: threading.Thread
+
+
+def described(flow: Flow) -> Offer:
+    return Offer(
+        name=flow.name,
+        version=flow.version,
+        description=flow.document.value.get("description", ""),
+        input=flow.input.schema,
+        output=flow.output.schema,
+        once=any(step.once for each in flow.family().values() for step in each.order),
+        digest=portable.digest_of(flow),
+    )
+
+
+class Offers:
+    """Flows are read, and their Python files run, once: a model that a step loads then stays loaded."""
+
+    def __init__(self, caller: Caller, wanted: Iterable[str] = (), at_once: int = RUNS_AT_ONCE) -> None:
+        self._caller, self.at_once = caller, at_once
+        self._flows: dict[str, Flow] = {}
+        self._kinds: dict[str, dict[str, kinds.Kind]] = {}
+        self._driven: dict[str, Driven] = {}
+        self._is_closed = False
+        self.lock = threading.RLock()
+        for each in wanted:
+            flow = RunOperations(caller)._catalog().load(each)
+            if self._flows.setdefault(flow.label, flow).document.name != flow.document.name:
+                raise Invalid(f"Two of those flows are {flow.label}. Offer one, or give one a new version.")
+            self._kinds[flow.label] = kinds.link(flow)
+        self.listed = [described(flow) for flow in self._flows.values()]
+
+    def find(self, wanted: str) -> Flow | None:
+        """By name, and never by path. Without a version, the highest."""
+        name, _, version = wanted.lower().partition("@")
+        found = [f for f in self._flows.values() if f.name.lower() == name and version in ("", f.version)]
+        return max(found, key=lambda flow: [int(part) for part in flow.version.split(".")], default=None)
+
+    def start(self, flow: Flow, agent: str, input: Any, key: str | None, *, resumes: bool = True) -> str:
+        """Returns the run's id once it is on disk. The same key gives the same run, resumed if need be."""
+        hub, key = self._caller.hub, limits.label(key, "key") if key else None
+
+        def register(run_id: str) -> None:
+            with hub.write() as tx:
+                row, _ = runs.row_of(tx, run_id)
+                tx.run("INSERT INTO served_runs VALUES (?, ?, ?, ?)", row, agent, key, resumes)
+
+        with self.lock:
+            with hub.read() as tx:
+                earlier = tx.value(
+                    "SELECT id FROM served_runs JOIN runs ON run = seq WHERE agent = ? AND key = ?",
+                    agent,
+                    key,
+                )
+            if not earlier:
+                self.require_room(flow)
+                return self._launch(flow, agent, lambda it: it.start(input, self.folder), register)
+            record = runs.load(hub, earlier)
+            given = flow.input.with_defaults(input)
+            if record.flow.label != flow.label or not values.same(record.head["input"], given):
+                raise Conflict(f"That key started run {earlier}, with another flow or input. Use a new key.")
+            if record[RUN].state == "interrupted":
+                self.require_room(flow)
+                self.resume(record, agent)
+            return record.id
+
+    @property
+    def folder(self) -> Path:
+        return RunOperations(self._caller)._path()
+
+    def require_room(self, flow: Flow) -> None:
+        if sum(each.label == flow.label for each in list(self._driven.values())) >= self.at_once:
+            raise Busy(f"{flow.label} has its limit of {self.at_once} runs under way. Try again shortly.")
+
+    def resume(self, record: Record, agent: str) -> None:
+        flow = self.find(record.flow.label)
+        if not flow or portable.digest_of(flow) != portable.digest_of(record.flow):
+            raise Conflict(
+                f"{record.flow.label} is no longer offered as run {record.id} knew it. Start anew."
+            )
+        self._launch(flow, agent, lambda it: it.resume(record, [], []))
+
+    def resume_all(self) -> None:
+        """Go on with what an earlier server was cut off from."""
+        with self._caller.hub.read() as tx:
+            cut_off = tx.all(
+                """SELECT id, agent, flow FROM served_runs JOIN runs ON run = seq
+                   WHERE resumes AND (state = 'interrupted' OR life IS NOT NULL AND NOT alive(life))"""
+            )
+        for run_id, agent, label in cut_off:
+            if label in self._flows:
+                try:
+                    self.resume(runs.load(self._caller.hub, run_id), agent)
+                    self._caller.tell(f"Resumed run {run_id}.")
+                except TenfourError as error:
+                    self._caller.tell(f"Run {run_id} was not resumed. {error}")
+
+    def _launch(
+        self,
+        flow: Flow,
+        agent: str,
+        how: Callable[[Driver], Record],
+        on_start: Callable[[str], None] = lambda _: None,
+    ) -> str:
+        started: Future[str] = Future()
+        interrupt = Interrupt()
+
+        def progress(path: str, state: str, run_id: str) -> None:
+            if (path, state) == (RUN, "running"):
+                on_start(run_id)
+                self._driven[run_id] = Driven(flow.label, interrupt, threading.current_thread())
+                started.set_result(run_id)
+            elif path == RUN:
+                self._driven.pop(started.result(), None)
+
+        def drive() -> None:
+            try:
+                ended = RunOperations(caller)._drive(flow, how, "never", None, self._kinds[flow.label])
+                if not started.done():  # It had been completed already.
+                    started.set_result(ended.id)
+            except Exception as error:
+                if started.done():
+                    self._driven.pop(started.result(), None)
+                    self._caller.tell(f"Run {started.result()} was cut off: {error}")
+                else:
+                    started.set_exception(error)
+
+        with self.lock:
+            if self._is_closed:
+                raise Busy("The server is stopping. Try again shortly.")
+            with self._caller.hub.write(durable=False) as tx:
+                agent_id = agents.register(tx, agent)
+            caller = replace(
+                self._caller, agent_id=agent_id, is_person=False, progress=progress, interrupt=interrupt
+            )
+            threading.Thread(target=drive, daemon=True).start()
+            return started.result()
+
+    def stop(self, run_id: str) -> None:
+        with self._caller.hub.write() as tx:
+            tx.run("UPDATE served_runs SET resumes = 0 WHERE run = ?", runs.row_of(tx, run_id)[0])
+        with suppress(KeyError):
+            self._halt([self._driven[run_id]])
+
+    def close(self) -> None:
+        with self.lock:
+            self._is_closed = True
+        self._halt(list(self._driven.values()))
+
+    def _halt(self, driven: list[Driven]) -> None:
+        for each in driven:
+            each.interrupt.set()
+        for each in driven:
+            each.thread.join()

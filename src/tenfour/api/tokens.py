@@ -1,0 +1,36 @@
+"""Operations on the tokens that `tenfour serve` takes."""
+
+from tenfour.api.caller import Operations
+from tenfour.api.declare import operation
+from tenfour.core import tokens
+from tenfour.core.records import Token
+
+
+class TokenOperations(Operations):
+    @operation("local")
+    def token_create(self, agent: str, *, flows: list[str] | None = None, handoff: bool = False) -> Token:
+        """Make a token for `tenfour serve`. It is shown only this once. For the person only.
+
+        agent: The name that its holder acts under.
+        flows: The flows that it may run, with commas between; '*' for all that are served.
+        handoff: Let it hand over runs of those flows. What their steps gave is then taken on trust.
+        """
+        self._caller.require_person("Making a token")
+        with self._hub.write() as tx:
+            return tokens.create(tx, agent, flows or [], handoff=handoff)
+
+    @operation("local", nothing="There are no tokens. `tenfour token create NAME` makes one.")
+    def token_list(self) -> list[Token]:
+        """List the tokens, and what each may do."""
+        with self._hub.read() as tx:
+            return tokens.listing(tx)
+
+    @operation("local")
+    def token_revoke(self, id: str) -> Token:
+        """Revoke a token, and end the calls that it has open. For the person only.
+
+        id: Its id, from `tenfour token list`.
+        """
+        self._caller.require_person("Revoking a token")
+        with self._hub.write() as tx:
+            return tokens.revoke(tx, id)

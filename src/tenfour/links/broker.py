@@ -1,0 +1,111 @@
+"""The one place that connects to NATS. `nats-py` is an extra, so import it only after `connect`."""
+
+import os
+import re
+import ssl
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
+
+from tenfour.core.settings import Settings
+from tenfour.errors import Invalid, Refused, TenfourError, Unreachable
+from tenfour.links import urls
+
+if TYPE_CHECKING:
+    from nats.aio.client import Client
+
+SCHEMES = ("nats", "tls")
+
+
+class Address(NamedTuple):
+    servers: list[str]
+    name: str
+    """What follows the last server's slash."""
+
+    @property
+    def shown(self) -> str:
+        return ",".join(map(urls.without_secret, self.servers))
+
+    @property
+    def is_private(self) -> bool:
+        return all(each.startswith("tls:") or urls.is_loopback(each) for each in self.servers)
+
+
+def is_broker(url: str) -> bool:
+    return url.strip().lower().partition("://")[0] in SCHEMES
+
+
+def address_of(url: str) -> Address:
+    """`nats://HOST:PORT`, or `tls://` to insist on TLS. A cluster's servers have commas between."""
+    try:
+        parts = [urlsplit(each.strip()) for each in url.split(",")]
+        if not all(each.scheme in SCHEMES and each.hostname and each.port != 0 for each in parts):
+            raise ValueError
+    except ValueError:
+        raise Invalid("That is not a broker's URL. Write nats://HOST:PORT, or tls://HOST:PORT.") from None
+    return Address([f"{each.scheme}://{each.netloc}" for each in parts], parts[-1].path.strip("/"))
+
+
+def require_library() -> None:
+    if not (find_spec("nats") and find_spec("nkeys")):
+        raise TenfourError('NATS needs an extra. In a clone of Tenfour, run: pip install ".[nats]"')
+
+
+async def connect(url: str, settings: Settings, **callbacks: Any) -> "Client":
+    """Fails at once if no server takes it. From then on it reconnects for ever, so close it yourself.
+
+    `callbacks` are those of nats-py, such as `reconnected_cb`.
+    """
+    address = address_of(url)
+    require_library()
+    import nats
+
+    faults: list[Exception] = []
+
+    async def note(fault: Exception) -> None:
+        faults[:] = [fault]
+
+    try:
+        client = await nats.connect(
+            address.servers,
+            name="tenfour",
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0.25,
+            connect_timeout=5,
+            ping_interval=5,
+            **_identity(settings),
+            **{"error_cb": note} | callbacks,
+        )
+    except (nats.errors.Error, OSError) as error:
+        why = str(faults[0] if faults else error) or "no reply"
+        if re.search("authorization|certificate|reset by peer", why.lower()):  # It may hang up unheard.
+            raise Refused(
+                f"The broker at {address.shown} and Tenfour do not trust each other ({why}). "
+                "Check the URL, and the settings under [nats]."
+            ) from None
+        raise Unreachable(f"No broker answers at {address.shown} ({why}). Is nats-server running?") from None
+    client.options["max_reconnect_attempts"] = -1
+    return client
+
+
+def _identity(settings: Settings) -> dict[str, Any]:
+    from nats.aio.client import RawCredentials
+
+    credentials, ca, cert, key = (
+        os.path.expanduser(settings[f"nats.{name}"]) or None for name in ("credentials", "ca", "cert", "key")
+    )
+    found: dict[str, Any] = {}
+    try:
+        if credentials:
+            text = Path(credentials).read_text("utf-8-sig")
+            if "BEGIN NATS USER JWT" not in text or "BEGIN USER NKEY SEED" not in text:
+                raise ValueError(f"{credentials} is not a .creds file")
+            found["user_credentials"] = RawCredentials(text)
+        if ca or cert:
+            found["tls"] = ssl.create_default_context(cafile=ca)
+        if cert:
+            found["tls"].load_cert_chain(cert, key)
+    except (OSError, ValueError) as error:
+        raise Invalid(f"A file named under [nats] cannot be used ({error}). Correct the setting.") from None
+    return found

@@ -1,0 +1,23 @@
+"""Whether an address stays on this machine. Names are not looked up, since anyone's could point here."""
+
+import re
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+
+def is_loopback_host(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def is_loopback(url: str) -> bool:
+    try:
+        return is_loopback_host(urlsplit(url).hostname or "")
+    except ValueError:
+        return False
+
+
+def without_secret(url: str) -> str:
+    return re.sub(r"(?<=://)[^/,]*@", "", url)
