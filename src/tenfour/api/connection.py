@@ -13,6 +13,7 @@ from tenfour.api.flows import FlowOperations, RunOperations
 from tenfour.api.mail import MailOperations
 from tenfour.api.oversight import OversightOperations
 from tenfour.api.requests import RequestOperations
+from tenfour.api.schedules import ScheduleOperations
 from tenfour.api.tokens import TokenOperations
 
 
@@ -27,6 +28,7 @@ class Connection(
     BackgroundOperations,
     RunOperations,
     FlowOperations,
+    ScheduleOperations,
     TokenOperations,
 ):
     """Made by `connect`. Threads may share one; a forked process needs its own."""

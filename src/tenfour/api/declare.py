@@ -131,7 +131,7 @@ def operation(kind: Kind, *, piped: str | None = None, nothing: str = "") -> Cal
         @wraps(function)
         def checked(receiver: Any, /, *positional: Any, **named: Any) -> Any:
             if kind == "person":
-                receiver._caller.require_person(f"`tenfour {declaration.name}`")
+                receiver._caller.require_person(f"`tenfour {declaration.name.replace('_', ' ')}`")
             parameters = declaration.parameters
             for name, value in (*zip(parameters, positional, strict=False), *named.items()):
                 if name in parameters:

@@ -28,7 +28,7 @@ class _Mail(MailOperations, RequestOperations):
     pass
 
 
-class _WithFlows(Operations):
+class WithFlows(Operations):
     def _path(self, name: str = "") -> Path:
         from os.path import expanduser
 
@@ -40,7 +40,7 @@ class _WithFlows(Operations):
         return Catalog(self._hub.store.home, self._path())
 
 
-class RunOperations(_WithFlows):
+class RunOperations(WithFlows):
     @operation("local")
     def run(
         self,
@@ -227,7 +227,7 @@ def verdict(result: "Run", fail_on: FailOn) -> "Run":
     )
 
 
-class FlowOperations(_WithFlows):
+class FlowOperations(WithFlows):
     @operation("local", nothing="No flows. Put them in .tenfour/flows/, in the project or the home.")
     def flow_list(self) -> "list[FlowFile]":
         """List the flows of the project and of the home."""

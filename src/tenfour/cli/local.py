@@ -1,5 +1,6 @@
 """Commands that stream, run programs or edit files. Each imports what it needs when it runs."""
 
+import sys
 from typing import Literal
 
 from tenfour.api import text
@@ -156,6 +157,25 @@ class LocalCommands(ServeCommand):
 
         if not background.serve(homes.locate(), stay=stay):
             aside("The background process runs already.")
+
+    @operation("local")
+    def service(self, manager: Literal["systemd", "launchd"] | None = None, *, remove: bool = False) -> None:
+        """Write a user unit that keeps the background process running, also after a reboot.
+
+        manager: The default is launchd on macOS, and systemd elsewhere.
+        remove: Remove it.
+        """
+        from tenfour.runtime import service
+
+        self._shell.caller.require_person("`tenfour service`")
+        unit = service.unit(manager or ("launchd" if sys.platform == "darwin" else "systemd"), homes.locate())
+        if remove:
+            service.remove(unit)
+            then, words = unit.stop, f"Removed {unit.file}. If it is running:"
+        else:
+            service.write(unit)
+            then, words = unit.start, f"Wrote {unit.file}. To start it, now and at each login:"
+        self._shell.print({"file": str(unit.file), "then": then}, text.inert(f"{words}\n  {then}"))
 
     @operation("local")
     def demo(self) -> None:

@@ -83,6 +83,10 @@ def _run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
 
 
 def _wording(command: Operation, arguments: dict[str, Any], result: Any) -> str | None:
+    if command.name.startswith("schedule_"):
+        from tenfour.api.schedule_text import WORDINGS
+
+        return WORDINGS[command.name](result)
     if command.name in ("pause", "resume"):
         return text.wake_state(result)
     if command.name == "stop":

@@ -2,7 +2,7 @@
 
 from itertools import filterfalse
 
-from tenfour.core import checkout, mail, messages, requests, reservations, sessions, work
+from tenfour.core import background, checkout, mail, messages, requests, reservations, sessions, work
 from tenfour.core.settings import Settings
 from tenfour.store.database import Transaction
 
@@ -67,6 +67,8 @@ def tidy(tx: Transaction, settings: Settings) -> None:
     )
     sessions.reap(tx)
     work.recover(tx)
+    if tx.value("SELECT 1 FROM schedules LIMIT 1") and not background.is_dismissed(tx):
+        background.call(tx)  # A reboot has ended it, perhaps, and a schedule has nobody to call for it.
 
 
 def _prune_messages(tx: Transaction, cutoff: float, budget: int, newest: int) -> tuple[int, float]:

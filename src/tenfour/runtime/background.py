@@ -15,10 +15,11 @@ from tenfour.api.caller import Caller
 from tenfour.core import agents, background
 from tenfour.core.hub import RECHECK, Hub, Interrupt
 from tenfour.errors import StoreError, TenfourError
+from tenfour.runtime import schedules
 from tenfour.runtime.duty import Duty
 from tenfour.store.database import Transaction
 
-DUTIES: list[Duty] = []
+DUTIES: list[Duty] = [schedules.DUTY]
 GRACE = 30.0  # Seconds that a duty gets to wind up.
 
 

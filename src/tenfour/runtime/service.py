@@ -1,0 +1,90 @@
+"""The user unit with which systemd or launchd keeps the background process running. It is only written."""
+
+import hashlib
+import os
+import plistlib
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from tenfour.core import background
+from tenfour.errors import Invalid
+from tenfour.hosts.setup import files
+from tenfour.store import home as homes
+
+COMMAND = [*files.COMMAND, "background", "--stay"]
+
+
+class Unit(NamedTuple):
+    file: Path
+    content: bytes
+    start: str
+    stop: str
+    """These two are commands for the person to run."""
+
+
+def unit(manager: str, home: Path) -> Unit:
+    """PATH is the one variable that it takes from this shell: the others may be secrets."""
+    variables = {"PATH": os.environ.get("PATH", os.defpath), "TENFOUR_HOME": str(home)}
+    if not all(text.isprintable() for text in (*variables.values(), *COMMAND)):
+        raise Invalid("PATH, or the path of Tenfour or its home, has an unprintable character. Change it.")
+    is_default = home == homes.locate(homes.DEFAULT)
+    name = "tenfour" if is_default else f"tenfour-{hashlib.sha256(bytes(home)).hexdigest()[:8]}"
+    return (_systemd if manager == "systemd" else _launchd)(name, variables, home / background.LOG)
+
+
+def _quoted(word: str) -> str:
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+
+
+def _systemd(name: str, variables: dict[str, str], log: Path) -> Unit:
+    lines = [
+        "# Written by `tenfour service`. Keep your own additions in `systemctl --user edit`.",
+        "[Unit]",
+        "Description=Tenfour's background process",
+        "",
+        "[Service]",
+        f"ExecStart={' '.join(map(_quoted, COMMAND))}",
+        *(f"Environment={_quoted(f'{key}={value}')}" for key, value in variables.items()),
+        f"StandardError=append:{str(log).replace('%', '%%')}",
+        "Restart=on-failure",  # `tenfour stop` ends it with status 0, and so is obeyed.
+        "RestartSec=5",
+        "KillMode=mixed",  # It stops its own commands, and so can record them as interrupted, not failed.
+        "",
+        "[Install]",
+        "WantedBy=default.target",
+        "",
+    ]
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user")
+    return Unit(
+        folder / f"{name}.service",
+        "\n".join(lines).encode(),
+        f"systemctl --user daemon-reload && systemctl --user enable --now {name}",
+        f"systemctl --user stop {name} && systemctl --user daemon-reload",
+    )
+
+
+def _launchd(name: str, variables: dict[str, str], log: Path) -> Unit:
+    label = f"local.{name}"
+    job = {
+        "Label": label,
+        "ProgramArguments": COMMAND,
+        "EnvironmentVariables": variables,
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        "ExitTimeOut": 60,
+        "StandardErrorPath": str(log),
+    }
+    file, domain = Path.home() / "Library/LaunchAgents" / f"{label}.plist", f"gui/{os.getuid()}"
+    start = shlex.join(["launchctl", "bootstrap", domain, str(file)])
+    return Unit(file, plistlib.dumps(job), start, f"launchctl bootout {domain}/{label}")
+
+
+def write(unit: Unit) -> None:
+    files.write(unit.file, unit.content)
+
+
+def remove(unit: Unit) -> None:
+    """With the link that `systemctl enable` made, which would be left dangling."""
+    for file in (unit.file, unit.file.parent / "default.target.wants" / unit.file.name):
+        file.unlink(missing_ok=True)
