@@ -117,7 +117,7 @@ class Desk:
 
         def then(taken: bool) -> None:
             if handover.mark:
-                session.settle_one(handover.mark, arrived=taken)
+                session.settle([handover.mark] if taken else [], only=handover.mark)
 
         return Reply({"text": result, "mark": handover.mark}, then)
 

@@ -152,7 +152,7 @@ class Hooked(Desk):
     def _context(self, slot: str, name: str, session: HostSession, handover: Handover) -> Reply:
         def then(taken: bool) -> None:
             if handover.mark and not taken:
-                session.settle_one(handover.mark, arrived=False)
+                session.settle([], only=handover.mark)
 
         if handover.mark:
             self._in_context[slot][handover.mark] = name

@@ -119,36 +119,29 @@ class HostSession:
             self._tell(text.transcript(envelope.mail, SHOWN_CHARACTERS))
         return Handover(f"{result}\n{sealed}".lstrip(), envelope.mark)
 
-    def settle_one(self, mark: str, *, arrived: bool) -> None:
-        """For a host that says of each envelope by itself whether it was taken."""
-        with self._lock:
-            if call := self._unseen.pop(mark, None):
-                with call.hub.write(durable=False) as tx:
-                    if arrived:
-                        inbox.confirm(tx, call.agent_id, call.unconfirmed or {})
-                    else:
-                        inbox.give_back(tx, call.agent_id, call.hub.token, only=call.unconfirmed or {})
-                        self.forget_brief()
-                    wakes.rearm(tx, call.agent_id)
+    def settle(self, seen: Collection[str] | None = None, *, only: str | None = None) -> None:
+        """Confirm what the model has seen, if it replied. The rest never reached it, and goes back.
 
-    def settle(self, seen: Collection[str] | None = None) -> None:
-        """Confirm what the model has seen, if it replied. The rest never reached it, and goes back."""
+        A host that says of each envelope by itself whether it was taken gives that one's mark as `only`.
+        """
         with self._lock:
-            if not self._unseen:
+            calls = {mark: call for mark, call in self._unseen.items() if only in (None, mark)}
+            if not calls:
                 return
             hub, agent_id = self.caller.hub, self.caller.agent_id
-            arrived = [call for mark, call in self._unseen.items() if mark in (seen or ())]
+            arrived = [call for mark, call in calls.items() if mark in (seen or ())]
             with hub.write(durable=False) as tx:
                 for call in arrived:
                     inbox.confirm(tx, agent_id, call.unconfirmed or {})
-                inbox.give_back(tx, agent_id, hub.token)
+                inbox.give_back(tx, agent_id, hub.token, only=calls[only].unconfirmed if only else None)
                 # What did not fit may wake it again. So may what the host dropped, but not for ever.
                 if arrived or (seen is not None and not self._dropped):
                     wakes.rearm(tx, agent_id)
-            if len(arrived) < len(self._unseen):
+            if len(arrived) < len(calls):
                 self.forget_brief()
             if seen is not None:
                 self._dropped = not arrived
-            elif any(call.unconfirmed for call in self._unseen.values()):
+            elif any(call.unconfirmed for call in calls.values()):
                 self._tell("The model did not get that mail. It stays queued for the next turn.")
-            self._unseen.clear()
+            for mark in calls:
+                del self._unseen[mark]
