@@ -1,12 +1,13 @@
 """The ways of waking that the Hermes under test does not have, against stand-ins for its context."""
 
+import signal
 import sys
 from queue import SimpleQueue
 from types import SimpleNamespace
 
 import pytest
 
-from tenfour.hosts.hermes.plugin import internals
+from tenfour.hosts.hermes.plugin import child, internals
 from tenfour.hosts.hermes.plugin.windows import CANNOT_WAKE, Windows
 from tenfour.hosts.session import WAKE
 from tests.rig.waiting import eventually
@@ -53,3 +54,13 @@ def test_where_no_way_works_the_mail_stays_queued_and_both_sides_are_told(shown,
     windows.sync()
     [receipt] = alice.show(sent.id).receipts
     assert (receipt.state, "cannot be woken" in receipt.detail) == ("queued", True)
+
+
+def test_a_child_that_has_stopped_reading_cannot_block_hermes(monkeypatch, closing):
+    frozen = child.Child(lambda method, params: None)
+    closing.callback(frozen._process.kill)
+    frozen._process.send_signal(signal.SIGSTOP)
+    monkeypatch.setattr(child, "PATIENCE", 0.1)
+    with pytest.raises(child.Failure, match="does not answer"):
+        frozen.call("send", to="bob", text="more than a pipe holds" * 50_000)
+    frozen.close()

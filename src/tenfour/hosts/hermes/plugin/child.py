@@ -8,6 +8,7 @@ import subprocess
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +53,9 @@ class Child:
         self.running = True
         self._ids = itertools.count()
         self._replies: dict[int, queue.SimpleQueue[Any]] = {}
-        self._writing = threading.Lock()
-        threading.Thread(
-            target=self._listen, args=(on_notification,), name="tenfour-child", daemon=True
-        ).start()
+        self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        for work in (self._speak, partial(self._listen, on_notification)):
+            threading.Thread(target=work, name="tenfour-child", daemon=True).start()
 
     def call(self, method: str, give_up: Callable[[], bool] | None = None, /, **params: Any) -> Any:
         """With `give_up`, the call may take any time, and is cancelled once that returns true."""
@@ -75,13 +75,17 @@ class Child:
             del self._replies[call_id]
 
     def _write(self, message: dict[str, Any]) -> None:
+        if not self.running:
+            raise Failure(STOPPED)
+        self._outbox.put(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+
+    def _speak(self) -> None:
+        """In a thread, since a child that has stopped reading would block a writer for ever."""
         assert self._process.stdin
-        with self._writing, suppress(OSError, ValueError):
-            self._process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-            self._process.stdin.flush()
-            if self.running:
-                return
-        raise Failure(STOPPED)
+        with suppress(OSError), self._process.stdin as pipe:
+            for line in iter(self._outbox.get, b""):
+                pipe.write(line)
+                pipe.flush()
 
     def _listen(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
         assert self._process.stdout
@@ -100,9 +104,7 @@ class Child:
             self._process.wait()
 
     def close(self) -> None:
-        assert self._process.stdin
-        with self._writing, suppress(OSError):
-            self._process.stdin.close()
+        self._outbox.put(b"")
 
 
 def _result(reply: dict[str, Any]) -> Any:
