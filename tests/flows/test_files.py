@@ -52,6 +52,7 @@ def test_files_read_the_same_however_they_were_saved(connect, settings, home, sa
         ("{id: b, goal: x}", "goal` and its `agent"),
         ("{id: b, uses: test.echo, if: input.x}", "one expression"),
         ("{id: b, uses: test.echo, timeout: soon}", "not a duration"),
+        ("{id: b, uses: test.echo, timeout: 0}", "leave timeout out"),
         ("{id: b, uses: test.echo, once: yes}", "true or false"),
         ("{id: b, uses: test.echo, once: true, retries: 1}", "cannot have retries"),
         ("{id: b, uses: test.echo, output: {type: text}}", "schema is not valid"),

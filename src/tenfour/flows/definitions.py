@@ -167,6 +167,8 @@ def _step(document: Document, number: int) -> Step:
             spans[key] = limits.seconds(given[key])
         except Invalid as error:
             raise document.fault([*place, key], str(error)) from None
+    if spans.get("timeout") == 0:
+        raise document.fault([*place, "timeout"], "No step ends in no time. For no limit, leave timeout out.")
     return Step(
         id=given["id"],
         place=place,
