@@ -1,6 +1,6 @@
 """Subagents: each has an address under its parent, and leaves what is open to its parent when it ends."""
 
-from tenfour.core import addresses, agents, deliveries, messages
+from tenfour.core import addresses, agents, deliveries, messages, wakes
 from tenfour.store.database import Transaction
 
 
@@ -41,5 +41,4 @@ def bequeath(tx: Transaction, child_id: str) -> None:
     tx.run("UPDATE agents SET parent_id = ? WHERE parent_id = ?", *pair)
     for agent_id in pair:
         agents.recount(tx, agent_id)
-    tx.run("UPDATE sessions SET woken_for = 0 WHERE agent_id = ?", parent_id)
-    tx.rings.add(parent_id)
+    wakes.rearm(tx, parent_id)

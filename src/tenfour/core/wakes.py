@@ -1,11 +1,13 @@
 """When mail may start a model's turn. A turn costs money, so every wake is granted here."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tenfour.core import addresses, agents, deliveries, feed, person
-from tenfour.core.sessions import Session
 from tenfour.core.settings import Settings
 from tenfour.store.database import Transaction
+
+if TYPE_CHECKING:
+    from tenfour.core.sessions import Session
 
 
 class Decision(NamedTuple):
@@ -14,7 +16,7 @@ class Decision(NamedTuple):
     """For the person, about loops that were just stopped."""
 
 
-def callers(tx: Transaction, session: Session) -> dict[str, int]:
+def callers(tx: Transaction, session: "Session") -> dict[str, int]:
     """Who has mail that should wake this session now, each with the number of their latest.
 
     Notices follow from what an agent did itself, so they count as its own. Those that a home agent
@@ -32,7 +34,7 @@ def callers(tx: Transaction, session: Session) -> dict[str, int]:
     return dict(rows)
 
 
-def decide(tx: Transaction, session: Session, settings: Settings) -> Decision:
+def decide(tx: Transaction, session: "Session", settings: Settings) -> Decision:
     """Grant one wake for all that is waiting. The same mail does not wake a session twice."""
     limit, window = settings["wake.limit"], settings["wake.window"]
     tx.run("DELETE FROM wakes WHERE agent_id = ? AND time <= ?", session.agent_id, tx.now - window)
