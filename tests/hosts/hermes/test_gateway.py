@@ -1,15 +1,19 @@
 """A real Hermes gateway, as a bot on an IRC server on loopback."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from tenfour.hosts.hermes.plugin import chats
 from tenfour.hosts.hermes.plugin import gateway as internals
+from tenfour.hosts.hermes.plugin.windows import Windows
 from tests.hosts.helpers import answering, becomes, delivered, state_of
 from tests.rig.model import call, fail, say
 from tests.rig.waiting import eventually
 
 
 @pytest.mark.slow
-def test_two_named_channels_work_together_and_are_reached_after_a_restart(hermes, model, person, run):
+def test_two_named_channels_work_together_and_are_reached_after_a_restart(hermes, model, person, run, home):
     gateway = hermes.gateway(model, IRC_ALLOWED_USERS="alice,bob")
 
     # Until the owner names it, a chat has no tools, and cannot name itself.
@@ -57,6 +61,13 @@ def test_two_named_channels_work_together_and_are_reached_after_a_restart(hermes
     assert person.ask("team", "Still there?", timeout=60).answer == "Yes."
     assert "find out from ops" in model.saw("Still there?").text
 
+    # As the home agent, a chat passes on what a schedule found.
+    (home / "config.toml").write_text('[home]\nagent = "team"')
+    model.on("Schedule nudge completed", say("Your schedule has run"))
+    person.schedule_add("nudge", "@yearly", "send", "ops", "Happy new year")
+    person.schedule_run("nudge")
+    gateway.heard("Your schedule has run", "#team")
+
     run("chat", "remove", "ops")
     becomes(person, "ops", "offline")
 
@@ -81,6 +92,32 @@ def test_a_shared_channel_is_not_woken_for_someone_whom_hermes_no_longer_allows(
     model.on("more news", say("noted again"))
     person.send("team", "more news")
     gateway.heard("noted again")
+
+
+def test_a_conversation_that_is_not_the_chats_own_gives_up_its_session_when_idle(
+    person, monkeypatch, closing
+):
+    """Against a stand-in for the gateway, since it takes an hour."""
+    monkeypatch.setenv("TENFOUR_HOST", "")
+    monkeypatch.setattr(internals, "session_key", lambda route: route["thread_id"] or "channel")
+    monkeypatch.setattr(internals, "is_allowed", lambda route: True)
+    windows = Windows(SimpleNamespace(inject_message=lambda text: False))
+    followed = chats.Chats(windows)
+
+    def catch_up():
+        followed._catch_up(windows.ask("host.chats", known={}, timeout=0))
+        return [agent.name for agent in person.who() if agent.host == "hermes"]
+
+    thread = followed.note({"platform": "slack", "chat_id": "C1", "chat_type": "group", "thread_id": "17.5"})
+    assert catch_up() == []
+    closing.callback(windows._child.close)
+    person.chat_add("team", "C1")
+    assert sorted(catch_up()) == ["team", "team/1"]
+    assert "You are team/1." in windows.call("host.command", thread, name="peer-name", text="")
+    person.send("team/1", "unread in the thread")
+    monkeypatch.setattr(chats, "IDLE_SECONDS", 0)
+    assert catch_up() == ["team"]
+    assert "unread in the thread" in windows.call("host.collect", "channel")["text"]
 
 
 @pytest.mark.parametrize(
