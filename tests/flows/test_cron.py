@@ -76,7 +76,9 @@ def test_a_bad_expression_is_named_with_its_fault(typed, cause):
         cron.expression(typed)
 
 
-@pytest.mark.parametrize(("typed", "hint"), [("paris", "mean Europe/Paris"), ("../etc/passwd", "Give one")])
+@pytest.mark.parametrize(
+    ("typed", "hint"), [("paris", "mean Europe/Paris"), ("EST", "Region/City"), ("../x", "Region/City")]
+)
 def test_an_unknown_zone_gets_a_hint(typed, hint):
     with pytest.raises(Invalid, match=hint):
         cron.zone(typed)

@@ -35,21 +35,24 @@ def expression(typed: str) -> str:
 
 def zone(typed: str | None) -> str:
     """An IANA name. With none, this machine's."""
-    known = {name.lower(): name for name in zoneinfo.available_timezones()}
-    wanted = _local_zone() if typed is None else "_".join(typed[:80].split())
-    if wanted.lower() not in known:
-        cities = [name for name in known.values() if name.lower().endswith(f"/{wanted.lower()}")]
+    if typed is None:
+        return _local_zone()
+    # An abbreviation such as EST stays put when the clocks change, which is seldom what was meant.
+    known = {name.lower(): name for name in zoneinfo.available_timezones() if "/" in name or name == "UTC"}
+    wanted = "_".join(typed[:80].lower().split())
+    if wanted not in known:
+        cities = [name for lowered, name in known.items() if lowered.endswith(f"/{wanted}")]
         hint = f" Did you mean {min(cities)}?" if cities else names.suggestion(wanted, known.values())
-        raise Invalid(f"There is no time zone {wanted!r}.{hint or ' Give one such as Europe/Paris, or UTC.'}")
-    return known[wanted.lower()]
+        raise Invalid(f"Give the time zone as Region/City, or UTC, and not as {typed!r:.80}.{hint}")
+    return known[wanted]
 
 
 def _local_zone() -> str:
     import tzlocal
 
-    with suppress(LookupError, ValueError):
+    with suppress(LookupError, ValueError, OSError):
         if name := tzlocal.get_localzone_name():
-            return name
+            return zoneinfo.ZoneInfo(name).key
     raise Invalid("This machine's time zone has no name. Give --zone, such as Europe/Paris.")
 
 
