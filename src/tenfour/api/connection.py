@@ -12,6 +12,7 @@ from tenfour.api.files import FileOperations
 from tenfour.api.flows import FlowOperations, RunOperations
 from tenfour.api.mail import MailOperations
 from tenfour.api.oversight import OversightOperations
+from tenfour.api.pairing import PairingOperations
 from tenfour.api.requests import RequestOperations
 from tenfour.api.schedules import ScheduleOperations
 from tenfour.api.tokens import TokenOperations
@@ -23,6 +24,7 @@ class Connection(
     RequestOperations,
     ChannelOperations,
     ChatOperations,
+    PairingOperations,
     FileOperations,
     OversightOperations,
     BackgroundOperations,

@@ -8,8 +8,10 @@ from tenfour.api.declare import operation
 from tenfour.core import (
     addresses,
     agents,
+    background,
     inbox,
     limits,
+    machines,
     messages,
     requests,
     schemas,
@@ -23,6 +25,8 @@ from tenfour.core.records import Request, as_json
 from tenfour.core.states import REQUESTS
 from tenfour.errors import TimedOut
 from tenfour.store.database import Transaction
+
+GRANT = 3.0  # Seconds to wait for the asker's machine, so that a response can say whether it was granted.
 
 
 class RequestOperations(Operations):
@@ -101,6 +105,20 @@ class RequestOperations(Operations):
                 sessions.lasting(tx, self._me, self._caller.session_id),
             )
             requests.respond(tx, self._me, session_id, header, state, text, attempt)
+            if not (header.origin and background.pid(tx) and machines.is_present(tx, header.origin)):
+                return requests.view(tx, self._me, header)
+            wait_id = waits.begin(tx, self._me, self._hub.life(), header.seq)
+        try:
+            self._hub.wait(
+                self._me,
+                lambda tx: not requests.is_pending(tx, self._me, header),
+                GRANT,
+                self._caller.interrupt,
+            )
+        finally:
+            with self._hub.write(durable=False) as tx:
+                waits.end(tx, wait_id)
+        with self._hub.read() as tx:
             return requests.view(tx, self._me, header)
 
     @operation("person")

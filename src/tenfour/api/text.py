@@ -44,6 +44,13 @@ def clock(time: datetime) -> str:
     return f"[{time.astimezone():%H:%M:%S}]"
 
 
+def when(time: datetime | None) -> str:
+    if time is None:
+        return "never"
+    local = time.astimezone()
+    return f"{local:%H:%M:%S}" if local.date() == date.today() else f"{local:%Y-%m-%d %H:%M}"
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     """The first row is the heading. A column that is empty below it is left out."""
     cells = ([inert(cell).replace("\n", " ") for cell in row] for row in rows)
@@ -132,6 +139,7 @@ def _agents(agents: list[Agent]) -> str:
 def _state(agent: Agent) -> str:
     state = f"waiting on {', '.join(agent.waiting_on)}" if agent.waiting_on else agent.state
     marks = {
+        f"last heard {when(agent.last_seen)}": bool(agent.machine),
         "stuck": agent.stuck,
         "unguarded": agent.unguarded,
         f"{agent.policy}s mail": agent.policy != "accept",

@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
-from tenfour.core import names
+from tenfour.core import machines, names
 from tenfour.errors import Invalid, NotFound
 from tenfour.store.database import Transaction
 
 # An agent that was never named is forgotten once it has no session and nothing open. Its row stays
 # while history refers to it, and resuming its conversation brings it back.
-REMEMBERED = """(
+# An agent elsewhere is known only while it is in a linked channel.
+REMEMBERED = """iif(
+    agents.machine IS NOT NULL, EXISTS (SELECT 1 FROM members WHERE agent_id = agents.id),
     agents.named OR agents.unread
     OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = agents.id AND alive(life))
     OR agents.id IN (SELECT agent_id FROM attempts WHERE outcome IS NULL)
@@ -26,7 +28,11 @@ class Address(NamedTuple):
 
 def resolve(tx: Transaction, typed: str) -> Address:
     sigil = typed[:1] if typed.startswith(("@", "#")) else ""
-    name = names.checked(typed, sigil, subagent=True)
+    name, elsewhere, machine = typed.removeprefix(sigil).partition("@")
+    name = names.checked(sigil + name, sigil, subagent=True)
+    if elsewhere:
+        sigil, key = "@", machines.find(tx, machine)
+        name += "" if key == machines.own(tx) else f"@{machines.label(tx, key)}"
     found = tx.all(
         f"""SELECT name, id, NULL FROM agents WHERE name = ?1 AND ?2 != '#' AND {REMEMBERED}
             UNION ALL SELECT '#' || name, NULL, id FROM channels WHERE name = ?1 AND ?2 != '@'""",
@@ -39,7 +45,9 @@ def resolve(tx: Transaction, typed: str) -> Address:
             f"SELECT name FROM agents WHERE {REMEMBERED} UNION SELECT '#' || name FROM channels"
         )
         what = {"@": "agent", "#": "channel", "": "agent or channel"}[sigil]
-        hint = names.suggestion(name, known) or f" See `tenfour {'channels' if sigil == '#' else 'who'}`."
+        namesakes = " or ".join(each for each in known if each.lower().startswith(f"{name.lower()}@"))
+        hint = f" Did you mean {namesakes}?" if namesakes else names.suggestion(name, known)
+        hint = hint or f" See `tenfour {'channels' if sigil == '#' else 'who'}`."
         raise NotFound(f"There is no {what} named {name}.{hint}")
     return Address(*found[0])
 

@@ -1,6 +1,6 @@
 """Channels: named groups of agents."""
 
-from tenfour.core import addresses, deliveries, feed, limits, messages, names
+from tenfour.core import addresses, crossing, deliveries, feed, limits, messages, names
 from tenfour.core.addresses import Address
 from tenfour.core.records import Channel
 from tenfour.errors import Refused
@@ -8,12 +8,18 @@ from tenfour.store.database import Transaction
 
 # An agent that was never named has nobody to come back for its posts, so it is a member only while live.
 _MEMBERS = """members JOIN agents ON agents.id = agent_id WHERE channel_id = ?
-    AND (named OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = agents.id AND alive(life)))"""
+    AND (named OR machine IS NOT NULL
+         OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = agents.id AND alive(life)))"""
 
 
-def members(tx: Transaction, channel: Address) -> dict[str, str]:
+def members(tx: Transaction, channel: Address, *, here_only: bool = False) -> dict[str, str]:
     """Names, by id."""
-    return dict(tx.all(f"SELECT agents.id, name FROM {_MEMBERS} ORDER BY name", channel.channel_id))
+    query = f"SELECT agents.id, name FROM {_MEMBERS} {'AND machine IS NULL' * here_only} ORDER BY name"
+    return dict(tx.all(query, channel.channel_id))
+
+
+def size(tx: Transaction, channel: Address) -> int:
+    return int(tx.value(f"SELECT count(*) FROM {_MEMBERS}", channel.channel_id))
 
 
 def find(tx: Transaction, typed: str) -> Address:
@@ -27,12 +33,13 @@ def join(tx: Transaction, agent_id: str, typed: str) -> Address:
         feed.record(tx, "channel", agent_id, f"created #{name}")
     channel = find(tx, name)
     if tx.run("INSERT OR IGNORE INTO members VALUES (?, ?)", channel.channel_id, agent_id):
-        if tx.value(f"SELECT count(*) FROM {_MEMBERS}", channel.channel_id) > limits.MEMBERS:
+        if size(tx, channel) > limits.MEMBERS:
             raise Refused(
                 f"{channel.label} is at the limit of {limits.MEMBERS:,} members. Use another channel."
             )
         feed.record(tx, "channel", agent_id, f"joined {channel.label}")
         _catch_up(tx, agent_id, channel)
+        crossing.note_membership(tx, str(channel.channel_id))
     return channel
 
 
@@ -52,6 +59,7 @@ def _catch_up(tx: Transaction, agent_id: str, channel: Address) -> None:
 def leave(tx: Transaction, agent_id: str, channel: Address) -> None:
     if tx.run("DELETE FROM members WHERE channel_id = ? AND agent_id = ?", channel.channel_id, agent_id):
         feed.record(tx, "channel", agent_id, f"left {channel.label}")
+        crossing.note_membership(tx, str(channel.channel_id))
 
 
 def view(tx: Transaction, viewer_id: str, channel: Address) -> Channel:

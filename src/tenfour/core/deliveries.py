@@ -1,6 +1,6 @@
 """One delivery for each recipient of a message: whether it is let in, and how its receipt moves."""
 
-from tenfour.core import agents, feed, limits, messages
+from tenfour.core import agents, feed, limits, machines, messages
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header
 from tenfour.core.records import Receipt
@@ -8,38 +8,74 @@ from tenfour.core.states import RECEIPTS, ReceiptState
 from tenfour.store.database import Transaction
 
 UNCLAIMED = "(taken_by IS NULL OR NOT alive(taken_by))"
+FROM_A_STRANGER = "it waits until the person there allows your machine, with `tenfour pairing allow`"
+BY_POLICY = "their policy holds mail until the person releases it with `tenfour held`"
+RELEASED = "released by the person"
+OFFLINE = "offline; send without --now, and it waits for them"
+REFUSING = "their policy refuses mail"
+FULL = "their inbox is at the limit of {:,} unread; try again once they read"
+TOO_LATE = "its time ran out before it was read"
+GONE = "they have left the channel"
+DETAILS = (FROM_A_STRANGER, BY_POLICY, OFFLINE, REFUSING, FULL.format(limits.UNREAD), TOO_LATE, GONE)
+"""Those that another machine's receipt may carry."""
 
 
-def offer(tx: Transaction, header: Header, agent_id: str, *, wake: bool, now: bool = False) -> None:
+def offer(tx: Transaction, header: Header, agent_id: str, *, wake: bool, now: bool = False) -> ReceiptState:
     state, detail = _admit(tx, header, agent_id, now=now)
+    if state == "queued" and machines.must_hold(tx, header.sender_id, agent_id):
+        state, detail = "held", FROM_A_STRANGER
+        _note_holding(tx, header.sender_id)
     tx.run(
-        "INSERT INTO deliveries (seq, agent_id, state, detail, wake, settled) VALUES (?, ?, ?, ?, ?, ?)",
+        """INSERT INTO deliveries (seq, agent_id, state, detail, wake, settled, owed)
+           VALUES (?, ?, ?, ?, ?, ?, ?)""",
         *(header.seq, agent_id, state, detail, wake, tx.now if RECEIPTS.is_final(state) else None),
+        header.origin and True,
     )
     tx.rings.add(agent_id)
+    return state
+
+
+def hold_from_strangers(tx: Transaction, agent_id: str) -> None:
+    """For an agent that nobody watches from now on: what waits for it is held, as new mail will be."""
+    for seq, message_id, sender_id in tx.all(
+        f"""SELECT seq, id, sender_id FROM deliveries INDEXED BY inboxes JOIN messages USING (seq)
+            WHERE agent_id = ? AND state = 'queued' AND detail != ? AND {UNCLAIMED}
+            AND sender_id IN ({machines.STRANGERS_AGENTS})""",
+        *(agent_id, RELEASED),
+    ):
+        move(tx, seq, message_id, agent_id, "queued", "held", FROM_A_STRANGER)
+        _note_holding(tx, sender_id)
+
+
+def _note_holding(tx: Transaction, sender_id: str | None) -> None:
+    tx.run("UPDATE machines SET holding = 'untold' WHERE key = ? AND holding IS NULL", machines.of(sender_id))
 
 
 def _admit(tx: Transaction, header: Header, agent_id: str, *, now: bool) -> tuple[ReceiptState, str]:
     if header.kind in ("answer", "notice"):  # These only follow from what the recipient itself did.
         return "queued", ""
     [(policy, unread)] = tx.all("SELECT policy, unread FROM agents WHERE id = ?", agent_id)
-    if policy == "refuse":
-        return "refused", "their policy refuses mail"
+    machine = machines.of(agent_id)
+    if policy == "refuse" and not machine:
+        return "refused", REFUSING
     if unread >= limits.UNREAD:
-        return "refused", f"their inbox is at the limit of {limits.UNREAD:,} unread; try again once they read"
+        return "refused", FULL.format(limits.UNREAD)
+    if machine:  # The rest is for that machine to settle.
+        return "queued", ""
     if now and not agents.is_live(tx, agent_id):
-        return "unreachable", "offline; send without --now, and it waits for them"
+        return "unreachable", OFFLINE
     if policy == "hold":
-        return "held", "their policy holds mail until the person releases it with `tenfour held`"
+        return "held", BY_POLICY
     return "queued", ""
 
 
 def notify(
     tx: Transaction, agent_id: str, text: str, *, about: Header | None = None, wake: bool = False
 ) -> Header:
-    """A notice from Tenfour itself."""
+    """A notice from Tenfour itself. An agent elsewhere gets none: its own machine tells it."""
     notice = messages.store(tx, "notice", None, Address("", agent_id), text, parent=about)
-    offer(tx, notice, agent_id, wake=wake)
+    if not machines.of(agent_id):
+        offer(tx, notice, agent_id, wake=wake)
     return notice
 
 
@@ -48,7 +84,7 @@ def move(
 ) -> None:
     RECEIPTS.check(f"Message {message_id}", old, new)
     tx.run(
-        """UPDATE deliveries SET state = ?, detail = ?, settled = ?, taken_by = NULL
+        """UPDATE deliveries SET state = ?, detail = ?, settled = ?, taken_by = NULL, owed = max(owed, 1)
            WHERE seq = ? AND agent_id = ?""",
         *(new, detail, tx.now if RECEIPTS.is_final(new) else None, seq, agent_id),
     )
@@ -56,10 +92,10 @@ def move(
 
 
 def recall(tx: Transaction, header: Header, state: ReceiptState, detail: str, sparing: str = "") -> list[str]:
-    """End every unread copy that is not being handed over, and say whose they were."""
+    """End every unread copy on this machine that is not being handed over, and say whose they were."""
     unread = tx.all(
         f"""SELECT agent_id, state, name FROM deliveries JOIN agents ON agents.id = agent_id
-            WHERE seq = ? AND agent_id != ? AND settled IS NULL AND {UNCLAIMED}""",
+            WHERE seq = ? AND agent_id != ? AND settled IS NULL AND machine IS NULL AND {UNCLAIMED}""",
         *(header.seq, sparing),
     )
     for agent_id, old, _ in unread:
@@ -74,7 +110,13 @@ def receipts(tx: Transaction, header: Header) -> list[Receipt]:
             FROM deliveries JOIN agents ON agents.id = agent_id WHERE seq = ? ORDER BY name""",
         header.seq,
     ):
-        if state == "queued":
+        if state == "queued" and (machine := machines.of(agent_id)):
+            label = machines.label(tx, machine)
+            is_near = machines.is_present(tx, machine)
+            detail = (
+                f"on its way to {label}" if is_near else f"{label} is silent; it waits until that is back"
+            )
+        elif state == "queued":
             detail = (
                 _outlook(tx, agent_id, header.sender_id, header.seq, wake=wake)
                 if unclaimed

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tenfour.core import addresses, deliveries, feed, paths, reservations
+from tenfour.core import addresses, deliveries, feed, machines, paths, patterns, reservations
 from tenfour.core.paths import Target
 from tenfour.store.database import Transaction
 
@@ -63,4 +63,21 @@ def warn_of_twins(tx: Transaction, agent_id: str, target: Target, repository: st
                 if is_news(tx, reader_id, f"{worker_id} {twin}"):
                     deliveries.notify(tx, reader_id, warning)
             warnings.append(warning)
-    return warnings
+    for other_id, pattern in tx.all(
+        "SELECT agent_id, pattern FROM distant_reservations WHERE pattern >= ?1 AND pattern < ?1 || '0'",
+        repository,
+    ):
+        if machines.is_present(tx, str(machines.of(other_id))) and patterns.overlap(twin, pattern):
+            warnings.append(warn_of_distant(tx, agent_id, other_id, target.shown))
+    return list(dict.fromkeys(warnings))
+
+
+def warn_of_distant(tx: Transaction, agent_id: str, other_id: str, shown: str) -> str:
+    """It names only a path from this machine, so that no other machine can put text in a notice."""
+    warning = (
+        f"{addresses.name_of(tx, other_id)} has reserved files that overlap {shown}, on their machine. "
+        "Nothing is blocked, but the two may not merge."
+    )
+    if is_news(tx, agent_id, f"{other_id} {shown}"):
+        deliveries.notify(tx, agent_id, warning)
+    return warning

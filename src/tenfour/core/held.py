@@ -1,11 +1,13 @@
-"""Mail that a `hold` policy keeps from its recipient until the person decides."""
+"""Mail that is kept from its recipient until the person decides: by a policy, or for its machine."""
 
-from tenfour.core import deliveries, limits, messages, requests, wakes
+from tenfour.core import deliveries, feed, limits, machines, messages, requests, wakes
 from tenfour.core.records import Message
 from tenfour.errors import NotFound
 from tenfour.store.database import Transaction
 
-_HELD = "SELECT seq FROM deliveries WHERE state = 'held' AND (?1 IS NULL OR agent_id = ?1)"
+_COPIES = """deliveries WHERE state = 'held' AND (?1 IS NULL OR agent_id = ?1)
+    AND (SELECT machine IS NULL FROM agents WHERE id = agent_id)"""
+_HELD = f"SELECT seq FROM {_COPIES}"
 
 
 def listing(tx: Transaction, agent_id: str | None) -> list[Message]:
@@ -26,12 +28,9 @@ def decide(tx: Transaction, agent_id: str | None, message_id: str, *, accept: bo
     if not found:
         raise NotFound(f"No message {message_id!r:.40} is being held. `tenfour held` lists those that are.")
     [header] = found
-    for recipient_id in tx.column(
-        "SELECT agent_id FROM deliveries WHERE seq = ?2 AND state = 'held' AND (?1 IS NULL OR agent_id = ?1)",
-        *(agent_id, header.seq),
-    ):
+    for recipient_id in tx.column(f"SELECT agent_id FROM {_COPIES} AND seq = ?2", agent_id, header.seq):
         if accept:
-            deliveries.move(tx, header.seq, header.id, recipient_id, "held", "queued", "")
+            deliveries.move(tx, header.seq, header.id, recipient_id, "held", "queued", deliveries.RELEASED)
             wakes.rearm(tx, recipient_id)
         else:
             deliveries.move(
@@ -40,3 +39,16 @@ def decide(tx: Transaction, agent_id: str | None, message_id: str, *, accept: bo
     if header.kind == "request":
         requests.close_if_unwanted(tx, header)
     return messages.load(tx, header)
+
+
+def allow(tx: Transaction, by: str, key: str) -> None:
+    """Let a machine's mail reach agents that nobody watches, starting with what was held."""
+    if tx.run("UPDATE machines SET allowed = 1, holding = NULL WHERE key = ? AND NOT allowed", key):
+        feed.record(tx, "agent", by, f"allowed the machine {machines.label(tx, key)}")
+    for seq, message_id, agent_id in tx.all(
+        """SELECT seq, id, agent_id FROM deliveries INDEXED BY held_mail JOIN messages USING (seq)
+           WHERE state = 'held' AND detail = ? AND sender_id IN (SELECT id FROM agents WHERE machine = ?)""",
+        *(deliveries.FROM_A_STRANGER, key),
+    ):
+        deliveries.move(tx, seq, message_id, agent_id, "held", "queued", "")
+        wakes.rearm(tx, agent_id)

@@ -2,10 +2,21 @@
 
 from collections.abc import Iterator
 
-from tenfour.core import addresses, agents, channels, deliveries, feed, limits, messages, names
+from tenfour.core import (
+    addresses,
+    agents,
+    channels,
+    crossing,
+    deliveries,
+    feed,
+    limits,
+    machines,
+    messages,
+    names,
+)
 from tenfour.core.messages import Header
 from tenfour.core.records import Sent
-from tenfour.core.states import Kind
+from tenfour.core.states import Kind, ReceiptState
 from tenfour.errors import Conflict, Invalid
 from tenfour.store.database import Transaction
 
@@ -36,28 +47,58 @@ def post(
     if key and (earlier := messages.find_repeat(tx, kind, sender_id, to, body, key)):
         return earlier
     parent = messages.find(tx, sender_id, reply_to) if reply_to else None
-    header = messages.store(tx, kind, sender_id, to, body, parent=parent, key=key, lifetime=lifetime)
-    if to.agent_id:
-        deliveries.offer(tx, header, to.agent_id, wake=True, now=now)
+    route = crossing.route(tx, sender_id, to, parent)
+    if route and to.channel_id:  # Its readers must be able to write back, and only members can be reached.
+        channels.join(tx, sender_id, to.label)
+    header = messages.store(
+        tx, kind, sender_id, to, body, parent=parent, key=key, lifetime=lifetime, route=route
+    )
+    states = distribute(tx, header, body, wake=wake, now=now)
+    if route and route.toward and now and states == ["queued"] and not machines.is_present(tx, route.toward):
+        deliveries.move(
+            tx, header.seq, header.id, str(to.agent_id), "queued", "unreachable", deliveries.OFFLINE
+        )
+    elif to.channel_id or states == ["queued"]:
+        crossing.send(tx, "mail", header, wake=wake, now=now)
+    return header
+
+
+def distribute(tx: Transaction, header: Header, body: str, *, wake: bool, now: bool) -> list[ReceiptState]:
+    """Offer a stored message to its recipients here and, if it starts here, elsewhere.
+
+    A post wakes those that it mentions.
+    """
+    if header.to.agent_id:
+        states = [deliveries.offer(tx, header, header.to.agent_id, wake=True, now=now)]
     else:
         mentioned = names.mentioned(body)
-        for member_id, name in channels.members(tx, to).items():
-            if member_id != sender_id:
-                deliveries.offer(tx, header, member_id, wake=wake or name.lower() in mentioned, now=now)
-    if kind == "request":
-        feed.record(tx, "request", sender_id, f"asked {to.label}", header.id)
+        if header.route and (here := machines.own(tx)):
+            label = machines.label(tx, here)
+            spellings = (f"@{label}", f"@{label.rpartition('-')[0]}")
+            mentioned |= {each.partition("@")[0] for each in mentioned if each.endswith(spellings)}
+        states = [
+            deliveries.offer(tx, header, member_id, wake=wake or name.lower() in mentioned, now=now)
+            for member_id, name in channels.members(tx, header.to, here_only=bool(header.origin)).items()
+            if member_id != header.sender_id
+        ]
+    if header.kind == "request":
+        feed.record(tx, "request", header.sender_id, f"asked {header.to.label}", header.id)
     else:
-        feed.record(tx, "message", sender_id, f"wrote to {to.label}", header.id)
-    return header
+        feed.record(tx, "message", header.sender_id, f"wrote to {header.to.label}", header.id)
+    return states
 
 
 def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = False) -> Sent:
     receipts = deliveries.receipts(tx, header)
     notes = []
     if not receipts:
-        notes.append(f"Nobody else is in {header.to.label}. Whoever joins gets its recent posts.")
+        known = "is known to be" if header.route else "is"
+        notes.append(f"Nobody else {known} in {header.to.label}. Whoever joins gets its recent posts.")
     if viewer_id == header.sender_id:
         notes += _reminders(tx, viewer_id, header)
+        is_withdrawn = "SELECT withdrawn FROM messages WHERE seq = ?"
+        if header.route and tx.value(is_withdrawn, header.seq) and is_unread_elsewhere(tx, header):
+            notes.append("Other machines will withdraw their copies, unless those are read first.")
     sender = addresses.name_of(tx, header.sender_id) if header.sender_id else names.SYSTEM
     body = messages.load(tx, header).body if with_body else None
     return Sent(header.id, sender, header.to.label, receipts, notes, body)
@@ -87,15 +128,25 @@ def withdraw(tx: Transaction, header: Header) -> None:
     """Take back the copies that are unread."""
     deliveries.recall(tx, header, "withdrawn", "taken back by its sender")
     fates = {r.detail if r.state == "queued" else r.state for r in deliveries.receipts(tx, header)}
-    if fates and "withdrawn" not in fates:
+    if fates and "withdrawn" not in fates and not is_unread_elsewhere(tx, header):
         raise Conflict(
             f"Message {header.id} is already {' or '.join(sorted(fates))}. Send a correction instead."
         )
     tx.run("UPDATE messages SET withdrawn = 1 WHERE seq = ?", header.seq)
+    crossing.send(tx, "withdrawal", header)
+
+
+def is_unread_elsewhere(tx: Transaction, header: Header) -> bool:
+    query = """SELECT 1 FROM deliveries JOIN agents ON id = agent_id
+               WHERE seq = ? AND settled IS NULL AND machine IS NOT NULL"""
+    return bool(header.route and tx.value(query, header.seq))
 
 
 def expire(tx: Transaction, header: Header) -> None:
-    missed = deliveries.recall(tx, header, "expired", "its time ran out before it was read")
+    tell_of_expiry(tx, header, deliveries.recall(tx, header, "expired", deliveries.TOO_LATE))
+
+
+def tell_of_expiry(tx: Transaction, header: Header, missed: list[str]) -> None:
     if missed and header.kind == "message" and header.sender_id:
         text = f"Your message {header.id} expired before {', '.join(missed)} read it."
         deliveries.notify(tx, header.sender_id, text, about=header)

@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from tenfour.core import limits, names
+from tenfour.core import limits, machines, names
 from tenfour.core.addresses import Address
 from tenfour.core.records import Message, moment
 from tenfour.core.states import Kind
@@ -19,10 +19,22 @@ COLUMNS = f"""messages.id, kind, {SENDER}, {TARGET}, body, time, reply_to, coale
     (SELECT schema FROM requests WHERE seq = messages.seq)"""
 
 # What agent ?1 may read: what it sent, and what came to it or to a channel, unless that was kept from it.
-VISIBLE = """(sender_id IS ?1 OR coalesce(
+VISIBLE = f"""(sender_id IS ?1 OR coalesce(
     (SELECT state IN ('queued', 'delivered') FROM deliveries WHERE seq = messages.seq AND agent_id = ?1),
     channel_id IS NOT NULL AND NOT withdrawn
+    AND NOT (origin IS NOT NULL AND {machines.UNWATCHED} AND sender_id IN ({machines.STRANGERS_AGENTS}))
 ))"""
+
+
+class Route(NamedTuple):
+    """How a message crosses between machines."""
+
+    via: str
+    """The id of the linked channel that carries it."""
+    origin: str | None
+    """The machine that it came from, unless that is this one."""
+    toward: str | None
+    """The one machine that it goes to, unless it is a post."""
 
 
 class Header(NamedTuple):
@@ -32,6 +44,11 @@ class Header(NamedTuple):
     sender_id: str | None
     thread: str
     to: Address
+    route: Route | None = None
+
+    @property
+    def origin(self) -> str | None:
+        return self.route.origin if self.route else None
 
 
 def store(
@@ -44,28 +61,30 @@ def store(
     parent: Header | None = None,
     key: str | None = None,
     lifetime: float | None = None,
+    route: Route | None = None,
 ) -> Header:
     message_id = names.new_id()
     expires = None if lifetime is None else tx.now + lifetime
     seq = tx.insert(
         """INSERT INTO messages
-           (id, kind, sender_id, recipient_id, channel_id, time, reply_to, thread, key, body, expires, due)
-           VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?11)""",
+           (id, kind, sender_id, recipient_id, channel_id, time, reply_to, thread, key, body, expires, due,
+            via, toward) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?11, ?12, ?13)""",
         *(message_id, kind, sender_id, to.agent_id, to.channel_id, tx.now),
         *(parent and parent.id, parent and parent.thread, key, body, expires),
+        *(route and route.via, route and route.toward),
     )
     if expires is not None and sender_id:
         tx.rings.add(sender_id)  # Its waiters have a new deadline to sleep until.
-    return Header(seq, message_id, kind, sender_id, parent.thread if parent else message_id, to)
+    return Header(seq, message_id, kind, sender_id, parent.thread if parent else message_id, to, route)
 
 
 def headers(tx: Transaction, where: str, *values: object) -> list[Header]:
     rows = tx.all(
-        f"""SELECT seq, id, kind, sender_id, coalesce(thread, id), {TARGET}, recipient_id, channel_id
-            FROM messages WHERE {where}""",
+        f"""SELECT seq, id, kind, sender_id, coalesce(thread, id), {TARGET}, recipient_id, channel_id,
+            via, origin, toward FROM messages WHERE {where}""",
         *values,
     )
-    return [Header._make((*row[:5], Address(*row[5:]))) for row in rows]
+    return [Header._make((*row[:5], Address(*row[5:8]), row[8] and Route(*row[8:]))) for row in rows]
 
 
 def find(tx: Transaction, viewer_id: str, message_id: str) -> Header:

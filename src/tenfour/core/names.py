@@ -12,8 +12,8 @@ SYSTEM = "tenfour"
 VARIABLE = "[A-Za-z_][A-Za-z0-9_]*"
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
-_ADDRESS = re.compile(rf"{_NAME.pattern}(?:/[0-9]{{1,9}}){{0,9}}")
-_MENTION = re.compile(rf"(?<![\w@])@({_ADDRESS.pattern})")
+ADDRESS = re.compile(rf"{_NAME.pattern}(?:/[0-9]{{1,9}}){{0,9}}")
+_MENTION = re.compile(rf"(?<![\w@])@({ADDRESS.pattern}(?:@[A-Za-z0-9-]+)?)")
 _ID_LETTERS = b"0123456789abcdefghjkmnpqrstvwxyz" * 8  # No i, l, o or u, which are misread.
 _FIRST = "amber brisk calm clever coral dusty eager fleet gentle golden jolly keen lucky misty nimble quiet"
 _SECOND = "badger crane dingo falcon gecko heron ibis koala lynx marten newt otter panda raven tapir wren"
@@ -32,7 +32,7 @@ def made_up(tries: int) -> str:
 def checked(name: str, sigil: str, *, subagent: bool = False) -> str:
     """The name without its `@` or `#`. ASCII only, so that no two names look alike."""
     bare = name.strip().removeprefix(sigil)
-    if not (_ADDRESS if subagent else _NAME).fullmatch(bare):
+    if not (ADDRESS if subagent else _NAME).fullmatch(bare):
         raise Invalid(
             f"{name!r:.80} is not a valid name. Use up to 64 letters (a-z), digits, '_', '-' and '.', "
             "not starting with '-' or '.'."

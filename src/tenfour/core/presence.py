@@ -2,7 +2,7 @@
 
 import json
 
-from tenfour.core import addresses, checkout, reservations, waits
+from tenfour.core import addresses, checkout, machines, reservations, waits
 from tenfour.core.records import Agent, moment
 from tenfour.core.states import Presence
 from tenfour.store.database import Transaction
@@ -21,6 +21,7 @@ def everyone(tx: Transaction, folder: str, *, all: bool) -> list[Agent]:
     return sorted(
         (of(tx, agent_id) for agent_id in ids),
         key=lambda agent: (
+            bool(agent.machine),
             checkout.root(agent.folder) != project,
             agent.state == "offline",
             agent.name.lower(),
@@ -35,7 +36,9 @@ def of(tx: Transaction, agent_id: str) -> Agent:
            FROM agents WHERE id = ?""",
         agent_id,
     )
-    state, waiting_on = _state(tx, agent_id)
+    state, waiting_on = state_of(tx, agent_id)
+    if machine := machines.of(agent_id):
+        seen = machines.heard(tx, machine)
     unguarded = tx.value("SELECT 1 FROM sessions WHERE agent_id = ? AND unguarded AND alive(life)", agent_id)
     return Agent(
         id=agent_id,
@@ -54,10 +57,14 @@ def of(tx: Transaction, agent_id: str) -> Agent:
         policy=policy,
         unread=unread,
         last_seen=seen and moment(seen),
+        machine=machines.label(tx, machine) if machine else "",
     )
 
 
-def _state(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
+def state_of(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
+    if machine := machines.of(agent_id):
+        reported = tx.value("SELECT reported FROM agents WHERE id = ?", agent_id)
+        return reported if reported and machines.is_present(tx, machine) else "offline", []
     working = tx.value("SELECT max(working) FROM sessions WHERE agent_id = ? AND alive(life)", agent_id)
     if working is None:
         return "offline", []

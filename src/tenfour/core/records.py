@@ -26,6 +26,9 @@ class Agent:
     policy: Policy
     unread: int
     last_seen: datetime | None
+    """For an agent elsewhere, when its machine was last heard."""
+    machine: str
+    """The label of its machine, unless that is this one."""
 
 
 @dataclass(frozen=True)

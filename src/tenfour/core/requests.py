@@ -1,9 +1,10 @@
 """Requests: messages that expect an answer. Each acceptance is a numbered attempt with one owner."""
 
 import json
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from tenfour.core import addresses, agents, deliveries, feed, limits, mail, messages
+from tenfour.core import addresses, agents, crossing, deliveries, feed, limits, machines, mail, messages
 from tenfour.core.messages import Header
 from tenfour.core.records import Request, moment
 from tenfour.core.states import REQUESTS, RequestState
@@ -65,18 +66,74 @@ def respond(
         limits.body(text)
     now = standing(tx, header)
     _check_responder(tx, agent_id, header, now, response, attempt)
-    agents.note_work(tx, agent_id)
+    if not machines.of(agent_id):
+        agents.note_work(tx, agent_id)
     if now.state == response and (response == "accepted" or REQUESTS.is_final(response)):
         if response == "accepted" or text == tx.value(
             "SELECT answer FROM requests WHERE seq = ?", header.seq
         ):
             return  # A retry of a call whose reply was lost.
         raise Conflict(f"Request {header.id} is already {response}. Send any correction as a reply.")
-    if now.state == "queued" and response == "refused" and header.to.channel_id:
-        tx.run("INSERT OR IGNORE INTO declines VALUES (?, ?)", header.seq, agent_id)
-        feed.record(tx, "request", agent_id, "declined", header.id)
+    if header.origin:
+        _claim(tx, agent_id, session_id, header, now, response, text)
+    elif now.state == "queued" and response == "refused" and header.to.channel_id:
+        _decline(tx, agent_id, header)
         close_if_unwanted(tx, header)
-        return
+    else:
+        _grant(tx, agent_id, session_id, header, now, response, text)
+
+
+def _decline(tx: Transaction, agent_id: str, header: Header) -> None:
+    tx.run("INSERT OR IGNORE INTO declines VALUES (?, ?)", header.seq, agent_id)
+    feed.record(tx, "request", agent_id, "declined", header.id)
+
+
+def _claim(
+    tx: Transaction,
+    agent_id: str,
+    session_id: int | None,
+    header: Header,
+    now: Standing,
+    response: Response,
+    text: str | None,
+) -> None:
+    """The asker's machine decides, so that a partition cannot yield two owners. Until then nothing moves."""
+    if REQUESTS.is_final(now.state):
+        REQUESTS.check(f"Request {header.id}", now.state, response)
+    if (
+        (now.state, response) == ("queued", "refused")
+        and header.to.channel_id
+        and not is_pending(tx, agent_id, header)
+    ):
+        _decline(tx, agent_id, header)
+    else:
+        claim = (header.seq, agent_id, session_id, response, text)
+        tx.run("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?)", *claim)
+    send_response(tx, agent_id, header, response, text)
+
+
+def send_response(tx: Transaction, agent_id: str, header: Header, response: str, text: str | None) -> None:
+    now = standing(tx, header)
+    who = {"agent_id": agent_id, "name": addresses.name_of(tx, agent_id)}
+    attempt = now.attempt if now.owner_id else None
+    crossing.send(tx, "response", header, **who, response=response, text=text, attempt=attempt)
+
+
+def is_pending(tx: Transaction, agent_id: str, header: Header) -> bool:
+    """Whether this agent's response has yet to be granted by the asker's machine."""
+    query = "SELECT 1 FROM claims WHERE seq = ? AND agent_id = ?"
+    return bool(header.origin and tx.value(query, header.seq, agent_id))
+
+
+def _grant(
+    tx: Transaction,
+    agent_id: str,
+    session_id: int | None,
+    header: Header,
+    now: Standing,
+    response: Response,
+    text: str | None,
+) -> None:
     if now.state == "queued" and response != "refused":
         _accept(tx, agent_id, session_id, header, now.attempt + 1)
     if response != "accepted" or now.state not in ("queued", "in_progress"):
@@ -108,11 +165,17 @@ def _check_responder(
 def _accept(tx: Transaction, agent_id: str, session_id: int | None, header: Header, attempt: int) -> None:
     move(tx, agent_id, header, "accepted")
     tx.run("INSERT INTO attempts VALUES (?, ?, ?, ?, NULL)", header.seq, attempt, agent_id, session_id)
+    tell_the_others(tx, header, agent_id)
+
+
+def tell_the_others(tx: Transaction, header: Header, owner_id: str | None) -> None:
     tx.run("UPDATE deliveries SET wake = 0 WHERE seq = ?", header.seq)
-    news = f"{addresses.name_of(tx, agent_id)} took task {header.id} in {header.to.label}. Leave it to them."
+    owner = addresses.name_of(tx, owner_id) if owner_id else "An agent elsewhere"
+    news = f"{owner} took task {header.id} in {header.to.label}. Leave it to them."
     for other_id in tx.column(
-        "SELECT agent_id FROM deliveries WHERE seq = ? AND agent_id != ? AND state IN (?, ?)",
-        *(header.seq, agent_id, "queued", "delivered"),
+        """SELECT agent_id FROM deliveries JOIN agents ON id = agent_id
+           WHERE seq = ? AND agent_id IS NOT ? AND state IN ('queued', 'delivered') AND machine IS NULL""",
+        *(header.seq, owner_id),
     ):
         deliveries.notify(tx, other_id, news, about=header)
 
@@ -131,6 +194,11 @@ def _tell_asker(tx: Transaction, agent_id: str, header: Header, response: Respon
 
 def move(tx: Transaction, agent_id: str | None, header: Header, new: RequestState) -> None:
     REQUESTS.check(f"Request {header.id}", standing(tx, header).state, new)
+    record(tx, agent_id, header, new)
+    crossing.send(tx, "standing", header)
+
+
+def record(tx: Transaction, agent_id: str | None, header: Header, new: RequestState) -> None:
     ended = tx.now if REQUESTS.is_final(new) else None
     tx.run("UPDATE requests SET state = ?, ended = ? WHERE seq = ?", new, ended, header.seq)
     if ended or new == "queued":
@@ -144,11 +212,12 @@ def move(tx: Transaction, agent_id: str | None, header: Header, new: RequestStat
 def close_if_unwanted(tx: Transaction, header: Header, *, tell: bool = True) -> None:
     """A request is refused once everyone who was asked has declined it or turned it away."""
     unwanted = tx.value(
-        """SELECT min(state = 'refused' OR agent_id IN (SELECT agent_id FROM declines WHERE seq = ?1))
+        """SELECT min(state IN ('refused', 'unreachable')
+                      OR agent_id IN (SELECT agent_id FROM declines WHERE seq = ?1))
            FROM deliveries WHERE seq = ?1""",
         header.seq,
     )
-    if unwanted and standing(tx, header).state == "queued":
+    if unwanted and not header.origin and standing(tx, header).state == "queued":
         move(tx, None, header, "refused")
         if tell and header.sender_id:
             text = f"Your request {header.id} to {header.to.label} was refused."
@@ -172,6 +241,10 @@ def _call_off(tx: Transaction, agent_id: str | None, header: Header, state: Requ
     """Advisory: whoever may be working on it is told, and nothing is interrupted."""
     owner_id = standing(tx, header).owner_id
     move(tx, agent_id, header, state)
+    tell_to_stop(tx, header, owner_id, state)
+
+
+def tell_to_stop(tx: Transaction, header: Header, owner_id: str | None, state: RequestState) -> None:
     readers = "SELECT agent_id FROM deliveries WHERE seq = ? AND (state = 'delivered' OR takes)"
     for worker_id in [owner_id] if owner_id else tx.column(readers, header.seq):
         deliveries.notify(tx, worker_id, f"Request {header.id} is {state}. Stop work on it.", about=header)
@@ -183,8 +256,16 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
         "SELECT progress, answer, expires, schema FROM requests JOIN messages USING (seq) WHERE seq = ?",
         header.seq,
     )
+    sent = mail.view(tx, viewer_id, header, with_body=with_body)
+    if is_pending(tx, viewer_id, header):
+        machine = machines.label(tx, str(header.origin))
+        sent = replace(sent, notes=[*sent.notes, f"Your response is pending until {machine} grants it."])
+    if header.route and (progress or answer) and _is_reply_kept(tx, viewer_id, header):
+        progress = answer = None
+        why = "The text of the response is held, since the person has not allowed its machine."
+        sent = replace(sent, notes=[*sent.notes, why])
     return Request(
-        **vars(mail.view(tx, viewer_id, header, with_body=with_body)),
+        **vars(sent),
         state=state,
         owner=owner_id and addresses.name_of(tx, owner_id),
         attempt=attempt,
@@ -192,6 +273,18 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
         answer=answer,
         deadline=deadline and moment(deadline),
         schema=schema and json.loads(schema),
+    )
+
+
+def _is_reply_kept(tx: Transaction, viewer_id: str, header: Header) -> bool:
+    """What a stranger's machine answered must not reach by a view an agent that it may not reach by mail."""
+    return bool(
+        tx.value(
+            f"""SELECT 1 FROM messages WHERE seq > ?2 AND reply_to = ?3 AND kind IN ('answer', 'notice')
+                AND sender_id IN ({machines.STRANGERS_AGENTS}) AND {machines.UNWATCHED}
+                AND NOT {messages.VISIBLE}""",
+            *(viewer_id, header.seq, header.id),
+        )
     )
 
 

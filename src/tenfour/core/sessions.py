@@ -116,8 +116,23 @@ def _open(tx: Transaction, agent_id: str, life: str, conversation: str) -> Sessi
 
 
 def report(
-    tx: Transaction, session: Session, place: Place, *, working: bool, wakeable: bool, unguarded: bool
+    tx: Transaction,
+    session: Session,
+    place: Place,
+    *,
+    working: bool,
+    wakeable: bool,
+    unguarded: bool,
+    skips_approvals: bool = False,
 ) -> None:
+    if (
+        tx.run(
+            "UPDATE sessions SET skips_approvals = ?1 WHERE id = ?2 AND skips_approvals != ?1",
+            *(skips_approvals, session.id),
+        )
+        and skips_approvals
+    ):
+        deliveries.hold_from_strangers(tx, session.agent_id)
     tx.run(
         # A wake that could not be made is tried again once the session can be woken.
         """UPDATE sessions SET working = ?, woken_for = iif(wakeable, woken_for, 0), wakeable = ?,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenfour.core import limits, names
+from tenfour.core import limits, machines, names
 from tenfour.errors import Invalid
 from tenfour.store import home as homes
 
@@ -39,6 +39,15 @@ def _words(value: Any) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
         raise Invalid('Write a list of strings, such as ["one", "two"].')
     return value
+
+
+def _keys(value: Any) -> list[str]:
+    keys = [word.strip().lower() for word in _words(value)]
+    if not all(map(machines.KEY.fullmatch, keys)):
+        raise Invalid(
+            "Write each machine's whole key: the 64 digits that `tenfour pairing list` shows there."
+        )
+    return keys
 
 
 def _text(value: Any) -> str:
@@ -90,6 +99,7 @@ SETTINGS = {
     "retention.days": Setting(30, _count, "How long finished mail, runs and the feed are kept."),
     "retention.megabytes": Setting(512, _count, "Past this size, the oldest finished mail goes sooner."),
     "home.agent": Setting("", _agent, "The agent, such as a chat, that passes notices on to you."),
+    "pairing.allowlist": Setting([], _keys, "Keys of machines that need no code to join your channels."),
     "llm.providers": Setting({}, _providers, "Model servers: a table for each.", is_late=True),
     "github.url": Setting("https://api.github.com", _text, "The address of GitHub's API.", is_late=True),
     "github.token": Setting("${GITHUB_TOKEN}", _secret, "Sent to GitHub, if it is set.", is_late=True),

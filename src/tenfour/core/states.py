@@ -30,15 +30,20 @@ class Table(dict[str, State]):
 
 
 RECEIPTS = Table(
-    queued=State("On this disk, waiting for its reader.", ("forwarded", "delivered", "expired", "withdrawn")),
+    queued=State(
+        "On this disk, waiting for its reader.",
+        ("forwarded", "held", "delivered", "refused", "unreachable", "expired", "withdrawn"),
+    ),
     forwarded=State(
-        "On the recipient's machine. Not in use: machines cannot be linked yet.",
+        "On the recipient's machine, waiting for its reader.",
         ("held", "delivered", "refused", "expired", "withdrawn"),
     ),
-    held=State("Waiting for the person to release it.", ("queued", "refused", "expired", "withdrawn")),
+    held=State(
+        "Waiting for the person to release it.", ("queued", "forwarded", "refused", "expired", "withdrawn")
+    ),
     delivered=State("Handed to the reader, or put in the model's context."),
     refused=State("Turned away by the recipient's policy, its full inbox, or the person."),
-    unreachable=State("Sent with `--now` to an agent that was offline."),
+    unreachable=State("Sent with `--now` to an agent that was offline, or to one elsewhere that has gone."),
     expired=State("Still unread when its time ran out. The sender is told."),
     withdrawn=State("Taken back by the sender while unread."),
 )

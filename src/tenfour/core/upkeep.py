@@ -36,7 +36,11 @@ def sweep(tx: Transaction, settings: Settings) -> None:
             requests.expire(tx, header)
         mail.expire(tx, header)
         # A copy that is being handed over is spared, but its reader may yet die.
-        spared = tx.value("SELECT 1 FROM deliveries WHERE seq = ? AND settled IS NULL", header.seq)
+        spared = tx.value(
+            """SELECT 1 FROM deliveries JOIN agents ON id = agent_id
+               WHERE seq = ? AND settled IS NULL AND machine IS NULL""",
+            header.seq,
+        )
         tx.run(
             "UPDATE messages SET due = ? WHERE seq = ?", tx.now + LOOK_AGAIN if spared else None, header.seq
         )
@@ -77,7 +81,8 @@ def _prune_messages(tx: Transaction, cutoff: float, budget: int, newest: int) ->
     The cursor steps over old mail that is still unread, however much of it there is.
     """
     rows = tx.all(
-        """SELECT seq, time, EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND settled IS NULL)
+        """SELECT seq, time, EXISTS (SELECT 1 FROM outbox WHERE seq = messages.seq)
+               OR EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND (settled IS NULL OR owed))
                OR EXISTS (SELECT 1 FROM requests WHERE seq = messages.seq AND (ended IS NULL OR ended > ?1))
                OR seq > ?2 - ?4 AND time > ?1 AND octet_length(body) < 4096
            FROM messages WHERE seq > (SELECT prune_cursor FROM machine) AND seq < ?2 ORDER BY seq LIMIT ?3""",

@@ -1,9 +1,21 @@
 """Work whose owner has gone quiet or died. A slow owner keeps its work; only death or the person takes it."""
 
-from tenfour.core import addresses, agents, deliveries, feed, messages, presence, refusals, requests, waits
+from tenfour.core import (
+    addresses,
+    agents,
+    crossing,
+    deliveries,
+    feed,
+    machines,
+    messages,
+    presence,
+    refusals,
+    requests,
+    waits,
+)
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header
-from tenfour.errors import Invalid
+from tenfour.errors import Invalid, Refused
 from tenfour.store.database import Transaction
 
 _ORPHANED = """SELECT seq FROM attempts INDEXED BY one_owner WHERE outcome IS NULL AND session_id IS NOT NULL
@@ -17,20 +29,31 @@ def has_orphans(tx: Transaction) -> bool:
 def recover(tx: Transaction) -> None:
     """A dead owner's task goes back to its channel. A direct request has nobody else, so it waits."""
     for header in messages.headers(tx, f"seq IN ({_ORPHANED})"):
-        if header.to.channel_id:
-            reassign(tx, None, header, None)
-            continue
         tx.run("UPDATE attempts SET session_id = NULL WHERE seq = ?", header.seq)
-        if header.sender_id:
-            news = f"{header.to.label} went offline during request {header.id}. It stays theirs for now."
-            deliveries.notify(tx, header.sender_id, news, about=header)
+        if header.origin:
+            requests.send_response(tx, str(requests.standing(tx, header).owner_id), header, "died", None)
+        else:
+            mourn(tx, header)
+
+
+def mourn(tx: Transaction, header: Header) -> None:
+    if header.to.channel_id:
+        reassign(tx, None, header, None)
+    elif header.sender_id:
+        news = f"{header.to.label} went offline during request {header.id}. It stays theirs for now."
+        deliveries.notify(tx, header.sender_id, news, about=header)
 
 
 def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None) -> None:
     """Put a request back in the queue, for whoever was asked or for another agent."""
     if to and to.agent_id in (None, header.sender_id):
         raise Invalid("Reassign it to one agent other than its asker.")
+    if header.origin:
+        raise Refused(f"The asker's machine decides. Reassign it on {machines.label(tx, header.origin)}.")
     now, asked = requests.standing(tx, header), waits.could_answer(tx, header.seq)
+    has_it = "SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ? AND state IN ('forwarded', 'delivered')"
+    if to and machines.of(to.agent_id) and not tx.value(has_it, header.seq, to.agent_id):
+        raise Invalid(f"{to.label} is on another machine, and never got it. Cancel it, and ask them.")
     if now.state != "queued":
         requests.move(tx, by, header, "queued")
     if to and to.agent_id:
@@ -40,16 +63,24 @@ def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None
         tx.run("DELETE FROM declines WHERE seq = ?", header.seq)
         feed.record(tx, "request", by, f"reassigned to {to.label}", header.id)
         deliveries.recall(tx, header, "withdrawn", f"reassigned to {to.label}", sparing=to.agent_id)
+        crossing.send(tx, "standing", header)
+    if to and to.agent_id and not machines.of(to.agent_id):
         tx.run("DELETE FROM deliveries WHERE seq = ? AND agent_id = ? AND settled", header.seq, to.agent_id)
         if not tx.value("SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ?", header.seq, to.agent_id):
             deliveries.offer(tx, header, to.agent_id, wake=True)
+    tell_of_requeue(tx, header, now.owner_id, asked, to and to.agent_id)
+
+
+def tell_of_requeue(
+    tx: Transaction, header: Header, owner_id: str | None, asked: list[str], heir_id: str | None
+) -> None:
     losers = (
-        [each for each in asked if each != to.agent_id] if to else [now.owner_id] * bool(header.to.channel_id)
+        [each for each in asked if each != heir_id] if heir_id else [owner_id] * bool(header.to.channel_id)
     )
     for loser_id in filter(None, losers):
         news = f"Request {header.id} was taken back from you. Stop work on it; your answer would be refused."
         deliveries.notify(tx, loser_id, news, about=header)
-    for candidate_id in [] if to else set(waits.could_answer(tx, header.seq)).difference(losers):
+    for candidate_id in [] if heir_id else set(waits.could_answer(tx, header.seq)).difference(losers):
         news = f"Request {header.id} has no owner again. To take it, look at it and accept it."
         deliveries.notify(tx, candidate_id, news, about=header, wake=True)
 

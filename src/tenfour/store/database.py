@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,10 @@ class Transaction:
         """Returns the new row's number."""
         self._db.execute(sql, values)
         return self._db.last_insert_rowid()
+
+    def savepoint(self) -> AbstractContextManager[object]:
+        """A part that is undone if it raises, while the rest goes on."""
+        return self._db
 
 
 class Store:

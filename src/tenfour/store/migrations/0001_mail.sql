@@ -19,7 +19,10 @@ CREATE TABLE agents (
     parent_id    TEXT REFERENCES agents ON DELETE SET NULL,  -- of a subagent
     watched      REAL,  -- when it was last heard from, while it may hold work and is not stuck
     stuck        INTEGER NOT NULL DEFAULT 0,
-    nudged       INTEGER NOT NULL DEFAULT 0
+    nudged       INTEGER NOT NULL DEFAULT 0,
+    -- Of an agent elsewhere: its machine's key, and the state that it last reported.
+    machine      TEXT,
+    reported     TEXT
 ) STRICT, WITHOUT ROWID;
 CREATE UNIQUE INDEX one_person ON agents (person) WHERE person;
 CREATE INDEX watched_agents ON agents (watched) WHERE watched IS NOT NULL;
@@ -33,7 +36,8 @@ CREATE TABLE sessions (
     working      INTEGER NOT NULL DEFAULT 0,
     wakeable     INTEGER NOT NULL DEFAULT 0,
     woken_for    INTEGER NOT NULL DEFAULT 0,  -- the last message that a wake was tried for
-    unguarded    INTEGER NOT NULL DEFAULT 0   -- its tools run where their edits cannot be followed
+    unguarded    INTEGER NOT NULL DEFAULT 0,  -- its tools run where their edits cannot be followed
+    skips_approvals INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX sessions_by_agent ON sessions (agent_id);
 CREATE UNIQUE INDEX one_conversation_at_a_time ON sessions (agent_id) WHERE conversation IS NOT NULL;
@@ -69,6 +73,10 @@ CREATE TABLE messages (
     expires      REAL,
     due          REAL,  -- when the sweep must next look at it
     withdrawn    INTEGER NOT NULL DEFAULT 0,
+    -- If it crosses: the linked channel that carries it, the machine it came from, the one it is for.
+    via          TEXT,
+    origin       TEXT,
+    toward       TEXT,
     body         TEXT NOT NULL,  -- last, so that a scan need not page through it
     CHECK ((recipient_id IS NULL) != (channel_id IS NULL))
 ) STRICT;
@@ -85,6 +93,7 @@ CREATE TABLE deliveries (
     taken_by TEXT,  -- the life that is handing it over
     takes    INTEGER NOT NULL DEFAULT 0,
     settled  REAL,
+    owed     INTEGER,  -- of mail from elsewhere: whether its machine has yet to hear of this state
     PRIMARY KEY (seq, agent_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX inboxes ON deliveries (agent_id, seq) WHERE state = 'queued';

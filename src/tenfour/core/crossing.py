@@ -1,0 +1,93 @@
+"""What leaves this machine. The core notes it in the outbox, and `links` signs and carries it."""
+
+import json
+from typing import Literal
+
+from tenfour.core import background, deliveries, machines
+from tenfour.core.addresses import Address
+from tenfour.core.messages import Header, Route
+from tenfour.errors import Refused
+from tenfour.store.database import Transaction
+
+TOPIC = "links"
+GOODBYE = 3.0  # Seconds that a link stays up after its last local member left, to tell the others.
+OPEN = f"(closed IS NULL OR abs(closed - ?1) < {GOODBYE})"
+
+Kind = Literal["mail", "withdrawal", "response", "standing", "rejection", "presence", "charter"]
+
+
+def is_linked(tx: Transaction) -> bool:
+    return bool(tx.value(f"SELECT 1 FROM links WHERE {OPEN}", tx.now))
+
+
+def spans_machines(tx: Transaction, channel_id: str | None) -> bool:
+    return bool(tx.value("SELECT 1 FROM links WHERE channel_id = ? AND closed IS NULL", channel_id))
+
+
+def route(tx: Transaction, sender_id: str, to: Address, parent: Header | None) -> Route | None:
+    """How a new message would cross. A reply keeps to the channel that its question came by."""
+    if to.channel_id:
+        return Route(to.channel_id, None, None) if spans_machines(tx, to.channel_id) else None
+    if not (machine := machines.of(to.agent_id)):
+        return None
+    theirs = tx.all(
+        """SELECT id, name, id IN (SELECT channel_id FROM members WHERE agent_id = ?1) AS is_shared
+           FROM members JOIN links USING (channel_id) JOIN channels ON id = channel_id
+           WHERE agent_id = ?2 AND closed IS NULL ORDER BY is_shared DESC, id IS ?3 DESC, name""",
+        *(sender_id, to.agent_id, parent and parent.route and parent.route.via),
+    )
+    if not theirs or not theirs[0][2]:
+        remedy = f"Join {theirs[0][1]} first." if theirs else "Link a channel with that machine first."
+        raise Refused(f"{to.label} is on another machine, and you share no channel with them. {remedy}")
+    return Route(theirs[0][0], None, machine)
+
+
+def send(tx: Transaction, kind: Kind, header: Header, **details: object) -> None:
+    """News of a message, for the machines that have it. One that never crossed has none."""
+    if header.route:
+        _note(tx, header.route.via, kind, header.seq, details)
+
+
+def announce(tx: Transaction, kind: Kind, channel_id: str) -> None:
+    _note(tx, channel_id, kind, None, {})
+
+
+def _note(tx: Transaction, channel_id: str, kind: Kind, seq: int | None, details: object) -> None:
+    if tx.run(
+        "INSERT INTO outbox (channel_id, kind, seq, details) SELECT channel_id, ?2, ?3, ?4 FROM links "
+        "WHERE channel_id = ?1",
+        *(channel_id, kind, seq, json.dumps(details)),
+    ):
+        tx.rings.add(TOPIC)
+        if not background.pid(tx):
+            background.call(tx)
+
+
+def note_membership(tx: Transaction, channel_id: str) -> None:
+    """An agent here joined or left. With the last one, the link closes."""
+    if not spans_machines(tx, channel_id):
+        return
+    announce(tx, "presence", channel_id)
+    here = "SELECT 1 FROM members JOIN agents ON id = agent_id WHERE channel_id = ? AND machine IS NULL"
+    if not tx.value(here, channel_id):
+        tx.run("UPDATE links SET closed = ? WHERE channel_id = ?", tx.now, channel_id)
+        for key in machines.in_channel(tx, channel_id):
+            part(tx, channel_id, key)
+
+
+def part(tx: Transaction, channel_id: str, key: str) -> None:
+    """That machine's agents are no longer seen in this channel."""
+    for table in ("members", "distant_reservations"):
+        theirs = "agent_id IN (SELECT id FROM agents WHERE machine = ?)"
+        tx.run(f"DELETE FROM {table} WHERE channel_id = ? AND {theirs}", channel_id, key)
+
+
+def abandon(tx: Transaction, channel_id: str, why: str, key: str | None = None) -> None:
+    """Mail that was on its way through this channel, to that machine or to any, will never arrive."""
+    for seq, message_id, agent_id in tx.all(
+        """SELECT seq, messages.id, agent_id FROM agents
+           CROSS JOIN deliveries INDEXED BY inboxes ON agent_id = agents.id JOIN messages USING (seq)
+           WHERE machine IS NOT NULL AND machine = coalesce(?, machine) AND state = 'queued' AND via = ?""",
+        *(key, channel_id),
+    ):
+        deliveries.move(tx, seq, message_id, agent_id, "queued", "unreachable", why)

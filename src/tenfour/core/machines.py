@@ -1,0 +1,99 @@
+"""Other machines, and their agents. Such an agent's id is `id@key`, and its name `name@label`."""
+
+import re
+
+from tenfour.core import names
+from tenfour.errors import Invalid, NotFound
+from tenfour.store.database import Transaction
+
+KEY = re.compile("[0-9a-f]{64}")
+HOST = "[a-z0-9][a-z0-9-]{0,23}"
+
+# Whether nobody would be asked before agent ?1 acts on what it reads.
+UNWATCHED = """(
+    EXISTS (SELECT 1 FROM residents WHERE agent_id = ?1)
+    OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = ?1 AND skips_approvals AND alive(life))
+)"""
+STRANGERS_AGENTS = "SELECT id FROM machines JOIN agents ON machine = key WHERE NOT allowed"
+
+
+def of(agent_id: str | None) -> str | None:
+    """The key of the machine that an agent is on, unless it is here."""
+    return (agent_id or "").partition("@")[2] or None
+
+
+def meet(tx: Transaction, key: str, host: str) -> str:
+    """A machine's label: its host name and the start of its key, so that it means the same everywhere."""
+    if known := tx.value("SELECT label FROM machines WHERE key = ?", key):
+        return str(known)
+    labels = (f"{host}-{key[:length]}" for length in range(4, 65, 4))
+    chosen = next(each for each in labels if not tx.value("SELECT 1 FROM machines WHERE label = ?", each))
+    tx.run("INSERT INTO machines (key, label) VALUES (?, ?)", key, chosen)
+    return chosen
+
+
+def label(tx: Transaction, key: str) -> str:
+    return str(tx.value("SELECT label FROM machines WHERE key = ?", key) or key[:12])
+
+
+def own(tx: Transaction) -> str | None:
+    key: str | None = tx.value("SELECT key FROM machines WHERE seed IS NOT NULL")
+    return key
+
+
+def find(tx: Transaction, typed: str) -> str:
+    """By its key, its label or, if no other machine has it, its host name."""
+    wanted = typed.strip().lower()
+    known: dict[str, str] = dict(tx.all("SELECT label, key FROM machines"))
+    exact = [each for each, key in known.items() if wanted in (each, key)]
+    found = exact or [each for each in known if each.rpartition("-")[0] == wanted]
+    if found[1:]:
+        raise Invalid(f"Several machines are named {wanted}. Write {' or '.join(sorted(found))}.")
+    if not found:
+        hint = names.suggestion(wanted, known) or " See `tenfour pairing list`."
+        raise NotFound(f"There is no machine {typed!r:.80}.{hint}")
+    return known[found[0]]
+
+
+def note_heard(tx: Transaction, key: str, when: float | None = None) -> None:
+    """To the second, which spares a busy link most of these writes."""
+    when = tx.now if when is None else min(when, tx.now)
+    stale = "heard IS NULL OR heard < ?1 - 1 OR heard > ?2"
+    tx.run(f"UPDATE machines SET heard = ?1 WHERE key = ?3 AND ({stale})", when, tx.now, key)
+
+
+def heard(tx: Transaction, key: str) -> float | None:
+    when: float | None = tx.value("SELECT heard FROM machines WHERE key = ?", key)
+    return when
+
+
+def is_present(tx: Transaction, key: str) -> bool:
+    return bool(tx.value("SELECT heard + patience > ? FROM machines WHERE key = ?", tx.now, key))
+
+
+def in_channel(tx: Transaction, channel_id: str) -> list[str]:
+    """The other machines that have agents in it."""
+    return tx.column(
+        """SELECT DISTINCT machine FROM members JOIN agents ON id = agent_id
+           WHERE channel_id = ? AND machine IS NOT NULL ORDER BY machine""",
+        channel_id,
+    )
+
+
+def backlog(tx: Transaction, channel_id: str, key: str) -> int:
+    """How many messages from here are not known to have reached that machine."""
+    return int(
+        tx.value(
+            """SELECT count(DISTINCT seq) FROM agents
+               CROSS JOIN deliveries INDEXED BY inboxes ON agent_id = agents.id JOIN messages USING (seq)
+               WHERE machine = ? AND state = 'queued' AND via = ?""",
+            *(key, channel_id),
+        )
+    )
+
+
+def must_hold(tx: Transaction, sender_id: str | None, agent_id: str) -> bool:
+    """Text from a machine that the person has not allowed is kept from an agent that nobody watches."""
+    key = of(sender_id)
+    query = f"SELECT NOT allowed AND {UNWATCHED} FROM machines WHERE key = ?2"
+    return bool(key and tx.value(query, agent_id, key))

@@ -1,0 +1,203 @@
+"""Taking entries in: each is checked, waits for those that it follows, is stored once, and takes effect."""
+
+from collections.abc import Iterable
+
+import apsw
+
+from tenfour.core import machines
+from tenfour.core.settings import Settings
+from tenfour.errors import Invalid, Refused
+from tenfour.links import arrivals, charters, drops, entries, log, membership, news, pairing, rosters, tasks
+from tenfour.links.departures import Parcel
+from tenfour.links.drops import Dropped
+from tenfour.links.entries import Entry, Opened
+from tenfour.links.identity import Identity
+from tenfour.links.membership import Link
+from tenfour.store.database import Transaction
+
+EARLY_ENTRIES, EARLY_BYTES = 20_000, 64 << 20
+
+_EARLY = "channel_id = ? AND machine = ? AND incarnation = ?"
+
+
+class Intake:
+    """One batch, in one transaction."""
+
+    def __init__(self, tx: Transaction, settings: Settings, me: Identity, channel_id: str) -> None:
+        self._tx, self._settings, self._me = tx, settings, me
+        self._link: Link = membership.current(tx, channel_id)
+        self._room: tuple[float, float] | None = None
+        self.bounces: list[Parcel] = []
+        """Receipts for mail that nobody here can be given."""
+        self.is_complete = True
+        """False if an early entry found no room to wait in."""
+
+    def take(self, batch: Iterable[bytes]) -> None:
+        tx, has_moved = self._tx, False
+        first = "UPDATE links SET first_heard = ? WHERE channel_id = ? AND first_heard IS NULL"
+        for data in batch:
+            try:
+                entry = entries.parse(data)
+                if entry.number <= log.head(tx, self._link, entry.stream):
+                    raise Dropped("replayed")
+                entries.verify(self._link, entry)
+                if not has_moved and entry.incarnation != entries.CHARTER:
+                    tx.run(first, tx.now, self._link.channel_id)
+                if self._place(entry):
+                    has_moved = True
+                else:
+                    self._keep_for_later(entry)
+            except Dropped as dropped:
+                drops.count(tx, str(dropped))
+        if has_moved:
+            self.retry_early()
+
+    def _place(self, entry: Entry) -> bool:
+        """False if it is early."""
+        tx, link, me = self._tx, self._link, self._me
+        is_charter = entry.incarnation == entries.CHARTER
+        if is_charter and link.owner not in (None, entry.machine):
+            raise Dropped("not from the owner")
+        if not entry.is_latest_only and entry.number != log.head(tx, link, entry.stream) + 1:
+            return False
+        if (opened := entries.open_(link, entry)) is None:
+            return False
+        if entry.toward in (None, me.key) and self._awaited(opened):
+            return False
+        machines.meet(tx, entry.machine, opened.envelope.host)
+        machines.note_heard(tx, entry.machine, opened.envelope.time)
+        # A stranger's entry is kept all the same, since members' entries may follow it.
+        is_heeded = is_charter or entry.machine == me.key or membership.admits(tx, link, entry.machine)
+        position = log.append(tx, link, entry, heeded=is_heeded)
+        if is_heeded:
+            self._heed(position, entry, opened)
+        else:
+            pairing.knock(tx, self._settings, link, entry.machine)
+        if is_charter:
+            self._link = membership.current(tx, link.channel_id)
+            self.heed_the_admitted()
+        return True
+
+    def _awaited(self, opened: Opened) -> list[log.Reference]:
+        return [
+            (machine, incarnation, number, toward)
+            for machine, incarnation, number, toward in opened.envelope.after
+            if toward in (None, self._me.key)
+            and log.head(self._tx, self._link, (machine, incarnation)) < number
+        ]
+
+    def _heed(self, position: int, entry: Entry, opened: Opened) -> None:
+        """An entry that cannot take effect is still carried: a later version may know what to do with it."""
+        if entry.toward and self._me.key not in (entry.toward, entry.machine):
+            return
+        try:
+            with self._tx.savepoint():
+                self._apply(position, entry, *entries.read(self._me, entry, opened.contents))
+        except Dropped as dropped:
+            drops.count(self._tx, str(dropped))
+        except (Invalid, Refused, apsw.ConstraintError):
+            drops.count(self._tx, "malformed")
+
+    def _apply(self, position: int, entry: Entry, told: news.News, text: str) -> None:
+        tx, link, machine = self._tx, self._link, entry.machine
+        expected = {news.Roster: entries.PRESENCE, news.Charter: entries.CHARTER}.get(type(told))
+        if expected != (entry.incarnation if entry.is_latest_only else None):
+            raise Dropped("malformed")
+        if isinstance(told, news.Charter):
+            charters.take(tx, self._me, link, machine, told)
+        elif isinstance(told, news.Mail):
+            self.bounces += filter(None, [arrivals.take_mail(tx, link, entry, told, text)])
+            log.note_message(tx, position, told.id)
+        elif machine != self._me.key:  # Of what a restored home wrote, it needs no more than those back.
+            self._follow(machine, told, text)
+
+    def _follow(self, machine: str, told: news.News, text: str) -> None:
+        tx, link = self._tx, self._link
+        match told:
+            case news.Roster() if not link.closed:
+                rosters.take(tx, link, machine, told)
+            case news.Withdrawal():
+                arrivals.withdraw(tx, link, machine, told.id)
+            case news.Receipts():
+                arrivals.take_receipts(tx, link, machine, told)
+            case news.Response():
+                tasks.decide(tx, link, machine, told, text)
+            case news.Standing():
+                tasks.follow(tx, link, machine, told)
+            case news.Rejection():
+                tasks.take_rejection(tx, link, machine, told, text)
+
+    def heed_the_admitted(self) -> None:
+        """What machines wrote before they were let in takes effect once they are."""
+        tx = self._tx
+        if not membership.admits(tx, self._link, self._me.key):
+            return
+        for position in tx.column(
+            """SELECT position FROM entries INDEXED BY unheeded_entries CROSS JOIN streams ON id = stream_id
+               JOIN admissions USING (channel_id, machine)
+               WHERE NOT heeded AND channel_id = ? AND state = 'admitted' ORDER BY position""",
+            self._link.channel_id,
+        ):
+            tx.run("UPDATE entries SET heeded = 1 WHERE position = ?", position)
+            entry = entries.parse(log.load(tx, position))
+            if opened := entries.open_(self._link, entry):
+                self._heed(position, entry, opened)
+
+    def _keep_for_later(self, entry: Entry) -> None:
+        tx, channel_id = self._tx, self._link.channel_id
+        used = "SELECT count(*), total(octet_length(data)) FROM early_entries WHERE channel_id = ?"
+        count, size = self._room or tx.all(used, channel_id)[0]
+        if count >= EARLY_ENTRIES or size >= EARLY_BYTES:
+            self._room, self.is_complete = (count, size), False
+            raise Dropped("too early")
+        self._room = count + 1, size + len(entry.data)
+        row = (channel_id, *entry.stream, entry.number, tx.now, entry.data)
+        if not tx.run("INSERT OR IGNORE INTO early_entries VALUES (?, ?, ?, ?, ?, ?)", *row):
+            raise Dropped("replayed")
+
+    def _early_streams(self) -> list[entries.Stream]:
+        query = "SELECT DISTINCT machine, incarnation FROM early_entries WHERE channel_id = ?"
+        return self._tx.all(query, self._link.channel_id)
+
+    def _first_early(self, stream: entries.Stream) -> Entry | None:
+        tx, place = self._tx, (self._link.channel_id, *stream)
+        tx.run(
+            f"DELETE FROM early_entries WHERE {_EARLY} AND number <= ?",
+            *place,
+            log.head(tx, self._link, stream),
+        )
+        data = tx.value(f"SELECT data FROM early_entries WHERE {_EARLY} ORDER BY number LIMIT 1", *place)
+        return entries.parse(data) if data else None
+
+    def retry_early(self) -> None:
+        while sum(map(self._advance, self._early_streams())):
+            self._room = None
+
+    def _advance(self, stream: entries.Stream) -> int:
+        """Place as much of one stream as can be. Returns how many."""
+        placed = 0
+        while entry := self._first_early(stream):
+            try:
+                if not self._place(entry):
+                    break
+                placed += 1
+            except Dropped as dropped:
+                drops.count(self._tx, str(dropped))
+                spoiled = f"DELETE FROM early_entries WHERE {_EARLY} AND number = ?"
+                self._tx.run(spoiled, self._link.channel_id, *stream, entry.number)
+        return placed
+
+    def stop_waiting(self) -> None:
+        """Take everything that early entries wait for as pruned, unless it is itself waiting here."""
+        has_moved = True
+        while has_moved:
+            has_moved, streams = False, self._early_streams()
+            for entry in filter(None, map(self._first_early, streams)):
+                try:
+                    if opened := entries.open_(self._link, entry):
+                        floors = {(m, i): n for m, i, n, _ in self._awaited(opened) if (m, i) not in streams}
+                        for stream, floor in (floors | {entry.stream: entry.number - 1}).items():
+                            has_moved |= log.raise_floor(self._tx, self._link, stream, floor)
+                except Dropped:
+                    continue  # It is counted when its turn comes.
+            self.retry_early()

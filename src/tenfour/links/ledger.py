@@ -1,0 +1,161 @@
+"""A process's way to write entries and take them in. It does no I/O, so any carrier can use it."""
+
+import secrets
+from collections.abc import Iterable
+
+from tenfour.core import crossing, machines, person, work
+from tenfour.core.settings import Settings
+from tenfour.links import charters, departures, entries, identity, log, membership, pruning, rosters
+from tenfour.links.departures import Parcel
+from tenfour.links.identity import Identity
+from tenfour.links.intake import Intake
+from tenfour.links.log import Stored
+from tenfour.links.membership import Link
+from tenfour.links.news import Envelope, Mail, Receipts, Roster
+from tenfour.store.database import Transaction
+
+TICK = 1.0
+"""The longest that a carrier may go without calling `flush`."""
+PRUNE_SECONDS = 600.0
+BATCH, BATCH_BYTES = 1_000, 8 << 20
+
+
+class Ledger:
+    """Its incarnations are random and die with it, so a restored or copied home reuses no number."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._incarnations: dict[tuple[bytes, str | None], int] = {}
+        self._rosters: dict[str, tuple[Roster, float]] = {}
+        self._ticked = self._pruned = 0.0
+
+    def flush(self, tx: Transaction) -> None:
+        """Make entries of all that waits to cross. Receipts and presence gather for up to a tick."""
+        is_tick = abs(tx.now - self._ticked) >= TICK / 2
+        if not is_tick and not tx.value("SELECT 1 FROM outbox LIMIT 1"):
+            return
+        me = identity.mine(tx)
+        if is_tick:
+            self._ticked = tx.now
+            work.recover(tx)  # An asker elsewhere cannot see that an owner here has died.
+            self._tell_of_holding(tx)
+            if abs(tx.now - self._pruned) >= PRUNE_SECONDS and not pruning.prune(tx, self.settings):
+                self._pruned = tx.now
+        for link in membership.linked(tx):
+            if membership.admits(tx, link, me.key):
+                self._empty_outbox(tx, me, link)
+                if is_tick:
+                    self._announce(tx, me, link, is_urgent=False)
+                    for parcel in departures.receipts(tx, link):
+                        self._write(tx, me, link, parcel)
+            elif is_tick and not log.head(tx, link, (me.key, entries.PRESENCE)):
+                self._announce(tx, me, link, is_urgent=True)  # Through a broker, this is how it asks to join.
+
+    def _empty_outbox(self, tx: Transaction, me: Identity, link: Link) -> None:
+        waiting = tx.all(
+            "SELECT id, kind, seq FROM outbox WHERE channel_id = ? ORDER BY id LIMIT +?",
+            link.channel_id,
+            BATCH,
+        )
+        kinds = {kind for _, kind, _ in waiting}
+        if "charter" in kinds:
+            self._replace(tx, me, link, entries.CHARTER, Parcel(charters.compose(tx, me, link)))
+            intake = Intake(tx, self.settings, me, link.channel_id)
+            intake.heed_the_admitted()
+            self._bounce(tx, me, link, intake)
+        if "presence" in kinds:
+            self._announce(tx, me, link, is_urgent=True)
+        size, announced = 0, set()
+        for row_id, kind, seq in waiting:
+            if size > BATCH_BYTES:  # Other writers are waiting for the lock.
+                break
+            details = tx.value("DELETE FROM outbox WHERE id = ? RETURNING details", row_id)
+            if seq and (kind, seq) not in announced:
+                parcel = departures.pack(tx, kind, seq, details)
+                self._write(tx, me, link, parcel)
+                size += len(parcel.text)
+                if kind == "standing":  # It says how things stand now, which covers every move so far.
+                    announced.add((kind, seq))
+        if size > BATCH_BYTES or len(waiting) == BATCH:
+            tx.rings.add(crossing.TOPIC)
+
+    def _announce(self, tx: Transaction, me: Identity, link: Link, *, is_urgent: bool) -> None:
+        least, most = rosters.pace(tx, link)
+        last, when = self._rosters.get(link.channel_id, (None, 0.0))
+        if is_urgent or abs(tx.now - when) >= least:
+            roster = rosters.compose(tx, link, most)
+            if is_urgent or roster != last or abs(tx.now - when) >= most:
+                self._replace(tx, me, link, entries.PRESENCE, Parcel(roster))
+                self._rosters[link.channel_id] = roster, tx.now
+
+    def _replace(self, tx: Transaction, me: Identity, link: Link, incarnation: int, parcel: Parcel) -> None:
+        """Numbered by the clock, so that a restored home's next one still outranks those that it lost."""
+        number = max(log.head(tx, link, (me.key, incarnation)) + 1, int(tx.now * 1e6))
+        envelope = Envelope(host=me.host, time=tx.now, after=[])
+        log.append(
+            tx, link, entries.write(me, link, (incarnation, number, None), envelope, parcel.news), heeded=True
+        )
+
+    def _write(self, tx: Transaction, me: Identity, link: Link, parcel: Parcel) -> None:
+        news, toward, text = parcel
+        if (incarnation := self._incarnations.get((link.root, toward))) is None:
+            incarnation = self._incarnations[link.root, toward] = secrets.randbits(62) + entries.CHARTER + 1
+        stream, is_ordered = (me.key, incarnation), not isinstance(news, Receipts)
+        after = log.last_written(tx, link, toward) if is_ordered else []
+        if isinstance(news, Mail) and news.reply_to:
+            after += log.carrying(tx, link, news.reply_to)
+        envelope = Envelope(host=me.host, time=tx.now, after=[each for each in after if each[:2] != stream])
+        place = (incarnation, log.head(tx, link, stream) + 1, toward)
+        entry = entries.write(me, link, place, envelope, news, text)
+        position = log.append(tx, link, entry, heeded=True, is_followed=is_ordered)
+        if isinstance(news, Mail):
+            log.note_message(tx, position, news.id)
+
+    def _bounce(self, tx: Transaction, me: Identity, link: Link, intake: Intake) -> None:
+        for parcel in intake.bounces:
+            self._write(tx, me, membership.current(tx, link.channel_id), parcel)
+
+    def _tell_of_holding(self, tx: Transaction) -> None:
+        for label in tx.column(
+            "UPDATE machines SET holding = 'told' WHERE holding = 'untold' RETURNING label"
+        ):
+            text = (
+                f"Mail from the machine {label} is held, because its reader acts without approvals. "
+                f"`tenfour held` shows it. If you trust that machine, run `tenfour pairing allow {label}`."
+            )
+            person.notify(tx, self.settings, text)
+
+    def take_in(
+        self, tx: Transaction, link: Link, batch: Iterable[bytes], floors: Iterable[log.Extent] = ()
+    ) -> bool:
+        """Entries in any order, repeats and rubbish included. `floors` are what their carrier has pruned.
+
+        False means that too many are waiting for earlier ones, so some of these must be brought again.
+        """
+        me = identity.mine(tx)
+        intake = Intake(tx, self.settings, me, link.channel_id)
+        if sum(log.raise_floor(tx, link, (each.machine, each.incarnation), each.floor) for each in floors):
+            intake.retry_early()
+        intake.take(batch)
+        self._bounce(tx, me, link, intake)
+        return intake.is_complete
+
+    def stop_waiting(self, tx: Transaction, link: Link) -> None:
+        """For a carrier that has handed over all that it still has, and cannot say what it pruned."""
+        me = identity.mine(tx)
+        intake = Intake(tx, self.settings, me, link.channel_id)
+        intake.stop_waiting()
+        self._bounce(tx, me, link, intake)
+
+    def news(
+        self, tx: Transaction, link: Link, after: int, *, own: bool = True, limit: int = BATCH
+    ) -> list[Stored]:
+        """The entries past a position, in an order that needs no waiting: this machine's, or everyone's."""
+        found, size = [], 0
+        for position, *_ in log.after(tx, link, after, machines.own(tx) if own else None, limit):
+            entry = entries.parse(log.load(tx, position))
+            name = f"{entry.machine}.{entry.incarnation}.{entry.number}"
+            found.append(Stored(position, name, entry.toward, entry.is_latest_only, entry.data))
+            if (size := size + len(entry.data)) > BATCH_BYTES:
+                break
+        return found

@@ -1,0 +1,163 @@
+"""The entries that this machine keeps for a channel, each once, and how far it has each stream."""
+
+import json
+from typing import NamedTuple
+
+from tenfour.links import entries, membership
+from tenfour.links.drops import Dropped
+from tenfour.links.entries import Entry, Stream
+from tenfour.links.membership import Link
+from tenfour.store.database import Transaction
+
+STREAMS = 100_000
+
+Reference = tuple[str, int, int, str | None]
+
+
+class Extent(NamedTuple):
+    machine: str
+    incarnation: int
+    floor: int
+    head: int
+
+
+class Stored(NamedTuple):
+    position: int
+    id: str
+    """The same on every machine."""
+    to: str | None
+    is_latest_only: bool
+    data: bytes
+
+
+_STREAM = "channel_id = ? AND machine = ? AND incarnation = ?"
+
+
+def head(tx: Transaction, link: Link, stream: Stream) -> int:
+    return int(tx.value(f"SELECT head FROM streams WHERE {_STREAM}", link.channel_id, *stream) or 0)
+
+
+def end(tx: Transaction) -> int:
+    return int(tx.value("SELECT coalesce(max(position), 0) FROM entries"))
+
+
+def _stream_id(tx: Transaction, link: Link, stream: Stream) -> int:
+    if known := tx.value(f"SELECT id FROM streams WHERE {_STREAM}", link.channel_id, *stream):
+        return int(known)
+    if (
+        tx.value("SELECT coalesce(max(id), 0) FROM streams") >= STREAMS
+        and tx.value("SELECT count(*) FROM streams WHERE channel_id = ?", link.channel_id) >= STREAMS
+        and not tx.value("SELECT 1 FROM machines WHERE key = ? AND seed IS NOT NULL", stream[0])
+    ):
+        raise Dropped("too many streams")
+    insert = "INSERT INTO streams (channel_id, machine, incarnation) VALUES (?, ?, ?)"
+    return tx.insert(insert, link.channel_id, *stream)
+
+
+def append(tx: Transaction, link: Link, entry: Entry, *, heeded: bool, is_followed: bool = False) -> int:
+    """Returns its position. This machine's later entries come after one that `is_followed`."""
+    stream_id = _stream_id(tx, link, entry.stream)
+    if entry.is_latest_only:
+        tx.run("DELETE FROM entries WHERE stream_id = ?", stream_id)
+    position = tx.insert(
+        "INSERT INTO entries (stream_id, number, stored, heeded, data) VALUES (?, ?, ?, ?, ?)",
+        *(stream_id, entry.number, tx.now, heeded, entry.data),
+    )
+    tx.run(
+        "UPDATE streams SET head = ?, toward = ?, written = iif(?, ?, written) WHERE id = ?",
+        *(entry.number, entry.toward, is_followed, position, stream_id),
+    )
+    return position
+
+
+def note_message(tx: Transaction, position: int, message_id: str) -> None:
+    tx.run("UPDATE entries SET message_id = ? WHERE position = ?", message_id, position)
+
+
+def carrying(tx: Transaction, link: Link, message_id: str | None) -> list[Reference]:
+    return tx.all(
+        """SELECT machine, incarnation, number, toward FROM entries CROSS JOIN streams ON id = stream_id
+           WHERE message_id = ? AND channel_id = ? LIMIT 1""",
+        *(message_id, link.channel_id),
+    )
+
+
+def last_written(tx: Transaction, link: Link, toward: str | None) -> list[Reference]:
+    """What a new entry follows, so that each reader has this machine's entries in the order of writing.
+
+    That is the last one for everyone, and those since for the same reader.
+    """
+    own = "SELECT machine, incarnation, head, toward FROM streams WHERE channel_id = ?1"
+    last_for_all = """(SELECT coalesce(max(written), 0) FROM streams
+                       WHERE channel_id = ?1 AND toward IS NULL AND written IS NOT NULL)"""
+    return tx.all(
+        f"{own} AND written >= {last_for_all} AND (?2 IS NULL OR toward IS NULL OR toward = ?2)",
+        *(link.channel_id, toward),
+    )
+
+
+def extents(tx: Transaction, link: Link, since: int | None = None) -> list[Extent]:
+    """Of every stream, or of those that grew after a position."""
+    select = "SELECT machine, incarnation, floor, head FROM streams WHERE"
+    if since is None:
+        rows = tx.all(f"{select} channel_id = ?", link.channel_id)
+    else:
+        grown = "id IN (SELECT stream_id FROM entries WHERE position > ?) AND +channel_id = ?"
+        rows = tx.all(f"{select} {grown}", since, link.channel_id)
+    return [Extent(*row) for row in rows]
+
+
+def start_for(tx: Transaction, link: Link, known: dict[Stream, int]) -> int:
+    """The position after which lies everything that someone with these heads lacks."""
+    firsts = (
+        tx.value(
+            "SELECT position FROM entries WHERE stream_id = ? AND number > ? ORDER BY number LIMIT 1",
+            *(stream_id, known.get((machine, incarnation), 0)),
+        )
+        for stream_id, machine, incarnation, last in tx.all(
+            "SELECT id, machine, incarnation, head FROM streams WHERE channel_id = ?", link.channel_id
+        )
+        if last > known.get((machine, incarnation), 0)
+    )
+    return int(min(filter(None, firsts), default=end(tx) + 1) - 1)
+
+
+def after(
+    tx: Transaction, link: Link, position: int, machine: str | None, limit: int
+) -> list[tuple[int, str, int, int, float]]:
+    """The position, machine, incarnation, number and time of arrival of each, without its bytes."""
+    return tx.all(
+        """SELECT position, machine, incarnation, number, stored FROM entries CROSS JOIN streams
+           ON id = stream_id WHERE position > ?1 AND channel_id = ?2 AND (?3 IS NULL OR machine = ?3)
+           ORDER BY position LIMIT +?4""",
+        *(position, link.channel_id, machine, limit),
+    )
+
+
+def load(tx: Transaction, position: int) -> bytes:
+    return bytes(tx.value("SELECT data FROM entries WHERE position = ?", position))
+
+
+def latest(tx: Transaction, link: Link, stream: Stream) -> bytes:
+    query = f"SELECT data FROM entries WHERE stream_id = (SELECT id FROM streams WHERE {_STREAM})"
+    return bytes(tx.value(query, link.channel_id, *stream))
+
+
+def raise_floor(tx: Transaction, link: Link, stream: Stream, floor: int) -> bool:
+    """Stop waiting for entries that were pruned elsewhere."""
+    if stream[1] <= entries.CHARTER or floor <= head(tx, link, stream):
+        return False
+    tx.run("UPDATE streams SET floor = ?1, head = ?1 WHERE id = ?2", floor, _stream_id(tx, link, stream))
+    membership.revise(tx, link)
+    return True
+
+
+def forget(tx: Transaction, positions: list[int]) -> None:
+    """The oldest of their streams, whose floors rise."""
+    chosen = "position IN (SELECT value FROM json_each(?))"
+    for stream_id, number in tx.all(
+        f"SELECT stream_id, max(number) FROM entries WHERE {chosen} GROUP BY 1", json.dumps(positions)
+    ):
+        tx.run("UPDATE streams SET floor = max(floor, ?) WHERE id = ?", number, stream_id)
+    if tx.run(f"DELETE FROM entries WHERE {chosen}", json.dumps(positions)):
+        tx.run("UPDATE links SET revision = revision + 1")

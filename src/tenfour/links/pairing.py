@@ -1,0 +1,152 @@
+"""Channels that require approval: codes, their limits, and revoking. All of it happens on the owner."""
+
+import os
+import secrets
+
+from tenfour.core import crossing, feed, machines, person
+from tenfour.core.settings import Settings
+from tenfour.errors import Invalid, NotFound, Refused
+from tenfour.links import identity, membership
+from tenfour.links.membership import Link
+from tenfour.store.database import Transaction
+
+CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # No I, O, 0 or 1, which are misread.
+CODE_LENGTH = 8
+CODE_LIFE = 3_600
+PENDING = 3
+WRONG_CODES, LOCK = 5, 3_600
+
+_LIVE = f"state = 'pending' AND time > ?1 - {CODE_LIFE}"
+
+
+def require(tx: Transaction, link: Link) -> None:
+    """From now on newcomers need approval. Machines that are already in the channel stay."""
+    me = identity.mine(tx)
+    if link.owner == me.key:
+        return
+    if link.owner or not link.created:
+        where = machines.label(tx, link.owner) if link.owner else "the machine that created it"
+        raise Refused(f"Only the owner of #{link.name} decides who is in it. Run this on {where}.")
+    tx.run("UPDATE links SET owner = ? WHERE channel_id = ?", me.key, link.channel_id)
+    tx.run(
+        """INSERT INTO admissions SELECT DISTINCT channel_id, machine, 'admitted', NULL, ? FROM streams
+           WHERE channel_id = ? AND EXISTS (SELECT 1 FROM entries WHERE stream_id = id)""",
+        *(tx.now, link.channel_id),
+    )
+    feed.record(tx, "channel", None, f"requires approval to join #{link.name}")
+    _start_key(tx, link)
+
+
+def knock(tx: Transaction, settings: Settings, link: Link, key: str) -> None:
+    """A machine that knows the secret, and is not admitted, has been heard from. It may get a code."""
+    if link.owner != machines.own(tx) or not identity.is_usable(key):
+        return
+    state, asked = tx.one(
+        "SELECT state, time FROM admissions WHERE channel_id = ? AND machine = ?", link.channel_id, key
+    ) or (None, None)
+    if state not in (None, "pending"):
+        return
+    if key in settings["pairing.allowlist"]:
+        _admit(tx, link, key)
+        return
+    if asked is not None and asked > tx.now - CODE_LIFE:  # It keeps the code that it has.
+        return
+    if len(pending(tx, link)) >= PENDING:
+        return
+    code = "".join(secrets.choice(CODE_LETTERS) for _ in range(CODE_LENGTH))
+    tx.run(
+        "INSERT OR REPLACE INTO admissions VALUES (?, ?, 'pending', ?, ?)", link.channel_id, key, code, tx.now
+    )
+    _publish(tx, link)
+    if asked is None:
+        text = (
+            f"The machine {machines.label(tx, key)} asks to join #{link.name}. If you expect it, get the "
+            "code that `tenfour status` shows there, and run `tenfour pairing approve CODE` here."
+        )
+        person.notify(tx, settings, text, lifetime=CODE_LIFE)
+
+
+def pending(tx: Transaction, link: Link) -> dict[str, str]:
+    """Codes, by machine."""
+    query = f"SELECT machine, code FROM admissions WHERE {_LIVE} AND channel_id = ?2"
+    return dict(tx.all(query, tx.now, link.channel_id))
+
+
+def approve(tx: Transaction, typed: str) -> str | None:
+    """The machine that had this code. None is a wrong try, which counts only if the caller commits."""
+    code = "".join(typed.replace("-", "").split()).upper()
+    if len(code) != CODE_LENGTH:
+        raise Invalid(f"A code has {CODE_LENGTH} characters. `tenfour status` on the new machine shows it.")
+    tries, last = tx.all("SELECT count(*), max(time) FROM wrong_codes")[0]
+    if tries >= WRONG_CODES and tx.now < last + LOCK:
+        minutes = int((last + LOCK - tx.now) // 60) + 1
+        raise Refused(f"After {WRONG_CODES} wrong codes, approval is locked. Try again in {minutes} minutes.")
+    tx.run("DELETE FROM wrong_codes WHERE time <= ?", tx.now - LOCK)
+    found = tx.one(f"SELECT channel_id, machine FROM admissions WHERE {_LIVE} AND code = ?2", tx.now, code)
+    if not found:
+        tx.run("INSERT INTO wrong_codes VALUES (?)", tx.now)
+        return None
+    _admit(tx, membership.current(tx, found[0]), found[1])
+    return str(found[1])
+
+
+def _admit(tx: Transaction, link: Link, key: str) -> None:
+    tx.run(
+        "INSERT OR REPLACE INTO admissions VALUES (?, ?, 'admitted', NULL, ?)", link.channel_id, key, tx.now
+    )
+    feed.record(tx, "channel", None, f"admitted {machines.label(tx, key)} to #{link.name}")
+    _publish(tx, link)
+
+
+def revoke(tx: Transaction, link: Link, key: str) -> None:
+    """It still knows the secret, so the channel requires approval from now on, if it did not."""
+    require(tx, link)
+    if not tx.run(
+        """UPDATE admissions SET state = 'revoked', code = NULL, time = ?
+           WHERE channel_id = ? AND machine = ? AND state != 'revoked'""",
+        *(tx.now, link.channel_id, key),
+    ):
+        raise NotFound(f"{machines.label(tx, key)} is not in #{link.name}. See `tenfour pairing list`.")
+    feed.record(tx, "channel", None, f"revoked {machines.label(tx, key)} from #{link.name}")
+    expel(tx, link, key)
+    _start_key(tx, link)
+
+
+def lose_sight_of(tx: Transaction, link: Link, key: str) -> None:
+    """Its last roster takes effect again if both machines are once more admitted."""
+    crossing.part(tx, link.channel_id, key)
+    roster = "SELECT id FROM streams WHERE channel_id = ? AND machine = ? AND incarnation = 0"
+    tx.run(f"UPDATE entries SET heeded = 0 WHERE stream_id = ({roster})", link.channel_id, key)
+
+
+def expel(tx: Transaction, link: Link, key: str) -> None:
+    lose_sight_of(tx, link, key)
+    crossing.abandon(tx, link.channel_id, "their machine was revoked", key)
+
+
+def pardon(tx: Transaction, key: str) -> None:
+    """A machine that was revoked may ask again."""
+    tx.run("DELETE FROM admissions WHERE machine = ? AND state = 'revoked'", key)
+
+
+def _start_key(tx: Transaction, link: Link) -> None:
+    keys = membership.current(tx, link.channel_id).keys + os.urandom(membership.KEY_BYTES)
+    tx.run("UPDATE links SET keys = ? WHERE channel_id = ?", keys, link.channel_id)
+    _publish(tx, link)
+
+
+def _publish(tx: Transaction, link: Link) -> None:
+    membership.revise(tx, link)
+    crossing.announce(tx, "charter", link.channel_id)
+
+
+def note(tx: Transaction, link: Link) -> str:
+    """Why this machine is not in the channel yet, if it is not."""
+    if not link.owner or membership.admits(tx, link, str(machines.own(tx))):
+        return ""
+    owner = machines.label(tx, link.owner)
+    if code := tx.value("SELECT code FROM links WHERE channel_id = ?", link.channel_id):
+        return f"Waiting for approval. On {owner}, run `tenfour pairing approve {code}`."
+    if link.keys:
+        return f"This machine was revoked. It can ask again once {owner} runs `tenfour pairing allow` for it."
+    return f"Waiting for a code from {owner}, which must be online, with fewer than {PENDING} others waiting."

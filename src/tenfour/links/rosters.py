@@ -1,0 +1,99 @@
+"""Presence: each machine's list of its agents in a channel, and of what they have reserved."""
+
+import json
+
+from tenfour.core import channels, edits, limits, machines, paths, patterns, presence, reservations
+from tenfour.links import visitors
+from tenfour.links.membership import Link
+from tenfour.links.news import Member, Roster
+from tenfour.store.database import Transaction
+
+HEARTBEAT = 60.0
+MISSED_BEATS = 3
+MEMBER_BYTES = 1 << 20
+PATTERN_BYTES = 256 << 10
+
+
+def pace(tx: Transaction, link: Link) -> tuple[float, float]:
+    """The least and the most seconds between rosters. Both grow, so that a machine hears a steady rate."""
+    crowd = tx.value("SELECT count(*) FROM streams WHERE channel_id = ? AND incarnation = 0", link.channel_id)
+    return crowd / 20, max(HEARTBEAT, crowd)
+
+
+def compose(tx: Transaction, link: Link, heartbeat: float) -> Roster:
+    members, size = [], 0
+    for agent_id, name in channels.members(tx, link.address, here_only=True).items():
+        [(host, model, role, capabilities, status, policy)] = tx.all(
+            "SELECT host, model, role, capabilities, status, policy FROM agents WHERE id = ?", agent_id
+        )
+        size += len((role + status).encode()) + len(capabilities)
+        is_brief = size > MEMBER_BYTES // 2  # Everyone must fit in one entry.
+        member = Member(
+            id=agent_id,
+            name=name,
+            state=presence.state_of(tx, agent_id)[0],
+            host=host[:32],
+            model=model[:64],
+            role="" if is_brief else role,
+            capabilities=[] if is_brief else json.loads(capabilities),
+            status="" if is_brief else status,
+            policy=policy,
+        )
+        members.append(member)
+    return Roster(
+        members=members[: limits.MEMBERS], reservations=_reserved(tx, link), patience=MISSED_BEATS * heartbeat
+    )
+
+
+def _reserved(tx: Transaction, link: Link) -> list[tuple[str, str]]:
+    """Only by their place in a repository, which other machines can have too."""
+    found, size = [], 0
+    for agent_id, pattern in tx.all(
+        f"""SELECT agent_id, spans.pattern FROM reservations JOIN spans ON reservation_id = id
+            WHERE agent_id IN (SELECT agent_id FROM members WHERE channel_id = ?) AND wait_id IS NULL
+            AND spans.pattern NOT GLOB '/*' AND spans.pattern NOT GLOB 'folder:*'
+            AND length(spans.pattern) <= ? AND {reservations.STANDING} ORDER BY id LIMIT ?""",
+        *(link.channel_id, patterns.MAX_LENGTH, limits.PATHS),
+    ):
+        if (size := size + len(json.dumps(pattern))) <= PATTERN_BYTES:
+            found.append((agent_id, pattern))
+    return found
+
+
+def take(tx: Transaction, link: Link, machine: str, roster: Roster) -> None:
+    theirs = "channel_id = ? AND agent_id IN (SELECT id FROM agents WHERE machine = ?)"
+    tx.run("UPDATE machines SET patience = ? WHERE key = ?", roster.patience, machine)
+    tx.run(f"DELETE FROM members WHERE {theirs}", link.channel_id, machine)
+    room = limits.MEMBERS - channels.size(tx, link.address)
+    listed = {}
+    for member in roster.members[: max(room, 0)]:
+        agent_id = listed[member.id] = visitors.receive(tx, machine, member)
+        visitors.rename(tx, agent_id, member.name)
+        tx.run(
+            """UPDATE agents SET reported = ?, host = ?, model = ?, role = ?, capabilities = ?, status = ?,
+               policy = ?, seen = ? WHERE id = ?""",
+            *(member.state, member.host, member.model, member.role, json.dumps(member.capabilities)),
+            *(member.status, member.policy, machines.heard(tx, machine), agent_id),
+        )
+        tx.run("INSERT OR IGNORE INTO members VALUES (?, ?)", link.channel_id, agent_id)
+    before = set(
+        tx.all(
+            f"DELETE FROM distant_reservations WHERE {theirs} RETURNING agent_id, pattern",
+            *(link.channel_id, machine),
+        )
+    )
+    for agent_id, pattern in {(listed[who], each) for who, each in roster.reservations if who in listed}:
+        tx.run("INSERT INTO distant_reservations VALUES (?, ?, ?)", link.channel_id, agent_id, pattern)
+        if (agent_id, pattern) not in before:
+            _warn(tx, agent_id, pattern)
+
+
+def _warn(tx: Transaction, other_id: str, pattern: str) -> None:
+    """Tell those here who have reserved or edited the same files."""
+    patterns.anchors(pattern)  # Refuses one that is past the limits.
+    if not tx.value("SELECT 1 FROM checkouts WHERE repository = ?", pattern.partition("/")[0]):
+        return
+    for lease in reservations.overlapping(tx, [pattern], "wait_id IS NULL"):
+        edits.warn_of_distant(tx, lease.agent_id, other_id, paths.shown(lease.path, lease.root))
+    for edit in edits.touching(tx, "twin", pattern):
+        edits.warn_of_distant(tx, edit.agent_id, other_id, paths.shown(edit.path, edit.root))

@@ -1,0 +1,189 @@
+import re
+
+import pytest
+
+from tenfour import Invalid, Refused
+from tenfour.errors import NotFound
+from tenfour.links import pairing
+
+from .mesh import bodies, fates
+
+
+@pytest.fixture
+def owner(mesh):
+    machine = mesh.machine()
+    machine.ann, machine.person = machine.join("ann", created=True), machine.agent()
+    machine.person.pairing_require("ops")
+    return machine
+
+
+def newcomer(mesh, *others, name="ben"):
+    machine = mesh.machine()
+    machine.member = machine.join(name)
+    for other in others:
+        mesh.connect(machine, other)
+    mesh.settle()
+    return machine
+
+
+def code_of(machine):
+    found = re.search(r"approve (\w+)`", machine.note())
+    return found and found[1]
+
+
+def test_a_newcomer_gets_nothing_and_gives_nothing_until_its_code_is_approved(mesh, owner):
+    owner.ann.send("ops", "from inside")
+    new = mesh.machine()
+    ben = new.join("ben")
+    ben.send("ops", "from outside")
+    mesh.connect(new, owner).settle()
+    assert (ben.read(), owner.ann.read(), owner.ann.channels("ops")[0].members) == ([], [], ["ann"])
+    code = code_of(new)
+    assert re.fullmatch("[A-HJ-NP-Z2-9]{8}", code)
+    [notice] = bodies(owner.person.read())
+    assert new.label in notice
+    assert code not in notice + repr(owner.person.pairing_list())
+    assert [each.label for each in owner.person.pairing_list() if each.pending] == [new.label]
+    assert owner.person.pairing_approve(f" {code[:4]}-{code[4:]}\n".lower()).channels == ["#ops"]
+    mesh.settle()
+    assert (bodies(ben.read()), bodies(owner.ann.read()), new.note()) == (
+        ["from inside"],
+        ["from outside"],
+        "",
+    )
+    with pytest.raises(NotFound):
+        owner.person.pairing_approve(code)
+
+
+def test_members_follow_the_owners_word(mesh, owner):
+    member = newcomer(mesh, owner)
+    owner.person.pairing_approve(code_of(member))
+    new = newcomer(mesh, member, name="cat")
+    member.member.send("ops", "hello")
+    mesh.settle()
+    assert (new.member.read(), code_of(new)) == ([], None)
+    assert f"Waiting for a code from {owner.label}" in new.note()
+    mesh.connect(new, owner).settle()
+    with pytest.raises(NotFound):
+        member.agent().pairing_approve(code_of(new))
+    owner.person.pairing_approve(code_of(new))
+    mesh.isolate(new)
+    mesh.connect(new, member).settle()
+    assert bodies(new.member.read()) == ["hello"]
+
+
+def test_a_machine_has_one_code_however_often_it_asks_and_it_lasts_an_hour(mesh, owner):
+    new = newcomer(mesh, owner)
+    first = code_of(new)
+    mesh.clock.now += 3_500
+    new.restart()
+    mesh.connect(new, owner).settle()
+    assert code_of(new) == first
+    mesh.clock.now += 100
+    with pytest.raises(NotFound):
+        owner.person.pairing_approve(first)
+    mesh.settle()
+    assert code_of(new) != first
+    owner.person.pairing_approve(code_of(new))
+
+
+def test_at_most_three_machines_wait(mesh, owner):
+    waiting = [newcomer(mesh, owner) for _ in range(4)]
+    assert [bool(code_of(each)) for each in waiting] == [True, True, True, False]
+    owner.person.pairing_approve(code_of(waiting[0]))
+    mesh.settle()
+    assert code_of(waiting[3])
+
+
+def test_five_wrong_codes_lock_approval_for_an_hour(mesh, owner):
+    new = newcomer(mesh, owner)
+    for _ in range(pairing.WRONG_CODES):
+        with pytest.raises(NotFound):
+            owner.person.pairing_approve("AAAAAAAA")
+    mesh.clock.now += 3_000
+    with pytest.raises(Refused, match="locked"):
+        owner.person.pairing_approve(code_of(new))
+    mesh.clock.now += 601
+    mesh.settle()
+    assert owner.person.pairing_approve(code_of(new)).key == new.key
+    with pytest.raises(Invalid, match="8 characters"):
+        owner.person.pairing_approve("short")
+
+
+def test_a_machine_on_the_allowlist_needs_no_code(mesh):
+    new = mesh.machine()
+    owner = mesh.machine(f'[pairing]\nallowlist = ["{new.key.upper()}"]')
+    ann, ben = owner.join("ann", created=True), new.join("ben")
+    owner.agent().pairing_require("ops")
+    ann.send("ops", "welcome")
+    mesh.connect(new, owner).settle()
+    assert bodies(ben.read()) == ["welcome"]
+
+
+def test_a_revoked_machine_reads_nothing_further_and_is_not_heard(mesh, trio):
+    ann, ben, cat = trio
+    person = ann.machine.agent()
+    with pytest.raises(Refused, match="Only the owner"):
+        ben.machine.agent().pairing_revoke(cat.machine.label)
+    mesh.isolate(cat.machine)
+    stranded = ann.send(cat.address, "never arrives")
+    assert person.pairing_revoke(cat.machine.label).revoked == ["#ops"]
+    mesh.settle()
+    ann.send("ops", "after, from the owner"), ben.send("ops", "after, from a member")
+    cat.send("ops", "still here?")
+    mesh.connect(*mesh.machines).settle()
+    assert (bodies(ann.read()), bodies(ben.read())) == (["after, from a member"], ["after, from the owner"])
+    assert (fates(ann, stranded), cat.read()) == ({"cat": "unreachable"}, [])
+    assert cat.address not in ben.channels("ops")[0].members
+    assert code_of(cat.machine) is None
+    # Not even with every entry in its hands, as a broker would hand them over.
+    cat.machine.take_in([each.data for each in ben.machine.news(own=False)])
+    assert not [each for each in bodies(cat.history("ops")) if each.startswith("after")]
+    ben.machine.take_in([each.data for each in cat.machine.news()])
+    assert ben.read() == []
+
+
+def test_a_revoked_machine_may_ask_again_once_allowed(mesh, trio):
+    ann, _, cat = trio
+    person = ann.machine.agent()
+    person.pairing_revoke(cat.machine.label, channel="ops")
+    mesh.settle()
+    person.pairing_allow(cat.machine.label)
+    mesh.settle()
+    person.pairing_approve(code_of(cat.machine))
+    mesh.settle()
+    assert cat.address in ann.channels("ops")[0].members
+    assert ann.address in cat.channels("ops")[0].members
+
+
+def test_a_newcomer_that_was_told_the_owner_believes_no_other(mesh, owner):
+    impostor, new = mesh.machine(), mesh.machine()
+    impostor.join("ann", created=True)
+    impostor.agent().pairing_require("ops")
+    new.join("ben", owner=owner.key)
+    mesh.connect(new, impostor).settle()
+    assert (code_of(new), new.drops()["not from the owner"] > 0) == (None, True)
+
+
+def test_pairing_works_through_a_carrier_of_entries_alone(mesh, owner):
+    new = mesh.machine()
+    ben = new.join("ben")
+    owner.ann.send("ops", "from inside")
+
+    def swap():
+        for _ in range(2):
+            mesh.clock.now += 1
+            new.take_in([each.data for each in owner.news()])
+            owner.take_in([each.data for each in new.news()])
+
+    swap()
+    assert ben.read() == []
+    owner.person.pairing_approve(code_of(new))
+    swap()
+    assert bodies(ben.read()) == ["from inside"]
+    assert f"ben@{new.label}" in owner.ann.channels("ops")[0].members
+
+
+def test_the_commands_print_machines_and_are_the_persons(run):
+    listed = run("pairing", "list")
+    assert re.search(r"\(this machine\)\n  key [0-9a-f]{64}", listed.stdout)
