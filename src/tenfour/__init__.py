@@ -30,7 +30,8 @@ from tenfour.errors import (
 from tenfour.flows.registry import step
 
 if TYPE_CHECKING:
-    from tenfour.flows.results import Run
+    from tenfour.api.client import Client
+    from tenfour.flows.results import Run, RunEvent
 
 __version__ = "0.1.0"
 
@@ -38,6 +39,7 @@ __all__ = [
     "Agent",
     "Busy",
     "Channel",
+    "Client",
     "Conflict",
     "Connection",
     "Deadlock",
@@ -51,6 +53,7 @@ __all__ = [
     "Request",
     "Reservation",
     "Run",
+    "RunEvent",
     "Sent",
     "Status",
     "StoreError",
@@ -63,9 +66,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """Defining the results of flows takes milliseconds, which every command and hook would pay."""
-    if name != "Run":
-        raise AttributeError(f"module 'tenfour' has no attribute {name!r}")
-    from tenfour.flows.results import Run
+    """Defining these takes milliseconds, which every command and hook would pay."""
+    from importlib import import_module
 
-    return Run
+    homes = {"Client": "api.client", "Run": "flows.results", "RunEvent": "flows.results"}
+    if name not in homes:
+        raise AttributeError(f"module 'tenfour' has no attribute {name!r}")
+    return getattr(import_module(f"tenfour.{homes[name]}"), name)

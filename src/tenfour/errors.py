@@ -33,6 +33,21 @@ class NotFound(Invalid):
     code = "not_found"
 
 
+class UnknownMethod(Invalid):
+    """The server has no method of that name."""
+
+    code = "unknown_method"
+
+
+class TooLarge(Invalid):
+    """A call is over the limit of what a server reads."""
+
+    code = "too_large"
+
+    def __init__(self, message: str = "The call is over the limit of 8 MiB. Send less at once.") -> None:
+        super().__init__(message)
+
+
 class Refused(TenfourError):
     """The caller may not do this."""
 

@@ -1,6 +1,7 @@
 """Operations on flows and their runs. The libraries behind them are slow to import, so each waits for use."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -35,9 +36,10 @@ class WithFlows(Operations):
         return Path(self._caller.folder, expanduser(name))
 
     def _catalog(self) -> "Catalog":
+        from tenfour.api import elsewhere
         from tenfour.flows.catalog import Catalog
 
-        return Catalog(self._hub.store.home, self._path())
+        return Catalog(self._hub.store.home, self._path(), None, partial(elsewhere.stand_in, self._caller))
 
 
 class RunOperations(WithFlows):
@@ -52,6 +54,7 @@ class RunOperations(WithFlows):
         skip: list[str] | None = None,
         fail_on: FailOn = "error",
         replay_dir: str | None = None,
+        remote: str | None = None,
     ) -> "Run":
         """Run a flow, and keep a record of it.
 
@@ -62,9 +65,18 @@ class RunOperations(WithFlows):
         skip: With resume, for the person: go on without this unfinished step.
         fail_on: With never, a run that does not complete is no error.
         replay_dir: Also export the run into this folder, however it ends.
+        remote: The URL of a server that offers the flow. With resume, only follow that run there.
         """
+        from tenfour.api import elsewhere
         from tenfour.flows import documents, runs
 
+        if remote is not None:
+            if bool(flow) == bool(resume) or rerun or skip or replay_dir:
+                raise Invalid("With --remote, give a flow's name and its --input, or else --resume.")
+            given = documents.object_from(input, "input", self._path)
+            return verdict(
+                elsewhere.run(self._caller, remote, flow, given, resume), fail_on, " on the server"
+            )
         if flow and not (resume or rerun or skip):
             given = documents.object_from(input, "input", self._path)
             return self._drive(
@@ -80,6 +92,17 @@ class RunOperations(WithFlows):
         return self._drive(
             record.flow, lambda it: it.resume(record, rerun or [], skip or []), fail_on, replay_dir
         )
+
+    @operation("local")
+    def handoff(self, run: str, url: str) -> "Run":
+        """Stop a run here, and have a server that offers the same flow go on with it. It is safe to repeat.
+
+        run: Its id.
+        url: The server's URL.
+        """
+        from tenfour.api import elsewhere
+
+        return elsewhere.hand_off(self._caller, run, url)
 
     @operation("local", nothing="No flow has been run.")
     def replay_list(self, *, limit: int = 20) -> "list[RunSummary]":
@@ -200,29 +223,33 @@ class RunOperations(WithFlows):
         replay_dir: str | None,
         linked: "dict[str, Kind] | None" = None,
     ) -> "Run":
+        from tenfour.api import elsewhere
         from tenfour.flows.context import Surroundings
         from tenfour.flows.driver import Driver
 
         me = self._caller
-        driver = Driver(
-            flow, Surroundings(me.hub, me.agent_id, self._mail, me.tell, me.progress, me.interrupt), linked
-        )
-        try:
-            result = how(driver).view()
-        finally:
-            if replay_dir and driver.record:
-                me.tell(f"Exported to {self._export(driver.record, self._path(replay_dir))}")
+        with elsewhere.workers(me) as workers:
+            around = Surroundings(
+                me.hub, me.agent_id, self._mail, me.tell, me.progress, me.interrupt, workers
+            )
+            driver = Driver(flow, around, linked)
+            try:
+                result = how(driver).view()
+            finally:
+                if replay_dir and driver.record:
+                    me.tell(f"Exported to {self._export(driver.record, self._path(replay_dir))}")
         return verdict(result, fail_on)
 
 
-def verdict(result: "Run", fail_on: FailOn) -> "Run":
+def verdict(result: "Run", fail_on: FailOn, where: str = "") -> "Run":
     if result.state == "completed" or fail_on == "never":
         return result
     if result.state == "waiting":
-        raise Refused(f"Run {result.id} waits for the person. {result.error}", **as_json(result))
+        raise Refused(f"Run {result.id} waits for the person{where}. {result.error}", **as_json(result))
     raise TenfourError(
         f"Run {result.id} {'failed' if result.error else 'was interrupted'}. {result.error or ''}\n"
-        f"Look closer with `tenfour replay inspect {result.id} --verbose`; then fork it, or resume it.",
+        f"Look closer with `tenfour replay inspect {result.id} --verbose`{where}; "
+        "then fork it, or resume it.",
         **as_json(result),
     )
 

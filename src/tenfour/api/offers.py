@@ -13,7 +13,7 @@ from tenfour.api.flows import RunOperations
 from tenfour.core import agents, limits
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Busy, Conflict, Invalid, TenfourError
-from tenfour.flows import kinds, portable, runs, values
+from tenfour.flows import handoffs, kinds, portable, runs, values
 from tenfour.flows.definitions import Flow
 from tenfour.flows.driver import Driver
 from tenfour.flows.record import RUN, Record
@@ -45,22 +45,22 @@ class Offers:
 
     def __init__(self, caller: Caller, wanted: Iterable[str] = (), at_once: int = RUNS_AT_ONCE) -> None:
         self._caller, self.at_once = caller, at_once
-        self._flows: dict[str, Flow] = {}
+        self.flows: dict[str, Flow] = {}
         self._kinds: dict[str, dict[str, kinds.Kind]] = {}
         self._driven: dict[str, Driven] = {}
         self._is_closed = False
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
         for each in wanted:
             flow = RunOperations(caller)._catalog().load(each)
-            if self._flows.setdefault(flow.label, flow).document.name != flow.document.name:
+            if self.flows.setdefault(flow.label, flow).document.name != flow.document.name:
                 raise Invalid(f"Two of those flows are {flow.label}. Offer one, or give one a new version.")
             self._kinds[flow.label] = kinds.link(flow)
-        self.listed = [described(flow) for flow in self._flows.values()]
+        self.listed = [described(flow) for flow in self.flows.values()]
 
     def find(self, wanted: str) -> Flow | None:
         """By name, and never by path. Without a version, the highest."""
         name, _, version = wanted.lower().partition("@")
-        found = [f for f in self._flows.values() if f.name.lower() == name and version in ("", f.version)]
+        found = [f for f in self.flows.values() if f.name.lower() == name and version in ("", f.version)]
         return max(found, key=lambda flow: [int(part) for part in flow.version.split(".")], default=None)
 
     def start(self, flow: Flow, agent: str, input: Any, key: str | None, *, resumes: bool = True) -> str:
@@ -72,7 +72,7 @@ class Offers:
                 row, _ = runs.row_of(tx, run_id)
                 tx.run("INSERT INTO served_runs VALUES (?, ?, ?, ?)", row, agent, key, resumes)
 
-        with self.lock:
+        with self._lock:
             with hub.read() as tx:
                 earlier = tx.value(
                     "SELECT id FROM served_runs JOIN runs ON run = seq WHERE agent = ? AND key = ?",
@@ -107,6 +107,30 @@ class Offers:
             )
         self._launch(flow, agent, lambda it: it.resume(record, [], []))
 
+    def adopt(self, flow: Flow, agent: str, run_id: str, hop: int, digest: str, packed: str) -> None:
+        """It raises only if the run was not stored, since its sender then takes the run back."""
+        hub = self._caller.hub
+
+        def has_come() -> bool:
+            with hub.read() as tx:
+                return handoffs.has_come(tx, run_id, hop)
+
+        def go_on(driver: Driver) -> Record:
+            return driver.resume(handoffs.adopt(hub, agent, record, hop), [], [])
+
+        with self._lock:
+            if has_come():
+                return
+            if digest != portable.digest_of(flow):
+                raise Conflict(f"{flow.label} is defined differently here. Serve the same files.")
+            self.require_room(flow)
+            record = handoffs.unpacked(run_id, packed, flow, self.folder)
+            try:
+                self._launch(flow, agent, go_on)
+            except TenfourError:
+                if not has_come():
+                    raise
+
     def resume_all(self) -> None:
         """Go on with what an earlier server was cut off from."""
         with self._caller.hub.read() as tx:
@@ -115,7 +139,7 @@ class Offers:
                    WHERE resumes AND (state = 'interrupted' OR life IS NOT NULL AND NOT alive(life))"""
             )
         for run_id, agent, label in cut_off:
-            if label in self._flows:
+            if label in self.flows:
                 try:
                     self.resume(runs.load(self._caller.hub, run_id), agent)
                     self._caller.tell(f"Resumed run {run_id}.")
@@ -152,7 +176,7 @@ class Offers:
                 else:
                     started.set_exception(error)
 
-        with self.lock:
+        with self._lock:
             if self._is_closed:
                 raise Busy("The server is stopping. Try again shortly.")
             with self._caller.hub.write(durable=False) as tx:
@@ -163,6 +187,10 @@ class Offers:
             threading.Thread(target=drive, daemon=True).start()
             return started.result()
 
+    def join(self, run_id: str) -> None:
+        if driven := self._driven.get(run_id):
+            driven.thread.join()
+
     def stop(self, run_id: str) -> None:
         with self._caller.hub.write() as tx:
             tx.run("UPDATE served_runs SET resumes = 0 WHERE run = ?", runs.row_of(tx, run_id)[0])
@@ -170,7 +198,7 @@ class Offers:
             self._halt([self._driven[run_id]])
 
     def close(self) -> None:
-        with self.lock:
+        with self._lock:
             self._is_closed = True
         self._halt(list(self._driven.values()))
 

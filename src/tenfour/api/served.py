@@ -14,9 +14,8 @@ from tenfour.errors import Invalid, NotFound, Refused
 from tenfour.flows import events, runs
 from tenfour.flows.definitions import Flow
 from tenfour.flows.results import Hello, Run, RunEvents
+from tenfour.links.lines import PROTOCOL
 from tenfour.store.database import Transaction
-
-PROTOCOL = 1
 
 
 class Served(Operations):
@@ -36,7 +35,7 @@ class Served(Operations):
                 protocols=[PROTOCOL],
             )
         flows = [each for each in self._offers.listed if self._grant.covers(f"{each.name}@{each.version}")]
-        return Hello(PROTOCOL, tenfour.__version__, self._name(), flows)
+        return Hello(PROTOCOL, tenfour.__version__, self._name(), flows, self._grant.handoff)
 
     @operation("agent")
     def run(
@@ -56,7 +55,7 @@ class Served(Operations):
         """
         run_id = self._offers.start(self._flow(flow), self._name(), input or {}, key)
         self._hub.wait(runs.TOPIC, lambda tx: not runs.row_of(tx, run_id)[1], None, self._caller.interrupt)
-        return verdict(runs.load(self._hub, run_id).view(), fail_on)
+        return verdict(runs.load(self._hub, run_id).view(), fail_on, " on the server")
 
     @operation("agent")
     def run_start(self, flow: str, *, input: dict[str, Any] | None = None, key: str | None = None) -> Run:
@@ -109,6 +108,21 @@ class Served(Operations):
         """
         record = runs.load(self._hub, self._own(run))
         return record.view(step and record.path_of(step), verbose=verbose or bool(step))
+
+    @operation("agent")
+    def run_adopt(self, run: str, hop: int, flow: str, digest: str, record: str) -> str:
+        """Go on with a run from another home, as `tenfour handoff` asks. A repeat changes nothing.
+
+        run: Its id, which is returned.
+        hop: How often it has been handed off, this time included.
+        flow: The name and version of its flow.
+        digest: That of the flow as the run has it.
+        record: Its entries, without definitions: JSON, compressed with zlib, in base64.
+        """
+        if not self._grant.handoff:
+            raise Refused("This token may hand over no run. Make one with `tenfour token create --handoff`.")
+        self._offers.adopt(self._flow(flow), self._name(), run, hop, digest, record)
+        return run
 
     def _name(self) -> str:
         with self._hub.read() as tx:

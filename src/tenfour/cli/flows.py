@@ -80,6 +80,7 @@ def _wording(name: str, arguments: dict[str, Any], result: Any) -> str:
 
     wordings: dict[str, Callable[[Any], str]] = {
         "run": flow_text.outcome,
+        "handoff": lambda run: f"Run {run.id} is handed off. {run.error}",
         "replay_fork": flow_text.outcome,
         "replay_inspect": flow_text.record,
         "replay_list": flow_text.runs,

@@ -19,6 +19,7 @@ _PLACEHOLDERS = {
     "resume": "RUN",
     "bind": "HOST:PORT",
     "cert": "FILE",
+    **dict.fromkeys(["remote", "nats"], "URL"),
     "replay_dir": "FOLDER",
     **dict.fromkeys(["input", "patch"], "JSON"),
     **dict.fromkeys(["at_step", "rerun", "skip"], "STEP"),

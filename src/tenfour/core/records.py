@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import UTC, datetime
-from typing import Any
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from tenfour.core.states import Kind, Policy, Presence, ReceiptState, RequestState
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -167,3 +171,30 @@ def as_json(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat(timespec="milliseconds")
     return value
+
+
+def from_json(shape: type[T], value: Any) -> T:
+    """The reverse of `as_json`. Fields that a newer server added are passed over."""
+    found: Any = value
+    if value is not None and get_origin(shape) in (Union, UnionType):
+        options = [each for each in get_args(shape) if each is not NoneType]
+        fitting = [
+            each
+            for each in options
+            if not is_dataclass(each) or _keys(cast(Any, each)).keys() <= value.keys()
+        ]
+        found = from_json(max(fitting, key=lambda each: is_dataclass(each) and len(fields(each))), value)
+    elif get_origin(shape) is list:
+        found = [from_json(get_args(shape)[0], item) for item in value]
+    elif is_dataclass(shape):
+        found = shape(
+            *(from_json(hint, value[key]) for key, hint in _keys(cast(Any, shape)).items() if key in value)
+        )
+    elif shape is datetime:
+        found = datetime.fromisoformat(value)
+    return cast(T, found)
+
+
+@cache
+def _keys(record: Any) -> dict[str, Any]:
+    return {"from" if name == "sender" else name: hint for name, hint in get_type_hints(record).items()}

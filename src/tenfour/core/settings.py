@@ -50,6 +50,17 @@ def _keys(value: Any) -> list[str]:
     return keys
 
 
+def _urls(value: Any) -> list[str]:
+    """Commas part the servers of one cluster."""
+    return value.split() if isinstance(value, str) else _words(value)
+
+
+def _patience(value: Any) -> float:
+    if (seconds := _duration(value)) < 1:
+        raise Invalid("Give a second or more.")
+    return seconds
+
+
 def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise Invalid("Write it as text, in quotes.")
@@ -104,6 +115,9 @@ SETTINGS = {
     "github.url": Setting("https://api.github.com", _text, "The address of GitHub's API.", is_late=True),
     "github.token": Setting("${GITHUB_TOKEN}", _secret, "Sent to GitHub, if it is set.", is_late=True),
     "search.url": Setting("", _text, "The SearXNG server for `web.search`.", is_late=True),
+    "remote.workers": Setting([], _urls, "URLs of servers and brokers that may do steps.", is_late=True),
+    "remote.token": Setting("${TENFOUR_TOKEN}", _secret, "Shown to them, and to any server.", is_late=True),
+    "remote.patience": Setting("15s", _patience, "Silence after which a worker counts as dead."),
     "nats.credentials": Setting("", _text, "A .creds file, with which to log in to NATS."),
     "nats.ca": Setting("", _text, "A PEM file of the authorities to trust for NATS. It makes TLS a must."),
     "nats.cert": Setting("", _text, "A PEM file with the certificate to show to NATS."),

@@ -109,7 +109,7 @@ def forget_the_distant(tx: Transaction, settings: Settings) -> None:
     cutoff = tx.now - settings["retention.days"] * 86_400
     for table in ("edits", "warnings"):
         tx.run(f"DELETE FROM {table} WHERE time < ?", cutoff)
-    tx.run("DELETE FROM runs WHERE state IN ('completed', 'failed') AND ended < ?", cutoff)
+    tx.run("DELETE FROM runs WHERE state IN ('completed', 'failed', 'handed_off') AND ended < ?", cutoff)
     for root in filterfalse(checkout.is_git, tx.column("SELECT root FROM checkouts")):
         tx.run("DELETE FROM checkouts WHERE root = ?", root)
     tx.run(

@@ -97,7 +97,7 @@ class _Audit:
         try:
             arguments = step.input.check(scope.arguments(step, item), "The step's input")
             yield from self._compare(path, "arguments", history.begun("arguments"), arguments)
-            if step.flow:
+            if step.flow and not history.begun("remote"):
                 yield from self.flow(step.flow, path, arguments)
             else:
                 yield from self._compare(path, "kind", history.begun("uses"), step.uses)

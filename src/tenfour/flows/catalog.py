@@ -1,7 +1,7 @@
 """Finds flows: beside the one that calls them, then in the project, then in the home."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -17,8 +17,15 @@ SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class Catalog:
-    def __init__(self, home: Path, folder: Path, beside: Path | None = None) -> None:
-        self._home, self._folder = home, folder
+    def __init__(
+        self,
+        home: Path,
+        folder: Path,
+        beside: Path | None = None,
+        elsewhere: Callable[[str], Document | None] = lambda _: None,
+    ) -> None:
+        """`elsewhere` stands in for a flow that is called, and that only workers have."""
+        self._home, self._folder, self._elsewhere = home, folder, elsewhere
         projects = (parent / ".tenfour/flows" for parent in (folder, *folder.parents))
         places = [beside, next(filter(os.path.isdir, projects), None), home / "flows"]
         self._places = list(dict.fromkeys(place.resolve() for place in places if place))
@@ -46,17 +53,27 @@ class Catalog:
             raise Invalid(f"{' and '.join(twins)} are both {name}@{best.version}. Give one a new version.")
         return documents.read(Path(best.file))
 
+    def _called(self, wanted: str) -> Document:
+        try:
+            return self.find(wanted)
+        except NotFound:
+            if stand_in := self._elsewhere(wanted):
+                return stand_in
+            raise
+
     def load(self, wanted: str) -> Flow:
         """A flow by its file or its name."""
         if "/" not in wanted and not wanted.lower().endswith(SUFFIXES):
-            return definitions.build(self.find(wanted), self.find)
+            return definitions.build(self.find(wanted), self._called)
         file = self._folder / os.path.expanduser(wanted)
-        return definitions.build(documents.read(file), Catalog(self._home, self._folder, file.parent).find)
+        return definitions.build(
+            documents.read(file), Catalog(self._home, self._folder, file.parent, self._elsewhere)._called
+        )
 
     def warnings(self) -> Iterator[str]:
         for each in self.files:
             try:
-                yield from unpinned(definitions.build(documents.read(Path(each.file)), self.find))
+                yield from unpinned(definitions.build(documents.read(Path(each.file)), self._called))
             except Invalid as error:
                 yield str(error)
 

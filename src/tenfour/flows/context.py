@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from tenfour.core.errands import Errand, Outcome
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.limits import Duration
 from tenfour.core.records import Request, Sent
@@ -32,6 +33,14 @@ class Mail(Protocol):
     def cancel(self, id: str) -> Sent: ...
 
 
+class Workers(Protocol):
+    """Runtimes elsewhere that offer flows."""
+
+    def offer(self, wanted: str) -> dict[str, Any] | None: ...
+
+    def carry(self, errand: Errand) -> Outcome: ...
+
+
 @dataclass(frozen=True)
 class Surroundings:
     hub: Hub
@@ -42,6 +51,7 @@ class Surroundings:
     progress: Callable[[str, str, str], None]
     """Takes a step, its state, and what it has written or why it failed."""
     interrupt: Interrupt
+    workers: Workers | None = None
 
 
 def marker_of(run_id: str, path: str) -> str:

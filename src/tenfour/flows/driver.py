@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tenfour.errors import Invalid
-from tenfour.flows import forks, kinds, processes, tracing, values
+from tenfour.flows import forks, handoffs, kinds, processes, runs, tracing, values
 from tenfour.flows.context import Surroundings, marker_of
 from tenfour.flows.definitions import Flow
 from tenfour.flows.engine import Engine
@@ -102,12 +102,22 @@ class Driver:
         began = record[RUN].entries[-1].time
         self._around.progress(RUN, "running", record.id)
         try:
-            _run(Engine(journal, self._kinds, self._around, self._secrets, rerun), scope, self._around)
+            _run(
+                Engine(journal, self._kinds, self._around, self._secrets, rerun),
+                scope,
+                self._around,
+                record.id,
+            )
         finally:
             for entry in record.cut_off():  # Only after a fault of the store's, or our own.
                 journal.write(entry.step, entry.state, {})
             if record[RUN].state == "interrupted":
-                self._around.tell(f"Stopped. To go on: tenfour run --resume {record.id}")
+                with self._around.hub.read() as tx:
+                    url = runs.destination(tx, record.id)
+                outlook = (
+                    f"It is being handed to {url}." if url else f"To go on: tenfour run --resume {record.id}"
+                )
+                self._around.tell(f"Stopped. {outlook}")
         if self._export and not self._export(record, began):
             self._around.tell("The trace was not accepted. Check the setting trace.endpoint.")
         return record
@@ -121,7 +131,7 @@ def _undecided(record: Record, wanted: str) -> str:
     return path
 
 
-def _run(engine: Engine, scope: Scope, around: Surroundings) -> None:
+def _run(engine: Engine, scope: Scope, around: Surroundings, run_id: str) -> None:
     """In a thread, so that Ctrl-C never lands inside a write, and the caller may have an event loop."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(engine.run(scope))
@@ -143,7 +153,8 @@ def _run(engine: Engine, scope: Scope, around: Surroundings) -> None:
     try:
         around.interrupt.on_sleep()
         if not around.interrupt.is_set:
-            ended.result()
+            with handoffs.watched(around.hub, run_id, stop):
+                ended.result()
     finally:
         stop()
         ended.result()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenfour.errors import Invalid, StoreError, TenfourError
-from tenfour.flows import calls, processes, values
+from tenfour.flows import calls, processes, remote, values
 from tenfour.flows.context import Context, Surroundings, marker_of
 from tenfour.flows.definitions import Step
 from tenfour.flows.kinds import Kind, explained
@@ -129,7 +129,19 @@ class Engine:
         await self._settle(path, fan_out, None, {})
 
     async def _unit(self, scope: Scope, step: Step, path: str, item: dict[str, Any], terms: Terms) -> None:
-        """A step, or one item of it, with its retries. It holds no worker while it backs off."""
+        """A step, or one item of it. A flow that it calls is run elsewhere, while anyone offers it."""
+        if (flow := step.flow) and not self._record.children.get(path):
+            once = await remote.is_once_elsewhere(flow, self._record[path], self._around.workers)
+            if once is not None:
+                await self._tries(
+                    scope, remote.placed(step, flow), path, item, terms._replace(once=terms.once or once)
+                )
+                if remote.is_only_elsewhere(flow) or not remote.is_unserved(self._record[path]):
+                    return
+        await self._tries(scope, step, path, item, terms)
+
+    async def _tries(self, scope: Scope, step: Step, path: str, item: dict[str, Any], terms: Terms) -> None:
+        """With its retries. It holds no worker while it backs off."""
         for retry in range(step.retries + 1):
             if retry:
                 await asyncio.sleep(min(step.backoff * 2 ** (retry - 1), max(step.backoff, LONGEST_BACKOFF)))
@@ -149,7 +161,7 @@ class Engine:
                     self._write(path, "failed", error=str(error))
                     return
                 await self._attempt(scope, step, path, item, arguments, terms)
-            if self._record[path].state != "failed":
+            if self._record[path].state != "failed" or remote.falls_back(step, self._record[path]):
                 return
 
     async def _attempt(
@@ -168,7 +180,7 @@ class Engine:
             if step.flow:
                 output = await self._flow(Scope(step.flow, f"{path}/", arguments), terms)
             else:
-                kind = self._kinds[step.uses]
+                kind = remote.kind(step, once=terms.once) or self._kinds[step.uses]
                 kind.input.check(arguments, f"The input of {step.uses}")
                 real = scope.arguments(step, item, self._secrets.value) if step.secrets else arguments
                 try:
@@ -180,9 +192,8 @@ class Engine:
             return step.output.check(output, "The step's output")
 
         # Were a power cut to lose this entry, the step would only run again, which matters for `once` alone.
-        self._write(
-            path, "running", durable=terms.once, uses=step.uses, arguments=arguments, **scope.quoted(step)
-        )
+        notes = scope.quoted(step) | remote.marks(step, once=terms.once)
+        self._write(path, "running", durable=terms.once, uses=step.uses, arguments=arguments, **notes)
         await self._settle(path, work, step.timeout, context.details)
 
     async def _settle(

@@ -58,11 +58,13 @@ class _Sorter:
         if has_begun and fans_out:
             items = [each for each in self._parent.children.get(path, ()) if each.endswith("]")]
             inside = all([self._part(step, each, once, fans_out=False) for each in items])  # noqa: C419
-        elif has_begun and step.flow:
+        elif has_begun and step.flow and not history.begun("remote"):
             inside = self.flow(step.flow, f"{path}/", once=once)
         else:
             inside = True
-            if once and has_begun:  # If it did not finish, the fork too must wait for the person.
+            if (
+                once or history.begun("once")
+            ) and has_begun:  # If it did not finish, the fork too must wait for the person.
                 self.kept.add(path)
         if is_whole := inside and history.is_finished:
             self.kept.add(path)

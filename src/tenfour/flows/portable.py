@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 from tenfour.core import limits
 from tenfour.errors import Invalid, TenfourError
@@ -75,6 +76,10 @@ def read(file: Path) -> Record:
     given = documents.from_json(documents.text_of(file, limits.EXPORT_BYTES), str(file), deepest=512)
     if not isinstance(given, dict) or given.get("format") != FORMAT:
         raise Invalid(f"{file} is not a run in the format {FORMAT}. Make one with `tenfour replay export`.")
+    return checked(given, str(file))
+
+
+def checked(given: dict[str, Any], source: str) -> Record:
     try:
         Shape(_FILE).check(given, "It")
         record = Record(given["id"], (Entry(**each) for each in given["entries"]), is_imported=True)
@@ -90,5 +95,5 @@ def read(file: Path) -> Record:
         OverflowError,
         OSError,
     ) as error:
-        raise Invalid(f"{file} is damaged ({error!s:.200}). Export the run again.") from None
+        raise Invalid(f"{source} is damaged ({error!s:.200}). Export the run again.") from None
     return record

@@ -125,7 +125,8 @@ class Record:
                 for each in [path, *sorted(items, key=lambda item: (len(item), item))[:count]]:
                     found[each] = kind
                     is_unit = each != path or "for_each" not in step
-                    if is_unit and kind in self.head["definitions"] and self[each].count("running"):
+                    is_here = self[each].count("running") and not self[each].begun("remote")
+                    if is_unit and kind in self.head["definitions"] and is_here:
                         visit(kind, f"{each}/")
 
         visit(RUN, "")
@@ -155,7 +156,7 @@ class Record:
             parent=self.head.get("parent"),
             input=self.head["input"],
             output=run.last("output"),
-            error=run.last("error"),
+            error=run.last("error") or run.last("reason"),
             warnings=self.head.get("warnings", []),
             steps=steps,
         )

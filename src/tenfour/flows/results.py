@@ -111,3 +111,5 @@ class Hello:
     version: str
     agent: str
     flows: list[Offer]
+    handoff: bool
+    """Whether you may hand it runs of them."""

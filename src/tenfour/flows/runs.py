@@ -40,6 +40,12 @@ def row_of(tx: Transaction, run_id: str) -> tuple[int, bool]:
     return row[0], bool(row[1])
 
 
+def destination(tx: Transaction, run_id: str) -> str | None:
+    """Where it is being handed, or was."""
+    url: str | None = tx.value("SELECT url FROM handoffs WHERE run = ? ORDER BY hop DESC LIMIT 1", run_id)
+    return url
+
+
 def _stored(tx: Transaction, run_id: str) -> tuple[int, bool, Record]:
     row, is_driven = row_of(tx, run_id)
     rows = tx.all("SELECT time, step, state, data FROM run_entries WHERE run = ? ORDER BY seq", row)
@@ -77,21 +83,42 @@ class Journal:
         cls, hub: Hub, agent_id: str, label: str, head: dict[str, Any], reused: Iterable[Entry]
     ) -> "Journal":
         """All that a fork reuses is copied at once, so that it needs its parent no more."""
-        record = Record(names.new_id())
         with hub.write() as tx:
-            row = tx.insert(
-                "INSERT INTO runs VALUES (NULL, ?, ?, ?, 'running', ?, ?, NULL, 0)",
-                *(record.id, label, head.get("parent"), hub.life(), tx.now),
-            )
-            journal = cls(hub, agent_id, row, record)
-            for entry in [Entry(tx.now, RUN, "running", head), *reused]:
-                journal._add(tx, entry)
+            entries = [Entry(tx.now, RUN, "running", head), *reused]
+            return cls.create(hub, tx, agent_id, names.new_id(), label, entries)
+
+    @classmethod
+    def create(
+        cls, hub: Hub, tx: Transaction, agent_id: str, run_id: str, label: str, entries: list[Entry]
+    ) -> "Journal":
+        row = tx.insert(
+            "INSERT INTO runs VALUES (NULL, ?, ?, ?, 'running', ?, ?, NULL, 0)",
+            *(run_id, label, entries[0].data.get("parent"), hub.life(), tx.now),
+        )
+        journal = cls(hub, agent_id, row, Record(run_id))
+        for entry in entries:
+            journal._add(tx, entry)
         return journal
+
+    @classmethod
+    def end(
+        cls, hub: Hub, tx: Transaction, agent_id: str, run_id: str, state: str, data: dict[str, Any]
+    ) -> None:
+        """For a run that nobody drives."""
+        row, _, record = _stored(tx, run_id)
+        journal = cls(hub, agent_id, row, record)
+        for entry in [*record.cut_off(), Entry(tx.now, RUN, state, data)] * (record[RUN].state != state):
+            journal._add(tx, entry)
 
     @classmethod
     def take_over(cls, hub: Hub, agent_id: str, run_id: str) -> "Journal":
         with hub.write() as tx:
             row, is_driven, record = _stored(tx, run_id)
+            if url := destination(tx, record.id):
+                raise Conflict(
+                    f"Run {record.id} is fenced, since it was handed to {url}. If that did not finish, "
+                    f"repeat `tenfour handoff {record.id} {url}`. To start a copy here, fork it."
+                )
             if is_driven:
                 raise Conflict(f"Run {record.id} is being driven already. Wait for it, or stop that process.")
             journal = cls(hub, agent_id, row, record)

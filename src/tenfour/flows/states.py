@@ -15,8 +15,13 @@ STEPS = Table(
 RUNS = Table(
     pending=State("Being created.", ("running",)),
     running=State("One process drives it.", ("completed", "failed", "waiting", "interrupted")),
-    failed=State("A step failed, or the result does not fit the flow's output schema.", ("running",)),
-    waiting=State("A `once` step did not finish, and the person must decide on it.", ("running",)),
-    interrupted=State("Its process was stopped, or died.", ("running",)),
+    failed=State(
+        "A step failed, or the result does not fit the flow's output schema.", ("running", "handed_off")
+    ),
+    waiting=State(
+        "A `once` step did not finish, and the person must decide on it.", ("running", "handed_off")
+    ),
+    interrupted=State("Its process was stopped, or died.", ("running", "handed_off")),
+    handed_off=State("Another runtime has it now."),
     completed=State("Every step finished, and its output is on disk."),
 )

@@ -44,7 +44,9 @@ def address_of(url: str) -> Address:
             raise ValueError
     except ValueError:
         raise Invalid("That is not a broker's URL. Write nats://HOST:PORT, or tls://HOST:PORT.") from None
-    return Address([f"{each.scheme}://{each.netloc}" for each in parts], parts[-1].path.strip("/"))
+    if not re.fullmatch(r"[a-z0-9_-]{0,64}", name := parts[-1].path.strip("/").lower()):
+        raise Invalid("A server's name, after the slash, has up to 64 letters, digits, _ and -. Correct it.")
+    return Address([f"{each.scheme}://{each.netloc}" for each in parts], name)
 
 
 def require_library() -> None:

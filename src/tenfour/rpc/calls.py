@@ -9,7 +9,7 @@ from typing import Any
 from tenfour.api.caller import Caller
 from tenfour.core import names
 from tenfour.core.hub import Interrupt
-from tenfour.errors import TenfourError
+from tenfour.errors import TenfourError, UnknownMethod
 from tenfour.rpc import protocol
 from tenfour.rpc.protocol import Json
 
@@ -82,6 +82,6 @@ class Calls:
             interrupt.set()
 
 
-def unknown(method: str, known: Mapping[str, object]) -> protocol.UnknownMethod:
+def unknown(method: str, known: Mapping[str, object]) -> UnknownMethod:
     hint = names.suggestion(method[:80], known) or f" The methods are {', '.join(known)}."
-    return protocol.UnknownMethod(f"There is no method {method!r:.40}.{hint}")
+    return UnknownMethod(f"There is no method {method!r:.40}.{hint}")

@@ -15,12 +15,12 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from tenfour.api.served import PROTOCOL
 from tenfour.core import limits
 from tenfour.core.records import as_json
 from tenfour.core.tokens import Grant
-from tenfour.errors import Invalid, Refused, TenfourError
+from tenfour.errors import Invalid, Refused, TenfourError, TooLarge
 from tenfour.links import urls
+from tenfour.links.lines import PROTOCOL
 from tenfour.rpc import openapi, protocol
 from tenfour.rpc.calls import Reply
 from tenfour.rpc.service import Service, Visit
@@ -85,8 +85,7 @@ class _SameSite:
 
 
 async def _grant(service: Service, connection: HTTPConnection) -> Grant:
-    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
-    return await apart(service.grant_of, token.strip() if scheme.lower() == "bearer" else None)
+    return await apart(service.bearer_of, connection.headers.get("authorization", ""))
 
 
 class _Guarded:
@@ -109,12 +108,12 @@ class _Guarded:
 
 async def _body(request: Request) -> bytes:
     if int(request.headers.get("content-length", 0)) > limits.CALL_BYTES:
-        raise protocol.TooLarge
+        raise TooLarge
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limits.CALL_BYTES:
-            raise protocol.TooLarge
+            raise TooLarge
     return bytes(body)
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from tenfour.api.declare import REQUIRED, Operation, Parameter
-from tenfour.api.served import PROTOCOL
+from tenfour.links.lines import PROTOCOL
 from tenfour.rpc.protocol import Json
 from tenfour.rpc.service import REMOTE
 

@@ -26,17 +26,6 @@ Invoke = Callable[[str, Json, Any], Any]
 log = logging.getLogger(__name__)
 
 
-class UnknownMethod(Invalid):
-    code = "unknown_method"
-
-
-class TooLarge(Invalid):
-    code = "too_large"
-
-    def __init__(self) -> None:
-        super().__init__("The call is over the limit of 8 MiB. Send less at once.")
-
-
 def respond(data: bytes, invoke: Invoke) -> Json | list[Json] | None:
     try:
         message = json.loads(data, parse_constant=int)  # `int` refuses NaN and Infinity, as JSON does.

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from tenfour.api.caller import current_folder, name_in_environment
 from tenfour.core import names, tokens
 from tenfour.core.tokens import Grant
-from tenfour.errors import Invalid, Refused
-from tenfour.links import urls
+from tenfour.errors import Invalid, Refused, TenfourError
+from tenfour.links import broker, urls
 from tenfour.rpc import http, listener
 from tenfour.rpc.service import Service
 from tenfour.store import home as homes
@@ -64,6 +64,9 @@ def serve(plan: Plan, announce: Callable[[dict[str, str]], None], tell: Callable
 
 async def _listen(service: Service, plan: Plan, ready: Callable[[dict[str, str]], None]) -> None:
     addresses: dict[str, str] = {}
+    stopped = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with AsyncExitStack() as opened:
         server = None
         if plan.bind or not plan.nats:
@@ -79,5 +82,47 @@ async def _listen(service: Service, plan: Plan, ready: Callable[[dict[str, str]]
             listening = opened.enter_context(listener.bind(bind))
             addresses["url"] = listener.url_of(listening, is_secure=bool(plan.cert))
         service.offers.resume_all()
+        if plan.nats:
+            addresses["nats"] = await _attach(service, plan.nats, opened, insecure=plan.insecure)
         ready(addresses)
-        await (server.serve([listening]) if server else asyncio.Event().wait())
+        await (server.serve([listening]) if server else stopped.wait())
+
+
+async def _attach(service: Service, url: str, opened: AsyncExitStack, *, insecure: bool) -> str:
+    """Returns the URL by which to call this server."""
+    address, settings = broker.address_of(url), service.hub.settings
+    if not (address.is_private or settings["nats.ca"] or settings["nats.cert"] or insecure):
+        raise Refused(
+            f"Tokens would cross the network to {address.shown} in the clear. "
+            "Write tls:// or, on a network that you trust, give --insecure."
+        )
+    client = await broker.connect(url, settings)
+    import nats.errors
+
+    from tenfour.rpc.nats import Responder
+    from tenfour.rpc.worker import Worker
+
+    name = address.name or names.made_up(8)
+    responder = Responder(service, client)
+    workers = [Worker(service, client, name, flow) for flow in service.offers.flows.values()]
+    tasks: list[asyncio.Task[None]] = []
+
+    async def detach() -> None:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        service.dismiss_all()
+        await responder.close()
+        with suppress(Exception):  # The broker may be gone.
+            await asyncio.wait_for(client.close(), 2)
+
+    opened.push_async_callback(detach)
+    try:
+        for worker in workers:
+            await worker.subscribe()
+        await responder.listen(name)
+        await client.flush()
+    except nats.errors.Error as error:
+        raise TenfourError(f"The broker has no work queue to give ({error}). Start it with -js.") from None
+    tasks += [asyncio.create_task(worker.work()) for worker in workers]
+    return f"{address.shown}/{name}"

@@ -72,6 +72,10 @@ class Service:
         self._usher = threading.Thread(target=self._clear_seats, daemon=True)
         self._usher.start()
 
+    def bearer_of(self, authorization: str) -> Grant:
+        scheme, _, token = authorization.strip().partition(" ")
+        return self.grant_of(token.strip() if scheme.lower() == "bearer" else None)
+
     def grant_of(self, token: str | None) -> Grant:
         if not token:
             raise Unauthorized("This server needs a token. Set TENFOUR_TOKEN, or send it as a bearer token.")

@@ -14,6 +14,7 @@ from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.core import sessions, tokens
 from tenfour.core.hub import Interrupt
 from tenfour.core.limits import CALL_BYTES
+from tenfour.errors import TooLarge
 from tenfour.hosts.methods import METHODS as HOST_METHODS
 from tenfour.hosts.methods import HostCall, Plugin
 from tenfour.rpc import protocol
@@ -112,7 +113,7 @@ def serve(name: str | None, flows: list[str], runs_at_once: int) -> None:
         try:
             for line in _lines():
                 if line is None:
-                    server.write(protocol.refusal(None, protocol.TooLarge()))
+                    server.write(protocol.refusal(None, TooLarge()))
                     continue
                 done_or_waiting = threading.Event()
                 calls.submit(server.handle, line, done_or_waiting.set)

@@ -1,0 +1,107 @@
+"""A remote step, as a request in its caller's store. Whatever carries it, only this decides whose it is.
+
+An agent named `worker.FLOW` stands in for every worker, and each one that accepts gets an attempt's number.
+"""
+
+import threading
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from tenfour.core import agents, inbox, limits, requests
+from tenfour.core.hub import Hub
+from tenfour.core.states import REQUESTS
+from tenfour.errors import Conflict, TenfourError
+from tenfour.store.database import Transaction
+
+MOST_ATTEMPTS = 5
+
+
+class Unserved(TenfourError):
+    """No worker offers the flow, or none is left."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: str | None
+    output: Any = None
+    error: str | None = None
+
+
+@dataclass
+class Errand:
+    hub: Hub
+    asker: str
+    flow: str
+    """As name@version."""
+    input: dict[str, Any]
+    key: str
+    """The same for a resumed step, which thus finds its request, and its run on the worker."""
+    once: bool
+    stopped: threading.Event
+    is_abandoned: bool = False
+    workers: list[str] = field(default_factory=list)
+    """Those that accepted it from this process, in order."""
+    outcome: Outcome | None = None
+
+    def open(self, text: str) -> str:
+        with self.hub.write(durable=False) as tx:
+            name = f"worker.{self.flow.partition('@')[0]}"[:64]
+            self._asker_id, self._worker_id = agents.register(tx, self.asker), agents.register(tx, name)
+            # One that ended just before a crash gave nothing to the record, and is asked again.
+            asked = (
+                requests.ask(
+                    tx, self._asker_id, f"@{name}", text, key=f"{self.key}:{n}", deadline=None, schema=None
+                )
+                for n in count()
+            )
+            self._header = next(h for h in asked if not REQUESTS.is_final(requests.standing(tx, h).state))
+            self.id = self._header.id
+            self._clear_mail(tx)
+        return self.id
+
+    def accept(self, worker: str) -> int:
+        """Takes it from whoever had it. Returns the new attempt's number."""
+        if self.workers and (self.once or len(self.workers) >= MOST_ATTEMPTS):
+            self.outcome = self.outcome or Outcome(None, error=self.loss)
+            raise Conflict(self.loss)
+        with self.hub.write(durable=self.once) as tx:
+            if requests.standing(tx, self._header).state != "queued":
+                requests.move(tx, None, self._header, "queued")
+            note = f"on {limits.label(worker, 'name')}"
+            requests.respond(tx, self._worker_id, None, self._header, "accepted", note, None)
+            self._clear_mail(tx)
+            self.workers.append(worker)
+            return requests.standing(tx, self._header).attempt
+
+    @property
+    def loss(self) -> str:
+        advice = "It is marked `once`, so see whether it took effect." if self.once else "Does it crash them?"
+        return f"{self.flow} was lost with its worker ({', '.join(self.workers)}). {advice}"
+
+    def note(self, attempt: int) -> None:
+        """A sign of life. Raises unless that attempt is the current one."""
+        with self.hub.write(durable=False) as tx:
+            requests.respond(tx, self._worker_id, None, self._header, "accepted", None, attempt)
+
+    def settle(self, attempt: int, outcome: Outcome) -> None:
+        """Raises unless that attempt is the current one. The output may be large, and goes to the record."""
+        state: requests.Response = "completed" if outcome.error is None else "failed"
+        text = f"Run {outcome.run} on the worker." if outcome.run else "The worker could not start it."
+        with self.hub.write(durable=False) as tx:
+            requests.respond(tx, self._worker_id, None, self._header, state, text, attempt)
+            self._clear_mail(tx)
+            self.outcome = self.outcome or outcome
+
+    def call_off(self) -> None:
+        with self.hub.write(durable=False) as tx:
+            if not REQUESTS.is_final(requests.standing(tx, self._header).state):
+                requests.cancel(tx, self._header)
+                self._clear_mail(tx)
+
+    def _clear_mail(self, tx: Transaction) -> None:
+        """Neither of the two agents reads, and their inboxes must not fill."""
+        inbox.confirm(tx, self._worker_id, {self.id: ""})
+        for agent_id in (self._asker_id, self._worker_id):
+            about = inbox.peek(tx, inbox.Selection(agent_id, reply_to=self.id))
+            inbox.confirm(tx, agent_id, {message.id: "" for message in about})

@@ -1,0 +1,117 @@
+"""A step that calls a flow is given to a worker elsewhere, if one offers that name and version."""
+
+import asyncio
+import hashlib
+from contextlib import suppress
+from typing import Any
+
+from tenfour.core.errands import Errand, Unserved
+from tenfour.errors import StoreError, TenfourError
+from tenfour.flows.context import Context, Workers
+from tenfour.flows.definitions import Flow, Step
+from tenfour.flows.documents import Document
+from tenfour.flows.kinds import Kind
+from tenfour.flows.record import History
+
+ELSEWHERE = "(on a worker)"
+"""The file of a flow that only workers have."""
+
+
+class RemoteStep(Step):
+    """To the engine it is a step like any other, with no flow inside."""
+
+    called: Flow
+
+
+def placed(step: Step, flow: Flow) -> RemoteStep:
+    made = RemoteStep(**vars(step))
+    made.flow, made.called = None, flow
+    return made
+
+
+def stand_in(workers: Workers, wanted: str) -> Document | None:
+    """Its name and schemas, so that its callers can be checked. Its one step is never run."""
+    if not (offer := workers.offer(wanted)):
+        return None
+    step = {"id": "elsewhere", "uses": "schema.validate", "with": {"value": None, "schema": {"not": {}}}}
+    known = {key: offer[key] for key in ("name", "version", "input", "output") if offer[key] is not None}
+    return Document(ELSEWHERE, known | {"steps": [step]})
+
+
+def is_only_elsewhere(flow: Flow) -> bool:
+    return flow.document.name == ELSEWHERE
+
+
+def is_unserved(history: History) -> bool:
+    return history.state == "failed" and bool((history.last("details") or {}).get("unserved"))
+
+
+async def is_once_elsewhere(flow: Flow, history: History, workers: Workers | None) -> bool | None:
+    """None if it is to be run here. Otherwise, whether the worker's flow must not be started twice."""
+    try:
+        offer = await asyncio.to_thread(workers.offer, flow.label) if workers else None
+    except TenfourError:  # The attempt will meet it too, and record it.
+        return bool(history.begun("once"))
+    if offer or is_only_elsewhere(flow) or (history.begun("remote") and not is_unserved(history)):
+        return bool(history.begun("once") or (offer and offer["once"]))
+    return None
+
+
+def falls_back(step: Step, history: History) -> bool:
+    return isinstance(step, RemoteStep) and is_unserved(history) and not is_only_elsewhere(step.called)
+
+
+def marks(step: Step, *, once: bool) -> dict[str, bool]:
+    """For the start of its attempt, so that even a crash leaves word of where the step was."""
+    return {"remote": True, "once": once} if isinstance(step, RemoteStep) else {}
+
+
+def kind(step: Step, *, once: bool) -> Kind | None:
+    if not isinstance(step, RemoteStep):
+        return None
+    flow = step.called
+
+    def call(context: Context, /, **arguments: Any) -> Any:
+        given = flow.input.filled(arguments, f"The input of {flow.label}")
+        key = hashlib.sha256(f"{context.marker}:{context.failures}".encode()).hexdigest()
+        errand = Errand(
+            context.around.hub, f"flow.{context.flow}", flow.label, given, key, once, context.stopped
+        )
+        try:
+            output = _carried(context, errand)
+        except Unserved:
+            if once and errand.workers:
+                raise TenfourError(errand.loss) from None
+            context.details["unserved"] = True
+            remedy = (
+                "Start one, and resume the run." if is_only_elsewhere(flow) else "It is run here instead."
+            )
+            raise TenfourError(f"No worker offers {flow.label} now. {remedy}") from None
+        return flow.output.check(output, f"The output of {flow.label}")
+
+    return Kind(flow.label, call)
+
+
+def _carried(context: Context, errand: Errand) -> Any:
+    workers = context.around.workers
+    if not (workers and workers.offer(errand.flow)):
+        raise Unserved("")
+    request = errand.open(f"Run {errand.flow} for step {context.path} of run {context.run_id}.")
+    context.details.update(request=request, workers=errand.workers)
+
+    def call_off() -> None:
+        if context.is_abandoned:  # After Ctrl-C it stays open, for the resumed run.
+            errand.is_abandoned = True
+            errand.call_off()
+
+    context.on_stop(call_off)
+    try:
+        outcome = workers.carry(errand)
+    finally:
+        if not context.stopped.is_set():
+            with suppress(StoreError):
+                errand.call_off()
+    context.details["run"] = outcome.run
+    if outcome.error is not None:
+        raise TenfourError(outcome.error)
+    return outcome.output

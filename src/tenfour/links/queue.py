@@ -1,0 +1,154 @@
+"""The JetStream work queue of remote steps, and its caller's end.
+
+The queue holds only tickets: empty messages, whose subjects name a flow and a request. A worker that pulls
+one talks to the caller, which numbers the attempts. A ticket that is not kept alive goes to another worker.
+"""
+
+import asyncio
+import json
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import api
+from nats.js.errors import APIError, NotFoundError
+
+from tenfour.core import limits
+from tenfour.core.errands import Errand, Outcome, Unserved
+from tenfour.errors import Busy, Invalid, TenfourError
+from tenfour.links import lines, parcels
+
+STREAM = "TENFOUR_STEPS"
+TICKETS = "tenfour.steps.{}"
+OFFERS = "tenfour.offers.{}"
+ASKER = "tenfour.asker.{}"
+STRAGGLER_SECONDS = 0.5
+LOOK_SECONDS = 0.5
+
+
+def subject_of(flow: str) -> str:
+    return flow.lower().replace("@", ".")
+
+
+async def prepare(client: Client) -> None:
+    """A stream that is there already is left as its operator has set it."""
+    stream = client.jetstream()
+    with suppress(NotFoundError):
+        await stream.stream_info(STREAM)
+        return
+    config = api.StreamConfig(
+        name=STREAM,
+        subjects=[TICKETS.format(">")],
+        retention=api.RetentionPolicy.WORK_QUEUE,
+        # One ticket for each request, so that offering it again is always safe.
+        max_msgs_per_subject=1,
+        discard=api.DiscardPolicy.NEW,
+        discard_new_per_subject=True,
+    )
+    try:
+        await stream.add_stream(config, num_replicas=3)
+    except APIError:  # There are fewer servers.
+        await stream.add_stream(config)
+
+
+async def offers(client: Client, wanted: str, token: str, patience: float) -> list[dict[str, Any]]:
+    """Each worker that has the flow answers as it would `hello`."""
+    found: list[dict[str, Any]] = []
+    refusal: TenfourError | None = None
+    with suppress(nats.errors.Error):
+        inbox = await client.subscribe(client.new_inbox())
+        try:
+            await client.publish(
+                OFFERS.format(subject_of(wanted)), b"", inbox.subject, lines.bearer(token) or None
+            )
+            while not (found and "@" in wanted):
+                if parcels.is_unheard(message := await inbox.next_msg(patience)):
+                    break
+                patience = STRAGGLER_SECONDS
+                try:
+                    found += lines.result_of(message.data, "the broker")["flows"]
+                except Busy:
+                    pass
+                except TenfourError as error:
+                    refusal = error
+        finally:
+            await inbox.unsubscribe()
+    if refusal and not found:
+        raise refusal
+    return found
+
+
+class Asker:
+    def __init__(self, client: Client, errand: Errand, token: str, patience: float) -> None:
+        self._client, self._errand, self._token, self._patience = client, errand, token, patience
+        self._ticket = TICKETS.format(f"{subject_of(errand.flow)}.{errand.id}")
+        self._assembler = parcels.Assembler(6 * limits.OUTPUT_BYTES + limits.MESSAGE_BYTES)
+        self._settled = asyncio.Event()
+        self._heard: float | None = None
+
+    async def carry(self) -> Outcome:
+        desk = await self._client.subscribe(ASKER.format(self._errand.id), cb=self._hear)
+        try:
+            await self._post()
+            looked = monotonic()
+            while not self._errand.stopped.is_set():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._settled.wait(), LOOK_SECONDS)
+                if self._settled.is_set() and self._errand.outcome:
+                    return self._errand.outcome
+                if monotonic() - max(looked, self._heard or 0) > self._patience:
+                    await self._look_for_workers()
+                    looked = monotonic()
+            raise TenfourError("It was stopped.")
+        finally:
+            with suppress(nats.errors.Error):
+                await desk.unsubscribe()
+
+    async def _post(self) -> None:
+        with suppress(nats.errors.Error):  # It is there already, or will be offered again.
+            await self._client.jetstream().publish(self._ticket)
+
+    async def _look_for_workers(self) -> None:
+        heard = self._heard
+        if await offers(self._client, self._errand.flow, self._token, self._patience):
+            await self._post()
+        elif self._heard == heard:
+            raise Unserved("")
+
+    async def _hear(self, message: Msg) -> None:
+        reply: dict[str, Any]
+        try:
+            if (data := self._assembler.add(message)) is None:
+                return
+            reply = {"result": await asyncio.to_thread(self._act, data)}
+        except TenfourError as error:
+            reply = {"error": {"message": str(error), "data": {"code": error.code}}}
+        try:
+            await parcels.send(self._client, message.reply, json.dumps(reply).encode())
+        finally:
+            if self._errand.outcome:
+                self._settled.set()
+
+    def _act(self, data: bytes) -> Any:
+        errand = self._errand
+        try:
+            said = json.loads(data, parse_constant=int)
+            if said["method"] == "read":
+                return {"token": self._token, "key": errand.key, "input": errand.input}
+            if said["method"] == "accept":
+                if self._heard and monotonic() - self._heard < self._patience / 2:
+                    raise Busy("Its worker is still at it.")  # Only the broker lost sight of it.
+                attempt = errand.accept(str(said["worker"]))
+            elif said["method"] == "note":
+                errand.note(attempt := int(said["attempt"]))
+            else:
+                error = said["error"] and str(said["error"])
+                outcome = Outcome(said["run"] and str(said["run"])[:12], said["output"], error)
+                errand.settle(attempt := int(said["attempt"]), outcome)
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise Invalid("That is not a worker's message. Upgrade the older end.") from None
+        self._heard = monotonic()
+        return attempt

@@ -1,0 +1,160 @@
+"""The workers that a home's flows may give steps to: servers that it calls, and brokers with work queues."""
+
+import re
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from tenfour.core.errands import Errand, Outcome, Unserved
+from tenfour.core.settings import Settings
+from tenfour.errors import Busy, Invalid, Refused, TenfourError, Unreachable
+from tenfour.links import broker, lines, urls
+
+Offer = dict[str, Any]
+
+POLL_SECONDS = 2.0
+RETRY_SECONDS = 0.25
+REMEMBER_SECONDS = 3.0
+
+
+class Server:
+    """One that is called. Its step is its own for as long as it answers."""
+
+    def __init__(self, url: str, token: str, settings: Settings) -> None:
+        self._line, self._patience = lines.dial(url, token, settings), settings["remote.patience"]
+        self.close = self._line.close
+
+    def offers(self, wanted: str) -> list[Offer]:
+        return list(self._line.call("hello", {"protocol": lines.PROTOCOL}, self._patience)["flows"])
+
+    def carry(self, errand: Errand) -> Outcome:
+        attempt = errand.accept(self._line.url)
+        try:
+            run = self._call(errand, "run_start", flow=errand.flow, input=errand.input, key=errand.key)
+        except (Invalid, Refused) as error:
+            outcome = Outcome(None, error=str(error))
+        else:
+            outcome = self._follow(errand, attempt, run["id"])
+        errand.settle(attempt, outcome)
+        return outcome
+
+    def _follow(self, errand: Errand, attempt: int, run_id: str) -> Outcome:
+        last: dict[str, Any] = {"id": None}
+        page: dict[str, Any] = {"more": True}
+        try:
+            while page["more"]:
+                page = self._call(errand, "run_events", run=run_id, after=last["id"], timeout=POLL_SECONDS)
+                last = [last, *page["events"]][-1]
+                errand.note(attempt)
+        finally:
+            if errand.is_abandoned:
+                with suppress(TenfourError):
+                    self._line.call("run_stop", {"run": run_id}, self._patience)
+        if last["type"] not in ("run.completed", "run.failed", "run.waiting"):
+            raise Unreachable("Its run was cut off.")
+        return Outcome(run_id, last["output"], last["error"])
+
+    def _call(self, errand: Errand, method: str, **params: Any) -> Any:
+        heard = monotonic()
+        while not errand.stopped.is_set():
+            try:
+                return self._line.call(method, params, POLL_SECONDS + self._patience)
+            except Busy:
+                heard = monotonic()
+            except Unreachable:
+                if monotonic() - heard > self._patience:
+                    raise
+            errand.stopped.wait(RETRY_SECONDS)
+        raise TenfourError("It was stopped.")
+
+
+class Queue:
+    def __init__(self, url: str, token: str, settings: Settings) -> None:
+        self._token, self._patience = token, settings["remote.patience"]
+        self._attachment = lines.Attachment(url, settings)
+        self.close = self._attachment.close
+
+    def offers(self, wanted: str) -> list[Offer]:
+        from tenfour.links import queue
+
+        return self._attachment.run(
+            queue.offers(self._attachment.client, wanted, self._token, self._patience)
+        )
+
+    def carry(self, errand: Errand) -> Outcome:
+        from tenfour.links import queue
+
+        return self._attachment.run(
+            queue.Asker(self._attachment.client, errand, self._token, self._patience).carry()
+        )
+
+
+class Workers:
+    """The first in the list that offers a flow gets it. Nothing is dialled until a flow is asked for."""
+
+    def __init__(
+        self, addresses: list[str], token: str, settings: Settings, tell: Callable[[str], None]
+    ) -> None:
+        self._addresses, self._token, self._settings, self._tell = addresses, token, settings, tell
+        self._dialled: dict[str, Server | Queue] = {}
+        self._known: dict[tuple[str, str], tuple[float, list[Offer]]] = {}
+        self._told: set[str] = set()
+        self._lock = threading.Lock()
+        self._carrying = 0
+        self._idle = threading.Condition()
+
+    def offer(self, wanted: str) -> Offer | None:
+        """Without a version, the highest."""
+        if not re.fullmatch(r"[\w-]+(@\d+\.\d+\.\d+)?", wanted, re.ASCII):
+            return None
+        return next(filter(None, (self._offer(each, wanted) for each in self._addresses)), None)
+
+    def _offer(self, address: str, wanted: str) -> Offer | None:
+        with self._lock:
+            until, listed = self._known.get((address, wanted), (0, []))
+            if monotonic() > until:
+                listed = self._ask(address, wanted)
+                self._known[address, wanted] = monotonic() + REMEMBER_SECONDS, listed
+        name, _, version = wanted.lower().partition("@")
+        found = [each for each in listed if each["name"].lower() == name and version in ("", each["version"])]
+        return max(found, key=lambda each: [(len(n), n) for n in each["version"].split(".")], default=None)
+
+    def _ask(self, address: str, wanted: str) -> list[Offer]:
+        """One that is away offers nothing. One that refuses the token is a mistake, and is raised."""
+        try:
+            if address not in self._dialled:
+                is_queue = broker.is_broker(address) and not broker.address_of(address).name
+                self._dialled[address] = (Queue if is_queue else Server)(address, self._token, self._settings)
+            return self._dialled[address].offers(wanted)
+        except (Unreachable, Busy) as error:
+            if address not in self._told:
+                self._told.add(address)
+                self._tell(f"Warning: {error}")
+            return []
+        except Refused as error:
+            raise type(error)(f"{urls.without_secret(address)} refused: {error}") from None
+
+    def carry(self, errand: Errand) -> Outcome:
+        with self._idle:
+            self._carrying += 1
+        try:
+            for address in (each for each in self._addresses if self._offer(each, errand.flow)):
+                with suppress(Unreachable, Unserved):
+                    return self._dialled[address].carry(errand)
+                if errand.outcome:
+                    return errand.outcome
+                with self._lock:
+                    self._known[address, errand.flow] = monotonic() + REMEMBER_SECONDS, []
+            raise Unserved("")
+        finally:
+            with self._idle:
+                self._carrying -= 1
+                self._idle.notify_all()
+
+    def close(self) -> None:
+        with self._idle:  # A step that was stopped has yet to tell its worker.
+            self._idle.wait_for(lambda: not self._carrying, 2 * POLL_SECONDS)
+        for each in list(self._dialled.values()):
+            each.close()

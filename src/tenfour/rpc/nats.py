@@ -1,0 +1,91 @@
+"""The protocol over NATS: a request to a server's subject, with its token in a header."""
+
+import asyncio
+import json
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from tenfour.core import limits
+from tenfour.core.records import as_json
+from tenfour.core.tokens import Grant
+from tenfour.errors import Busy, Conflict, TenfourError
+from tenfour.links import lines, parcels, queue
+from tenfour.rpc import protocol
+from tenfour.rpc.calls import Reply
+from tenfour.rpc.service import CALLS_AT_ONCE, Service
+from tenfour.rpc.threads import apart, exchange
+
+
+class Responder:
+    def __init__(self, service: Service, client: Client) -> None:
+        self._service, self._client = service, client
+        self._assembler = parcels.Assembler(limits.CALL_BYTES)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def listen(self, name: str) -> None:
+        subject = lines.RPC_SUBJECT.format(name)
+        with suppress(nats.errors.NoRespondersError, nats.errors.TimeoutError):
+            await self._client.request(subject, timeout=2)
+            raise Conflict(f"Another server on this broker is named {name}. Choose another name.")
+        # In a group, so that no call is carried out twice even if two servers do share a name.
+        await self._client.subscribe(subject, queue=name, cb=self._hear)
+        offered = self._service.offers.listed
+        for flow in {wanted for each in offered for wanted in (each.name, f"{each.name}@{each.version}")}:
+            await self._client.subscribe(queue.OFFERS.format(queue.subject_of(flow)), cb=self._offer)
+
+    async def close(self) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=3)
+
+    async def _grant(self, message: Msg) -> Grant:
+        headers = {name.lower(): value for name, value in (message.headers or {}).items()}
+        return await apart(self._service.bearer_of, headers.get("authorization", ""))
+
+    async def _send(self, to: Msg, reply: object) -> bool:
+        with suppress(nats.errors.Error):
+            await parcels.send(self._client, to.reply, b"" if reply is None else json.dumps(reply).encode())
+            return self._client.is_connected
+        return False
+
+    async def _hear(self, message: Msg) -> None:
+        if not message.reply:
+            return
+        try:
+            grant = await self._grant(message)  # For each part, so that a stranger's is never kept.
+            if len(self._tasks) > 2 * CALLS_AT_ONCE:
+                raise Busy("The server has too many calls under way. Try again shortly.")
+            if (data := self._assembler.add(message)) is not None:
+                self._begin(self._answer(message, grant, data))
+        except TenfourError as error:
+            await self._send(message, protocol.refusal(None, error))
+
+    def _begin(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _answer(self, message: Msg, grant: Grant, data: bytes) -> None:
+        async def reply_with(reply: Reply) -> bool:
+            return not gone.done() and await self._send(message, reply.message)
+
+        with self._service.visit(grant) as visit:
+            gone = asyncio.create_task(parcels.until_gone(self._client, message))
+            gone.add_done_callback(lambda _: visit.end())
+            try:
+                await exchange(visit, data, reply_with)
+            finally:
+                gone.cancel()
+
+    async def _offer(self, message: Msg) -> None:
+        name = message.subject.split(".")[2]
+        try:
+            with self._service.visit(await self._grant(message)) as visit:
+                hello = as_json(await apart(visit.call, "hello", {}))
+            hello["flows"] = [each for each in hello["flows"] if each["name"].lower() == name]
+            await self._send(message, {"jsonrpc": "2.0", "id": None, "result": hello})
+        except TenfourError as error:
+            await self._send(message, protocol.refusal(None, error))

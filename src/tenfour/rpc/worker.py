@@ -1,0 +1,166 @@
+"""A server as a worker: it pulls the tickets of one flow's remote steps, while it has room for them."""
+
+import asyncio
+import json
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import api
+
+from tenfour.core.tokens import Grant
+from tenfour.errors import Busy, Conflict, Invalid, TenfourError, Unauthorized, Unreachable
+from tenfour.flows import runs
+from tenfour.flows.definitions import Flow
+from tenfour.links import lines, parcels, queue
+from tenfour.links.parcels import NobodyThere
+from tenfour.rpc.service import Service
+from tenfour.rpc.threads import apart
+
+PULL_SECONDS = 5
+PASS_SECONDS = 0.2
+
+
+class Worker:
+    def __init__(self, service: Service, client: Client, name: str, flow: Flow) -> None:
+        self._service, self._client, self._name, self._flow = service, client, name, flow
+        self._patience: float = service.hub.settings["remote.patience"]
+        self._beat = min(self._patience / 5, 2)
+
+    async def subscribe(self) -> None:
+        """Every worker of a flow shares one consumer."""
+        subject = queue.subject_of(self._flow.label)
+        durable, stream = subject.replace(".", "~"), self._client.jetstream()
+        await queue.prepare(self._client)
+        await stream.add_consumer(
+            queue.STREAM,
+            api.ConsumerConfig(
+                durable_name=durable,
+                filter_subject=queue.TICKETS.format(f"{subject}.*"),
+                ack_policy=api.AckPolicy.EXPLICIT,
+                ack_wait=self._patience,
+                max_ack_pending=-1,
+            ),
+        )
+        self._tickets = await stream.pull_subscribe_bind(durable, queue.STREAM)
+
+    async def work(self) -> None:
+        room = asyncio.Semaphore(self._service.offers.at_once)
+        async with asyncio.TaskGroup() as steps:
+            while True:
+                await room.acquire()
+                steps.create_task(self._take(await self._pull())).add_done_callback(lambda _: room.release())
+
+    async def _pull(self) -> Msg:
+        while True:
+            try:
+                return (await self._tickets.fetch(1, PULL_SECONDS))[0]
+            except (TimeoutError, nats.errors.Error, IndexError):
+                with suppress(nats.errors.Error):  # A broker that lost its disk has no consumer.
+                    if not await self._has_consumer():
+                        await self._tickets.unsubscribe()
+                        await self.subscribe()
+                await asyncio.sleep(0.05)
+
+    async def _has_consumer(self) -> bool:
+        with suppress(nats.js.errors.NotFoundError):
+            return bool(await self._tickets.consumer_info())
+        return False
+
+    async def _take(self, ticket: Msg) -> None:
+        """Unless it is done with, a ticket is left to come round again: it may be another worker's by now."""
+        with suppress(nats.errors.Error):
+            try:
+                order = await self._tell(ticket, method="read")
+                if not (grant := await apart(self._granted, str(order["token"]))):
+                    await ticket.nak(PASS_SECONDS)  # Another worker may know its token.
+                    return
+                attempt = await self._tell(ticket, method="accept", worker=self._name)
+                await self._do(ticket, attempt, grant, order)
+            except NobodyThere:  # Its caller has gone, and will post it again if it comes back.
+                await ticket.ack()
+            except (Busy, Unreachable):
+                pass
+            except (TenfourError, LookupError, TypeError) as error:
+                self._service.tell(f"Left request {ticket.subject.rpartition('.')[2]}: {error}")
+            else:
+                await ticket.ack()
+
+    def _granted(self, token: str) -> Grant | None:
+        with suppress(Unauthorized):
+            grant = self._service.grant_of(token)
+            return grant if grant.covers(self._flow.label) else None
+        return None
+
+    async def _tell(self, ticket: Msg, **said: Any) -> Any:
+        asker = queue.ASKER.format(ticket.subject.rpartition(".")[2])
+        data = json.dumps(said).encode()
+        return lines.result_of(await parcels.ask(self._client, asker, data, silence=self._patience), asker)
+
+    async def _do(self, ticket: Msg, attempt: int, grant: Grant, order: dict[str, Any]) -> None:
+        started: list[str] = []
+        keeper = asyncio.create_task(self._keep(ticket))
+        watcher = asyncio.create_task(self._watch(ticket, attempt, grant))
+        result = asyncio.ensure_future(self._run(grant, order, started))
+        try:
+            await asyncio.wait([watcher, result], return_when=asyncio.FIRST_COMPLETED)
+            if not result.done():
+                for run_id in started:
+                    await apart(self._service.offers.stop, run_id)
+                watcher.result()
+            watcher.cancel()
+            await self._insist(ticket, method="answer", attempt=attempt, **result.result())
+        finally:
+            for task in (keeper, watcher, result):
+                task.cancel()
+
+    async def _run(self, grant: Grant, order: dict[str, Any], started: list[str]) -> dict[str, Any]:
+        service, agent = self._service, grant.agent or ""
+        while not started:
+            try:
+                started.append(
+                    await apart(
+                        lambda: service.offers.start(
+                            self._flow, agent, order["input"], order["key"], resumes=False
+                        )
+                    )
+                )
+            except Busy:  # Its direct callers have the room.
+                await asyncio.sleep(self._beat)
+            except (Invalid, Conflict) as error:
+                return {"run": None, "output": None, "error": str(error)}
+        await apart(service.offers.join, started[0])
+        run = await apart(lambda: runs.load(service.hub, started[0]).view())
+        if run.state not in ("completed", "failed", "waiting"):
+            raise Unreachable("Its run was cut off.")
+        return {"run": run.id, "output": run.output, "error": run.error}
+
+    async def _keep(self, ticket: Msg) -> None:
+        while True:
+            with suppress(nats.errors.Error):
+                await ticket.in_progress()
+            await asyncio.sleep(self._beat)
+
+    async def _watch(self, ticket: Msg, attempt: int, grant: Grant) -> None:
+        """Raises once the step is no longer this worker's to do."""
+        while True:
+            await asyncio.sleep(self._beat)
+            await apart(self._service.require_standing, grant)
+            await self._insist(ticket, method="note", attempt=attempt)
+
+    async def _insist(self, ticket: Msg, **said: Any) -> None:
+        """A caller that is missed may only be reconnecting. While the broker is away, nothing is known."""
+        missed = None
+        while True:
+            try:
+                await self._tell(ticket, **said)
+                return
+            except NobodyThere:
+                if monotonic() - (missed := missed or monotonic()) > self._patience:
+                    raise
+            except Unreachable:
+                missed = None
+            await asyncio.sleep(self._beat)

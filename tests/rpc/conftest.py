@@ -1,0 +1,28 @@
+import pytest
+
+from tests.flows.conftest import flow, settings  # noqa: F401
+from tests.rig.command import Command
+from tests.rig.nats import Broker
+from tests.rig.web import Web
+
+
+@pytest.fixture
+def broker(tmp_path, closing):
+    return closing.enter_context(Broker(tmp_path / "broker"))
+
+
+@pytest.fixture
+def machine(tmp_path, closing):
+    """The command of another home. It shares the test's current folder, and so its flows."""
+    return lambda name: closing.enter_context(Command(tmp_path / name))
+
+
+@pytest.fixture
+def web(closing):
+    return closing.enter_context(Web())
+
+
+@pytest.fixture(autouse=True)
+def _let_orphaned_steps_end(user):
+    yield
+    (user / "gate").touch()
