@@ -15,6 +15,7 @@ from tests.rig.sealed import PROJECT
 pytestmark = pytest.mark.slow
 
 WHEELS = PROJECT / ".hosts/wheels"
+PAGE = "src/tenfour/web/page"
 PLUGIN = "src/tenfour/hosts/hermes/plugin"
 
 
@@ -54,6 +55,8 @@ def test_it_runs_when_installed(repository, tmp_path, user, route):
         part in shown for part in ("Answer: The migration is complete.", "Blocked by Tenfour", "reused")
     )
     assert not (user / ".tenfour").exists()
+    [page] = venv.glob("lib/*/site-packages/tenfour/web/page")
+    assert {path.name for path in page.rglob("*")} == {path.name for path in (PROJECT / PAGE).rglob("*")}
     (user / ".hermes").mkdir()
     output(venv / "bin/tenfour", "setup", "hermes")
     installed = {path.name for path in (user / ".hermes/plugins/tenfour").iterdir()}

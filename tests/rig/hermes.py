@@ -78,6 +78,9 @@ class Hermes(Host):
     def desktop(self, model, **env):
         return Desktop(self, model, env)
 
+    def dashboard(self):
+        return Dashboard(self)
+
     def gateway(self, model, **env):
         return Gateway(self, model, env).start()
 
@@ -185,6 +188,16 @@ class Service:
         self._family.note()
         send_signal()
         self._process.wait(60)
+
+
+class Dashboard(Service):
+    """The web dashboard, as Hermes's package has it built."""
+
+    def __init__(self, hermes):
+        words = ["dashboard", "--port", "0", "--no-open", "--skip-build"]
+        super().__init__(hermes, words, hermes.environment())
+        port = self.wait(lambda: re.search(r"READY port=(\d+)\n", self.output()), "the port")[1]
+        self.url = f"http://127.0.0.1:{port}"
 
 
 # The standard library has no WebSocket client, so Hermes's own Python turns frames into lines.

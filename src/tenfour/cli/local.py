@@ -71,6 +71,7 @@ class LocalCommands(ServeCommand):
         *,
         project: bool = False,
         profile: str | None = None,
+        desktop: bool = False,
         dry_run: bool = False,
         remove: bool = False,
     ) -> None:
@@ -79,13 +80,20 @@ class LocalCommands(ServeCommand):
         host: Only this one; or git, for a pre-commit guard in this checkout.
         project: For this project only.
         profile: A Hermes profile. The default is the one that `hermes` would use.
+        desktop: Also put the control room in Hermes Desktop.
         dry_run: Show what would change, and change nothing.
         remove: Undo it.
         """
         from tenfour.runtime import setup
 
         outcomes = setup.run(
-            host, current_folder(), project=project, profile=profile, remove=remove, dry_run=dry_run
+            host,
+            current_folder(),
+            project=project,
+            profile=profile,
+            desktop=desktop,
+            remove=remove,
+            dry_run=dry_run,
         )
         lines = ["Nothing was changed. Without --dry-run, this is what would be done."] * dry_run
         for outcome in outcomes:
@@ -178,9 +186,36 @@ class LocalCommands(ServeCommand):
         self._shell.print({"file": str(unit.file), "then": then}, text.inert(f"{words}\n  {then}"))
 
     @operation("local")
-    def demo(self) -> None:
-        """Watch real agent processes talk, in a throwaway home. It needs no key and no host."""
-        from tenfour.runtime import demo
+    def web(self, *, port: int | None = None, open: bool = True, embedded: bool = False) -> None:
+        """Open the control room: a live page of who is doing what, where you can step in.
 
+        port: On 127.0.0.1. The default is 10004, or any if that is taken.
+        open: Open it in your browser.
+        embedded: For a host's plugin: let the page be framed, and end when standard input does.
+        """
+        from tenfour.web import server
+
+        self._shell.caller.require_person("The control room")
+        server.run(current_folder(), port, lambda url: self._show_page(url, open), is_embedded=embedded)
+
+    def _show_page(self, url: str, in_browser: bool) -> None:
+        from tenfour.web import browser
+
+        self._shell.print({"url": url}, f"The control room is at {url}\nKeep that private. Ctrl-C stops it.")
+        if in_browser:
+            browser.open_privately(url)
+
+    @operation("local")
+    def demo(self, *, web: bool = False, open: bool = True) -> None:
+        """Watch real agent processes talk, in a throwaway home. It needs no key and no host.
+
+        web: Show them in the control room, where you can step in.
+        open: With --web, open it in your browser.
+        """
+        from tenfour.runtime import demo, scene
+
+        if web:
+            scene.play(lambda url: self._show_page(url, open))
+            return
         for line in demo.play():
             self._shell.print({"line": line}, line)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tenfour.core import addresses, deliveries, feed, machines, paths, patterns, reservations
 from tenfour.core.paths import Target
+from tenfour.core.records import as_json, moment
 from tenfour.store.database import Transaction
 
 _LIVE = "EXISTS (SELECT 1 FROM sessions WHERE sessions.agent_id = edits.agent_id AND alive(life))"
@@ -22,6 +23,18 @@ def record(tx: Transaction, agent_id: str, target: Target, repository: str | Non
     tx.run("INSERT OR REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
     feed.record(tx, "edit", agent_id, f"edited {target.shown}")
     warn_of_twins(tx, agent_id, target, repository)
+
+
+def latest(tx: Transaction, limit: int) -> list[dict[str, str]]:
+    """Who last changed what, newest first."""
+    rows = tx.all(
+        "SELECT path, root, name, time FROM edits JOIN agents ON id = agent_id ORDER BY time DESC LIMIT ?",
+        limit,
+    )
+    return [
+        {"path": path, "checkout": root, "agent": name, "time": as_json(moment(time))}
+        for path, root, name, time in rows
+    ]
 
 
 def by_the_live(tx: Transaction, where: str, *values: object) -> list[Edit]:

@@ -10,14 +10,13 @@ LATENCY_SAMPLE = 1_000
 
 
 def of(tx: Transaction, agent_id: str, home: str) -> Status:
-    loops = tx.all("SELECT agent_id, waker_id FROM stopped_loops WHERE agent_id <= waker_id")
     return Status(
         name=addresses.name_of(tx, agent_id),
         home=home,
         unread=inbox.count(tx, inbox.Selection(agent_id)),
         requests=requests.open_for(tx, agent_id),
         paused=bool(tx.value("SELECT paused FROM machine")),
-        stopped_loops=[sorted(addresses.name_of(tx, member) for member in pair) for pair in loops],
+        stopped_loops=stopped_loops(tx),
         counts={
             "agents": dict(Counter(agent.state for agent in presence.everyone(tx, home, all=True))),
             "messages": dict(tx.all("SELECT kind, count(*) FROM messages GROUP BY kind")),
@@ -27,6 +26,11 @@ def of(tx: Transaction, agent_id: str, home: str) -> Status:
         },
         latency_ms=_latencies(tx),
     )
+
+
+def stopped_loops(tx: Transaction) -> list[list[str]]:
+    loops = tx.all("SELECT agent_id, waker_id FROM stopped_loops WHERE agent_id <= waker_id")
+    return [sorted(addresses.name_of(tx, member) for member in pair) for pair in loops]
 
 
 def _latencies(tx: Transaction) -> dict[str, float]:

@@ -73,7 +73,11 @@ def _is_export(file: Path) -> bool:
 
 
 def read(file: Path) -> Record:
-    given = documents.from_json(documents.text_of(file, limits.EXPORT_BYTES), str(file), deepest=512)
+    return parse(documents.text_of(file, limits.EXPORT_BYTES), str(file))
+
+
+def parse(text: str, file: str) -> Record:
+    given = documents.from_json(text, file, deepest=512)
     if not isinstance(given, dict) or given.get("format") != FORMAT:
         raise Invalid(f"{file} is not a run in the format {FORMAT}. Make one with `tenfour replay export`.")
     return checked(given, str(file))

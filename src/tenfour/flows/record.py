@@ -73,6 +73,13 @@ def definitions_of(flow: Flow) -> dict[str, Any]:
     return {uses: {"file": f.document.name, "flow": f.document.value} for uses, f in flow.family().items()}
 
 
+def flow_from(kept: dict[str, Any]) -> Flow:
+    def find(uses: str) -> Document:
+        return Document(kept[uses]["file"], kept[uses]["flow"])
+
+    return definitions.build(find(RUN), find)
+
+
 class Record:
     def __init__(self, id: str, entries: Iterable[Entry] = (), *, is_imported: bool = False) -> None:
         self.id, self.is_imported = id, is_imported
@@ -105,12 +112,7 @@ class Record:
     @cached_property
     def flow(self) -> Flow:
         """As it was when the run began."""
-
-        def find(uses: str) -> Document:
-            kept = self.head["definitions"][uses]
-            return Document(kept["file"], kept["flow"])
-
-        return definitions.build(find(RUN), find)
+        return flow_from(self.head["definitions"])
 
     def listing(self) -> dict[str, str]:
         """Each path and what it uses: in the file's order, with what is inside a step after that step."""

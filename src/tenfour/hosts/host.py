@@ -23,6 +23,8 @@ class Scope(NamedTuple):
 
     project: Path | None = None
     profile: str | None = None
+    desktop: bool = False
+    """Also in its desktop app."""
 
 
 @dataclass(frozen=True)

@@ -63,31 +63,36 @@ bridge.close()
 
 
 class Stage(ExitStack):
-    def __init__(self) -> None:
+    def __init__(self, **variables: str) -> None:
         super().__init__()
         home = self.enter_context(TemporaryDirectory(prefix="tenfour-demo-"))
         self.folder = Path(home).resolve() / "shop"
         self.folder.mkdir()
         kept = {name: os.environ[name] for name in ("PATH", "LANG", "TZ") if name in os.environ}
         # With another HOME, Python would no longer find a package that was installed with --user.
-        self._environment = kept | {
+        self.environment = kept | {
             "HOME": str(self.folder.parent),
             "PYTHONPATH": os.pathsep.join(sys.path[1:]),
+            **variables,
         }
 
-    def start(self, name: str, role: str, answer: str, folder: str) -> subprocess.Popen[bytes]:
+    def spawn(self, *arguments: str) -> subprocess.Popen[bytes]:
+        """Python, for as long as the stage stands."""
         process = self.enter_context(
             subprocess.Popen(
-                [*PYTHON, "-c", WORKER, name, role, answer, folder],
+                [*PYTHON, *arguments],
                 cwd=self.folder,
-                env=self._environment,
+                env=self.environment,
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
             )
         )
         self.callback(process.kill)
-        if not (process.stdout and process.stdout.readline()):
-            raise TenfourError(f"The demo's agent {name} did not start. Run `tenfour doctor`.")
+        return process
+
+    def start(self, name: str, role: str, answer: str, folder: str) -> subprocess.Popen[bytes]:
+        first_line(process := self.spawn("-c", WORKER, name, role, answer, folder), f"agent {name}")
         return process
 
     def runs(self) -> list[str]:
@@ -106,7 +111,7 @@ class Stage(ExitStack):
         done = subprocess.run(
             [*PYTHON, *arguments],
             cwd=self.folder,
-            env=self._environment,
+            env=self.environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -116,6 +121,12 @@ class Stage(ExitStack):
         if done.returncode != status:
             raise TenfourError(f"That step of the demo exited with {done.returncode}. Run `tenfour doctor`.")
         yield ""
+
+
+def first_line(process: subprocess.Popen[bytes], what: str) -> bytes:
+    if not (line := process.stdout and process.stdout.readline()):
+        raise TenfourError(f"The demo's {what} did not start. Run `tenfour doctor`.")
+    return line
 
 
 def play() -> Iterator[str]:

@@ -11,8 +11,17 @@ from tenfour.hosts.setup.files import Outcome
 
 
 def run(
-    name: str | None, folder: Path, *, project: bool, profile: str | None, remove: bool, dry_run: bool
+    name: str | None,
+    folder: Path,
+    *,
+    project: bool,
+    profile: str | None,
+    desktop: bool,
+    remove: bool,
+    dry_run: bool,
 ) -> list[Outcome]:
+    if desktop and name != "hermes":
+        raise Invalid("Only Hermes has a Desktop panel. Run `tenfour setup hermes --desktop`.")
     if name == "git":
         return [_carry_out("git", git_hook.changes(folder, remove=remove), [], dry_run)]
     if profile and name != "hermes":
@@ -23,7 +32,7 @@ def run(
             f"Found no {name or ', '.join(hosts.NAMES)} here. Install it and run it once; "
             "or give any MCP client the command `tenfour mcp`."
         )
-    scope = Scope(Path(checkout.root(str(folder))) if project else None, profile)
+    scope = Scope(Path(checkout.root(str(folder))) if project else None, profile, desktop)
     if scope.project == Path.home():
         raise Invalid("Your home folder is no project. Change to one, or leave out --project.")
     # Hermes has no settings for one project, which is a fault only if it was asked for.

@@ -81,3 +81,18 @@ def test_the_profile_is_the_named_the_given_or_the_sticky_one(run, config):
 def test_without_hermes_nothing_is_created(run, user):
     assert "run it once" in run("setup", "hermes", status=2).stderr
     assert list(user.iterdir()) == []
+
+
+def test_the_desktop_panel_is_installed_only_when_asked_and_removed_with_the_rest(run, config):
+    panel = config.parent / "desktop-plugins/tenfour/plugin.js"
+    assert changes(run)
+    assert (config.parent / "plugins/tenfour/dashboard/manifest.json").exists()
+    assert not panel.exists()
+    assert len(changes(run, "--desktop")) == 1
+    panel.write_text("// from an older Tenfour")
+    assert "tenfour setup hermes" in run("doctor", status=1).stdout
+    assert len(changes(run)) == 1
+    run("doctor")
+    changes(run, "--remove")
+    assert not panel.parent.exists()
+    assert "Only Hermes" in run("setup", "pi", "--desktop", status=2).stderr

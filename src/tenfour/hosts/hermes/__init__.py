@@ -44,6 +44,10 @@ def _pieces(scope: Scope) -> Iterator[Piece]:
     yield Folder(home / "plugins" / NAME, Path(__file__).with_name("plugin"))
     yield Listed(home / "config.yaml", ["plugins", "disabled"], wanted=False)
     yield Listed(home / "config.yaml", ["plugins", "enabled"])
+    # One panel serves every profile. Once it is there, it is kept up to date and removed with the default's.
+    panel = _root() / "desktop-plugins" / NAME
+    if scope.desktop or (home == _root() and panel.exists()):
+        yield Folder(panel, Path(__file__).with_name("desktop"))
 
 
 HOST = Host(

@@ -30,7 +30,7 @@ class Rejection(Failure):
     """Tenfour is working, and says no."""
 
 
-def _command() -> list[str]:
+def command() -> list[str]:
     with suppress(OSError, ValueError):
         recorded: list[str] = json.loads(COMMAND_FILE.read_bytes())
         if shutil.which(recorded[0]):
@@ -42,7 +42,7 @@ class Child:
     def __init__(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
         try:
             self._process = subprocess.Popen(
-                [*_command(), "serve", "--stdio"],
+                [*command(), "serve", "--stdio"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

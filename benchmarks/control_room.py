@@ -1,0 +1,115 @@
+"""How long each view of the control room takes to show in Chromium, in a small home and in a crowded one.
+
+It needs what the tests need, so it runs by itself: python -m benchmarks.control_room
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import tenfour
+from tenfour.core import agents, inbox, mail
+from tests.rig.browser import chromium
+from tests.rig.sealed import TENFOUR, sealed_environment
+
+
+class Size(NamedTuple):
+    agents: int
+    messages: int
+    steps: int
+
+
+SMALL, CROWDED = Size(5, 100, 10), Size(200, 100_000, 500)
+ROUNDS = 5
+TARGET = 3
+
+# From a change of address to the first frame that shows its view.
+SHOW = """async ([address, selector]) => {
+  const frame = () => new Promise(done => requestAnimationFrame(() => setTimeout(done)));
+  const until = async selector => { while (!document.querySelector(selector)) await frame(); };
+  location.hash = "#/nowhere";
+  await until(".view > .empty:only-child");
+  const began = performance.now();
+  location.hash = address;
+  await until(selector);
+  await frame();
+  return (performance.now() - began) / 1000;
+}"""
+
+
+def fill(stack, size):
+    """Live agents, mail that has been read (a tenth of it in a channel), and a run ten steps wide."""
+    team = [stack.enter_context(tenfour.connect(f"agent{number}")) for number in range(size.agents)]
+    for number, agent in enumerate(team):
+        agent.me(role="Works on the shop", status=f"Changing part {number}")
+        agent.reserve(f"src/part{number}/")
+    for agent in team[:5]:
+        agent.join("team")
+    with team[0]._hub.write() as tx:
+        ids = [agents.register(tx, f"agent{number}") for number in range(size.agents)]
+        for number in range(size.messages):
+            reader = (number * 7 + 1) % size.agents
+            to = f"agent{reader}" if number % 10 else "#team"
+            sent = mail.post(tx, "message", ids[number % size.agents], to, f"Note {number}. " + "word " * 20)
+            for each in [ids[reader]] if number % 10 else ids[:5]:
+                inbox.confirm(tx, each, {sent.id: ""})
+    for number, agent in enumerate(team[1::5]):
+        asked = agent.ask(f"agent{number * 5}", "Is it done?", wait=False)
+    steps = [
+        {"id": f"s{number}", "uses": "shell", "with": {"run": ["echo", "{{ input }}"]}}
+        | ({"depends_on": [f"s{number - 10}"]} if number >= 10 else {})
+        for number in range(size.steps)
+    ]
+    Path("wide.json").write_text(json.dumps({"name": "wide", "version": "1.0.0", "steps": steps}))
+    return team[0].run("wide.json").id, asked.id
+
+
+def measure(browser, home, size):
+    environment = sealed_environment(home)
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(home)
+    with ExitStack() as stack:
+        run, request = fill(stack, size)
+        command = [TENFOUR, "web", "--json", "--no-open", "--port", "0"]
+        server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+        stack.callback(server.terminate)
+        page = stack.enter_context(browser.new_page())
+        page.goto(json.loads(server.stdout.readline())["url"])
+        views = {
+            "Needs you": ("#/needs", ".census"),
+            "Agents": ("#/agents", "tbody"),
+            "A channel": ("#/conversations?with=%23team", ".letter"),
+            "A request's thread": (f"#/conversations?thread={request}", ".history"),
+            "A search that finds nothing": ("#/conversations?q=zebra", ".letters .empty"),
+            "Files": ("#/files", "tbody"),
+            "A run": (f"#/run?id={run}", ".lane"),
+            "Health": ("#/health", ".figures"),
+        }
+        return {name: [page.evaluate(SHOW, view) for _ in range(ROUNDS)] for name, view in views.items()}
+
+
+def main():
+    program = shutil.which("chromium") or sys.exit("This needs chromium on PATH.")
+    with TemporaryDirectory() as scratch, chromium(program, Path(scratch, "browser")) as browser:
+        small, crowded = (
+            measure(browser, Path(scratch, str(size.agents)), size) for size in (SMALL, CROWDED)
+        )
+    print(f"{'':<30}{'small':>11}{'crowded':>11}{'at first':>11}")
+    for name in small:
+        figures = median(small[name]), median(crowded[name]), crowded[name][0]
+        print(f"{name:<30}" + "".join(f"{seconds * 1000:8.0f} ms" for seconds in figures))
+    ratio = sum(map(median, crowded.values())) / sum(map(median, small.values()))
+    print(f"  ratio of the sums {ratio:.2f}    target {TARGET}: {'met' if ratio <= TARGET else 'MISSED'}")
+    return 0 if ratio <= TARGET else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,107 @@
+"""What the control room does with runs. Like the operations in room.py, these are not public.
+
+The `replay` operations are Local, since they open files that the caller names and load flows from them.
+These take only the id of a run, so a fork runs no flow but one that has already been run on this machine.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenfour.api.caller import Caller, Operations
+from tenfour.api.declare import operation
+from tenfour.api.flows import RunOperations
+from tenfour.core import addresses, attention, limits
+from tenfour.core.attention import Needs
+from tenfour.errors import Invalid, NotFound
+from tenfour.flows import charts, diffs, documents, portable, runs
+from tenfour.flows.charts import Blocked, Chart
+from tenfour.flows.record import Record
+from tenfour.flows.results import Difference, RunSummary, StepRun
+
+UPLOADED = "file-"
+UPLOADS = 8
+
+
+@dataclass(frozen=True)
+class Overview:
+    name: str
+    user_folder: str
+    mail: Needs
+    blocked: list[Blocked]
+
+
+class RoomRunOperations(Operations):
+    def __init__(self, caller: Caller, uploads: dict[str, Record]) -> None:
+        """`uploads` outlasts the call. It is in memory alone."""
+        super().__init__(caller)
+        self._uploads = uploads
+
+    @operation("person")
+    def room_needs(self) -> Overview:
+        """Give all that waits for the person's decision."""
+        blocked = charts.blocked(self._hub)
+        with self._hub.read() as tx:
+            name = addresses.name_of(tx, self._me)
+            return Overview(name, str(Path.home().resolve()), attention.needs(tx, self._me), blocked)
+
+    @operation("person")
+    def room_runs(self, *, limit: int) -> list[RunSummary]:
+        """List runs, newest first."""
+        return runs.latest(self._hub, limit)
+
+    @operation("person")
+    def room_run(self, run: str) -> Chart:
+        """Give a run in outline."""
+        return charts.of(self._readable(run))
+
+    @operation("person")
+    def room_step(self, run: str, step: str) -> StepRun:
+        """Give one step in full."""
+        record = self._readable(run)
+        return record.view(record.path_of(step), verbose=True).steps[0]
+
+    @operation("person")
+    def room_diff(self, a: str, b: str) -> list[Difference]:
+        """Compare two runs, step by step."""
+        return diffs.between(self._readable(a), self._readable(b), unified=False)
+
+    @operation("person")
+    def room_open(self, name: str, text: str) -> str:
+        """Read the contents of an exported run, and give an id by which it can be looked at but not run."""
+        record = portable.parse(text.removeprefix("\ufeff"), limits.label(name, "file's name"))
+        self._uploads[run := UPLOADED + portable.digest(record, record.flow)] = record
+        for oldest in list(self._uploads)[:-UPLOADS]:
+            self._uploads.pop(oldest, None)
+        return run
+
+    @operation("person")
+    def room_fork(self, run: str, *, at_step: str | None = None, patch: str = "") -> str:
+        """Start a fork of a run on this machine, and give its id.
+
+        patch: A JSON merge patch for the input. It is never a file's name.
+        """
+        changes = documents.from_json(patch.strip() or "{}", "patch")
+        if not isinstance(changes, dict):
+            raise Invalid('The patch is not an object. Write it as {"name": "value"}.')
+        parent = runs.load(self._hub, run)
+        at, folder = at_step and parent.path_of(at_step), Path(parent.head["folder"])
+        return (
+            RunOperations(self._caller)
+            ._drive(parent.flow, lambda it: it.fork(parent, at, changes, folder), "never", None)
+            .id
+        )
+
+    @operation("person")
+    def room_resume(self, run: str, *, rerun: list[str] | None = None, skip: list[str] | None = None) -> None:
+        """Go on with a run, after any decisions on its unfinished steps."""
+        record = runs.load(self._hub, run)
+        RunOperations(self._caller)._drive(
+            record.flow, lambda it: it.resume(record, rerun or [], skip or []), "never", None
+        )
+
+    def _readable(self, run: str) -> Record:
+        if not run.startswith(UPLOADED):
+            return runs.load(self._hub, run)
+        if record := self._uploads.get(run):
+            return record
+        raise NotFound("That replay is no longer open. Open its file again, under Runs.")

@@ -1,0 +1,70 @@
+// Views describe elements with `h`, and `render` changes only what differs, so that focus, scrolling and
+// half-typed text survive an update. A string always becomes a text node: nothing here parses markup.
+
+const SVG = "http://www.w3.org/2000/svg";
+// Control characters but tab and newline, and marks that reorder text.
+const ACTIVE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
+const drawn = new WeakMap();
+
+/** `h("a.quiet.small", {href}, "text")`. Of the children, null, false and "" are left out. */
+export function h(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  const props = rest[0]?.constructor === Object && !rest[0].tag ? rest.shift() : {};
+  const children = rest.flat(Infinity).filter((child) => child || child === 0);
+  const names = [...classes, props.class].filter(Boolean).join(" ");
+  return { tag: tag || "div", props: { ...props, class: names || null }, children };
+}
+
+export function render(parent, ...children) {
+  update(parent, h("", children).children);
+}
+
+function update(parent, children) {
+  const spare = Map.groupBy([...parent.childNodes], (node) => identity(drawn.get(node)));
+  const nodes = children.map((child) => spare.get(identity(child))?.shift() ?? create(parent, child));
+  for (const node of [...spare.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  nodes.forEach((node, index) => {
+    if (node === next) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+    fill(node, children[index]);
+  });
+}
+
+const identity = (child) =>
+  child?.tag ? `${child.tag} ${child.props.key ?? child.props.class?.split(" ")[0]}` : "";
+
+function create(parent, child) {
+  if (!child.tag) return document.createTextNode("");
+  const isDrawing = child.tag === "svg" || parent.namespaceURI === SVG;
+  return isDrawing ? document.createElementNS(SVG, child.tag) : document.createElement(child.tag);
+}
+
+function fill(node, child) {
+  const old = drawn.get(node);
+  if (old === child) return;
+  drawn.set(node, child);
+  if (!child.tag) {
+    node.data = inert(String(child));
+    return;
+  }
+  for (const name in { ...old?.props, ...child.props }) {
+    if (child.props[name] !== old?.props[name]) set(node, name, child.props[name]);
+  }
+  update(node, child.children);
+  if (!old) child.props.created?.(node);
+}
+
+function set(node, name, value) {
+  if (name === "key" || name === "created") return;
+  if (name.startsWith("on")) node[name] = value;
+  else if (name === "style")
+    node.style.cssText = value ?? ""; // The content policy forbids the attribute.
+  else if (value == null || value === false) node.removeAttribute(name);
+  else node.setAttribute(name, value);
+}
+
+function inert(text) {
+  const spelled = (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return text.replaceAll("\r\n", "\n").replace(ACTIVE, spelled);
+}

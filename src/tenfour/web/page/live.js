@@ -1,0 +1,83 @@
+// Keeps what is on screen true: waits for a change, loads the current view again, and reconnects.
+
+import { current } from "./route.js";
+import { call } from "./wire.js";
+
+const REST_MS = 150;
+const RETRY_MS = 1500;
+const HIDDEN_MS = 15_000;
+
+/** `link` is connecting, live, offline or locked. `shown` is the route with its data, or its error. */
+export const state = { link: "connecting", needs: null, shown: null };
+
+let app;
+let loads = 0;
+let rouse = () => {};
+
+export const redraw = () => app.draw();
+
+export async function refresh() {
+  const [turn, route] = [++loads, current()];
+  const earlier = state.shown?.route.view === route.view ? state.shown.data : undefined;
+  const [needs, data] = await Promise.allSettled([call("room_needs"), app.load(route, earlier)]);
+  if (turn !== loads) return;
+  const lost = [needs, data].map(({ reason }) => reason?.code).find(isLoss);
+  state.link = lost ?? "live";
+  if (!lost) {
+    state.needs = needs.value ?? state.needs;
+    state.shown = { route, data: data.value, error: needs.reason ?? data.reason };
+  }
+  redraw();
+}
+
+const isLoss = (code) => code === "offline" || code === "locked";
+
+function rest(milliseconds) {
+  return new Promise((done) => {
+    rouse = done;
+    setTimeout(done, milliseconds);
+  });
+}
+
+export async function run(given) {
+  app = given;
+  addEventListener("hashchange", refresh);
+  document.addEventListener("visibilitychange", () => rouse());
+  for (let since = null; ;) {
+    try {
+      // A browser has few connections for one server, so a tab that nobody sees holds none.
+      const stamp = await call("room_changes", { since: document.hidden ? null : since });
+      const began = performance.now();
+      if (stamp === since)
+        redraw(); // "2m ago" grows old by itself.
+      else await refresh();
+      since = state.link === "live" ? stamp : null;
+      // However busy the agents are, the page leaves most of the time to them.
+      await rest(document.hidden ? HIDDEN_MS : REST_MS + 2 * (performance.now() - began));
+    } catch (error) {
+      [since, state.link] = [null, error.code === "locked" ? "locked" : "offline"];
+      redraw();
+      await rest(RETRY_MS);
+    }
+  }
+}
+
+/** For a call that is too slow to repeat at each change. The view is drawn again when it ends. */
+export function occasional(method, seconds) {
+  let [began, outcome] = [-Infinity, {}];
+  return ({ now = false } = {}) => {
+    if (!outcome.isBusy && (now || Date.now() - began > seconds * 1000)) {
+      outcome = { ...outcome, isBusy: true };
+      call(method)
+        .then(
+          (value) => ({ value }),
+          (error) => ({ error }),
+        )
+        .then((found) => {
+          [began, outcome] = [Date.now(), found];
+          redraw();
+        });
+    }
+    return outcome;
+  };
+}
