@@ -14,6 +14,7 @@ from .rig.command import Command
 from .rig.model import Model
 from .rig.plugin import Plugin
 from .rig.sealed import sealed_environment
+from .rig.workers import Workers
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
@@ -120,3 +121,8 @@ def advance(monkeypatch):
     offsets = []
     monkeypatch.setattr(database, "clock", lambda: time.time() + sum(offsets))
     return offsets.append
+
+
+@pytest.fixture
+def workers(home):
+    return Workers(home)

@@ -53,6 +53,10 @@ async def test_every_tool_works_for_an_unknown_client(alice, shop):
         await use("peer_request", action="complete", id=asked.id, message="yes")
         assert [message.body for message in alice.read()] == ["hello", "yes"]
 
+        no_run = await guest.call_tool("peer_flow", {"action": "status"})
+        assert no_run.content[0].text == "You have started no run."
+        used.add("peer_flow")
+
         wrong = await guest.call_tool("peer_send_message", {"target": "alcie", "message": "x"})
         assert (wrong.is_error, "Did you mean alice" in wrong.content[0].text) == (True, True)
 

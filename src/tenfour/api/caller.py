@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from tenfour.core import addresses, agents, inbox, names, refusals, sessions, shells
+from tenfour.core.environment import WORKER
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.records import Message
 from tenfour.errors import Invalid, Refused, StoreError
@@ -135,8 +136,8 @@ def identify(
     try:
         with hub.write(durable=False) as tx:
             host, named = shells.youngest(tx, lives), shells.session_named(tx, conversations)
-            in_host = bool(host or named)
-            agent_id = shells.owner(tx, host, named) if in_host and not name else None
+            in_host = bool(host or named or os.environ.get(WORKER))
+            agent_id = shells.owner(tx, host, named) if (host or named) and not name else None
             if agent_id is None:
                 name = name or name_in_environment()
                 agent_id = _named(tx, name) if name else agents.person(tx)

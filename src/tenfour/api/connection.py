@@ -7,6 +7,7 @@ from tenfour.api.agents import AgentOperations, ChannelOperations
 from tenfour.api.background import BackgroundOperations
 from tenfour.api.caller import identify
 from tenfour.api.chats import ChatOperations
+from tenfour.api.crews import CrewOperations
 from tenfour.api.declare import declared
 from tenfour.api.files import FileOperations
 from tenfour.api.flows import FlowOperations, RunOperations
@@ -29,6 +30,7 @@ class Connection(
     OversightOperations,
     BackgroundOperations,
     RunOperations,
+    CrewOperations,
     FlowOperations,
     ScheduleOperations,
     TokenOperations,

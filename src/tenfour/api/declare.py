@@ -31,6 +31,8 @@ class Parameter(NamedTuple):
     default: Any
     positional: bool
     help: str
+    holds_objects: bool = False
+    """It is a list of them, where any other list holds text."""
 
     @property
     def json_name(self) -> str:
@@ -42,7 +44,7 @@ class Parameter(NamedTuple):
         else:  # Some model providers refuse a union, and the last type can always be written.
             shape = {"type": _JSON_TYPES[self.types[-1]]}
         if list in self.types:
-            shape["items"] = {"type": "string"}
+            shape["items"] = {"type": "object" if self.holds_objects else "string"}
         return shape | ({"description": self.help} if self.help else {})
 
     def check(self, value: Any) -> None:
@@ -54,8 +56,9 @@ class Parameter(NamedTuple):
             raise Invalid(f"Give {self.json_name} as {self.schema()['type']}, not as {value!r:.40}.")
         if isinstance(value, int | float) and not 0 <= value < _LARGEST:
             raise Invalid(f"{self.json_name} is out of range. Give a number from 0 up.")
-        for text in value if isinstance(value, list) else [value] if isinstance(value, str) else []:
-            self._check_text(text)
+        if isinstance(value, list | str) and not self.holds_objects:
+            for text in value if isinstance(value, list) else [value]:
+                self._check_text(text)
 
     def _check_text(self, text: object) -> None:
         if not isinstance(text, str):
@@ -121,7 +124,10 @@ def _parameter(declared: inspect.Parameter, help: str) -> Parameter:
         elif option is not types.NoneType:
             accepted += [int, float] if option is float else [get_origin(option) or option]
     positional = declared.kind is not declared.KEYWORD_ONLY
-    return Parameter(declared.name, tuple(accepted), choices, declared.default, positional, help)
+    holds_objects = list[dict[str, Any]] in get_args(declared.annotation)
+    return Parameter(
+        declared.name, tuple(accepted), choices, declared.default, positional, help, holds_objects
+    )
 
 
 def operation(kind: Kind, *, piped: str | None = None, nothing: str = "") -> Callable[[F], F]:

@@ -112,6 +112,10 @@ def _finished(record: Record) -> Conflict:
 
 def _check(record: Record, hello: dict[str, Any], url: str) -> None:
     """Before the run is disturbed."""
+    if "base" in record.head:
+        raise Invalid(
+            f"Run {record.id} has tasks with files, whose commits are only here. Let it finish here."
+        )
     if record[RUN].state == "completed":
         raise _finished(record)
     if portable.digest_of(record.flow) not in (each["digest"] for each in hello["flows"]):

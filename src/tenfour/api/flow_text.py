@@ -37,6 +37,8 @@ def _run(result: Run) -> str:
 
 
 def outcome(result: Run) -> str:
+    if result.state == "queued":
+        return f"Run {result.id} is left to the background process. See `tenfour replay inspect {result.id}`."
     return _run(result) if result.state == "completed" else record(result)
 
 

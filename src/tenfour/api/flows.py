@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tenfour.api.caller import Caller, Operations
 from tenfour.api.declare import operation
+from tenfour.api.files import FileOperations
 from tenfour.api.mail import MailOperations
 from tenfour.api.requests import RequestOperations
 from tenfour.core import agents
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 FailOn = Literal["error", "never"]
 
 
-class _Mail(MailOperations, RequestOperations):
+class _Mail(MailOperations, RequestOperations, FileOperations):
     pass
 
 
@@ -42,7 +43,51 @@ class WithFlows(Operations):
         return Catalog(self._hub.store.home, self._path(), None, partial(elsewhere.stand_in, self._caller))
 
 
-class RunOperations(WithFlows):
+class Driving(WithFlows):
+    def _budget(self, given: str | dict[str, Any] | None) -> dict[str, float]:
+        from tenfour.flows import documents, grammar
+
+        return grammar.budget(documents.object_from(given, "budget", self._path))
+
+    def _export(self, record: "Record", folder: Path, name: str | None = None) -> str:
+        from tenfour.flows import portable
+
+        portable.write(record, file := self._path(name) if name else folder / f"{record.id}.json")
+        return str(file)
+
+    def _mail(self, name: str, interrupt: Interrupt, session_id: int | None) -> _Mail:
+        with self._hub.write(durable=False) as tx:
+            agent_id = agents.register(tx, name)
+        return _Mail(Caller(self._hub, agent_id, self._caller.folder, False, session_id, interrupt=interrupt))
+
+    def _drive(
+        self,
+        flow: "Flow",
+        how: Callable[["Driver"], "Record"],
+        fail_on: FailOn = "error",
+        replay_dir: str | None = None,
+        linked: "dict[str, Kind] | None" = None,
+        **manner: Any,
+    ) -> "Run":
+        from tenfour.api import elsewhere
+        from tenfour.flows.context import Surroundings
+        from tenfour.flows.driver import Driver
+
+        me = self._caller
+        with elsewhere.workers(me) as workers:
+            around = Surroundings(
+                me.hub, me.agent_id, self._mail, me.tell, me.progress, me.interrupt, workers
+            )
+            driver = Driver(flow, around, linked, **manner)
+            try:
+                result = how(driver).view()
+            finally:
+                if replay_dir and driver.record:
+                    me.tell(f"Exported to {self._export(driver.record, self._path(replay_dir))}")
+        return verdict(result, fail_on)
+
+
+class RunOperations(Driving):
     @operation("local")
     def run(
         self,
@@ -52,6 +97,8 @@ class RunOperations(WithFlows):
         resume: str | None = None,
         rerun: list[str] | None = None,
         skip: list[str] | None = None,
+        budget: str | dict[str, Any] | None = None,
+        detach: bool = False,
         fail_on: FailOn = "error",
         replay_dir: str | None = None,
         remote: str | None = None,
@@ -63,6 +110,8 @@ class RunOperations(WithFlows):
         resume: Go on with this run, repeating no step that finished.
         rerun: With resume, for the person: start this `once` step again.
         skip: With resume, for the person: go on without this unfinished step.
+        budget: A JSON object with any of launches, tokens, cost and time, laid over the flow's.
+        detach: Leave it to the background process, which tells you how it ends.
         fail_on: With never, a run that does not complete is no error.
         replay_dir: Also export the run into this folder, however it ends.
         remote: The URL of a server that offers the flow. With resume, only follow that run there.
@@ -71,16 +120,23 @@ class RunOperations(WithFlows):
         from tenfour.flows import documents, runs
 
         if remote is not None:
-            if bool(flow) == bool(resume) or rerun or skip or replay_dir:
+            if bool(flow) == bool(resume) or rerun or skip or replay_dir or budget or detach:
                 raise Invalid("With --remote, give a flow's name and its --input, or else --resume.")
             given = documents.object_from(input, "input", self._path)
             return verdict(
                 elsewhere.run(self._caller, remote, flow, given, resume), fail_on, " on the server"
             )
+        if detach and (rerun or skip or replay_dir):
+            raise Invalid("--detach goes with none of --rerun, --skip and --replay-dir. Leave it out.")
+        manner: dict[str, Any] = {"budget": self._budget(budget), "detached": detach}
         if flow and not (resume or rerun or skip):
             given = documents.object_from(input, "input", self._path)
             return self._drive(
-                self._catalog().load(flow), lambda it: it.start(given, self._path()), fail_on, replay_dir
+                self._catalog().load(flow),
+                lambda it: it.start(given, self._path()),
+                fail_on,
+                replay_dir,
+                **manner,
             )
         if flow or not resume or input is not None:
             raise Invalid("Give a flow and its --input, or else --resume and a run's id.")
@@ -90,7 +146,7 @@ class RunOperations(WithFlows):
             raise Invalid(f"A file cannot be resumed. Go on from it with `tenfour replay fork {resume}`.")
         record = runs.load(self._hub, resume)
         return self._drive(
-            record.flow, lambda it: it.resume(record, rerun or [], skip or []), fail_on, replay_dir
+            record.flow, lambda it: it.resume(record, rerun or [], skip or []), fail_on, replay_dir, **manner
         )
 
     @operation("local")
@@ -194,12 +250,6 @@ class RunOperations(WithFlows):
         """
         return {"file": self._export(self._record(run), self._path(), file)}
 
-    def _export(self, record: "Record", folder: Path, name: str | None = None) -> str:
-        from tenfour.flows import portable
-
-        portable.write(record, file := self._path(name) if name else folder / f"{record.id}.json")
-        return str(file)
-
     def _is_file(self, run: str) -> bool:
         from os.path import isfile
 
@@ -210,39 +260,9 @@ class RunOperations(WithFlows):
 
         return portable.read(self._path(run)) if self._is_file(run) else runs.load(self._hub, run)
 
-    def _mail(self, name: str, interrupt: Interrupt) -> _Mail:
-        with self._hub.write(durable=False) as tx:
-            agent_id = agents.register(tx, name)
-        return _Mail(Caller(self._hub, agent_id, self._caller.folder, is_person=False, interrupt=interrupt))
-
-    def _drive(
-        self,
-        flow: "Flow",
-        how: Callable[["Driver"], "Record"],
-        fail_on: FailOn,
-        replay_dir: str | None,
-        linked: "dict[str, Kind] | None" = None,
-    ) -> "Run":
-        from tenfour.api import elsewhere
-        from tenfour.flows.context import Surroundings
-        from tenfour.flows.driver import Driver
-
-        me = self._caller
-        with elsewhere.workers(me) as workers:
-            around = Surroundings(
-                me.hub, me.agent_id, self._mail, me.tell, me.progress, me.interrupt, workers
-            )
-            driver = Driver(flow, around, linked)
-            try:
-                result = how(driver).view()
-            finally:
-                if replay_dir and driver.record:
-                    me.tell(f"Exported to {self._export(driver.record, self._path(replay_dir))}")
-        return verdict(result, fail_on)
-
 
 def verdict(result: "Run", fail_on: FailOn, where: str = "") -> "Run":
-    if result.state == "completed" or fail_on == "never":
+    if result.state in ("completed", "queued") or fail_on == "never":
         return result
     if result.state == "waiting":
         raise Refused(f"Run {result.id} waits for the person{where}. {result.error}", **as_json(result))

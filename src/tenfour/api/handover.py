@@ -62,14 +62,17 @@ class Envelope:
                 self._parts.append(CAUTION)
             self.add(letter)
             self.mail.append(message)
-            detail = f"its first {shown:,} characters, with the call that fetches the rest"
-            self._caller.hand_over(tx, found, "" if whole else detail)
+            self._caller.hand_over(tx, found, _shortfall(message, shown))
         if found:
             self._parts.append("More mail is waiting: call peer_read_inbox().")
 
-    def add_excerpt(self, message: Message, offset: int) -> None:
-        self._parts.append(CAUTION)
-        self.add(self._fitted(message, offset)[0])
+    def add_excerpt(self, message: Message, offset: int) -> str:
+        """Gives what a receipt should say, if it is cut short."""
+        if CAUTION not in self._parts:
+            self._parts.append(CAUTION)
+        letter, shown = self._fitted(message, offset)
+        self.add(letter)
+        return _shortfall(message, shown)
 
     def _fitted(self, message: Message, start: int) -> tuple[str, int]:
         """The longest letter from `start` that there is room for, and where it ends in the body."""
@@ -91,6 +94,12 @@ class Envelope:
 
     def seal(self) -> str:
         return "\n".join([f"<{self._tag}>", *self._parts, self.mark]) if self._parts else ""
+
+
+def _shortfall(message: Message, shown: int) -> str:
+    return f"its first {shown:,} characters, with the call that fetches the rest" * (
+        shown < len(message.body)
+    )
 
 
 def disarmed(peer_text: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from tenfour.api import text
 from tenfour.api.caller import Caller
 from tenfour.api.connection import Connection
+from tenfour.api.crews import ToolRuns
 from tenfour.api.declare import declared, operation
 from tenfour.api.handover import Envelope
 from tenfour.api.mail import NO_MAIL
@@ -176,8 +177,32 @@ class Tools:
         """
         return text.render(self._api.me(name=name or None, role=role, can=can, status=status))
 
+    @operation("agent")
+    def peer_flow(
+        self,
+        action: Literal["start", "status", "cancel"] = "start",
+        tasks: list[dict[str, Any]] | None = None,
+        flow: str | None = None,
+        input: dict[str, Any] | None = None,
+        id: str | None = None,
+    ) -> str:
+        """Have new agents do tasks, or start an allowed flow. The result wakes you.
+
+        tasks: Each {id, goal, context?, depends_on?}.
+        """
+        from tenfour.api import crew_text
+        from tenfour.flows.crews import standing
+
+        runs = ToolRuns(self._caller)
+        if action == "start":
+            started = runs.start(tasks, flow or None, input)
+            return f"Started run {started}. Its result will wake you, so do not poll."
+        record = (runs.own if action == "status" else runs.cancel_run)(id or None)
+        return self._quote(crew_text.ending(standing.of(self._caller.hub, record), record))
+
 
 TOOLS = declared(Tools)
+OPEN_ENDED = {"peer_flow"}  # A host should ask before it, as for any tool of unknown effect.
 READ_ONLY = {"peer_list_agents"}  # Reading mail marks it delivered.
 
 

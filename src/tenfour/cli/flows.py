@@ -14,11 +14,13 @@ from typing import Any
 
 from tenfour.api import text
 from tenfour.api.connection import Connection
+from tenfour.api.crews import CrewOperations
 from tenfour.api.declare import Operation, declared
 from tenfour.api.flows import FlowOperations, RunOperations
 from tenfour.cli.shell import Shell, aside
+from tenfour.errors import Refused
 
-COMMANDS = declared(RunOperations) | declared(FlowOperations)
+COMMANDS = declared(RunOperations) | declared(FlowOperations) | declared(CrewOperations)
 
 
 class Progress:
@@ -41,6 +43,9 @@ class Progress:
             elif self._is_live and (state == "running" or (state == "writing" and path in self._running)):
                 self._running[path] = words
                 self._draw()
+            elif state in ("claimed", "checked", "approved", "reworking"):
+                reason = words.partition("\n")[0]
+                self._draw(f"{state:<11} {path}{reason and ': '}{reason}" * self._is_live)
             elif self._is_live and state != "writing":
                 self._running.pop(path, None)
                 self._draw(f"{state:<11} {path}{words and ': '}{text.quoted(words)}")
@@ -66,7 +71,7 @@ def run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
     progress = Progress()
     api = Connection(replace(shell.caller, tell=progress.tell, progress=progress.move))
     with redirect_stdout(sys.stderr):  # What a Python step prints is no part of the result.
-        result = command.function(api, **arguments)
+        result = _with_consent(api, command, arguments)
     if shell.wants_json:
         shell.print(result)
     elif result == []:
@@ -75,8 +80,25 @@ def run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
         shell.print(result, _wording(command.name, arguments, result))
 
 
+def _with_consent(api: Connection, command: Operation, arguments: dict[str, Any]) -> Any:
+    try:
+        return command.function(api, **arguments)
+    except Refused as refusal:
+        if "approve" not in refusal.details or not (sys.stdin and sys.stdin.isatty()):
+            raise
+        print(
+            f"{refusal.details['plan']}\n\nRun these commands, and launch these workers? [y/N] ",
+            end="",
+            flush=True,
+        )
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise Refused("The plan was not approved, and nothing was started.") from None
+        code = refusal.details["approve"]
+    return command.function(api, **arguments | {"approve": code})
+
+
 def _wording(name: str, arguments: dict[str, Any], result: Any) -> str:
-    from tenfour.api import flow_text
+    from tenfour.api import crew_text, flow_text
 
     wordings: dict[str, Callable[[Any], str]] = {
         "run": flow_text.outcome,
@@ -87,6 +109,9 @@ def _wording(name: str, arguments: dict[str, Any], result: Any) -> str:
         "replay_diff": partial(flow_text.differences, unified=arguments.get("format") == "unified"),
         "replay_verify": lambda run: f"No divergence in run {run.id}.",
         "replay_export": lambda written: written["file"],
+        "crew_plan": partial(crew_text.planned, file=arguments.get("file")),
+        **dict.fromkeys(["crew_work", "crew_status", "crew_stop", "crew_retry", "crew_skip"], crew_text.crew),
+        "flow_allow": lambda found: text.table([("FLOW", "FILE"), *((f["name"], f["file"]) for f in found)]),
         "flow_list": flow_text.files,
         "flow_show": lambda flow: f"# {flow['file']}\n{Path(flow['file']).read_text('utf-8-sig').rstrip()}",
         "flow_validate": lambda verdict: "\nWarning: ".join(["The flow is valid.", *verdict["warnings"]]),

@@ -10,6 +10,7 @@ from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.api.declare import REQUIRED, Operation, declared
 from tenfour.cli import flows, parser
 from tenfour.cli.local import LocalCommands
+from tenfour.cli.residents import ResidentCommands
 from tenfour.cli.secrets import SecretCommands
 from tenfour.cli.shell import Shell, aside, json_file, piped_text
 from tenfour.core.records import Request, Sent, as_json
@@ -17,8 +18,14 @@ from tenfour.errors import Refused, TenfourError, TimedOut
 
 # A command cannot take and confirm apart: what it took would go back as it exits.
 SHARED = {name: each for name, each in OPERATIONS.items() if name not in ("take", "confirm")}
-LOCAL, SECRETS = declared(LocalCommands), declared(SecretCommands)
-COMMANDS = {name.replace("_", " "): each for name, each in (SHARED | SECRETS | LOCAL).items()}
+
+
+class _Commands(ResidentCommands, SecretCommands, LocalCommands):
+    """Those that only a shell has."""
+
+
+LOCAL = declared(_Commands)
+COMMANDS = {name.replace("_", " "): each for name, each in (SHARED | LOCAL).items()}
 
 _UNANSWERED = {"failed": TenfourError, "refused": Refused, "cancelled": Refused, "expired": TimedOut}
 INTERRUPTED = 130
@@ -65,8 +72,8 @@ def _completed(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
-    if command.name in LOCAL | SECRETS:
-        command.function((LocalCommands if command.name in LOCAL else SecretCommands)(shell), **arguments)
+    if command.name in LOCAL:
+        command.function(_Commands(shell), **arguments)
         return
     if command.name in flows.COMMANDS:
         flows.run(shell, command, arguments)

@@ -27,6 +27,15 @@ def register(tx: Transaction, name: str | None) -> str:
     return agent_id
 
 
+def retire(tx: Transaction, agent_id: str) -> None:
+    """Like one that was never named, it is forgotten once it has nothing open."""
+    tx.run("UPDATE agents SET named = 0, watched = NULL, stuck = 0 WHERE id = ?", agent_id)
+
+
+def depth(tx: Transaction, agent_id: str) -> int:
+    return max(int(tx.value("SELECT depth FROM agents WHERE id = ?", each)) for each in lineage(tx, agent_id))
+
+
 def person(tx: Transaction) -> str:
     """The person is an agent too, at first under their login name."""
     agent_id: str | None = tx.value("SELECT id FROM agents WHERE person")

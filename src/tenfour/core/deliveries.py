@@ -1,6 +1,6 @@
 """One delivery for each recipient of a message: whether it is let in, and how its receipt moves."""
 
-from tenfour.core import agents, feed, limits, machines, messages
+from tenfour.core import agents, feed, limits, machines, messages, residents
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header
 from tenfour.core.records import Receipt
@@ -32,6 +32,8 @@ def offer(tx: Transaction, header: Header, agent_id: str, *, wake: bool, now: bo
         header.origin and True,
     )
     tx.rings.add(agent_id)
+    if wake and state == "queued":
+        residents.rouse(tx, agent_id)
     return state
 
 
@@ -91,6 +93,11 @@ def move(
     feed.record(tx, "receipt", agent_id, new, message_id)
 
 
+def is_unread(tx: Transaction, header: Header, agent_id: str) -> bool:
+    query = "SELECT state = 'queued' FROM deliveries WHERE seq = ? AND agent_id = ?"
+    return bool(tx.value(query, header.seq, agent_id))
+
+
 def recall(tx: Transaction, header: Header, state: ReceiptState, detail: str, sparing: str = "") -> list[str]:
     """End every unread copy on this machine that is not being handed over, and say whose they were."""
     unread = tx.all(
@@ -130,13 +137,14 @@ def _outlook(tx: Transaction, agent_id: str, sender_id: str | None, seq: int, *,
     """When a queued message can be delivered."""
     session = tx.one(
         """SELECT conversation, working, wakeable, woken_for FROM sessions WHERE agent_id = ? AND alive(life)
-           ORDER BY conversation IS NULL LIMIT 1""",
+           ORDER BY conversation IS NULL, NOT wakeable LIMIT 1""",
         agent_id,
     )
     if session is None:
-        return "offline; it waits until they are back"
+        is_resident = wake and residents.is_resident(tx, agent_id)
+        return "a resident; being started now" if is_resident else "offline; it waits until they are back"
     conversation, working, wakeable, woken_for = session
-    if conversation is None:
+    if conversation is None and not wakeable:
         return "connected; it arrives when they next read"
     if working:
         return "working; it arrives after their current tool call or turn"

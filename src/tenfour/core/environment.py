@@ -1,11 +1,15 @@
 """The variables that a program gets when Tenfour starts it."""
 
 import os
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
+WORKER = "TENFOUR_WORKER"
+
+_PLAIN = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LC_*", "VIRTUAL_ENV")
 # What says whose session a process is in, and what that session was allowed. Neither is handed on.
 _OF_A_SESSION = (
-    *("TENFOUR_AS", "WALKIE_ID", "TENFOUR_HOST", "TENFOUR_STEP", "TENFOUR_WORKER", "TMUX", "TMUX_PANE"),
+    *("TENFOUR_AS", "WALKIE_ID", "TENFOUR_HOST", "TENFOUR_STEP", WORKER, "TMUX", "TMUX_PANE"),
     *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_ENV_FILE", "CLAUDE_PROJECT_DIR", "CLAUDE_CODE_ENTRYPOINT"),
     *("CLAUDE_CODE_*SESSION*", "CLAUDE_CODE_MESSAGING_*"),
     *("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX*", "PI_SESSION_*"),
@@ -16,8 +20,13 @@ _OF_A_SESSION = (
 
 def outside_sessions() -> dict[str, str]:
     """This process's variables, without those of any agent's session that it runs in."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if not any(fnmatchcase(name, pattern) for pattern in _OF_A_SESSION)
-    }
+    return {name: value for name, value in os.environ.items() if not _is_among(name, _OF_A_SESSION)}
+
+
+def plain(also: Iterable[str]) -> dict[str, str]:
+    """Only what any program needs. A secret may have any name, so nothing else is let through."""
+    return {name: value for name, value in os.environ.items() if _is_among(name, [*_PLAIN, *also])}
+
+
+def _is_among(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -5,6 +5,7 @@
 
 import hashlib
 import os
+import re
 import subprocess
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from tenfour.errors import Invalid, TenfourError
 
 TIMEOUT_SECONDS = 60
+OLDEST = (2, 38)  # the first with `merge-tree --write-tree`
 
 # Any other GIT_ variable may come from a hook that called us, and point at its repository or index.
 _INHERITED = {"GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH"}
@@ -41,6 +43,13 @@ def repository_id(root: str) -> str:
         return line(root, "--no-replace-objects", "rev-list", "--first-parent", "--max-parents=0", tip, "--")
     common = os.path.join(root, line(root, "rev-parse", "--git-common-dir"))
     return f"folder:{_digest(os.path.realpath(common))}"
+
+
+def require_recent(root: str) -> None:
+    version = line(root, "version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
+        needed = ".".join(map(str, OLDEST))
+        raise TenfourError(f"Merging needs git {needed} or later, not {version}. Upgrade git.")
 
 
 def head(root: str) -> str | None:

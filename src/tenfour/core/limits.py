@@ -15,6 +15,7 @@ BACKLOG_POSTS = 20
 LABEL_CHARACTERS = 200
 CAPABILITIES = 32
 PATHS = 1_000
+BRIEF_CHARACTERS = 40_000  # Each worker of a crew is given it whole.
 SHELL_RESERVATION = 3_600
 SCHEMA_CHARACTERS = 4_000  # It is shown whole to whoever answers, so it must fit in a hand-over.
 FLOW_BYTES = 1 << 20
@@ -38,6 +39,11 @@ def body(text: str) -> str:
     if len(text) > MESSAGE_BYTES or len(text.encode()) > MESSAGE_BYTES:
         raise oversized()
     return text
+
+
+def cut(text: str) -> str:
+    """As much as a message holds, of what must be sent whatever its length."""
+    return text.encode(errors="replace")[:MESSAGE_BYTES].decode(errors="ignore")
 
 
 def oversized() -> Invalid:

@@ -124,6 +124,13 @@ def _reminders(tx: Transaction, sender_id: str, header: Header) -> Iterator[str]
         yield f"A reply does not end request {request_id}. If that was your answer, complete the request too."
 
 
+def has_replied(tx: Transaction, agent_id: str, header: Header, after: int) -> bool:
+    """Whether, after the message with that number, it has written to where this one came from."""
+    query = """SELECT 1 FROM messages WHERE seq > ? AND sender_id = ? AND kind = 'message'
+               AND ? IN (recipient_id, channel_id)"""
+    return bool(tx.value(query, after, agent_id, header.to.channel_id or header.sender_id))
+
+
 def withdraw(tx: Transaction, header: Header) -> None:
     """Take back the copies that are unread."""
     deliveries.recall(tx, header, "withdrawn", "taken back by its sender")

@@ -12,26 +12,17 @@ from tempfile import TemporaryDirectory
 from tenfour.core import git
 from tenfour.errors import TenfourError
 
-OLDEST_GIT = (2, 38)  # the first with `merge-tree --write-tree`
-
 _IDENTITY = ("-c", "user.name=Tenfour", "-c", "user.email=tenfour@localhost")
 
 
 def merge_conflicts(root_a: str, root_b: str) -> list[str]:
     """The files, relative to either root, that would conflict if the two checkouts were merged now."""
-    _require_recent_git(root_a)
+    git.require_recent(root_a)
     try:
         with TemporaryDirectory(prefix="tenfour-merge-") as scratch:
             return _merge(scratch, root_a, root_b)
     except OSError as error:
         raise TenfourError(f"Could not try the merge ({error}). Check that TMPDIR has room.") from None
-
-
-def _require_recent_git(root: str) -> None:
-    version = git.line(root, "version")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-        needed = ".".join(map(str, OLDEST_GIT))
-        raise TenfourError(f"Finding conflicts needs git {needed} or later, not {version}. Upgrade git.")
 
 
 def _merge(scratch: str, *roots: str) -> list[str]:

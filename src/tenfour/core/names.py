@@ -9,6 +9,7 @@ from tenfour.errors import Invalid
 SYSTEM = "tenfour"
 """The sender of notices. No agent may have this name."""
 
+HOSTS = ("hermes", "claude", "codex", "pi")
 VARIABLE = "[A-Za-z_][A-Za-z0-9_]*"
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")

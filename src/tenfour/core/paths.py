@@ -39,6 +39,13 @@ def of_file(path: str, *, tree: bool = False) -> Target:
     return Target(_storable(real), _storable(checkout.root(real)), _storable(spelled) + BENEATH * tree)
 
 
+def of_entry(path: str) -> str:
+    """The pattern of a name in a folder, as git sees it: a symlink is not followed."""
+    folder, name = os.path.split(path)
+    spelled, ignores_case = _spell(os.path.realpath(folder))
+    return _storable(f"{spelled}/{patterns.escape(_fold(name) if ignores_case else name)}")
+
+
 def typed(folder: str, text: str) -> Target:
     """A file, a folder or a glob, which need not exist."""
     if not text.strip() or "\0" in text or len(text) > patterns.MAX_LENGTH:

@@ -84,6 +84,27 @@ def state_of(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
     return "waiting" if awaited else "working" if working else "idle", list(dict.fromkeys(awaited))
 
 
+_CAN_WORK = """(agents.id IN (SELECT agent_id FROM sessions WHERE alive(life))
+    OR agents.id IN (SELECT agent_id FROM residents))"""
+
+
+def can_work(tx: Transaction, agent_id: str | None) -> bool:
+    return bool(tx.value(f"SELECT {_CAN_WORK} FROM agents WHERE id = ?", agent_id))
+
+
+def least_busy(tx: Transaction, capability: str) -> str | None:
+    """Of those who can work and have that capability, the name of the one with the fewest open requests."""
+    name: str | None = tx.value(
+        f"""SELECT name FROM agents WHERE ? IN (SELECT value FROM json_each(capabilities))
+            AND policy = 'accept' AND {_CAN_WORK} ORDER BY (
+                SELECT count(*) FROM requests CROSS JOIN messages USING (seq)
+                WHERE ended IS NULL AND recipient_id = agents.id
+            ), name LIMIT 1""",
+        capability,
+    )
+    return name
+
+
 def holds_work(tx: Transaction, agent_id: str) -> bool:
     return bool(
         tx.value("SELECT 1 FROM attempts WHERE outcome IS NULL AND agent_id = ?", agent_id)

@@ -52,6 +52,22 @@ def ask(
     return header
 
 
+def mark_as_goal(tx: Transaction, request_id: str) -> None:
+    tx.run("UPDATE requests SET is_goal = 1 WHERE seq = (SELECT seq FROM messages WHERE id = ?)", request_id)
+
+
+def owned_by(tx: Transaction, agent_id: str) -> list[Header]:
+    owned = "seq IN (SELECT seq FROM attempts WHERE outcome IS NULL AND agent_id = ?) ORDER BY seq"
+    return messages.headers(tx, owned, agent_id)
+
+
+def is_awaiting(tx: Transaction, agent_id: str, *, since: Header) -> bool:
+    """Whether something that it asked after that message is still open."""
+    query = """SELECT 1 FROM requests CROSS JOIN messages USING (seq)
+               WHERE ended IS NULL AND seq > ? AND sender_id = ?"""
+    return bool(tx.value(query, since.seq, agent_id))
+
+
 def respond(
     tx: Transaction,
     agent_id: str,

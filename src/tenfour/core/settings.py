@@ -77,12 +77,16 @@ def _secret(value: Any) -> str:
     return text
 
 
-def _providers(value: Any) -> dict[str, dict[str, str]]:
+def _tables(value: Any, what: str, example: str) -> dict[str, dict[str, Any]]:
     try:
         tables = json.loads(value) if isinstance(value, str) else value
-        given = {name.lower(): {k.lower(): v for k, v in table.items()} for name, table in tables.items()}
+        return {name.lower(): {k.lower(): v for k, v in table.items()} for name, table in tables.items()}
     except (ValueError, AttributeError):
-        raise Invalid("Give each provider a table of its own, such as [llm.providers.local].") from None
+        raise Invalid(f"Give each {what} a table of its own, such as [{example}].") from None
+
+
+def _providers(value: Any) -> dict[str, dict[str, str]]:
+    given = _tables(value, "provider", "llm.providers.local")
     found = dict(_PROVIDERS)
     for name, table in given.items():
         if table.keys() - {"api", "base_url", "model", "api_key"}:
@@ -91,6 +95,23 @@ def _providers(value: Any) -> dict[str, dict[str, str]]:
             raise Invalid(f"{name} has an unknown api. Choose from openai and anthropic.")
         parsed = {key: (_secret if key == "api_key" else _text)(each) for key, each in table.items()}
         found[name] = found.get(name, {}) | parsed
+    return found
+
+
+def _workers(value: Any) -> dict[str, dict[str, Any]]:
+    found = _tables(value, "worker", "crew.workers.claude")
+    for name, table in found.items():
+        if names.checked(name, "") != name or table.keys() - {"host", "command", "args"}:
+            raise Invalid(f"{name} has an unknown key. A worker takes host, command and args.")
+        if not all(isinstance(table.get(key, []), list) for key in ("command", "args")):
+            raise Invalid(f'Give the command and args of {name} as lists, such as ["--model", "small"].')
+        table.update({key: _words(table[key]) for key in table.keys() - {"host"}})
+        if "host" in table:
+            table["host"] = _text(table["host"]).lower()
+        if table.get("host", name) not in names.HOSTS and ("host" in table or "command" not in table):
+            raise Invalid(f"Give {name} a command, or a host from {', '.join(names.HOSTS)}.")
+        if table.get("command") == []:
+            raise Invalid(f"The command of {name} is empty. Name a program.")
     return found
 
 
@@ -111,6 +132,15 @@ SETTINGS = {
     "retention.megabytes": Setting(512, _count, "Past this size, the oldest finished mail goes sooner."),
     "home.agent": Setting("", _agent, "The agent, such as a chat, that passes notices on to you."),
     "pairing.allowlist": Setting([], _keys, "Keys of machines that need no code to join your channels."),
+    "crew.workers": Setting(
+        {}, _workers, "What a goal can launch, and with what arguments: a table for each."
+    ),
+    "crew.check_env": Setting(
+        [], _words, "Variables that checks get, besides the plainest. * is a wildcard."
+    ),
+    "crew.check_timeout": Setting("30m", _duration, "The longest that one check may take.", True),
+    "crew.depth": Setting(2, _count, "How deep workers may launch workers. With 1, they may not."),
+    "crew.tool_launches": Setting(30, _count, "Launches an hour, in all the runs that tools start."),
     "llm.providers": Setting({}, _providers, "Model servers: a table for each.", is_late=True),
     "github.url": Setting("https://api.github.com", _text, "The address of GitHub's API.", is_late=True),
     "github.token": Setting("${GITHUB_TOKEN}", _secret, "Sent to GitHub, if it is set.", is_late=True),

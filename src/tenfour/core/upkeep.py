@@ -71,8 +71,10 @@ def tidy(tx: Transaction, settings: Settings) -> None:
     )
     sessions.reap(tx)
     work.recover(tx)
-    if tx.value("SELECT 1 FROM schedules LIMIT 1") and not background.is_dismissed(tx):
-        background.call(tx)  # A reboot has ended it, perhaps, and a schedule has nobody to call for it.
+    if tx.value(
+        "SELECT 1 FROM schedules UNION ALL SELECT 1 FROM errands LIMIT 1"
+    ) and not background.is_dismissed(tx):
+        background.call(tx)  # A reboot has ended it, perhaps, and these have nobody to call for it.
 
 
 def _prune_messages(tx: Transaction, cutoff: float, budget: int, newest: int) -> tuple[int, float]:

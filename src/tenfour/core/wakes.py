@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from tenfour.core import addresses, agents, deliveries, feed, person
+from tenfour.core import addresses, agents, deliveries, feed, messages, person, residents
+from tenfour.core.messages import Header
 from tenfour.core.settings import Settings
 from tenfour.store.database import Transaction
 
@@ -56,6 +57,21 @@ def decide(tx: Transaction, session: "Session", settings: Settings) -> Decision:
     return Decision(bool(granted), warnings)
 
 
+def granted(tx: Transaction, session: "Session") -> list[Header]:
+    """The unread mail that the session has been woken for, oldest first."""
+    return messages.headers(
+        tx,
+        f"""seq IN (
+                SELECT seq FROM deliveries INDEXED BY inboxes WHERE agent_id = ?1 AND state = 'queued'
+                AND wake AND {deliveries.UNCLAIMED}
+                AND seq <= (SELECT woken_for FROM sessions WHERE id = ?2)
+            ) AND coalesce(sender_id, recipient_id)
+            NOT IN (SELECT waker_id FROM stopped_loops WHERE agent_id = ?1)
+            ORDER BY seq""",
+        *(session.agent_id, session.id),
+    )
+
+
 def _stop_loop(tx: Transaction, agent_id: str, waker_id: str, how_often: str) -> str:
     tx.run("INSERT OR IGNORE INTO stopped_loops VALUES (?1, ?2), (?2, ?1)", agent_id, waker_id)
     agent, waker = addresses.name_of(tx, agent_id), addresses.name_of(tx, waker_id)
@@ -73,6 +89,7 @@ def rearm(tx: Transaction, agent_id: str) -> None:
     """Let mail that is still queued wake the agent again."""
     tx.run("UPDATE sessions SET woken_for = 0 WHERE agent_id = ?", agent_id)
     tx.rings.add(agent_id)
+    residents.rouse(tx, agent_id)
 
 
 def pause(tx: Transaction, agent_id: str) -> None:

@@ -27,7 +27,10 @@ def has_orphans(tx: Transaction) -> bool:
 
 
 def recover(tx: Transaction) -> None:
-    """A dead owner's task goes back to its channel. A direct request has nobody else, so it waits."""
+    """A dead owner's task goes back to its channel. A direct request has nobody else, so it waits.
+
+    A flow's goal goes back in any case, and is offered anew when its agent returns.
+    """
     for header in messages.headers(tx, f"seq IN ({_ORPHANED})"):
         tx.run("UPDATE attempts SET session_id = NULL WHERE seq = ?", header.seq)
         if header.origin:
@@ -37,7 +40,7 @@ def recover(tx: Transaction) -> None:
 
 
 def mourn(tx: Transaction, header: Header) -> None:
-    if header.to.channel_id:
+    if header.to.channel_id or tx.value("SELECT is_goal FROM requests WHERE seq = ?", header.seq):
         reassign(tx, None, header, None)
     elif header.sender_id:
         news = f"{header.to.label} went offline during request {header.id}. It stays theirs for now."
@@ -102,9 +105,7 @@ def review_the_silent(tx: Transaction, threshold: float) -> None:
 
 def _report(tx: Transaction, agent_id: str, silence: str, *, nudge: bool) -> None:
     feed.record(tx, "agent", agent_id, "is stuck")
-    owned = messages.headers(
-        tx, "seq IN (SELECT seq FROM attempts WHERE outcome IS NULL AND agent_id = ?)", agent_id
-    )
+    owned = requests.owned_by(tx, agent_id)
     waiting = {header.sender_id for header in owned if header.sender_id}
     waiting |= {wait.agent_id for wait in waits.current(tx) if agent_id in wait.blockers}
     name = addresses.name_of(tx, agent_id)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import diffs, values
+from tenfour.flows.budget import BUDGET_SPENT
 from tenfour.flows.definitions import Flow, Step
 from tenfour.flows.record import RUN, Record
 from tenfour.flows.scope import Scope, units
@@ -96,6 +97,8 @@ class _Audit:
             return
         try:
             arguments = step.input.check(scope.arguments(step, item), "The step's input")
+            if not history.count("running") and BUDGET_SPENT in (history.last("error") or ""):
+                return
             yield from self._compare(path, "arguments", history.begun("arguments"), arguments)
             if step.flow and not history.begun("remote"):
                 yield from self.flow(step.flow, path, arguments)

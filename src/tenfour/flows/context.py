@@ -9,8 +9,10 @@ from typing import Any, Protocol
 from tenfour.core.errands import Errand, Outcome
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.limits import Duration
-from tenfour.core.records import Request, Sent
+from tenfour.core.records import Request, Reservation, Sent
 from tenfour.errors import TenfourError
+from tenfour.flows.budget import Budget
+from tenfour.flows.record import Entry, Record
 from tenfour.flows.secrets import Secrets
 
 
@@ -24,6 +26,7 @@ class Mail(Protocol):
         to: str,
         text: str,
         *,
+        timeout: Duration | None = None,
         wait: bool = True,
         deadline: Duration | None = None,
         key: str | None = None,
@@ -31,6 +34,8 @@ class Mail(Protocol):
     ) -> Request: ...
 
     def cancel(self, id: str) -> Sent: ...
+
+    def reserve(self, paths: list[str], *, reason: str = "") -> list[Reservation]: ...
 
 
 class Workers(Protocol):
@@ -45,8 +50,8 @@ class Workers(Protocol):
 class Surroundings:
     hub: Hub
     agent_id: str
-    mail: Callable[[str, Interrupt], Mail]
-    """As the agent of that name."""
+    mail: Callable[[str, Interrupt, int | None], Mail]
+    """As the agent of that name and, if one is given, in that session."""
     tell: Callable[[str], None]
     progress: Callable[[str, str, str], None]
     """Takes a step, its state, and what it has written or why it failed."""
@@ -66,8 +71,15 @@ class Context:
     secrets: Secrets
     folder: Path
     flow: str
-    run_id: str
+    record: Record
     path: str
+    budget: Budget
+    merging: threading.Lock
+    """Held by the one task of the run that is merging."""
+    mark: Callable[..., None]
+    """Takes a state that the attempt has reached, and what to record with it."""
+    history: list[Entry]
+    """The step's entries from before this attempt."""
     failures: int
     schema: dict[str, Any] | None
     """What its output is meant to fit."""
@@ -76,8 +88,22 @@ class Context:
     is_abandoned: bool = False
     """It was stopped for good, where a stop by Ctrl-C can be resumed."""
     stopped: threading.Event = field(default_factory=threading.Event)
+    tidying: threading.Lock = field(default_factory=threading.Lock)
+    """Held by a step that has things to put away. Stopping it waits for that."""
     _on_stop: list[Callable[[], object]] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def run_id(self) -> str:
+        return self.record.id
+
+    @property
+    def depth(self) -> int:
+        return int(self.record.head.get("depth", 0))
+
+    def add(self, key: str, detail: Any) -> None:
+        """To a list in the details. It is replaced, since the engine may be copying it."""
+        self.details[key] = [*self.details.get(key, ()), detail]
 
     @property
     def marker(self) -> str:

@@ -60,6 +60,9 @@ class Flow:
     def label(self) -> str:
         return f"{self.name}@{self.version}"
 
+    def all_steps(self) -> list[Step]:
+        return [step for each in self.family().values() for step in each.order]
+
     def family(self) -> dict[str, "Flow"]:
         """This flow under "", and every flow below it under the words that call it."""
         found, unvisited = {"": self}, [self]
@@ -111,6 +114,10 @@ def _flow(document: Document) -> Flow:
     last = f"{{{{ steps['{next(reversed(steps))}'].output }}}}"
     result = _compiled(document, ["result"], given.get("result", last), mentions)
     shapes = [_shape(document, [key], given.get(key)) for key in ("input", "output")]
+    try:
+        grammar.budget(given.get("budget", {}))
+    except Invalid as error:
+        raise document.fault(["budget"], str(error)) from None
     workers = int(given.get("max_workers", 4))
     flow = Flow(
         document, given["name"], given["version"], shapes[0], shapes[1], workers, steps, result, mentions
@@ -155,7 +162,7 @@ def _step(document: Document, number: int) -> Step:
     ]
     parts = {
         key: _compiled(document, [*place, key], given[key], mentions)
-        for key in ("with", "goal", "agent", "if", "for_each")
+        for key in ("with", *grammar.GOAL_KEYS, "if", "for_each")
         if key in given
     }
     for key in ("if", "for_each"):
@@ -173,7 +180,7 @@ def _step(document: Document, number: int) -> Step:
         id=given["id"],
         place=place,
         uses=given.get("uses", "goal"),
-        arguments={key: parts[key] for key in ("agent", "goal")}
+        arguments={key: parts[key] for key in grammar.GOAL_KEYS if key in parts}
         if "goal" in given
         else parts.get("with", {}),
         condition=parts.get("if", True),
@@ -221,7 +228,7 @@ def _all_mentions(flow: Flow) -> Iterator[tuple[Step | None, Mention]]:
 def _check_mentions(flow: Flow) -> None:
     for step, (place, (name, *keys)) in _all_mentions(flow):
         known = ["input", "steps", "output_schema"]
-        if step and place[2] in ("with", "goal", "agent"):
+        if step and place[2] in ("with", *grammar.GOAL_KEYS):
             known += ["item", "index"] * (step.for_each is not None)
             # Mail and a called flow's input are stored as they are.
             known += ["secrets"] * (not step.flow and step.uses not in ("goal", "send"))

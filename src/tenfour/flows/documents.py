@@ -18,6 +18,7 @@ Place = Sequence[str | int]
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]{1,2})?")
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _TOO_DEEP = f"it is over the limit of {limits.NESTING} levels of nesting. Flatten it"
 
 
@@ -89,6 +90,12 @@ def from_json(text: str, name: str, deepest: int = limits.NESTING) -> Any:
     if level:
         raise Invalid(f"{name}: {_TOO_DEEP}.")
     return value
+
+
+def from_reply(reply: str, name: str = "The answer") -> Any:
+    """JSON as a model writes it, perhaps in a fence."""
+    fenced = _FENCED.fullmatch(reply := reply.removeprefix("\ufeff").strip())
+    return from_json(fenced[1] if fenced else reply, name)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

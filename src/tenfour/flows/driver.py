@@ -10,15 +10,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from tenfour.errors import Invalid
-from tenfour.flows import forks, handoffs, kinds, processes, runs, tracing, values
+from tenfour.core import agents
+from tenfour.core.hub import Interrupt
+from tenfour.errors import Invalid, Refused, StoreError
+from tenfour.flows import forks, kinds, processes, runs, tracing, values
 from tenfour.flows.context import Surroundings, marker_of
+from tenfour.flows.crews import sites
 from tenfour.flows.definitions import Flow
 from tenfour.flows.engine import Engine
-from tenfour.flows.record import RUN, Entry, Record, definitions_of
+from tenfour.flows.record import RUN, Entry, Record, definitions_of, is_within
 from tenfour.flows.runs import Journal
 from tenfour.flows.scope import Scope
 from tenfour.flows.secrets import Secrets
+from tenfour.flows.states import UNDER_WAY
+from tenfour.store.database import Transaction
 
 _declaring = threading.Event()
 
@@ -34,15 +39,27 @@ def only_declaring() -> Iterator[None]:
 
 
 class Driver:
-    def __init__(self, flow: Flow, around: Surroundings, linked: dict[str, kinds.Kind] | None = None) -> None:
+    def __init__(
+        self,
+        flow: Flow,
+        around: Surroundings,
+        linked: dict[str, kinds.Kind] | None = None,
+        *,
+        detached: bool = False,
+        by_tool: bool = False,
+        budget: dict[str, float] | None = None,
+    ) -> None:
+        """A `detached` run is only recorded here, and left to the background process."""
         if _declaring.is_set():
             raise Invalid(
                 'A step with a timeout imports its file. Run flows under `if __name__ == "__main__":`.'
             )
         self._flow, self._around = flow, around
+        self._is_detached, self._is_by_tool = detached, by_tool
+        self._terms = {"budget": budget} if budget else {}
         self._kinds = linked or kinds.link(flow)
         self._secrets = Secrets(around.hub.settings)
-        for name in {name for each in flow.family().values() for step in each.order for name in step.secrets}:
+        for name in {name for step in flow.all_steps() for name in step.secrets}:
             self._secrets.value(name)
         self._export = tracing.exporter(self._secrets.expand(around.hub.settings["trace.endpoint"]))
         self.record: Record | None = None
@@ -57,24 +74,45 @@ class Driver:
         return Scope(self._flow, "", hidden)
 
     def start(self, input: Any, folder: Path) -> Record:
-        return self._begin(self._scope(input), folder, {}, [])
+        scope = self._scope(input)
+        return self._begin(scope, folder, sites.new(self._flow, folder, self._around.tell), [])
 
     def fork(self, parent: Record, at: str | None, patch: Any, folder: Path) -> Record:
         scope = self._scope(values.merged(parent.head["input"], patch))
         reused, warnings = forks.plan(parent, self._flow, scope.input, at)
-        for path, history in parent.paths.items():
-            if path and history.state == "interrupted" and not parent.is_imported:
-                processes.end(marker_of(parent.id, path))  # What a killed driver left running.
+        if not parent.is_imported and parent[RUN].state != "running":
+            sites.clear(self._around.hub, parent)
         for warning in warnings:
             self._around.tell(f"Warning: {warning}")
-        return self._begin(scope, folder, {"parent": parent.id, "at": at, "warnings": warnings}, reused)
+        site, reused = sites.forked(self._around.hub, parent, self._flow, folder, at, reused)
+        return self._begin(
+            scope, folder, {"parent": parent.id, "at": at, "warnings": warnings} | site, reused
+        )
+
+    def _standing(self) -> dict[str, Any]:
+        """Of a run with goals: how far from the person it was started."""
+        if not any(step.uses == "goal" for step in self._flow.all_steps()):
+            return {}
+        hub = self._around.hub
+        with hub.read() as tx:
+            depth = agents.depth(tx, self._around.agent_id)
+        if depth >= hub.settings["crew.depth"]:
+            raise Refused(
+                "Workers are nested as deep as the setting crew.depth allows. Do the work yourself."
+            )
+        return {"depth": depth, "by_tool": self._is_by_tool or depth > 0}
 
     def _begin(self, scope: Scope, folder: Path, origin: dict[str, Any], reused: list[Entry]) -> Record:
-        head = {
-            "definitions": definitions_of(self._flow),
-            "input": scope.input,
-            "folder": str(folder),
-        } | origin
+        head = (
+            {
+                "definitions": definitions_of(self._flow),
+                "input": scope.input,
+                "folder": str(folder),
+            }
+            | origin
+            | self._standing()
+            | self._terms
+        )
         # Recording it would leak the secret, and masking it would change what a resumed run does.
         if (hidden := self._secrets.hidden(head["definitions"])) != head["definitions"]:
             name = re.findall(r"\[secret (\w+)]", json.dumps(hidden))[0]
@@ -85,29 +123,39 @@ class Driver:
         journal = Journal.begin(self._around.hub, self._around.agent_id, self._flow.label, head, reused)
         return self._drive(journal, scope, ())
 
-    def resume(self, record: Record, rerun: Collection[str], skip: Collection[str]) -> Record:
-        rerun, skip = ([_undecided(record, each) for each in chosen] for chosen in (rerun, skip))
+    def resume(
+        self, record: Record, rerun: Collection[str], skip: Collection[str], *, as_errand: bool = False
+    ) -> Record:
+        """An errand that names steps tries no other failed one again, and a stop since it was given holds."""
+        only = as_errand and bool(rerun or skip)
+        rerun, skip = ([undecided(record, each) for each in chosen] for chosen in (rerun, skip))
+        failed = [path for path, history in record.paths.items() if only and history.state == "failed"]
+        spared = {path for path in failed if not any(is_within(each, path) for each in (*rerun, *skip))}
         if record[RUN].state == "completed":
             self.record = record
             return record
-        journal = Journal.take_over(self._around.hub, self._around.agent_id, record.id)
+        journal = Journal.take_over(
+            self._around.hub, self._around.agent_id, record.id, self._terms, heeds_stop=as_errand
+        )
         for path in skip:
             if not journal.record[path].is_finished:
                 processes.end(marker_of(record.id, path))
                 journal.write(path, "skipped", {"reason": "The person skipped it.", "decided": True})
-        return self._drive(journal, Scope(self._flow, "", record.head["input"]), rerun)
+        return self._drive(journal, Scope(self._flow, "", record.head["input"]), rerun, spared)
 
-    def _drive(self, journal: Journal, scope: Scope, rerun: Collection[str]) -> Record:
+    def _drive(
+        self, journal: Journal, scope: Scope, rerun: Collection[str], spared: Collection[str] = ()
+    ) -> Record:
         record = self.record = journal.record
+        if self._is_detached:
+            journal.write(RUN, "queued", {})
+            return record
         began = record[RUN].entries[-1].time
         self._around.progress(RUN, "running", record.id)
         try:
-            _run(
-                Engine(journal, self._kinds, self._around, self._secrets, rerun),
-                scope,
-                self._around,
-                record.id,
-            )
+            with sites.in_use(self._around.hub, record, self._around.tell):
+                engine = Engine(journal, self._kinds, self._around, self._secrets, rerun, spared)
+                _run(engine, scope, self._around, record.id)
         finally:
             for entry in record.cut_off():  # Only after a fault of the store's, or our own.
                 journal.write(entry.step, entry.state, {})
@@ -123,10 +171,10 @@ class Driver:
         return record
 
 
-def _undecided(record: Record, wanted: str) -> str:
+def undecided(record: Record, wanted: str) -> str:
     """The path of a step on which the person may decide."""
     path = record.path_of(wanted)
-    if record[path].state not in ("interrupted", "failed", "running") or record.children.get(path):
+    if record[path].state not in ("interrupted", "failed", *UNDER_WAY) or record.children.get(path):
         raise Invalid(f"There is nothing to decide on step {path}. Name one that was cut off, or failed.")
     return path
 
@@ -148,16 +196,30 @@ def _run(engine: Engine, scope: Scope, around: Surroundings, run_id: str) -> Non
             with suppress(RuntimeError):  # It has just ended.
                 loop.call_soon_threadsafe(task.cancel)
 
+    def heed() -> None:
+        """Another process may ask the run to stop, or fence it for a hand-off."""
+
+        def is_ordered(tx: Transaction) -> bool:
+            engine.calls_off = runs.is_asked_to_stop(tx, run_id)
+            return engine.calls_off or bool(runs.destination(tx, run_id))
+
+        with suppress(StoreError):
+            if around.hub.wait(runs.ORDERS, is_ordered, None, heeding):
+                stop()
+
+    heeding = Interrupt()
     around.interrupt.rouse = stop
     threading.Thread(target=work, daemon=True).start()
+    (listener := threading.Thread(target=heed, daemon=True)).start()
     try:
         around.interrupt.on_sleep()
         if not around.interrupt.is_set:
-            with handoffs.watched(around.hub, run_id, stop):
-                ended.result()
+            ended.result()
     finally:
         stop()
         ended.result()
+        heeding.set()
+        listener.join()
     error = None if task.cancelled() else task.exception()
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]

@@ -5,13 +5,16 @@ One thread decides and writes. Each attempt at a step works in a thread of its o
 
 import asyncio
 import shlex
+import threading
 from collections.abc import Awaitable, Callable, Collection
+from concurrent import futures
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenfour.errors import Invalid, StoreError, TenfourError
+from tenfour.errors import Invalid, Refused, StoreError, TenfourError
 from tenfour.flows import calls, processes, remote, values
+from tenfour.flows.budget import Budget
 from tenfour.flows.context import Context, Surroundings, marker_of
 from tenfour.flows.definitions import Step
 from tenfour.flows.kinds import Kind, explained
@@ -21,6 +24,7 @@ from tenfour.flows.scope import Scope, units
 from tenfour.flows.secrets import Secrets
 
 LONGEST_BACKOFF = 300.0
+TIDYING_SECONDS = 120
 
 
 class Terms(NamedTuple):
@@ -42,12 +46,18 @@ class Engine:
         around: Surroundings,
         secrets: Secrets,
         rerun: Collection[str],
+        spared: Collection[str],
     ) -> None:
+        """Steps in `spared` failed before, and are left as they are."""
         self._journal, self._record = journal, journal.record
         self._kinds, self._around, self._secrets, self._rerun = kinds, around, secrets, set(rerun)
         self._folder = Path(self._record.head["folder"])
         self._undecided: list[str] = []
+        self._spared = spared
+        self._budget, self._merging = Budget(around.hub, self._record), threading.Lock()
         self.is_stopping = False
+        self.calls_off = False
+        """Whether stopping cancels open requests. Otherwise a resumed run takes them up again."""
 
     async def run(self, scope: Scope) -> None:
         try:
@@ -74,7 +84,7 @@ class Engine:
         if "error" in data:
             hidden["error"] = self._secrets.hidden_in_error(data["error"])
         self._journal.write(path, state, hidden, durable=durable)
-        self._around.progress(path, state, hidden.get("error", ""))
+        self._around.progress(path, state, hidden.get("error") or hidden.get("feedback", ""))
 
     async def _flow(self, scope: Scope, terms: Terms) -> Any:
         terms = terms._replace(workers=(asyncio.Semaphore(scope.flow.max_workers), *terms.workers))
@@ -84,7 +94,7 @@ class Engine:
             for need in step.needs:
                 await ended[need].wait()
             path = scope.prefix + step.id
-            if scope.is_ready(step) and not self._record[path].is_finished:
+            if scope.is_ready(step) and self._is_due(path):
                 await self._step(scope, step, path, terms.of(step))
             scope.note(step, self._record[path])
             ended[step.id].set()
@@ -94,6 +104,9 @@ class Engine:
                 group.create_task(in_turn(step))
         self._require([scope.prefix + step.id for step in scope.flow.order])
         return scope.result()
+
+    def _is_due(self, path: str) -> bool:
+        return not self._record[path].is_finished and path not in self._spared
 
     def _require(self, paths: list[str]) -> None:
         for path in paths:
@@ -120,7 +133,7 @@ class Engine:
             paths = units(path, items)
             async with asyncio.TaskGroup() as group:
                 for each, item in paths.items():
-                    if not self._record[each].is_finished:
+                    if self._is_due(each):
                         group.create_task(self._unit(scope, step, each, item, terms))
             self._require(list(paths))
             return values.plain([self._record[each].last("output") for each in paths], "The step's output")
@@ -157,7 +170,8 @@ class Engine:
                     await held.enter_async_context(workers)
                 try:
                     arguments = step.input.check(scope.arguments(step, item), "The step's input")
-                except Invalid as error:
+                    self._budget.require()
+                except (Invalid, Refused) as error:
                     self._write(path, "failed", error=str(error))
                     return
                 await self._attempt(scope, step, path, item, arguments, terms)
@@ -167,9 +181,24 @@ class Engine:
     async def _attempt(
         self, scope: Scope, step: Step, path: str, item: dict[str, Any], arguments: Any, terms: Terms
     ) -> None:
-        history = self._record[path]
+        history, loop = self._record[path], asyncio.get_running_loop()
+
+        def mark(state: str, **data: Any) -> None:
+            """From the step's thread, which waits until it is on disk, or the step is stopped."""
+
+            async def write() -> None:
+                if not context.stopped.is_set():
+                    self._write(path, state, **data)
+
+            context.pause()
+            written = asyncio.run_coroutine_threadsafe(write(), loop)
+            while not futures.wait([written], 0.1).done:
+                context.pause()
+            written.result()
+
         context = Context(
-            *(self._around, self._secrets, self._folder, scope.flow.name, self._record.id, path),
+            *(self._around, self._secrets, self._folder, scope.flow.name, self._record, path),
+            *(self._budget, self._merging, mark, list(history.entries)),
             failures=history.count("failed"),
             schema=scope.schema_for(step),
         )
@@ -186,8 +215,9 @@ class Engine:
                 try:
                     output = await calls.call(kind, real, context, is_timed=terms.is_timed)
                 except asyncio.CancelledError:
-                    context.is_abandoned = not self.is_stopping
+                    context.is_abandoned = self.calls_off or not self.is_stopping
                     context.stop()
+                    context.tidying.acquire(timeout=TIDYING_SECONDS)
                     raise
             return step.output.check(output, "The step's output")
 

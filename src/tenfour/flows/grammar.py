@@ -9,10 +9,13 @@ from typing import Any
 from jsonschema import Draft202012Validator
 
 from tenfour.core import limits, names
+from tenfour.errors import Invalid
 from tenfour.flows.documents import Document, Place
 from tenfour.flows.templates import is_template
 
 FORMAT = json.loads(Path(__file__).with_name("flow.schema.json").read_text(encoding="utf-8"))
+GOAL_KEYS = ("agent", "goal", "files", "check", "review", "attempts")
+BUDGET = ("launches", "tokens", "cost", "time")
 
 
 @cache
@@ -47,6 +50,38 @@ def unknown(what: str, name: str, known: list[str]) -> str:
     return f"there is no {what} {name!r:.80}.{hint}"
 
 
+def budget(given: dict[str, Any]) -> dict[str, float]:
+    found = {}
+    for part, amount in given.items():
+        if part == "time" and isinstance(amount, str):
+            amount = limits.seconds(amount)
+        if part not in BUDGET or type(amount) not in (int, float) or amount < 0:
+            raise Invalid(
+                f'{part!r:.40} cannot be {amount!r:.40} in a budget. Write {{"launches": 20, '
+                '"tokens": 2000000, "cost": 5, "time": "2h"}, or any part of that.'
+            )
+        found[part] = amount
+    return found
+
+
+def is_within_repository(path: str) -> bool:
+    return bool(path.strip()) and not path.startswith(("/", "~")) and ".." not in path.split("/")
+
+
+def _check_goal(document: Document, place: Place, given: dict[str, Any]) -> None:
+    if "goal" not in given and (stray := [key for key in GOAL_KEYS if key in given]):
+        raise document.fault([*place, stray[0]], f"only a step with a `goal` takes `{stray[0]}`. Remove it.")
+    if is_template(given.get("check")):
+        raise document.fault(
+            [*place, "check"], "a script takes no templates. Make `check` a list of arguments."
+        )
+    for index, path in enumerate(given.get("files", ())):
+        if not is_within_repository(path):
+            raise document.fault(
+                [*place, "files", index], "give it from the top of the repository, with no `..`."
+            )
+
+
 def check_combination(document: Document, place: Place, given: dict[str, Any]) -> None:
     if given.keys() & {"uses", "with", "goal", "agent"} not in (
         {"uses"},
@@ -54,6 +89,7 @@ def check_combination(document: Document, place: Place, given: dict[str, Any]) -
         {"goal", "agent"},
     ):
         raise document.fault(place, "give a step either `uses` and its `with`, or a `goal` and its `agent`.")
+    _check_goal(document, place, given)
     if given.get("uses") == "goal":
         raise document.fault([*place, "uses"], "write `goal:` and `agent:` in place of `uses: goal`.")
     if given.get("once") and given.get("retries"):

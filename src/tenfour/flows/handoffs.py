@@ -5,15 +5,13 @@ So a crash can leave a run with nobody driving it, until the hand-off is repeate
 
 import base64
 import json
-import threading
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from tenfour.core import agents, limits, messages, requests
-from tenfour.core.hub import Hub, Interrupt
-from tenfour.errors import Conflict, Invalid, StoreError, TenfourError
+from tenfour.core.hub import Hub
+from tenfour.errors import Conflict, Invalid, TenfourError
 from tenfour.flows import audit, portable, processes, runs
 from tenfour.flows.context import marker_of
 from tenfour.flows.definitions import Flow
@@ -21,29 +19,9 @@ from tenfour.flows.record import RUN, Entry, Record, definitions_of
 from tenfour.flows.runs import Journal
 from tenfour.store.database import Transaction
 
-TOPIC = "handoffs"
 _LATEST = "SELECT hop, url, sent FROM handoffs WHERE run = ? ORDER BY hop DESC LIMIT 1"
 _TRAVELS = ("input", "parent", "at", "warnings")
 """Of a record's head. Its definitions and its folder are always the receiver's own."""
-
-
-@contextmanager
-def watched(hub: Hub, run_id: str, stop: Callable[[], None]) -> Iterator[None]:
-    """Stops the driver once its run is fenced."""
-    over = Interrupt()
-
-    def watch() -> None:
-        with suppress(StoreError):
-            if hub.wait(TOPIC, lambda tx: runs.destination(tx, run_id), None, over):
-                stop()
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        over.set()
-        watcher.join()
 
 
 def fence(hub: Hub, run_id: str, url: str) -> int:
@@ -56,7 +34,7 @@ def fence(hub: Hub, run_id: str, url: str) -> int:
         tx.run(
             "INSERT OR REPLACE INTO handoffs VALUES (?, ?, ?, ?)", run_id, hop, url, sent if earlier else 0
         )
-        tx.rings.add(TOPIC)
+        tx.rings.add(runs.ORDERS)
     return int(hop)
 
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 from contextlib import suppress
 from tempfile import TemporaryFile
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import psutil
 
@@ -25,14 +25,21 @@ class Outcome(TypedDict):
     code: int
 
 
+def command(given: list[Any] | str) -> list[str]:
+    """A list of arguments, or a script."""
+    return ["sh", "-ec", given] if isinstance(given, str) else [values.as_text(each) for each in given]
+
+
 def run(
     command: list[str],
     context: Context,
     *,
     stdin: str = "",
     env: dict[str, str] | None = None,
+    only: dict[str, str] | None = None,
     cwd: str = ".",
 ) -> Outcome:
+    """It gets our variables or `only` those given, and `env` on top."""
     with TemporaryFile() as given:
         given.write(stdin.encode(errors="replace"))
         given.seek(0)
@@ -41,14 +48,16 @@ def run(
             process = subprocess.Popen(
                 command,
                 cwd=context.folder / cwd,
-                env={**os.environ, **(env or {}), MARKER: context.marker},
+                env={**(os.environ if only is None else only), **(env or {}), MARKER: context.marker},
                 stdin=given,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            raise TenfourError(f"{command[0]} cannot be started: {error}. Check `run` and `cwd`.") from None
+            raise TenfourError(
+                f"{command[0]} cannot be started: {error}. Check its name and its folder."
+            ) from None
     with process:
         context.on_stop(lambda: end(context.marker, process.pid))
         stdout, stderr = _drain(process, context)
@@ -75,13 +84,13 @@ def _drain(process: subprocess.Popen[bytes], context: Context) -> list[str]:
 def end(marker: str, leader: int | None = None) -> None:
     """Each is frozen before any is killed, so that none can start another or lose its parent meanwhile."""
     doomed: set[psutil.Process] = set()
-    while fresh := _tree(marker, leader) - doomed:
+    while fresh := tree(marker, leader) - doomed:
         doomed |= fresh
         _signal(fresh, signal.SIGSTOP)
     _signal(doomed, signal.SIGKILL)
 
 
-def _tree(marker: str, leader: int | None) -> set[psutil.Process]:
+def tree(marker: str, leader: int | None) -> set[psutil.Process]:
     found: set[psutil.Process] = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):

@@ -18,7 +18,7 @@ from tenfour.flows import definitions
 from tenfour.flows.definitions import Flow
 from tenfour.flows.documents import Document
 from tenfour.flows.results import Attempt, Run, StepRun
-from tenfour.flows.states import RUNS, STEPS
+from tenfour.flows.states import RUNS, STEPS, UNDER_WAY
 
 RUN = ""
 """The path of the run itself. Its first entry holds the definitions and the input."""
@@ -57,8 +57,9 @@ class History:
 
     def attempts(self) -> Iterator[tuple[Entry, Entry]]:
         """The start and the end of each. One under way ends where it starts."""
-        ends = [*self.entries[1:], *self.entries[-1:]]
-        return (pair for pair in zip(self.entries, ends, strict=True) if pair[0].state == "running")
+        bounds = [each for each in self.entries if each.state not in UNDER_WAY[1:]]
+        ends = [*bounds[1:], *bounds[-1:]]
+        return (pair for pair in zip(bounds, ends, strict=True) if pair[0].state == "running")
 
 
 def parent_of(path: str) -> str:
@@ -102,7 +103,7 @@ class Record:
 
     def cut_off(self) -> list[Entry]:
         """The entries that its driver would have written, had it not died."""
-        running = [path for path, history in reversed(self.paths.items()) if history.state == "running"]
+        running = [path for path, history in reversed(self.paths.items()) if history.state in UNDER_WAY]
         return [Entry(self.entries[-1].time, path, "interrupted", {}) for path in running]
 
     @property
@@ -184,6 +185,7 @@ class Record:
             reused=history.is_finished and bool(history.last("reused")),
             seconds=round(sum(each.seconds for each in attempts), 6),
             tokens=sum(sum(each.details.get("tokens", {}).values()) for each in attempts),
+            cost=sum(each.details.get("cost", 0) for each in attempts),
             output=history.last("output"),
             error=history.last("error") or history.last("reason"),
             attempts=attempts if verbose else None,

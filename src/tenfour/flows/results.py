@@ -25,6 +25,8 @@ class StepRun:
     reused: bool
     seconds: float
     tokens: int
+    cost: float
+    """In dollars, as far as launched hosts tell."""
     output: Any
     error: str | None
     """Why it failed, or was skipped."""
@@ -48,6 +50,28 @@ class Run(RunSummary):
     error: str | None
     warnings: list[str]
     steps: list[StepRun]
+
+
+@dataclass(frozen=True)
+class CrewTask:
+    id: str
+    state: str
+    """As a step's, but one that failed is `blocked`."""
+    agent: str | None
+    sent_back: int
+    commit: str | None
+    kept: str | None
+    """The branch that holds its unmerged work."""
+    note: str | None
+    """Why it was last sent back, or is blocked."""
+
+
+@dataclass(frozen=True)
+class Crew(RunSummary):
+    branch: str | None
+    budget: dict[str, float]
+    spent: dict[str, float]
+    tasks: list[CrewTask]
 
 
 @dataclass(frozen=True)

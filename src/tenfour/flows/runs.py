@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
-from tenfour.core import feed, limits, names
+from tenfour.core import background, feed, limits, names
 from tenfour.core.hub import Hub
 from tenfour.core.records import moment
 from tenfour.errors import Conflict, NotFound
@@ -14,6 +14,8 @@ from tenfour.flows.results import RunSummary
 from tenfour.store.database import Transaction
 
 TOPIC = "runs"
+ORDERS = "orders"
+"""Rings when a run starts or stops, or is asked to."""
 COMPRESS_FROM = 1_024
 
 
@@ -71,6 +73,44 @@ def latest(hub: Hub, limit: int) -> list[RunSummary]:
     return [RunSummary(id, flow, state, moment(time), parent) for id, flow, state, time, parent in rows]
 
 
+def latest_with_goals(tx: Transaction) -> str:
+    if not (found := tx.value("SELECT id FROM runs WHERE has_goals ORDER BY seq DESC LIMIT 1")):
+        raise NotFound("No crew has worked yet. Begin with `tenfour crew plan`.")
+    return str(found)
+
+
+def started_by(tx: Transaction, agent_id: str, run_id: str | None) -> str:
+    """That run, or with no id the latest, if it is this agent's."""
+    query = "SELECT id FROM runs WHERE starter_id = ?1 AND (?2 IS NULL OR id = ?2) ORDER BY seq DESC LIMIT 1"
+    if not (found := tx.value(query, agent_id, run_id and limits.label(run_id, "id").lower())):
+        raise NotFound(f"You have started no {'such ' * bool(run_id)}run.")
+    return str(found)
+
+
+def ask_to_stop(tx: Transaction, run_id: str) -> None:
+    tx.run("UPDATE runs SET stopping = 1 WHERE id = ?", run_id)
+    tx.run("DELETE FROM errands WHERE run = (SELECT seq FROM runs WHERE id = ?)", run_id)
+    tx.rings.add(ORDERS)
+
+
+def is_asked_to_stop(tx: Transaction, run_id: str) -> bool:
+    return bool(tx.value("SELECT stopping FROM runs WHERE id = ?", run_id))
+
+
+def _let_go_on(tx: Transaction, run_id: str) -> None:
+    tx.run("UPDATE runs SET stopping = 0 WHERE id = ?", run_id)
+
+
+def add_errand(tx: Transaction, run_id: str, agent_id: str, action: str, step: str | None = None) -> None:
+    """For the background process."""
+    _let_go_on(tx, run_id)
+    tx.run(
+        "INSERT INTO errands SELECT NULL, seq, ?, ?, ? FROM runs WHERE id = ?", agent_id, action, step, run_id
+    )
+    tx.rings.add(ORDERS)
+    background.call(tx)
+
+
 class Journal:
     """The right to add to one record."""
 
@@ -91,9 +131,11 @@ class Journal:
     def create(
         cls, hub: Hub, tx: Transaction, agent_id: str, run_id: str, label: str, entries: list[Entry]
     ) -> "Journal":
+        head = entries[0].data
         row = tx.insert(
-            "INSERT INTO runs VALUES (NULL, ?, ?, ?, 'running', ?, ?, NULL, 0)",
-            *(run_id, label, entries[0].data.get("parent"), hub.life(), tx.now),
+            """INSERT INTO runs (id, flow, parent, state, life, time, bytes, has_goals, starter_id)
+               VALUES (?, ?, ?, 'running', ?, ?, 0, ?, ?)""",
+            *(run_id, label, head.get("parent"), hub.life(), tx.now, "depth" in head, agent_id),
         )
         journal = cls(hub, agent_id, row, Record(run_id))
         for entry in entries:
@@ -111,7 +153,15 @@ class Journal:
             journal._add(tx, entry)
 
     @classmethod
-    def take_over(cls, hub: Hub, agent_id: str, run_id: str) -> "Journal":
+    def take_over(
+        cls,
+        hub: Hub,
+        agent_id: str,
+        run_id: str,
+        data: dict[str, Any] | None = None,
+        *,
+        heeds_stop: bool = False,
+    ) -> "Journal":
         with hub.write() as tx:
             row, is_driven, record = _stored(tx, run_id)
             if url := destination(tx, record.id):
@@ -121,8 +171,10 @@ class Journal:
                 )
             if is_driven:
                 raise Conflict(f"Run {record.id} is being driven already. Wait for it, or stop that process.")
+            if not heeds_stop:
+                _let_go_on(tx, record.id)
             journal = cls(hub, agent_id, row, record)
-            for entry in [*record.cut_off(), Entry(tx.now, RUN, "running", {})]:
+            for entry in [*record.cut_off(), Entry(tx.now, RUN, "running", data or {})]:
                 journal._add(tx, entry)
         return journal
 
@@ -145,4 +197,7 @@ class Journal:
                    WHERE seq = ?1""",
                 *(self._row, entry.state, life, ended),
             )
+            tx.rings.add(ORDERS)
+            if entry.state == "queued":
+                add_errand(tx, self.record.id, self._agent_id, "resume")
             feed.record(tx, "run", self._agent_id, entry.state, self.record.id)

@@ -65,6 +65,11 @@ _SANDBOX = _Sandbox(
 del _SANDBOX.filters["random"], _SANDBOX.globals["lipsum"]
 
 
+def literal(text: str) -> str:
+    """A template that gives just this text."""
+    return re.sub(r"\{[{%]+", lambda found: f"{{{{ '{found[0]}' }}}}", text)
+
+
 def is_template(value: Any) -> bool:
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 

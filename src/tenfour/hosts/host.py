@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tenfour.core import names
 from tenfour.errors import Invalid
 from tenfour.guards.shapes import Shape
 from tenfour.hosts.setup.pieces import Piece
@@ -14,7 +15,7 @@ from tenfour.hosts.setup.pieces import Piece
 if TYPE_CHECKING:
     from tenfour.hosts.hooked import Hooked
 
-NAMES = ("hermes", "claude", "codex", "pi")
+NAMES = names.HOSTS
 BY_TOOL = "Tell it to take another name if you like. `tenfour who` shows the others."
 
 

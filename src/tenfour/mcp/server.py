@@ -41,16 +41,22 @@ def _hang_up(connection: socket, *, taken: bool) -> None:
     connection.close()
 
 
+def _annotations(name: str) -> types.ToolAnnotations | None:
+    if name in tools.OPEN_ENDED:
+        return None
+    # The others reach only agents that the user has let in, and delete nothing that anyone has read.
+    if name in tools.READ_ONLY:
+        return types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
+    return types.ToolAnnotations(destructive_hint=False, open_world_hint=False)
+
+
 def listing() -> list[types.Tool]:
     return [
         types.Tool(
             name=tool["name"],
             description=tool["description"],
             input_schema=tool["parameters"],
-            # They reach only this user's own agents, and delete nothing that anyone has read.
-            annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
-            if tool["name"] in tools.READ_ONLY
-            else types.ToolAnnotations(destructive_hint=False, open_world_hint=False),
+            annotations=_annotations(tool["name"]),
             _meta={"anthropic/alwaysLoad": True},  # Otherwise Claude Code hides them behind a search.
         )
         for tool in tools.schemas()

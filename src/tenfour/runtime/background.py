@@ -5,8 +5,10 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import datetime
+from importlib import import_module
 from pathlib import Path
 
 from tenfour.api import text
@@ -19,7 +21,17 @@ from tenfour.runtime import schedules
 from tenfour.runtime.duty import Duty
 from tenfour.store.database import Transaction
 
-DUTIES: list[Duty] = [schedules.DUTY]
+
+def _in(module: str) -> Callable[[Caller], None]:
+    """Imported only once it is wanted, since the libraries behind a duty take memory."""
+    return lambda caller: import_module(f"tenfour.runtime.{module}").serve(caller)
+
+
+DUTIES: list[Duty] = [
+    Duty("residents", lambda tx: tx.value("SELECT 1 FROM residents"), _in("residents")),
+    Duty("errands", lambda tx: tx.value("SELECT 1 FROM errands"), _in("errands")),
+    schedules.DUTY,
+]
 GRACE = 30.0  # Seconds that a duty gets to wind up.
 
 

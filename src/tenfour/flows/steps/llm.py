@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -17,7 +16,6 @@ from tenfour.flows.values import Shape
 
 MOST_REPAIRS = 5
 SHOWN_CHARACTERS = 400
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 @step("llm.complete")
@@ -76,8 +74,7 @@ def _turn(role: str, content: str) -> dict[str, str]:
 
 
 def _parsed(reply: str, schema: dict[str, Any] | None) -> Any:
-    fenced = _FENCED.fullmatch(reply.strip())
-    return Shape(schema).check(documents.from_json(fenced[1] if fenced else reply, "The reply"), "The reply")
+    return Shape(schema).check(documents.from_reply(reply, "The reply"), "The reply")
 
 
 def _settings(context: Context, provider: str) -> dict[str, str]:
@@ -125,4 +122,5 @@ def _exchange(context: Context, exchange: Exchange) -> str:
         done: list[Any] = [*earlier, vars(exchange) | {"reply": reply.getvalue(), "error": problem}]
         tokens = {side: sum(each["tokens"].get(side) or 0 for each in done) for side in ("input", "output")}
         context.details.update(exchanges=done, tokens=tokens)
+        context.budget.spend(sum(each or 0 for each in exchange.tokens.values()))
     return reply.getvalue()

@@ -21,7 +21,7 @@ def shell(
     """Run a list of arguments, or a script for `sh -e`. With `check`, any status but 0 fails the step."""
     if not run:
         raise Invalid("`run` is empty. Give it a command.")
-    command = ["sh", "-ec", run] if isinstance(run, str) else [as_text(each) for each in run]
+    command = processes.command(run)
     variables = {name: as_text(value) for name, value in (env or {}).items()}
     done = processes.run(command, context, stdin=as_text(stdin), env=variables, cwd=cwd)
     if check and done["code"]:

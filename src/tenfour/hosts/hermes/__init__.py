@@ -20,7 +20,7 @@ def _profiles() -> dict[str, Path]:
     return {"default": _root()} | {path.name: path for path in sorted(_root().glob("profiles/*/"))}
 
 
-def _home(profile: str | None) -> Path:
+def home_of(profile: str | None) -> Path:
     """Of the named profile, or of the one that `hermes` would use."""
     if profile is None:
         given, sticky = Path(os.environ.get("HERMES_HOME", "")), _root() / "active_profile"
@@ -40,7 +40,7 @@ def _pieces(scope: Scope) -> Iterator[Piece]:
         raise Invalid(
             "Hermes has profiles, and no settings for one project. Use `tenfour setup hermes --profile`."
         )
-    home = _home(scope.profile)
+    home = home_of(scope.profile)
     yield Folder(home / "plugins" / NAME, Path(__file__).with_name("plugin"))
     yield Listed(home / "config.yaml", ["plugins", "disabled"], wanted=False)
     yield Listed(home / "config.yaml", ["plugins", "enabled"])

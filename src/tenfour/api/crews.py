@@ -1,0 +1,229 @@
+"""Operations on crews. A crew's work is a run of a flow, so these add only what is particular to it."""
+
+from typing import TYPE_CHECKING, Any
+
+from tenfour.api.declare import operation
+from tenfour.api.flows import Driving
+from tenfour.core import limits
+from tenfour.core.hub import Interrupt
+from tenfour.core.records import as_json
+from tenfour.errors import Conflict, Invalid, Refused, TenfourError, TimedOut
+
+if TYPE_CHECKING:
+    from tenfour.flows.record import Record
+    from tenfour.flows.results import Crew
+
+PLAN = "crew.yaml"
+STOP_SECONDS = 180
+
+
+class CrewOperations(Driving):
+    @operation("local")
+    def crew_plan(
+        self,
+        brief: str,
+        *,
+        file: str = PLAN,
+        worker: list[str] | None = None,
+        planner: str | None = None,
+        reviewer: str | None = None,
+    ) -> dict[str, Any]:
+        """Have a planner turn a brief into a flow file of tasks, which you can edit. No work starts.
+
+        brief: A file, or the brief itself.
+        file: Where to write the plan. The default is crew.yaml.
+        worker: A host or worker to give tasks to. Repeat it for several. The default is the first installed.
+        planner: Who plans. The default is the first worker.
+        reviewer: Who reviews each task. The default is the last worker, in a conversation of its own.
+        """
+        from tenfour.api import crew_text
+        from tenfour.flows.crews import launching, plans
+
+        text, target = self._brief(brief), self._path(file)
+        if target.exists() or not target.parent.is_dir() or target.suffix.lower() not in (".yaml", ".yml"):
+            raise Invalid(
+                f"{target} must be a new .yaml file in a folder that exists. Remove it, or use --file."
+            )
+        workers = [launching.choose(self._hub.settings, each).name for each in worker or [""]]
+        planning = plans.planning(planner or workers[0], workers)
+        run = self._drive(planning, lambda it: it.start({"brief": text}, self._path()))
+        plan = plans.as_flow(run.output, text, workers, reviewer or workers[-1], str(self._path()))
+        target.write_text(plans.as_yaml(plan), encoding="utf-8")
+        return {"file": str(target), "plan": crew_text.plan(self._catalog().load(str(target)))}
+
+    def _brief(self, given: str) -> str:
+        from os.path import isfile
+
+        from tenfour.flows import documents
+
+        is_file = isfile(self._path(given)) or len(given.split()) == 1
+        text = documents.text_of(self._path(given), limits.FLOW_BYTES) if is_file else given
+        if not text.strip() or len(text) > limits.BRIEF_CHARACTERS:
+            raise Invalid(
+                f"The brief is empty, or over the limit of {limits.BRIEF_CHARACTERS:,} characters. "
+                "Say what is to be built, and point to the repository's files for the rest."
+            )
+        return text.replace("\r\n", "\n")
+
+    @operation("local")
+    def crew_work(
+        self,
+        plan: str = PLAN,
+        *,
+        approve: str | None = None,
+        budget: str | dict[str, Any] | None = None,
+        detach: bool = False,
+    ) -> "Crew":
+        """Carry out a plan, once the person has approved it. The work is merged into a new branch.
+
+        plan: Its file or name. The default is crew.yaml.
+        approve: The code that was shown beside the plan. On a terminal you are asked instead.
+        budget: A JSON object with any of launches, tokens, cost and time, laid over the plan's.
+        detach: Leave it to the background process.
+        """
+        from tenfour.api import crew_text
+        from tenfour.flows import permits
+        from tenfour.flows.crews import plans
+
+        self._caller.require_person("Approving a plan")
+        flow, most = self._catalog().load(plan), self._budget(budget)
+        if approve != (code := permits.digest(flow)[:12]):
+            pairs = plans.clashes(flow, str(self._path()))
+            shown = crew_text.plan(
+                flow, [f"{a} and {b} own the same files, and may run at once." for a, b in pairs]
+            )
+            raise Refused(f"{shown}\n\nTo approve this plan, add: --approve {code}", plan=shown, approve=code)
+        run = self._drive(flow, lambda it: it.start({}, self._path()), "never", detached=detach, budget=most)
+        crew = self.crew_status(run.id)
+        if run.state not in ("completed", "queued"):
+            raise TenfourError(crew_text.crew(crew), **as_json(crew))
+        return crew
+
+    def _crew(self, run: str | None) -> "Record":
+        from tenfour.flows import runs
+
+        with self._hub.read() as tx:
+            wanted = run or runs.latest_with_goals(tx)
+        return runs.load(self._hub, wanted)
+
+    @operation("local")
+    def crew_status(self, run: str | None = None) -> "Crew":
+        """Show each task's state, and what has been spent.
+
+        run: Its id. The default is the latest run with goals.
+        """
+        from tenfour.flows.crews import standing
+
+        return standing.of(self._hub, self._crew(run))
+
+    @operation("person")
+    def crew_stop(self, run: str | None = None) -> "Crew":
+        """Stop a run and its workers. Unmerged work is kept, and `run --resume` goes on with it.
+
+        run: Its id. The default is the latest run with goals.
+        """
+        return self.crew_status(self._stop(self._crew(run).id))
+
+    def _stop(self, run_id: str) -> str:
+        from tenfour.flows import runs
+        from tenfour.flows.crews import sites
+        from tenfour.flows.record import RUN
+
+        hub = self._hub
+        with hub.write() as tx:
+            runs.ask_to_stop(tx, run_id)
+        if not hub.wait(runs.ORDERS, lambda tx: not runs.row_of(tx, run_id)[1], STOP_SECONDS, Interrupt()):
+            raise TimedOut(f"Run {run_id} is asked to stop, and has not yet. See `tenfour crew status`.")
+        if runs.load(hub, run_id)[RUN].state in ("queued", "interrupted"):
+            try:  # It may have crashed, and left things behind. Nobody must resume it meanwhile.
+                journal = runs.Journal.take_over(hub, self._me, run_id, heeds_stop=True)
+            except Conflict:  # The background process was just about to begin.
+                return self._stop(run_id)
+            try:
+                sites.clear(hub, journal.record)
+            finally:
+                journal.write(RUN, "interrupted", {})
+        return run_id
+
+    @operation("person")
+    def crew_retry(self, task: str, *, run: str | None = None) -> "Crew":
+        """Have the background process try one blocked task again, and go on with those that wait for it.
+
+        task: Its id or number.
+        run: The run's id. The default is the latest with goals.
+        """
+        return self._decide(run, "retry", task)
+
+    @operation("person")
+    def crew_skip(self, task: str, *, run: str | None = None) -> "Crew":
+        """Have the background process go on without one blocked task. Its work is not merged.
+
+        task: Its id or number.
+        run: The run's id. The default is the latest with goals.
+        """
+        return self._decide(run, "skip", task)
+
+    def _decide(self, run: str | None, action: str, task: str) -> "Crew":
+        from tenfour.flows import driver, runs
+
+        record = self._crew(run)
+        if record[path := driver.undecided(record, task)].state not in ("failed", "interrupted"):
+            raise Invalid(f"Task {path} is still under way. Wait for it, or use `tenfour crew stop` first.")
+        with self._hub.write() as tx:
+            runs.add_errand(tx, record.id, self._me, action, path)
+        return self.crew_status(record.id)
+
+    @operation("local", nothing="Tools may start no flow file.")
+    def flow_allow(self, flow: str | None = None, *, remove: bool = False) -> list[dict[str, str]]:
+        """Let agents start a flow with `peer_flow`, for as long as it is unchanged. Lists those allowed.
+
+        flow: Its file or its name.
+        remove: Take that back.
+        """
+        from tenfour.flows import permits
+
+        self._caller.require_person("Allowing a flow")
+        if flow and not remove:
+            file = str(self._path(self._catalog().load(flow).document.name).resolve())
+            code = permits.digest(found := self._catalog().load(file))
+        with self._hub.write() as tx:
+            if flow and remove:
+                permits.forbid(tx, flow, self._path())
+            elif flow:
+                permits.allow(tx, found, code)
+            return permits.listing(tx)
+
+
+class ToolRuns(CrewOperations):
+    """What `peer_flow` does. A tool runs outside its host's sandbox and approvals, so it may start little."""
+
+    def start(self, tasks: list[Any] | None, name: str | None, input: dict[str, Any] | None) -> str:
+        from tenfour.flows import permits
+        from tenfour.flows.crews import launching, plans
+
+        if bool(tasks) == bool(name):
+            raise Invalid("Give either tasks, or the name of a flow.")
+        with self._hub.read() as tx:
+            host = tx.value("SELECT host FROM agents WHERE id = ?", self._me)
+            found = permits.find(tx, name, self._path()) if name else None
+        if found:
+            flow = permits.load(self._catalog(), found)
+        else:
+            is_host = host in launching.workers(self._hub.settings)
+            flow = plans.inline(
+                tasks or [], host if is_host else launching.choose(self._hub.settings, None).name
+            )
+        return self._drive(
+            flow, lambda it: it.start(input or {}, self._path()), detached=True, by_tool=True
+        ).id
+
+    def own(self, run: str | None) -> "Record":
+        """A run that this agent started. The default is its latest."""
+        from tenfour.flows import runs
+
+        with self._hub.read() as tx:
+            found = runs.started_by(tx, self._me, run)
+        return runs.load(self._hub, found)
+
+    def cancel_run(self, run: str | None) -> "Record":
+        return self.own(self._stop(self.own(run).id))

@@ -1,0 +1,80 @@
+"""What a run may spend. A spent budget starts nothing new, and interrupts nothing."""
+
+from tenfour.core import refusals
+from tenfour.core.hub import Hub
+from tenfour.errors import Refused
+from tenfour.flows import grammar
+from tenfour.flows.record import RUN, Record
+from tenfour.store.database import Transaction
+
+TOOL_WINDOW = 3_600
+BUDGET_SPENT = "The budget is spent"
+
+
+def allowed(record: Record) -> dict[str, float]:
+    """The flow's, under whatever was set when the run began or went on."""
+    found = grammar.budget(record.head["definitions"][RUN]["flow"].get("budget", {}))
+    for entry in list(record[RUN].entries):
+        found |= entry.data.get("budget", {})
+    return found
+
+
+def spent(tx: Transaction, record: Record) -> dict[str, float]:
+    [(launches, tokens, cost)] = tx.all(
+        """SELECT total(launches), total(tokens), total(cost) FROM spending
+           WHERE run = (SELECT seq FROM runs WHERE id = ?)""",
+        record.id,
+    )
+    spans = ((start.time, tx.now if end is start else end.time) for start, end in record[RUN].attempts())
+    time = sum(end - start for start, end in spans)
+    return {"launches": int(launches), "tokens": int(tokens), "cost": round(cost, 6), "time": round(time, 1)}
+
+
+def shown(part: str, amount: float) -> str:
+    if part == "time":
+        return refusals.span(amount)
+    return f"${amount:,.2f}" if part == "cost" else f"{amount:,.0f} {part}"
+
+
+class Budget:
+    def __init__(self, hub: Hub, record: Record) -> None:
+        self._hub, self._record = hub, record
+        self._allowed = allowed(record)
+        self._is_by_tool = bool(record.head.get("by_tool"))
+
+    def require(self) -> None:
+        """Before any step."""
+        if self._allowed:
+            with self._hub.read() as tx:
+                self._require(tx, grammar.BUDGET[1:])
+
+    def _require(self, tx: Transaction, parts: tuple[str, ...]) -> None:
+        used = spent(tx, self._record)
+        for part in parts:
+            if part in self._allowed and used[part] >= self._allowed[part]:
+                raise Refused(
+                    f"{BUDGET_SPENT} ({shown(part, self._allowed[part])}). To go on, raise it: "
+                    f"""tenfour run --resume {self._record.id} --budget '{{"{part}": MORE}}'"""
+                )
+
+    def spend_launch(self) -> None:
+        with self._hub.write() as tx:
+            self._require(tx, grammar.BUDGET)
+            most = self._hub.settings["crew.tool_launches"]
+            recent = "SELECT count(*) FROM spending WHERE by_tool AND launches AND time > ?"
+            if self._is_by_tool and tx.value(recent, tx.now - TOOL_WINDOW) >= most:
+                raise Refused(
+                    f"Tools have launched {most} workers within the hour, which is the limit. Do the work "
+                    "yourself, or ask the person to raise the setting crew.tool_launches."
+                )
+            self._add(tx, 1, 0, 0)
+
+    def spend(self, tokens: float, cost: float = 0) -> None:
+        with self._hub.write(durable=False) as tx:
+            self._add(tx, 0, int(tokens), cost)
+
+    def _add(self, tx: Transaction, launches: int, tokens: int, cost: float) -> None:
+        tx.run(
+            "INSERT INTO spending SELECT seq, ?, ?, ?, ?, ? FROM runs WHERE id = ?",
+            *(tx.now, self._is_by_tool, launches, tokens, cost, self._record.id),
+        )

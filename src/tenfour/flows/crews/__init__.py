@@ -1,0 +1,1 @@
+"""Goals: launching workers, giving them worktrees, and checking, reviewing and merging what they do."""

@@ -1,0 +1,261 @@
+"""Who does a goal: a live agent, or a worker launched for it. Either way, each turn is a request."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from itertools import count
+from typing import Any, NamedTuple
+
+from tenfour.core import addresses, agents, deliveries, inbox, limits, messages, presence, requests, sessions
+from tenfour.core.hub import RECHECK, Interrupt
+from tenfour.core.records import Request
+from tenfour.core.states import REQUESTS
+from tenfour.errors import Refused, TenfourError, TimedOut
+from tenfour.flows.context import Context, Mail
+from tenfour.flows.crews import launching
+from tenfour.flows.crews.launching import Conversation, Order, Report, Worker
+from tenfour.store.database import Transaction
+
+PERSON = "person"
+CAPABLE = "can:"
+PROMPT_BYTES = 100_000  # One host takes its prompt as an argument, of which Linux allows 128 KiB.
+
+
+class Answer(NamedTuple):
+    agent: str
+    text: str
+    problem: str | None = None
+    """Why there is none, where another try may help."""
+
+
+def sender(context: Context) -> Mail:
+    """Mail comes from `flow.NAME`, so that it never passes for the person's."""
+    interrupt = Interrupt()
+    context.on_stop(interrupt.set)
+    return context.around.mail(f"flow.{context.flow}", interrupt, None)
+
+
+def address(context: Context, to: str) -> str:
+    if to.lower() != PERSON:
+        return to
+    with context.around.hub.write(durable=False) as tx:
+        return f"@{addresses.name_of(tx, agents.person(tx))}"
+
+
+def key(context: Context, *parts: object) -> str:
+    """Under which a resumed attempt finds what it already sent."""
+    return hashlib.sha256(repr((context.marker, context.failures, *parts)).encode()).hexdigest()
+
+
+class Live:
+    """An agent, a channel, the person, or whoever has a capability."""
+
+    def __init__(self, context: Context, to: str, schema: dict[str, Any] | None) -> None:
+        self._context, self._schema = context, schema
+        self._to = self._first_asked = address(context, to)
+        self._mail = sender(context)
+        self.remembers = False
+        self.refused_tools: list[str] = []
+
+    def memory(self) -> dict[str, Any]:
+        return {"to": self._to}
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        self._to, self.remembers = memory.get("to", self._first_asked), "to" in memory
+
+    def ask(self, text: str, turn: object) -> Answer:
+        tries = (self._ask_once(text, key(self._context, text, turn, n)) for n in count())
+        ended = next(each for each in tries if each)
+        if ended.state != "completed":
+            raise TenfourError(f"Request {ended.id} ended as {ended.state}. {ended.answer or ''}".strip())
+        self._context.details["agent"] = ended.owner
+        self.recall({"to": f"@{ended.owner}"})
+        return Answer(ended.owner or "", ended.answer or "")
+
+    def _ask_once(self, text: str, key: str) -> Request | None:
+        """None if it is to be asked anew: it was called off by an earlier stop, or its agent has gone."""
+        context, hub = self._context, self._context.around.hub
+        context.pause()
+        with hub.read() as tx:
+            earlier = messages.headers(
+                tx, "sender_id = ? AND key = ?", agents.find(tx, f"flow.{context.flow}"), key
+            )
+            if earlier and requests.standing(tx, earlier[0]).state == "cancelled":
+                return None
+            to = earlier[0].to.label if earlier else self._choose(tx)
+        to = to if not earlier or to.startswith("#") else f"@{to}"
+        asked = self._mail.ask(to, text, wait=False, key=key, schema=self._schema)
+        with hub.write(durable=False) as tx:
+            requests.mark_as_goal(tx, asked.id)
+        context.details["request"] = asked.id
+        context.on_stop(lambda: context.is_abandoned and self._call_off(asked.id))
+        context.around.tell(
+            f"Step {context.path} waits for {asked.to}. To read the request: tenfour show {asked.id}\n"
+            f"To answer it: tenfour answer {asked.id} TEXT (with --state refused to turn it down)"
+        )
+        while True:
+            with suppress(TimedOut):
+                patience = RECHECK if self._to.startswith(CAPABLE) else None
+                return self._mail.ask(to, text, key=key, schema=self._schema, timeout=patience)
+            context.pause()
+            with hub.read() as tx:
+                is_left = not presence.can_work(tx, addresses.resolve(tx, to).agent_id) and self._capable(tx)
+            if is_left and self._call_off(asked.id):
+                return None
+
+    def _call_off(self, id: str) -> bool:
+        with suppress(TenfourError):  # It has just ended.
+            return bool(self._mail.cancel(id))
+        return False
+
+    def _capable(self, tx: Transaction) -> str | None:
+        return presence.least_busy(tx, self._to.removeprefix(CAPABLE).strip().lower())
+
+    def _choose(self, tx: Transaction) -> str:
+        if not self._to.startswith(CAPABLE):
+            return self._to
+        if name := self._capable(tx):
+            return f"@{name}"
+        raise TenfourError(
+            f"No live agent has the capability {self._to.removeprefix(CAPABLE)!r:.40}. "
+            "Start one, give it that with `tenfour me --can`, and resume the run."
+        )
+
+
+class Launched:
+    """A worker whose requests Tenfour accepts and answers for it, so that its model need remember nothing."""
+
+    def __init__(
+        self, context: Context, worker: Worker, name: str, folder: str, schema: dict[str, Any] | None
+    ) -> None:
+        self._context, self._worker, self._folder, self._schema = context, worker, folder, schema
+        self._hub, self._mail = context.around.hub, sender(context)
+        self._conversation = Conversation()
+        self.refused_tools: list[str] = []
+        with self._hub.write(durable=False) as tx:
+            self._id = agents.register(tx, name)
+            role = f"Task {context.path} of run {context.run_id}"[: limits.LABEL_CHARACTERS]
+            tx.run("UPDATE agents SET depth = ?, role = ? WHERE id = ?", context.depth + 1, role, self._id)
+            self._session = sessions.Session(sessions.attend(tx, self._id, self._hub.life()), self._id)
+            sessions.note_visit(tx, self._id, sessions.Place(worker.name, folder))
+            for left_open in requests.owned_by(tx, self._id):  # By a crash.
+                self._call_off(tx, left_open)
+        self._name = name
+
+    @property
+    def remembers(self) -> bool:
+        return bool(self._conversation.id)
+
+    def memory(self) -> dict[str, Any]:
+        return {"conversation": asdict(self._conversation)}
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        self._conversation = Conversation(**memory.get("conversation", {}))
+
+    def own(self, files: list[str]) -> None:
+        as_worker = self._context.around.mail(self._name, Interrupt(), self._session.id)
+        as_worker.reserve(
+            [f"{self._folder}/{each}" for each in files], reason=f"task {self._context.path}"[:200]
+        )
+
+    def _call_off(self, tx: Transaction, header: messages.Header) -> None:
+        """With no notice, since there is nobody to stop."""
+        if not REQUESTS.is_final(requests.standing(tx, header).state):
+            requests.move(tx, None, header, "cancelled")
+        inbox.give_back(tx, self._id, self._hub.token, only=[header.id])
+        deliveries.recall(tx, header, "withdrawn", "its worker has ended")
+
+    def dismiss(self) -> None:
+        with self._hub.write(durable=False) as tx:
+            for header in requests.owned_by(tx, self._id):
+                self._call_off(tx, header)
+            sessions.end(tx, self._session)
+            agents.retire(tx, self._id)
+
+    def ask(self, text: str, turn: object) -> Answer:
+        context = self._context
+        context.pause()
+        context.budget.spend_launch()
+        with self._hub.write() as tx:
+            self._name = addresses.name_of(tx, self._id)
+            asker_id = agents.register(tx, f"flow.{context.flow}")
+            header = requests.ask(tx, asker_id, f"@{self._name}", text, key=None, deadline=None, schema=None)
+            inbox.take(tx, self._id, self._hub.life(), [messages.load(tx, header)])  # It goes in the prompt.
+            requests.respond(tx, self._id, self._session.id, header, "accepted", None, None)
+        context.details.update(agent=self._name, request=header.id)
+        order = Order(self._worker, self._prompt(text, header.id), self._conversation)
+        report = launching.launch(
+            order, self._hub.store.home, self._name, self._folder, context.marker, context.on_stop
+        )
+        self._account(report)
+        context.pause()
+        answer = self._answer(header, report)
+        if report.is_denied:
+            raise Refused(f"{report.error}\nSee to its key or its quota, then retry the task.")
+        return answer
+
+    def _prompt(self, text: str, request_id: str) -> str:
+        """It starts with our own words, since a host may take a first word for a command or a file."""
+        fit = f" It must be nothing but JSON that fits {json.dumps(self._schema)}" if self._schema else ""
+        shown = text.encode()[:PROMPT_BYTES].decode(errors="ignore")
+        if len(shown) < len(text):
+            shown += f'\n(Cut here. Go on with peer_read_inbox(id="{request_id}", offset={len(shown)}).)'
+        return (
+            "Tenfour has launched you for a task. Nobody can answer questions. "
+            f"Your last message is taken as your answer.{fit}\n\n{shown}"
+        )
+
+    def _account(self, report: Report) -> None:
+        context, spent = self._context, report.spent
+        tokens = {side: int(spent.get(side, 0)) for side in ("input", "output")}
+        context.budget.spend(sum(tokens.values()), spent.get("cost", 0))
+        earlier = context.details.get("tokens", {})
+        context.details["tokens"] = {side: earlier.get(side, 0) + n for side, n in tokens.items()}
+        context.details["cost"] = context.details.get("cost", 0) + spent.get("cost", 0)
+        context.add("launches", {"agent": self._name, "worker": self._worker.name, **asdict(report)})
+        self.refused_tools = report.refused_tools
+        # What a host was doing when it died may not be in its conversation, so the next try starts anew.
+        self._conversation = Conversation() if report.error else report.continuing(self._conversation)
+
+    def _answer(self, header: messages.Header, report: Report) -> Answer:
+        problem = report.error or (None if report.result.strip() else f"{self._worker.name} gave no answer.")
+        text = limits.cut(self._context.secrets.hidden(problem or report.result))
+        with self._hub.write() as tx:
+            if not report.error:
+                inbox.confirm(tx, self._id, {header.id: "in the prompt of its launch"})
+            if not REQUESTS.is_final(
+                requests.standing(tx, header).state
+            ):  # Its model may have used the tool.
+                response: requests.Response = "failed" if problem else "completed"
+                requests.respond(tx, self._id, self._session.id, header, response, text, None)
+            self._call_off(tx, header)
+            assert header.sender_id
+            ended = requests.view(tx, header.sender_id, header)
+            replies = inbox.peek(tx, inbox.Selection(header.sender_id, reply_to=header.id))
+            inbox.confirm(tx, header.sender_id, {reply.id: "" for reply in replies})
+        if ended.state == "completed":
+            return Answer(self._name, ended.answer or "")
+        return Answer(self._name, "", ended.answer or f"Its request ended as {ended.state}.")
+
+
+Hand = Live | Launched
+
+
+def worker_named(context: Context, to: str) -> Worker | None:
+    """`@claude` is an agent of that name, and a bare `claude` the host."""
+    settings = context.around.hub.settings
+    return launching.choose(settings, to) if to.lower() in launching.workers(settings) else None
+
+
+@contextmanager
+def hire(context: Context, to: str, name: str, folder: str, schema: dict[str, Any] | None) -> Iterator[Hand]:
+    if not (worker := worker_named(context, to)):
+        yield Live(context, to, schema)
+        return
+    launched = Launched(context, worker, name, folder, schema)
+    try:
+        yield launched
+    finally:
+        launched.dismiss()

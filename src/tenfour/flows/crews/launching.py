@@ -1,0 +1,117 @@
+"""Who can be launched, and one launch of them.
+
+Each launch has a process of its own, `hosts.usher`, which speaks the host's headless mode and ends the
+worker if we die.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tenfour.core import environment, names
+from tenfour.core.settings import Settings
+from tenfour.errors import Invalid
+from tenfour.flows import grammar, processes
+
+
+@dataclass(frozen=True)
+class Worker:
+    name: str
+    host: str | None
+    """Without one, the command is given its prompt on standard input, and prints its answer."""
+    command: list[str]
+    args: list[str]
+
+
+@dataclass(frozen=True)
+class Conversation:
+    id: str | None = None
+    spent: dict[str, float] = field(default_factory=dict)
+    """So far, since some hosts report only a running total."""
+
+
+@dataclass(frozen=True)
+class Order:
+    worker: Worker
+    prompt: str
+    conversation: Conversation
+
+
+@dataclass
+class Report:
+    conversation: str | None = None
+    result: str = ""
+    error: str | None = None
+    is_denied: bool = False
+    """By the model's provider, for a key or a quota, so that trying again is no use."""
+    spent: dict[str, float] = field(default_factory=dict)
+    """Tokens of `input` and of `output`, and the `cost` in dollars, as far as the host tells."""
+    refused_tools: list[str] = field(default_factory=list)
+    transcript: list[dict[str, str]] = field(default_factory=list)
+
+    def continuing(self, earlier: Conversation) -> Conversation:
+        before = earlier.spent if earlier.id == self.conversation else {}
+        return Conversation(self.conversation, {k: before.get(k, 0) + v for k, v in self.spent.items()})
+
+
+def workers(settings: Settings) -> dict[str, Worker]:
+    """Those in the settings, then the hosts."""
+    tables: dict[str, dict[str, Any]] = settings["crew.workers"]
+    found = {}
+    for name in [*tables, *names.HOSTS]:
+        table = tables.get(name, {})
+        host = table.get("host", name if name in names.HOSTS else None)
+        found[name] = Worker(name, host, table.get("command", [host]), table.get("args", []))
+    return found
+
+
+def choose(settings: Settings, name: str | None) -> Worker:
+    """One that can be started. With no name, the first such."""
+    known = workers(settings)
+    if name and name.lower() not in known:
+        raise Invalid(f"In the settings, {grammar.unknown('host or worker', name, list(known))}")
+    wanted = [known[name.lower()]] if name else list(known.values())
+    if usable := next((each for each in wanted if shutil.which(each.command[0])), None):
+        return usable
+    raise Invalid(
+        f"There is no {' or '.join(each.command[0] for each in wanted)} on PATH. "
+        "Install it, or give its `command` under [crew.workers.NAME] in the settings."
+    )
+
+
+def launch(
+    order: Order,
+    home: Path,
+    agent: str,
+    folder: str,
+    marker: str,
+    on_stop: Callable[[Callable[[], None]], None],
+) -> Report:
+    variables = {"TENFOUR_AS": agent, "TENFOUR_HOME": str(home), "PWD": folder}
+    variables |= {environment.WORKER: "1", processes.MARKER: marker}
+    try:
+        usher = subprocess.Popen(
+            [sys.executable, "-P", "-m", "tenfour.hosts.usher"],
+            cwd=folder,
+            env=environment.outside_sessions() | variables,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except OSError as error:
+        return Report(error=f"{order.worker.name} cannot be started in {folder}: {error.strerror}.")
+    said = b""
+    with suppress(BrokenPipeError), usher:
+        assert usher.stdin and usher.stdout  # noqa: PT018
+        on_stop(lambda: processes.end(marker) if usher.returncode is None else None)
+        usher.stdin.write(f"{json.dumps(asdict(order))}\n".encode())
+        usher.stdin.flush()
+        said = usher.stdout.readline()
+    processes.end(marker)
+    return Report(**json.loads(said)) if said.endswith(b"\n") else Report(error="It was killed.")

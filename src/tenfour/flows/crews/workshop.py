@@ -1,0 +1,236 @@
+"""A run's branch and worktrees. Nothing here touches the person's checkout, index or branches.
+
+Each task becomes one commit on the branch. A worktree's HEAD stays on the commit that its task builds on,
+and its work so far is kept on a branch of its own, so that no ending loses it.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tenfour.core import checkout, git
+from tenfour.errors import Conflict, Invalid, TenfourError
+from tenfour.flows.record import Entry
+
+MESSAGE_CHARACTERS = 2_000
+
+_listing = threading.RLock()  # Git fails if it lists worktrees while another is half made.
+
+
+class Merge(NamedTuple):
+    tree: str
+    conflicts: list[str]
+
+
+def name_for(run_id: str, path: str, role: str = "") -> str:
+    """Of a task's agent, worktree and branch."""
+    step = re.findall(r"(?:^|/)([\w-]+)", path)[-1][:40]
+    digest = hashlib.sha256(f"{run_id}:{path}".encode()).hexdigest()[:6]
+    return "-".join(filter(None, [step, role, digest]))
+
+
+def starting_commit(folder: Path) -> str:
+    root = checkout.root(str(folder))
+    if not checkout.is_git(root) or not (commit := git.head(root)):
+        raise Invalid(f"Tasks with `files` need a git repository with a commit, and {folder} is in none.")
+    git.require_recent(root)
+    return commit
+
+
+def _commit(given: object) -> str:
+    """A record may come from a stranger's file."""
+    if not re.fullmatch("[0-9a-f]{40,64}", str(given)):
+        raise Invalid(f"The record is damaged: {given!r:.60} is not a commit. Start a new run.")
+    return str(given)
+
+
+def _as(name: str) -> tuple[str, ...]:
+    return ("-c", f"user.name={name}", "-c", "user.email=tenfour@localhost")
+
+
+class Workshop:
+    def __init__(self, home: Path, run_id: str, head: dict[str, Any]) -> None:
+        self.root = checkout.root(head["folder"])
+        self.branch = f"tenfour/{run_id}"
+        self._run_id = run_id
+        self._base = _commit(head["base"])
+        self._start = _commit(head.get("restored", head["base"]))
+        self._folder = home / "worktrees" / run_id
+
+    def _git(self, *arguments: str, **options: Any) -> str:
+        return git.line(self.root, *arguments, **options)
+
+    def _resolve(self, branch: str) -> str:
+        return self._git("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", accept=(0, 1))
+
+    @property
+    def has_branch(self) -> bool:
+        return bool(self._resolve(self.branch))
+
+    def tip(self) -> str:
+        return self._resolve(self.branch) or self._start
+
+    def advance(self, commit: str) -> None:
+        """Git refuses to move a branch that someone has checked out."""
+        with _listing:
+            self._git("branch", "--force", self.branch, commit)
+
+    def _trailer(self, path: str) -> str:
+        return f"Tenfour-Task: {self._run_id} {path}"
+
+    def merged(self, path: str) -> str:
+        """The commit of a task, if it is on the branch."""
+        listed = ("rev-list", "--first-parent", "--fixed-strings", f"--grep={self._trailer(path)}.")
+        return self._git(*listed, "-1", f"{self._start}..{self.tip()}", "--")
+
+    def trial_merge(self, tip: str, commit: str) -> Merge:
+        options = ("--write-tree", "--name-only", "--no-messages", "-z")
+        tree, *names = self._git("merge-tree", *options, tip, commit, accept=(0, 1)).split("\0")
+        return Merge(tree, [name for name in names if name])
+
+    def commit(self, tree: str, parent: str, author: str, path: str, goal: str) -> str:
+        subject = f"{path}: {goal.strip().partition(chr(10))[0]}"
+        message = f"{subject[:72]}\n\n{goal[:MESSAGE_CHARACTERS]}".replace("\0", "")
+        parts = ("-m", message, "-m", f"{self._trailer(path)}.")
+        return self._git(*_as(author), "commit-tree", "--no-gpg-sign", *parts, "-p", parent, tree)
+
+    def diff(self, commit: str) -> str:
+        options = ("--no-color", "--no-ext-diff", "--no-textconv", "--text", "--stat", "--patch")
+        return git.run(self.root, "diff", *options, f"{commit}^", commit, "--").decode(errors="replace")
+
+    def changed(self, commit: str) -> list[str]:
+        return git.differences(self.root, f"{commit}^", commit)
+
+    def _add(self, name: str, commit: str) -> str:
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        with _listing:
+            self._git("worktree", "add", "--force", "--detach", str(self._folder / name), commit)
+        return str(self._folder / name)
+
+    def _remove(self, name: str) -> None:
+        folder = self._folder / name
+        with _listing:
+            self._git("worktree", "remove", "--force", "--force", str(folder), accept=(0, 128, 255))
+        shutil.rmtree(folder, ignore_errors=True)
+
+    @contextmanager
+    def scratch(self, name: str, commit: str) -> Iterator[str]:
+        """A worktree whose changes are thrown away."""
+        self._remove(name := f"{name}.scratch")
+        try:
+            yield self._add(name, commit)
+        finally:
+            self._remove(name)
+
+    @contextmanager
+    def bench(self, name: str, start: str | None) -> Iterator["Bench"]:
+        """A task's worktree: as it was left, or else at `start` if the branch holds that, or at its tip."""
+        self._shelve(name)
+        if work := self._resolve(f"tenfour/{name}"):
+            bench = Bench(self, name, self._add(name, f"{work}^"))
+            bench.restore(work)
+        else:
+            tip = self.tip()
+            bench = Bench(
+                self, name, self._add(name, (start and self._git("merge-base", _commit(start), tip)) or tip)
+            )
+        try:
+            yield bench
+        finally:
+            self._shelve(name)
+
+    def _shelve(self, name: str) -> None:
+        if name.endswith(".scratch") or not os.path.isfile(self._folder / name / ".git"):
+            self._remove(name)
+            return
+        bench = Bench(self, name, str(self._folder / name))
+        if not self.changed(bench.save()):
+            self.drop(name)
+        self._remove(name)
+
+    def keep(self, name: str, tree: str, base: str) -> str:
+        branch = f"tenfour/{name}"
+        kept = self._resolve(branch)
+        if kept and self._git("rev-parse", f"{kept}^{{tree}}", f"{kept}^").split() == [tree, base]:
+            return kept
+        commit = self._git(*_as(name), "commit-tree", "--no-gpg-sign", "-m", "Unfinished", "-p", base, tree)
+        self._git("update-ref", f"refs/heads/{branch}", commit)
+        return commit
+
+    def drop(self, name: str) -> None:
+        self._git("update-ref", "-d", f"refs/heads/tenfour/{name}")
+
+    def branches(self) -> set[str]:
+        return set(self._git("for-each-ref", "--format=%(refname:strip=2)", "refs/heads/tenfour/").split())
+
+    def clear(self) -> None:
+        """Put away whatever worktrees are left, as by a crash."""
+        for folder in self._folder.glob("*"):
+            self._shelve(folder.name)
+        with suppress(OSError):
+            self._folder.rmdir()
+
+    def rebuild(self, reused: list[Entry]) -> tuple[str, list[Entry]]:
+        """For a fork: the commit that holds just the reused tasks, and their entries as they then stand."""
+        commits = {_commit(found) for each in reused if (found := each.data.get("details", {}).get("commit"))}
+        tip, now = self._base, {}
+        try:
+            for commit in sorted(commits, key=lambda each: int(self._git("rev-list", "--count", each, "--"))):
+                is_next = self._git("rev-parse", f"{commit}^") == tip
+                tip = now[commit] = commit if is_next else self._picked(commit, tip)
+        except Conflict:
+            raise
+        except TenfourError as error:
+            raise Invalid(f"The run's commits are not all in {self.root}. Start a new run. {error}") from None
+        finally:
+            self.clear()
+
+        def moved(entry: Entry) -> Entry:
+            details = entry.data.get("details", {})
+            if details.get("commit") not in now:
+                return entry
+            return entry._replace(data=entry.data | {"details": details | {"commit": now[details["commit"]]}})
+
+        return tip, [moved(each) for each in reused]
+
+    def _picked(self, commit: str, onto: str) -> str:
+        with self.scratch("fork", onto) as folder:
+            options = ("--no-gpg-sign", "--allow-empty", "--keep-redundant-commits")
+            git.run(folder, *_as("Tenfour"), "cherry-pick", *options, commit, accept=(0, 1))
+            if (tip := git.head(folder)) == onto:
+                subject = self._git("log", "-1", "--format=%s", commit, "--")
+                raise Conflict(
+                    f'"{subject}" builds on lines that the fork takes away. Fork at an earlier task.'
+                )
+            return tip or onto
+
+
+class Bench(NamedTuple):
+    workshop: Workshop
+    name: str
+    folder: str
+
+    def base(self) -> str:
+        """Even if the worker has made commits of its own."""
+        return git.line(self.folder, "merge-base", "HEAD", self.workshop.tip())
+
+    def save(self) -> str:
+        """All that is in it, as one commit on top of its base."""
+        git.run(self.folder, "-c", "core.safecrlf=false", "add", "--all", "--ignore-errors", accept=(0, 1))
+        return self.workshop.keep(self.name, git.line(self.folder, "write-tree"), self.base())
+
+    def restore(self, tree: str, *, base: str | None = None) -> None:
+        git.run(self.folder, "update-ref", "--no-deref", "HEAD", base or self.base())
+        git.run(self.folder, "read-tree", "--reset", "-u", tree)
+        git.run(self.folder, "clean", "--force", "-d", "--quiet")
+
+    def unresolved(self, commit: str) -> list[str]:
+        """The files to which it adds a conflict's markers."""
+        found = ("diff", "--name-only", "-z", "-G^(<<<<<<<|>>>>>>>) [0-9a-f]{40}", f"{commit}^", commit, "--")
+        return [name for name in git.line(self.folder, *found).split("\0") if name]

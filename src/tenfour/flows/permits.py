@@ -1,0 +1,50 @@
+"""The flow files that tools may start: those that the person has allowed, as they were then."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from tenfour.core import limits
+from tenfour.errors import Refused
+from tenfour.flows import documents, kinds
+from tenfour.flows.catalog import Catalog
+from tenfour.flows.definitions import Flow
+from tenfour.flows.record import definitions_of
+from tenfour.store.database import Transaction
+
+
+def digest(flow: Flow) -> str:
+    """Of the flow, those that it calls, and their Python files."""
+    files = filter(None, map(kinds.python_file, flow.family().values()))
+    parts = [definitions_of(flow), *(documents.text_of(file, limits.OUTPUT_BYTES) for file in files)]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def allow(tx: Transaction, flow: Flow, code: str) -> None:
+    tx.run("INSERT OR REPLACE INTO allowed_flows VALUES (?, ?, ?)", flow.document.name, flow.name, code)
+
+
+def forbid(tx: Transaction, wanted: str, folder: Path) -> None:
+    tx.run("DELETE FROM allowed_flows WHERE name = ? OR file = ?", wanted, str((folder / wanted).resolve()))
+
+
+def listing(tx: Transaction) -> list[dict[str, str]]:
+    return [{"name": name, "file": file} for name, file in tx.all("SELECT name, file FROM allowed_flows")]
+
+
+def find(tx: Transaction, wanted: str, folder: Path) -> list[tuple[str, str]]:
+    """No file is opened on a tool's word alone."""
+    query = "SELECT file, digest FROM allowed_flows WHERE name = ? OR file = ?"
+    if not (found := tx.all(query, wanted, str((folder / wanted.replace("\0", "")).resolve()))):
+        known = ", ".join(each["name"] for each in listing(tx)) or "none"
+        raise Refused(f"The person has not allowed that flow with `tenfour flow allow`. Allowed: {known}.")
+    return [(file, code) for file, code in found]
+
+
+def load(catalog: Catalog, found: list[tuple[str, str]]) -> Flow:
+    (file, code), *others = found
+    if others:
+        raise Refused(f"Several allowed flows have that name. Give one of: {', '.join(f for f, _ in found)}")
+    if digest(flow := catalog.load(file)) != code:
+        raise Refused(f"{file}, or a file that it calls, has changed. The person must allow it again.")
+    return flow

@@ -1,0 +1,88 @@
+"""One headless turn of a worker. A host's module says how it is started, and what its output means."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from tenfour.flows.crews.launching import Order, Report
+from tenfour.flows.values import as_text
+
+TRANSCRIPT_ENTRIES = 200
+ENTRY_CHARACTERS = 4_000
+
+_NO_ACCESS = re.compile(
+    r"\b40[123]\b|unauthori[sz]ed|authenticat|api.?key|log.?in\b|logged in|quota|billing|credit|usage limit",
+    re.IGNORECASE,
+)
+_RATE_LIMITED = re.compile(r"\b429\b|rate.?limit", re.IGNORECASE)
+
+
+class Turn:
+    """As it is, for a plain command: the prompt goes in, and all that it prints is the answer."""
+
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self.report = Report()
+        self._printed: list[str] = []
+
+    @property
+    def program(self) -> list[str]:
+        return [*self.order.worker.command, *self.order.worker.args]
+
+    def command(self) -> list[str]:
+        return self.program
+
+    def input(self) -> str:
+        return self.order.prompt
+
+    def hear(self, line: str) -> None:
+        self._printed.append(line)
+
+    def finish(self, status: int, stderr: str) -> None:
+        self.report.result = "".join(self._printed).strip()
+        if status:
+            self.fail(stderr or self.report.result, status)
+
+    def note(self, role: str, content: Any) -> None:
+        if content:
+            self.report.transcript.append({"role": role, "text": as_text(content)[:ENTRY_CHARACTERS]})
+            del self.report.transcript[:-TRANSCRIPT_ENTRIES]
+
+    def count(self, **spent: float | None) -> None:
+        for what, amount in spent.items():
+            self.report.spent[what] = self.report.spent.get(what, 0) + (amount or 0)
+
+    def count_total(self, **totals: float | None) -> None:
+        """For a host that tells what the whole conversation has spent."""
+        earlier = self.order.conversation
+        before = earlier.spent if earlier.id == self.report.conversation else {}
+        self.report.spent |= {what: max((n or 0) - before.get(what, 0), 0) for what, n in totals.items()}
+
+    def warn(self, problem: str) -> None:
+        """The host is about to try again, which cures neither a refused key nor a spent quota."""
+        if _NO_ACCESS.search(problem):
+            self.fail(problem)
+
+    def fail(self, problem: str, status: int = 0) -> None:
+        problem = problem.strip()[-500:]
+        ending = "was killed" if status < 0 else f"exited with status {status}" if status else "failed"
+        self.report.error = f"{self.order.worker.name} {ending}{': ' if problem else '.'}{problem}"
+        self.report.is_denied = status >= 0 and bool(
+            _NO_ACCESS.search(problem) or _RATE_LIMITED.search(problem)
+        )
+
+
+class EventTurn(Turn):
+    """For a host that prints an event a line."""
+
+    def on_event(self, event: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def hear(self, line: str) -> None:
+        with suppress(ValueError, LookupError, TypeError, AttributeError):  # Not all that it prints is ours.
+            self.on_event(json.loads(line))
+
+    def finish(self, status: int, stderr: str) -> None:
+        if status and not self.report.error:
+            self.fail(stderr, status)

@@ -1,0 +1,51 @@
+"""Hermes under `chat -Q -q`. Its `-z` would skip every approval."""
+
+import json
+import re
+import subprocess
+from contextlib import suppress
+
+from tenfour.hosts.headless import Turn
+
+EXPORT_SECONDS = 120
+_SESSION = re.compile(r"^session_id: (\S+)\s*", re.MULTILINE)
+_INPUT = ("input_tokens", "cache_read_tokens", "cache_write_tokens")
+
+
+class Headless(Turn):
+    def command(self) -> list[str]:
+        worker, earlier = self.order.worker, self.order.conversation.id
+        resume = ["--resume", earlier] if earlier else []
+        prompt = self.order.prompt.replace("\0", "")
+        return [*worker.command, "chat", *worker.args, "-Q", *resume, "-q", prompt]
+
+    def input(self) -> str:
+        return ""
+
+    def finish(self, status: int, stderr: str) -> None:
+        super().finish(0, "")
+        if status:
+            self.fail(f"{_SESSION.sub('', stderr)}\n{self.report.result}", status)
+        if found := _SESSION.findall(stderr):
+            self.report.conversation = found[-1]
+            with suppress(OSError, ValueError, LookupError, subprocess.TimeoutExpired):
+                self._read_session(found[-1])
+
+    def _read_session(self, id: str) -> None:
+        """It prints neither its usage nor what it did, but keeps both."""
+        export = [*self.order.worker.command, "sessions", "export", "-", "--session-id", id]
+        done = subprocess.run(export, stdin=subprocess.DEVNULL, capture_output=True, timeout=EXPORT_SECONDS)
+        session = json.loads(done.stdout)
+        self.count_total(
+            input=sum(session.get(key) or 0 for key in _INPUT),
+            output=session["output_tokens"],
+            cost=session.get("actual_cost_usd") or session.get("estimated_cost_usd"),
+        )
+        messages = session["messages"]
+        prompt = max((n for n, message in enumerate(messages) if message["role"] == "user"), default=-1)
+        for message in messages[prompt + 1 :]:
+            self.note(message["role"], message["content"])
+            self.note("tool_calls", message.get("tool_calls"))
+        # Notices, such as that of a refused command, are printed among the answer.
+        if not self.report.error and messages[-1]["role"] == "assistant" and messages[-1]["content"]:
+            self.report.result = str(messages[-1]["content"])

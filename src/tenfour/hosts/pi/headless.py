@@ -1,0 +1,37 @@
+"""pi under `-p`. It exits 0 after a failed call of the model, so only its last message tells."""
+
+from typing import Any
+
+from tenfour.hosts.headless import EventTurn
+
+
+class Headless(EventTurn):
+    _problem: str | None = None
+
+    def command(self) -> list[str]:
+        resume = ["--session", earlier] if (earlier := self.order.conversation.id) else []
+        return [*self.program, "-p", "--mode", "json", *resume]
+
+    def on_event(self, event: dict[str, Any]) -> None:
+        if event["type"] == "session":
+            self.report.conversation = event["id"]
+        elif event["type"] == "message_end" and event["message"]["role"] in ("assistant", "toolResult"):
+            message = event["message"]
+            for part in message["content"]:
+                self.note(message["role"] if part["type"] == "text" else part["type"], part.get("text", part))
+            if message["role"] == "assistant":
+                self._on_reply(message)
+
+    def _on_reply(self, message: dict[str, Any]) -> None:
+        self.report.result = "\n".join(part["text"] for part in message["content"] if part["type"] == "text")
+        has_failed = message["stopReason"] in ("error", "aborted")
+        self._problem = message.get("errorMessage", message["stopReason"]) if has_failed else None
+        self.warn(self._problem or "")
+        usage = message["usage"]
+        read = usage["input"] + usage["cacheRead"] + usage["cacheWrite"]
+        self.count(input=read, output=usage["output"], cost=usage["cost"]["total"])
+
+    def finish(self, status: int, stderr: str) -> None:
+        if self._problem:
+            self.fail(self._problem)
+        super().finish(status, stderr)

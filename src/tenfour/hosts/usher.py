@@ -1,0 +1,79 @@
+"""Runs one turn of a worker: an order comes in on a line, and a report goes out on one.
+
+If its standard input closes, whoever launched it has died, and it ends the worker.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from dataclasses import asdict
+from importlib import import_module
+from tempfile import TemporaryFile
+from typing import IO
+
+import psutil
+
+from tenfour.core import limits
+from tenfour.flows import processes
+from tenfour.flows.crews.launching import Conversation, Order, Worker
+from tenfour.hosts.headless import Turn
+
+GRACE = 2.0  # Seconds in which what a host started may notice its end, and tidy up.
+
+
+def _end_worker() -> None:
+    processes.end(os.environ[processes.MARKER], os.getpid())
+
+
+def _watch_launcher() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    _end_worker()
+    os._exit(1)
+
+
+def _clear_up_after(host: subprocess.Popen[bytes]) -> None:
+    """What it left running would otherwise hold its output open."""
+    host.wait()
+    psutil.wait_procs(processes.tree(os.environ[processes.MARKER], os.getpid()), GRACE)
+    _end_worker()
+
+
+def _listen(turn: Turn, output: IO[bytes]) -> None:
+    while not turn.report.is_denied and (line := output.readline(limits.OUTPUT_BYTES)):
+        turn.hear(line.decode(errors="replace"))
+
+
+def _run(turn: Turn) -> None:
+    with TemporaryFile() as given, TemporaryFile() as stderr:
+        given.write(turn.input().encode(errors="replace"))
+        given.seek(0)
+        with subprocess.Popen(turn.command(), stdin=given, stdout=subprocess.PIPE, stderr=stderr) as host:
+            assert host.stdout
+            clearing = threading.Thread(target=_clear_up_after, args=(host,), daemon=True)
+            clearing.start()
+            _listen(turn, host.stdout)
+            if turn.report.is_denied:
+                _end_worker()
+            clearing.join()
+        stderr.seek(max(stderr.seek(0, os.SEEK_END) - 4_000, 0))
+        turn.finish(host.returncode, stderr.read().decode(errors="replace"))
+
+
+def main() -> None:
+    given = json.loads(sys.stdin.readline())
+    order = Order(Worker(**given["worker"]), given["prompt"], Conversation(**given["conversation"]))
+    threading.Thread(target=_watch_launcher, daemon=True).start()
+    host = order.worker.host
+    turn = import_module(f"tenfour.hosts.{host}.headless").Headless(order) if host else Turn(order)
+    try:
+        _run(turn)
+    except (OSError, ValueError) as error:
+        _end_worker()
+        turn.fail(str(error))
+    print(json.dumps(asdict(turn.report)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

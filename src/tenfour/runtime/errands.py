@@ -1,0 +1,99 @@
+"""Drives detached runs, and those in which the person has retried or skipped a task."""
+
+import threading
+import time
+from dataclasses import replace
+
+from tenfour.api import crew_text
+from tenfour.api.caller import Caller
+from tenfour.api.flows import Driving
+from tenfour.core import agents, background, deliveries, limits, person
+from tenfour.core.hub import RECHECK, Hub, Interrupt
+from tenfour.errors import Conflict, TenfourError
+from tenfour.flows import kinds, runs
+from tenfour.flows.crews import standing
+from tenfour.store.database import Row, Transaction
+
+
+class _Errand(Driving):
+    def carry_out(self, run_id: str, orders: list[Row]) -> str | None:
+        """Gives the news, unless the run is to be taken up again later."""
+        record = runs.load(self._hub, run_id)
+        open_steps = [
+            (action, step) for _, _, action, step in orders if step and not record[step].is_finished
+        ]
+        rerun, skip = ([step for action, step in open_steps if action == each] for each in ("retry", "skip"))
+        try:
+            ended = self._drive(
+                record.flow, lambda it: it.resume(record, rerun, skip, as_errand=True), "never"
+            )
+        except Conflict:  # Someone else has just resumed it.
+            return None
+        except TenfourError as error:
+            return f"Run {run_id} cannot go on in the background. {error}"
+        if ended.state == "interrupted":
+            return None
+        record = runs.load(self._hub, run_id)
+        return crew_text.ending(replace(standing.of(self._hub, record), state=ended.state), record)
+
+
+def _serve_run(caller: Caller, run_id: str) -> None:
+    home = caller.hub.store.home
+    hub = Hub(home, home)  # With the settings as they are now, and sessions that end with the run.
+    try:
+        with hub.read() as tx:
+            orders = tx.all(
+                "SELECT id, agent_id, action, step FROM errands WHERE run = ?", runs.row_of(tx, run_id)[0]
+            )
+        if not orders:
+            return
+        errand = _Errand(replace(caller, hub=hub, agent_id=orders[0][1], tell=lambda _: None))
+        if news := errand.carry_out(run_id, orders):
+            with hub.write() as tx:
+                _conclude(tx, hub, orders, limits.cut(news))
+    finally:
+        hub.close()
+
+
+def _conclude(tx: Transaction, hub: Hub, orders: list[Row], news: str) -> None:
+    for number, *_ in orders:
+        tx.run("DELETE FROM errands WHERE id = ?", number)
+    for agent_id in {agent_id for _, agent_id, *_ in orders}:
+        if agent_id == agents.person(tx):
+            person.notify(tx, hub.settings, news)
+        else:
+            deliveries.notify(tx, agent_id, news, wake=True)
+    background.call(tx)
+
+
+def serve(caller: Caller) -> None:
+    under_way: dict[str, tuple[threading.Thread, Interrupt]] = {}
+
+    def due(tx: Transaction) -> list[str]:
+        wanted = tx.column("SELECT DISTINCT runs.id FROM errands JOIN runs ON seq = run")
+        return [each for each in wanted if each not in under_way and not runs.row_of(tx, each)[1]]
+
+    def drive(run_id: str, interrupt: Interrupt) -> None:
+        try:
+            _serve_run(replace(caller, interrupt=interrupt), run_id)
+        except Exception as error:
+            caller.tell(f"Run {run_id}: {kinds.explained(error)}")
+            time.sleep(RECHECK)
+        finally:
+            del under_way[run_id]
+            caller.hub.store.doorbell.ring({runs.ORDERS})
+
+    try:
+        while (
+            found := caller.hub.wait(runs.ORDERS, due, None, caller.interrupt)
+        ) and not caller.interrupt.is_set:
+            for run_id in found:
+                interrupt = Interrupt()
+                thread = threading.Thread(target=drive, args=(run_id, interrupt), daemon=True)
+                under_way[run_id] = thread, interrupt
+                thread.start()
+    finally:
+        for _, interrupt in (ending := list(under_way.values())):
+            interrupt.set()
+        for thread, _ in ending:
+            thread.join()
