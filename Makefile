@@ -22,7 +22,7 @@ lint: .venv/tools
 	$(BIN)/lint-imports
 
 bench: .venv/installed
-	@$(BIN)/python -m benchmarks
+	@tests/offline $(BIN)/python -m benchmarks
 
 docs: .venv/installed  ## Regenerate docs/reference.md
 	$(BIN)/python docs/generate.py > docs/reference.md

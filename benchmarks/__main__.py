@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import edit_check, flow_steps, idle_hook, round_trip
+from benchmarks import edit_check, flow_steps, idle_hook, links, round_trip
 
 MEASURES = [
     round_trip.measure,
+    links.measure,
     edit_check.measure,
     idle_hook.measure,
     flow_steps.beside_commits,

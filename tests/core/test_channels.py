@@ -19,7 +19,7 @@ def test_a_post_has_a_receipt_for_each_member_but_its_sender(alice, bob, carol):
     ]
     assert [(message.to, message.body) for message in bob.read("#ops")] == [("#Ops", "deploying")]
     assert alice.read() == carol.history("ops") == []
-    assert bob.channels() == [tenfour.Channel("#Ops", ["alice", "bob", "carol"], True)]
+    assert bob.channels() == [tenfour.Channel("#Ops", ["alice", "bob", "carol"], joined=True, linked=False)]
 
 
 def test_a_post_that_reaches_nobody_says_so(alice):

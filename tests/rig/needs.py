@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -40,3 +41,12 @@ def _routed_interfaces():
     tables = [Path("/proc/self/net", name) for name in ("route", "ipv6_route")]
     words = {word for table in tables if table.exists() for word in table.read_text().split()}
     return words & {name for _, name in socket.if_nameindex()}
+
+
+def need_namespaces(path):
+    need_offline()
+    for program in ("ip", "ss", "nft", "unshare"):
+        if not shutil.which(program, path=path):
+            pytest.skip(f"needs {program}: install iproute2, nftables and util-linux")
+    if subprocess.run(["unshare", "--net", "true"], env={"PATH": path}, capture_output=True).returncode:
+        pytest.skip("needs to create network namespaces: run pytest under tests/offline")

@@ -1,11 +1,11 @@
-"""Operations on agents and channels."""
+"""Operations on agents."""
 
 from dataclasses import replace
 
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
-from tenfour.core import agents, channels, presence, renaming
-from tenfour.core.records import Agent, Channel
+from tenfour.core import agents, presence, renaming
+from tenfour.core.records import Agent
 from tenfour.core.states import Policy
 from tenfour.errors import Refused
 
@@ -53,44 +53,3 @@ class AgentOperations(Operations):
             profile = presence.of(tx, me)
         self._caller = replace(self._caller, agent_id=me)
         return profile
-
-
-class ChannelOperations(Operations):
-    @operation("agent", nothing="There are no channels. `tenfour join NAME` makes one.")
-    def channels(self, channel: str | None = None) -> list[Channel]:
-        """List the channels and their members.
-
-        channel: Only this one.
-        """
-        with self._hub.read() as tx:
-            if channel:
-                return [channels.view(tx, self._me, channels.find(tx, channel))]
-            return channels.listing(tx, self._me)
-
-    @operation("agent")
-    def create(self, channel: str) -> Channel:
-        """Make a channel, unless it exists, and join it.
-
-        channel: Its name, with or without the #.
-        """
-        return self.join(channel)
-
-    @operation("agent")
-    def join(self, channel: str) -> Channel:
-        """Join a channel, making it if need be. Its recent posts arrive as unread mail.
-
-        channel: Its name, with or without the #.
-        """
-        with self._hub.write() as tx:
-            return channels.view(tx, self._me, channels.join(tx, self._me, channel))
-
-    @operation("agent")
-    def leave(self, channel: str) -> Channel:
-        """Leave a channel. Posts that you have not read stay in your inbox.
-
-        channel: Its name, with or without the #.
-        """
-        with self._hub.write() as tx:
-            found = channels.find(tx, channel)
-            channels.leave(tx, self._me, found)
-            return channels.view(tx, self._me, found)

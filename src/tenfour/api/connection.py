@@ -3,9 +3,10 @@
 import os
 from typing import Self
 
-from tenfour.api.agents import AgentOperations, ChannelOperations
+from tenfour.api.agents import AgentOperations
 from tenfour.api.background import BackgroundOperations
 from tenfour.api.caller import identify
+from tenfour.api.channels import ChannelOperations
 from tenfour.api.chats import ChatOperations
 from tenfour.api.crews import CrewOperations
 from tenfour.api.declare import declared

@@ -6,7 +6,7 @@ from time import monotonic
 
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
-from tenfour.core import addresses, inbox, limits, mail, messages, requests, upkeep
+from tenfour.core import addresses, crossing, inbox, limits, mail, messages, requests, upkeep
 from tenfour.core.limits import Duration
 from tenfour.core.records import Message, Request, Sent
 from tenfour.errors import Refused
@@ -134,6 +134,8 @@ class MailOperations(Operations):
                 found = inbox.peek(tx, wanted)
                 if hand_over:
                     hand_over(tx, found)
+                    if not wait:
+                        crossing.resume(tx)
             if found or not wait:  # Otherwise another reader got there first.
                 return found
 

@@ -1,5 +1,6 @@
 """Operations for watching the agents and reining them in."""
 
+from tenfour.api import links
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
 from tenfour.core import agents, checkouts, feed, held, limits, status, wakes
@@ -12,10 +13,10 @@ from tenfour.errors import Invalid
 class OversightOperations(Operations):
     @operation("agent")
     def status(self) -> Status:
-        """Show your open work, whether wakes are stopped, and counts and latencies that hold no content."""
+        """Show your open work, linked machines, whether wakes are stopped, and counts and latencies."""
         self._hub.recover()
         with self._hub.read() as tx:
-            return status.of(tx, self._me, str(self._hub.store.home))
+            return status.of(tx, self._me, str(self._hub.store.home), list(links.statuses(tx)))
 
     @operation("agent")
     def feed(

@@ -18,8 +18,11 @@ from tenfour.core.records import (
     Channel,
     Chat,
     Event,
+    Invitation,
+    LinkStatus,
     MergeConflict,
     Message,
+    Peer,
     Request,
     Reservation,
     Sent,
@@ -206,15 +209,32 @@ def headline(request: Request) -> str:
 
 @render.register
 def _channel(channel: Channel) -> str:
-    return (
-        f"{channel.name}{' (joined)' if channel.joined else ''}: {', '.join(channel.members) or 'no members'}"
-    )
+    marks = ", ".join(["joined"] * channel.joined + ["linked"] * channel.linked)
+    return f"{channel.name}{f' ({marks})' if marks else ''}: {', '.join(channel.members) or 'no members'}"
 
 
 @render.register
 def _chat(chat: Chat) -> str:
     where = inert(f"{chat.key} ({chat.title})" if chat.title not in chat.key else chat.key)
     return f"The chat {where} is the agent {chat.name}." if chat.name else f"Tenfour is off in {where}."
+
+
+@render.register
+def _invitation(invitation: Invitation) -> str:
+    return invitation.ticket
+
+
+@render.register
+def _link(link: LinkStatus) -> str:
+    def row(peer: Peer) -> tuple[str, ...]:
+        trip = "" if peer.rtt_ms is None else f"{peer.rtt_ms:.1f} ms"
+        heard = when(peer.last_heard) if peer.path == "offline" else ""
+        return peer.machine, peer.path, trip, str(peer.backlog), heard
+
+    peers = table([("MACHINE", "PATH", "ROUND TRIP", "BACKLOG", "LAST HEARD"), *map(row, link.peers)])
+    lines = [inert(link.note)] * bool(link.note)
+    lines += peers.splitlines() or ["No other machine has been found. `tenfour doctor` says why."]
+    return "\n  ".join([f"{link.channel} is linked:", *lines])
 
 
 @render.register
@@ -231,6 +251,7 @@ def _status(status: Status) -> str:
 
     lines = [f"You are {status.name}, with {status.unread} unread. Home: {inert(_short(status.home))}"]
     lines += [headline(request) for request in status.requests]
+    lines += [render(link) for link in status.links]
     lines += [wake_state(status)]
     lines += [f"{name.capitalize()}: {figures(counts)}" for name, counts in status.counts.items()]
     return "\n".join([*lines, f"From sent to delivered, in ms: {figures(status.latency_ms)}"])

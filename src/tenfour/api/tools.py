@@ -11,7 +11,7 @@ from tenfour.api.declare import declared, operation
 from tenfour.api.handover import Envelope
 from tenfour.api.mail import NO_MAIL
 from tenfour.api.requests import await_end
-from tenfour.core import limits, messages, refusals, requests
+from tenfour.core import limits, messages, names, refusals, requests
 from tenfour.errors import Invalid
 
 RequestAction = Literal["ask", "accept", "progress", "complete", "fail", "refuse", "cancel", "show"]
@@ -138,7 +138,8 @@ class Tools:
         if action == "list":
             found = self._api.channels(channel)
             return self._quote(text.render(found)) if found else "There are no channels."
-        return text.render((self._api.join if action == "join" else self._api.leave)(channel or ""))
+        name = names.checked(channel or "", "#")  # Not a ticket: a peer could talk a model into one.
+        return text.render((self._api.join if action == "join" else self._api.leave)(name))
 
     @operation("agent")
     def peer_reserve(

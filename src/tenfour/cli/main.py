@@ -11,7 +11,7 @@ from tenfour.api.declare import REQUIRED, Operation, declared
 from tenfour.cli import flows, parser
 from tenfour.cli.local import LocalCommands
 from tenfour.cli.residents import ResidentCommands
-from tenfour.cli.secrets import SecretCommands
+from tenfour.cli.secrets import SecretCommands, with_secret
 from tenfour.cli.shell import Shell, aside, json_file, piped_text
 from tenfour.core.records import Request, Sent, as_json
 from tenfour.errors import Refused, TenfourError, TimedOut
@@ -64,6 +64,8 @@ def _completed(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
             arguments[piped] = piped_text()
         elif arguments.get("state") in (None, "completed"):
             arguments[piped] = piped_text() or None
+    if command.name in ("create", "join", "connect"):
+        arguments |= with_secret(arguments["channel"], arguments["secret"])
     return {
         name: json_file(value) if command.parameters[name].types == (dict,) else value
         for name, value in arguments.items()

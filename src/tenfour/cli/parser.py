@@ -61,10 +61,14 @@ class Argument(NamedTuple):
     options: dict[str, Any]
 
     @property
+    def names(self) -> list[str]:
+        return ["-s", self.name] if self.name == "--secret" else [self.name]
+
+    @property
     def spelling(self) -> str:
         value = "|".join(self.options.get("choices", ())) or self.options.get("metavar", "")
         if self.name.startswith("--"):
-            return f"{self.name} {value}".strip()
+            return f"{', '.join(self.names)} {value}".strip()
         return {"?": f"[{value}]", "*": f"[{value}...]", "+": f"{value}...", None: value}[
             self.options.get("nargs")
         ]
@@ -97,8 +101,8 @@ def _argument(parameter: Parameter, *, piped: bool) -> Argument:
 
 def for_command(command: Operation) -> Parser:
     parser = Parser(prog=f"tenfour {command.name.replace('_', ' ')}", description=command.summary)
-    for name, options in arguments(command):
-        parser.add_argument(name, **options)
+    for argument in arguments(command):
+        parser.add_argument(*argument.names, **argument.options)
     return parser
 
 

@@ -1,9 +1,30 @@
-"""Commands for secrets. A value is never an argument, which `ps` and the shell's history would show."""
+"""Commands for secrets. A value need never be an argument, which `ps` and the shell's history would show."""
 
+import os
 import sys
 
 from tenfour.api.declare import operation
 from tenfour.cli.shell import Shell, piped_text
+
+
+def _typed(what: str) -> str:
+    from getpass import getpass
+
+    try:
+        return (getpass(f"{what}: ") if sys.stdin and sys.stdin.isatty() else piped_text()).strip()
+    except EOFError:
+        return ""
+
+
+def with_secret(channel: str, secret: str | None) -> dict[str, str | None]:
+    """A channel's arguments, with what comes from standard input or the environment."""
+    if channel == "-":
+        channel = _typed("Ticket")
+    if secret == "-":
+        secret = _typed("Secret")
+    elif secret is None and ":" not in channel:
+        secret = os.environ.get("TENFOUR_SECRET") or None
+    return {"channel": channel, "secret": secret}
 
 
 class SecretCommands:
@@ -16,16 +37,10 @@ class SecretCommands:
 
         name: Such as OPENAI_API_KEY.
         """
-        from getpass import getpass
-
         from tenfour.flows import secrets
 
         secrets.stored()  # Before the person is asked to type anything.
-        try:
-            value = getpass("Value: ") if sys.stdin and sys.stdin.isatty() else piped_text()
-        except EOFError:
-            value = ""
-        secrets.store(name, value.strip())
+        secrets.store(name, _typed("Value"))
         self._shell.print({"name": name}, f"Stored {name}.")
 
     @operation("local")

@@ -64,7 +64,8 @@ def leave(tx: Transaction, agent_id: str, channel: Address) -> None:
 
 def view(tx: Transaction, viewer_id: str, channel: Address) -> Channel:
     inside = members(tx, channel)
-    return Channel(channel.label, list(inside.values()), viewer_id in inside)
+    is_linked = crossing.spans_machines(tx, channel.channel_id)
+    return Channel(channel.label, list(inside.values()), viewer_id in inside, is_linked)
 
 
 def listing(tx: Transaction, viewer_id: str) -> list[Channel]:

@@ -20,6 +20,12 @@ def is_linked(tx: Transaction) -> bool:
     return bool(tx.value(f"SELECT 1 FROM links WHERE {OPEN}", tx.now))
 
 
+def resume(tx: Transaction) -> None:
+    """Someone wants mail, so links that were stopped, or that a reboot ended, come back."""
+    if is_linked(tx) and not background.pid(tx):
+        background.call(tx)
+
+
 def spans_machines(tx: Transaction, channel_id: str | None) -> bool:
     return bool(tx.value("SELECT 1 FROM links WHERE channel_id = ? AND closed IS NULL", channel_id))
 

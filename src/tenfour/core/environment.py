@@ -10,6 +10,7 @@ _PLAIN = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "L
 # What says whose session a process is in, and what that session was allowed. Neither is handed on.
 _OF_A_SESSION = (
     *("TENFOUR_AS", "WALKIE_ID", "TENFOUR_HOST", "TENFOUR_STEP", WORKER, "TMUX", "TMUX_PANE"),
+    "TENFOUR_SECRET",
     *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_ENV_FILE", "CLAUDE_PROJECT_DIR", "CLAUDE_CODE_ENTRYPOINT"),
     *("CLAUDE_CODE_*SESSION*", "CLAUDE_CODE_MESSAGING_*"),
     *("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX*", "PI_SESSION_*"),

@@ -10,6 +10,10 @@ SYSTEM = "tenfour"
 """The sender of notices. No agent may have this name."""
 
 HOSTS = ("hermes", "claude", "codex", "pi")
+
+TICKET = f"{SYSTEM}:"
+"""How a ticket starts. No channel has this name, so a ticket is never taken for CHANNEL:SECRET."""
+
 VARIABLE = "[A-Za-z_][A-Za-z0-9_]*"
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
@@ -41,6 +45,10 @@ def checked(name: str, sigil: str, *, subagent: bool = False) -> str:
     if bare.lower() == SYSTEM:
         raise Invalid(f"The name {SYSTEM} is kept for Tenfour's own notices. Choose another.")
     return bare
+
+
+def is_ticket(text: str) -> bool:
+    return text.lstrip().lower().startswith(TICKET)
 
 
 def login() -> str:

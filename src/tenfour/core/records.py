@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from datetime import UTC, datetime
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from tenfour.core.states import Kind, Policy, Presence, ReceiptState, RequestState
 
@@ -92,6 +92,34 @@ class Channel:
     name: str
     members: list[str]
     joined: bool
+    linked: bool
+    """It spans machines."""
+
+
+@dataclass(frozen=True)
+class Invitation:
+    channel: str
+    ticket: str
+
+
+PathKind = Literal["direct", "relayed", "offline"]
+
+
+@dataclass(frozen=True)
+class Peer:
+    machine: str
+    path: PathKind
+    rtt_ms: float | None
+    backlog: int
+    """Messages that it is not yet known to have."""
+    last_heard: datetime | None
+
+
+@dataclass(frozen=True)
+class LinkStatus:
+    channel: str
+    note: str
+    peers: list[Peer]
 
 
 @dataclass(frozen=True)
@@ -145,6 +173,7 @@ class Status:
     stopped_loops: list[list[str]]
     counts: dict[str, dict[str, int]]
     latency_ms: dict[str, float]
+    links: list[LinkStatus]
 
 
 @dataclass(frozen=True)

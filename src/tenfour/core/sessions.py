@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tenfour.core import agents, deliveries, feed, inbox, reservations, subagents
+from tenfour.core import agents, crossing, deliveries, feed, inbox, reservations, subagents
 from tenfour.errors import StoreError
 from tenfour.store.database import Transaction
 
@@ -23,6 +23,7 @@ class Place(NamedTuple):
 
 def attend(tx: Transaction, agent_id: str, life: str) -> int:
     """Show a connected script or a waiting command as present. Several may share an agent."""
+    crossing.resume(tx)
     known: int | None = tx.value("SELECT id FROM sessions WHERE agent_id = ? AND life = ?", agent_id, life)
     return known or tx.insert("INSERT INTO sessions (agent_id, life) VALUES (?, ?)", agent_id, life)
 
@@ -111,6 +112,7 @@ def begin_under(tx: Transaction, life: str, conversation: str, parent_id: str) -
 
 def _open(tx: Transaction, agent_id: str, life: str, conversation: str) -> Session:
     feed.record(tx, "agent", agent_id, "joined")
+    crossing.resume(tx)
     insert = "INSERT INTO sessions (agent_id, life, conversation) VALUES (?, ?, ?)"
     return Session(tx.insert(insert, agent_id, life, conversation), agent_id)
 

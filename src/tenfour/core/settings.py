@@ -15,6 +15,9 @@ from tenfour.store import home as homes
 FILE = "config.toml"
 FILE_BYTES = 1 << 20
 REFERENCE = re.compile(rf"\$\{{({names.VARIABLE})\}}")
+PUBLIC_RELAYS = "public"
+"""In a list of relays, it stands for those that iroh's makers run."""
+_RELAY = re.compile(r"(https?)://([a-z0-9.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?")
 
 _PROVIDERS = {
     "openai": {"api_key": "${OPENAI_API_KEY}"},
@@ -59,6 +62,27 @@ def _patience(value: Any) -> float:
     if (seconds := _duration(value)) < 1:
         raise Invalid("Give a second or more.")
     return seconds
+
+
+def _relay(typed: str) -> str:
+    """In one spelling, since machines derive the key that they meet under from it."""
+    found = _RELAY.fullmatch(typed.strip().lower())
+    if not found or int(found[3] or 0) >> 16:
+        raise Invalid(f"{typed!r:.80} is not a relay's address. Write one such as https://relay.example.com.")
+    usual = {"http": 80, "https": 443}[found[1]]
+    port = int(found[3] or usual)
+    return f"{found[1]}://{found[2]}{f':{port}' * (port != usual)}/"
+
+
+def relay_list(value: Any) -> list[str]:
+    words = _words(re.sub(r'^\s*\[|\]\s*$|"', "", value) if isinstance(value, str) else value)
+    return [PUBLIC_RELAYS if word.lower() == PUBLIC_RELAYS else _relay(word) for word in words]
+
+
+def _switch(value: Any) -> bool:
+    if (word := str(value).strip().lower()) not in ("true", "false", "1", "0"):
+        raise Invalid(f"{value!r:.40} is neither true nor false.")
+    return word in ("true", "1")
 
 
 def _text(value: Any) -> str:
@@ -141,6 +165,8 @@ SETTINGS = {
     "crew.check_timeout": Setting("30m", _duration, "The longest that one check may take.", True),
     "crew.depth": Setting(2, _count, "How deep workers may launch workers. With 1, they may not."),
     "crew.tool_launches": Setting(30, _count, "Launches an hour, in all the runs that tools start."),
+    "network.relays": Setting([PUBLIC_RELAYS], relay_list, "Where linked machines meet. Empty means none."),
+    "network.lan": Setting(True, _switch, "Whether linked machines also look for each other by mDNS."),
     "llm.providers": Setting({}, _providers, "Model servers: a table for each.", is_late=True),
     "github.url": Setting("https://api.github.com", _text, "The address of GitHub's API.", is_late=True),
     "github.token": Setting("${GITHUB_TOKEN}", _secret, "Sent to GitHub, if it is set.", is_late=True),
@@ -193,8 +219,9 @@ def _layers(home: Path | None, folder: Path | None) -> Iterator[tuple[str, Any, 
             if not SETTINGS[key].in_project:
                 raise Invalid(f"{project}: a project's file may not set {key}. Move it to {home / FILE}.")
             yield key, value, str(project)
-    for key in SETTINGS:
-        if value := os.environ.get(variable(key)):
+    for key, setting in SETTINGS.items():
+        value = os.environ.get(variable(key))
+        if value or (value == "" and isinstance(setting.default, list)):  # An empty list is a choice.
             yield key, value, variable(key)
 
 

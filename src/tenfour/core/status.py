@@ -3,13 +3,13 @@
 from collections import Counter
 
 from tenfour.core import addresses, inbox, presence, requests, upkeep
-from tenfour.core.records import Status
+from tenfour.core.records import LinkStatus, Status
 from tenfour.store.database import Transaction
 
 LATENCY_SAMPLE = 1_000
 
 
-def of(tx: Transaction, agent_id: str, home: str) -> Status:
+def of(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> Status:
     return Status(
         name=addresses.name_of(tx, agent_id),
         home=home,
@@ -22,9 +22,11 @@ def of(tx: Transaction, agent_id: str, home: str) -> Status:
             "messages": dict(tx.all("SELECT kind, count(*) FROM messages GROUP BY kind")),
             "receipts": dict(tx.all("SELECT state, count(*) FROM deliveries GROUP BY state")),
             "requests": dict(tx.all("SELECT state, count(*) FROM requests GROUP BY state")),
+            "dropped": dict(tx.all("SELECT reason, count FROM drops ORDER BY reason")),
             "store": {"bytes": upkeep.stored_bytes(tx)},
         },
         latency_ms=_latencies(tx),
+        links=links,
     )
 
 

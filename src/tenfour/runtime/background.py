@@ -14,7 +14,7 @@ from pathlib import Path
 from tenfour.api import text
 from tenfour.api.background import dismiss
 from tenfour.api.caller import Caller
-from tenfour.core import agents, background
+from tenfour.core import agents, background, crossing
 from tenfour.core.hub import RECHECK, Hub, Interrupt
 from tenfour.errors import StoreError, TenfourError
 from tenfour.runtime import schedules
@@ -30,6 +30,7 @@ def _in(module: str) -> Callable[[Caller], None]:
 DUTIES: list[Duty] = [
     Duty("residents", lambda tx: tx.value("SELECT 1 FROM residents"), _in("residents")),
     Duty("errands", lambda tx: tx.value("SELECT 1 FROM errands"), _in("errands")),
+    Duty("links", crossing.is_linked, _in("links")),
     schedules.DUTY,
 ]
 GRACE = 30.0  # Seconds that a duty gets to wind up.

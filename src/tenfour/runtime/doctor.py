@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 
-from tenfour.core import checkout, names
+from tenfour.core import checkout, crossing, names
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError
 from tenfour.flows.catalog import Catalog
@@ -70,12 +70,22 @@ def _store(home: Path) -> Iterator[Check]:
             rang,
             "rings" if rang else "silent, so mail is slow. Put TENFOUR_HOME on a local disk.",
         )
+        yield from _links(store)
 
 
 def _flows(home: Path, folder: Path) -> Iterator[Check]:
     """Warnings, which fail nothing."""
     for warning in Catalog(home, folder).warnings():
         yield Check("flows", True, f"warning: {warning}")
+
+
+def _links(store: Store) -> list[Check]:
+    with store.read() as tx:
+        if not crossing.is_linked(tx):
+            return []
+        from tenfour.links.p2p import book, diagnosis
+
+        return [Check(f"#{link.name}", *diagnosis.of(tx, link)) for link in book.open_links(tx)]
 
 
 def _host(host: Host, project: Path) -> Iterator[Check]:

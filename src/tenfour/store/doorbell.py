@@ -23,6 +23,10 @@ class Bell:
         self._poll = select.poll()
         self._poll.register(self._pipe, select.POLLIN)
 
+    def fileno(self) -> int:
+        """Readable once it has rung, for an event loop."""
+        return self._pipe
+
     def wait(self, seconds: float) -> bool:
         """Returns whether it rang."""
         return bool(self._poll.poll(max(seconds, 0) * 1000) and os.read(self._pipe, 1 << 16))

@@ -113,3 +113,27 @@ CREATE TABLE drops (
     reason TEXT PRIMARY KEY,
     count  INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- Where members were last reached. `path` and `rtt_ms` hold only while the endpoint's process lives.
+CREATE TABLE link_peers (
+    channel_id TEXT NOT NULL REFERENCES links ON DELETE CASCADE,
+    key        TEXT NOT NULL,
+    card       BLOB NOT NULL,
+    met        REAL NOT NULL,
+    path       TEXT NOT NULL CHECK (path IN ('direct', 'relayed', 'offline')),
+    rtt_ms     REAL,
+    PRIMARY KEY (channel_id, key)
+) STRICT, WITHOUT ROWID;
+
+-- Relays that came with a ticket.
+CREATE TABLE link_relays (
+    channel_id TEXT NOT NULL REFERENCES links ON DELETE CASCADE,
+    relay      TEXT NOT NULL,
+    PRIMARY KEY (channel_id, relay)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE link_endpoint (
+    one    INTEGER PRIMARY KEY CHECK (one = 1),
+    life   TEXT NOT NULL,
+    report TEXT NOT NULL
+) STRICT;

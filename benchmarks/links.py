@@ -1,0 +1,75 @@
+"""Two machines, each a network namespace: the time to link them, and a round trip beside a local one."""
+
+import json
+from statistics import median
+from time import perf_counter
+
+from benchmarks.round_trip import BODY
+from tests.rig.lab import Lab
+
+SECRET = "kq7d-x2mv-9rtz-hb4w-c8ne"
+ROUNDS, EACH = 10, 100  # The two are timed in turn, so that a noisy moment hits both.
+TARGET = 5
+
+ECHO = """
+import sys, tenfour
+with tenfour.connect("echo", home=sys.argv[1]) as me:
+    me.join("ops")
+    print(flush=True)
+    while True:
+        for message in me.read(wait=True):
+            me.send(message.sender, message.body)
+"""
+TIMER = """
+import json, sys, time, tenfour
+body, rounds, each = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+
+def trip(me, echo):
+    start = time.perf_counter()
+    me.send(echo, body)
+    [reply] = me.read(wait=True, timeout=10)
+    assert reply.body == body
+    return time.perf_counter() - start
+
+with tenfour.connect("timer", home="unlinked") as near, tenfour.connect("timer") as far:
+    far.join("ops")
+    far.read()
+    while not (echoes := [agent.name for agent in far.who() if agent.name.startswith("echo@")]):
+        time.sleep(0.1)
+    local, remote = [], []
+    for _ in range(rounds):
+        local += [trip(near, "echo") for _ in range(each)]
+        remote += [trip(far, echoes[0]) for _ in range(each)]
+        time.sleep(1.5)  # So that receipts which are still crossing do not slow the local trips.
+print(json.dumps([local, remote]))
+"""
+
+
+def time_to_link(first, second):
+    """From the start of `join` on the second until it has read what the first had posted."""
+    first("create", "ops", "-s", SECRET)
+    first("send", "ops", BODY)
+    first("read", "--timeout", "5")  # Meanwhile it settles in, as a channel that is waiting has.
+    start = perf_counter()
+    second("join", "ops", "-s", SECRET)
+    assert second.json("read", "--timeout", "60")
+    return perf_counter() - start
+
+
+def measure(folder):
+    with Lab(folder / "relayed") as lab:
+        relay = lab.relay()
+        by_relay = time_to_link(*(lab.machine(name, lab.nat(), relays=[relay]) for name in ("one", "two")))
+    with Lab(folder / "direct") as lab:
+        first, second = lab.machine("one", lan=True), lab.machine("two", lan=True)
+        by_lan = time_to_link(first, second)
+        first.script(ECHO, "unlinked").stdout.readline()
+        second.script(ECHO, str(second.home)).stdout.readline()
+        local, remote = map(median, json.load(first.script(TIMER, BODY, str(ROUNDS), str(EACH)).stdout))
+    figures = {
+        "Time to link through a relay, behind two NATs": by_relay,
+        "Time to link on a LAN": by_lan,
+        "Round trip between two machines": remote,
+        "Round trip on one": local,
+    }
+    return figures, remote / local, TARGET

@@ -1,0 +1,107 @@
+"""Operations on channels."""
+
+from tenfour.api import links
+from tenfour.api.caller import Operations
+from tenfour.api.declare import operation
+from tenfour.core import background, channels, names
+from tenfour.core.records import Channel, Invitation
+from tenfour.errors import Invalid
+
+
+class ChannelOperations(Operations):
+    @operation("agent", nothing="There are no channels. `tenfour join NAME` makes one.")
+    def channels(self, channel: str | None = None) -> list[Channel]:
+        """List the channels and their members.
+
+        channel: Only this one.
+        """
+        with self._hub.read() as tx:
+            if channel:
+                return [channels.view(tx, self._me, channels.find(tx, channel))]
+            return channels.listing(tx, self._me)
+
+    @operation("agent")
+    def create(self, channel: str, *, secret: str | None = None, approval: bool = False) -> Channel:
+        """Make a channel, unless it exists, and join it. With a secret, other machines can join it too.
+
+        channel: Its name, with or without the #.
+        secret: Link it to other machines. A shell may give `-` for standard input, or set TENFOUR_SECRET.
+        approval: Let a machine in only once you approve it, with `tenfour pairing approve`.
+        """
+        if secret is not None:
+            links.open_link(self._caller, channel, secret, created=True, approval=approval)
+        elif approval:
+            raise Invalid("Approval is for a linked channel. Give a secret too.")
+        return self._enter(channel)
+
+    @operation("agent")
+    def join(self, channel: str, *, secret: str | None = None) -> Channel:
+        """Join a channel, making it if need be. Its recent posts arrive as unread mail.
+
+        channel: Its name, with or without the #; or a ticket from `tenfour invite`.
+        secret: Link it to other machines. A shell may give `-` for standard input, or set TENFOUR_SECRET.
+        """
+        ticket = None
+        if names.is_ticket(channel):
+            from tenfour.links.p2p import tickets
+
+            if secret is not None:
+                raise Invalid("A ticket holds its channel's secret. Give the ticket alone.")
+            ticket = tickets.parse(channel)
+            channel, secret = ticket.channel, ticket.secret
+        if secret is not None:
+            links.look_for_peers(self._caller, links.open_link(self._caller, channel, secret, ticket=ticket))
+        return self._enter(channel)
+
+    @operation("local")
+    def connect(self, channel: str, *, secret: str | None = None) -> Channel:
+        """Join a channel, given as CHANNEL:SECRET.
+
+        channel: Its name, a colon and its secret.
+        secret: The secret, if it does not follow a colon.
+        """
+        if ":" in channel and not names.is_ticket(channel):
+            if secret is not None:
+                raise Invalid("Give the secret once: after the colon, or with -s.")
+            channel, _, secret = channel.partition(":")
+        joined = self.join(channel, secret=secret)
+        if not joined.linked:
+            self._caller.tell(f"With no secret, {joined.name} stays on this machine. Give CHANNEL:SECRET.")
+        return joined
+
+    @operation("local")
+    def invite(self, channel: str) -> Invitation:
+        """Print a ticket with which another machine can join. A local channel gets a strong secret.
+
+        channel: Its name, with or without the #.
+        """
+        from tenfour.links import membership, secrets
+
+        with self._hub.write() as tx:
+            link = membership.find(tx, channels.join(tx, self._me, channel).channel_id)
+        link = links.open_link(
+            self._caller, channel, link.secret if link else secrets.invent(), created=not link
+        )
+        ticket = links.ticket_for(self._caller, link)
+        self._caller.tell(
+            "On the other machine, run `tenfour join TICKET`. It holds the secret: send it privately."
+        )
+        return Invitation(f"#{link.name}", str(ticket))
+
+    @operation("agent")
+    def leave(self, channel: str) -> Channel:
+        """Leave a channel. Unread posts stay in your inbox. A link closes with its last member here.
+
+        channel: Its name, with or without the #.
+        """
+        with self._hub.write() as tx:
+            found = channels.find(tx, channel)
+            channels.leave(tx, self._me, found)
+            return channels.view(tx, self._me, found)
+
+    def _enter(self, channel: str) -> Channel:
+        with self._hub.write() as tx:
+            joined = channels.view(tx, self._me, channels.join(tx, self._me, channel))
+            if joined.linked:
+                background.call(tx)
+            return joined

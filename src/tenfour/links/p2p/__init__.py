@@ -1,0 +1,1 @@
+"""Links between machines over iroh: finding peers, and carrying the sync protocol to them."""

@@ -1,0 +1,70 @@
+"""Why a linked channel has nobody in it, and what to do about that."""
+
+from tenfour.core import background
+from tenfour.links import pairing, secrets
+from tenfour.links.membership import Link
+from tenfour.links.p2p import book
+from tenfour.store.database import Transaction
+
+
+def of(tx: Transaction, link: Link) -> tuple[bool, str]:
+    """Whether all is well, and the reasons."""
+    found = [
+        f"{peer.machine} ({peer.path})" for peer in book.peers(tx, link.channel_id) if peer.path != "offline"
+    ]
+    waiting = pairing.note(tx, link)
+    if found:
+        lines = [f"linked to {', '.join(found)}", waiting]
+    else:
+        lines = ["no other machine is connected", waiting, *(obstacles(tx, link) or _guesses(tx, link))]
+    lines += [secrets.weakness(link.name, link.secret) or ""]
+    return bool(found and not waiting), "\n        ".join(filter(None, lines))
+
+
+def obstacles(tx: Transaction, link: Link) -> list[str]:
+    """What is known to stand between this machine and any other."""
+    if not (report := book.report(tx)):
+        return [
+            "The background process is not holding the link. "
+            f"`tenfour join {link.name}` starts it, and {background.LOG} in the home says why it ended."
+        ]
+    found = []
+    if report.relays and all(answered is False for answered in report.relays.values()):
+        found.append(
+            f"No relay answers ({', '.join(report.relays)}). Check the network and any firewall, "
+            "or set network.relays to one that both machines can reach."
+        )
+    if report.trouble:
+        found.append(f"mDNS could not start ({report.trouble}). Use a relay or a ticket.")
+    if not (report.relays or report.lan or book.remembered(tx, link.channel_id)):
+        found.append(
+            "network.relays is empty and network.lan is off, so only a ticket can join machines. "
+            f"Run `tenfour invite {link.name}` on one, and `tenfour join TICKET` on the other."
+        )
+    return found
+
+
+def _guesses(tx: Transaction, link: Link) -> list[str]:
+    """For when nothing is known to be wrong. A wrong secret looks just like an empty channel."""
+    report = book.report(tx) or book.Report()
+    found = []
+    if known := [peer.machine for peer in book.peers(tx, link.channel_id)]:
+        found.append(
+            f"No answer from {', '.join(known)}: each is off, stopped or out of reach. Mail waits for them."
+        )
+    if report.strangers:
+        found.append("A machine was reached that shares no channel with this one: its secret may differ.")
+    if answering := [relay for relay, answered in report.relays.items() if answered]:
+        found.append(
+            f"Nobody else with this name and secret is at {', '.join(answering)}. "
+            "The other machine needs the same name, the same secret and one of these relays."
+        )
+    elif None in report.relays.values():
+        found.append("No relay has answered yet. Ask again in ten seconds.")
+    elif not report.relays:
+        found.append("No relay is set, so one machine must be able to reach the other directly, by UDP.")
+    if report.lan and not report.strangers:
+        found.append(
+            "Nobody answers on the local network. Guest Wi-Fi, VPNs and containers often block mDNS."
+        )
+    return found

@@ -1,0 +1,85 @@
+"""Opening and closing iroh endpoints, with nothing switched on but the relays that are named."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+
+import iroh
+
+from tenfour.core.settings import PUBLIC_RELAYS
+from tenfour.links.p2p.cards import Card, host_and_port
+from tenfour.links.p2p.gate import Gate
+
+FAULTS = (iroh.IrohError, TimeoutError, ValueError)
+"""How talking to a peer goes wrong: it is unreachable, it is slow, or it says something malformed."""
+FAREWELL = 0.5  # Seconds. After a dial that nobody answered, iroh would wait 3 for a goodbye.
+_ADDRESS_DISCOVERY_PORT = 7842
+
+
+def expanded(relays: Iterable[str]) -> list[str]:
+    public = iroh.RelayMode.default_mode().relay_map().urls
+    urls = (url for relay in relays for url in (public() if relay == PUBLIC_RELAYS else [relay]))
+    return list(dict.fromkeys(urls))
+
+
+def public_key(seed: bytes) -> str:
+    return iroh.SecretKey.from_bytes(seed).public().to_bytes().hex()
+
+
+def peer_of(connection: iroh.Connection) -> str:
+    return connection.remote_id().to_bytes().hex()
+
+
+def port_of(endpoint: iroh.Endpoint) -> int:
+    return host_and_port(endpoint.bound_sockets()[0])[1]
+
+
+def card_of(endpoint: iroh.Endpoint) -> Card:
+    where = endpoint.addr()
+    return Card(where.id().to_bytes().hex(), where.relay_url(), tuple(sorted(where.direct_addresses())))
+
+
+async def dial(endpoint: iroh.Endpoint, card: Card, protocol: bytes) -> iroh.Connection:
+    where = iroh.EndpointAddr(iroh.EndpointId.from_string(card.key), card.relay, list(card.addresses))
+    return await endpoint.connect(where, protocol)
+
+
+async def admitted(endpoint: iroh.Endpoint, gate: Gate) -> AsyncIterator[iroh.Incoming]:
+    """The callers that the gate lets in. The rest get no answer."""
+    while incoming := await endpoint.accept_next():
+        origin = await incoming.remote_addr()
+        source = origin.addr.rpartition(":")[0] if isinstance(origin, iroh.IncomingAddr.IP) else str(origin)
+        if gate.admits(source):
+            yield incoming
+        else:
+            await incoming.ignore()
+
+
+def allow_one_stream(connection: iroh.Connection, window: int) -> None:
+    connection.set_max_concurrent_bi_streams(1)
+    connection.set_max_concurrent_uni_streams(0)
+    connection.set_receive_window(window)
+
+
+@asynccontextmanager
+async def opened(
+    seed: bytes | None, protocols: list[bytes], relays: list[str], port: int | None = None
+) -> AsyncIterator[iroh.Endpoint]:
+    """With no `port` it is for talking through a relay, and does not learn its own public address."""
+    servers = iroh.RelayMap.empty()
+    for url in relays:
+        discovers = port is not None and url.startswith("https:")  # Address discovery needs TLS.
+        servers.insert(iroh.RelayConfig(url=url, quic_port=_ADDRESS_DISCOVERY_PORT if discovers else None))
+    options = iroh.EndpointOptions(
+        preset=iroh.preset_minimal(),  # Any other publishes our address to a public name server.
+        relay_mode=iroh.RelayMode.custom(servers) if relays else iroh.RelayMode.disabled(),
+        bind_addr="127.0.0.1:0" if port is None else f"0.0.0.0:{port}",
+        secret_key=seed,
+        alpns=protocols,
+    )
+    endpoint = await iroh.Endpoint.bind(options)
+    try:
+        yield endpoint
+    finally:
+        with suppress(*FAULTS):
+            await asyncio.wait_for(endpoint.close(), FAREWELL)

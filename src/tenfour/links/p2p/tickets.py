@@ -1,0 +1,45 @@
+"""A ticket is an invitation in one word: a channel, its secret, and where to find one of its machines."""
+
+import base64
+import json
+import zlib
+from contextlib import suppress
+from typing import NamedTuple
+
+from tenfour.core import machines, names
+from tenfour.core.settings import relay_list
+from tenfour.errors import Invalid
+from tenfour.links.p2p import cards
+from tenfour.links.p2p.cards import Card
+
+VERSION = 1
+LONGEST = 8192
+RELAYS = 8
+
+
+class Ticket(NamedTuple):
+    channel: str
+    secret: str
+    owner: str | None
+    relays: list[str]
+    card: Card
+
+    def __str__(self) -> str:
+        fields = [VERSION, self.channel, self.secret, self.owner, self.relays[:RELAYS], self.card.as_json()]
+        packed = zlib.compress(json.dumps(fields, separators=(",", ":")).encode())  # It has a checksum.
+        return names.TICKET + base64.b32encode(packed).decode().rstrip("=").lower()
+
+
+def parse(text: str) -> Ticket:
+    """Line breaks and letter case, which mail and chat programs change, make no difference."""
+    letters = "".join(text[:LONGEST].split())[len(names.TICKET) :]
+    with suppress(ValueError, RecursionError, zlib.error):
+        packed = base64.b32decode(letters + "=" * (-len(letters) % 8), casefold=True)
+        match json.loads(zlib.decompress(packed)):
+            case [1, str(channel), str(secret), str() | None as owner, [*relays], card] if (
+                secret.encode() and (owner is None or machines.KEY.fullmatch(owner))
+            ):
+                return Ticket(channel, secret, owner, relay_list(relays[:RELAYS]), cards.from_json(card))
+            case [int(version), *_] if version > VERSION:
+                raise Invalid("This ticket was made by a newer Tenfour. Upgrade this one.")
+    raise Invalid("This ticket is cut short or mistyped. Copy all of it, or run `tenfour invite` again.")

@@ -1,0 +1,113 @@
+"""What a stranger can cost, and what a malformed card or ticket does."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tenfour
+from tenfour.api.tools import Tools
+from tenfour.links.p2p import cards, gate, tickets
+from tenfour.links.p2p.cards import Card
+from tests.links.p2p.helpers import join_by_ticket, next_mail
+from tests.rig.background import running_under
+
+CARD = Card("ab" * 32, "https://relay.example/", ("192.0.2.1:4000", "[2001:db8::1]:4000"))
+TICKET = tickets.Ticket("ops", "sécret", "cd" * 32, ["public", "https://relay.example/"], CARD)
+
+STRANGER = """
+import asyncio, os, sys
+from tenfour.links.p2p import endpoints, line, tickets
+
+async def main():
+    card = tickets.parse(sys.argv[1]).card
+    async with endpoints.opened(None, [], [], 0) as me:
+        for noise in (b"\\xff" * 100_000, os.urandom(100_000), bytes(100_000)):
+            connection = await endpoints.dial(me, card, line.PROTOCOL)
+            stream, reply = await connection.open_bi(), b""
+            try:
+                await stream.send().write_all(noise)
+                reply = await stream.recv().read(100)
+            except endpoints.FAULTS:
+                pass
+            await connection.closed()
+            print("told", reply)
+        dials = [asyncio.wait_for(endpoints.dial(me, card, line.PROTOCOL), 2) for _ in range(60)]
+        answers = await asyncio.gather(*dials, return_exceptions=True)
+        print(sum(not isinstance(answer, Exception) for answer in answers))
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.slow
+def test_a_stranger_is_told_nothing_and_cut_off_while_members_carry_on(lab):
+    first, second, stranger = lab.machine("one"), lab.machine("two"), lab.machine("out")
+    ticket = join_by_ticket(first)
+    before = running_under(first.user)
+    *told, answered = stranger.script(STRANGER, ticket).stdout.read().splitlines()
+    assert told == ["told b''"] * 3
+    assert int(answered) < 30
+
+    second("join", ticket)
+    second("send", "ops", "unharmed")
+    assert next_mail(first) == ["unharmed"]
+    assert running_under(first.user) == before
+    assert (first.home / "background.log").read_text() == ""
+
+
+def test_one_source_cannot_use_up_the_share_of_others():
+    now = [0.0]
+    door = gate.Gate(lambda: now[0])
+    assert sum(door.admits("flood") for _ in range(1000)) == 10
+    assert door.admits("another")
+    now[0] += 2
+    assert sum(door.admits("flood") for _ in range(1000)) == 2
+
+
+def test_only_so_many_strangers_are_inside_at_once():
+    door = gate.Gate(lambda: 0.0)
+    assert sum(door.admits(str(source)) for source in range(5000)) == gate.STRANGERS
+    door.release()
+    assert door.admits("next")
+
+
+def test_a_fast_sender_is_made_to_wait():
+    bucket = gate.Bucket(100, 50, lambda: 0.0)
+    assert [bucket.delay_for(50), bucket.delay_for(200)] == [0, 2]
+
+
+def test_a_ticket_survives_wrapping_and_a_change_of_case():
+    text = str(TICKET)
+    assert tickets.parse(f"  {text[:60]}\r\n{text[60:].upper()}\n") == TICKET
+
+
+@given(st.integers(9, len(str(TICKET)) - 3), st.booleans())
+def test_a_damaged_ticket_is_refused_or_unchanged(place, is_cut):
+    text = str(TICKET)
+    damaged = text[:place] + ("" if is_cut else "2" + text[place + 1 :])
+    try:
+        outcome = tickets.parse(damaged)
+    except tenfour.Invalid as error:
+        outcome = str(error)
+    assert outcome == TICKET or "cut short or mistyped" in outcome
+
+
+WORD = st.sampled_from([None, 7, [], "", ":", "\ud800", "a:1", "[::1]:0", "1.2.3.4:²", *CARD.addresses])
+JSON = WORD | st.lists(WORD, max_size=20)
+
+
+@given(st.binary() | st.tuples(st.just(CARD.key) | JSON, JSON, JSON).map(lambda v: json.dumps(v).encode()))
+def test_anything_is_a_card_or_a_value_error(data):
+    try:
+        card = cards.decode(data)
+    except ValueError:
+        return
+    assert cards.decode(cards.encode(card)) == card
+
+
+def test_a_model_cannot_link_a_channel_with_a_ticket(alice):
+    with pytest.raises(tenfour.Invalid):
+        Tools(alice._caller, None).peer_channel("join", str(TICKET))
+    assert alice.channels() == []
