@@ -43,8 +43,9 @@ class Machine:
         self.hub.close()
 
     def restart(self):
-        self.stop()
-        self.start()
+        """Its background process loses all that was not in the store."""
+        self.mesh.isolate(self)
+        self.ledger = Ledger(self.hub.settings)
 
     def back_up(self, copy):
         self.stop()

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tenfour import Invalid, Refused
+from tenfour.api.connection import OPERATIONS
 from tenfour.errors import NotFound
 from tenfour.links import pairing
 
@@ -185,5 +186,20 @@ def test_pairing_works_through_a_carrier_of_entries_alone(mesh, owner):
 
 
 def test_the_commands_print_machines_and_are_the_persons(run):
-    listed = run("pairing", "list")
-    assert re.search(r"\(this machine\)\n  key [0-9a-f]{64}", listed.stdout)
+    assert re.search(r"\(this machine\)\n  key [0-9a-f]{64}", run("pairing", "list").stdout)
+    assert {each.kind for name, each in OPERATIONS.items() if name.startswith("pairing_")} == {"person"}
+
+
+def test_restoring_the_owner_undoes_no_revocation(mesh, trio, tmp_path):
+    ann, ben, cat = trio
+    ann.machine.agent().pairing_require("ops")
+    mesh.settle()
+    ann.machine.back_up(tmp_path / "copy")
+    ann.machine.agent().pairing_revoke(cat.machine.label)
+    mesh.connect(*mesh.machines).settle()
+    ann.machine.restore(tmp_path / "copy")
+    newcomer(mesh, ann.machine)  # Its code makes the owner issue a charter, from what it knew before.
+    mesh.connect(*mesh.machines).settle()
+    ann.machine.agent("ann").send("ops", "after")
+    mesh.settle()
+    assert (bodies(ben.read()), cat.read()) == (["after"], [])

@@ -118,11 +118,7 @@ def receipts(tx: Transaction, header: Header) -> list[Receipt]:
         header.seq,
     ):
         if state == "queued" and (machine := machines.of(agent_id)):
-            label = machines.label(tx, machine)
-            is_near = machines.is_present(tx, machine)
-            detail = (
-                f"on its way to {label}" if is_near else f"{label} is silent; it waits until that is back"
-            )
+            detail = _way_to(tx, header, machine)
         elif state == "queued":
             detail = (
                 _outlook(tx, agent_id, header.sender_id, header.seq, wake=wake)
@@ -131,6 +127,15 @@ def receipts(tx: Transaction, header: Header) -> list[Receipt]:
             )
         found.append(Receipt(name, state, detail))
     return found
+
+
+def _way_to(tx: Transaction, header: Header, machine: str) -> str:
+    label = machines.label(tx, machine)
+    if tx.value("SELECT closed FROM links WHERE channel_id = ?", header.route and header.route.via):
+        return f"not known to have reached {label}; it waits until its channel is linked again"
+    if machines.is_present(tx, machine):
+        return f"on its way to {label}"
+    return f"{label} is silent; it waits until that is back"
 
 
 def _outlook(tx: Transaction, agent_id: str, sender_id: str | None, seq: int, *, wake: bool) -> str:

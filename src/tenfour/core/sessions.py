@@ -125,7 +125,7 @@ def report(
     working: bool,
     wakeable: bool,
     unguarded: bool,
-    skips_approvals: bool = False,
+    skips_approvals: bool,
 ) -> None:
     if (
         tx.run(

@@ -43,6 +43,7 @@ class Report:
     mounts: dict[str, str] | None = None
     """Where tools run in a container: its folders, and where those are on this machine."""
     guarded: bool = True
+    skips_approvals: bool = False
     wanted: str | None = None
     """The name that it was launched under, if this process's environment does not say."""
 
@@ -111,6 +112,7 @@ class Bridge:
                 abilities = {
                     "wakeable": report.wakeable,
                     "unguarded": report.mounts == {} or not report.guarded,
+                    "skips_approvals": report.skips_approvals,
                 }
                 sessions.report(tx, found.session, place, working=report.working, **abilities)
 

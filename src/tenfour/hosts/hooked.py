@@ -105,6 +105,8 @@ class Hooked(Desk):
         name = event["hook_event_name"]
         if name == PROBE:
             return Reply({"home": str(self.bridge.hub.store.home)})
+        if mode := event.get("permission_mode"):
+            self.update(slot, skips_approvals=mode == "bypassPermissions")
         session = self.bridge[slot]
         if name == "SessionStart":
             session.forget_brief()

@@ -61,7 +61,7 @@ def write(
     key = link.keyring[0 if incarnation == CHARTER else -1]  # A charter is how the other keys arrive.
     reader = bytes.fromhex(toward) if toward else _EVERYONE
     header = _HEADER.pack(VERSION, bytes.fromhex(me.key), incarnation, number, reader, _key_id(key))
-    contents = news.model_dump_json().encode() + b"\0" + text.encode()
+    contents = news.model_dump_json().encode() + b"\0" + text.encode(errors="replace")
     if toward:
         contents = seal(me, toward, contents, header)
     signed = header + Aead(key).encrypt(envelope.model_dump_json().encode() + b"\0" + contents, header)

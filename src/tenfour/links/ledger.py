@@ -89,8 +89,12 @@ class Ledger:
                 self._rosters[link.channel_id] = roster, tx.now
 
     def _replace(self, tx: Transaction, me: Identity, link: Link, incarnation: int, parcel: Parcel) -> None:
-        """Numbered by the clock, so that a restored home's next one still outranks those that it lost."""
-        number = max(log.head(tx, link, (me.key, incarnation)) + 1, int(tx.now * 1e6))
+        """Numbered by the clock, so that a restored home's next one outranks those that it lost.
+
+        But a charter with more keys outranks any with fewer, so that a restore undoes no revocation.
+        """
+        rank = len(link.keyring) << 44 if incarnation == entries.CHARTER else 0
+        number = max(log.head(tx, link, (me.key, incarnation)) + 1, rank + int(tx.now * 1000))
         envelope = Envelope(host=me.host, time=tx.now, after=[])
         log.append(
             tx, link, entries.write(me, link, (incarnation, number, None), envelope, parcel.news), heeded=True

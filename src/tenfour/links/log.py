@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from tenfour.links import entries, membership
+from tenfour.links import entries, membership, news
 from tenfour.links.drops import Dropped
 from tenfour.links.entries import Entry, Stream
 from tenfour.links.membership import Link
@@ -85,15 +85,17 @@ def carrying(tx: Transaction, link: Link, message_id: str | None) -> list[Refere
 def last_written(tx: Transaction, link: Link, toward: str | None) -> list[Reference]:
     """What a new entry follows, so that each reader has this machine's entries in the order of writing.
 
-    That is the last one for everyone, and those since for the same reader.
+    That is the last one for everyone, and the last since then for each reader that this one has.
     """
-    own = "SELECT machine, incarnation, head, toward FROM streams WHERE channel_id = ?1"
     last_for_all = """(SELECT coalesce(max(written), 0) FROM streams
                        WHERE channel_id = ?1 AND toward IS NULL AND written IS NOT NULL)"""
-    return tx.all(
-        f"{own} AND written >= {last_for_all} AND (?2 IS NULL OR toward IS NULL OR toward = ?2)",
+    rows = tx.all(
+        f"""SELECT machine, incarnation, head, toward, max(written) FROM streams WHERE channel_id = ?1
+            AND written >= {last_for_all} AND (?2 IS NULL OR toward IS NULL OR toward = ?2)
+            GROUP BY toward ORDER BY toward LIMIT {news.MACHINES}""",
         *(link.channel_id, toward),
     )
+    return [row[:4] for row in rows]
 
 
 def extents(tx: Transaction, link: Link, since: int | None = None) -> list[Extent]:

@@ -1,6 +1,7 @@
 """Which channels this machine has linked, their keys, and who may be in them."""
 
 import hmac
+from functools import lru_cache
 from typing import NamedTuple
 
 from tenfour.core import crossing, feed
@@ -11,6 +12,11 @@ from tenfour.store.database import Transaction
 
 LINKS = 64
 KEY_BYTES = 32
+
+
+@lru_cache(maxsize=1024)
+def _derive(root: bytes, purpose: str) -> bytes:
+    return hmac.digest(root, purpose.encode(), "sha256")
 
 
 class Link(NamedTuple):
@@ -27,7 +33,7 @@ class Link(NamedTuple):
 
     def derive(self, purpose: str) -> bytes:
         """A key that whoever knows the secret can work out."""
-        return hmac.digest(self.root, purpose.encode(), "sha256")
+        return _derive(self.root, purpose)
 
     @property
     def keyring(self) -> list[bytes]:

@@ -28,7 +28,7 @@ class Envelope(Shape):
 
     host: Annotated[str, Field(pattern=f"^{machines.HOST}$")]
     time: Time
-    after: Annotated[list[tuple[Key, Count, Count, Key | None]], Field(max_length=4 * MACHINES)]
+    after: Annotated[list[tuple[Key, Count, Count, Key | None]], Field(max_length=MACHINES + 1)]
     """The entries that come first: machine, incarnation, number, and the one machine that each is for."""
 
 

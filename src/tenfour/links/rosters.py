@@ -10,7 +10,7 @@ from tenfour.store.database import Transaction
 
 HEARTBEAT = 60.0
 MISSED_BEATS = 3
-MEMBER_BYTES = 1 << 20
+PROFILE_BYTES = 512 << 10
 PATTERN_BYTES = 256 << 10
 
 
@@ -26,8 +26,8 @@ def compose(tx: Transaction, link: Link, heartbeat: float) -> Roster:
         [(host, model, role, capabilities, status, policy)] = tx.all(
             "SELECT host, model, role, capabilities, status, policy FROM agents WHERE id = ?", agent_id
         )
-        size += len((role + status).encode()) + len(capabilities)
-        is_brief = size > MEMBER_BYTES // 2  # Everyone must fit in one entry.
+        size += len(json.dumps([role, status, capabilities]))
+        is_brief = size > PROFILE_BYTES  # Everyone must fit in one entry.
         member = Member(
             id=agent_id,
             name=name,

@@ -7,9 +7,12 @@ from tenfour.core.messages import Header
 from tenfour.core.states import REQUESTS
 from tenfour.errors import TenfourError
 from tenfour.links import arrivals, visitors
+from tenfour.links.drops import Dropped
 from tenfour.links.membership import Link
 from tenfour.links.news import Rejection, Response, Standing, Who
 from tenfour.store.database import Transaction
+
+_WAS_KEPT_FROM = "SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ? AND state IN ('held', 'refused')"
 
 
 def decide(tx: Transaction, link: Link, machine: str, news: Response, text: str) -> None:
@@ -49,36 +52,46 @@ def take_rejection(tx: Transaction, link: Link, machine: str, news: Rejection, w
 
 
 def follow(tx: Transaction, link: Link, machine: str, news: Standing) -> None:
+    """One announcement may cover several moves."""
     header = arrivals.find(tx, link, news.id, machine)
     if not header or header.kind != "request":
         return
-    before, asked = requests.standing(tx, header), waits.could_answer(tx, header.seq)
+    before = requests.standing(tx, header)
     if REQUESTS.is_final(before.state) or news.attempt < before.attempt:
         return
-    heir_id = _agent(tx, header, news.to)
-    if is_reassigned := heir_id not in (None, header.to.agent_id):
-        tx.run("UPDATE messages SET recipient_id = ?, channel_id = NULL WHERE seq = ?", heir_id, header.seq)
-        [header] = messages.headers(tx, "seq = ?", header.seq)
-        deliveries.recall(tx, header, "withdrawn", "reassigned", sparing=str(heir_id))
-    was_requeued = before.state != "queued" and (news.state == "queued" or news.attempt > before.attempt)
-    if was_requeued:
-        requests.record(tx, None, header, "queued")
     owner_id = _agent(tx, header, news.owner)
-    if is_reassigned or (was_requeued and (news.state == "queued" or before.owner_id != owner_id)):
-        successor = heir_id if is_reassigned else owner_id if news.state != "queued" else None
-        work.tell_of_requeue(tx, header, before.owner_id, asked, successor)
-    if is_reassigned and news.state == "queued":
-        deliveries.notify(
-            tx, str(heir_id), f"Request {header.id} is now for you alone.", about=header, wake=True
-        )
+    if tx.value(_WAS_KEPT_FROM, header.seq, owner_id):  # An owner may read the request.
+        raise Dropped("malformed")
+    header = _take_back(tx, header, before, news, owner_id)
     if news.attempt > before.attempt:
         _begin_attempt(tx, header, news, owner_id)
     if news.state != requests.standing(tx, header).state:
         requests.record(tx, owner_id, header, news.state)
-    if news.state == "cancelled" or news.state == "expired":
+    if news.state in ("cancelled", "expired"):
         requests.tell_to_stop(tx, header, owner_id, news.state)
         deliveries.recall(tx, header, "expired" if news.state == "expired" else "withdrawn", "")
     _settle_claims(tx, header, news, owner_id)
+
+
+def _take_back(
+    tx: Transaction, header: Header, before: requests.Standing, news: Standing, owner_id: str | None
+) -> Header:
+    """If it went back in the queue, or to another agent. Returns the request as it is now addressed."""
+    asked, heir_id = waits.could_answer(tx, header.seq), _agent(tx, header, news.to)
+    was_requeued = before.state != "queued" and (news.state == "queued" or news.attempt > before.attempt)
+    if was_requeued:
+        requests.record(tx, None, header, "queued")
+    if heir_id and heir_id != header.to.agent_id:
+        tx.run("UPDATE messages SET recipient_id = ?, channel_id = NULL WHERE seq = ?", heir_id, header.seq)
+        [header] = messages.headers(tx, "seq = ?", header.seq)
+        deliveries.recall(tx, header, "withdrawn", "reassigned", sparing=heir_id)
+        work.tell_of_requeue(tx, header, before.owner_id, asked, heir_id)
+        if news.state == "queued":
+            text = f"Request {header.id} is now for you alone."
+            deliveries.notify(tx, heir_id, text, about=header, wake=True)
+    elif was_requeued and owner_id != before.owner_id:
+        work.tell_of_requeue(tx, header, before.owner_id, asked, owner_id)
+    return header
 
 
 def _agent(tx: Transaction, header: Header, place: tuple[str, Who] | None) -> str | None:

@@ -19,6 +19,7 @@ from tenfour.store.locks import Lives, Turnstile
 
 LOCK_TIMEOUT = 10.0
 LOG_LIMIT = 8 << 20  # Bytes that the write-ahead log shrinks back to after a burst.
+STATEMENTS = 512  # Kept compiled. The default of 100 is fewer than a linked machine goes through.
 
 Row = tuple[Any, ...]
 
@@ -90,7 +91,9 @@ class Store:
             with self._turnstile:
                 if not self.path.exists():
                     migrate.create(self.path)
-        db = self._db = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
+        db = self._db = apsw.Connection(
+            str(self.path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=STATEMENTS
+        )
         opened.callback(db.close)
         db.set_busy_timeout(int(LOCK_TIMEOUT * 1000))
         if db.pragma("application_id") != migrate.APPLICATION_ID:

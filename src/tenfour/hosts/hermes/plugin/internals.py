@@ -28,6 +28,7 @@ class Window(NamedTuple):
     route: dict[str, Any] | None = None
     parent: str | None = None
     mounts: dict[str, str] | None = None
+    skips_approvals: bool = False
 
 
 def find(module: str, *path: str) -> Any:
@@ -149,6 +150,17 @@ def mounts() -> dict[str, str] | None:
         if os.path.isabs(outer) and inner:  # Otherwise it is a named volume, which is nowhere to be seen.
             found[inner] = outer
     return found
+
+
+def skips_approvals(window: Window) -> bool:
+    """By --yolo or -z, by /yolo in this conversation, or by the setting `approvals.mode`."""
+    for_session = find("tools.approval", "is_session_yolo_enabled")
+    mode = find("tools.approval", "_get_approval_mode")
+    return bool(
+        os.environ.get("HERMES_YOLO_MODE", "").strip().lower() in ("1", "true", "yes", "on")
+        or (for_session and (for_session(window.slot) or for_session(window.conversation)))
+        or (mode and mode() == "off")
+    )
 
 
 def shell_folder(task_id: str, *, for_terminal: bool) -> str:

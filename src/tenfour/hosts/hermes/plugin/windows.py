@@ -57,7 +57,10 @@ class Windows:
             window = window._replace(
                 working=gateway.is_working(window.slot, window.working), wakeable=wakeable
             )
-        return window._replace(wakeable=window.wakeable and window.slot not in self._unwakeable)
+        return window._replace(
+            wakeable=window.wakeable and window.slot not in self._unwakeable,
+            skips_approvals=internals.skips_approvals(window),
+        )
 
     def sync(self, again: Sequence[str] = ()) -> None:
         """Report what has changed. When nothing has, this touches nothing outside the process.

@@ -22,6 +22,7 @@ export class Session {
       model: this.ctx.model?.id ?? "",
       working,
       wakeable: this.ctx.hasUI,
+      skips_approvals: true, // pi has none.
       seat: process.stdin.isTTY ? String(process.ppid) : null,
     };
     await this.attempt("report", { report: this.#report });

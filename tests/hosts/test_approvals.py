@@ -1,0 +1,36 @@
+"""Mail from a machine that is not allowed is held for a session that skips approvals, so hosts must tell."""
+
+import pytest
+
+from tests.rig.waiting import eventually
+
+from .helpers import becomes
+
+pytestmark = pytest.mark.slow
+
+BYPASS = {"permissions": {"defaultMode": "bypassPermissions"}, "skipDangerousModePermissionPrompt": True}
+
+
+def skips(alice):
+    with alice._hub.read() as tx:
+        return tx.value("SELECT max(skips_approvals) FROM sessions")
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "expected"),
+    [("hermes", None, 1), ("claude", BYPASS, 1), ("claude", None, 0), ("codex", None, 1), ("pi", None, 1)],
+)
+def test_a_session_tells_by_its_first_turn(set_up, model, alice, name, config, expected):
+    window = set_up(name, config).cli(model, TENFOUR_AS="backend", IS_SANDBOX="1")  # For root.
+    becomes(alice, "backend", "idle")
+    window.type("first words")
+    model.saw("first words")
+    assert skips(alice) == expected
+
+
+def test_hermes_tells_of_yolo_as_it_is_switched(set_up, model, alice):
+    window = set_up("hermes", {"approvals": {"mode": "manual"}}).cli(model, TENFOUR_AS="backend")
+    becomes(alice, "backend", "idle")
+    assert not skips(alice)
+    window.type("/yolo")
+    eventually(lambda: skips(alice))
