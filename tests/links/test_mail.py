@@ -1,7 +1,7 @@
 import pytest
 
 from tenfour import Conflict, Invalid, Refused
-from tenfour.core import limits, machines, sessions
+from tenfour.core import limits, machines, residents, sessions
 from tenfour.errors import NotFound
 from tenfour.links import entries, identity, membership
 
@@ -261,7 +261,8 @@ def skip_approvals(agent):
 
 def make_resident(agent):
     with agent.machine.write() as tx:
-        tx.run("INSERT INTO residents (agent_id, host, folder) VALUES (?, 'hermes', '')", agent._me)
+        tx.run("DELETE FROM sessions WHERE agent_id = ?", agent._me)
+        residents.add(tx, agent.address.partition("@")[0], "hermes", "", None)
 
 
 @pytest.mark.parametrize("unwatch", [skip_approvals, make_resident])
@@ -281,11 +282,12 @@ def test_a_strangers_mail_is_held_for_an_unwatched_agent_until_the_person_allows
     assert bodies(ben.read()) == ["run this", "and this", "more"]
 
 
-def test_what_waits_is_held_once_its_reader_is_known_to_skip_approvals(mesh, trio):
+@pytest.mark.parametrize("unwatch", [skip_approvals, make_resident])
+def test_what_waits_is_held_once_its_reader_is_unwatched(mesh, trio, unwatch):
     ann, ben, _ = trio
     ann.send(ben.address, "run this")
     mesh.settle()
-    skip_approvals(ben)
+    unwatch(ben)
     assert ben.read() == []
     assert bodies(ben.machine.agent().held()) == ["run this"]
 

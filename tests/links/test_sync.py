@@ -130,17 +130,6 @@ def test_entries_are_pruned_by_size_too(mesh):
     assert 200_000 < sum(map(len, data(machine.news()))) <= 1 << 19
 
 
-def test_a_broker_that_has_pruned_can_say_to_stop_waiting(mesh, trio):
-    ann, ben, _ = trio
-    for text in ("lost", "kept", "kept too"):
-        ann.send("ops", text)
-    ben.machine.take_in(data(ann.machine.news())[-2:])
-    assert ben.read() == []
-    with ben.machine.write() as tx:
-        ben.machine.ledger.stop_waiting(tx, ben.machine.link(tx))
-    assert bodies(ben.read()) == ["kept", "kept too"]
-
-
 def test_early_entries_are_bounded_and_their_carrier_is_told(mesh, trio, monkeypatch):
     monkeypatch.setattr(intake, "EARLY_ENTRIES", 2)
     ann, ben, _ = trio

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tenfour.core import agents, background, feed
+from tenfour.core import agents, background, deliveries, feed
 from tenfour.errors import Conflict, NotFound
 from tenfour.store.database import Transaction
 
@@ -36,6 +36,7 @@ def add(tx: Transaction, name: str, worker: str, folder: str, profile: str | Non
     now = Resident(agent_id, worker, folder, profile)
     now = now._replace(conversation=earlier.conversation) if earlier and earlier[:4] == now[:4] else now
     tx.run("INSERT OR REPLACE INTO residents VALUES (?, ?, ?, ?, ?, ?)", *now)
+    deliveries.hold_from_strangers(tx, agent_id)
     feed.record(tx, "agent", agent_id, "became a resident")
     tx.rings.add(TOPIC)
     background.call(tx)

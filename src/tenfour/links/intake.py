@@ -62,7 +62,7 @@ class Intake:
             return False
         if (opened := entries.open_(link, entry)) is None:
             return False
-        if entry.toward in (None, me.key) and self._awaited(opened):
+        if entry.toward in (None, me.key) and self._is_early(opened):
             return False
         machines.meet(tx, entry.machine, opened.envelope.host)
         machines.note_heard(tx, entry.machine, opened.envelope.time)
@@ -78,13 +78,11 @@ class Intake:
             self.heed_the_admitted()
         return True
 
-    def _awaited(self, opened: Opened) -> list[log.Reference]:
-        return [
-            (machine, incarnation, number, toward)
+    def _is_early(self, opened: Opened) -> bool:
+        return any(
+            toward in (None, self._me.key) and log.head(self._tx, self._link, (machine, incarnation)) < number
             for machine, incarnation, number, toward in opened.envelope.after
-            if toward in (None, self._me.key)
-            and log.head(self._tx, self._link, (machine, incarnation)) < number
-        ]
+        )
 
     def _heed(self, position: int, entry: Entry, opened: Opened) -> None:
         """An entry that cannot take effect is still carried: a later version may know what to do with it."""
@@ -186,18 +184,3 @@ class Intake:
                 spoiled = f"DELETE FROM early_entries WHERE {_EARLY} AND number = ?"
                 self._tx.run(spoiled, self._link.channel_id, *stream, entry.number)
         return placed
-
-    def stop_waiting(self) -> None:
-        """Take everything that early entries wait for as pruned, unless it is itself waiting here."""
-        has_moved = True
-        while has_moved:
-            has_moved, streams = False, self._early_streams()
-            for entry in filter(None, map(self._first_early, streams)):
-                try:
-                    if opened := entries.open_(self._link, entry):
-                        floors = {(m, i): n for m, i, n, _ in self._awaited(opened) if (m, i) not in streams}
-                        for stream, floor in (floors | {entry.stream: entry.number - 1}).items():
-                            has_moved |= log.raise_floor(self._tx, self._link, stream, floor)
-                except Dropped:
-                    continue  # It is counted when its turn comes.
-            self.retry_early()

@@ -144,13 +144,6 @@ class Ledger:
         self._bounce(tx, me, link, intake)
         return intake.is_complete
 
-    def stop_waiting(self, tx: Transaction, link: Link) -> None:
-        """For a carrier that has handed over all that it still has, and cannot say what it pruned."""
-        me = identity.mine(tx)
-        intake = Intake(tx, self.settings, me, link.channel_id)
-        intake.stop_waiting()
-        self._bounce(tx, me, link, intake)
-
     def news(
         self, tx: Transaction, link: Link, after: int, *, own: bool = True, limit: int = BATCH
     ) -> list[Stored]:

@@ -79,7 +79,15 @@ class _Post:
     def _show(self, tx: Transaction, *, working: bool) -> None:
         if resident := residents.everyone(tx).get(self._id):
             place = sessions.Place(resident.worker, resident.folder)
-            sessions.report(tx, self._session, place, working=working, wakeable=True, unguarded=False)
+            sessions.report(
+                tx,
+                self._session,
+                place,
+                working=working,
+                wakeable=True,
+                unguarded=False,
+                skips_approvals=True,
+            )
 
     def end(self) -> None:
         self._is_ending.set()
