@@ -132,6 +132,9 @@ def test_a_bare_name_suggests_the_address(trio):
     ann, ben, _ = trio
     with pytest.raises(NotFound, match=ben.address):
         ann.send("ben", "hello")
+    for typed in ("ben@", f"#ops@{ben.machine.label}", f"@@{ben.machine.label}"):
+        with pytest.raises(Invalid, match="not a valid name"):
+            ann.send(typed, "hello")
 
 
 def test_agents_that_swap_names_keep_their_mail(mesh, trio):

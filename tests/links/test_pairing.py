@@ -39,6 +39,7 @@ def test_a_newcomer_gets_nothing_and_gives_nothing_until_its_code_is_approved(me
     ben.send("ops", "from outside")
     mesh.connect(new, owner).settle()
     assert (ben.read(), owner.ann.read(), owner.ann.channels("ops")[0].members) == ([], [], ["ann"])
+    assert "until this one is approved" in ben.send("ops", "waiting").notes[0]
     code = code_of(new)
     assert re.fullmatch("[A-HJ-NP-Z2-9]{8}", code)
     [notice] = bodies(owner.person.read())
@@ -49,7 +50,7 @@ def test_a_newcomer_gets_nothing_and_gives_nothing_until_its_code_is_approved(me
     mesh.settle()
     assert (bodies(ben.read()), bodies(owner.ann.read()), new.note()) == (
         ["from inside"],
-        ["from outside"],
+        ["from outside", "waiting"],
         "",
     )
     with pytest.raises(NotFound):

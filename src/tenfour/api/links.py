@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tenfour.api.background import SECONDS, summon
 from tenfour.api.caller import Caller
-from tenfour.core import background, channels, crossing, names
+from tenfour.core import background, channels, crossing, machines, names
 from tenfour.core.records import LinkStatus
 from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.store.database import Transaction
@@ -55,14 +55,24 @@ def look_for_peers(caller: Caller, link: "Link") -> None:
     from tenfour.links import pairing
     from tenfour.links.p2p import book, diagnosis
 
+    def reached(tx: Transaction) -> list[str]:
+        return [peer.machine for peer in book.peers(tx, link.channel_id) if peer.rtt_ms is not None]
+
+    def is_answered(tx: Transaction) -> bool:
+        """A peer is reached a moment before it says who is there, or that approval is needed."""
+        return bool(not reached(tx) or machines.in_channel(tx, link.channel_id) or pairing.own_code(tx, link))
+
     def news(tx: Transaction) -> str:
-        found = [peer.machine for peer in book.peers(tx, link.channel_id) if peer.rtt_ms is not None]
-        if found:
+        if found := reached(tx):
             return pairing.note(tx, link) or f"Linked to {', '.join(found)}."
         return " ".join(diagnosis.obstacles(tx, link)) if book.report(tx) else ""
 
+    caller.hub.wait(book.TOPIC, news, LOOK_SECONDS, caller.interrupt)
+    caller.hub.wait(machines.TOPIC, is_answered, LOOK_SECONDS, caller.interrupt)
+    with caller.hub.read() as tx:
+        found = news(tx)
     caller.tell(
-        caller.hub.wait(book.TOPIC, news, LOOK_SECONDS, caller.interrupt)
+        found
         or "No other machine has answered yet. The search goes on, and `tenfour doctor` says how it stands."
     )
 

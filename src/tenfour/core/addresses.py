@@ -28,9 +28,10 @@ class Address(NamedTuple):
 
 def resolve(tx: Transaction, typed: str) -> Address:
     sigil = typed[:1] if typed.startswith(("@", "#")) else ""
-    name, elsewhere, machine = typed.removeprefix(sigil).partition("@")
-    name = names.checked(sigil + name, sigil, subagent=True)
-    if elsewhere:
+    name, _, machine = typed.removeprefix(sigil).partition("@")
+    is_elsewhere = machine and sigil != "#"
+    name = names.checked(sigil + name if is_elsewhere else typed, sigil, subagent=True)
+    if is_elsewhere:
         sigil, key = "@", machines.find(tx, machine)
         name += "" if key == machines.own(tx) else f"@{machines.label(tx, key)}"
     found = tx.all(

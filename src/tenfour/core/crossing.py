@@ -30,6 +30,17 @@ def spans_machines(tx: Transaction, channel_id: str | None) -> bool:
     return bool(tx.value("SELECT 1 FROM links WHERE channel_id = ? AND closed IS NULL", channel_id))
 
 
+def awaits_approval(tx: Transaction, channel_id: str) -> bool:
+    return bool(
+        tx.value(
+            """SELECT owner != ?2 AND NOT EXISTS (
+                   SELECT 1 FROM admissions WHERE channel_id = ?1 AND machine = ?2 AND state = 'admitted'
+               ) FROM links WHERE channel_id = ?1 AND owner IS NOT NULL""",
+            *(channel_id, machines.own(tx)),
+        )
+    )
+
+
 def route(tx: Transaction, sender_id: str, to: Address, parent: Header | None) -> Route | None:
     """How a new message would cross. A reply keeps to the channel that its question came by."""
     if to.channel_id:

@@ -6,6 +6,8 @@ from tenfour.core import names
 from tenfour.errors import Invalid, NotFound
 from tenfour.store.database import Transaction
 
+TOPIC = "machines"
+"""Rung when a channel's machines, or their agents, may have changed."""
 KEY = re.compile("[0-9a-f]{64}")
 HOST = "[a-z0-9][a-z0-9-]{0,23}"
 
@@ -50,7 +52,7 @@ def find(tx: Transaction, typed: str) -> str:
     if found[1:]:
         raise Invalid(f"Several machines are named {wanted}. Write {' or '.join(sorted(found))}.")
     if not found:
-        hint = names.suggestion(wanted, known) or " See `tenfour pairing list`."
+        hint = names.suggestion(wanted, known) or " See the addresses in `tenfour who`."
         raise NotFound(f"There is no machine {typed!r:.80}.{hint}")
     return known[found[0]]
 

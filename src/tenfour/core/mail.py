@@ -91,7 +91,9 @@ def distribute(tx: Transaction, header: Header, body: str, *, wake: bool, now: b
 def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = False) -> Sent:
     receipts = deliveries.receipts(tx, header)
     notes = []
-    if not receipts:
+    if header.route and not header.origin and crossing.awaits_approval(tx, header.route.via):
+        notes.append("No other machine gets it until this one is approved. See `tenfour status`.")
+    elif not receipts:
         known = "is known to be" if header.route else "is"
         notes.append(f"Nobody else {known} in {header.to.label}. Whoever joins gets its recent posts.")
     if viewer_id == header.sender_id:

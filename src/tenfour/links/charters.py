@@ -72,3 +72,4 @@ def take(tx: Transaction, me: Identity, link: Link, owner: str, charter: Charter
         elif me.key not in charter.members:
             pairing.lose_sight_of(tx, link, key)
     membership.revise(tx, link)
+    tx.rings.add(machines.TOPIC)

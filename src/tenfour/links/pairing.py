@@ -140,12 +140,18 @@ def _publish(tx: Transaction, link: Link) -> None:
     crossing.announce(tx, "charter", link.channel_id)
 
 
+def own_code(tx: Transaction, link: Link) -> str | None:
+    code: str | None = tx.value("SELECT code FROM links WHERE channel_id = ?", link.channel_id)
+    return code
+
+
 def note(tx: Transaction, link: Link) -> str:
     """Why this machine is not in the channel yet, if it is not."""
-    if not link.owner or membership.admits(tx, link, str(machines.own(tx))):
+    link = membership.current(tx, link.channel_id)
+    if not link.owner or not crossing.awaits_approval(tx, link.channel_id):
         return ""
     owner = machines.label(tx, link.owner)
-    if code := tx.value("SELECT code FROM links WHERE channel_id = ?", link.channel_id):
+    if code := own_code(tx, link):
         return f"Waiting for approval. On {owner}, run `tenfour pairing approve {code}`."
     if link.keys:
         return f"This machine was revoked. It can ask again once {owner} runs `tenfour pairing allow` for it."

@@ -64,6 +64,7 @@ def take(tx: Transaction, link: Link, machine: str, roster: Roster) -> None:
     theirs = "channel_id = ? AND agent_id IN (SELECT id FROM agents WHERE machine = ?)"
     tx.run("UPDATE machines SET patience = ? WHERE key = ?", roster.patience, machine)
     tx.run(f"DELETE FROM members WHERE {theirs}", link.channel_id, machine)
+    tx.rings.add(machines.TOPIC)
     room = limits.MEMBERS - channels.size(tx, link.address)
     listed = {}
     for member in roster.members[: max(room, 0)]:
