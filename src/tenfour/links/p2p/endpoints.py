@@ -1,8 +1,10 @@
 """Opening and closing iroh endpoints, with nothing switched on but the relays that are named."""
 
 import asyncio
+import ctypes
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import iroh
 
@@ -14,6 +16,15 @@ FAULTS = (iroh.IrohError, TimeoutError, ValueError)
 """How talking to a peer goes wrong: it is unreachable, it is slow, or it says something malformed."""
 FAREWELL = 0.5  # Seconds. After a dial that nobody answered, iroh would wait 3 for a goodbye.
 _ADDRESS_DISCOVERY_PORT = 7842
+
+
+def _copy_in_one_go(builder: Any, value: bytes) -> None:
+    with builder._reserve(len(value)):
+        ctypes.memmove(ctypes.addressof(builder.rbuf.data.contents) + builder.rbuf.len, value, len(value))
+
+
+# iroh's generated bindings copy what is sent a byte at a time, which holds up every link: 4 MB a second.
+vars(iroh.iroh_ffi)["_UniffiRustBufferBuilder"].write = _copy_in_one_go
 
 
 def expanded(relays: Iterable[str]) -> list[str]:
