@@ -3,7 +3,7 @@
 from tenfour.api import links
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
-from tenfour.core import background, channels, names
+from tenfour.core import background, channels, crossing, names
 from tenfour.core.records import Channel, Invitation
 from tenfour.errors import Invalid
 
@@ -38,11 +38,15 @@ class ChannelOperations(Operations):
     def join(self, channel: str, *, secret: str | None = None) -> Channel:
         """Join a channel, making it if need be. Its recent posts arrive as unread mail.
 
-        channel: Its name, with or without the #; or a ticket from `tenfour invite`.
+        channel: Its name, with or without the #; or CHANNEL:SECRET; or a ticket from `tenfour invite`.
         secret: Link it to other machines. A shell may give `-` for standard input, or set TENFOUR_SECRET.
         """
         ticket = None
-        if names.is_ticket(channel):
+        if ":" in channel and not names.is_ticket(channel):
+            if secret is not None:
+                raise Invalid("Give the secret once: after the colon, or with -s.")
+            channel, _, secret = channel.partition(":")
+        elif ":" in channel:
             from tenfour.links.p2p import tickets
 
             if secret is not None:
@@ -60,10 +64,6 @@ class ChannelOperations(Operations):
         channel: Its name, a colon and its secret.
         secret: The secret, if it does not follow a colon.
         """
-        if ":" in channel and not names.is_ticket(channel):
-            if secret is not None:
-                raise Invalid("Give the secret once: after the colon, or with -s.")
-            channel, _, secret = channel.partition(":")
         joined = self.join(channel, secret=secret)
         if not joined.linked:
             self._caller.tell(f"With no secret, {joined.name} stays on this machine. Give CHANNEL:SECRET.")
@@ -101,7 +101,13 @@ class ChannelOperations(Operations):
 
     def _enter(self, channel: str) -> Channel:
         with self._hub.write() as tx:
-            joined = channels.view(tx, self._me, channels.join(tx, self._me, channel))
+            address = channels.join(tx, self._me, channel)
+            joined = channels.view(tx, self._me, address)
             if joined.linked:
                 background.call(tx)
-            return joined
+            has_closed = not joined.linked and crossing.was_linked(tx, address.channel_id)
+        if has_closed:
+            self._caller.tell(
+                f"The link of {joined.name} closed with its last member. Give its secret to reopen it."
+            )
+        return joined

@@ -98,5 +98,5 @@ def statuses(tx: Transaction) -> Iterator[LinkStatus]:
         from tenfour.links.p2p import book
 
         for link in book.open_links(tx):
-            note = pairing.note(tx, link) if book.report(tx) else "The background process is not running."
+            note = pairing.note(tx, link) if background.pid(tx) else "The background process is not running."
             yield LinkStatus(f"#{link.name}", note, book.peers(tx, link.channel_id))

@@ -5,6 +5,7 @@ import sys
 
 from tenfour.api.declare import operation
 from tenfour.cli.shell import Shell, piped_text
+from tenfour.errors import Invalid
 
 
 def _typed(what: str) -> str:
@@ -18,8 +19,8 @@ def _typed(what: str) -> str:
 
 def with_secret(channel: str, secret: str | None) -> dict[str, str | None]:
     """A channel's arguments, with what comes from standard input or the environment."""
-    if channel == "-":
-        channel = _typed("Ticket")
+    if channel == "-" and not (channel := _typed("Ticket")):
+        raise Invalid("Standard input is empty. Give the ticket there, or in place of the -.")
     if secret == "-":
         secret = _typed("Secret")
     elif secret is None and ":" not in channel:

@@ -41,6 +41,10 @@ def awaits_approval(tx: Transaction, channel_id: str) -> bool:
     )
 
 
+def was_linked(tx: Transaction, channel_id: str | None) -> bool:
+    return bool(tx.value("SELECT 1 FROM links WHERE channel_id = ? AND closed IS NOT NULL", channel_id))
+
+
 def route(tx: Transaction, sender_id: str, to: Address, parent: Header | None) -> Route | None:
     """How a new message would cross. A reply keeps to the channel that its question came by."""
     if to.channel_id:

@@ -75,7 +75,9 @@ def _relay(typed: str) -> str:
 
 
 def relay_list(value: Any) -> list[str]:
-    words = _words(re.sub(r'^\s*\[|\]\s*$|"', "", value) if isinstance(value, str) else value)
+    if isinstance(value, str) and value.lstrip().startswith("["):  # A variable, written as the file would be.
+        value = value.strip()[1:].removesuffix("]").replace('"', "")
+    words = _words(value)
     return [PUBLIC_RELAYS if word.lower() == PUBLIC_RELAYS else _relay(word) for word in words]
 
 

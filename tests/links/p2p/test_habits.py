@@ -30,7 +30,8 @@ def test_nothing_listens_or_dials_but_while_a_linked_channel_has_a_member(lab, r
     machine("--as", "bob", "leave", "ops")
     eventually(lambda: not running_under(machine.user) and not machine.sockets())
     assert machine.json("status")["links"] == []
-    eventually(lambda: not other.peers())
+    eventually(lambda: other.json("status")["links"][0]["peers"] == [])
+    assert "Give its secret to reopen it" in machine("join", "ops").stderr
 
 
 def test_a_secret_is_the_same_however_it_is_given_and_a_wrong_one_is_refused(lab):

@@ -1,6 +1,7 @@
 """What a stranger can cost, and what a malformed card or ticket does."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -10,7 +11,7 @@ import tenfour
 from tenfour.api.tools import Tools
 from tenfour.links.p2p import cards, gate, tickets
 from tenfour.links.p2p.cards import Card
-from tests.links.p2p.helpers import join_by_ticket, next_mail
+from tests.links.p2p.helpers import SECRET, join_by_ticket, next_mail
 from tests.rig.background import running_under
 
 CARD = Card("ab" * 32, "https://relay.example/", ("192.0.2.1:4000", "[2001:db8::1]:4000"))
@@ -110,4 +111,13 @@ def test_anything_is_a_card_or_a_value_error(data):
 def test_a_model_cannot_link_a_channel_with_a_ticket(alice):
     with pytest.raises(tenfour.Invalid):
         Tools(alice._caller, None).peer_channel("join", str(TICKET))
+    assert alice.channels() == []
+
+
+@pytest.mark.parametrize("standing", ["is_remote", "is_guest"])
+def test_only_a_local_caller_can_give_a_secret_or_a_ticket(alice, standing):
+    other = tenfour.Connection(replace(alice._caller, **{standing: True}))
+    for channel, secret in (("ops", SECRET), (f"ops:{SECRET}", None), (str(TICKET), None)):
+        with pytest.raises(tenfour.Refused):
+            other.join(channel, secret=secret)
     assert alice.channels() == []

@@ -103,10 +103,12 @@ def relays(tx: Transaction, channel_id: str, configured: list[str]) -> list[str]
 
 def peers(tx: Transaction, channel_id: str) -> list[Peer]:
     """A machine that is only heard of through others is offline here, though mail may reach it."""
-    rows = tx.all("SELECT key, path, rtt_ms FROM link_peers WHERE channel_id = ?", channel_id)
+    rows = tx.all(
+        "SELECT key, path, rtt_ms FROM link_peers WHERE channel_id = ? AND path != 'offline'", channel_id
+    )
     connected = {key: (path, rtt_ms) for key, path, rtt_ms in rows} if report(tx) else {}
     found = []
-    for key in {*machines.in_channel(tx, channel_id), *(row[0] for row in rows)}:
+    for key in {*machines.in_channel(tx, channel_id), *connected}:
         (path, rtt_ms), heard = connected.get(key, ("offline", None)), machines.heard(tx, key)
         backlog = machines.backlog(tx, channel_id, key)
         found.append(Peer(machines.label(tx, key), path, rtt_ms, backlog, moment(heard) if heard else None))

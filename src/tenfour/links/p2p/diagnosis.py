@@ -26,7 +26,7 @@ def obstacles(tx: Transaction, link: Link) -> list[str]:
     if not (report := book.report(tx)):
         return [
             "The background process is not holding the link. "
-            f"`tenfour join {link.name}` starts it, and {background.LOG} in the home says why it ended."
+            f"`tenfour join {link.name}` starts it, and {background.LOG} in the home shows any fault."
         ]
     found = []
     if report.relays and all(answered is False for answered in report.relays.values()):
@@ -52,6 +52,8 @@ def _guesses(tx: Transaction, link: Link) -> list[str]:
         found.append(
             f"No answer from {', '.join(known)}: each is off, stopped or out of reach. Mail waits for them."
         )
+    elif book.remembered(tx, link.channel_id):
+        found.append("No member answers at the addresses that are known here. Ask one for a new ticket.")
     if report.strangers:
         found.append("A machine was reached that shares no channel with this one: its secret may differ.")
     if answering := [relay for relay, answered in report.relays.items() if answered]:

@@ -172,8 +172,8 @@ class Node:
         self._report.trouble = ""
         try:
             await lan.announce_and_listen(self._mesh.card, self._found)
-        except (OSError, RuntimeError) as error:  # The port is taken, or there is no network.
-            self._report.trouble = str(error)
+        except Exception as error:  # The port is taken, or there is no network. The other ways still work.
+            self._report.trouble = str(error) or repr(error)
 
 
 async def _on_ring(bell: Bell, act: Callable[[], None]) -> None:
