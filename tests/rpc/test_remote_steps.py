@@ -1,6 +1,7 @@
 """Steps done by real workers, each in a home of its own."""
 
 import json
+import shutil
 import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import tenfour
-from tenfour.core.errands import Errand, Outcome
+from tenfour.core.jobs import Job, Outcome
 from tests.flows.helpers import shell, step
+from tests.rig.sealed import PROJECT
 from tests.rig.server import Server
 from tests.rig.waiting import eventually
 
@@ -53,8 +55,8 @@ class Fleet:
         urls = self.broker.url if self.broker else " ".join(each.url for each in self.workers)
         return {"TENFOUR_REMOTE_WORKERS": urls, "TENFOUR_TOKEN": token, "TENFOUR_REMOTE_PATIENCE": "3"}
 
-    def caller(self, token=TOKEN):
-        for name, value in self.env(token).items():
+    def caller(self, token=TOKEN, patience=3):
+        for name, value in (self.env(token) | {"TENFOUR_REMOTE_PATIENCE": str(patience)}).items():
             self._get("monkeypatch").setenv(name, value)
         return self._get("connect")()
 
@@ -169,16 +171,16 @@ def test_a_slow_worker_keeps_its_step_and_a_frozen_ones_result_is_refused(fleet,
 
 
 def test_only_the_current_attempt_settles_a_request(person):
-    errand = Errand(person._hub, "flow.test", "slow@1.0.0", {}, "key", False, None)
-    errand.open("Run it.")
-    old, new = errand.accept("one"), errand.accept("two")
-    for late in (lambda: errand.note(old), lambda: errand.settle(old, Outcome("a", "stale"))):
+    job = Job(person._hub, "flow.test", "slow@1.0.0", {}, "key", False, None)
+    job.open("Run it.")
+    old, new = job.accept("one"), job.accept("two")
+    for late in (lambda: job.note(old), lambda: job.settle(old, Outcome("a", "stale"))):
         with pytest.raises(tenfour.Conflict, match="not the current one"):
             late()
-    errand.settle(new, Outcome("b", "fresh"))
+    job.settle(new, Outcome("b", "fresh"))
     with pytest.raises(tenfour.Conflict):
-        errand.settle(old, Outcome("a", "stale"))
-    assert (errand.outcome.output, person.show(errand.id).attempt) == ("fresh", 2)
+        job.settle(old, Outcome("a", "stale"))
+    assert (job.outcome.output, person.show(job.id).attempt) == ("fresh", 2)
 
 
 @both
@@ -247,3 +249,25 @@ def test_a_worker_takes_steps_only_under_a_token_that_names_the_flow(fleet, flow
     }
     assert "named w0" in run("serve", "--nats", f"{fleet.broker.url}/w0", status=3).stderr
     assert "--insecure" in run("serve", "--nats", "nats://broker.invalid:4222", status=3).stderr
+
+
+@pytest.mark.parametrize("carrier", ["nats"])
+def test_a_step_outlasts_a_broker_that_loses_its_disk(fleet, flow, pool):
+    fleet.add(flow(gated("work"), name="slow", file="workers/slow.json"))
+    me, [node] = fleet.caller(patience=15), fleet.broker.nodes
+    running = pool.submit(me.run, flow(step("a", "slow")))
+    eventually(log)
+    node.kill()
+    shutil.rmtree(node.folder / "jetstream")
+    node.start()
+    open_gate()
+    assert (running.result(60).state, log()) == ("completed", ["work w0"])
+    eventually(lambda: (fleet.broker.stream("TENFOUR_STEPS") or {}).get("consumer_detail"))
+    assert me.run("test.json").state == "completed"
+
+
+def test_the_research_example_is_valid_without_its_libraries(person):
+    assert person.flow_validate(str(PROJECT / "examples/research/research.yaml")) == {
+        "valid": True,
+        "warnings": [],
+    }

@@ -8,9 +8,15 @@ from contextlib import suppress
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Self, get_type_hints
 
-from tenfour.api.connection import OPERATIONS, Connection
+from tenfour.api.agents import AgentOperations
+from tenfour.api.channels import ChannelOperations
+from tenfour.api.connection import OPERATIONS
 from tenfour.api.declare import Operation
+from tenfour.api.files import FileOperations
 from tenfour.api.flows import FailOn, verdict
+from tenfour.api.mail import MailOperations
+from tenfour.api.oversight import OversightOperations
+from tenfour.api.requests import RequestOperations
 from tenfour.core import names, tokens
 from tenfour.core.limits import Duration
 from tenfour.core.records import Message, from_json
@@ -28,14 +34,24 @@ def _sent(operation: Operation) -> Callable[..., Any]:
     def method(client: "Client", /, *positional: Any, **named: Any) -> Any:
         _, *given = inspect.signature(operation.function).bind(client, *positional, **named).arguments.items()
         params = {operation.parameters[name].json_name: value for name, value in given}
-        result = client._line.call(operation.name, params)
-        return from_json(get_type_hints(operation.function)["return"], result)
+        return from_json(
+            get_type_hints(operation.function)["return"], client._line.call(operation.name, params)
+        )
 
     return method
 
 
 if TYPE_CHECKING:
-    _Operations = Connection
+
+    class _Operations(
+        AgentOperations,
+        MailOperations,
+        RequestOperations,
+        ChannelOperations,
+        FileOperations,
+        OversightOperations,
+    ): ...
+
 else:
     _Operations = type("_Operations", (), {n: _sent(o) for n, o in OPERATIONS.items() if o.kind == "agent"})
 
@@ -75,13 +91,13 @@ class Client(_Operations):
             return super().read(sender, wait=wait, timeout=timeout, peek=True, limit=limit)
         while taken := self.take(sender, wait=wait, timeout=timeout, limit=limit):
             with suppress(Unreachable):  # Then it may come again, as a repeat.
-                mine = self.confirm([message.id for message in taken])
-                taken = [message for message in taken if message.id in set(mine)]
+                mine = set(self.confirm([message.id for message in taken]))
+                taken = [message for message in taken if message.id in mine]
             if taken:  # Otherwise another holder of this token got there first.
                 break
         return taken
 
-    def run(  # type: ignore[override]
+    def run(
         self,
         flow: str,
         *,

@@ -39,7 +39,10 @@ def workers(caller: Caller) -> Iterator[Workers | None]:
 
 def stand_in(caller: Caller, wanted: str) -> Document | None:
     with workers(caller) as listed:
-        return remote.stand_in(listed, wanted) if listed else None
+        found = remote.stand_in(listed, wanted) if listed else None
+    if listed and not found:
+        caller.tell(f"No worker offers {wanted!r:.80} to this token.")
+    return found
 
 
 def run(caller: Caller, url: str, flow: str | None, input: dict[str, Any], resume: str | None) -> Run:
@@ -118,6 +121,8 @@ def _check(record: Record, hello: dict[str, Any], url: str) -> None:
         )
     if record[RUN].state == "completed":
         raise _finished(record)
+    if "base" in record.head:
+        raise Refused(f"Run {record.id} makes commits in this machine's repository, so it must finish here.")
     if portable.digest_of(record.flow) not in (each["digest"] for each in hello["flows"]):
         raise Refused(
             f"{url} does not offer you {record.flow.label} as this run has it. "
@@ -130,7 +135,7 @@ def _check(record: Record, hello: dict[str, Any], url: str) -> None:
 def _with_outlook(caller: Caller, run_id: str, error: TenfourError) -> TenfourError:
     if not handoffs.lift(caller.hub, run_id):
         outlook = f"Run {run_id} may have got there, so it stays fenced here. Repeat this command."
-    elif runs.load(caller.hub, run_id)[RUN].state == "interrupted":
+    elif runs.load(caller.hub, run_id)[RUN].state in ("interrupted", "queued"):
         outlook = f"To go on here: tenfour run --resume {run_id}"
     else:
         return error

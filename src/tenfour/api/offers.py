@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -136,7 +135,8 @@ class Offers:
         with self._caller.hub.read() as tx:
             cut_off = tx.all(
                 """SELECT id, agent, flow FROM served_runs JOIN runs ON run = seq
-                   WHERE resumes AND (state = 'interrupted' OR life IS NOT NULL AND NOT alive(life))"""
+                   WHERE resumes AND NOT stopping
+                   AND (state = 'interrupted' OR life IS NOT NULL AND NOT alive(life))"""
             )
         for run_id, agent, label in cut_off:
             if label in self.flows:
@@ -193,16 +193,13 @@ class Offers:
 
     def stop(self, run_id: str) -> None:
         with self._caller.hub.write() as tx:
-            tx.run("UPDATE served_runs SET resumes = 0 WHERE run = ?", runs.row_of(tx, run_id)[0])
-        with suppress(KeyError):
-            self._halt([self._driven[run_id]])
+            runs.ask_to_stop(tx, run_id)
+        self.join(run_id)
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-        self._halt(list(self._driven.values()))
-
-    def _halt(self, driven: list[Driven]) -> None:
+        driven = list(self._driven.values())
         for each in driven:
             each.interrupt.set()
         for each in driven:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from tenfour.core.errands import Errand, Outcome
 from tenfour.core.hub import Hub, Interrupt
+from tenfour.core.jobs import Job, Outcome
 from tenfour.core.limits import Duration
 from tenfour.core.records import Request, Reservation, Sent
 from tenfour.errors import TenfourError
@@ -43,7 +43,7 @@ class Workers(Protocol):
 
     def offer(self, wanted: str) -> dict[str, Any] | None: ...
 
-    def carry(self, errand: Errand) -> Outcome: ...
+    def carry(self, job: Job) -> Outcome: ...
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from tenfour.flows.runs import Journal
 from tenfour.store.database import Transaction
 
 _LATEST = "SELECT hop, url, sent FROM handoffs WHERE run = ? ORDER BY hop DESC LIMIT 1"
-_TRAVELS = ("input", "parent", "at", "warnings")
+_TRAVELS = ("input", "parent", "at", "warnings", "depth", "by_tool", "budget")
 """Of a record's head. Its definitions and its folder are always the receiver's own."""
 
 
@@ -34,6 +34,7 @@ def fence(hub: Hub, run_id: str, url: str) -> int:
         tx.run(
             "INSERT OR REPLACE INTO handoffs VALUES (?, ?, ?, ?)", run_id, hop, url, sent if earlier else 0
         )
+        tx.run("DELETE FROM errands WHERE run = (SELECT seq FROM runs WHERE id = ?)", run_id)
         tx.rings.add(runs.ORDERS)
     return int(hop)
 
@@ -93,7 +94,7 @@ def unpacked(run_id: str, text: str, flow: Flow, folder: Path) -> Record:
     except (ValueError, zlib.error, LookupError, TypeError, AttributeError, RecursionError):
         raise Invalid("That is not a record. Send one with `tenfour handoff`.") from None
     record = portable.checked({"id": run_id, "entries": entries}, "The record")
-    if record[RUN].state not in ("interrupted", "failed", "waiting"):
+    if record[RUN].state not in ("interrupted", "failed", "waiting", "queued"):
         raise Invalid(f"The run is {record[RUN].state}, so there is nothing to go on with.")
     try:
         audit.verify(record, flow)

@@ -5,7 +5,7 @@ import hashlib
 from contextlib import suppress
 from typing import Any
 
-from tenfour.core.errands import Errand, Unserved
+from tenfour.core.jobs import Job, Unserved
 from tenfour.errors import StoreError, TenfourError
 from tenfour.flows.context import Context, Workers
 from tenfour.flows.definitions import Flow, Step
@@ -74,14 +74,12 @@ def kind(step: Step, *, once: bool) -> Kind | None:
     def call(context: Context, /, **arguments: Any) -> Any:
         given = flow.input.filled(arguments, f"The input of {flow.label}")
         key = hashlib.sha256(f"{context.marker}:{context.failures}".encode()).hexdigest()
-        errand = Errand(
-            context.around.hub, f"flow.{context.flow}", flow.label, given, key, once, context.stopped
-        )
+        job = Job(context.around.hub, f"flow.{context.flow}", flow.label, given, key, once, context.stopped)
         try:
-            output = _carried(context, errand)
+            output = _carried(context, job)
         except Unserved:
-            if once and errand.workers:
-                raise TenfourError(errand.loss) from None
+            if once and job.workers:
+                raise TenfourError(job.loss) from None
             context.details["unserved"] = True
             remedy = (
                 "Start one, and resume the run." if is_only_elsewhere(flow) else "It is run here instead."
@@ -92,25 +90,25 @@ def kind(step: Step, *, once: bool) -> Kind | None:
     return Kind(flow.label, call)
 
 
-def _carried(context: Context, errand: Errand) -> Any:
+def _carried(context: Context, job: Job) -> Any:
     workers = context.around.workers
-    if not (workers and workers.offer(errand.flow)):
+    if not (workers and workers.offer(job.flow)):
         raise Unserved("")
-    request = errand.open(f"Run {errand.flow} for step {context.path} of run {context.run_id}.")
-    context.details.update(request=request, workers=errand.workers)
+    request = job.open(f"Run {job.flow} for step {context.path} of run {context.run_id}.")
+    context.details.update(request=request, workers=job.workers)
 
     def call_off() -> None:
         if context.is_abandoned:  # After Ctrl-C it stays open, for the resumed run.
-            errand.is_abandoned = True
-            errand.call_off()
+            job.is_abandoned = True
+            job.call_off()
 
     context.on_stop(call_off)
     try:
-        outcome = workers.carry(errand)
+        outcome = workers.carry(job)
     finally:
         if not context.stopped.is_set():
             with suppress(StoreError):
-                errand.call_off()
+                job.call_off()
     context.details["run"] = outcome.run
     if outcome.error is not None:
         raise TenfourError(outcome.error)

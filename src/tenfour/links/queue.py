@@ -17,7 +17,7 @@ from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
 from tenfour.core import limits
-from tenfour.core.errands import Errand, Outcome, Unserved
+from tenfour.core.jobs import Job, Outcome, Unserved
 from tenfour.errors import Busy, Invalid, TenfourError
 from tenfour.links import lines, parcels
 
@@ -82,23 +82,23 @@ async def offers(client: Client, wanted: str, token: str, patience: float) -> li
 
 
 class Asker:
-    def __init__(self, client: Client, errand: Errand, token: str, patience: float) -> None:
-        self._client, self._errand, self._token, self._patience = client, errand, token, patience
-        self._ticket = TICKETS.format(f"{subject_of(errand.flow)}.{errand.id}")
+    def __init__(self, client: Client, job: Job, token: str, patience: float) -> None:
+        self._client, self._job, self._token, self._patience = client, job, token, patience
+        self._ticket = TICKETS.format(f"{subject_of(job.flow)}.{job.id}")
         self._assembler = parcels.Assembler(6 * limits.OUTPUT_BYTES + limits.MESSAGE_BYTES)
         self._settled = asyncio.Event()
         self._heard: float | None = None
 
     async def carry(self) -> Outcome:
-        desk = await self._client.subscribe(ASKER.format(self._errand.id), cb=self._hear)
+        desk = await self._client.subscribe(ASKER.format(self._job.id), cb=self._hear)
         try:
             await self._post()
             looked = monotonic()
-            while not self._errand.stopped.is_set():
+            while not self._job.stopped.is_set():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._settled.wait(), LOOK_SECONDS)
-                if self._settled.is_set() and self._errand.outcome:
-                    return self._errand.outcome
+                if self._settled.is_set() and self._job.outcome:
+                    return self._job.outcome
                 if monotonic() - max(looked, self._heard or 0) > self._patience:
                     await self._look_for_workers()
                     looked = monotonic()
@@ -113,7 +113,7 @@ class Asker:
 
     async def _look_for_workers(self) -> None:
         heard = self._heard
-        if await offers(self._client, self._errand.flow, self._token, self._patience):
+        if await offers(self._client, self._job.flow, self._token, self._patience):
             await self._post()
         elif self._heard == heard:
             raise Unserved("")
@@ -129,25 +129,25 @@ class Asker:
         try:
             await parcels.send(self._client, message.reply, json.dumps(reply).encode())
         finally:
-            if self._errand.outcome:
+            if self._job.outcome:
                 self._settled.set()
 
     def _act(self, data: bytes) -> Any:
-        errand = self._errand
+        job = self._job
         try:
             said = json.loads(data, parse_constant=int)
             if said["method"] == "read":
-                return {"token": self._token, "key": errand.key, "input": errand.input}
+                return {"token": self._token, "key": job.key, "input": job.input}
             if said["method"] == "accept":
                 if self._heard and monotonic() - self._heard < self._patience / 2:
                     raise Busy("Its worker is still at it.")  # Only the broker lost sight of it.
-                attempt = errand.accept(str(said["worker"]))
+                attempt = job.accept(str(said["worker"]))
             elif said["method"] == "note":
-                errand.note(attempt := int(said["attempt"]))
+                job.note(attempt := int(said["attempt"]))
             else:
                 error = said["error"] and str(said["error"])
                 outcome = Outcome(said["run"] and str(said["run"])[:12], said["output"], error)
-                errand.settle(attempt := int(said["attempt"]), outcome)
+                job.settle(attempt := int(said["attempt"]), outcome)
         except (ValueError, LookupError, TypeError, RecursionError):
             raise Invalid("That is not a worker's message. Upgrade the older end.") from None
         self._heard = monotonic()

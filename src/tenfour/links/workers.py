@@ -7,7 +7,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from tenfour.core.errands import Errand, Outcome, Unserved
+from tenfour.core.jobs import Job, Outcome, Unserved
 from tenfour.core.settings import Settings
 from tenfour.errors import Busy, Invalid, Refused, TenfourError, Unreachable
 from tenfour.links import broker, lines, urls
@@ -29,36 +29,36 @@ class Server:
     def offers(self, wanted: str) -> list[Offer]:
         return list(self._line.call("hello", {"protocol": lines.PROTOCOL}, self._patience)["flows"])
 
-    def carry(self, errand: Errand) -> Outcome:
-        attempt = errand.accept(self._line.url)
+    def carry(self, job: Job) -> Outcome:
+        attempt = job.accept(self._line.url)
         try:
-            run = self._call(errand, "run_start", flow=errand.flow, input=errand.input, key=errand.key)
+            run = self._call(job, "run_start", flow=job.flow, input=job.input, key=job.key)
         except (Invalid, Refused) as error:
             outcome = Outcome(None, error=str(error))
         else:
-            outcome = self._follow(errand, attempt, run["id"])
-        errand.settle(attempt, outcome)
+            outcome = self._follow(job, attempt, run["id"])
+        job.settle(attempt, outcome)
         return outcome
 
-    def _follow(self, errand: Errand, attempt: int, run_id: str) -> Outcome:
+    def _follow(self, job: Job, attempt: int, run_id: str) -> Outcome:
         last: dict[str, Any] = {"id": None}
         page: dict[str, Any] = {"more": True}
         try:
             while page["more"]:
-                page = self._call(errand, "run_events", run=run_id, after=last["id"], timeout=POLL_SECONDS)
+                page = self._call(job, "run_events", run=run_id, after=last["id"], timeout=POLL_SECONDS)
                 last = [last, *page["events"]][-1]
-                errand.note(attempt)
+                job.note(attempt)
         finally:
-            if errand.is_abandoned:
+            if job.is_abandoned:
                 with suppress(TenfourError):
                     self._line.call("run_stop", {"run": run_id}, self._patience)
         if last["type"] not in ("run.completed", "run.failed", "run.waiting"):
             raise Unreachable("Its run was cut off.")
         return Outcome(run_id, last["output"], last["error"])
 
-    def _call(self, errand: Errand, method: str, **params: Any) -> Any:
+    def _call(self, job: Job, method: str, **params: Any) -> Any:
         heard = monotonic()
-        while not errand.stopped.is_set():
+        while not job.stopped.is_set():
             try:
                 return self._line.call(method, params, POLL_SECONDS + self._patience)
             except Busy:
@@ -66,7 +66,7 @@ class Server:
             except Unreachable:
                 if monotonic() - heard > self._patience:
                     raise
-            errand.stopped.wait(RETRY_SECONDS)
+            job.stopped.wait(RETRY_SECONDS)
         raise TenfourError("It was stopped.")
 
 
@@ -83,11 +83,11 @@ class Queue:
             queue.offers(self._attachment.client, wanted, self._token, self._patience)
         )
 
-    def carry(self, errand: Errand) -> Outcome:
+    def carry(self, job: Job) -> Outcome:
         from tenfour.links import queue
 
         return self._attachment.run(
-            queue.Asker(self._attachment.client, errand, self._token, self._patience).carry()
+            queue.Asker(self._attachment.client, job, self._token, self._patience).carry()
         )
 
 
@@ -136,17 +136,17 @@ class Workers:
         except Refused as error:
             raise type(error)(f"{urls.without_secret(address)} refused: {error}") from None
 
-    def carry(self, errand: Errand) -> Outcome:
+    def carry(self, job: Job) -> Outcome:
         with self._idle:
             self._carrying += 1
         try:
-            for address in (each for each in self._addresses if self._offer(each, errand.flow)):
+            for address in (each for each in self._addresses if self._offer(each, job.flow)):
                 with suppress(Unreachable, Unserved):
-                    return self._dialled[address].carry(errand)
-                if errand.outcome:
-                    return errand.outcome
+                    return self._dialled[address].carry(job)
+                if job.outcome:
+                    return job.outcome
                 with self._lock:
-                    self._known[address, errand.flow] = monotonic() + REMEMBER_SECONDS, []
+                    self._known[address, job.flow] = monotonic() + REMEMBER_SECONDS, []
             raise Unserved("")
         finally:
             with self._idle:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import resource
 import signal
 import sys
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from tenfour.rpc.service import Service
 from tenfour.store import home as homes
 
 DEFAULT_NAME = "remote"
+OPEN_FILES = 8_192
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ def serve(plan: Plan, announce: Callable[[dict[str, str]], None], tell: Callable
     if token := os.environ.get(tokens.VARIABLE, "").strip():
         name = names.checked(plan.name or name_in_environment() or DEFAULT_NAME, "@")
         grants[token] = Grant(name, (tokens.EVERY_FLOW,), handoff=True)
+        tell(f"Whoever has {tokens.VARIABLE} acts as {name}, and may run every offered flow.")
+    # Each WebSocket has the store open for itself, and the usual limit of files would be reached first.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, OPEN_FILES), hard))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stdout = sys.stdout
 
@@ -59,6 +66,8 @@ def serve(plan: Plan, announce: Callable[[dict[str, str]], None], tell: Callable
         with service.hub.read() as tx:
             if not (grants or tokens.listing(tx)):
                 tell("No call can get in yet. Make a token with `tenfour token create NAME`.")
+        if service.offers.flows:
+            tell(f"Offering {', '.join(service.offers.flows)}.")
         asyncio.run(_listen(service, plan, ready))
 
 

@@ -10,9 +10,10 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
+from nats.js.errors import NotFoundError
 
 from tenfour.core.tokens import Grant
-from tenfour.errors import Busy, Conflict, Invalid, TenfourError, Unauthorized, Unreachable
+from tenfour.errors import Busy, Conflict, Invalid, Unauthorized, Unreachable
 from tenfour.flows import runs
 from tenfour.flows.definitions import Flow
 from tenfour.links import lines, parcels, queue
@@ -28,24 +29,24 @@ class Worker:
     def __init__(self, service: Service, client: Client, name: str, flow: Flow) -> None:
         self._service, self._client, self._name, self._flow = service, client, name, flow
         self._patience: float = service.hub.settings["remote.patience"]
+        self._durable = queue.subject_of(flow.label).replace(".", "~")
         self._beat = min(self._patience / 5, 2)
 
     async def subscribe(self) -> None:
+        await self._declare()
+        self._tickets = await self._client.jetstream().pull_subscribe_bind(self._durable, queue.STREAM)
+
+    async def _declare(self) -> None:
         """Every worker of a flow shares one consumer."""
-        subject = queue.subject_of(self._flow.label)
-        durable, stream = subject.replace(".", "~"), self._client.jetstream()
-        await queue.prepare(self._client)
-        await stream.add_consumer(
-            queue.STREAM,
-            api.ConsumerConfig(
-                durable_name=durable,
-                filter_subject=queue.TICKETS.format(f"{subject}.*"),
-                ack_policy=api.AckPolicy.EXPLICIT,
-                ack_wait=self._patience,
-                max_ack_pending=-1,
-            ),
+        config = api.ConsumerConfig(
+            durable_name=self._durable,
+            filter_subject=queue.TICKETS.format(f"{queue.subject_of(self._flow.label)}.*"),
+            ack_policy=api.AckPolicy.EXPLICIT,
+            ack_wait=self._patience,
+            max_ack_pending=-1,
         )
-        self._tickets = await stream.pull_subscribe_bind(durable, queue.STREAM)
+        await queue.prepare(self._client)
+        await self._client.jetstream().add_consumer(queue.STREAM, config)
 
     async def work(self) -> None:
         room = asyncio.Semaphore(self._service.offers.at_once)
@@ -59,16 +60,12 @@ class Worker:
             try:
                 return (await self._tickets.fetch(1, PULL_SECONDS))[0]
             except (TimeoutError, nats.errors.Error, IndexError):
-                with suppress(nats.errors.Error):  # A broker that lost its disk has no consumer.
-                    if not await self._has_consumer():
-                        await self._tickets.unsubscribe()
-                        await self.subscribe()
                 await asyncio.sleep(0.05)
-
-    async def _has_consumer(self) -> bool:
-        with suppress(nats.js.errors.NotFoundError):
-            return bool(await self._tickets.consumer_info())
-        return False
+            with suppress(nats.errors.Error):
+                try:
+                    await self._tickets.consumer_info()
+                except NotFoundError:  # The broker has lost its disk.
+                    await self._declare()
 
     async def _take(self, ticket: Msg) -> None:
         """Unless it is done with, a ticket is left to come round again: it may be another worker's by now."""
@@ -84,7 +81,7 @@ class Worker:
                 await ticket.ack()
             except (Busy, Unreachable):
                 pass
-            except (TenfourError, LookupError, TypeError) as error:
+            except Exception as error:  # One step must not end the others.
                 self._service.tell(f"Left request {ticket.subject.rpartition('.')[2]}: {error}")
             else:
                 await ticket.ack()

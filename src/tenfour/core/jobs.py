@@ -29,7 +29,7 @@ class Outcome:
 
 
 @dataclass
-class Errand:
+class Job:
     hub: Hub
     asker: str
     flow: str
