@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip --quiet --disable-pip-version-check
 NPM := npm --prefix . --loglevel error --no-update-notifier
-NPM_HOSTS := .hosts/claude/installed .hosts/codex/installed .hosts/pi/installed
+NPM_HOSTS := .hosts/claude/installed .hosts/codex/installed .hosts/pi/installed .hosts/typescript/installed
 
 .PHONY: demo test quick lint hosts bench docs
 
@@ -24,8 +24,9 @@ lint: .venv/tools
 bench: .venv/installed
 	@tests/offline $(BIN)/python -m benchmarks
 
-docs: .venv/installed  ## Regenerate docs/reference.md
+docs: .venv/installed  ## Regenerate docs/reference.md and the TypeScript types
 	$(BIN)/python docs/generate.py > docs/reference.md
+	$(BIN)/python clients/typescript/generate.py > clients/typescript/src/methods.ts
 
 hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/wheels/built
 
@@ -56,6 +57,7 @@ hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/wheels/built
 .hosts/claude/installed: PACKAGE := @anthropic-ai/claude-code@2.1.358
 .hosts/codex/installed: PACKAGE := @openai/codex@0.177.3
 .hosts/pi/installed: PACKAGE := @earendil-works/pi-coding-agent@1.10.0
+.hosts/typescript/installed: PACKAGE := typescript@7.1.2
 
 # Fetching needs the user's npm settings. Installation scripts do not, so they run afterwards in a
 # throwaway home, away from the hosts that the user really works with.

@@ -1,0 +1,149 @@
+/** A client for `tenfour serve`, over HTTP. It needs nothing but `fetch`. */
+
+import { PROTOCOL, type Methods, type Run, type RunEvent } from "./methods.js";
+
+export type * from "./methods.js";
+
+/** The server writes to an idle stream every 15 seconds, so a longer silence is a dead connection. */
+const SILENCE_MS = 40_000;
+
+export class TenfourError extends Error {
+  override readonly name = "TenfourError";
+
+  constructor(
+    /** Such as `invalid`, `unauthorized`, `conflict` or `unreachable`. */
+    readonly code: string,
+    message: string,
+    readonly details: Record<string, unknown> = {},
+  ) {
+    super(message);
+  }
+}
+
+export interface Options {
+  token: string;
+  /** How many seconds runs and their events wait for a server that is away. The default is 60. */
+  patience?: number;
+}
+
+export class Client {
+  readonly #url: string;
+  readonly #token: string;
+  readonly #patienceMs: number;
+
+  constructor(url: string, { token, patience = 60 }: Options) {
+    this.#url = new URL(url).href.replace(/\/$/, "");
+    this.#token = token;
+    this.#patienceMs = patience * 1000;
+  }
+
+  /** Call any method. Aborting ends its wait on the server too. */
+  async call<M extends keyof Methods>(
+    method: M,
+    params: Methods[M]["params"],
+    signal?: AbortSignal,
+  ): Promise<Methods[M]["result"]> {
+    const init = { method: "POST", body: JSON.stringify(params), signal };
+    const response = await this.#fetch(`/rpc/${method}`, init);
+    return response.json().catch((error) => this.#lost(error, signal));
+  }
+
+  /** Start a flow, and return at once. The same key starts it only once. */
+  async start(flow: string, input: Record<string, unknown> = {}, key?: string): Promise<Run> {
+    const params = { flow, input, key: key ?? crypto.randomUUID() };
+    return this.#insist(() => this.call("run_start", params));
+  }
+
+  /** Run a flow to its end. If it does not complete, the error's details are the run. */
+  async run(flow: string, input: Record<string, unknown> = {}, key?: string): Promise<Run> {
+    const { id } = await this.start(flow, input, key);
+    for await (const _ of this.events(id));
+    const run = await this.#insist(() => this.call("replay_inspect", { run: id }));
+    if (run.state === "completed") return run;
+    throw new TenfourError("failed", `Run ${id} is ${run.state}. ${run.error ?? ""}`.trim(), run);
+  }
+
+  /** Each event of a run once, in order, until it stops, however often the connection drops. */
+  async *events(run: string, after?: string): AsyncGenerator<RunEvent> {
+    for (;;) {
+      const hangUp = new AbortController();
+      const path = `/events?${new URLSearchParams(after ? { run, after } : { run })}`;
+      try {
+        const response = await this.#insist(() => this.#fetch(path, { signal: hangUp.signal }));
+        for await (const { event, data } of messagesOf(response, hangUp)) {
+          if (event === "end") return;
+          if (data === undefined) continue;
+          const parsed: RunEvent = JSON.parse(data);
+          after = parsed.id;
+          yield parsed;
+        }
+      } finally {
+        hangUp.abort();
+      }
+      await pause(100);
+    }
+  }
+
+  async #fetch(path: string, init: RequestInit): Promise<Response> {
+    const headers = { Authorization: `Bearer ${this.#token}`, "Content-Type": "application/json" };
+    const response = await fetch(this.#url + path, { ...init, headers }).catch((error) =>
+      this.#lost(error, init.signal),
+    );
+    const protocol = response.headers.get("Tenfour-Protocol");
+    if (protocol === null) this.#lost(`status ${response.status}, and not from Tenfour`);
+    if (protocol !== String(PROTOCOL)) {
+      throw new TenfourError("invalid", `The server speaks protocol ${protocol}. Upgrade the older end.`);
+    }
+    if (response.ok) return response;
+    const { error, ...details } = await response.json().catch((error) => this.#lost(error, init.signal));
+    throw new TenfourError(error.code, error.message, details);
+  }
+
+  #lost(why: unknown, signal?: AbortSignal | null): never {
+    signal?.throwIfAborted();
+    throw new TenfourError("unreachable", `No reply came from ${this.#url} (${why}). Is it serving?`);
+  }
+
+  /** For calls that are safe to repeat. */
+  async #insist<T>(attempt: () => Promise<T>): Promise<T> {
+    const giveUp = Date.now() + this.#patienceMs;
+    for (let wait = 100; ; wait = Math.min(2 * wait, 1000)) {
+      try {
+        return await attempt();
+      } catch (error) {
+        const isPassing = error instanceof TenfourError && ["unreachable", "busy"].includes(error.code);
+        if (!isPassing || Date.now() >= giveUp) throw error;
+      }
+      await pause(wait);
+    }
+  }
+}
+
+/** The whole messages of an event stream. It just ends when the connection does. */
+async function* messagesOf(response: Response, hangUp: AbortController) {
+  const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
+  let line = "";
+  let fields: Record<string, string | undefined> = {};
+  for (;;) {
+    const watchdog = setTimeout(() => hangUp.abort(), SILENCE_MS);
+    const { value } = await reader.read().catch(() => ({ value: undefined }));
+    clearTimeout(watchdog);
+    if (value === undefined) return;
+    const [rest, ...starts] = value.split("\n");
+    line += rest;
+    for (const start of starts) {
+      if (line) {
+        const colon = line.indexOf(":");
+        fields[line.slice(0, colon)] = line.slice(colon + 2);
+      } else {
+        yield fields;
+        fields = {};
+      }
+      line = start;
+    }
+  }
+}
+
+function pause(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}

@@ -1,0 +1,16 @@
+name: rerank
+version: 1.0.0
+description: Keeps the hits that a cross-encoder scores highest for the query.
+python: models.py
+input:
+  type: object
+  required: [query, hits]
+  properties:
+    query: {type: string}
+    hits: {type: array, items: {type: object, required: [title, snippet]}}
+    keep: {type: integer, minimum: 1, default: 5}
+output: {type: array, items: {type: object, required: [title, snippet, score]}}
+steps:
+  - id: score
+    uses: models.rerank
+    with: {query: "{{ input.query }}", hits: "{{ input.hits }}", keep: "{{ input.keep }}"}
