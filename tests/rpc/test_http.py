@@ -139,6 +139,14 @@ def test_a_persons_grant_gets_no_local_method_and_clients_are_bounded(run, perso
         assert deaf.recv(12) == b"HTTP/1.1 200"
         eventually(lambda: connections() == 0)
         assert silent.recv(1) == b""
+    with dial(url) as deaf:
+        upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+        upgrade += f"Sec-WebSocket-Key: {'A' * 22}==\r\nAuthorization: Bearer {TOKEN}\r\n"
+        deaf.sendall(f"GET /ws HTTP/1.1\r\nHost: localhost\r\n{upgrade}\r\n".encode())
+        assert deaf.recv(1000).startswith(b"HTTP/1.1 101")
+        call = b'{"jsonrpc": "2.0", "id": 1, "method": "big"}'
+        deaf.sendall(bytes([0x81, 0x80 | len(call), 0, 0, 0, 0]) + call)
+        eventually(lambda: connections() == 0, timeout=30)  # Sooner than a ping would time out.
 
 
 def test_another_address_needs_tls_or_the_flag(run, tmp_path):

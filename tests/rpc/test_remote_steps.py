@@ -1,6 +1,5 @@
 """Steps done by real workers, each in a home of its own."""
 
-import json
 import shutil
 import signal
 from collections import Counter
@@ -59,6 +58,9 @@ class Fleet:
         for name, value in (self.env(token) | {"TENFOUR_REMOTE_PATIENCE": str(patience)}).items():
             self._get("monkeypatch").setenv(name, value)
         return self._get("connect")()
+
+    def person_at(self, worker):
+        return self._get("closing").enter_context(tenfour.connect(home=worker.run.user / ".tenfour"))
 
 
 @pytest.fixture
@@ -203,50 +205,35 @@ def test_when_its_last_worker_dies_a_step_is_run_here_unless_it_is_once(fleet, f
 
 
 @both
-def test_a_killed_caller_finds_its_step_again_and_a_timeout_stops_the_worker(fleet, flow, run):
-    worker = fleet.add(flow(gated("work"), name="slow", file="workers/slow.json"))
-    hasty = flow(step("a", "slow", timeout=3), name="hasty")
-    assert "timeout" in run("run", hasty, status=1, **fleet.env()).stderr
-    states = lambda: [each["state"] for each in worker.run.json("replay", "list")]  # noqa: E731
-    eventually(lambda: states() == ["interrupted"])
+def test_a_timeout_stops_the_worker_and_a_killed_caller_finds_its_step_again(fleet, flow, run):
+    there = fleet.person_at(fleet.add(flow(gated("work"), name="slow", file="workers/slow.json")))
+    me, hasty = fleet.caller(), flow(step("a", "slow", timeout=3), name="hasty")
+    assert "timeout" in me.run(hasty, fail_on="never").error
+    eventually(lambda: [each.state for each in there.replay_list()] == ["interrupted"])
 
     caller = run.start("run", flow(step("a", "slow")), **fleet.env())
     eventually(lambda: len(log()) == 2)
     caller.kill()
     caller.wait()
     open_gate()
-    eventually(lambda: states()[0] == "completed")
-    resumed = run("run", "--json", "--resume", run.json("replay", "list")[0]["id"], **fleet.env())
-    assert (json.loads(resumed.stdout)["state"], len(log())) == ("completed", 2)
+    eventually(lambda: there.replay_list()[0].state == "completed")
+    assert (me.run(resume=me.replay_list()[0].id).state, len(log())) == ("completed", 2)
 
 
 @pytest.mark.parametrize("carrier", ["nats"])
 def test_a_worker_takes_steps_only_under_a_token_that_names_the_flow(fleet, flow, doubling, run):
-    worker = fleet.add(doubling).run
-    made = {
-        flows: worker.json("token", "create", "laptop", "--flows", flows) for flows in ("double", "other")
-    }
-    main = flow(step("a", "double", {"n": 1}))
-    assert run.json("run", main, **fleet.env(made["double"]["token"]))["output"]["by"] == "w0"
-    worker("token", "revoke", made["double"]["id"])
-    for token, said in [
-        ("", "needs a token"),
-        (made["double"]["token"], "revoked"),
-        (made["other"]["token"], "no flow"),
-    ]:
-        assert (
-            said
-            in json.loads(run.start("run", main, "--json", **fleet.env(token)).stdout.read())["error"][
-                "message"
-            ]
-        )
+    there = fleet.person_at(fleet.add(doubling))
+    right, other = (there.token_create("laptop", flows=[name]) for name in ("double", "other"))
+    main = flow(step("a", "double", {"n": "{{ item }}"}, for_each=[1, 2, 3]))
+    assert {each["by"] for each in fleet.caller(right.token).run(main).output} == {"w0"}
+    there.token_revoke(right.id)
+    for token, said in [("", "needs a token"), (right.token, "revoked"), (other.token, "no flow")]:
+        with pytest.raises(tenfour.TenfourError, match=said):
+            fleet.caller(token).run(main)
 
     # Beside a worker that does take the token, it pulls tickets and leaves them.
-    fleet.add(doubling, TENFOUR_TOKEN=made["other"]["token"])
-    each = flow(step("a", "double", {"n": "{{ item }}"}, for_each=[1, 2, 3]))
-    assert {each["by"] for each in run.json("run", each, **fleet.env(made["other"]["token"]))["output"]} == {
-        "w1"
-    }
+    fleet.add(doubling, TENFOUR_TOKEN=other.token)
+    assert {each["by"] for each in fleet.caller(other.token).run(main).output} == {"w1"}
     assert "named w0" in run("serve", "--nats", f"{fleet.broker.url}/w0", status=3).stderr
     assert "--insecure" in run("serve", "--nats", "nats://broker.invalid:4222", status=3).stderr
 
