@@ -21,25 +21,29 @@ class ChannelOperations(Operations):
             return channels.listing(tx, self._me)
 
     @operation("agent")
-    def create(self, channel: str, *, secret: str | None = None, approval: bool = False) -> Channel:
+    def create(
+        self, channel: str, *, secret: str | None = None, approval: bool = False, nats: str | None = None
+    ) -> Channel:
         """Make a channel, unless it exists, and join it. With a secret, other machines can join it too.
 
         channel: Its name, with or without the #.
         secret: Link it to other machines. A shell may give `-` for standard input, or set TENFOUR_SECRET.
         approval: Let a machine in only once you approve it, with `tenfour pairing approve`.
+        nats: Cross through the NATS broker at this URL, and not from peer to peer.
         """
-        if secret is not None:
-            links.open_link(self._caller, channel, secret, created=True, approval=approval)
+        if secret is not None or nats is not None:
+            links.open_link(self._caller, channel, secret, created=True, approval=approval, broker=nats)
         elif approval:
             raise Invalid("Approval is for a linked channel. Give a secret too.")
         return self._enter(channel)
 
     @operation("agent")
-    def join(self, channel: str, *, secret: str | None = None) -> Channel:
+    def join(self, channel: str, *, secret: str | None = None, nats: str | None = None) -> Channel:
         """Join a channel, making it if need be. Its recent posts arrive as unread mail.
 
         channel: Its name, with or without the #; or CHANNEL:SECRET; or a ticket from `tenfour invite`.
         secret: Link it to other machines. A shell may give `-` for standard input, or set TENFOUR_SECRET.
+        nats: Cross through the NATS broker at this URL, and not from peer to peer.
         """
         ticket = None
         if ":" in channel and not names.is_ticket(channel):
@@ -53,8 +57,9 @@ class ChannelOperations(Operations):
                 raise Invalid("A ticket holds its channel's secret. Give the ticket alone.")
             ticket = tickets.parse(channel)
             channel, secret = ticket.channel, ticket.secret
-        if secret is not None:
-            links.look_for_peers(self._caller, links.open_link(self._caller, channel, secret, ticket=ticket))
+        if secret is not None or nats is not None:
+            link = links.open_link(self._caller, channel, secret, ticket=ticket, broker=nats)
+            links.look_for_peers(self._caller, link)
         return self._enter(channel)
 
     @operation("local")
@@ -79,6 +84,11 @@ class ChannelOperations(Operations):
 
         with self._hub.write() as tx:
             link = membership.find(tx, channels.join(tx, self._me, channel).channel_id)
+        if link and link.broker:
+            raise Invalid(
+                f"#{link.name} is on a broker, for which there are no tickets. "
+                f"On the other machine, run `tenfour join {link.name} -s SECRET --nats URL`."
+            )
         link = links.open_link(
             self._caller, channel, link.secret if link else secrets.invent(), created=not link
         )

@@ -21,25 +21,38 @@ LOOK_SECONDS = 3.0
 def open_link(
     caller: Caller,
     channel: str,
-    secret: str,
+    secret: str | None,
     *,
     created: bool = False,
     approval: bool = False,
     ticket: "Ticket | None" = None,
+    broker: str | None = None,
 ) -> "Link":
+    """With no secret, it is the one that the channel has. With no broker, a channel that has one keeps it."""
     from tenfour.links import membership, pairing, secrets
+    from tenfour.links.fleet import book as fleets
     from tenfour.links.p2p import book
 
-    caller.require_local("Giving a secret")
+    caller.require_local("Giving a secret or a broker")
     if caller.is_guest:
         raise Refused("Others can speak in this session, so it cannot link a channel. Use your own terminal.")
-    if not find_spec("iroh"):
-        raise Invalid("Links need iroh, which is built for Linux on x86-64 and ARM64, and for Apple silicon.")
     name = names.checked(channel, "#")
+    with caller.hub.read() as tx:
+        known = next((link for link in membership.staying(tx) if link.name.lower() == name.lower()), None)
+    if secret is None:
+        if not known:
+            raise Invalid("A channel on a broker needs a secret. Give -s SECRET, the same on every machine.")
+        secret = known.secret
+    if broker is None and not (known and known.broker) and not find_spec("iroh"):
+        raise Invalid("Links need iroh, which is built for Linux on x86-64 and ARM64, and for Apple silicon.")
     root = secrets.stretch(name, secret)  # Slow on purpose, and so outside the write lock.
+    if broker is not None and (not known or known.root == root):  # A wrong secret must make no streams.
+        broker = _checked_broker(caller, broker, root)
     with caller.hub.write() as tx:
         address = channels.join(tx, caller.agent_id, name)
         link = membership.link(tx, address, secret, root, created=created, owner=ticket and ticket.owner)
+        if broker:
+            link = fleets.adopt(tx, link, broker)
         if approval:
             pairing.require(tx, link)
         if ticket:
@@ -50,8 +63,46 @@ def open_link(
     return link
 
 
+def _checked_broker(caller: Caller, url: str, root: bytes) -> str:
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    from tenfour.links import broker
+
+    if (address := broker.address_of(url)).name:
+        raise Invalid("A channel's broker has nothing after its port. Write nats://HOST:PORT.")
+    broker.require_library()
+    from tenfour.links.fleet import streams
+
+    url = ",".join(address.servers)
+    with ThreadPoolExecutor() as thread:  # This one may have an event loop running.
+        thread.submit(asyncio.run, streams.check(url, root, caller.hub.settings)).result()
+    return url
+
+
 def look_for_peers(caller: Caller, link: "Link") -> None:
     """A short wait, so that the next command can already name an agent elsewhere."""
+    if link.broker:
+        _look_at_broker(caller, link)
+    else:
+        _look_around(caller, link)
+
+
+def _look_at_broker(caller: Caller, link: "Link") -> None:
+    from tenfour.links import membership, pairing
+    from tenfour.links.fleet import book
+
+    def is_answered(tx: Transaction) -> bool:
+        now = membership.current(tx, link.channel_id)
+        return bool(not pairing.note(tx, now) or pairing.own_code(tx, now))
+
+    caller.hub.wait(book.TOPIC, lambda tx: book.has_settled(tx, link), SECONDS, caller.interrupt)
+    caller.hub.wait(machines.TOPIC, is_answered, LOOK_SECONDS, caller.interrupt)
+    with caller.hub.read() as tx:
+        caller.tell(book.status(tx, membership.current(tx, link.channel_id)).note)
+
+
+def _look_around(caller: Caller, link: "Link") -> None:
     from tenfour.links import pairing
     from tenfour.links.p2p import book, diagnosis
 
@@ -94,9 +145,13 @@ def ticket_for(caller: Caller, link: "Link") -> "Ticket":
 
 def statuses(tx: Transaction) -> Iterator[LinkStatus]:
     if crossing.is_linked(tx):
-        from tenfour.links import pairing
+        from tenfour.links import membership, pairing
+        from tenfour.links.fleet import book as fleets
         from tenfour.links.p2p import book
 
-        for link in book.open_links(tx):
+        for link in membership.staying(tx):
+            if link.broker:
+                yield fleets.status(tx, link)
+                continue
             note = pairing.note(tx, link) if background.pid(tx) else "The background process is not running."
             yield LinkStatus(f"#{link.name}", note, book.peers(tx, link.channel_id))

@@ -228,7 +228,7 @@ def _invitation(invitation: Invitation) -> str:
 def _link(link: LinkStatus) -> str:
     def row(peer: Peer) -> tuple[str, ...]:
         trip = "" if peer.rtt_ms is None else f"{peer.rtt_ms:.1f} ms"
-        heard = when(peer.last_heard) if peer.path == "offline" else ""
+        heard = when(peer.last_heard) if peer.rtt_ms is None else ""
         return peer.machine, peer.path, trip, str(peer.backlog), heard
 
     peers = table([("MACHINE", "PATH", "ROUND TRIP", "BACKLOG", "LAST HEARD"), *map(row, link.peers)])

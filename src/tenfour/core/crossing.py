@@ -12,12 +12,13 @@ from tenfour.store.database import Transaction
 TOPIC = "links"
 GOODBYE = 3.0  # Seconds that a link stays up after its last local member left, to tell the others.
 OPEN = f"(closed IS NULL OR abs(closed - ?1) < {GOODBYE})"
+CARRIED = "(?2 IS NULL OR ?2 = (broker IS NOT NULL))"  # By a broker, from peer to peer, or either way.
 
 Kind = Literal["mail", "withdrawal", "response", "standing", "rejection", "presence", "charter"]
 
 
-def is_linked(tx: Transaction) -> bool:
-    return bool(tx.value(f"SELECT 1 FROM links WHERE {OPEN}", tx.now))
+def is_linked(tx: Transaction, *, brokered: bool | None = None) -> bool:
+    return bool(tx.value(f"SELECT 1 FROM links WHERE {OPEN} AND {CARRIED}", tx.now, brokered))
 
 
 def resume(tx: Transaction) -> None:

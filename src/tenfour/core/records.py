@@ -102,7 +102,7 @@ class Invitation:
     ticket: str
 
 
-PathKind = Literal["direct", "relayed", "offline"]
+PathKind = Literal["direct", "relayed", "broker", "offline"]
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,10 @@ class Exchange:
         return said
 
     def _follow_links(self, tx: Transaction) -> None:
-        before, self._links = self._links, {_tag(link): link for link in membership.linked(tx)}
+        before, self._links = (
+            self._links,
+            {_tag(link): link for link in membership.linked(tx, brokered=False)},
+        )
         if before.keys() == self._links.keys():
             return
         me = identity.mine(tx)

@@ -23,8 +23,9 @@ BATCH, BATCH_BYTES = 1_000, 8 << 20
 class Ledger:
     """Its incarnations are random and die with it, so a restored or copied home reuses no number."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, *, brokered: bool = False) -> None:
+        """It writes for the channels that are on a broker, or else for those that are not."""
+        self.settings, self._brokered = settings, brokered
         self._incarnations: dict[tuple[bytes, str | None], int] = {}
         self._rosters: dict[str, tuple[Roster, float]] = {}
         self._ticked = self._pruned = 0.0
@@ -41,7 +42,7 @@ class Ledger:
             self._tell_of_holding(tx)
             if abs(tx.now - self._pruned) >= PRUNE_SECONDS and not pruning.prune(tx, self.settings):
                 self._pruned = tx.now
-        for link in membership.linked(tx):
+        for link in membership.linked(tx, brokered=self._brokered):
             if membership.admits(tx, link, me.key):
                 self._empty_outbox(tx, me, link)
                 if is_tick:

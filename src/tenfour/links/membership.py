@@ -30,6 +30,8 @@ class Link(NamedTuple):
     owner: str | None
     """The machine that approves newcomers, if the channel requires that."""
     keys: bytes
+    broker: str | None
+    """The URL of NATS, if its entries cross by that and not from peer to peer."""
 
     def derive(self, purpose: str) -> bytes:
         """A key that whoever knows the secret can work out."""
@@ -49,8 +51,14 @@ class Link(NamedTuple):
 _SELECT = f"SELECT {', '.join(Link._fields)} FROM links JOIN channels ON id = channel_id"
 
 
-def linked(tx: Transaction) -> list[Link]:
-    return [Link(*row) for row in tx.all(f"{_SELECT} WHERE {crossing.OPEN}", tx.now)]
+def linked(tx: Transaction, *, brokered: bool | None = None) -> list[Link]:
+    query = f"{_SELECT} WHERE {crossing.OPEN} AND {crossing.CARRIED}"
+    return [Link(*row) for row in tx.all(query, tx.now, brokered)]
+
+
+def staying(tx: Transaction) -> list[Link]:
+    """Without those that are only saying goodbye."""
+    return [link for link in linked(tx) if link.closed is None]
 
 
 def find(tx: Transaction, channel_id: str | None) -> Link | None:
@@ -83,7 +91,7 @@ def link(
     tx.run(
         """INSERT INTO links (channel_id, secret, root, created, since, owner) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
            ON CONFLICT DO UPDATE
-           SET closed = NULL, since = ?5, first_heard = NULL, revision = revision + 1""",
+           SET closed = NULL, since = ?5, first_heard = NULL, broker = NULL, revision = revision + 1""",
         *(channel_id, secrets.plain(secret), root, created, tx.now, owner),
     )
     # The others' presence was forgotten when it closed, so it must be news again.

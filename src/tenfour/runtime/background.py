@@ -30,7 +30,8 @@ def _in(module: str) -> Callable[[Caller], None]:
 DUTIES: list[Duty] = [
     Duty("residents", lambda tx: tx.value("SELECT 1 FROM residents"), _in("residents")),
     Duty("errands", lambda tx: tx.value("SELECT 1 FROM errands"), _in("errands")),
-    Duty("links", crossing.is_linked, _in("links")),
+    Duty("links", lambda tx: crossing.is_linked(tx, brokered=False), _in("links")),
+    Duty("fleets", lambda tx: crossing.is_linked(tx, brokered=True), _in("fleets")),
     schedules.DUTY,
 ]
 GRACE = 30.0  # Seconds that a duty gets to wind up.

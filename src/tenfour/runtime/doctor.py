@@ -83,9 +83,14 @@ def _links(store: Store) -> list[Check]:
     with store.read() as tx:
         if not crossing.is_linked(tx):
             return []
-        from tenfour.links.p2p import book, diagnosis
+        from tenfour.links import membership
+        from tenfour.links.fleet import book
+        from tenfour.links.p2p import diagnosis
 
-        return [Check(f"#{link.name}", *diagnosis.of(tx, link)) for link in book.open_links(tx)]
+        return [
+            Check(f"#{link.name}", *(book.diagnosis if link.broker else diagnosis.of)(tx, link))
+            for link in membership.staying(tx)
+        ]
 
 
 def _host(host: Host, project: Path) -> Iterator[Check]:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from tenfour.core import machines
 from tenfour.core.records import PathKind, Peer, moment
-from tenfour.links import identity, membership
-from tenfour.links.membership import Link
+from tenfour.links import identity
 from tenfour.links.p2p import cards
 from tenfour.links.p2p.cards import Card
 from tenfour.links.p2p.tickets import Ticket
@@ -39,11 +38,6 @@ class Contact(NamedTuple):
     channel_ids: set[str]
     path: PathKind
     rtt_ms: float | None
-
-
-def open_links(tx: Transaction) -> list[Link]:
-    """Without those that are only saying goodbye."""
-    return [link for link in membership.linked(tx) if link.closed is None]
 
 
 def report(tx: Transaction, *, live: bool = True) -> Report | None:

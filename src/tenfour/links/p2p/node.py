@@ -118,7 +118,7 @@ class Node:
         """Look for peers in the channels that are linked now, and report how that is going."""
         mesh, report = self._mesh, self._report
         with self._hub.write(durable=False) as tx:
-            links = membership.linked(tx)
+            links = membership.linked(tx, brokered=False)
             relays = {
                 link.root: endpoints.expanded(book.relays(tx, link.channel_id, self._relays))
                 for link in links

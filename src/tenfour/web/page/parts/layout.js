@@ -9,7 +9,7 @@ const ROWS = 250;
 const TYPING_MS = 150;
 
 const TONES = {
-  good: "working completed delivered ok direct passed",
+  good: "working completed delivered ok direct broker passed",
   busy: "running accepted in_progress forwarded relayed",
   warn: "waiting held queued interrupted blocked unguarded",
   bad: "failed refused unreachable expired stuck",

@@ -1,0 +1,1 @@
+"""Channels whose entries cross through a NATS broker, instead of from peer to peer."""

@@ -1,0 +1,109 @@
+"""What is stored of a channel's dealings with its broker, and what `status` and `doctor` make of it."""
+
+from typing import NamedTuple
+
+from tenfour.core import background, crossing, machines
+from tenfour.core.records import LinkStatus, Peer, moment
+from tenfour.links import broker, pairing, secrets
+from tenfour.links.membership import Link
+from tenfour.store.database import Transaction
+
+TOPIC = "brokers"
+"""Rings when a connection has changed."""
+
+
+class Progress(NamedTuple):
+    sent: int
+    shared: int
+    private: int
+
+
+def progress(tx: Transaction, link: Link, stream: str) -> Progress:
+    """With a stream that is not the one we knew, everything is published and read from the start."""
+    tx.run(
+        """UPDATE fleets SET stream = ?2, sent = 0, shared = 0, private = 0
+           WHERE channel_id = ?1 AND stream != ?2""",
+        *(link.channel_id, stream),
+    )
+    row = tx.one("SELECT sent, shared, private FROM fleets WHERE channel_id = ?", link.channel_id)
+    return Progress(*row or (0, 0, 0))
+
+
+def advance(tx: Transaction, link: Link, to: Progress) -> None:
+    tx.run("UPDATE fleets SET sent = ?, shared = ?, private = ? WHERE channel_id = ?", *to, link.channel_id)
+
+
+def report(tx: Transaction, link: Link, life: str, copies: int, trouble: str) -> None:
+    update = "UPDATE fleets SET life = ?, copies = ?, trouble = ? WHERE channel_id = ?"
+    tx.run(update, life, copies, trouble, link.channel_id)
+
+
+def adopt(tx: Transaction, link: Link, url: str) -> Link:
+    """From now on the channel crosses by this broker alone."""
+    if url != link.broker:
+        tx.run("UPDATE links SET broker = ? WHERE channel_id = ?", url, link.channel_id)
+        tx.run(
+            "INSERT INTO fleets (channel_id) VALUES (?) ON CONFLICT DO UPDATE SET life = ''", link.channel_id
+        )
+        tx.rings.add(crossing.TOPIC)
+        background.call(tx)
+    return link._replace(broker=url)
+
+
+def has_settled(tx: Transaction, link: Link) -> bool:
+    """The background process has connected and read who is there, or knows why it cannot."""
+    query = "SELECT copies OR trouble != '' FROM fleets WHERE channel_id = ? AND life != '' AND alive(life)"
+    return bool(tx.value(query, link.channel_id))
+
+
+def connection(tx: Transaction, link: Link) -> tuple[bool, str]:
+    """Whether the broker is carrying the channel, and the words for that."""
+    shown = broker.address_of(str(link.broker)).shown
+    query = "SELECT copies, trouble FROM fleets WHERE channel_id = ? AND life != '' AND alive(life)"
+    match tx.one(query, link.channel_id):
+        case None if not background.pid(tx):
+            return False, (
+                f"Not connected to {shown}: the background process is not running. "
+                f"`tenfour join {link.name}` starts it."
+            )
+        case (_, trouble) if trouble:
+            return False, f"Mail waits here, since {shown} is not carrying it. {trouble}"
+        case (copies, _) if copies:
+            return True, f"Connected to {shown}, which keeps {copies} {'copy' if copies == 1 else 'copies'}."
+    return False, f"Connecting to {shown}. If this lasts, see {background.LOG} in the home."
+
+
+def peers(tx: Transaction, link: Link) -> list[Peer]:
+    is_connected, _ = connection(tx, link)
+    found = [
+        Peer(
+            machines.label(tx, key),
+            "broker" if is_connected and machines.is_present(tx, key) else "offline",
+            None,
+            machines.backlog(tx, link.channel_id, key),
+            moment(heard) if (heard := machines.heard(tx, key)) else None,
+        )
+        for key in machines.in_channel(tx, link.channel_id)
+    ]
+    return sorted(found, key=lambda peer: peer.machine)
+
+
+def status(tx: Transaction, link: Link) -> LinkStatus:
+    note = f"{connection(tx, link)[1]} {pairing.note(tx, link)}".strip()
+    return LinkStatus(f"#{link.name}", note, peers(tx, link))
+
+
+def diagnosis(tx: Transaction, link: Link) -> tuple[bool, str]:
+    """Whether all is well, and the reasons."""
+    (is_connected, words), waiting = connection(tx, link), pairing.note(tx, link)
+    known = peers(tx, link)
+    present = sum(peer.path == "broker" for peer in known)
+    lines = [words, waiting]
+    if is_connected and not waiting:
+        lines.append(
+            f"Other machines online: {present} of {len(known)}."
+            if known
+            else "Nobody else is there. The others need the same name, the same secret and the same broker."
+        )
+    lines.append(secrets.weakness(link.name, link.secret) or "")
+    return bool(present and not waiting), "\n        ".join(filter(None, lines))

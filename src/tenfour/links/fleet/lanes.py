@@ -1,0 +1,117 @@
+"""Reading a stream. The broker keeps nothing lasting for a reader: our own store says where to go on from."""
+
+import asyncio
+import json
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.subscription import Subscription
+from nats.js import api
+
+BATCH = 128
+PULL_SECONDS = 3
+ANSWER_SECONDS = 3
+ABANDONED_SECONDS = 30
+
+
+class Arrival(NamedTuple):
+    sequence: int
+    data: bytes
+
+
+class Broken(nats.errors.Error):
+    """The consumer is gone, or a message from it was lost."""
+
+
+class Lane:
+    """The messages on some subjects, in the stream's order, fetched no faster than they are taken."""
+
+    def __init__(self, stream: str, subjects: str, after: int) -> None:
+        self.stream, self._subjects = stream, subjects
+        self.taken = self._fetched = after
+        self._arrived: deque[Arrival] = deque()
+        self._has_more = True
+        self._has_room = asyncio.Event()
+
+    @property
+    def is_behind(self) -> bool:
+        """Its next message is on the broker, or may be."""
+        return self._has_more and not self._arrived
+
+    @property
+    def is_drained(self) -> bool:
+        return not self._has_more and not self._arrived
+
+    @property
+    def next_sequence(self) -> int | None:
+        return self._arrived[0].sequence if self._arrived else None
+
+    def take(self) -> Arrival:
+        arrival = self._arrived.popleft()
+        self.taken = arrival.sequence
+        if len(self._arrived) < BATCH:
+            self._has_room.set()
+        return arrival
+
+    async def follow(self, client: Client, last: int, stir: Callable[[], None]) -> None:
+        """Until something fails. `last` is the stream's last sequence, which a power cut can set back."""
+        self._fetched = min(self._fetched, last)
+        consumer = await client.jetstream(timeout=ANSWER_SECONDS).add_consumer(
+            self.stream,
+            filter_subject=f"{self._subjects}.>",
+            deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=self._fetched + 1,
+            ack_policy=api.AckPolicy.NONE,
+            inactive_threshold=ABANDONED_SECONDS,
+            num_replicas=1,
+            mem_storage=True,
+        )
+        self._has_more = bool(consumer.num_pending)
+        stir()
+        inbox = await client.subscribe(client.new_inbox())
+        try:
+            await self._pull(client, consumer.name, inbox, stir)
+        finally:
+            self._has_more = True
+            with suppress(nats.errors.Error):
+                await inbox.unsubscribe()
+
+    async def _pull(
+        self, client: Client, consumer: str, inbox: Subscription, stir: Callable[[], None]
+    ) -> None:
+        """The library's `fetch` holds back what has come until its batch is full, or its time is up."""
+        request = json.dumps({"batch": BATCH, "expires": PULL_SECONDS * 10**9}).encode()
+        count = 0
+        while True:
+            while len(self._arrived) >= BATCH:
+                self._has_room.clear()
+                await self._has_room.wait()
+            await client.publish(
+                f"$JS.API.CONSUMER.MSG.NEXT.{self.stream}.{consumer}", request, inbox.subject
+            )
+            for _ in range(BATCH):
+                message = await inbox.next_msg(PULL_SECONDS + ANSWER_SECONDS)
+                if not message.reply:
+                    if (status := (message.headers or {}).get(api.Header.STATUS)) != "408":
+                        raise Broken(f"its consumer ended with status {status}")
+                    self._has_more = False
+                    stir()
+                    break
+                place = message.metadata
+                if place.sequence.consumer != (count := count + 1):
+                    raise Broken("a message was lost on the way")
+                self._fetched, self._has_more = place.sequence.stream, bool(place.num_pending)
+                self._arrived.append(Arrival(self._fetched, message.data))
+                stir()
+
+
+def merged(*lanes: Lane) -> Iterator[Arrival]:
+    """Lanes of one stream, in its order. Else one could run far ahead of the entries that it follows."""
+    while not any(lane.is_behind for lane in lanes):
+        if not (ready := [lane for lane in lanes if lane.next_sequence]):
+            return
+        yield min(ready, key=lambda lane: lane.next_sequence or 0).take()

@@ -1,0 +1,67 @@
+"""Holding every channel that is on a broker, for as long as there is one."""
+
+import asyncio
+from contextlib import suppress
+
+from tenfour.core import crossing
+from tenfour.core.hub import Hub, Interrupt
+from tenfour.links import membership
+from tenfour.links.fleet.session import Session
+from tenfour.links.ledger import TICK, Ledger
+from tenfour.store.database import Transaction
+from tenfour.store.doorbell import Bell
+
+
+def serve(hub: Hub, interrupt: Interrupt) -> None:
+    """Until the interrupt is set."""
+    interrupt.rouse = lambda: hub.store.doorbell.ring({crossing.TOPIC})
+    asyncio.run(_Node(hub).run(interrupt))
+
+
+class _Node:
+    def __init__(self, hub: Hub) -> None:
+        self._hub, self._ledger = hub, Ledger(hub.settings, brokered=True)
+        self._stirred = asyncio.Event()
+        self._sessions: dict[tuple[object, ...], tuple[Session, asyncio.Task[None]]] = {}
+
+    async def run(self, interrupt: Interrupt) -> None:
+        loop = asyncio.get_running_loop()
+        with self._hub.store.doorbell.listening(crossing.TOPIC) as bell:
+            loop.add_reader(bell, self._hear, bell)
+            async with asyncio.TaskGroup() as tasks:
+                while not interrupt.is_set:
+                    self._stirred.clear()
+                    self._turn(tasks)
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(TICK):
+                            await self._stirred.wait()
+                for _, task in self._sessions.values():
+                    task.cancel()
+
+    def _hear(self, bell: Bell) -> None:
+        bell.wait(0)
+        self._stirred.set()
+
+    def _turn(self, tasks: asyncio.TaskGroup) -> None:
+        """One transaction for all that has come and all that is to go.
+
+        It need not be synced: what a power cut undoes is still on the broker, or still in the outbox.
+        """
+        with self._hub.write(durable=False) as tx:
+            self._follow_links(tx, tasks)
+            for session, _ in self._sessions.values():
+                session.take(tx)
+            self._ledger.flush(tx)
+            for session, _ in self._sessions.values():
+                session.give(tx)
+
+    def _follow_links(self, tx: Transaction, tasks: asyncio.TaskGroup) -> None:
+        """A link that was closed and opened again has forgotten the others, so it begins afresh."""
+        query = "SELECT channel_id, root, broker, since FROM links WHERE broker IS NOT NULL AND"
+        wanted = tx.all(f"{query} {crossing.OPEN}", tx.now)
+        for name in self._sessions.keys() - wanted:
+            self._sessions.pop(name)[1].cancel()
+        for name in wanted - self._sessions.keys():
+            link = membership.current(tx, str(name[0]))
+            session = Session(self._hub, self._ledger, link, self._stirred.set)
+            self._sessions[name] = session, tasks.create_task(session.run())

@@ -1,0 +1,117 @@
+"""Making up for what the broker lost or pruned. Machines tell each other by signed notes, which are not kept.
+
+Each machine's tally says how much it has written. One that has read all that the broker has, and is still
+short, sends it a want. The answer is the floors of what is gone for good, and then the entries again.
+"""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from nacl.exceptions import CryptoError
+from nacl.signing import VerifyKey
+from pydantic import Field, TypeAdapter
+
+from tenfour.links import entries, log
+from tenfour.links.drops import Dropped
+from tenfour.links.identity import Identity
+from tenfour.links.membership import Link
+from tenfour.links.news import MACHINES, Key, Shape
+from tenfour.store.database import Transaction
+
+Number = Annotated[int, Field(ge=0, lt=1 << 63)]
+Marks = Annotated[list[tuple[Key, Number, Number]], Field(max_length=log.STREAMS)]
+"""A machine, an incarnation, and a number in that stream."""
+
+_KEY_BYTES, _SIGNATURE_BYTES = 32, 64
+_READER_DIGITS = 16
+_STREAMS_FOR = f"""FROM streams WHERE channel_id = ?1 AND machine = ?2 AND incarnation > {entries.CHARTER}
+                   AND (toward IS NULL OR toward = ?3)"""
+
+
+class Tally(Shape):
+    kind: Literal["tally"] = "tally"
+    written: dict[str, Number]
+    """By the start of the reader's key, or by "" for what is for everyone."""
+
+
+class Want(Shape):
+    kind: Literal["want"] = "want"
+    machines: Annotated[list[Key], Field(max_length=MACHINES)]
+    heads: Marks
+
+
+class Floors(Shape):
+    kind: Literal["floors"] = "floors"
+    floors: Marks
+
+
+Note = Tally | Want | Floors
+_NOTE: TypeAdapter[Note] = TypeAdapter(Annotated[Note, Field(discriminator="kind")])
+
+
+def sign(me: Identity, link: Link, note: Note) -> bytes:
+    text = note.model_dump_json().encode()
+    return bytes.fromhex(me.key) + me.sign(link.derive("notes") + text) + text
+
+
+def read(link: Link, data: bytes) -> tuple[str, Note]:
+    """The machine that signed it, and the note."""
+    key, signature = data[:_KEY_BYTES], data[_KEY_BYTES : _KEY_BYTES + _SIGNATURE_BYTES]
+    text = data[_KEY_BYTES + _SIGNATURE_BYTES :]
+    try:
+        VerifyKey(key).verify(link.derive("notes") + text, signature)
+        return key.hex(), _NOTE.validate_json(text)
+    except CryptoError:
+        raise Dropped("wrongly signed") from None
+    except ValueError:
+        raise Dropped("malformed") from None
+
+
+def tally(tx: Transaction, link: Link, me: Identity) -> Tally:
+    written: Counter[str] = Counter()
+    for toward, head in tx.all(
+        "SELECT toward, head FROM streams WHERE channel_id = ? AND machine = ? AND incarnation > ?",
+        *(link.channel_id, me.key, entries.CHARTER),
+    ):
+        written[(toward or "")[:_READER_DIGITS]] += head
+    return Tally(written=written)
+
+
+def want(tx: Transaction, link: Link, me: Identity, origin: str, theirs: Tally) -> Want | None:
+    """What to ask of a machine with this tally, if anything.
+
+    Its entries may follow those of a machine that is gone. It has had those too, so it is asked for them.
+    """
+    have = sum(tx.column(f"SELECT head {_STREAMS_FOR}", link.channel_id, origin, me.key))
+    early = tx.all(
+        """SELECT min(number), data FROM early_entries WHERE channel_id = ? AND machine = ?
+           GROUP BY incarnation""",
+        *(link.channel_id, origin),
+    )
+    if not early and have >= theirs.written.get("", 0) + theirs.written.get(me.key[:_READER_DIGITS], 0):
+        return None
+    machines = {origin: None}
+    for _, data in early:
+        with suppress(Dropped):
+            if opened := entries.open_(link, entries.parse(data)):
+                machines |= dict.fromkeys(machine for machine, *_ in opened.envelope.after)
+    asked = list(machines)[:MACHINES]
+    query = f"SELECT machine, incarnation, head {_STREAMS_FOR}"
+    heads = [row for machine in asked for row in tx.all(query, link.channel_id, machine, me.key)]
+    return Want(machines=asked, heads=heads[: log.STREAMS])
+
+
+def answer(tx: Transaction, link: Link, asker: str, wanted: Want) -> tuple[Floors, list[int]]:
+    """What the asker need not wait for, and the positions of what it lacks."""
+    heads = defaultdict(int, {(machine, incarnation): head for machine, incarnation, head in wanted.heads})
+    floors, positions = [], []
+    for machine in set(wanted.machines):
+        for stream_id, incarnation, floor in tx.all(
+            f"SELECT id, incarnation, floor {_STREAMS_FOR}", link.channel_id, machine, asker
+        ):
+            if floor > (head := heads[machine, incarnation]):
+                floors.append((machine, incarnation, floor))
+            lacking = "SELECT position FROM entries WHERE stream_id = ? AND number > ?"
+            positions += tx.column(lacking, stream_id, head)
+    return Floors(floors=floors[: log.STREAMS]), sorted(positions)

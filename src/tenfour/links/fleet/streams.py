@@ -1,0 +1,85 @@
+"""A channel's two streams on the broker. Their names and subjects come from the secret, and tell nothing."""
+
+import hmac
+from contextlib import suppress
+from typing import NamedTuple
+
+import nats.errors
+from nats.aio.client import Client
+from nats.js import api
+from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
+
+from tenfour.core.settings import Settings
+from tenfour.errors import TenfourError, Unreachable
+from tenfour.links import broker
+
+COPIES = 3
+_TOO_FEW_SERVERS = (10005, 10023, 10074)
+_TAG_BYTES = 12
+
+
+class Names:
+    def __init__(self, root: bytes) -> None:
+        self._key = hmac.digest(root, b"subjects", "sha256")
+        tag = self._tag("")
+        self.mail, self.latest = f"TENFOUR_MAIL_{tag}", f"TENFOUR_LATEST_{tag}"
+        self.subjects = {self.mail: f"tenfour.mail.{tag}", self.latest: f"tenfour.latest.{tag}"}
+
+    def _tag(self, text: str) -> str:
+        return hmac.digest(self._key, text.encode(), "sha256")[:_TAG_BYTES].hex()
+
+    def to(self, machine: str | None) -> str:
+        return f"{self.subjects[self.mail]}.{self._tag(machine) if machine else 'all'}"
+
+    def slot(self, machine: str, name: str) -> str:
+        """A subject on which each message replaces the last."""
+        return f"{self.subjects[self.latest]}.{self._tag(f'{machine} {name}')}"
+
+
+class Streams(NamedTuple):
+    mail: api.StreamInfo
+    latest: api.StreamInfo
+
+
+async def prepare(client: Client, names: Names, settings: Settings) -> Streams:
+    """A stream that is there already is left as its operator has set it."""
+    age = max(settings["retention.days"], 1) * 86_400
+
+    async def ensure(name: str, **limits: int) -> api.StreamInfo:
+        jetstream = client.jetstream()
+        with suppress(NotFoundError):
+            return await jetstream.stream_info(name)
+        config = api.StreamConfig(name=name, subjects=[f"{names.subjects[name]}.>"], max_age=age)
+        try:
+            return await jetstream.add_stream(config, num_replicas=COPIES, **limits)
+        except APIError as error:
+            if error.err_code not in _TOO_FEW_SERVERS:
+                raise
+        return await jetstream.add_stream(config, **limits)
+
+    return Streams(await ensure(names.mail), await ensure(names.latest, max_msgs_per_subject=1))
+
+
+def explain(error: Exception) -> str:
+    match error:
+        case TenfourError():
+            return str(error)
+        case ServiceUnavailableError(description=None):
+            return "JetStream is off, for the server or for this account. Start nats-server with -js."
+        case APIError():
+            return f"JetStream says: {error.description}. See the broker's log and its limits."
+        case nats.errors.TimeoutError():
+            return "JetStream does not answer. Check the network, the cluster, and this user's permissions."
+    return f"The broker failed ({error}). See its log."
+
+
+async def check(url: str, root: bytes, settings: Settings) -> None:
+    """Refuses a broker that could not carry the channel."""
+    client = await broker.connect(url, settings)
+    try:
+        await prepare(client, Names(root), settings)
+    except nats.errors.Error as error:
+        shown = broker.address_of(url).shown
+        raise Unreachable(f"The broker at {shown} cannot carry the channel. {explain(error)}") from None
+    finally:
+        await client.close()
