@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import edit_check, flow_steps, idle_hook, links, round_trip
+from benchmarks import edit_check, fleets, flow_steps, idle_hook, links, round_trip
 
 MEASURES = [
     round_trip.measure,
     links.measure,
+    fleets.beside_floors,
+    fleets.growth,
     edit_check.measure,
     idle_hook.measure,
     flow_steps.beside_commits,

@@ -9,7 +9,6 @@ import tenfour
 from tenfour.links import secrets
 from tenfour.links.fleet.streams import Names
 
-from . import background
 from .waiting import eventually
 
 CHANNEL, SECRET = "ops-room", "kq7d-x2mv-9rtz-hb4w-c8ne"
@@ -18,9 +17,8 @@ CHANNEL, SECRET = "ops-room", "kq7d-x2mv-9rtz-hb4w-c8ne"
 class Fleet(ExitStack):
     def __init__(self, folder, url):
         super().__init__()
-        self.folder, self.url = folder, url
+        self.folder, self.url, self._joined = folder, url, []
         self.names = Names(secrets.stretch(CHANNEL, SECRET))
-        self.callback(background.end_all_under, folder)
 
     def connect(self, name):
         """An agent, in a home of the same name."""
@@ -29,13 +27,15 @@ class Fleet(ExitStack):
         return agent
 
     def join(self, *names):
-        """Returns once they all know each other."""
+        """Returns once they and all who joined before know each other."""
         agents = [self.connect(name) for name in names]
         for agent in agents:
             agent.join(CHANNEL, secret=SECRET, nats=self.url)
+        self._joined += agents
         for agent in agents:
-            for other in agents:
+            for other in self._joined:
                 if other is not agent:
+                    agent.address = address(other, agent.name)
                     other.address = address(agent, other.name)
         return agents
 

@@ -13,7 +13,8 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def other(tmp_path, closing):
+def other(tmp_path, closing, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # In one's HOME, the other would take its settings for a project's.
     return closing.enter_context(Command(tmp_path / "other"))
 
 
@@ -58,16 +59,17 @@ def test_a_password_and_tls_with_the_permissions_that_the_docs_give(run, other, 
     config = f"""
         tls {{cert_file: "{cert}", key_file: "{key}", ca_file: "{cert}", verify: true}}
         authorization {{users: [{{user: fleet, password: hunter2, permissions: {{
-            publish: ["tenfour.mail.>", "tenfour.latest.>", "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.CREATE.*",
-                      "$JS.API.CONSUMER.CREATE.>", "$JS.API.CONSUMER.MSG.NEXT.>"]
+            publish: ["tenfour.mail.>", "tenfour.latest.>", "$JS.API.STREAM.INFO.*",
+                      "$JS.API.STREAM.CREATE.*", "$JS.API.CONSUMER.CREATE.>", "$JS.API.CONSUMER.MSG.NEXT.>"]
             subscribe: ["_INBOX.>"]
         }}}}]}}"""
     with Broker(tmp_path / "broker", config=config) as broker:
         join = ("join", "ops", "-s", SECRET, "--nats", broker.url.replace("nats://", "tls://fleet:hunter2@"))
         assert "do not trust each other" in run(*join, status=3).stderr
         for machine in (run, other):
-            for name, file in {"ca": cert, "cert": cert, "key": key}.items():
-                machine("config", "set", f"nats.{name}", file)
+            (machine.user / ".tenfour").mkdir(0o700, parents=True, exist_ok=True)
+            settings = f'[nats]\nca = "{cert}"\ncert = "{cert}"\nkey = "{key}"\n'
+            (machine.user / ".tenfour/config.toml").write_text(settings)
             assert "hunter2" not in machine(*join).stderr
         run("send", "ops", "sealed twice")
         assert [each["body"] for each in other.json("read", "--wait", "--timeout", "60")] == ["sealed twice"]

@@ -57,13 +57,14 @@ def test_mail_requests_and_presence_cross_and_the_broker_reads_none_of_it(fleet,
         return all(each.data in found for each in messages if ".mail." in each.subject) and found
 
     in_files = eventually(on_disk)
-    assert len(machines) == 2 and len(messages) >= 6
+    assert len(machines) == 2
+    assert len(messages) >= 6
     assert [word for word in private if word in in_streams or word in in_files] == []
 
     ben.leave(CHANNEL)
     eventually(lambda: ann.channels()[0].members == ["annabel"])
     ben.join(CHANNEL, secret=SECRET, nats=fleet.url)
-    assert address(ben, "annabel") and address(ann, "benedict")
+    assert (address(ben, "annabel"), address(ann, "benedict")) == (ann.address, ben.address)
 
 
 @pytest.mark.parametrize("max_payload", ["1MB", "8KB"])

@@ -7,7 +7,7 @@ import pytest
 
 import tenfour
 from tests.rig.background import running_under
-from tests.rig.fleet import CHANNEL, Fleet, mail
+from tests.rig.fleet import CHANNEL, SECRET, Fleet, mail
 from tests.rig.nats import Broker
 from tests.rig.waiting import eventually
 
@@ -134,7 +134,8 @@ def test_a_reply_does_not_wait_for_ever_on_a_pruned_post_from_a_machine_that_is_
     stop(ann)
     fleet.operate(lambda jetstream: jetstream.purge_stream(fleet.names.mail))
     ben.send(CHANNEL, "reply", reply_to=question.id)
-    [cat] = fleet.join("cat")
+    cat = fleet.connect("cat")
+    cat.join(CHANNEL, secret=SECRET, nats=fleet.url)
     assert mail(cat, 2) == ["question", "reply"]
 
 

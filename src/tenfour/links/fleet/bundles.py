@@ -75,7 +75,7 @@ class Bundler:
         try:
             opened = self._box.decrypt(data)
             writer, serial, is_note, index, count = _HEADER.unpack_from(opened)
-        except (CryptoError, struct.error):
+        except (CryptoError, ValueError, struct.error):
             raise Dropped("malformed") from None
         if writer == self._writer:
             return None
