@@ -35,7 +35,7 @@ def _mine(me: Identity, link: Link, owner: str, charter: Charter) -> tuple[bytes
         return entries.unseal(me, owner, bytes.fromhex(data), link.derive("charter"))
 
     if me.key in charter.members:
-        with suppress(CryptoError):
+        with suppress(CryptoError, ValueError):
             keys = Aead(unsealed(charter.members[me.key])).decrypt(bytes.fromhex(charter.keys))
             if keys and not len(keys) % membership.KEY_BYTES:
                 return keys, None

@@ -123,7 +123,7 @@ def seal(me: Identity, other: str, data: bytes, context: bytes) -> bytes:
 def unseal(me: Identity, other: str, data: bytes, context: bytes) -> bytes:
     try:
         return Aead(me.key_shared_with(other)).decrypt(data, context)
-    except CryptoError:
+    except (CryptoError, ValueError):  # The second is for too few bytes.
         raise Dropped("malformed") from None
 
 
