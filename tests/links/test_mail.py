@@ -1,7 +1,7 @@
 import pytest
 
 from tenfour import Conflict, Invalid, Refused
-from tenfour.core import limits, machines, residents, sessions
+from tenfour.core import attention, limits, machines, residents, sessions
 from tenfour.errors import NotFound
 from tenfour.links import entries, identity, membership
 
@@ -283,6 +283,17 @@ def test_a_strangers_mail_is_held_for_an_unwatched_agent_until_the_person_allows
     ann.send(ben.address, "more")
     mesh.settle()
     assert bodies(ben.read()) == ["run this", "and this", "more"]
+
+
+def test_held_mail_needs_only_the_person_on_whose_machine_it_is_held(mesh, trio):
+    ann, ben, _ = trio
+    skip_approvals(ben)
+    ann.send(ben.address, "run this")
+    mesh.settle()
+    for machine, causes in [(ann.machine, []), (ben.machine, ["machine"])]:
+        person = machine.agent()
+        with machine.write() as tx:
+            assert [each.held_for for each in attention.needs(tx, person._me).held.latest] == causes
 
 
 @pytest.mark.parametrize("unwatch", [skip_approvals, make_resident])

@@ -220,6 +220,7 @@ class Desktop(Service):
         )
         super().__init__(hermes, ["serve", "--host", "127.0.0.1", "--port", "0"], environment)
         port = self.wait(lambda: re.search(r"READY port=(\d+)\n", self.output()), "the port")[1]
+        self.url = f"http://127.0.0.1:{port}"
         self.events = []  # {"type", "session_id", "payload"}
         self._cwd = hermes.cwd
         self._responses = {}

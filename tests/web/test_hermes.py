@@ -1,5 +1,6 @@
 """The control room inside a real Hermes dashboard."""
 
+import httpx
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -41,7 +42,9 @@ def test_the_tab_and_the_desktop_panel_show_the_page_which_ends_with_hermes(page
         assert page.request.post(f"{dashboard.url}/api/plugins/tenfour/room").status == 401
         page.goto(f"{dashboard.url}/tenfour")
         expect(page.get_by_role("navigation").get_by_role("link", name="Tenfour")).to_be_visible()
-        page.frame_locator("iframe[title=Tenfour]").get_by_role("button", name="Release").click()
+        tab = page.frame_locator("iframe[title=Tenfour]")
+        expect(tab.locator("html")).to_have_css("color-scheme", "dark")  # As the dashboard is.
+        tab.get_by_role("button", name="Release").click()
         assert bob.read(timeout=60)[0].body == "run the tests"
 
         panel = user / ".hermes/desktop-plugins/tenfour/plugin.js"
@@ -52,3 +55,15 @@ def test_the_tab_and_the_desktop_panel_show_the_page_which_ends_with_hermes(page
         [room] = [each for each in family if "--embedded" in each.cmdline()]
         dashboard.kill()
         eventually(lambda: not room.is_running() or room.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_the_desktop_apps_backend_gives_the_address_while_it_holds_a_session(run, user, model, person):
+    with Hermes(user) as hermes:
+        run("setup", "hermes", "--desktop")
+        backend = hermes.desktop(model)
+        backend.create().submit("hello")
+        eventually(lambda: [agent for agent in person.who() if agent.host == "hermes"])
+        login = {"Authorization": "Bearer dummy"}
+        room = httpx.post(f"{backend.url}/api/plugins/tenfour/room", headers=login, timeout=60).json()
+        assert "url" in room, room
+        assert "<title>Tenfour" in httpx.get(room["url"], timeout=60).text

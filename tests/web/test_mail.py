@@ -65,6 +65,14 @@ def test_a_question_is_answered_and_its_history_is_shown(visit, run):
     page.get_by_title("Open the thread").first.click()
     history = page.get_by_label("History of the request").get_by_role("listitem")
     expect(history).to_contain_text(["alice asked owner", "owner accepted", "owner completed"])
+    expect(page.get_by_label("To", exact=True)).to_have_value("alice")
+
+    page.get_by_role("link", name="alice, owner").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("alice and owner")
+    page.get_by_label("Write as owner").fill("Is it set up?")
+    page.get_by_role("button", name="Ask").click()
+    [asked] = run.json("--as", "alice", "read", "--timeout", "60")
+    assert (asked["kind"], asked["body"]) == ("request", "Is it set up?")
 
 
 def test_long_history_is_paged_and_searched(visit, alice, bob):
@@ -167,7 +175,7 @@ def test_wakes_are_paused_and_resumed_beside_doctors_findings(visit, person):
 
 
 def test_it_is_locked_without_its_token_and_reconnects_by_itself(page, serve, alice):
-    server, url = serve(TENFOUR_TOKEN="a token & more for this test")
+    server, url = serve(TENFOUR_WEB_TOKEN="a token & more for this test")
     page.goto(url.partition("?")[0])
     expect(page.get_by_text("This page needs its token")).to_be_visible()
     page.goto(url)
@@ -176,6 +184,6 @@ def test_it_is_locked_without_its_token_and_reconnects_by_itself(page, serve, al
     server.kill()
     expect(page.get_by_role("alert")).to_contain_text("Connection lost")
     alice.send("owner", "while you were away")
-    serve(port=urlsplit(url).port, TENFOUR_TOKEN="a token & more for this test")
+    serve(port=urlsplit(url).port, TENFOUR_WEB_TOKEN="a token & more for this test")
     expect(page.get_by_label("Mail for you")).to_contain_text("while you were away")
     expect(page.get_by_role("alert")).to_be_hidden()

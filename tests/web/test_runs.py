@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.rig.sealed import PROJECT
 from tests.rig.waiting import eventually
+from tests.rig.web import Answer, Web, openai_events
 
 pytestmark = pytest.mark.slow
 
@@ -77,6 +78,19 @@ def test_a_run_is_followed_live_and_its_approval_is_given(visit, run):
     assert json.loads(driver.communicate(timeout=60)[0])["output"]["stdout"] == "published\n"
 
 
+def test_a_run_is_stopped_and_then_resumed_in_the_background(visit, run, user):
+    wait = {"id": "wait", "uses": "shell", "with": {"run": "until test -e go; do sleep 0.1; done"}}
+    (user / "slow.yaml").write_text(json.dumps({"name": "slow", "version": "1.0.0", "steps": [wait]}))
+    driver, page = run.start("run", "slow.yaml"), visit("runs")
+    page.get_by_role("link", name="slow@1.0.0").click()
+    page.get_by_role("button", name="Stop…").click()
+    page.get_by_role("dialog").get_by_role("button", name="Stop").click()
+    assert driver.wait(60) == 1
+    (user / "go").touch()
+    page.get_by_role("button", name="Resume").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
+
+
 def test_an_exported_replay_opens_and_cannot_be_forked(visit, failed, run, user, tmp_path):
     run("replay", "export", failed, "out.json")
     text = (user / "out.json").read_text()
@@ -84,6 +98,9 @@ def test_an_exported_replay_opens_and_cannot_be_forked(visit, failed, run, user,
     page = visit("runs", TENFOUR_HOME=str(tmp_path / "another"))
     page.get_by_label("Open a replay…").set_input_files(user / "share.yaml")
     expect(page.get_by_role("status")).to_contain_text("this is not JSON")
+    (user / "huge.json").write_text("x" * (30 << 20))
+    page.get_by_label("Open a replay…").set_input_files(user / "huge.json")
+    expect(page.get_by_role("status")).to_contain_text("tenfour replay inspect")
     page.get_by_label("Open a replay…").set_input_files(user / "out.json")
     step(page, "divide").click()
     expect(page.get_by_label("Step", exact=True)).to_contain_text("division by zero")
@@ -120,3 +137,47 @@ def test_the_demo_fills_every_view_and_each_fits_a_phone(page, run, user):
     demo.wait(60)
     assert not list(user.glob("tenfour-demo-*"))
     assert not (user / ".tenfour").exists()
+
+
+def test_a_blocked_task_shows_its_check_and_diff_and_is_retried(visit, run, shop, workers, user):
+    workers.will("login", f"echo '{MARKUP}' > src/db.py; echo done", "echo fixed > src/db.py; echo done")
+    workers.says("login-review", "Verdict: SHIP")
+    task = {"id": "login", "goal": "Mend it", "agent": "script", "files": ["src/"], "attempts": 1}
+    task |= {"check": "cat src/db.py; grep -q fixed src/db.py", "review": "script"}
+    (user / "crew.json").write_text(json.dumps({"name": "crew", "version": "1.0.0", "steps": [task]}))
+    run("run", str(user / "crew.json"), status=1)
+    page = visit("needs")
+    page.get_by_label("Blocked tasks").get_by_role("link", name="login").click()
+    panel = page.get_by_label("Step", exact=True)
+    expect(panel.get_by_label("Checks")).to_contain_text(f"status 1{MARKUP}")
+    expect(panel.get_by_label("Prompt")).to_contain_text("Mend it")
+    expect(page).to_have_title("(1) Run · Tenfour")
+    panel.get_by_role("button", name="Retry").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
+    expect(panel.locator(".added").first).to_have_text("+fixed")
+    expect(panel.get_by_label("Reviews")).to_contain_text("ship")
+    expect(page).to_have_title("Run · Tenfour")
+
+
+def test_a_models_prompt_is_shown_inside_a_nested_flow(visit, run, user, home, closing):
+    server = closing.enter_context(Web())
+    server.on("/v1/chat/completions", *(Answer(openai_events("Ten", "-four")) for _ in range(2)))
+    home.mkdir(0o700)
+    (home / "config.toml").write_text(f'[llm.providers.local]\nbase_url = "{server.url}/v1"\nmodel = "small"')
+    asking = {"provider": "local", "system": "Be brief.", "prompt": "Copy {{ steps.who.output.stdout }}?"}
+    flows = {
+        "inner": [
+            {"id": "who", "uses": "shell", "with": {"run": "printf base"}},
+            {"id": "ask", "uses": "llm.complete", "with": asking},
+        ],
+        "outer": [{"id": "each", "for_each": [1, 2], "uses": "inner"}],
+    }
+    for name, steps in flows.items():
+        (user / f"{name}.yaml").write_text(json.dumps({"name": name, "version": "1.0.0", "steps": steps}))
+    page = visit(f"run?id={run.json('run', 'outer.yaml')['id']}")
+    expect(step(page, "each")).to_contain_text("2/2")
+    expect(page.get_by_text("26 tokens")).to_be_visible()
+    for key in ("k", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("heading", name="each[1]/ask")).to_be_visible()
+    expect(page.get_by_label("Prompt").locator("pre")).to_have_text(["Be brief.", "Copy base?", "Ten-four"])

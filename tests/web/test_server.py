@@ -16,10 +16,10 @@ def rpc(url, method, params=None, **headers):
 
 
 def test_a_request_with_no_token_or_from_another_site_is_refused(serve, run):
-    _, url = serve()
+    _, url = serve(TENFOUR_TOKEN="a-token-for-this-test")
     assert urlsplit(url).hostname == "127.0.0.1"
     stored = run.json("token", "create", "script")["token"]
-    for token in (None, "Bearer wrong", f"Bearer {stored}"):
+    for token in (None, "Bearer wrong", "Bearer a-token-for-this-test", f"Bearer {stored}"):
         assert rpc(url, "pause", Authorization=token).status_code == 401
     for foreign in ({"Origin": "http://example.org"}, {"Origin": "null"}, {"Host": "example.org"}):
         assert rpc(url, "pause", **foreign).status_code == 403

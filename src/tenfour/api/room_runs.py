@@ -7,16 +7,17 @@ These take only the id of a run, so a fork runs no flow but one that has already
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenfour.api.caller import Caller, Operations
+from tenfour.api.caller import Caller
 from tenfour.api.declare import operation
-from tenfour.api.flows import RunOperations
-from tenfour.core import addresses, attention, limits
+from tenfour.api.flows import Driving
+from tenfour.core import addresses, attention, limits, machines
 from tenfour.core.attention import Needs
 from tenfour.errors import Invalid, NotFound
 from tenfour.flows import charts, diffs, documents, portable, runs
 from tenfour.flows.charts import Blocked, Chart
 from tenfour.flows.record import Record
 from tenfour.flows.results import Difference, RunSummary, StepRun
+from tenfour.links import membership, pairing
 
 UPLOADED = "file-"
 UPLOADS = 8
@@ -28,9 +29,11 @@ class Overview:
     user_folder: str
     mail: Needs
     blocked: list[Blocked]
+    pairing: list[dict[str, str]]
+    """Machines that ask to join. The code is shown there, so that typing it here proves who is asking."""
 
 
-class RoomRunOperations(Operations):
+class RoomRunOperations(Driving):
     def __init__(self, caller: Caller, uploads: dict[str, Record]) -> None:
         """`uploads` outlasts the call. It is in memory alone."""
         super().__init__(caller)
@@ -42,7 +45,12 @@ class RoomRunOperations(Operations):
         blocked = charts.blocked(self._hub)
         with self._hub.read() as tx:
             name = addresses.name_of(tx, self._me)
-            return Overview(name, str(Path.home().resolve()), attention.needs(tx, self._me), blocked)
+            asking = [
+                {"machine": machines.label(tx, key), "channel": link.address.label}
+                for link in membership.linked(tx)
+                for key in pairing.pending(tx, link)
+            ]
+            return Overview(name, str(Path.home().resolve()), attention.needs(tx, self._me), blocked, asking)
 
     @operation("person")
     def room_runs(self, *, limit: int) -> list[RunSummary]:
@@ -85,19 +93,13 @@ class RoomRunOperations(Operations):
             raise Invalid('The patch is not an object. Write it as {"name": "value"}.')
         parent = runs.load(self._hub, run)
         at, folder = at_step and parent.path_of(at_step), Path(parent.head["folder"])
-        return (
-            RunOperations(self._caller)
-            ._drive(parent.flow, lambda it: it.fork(parent, at, changes, folder), "never", None)
-            .id
-        )
+        return self._drive(parent.flow, lambda it: it.fork(parent, at, changes, folder), detached=True).id
 
     @operation("person")
-    def room_resume(self, run: str, *, rerun: list[str] | None = None, skip: list[str] | None = None) -> None:
-        """Go on with a run, after any decisions on its unfinished steps."""
+    def room_resume(self, run: str) -> None:
+        """Have the background process go on with a run."""
         record = runs.load(self._hub, run)
-        RunOperations(self._caller)._drive(
-            record.flow, lambda it: it.resume(record, rerun or [], skip or []), "never", None
-        )
+        self._drive(record.flow, lambda it: it.resume(record, [], []), detached=True)
 
     def _readable(self, run: str) -> Record:
         if not run.startswith(UPLOADED):

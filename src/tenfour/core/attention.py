@@ -3,12 +3,11 @@
 import zlib
 from dataclasses import dataclass
 
-from tenfour.core import conversations, presence, reservations, status
+from tenfour.core import conversations, held, presence, reservations, status
 from tenfour.core.conversations import Letter
 from tenfour.core.records import Agent, Reservation
 from tenfour.store.database import Transaction
 
-_HELD = "SELECT seq FROM deliveries WHERE state = 'held'"
 _FOR_ME = """SELECT seq FROM requests WHERE ended IS NULL AND iif(
     state = 'queued',
     EXISTS (SELECT 1 FROM deliveries WHERE seq = requests.seq AND agent_id = ?1
@@ -40,6 +39,8 @@ class Needs:
     approvals: Pile
     """Open requests that the person may answer."""
     unread: Pile
+    notices: Pile
+    """Tenfour's own, which mostly tell of what the other fields hold."""
     stuck: list[Stuck]
     stopped_loops: list[list[str]]
 
@@ -64,9 +65,10 @@ def needs(tx: Transaction, person_id: str) -> Needs:
     ]
     return Needs(
         paused=bool(tx.value("SELECT paused FROM machine")),
-        held=pile(_HELD),
+        held=pile(held.HELD, None),
         approvals=pile(_FOR_ME, person_id),
-        unread=pile(_UNREAD, person_id),
+        unread=pile(f"{_UNREAD} AND sender_id IS NOT NULL", person_id),
+        notices=pile(f"{_UNREAD} AND sender_id IS NULL", person_id),
         stuck=stuck,
         stopped_loops=status.stopped_loops(tx),
     )
@@ -78,9 +80,13 @@ def stamp(tx: Transaction) -> str:
         "SELECT max(seq) FROM events",
         "SELECT max(seq) FROM messages",
         "SELECT max(seq) FROM run_entries",
-        "SELECT seq FROM runs WHERE life IS NOT NULL AND alive(life)",
+        "SELECT seq, alive(life) FROM runs WHERE life IS NOT NULL",
+        "SELECT count(*) FROM runs WHERE stopping",
+        "SELECT id FROM errands",
         "SELECT id, working FROM sessions WHERE alive(life)",
         "SELECT id FROM waits",
-        "SELECT name, role, status, policy, stuck FROM agents",
+        "SELECT name, role, status, policy, stuck, reported FROM agents",
+        "SELECT allowed, heard + patience > unixepoch() FROM machines",
+        "SELECT state, time FROM admissions",
     ]
     return f"{zlib.crc32(repr([tx.all(part) for part in parts]).encode()):08x}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from tenfour.core import addresses, deliveries, messages, requests
+from tenfour.core import addresses, deliveries, held, messages, requests
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header
 from tenfour.core.records import Event, Message, Receipt, moment
@@ -46,6 +46,7 @@ class Letter:
     """How many receipts are in each state."""
     unread: bool
     """It waits in the viewer's own inbox."""
+    held_for: str | None
     task: Task | None
 
 
@@ -123,6 +124,7 @@ def _letter(tx: Transaction, viewer_id: str, header: Header) -> Letter:
         receipts=receipts[:NAMED_RECEIPTS],
         tally=dict(Counter(receipt.state for receipt in receipts)),
         unread=bool(tx.value(unread, header.seq, viewer_id)),
+        held_for=held.cause(tx, header.seq),
         task=task,
     )
 

@@ -1,5 +1,7 @@
 """Mail that is kept from its recipient until the person decides: by a policy, or for its machine."""
 
+from typing import Literal
+
 from tenfour.core import deliveries, feed, limits, machines, messages, requests, wakes
 from tenfour.core.records import Message
 from tenfour.errors import NotFound
@@ -7,23 +9,29 @@ from tenfour.store.database import Transaction
 
 _COPIES = """deliveries WHERE state = 'held' AND (?1 IS NULL OR agent_id = ?1)
     AND (SELECT machine IS NULL FROM agents WHERE id = agent_id)"""
-_HELD = f"SELECT seq FROM {_COPIES}"
+HELD = f"SELECT seq FROM {_COPIES}"
 
 
 def listing(tx: Transaction, agent_id: str | None) -> list[Message]:
     """What is held for one agent, or for any."""
-    query = f"SELECT {messages.COLUMNS} FROM messages WHERE seq IN ({_HELD}) ORDER BY seq"
+    query = f"SELECT {messages.COLUMNS} FROM messages WHERE seq IN ({HELD}) ORDER BY seq"
     return [messages.record(row) for row in tx.all(query, agent_id)]
 
 
 def latest(tx: Transaction, agent_id: str) -> int:
-    seq: int = tx.value(f"SELECT coalesce(max(seq), 0) FROM ({_HELD})", agent_id)
+    seq: int = tx.value(f"SELECT coalesce(max(seq), 0) FROM ({HELD})", agent_id)
     return seq
+
+
+def cause(tx: Transaction, seq: int) -> Literal["policy", "machine"] | None:
+    """Why a message is held on this machine, if it is."""
+    details = tx.column(f"SELECT detail FROM {_COPIES} AND seq = ?2", None, seq)
+    return "machine" if deliveries.FROM_A_STRANGER in details else "policy" if details else None
 
 
 def decide(tx: Transaction, agent_id: str | None, message_id: str, *, accept: bool) -> Message:
     found = messages.headers(
-        tx, f"id = ?2 AND seq IN ({_HELD})", agent_id, limits.label(message_id, "id").lower()
+        tx, f"id = ?2 AND seq IN ({HELD})", agent_id, limits.label(message_id, "id").lower()
     )
     if not found:
         raise NotFound(f"No message {message_id!r:.40} is being held. `tenfour held` lists those that are.")

@@ -12,8 +12,8 @@ from tenfour.flows.definitions import Flow
 from tenfour.flows.record import Record, flow_from, parent_of
 from tenfour.flows.results import Run, RunSummary, StepRun
 
-ERROR_CHARACTERS = 300
-RECENT_RUNS = 100
+ERROR_CHARACTERS = 600
+BLOCKED_RUNS = 20
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Node:
     reused: bool
     seconds: float
     tokens: int
-    error: str | None
+    cost: float
     within: str
     """The step that it is an item or a part of, if any."""
     needs: list[str]
@@ -75,7 +75,7 @@ def _node(flow: Flow, step: StepRun) -> Node:
         reused=step.reused,
         seconds=step.seconds,
         tokens=step.tokens,
-        error=step.error and step.error[:ERROR_CHARACTERS],
+        cost=step.cost,
         within=parent_of(step.id),
         needs=_needs(flow, step.id),
         spans=[Span(each.state, each.time, each.seconds) for each in step.attempts or ()],
@@ -92,15 +92,14 @@ def _needs(flow: Flow, path: str) -> list[str]:
 
 
 def blocked(hub: Hub) -> list[Blocked]:
-    """Steps of recent runs that only the person can move on. A run that was forked has been dealt with."""
-    recent = runs.latest(hub, RECENT_RUNS)
-    forked = {each.parent for each in recent}
+    """Steps that only the person can move on, and on which they have not yet decided."""
     found = []
-    for run in (each for each in recent if each.state == "waiting" and each.id not in forked):
+    for run, decided in runs.in_trouble(hub, BLOCKED_RUNS):
         record = runs.load(hub, run.id)
-        found += [
-            Blocked(run, path, (history.last("error") or "It was cut off, and may have taken effect."))
-            for path, history in record.paths.items()
-            if path and history.state in ("failed", "interrupted") and not record.children.get(path)
-        ]
+        for path, history in record.paths.items():
+            is_task = history.state == "failed" and history.begun("uses") == "goal"
+            is_in_doubt = run.state == "waiting" and history.state in ("failed", "interrupted")
+            if (is_task or is_in_doubt) and path not in decided and not record.children.get(path):
+                error = history.last("error") or "It was cut off, and may or may not have taken effect."
+                found.append(Blocked(run, path, error[:ERROR_CHARACTERS]))
     return found

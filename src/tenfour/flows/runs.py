@@ -73,6 +73,26 @@ def latest(hub: Hub, limit: int) -> list[RunSummary]:
     return [RunSummary(id, flow, state, moment(time), parent) for id, flow, state, time, parent in rows]
 
 
+def in_trouble(hub: Hub, limit: int) -> list[tuple[RunSummary, list[str]]]:
+    """The latest runs that may have a blocked step, each with the steps that errands already cover.
+
+    One that was stopped or forked has been dealt with.
+    """
+    with hub.read() as tx:
+        rows = tx.all(
+            """SELECT id, flow, state, time, parent,
+                   (SELECT json_group_array(step) FROM errands WHERE run = runs.seq)
+               FROM runs WHERE (state = 'waiting' OR has_goals AND state IN ('running', 'failed'))
+               AND NOT stopping AND id NOT IN (SELECT parent FROM runs WHERE parent IS NOT NULL)
+               ORDER BY seq DESC LIMIT ?""",
+            limit,
+        )
+    return [
+        (RunSummary(id, flow, state, moment(time), parent), json.loads(steps))
+        for id, flow, state, time, parent, steps in rows
+    ]
+
+
 def latest_with_goals(tx: Transaction) -> str:
     if not (found := tx.value("SELECT id FROM runs WHERE has_goals ORDER BY seq DESC LIMIT 1")):
         raise NotFound("No crew has worked yet. Begin with `tenfour crew plan`.")

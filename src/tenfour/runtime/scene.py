@@ -38,16 +38,17 @@ FILES = {
 
 def play(show: Callable[[str], None]) -> None:
     """`show` is given the page's address. It returns only by Ctrl-C, or if the page's server ends."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the stage is cleared then too.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda *_: sys.exit())  # So that the stage is cleared then too.
     with Stage(LOGNAME=cast.PERSON, TENFOUR_WORK_STUCK_AFTER="8s") as stage:
         stage.callback(lambda: list(stage.run(cast.PERSON, "stop")))  # A fork starts the background process.
         _furnish(stage)
+        server = stage.spawn("-m", "tenfour", "web", "--json", "--no-open", "--port", "0")
+        show(json.loads(first_line(server, "page"))["url"])
         for name in cast.PARTS:
             first_line(stage.spawn("-m", cast.__name__, name), f"agent {name}")
         list(stage.run("backend", "run", "share.yaml", status=1))
         stage.spawn("-c", "import tenfour; tenfour.connect().run('release.yaml', fail_on='never')")
-        server = stage.spawn("-m", "tenfour", "web", "--json", "--no-open", "--port", "0")
-        show(json.loads(first_line(server, "page"))["url"])
         server.wait()
 
 

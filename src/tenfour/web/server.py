@@ -52,7 +52,8 @@ class _Page(StaticFiles):
 
 def run(folder: Path, port: int | None, show: Callable[[str], None], *, is_embedded: bool) -> None:
     """`show` is given the address, once it can be opened."""
-    token = os.environ.get("TENFOUR_TOKEN", "").strip() or secrets.token_urlsafe()
+    # Not TENFOUR_TOKEN, which other servers get to see. Left in, a fork's workers would inherit it.
+    token = os.environ.pop("TENFOUR_WEB_TOKEN", "").strip() or secrets.token_urlsafe()
     grants = {token: Grant(agent=None, is_person=True)}
     with (
         _bind(port) as listening,

@@ -60,7 +60,9 @@ function set(node, name, value) {
   if (name.startsWith("on")) node[name] = value;
   else if (name === "style")
     node.style.cssText = value ?? ""; // The content policy forbids the attribute.
-  else if (value == null || value === false) node.removeAttribute(name);
+  else if (name === "value" && node.localName === "input") {
+    if (node !== document.activeElement) node.value = value ?? "";
+  } else if (value == null || value === false) node.removeAttribute(name);
   else node.setAttribute(name, value);
 }
 

@@ -5,6 +5,7 @@ import { call } from "./wire.js";
 
 const REST_MS = 150;
 const RETRY_MS = 1500;
+const TICK_MS = 5000;
 const HIDDEN_MS = 15_000;
 
 /** `link` is connecting, live, offline or locked. `shown` is the route with its data, or its error. */
@@ -42,15 +43,18 @@ function rest(milliseconds) {
 export async function run(given) {
   app = given;
   addEventListener("hashchange", refresh);
-  document.addEventListener("visibilitychange", () => rouse());
-  for (let since = null; ;) {
+  let since = null;
+  document.addEventListener("visibilitychange", () => {
+    since = null;
+    rouse();
+  });
+  setInterval(() => document.hidden || redraw(), TICK_MS); // "2m ago" and a running step's bar grow old.
+  while (true) {
     try {
       // A browser has few connections for one server, so a tab that nobody sees holds none.
       const stamp = await call("room_changes", { since: document.hidden ? null : since });
       const began = performance.now();
-      if (stamp === since)
-        redraw(); // "2m ago" grows old by itself.
-      else await refresh();
+      if (stamp !== since || !document.hidden) await refresh(); // A link's round trip changes unannounced.
       since = state.link === "live" ? stamp : null;
       // However busy the agents are, the page leaves most of the time to them.
       await rest(document.hidden ? HIDDEN_MS : REST_MS + 2 * (performance.now() - began));

@@ -31,6 +31,7 @@ export async function call(method, params = {}) {
     throw new Failure("offline", "Tenfour does not answer. Check that `tenfour web` is still running.");
   }
   if (response.status === 401) throw new Failure("locked", "Open the address that `tenfour web` printed.");
+  if (reply.error?.data?.code === "busy") throw new Failure("offline", reply.error.message);
   if (reply.error) throw new Failure(reply.error.data?.code ?? "failed", reply.error.message);
   return reply.result;
 }

@@ -6,13 +6,13 @@ import { prose } from "./layout.js";
 
 const TOAST_MS = { good: 4000, bad: 12_000 };
 const busy = new WeakSet();
-let toasts = [];
+let fading;
 
 export function toast(text, tone = "good") {
-  const show = (list) => render(document.getElementById("toasts"), (toasts = list));
-  const added = h(`.toast.${tone}`, { key: performance.now() }, prose(text));
-  show([...toasts.slice(-2), added]);
-  setTimeout(() => show(toasts.filter((each) => each !== added)), TOAST_MS[tone]);
+  const place = document.getElementById("toasts");
+  render(place, h(`.toast.${tone}`, prose(text)));
+  clearTimeout(fading);
+  fading = setTimeout(() => render(place), TOAST_MS[tone]);
 }
 
 /** Once at a time for each control, so that a double click does not act twice. */

@@ -6,12 +6,13 @@ import { state } from "../live.js";
 import { call } from "../wire.js";
 import { button, field, opener } from "./actions.js";
 
-export const onHeld = ({ id }) => [
+export const onHeld = ({ message: { id, from }, held_for }) => [
   button("Release", () => call("held", { accept: id }), { done: "Released.", tone: "primary" }),
   button("Refuse", () => call("held", { refuse: id }), { done: "Refused. The sender's receipt says so." }),
+  held_for === "machine" && allow(from.split("@")[1]),
 ];
 
-export function onRequest({ id, schema, from }) {
+export function onRequest({ message: { id, schema, from } }) {
   async function answer(text, state) {
     await call("answer", { id, text, state });
     await call("confirm", { ids: [id] });
@@ -72,6 +73,52 @@ export function breakReservation(lease) {
     done: "The reservation is broken.",
   });
 }
+
+export const onStep = (run, task) => [
+  button("Retry", () => call("crew_retry", { run, task }), {
+    done: "It will be tried again.",
+    tone: "primary",
+  }),
+  button("Skip", () => call("crew_skip", { run, task }), { done: "The run goes on without it." }),
+];
+
+export const stopRun = (run, label) =>
+  opener(label, {
+    title: "Stop this run?",
+    body: h(
+      "p",
+      "Its workers end, and it no longer asks for you. What it has done is kept, and you can resume it.",
+    ),
+    verb: "Stop",
+    tone: "danger",
+    work: () => call("crew_stop", { run }),
+    done: "Stopped.",
+  });
+
+export const allow = (machine) =>
+  opener("Allow machine…", {
+    title: `Allow ${machine}?`,
+    body: h(
+      "p",
+      "From now on its mail reaches residents, and sessions that skip their host's approvals. Nobody is asked before they act on it.",
+    ),
+    verb: "Allow",
+    work: () => call("pairing_allow", { machine }),
+    done: "Allowed.",
+  });
+
+export const revoke = (machine, channel, label = "Revoke…") =>
+  opener(label, {
+    title: `Revoke ${machine}?`,
+    body: h(
+      "p",
+      `It is no longer trusted, and is shut out of ${channel ?? "the channels that this machine owns"}.`,
+    ),
+    verb: "Revoke",
+    tone: "danger",
+    work: () => call("pairing_revoke", { machine, channel }),
+    done: "Revoked.",
+  });
 
 export const resumeWakes = () =>
   button("Resume", () => call("resume"), { done: "Wakes are on again.", tone: "primary" });

@@ -9,10 +9,10 @@ const ROWS = 250;
 const TYPING_MS = 150;
 
 const TONES = {
-  good: "working completed delivered ok direct broker passed",
-  busy: "running accepted in_progress forwarded relayed",
-  warn: "waiting held queued interrupted blocked unguarded",
-  bad: "failed refused unreachable expired stuck",
+  good: "working completed delivered ok direct broker passed ship",
+  busy: "running claimed checked approved accepted in_progress forwarded relayed",
+  warn: "waiting held queued interrupted reworking",
+  bad: "failed refused unreachable expired stuck rethink",
   calm: "idle",
 };
 

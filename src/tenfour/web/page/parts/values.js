@@ -42,4 +42,4 @@ export function patch(text) {
 }
 
 export const section = (title, content) =>
-  content && h("section.part", { key: title }, h("h3", title), content);
+  content && h("section.part", { key: title, "aria-label": title }, h("h3", title), content);

@@ -7,7 +7,7 @@ import { composer } from "../parts/composer.js";
 import { isMine, onHeld, onRequest, reassign } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
 import { empty, heading, link, search, when } from "../parts/layout.js";
-import { letter } from "../parts/letter.js";
+import { letter, SYSTEM } from "../parts/letter.js";
 import { go, href } from "../route.js";
 import { call } from "../wire.js";
 
@@ -120,8 +120,8 @@ function letters({ letters: found, has_earlier, moves }, route) {
 }
 
 function actions(item, route) {
-  if (item.tally.held) return onHeld(item.message);
-  if (isMine(item)) return onRequest(item.message);
+  if (item.held_for) return onHeld(item);
+  if (isMine(item)) return onRequest(item);
   return (route.thread || route.requests) && OPEN.includes(item.task?.state) && reassign(item.message);
 }
 
@@ -159,11 +159,9 @@ function vacant(route) {
 
 /** Whom the person most likely means. Between two others, they must say. */
 function addressee({ letters: found }, route) {
-  const last = route.thread && found.findLast(({ message }) => message.kind !== "notice")?.message;
-  if (last) {
-    const to = last.to.startsWith("#") || last.from === state.needs.name ? last.to : last.from;
-    return { to, replyTo: last.id };
-  }
+  // By a thread's first message, so that the addressee never changes while the person types.
+  const first = route.thread && found.find(({ message }) => message.from !== SYSTEM)?.message;
+  if (first) return { to: first.to === state.needs.name ? first.from : first.to, replyTo: first.id };
   const others = partiesOf(route).filter((name) => name !== state.needs.name);
   return { to: others.length === 1 ? others[0] : "" };
 }

@@ -3,13 +3,14 @@
 import { h } from "../dom.js";
 import { counted, dollars, duration } from "../format.js";
 import { ask, button, field } from "../parts/actions.js";
+import { stopRun } from "../parts/decisions.js";
 import { graph } from "../parts/graph.js";
 import { card, heading, joined, link, nothing, prose, stateOf, tag, toneOf, when } from "../parts/layout.js";
 import { lengthOf, summary, timeline } from "../parts/timeline.js";
 import { section, value } from "../parts/values.js";
 import { go, href } from "../route.js";
 import { call } from "../wire.js";
-import { fork, stepPanel } from "./step.js";
+import { fork, loadStep, stepPanel } from "./step.js";
 
 export const title = "Run";
 
@@ -21,9 +22,7 @@ export async function load({ id, step: path }, earlier) {
   const isFinal = isSame && (earlier.chart.imported || earlier.chart.run.state === "completed");
   const chart = isFinal ? earlier.chart : await call("room_run", { run: id });
   const mark = path && JSON.stringify([path, chart.nodes.find((node) => node.id === path)]);
-  const step =
-    path &&
-    (isSame && earlier.mark === mark ? earlier.step : await call("room_step", { run: id, step: path }));
+  const step = path && (isSame && earlier.mark === mark ? earlier.step : await loadStep(chart, id, path));
   return { id, chart, mark, step };
 }
 
@@ -46,6 +45,7 @@ export function render({ id, chart, step }, route) {
       [run.flow, stateOf(run.state), imported && tag("from a file")],
       joined(about, " · "),
       canResume && button("Resume", () => call("room_resume", { run: id }), { done: "The run goes on." }),
+      ["running", "queued"].includes(run.state) && stopRun(id, "Stop…"),
       button("Compare…", () => chooseOther(id, run)),
       !imported && !step && fork(chart),
     ),

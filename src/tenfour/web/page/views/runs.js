@@ -9,6 +9,7 @@ import { call } from "../wire.js";
 export const title = "Runs";
 
 const PAGE = 100;
+const MOST_MIB = 4; // A call holds 8, and quoting can double it.
 
 const limitOf = (route) => Number(route.limit) || PAGE;
 
@@ -47,6 +48,11 @@ function importer() {
     perform(target, async () => {
       const [chosen] = target.files;
       target.value = "";
+      if (chosen.size > MOST_MIB * 2 ** 20) {
+        throw new Error(
+          `That is over the page's limit of ${MOST_MIB} MiB. Use \`tenfour replay inspect FILE\`.`,
+        );
+      }
       go({ view: "run", id: await call("room_open", { name: chosen.name, text: await chosen.text() }) });
     });
   return h("label.button", "Open a replay…", h("input.unseen", { type: "file", accept: ".json", onchange }));

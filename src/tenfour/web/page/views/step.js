@@ -2,12 +2,25 @@
 
 import { h } from "../dom.js";
 import { clock, dollars, duration, number } from "../format.js";
-import { button, field, opener } from "../parts/actions.js";
+import { state } from "../live.js";
+import { field, opener } from "../parts/actions.js";
+import { onStep } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
 import { facts, link, party, stateOf } from "../parts/layout.js";
-import { patch, section, value } from "../parts/values.js";
+import { clipped, patch, section, value } from "../parts/values.js";
 import { go, href } from "../route.js";
 import { call } from "../wire.js";
+
+/** The details that have a place of their own. */
+const PLACED = "agent request tokens cost exchanges launches checks reviews diff outside".split(" ");
+
+/** What an agent was asked is in its request, unless that has been pruned or is on another machine. */
+export async function loadStep({ imported }, run, path) {
+  const step = await call("room_step", { run, step: path });
+  const id = !imported && step.attempts.at(-1)?.details.request;
+  const asked = id && (await call("show", { id }).catch(() => null));
+  return { ...step, prompt: asked?.body };
+}
 
 export function fork({ run }, step) {
   const body = [
@@ -36,16 +49,7 @@ export function fork({ run }, step) {
   return opener(step ? "Fork from here…" : "Fork…", { title, body, verb: "Fork", work }, "primary");
 }
 
-export const onStep = (run, step) => [
-  button("Retry", () => call("room_resume", { run, rerun: [step] }), {
-    done: "The step starts again.",
-    tone: "primary",
-  }),
-  button("Skip", () => call("room_resume", { run, skip: [step] }), { done: "The run goes on without it." }),
-];
-
 export function stepPanel(chart, step, route) {
-  const node = chart.nodes.find(({ id }) => id === step.id);
   const [last, ...earlier] = step.attempts.toReversed();
   const { agent, request } = last?.details ?? {};
   const close = h(
@@ -58,10 +62,11 @@ export function stepPanel(chart, step, route) {
     Uses: h("code", step.uses),
     Agent: typeof agent === "string" && party(agent),
     Request: typeof request === "string" && link({ view: "conversations", thread: request }, request),
-    Time: last && step.state !== "running" && duration(step.seconds),
+    Time: last && last.state !== "running" && duration(step.seconds),
     Tokens: step.tokens > 0 && number(step.tokens),
-    Cost: node.cost > 0 && dollars(node.cost),
+    Cost: step.cost > 0 && dollars(step.cost),
   });
+  const isBlocked = state.needs.blocked.some((each) => each.run.id === route.id && each.step === step.id);
   const past = (attempt, index) =>
     h(
       "details",
@@ -74,36 +79,63 @@ export function stepPanel(chart, step, route) {
     { key: step.id, "aria-label": "Step" },
     h("header", h("h2", step.id), h(".tools", !chart.imported && fork(chart, step.id), close)),
     h(".part", about),
+    isBlocked && h(".part.tools", onStep(chart.run.id, step.id)),
     section(
       step.state === "skipped" ? "Why" : "Error",
       step.error && h("pre", { class: step.state !== "skipped" && "error" }, step.error),
     ),
-    last && given(last),
+    last && given(last, step.prompt),
     section("Output", step.state === "completed" && value(step.output)),
     last && outcome({ details: last.details }),
     section("Earlier attempts", earlier.length > 0 && earlier.map(past)),
   );
 }
 
-function given({ arguments: input, details }) {
-  const turn = (role, content) => content && [h("h4", role), value(content)];
+const turn = (role, content) => content && [h("h4", role), value(content)];
+
+function given({ arguments: input, details: { exchanges, launches } }, prompt) {
   const exchange = ({ model, system, messages, reply }) => [
     turn("system", system),
     messages?.map(({ role, content }) => turn(role, content)),
     turn(`reply from ${model}`, reply),
   ];
+  const launch = ({ agent, worker, transcript, result, error }) =>
+    h(
+      "details",
+      h("summary", `${agent}, on ${worker}`),
+      transcript.length ? transcript.map(({ role, text }) => turn(role, text)) : turn("answer", result),
+      turn("error", error),
+    );
   return [
     section("Input", input != null && value(input)),
-    section("Prompt", details.exchanges?.map(exchange)),
+    section("Prompt", prompt ? clipped(prompt) : exchanges?.map(exchange)),
+    section("Workers", launches?.map(launch)),
   ];
 }
 
 function outcome({ error, details }) {
-  const { check, diff, exchanges, tokens, cost, agent, request, ...rest } = details;
+  const { checks, reviews, diff, outside } = details;
+  const check = ({ command, code, output }) => [
+    h(
+      "h4",
+      stateOf(code === 0 ? "passed" : "failed"),
+      " · ",
+      h("code", [command].flat().join(" ")),
+      code > 0 && ` · status ${code}`,
+    ),
+    output.trim() && clipped(output.trimEnd()),
+  ];
+  const review = ({ agent, verdict, text }) => [
+    h("h4", stateOf(verdict ?? "unreadable"), ` · ${agent}`),
+    clipped(text),
+  ];
+  const rest = Object.entries(details).filter(([name]) => !PLACED.includes(name));
   return [
     section("Error", error && h("pre.error", error)),
-    section("Check", check && value(check)),
-    section("Diff", typeof diff === "string" && diff && patch(diff)),
-    section("Details", Object.keys(rest).length > 0 && value(rest)),
+    section("Checks", checks?.map(check)),
+    section("Reviews", reviews?.map(review)),
+    section("Changed outside its own files", outside?.length > 0 && h("pre.error", outside.join("\n"))),
+    section("Diff", diff && patch(diff)),
+    section("Details", rest.length > 0 && value(Object.fromEntries(rest))),
   ];
 }

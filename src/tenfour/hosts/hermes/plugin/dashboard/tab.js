@@ -7,6 +7,14 @@
     "The control room listens only on the machine that runs Hermes. Open the dashboard there.";
   const STYLE = { width: "100%", height: "calc(100dvh - 7rem)", border: 0, borderRadius: 8 };
 
+  // Light text means a dark theme. A canvas reads a colour however the style sheet spelled it.
+  function theme() {
+    const pixel = new OffscreenCanvas(1, 1).getContext("2d");
+    pixel.fillStyle = getComputedStyle(document.body).color;
+    pixel.fillRect(0, 0, 1, 1);
+    return pixel.getImageData(0, 0, 1, 1).data[1] > 127 ? "dark" : "light";
+  }
+
   function Room() {
     const [room, setRoom] = React.useState({});
     React.useEffect(() => {
@@ -17,7 +25,7 @@
         );
     }, []);
     return room.url
-      ? React.createElement("iframe", { src: room.url, title: "Tenfour", style: STYLE })
+      ? React.createElement("iframe", { src: `${room.url}&theme=${theme()}`, title: "Tenfour", style: STYLE })
       : React.createElement("p", null, room.error?.message ?? "Starting the control room…");
   }
 
