@@ -1,3 +1,5 @@
+from tenfour.core import residents
+
 from ..rig import background
 from ..rig.waiting import eventually
 
@@ -16,6 +18,13 @@ def test_with_nothing_to_do_it_ends_at_once(run, user):
     assert run.script(SUMMON).wait() == 0
     eventually(lambda: not background.running_under(user))
     assert lives(run) == ["started", "ended"]
+
+
+def test_a_stop_ends_one_that_is_still_starting(person, user):
+    with person._hub.write() as tx:
+        residents.add(tx, "sage", "pi", str(user), None)
+    assert person.stop() == {"stopped": True}
+    eventually(lambda: not background.running_under(user))
 
 
 def test_one_runs_at_a_time_until_it_is_stopped(run):

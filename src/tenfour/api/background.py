@@ -24,6 +24,8 @@ def summon(caller: Caller) -> None:
 
 def dismiss(hub: Hub) -> int | None:
     """Returns once it has let go of everything. Gives its process id, if it was running."""
+    # One that is on its way would not know that it had been dismissed.
+    hub.wait(background.TOPIC, lambda tx: not background.is_starting(tx), background.PATIENCE, Interrupt())
     with hub.write(durable=False) as tx:
         background.dismiss(tx)
         pid = background.pid(tx)

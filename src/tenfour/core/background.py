@@ -21,12 +21,15 @@ def pid(tx: Transaction) -> int | None:
     return found
 
 
+def is_starting(tx: Transaction) -> bool:
+    return bool(tx.value("SELECT abs(? - called) <= ? FROM background", tx.now, PATIENCE))
+
+
 def call(tx: Transaction) -> None:
     """There is new work for it."""
     tx.rings.add(TOPIC)
-    if not pid(tx) and tx.run(
-        "UPDATE background SET called = ?1 WHERE called IS NULL OR abs(?1 - called) > ?2", tx.now, PATIENCE
-    ):
+    if not pid(tx) and not is_starting(tx):
+        tx.run("UPDATE background SET called = ?", tx.now)
         tx.rings.add(START)
 
 
