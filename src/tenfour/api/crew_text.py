@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from tenfour.api.text import inert, quoted, table
 from tenfour.flows import budget, grammar, kinds
+from tenfour.flows.crews import plans
 from tenfour.flows.definitions import Flow
 from tenfour.flows.record import RUN, Record
 from tenfour.flows.results import Crew
@@ -13,10 +14,10 @@ from tenfour.flows.values import as_text
 GOAL_CHARACTERS = 300
 
 
-def plan(flow: Flow, warnings: Iterable[str] = ()) -> str:
+def plan(flow: Flow, warnings: Iterable[str]) -> str:
     """Every command in it is shown whole."""
     lines = [line for each in flow.family().values() for line in _flow(each)]
-    return "\n".join([*lines, *(inert(f"Warning: {each}") for each in warnings)])
+    return "\n".join([*lines, *(f"\nWarning: {inert(each)}" for each in warnings)])
 
 
 def planned(made: dict[str, str], file: str | None) -> str:
@@ -33,9 +34,9 @@ def _flow(flow: Flow) -> Iterator[str]:
         yield f"\n  {step['id']}"
         for key, value in step.items():
             if key == "goal":
-                value = value.strip().partition("\n\n")[0]
+                value = value.replace(plans.SHARED, "").strip()
                 value = value[:GOAL_CHARACTERS] + " [...]" * (len(value) > GOAL_CHARACTERS)
-            elif key in ("files", "depends_on"):
+            elif key in ("files", "depends_on") and isinstance(value, list):
                 value = ", ".join(value) or "none"
             if key != "id":
                 yield f"    {key + ':':<12}{quoted(as_text(value))}"
@@ -60,7 +61,9 @@ def crew(found: Crew) -> str:
     lines += [inert(f"The unmerged work of {t.id} is on the branch {t.kept}.") for t in found.tasks if t.kept]
     if found.state == "queued":
         lines.append("The background process goes on with it, and tells you how it ends.")
-    elif any(task.state == "blocked" for task in found.tasks):
+    elif found.flow.startswith(f"{plans.PLANNING}@"):  # Only `crew plan` can write down what comes of it.
+        return "\n".join(lines)
+    elif any(t.state == "blocked" and budget.BUDGET_SPENT not in (t.note or "") for t in found.tasks):
         lines.append("Decide with `tenfour crew retry TASK` or `tenfour crew skip TASK`.")
     if found.state == "interrupted":
         lines.append(f"To go on: tenfour run --resume {found.id}")

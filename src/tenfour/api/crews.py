@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 from tenfour.api.declare import operation
 from tenfour.api.flows import Driving
-from tenfour.core import limits
+from tenfour.core import agents, limits
 from tenfour.core.hub import Interrupt
 from tenfour.core.records import as_json
-from tenfour.errors import Conflict, Invalid, Refused, TenfourError, TimedOut
+from tenfour.errors import Conflict, Invalid, NotFound, Refused, TenfourError, TimedOut
 
 if TYPE_CHECKING:
+    from tenfour.flows.definitions import Flow
     from tenfour.flows.record import Record
     from tenfour.flows.results import Crew
 
@@ -36,7 +37,6 @@ class CrewOperations(Driving):
         planner: Who plans. The default is the first worker.
         reviewer: Who reviews each task. The default is the last worker, in a conversation of its own.
         """
-        from tenfour.api import crew_text
         from tenfour.flows.crews import launching, plans
 
         text, target = self._brief(brief), self._path(file)
@@ -45,11 +45,34 @@ class CrewOperations(Driving):
                 f"{target} must be a new .yaml file in a folder that exists. Remove it, or use --file."
             )
         workers = [launching.choose(self._hub.settings, each).name for each in worker or [""]]
+        for each in filter(None, [planner, reviewer]):
+            self._require_known(each)
         planning = plans.planning(planner or workers[0], workers)
-        run = self._drive(planning, lambda it: it.start({"brief": text}, self._path()))
+        run = self._drive(planning, lambda it: it.start({"brief": text}, self._path()), "never")
+        if run.state != "completed":  # Resuming it would write no file.
+            raise TenfourError(
+                f"No plan was made. {run.error or 'It was stopped.'}\n"
+                f"Look closer with `tenfour replay inspect {run.id} --verbose`, then plan again."
+            )
         plan = plans.as_flow(run.output, text, workers, reviewer or workers[-1], str(self._path()))
         target.write_text(plans.as_yaml(plan), encoding="utf-8")
-        return {"file": str(target), "plan": crew_text.plan(self._catalog().load(str(target)))}
+        return {"file": str(target), "plan": self._shown(self._catalog().load(str(target)))}
+
+    def _require_known(self, agent: str) -> None:
+        """Before a planner is paid for."""
+        from tenfour.flows.crews import hands, launching
+
+        if agent.lower() != hands.PERSON and not agent.startswith((hands.CAPABLE, "@", "#")):
+            with self._hub.read() as tx:
+                is_agent = agents.find(tx, agent)
+            if not is_agent:
+                launching.choose(self._hub.settings, agent)
+
+    def _shown(self, flow: "Flow") -> str:
+        from tenfour.api import crew_text
+        from tenfour.flows.crews import plans
+
+        return crew_text.plan(flow, plans.warnings(flow, str(self._path()), self._hub.settings))
 
     def _brief(self, given: str) -> str:
         from os.path import isfile
@@ -83,16 +106,15 @@ class CrewOperations(Driving):
         """
         from tenfour.api import crew_text
         from tenfour.flows import permits
-        from tenfour.flows.crews import plans
 
         self._caller.require_person("Approving a plan")
+        if plan == PLAN and not self._path(plan).exists():
+            raise NotFound(f"There is no {PLAN} here. Make one with `tenfour crew plan`, or name your plan.")
         flow, most = self._catalog().load(plan), self._budget(budget)
         if approve != (code := permits.digest(flow)[:12]):
-            pairs = plans.clashes(flow, str(self._path()))
-            shown = crew_text.plan(
-                flow, [f"{a} and {b} own the same files, and may run at once." for a, b in pairs]
-            )
-            raise Refused(f"{shown}\n\nTo approve this plan, add: --approve {code}", plan=shown, approve=code)
+            shown, changed = self._shown(flow), "That code is not this plan's. " * bool(approve)
+            advice = f"{changed}To approve this plan, add: --approve {code}"
+            raise Refused(f"{shown}\n\n{advice}", plan=shown, approve=code)
         run = self._drive(flow, lambda it: it.start({}, self._path()), "never", detached=detach, budget=most)
         crew = self.crew_status(run.id)
         if run.state not in ("completed", "queued"):
@@ -131,6 +153,8 @@ class CrewOperations(Driving):
 
         hub = self._hub
         with hub.write() as tx:
+            if url := runs.destination(tx, run_id):
+                raise Conflict(f"Run {run_id} was handed to {url}. Stop it there.")
             runs.ask_to_stop(tx, run_id)
         if not hub.wait(runs.ORDERS, lambda tx: not runs.row_of(tx, run_id)[1], STOP_SECONDS, Interrupt()):
             raise TimedOut(f"Run {run_id} is asked to stop, and has not yet. See `tenfour crew status`.")

@@ -8,7 +8,7 @@ from tenfour.api.background import summon
 from tenfour.api.caller import current_folder
 from tenfour.api.declare import operation
 from tenfour.cli.shell import Shell
-from tenfour.core import agents, deliveries, names, presence, residents
+from tenfour.core import agents, names, presence, residents
 from tenfour.core.records import as_json
 from tenfour.errors import Invalid
 
@@ -52,7 +52,6 @@ class ResidentCommands:
             hermes.home_of(profile)  # Refuses one that does not exist.
         with caller.hub.write() as tx:
             agent_id = residents.add(tx, name, worker.name, place, profile and profile.strip().lower())
-            deliveries.hold_from_strangers(tx, agent_id)
             agents.describe(tx, agent_id, role=role, capabilities=can, status=None, policy=None)
         summon(caller)
         [added] = (each for each in self._listed() if each["id"] == agent_id)

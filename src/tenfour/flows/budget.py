@@ -33,7 +33,8 @@ def spent(tx: Transaction, record: Record) -> dict[str, float]:
 def shown(part: str, amount: float) -> str:
     if part == "time":
         return refusals.span(amount)
-    return f"${amount:,.2f}" if part == "cost" else f"{amount:,.0f} {part}"
+    unit = {"launches": "launch", "tokens": "token"}.get(part) if amount == 1 else part
+    return f"${amount:,.2f}" if part == "cost" else f"{amount:,.0f} {unit}"
 
 
 class Budget:

@@ -4,7 +4,9 @@ import os
 import selectors
 import signal
 import subprocess
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from tempfile import TemporaryFile
 from typing import Any, TypedDict
 
@@ -30,16 +32,10 @@ def command(given: list[Any] | str) -> list[str]:
     return ["sh", "-ec", given] if isinstance(given, str) else [values.as_text(each) for each in given]
 
 
-def run(
-    command: list[str],
-    context: Context,
-    *,
-    stdin: str = "",
-    env: dict[str, str] | None = None,
-    only: dict[str, str] | None = None,
-    cwd: str = ".",
-) -> Outcome:
-    """It gets our variables or `only` those given, and `env` on top."""
+def start(
+    command: list[str], context: Context, stdin: str, variables: dict[str, str], cwd: str, stderr: int
+) -> subprocess.Popen[bytes]:
+    """It is ended when its step is stopped."""
     with TemporaryFile() as given:
         given.write(stdin.encode(errors="replace"))
         given.seek(0)
@@ -48,18 +44,30 @@ def run(
             process = subprocess.Popen(
                 command,
                 cwd=context.folder / cwd,
-                env={**(os.environ if only is None else only), **(env or {}), MARKER: context.marker},
+                env=variables | {MARKER: context.marker},
                 stdin=given,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stderr=stderr,
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
             raise TenfourError(
                 f"{command[0]} cannot be started: {error}. Check its name and its folder."
             ) from None
-    with process:
-        context.on_stop(lambda: end(context.marker, process.pid))
+    context.on_stop(lambda: end(context.marker, process.pid))
+    return process
+
+
+def run(
+    command: list[str],
+    context: Context,
+    *,
+    stdin: str = "",
+    env: dict[str, str] | None = None,
+    cwd: str = ".",
+) -> Outcome:
+    """It gets our variables, and `env` on top."""
+    with start(command, context, stdin, os.environ | (env or {}), cwd, subprocess.PIPE) as process:
         stdout, stderr = _drain(process, context)
     return Outcome(stdout=stdout, stderr=stderr, code=process.returncode)
 
@@ -79,6 +87,18 @@ def _drain(process: subprocess.Popen[bytes], context: Context) -> list[str]:
                 context.stop()
                 raise values.oversized("The command's output")
     return [each.decode(errors="replace") for each in read.values()]
+
+
+@contextmanager
+def tethered(marker: str) -> Iterator[None]:
+    """Should we be killed meanwhile, a shell finds its input closed, and ends all that bears the marker."""
+    watch = ["/bin/sh", "-c", 'read _ || exec "$@"', "sh", sys.executable, "-P", "-m", __spec__.name]
+    variables = os.environ | {MARKER: marker}  # So that a resumed run ends it before starting anything.
+    with subprocess.Popen(watch, env=variables, stdin=subprocess.PIPE, start_new_session=True) as watcher:
+        try:
+            yield
+        finally:
+            watcher.kill()
 
 
 def end(marker: str, leader: int | None = None) -> None:
@@ -105,3 +125,7 @@ def _signal(processes: set[psutil.Process], number: int) -> None:
     for process in processes:
         with suppress(psutil.Error):
             process.send_signal(number)
+
+
+if __name__ == "__main__":
+    end(os.environ[MARKER])

@@ -1,10 +1,12 @@
 """One headless turn of a worker. A host's module says how it is started, and what its output means."""
 
+import io
 import json
 import re
 from contextlib import suppress
 from typing import Any
 
+from tenfour.core import limits
 from tenfour.flows.crews.launching import Order, Report
 from tenfour.flows.values import as_text
 
@@ -24,7 +26,12 @@ class Turn:
     def __init__(self, order: Order) -> None:
         self.order = order
         self.report = Report()
-        self._printed: list[str] = []
+        self._printed = io.StringIO()
+
+    @property
+    def is_over(self) -> bool:
+        """Whether there is no use in hearing more."""
+        return self.report.is_denied or self._printed.tell() > limits.OUTPUT_BYTES
 
     @property
     def program(self) -> list[str]:
@@ -37,10 +44,13 @@ class Turn:
         return self.order.prompt
 
     def hear(self, line: str) -> None:
-        self._printed.append(line)
+        self._printed.write(line)
 
     def finish(self, status: int, stderr: str) -> None:
-        self.report.result = "".join(self._printed).strip()
+        if self.is_over:
+            self.fail(f"It printed over {limits.OUTPUT_BYTES >> 20} MiB, which is too much for an answer.")
+            return
+        self.report.result = self._printed.getvalue().strip()
         if status:
             self.fail(stderr or self.report.result, status)
 

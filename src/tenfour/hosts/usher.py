@@ -41,7 +41,7 @@ def _clear_up_after(host: subprocess.Popen[bytes]) -> None:
 
 
 def _listen(turn: Turn, output: IO[bytes]) -> None:
-    while not turn.report.is_denied and (line := output.readline(limits.OUTPUT_BYTES)):
+    while not turn.is_over and (line := output.readline(limits.OUTPUT_BYTES)):
         turn.hear(line.decode(errors="replace"))
 
 
@@ -54,7 +54,7 @@ def _run(turn: Turn) -> None:
             clearing = threading.Thread(target=_clear_up_after, args=(host,), daemon=True)
             clearing.start()
             _listen(turn, host.stdout)
-            if turn.report.is_denied:
+            if turn.is_over:
                 _end_worker()
             clearing.join()
         stderr.seek(max(stderr.seek(0, os.SEEK_END) - 4_000, 0))

@@ -27,9 +27,10 @@ class _Errand(Driving):
             ended = self._drive(
                 record.flow, lambda it: it.resume(record, rerun, skip, as_errand=True), "never"
             )
-        except Conflict:  # Someone else has just resumed it.
-            return None
         except TenfourError as error:
+            with self._hub.read() as tx:
+                if isinstance(error, Conflict) and not runs.destination(tx, run_id):
+                    return None  # Someone else has just resumed it.
             return f"Run {run_id} cannot go on in the background. {error}"
         if ended.state == "interrupted":
             return None

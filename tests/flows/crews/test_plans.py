@@ -9,7 +9,7 @@ from tenfour.flows.crews import plans
 from tests.rig.sealed import TENFOUR, sealed_environment
 from tests.rig.terminal import Terminal
 
-from .helpers import subjects
+from .helpers import subjects, task
 
 
 def plan(*tasks):
@@ -65,6 +65,24 @@ def test_work_starts_only_once_the_person_has_approved_that_very_plan(run, worke
         f"tenfour/{crew['id']}",
         ["a"],
     )
+
+
+def test_a_mistyped_reviewer_costs_no_planning_and_a_failed_plan_is_not_a_blocked_task(
+    run, workers, shop, person
+):
+    assert "claude" in run("crew", "plan", "Do it", "--reviewer", "claud", status=2).stderr
+    assert workers.prompts("plan") == []
+    workers.will("plan", "echo 401 >&2; exit 1")
+    assert "then plan again" in run("crew", "plan", "Do it", status=1).stderr
+    assert person.read() == []
+
+
+def test_a_plan_shows_whole_goals_and_warns_of_a_host_that_may_not_edit(run, flow, workers, shop):
+    workers.configure('[crew.workers.codex]\nargs = ["--sandbox", "workspace-write"]')
+    steps = [task(host, host, agent=host, goal="Do.\n\nAnd more.") for host in ("claude", "codex", "pi")]
+    shown = run.json("crew", "work", flow(*steps), status=3)["plan"]
+    assert (shown.count("And more."), shown.count("Warning")) == (3, 1)
+    assert "claude can edit no file unless" in shown
 
 
 def test_on_a_terminal_the_person_is_asked(user, shop, workers, planned, closing):

@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from tenfour.errors import Conflict
+from tenfour.flows import handoffs
 from tests.rig.repositories import git
 from tests.rig.waiting import eventually
 
@@ -49,6 +51,35 @@ def test_a_resumed_task_goes_on_from_its_claim(run, flow, workers, shop, person)
     )
 
 
+def test_no_check_outlives_a_killed_run(run, flow, workers, user):
+    workers.says("a", "done")
+    driver = run.start("run", flow(task("a", check=LINGERS)))
+    eventually((user / "begun").exists)
+    driver.kill()
+    driver.wait()
+    eventually(lambda: not workers_of(user))
+
+
+def test_a_checked_out_branch_blocks_the_merge_and_the_work_is_not_done_again(flow, workers, shop, person):
+    workers.will("a", "touch a; echo done")
+    workers.will("b", f"git -C '{shop}' switch -q $(git branch --list 'tenfour/*'); touch b; echo done")
+    result = person.run(flow(task("a", "a"), task("b", "b", depends_on=["a"])), fail_on="never")
+    assert "git switch --detach" in result.error
+    git(".", "switch", "-")
+    person.run(resume=result.id)
+    assert (subjects(result.id), len(workers.prompts("b"))) == (["a", "b"], 1)
+
+
+def test_the_background_process_lets_go_of_a_run_that_is_handed_off(run, flow, workers, person):
+    workers.will("a", "sleep 600")
+    run_id = person.run(flow(task("a")), detach=True).id
+    workers.launched("a")
+    handoffs.fence(person._hub, run_id, "http://localhost:1")
+    assert "cannot go on in the background" in person.read(wait=True, timeout=60)[0].body
+    with pytest.raises(Conflict, match="Stop it there"):
+        person.crew_stop()
+
+
 def test_a_timeout_ends_the_worker(flow, workers, shop, user, person):
     workers.will("a", LINGERS)
     assert "timeout" in person.run(flow(task("a", "a", timeout=4)), fail_on="never").error
@@ -89,7 +120,7 @@ def test_a_budget_stops_new_work_survives_a_restart_and_says_why(run, flow, work
         workers.says(name, "done")
     file = flow(task("a"), task("b", depends_on=["a"]), task("c", depends_on=["b"]), budget={"launches": 1})
     stopped = run.json("run", file, status=1)
-    assert "The budget is spent (1 launches)" in stopped["error"]["message"]
+    assert "The budget is spent (1 launch)" in stopped["error"]["message"]
     assert "The budget is spent" in run("run", "--resume", stopped["id"], status=1).stderr
     assert (
         "(2 launches)"

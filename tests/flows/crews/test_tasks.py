@@ -11,7 +11,7 @@ from tenfour.flows.crews import briefs
 from tests.rig.repositories import git
 from tests.rig.waiting import eventually
 
-from .helpers import on_branch, subjects, task, tasks, worktrees
+from .helpers import on_branch, subjects, task, tasks, workers_of, worktrees
 
 
 def details(person, result, step):
@@ -70,6 +70,52 @@ def test_a_check_gets_the_answer_and_no_secret(run, flow, workers):
     ]
     assert check["output"].startswith("the answer")
     assert "BUILD_MODE=quick" in check["output"]
+
+
+def test_a_check_may_print_much_and_leave_a_server_running(flow, workers, user, person):
+    workers.says("a", "done")
+    result = person.run(flow(task("a", check="sleep 600 & yes | head -c 20000000; echo passed >&2")))
+    assert details(person, result, "a")["checks"][0]["output"].endswith("y\npassed")
+    eventually(lambda: not workers_of(user))
+
+
+def test_a_worker_that_prints_without_end_is_stopped(flow, workers, person):
+    workers.will("a", "cat /dev/zero")
+    assert "too much for an answer" in person.run(flow(task("a", attempts=1)), fail_on="never").error
+
+
+def test_work_in_an_inner_repository_is_sent_back_and_not_lost(flow, workers, shop, person):
+    git(".", "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},module")
+    git(".", "commit", "-m", "Add a submodule")
+    commit = "git -C lib add .; git -C lib -c user.name=w -c user.email=w@x commit -qm x"
+    made = f"git init -q lib; git init -q new; echo 1 | tee lib/x new/x module/x; {commit}"
+    workers.will("a", made, "rm -rf lib/.git new/.git module/x; echo done")
+    result = person.run(flow(task("a", "lib new")))
+    assert 'cannot commit what is in "new/", "lib", "module".' in workers.prompts("a")[1]
+    assert (on_branch(result.id, "lib/x"), on_branch(result.id, "new/x")) == ("1", "1")
+
+
+def test_a_reviewer_sees_no_secret_or_binary_and_a_link_hides_no_edit(run, flow, workers, shop):
+    workers.will("a", "ln -s . a; echo $MY_TOKEN > é; printf 'noise\\0' > picture; echo done")
+    workers.says("a-review", "ship")
+    run("run", flow(task("a", "a", review="script")), MY_TOKEN="hunter2hunter2")
+    [question] = workers.prompts("a-review")
+    assert 'what judges it: "a", "picture", "é"' in question
+    assert ("+[secret MY_TOKEN]" in question, "noise" in question) == (True, False)
+
+
+def test_a_branch_in_the_way_is_refused_before_any_work(flow, workers, shop, person):
+    git(".", "branch", "tenfour")
+    with pytest.raises(tenfour.errors.Invalid, match="Rename it"):
+        person.run(flow(task("a", "a")))
+
+
+def test_the_home_agent_hears_that_a_flow_waits_for_the_person(run, flow, workers, bob, person):
+    workers.configure('[home]\nagent = "bob"')
+    driver = run.start("run", flow(task("a", agent="person")))
+    [notice] = bob.read(wait=True, timeout=60)
+    person.answer(notice.body.split()[-1], "yes")
+    assert driver.wait(60) == 0
 
 
 def test_a_blocked_task_stops_only_its_dependents_and_the_person_is_told(flow, workers, shop, person):

@@ -1,6 +1,8 @@
 """A task's check, which Tenfour runs itself. Only a command that ran and exited 0 passes."""
 
+import subprocess
 import threading
+from io import BufferedReader
 from typing import Any, NamedTuple
 
 from tenfour.core import environment
@@ -9,6 +11,8 @@ from tenfour.flows import processes
 from tenfour.flows.context import Context
 
 SHOWN_CHARACTERS = 4_000
+KEPT_BYTES = 1 << 16  # Well over what is shown, so that no secret in that is cut before it is hidden.
+LAST_WORDS = 5.0  # Seconds for its output to close, which a process that got away could prevent.
 
 
 class Outcome(NamedTuple):
@@ -23,27 +27,38 @@ class Outcome(NamedTuple):
 
 def run(context: Context, command: list[Any] | str, folder: str, answer: str) -> Outcome:
     """It runs what a worker wrote, so it gets no secrets. The answer is on its standard input."""
-    settings, timed_out = context.around.hub.settings, threading.Event()
-
-    def give_up() -> None:
-        timed_out.set()
-        processes.end(context.marker)
-
-    timer = threading.Timer(settings["crew.check_timeout"], give_up)
-    timer.daemon = True
-    timer.start()
     try:
-        variables = environment.plain(settings["crew.check_env"])
-        done = processes.run(processes.command(command), context, stdin=answer, only=variables, cwd=folder)
-        outcome = Outcome(command, done["code"], f"{done['stdout']}{done['stderr']}")
+        with processes.tethered(context.marker):
+            code, output = _finish(context, _start(context, command, folder, answer))
     except TenfourError as error:
-        outcome = Outcome(command, None, str(error))
-    finally:
-        timer.cancel()
-        processes.end(context.marker)
+        code, output = None, str(error)
     context.pause()
-    if timed_out.is_set():
-        outcome = Outcome(command, None, f"{outcome.output}\nIt was stopped at crew.check_timeout.")
-    outcome = outcome._replace(output=context.secrets.hidden(outcome.output).strip()[-SHOWN_CHARACTERS:])
+    outcome = Outcome(command, code, context.secrets.hidden(output).strip()[-SHOWN_CHARACTERS:])
     context.add("checks", outcome._asdict())
     return outcome
+
+
+def _start(context: Context, command: list[Any] | str, folder: str, answer: str) -> subprocess.Popen[bytes]:
+    variables = environment.plain(context.around.hub.settings["crew.check_env"])
+    return processes.start(processes.command(command), context, answer, variables, folder, subprocess.STDOUT)
+
+
+def _finish(context: Context, check: subprocess.Popen[bytes]) -> tuple[int | None, str]:
+    """It is over when its command is, whatever that has left running, such as a server that it tested."""
+    tail = bytearray()
+    reader = threading.Thread(target=_keep_tail, args=(check.stdout, tail), daemon=True)
+    reader.start()
+    try:
+        code, remark = check.wait(context.around.hub.settings["crew.check_timeout"]), ""
+    except subprocess.TimeoutExpired:
+        code, remark = None, "\nIt was stopped at crew.check_timeout."
+    processes.end(context.marker, check.pid)
+    check.wait()
+    reader.join(LAST_WORDS)
+    return code, tail.decode(errors="replace") + remark
+
+
+def _keep_tail(output: BufferedReader, tail: bytearray) -> None:
+    with output:
+        while data := output.read1():
+            tail[:] = (tail + data)[-KEPT_BYTES:]

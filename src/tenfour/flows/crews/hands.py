@@ -8,7 +8,18 @@ from dataclasses import asdict
 from itertools import count
 from typing import Any, NamedTuple
 
-from tenfour.core import addresses, agents, deliveries, inbox, limits, messages, presence, requests, sessions
+from tenfour.core import (
+    addresses,
+    agents,
+    deliveries,
+    inbox,
+    limits,
+    messages,
+    person,
+    presence,
+    requests,
+    sessions,
+)
 from tenfour.core.hub import RECHECK, Interrupt
 from tenfour.core.records import Request
 from tenfour.core.states import REQUESTS
@@ -89,6 +100,10 @@ class Live:
         asked = self._mail.ask(to, text, wait=False, key=key, schema=self._schema)
         with hub.write(durable=False) as tx:
             requests.mark_as_goal(tx, asked.id)
+            is_persons = addresses.resolve(tx, to).agent_id == agents.person(tx)
+            if is_persons and hub.settings["home.agent"] and not earlier:  # Their inbox has the request.
+                news = f"Step {context.path} of run {context.run_id} waits for you: tenfour show {asked.id}"
+                person.notify(tx, hub.settings, news)
         context.details["request"] = asked.id
         context.on_stop(lambda: context.is_abandoned and self._call_off(asked.id))
         context.around.tell(

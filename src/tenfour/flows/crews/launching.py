@@ -5,6 +5,7 @@ worker if we die.
 """
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,12 @@ from tenfour.core.settings import Settings
 from tenfour.errors import Invalid
 from tenfour.flows import grammar, processes
 
+# The hosts that may not edit as they come: what in their arguments changes that, and an example.
+_HELD_BACK = {
+    "claude": ("permission|allowed-?tools|--settings", ["--permission-mode", "acceptEdits"]),
+    "codex": ("sandbox|full-auto|--profile| -[sp] ", ["--sandbox", "workspace-write"]),
+}
+
 
 @dataclass(frozen=True)
 class Worker:
@@ -27,6 +34,17 @@ class Worker:
     """Without one, the command is given its prompt on standard input, and prints its answer."""
     command: list[str]
     args: list[str]
+
+    @property
+    def caveat(self) -> str | None:
+        """A host's own settings have many layers, so what they allow is not guessed."""
+        widening, example = _HELD_BACK.get(self.host or "", ("", []))
+        if re.search(widening, " ".join([*self.command[1:], "", *self.args]), re.IGNORECASE):
+            return None
+        return (
+            f"{self.name} can edit no file unless its own settings allow that. If they do not, put "
+            f"args = {json.dumps(example)} under [crew.workers.{self.name}] in the home's config.toml."
+        )
 
 
 @dataclass(frozen=True)

@@ -13,27 +13,29 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
 from tenfour.core import checkout, paths, patterns
+from tenfour.core.settings import Settings
 from tenfour.errors import Invalid, NotFound
 from tenfour.flows import definitions, documents, grammar
-from tenfour.flows.crews import briefs
-from tenfour.flows.definitions import Flow
+from tenfour.flows.crews import briefs, launching
+from tenfour.flows.definitions import Flow, Step
 from tenfour.flows.documents import Document
 from tenfour.flows.templates import literal
 from tenfour.flows.values import Shape
 
+PLANNING = "crew-plan"
 MOST_TASKS = 50
 ATTEMPTS = 3
 
 _TEXT = {"type": "string", "pattern": r"\S"}
 _TEXTS = {"type": "array", "items": _TEXT}
-_SHARED = """
+SHARED = """
 
 This is one task of this brief:
 {{ input.brief }}
 
 Keep to these interfaces:
 {{ input.interfaces }}"""
-_PLANNING = """Plan this brief for a crew of coding agents. Read the repository first, and change nothing.
+_INSTRUCTIONS = """Plan this brief for a crew of coding agents. Read the repository first, and change nothing.
 
 Each task is done by an agent that sees only its own goal, the brief, the interfaces and the answers of the
 tasks that it depends on. Tasks with no dependency between them run at once, in separate worktrees.
@@ -69,7 +71,7 @@ def planning(planner: str, workers: list[str]) -> Flow:
     name = {"type": "string", "pattern": "^[a-z][a-z0-9-]{0,39}$"}
     step = {
         "id": "plan",
-        "goal": _PLANNING + "{{ input.brief }}",
+        "goal": _INSTRUCTIONS + "{{ input.brief }}",
         "agent": literal(planner),
         "files": [],
         "check": [sys.executable, "-P", "-m", __spec__.name],
@@ -77,7 +79,7 @@ def planning(planner: str, workers: list[str]) -> Flow:
             ["name", "interfaces", "tasks"], name=name, interfaces={"type": "string"}, tasks=tasks
         ),
     }
-    return _built("The planning", {"name": "crew-plan", "version": "1.0.0", "steps": [step]})
+    return _built("The planning", {"name": PLANNING, "version": "1.0.0", "steps": [step]})
 
 
 def as_flow(
@@ -87,7 +89,7 @@ def as_flow(
     steps = [
         {
             "id": task["id"],
-            "goal": literal(task["goal"].strip()) + _SHARED,
+            "goal": literal(task["goal"].strip()) + SHARED,
             "agent": task.get("agent", workers[number % len(workers)]),
             "depends_on": list(task.get("depends_on", ())),
             "files": [literal(each) for each in task["files"]],
@@ -106,18 +108,32 @@ def as_flow(
         "steps": steps,
     }
     by_id = {step["id"]: step for step in steps}
-    for earlier, later in list(clashes(_built("The plan", value), folder, as_if_ordered=True)):
+    for earlier, later in list(_clashes(_built("The plan", value), folder, as_if_ordered=True)):
         by_id[later]["depends_on"].append(earlier)
     return value
 
 
-def clashes(flow: Flow, folder: str, *, as_if_ordered: bool = False) -> Iterator[tuple[str, str]]:
+def warnings(flow: Flow, folder: str, settings: Settings) -> list[str]:
+    """What the person should know before they pay for the work."""
+    known = launching.workers(settings)
+    editors = {str(step.arguments["agent"]).lower() for step in flow.all_steps() if _files(step)}
+    return [
+        *(f"{a} and {b} own the same files, and may run at once." for a, b in _clashes(flow, folder)),
+        *(worker.caveat for name, worker in known.items() if name in editors and worker.caveat),
+    ]
+
+
+def _files(step: Step) -> Any:
+    return step.uses == "goal" and step.arguments.get("files")
+
+
+def _clashes(flow: Flow, folder: str, *, as_if_ordered: bool = False) -> Iterator[tuple[str, str]]:
     """Pairs of tasks that own the same file, with nothing to keep them from running at once."""
     root = checkout.root(folder)
     owned = {
         step.id: [paths.typed(root, each).pattern for each in files if isinstance(each, str)]
         for step in flow.order
-        if step.uses == "goal" and (files := step.arguments.get("files"))
+        if (files := _files(step))
     }
     before: dict[str, set[str]] = {}
     for step in flow.order:

@@ -1,5 +1,6 @@
 """One goal, from its first request to its merge: claimed, checked, approved, and sent back when need be."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from tenfour.core import paths, patterns, person
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.flows import documents
 from tenfour.flows.context import Context
-from tenfour.flows.crews import briefs, checks, hands, workshop
+from tenfour.flows.crews import briefs, checks, hands, plans, workshop
 from tenfour.flows.crews.hands import Answer, Hand, Launched
 from tenfour.flows.crews.workshop import Bench, Workshop
 from tenfour.flows.values import Shape
@@ -42,6 +43,8 @@ class Task:
         self._folder = str(context.folder)
         self._reviewer_memory: dict[str, Any] = {}
         self._is_launched = bool(hands.worker_named(context, terms.agent))
+        if terms.review:
+            hands.worker_named(context, terms.review)  # One that is not installed is refused before the work.
         if terms.files is not None and not self._shop:
             raise Invalid(
                 "A run whose tasks have `files` cannot go on away from its repository. Start a new one."
@@ -87,7 +90,8 @@ class Task:
 
     def _report_blocked(self, error: TenfourError) -> None:
         context, terms = self._context, self._terms
-        if (terms.files or terms.check or terms.review) and not context.stopped.is_set():
+        is_crews = (terms.files or terms.check or terms.review) and context.flow != plans.PLANNING
+        if is_crews and not context.stopped.is_set():
             with context.around.hub.write() as tx:
                 reason = context.secrets.hidden_in_error(str(error)).partition("\n")[0][:300]
                 news = (
@@ -106,8 +110,8 @@ class Task:
                 answer = Answer(entry.data["agent"], entry.data["answer"])
             elif entry.state == "reworking":
                 used, feedback, answer = used + 1, entry.data["feedback"], None
-            elif entry.state == "failed":
-                used, answer = 0, None
+            elif entry.state == "failed":  # A claim that was not judged stands, as for want of budget.
+                used = 0
                 if not self._is_launched:  # It may have been a channel's, and its owner be gone.
                     hand.recall({})
         while used < terms.attempts:
@@ -148,9 +152,11 @@ class Task:
             raise _SentBack(f"{error}\nAnswer with nothing but the JSON.") from None
         outside = self._inspect(self._bench, commit) if self._bench and commit else []
         if terms.check:
-            outcome = checks.run(context, terms.check, self._folder, answer.text)
-            if self._bench and commit:
-                self._bench.restore(commit)  # What the check left behind is no part of the work.
+            try:
+                outcome = checks.run(context, terms.check, self._folder, answer.text)
+            finally:
+                if self._bench and commit:
+                    self._bench.restore(commit)  # What the check left behind is no part of the work.
             if not outcome.has_passed:
                 raise _SentBack(briefs.failed_check(outcome))
             context.mark("checked")
@@ -166,15 +172,24 @@ class Task:
         changed = bench.workshop.changed(commit)
         if marked := bench.unresolved(commit):
             raise _SentBack(briefs.conflicts(marked))
+        if left_out := bench.unsaved(changed):
+            raise _SentBack(briefs.unsaved(left_out))
         if not changed and not self._terms.check:
             raise _SentBack("No file has changed.")
-        owned = [paths.typed(bench.folder, each).pattern for each in self._terms.files or ()]
+        # A link that it made in the place of its own path would make it the owner of wherever that leads.
+        links = tuple(f"{name}/" for name in changed if os.path.islink(f"{bench.folder}/{name}"))
+        owned = [
+            paths.typed(bench.folder, each).pattern
+            for each in self._terms.files or ()
+            if not f"{os.path.normpath(each)}/".startswith(links)
+        ]
         outside = [
             name
             for name in changed
             if not any(patterns.overlap(each, paths.of_entry(f"{bench.folder}/{name}")) for each in owned)
         ]
-        self._context.details.update(diff=bench.workshop.diff(commit)[:RECORDED_DIFF], outside=outside)
+        diff = self._context.secrets.hidden(bench.workshop.diff(commit))  # It goes out as mail, too.
+        self._context.details.update(diff=diff[:RECORDED_DIFF], outside=outside)
         return outside
 
     def _review(self, reviewer: str, answer: Answer, commit: str | None, outside: list[str]) -> None:

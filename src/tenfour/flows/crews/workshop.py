@@ -20,6 +20,7 @@ from tenfour.flows.record import Entry
 
 MESSAGE_CHARACTERS = 2_000
 
+_SUBMODULE = "160000"  # Its mode in the index.
 _listing = threading.RLock()  # Git fails if it lists worktrees while another is half made.
 
 
@@ -40,6 +41,8 @@ def starting_commit(folder: Path) -> str:
     if not checkout.is_git(root) or not (commit := git.head(root)):
         raise Invalid(f"Tasks with `files` need a git repository with a commit, and {folder} is in none.")
     git.require_recent(root)
+    if git.line(root, "rev-parse", "--quiet", "--verify", "refs/heads/tenfour", accept=(0, 1)):
+        raise Invalid("A branch named tenfour keeps git from making tenfour/RUN. Rename it: git branch -m")
     return commit
 
 
@@ -77,8 +80,13 @@ class Workshop:
         return self._resolve(self.branch) or self._start
 
     def advance(self, commit: str) -> None:
-        """Git refuses to move a branch that someone has checked out."""
         with _listing:
+            listed = ("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{self.branch}")
+            if place := self._git(*listed):
+                raise Conflict(
+                    f"The branch {self.branch} cannot move while it is checked out in {place}. "
+                    "Run `git switch --detach` there, then retry the task."
+                )
             self._git("branch", "--force", self.branch, commit)
 
     def _trailer(self, path: str) -> str:
@@ -101,8 +109,13 @@ class Workshop:
         return self._git(*_as(author), "commit-tree", "--no-gpg-sign", *parts, "-p", parent, tree)
 
     def diff(self, commit: str) -> str:
+        """A file is binary by its bytes, and not by attributes, with which a change could be hidden."""
         options = ("--no-color", "--no-ext-diff", "--no-textconv", "--text", "--stat", "--patch")
-        return git.run(self.root, "diff", *options, f"{commit}^", commit, "--").decode(errors="replace")
+        whole = git.run(self.root, "-c", "core.quotePath=false", "diff", *options, f"{commit}^", commit, "--")
+        return "".join(
+            each.partition("\n@@")[0] + "\n(Binary, and not shown.)\n" if "\0" in each else each
+            for each in re.split("(?m)^(?=diff --git )", whole.decode(errors="replace"))
+        )
 
     def changed(self, commit: str) -> list[str]:
         return git.differences(self.root, f"{commit}^", commit)
@@ -115,9 +128,9 @@ class Workshop:
 
     def _remove(self, name: str) -> None:
         folder = self._folder / name
+        shutil.rmtree(folder, ignore_errors=True)  # First, since git will not remove one that is damaged.
         with _listing:
             self._git("worktree", "remove", "--force", "--force", str(folder), accept=(0, 128, 255))
-        shutil.rmtree(folder, ignore_errors=True)
 
     @contextmanager
     def scratch(self, name: str, commit: str) -> Iterator[str]:
@@ -222,6 +235,8 @@ class Bench(NamedTuple):
 
     def save(self) -> str:
         """All that is in it, as one commit on top of its base."""
+        if not os.path.isfile(f"{self.folder}/.git"):  # Git would go by whatever repository is around it.
+            raise TenfourError("Its worker has removed or replaced the worktree's .git. Retry the task.")
         git.run(self.folder, "-c", "core.safecrlf=false", "add", "--all", "--ignore-errors", accept=(0, 1))
         return self.workshop.keep(self.name, git.line(self.folder, "write-tree"), self.base())
 
@@ -230,7 +245,23 @@ class Bench(NamedTuple):
         git.run(self.folder, "read-tree", "--reset", "-u", tree)
         git.run(self.folder, "clean", "--force", "-d", "--quiet")
 
+    def _listed(self, command: str, *options: str) -> list[str]:
+        return [name for name in git.line(self.folder, command, "-z", *options).split("\0") if name]
+
+    def unsaved(self, changed: list[str]) -> list[str]:
+        """What `save` left out. Of a repository inside it, git takes at most the id of a commit."""
+        left = self._listed("ls-files", "--others", "--exclude-standard")
+        left += self._listed("diff", "--name-only", "--ignore-submodules=untracked")
+        for entry in (each for each in self._listed("ls-files", "--stage") if each.startswith(_SUBMODULE)):
+            inner = Path(self.folder, name := entry.partition("\t")[2])
+            if (inner / ".git").is_dir() and name in changed and ".gitmodules" not in changed:
+                git.run(self.folder, "update-index", "--force-remove", "--", name)  # Or it stays a mere id.
+                left.append(name)
+            elif any(inner.glob("*")) and not (inner / ".git").exists():
+                left.append(name)
+        return list(dict.fromkeys(left))
+
     def unresolved(self, commit: str) -> list[str]:
         """The files to which it adds a conflict's markers."""
-        found = ("diff", "--name-only", "-z", "-G^(<<<<<<<|>>>>>>>) [0-9a-f]{40}", f"{commit}^", commit, "--")
-        return [name for name in git.line(self.folder, *found).split("\0") if name]
+        markers = "-G^(<<<<<<<|>>>>>>>) [0-9a-f]{40}"
+        return self._listed("diff", "--name-only", markers, f"{commit}^", commit, "--")
