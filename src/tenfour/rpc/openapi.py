@@ -22,6 +22,7 @@ STATUSES = {
     "failed": 422,
     "busy": 429,
     "store": 500,
+    "unreachable": 503,
 }
 """The HTTP status of each error code, where there is no JSON-RPC envelope to carry it."""
 

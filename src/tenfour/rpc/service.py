@@ -15,7 +15,7 @@ from tenfour.api.served import SERVED, Served
 from tenfour.core import agents, sessions, tokens
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.tokens import Grant
-from tenfour.errors import Busy, Refused, StoreError, Unauthorized
+from tenfour.errors import Busy, Refused, StoreError, Unauthorized, Unreachable
 from tenfour.rpc.calls import Calls, Method, unknown
 from tenfour.rpc.protocol import Json
 from tenfour.store.database import Transaction
@@ -193,18 +193,32 @@ class Visit(Calls):
         service.require_standing(grant)
         if not service.room.acquire(blocking=False):
             raise Busy(f"The server has its limit of {CALLS_AT_ONCE} calls under way. Try again shortly.")
+        has_waited, make_way = False, interrupt.on_sleep
+
+        def on_sleep() -> None:
+            nonlocal has_waited
+            has_waited = True
+            make_way()
+
+        interrupt.on_sleep = on_sleep
         try:
             readers.append(caller := self._caller().for_one_call(interrupt))
             return self._dispatch(caller, method, params)
         finally:
             service.room.release()
-            if interrupt.is_set:  # A wait that was cut short must not pass for one that found nothing.
-                try:
-                    service.require_standing(grant)
-                except (Busy, Unauthorized):
-                    for reader in readers:
-                        reader.give_back()
-                    raise
+            if interrupt.is_set and has_waited:
+                self._explain_the_end(readers)
+
+    def _explain_the_end(self, readers: list[Caller]) -> None:
+        """A wait that was cut short must not pass for one that found nothing. Other results stand."""
+        try:
+            self._service.require_standing(self._seat.grant)
+        except (Busy, Unauthorized) as error:
+            for reader in readers:
+                reader.give_back()
+            if isinstance(error, Busy):  # Which would say that nothing was done.
+                raise Unreachable("The server stopped while this call waited. Try again shortly.") from None
+            raise
 
     def _dispatch(self, caller: Caller, method: str, params: Json) -> Any:
         if method in self._service.methods:

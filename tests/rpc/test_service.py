@@ -1,0 +1,26 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import tenfour
+from tenfour.core.tokens import Grant
+from tenfour.rpc.service import Service
+from tests.rig.waiting import eventually
+
+
+def test_a_stopping_server_never_says_that_nothing_was_done_when_it_was(home, user, alice):
+    """A hand-off takes `Busy` as leave to drive the run again."""
+
+    def act_as_it_stops(caller, params):
+        service.dismiss_all()
+        return "done"
+
+    service = Service(home, user, {}, methods={"act": act_as_it_stops})
+    with service, service.visit(Grant("api")) as visit, ThreadPoolExecutor() as pool:
+        waiting = pool.submit(visit.call, "ask", {"to": "alice", "text": "hi"})
+        eventually(lambda: alice.read(peek=True))
+        assert visit.call("act", {}) == "done"
+        assert not isinstance(waiting.exception(60), tenfour.Busy)
+        with pytest.raises(tenfour.Busy):
+            visit.call("send", {"to": "alice", "text": "too late"})
+    assert [message.body for message in alice.read()] == ["hi"]
