@@ -14,6 +14,7 @@ from tenfour.core import (
     machines,
     messages,
     requests,
+    responses,
     schemas,
     sessions,
     upkeep,
@@ -83,7 +84,7 @@ class RequestOperations(Operations):
         id: str,
         text: str | None = None,
         *,
-        state: requests.Response = "completed",
+        state: responses.Response = "completed",
         attempt: int | None = None,
     ) -> Request:
         """Answer a request, or accept it, report progress, fail it or refuse it.
@@ -104,7 +105,7 @@ class RequestOperations(Operations):
                 messages.find(tx, self._me, id),
                 sessions.lasting(tx, self._me, self._caller.session_id),
             )
-            requests.respond(tx, self._me, session_id, header, state, text, attempt)
+            responses.respond(tx, self._me, session_id, header, state, text, attempt)
             if not (header.origin and background.pid(tx) and machines.is_present(tx, header.origin)):
                 return requests.view(tx, self._me, header)
             wait_id = waits.begin(tx, self._me, self._hub.life(), header.seq)

@@ -11,12 +11,12 @@ from tenfour.api.declare import declared, operation
 from tenfour.api.handover import Envelope
 from tenfour.api.mail import NO_MAIL
 from tenfour.api.requests import await_end
-from tenfour.core import limits, messages, names, refusals, requests
+from tenfour.core import limits, messages, names, refusals, requests, responses
 from tenfour.errors import Invalid
 
 RequestAction = Literal["ask", "accept", "progress", "complete", "fail", "refuse", "cancel", "show"]
 
-_RESPONSES: dict[str, requests.Response] = {
+_RESPONSES: dict[str, responses.Response] = {
     "accept": "accepted",
     "progress": "in_progress",
     "complete": "completed",

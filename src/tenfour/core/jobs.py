@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from tenfour.core import agents, inbox, limits, requests
+from tenfour.core import agents, inbox, limits, requests, responses
 from tenfour.core.hub import Hub
 from tenfour.core.states import REQUESTS
 from tenfour.errors import Conflict, TenfourError
@@ -69,7 +69,7 @@ class Job:
             if requests.standing(tx, self._header).state != "queued":
                 requests.move(tx, None, self._header, "queued")
             note = f"on {limits.label(worker, 'name')}"
-            requests.respond(tx, self._worker_id, None, self._header, "accepted", note, None)
+            responses.respond(tx, self._worker_id, None, self._header, "accepted", note, None)
             self._clear_mail(tx)
             self.workers.append(worker)
             return requests.standing(tx, self._header).attempt
@@ -82,14 +82,14 @@ class Job:
     def note(self, attempt: int) -> None:
         """A sign of life. Raises unless that attempt is the current one."""
         with self.hub.write(durable=False) as tx:
-            requests.respond(tx, self._worker_id, None, self._header, "accepted", None, attempt)
+            responses.respond(tx, self._worker_id, None, self._header, "accepted", None, attempt)
 
     def settle(self, attempt: int, outcome: Outcome) -> None:
         """Raises unless that attempt is the current one. The output may be large, and goes to the record."""
-        state: requests.Response = "completed" if outcome.error is None else "failed"
+        state: responses.Response = "completed" if outcome.error is None else "failed"
         text = f"Run {outcome.run} on the worker." if outcome.run else "The worker could not start it."
         with self.hub.write(durable=False) as tx:
-            requests.respond(tx, self._worker_id, None, self._header, state, text, attempt)
+            responses.respond(tx, self._worker_id, None, self._header, state, text, attempt)
             self._clear_mail(tx)
             self.outcome = self.outcome or outcome
 

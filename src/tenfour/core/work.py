@@ -11,6 +11,7 @@ from tenfour.core import (
     presence,
     refusals,
     requests,
+    responses,
     waits,
 )
 from tenfour.core.addresses import Address
@@ -34,7 +35,7 @@ def recover(tx: Transaction) -> None:
     for header in messages.headers(tx, f"seq IN ({_ORPHANED})"):
         tx.run("UPDATE attempts SET session_id = NULL WHERE seq = ?", header.seq)
         if header.origin:
-            requests.send_response(tx, str(requests.standing(tx, header).owner_id), header, "died", None)
+            responses.send_response(tx, str(requests.standing(tx, header).owner_id), header, "died", None)
         else:
             mourn(tx, header)
 

@@ -2,7 +2,18 @@
 
 import json
 
-from tenfour.core import crossing, deliveries, machines, messages, requests, schemas, sessions, waits, work
+from tenfour.core import (
+    crossing,
+    deliveries,
+    machines,
+    messages,
+    requests,
+    responses,
+    schemas,
+    sessions,
+    waits,
+    work,
+)
 from tenfour.core.messages import Header
 from tenfour.core.states import REQUESTS
 from tenfour.errors import TenfourError
@@ -34,7 +45,7 @@ def decide(tx: Transaction, link: Link, machine: str, news: Response, text: str)
             schema = tx.value("SELECT schema FROM requests WHERE seq = ?", header.seq)
             if schema and news.response == "completed":
                 schemas.check_answer(json.loads(schema), text)
-            requests.respond(tx, agent_id, None, header, news.response, text or None, news.attempt)
+            responses.respond(tx, agent_id, None, header, news.response, text or None, news.attempt)
     except TenfourError as error:
         crossing.send(tx, "rejection", header, agent_id=f"{news.agent.id}@{machine}", why=str(error))
     else:
@@ -125,7 +136,7 @@ def _begin_attempt(tx: Transaction, header: Header, news: Standing, owner_id: st
     )
     session_id = claim[0] if claim else sessions.lasting(tx, owner_id)
     tx.run("INSERT INTO attempts VALUES (?, ?, ?, ?, NULL)", header.seq, news.attempt, owner_id, session_id)
-    requests.tell_the_others(tx, header, owner_id)
+    responses.tell_the_others(tx, header, owner_id)
     is_awaited = tx.value(
         "SELECT 1 FROM waits WHERE agent_id = ? AND seq = ? AND alive(life)", owner_id, header.seq
     )

@@ -18,6 +18,7 @@ from tenfour.core import (
     person,
     requests,
     residents,
+    responses,
     sessions,
     wakes,
     work,
@@ -150,7 +151,7 @@ class _Post:
     def _accept(self, tx: Transaction, header: Header) -> bool:
         if requests.standing(tx, header).state != "queued":
             return False
-        requests.respond(tx, self._id, self._session.id, header, "accepted", None, None)
+        responses.respond(tx, self._id, self._session.id, header, "accepted", None, None)
         return True
 
     def _prompt(self, tx: Transaction, batch: list[Header]) -> tuple[str, dict[str, str]]:
@@ -178,7 +179,7 @@ class _Post:
 
     def _report(self, tx: Transaction, resident: Resident, header: Header, news: str) -> None:
         if header in requests.owned_by(tx, self._id):
-            requests.respond(tx, self._id, self._session.id, header, "failed", news, None)
+            responses.respond(tx, self._id, self._session.id, header, "failed", news, None)
         elif header.kind == "message" and header.sender_id:
             deliveries.notify(tx, header.sender_id, f"{news}\nYour message stays queued.", about=header)
         if not resident.trouble:
@@ -204,7 +205,7 @@ class _Post:
         return header.thread != header.id and residents.is_resident(tx, header.sender_id or "")
 
     def _answer(self, tx: Transaction, header: Header, text: str) -> None:
-        response: requests.Response = "completed" if text else "failed"
+        response: responses.Response = "completed" if text else "failed"
         if requests.is_awaiting(tx, self._id, since=header):
             response = "in_progress"
         elif (schema := messages.load(tx, header).schema) is not None:
@@ -212,7 +213,9 @@ class _Post:
                 text = json.dumps(Shape(schema).check(documents.from_reply(text), "Its answer"))
             except Invalid as error:
                 response, text = "failed", str(error)
-        requests.respond(tx, self._id, self._session.id, header, response, text or "It gave no answer.", None)
+        responses.respond(
+            tx, self._id, self._session.id, header, response, text or "It gave no answer.", None
+        )
 
 
 def serve(caller: Caller) -> None:

@@ -18,6 +18,7 @@ from tenfour.core import (
     person,
     presence,
     requests,
+    responses,
     sessions,
 )
 from tenfour.core.hub import RECHECK, Interrupt
@@ -198,7 +199,7 @@ class Launched:
             asker_id = agents.register(tx, f"flow.{context.flow}")
             header = requests.ask(tx, asker_id, f"@{self._name}", text, key=None, deadline=None, schema=None)
             inbox.take(tx, self._id, self._hub.life(), [messages.load(tx, header)])  # It goes in the prompt.
-            requests.respond(tx, self._id, self._session.id, header, "accepted", None, None)
+            responses.respond(tx, self._id, self._session.id, header, "accepted", None, None)
         context.details.update(agent=self._name, request=header.id)
         order = Order(self._worker, self._prompt(text, header.id), self._conversation)
         report = launching.launch(
@@ -243,8 +244,8 @@ class Launched:
             if not REQUESTS.is_final(
                 requests.standing(tx, header).state
             ):  # Its model may have used the tool.
-                response: requests.Response = "failed" if problem else "completed"
-                requests.respond(tx, self._id, self._session.id, header, response, text, None)
+                response: responses.Response = "failed" if problem else "completed"
+                responses.respond(tx, self._id, self._session.id, header, response, text, None)
             self._call_off(tx, header)
             assert header.sender_id
             ended = requests.view(tx, header.sender_id, header)
