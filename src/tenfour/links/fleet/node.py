@@ -5,11 +5,14 @@ from contextlib import suppress
 
 from tenfour.core import crossing
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.links import membership
+from tenfour.links import log, membership
 from tenfour.links.fleet.session import Session
 from tenfour.links.ledger import TICK, Ledger
 from tenfour.store.database import Transaction
 from tenfour.store.doorbell import Bell
+
+# A turn costs several times what an entry does. Once entries come faster than turns, they are left to gather.
+GATHER_SECONDS, LONGEST_GATHER = 0.01, 0.05
 
 
 def serve(hub: Hub, interrupt: Interrupt) -> None:
@@ -31,7 +34,10 @@ class _Node:
             async with asyncio.TaskGroup() as tasks:
                 while not interrupt.is_set:
                     self._stirred.clear()
-                    self._turn(tasks)
+                    if (count := self._turn(tasks)) > 1:
+                        loop.remove_reader(bell)
+                        await asyncio.sleep(min((count - 1) * GATHER_SECONDS, LONGEST_GATHER))
+                        loop.add_reader(bell, self._hear, bell)
                     with suppress(TimeoutError):
                         async with asyncio.timeout(TICK):
                             await self._stirred.wait()
@@ -42,18 +48,20 @@ class _Node:
         bell.wait(0)
         self._stirred.set()
 
-    def _turn(self, tasks: asyncio.TaskGroup) -> None:
-        """One transaction for all that has come and all that is to go.
+    def _turn(self, tasks: asyncio.TaskGroup) -> int:
+        """One transaction for all that has come and all that is to go. Returns how many entries that was.
 
         It need not be synced: what a power cut undoes is still on the broker, or still in the outbox.
         """
         with self._hub.write(durable=False) as tx:
+            before = log.end(tx)
             self._follow_links(tx, tasks)
             for session, _ in self._sessions.values():
                 session.take(tx)
             self._ledger.flush(tx)
             for session, _ in self._sessions.values():
                 session.give(tx)
+            return log.end(tx) - before
 
     def _follow_links(self, tx: Transaction, tasks: asyncio.TaskGroup) -> None:
         """A link that was closed and opened again has forgotten the others, so it begins afresh."""
