@@ -1,5 +1,7 @@
 """`join --nats`, `status` and `doctor`, as people type them."""
 
+import signal
+
 import pytest
 
 from tests.rig.certificates import self_signed
@@ -52,6 +54,20 @@ def test_status_and_doctor_say_how_the_connection_is(run, other, broker):
     assert "is not running" in run("doctor", status=1).stdout
     broker.nodes[0].start()
     assert [each["body"] for each in run.json("read", "--wait", "--timeout", "60")] == ["anyone?"]
+
+
+def test_new_credentials_take_over_when_the_broker_withdraws_the_old(run, other, tmp_path):
+    with Broker(tmp_path / "broker", config="authorization {token: first}") as broker:
+        [node], join = broker.nodes, ("join", "ops", "-s", SECRET, "--nats")
+        run(*join, broker.url.replace("//", "//first@"))
+        config = node.folder / "nats.conf"
+        config.write_text(config.read_text().replace("token: first", "token: second"))
+        node.process.send_signal(signal.SIGHUP)
+        eventually(lambda: "do not trust each other" in run("status").stdout)
+        run("send", "ops", "kept meanwhile")
+        for machine in (run, other):
+            assert "Connected" in machine(*join, broker.url.replace("//", "//second@")).stderr
+        assert other.json("read", "--wait", "--timeout", "60")[0]["body"] == "kept meanwhile"
 
 
 def test_a_password_and_tls_with_the_permissions_that_the_docs_give(run, other, tmp_path):

@@ -2,10 +2,13 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 import tenfour
+from tenfour.links import log
+from tenfour.store.database import Store
 from tests.rig.background import running_under
 from tests.rig.fleet import CHANNEL, SECRET, Fleet, mail
 from tests.rig.nats import Broker
@@ -137,6 +140,46 @@ def test_a_reply_does_not_wait_for_ever_on_a_pruned_post_from_a_machine_that_is_
     cat = fleet.connect("cat")
     cat.join(CHANNEL, secret=SECRET, nats=fleet.url)
     assert mail(cat, 2) == ["question", "reply"]
+
+
+def test_a_newcomer_does_not_wait_for_what_both_broker_and_sender_have_pruned(fleet, broker):
+    [ann] = fleet.join("ann")
+    publish(fleet, broker, ann, CHANNEL, "long ago")
+    fleet.operate(lambda jetstream: jetstream.purge_stream(fleet.names.mail))
+    with closing(Store(ann.home)) as store, store.write() as tx:
+        log.forget(tx, tx.column("SELECT position FROM entries WHERE message_id IS NOT NULL"))
+    ann.send(CHANNEL, "lately")
+    [ben] = fleet.join("ben")
+    assert mail(ben, 1) == ["lately"]
+
+
+def test_a_full_stream_is_reported_and_mail_goes_on_once_there_is_room(fleet):
+    ann, ben = fleet.join("ann", "ben")
+
+    async def limit(jetstream, size):
+        stream = await jetstream.stream_info(fleet.names.mail)
+        await jetstream.update_stream(stream.config.evolve(max_bytes=size, discard="new"))
+
+    fleet.operate(lambda jetstream: limit(jetstream, 10_000))
+    ann.send(ben.address, "x" * 20_000)
+    eventually(lambda: "maximum bytes" in ann.status().links[0].note)
+    ben.send(ann.address, "small")
+    assert mail(ann, 1) == ["small"]
+    fleet.operate(lambda jetstream: limit(jetstream, -1))
+    assert mail(ben, 1) == ["x" * 20_000]
+
+
+def test_killing_both_ends_in_mid_flow_loses_and_repeats_nothing(fleet):
+    ann, ben = fleet.join("ann", "ben")
+    texts = [str(number) for number in range(300)]
+    for text in texts:
+        if victim := {"100": ann, "200": ben}.get(text):
+            [process] = running_under(victim.home)
+            process.kill()
+            eventually(lambda home=victim.home: not running_under(home))
+        ann.send(ben.address, text)
+    start(ben)
+    assert mail(ben, len(texts)) == texts
 
 
 def test_rubbish_and_repeats_on_the_stream_are_dropped_and_counted(fleet):

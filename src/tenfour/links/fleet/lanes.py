@@ -27,6 +27,12 @@ class Broken(nats.errors.Error):
     """The consumer is gone, or a message from it was lost."""
 
 
+def heed_cancellation() -> None:
+    """A call to nats-py can swallow it: if its reply comes just then, or the connection has closed."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+
+
 class Lane:
     """The messages on some subjects, in the stream's order, fetched no faster than they are taken."""
 
@@ -87,6 +93,7 @@ class Lane:
         request = json.dumps({"batch": BATCH, "expires": PULL_SECONDS * 10**9}).encode()
         count = 0
         while True:
+            heed_cancellation()
             while len(self._arrived) >= BATCH:
                 self._has_room.clear()
                 await self._has_room.wait()
@@ -95,6 +102,7 @@ class Lane:
             )
             for _ in range(BATCH):
                 message = await inbox.next_msg(PULL_SECONDS + ANSWER_SECONDS)
+                heed_cancellation()
                 if not message.reply:
                     if (status := (message.headers or {}).get(api.Header.STATUS)) != "408":
                         raise Broken(f"its consumer ended with status {status}")

@@ -68,6 +68,7 @@ class Session:
             await self._pause()
 
     async def _pause(self) -> None:
+        lanes.heed_cancellation()
         self._stir()
         await asyncio.sleep(RETRY_SECONDS * random.uniform(0.25, 1.5))  # A fleet must not come back as one.
 
@@ -81,6 +82,7 @@ class Session:
         client = await broker.connect(str(self._link.broker), settings, disconnected_cb=note_cut)
         try:
             mail, latest = await streams.prepare(client, streams.Names(self._link.root), settings)
+            lanes.heed_cancellation()
             with self._hub.write(durable=False) as tx:
                 courier = Courier(tx, self._ledger, self._link, str(mail.created), client.max_payload)
             self._courier, self._copies = courier, mail.config.num_replicas or 1

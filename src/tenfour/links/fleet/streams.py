@@ -7,7 +7,7 @@ from typing import NamedTuple
 import nats.errors
 from nats.aio.client import Client
 from nats.js import api
-from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
+from nats.js.errors import APIError, NoStreamResponseError, NotFoundError, ServiceUnavailableError
 
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError, Unreachable
@@ -68,7 +68,7 @@ def explain(error: Exception) -> str:
             return "JetStream is off, for the server or for this account. Start nats-server with -js."
         case APIError():
             return f"JetStream says: {error.description}. See the broker's log and its limits."
-        case nats.errors.TimeoutError():
+        case nats.errors.TimeoutError() | NoStreamResponseError():
             return "JetStream does not answer. Check the network, the cluster, and this user's permissions."
     return f"The broker failed ({error}). See its log."
 
