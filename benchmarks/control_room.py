@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -71,37 +72,41 @@ def fill(stack, size):
     return team[0].run("wide.json").id, asked.id
 
 
-def measure(browser, home, size):
+def room(stack, browser, home, size):
+    """Gives a function for each view, which shows it and says how long that took."""
     environment = sealed_environment(home)
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(home)
-    with ExitStack() as stack:
-        run, request = fill(stack, size)
-        command = [TENFOUR, "web", "--json", "--no-open", "--port", "0"]
-        server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
-        stack.callback(server.terminate)
-        page = stack.enter_context(browser.new_page())
-        page.goto(json.loads(server.stdout.readline())["url"])
-        views = {
-            "Needs you": ("#/needs", ".census"),
-            "Agents": ("#/agents", "tbody"),
-            "A channel": ("#/conversations?with=%23team", ".letter"),
-            "A request's thread": (f"#/conversations?thread={request}", ".history"),
-            "A search that finds nothing": ("#/conversations?q=zebra", ".letters .empty"),
-            "Files": ("#/files", "tbody"),
-            "A run": (f"#/run?id={run}", ".lane"),
-            "Health": ("#/health", ".figures"),
-        }
-        return {name: [page.evaluate(SHOW, view) for _ in range(ROUNDS)] for name, view in views.items()}
+    run, request = fill(stack, size)
+    command = [TENFOUR, "web", "--json", "--no-open", "--port", "0"]
+    server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+    stack.callback(server.terminate)
+    page = stack.enter_context(browser.new_page())
+    page.goto(json.loads(server.stdout.readline())["url"])
+    views = {
+        "Needs you": ("#/needs", ".census"),
+        "Agents": ("#/agents", "tbody"),
+        "A channel": ("#/conversations?with=%23team", ".letter"),
+        "A request's thread": (f"#/conversations?thread={request}", ".history"),
+        "A search that finds nothing": ("#/conversations?q=zebra", ".letters .empty"),
+        "Files": ("#/files", "tbody"),
+        "A run": (f"#/run?id={run}", ".lane"),
+        "Health": ("#/health", ".figures"),
+    }
+    return {name: partial(page.evaluate, SHOW, view) for name, view in views.items()}
 
 
 def main():
     program = shutil.which("chromium") or sys.exit("This needs chromium on PATH.")
-    with TemporaryDirectory() as scratch, chromium(program, Path(scratch, "browser")) as browser:
-        small, crowded = (
-            measure(browser, Path(scratch, str(size.agents)), size) for size in (SMALL, CROWDED)
-        )
+    small, crowded = {}, {}
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(TemporaryDirectory()))
+        browser = stack.enter_context(chromium(program, scratch / "browser"))
+        rooms = [room(stack, browser, scratch / str(size.agents), size) for size in (SMALL, CROWDED)]
+        for name in rooms[0]:  # In turn, so that a change in the machine's load falls on both.
+            times = [[views[name]() for views in rooms] for _ in range(ROUNDS)]
+            small[name], crowded[name] = zip(*times, strict=True)
     print(f"{'':<30}{'small':>11}{'crowded':>11}{'at first':>11}")
     for name in small:
         figures = median(small[name]), median(crowded[name]), crowded[name][0]

@@ -5,7 +5,7 @@ import { number, relative } from "../format.js";
 import { amend, current, href } from "../route.js";
 import { icon } from "./icons.js";
 
-const ROWS = 250;
+const ROWS = 100;
 const TYPING_MS = 150;
 
 const TONES = {
