@@ -64,6 +64,12 @@ def test_a_failed_launch_loses_no_mail_and_is_told(run, workers, sage, alice, pe
     assert alice.ask("sage", "There?", timeout=60).answer == "back"
 
 
+def test_a_request_that_failed_with_its_launch_is_not_left_to_be_done_later(workers, sage, alice):
+    workers.will("sage", "exit 1")
+    failed = alice.ask("sage", "Drop the table", timeout=60)
+    assert (failed.state, failed.receipts[0].state) == ("failed", "withdrawn")
+
+
 def test_two_residents_do_not_answer_each_other_for_ever(run, workers, sage, alice):
     run("agent", "add", "twin", "--host", "script")
     workers.will("sage", "tenfour send twin Hello >/dev/null; echo sent", "echo Thanks", "echo done")

@@ -86,7 +86,7 @@ class CrewOperations(Driving):
                 f"The brief is empty, or over the limit of {limits.BRIEF_CHARACTERS:,} characters. "
                 "Say what is to be built, and point to the repository's files for the rest."
             )
-        return text.replace("\r\n", "\n")
+        return text.replace("\r\n", "\n").replace("\r", "\n")
 
     @operation("local")
     def crew_work(

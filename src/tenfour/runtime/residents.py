@@ -27,7 +27,7 @@ from tenfour.core.messages import Header
 from tenfour.core.records import Message
 from tenfour.core.residents import Resident
 from tenfour.core.settings import Settings
-from tenfour.errors import Invalid, NotFound
+from tenfour.errors import Invalid, NotFound, Refused
 from tenfour.flows import documents
 from tenfour.flows.crews import launching
 from tenfour.flows.crews.launching import Conversation, Order, Report
@@ -180,6 +180,9 @@ class _Post:
     def _report(self, tx: Transaction, resident: Resident, header: Header, news: str) -> None:
         if header in requests.owned_by(tx, self._id):
             responses.respond(tx, self._id, self._session.id, header, "failed", news, None)
+            # Left unread, it would be handed over in a later turn, and done after all.
+            inbox.give_back(tx, self._id, self._hub.token, only=[header.id])
+            deliveries.recall(tx, header, "withdrawn", "its launch failed")
         elif header.kind == "message" and header.sender_id:
             deliveries.notify(tx, header.sender_id, f"{news}\nYour message stays queued.", about=header)
         if not resident.trouble:
@@ -195,7 +198,7 @@ class _Post:
                 and not self._would_echo(tx, header)
             ):
                 to = header.to.label if header.to.channel_id else f"@{messages.load(tx, header).sender}"
-                with suppress(NotFound):  # Its sender had no name, and is gone.
+                with suppress(NotFound, Refused):  # Its sender is gone, or shares no linked channel now.
                     mail.post(tx, "message", self._id, to, text, reply_to=header.id)
         elif header in owned or (owned and header.kind != "request"):
             self._answer(tx, header if header in owned else owned[0], text)
