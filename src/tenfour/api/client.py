@@ -12,8 +12,8 @@ from tenfour.api.agents import AgentOperations
 from tenfour.api.channels import ChannelOperations
 from tenfour.api.connection import OPERATIONS
 from tenfour.api.declare import Operation
+from tenfour.api.driving import FailOn, verdict
 from tenfour.api.files import FileOperations
-from tenfour.api.flows import FailOn, verdict
 from tenfour.api.mail import MailOperations
 from tenfour.api.oversight import OversightOperations
 from tenfour.api.requests import RequestOperations

@@ -11,11 +11,13 @@ from tenfour.api.chats import ChatOperations
 from tenfour.api.crews import CrewOperations
 from tenfour.api.declare import declared
 from tenfour.api.files import FileOperations
-from tenfour.api.flows import FlowOperations, RunOperations
+from tenfour.api.flows import FlowOperations
 from tenfour.api.mail import MailOperations
 from tenfour.api.oversight import OversightOperations
 from tenfour.api.pairing import PairingOperations
+from tenfour.api.replay import ReplayOperations
 from tenfour.api.requests import RequestOperations
+from tenfour.api.runs import RunOperations
 from tenfour.api.schedules import ScheduleOperations
 from tenfour.api.tokens import TokenOperations
 
@@ -31,6 +33,7 @@ class Connection(
     OversightOperations,
     BackgroundOperations,
     RunOperations,
+    ReplayOperations,
     CrewOperations,
     FlowOperations,
     ScheduleOperations,

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from tenfour.api.declare import operation
-from tenfour.api.flows import Driving
+from tenfour.api.driving import Driving
 from tenfour.core import agents, limits
 from tenfour.core.hub import Interrupt
 from tenfour.core.records import as_json

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenfour.api.caller import Caller
-from tenfour.api.flows import RunOperations
+from tenfour.api.driving import Driving
 from tenfour.core import agents, limits
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Busy, Conflict, Invalid, TenfourError
@@ -50,7 +50,7 @@ class Offers:
         self._is_closed = False
         self._lock = threading.RLock()
         for each in wanted:
-            flow = RunOperations(caller)._catalog().load(each)
+            flow = Driving(caller)._catalog().load(each)
             if self.flows.setdefault(flow.label, flow).document.name != flow.document.name:
                 raise Invalid(f"Two of those flows are {flow.label}. Offer one, or give one a new version.")
             self._kinds[flow.label] = kinds.link(flow)
@@ -92,7 +92,7 @@ class Offers:
 
     @property
     def folder(self) -> Path:
-        return RunOperations(self._caller)._path()
+        return Driving(self._caller)._path()
 
     def require_room(self, flow: Flow) -> None:
         if sum(each.label == flow.label for each in list(self._driven.values())) >= self.at_once:
@@ -166,7 +166,7 @@ class Offers:
 
         def drive() -> None:
             try:
-                ended = RunOperations(caller)._drive(flow, how, "never", None, self._kinds[flow.label])
+                ended = Driving(caller)._drive(flow, how, "never", None, self._kinds[flow.label])
                 if not started.done():  # It had been completed already.
                     started.set_result(ended.id)
             except Exception as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tenfour.api.caller import Caller
 from tenfour.api.declare import operation
-from tenfour.api.flows import Driving
+from tenfour.api.driving import Driving
 from tenfour.core import addresses, attention, limits, machines
 from tenfour.core.attention import Needs
 from tenfour.errors import Invalid, NotFound

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tenfour.api.background import summon
 from tenfour.api.declare import operation
-from tenfour.api.flows import WithFlows
+from tenfour.api.driving import WithFlows
 from tenfour.core import addresses, background, limits
 from tenfour.core.limits import Duration
 from tenfour.errors import Invalid

@@ -5,7 +5,7 @@ from typing import Any
 import tenfour
 from tenfour.api.caller import Caller, Operations
 from tenfour.api.declare import declared, operation
-from tenfour.api.flows import FailOn, verdict
+from tenfour.api.driving import FailOn, verdict
 from tenfour.api.offers import Offers
 from tenfour.core import addresses, limits
 from tenfour.core.limits import Duration

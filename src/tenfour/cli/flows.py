@@ -16,11 +16,15 @@ from tenfour.api import text
 from tenfour.api.connection import Connection
 from tenfour.api.crews import CrewOperations
 from tenfour.api.declare import Operation, declared
-from tenfour.api.flows import FlowOperations, RunOperations
+from tenfour.api.flows import FlowOperations
+from tenfour.api.replay import ReplayOperations
+from tenfour.api.runs import RunOperations
 from tenfour.cli.shell import Shell, aside
 from tenfour.errors import Refused
 
-COMMANDS = declared(RunOperations) | declared(FlowOperations) | declared(CrewOperations)
+COMMANDS = (
+    declared(RunOperations) | declared(ReplayOperations) | declared(FlowOperations) | declared(CrewOperations)
+)
 
 
 class Progress:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tenfour.api import crew_text
 from tenfour.api.caller import Caller
-from tenfour.api.flows import Driving
+from tenfour.api.driving import Driving
 from tenfour.core import agents, background, deliveries, limits, person
 from tenfour.core.hub import RECHECK, Hub, Interrupt
 from tenfour.errors import Conflict, TenfourError
