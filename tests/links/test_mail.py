@@ -1,7 +1,7 @@
 import pytest
 
 from tenfour import Conflict, Invalid, Refused
-from tenfour.core import attention, limits, machines, residents, sessions
+from tenfour.core import agents, attention, channels, limits, machines, residents, sessions
 from tenfour.errors import NotFound
 from tenfour.links import entries, identity, membership
 
@@ -95,6 +95,42 @@ def test_posting_joins_a_linked_channel_so_that_the_sender_can_be_answered(mesh,
     ann.send(ann.read()[0].sender, "hello yourself")
     mesh.drain()
     assert bodies(passer.read()) == ["hello yourself"]
+
+
+@pytest.mark.parametrize("name", ["flow.deploy", "schedule.nightly"])
+def test_a_flow_or_a_schedule_writes_across_without_joining(mesh, trio, name):
+    ann, ben, _ = trio
+    program = ann.machine.agent(name)
+    program.send("ops", "deployed")
+    asked = program.ask(ben.address, "is it up?", wait=False)
+    mesh.drain()
+    assert bodies(ben.read()) == ["deployed", "is it up?"]
+    assert len(ben.send("ops", "chatter").receipts) == 2
+    with pytest.raises(NotFound, match="reads only answers"):
+        ben.send(f"{name}@{ann.machine.label}", "thanks")
+    ben.answer(asked.id, "yes")
+    mesh.settle()
+    assert bodies(program.read()) == ["yes"]
+
+
+def test_a_post_does_not_wait_for_a_member_that_left_before_it_came(mesh, trio):
+    ann, ben, _ = trio
+    ben.machine.join("other")
+    mesh.settle()
+    ben.leave("ops")
+    sent = ann.send("ops", "too late for ben")
+    mesh.settle()
+    assert fates(ann, sent) == {"cat": "forwarded", "other": "forwarded"}
+    with ann.machine.write() as tx:
+        assert machines.backlog(tx, ann.machine.link(tx).channel_id, ben.machine.key) == 0
+
+
+def test_a_member_that_is_gone_for_good_keeps_no_link_open(mesh, trio):
+    _, ben, _ = trio
+    with ben.machine.write() as tx:
+        channels.join(tx, agents.register(tx, None), "ops")
+    assert not ben.leave("ops").linked
+    assert "stays on this machine" in ben.send("ops", "anyone?").notes[0]
 
 
 def test_mail_for_an_agent_that_has_left_is_unreachable(mesh, trio):
@@ -304,6 +340,17 @@ def test_what_waits_is_held_once_its_reader_is_unwatched(mesh, trio, unwatch):
     unwatch(ben)
     assert ben.read() == []
     assert bodies(ben.machine.agent().held()) == ["run this"]
+
+
+def test_what_waits_is_held_once_its_machine_is_no_longer_allowed(mesh, trio):
+    ann, ben, _ = trio
+    make_resident(ben)
+    person = ben.machine.agent()
+    person.pairing_allow(ann.machine.label)
+    ann.send(ben.address, "run this")
+    mesh.settle()
+    person.pairing_revoke(ann.machine.label)
+    assert bodies(person.held()) == ["run this"]
 
 
 def test_a_strangers_answer_is_held_too(mesh, trio):

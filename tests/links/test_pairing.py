@@ -74,19 +74,23 @@ def test_members_follow_the_owners_word(mesh, owner):
     assert bodies(new.member.read()) == ["hello"]
 
 
-def test_a_machine_has_one_code_however_often_it_asks_and_it_lasts_an_hour(mesh, owner):
+def test_a_machine_gets_one_code_in_ten_minutes_and_each_lasts_an_hour(mesh, owner):
     new = newcomer(mesh, owner)
+
+    def code_after(seconds):
+        mesh.clock.now += seconds
+        new.restart()
+        mesh.connect(new, owner).settle()
+        return code_of(new)
+
     first = code_of(new)
-    mesh.clock.now += 3_500
-    new.restart()
-    mesh.connect(new, owner).settle()
-    assert code_of(new) == first
-    mesh.clock.now += 100
+    assert code_after(550) == first
+    second = code_after(50)
+    assert len({first, second, code_after(3_000)}) == 3
     with pytest.raises(NotFound):
         owner.person.pairing_approve(first)
-    mesh.settle()
-    assert code_of(new) != first
-    owner.person.pairing_approve(code_of(new))
+    assert owner.person.pairing_approve(second).key == new.key
+    assert owner.ask_store("SELECT code FROM codes") == []
 
 
 def test_at_most_three_machines_wait(mesh, owner):
@@ -137,12 +141,28 @@ def test_a_revoked_machine_reads_nothing_further_and_is_not_heard(mesh, trio):
     assert (bodies(ann.read()), bodies(ben.read())) == (["after, from a member"], ["after, from the owner"])
     assert (fates(ann, stranded), cat.read()) == ({"cat": "unreachable"}, [])
     assert cat.address not in ben.channels("ops")[0].members
-    assert code_of(cat.machine) is None
+    assert "was revoked" in cat.machine.note()
     # Not even with every entry in its hands, as a broker would hand them over.
     cat.machine.take_in([each.data for each in ben.machine.news(own=False)])
     assert not [each for each in bodies(cat.history("ops")) if each.startswith("after")]
     ben.machine.take_in([each.data for each in cat.machine.news()])
     assert ben.read() == []
+
+
+def test_no_request_is_left_waiting_on_a_revoked_machine(mesh, trio):
+    ann, ben, cat = trio
+    direct, task = (ben.ask(to, "build it", wait=False).id for to in (cat.address, "ops"))
+    theirs = cat.ask(ben.address, "run this", wait=False).id
+    mesh.settle()
+    cat.answer(task, state="accepted")
+    mesh.settle()
+    ann.machine.agent().pairing_revoke(cat.machine.label)
+    mesh.settle()
+    assert [ben.show(each).state for each in (direct, task)] == ["refused", "queued"]
+    assert theirs not in [each.id for each in ben.read()]
+    ann.answer(task, "built")
+    mesh.settle()
+    assert ben.show(task).answer == "built"
 
 
 def test_a_revoked_machine_may_ask_again_once_allowed(mesh, trio):
@@ -180,6 +200,8 @@ def test_pairing_works_through_a_carrier_of_entries_alone(mesh, owner):
 
     swap()
     assert ben.read() == []
+    mesh.clock.now += pairing.CODE_LIFE
+    swap()
     owner.person.pairing_approve(code_of(new))
     swap()
     assert bodies(ben.read()) == ["from inside"]

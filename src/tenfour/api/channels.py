@@ -46,17 +46,17 @@ class ChannelOperations(Operations):
         nats: Cross through the NATS broker at this URL, and not from peer to peer.
         """
         ticket = None
-        if ":" in channel and not names.is_ticket(channel):
-            if secret is not None:
-                raise Invalid("Give the secret once: after the colon, or with -s.")
-            channel, _, secret = channel.partition(":")
-        elif ":" in channel:
+        if names.is_ticket(channel):
             from tenfour.links.p2p import tickets
 
             if secret is not None:
                 raise Invalid("A ticket holds its channel's secret. Give the ticket alone.")
             ticket = tickets.parse(channel)
             channel, secret = ticket.channel, ticket.secret
+        elif ":" in channel:
+            if secret is not None:
+                raise Invalid("Give the secret once: after the colon, or with -s.")
+            channel, _, secret = channel.partition(":")
         if secret is not None or nats is not None:
             link = links.open_link(self._caller, channel, secret, ticket=ticket, broker=nats)
             links.look_for_peers(self._caller, link)

@@ -153,5 +153,6 @@ def statuses(tx: Transaction) -> Iterator[LinkStatus]:
             if link.broker:
                 yield fleets.status(tx, link)
                 continue
-            note = pairing.note(tx, link) if background.pid(tx) else "The background process is not running."
+            stopped = "The background process is not running. The next send, read or join starts it."
+            note = pairing.note(tx, link) if background.pid(tx) else stopped
             yield LinkStatus(f"#{link.name}", note, book.peers(tx, link.channel_id))

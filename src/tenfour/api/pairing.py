@@ -107,7 +107,7 @@ class PairingOperations(Operations):
             # With nothing else to take from it, the refusal says which machine can.
             for link in owned or (links if channel or not before.allowed else []):
                 pairing.revoke(tx, link, key)
-            tx.run("UPDATE machines SET allowed = 0 WHERE key = ?", key)
+            held.disallow(tx, self._me, key)
             return _view(tx, key)
 
 
@@ -123,12 +123,10 @@ def _view(tx: Transaction, key: str) -> Machine:
         has_written = tx.value("SELECT 1 FROM streams WHERE channel_id = ? AND machine = ?", *place)
         if membership.admits(tx, link, key) and (this or link.owner or has_written):
             inside.append(link.address.label)
+        elif pairing.is_revoked(tx, link, key):
+            revoked.append(link.address.label)
         elif this or key in pairing.pending(tx, link):
             pending.append(link.address.label)
-        elif tx.value(
-            "SELECT 1 FROM admissions WHERE channel_id = ? AND machine = ? AND state = 'revoked'", *place
-        ):
-            revoked.append(link.address.label)
     last_heard = moment(heard) if heard and not this else None
     return Machine(label, key, bool(this), bool(allowed), inside, pending, revoked, last_heard)
 

@@ -5,6 +5,7 @@ import sys
 
 from tenfour.api.declare import operation
 from tenfour.cli.shell import Shell, piped_text
+from tenfour.core import names
 from tenfour.errors import Invalid
 
 
@@ -23,7 +24,7 @@ def with_secret(channel: str, secret: str | None) -> dict[str, str | None]:
         raise Invalid("Standard input is empty. Give the ticket there, or in place of the -.")
     if secret == "-":
         secret = _typed("Secret")
-    elif secret is None and ":" not in channel:
+    elif secret is None and ":" not in channel and not names.is_ticket(channel):
         secret = os.environ.get("TENFOUR_SECRET") or None
     return {"channel": channel, "secret": secret}
 

@@ -41,6 +41,8 @@ def resolve(tx: Transaction, typed: str) -> Address:
     )
     if len(found) == 2:
         raise Invalid(f"{name} is both an agent and a channel. Write @{name} or '#{name}'.")
+    if not found and is_elsewhere and names.is_automatic(name):
+        raise NotFound(f"{name} is a flow or a schedule, and reads only answers. Post in the channel.")
     if not found:
         known = tx.column(
             f"SELECT name FROM agents WHERE {REMEMBERED} UNION SELECT '#' || name FROM channels"

@@ -88,5 +88,6 @@ def stamp(tx: Transaction) -> str:
         "SELECT name, role, status, policy, stuck, reported FROM agents",
         "SELECT allowed, heard + patience > unixepoch() FROM machines",
         "SELECT state, time FROM admissions",
+        "SELECT time FROM codes",
     ]
     return f"{zlib.crc32(repr([tx.all(part) for part in parts]).encode()):08x}"

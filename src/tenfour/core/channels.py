@@ -60,6 +60,8 @@ def leave(tx: Transaction, agent_id: str, channel: Address) -> None:
     if tx.run("DELETE FROM members WHERE channel_id = ? AND agent_id = ?", channel.channel_id, agent_id):
         feed.record(tx, "channel", agent_id, f"left {channel.label}")
         crossing.note_membership(tx, str(channel.channel_id))
+    if not members(tx, channel, here_only=True):
+        crossing.close(tx, str(channel.channel_id))
 
 
 def view(tx: Transaction, viewer_id: str, channel: Address) -> Channel:

@@ -3,7 +3,7 @@
 import json
 from typing import Literal
 
-from tenfour.core import background, deliveries, machines
+from tenfour.core import background, deliveries, machines, names
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header, Route
 from tenfour.errors import Refused
@@ -46,7 +46,7 @@ def was_linked(tx: Transaction, channel_id: str | None) -> bool:
     return bool(tx.value("SELECT 1 FROM links WHERE channel_id = ? AND closed IS NOT NULL", channel_id))
 
 
-def route(tx: Transaction, sender_id: str, to: Address, parent: Header | None) -> Route | None:
+def route(tx: Transaction, sender: Address, to: Address, parent: Header | None) -> Route | None:
     """How a new message would cross. A reply keeps to the channel that its question came by."""
     if to.channel_id:
         return Route(to.channel_id, None, None) if spans_machines(tx, to.channel_id) else None
@@ -56,9 +56,9 @@ def route(tx: Transaction, sender_id: str, to: Address, parent: Header | None) -
         """SELECT id, name, id IN (SELECT channel_id FROM members WHERE agent_id = ?1) AS is_shared
            FROM members JOIN links USING (channel_id) JOIN channels ON id = channel_id
            WHERE agent_id = ?2 AND closed IS NULL ORDER BY is_shared DESC, id IS ?3 DESC, name""",
-        *(sender_id, to.agent_id, parent and parent.route and parent.route.via),
+        *(sender.agent_id, to.agent_id, parent and parent.route and parent.route.via),
     )
-    if not theirs or not theirs[0][2]:
+    if not theirs or not (theirs[0][2] or names.is_automatic(sender.label)):
         remedy = f"Join {theirs[0][1]} first." if theirs else "Link a channel with that machine first."
         raise Refused(f"{to.label} is on another machine, and you share no channel with them. {remedy}")
     return Route(theirs[0][0], None, machine)
@@ -86,13 +86,14 @@ def _note(tx: Transaction, channel_id: str, kind: Kind, seq: int | None, details
 
 
 def note_membership(tx: Transaction, channel_id: str) -> None:
-    """An agent here joined or left. With the last one, the link closes."""
-    if not spans_machines(tx, channel_id):
-        return
-    announce(tx, "presence", channel_id)
-    here = "SELECT 1 FROM members JOIN agents ON id = agent_id WHERE channel_id = ? AND machine IS NULL"
-    if not tx.value(here, channel_id):
-        tx.run("UPDATE links SET closed = ? WHERE channel_id = ?", tx.now, channel_id)
+    """An agent here joined or left."""
+    if spans_machines(tx, channel_id):
+        announce(tx, "presence", channel_id)
+
+
+def close(tx: Transaction, channel_id: str) -> None:
+    if tx.run("UPDATE links SET closed = ? WHERE channel_id = ? AND closed IS NULL", tx.now, channel_id):
+        announce(tx, "presence", channel_id)
         for key in machines.in_channel(tx, channel_id):
             part(tx, channel_id, key)
 

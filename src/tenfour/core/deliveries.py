@@ -38,11 +38,11 @@ def offer(tx: Transaction, header: Header, agent_id: str, *, wake: bool, now: bo
 
 
 def hold_from_strangers(tx: Transaction, agent_id: str) -> None:
-    """For an agent that nobody watches from now on: what waits for it is held, as new mail will be."""
+    """If nobody watches this agent, what already waits for it is held, as new mail will be."""
     for seq, message_id, sender_id in tx.all(
         f"""SELECT seq, id, sender_id FROM deliveries INDEXED BY inboxes JOIN messages USING (seq)
-            WHERE agent_id = ? AND state = 'queued' AND detail != ? AND {UNCLAIMED}
-            AND sender_id IN ({machines.STRANGERS_AGENTS})""",
+            WHERE agent_id = ?1 AND state = 'queued' AND detail != ?2 AND {UNCLAIMED}
+            AND sender_id IN ({machines.STRANGERS_AGENTS}) AND {machines.UNWATCHED}""",
         *(agent_id, RELEASED),
     ):
         move(tx, seq, message_id, agent_id, "queued", "held", FROM_A_STRANGER)

@@ -60,3 +60,10 @@ def allow(tx: Transaction, by: str, key: str) -> None:
     ):
         deliveries.move(tx, seq, message_id, agent_id, "held", "queued", "")
         wakes.rearm(tx, agent_id)
+
+
+def disallow(tx: Transaction, by: str, key: str) -> None:
+    if tx.run("UPDATE machines SET allowed = 0 WHERE key = ? AND allowed", key):
+        feed.record(tx, "agent", by, f"stopped allowing the machine {machines.label(tx, key)}")
+        for agent_id in tx.column("SELECT id FROM agents WHERE unread AND machine IS NULL"):
+            deliveries.hold_from_strangers(tx, agent_id)

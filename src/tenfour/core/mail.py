@@ -41,15 +41,15 @@ def post(
     key = limits.label(key, "key") if key else None
     if lifetime == 0:
         raise Invalid("With no time to live it would expire unread. Give it a longer one, or none.")
-    addresses.of_agent(tx, sender_id)
+    sender = addresses.of_agent(tx, sender_id)
     agents.note_heard(tx, sender_id)
     to = addresses.resolve(tx, target)
     if key and (earlier := messages.find_repeat(tx, kind, sender_id, to, body, key)):
         return earlier
     parent = messages.find(tx, sender_id, reply_to) if reply_to else None
-    route = crossing.route(tx, sender_id, to, parent)
-    if route and to.channel_id:  # Its readers must be able to write back, and only members can be reached.
-        channels.join(tx, sender_id, to.label)
+    route = crossing.route(tx, sender, to, parent)
+    if route and to.channel_id and not names.is_automatic(sender.label):
+        channels.join(tx, sender_id, to.label)  # Its readers may write back, and only members can be reached.
     header = messages.store(
         tx, kind, sender_id, to, body, parent=parent, key=key, lifetime=lifetime, route=route
     )
@@ -93,6 +93,8 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
     notes = []
     if header.route and not header.origin and crossing.awaits_approval(tx, header.route.via):
         notes.append("No other machine gets it until this one is approved. See `tenfour status`.")
+    elif header.to.channel_id and not header.route and crossing.was_linked(tx, header.to.channel_id):
+        notes.append(f"The link of {header.to.label} has closed, so this stays on this machine.")
     elif not receipts:
         known = "is known to be" if header.route else "is"
         notes.append(f"Nobody else {known} in {header.to.label}. Whoever joins gets its recent posts.")

@@ -14,6 +14,9 @@ HOSTS = ("hermes", "claude", "codex", "pi")
 TICKET = f"{SYSTEM}:"
 """How a ticket starts. No channel has this name, so a ticket is never taken for CHANNEL:SECRET."""
 
+FLOW, SCHEDULE = "flow.", "schedule."
+"""How the names start under which these write, so that their mail never passes for the person's."""
+
 VARIABLE = "[A-Za-z_][A-Za-z0-9_]*"
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
@@ -47,8 +50,14 @@ def checked(name: str, sigil: str, *, subagent: bool = False) -> str:
     return bare
 
 
+def is_automatic(name: str) -> bool:
+    """A flow or a schedule, which reads nothing but the answers to its requests."""
+    return name.startswith((FLOW, SCHEDULE))
+
+
 def is_ticket(text: str) -> bool:
-    return text.lstrip().lower().startswith(TICKET)
+    """Also in quotes, after a command, or with its start lost to a double click."""
+    return bool(re.match(rf"(?i)(?:[^:]*[^\w.:-])?{TICKET}|[a-z2-7\s]{{100,}}$", text))
 
 
 def login() -> str:

@@ -1,6 +1,6 @@
 """Choosing a name. An offline agent's name comes with all that is its."""
 
-from tenfour.core import addresses, agents, deliveries, feed, machines, names, sessions, wakes
+from tenfour.core import addresses, agents, deliveries, feed, names, sessions, wakes
 from tenfour.errors import Conflict, Refused
 from tenfour.store.database import Transaction
 
@@ -52,8 +52,7 @@ def _become(tx: Transaction, old: str, session_id: int | None, new: str) -> None
     tx.run("UPDATE agents SET named = 1 WHERE id = ?", new)
     if not named:
         _absorb(tx, new, old)
-    if tx.value(f"SELECT {machines.UNWATCHED}", new):
-        deliveries.hold_from_strangers(tx, new)
+    deliveries.hold_from_strangers(tx, new)
     wakes.rearm(tx, new)
 
 

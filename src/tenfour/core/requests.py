@@ -59,6 +59,19 @@ def owned_by(tx: Transaction, agent_id: str) -> list[Header]:
     return messages.headers(tx, owned, agent_id)
 
 
+def in_hand(tx: Transaction, agent_id: str) -> list[Header]:
+    """What it has yet to answer. A direct request has no rival, so that work need not wait for a grant."""
+    return messages.headers(
+        tx,
+        """seq IN (SELECT seq FROM attempts WHERE outcome IS NULL AND agent_id = ?1
+                   UNION SELECT seq FROM claims JOIN messages USING (seq)
+                   WHERE agent_id = ?1 AND recipient_id = ?1)
+           AND seq NOT IN (SELECT seq FROM claims WHERE agent_id = ?1
+                           AND response NOT IN ('accepted', 'in_progress')) ORDER BY seq""",
+        agent_id,
+    )
+
+
 def is_awaiting(tx: Transaction, agent_id: str, *, since: Header) -> bool:
     """Whether something that it asked after that message is still open."""
     query = """SELECT 1 FROM requests CROSS JOIN messages USING (seq)
@@ -98,10 +111,14 @@ def close_if_unwanted(tx: Transaction, header: Header, *, tell: bool = True) -> 
         header.seq,
     )
     if unwanted and not header.origin and standing(tx, header).state == "queued":
-        move(tx, None, header, "refused")
-        if tell and header.sender_id:
-            text = f"Your request {header.id} to {header.to.label} was refused."
-            deliveries.notify(tx, header.sender_id, text, about=header, wake=True)
+        refuse(tx, header, tell=tell)
+
+
+def refuse(tx: Transaction, header: Header, *, tell: bool = True) -> None:
+    move(tx, None, header, "refused")
+    if tell and header.sender_id:
+        text = f"Your request {header.id} to {header.to.label} was refused."
+        deliveries.notify(tx, header.sender_id, text, about=header, wake=True)
 
 
 def cancel(tx: Transaction, header: Header) -> None:

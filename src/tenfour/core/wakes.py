@@ -92,6 +92,12 @@ def rearm(tx: Transaction, agent_id: str) -> None:
     residents.rouse(tx, agent_id)
 
 
+def repeat(tx: Transaction, agent_id: str, header: Header) -> None:
+    """For a request that it owns and has not read. Accepting one stops it from waking anybody."""
+    tx.run("UPDATE deliveries SET wake = 1 WHERE seq = ? AND agent_id = ?", header.seq, agent_id)
+    rearm(tx, agent_id)
+
+
 def pause(tx: Transaction, agent_id: str) -> None:
     if tx.run("UPDATE machine SET paused = 1 WHERE NOT paused"):
         feed.record(tx, "wake", agent_id, "paused all wakes")

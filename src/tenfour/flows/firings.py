@@ -5,7 +5,7 @@ A firing is a row, so one that is under way is still so after a restart, and hol
 
 from typing import NamedTuple
 
-from tenfour.core import agents, inbox, mail, messages, person, requests, upkeep, wakes
+from tenfour.core import agents, inbox, mail, messages, names, person, requests, upkeep, wakes
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError
 from tenfour.flows import cron, schedules
@@ -80,7 +80,7 @@ def _fire(tx: Transaction, settings: Settings, schedule_id: int, order: Order) -
 
 def _sender(tx: Transaction, order: Order) -> str:
     """Nobody reads its inbox, so it refuses replies. The person set its pace, so it is never a loop."""
-    sender_id = agents.register(tx, schedules.SENDER + order.name)
+    sender_id = agents.register(tx, names.SCHEDULE + order.name)
     agents.describe(tx, sender_id, role="a schedule", capabilities=None, status=None, policy="refuse")
     wakes.forgive(tx, sender_id)
     return sender_id

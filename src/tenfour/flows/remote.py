@@ -5,6 +5,7 @@ import hashlib
 from contextlib import suppress
 from typing import Any
 
+from tenfour.core import names
 from tenfour.core.jobs import Job, Unserved
 from tenfour.errors import StoreError, TenfourError
 from tenfour.flows.context import Context, Workers
@@ -74,7 +75,9 @@ def kind(step: Step, *, once: bool) -> Kind | None:
     def call(context: Context, /, **arguments: Any) -> Any:
         given = flow.input.filled(arguments, f"The input of {flow.label}")
         key = hashlib.sha256(f"{context.marker}:{context.failures}".encode()).hexdigest()
-        job = Job(context.around.hub, f"flow.{context.flow}", flow.label, given, key, once, context.stopped)
+        job = Job(
+            context.around.hub, names.FLOW + context.flow, flow.label, given, key, once, context.stopped
+        )
         try:
             output = _carried(context, job)
         except Unserved:

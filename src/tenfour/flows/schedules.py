@@ -10,7 +10,6 @@ from tenfour.errors import Conflict, Invalid, NotFound
 from tenfour.flows import cron
 from tenfour.store.database import Transaction
 
-SENDER = "schedule."  # Its mail comes from an agent of its own, so that it never passes for the person's.
 NAME_CHARACTERS = 48
 
 Action = Literal["send", "ask", "run"]
@@ -136,6 +135,6 @@ def remove(tx: Transaction, schedule_id: int) -> None:
     ):
         requests.cancel(tx, header)
     tx.run("DELETE FROM schedules WHERE id = ?", schedule_id)
-    tx.run("UPDATE agents SET named = 0 WHERE id = ?", agents.find(tx, SENDER + name))
+    tx.run("UPDATE agents SET named = 0 WHERE id = ?", agents.find(tx, names.SCHEDULE + name))
     feed.record(tx, "agent", None, f"removed the schedule {name}")
     tx.rings.add(background.TOPIC)

@@ -2,7 +2,18 @@
 
 import json
 
-from tenfour.core import addresses, agents, deliveries, limits, machines, mail, messages, requests, schemas
+from tenfour.core import (
+    addresses,
+    agents,
+    deliveries,
+    limits,
+    machines,
+    mail,
+    messages,
+    names,
+    requests,
+    schemas,
+)
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header, Route
 from tenfour.core.states import RECEIPTS
@@ -64,7 +75,8 @@ def _store(
 ) -> Header:
     is_new = not tx.value("SELECT 1 FROM agents WHERE id = ?", f"{letter.sender.id}@{entry.machine}")
     sender_id = visitors.receive(tx, entry.machine, letter.sender)
-    if is_new and route.origin and not link.closed:  # Its machine's roster may be a moment behind.
+    if is_new and route.origin and not link.closed and not names.is_automatic(letter.sender.name):
+        # Its machine's roster may be a moment behind.
         tx.run("INSERT OR IGNORE INTO members VALUES (?, ?)", link.channel_id, sender_id)
     is_request = letter.kind == "request"
     due = None if is_request and route.origin else letter.expires  # The asker's machine ends a request.

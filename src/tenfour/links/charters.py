@@ -10,10 +10,12 @@ from tenfour.links import entries, membership, pairing
 from tenfour.links.drops import Dropped
 from tenfour.links.identity import Identity
 from tenfour.links.membership import Link
-from tenfour.links.news import Charter
+from tenfour.links.news import MACHINES, Charter
 from tenfour.store.database import Transaction
 
 _ADMITTED = "SELECT machine FROM admissions WHERE channel_id = ? AND state = 'admitted'"
+_REVOKED = f"""SELECT machine FROM admissions WHERE channel_id = ? AND state = 'revoked'
+    ORDER BY time DESC LIMIT {MACHINES}"""
 
 
 def compose(tx: Transaction, me: Identity, link: Link) -> Charter:
@@ -25,6 +27,7 @@ def compose(tx: Transaction, me: Identity, link: Link) -> Charter:
         members={key: sealed(key, current) for key in [me.key, *tx.column(_ADMITTED, link.channel_id)]},
         keys=Aead(current).encrypt(link.keys).hex(),
         codes={key: sealed(key, code.encode()) for key, code in pairing.pending(tx, link).items()},
+        revoked=tx.column(_REVOKED, link.channel_id),
     )
 
 
@@ -58,14 +61,11 @@ def take(tx: Transaction, me: Identity, link: Link, owner: str, charter: Charter
         code,
         link.channel_id,
     )
-    tx.run("DELETE FROM admissions WHERE channel_id = ? AND state = 'admitted'", link.channel_id)
+    tx.run("DELETE FROM admissions WHERE channel_id = ?", link.channel_id)
+    for key in charter.revoked:
+        pairing.settle(tx, link, key, "revoked")
     for key in charter.members:
-        tx.run(
-            "INSERT OR REPLACE INTO admissions VALUES (?, ?, 'admitted', NULL, ?)",
-            link.channel_id,
-            key,
-            tx.now,
-        )
+        pairing.settle(tx, link, key, "admitted")
     for key in machines.in_channel(tx, link.channel_id):
         if key not in charter.members:
             pairing.expel(tx, link, key)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tenfour.core import crossing, machines, person, work
 from tenfour.core.settings import Settings
-from tenfour.links import charters, departures, entries, identity, log, membership, pruning, rosters
+from tenfour.links import charters, departures, entries, identity, log, membership, pairing, pruning, rosters
 from tenfour.links.departures import Parcel
 from tenfour.links.identity import Identity
 from tenfour.links.intake import Intake
@@ -49,8 +49,12 @@ class Ledger:
                     self._announce(tx, me, link, is_urgent=False)
                     for parcel in departures.receipts(tx, link):
                         self._write(tx, me, link, parcel)
-            elif is_tick and not log.head(tx, link, (me.key, entries.PRESENCE)):
+            elif is_tick and self._may_ask(tx, me, link):
                 self._announce(tx, me, link, is_urgent=True)  # Through a broker, this is how it asks to join.
+
+    def _may_ask(self, tx: Transaction, me: Identity, link: Link) -> bool:
+        _, when = self._rosters.get(link.channel_id, (None, 0.0))
+        return abs(tx.now - when) > pairing.ASK_SECONDS or not log.head(tx, link, (me.key, entries.PRESENCE))
 
     def _empty_outbox(self, tx: Transaction, me: Identity, link: Link) -> None:
         waiting = tx.all(

@@ -113,6 +113,7 @@ class Charter(Shape):
     keys: Hex
     """Every key so far, under the current one."""
     codes: Annotated[dict[Key, Hex], Field(max_length=MACHINES)]
+    revoked: Annotated[list[Key], Field(max_length=MACHINES)]
 
 
 News = Mail | Withdrawal | Receipts | Response | Standing | Rejection | Roster | Charter

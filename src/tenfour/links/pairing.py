@@ -2,21 +2,24 @@
 
 import os
 import secrets
+from typing import Literal
 
 from tenfour.core import crossing, feed, machines, person
 from tenfour.core.settings import Settings
 from tenfour.errors import Invalid, NotFound, Refused
-from tenfour.links import identity, membership
+from tenfour.links import identity, membership, tasks
 from tenfour.links.membership import Link
 from tenfour.store.database import Transaction
 
 CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # No I, O, 0 or 1, which are misread.
 CODE_LENGTH = 8
 CODE_LIFE = 3_600
+ASK_SECONDS = 600
+"""Between two requests of one machine."""
 PENDING = 3
 WRONG_CODES, LOCK = 5, 3_600
 
-_LIVE = f"state = 'pending' AND time > ?1 - {CODE_LIFE}"
+_LIVE = f"time > ?1 - {CODE_LIFE}"
 
 
 def require(tx: Transaction, link: Link) -> None:
@@ -29,7 +32,7 @@ def require(tx: Transaction, link: Link) -> None:
         raise Refused(f"Only the owner of #{link.name} decides who is in it. Run this on {where}.")
     tx.run("UPDATE links SET owner = ? WHERE channel_id = ?", me.key, link.channel_id)
     tx.run(
-        """INSERT INTO admissions SELECT DISTINCT channel_id, machine, 'admitted', NULL, ? FROM streams
+        """INSERT INTO admissions SELECT DISTINCT channel_id, machine, 'admitted', ? FROM streams
            WHERE channel_id = ? AND EXISTS (SELECT 1 FROM entries WHERE stream_id = id)""",
         *(tx.now, link.channel_id),
     )
@@ -39,26 +42,20 @@ def require(tx: Transaction, link: Link) -> None:
 
 def knock(tx: Transaction, settings: Settings, link: Link, key: str) -> None:
     """A machine that knows the secret, and is not admitted, has been heard from. It may get a code."""
-    if link.owner != machines.own(tx) or not identity.is_usable(key):
-        return
-    state, asked = tx.one(
-        "SELECT state, time FROM admissions WHERE channel_id = ? AND machine = ?", link.channel_id, key
-    ) or (None, None)
-    if state not in (None, "pending"):
+    if link.owner != machines.own(tx) or not identity.is_usable(key) or _state(tx, link, key):
         return
     if key in settings["pairing.allowlist"]:
         _admit(tx, link, key)
         return
-    if asked is not None and asked > tx.now - CODE_LIFE:  # It keeps the code that it has.
-        return
-    if len(pending(tx, link)) >= PENDING:
+    latest = f"SELECT max(time) FROM codes WHERE {_LIVE} AND channel_id = ?2 AND machine = ?3"
+    asked = tx.value(latest, tx.now, link.channel_id, key)
+    if tx.now < asked + ASK_SECONDS if asked else len(pending(tx, link)) >= PENDING:
         return
     code = "".join(secrets.choice(CODE_LETTERS) for _ in range(CODE_LENGTH))
-    tx.run(
-        "INSERT OR REPLACE INTO admissions VALUES (?, ?, 'pending', ?, ?)", link.channel_id, key, code, tx.now
-    )
+    tx.run(f"DELETE FROM codes WHERE NOT {_LIVE}", tx.now)
+    tx.run("INSERT INTO codes VALUES (?, ?, ?, ?)", code, link.channel_id, key, tx.now)
     _publish(tx, link)
-    if asked is None:
+    if not asked:
         text = (
             f"The machine {machines.label(tx, key)} asks to join #{link.name}. If you expect it, get the "
             "code that `tenfour status` shows there, and run `tenfour pairing approve CODE` here."
@@ -67,8 +64,8 @@ def knock(tx: Transaction, settings: Settings, link: Link, key: str) -> None:
 
 
 def pending(tx: Transaction, link: Link) -> dict[str, str]:
-    """Codes, by machine."""
-    query = f"SELECT machine, code FROM admissions WHERE {_LIVE} AND channel_id = ?2"
+    """The latest code of each machine. Its earlier ones last their hour too."""
+    query = f"SELECT machine, code FROM codes WHERE {_LIVE} AND channel_id = ?2 ORDER BY time"
     return dict(tx.all(query, tx.now, link.channel_id))
 
 
@@ -82,7 +79,7 @@ def approve(tx: Transaction, typed: str) -> str | None:
         minutes = int((last + LOCK - tx.now) // 60) + 1
         raise Refused(f"After {WRONG_CODES} wrong codes, approval is locked. Try again in {minutes} minutes.")
     tx.run("DELETE FROM wrong_codes WHERE time <= ?", tx.now - LOCK)
-    found = tx.one(f"SELECT channel_id, machine FROM admissions WHERE {_LIVE} AND code = ?2", tx.now, code)
+    found = tx.one(f"SELECT channel_id, machine FROM codes WHERE {_LIVE} AND code = ?2", tx.now, code)
     if not found:
         tx.run("INSERT INTO wrong_codes VALUES (?)", tx.now)
         return None
@@ -90,10 +87,23 @@ def approve(tx: Transaction, typed: str) -> str | None:
     return str(found[1])
 
 
+def _state(tx: Transaction, link: Link, key: str) -> str | None:
+    query = "SELECT state FROM admissions WHERE channel_id = ? AND machine = ?"
+    state: str | None = tx.value(query, link.channel_id, key)
+    return state
+
+
+def is_revoked(tx: Transaction, link: Link, key: str) -> bool:
+    return _state(tx, link, key) == "revoked"
+
+
+def settle(tx: Transaction, link: Link, key: str, state: Literal["admitted", "revoked"]) -> None:
+    tx.run("REPLACE INTO admissions VALUES (?, ?, ?, ?)", link.channel_id, key, state, tx.now)
+    tx.run("DELETE FROM codes WHERE channel_id = ? AND machine = ?", link.channel_id, key)
+
+
 def _admit(tx: Transaction, link: Link, key: str) -> None:
-    tx.run(
-        "INSERT OR REPLACE INTO admissions VALUES (?, ?, 'admitted', NULL, ?)", link.channel_id, key, tx.now
-    )
+    settle(tx, link, key, "admitted")
     feed.record(tx, "channel", None, f"admitted {machines.label(tx, key)} to #{link.name}")
     _publish(tx, link)
 
@@ -101,12 +111,9 @@ def _admit(tx: Transaction, link: Link, key: str) -> None:
 def revoke(tx: Transaction, link: Link, key: str) -> None:
     """It still knows the secret, so the channel requires approval from now on, if it did not."""
     require(tx, link)
-    if not tx.run(
-        """UPDATE admissions SET state = 'revoked', code = NULL, time = ?
-           WHERE channel_id = ? AND machine = ? AND state != 'revoked'""",
-        *(tx.now, link.channel_id, key),
-    ):
+    if _state(tx, link, key) != "admitted" and key not in pending(tx, link):
         raise NotFound(f"{machines.label(tx, key)} is not in #{link.name}. See `tenfour pairing list`.")
+    settle(tx, link, key, "revoked")
     feed.record(tx, "channel", None, f"revoked {machines.label(tx, key)} from #{link.name}")
     expel(tx, link, key)
     _start_key(tx, link)
@@ -122,11 +129,17 @@ def lose_sight_of(tx: Transaction, link: Link, key: str) -> None:
 def expel(tx: Transaction, link: Link, key: str) -> None:
     lose_sight_of(tx, link, key)
     crossing.abandon(tx, link.channel_id, "their machine was revoked", key)
+    tasks.abandon(tx, link, key)
 
 
 def pardon(tx: Transaction, key: str) -> None:
-    """A machine that was revoked may ask again."""
-    tx.run("DELETE FROM admissions WHERE machine = ? AND state = 'revoked'", key)
+    """A machine that this one revoked may ask again."""
+    for channel_id in tx.column(
+        """DELETE FROM admissions WHERE machine = ? AND state = 'revoked'
+           AND channel_id IN (SELECT channel_id FROM links WHERE owner = ?) RETURNING channel_id""",
+        *(key, machines.own(tx)),
+    ):
+        _publish(tx, membership.current(tx, channel_id))
 
 
 def _start_key(tx: Transaction, link: Link) -> None:
@@ -153,6 +166,6 @@ def note(tx: Transaction, link: Link) -> str:
     owner = machines.label(tx, link.owner)
     if code := own_code(tx, link):
         return f"Waiting for approval. On {owner}, run `tenfour pairing approve {code}`."
-    if link.keys:
+    if is_revoked(tx, link, str(machines.own(tx))):
         return f"This machine was revoked. It can ask again once {owner} runs `tenfour pairing allow` for it."
     return f"Waiting for a code from {owner}, which must be online, with fewer than {PENDING} others waiting."

@@ -2,7 +2,19 @@
 
 import json
 
-from tenfour.core import channels, edits, limits, machines, paths, patterns, presence, reservations
+from tenfour.core import (
+    agents,
+    channels,
+    edits,
+    limits,
+    machines,
+    messages,
+    paths,
+    patterns,
+    presence,
+    requests,
+    reservations,
+)
 from tenfour.links import visitors
 from tenfour.links.membership import Link
 from tenfour.links.news import Member, Roster
@@ -63,7 +75,7 @@ def _reserved(tx: Transaction, link: Link) -> list[tuple[str, str]]:
 def take(tx: Transaction, link: Link, machine: str, roster: Roster) -> None:
     theirs = "channel_id = ? AND agent_id IN (SELECT id FROM agents WHERE machine = ?)"
     tx.run("UPDATE machines SET patience = ? WHERE key = ?", roster.patience, machine)
-    tx.run(f"DELETE FROM members WHERE {theirs}", link.channel_id, machine)
+    former = tx.column(f"DELETE FROM members WHERE {theirs} RETURNING agent_id", link.channel_id, machine)
     tx.rings.add(machines.TOPIC)
     room = limits.MEMBERS - channels.size(tx, link.address)
     listed = {}
@@ -77,6 +89,8 @@ def take(tx: Transaction, link: Link, machine: str, roster: Roster) -> None:
             *(member.status, member.policy, machines.heard(tx, machine), agent_id),
         )
         tx.run("INSERT OR IGNORE INTO members VALUES (?, ?)", link.channel_id, agent_id)
+    for agent_id in set(former).difference(listed.values()):
+        _stop_expecting(tx, link, agent_id)
     before = set(
         tx.all(
             f"DELETE FROM distant_reservations WHERE {theirs} RETURNING agent_id, pattern",
@@ -87,6 +101,19 @@ def take(tx: Transaction, link: Link, machine: str, roster: Roster) -> None:
         tx.run("INSERT INTO distant_reservations VALUES (?, ?, ?)", link.channel_id, agent_id, pattern)
         if (agent_id, pattern) not in before:
             _warn(tx, agent_id, pattern)
+
+
+def _stop_expecting(tx: Transaction, link: Link, agent_id: str) -> None:
+    """It left, so posts that are still on their way pass it by. A receipt would bring its copy back."""
+    unsent = tx.column(
+        """DELETE FROM deliveries WHERE agent_id = ? AND state = 'queued'
+           AND (SELECT channel_id FROM messages WHERE seq = deliveries.seq) = ? RETURNING seq""",
+        *(agent_id, link.channel_id),
+    )
+    agents.recount(tx, agent_id)
+    tasks = "kind = 'request' AND seq IN (SELECT value FROM json_each(?))"
+    for header in messages.headers(tx, tasks, json.dumps(unsent)):
+        requests.close_if_unwanted(tx, header)
 
 
 def _warn(tx: Transaction, other_id: str, pattern: str) -> None:

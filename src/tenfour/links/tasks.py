@@ -8,14 +8,16 @@ from tenfour.core import (
     machines,
     messages,
     requests,
+    residents,
     responses,
     schemas,
     sessions,
     waits,
+    wakes,
     work,
 )
 from tenfour.core.messages import Header
-from tenfour.core.states import REQUESTS
+from tenfour.core.states import REQUESTS, RequestState
 from tenfour.errors import TenfourError
 from tenfour.links import arrivals, visitors
 from tenfour.links.drops import Dropped
@@ -79,9 +81,13 @@ def follow(tx: Transaction, link: Link, machine: str, news: Standing) -> None:
     if news.state != requests.standing(tx, header).state:
         requests.record(tx, owner_id, header, news.state)
     if news.state in ("cancelled", "expired"):
-        requests.tell_to_stop(tx, header, owner_id, news.state)
-        deliveries.recall(tx, header, "expired" if news.state == "expired" else "withdrawn", "")
+        _stop_work(tx, header, owner_id, news.state)
     _settle_claims(tx, header, news, owner_id)
+
+
+def _stop_work(tx: Transaction, header: Header, owner_id: str | None, state: RequestState) -> None:
+    requests.tell_to_stop(tx, header, owner_id, state)
+    deliveries.recall(tx, header, "expired" if state == "expired" else "withdrawn", "")
 
 
 def _take_back(
@@ -140,7 +146,11 @@ def _begin_attempt(tx: Transaction, header: Header, news: Standing, owner_id: st
     is_awaited = tx.value(
         "SELECT 1 FROM waits WHERE agent_id = ? AND seq = ? AND alive(life)", owner_id, header.seq
     )
-    if header.to.channel_id and not REQUESTS.is_final(news.state) and not is_awaited:
+    if REQUESTS.is_final(news.state) or is_awaited:
+        return
+    if residents.is_resident(tx, owner_id) and deliveries.is_unread(tx, header, owner_id):
+        wakes.repeat(tx, owner_id, header)
+    elif header.to.channel_id:
         deliveries.notify(tx, owner_id, f"Task {header.id} is granted to you.", about=header, wake=True)
 
 
@@ -161,3 +171,22 @@ def _settle_claims(tx: Transaction, header: Header, news: Standing, owner_id: st
         if is_granted or is_over or owner_id not in (None, agent_id):
             tx.run("DELETE FROM claims WHERE seq = ? AND agent_id = ?", header.seq, agent_id)
             tx.rings.add(agent_id)
+
+
+def abandon(tx: Transaction, link: Link, machine: str) -> None:
+    """No request is left to wait on a machine that will not be heard again."""
+    still_open = "seq IN (SELECT seq FROM requests WHERE ended IS NULL) AND via = ?"
+    for header in messages.headers(tx, still_open, link.channel_id):
+        owner_id = requests.standing(tx, header).owner_id
+        if header.origin == machine:
+            requests.record(tx, None, header, "cancelled")
+            _stop_work(tx, header, owner_id, "cancelled")
+            tx.run("DELETE FROM claims WHERE seq = ?", header.seq)
+        elif header.origin:
+            continue
+        elif machines.of(header.to.agent_id) == machine:
+            requests.refuse(tx, header)
+        elif machines.of(owner_id) == machine:
+            work.reassign(tx, None, header, None)
+        else:
+            requests.close_if_unwanted(tx, header)

@@ -71,11 +71,18 @@ class _Post:
         with self._hub.write(durable=False) as tx:
             self._session = sessions.Session(sessions.attend(tx, agent_id, self._hub.life()), agent_id)
             for header in requests.owned_by(tx, agent_id):
-                if deliveries.is_unread(tx, header, agent_id):  # The last process ended during its turn.
-                    work.reassign(tx, None, header, None)
+                if deliveries.is_unread(tx, header, agent_id):
+                    self._take_again(tx, header)
             self._show(tx, working=False)
         self._waker = Waker(self._hub, self._session, self._hub.settings, self._take_turns, caller.tell)
         self._waker.start()
+
+    def _take_again(self, tx: Transaction, header: Header) -> None:
+        """The last process ended during its turn. A task from elsewhere is taken back there, as an orphan."""
+        if not header.origin:
+            work.reassign(tx, None, header, None)
+        elif header.to.agent_id:
+            wakes.repeat(tx, self._id, header)
 
     def _show(self, tx: Transaction, *, working: bool) -> None:
         if resident := residents.everyone(tx).get(self._id):
@@ -149,10 +156,10 @@ class _Post:
         return not report.is_denied
 
     def _accept(self, tx: Transaction, header: Header) -> bool:
-        if requests.standing(tx, header).state != "queued":
-            return False
-        responses.respond(tx, self._id, self._session.id, header, "accepted", None, None)
-        return True
+        """Whether to start on it now. A task from another machine wakes it again if it is granted."""
+        if requests.standing(tx, header).state == "queued" and not requests.is_pending(tx, self._id, header):
+            responses.respond(tx, self._id, self._session.id, header, "accepted", None, None)
+        return header in requests.in_hand(tx, self._id)
 
     def _prompt(self, tx: Transaction, batch: list[Header]) -> tuple[str, dict[str, str]]:
         """With the detail of each receipt."""
@@ -178,7 +185,7 @@ class _Post:
         return replace(report, result=hide(report.result), error=hide(report.error))
 
     def _report(self, tx: Transaction, resident: Resident, header: Header, news: str) -> None:
-        if header in requests.owned_by(tx, self._id):
+        if header in requests.in_hand(tx, self._id):
             responses.respond(tx, self._id, self._session.id, header, "failed", news, None)
             # Left unread, it would be handed over in a later turn, and done after all.
             inbox.give_back(tx, self._id, self._hub.token, only=[header.id])
@@ -190,7 +197,7 @@ class _Post:
 
     def _reply(self, tx: Transaction, header: Header, text: str, since: int) -> None:
         """Unless its model has replied by itself. What follows an answer is taken for the request in hand."""
-        owned = requests.owned_by(tx, self._id)
+        owned = requests.in_hand(tx, self._id)
         if header.kind == "message":
             if (
                 text

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import tenfour
 from tenfour.api.tools import Tools
+from tenfour.core import names
 from tenfour.links.p2p import cards, gate, tickets
 from tenfour.links.p2p.cards import Card
 from tests.links.p2p.helpers import SECRET, join_by_ticket, next_mail
@@ -79,9 +80,25 @@ def test_a_fast_sender_is_made_to_wait():
     assert [bucket.delay_for(50), bucket.delay_for(200)] == [0, 2]
 
 
-def test_a_ticket_survives_wrapping_and_a_change_of_case():
-    text = str(TICKET)
-    assert tickets.parse(f"  {text[:60]}\r\n{text[60:].upper()}\n") == TICKET
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "  tenfour:{}\r\n{}\n",
+        "\ufeffTenfour:{}{}",
+        "`tenfour:{}\u200b{}`.",
+        "> tenfour join tenfour:{}\n> {}\n> On the other machine, run: tenfour join TICKET",
+        "{}{}",  # A double click stops at the colon.
+    ],
+)
+def test_a_ticket_survives_copy_and_paste(pasted):
+    letters = str(TICKET).removeprefix("tenfour:")
+    pasted = pasted.format(letters[:60], letters[60:].upper())
+    assert names.is_ticket(pasted)
+    assert tickets.parse(pasted) == TICKET
+
+
+def test_a_channel_and_its_secret_are_not_taken_for_a_ticket():
+    assert not any(map(names.is_ticket, ["my-tenfour:secret", "ops:tenfour:secret", "ops:" + "a" * 200]))
 
 
 @given(st.integers(9, len(str(TICKET)) - 3), st.booleans())

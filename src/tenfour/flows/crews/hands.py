@@ -15,6 +15,7 @@ from tenfour.core import (
     inbox,
     limits,
     messages,
+    names,
     person,
     presence,
     requests,
@@ -43,10 +44,9 @@ class Answer(NamedTuple):
 
 
 def sender(context: Context) -> Mail:
-    """Mail comes from `flow.NAME`, so that it never passes for the person's."""
     interrupt = Interrupt()
     context.on_stop(interrupt.set)
-    return context.around.mail(f"flow.{context.flow}", interrupt, None)
+    return context.around.mail(names.FLOW + context.flow, interrupt, None)
 
 
 def address(context: Context, to: str) -> str:
@@ -92,7 +92,7 @@ class Live:
         context.pause()
         with hub.read() as tx:
             earlier = messages.headers(
-                tx, "sender_id = ? AND key = ?", agents.find(tx, f"flow.{context.flow}"), key
+                tx, "sender_id = ? AND key = ?", agents.find(tx, names.FLOW + context.flow), key
             )
             if earlier and requests.standing(tx, earlier[0]).state == "cancelled":
                 return None
@@ -196,7 +196,7 @@ class Launched:
         context.budget.spend_launch()
         with self._hub.write() as tx:
             self._name = addresses.name_of(tx, self._id)
-            asker_id = agents.register(tx, f"flow.{context.flow}")
+            asker_id = agents.register(tx, names.FLOW + context.flow)
             header = requests.ask(tx, asker_id, f"@{self._name}", text, key=None, deadline=None, schema=None)
             inbox.take(tx, self._id, self._hub.life(), [messages.load(tx, header)])  # It goes in the prompt.
             responses.respond(tx, self._id, self._session.id, header, "accepted", None, None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tenfour.core import machines
 from tenfour.core.records import PathKind, Peer, moment
-from tenfour.links import identity
+from tenfour.links import identity, membership
 from tenfour.links.p2p import cards
 from tenfour.links.p2p.cards import Card
 from tenfour.links.p2p.tickets import Ticket
@@ -102,7 +102,9 @@ def peers(tx: Transaction, channel_id: str) -> list[Peer]:
     )
     connected = {key: (path, rtt_ms) for key, path, rtt_ms in rows} if report(tx) else {}
     found = []
-    for key in {*machines.in_channel(tx, channel_id), *connected}:
+    link = membership.current(tx, channel_id)
+    admitted = [key for key in connected if membership.admits(tx, link, key)]
+    for key in {*machines.in_channel(tx, channel_id), *admitted}:
         (path, rtt_ms), heard = connected.get(key, ("offline", None)), machines.heard(tx, key)
         backlog = machines.backlog(tx, channel_id, key)
         found.append(Peer(machines.label(tx, key), path, rtt_ms, backlog, moment(heard) if heard else None))

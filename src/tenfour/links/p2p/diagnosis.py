@@ -59,7 +59,8 @@ def _guesses(tx: Transaction, link: Link) -> list[str]:
     if answering := [relay for relay, answered in report.relays.items() if answered]:
         found.append(
             f"Nobody else with this name and secret is at {', '.join(answering)}. "
-            "The other machine needs the same name, the same secret and one of these relays."
+            "The other machine needs the same name, one of these relays, "
+            "and the same secret, in the same letter case."
         )
     elif None in report.relays.values():
         found.append("No relay has answered yet. Ask again in ten seconds.")

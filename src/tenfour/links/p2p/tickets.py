@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import zlib
 from contextlib import suppress
 from typing import NamedTuple
@@ -31,10 +32,10 @@ class Ticket(NamedTuple):
 
 
 def parse(text: str) -> Ticket:
-    """Line breaks and letter case, which mail and chat programs change, make no difference."""
-    letters = "".join(text[:LONGEST].split())[len(names.TICKET) :]
+    """What mail and chat programs add or change makes no difference: case, line breaks, quotes, a tail."""
+    letters = re.sub("[^a-z2-7]", "", text[:LONGEST].lower().split(names.TICKET, 1)[-1])
     with suppress(ValueError, RecursionError, zlib.error):
-        packed = base64.b32decode(letters + "=" * (-len(letters) % 8), casefold=True)
+        packed = base64.b32decode(letters + "a" * (-len(letters) % 8), casefold=True)
         match json.loads(zlib.decompress(packed)):
             case [1, str(channel), str(secret), str() | None as owner, [*relays], card] if (
                 secret.encode() and (owner is None or machines.KEY.fullmatch(owner))

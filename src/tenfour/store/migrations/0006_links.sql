@@ -27,15 +27,21 @@ CREATE TABLE links (
     code        TEXT  -- this machine's, while it waits for approval
 ) STRICT, WITHOUT ROWID;
 
--- Who may be in a channel that requires approval. Only its owner has rows that are not `admitted`.
+-- Who may be in a channel that requires approval, by its owner's word.
 CREATE TABLE admissions (
     channel_id TEXT NOT NULL REFERENCES links ON DELETE CASCADE,
     machine    TEXT NOT NULL,
-    state      TEXT NOT NULL CHECK (state IN ('pending', 'admitted', 'revoked')),
-    code       TEXT,
+    state      TEXT NOT NULL CHECK (state IN ('admitted', 'revoked')),
     time       REAL NOT NULL,
-    PRIMARY KEY (channel_id, machine),
-    CHECK ((state = 'pending') = (code IS NOT NULL))
+    PRIMARY KEY (channel_id, machine)
+) STRICT, WITHOUT ROWID;
+
+-- On the owner, what it gave to the machines that wait.
+CREATE TABLE codes (
+    code       TEXT PRIMARY KEY,
+    channel_id TEXT NOT NULL REFERENCES links ON DELETE CASCADE,
+    machine    TEXT NOT NULL,
+    time       REAL NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE wrong_codes (time REAL NOT NULL) STRICT;

@@ -1,0 +1,87 @@
+"""A resident that is asked from another machine, which may be slow to grant it the request."""
+
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from tenfour.api.caller import Caller
+from tenfour.core import residents
+from tenfour.core.hub import Hub
+from tenfour.runtime.residents import serve
+
+from ..rig.waiting import eventually
+from ..rig.workers import Workers
+
+
+@pytest.fixture
+def sage(mesh, trio):
+    """On ben's machine, which allows ann's."""
+    ann, ben, _ = trio
+    machine = ben.machine
+    with machine.write() as tx:
+        residents.add(tx, "sage", "script", str(machine.home), None)
+    sage = machine.join("sage")
+    sage.machine, sage.address, sage.workers = machine, f"sage@{machine.label}", Workers(machine.home)
+    with machine.write() as tx:
+        tx.run("DELETE FROM sessions WHERE agent_id = ?", sage._me)
+    machine.agent().pairing_allow(ann.machine.label)
+    mesh.settle()
+    return sage
+
+
+@contextmanager
+def on_duty(sage):
+    home = sage.machine.home
+    caller = Caller(Hub(home, home), sage._me, str(home), True, None)
+    thread = threading.Thread(target=serve, args=[caller])
+    thread.start()
+    try:
+        yield
+    finally:
+        caller.interrupt.set()
+        thread.join()
+        caller.hub.close()
+
+
+def answer_to(mesh, asker, request):
+    return eventually(lambda: (mesh.settle(), asker.show(request.id).answer)[1])
+
+
+def test_its_answer_waits_for_an_asker_that_has_gone_offline(mesh, trio, sage):
+    ann, _, _ = trio
+    sage.workers.says("sage", "tenant_id")
+    asked = ann.ask(sage.address, "Which column?", wait=False)
+    mesh.settle()
+    with on_duty(sage):  # Nothing crosses meanwhile.
+        eventually(lambda: sage.show(asked.id).receipts[0].state == "delivered")
+    assert answer_to(mesh, ann, asked) == "tenant_id"
+
+
+def test_it_works_on_a_task_only_once_that_is_granted(mesh, trio, sage):
+    ann, _, cat = trio
+    sage.workers.says("sage", "built")
+    lost, won = (ann.ask("ops", text, wait=False) for text in ("for cat", "for sage"))
+    mesh.settle()
+    mesh.isolate(sage.machine)
+    cat.answer(lost.id, state="accepted")
+    mesh.settle()
+    with on_duty(sage):
+        eventually(lambda: len(sage.machine.ask_store("SELECT seq FROM claims")) == 2)
+        assert sage.workers.prompts("sage") == []
+        mesh.connect(*mesh.machines)
+        assert answer_to(mesh, ann, won) == "built"
+    [prompt] = sage.workers.prompts("sage")
+    assert "for sage" in prompt
+
+
+def test_a_turn_that_was_cut_off_is_taken_again(mesh, trio, sage):
+    ann, _, _ = trio
+    sage.workers.will("sage", "sleep 600", "echo tenant_id")
+    asked = ann.ask(sage.address, "Which column?", wait=False)
+    mesh.settle()
+    with on_duty(sage):
+        sage.workers.launched("sage")
+        mesh.settle()
+    with on_duty(sage):
+        assert answer_to(mesh, ann, asked) == "tenant_id"
