@@ -32,6 +32,10 @@ def checked(schema: dict[str, Any], longest: int = limits.SCHEMA_CHARACTERS) -> 
         ) from None
     except (ValueError, TypeError, RecursionError) as error:
         raise Invalid(f"The schema is not plain JSON ({error}). Correct it.") from None
+    except Invalid:
+        raise
+    except Exception as error:  # The library trips over some, which another machine may have sent.
+        raise Invalid(f"The schema cannot be used ({error!r:.100}). Correct it.") from None
     return text
 
 
