@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.links.p2p.helpers import SECRET, address, bodies, join_by_ticket, linked, next_mail
+from tests.links.p2p.helpers import SECRET, address, bodies, diagnosis, join_by_ticket, linked, next_mail
 from tests.rig.background import running_under
 from tests.rig.waiting import eventually
 
@@ -90,6 +90,7 @@ def test_a_machine_that_needs_approval_is_let_in_with_no_restart(lab):
     assert code in guest("doctor", status=1).stdout
     assert bodies(guest, "read") == []
     eventually(lambda: any(machine["pending"] for machine in owner.json("pairing", "list")))
+    diagnosis(owner, "Not approved")
     owner("pairing", "approve", code)
     assert next_mail(guest, "ops") == ["members only"]
 

@@ -95,16 +95,25 @@ def relays(tx: Transaction, channel_id: str, configured: list[str]) -> list[str]
     return list(dict.fromkeys(configured + invited)) if configured else []
 
 
+def _connected(
+    tx: Transaction, channel_id: str, *, admitted: bool
+) -> dict[str, tuple[PathKind, float | None]]:
+    link = membership.current(tx, channel_id)
+    query = "SELECT key, path, rtt_ms FROM link_peers WHERE channel_id = ? AND path != 'offline'"
+    rows = tx.all(query, channel_id) if report(tx) else []
+    return {key: (path, rtt_ms) for key, path, rtt_ms in rows if membership.admits(tx, link, key) == admitted}
+
+
+def outsiders(tx: Transaction, channel_id: str) -> list[str]:
+    """The labels of those that are connected and know the secret, but are not admitted."""
+    return sorted(machines.label(tx, key) for key in _connected(tx, channel_id, admitted=False))
+
+
 def peers(tx: Transaction, channel_id: str) -> list[Peer]:
     """A machine that is only heard of through others is offline here, though mail may reach it."""
-    rows = tx.all(
-        "SELECT key, path, rtt_ms FROM link_peers WHERE channel_id = ? AND path != 'offline'", channel_id
-    )
-    connected = {key: (path, rtt_ms) for key, path, rtt_ms in rows} if report(tx) else {}
+    connected = _connected(tx, channel_id, admitted=True)
     found = []
-    link = membership.current(tx, channel_id)
-    admitted = [key for key in connected if membership.admits(tx, link, key)]
-    for key in {*machines.in_channel(tx, channel_id), *admitted}:
+    for key in {*machines.in_channel(tx, channel_id), *connected}:
         (path, rtt_ms), heard = connected.get(key, ("offline", None)), machines.heard(tx, key)
         backlog = machines.backlog(tx, channel_id, key)
         found.append(Peer(machines.label(tx, key), path, rtt_ms, backlog, moment(heard) if heard else None))

@@ -15,6 +15,9 @@ def of(tx: Transaction, link: Link) -> tuple[bool, str]:
     waiting = pairing.note(tx, link)
     if found:
         lines = [f"linked to {', '.join(found)}", waiting]
+    elif outsiders := book.outsiders(tx, link.channel_id):
+        kept_out = f"Not approved, or revoked: {', '.join(outsiders)}. See `tenfour pairing list`."
+        lines = ["no member is connected", waiting, kept_out]
     else:
         lines = ["no other machine is connected", waiting, *(obstacles(tx, link) or _guesses(tx, link))]
     lines += [secrets.weakness(link.name, link.secret) or ""]
