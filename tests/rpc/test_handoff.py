@@ -4,8 +4,11 @@ import signal
 import pytest
 
 import tenfour
+from tenfour.flows import handoffs, runs
+from tests.flows.helpers import shell, step
 from tests.rig.server import Server
 from tests.rig.waiting import eventually
+from tests.rig.web import Answer, openai_events
 
 from .helpers import TOKEN, gated, log, logged, open_gate
 
@@ -139,3 +142,29 @@ def test_a_refusal_leaves_the_run_here_and_a_run_can_come_back(run, flow, machin
         "handed_off",
     )
     assert "completed" in run("handoff", run_id, box.url, status=3, TENFOUR_TOKEN=TOKEN).stderr
+
+
+def test_what_was_spent_travels_and_a_raised_budget_does_not(
+    run, flow, machine, settings, web, connect, user
+):
+    settings(f'[llm.providers]\nlocal = {{base_url = "{web.url}/v1", model = "small"}}')
+    web.on("/v1/chat/completions", Answer(openai_events("Hi")))
+    say = step("say", "llm.complete", {"provider": "local", "prompt": "Hello"})
+    job = flow(say, shell("then", "false", depends_on=["say"]), name="job", budget={"tokens": 5})
+    failed = connect().run(job, budget={"tokens": 1_000}, fail_on="never")
+    # Away from this home, whose settings it would take for a project's.
+    box = Server(machine("box"), "--flows", user / job, cwd=user.parent, TENFOUR_TOKEN=TOKEN)
+    run("handoff", failed.id, box.url, TENFOUR_TOKEN=TOKEN)
+    with tenfour.Client(box.url, TOKEN) as client:
+        *_, last = client.run_events(failed.id)
+    assert "The budget is spent (5 tokens)" in last.error
+
+
+def test_a_run_that_makes_commits_is_neither_sent_nor_taken(shop, flow, person):
+    task = {"id": "edit", "goal": "Edit it", "agent": "bob", "files": ["README.md"]}
+    record = runs.load(person._hub, person.run(flow(task), budget={"time": 0}, fail_on="never").id)
+    with pytest.raises(tenfour.Refused, match="makes commits"):
+        person.handoff(record.id, "http://127.0.0.1:1")
+    assert person.run(resume=record.id, fail_on="never").state == "failed"  # It is not fenced.
+    with pytest.raises(tenfour.Refused, match="makes commits"):
+        handoffs.unpacked(record.id, handoffs.packed(person._hub, record), record.flow, shop)

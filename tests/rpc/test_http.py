@@ -167,12 +167,22 @@ def test_a_signal_ends_it_cleanly_with_streams_open(server, web):
         assert server.process.wait(60) == 0
 
 
+def test_a_stored_token_in_the_servers_environment_keeps_its_scope_and_can_be_revoked(run, person):
+    made = person.token_create("ci")
+    url, bearer = Server(run, TENFOUR_TOKEN=made.token).url, {"Authorization": f"Bearer {made.token}"}
+    hello = httpx.post(f"{url}/rpc/hello", headers=bearer, timeout=60).json()
+    assert (hello["agent"], hello["handoff"]) == ("ci", False)
+    person.token_revoke(made.id)
+    assert httpx.post(f"{url}/rpc/hello", headers=bearer, timeout=60).status_code == 401
+
+
 def test_a_token_is_shown_once_stored_hashed_and_made_only_by_the_person(run, home, plugin):
     token = run("token", "create", "ci", "--flows", "One,two@1.0.0").stdout.strip()
     [listed] = run.json("token", "list")
     assert (listed["agent"], listed["flows"], listed["token"]) == ("ci", ["one", "two@1.0.0"], None)
     assert not any(token[3:].encode() in file.read_bytes() for file in home.glob("tenfour.db*"))
     assert "person" in run("token", "create", "owner", status=3).stderr
+    assert "NAME@1.0.0" in run("token", "create", "ci", "--flows", "flows/one.yaml", status=2).stderr
     host = plugin()
     host.open("model")
     assert "person" in run("token", "create", "x", status=3, TENFOUR_HOST=host.token).stderr

@@ -118,16 +118,18 @@ def test_200_steps_over_three_workers_one_killed_and_then_none(fleet, flow, doub
 
 
 @both
-def test_a_flow_that_only_a_worker_has_is_checked_recorded_and_replayed(fleet, flow, doubling):
+def test_a_flow_that_only_a_worker_has_is_checked_recorded_and_replayed(fleet, flow, doubling, run, home):
     echo = step("same", "schema.validate", {"value": "{{ input.text }}", "schema": {}})
     worker = fleet.add(f"{doubling},{flow(echo, name='echo', file='workers/echo.json')}")
     me = fleet.caller()
+    flow(step("a", "double@1.0.0", {"n": 1}), name="app", file=home / "flows/app.json")
+    assert "warning" not in run("doctor", **fleet.env()).stdout
     main = flow(step("a", "double", {"n": "{{ input.n }}"}), shell("b", "true", depends_on=["a"]))
-    run = me.run(main, input={"n": 21})
-    assert [(each.id, each.state) for each in run.steps] == [("a", "completed"), ("b", "completed")]
-    assert run.steps[0].output == {"twice": 42, "by": "w0"}
-    me.replay_verify(run.id)
-    assert me.replay_fork(run.id, at_step="b").steps[0].reused
+    done = me.run(main, input={"n": 21})
+    assert [(each.id, each.state) for each in done.steps] == [("a", "completed"), ("b", "completed")]
+    assert done.steps[0].output == {"twice": 42, "by": "w0"}
+    me.replay_verify(done.id)
+    assert me.replay_fork(done.id, at_step="b").steps[0].reused
     assert "does not fit" in me.run(main, input={"n": "x"}, fail_on="never").error
     assert log() == ["21 w0"]
     large = flow(step("a", "echo", {"text": "{{ input.text }}"}), name="large")
@@ -146,7 +148,7 @@ def test_a_flow_that_only_a_worker_has_is_checked_recorded_and_replayed(fleet, f
     assert "token is wrong" in fleet.caller("wrong").run(main, input={"n": 1}, fail_on="never").error
 
     worker.kill()
-    assert "No worker offers double@1.0.0" in me.replay_fork(run.id, at_step="a", fail_on="never").error
+    assert "No worker offers double@1.0.0" in me.replay_fork(done.id, at_step="a", fail_on="never").error
 
 
 @both
@@ -232,8 +234,8 @@ def test_a_worker_takes_steps_only_under_a_token_that_names_the_flow(fleet, flow
             fleet.caller(token).run(main)
 
     # Beside a worker that does take the token, it pulls tickets and leaves them.
-    fleet.add(doubling, TENFOUR_TOKEN=other.token)
-    assert {each["by"] for each in fleet.caller(other.token).run(main).output} == {"w1"}
+    fleet.add(doubling, TENFOUR_TOKEN="another")
+    assert {each["by"] for each in fleet.caller("another").run(main).output} == {"w1"}
     assert "named w0" in run("serve", "--nats", f"{fleet.broker.url}/w0", status=3).stderr
     assert "--insecure" in run("serve", "--nats", "nats://broker.invalid:4222", status=3).stderr
 

@@ -7,6 +7,8 @@ from tenfour.core.tokens import Grant
 from tenfour.rpc.service import Service
 from tests.rig.waiting import eventually
 
+from .helpers import gated
+
 
 def test_a_stopping_server_never_says_that_nothing_was_done_when_it_was(home, user, alice):
     """A hand-off takes `Busy` as leave to drive the run again."""
@@ -24,3 +26,14 @@ def test_a_stopping_server_never_says_that_nothing_was_done_when_it_was(home, us
         with pytest.raises(tenfour.Busy):
             visit.call("send", {"to": "alice", "text": "too late"})
     assert [message.body for message in alice.read()] == ["hi"]
+
+
+def test_a_wait_for_a_run_that_is_ended_does_not_call_the_run_interrupted(home, user, flow):
+    with (
+        Service(home, user, {}, flows=[flow(gated("work"))]) as service,
+        service.visit(Grant("api", ("*",))) as visit,
+    ):
+        visit.end()
+        with pytest.raises(tenfour.TimedOut, match="goes on") as caught:
+            visit.call("run", {"flow": "test"})
+        assert visit.call("replay_inspect", {"run": caught.value.details["id"]}).state == "running"

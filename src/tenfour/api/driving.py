@@ -39,7 +39,8 @@ class WithFlows(Operations):
         from tenfour.api import elsewhere
         from tenfour.flows.catalog import Catalog
 
-        return Catalog(self._hub.store.home, self._path(), None, partial(elsewhere.stand_in, self._caller))
+        stand_in = partial(elsewhere.stand_in, self._hub.settings, self._caller.tell)
+        return Catalog(self._hub.store.home, self._path(), None, stand_in)
 
 
 class Driving(WithFlows):
@@ -78,7 +79,7 @@ class Driving(WithFlows):
         from tenfour.flows.driver import Driver
 
         me = self._caller
-        with elsewhere.workers(me) as workers:
+        with elsewhere.workers(me.hub.settings, me.tell) as workers:
             around = Surroundings(
                 me.hub, me.agent_id, self._mail, me.tell, me.progress, me.interrupt, workers
             )

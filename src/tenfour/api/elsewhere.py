@@ -1,11 +1,13 @@
 """What a local caller does with other runtimes: give them steps, run their flows, and hand them runs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tenfour.api.caller import Caller
-from tenfour.errors import Busy, Conflict, Invalid, NotFound, Refused, TenfourError, TimedOut
+from tenfour.core.hub import Hub
+from tenfour.core.settings import Settings
+from tenfour.errors import Busy, Invalid, NotFound, Refused, TenfourError, TimedOut
 from tenfour.flows import handoffs, portable, remote, runs
 from tenfour.flows.context import Workers
 from tenfour.flows.documents import Document
@@ -13,35 +15,37 @@ from tenfour.flows.record import RUN, Record
 from tenfour.flows.results import Run
 from tenfour.flows.secrets import Secrets
 
+if TYPE_CHECKING:
+    from tenfour.links.lines import Line
+
 STOP_SECONDS = 60
 SEND_SECONDS = 120
 SHOWN_CHARACTERS = 400
 
 
-def _token(caller: Caller) -> str:
+def _token(settings: Settings) -> str:
     with suppress(NotFound):  # The server says what it needs.
-        return Secrets(caller.hub.settings).expand(caller.hub.settings["remote.token"])
+        return Secrets(settings).expand(settings["remote.token"])
     return ""
 
 
 @contextmanager
-def workers(caller: Caller) -> Iterator[Workers | None]:
-    settings = caller.hub.settings
+def workers(settings: Settings, tell: Callable[[str], None]) -> Iterator[Workers | None]:
     if not settings["remote.workers"]:
         yield None
         return
     from tenfour.links.workers import Workers as Listed
 
     addresses = [Secrets(settings).expand(each) for each in settings["remote.workers"]]
-    with closing(Listed(addresses, _token(caller), settings, caller.tell)) as listed:
+    with closing(Listed(addresses, _token(settings), settings, tell)) as listed:
         yield listed
 
 
-def stand_in(caller: Caller, wanted: str) -> Document | None:
-    with workers(caller) as listed:
+def stand_in(settings: Settings, tell: Callable[[str], None], wanted: str) -> Document | None:
+    with workers(settings, tell) as listed:
         found = remote.stand_in(listed, wanted) if listed else None
     if listed and not found:
-        caller.tell(f"No worker offers {wanted!r:.80} to this token.")
+        tell(f"No worker offers {wanted!r:.80} to this token.")
     return found
 
 
@@ -49,7 +53,7 @@ def run(caller: Caller, url: str, flow: str | None, input: dict[str, Any], resum
     """Ctrl-C stops a run that this started, and only leaves one that it follows."""
     from tenfour.api.client import Client
 
-    with Client(url, _token(caller)) as client:
+    with Client(url, _token(caller.hub.settings)) as client:
         run_id = client.run_start(flow, input=input).id if flow else resume or ""
         caller.progress(RUN, "running", run_id)
         written: dict[str | None, str] = {}
@@ -75,67 +79,62 @@ def hand_off(caller: Caller, run_id: str, url: str) -> Run:
 
     hub = caller.hub
     record = runs.load(hub, run_id)
-    with closing(lines.dial(url, _token(caller), hub.settings)) as line:
-        if record[RUN].state == "handed_off":
-            caller.tell(f"Run {record.id} was handed off already. {record[RUN].last('reason')}")
-            return record.view()
-        try:
-            _check(record, line.call("hello", {"protocol": lines.PROTOCOL}, SEND_SECONDS), line.url)
+    if record[RUN].state == "handed_off":
+        caller.tell(f"Run {record.id} was handed off already. {record[RUN].last('reason')}")
+        return record.view()
+    try:
+        handoffs.require_movable(record)
+        with closing(lines.dial(url, _token(hub.settings), hub.settings)) as line:
+            _require_welcome(record, line.call("hello", {"protocol": lines.PROTOCOL}, SEND_SECONDS), line.url)
             hop = handoffs.fence(hub, record.id, line.url)
-            if not hub.wait(
-                runs.TOPIC, lambda tx: not runs.row_of(tx, record.id)[1], STOP_SECONDS, caller.interrupt
-            ):
-                raise TimedOut(
-                    f"The process that drives run {record.id} did not stop. End it, and try again."
-                )
-            if (record := runs.load(hub, record.id))[RUN].state == "completed":
-                raise _finished(record)
-            handoffs.end_leftovers(hub, record)
-            params = {
-                "run": record.id,
-                "hop": hop,
-                "flow": record.flow.label,
-                "record": handoffs.packed(record),
-            }
-            handoffs.note_sending(hub, record.id, hop, line.url, +1)
-            try:
-                line.call("run_adopt", params | {"digest": portable.digest_of(record.flow)}, SEND_SECONDS)
-            except (Invalid, Refused, Busy):
-                handoffs.note_sending(hub, record.id, hop, line.url, -1)
-                raise
-        except TenfourError as error:
-            raise _with_outlook(caller, record.id, error) from None
-        handoffs.conclude(hub, caller.agent_id, record, line.url)
+            record = _at_rest(caller, record.id)
+            _send(hub, line, record, hop)
+    except TenfourError as error:
+        raise _with_outlook(hub, record.id, error) from None
+    handoffs.conclude(hub, caller.agent_id, record, line.url)
     return runs.load(hub, record.id).view()
 
 
-def _finished(record: Record) -> Conflict:
-    return Conflict(f"Run {record.id} is completed, so there is nothing to hand off.")
-
-
-def _check(record: Record, hello: dict[str, Any], url: str) -> None:
+def _require_welcome(record: Record, hello: dict[str, Any], url: str) -> None:
     """Before the run is disturbed."""
-    if "base" in record.head:
-        raise Invalid(
-            f"Run {record.id} has tasks with files, whose commits are only here. Let it finish here."
-        )
-    if record[RUN].state == "completed":
-        raise _finished(record)
-    if "base" in record.head:
-        raise Refused(f"Run {record.id} makes commits in this machine's repository, so it must finish here.")
     if portable.digest_of(record.flow) not in (each["digest"] for each in hello["flows"]):
         raise Refused(
             f"{url} does not offer you {record.flow.label} as this run has it. "
             "Serve the same files there, and name the flow in the token."
         )
     if not hello["handoff"]:
-        raise Refused("This token may hand over no run. Make one with `tenfour token create --handoff`.")
+        raise Refused(handoffs.NOT_GRANTED)
 
 
-def _with_outlook(caller: Caller, run_id: str, error: TenfourError) -> TenfourError:
-    if not handoffs.lift(caller.hub, run_id):
+def _at_rest(caller: Caller, run_id: str) -> Record:
+    if not runs.await_rest(caller.hub, run_id, STOP_SECONDS, caller.interrupt):
+        raise TimedOut(f"The process that drives run {run_id} did not stop. End it, and try again.")
+    record = runs.load(caller.hub, run_id)
+    handoffs.require_movable(record)  # It may have just completed.
+    handoffs.end_leftovers(caller.hub, record)
+    return record
+
+
+def _send(hub: Hub, line: "Line", record: Record, hop: int) -> None:
+    params = {
+        "run": record.id,
+        "hop": hop,
+        "flow": record.flow.label,
+        "digest": portable.digest_of(record.flow),
+        "record": handoffs.packed(hub, record),
+    }
+    handoffs.note_sending(hub, record.id, hop, line.url, +1)
+    try:
+        line.call("run_adopt", params, SEND_SECONDS)
+    except (Invalid, Refused, Busy):
+        handoffs.note_sending(hub, record.id, hop, line.url, -1)
+        raise
+
+
+def _with_outlook(hub: Hub, run_id: str, error: TenfourError) -> TenfourError:
+    if not handoffs.lift(hub, run_id):
         outlook = f"Run {run_id} may have got there, so it stays fenced here. Repeat this command."
-    elif runs.load(caller.hub, run_id)[RUN].state in ("interrupted", "queued"):
+    elif runs.load(hub, run_id)[RUN].state in ("interrupted", "queued"):
         outlook = f"To go on here: tenfour run --resume {run_id}"
     else:
         return error

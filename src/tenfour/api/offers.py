@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tenfour.api.caller import Caller
 from tenfour.api.driving import Driving
-from tenfour.core import agents, limits
+from tenfour.core import agents, labels, limits
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Busy, Conflict, Invalid, TenfourError
 from tenfour.flows import handoffs, kinds, portable, runs, values
@@ -22,8 +22,8 @@ RUNS_AT_ONCE = 16
 
 
 class Driven(NamedTuple):
+    run_id: str
     label: str
-    interrupt: Interrupt
     thread: threading.Thread
 
 
@@ -46,7 +46,8 @@ class Offers:
         self._caller, self.at_once = caller, at_once
         self.flows: dict[str, Flow] = {}
         self._kinds: dict[str, dict[str, kinds.Kind]] = {}
-        self._driven: dict[str, Driven] = {}
+        self._driven: dict[Interrupt, Driven] = {}
+        """Not by run: one may be resumed while its last driver is still leaving."""
         self._is_closed = False
         self._lock = threading.RLock()
         for each in wanted:
@@ -58,9 +59,8 @@ class Offers:
 
     def find(self, wanted: str) -> Flow | None:
         """By name, and never by path. Without a version, the highest."""
-        name, _, version = wanted.lower().partition("@")
-        found = [f for f in self.flows.values() if f.name.lower() == name and version in ("", f.version)]
-        return max(found, key=lambda flow: [int(part) for part in flow.version.split(".")], default=None)
+        found = [f for f in self.flows.values() if labels.fits(wanted, f.name, f.version)]
+        return max(found, key=lambda flow: labels.rank(flow.version), default=None)
 
     def start(self, flow: Flow, agent: str, input: Any, key: str | None, *, resumes: bool = True) -> str:
         """Returns the run's id once it is on disk. The same key gives the same run, resumed if need be."""
@@ -159,10 +159,10 @@ class Offers:
         def progress(path: str, state: str, run_id: str) -> None:
             if (path, state) == (RUN, "running"):
                 on_start(run_id)
-                self._driven[run_id] = Driven(flow.label, interrupt, threading.current_thread())
+                self._driven[interrupt] = Driven(run_id, flow.label, threading.current_thread())
                 started.set_result(run_id)
             elif path == RUN:
-                self._driven.pop(started.result(), None)
+                self._driven.pop(interrupt, None)
 
         def drive() -> None:
             try:
@@ -171,7 +171,7 @@ class Offers:
                     started.set_result(ended.id)
             except Exception as error:
                 if started.done():
-                    self._driven.pop(started.result(), None)
+                    self._driven.pop(interrupt, None)
                     self._caller.tell(f"Run {started.result()} was cut off: {error}")
                 else:
                     started.set_exception(error)
@@ -188,8 +188,9 @@ class Offers:
             return started.result()
 
     def join(self, run_id: str) -> None:
-        if driven := self._driven.get(run_id):
-            driven.thread.join()
+        for each in list(self._driven.values()):
+            if each.run_id == run_id:
+                each.thread.join()
 
     def stop(self, run_id: str) -> None:
         with self._caller.hub.write() as tx:
@@ -199,8 +200,8 @@ class Offers:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-        driven = list(self._driven.values())
-        for each in driven:
-            each.interrupt.set()
-        for each in driven:
+        driven = self._driven.copy()
+        for interrupt in driven:
+            interrupt.set()
+        for each in driven.values():
             each.thread.join()

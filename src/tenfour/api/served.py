@@ -10,8 +10,8 @@ from tenfour.api.offers import Offers
 from tenfour.core import addresses, limits
 from tenfour.core.limits import Duration
 from tenfour.core.tokens import Grant
-from tenfour.errors import Invalid, NotFound, Refused
-from tenfour.flows import events, runs
+from tenfour.errors import Invalid, NotFound, Refused, TimedOut
+from tenfour.flows import events, handoffs, runs
 from tenfour.flows.definitions import Flow
 from tenfour.flows.results import Hello, Run, RunEvents
 from tenfour.links.lines import PROTOCOL
@@ -54,7 +54,8 @@ class Served(Operations):
         fail_on: With never, a run that does not complete is no error.
         """
         run_id = self._offers.start(self._flow(flow), self._name(), input or {}, key)
-        self._hub.wait(runs.TOPIC, lambda tx: not runs.row_of(tx, run_id)[1], None, self._caller.interrupt)
+        if not runs.await_rest(self._hub, run_id, None, self._caller.interrupt):
+            raise TimedOut(f"The wait was ended, and run {run_id} goes on. Use run_events.", id=run_id)
         return verdict(runs.load(self._hub, run_id).view(), fail_on, " on the server")
 
     @operation("agent")
@@ -120,7 +121,7 @@ class Served(Operations):
         record: Its entries, without definitions: JSON, compressed with zlib, in base64.
         """
         if not self._grant.handoff:
-            raise Refused("This token may hand over no run. Make one with `tenfour token create --handoff`.")
+            raise Refused(handoffs.NOT_GRANTED)
         self._offers.adopt(self._flow(flow), self._name(), run, hop, digest, record)
         return run
 

@@ -4,14 +4,16 @@ import json
 import os
 from dataclasses import dataclass
 
-from tenfour.core import agents, limits, names
+from tenfour.core import agents, labels, names
 from tenfour.core.records import Token, moment
-from tenfour.errors import NotFound, Refused
+from tenfour.errors import Invalid, NotFound, Refused
 from tenfour.store.database import Transaction
 
 TOPIC = "tokens"
 VARIABLE = "TENFOUR_TOKEN"
 EVERY_FLOW = "*"
+PREFIX = "tf_"
+"""How a stored token starts."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,8 @@ class Grant:
     """Only a stored token has one."""
 
     def covers(self, flow: str) -> bool:
-        name, _, _ = (label := flow.lower()).partition("@")
-        return not {EVERY_FLOW, name, label}.isdisjoint(self.flows)
+        name, _, version = flow.partition("@")
+        return any(each == EVERY_FLOW or labels.fits(each, name, version) for each in self.flows)
 
 
 def digest(token: str) -> bytes:
@@ -39,8 +41,10 @@ def digest(token: str) -> bytes:
 def create(tx: Transaction, agent: str, flows: list[str], *, handoff: bool) -> Token:
     name = names.checked(agent, "@")
     agent_of(tx, Grant(name))
-    listed = sorted({limits.label(each, "flow").lower() for each in ",".join(flows).split(",")} - {""})
-    token, token_id = f"tf_{os.urandom(32).hex()}", names.new_id()
+    listed = sorted({each.strip().lower() for each in ",".join(flows).split(",")} - {""})
+    if odd := [each for each in listed if each != EVERY_FLOW and not labels.is_label(each)]:
+        raise Invalid(f"A token names flows, and {odd[0]!r:.80} is no flow's name. Write NAME or NAME@1.0.0.")
+    token, token_id = PREFIX + os.urandom(32).hex(), names.new_id()
     tx.run(
         "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?)",
         *(token_id, digest(token), name, json.dumps(listed), handoff, tx.now),

@@ -11,9 +11,13 @@ TOOL_WINDOW = 3_600
 BUDGET_SPENT = "The budget is spent"
 
 
+def _declared(record: Record) -> dict[str, float]:
+    return grammar.budget(record.head["definitions"][RUN]["flow"].get("budget", {}))
+
+
 def allowed(record: Record) -> dict[str, float]:
     """The flow's, under whatever was set when the run began or went on."""
-    found = grammar.budget(record.head["definitions"][RUN]["flow"].get("budget", {}))
+    found = _declared(record)
     for entry in list(record[RUN].entries):
         found |= entry.data.get("budget", {})
     return found
@@ -28,6 +32,27 @@ def spent(tx: Transaction, record: Record) -> dict[str, float]:
     spans = ((start.time, tx.now if end is start else end.time) for start, end in record[RUN].attempts())
     time = sum(end - start for start, end in spans)
     return {"launches": int(launches), "tokens": int(tokens), "cost": round(cost, 6), "time": round(time, 1)}
+
+
+def carry_over(tx: Transaction, record: Record) -> None:
+    """What a run spent in other homes counts here too."""
+    used = grammar.budget(record.head.get("spent", {}))
+    _add(tx, record, False, *(used.get(part, 0) for part in ("launches", "tokens", "cost")))
+
+
+def cap(record: Record) -> None:
+    """For a run from another home, whose sender may lower the flow's budget and not raise it."""
+    most = _declared(record)
+    for entry in record[RUN].entries:
+        if given := grammar.budget(entry.data.get("budget", {})):
+            entry.data["budget"] = {part: min(each, most.get(part, each)) for part, each in given.items()}
+
+
+def _add(tx: Transaction, record: Record, by_tool: bool, launches: float, tokens: float, cost: float) -> None:
+    tx.run(
+        "INSERT INTO spending SELECT seq, ?, ?, ?, ?, ? FROM runs WHERE id = ?",
+        *(tx.now, by_tool, int(launches), int(tokens), cost, record.id),
+    )
 
 
 def shown(part: str, amount: float) -> str:
@@ -68,14 +93,8 @@ class Budget:
                     f"Tools have launched {most} workers within the hour, which is the limit. Do the work "
                     "yourself, or ask the person to raise the setting crew.tool_launches."
                 )
-            self._add(tx, 1, 0, 0)
+            _add(tx, self._record, self._is_by_tool, 1, 0, 0)
 
     def spend(self, tokens: float, cost: float = 0) -> None:
         with self._hub.write(durable=False) as tx:
-            self._add(tx, 0, int(tokens), cost)
-
-    def _add(self, tx: Transaction, launches: int, tokens: int, cost: float) -> None:
-        tx.run(
-            "INSERT INTO spending SELECT seq, ?, ?, ?, ?, ? FROM runs WHERE id = ?",
-            *(tx.now, self._is_by_tool, launches, tokens, cost, self._record.id),
-        )
+            _add(tx, self._record, self._is_by_tool, 0, tokens, cost)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from tenfour.core import names
+from tenfour.core import labels, names
 from tenfour.errors import Invalid, NotFound
 from tenfour.flows import definitions, documents
 from tenfour.flows.definitions import Flow
@@ -38,9 +38,9 @@ class Catalog:
 
     def find(self, wanted: str) -> Document:
         """Without a version, the highest in the nearest folder that has the name."""
-        name, _, version = wanted.lower().partition("@")
+        name = wanted.lower().partition("@")[0]
         named = [each for each in self.files if each.name.lower() == name]
-        found = [each for each in named if version in ("", each.version) and not each.error]
+        found = [each for each in named if labels.fits(wanted, each.name, each.version) and not each.error]
         if not found and (broken := next((each.error for each in named if each.error), None)):
             raise Invalid(broken)
         if not found:
@@ -48,7 +48,7 @@ class Catalog:
             hint = names.suggestion(wanted, [*known, *BUILT_IN]) or " See `tenfour flow list`."
             raise NotFound(f"There is no flow {wanted!r:.80}.{hint}")
         found = [each for each in found if Path(each.file).parent == Path(found[0].file).parent]
-        best = max(found, key=lambda each: [(len(part), part) for part in each.version.split(".")])
+        best = max(found, key=lambda each: labels.rank(each.version))
         if len(twins := [each.file for each in found if each.version == best.version]) > 1:
             raise Invalid(f"{' and '.join(twins)} are both {name}@{best.version}. Give one a new version.")
         return documents.read(Path(best.file))

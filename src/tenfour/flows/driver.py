@@ -80,7 +80,7 @@ class Driver:
     def fork(self, parent: Record, at: str | None, patch: Any, folder: Path) -> Record:
         scope = self._scope(values.merged(parent.head["input"], patch))
         reused, warnings = forks.plan(parent, self._flow, scope.input, at)
-        if not parent.is_imported and parent[RUN].state != "running":
+        if not parent.is_imported and parent[RUN].state not in ("running", "handed_off"):
             sites.clear(self._around.hub, parent)
         for warning in warnings:
             self._around.tell(f"Warning: {warning}")

@@ -8,20 +8,30 @@ import json
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from tenfour.core import agents, limits, messages, requests
 from tenfour.core.hub import Hub
-from tenfour.errors import Conflict, Invalid, TenfourError
-from tenfour.flows import audit, portable, processes, runs
+from tenfour.errors import Conflict, Invalid, Refused, TenfourError
+from tenfour.flows import audit, budget, portable, processes, runs
 from tenfour.flows.context import marker_of
+from tenfour.flows.crews import sites
 from tenfour.flows.definitions import Flow
 from tenfour.flows.record import RUN, Entry, Record, definitions_of
 from tenfour.flows.runs import Journal
 from tenfour.store.database import Transaction
 
+NOT_GRANTED = "This token may hand over no run. Make one with `tenfour token create --handoff`."
 _LATEST = "SELECT hop, url, sent FROM handoffs WHERE run = ? ORDER BY hop DESC LIMIT 1"
-_TRAVELS = ("input", "parent", "at", "warnings", "depth", "by_tool", "budget")
+_TRAVELS = ("input", "parent", "at", "warnings", "depth", "by_tool", "budget", "spent")
 """Of a record's head. Its definitions and its folder are always the receiver's own."""
+
+
+def require_movable(record: Record) -> None:
+    if record[RUN].state == "completed":
+        raise Conflict(f"Run {record.id} is completed, so there is nothing to hand off.")
+    if "base" in record.head or sites.makes_commits(record.flow):
+        raise Refused(f"Run {record.id} makes commits in the repository where it began. Let it finish there.")
 
 
 def fence(hub: Hub, run_id: str, url: str) -> int:
@@ -63,11 +73,16 @@ def end_leftovers(hub: Hub, record: Record) -> None:
             processes.end(marker_of(record.id, path))
 
 
-def packed(record: Record) -> str:
+def packed(hub: Hub, record: Record) -> str:
     first, *rest = record.entries
-    head = {key: value for key, value in first.data.items() if key in _TRAVELS}
+    with hub.read() as tx:
+        head = _travelling(first.data) | {"spent": budget.spent(tx, record)}
     text = json.dumps([entry._asdict() for entry in [first._replace(data=head), *rest]])
     return base64.b64encode(zlib.compress(text.encode())).decode()
+
+
+def _travelling(head: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in head.items() if key in _TRAVELS}
 
 
 def conclude(hub: Hub, agent_id: str, record: Record, url: str) -> None:
@@ -89,17 +104,19 @@ def unpacked(run_id: str, text: str, flow: Flow, folder: Path) -> Record:
     try:
         data = zlib.decompressobj().decompress(base64.b64decode(text), limits.EXPORT_BYTES)
         entries = json.loads(data, parse_constant=int)
-        head = {key: value for key, value in entries[0]["data"].items() if key in _TRAVELS}
+        head = _travelling(entries[0]["data"])
         entries[0]["data"] = head | {"definitions": definitions_of(flow), "folder": str(folder)}
     except (ValueError, zlib.error, LookupError, TypeError, AttributeError, RecursionError):
         raise Invalid("That is not a record. Send one with `tenfour handoff`.") from None
     record = portable.checked({"id": run_id, "entries": entries}, "The record")
+    require_movable(record)
     if record[RUN].state not in ("interrupted", "failed", "waiting", "queued"):
         raise Invalid(f"The run is {record[RUN].state}, so there is nothing to go on with.")
     try:
         audit.verify(record, flow)
     except TenfourError as error:
         raise Invalid(f"The record does not follow from {flow.label}. {error}") from None
+    budget.cap(record)
     return record
 
 
@@ -114,6 +131,7 @@ def adopt(hub: Hub, agent: str, record: Record, hop: int) -> Record:
         again = [Entry(tx.now, RUN, state, {}) for state in ("running", "interrupted")]
         entries = record.entries + again * (record[RUN].state != "interrupted")
         Journal.create(hub, tx, agents.register(tx, agent), record.id, record.flow.label, entries)
+        budget.carry_over(tx, record)
         tx.run("INSERT INTO served_runs VALUES (?, ?, NULL, 1)", runs.row_of(tx, record.id)[0], agent)
         tx.run("INSERT INTO handoffs VALUES (?, ?, NULL, 0)", record.id, hop)
     return runs.load(hub, record.id)

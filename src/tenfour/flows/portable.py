@@ -22,8 +22,8 @@ _DATA = {
         **dict.fromkeys(["error", "reason", "parent"], _TEXT),
         "warnings": {"type": "array", "items": _TEXT},
         "definitions": {"additionalProperties": {"properties": {"file": _TEXT}}},
-        "input": _OBJECT,
-        "details": _OBJECT,
+        **dict.fromkeys(["input", "details", "budget", "spent"], _OBJECT),
+        "depth": {"type": "integer", "minimum": 0},
     },
 }
 _FILE = {

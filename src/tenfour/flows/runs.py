@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tenfour.core import background, feed, limits, names
-from tenfour.core.hub import Hub
+from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.records import moment
 from tenfour.errors import Conflict, NotFound
 from tenfour.flows.record import RUN, Entry, Record
@@ -40,6 +40,11 @@ def row_of(tx: Transaction, run_id: str) -> tuple[int, bool]:
     if not (row := tx.one("SELECT seq, life IS NOT NULL AND alive(life) FROM runs WHERE id = ?", wanted)):
         raise NotFound(f"There is no run {run_id!r:.40}. Check the id in `tenfour replay list`.")
     return row[0], bool(row[1])
+
+
+def await_rest(hub: Hub, run_id: str, timeout: float | None, interrupt: Interrupt) -> bool:
+    """Until no process drives it. Returns whether that came."""
+    return hub.wait(ORDERS, lambda tx: not row_of(tx, run_id)[1], timeout, interrupt)
 
 
 def destination(tx: Transaction, run_id: str) -> str | None:

@@ -23,6 +23,10 @@ T = TypeVar("T")
 PROTOCOL = 1
 CONNECT_SECONDS = 10
 RPC_SUBJECT = "tenfour.rpc.{}"
+_ADVICE = {
+    "CERTIFICATE": "Name its authority in SSL_CERT_FILE.",
+    "WRONG_VERSION_NUMBER": "It has no TLS. Serve it with --cert, or write http:// or ws://.",
+}
 _ERRORS = {e.code: e for e in vars(errors).values() if isinstance(e, type) and issubclass(e, TenfourError)}
 
 
@@ -72,7 +76,7 @@ class Line:
 
     def _lost(self, error: BaseException) -> Unreachable:
         why = str(error) or type(error).__name__
-        advice = "Name its authority in SSL_CERT_FILE." if "CERTIFICATE" in why else "Is it serving?"
+        advice = next((said for sign, said in _ADVICE.items() if sign in why), "Is it serving?")
         return Unreachable(f"No reply came from {self.url} ({why}). {advice}")
 
 

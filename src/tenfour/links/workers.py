@@ -1,12 +1,12 @@
 """The workers that a home's flows may give steps to: servers that it calls, and brokers with work queues."""
 
-import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 from typing import Any
 
+from tenfour.core import labels
 from tenfour.core.jobs import Job, Outcome, Unserved
 from tenfour.core.settings import Settings
 from tenfour.errors import Busy, Invalid, Refused, TenfourError, Unreachable
@@ -107,7 +107,7 @@ class Workers:
 
     def offer(self, wanted: str) -> Offer | None:
         """Without a version, the highest."""
-        if not re.fullmatch(r"[\w-]+(@\d+\.\d+\.\d+)?", wanted, re.ASCII):
+        if not labels.is_label(wanted):
             return None
         return next(filter(None, (self._offer(each, wanted) for each in self._addresses)), None)
 
@@ -117,9 +117,8 @@ class Workers:
             if monotonic() > until:
                 listed = self._ask(address, wanted)
                 self._known[address, wanted] = monotonic() + REMEMBER_SECONDS, listed
-        name, _, version = wanted.lower().partition("@")
-        found = [each for each in listed if each["name"].lower() == name and version in ("", each["version"])]
-        return max(found, key=lambda each: [(len(n), n) for n in each["version"].split(".")], default=None)
+        found = [each for each in listed if labels.fits(wanted, each["name"], each["version"])]
+        return max(found, key=lambda each: labels.rank(each["version"]), default=None)
 
     def _ask(self, address: str, wanted: str) -> list[Offer]:
         """One that is away offers nothing. One that refuses the token is a mistake, and is raised."""

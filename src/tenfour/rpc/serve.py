@@ -41,7 +41,10 @@ def serve(plan: Plan, announce: Callable[[dict[str, str]], None], tell: Callable
     if not plan.runs:
         raise Invalid("Give --runs as 1 or more.")
     grants = {}
-    if token := os.environ.get(tokens.VARIABLE, "").strip():
+    token = os.environ.get(tokens.VARIABLE, "").strip()
+    if token.startswith(tokens.PREFIX):  # As the server's own, it would outgrow its scope and its revocation.
+        tell(f"{tokens.VARIABLE} is from `tenfour token create`, so it counts only as `token list` shows it.")
+    elif token:
         name = names.checked(plan.name or name_in_environment() or DEFAULT_NAME, "@")
         grants[token] = Grant(name, (tokens.EVERY_FLOW,), handoff=True)
         tell(f"Whoever has {tokens.VARIABLE} acts as {name}, and may run every offered flow.")

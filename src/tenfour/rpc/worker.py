@@ -13,7 +13,7 @@ from nats.js import api
 from nats.js.errors import NotFoundError
 
 from tenfour.core.tokens import Grant
-from tenfour.errors import Busy, Conflict, Invalid, Unauthorized, Unreachable
+from tenfour.errors import Busy, Invalid, Refused, Unauthorized, Unreachable
 from tenfour.flows import runs
 from tenfour.flows.definitions import Flow
 from tenfour.links import lines, parcels, queue
@@ -127,7 +127,7 @@ class Worker:
                 )
             except Busy:  # Its direct callers have the room.
                 await asyncio.sleep(self._beat)
-            except (Invalid, Conflict) as error:
+            except (Invalid, Refused) as error:
                 return {"run": None, "output": None, "error": str(error)}
         await apart(service.offers.join, started[0])
         run = await apart(lambda: runs.load(service.hub, started[0]).view())

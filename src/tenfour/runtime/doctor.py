@@ -5,9 +5,11 @@ import stat
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
+from tenfour.api import elsewhere
 from tenfour.core import checkout, crossing, names
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError
@@ -74,9 +76,12 @@ def _store(home: Path) -> Iterator[Check]:
 
 
 def _flows(home: Path, folder: Path) -> Iterator[Check]:
-    """Warnings, which fail nothing."""
-    for warning in Catalog(home, folder).warnings():
-        yield Check("flows", True, f"warning: {warning}")
+    """Warnings, which fail nothing. The workers are asked for a flow that is called and is not here."""
+    told: list[str] = []
+    stand_in = partial(elsewhere.stand_in, Settings(home, folder), told.append)
+    found = list(Catalog(home, folder, None, stand_in).warnings())
+    for warning in dict.fromkeys(told + found):
+        yield Check("flows", True, f"warning: {warning.removeprefix('Warning: ')}")
 
 
 def _links(store: Store) -> list[Check]:

@@ -15,9 +15,13 @@ from tenfour.flows.definitions import Flow
 from tenfour.flows.record import Entry, Record
 
 
+def makes_commits(flow: Flow) -> bool:
+    return any(step.uses == "goal" and "files" in step.arguments for step in flow.all_steps())
+
+
 def new(flow: Flow, folder: Path, tell: Callable[[str], None]) -> dict[str, Any]:
     """What the head of the record holds. A run in which no goal has `files` needs no repository."""
-    if not any(step.uses == "goal" and "files" in step.arguments for step in flow.all_steps()):
+    if not makes_commits(flow):
         return {}
     base = workshop.starting_commit(folder)
     if any(not change.untracked for change in git.uncommitted(checkout.root(str(folder))).values()):
