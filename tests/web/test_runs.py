@@ -107,6 +107,25 @@ def test_an_exported_replay_opens_and_cannot_be_forked(visit, failed, run, user,
     expect(page.get_by_role("button", name="Fork")).to_have_count(0)
 
 
+def test_what_a_replay_holds_cannot_pass_for_an_element_or_its_attributes(visit, failed, run, user):
+    run("replay", "export", failed, "out.json")
+    replay = json.loads((user / "out.json").read_text())
+    planted = {"id": "planted", "style": "position: fixed"}
+    link = {"tag": "a", "props": planted, "children": ["Sign in"]}
+    ended = [entry for entry in replay["entries"] if entry["step"] == "divide"][-1]
+    ended["data"]["details"] = {
+        "reviews": [{"agent": "critic", "verdict": "ship", "text": [link]}],
+        "exchanges": [{"messages": [{"role": planted, "content": "Hello"}]}],
+    }
+    (user / "out.json").write_text(json.dumps(replay))
+    page = visit("runs")
+    page.get_by_label("Open a replay…").set_input_files(user / "out.json")
+    step(page, "divide").click()
+    expect(page.get_by_label("Reviews")).to_contain_text("critic")
+    expect(page.get_by_label("Prompt")).to_contain_text("Hello")
+    assert not page.locator("#planted").count()
+
+
 def test_a_step_that_only_the_person_may_repeat_is_skipped(visit, run, user):
     flow = "{name: pay, version: 1.0.0, steps: [{id: charge, once: true, uses: shell, with: {run: 'false'}}]}"
     (user / "pay.yaml").write_text(flow)

@@ -6,13 +6,23 @@ const SVG = "http://www.w3.org/2000/svg";
 const ACTIVE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
 const drawn = new WeakMap();
 
+/** An element to be. Only `h` makes one, so no data can pass for it. */
+class Sketch {
+  constructor(tag, props, children) {
+    Object.assign(this, { tag, props, children });
+  }
+}
+
 /** `h("a.quiet.small", {href}, "text")`. Of the children, null, false and "" are left out. */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
-  const props = rest[0]?.constructor === Object && !rest[0].tag ? rest.shift() : {};
-  const children = rest.flat(Infinity).filter((child) => child || child === 0);
+  const props = rest[0]?.constructor === Object ? rest.shift() : {};
+  const children = rest
+    .flat(Infinity)
+    .filter((child) => child || child === 0)
+    .map((child) => (child instanceof Sketch ? child : String(child)));
   const names = [...classes, props.class].filter(Boolean).join(" ");
-  return { tag: tag || "div", props: { ...props, class: names || null }, children };
+  return new Sketch(tag || "div", { ...props, class: names || null }, children);
 }
 
 export function render(parent, ...children) {
@@ -45,7 +55,7 @@ function fill(node, child) {
   if (old === child) return;
   drawn.set(node, child);
   if (!child.tag) {
-    node.data = inert(String(child));
+    node.data = inert(child);
     return;
   }
   for (const name in { ...old?.props, ...child.props }) {

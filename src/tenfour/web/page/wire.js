@@ -10,6 +10,12 @@ export class Failure extends Error {
   }
 }
 
+/** Every object in a reply. A replay can hold one anywhere, and `h` would take a plain one for attributes. */
+export class Data {}
+
+const asData = (_, value) =>
+  value instanceof Object && !Array.isArray(value) ? Object.setPrototypeOf(value, Data.prototype) : value;
+
 /** Move the token out of the address, so that a bookmark or a screenshot does not hold it. */
 export function takeToken() {
   const token = new URLSearchParams(location.search).get("token");
@@ -26,7 +32,7 @@ export async function call(method, params = {}) {
       headers: { "Content-Type": "application/json", Authorization: `Bearer ${recall("token") ?? ""}` },
       body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }),
     });
-    reply = await response.json();
+    reply = JSON.parse(await response.text(), asData);
   } catch {
     throw new Failure("offline", "Tenfour does not answer. Check that `tenfour web` is still running.");
   }

@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { asText, number } from "../format.js";
 import { redraw } from "../live.js";
+import { Data } from "../wire.js";
 
 const CHARACTERS = 20_000;
 const unfolded = new Set();
@@ -20,7 +21,7 @@ export function clipped(text, draw = (shown) => shown) {
 
 /** An object is shown field by field, so that text in it reads as text and not as JSON. */
 export function value(data) {
-  const entries = data?.constructor === Object ? Object.entries(data).filter(([, each]) => each !== "") : [];
+  const entries = data instanceof Data ? Object.entries(data).filter(([, each]) => each !== "") : [];
   if (!entries.length || entries.length > 20) return clipped(asText(data));
   const flat = (each) =>
     JSON.stringify(each).length < 60 && typeof each !== "string" ? JSON.stringify(each) : asText(each);
