@@ -19,9 +19,9 @@ def of(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> St
         stopped_loops=stopped_loops(tx),
         counts={
             "agents": dict(Counter(agent.state for agent in presence.everyone(tx, home, all=True))),
-            "messages": dict(tx.all("SELECT kind, count(*) FROM messages GROUP BY kind")),
-            "receipts": dict(tx.all("SELECT state, count(*) FROM deliveries GROUP BY state")),
-            "requests": dict(tx.all("SELECT state, count(*) FROM requests GROUP BY state")),
+            "messages": _tally(tx, "messages", "kind", usual="message"),
+            "receipts": _tally(tx, "deliveries", "state", usual="delivered"),
+            "requests": _tally(tx, "requests", "state", usual="completed"),
             "dropped": dict(tx.all("SELECT reason, count FROM drops ORDER BY reason")),
             "store": {"bytes": upkeep.stored_bytes(tx)},
         },
@@ -33,6 +33,14 @@ def of(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> St
 def stopped_loops(tx: Transaction) -> list[list[str]]:
     loops = tx.all("SELECT agent_id, waker_id FROM stopped_loops WHERE agent_id <= waker_id")
     return [sorted(addresses.name_of(tx, member) for member in pair) for pair in loops]
+
+
+def _tally(tx: Transaction, table: str, column: str, *, usual: str) -> dict[str, int]:
+    """Grouping sorts the rows, so the bulk of them is counted by subtraction."""
+    others = f"SELECT {column}, count(*) FROM {table} WHERE {column} != ? GROUP BY 1"
+    counts: dict[str, int] = dict(tx.all(others, usual))
+    counts[usual] = tx.value(f"SELECT count(*) FROM {table}") - sum(counts.values())
+    return {name: count for name, count in sorted(counts.items()) if count}
 
 
 def _latencies(tx: Transaction) -> dict[str, float]:
