@@ -35,6 +35,12 @@ def test_a_message_appears_without_a_reload_and_the_person_replies(visit, run):
     page.get_by_label("Write as owner").press("Enter")
     expect(page.get_by_role("status")).to_contain_text("Did you mean bob?")
     page.get_by_label("To", exact=True).fill("bob")
+    for key in ("Escape", "2"):
+        page.keyboard.press(key)
+    expect(page).to_have_title(re.compile("Agents"))
+    page.keyboard.press("w")
+    expect(page.get_by_label("Write as owner")).to_be_focused()
+    expect(page.get_by_label("To", exact=True)).to_have_value("bob")
     page.get_by_role("button", name="Send").click()
     assert "half a thought" in reader.communicate(timeout=60)[0]
     expect(page.get_by_label("Write as owner")).to_have_value("")

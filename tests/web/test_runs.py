@@ -200,3 +200,8 @@ def test_a_models_prompt_is_shown_inside_a_nested_flow(visit, run, user, home, c
         page.keyboard.press(key)
     expect(page.get_by_role("heading", name="each[1]/ask")).to_be_visible()
     expect(page.get_by_label("Prompt").locator("pre")).to_have_text(["Be brief.", "Copy base?", "Ten-four"])
+    for key in ("j", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("heading", name="each", exact=True)).to_be_visible()
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Fork from here…")).to_be_focused()

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { ask } from "./parts/actions.js";
+import { write } from "./parts/composer.js";
 import { go } from "./route.js";
 import { switchTheme } from "./theme.js";
 import { TABS } from "./views/index.js";
@@ -33,8 +34,7 @@ const KEYS = {
   j: () => step(1),
   k: () => step(-1),
   "/": () => document.querySelector("main [type=search]")?.focus(),
-  w: () =>
-    (document.querySelector(".composer textarea") ?? { focus: () => go({ view: "conversations" }) }).focus(),
+  w: write,
   t: switchTheme,
   "?": showKeys,
 };

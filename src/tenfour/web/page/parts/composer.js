@@ -2,10 +2,20 @@
 
 import { h } from "../dom.js";
 import { state } from "../live.js";
+import { go } from "../route.js";
 import { call } from "../wire.js";
 import { perform, toast } from "./actions.js";
 
 const drafts = new Map();
+let isAwaited = false;
+
+/** Put the cursor in the box, going to Conversations if this view has none. */
+export function write() {
+  const box = document.querySelector(".composer textarea");
+  isAwaited = !box;
+  if (box) box.focus();
+  else go({ view: "conversations" });
+}
 
 /** `place` names the conversation, which keeps its draft while the person looks elsewhere. */
 export function composer(place, { to, replyTo, names }) {
@@ -34,10 +44,16 @@ export function composer(place, { to, replyTo, names }) {
     event.preventDefault();
     event.target.form.requestSubmit();
   };
+  const oninput = ({ currentTarget: { elements } }) =>
+    Object.assign(draft, blank(elements.text.value), { to: elements.to.value });
+  const created = ({ elements }) => {
+    if (draft.text) [elements.text.value, elements.to.value] = [draft.text, draft.to];
+    if (isAwaited) write();
+  };
   const label = `${replyTo ? "Reply" : "Write"} as ${state.needs.name}`;
   return h(
     "form.composer",
-    { key: place, onsubmit },
+    { key: place, onsubmit, oninput, created },
     h("textarea", {
       name: "text",
       rows: 2,
@@ -45,8 +61,6 @@ export function composer(place, { to, replyTo, names }) {
       placeholder: label,
       "aria-label": label,
       onkeydown,
-      oninput: ({ target }) => Object.assign(draft, blank(target.value)),
-      created: (node) => (node.value = draft.text),
     }),
     h(
       "footer.tools",

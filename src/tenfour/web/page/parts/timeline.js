@@ -35,6 +35,7 @@ export function timeline(chart, route) {
         key: node.id,
         href: href({ ...route, step: node.id }),
         "aria-current": node.id === route.step,
+        tabindex: route.step && node.id !== route.step && -1, // So that Tab leads on to the chosen step's panel.
         "data-row": true,
       },
       h("span.label", { class: node.within && "inner", title: node.id }, stateOf(node.state, node.id)),

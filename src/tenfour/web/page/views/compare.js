@@ -9,7 +9,7 @@ import { call } from "../wire.js";
 
 export const title = "Two runs";
 
-export const load = ({ a, b }) =>
+export const load = ({ a = "", b = "" }) =>
   Promise.all([call("room_diff", { a, b }), call("room_run", { run: a }), call("room_run", { run: b })]);
 
 export function render([differences, ...charts], route) {

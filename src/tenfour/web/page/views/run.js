@@ -17,7 +17,7 @@ export const title = "Run";
 const MOST_DRAWN = 1000;
 
 /** What can no longer change is not loaded again. */
-export async function load({ id, step: path }, earlier) {
+export async function load({ id = "", step: path }, earlier) {
   const isSame = earlier?.id === id;
   const isFinal = isSame && (earlier.chart.imported || earlier.chart.run.state === "completed");
   const chart = isFinal ? earlier.chart : await call("room_run", { run: id });

@@ -60,8 +60,8 @@ export function stepPanel(chart, step, route) {
   const about = facts({
     State: [stateOf(step.state), step.reused && ", reused from the parent run"],
     Uses: h("code", step.uses),
-    Agent: typeof agent === "string" && party(agent),
-    Request: typeof request === "string" && link({ view: "conversations", thread: request }, request),
+    Agent: agent && (chart.imported ? agent : party(agent)),
+    Request: request && !chart.imported && link({ view: "conversations", thread: request }, request),
     Time: last && last.state !== "running" && duration(step.seconds),
     Tokens: step.tokens > 0 && number(step.tokens),
     Cost: step.cost > 0 && dollars(step.cost),
@@ -99,10 +99,10 @@ function given({ arguments: input, details: { exchanges, launches } }, prompt) {
     messages?.map(({ role, content }) => turn(role, content)),
     turn(`reply from ${model}`, reply),
   ];
-  const launch = ({ agent, worker, transcript, result, error }) =>
+  const launch = ({ agent, worker, transcript, result, error }, index) =>
     h(
       "details",
-      h("summary", `${agent}, on ${worker}`),
+      h("summary", `${index + 1}. ${agent}, on ${worker}`),
       transcript.length ? transcript.map(({ role, text }) => turn(role, text)) : turn("answer", result),
       turn("error", error),
     );
