@@ -101,7 +101,7 @@ def test_with_the_receiver_killed_it_finishes_once(run, person, machine, job, mi
     assert log() == ONCE_EACH
 
 
-def test_nothing_is_sent_while_the_driver_lives_and_its_death_is_enough(run, box, midway, person):
+def test_nothing_is_sent_while_the_driver_lives_and_its_death_is_enough(run, flow, box, midway, person):
     run_id, driver = midway
     driver.send_signal(signal.SIGSTOP)
     handing = run.start("handoff", run_id, box.url, TENFOUR_TOKEN=TOKEN)
@@ -115,6 +115,9 @@ def test_nothing_is_sent_while_the_driver_lives_and_its_death_is_enough(run, box
     assert box.run.json("replay", "list") == []
     driver.kill()
     assert handing.wait(60) == 0
+    eventually(lambda: "second box" in log())
+    # A fork ends what its parent left running, which on one machine must not be the receiver's step.
+    person.replay_fork(run_id, flow=flow(shell("other", "true"), file="other.json"))
     finish(box, run_id)
     assert log() == ONCE_EACH
     box.run("replay", "verify", run_id)
