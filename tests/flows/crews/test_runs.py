@@ -75,7 +75,10 @@ def test_the_background_process_lets_go_of_a_run_that_is_handed_off(run, flow, w
     run_id = person.run(flow(task("a")), detach=True).id
     workers.launched("a")
     handoffs.fence(person._hub, run_id, "http://localhost:1")
-    assert "cannot go on in the background" in person.read(wait=True, timeout=60)[0].body
+    eventually(lambda: person.replay_inspect(run_id).state == "interrupted")
+    person.crew_retry("a")
+    assert "is fenced" in person.read(wait=True, timeout=60)[0].body
+    assert (person.crew_status().state, len(workers.prompts("a"))) == ("interrupted", 1)
     with pytest.raises(Conflict, match="Stop it there"):
         person.crew_stop()
 
