@@ -85,7 +85,7 @@ function roster(agents) {
       two(stateOf(condition(agent)), agent.waiting_on.length > 0 && ["on ", joined(agent.waiting_on)]),
     Status: (agent) => agent.status,
     Host: (agent) => two(agent.host, agent.model),
-    Machine: (agent) => agent.machine || h("span.quiet", "this one"),
+    Machine: (agent) => agent.machine || h("span.quiet", "here"),
     Branch: (agent) => two(agent.branch && h("code", agent.branch), agent.folder && folder(agent.folder)),
     Unread: (agent) => agent.unread > 0 && number(agent.unread),
     Seen: (agent) => when(agent.last_seen),
