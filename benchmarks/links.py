@@ -1,6 +1,8 @@
 """Two machines, each a network namespace: the time to link them, and a round trip beside a local one."""
 
 import json
+import os
+from contextlib import contextmanager
 from statistics import median
 from time import perf_counter
 
@@ -45,15 +47,28 @@ print(json.dumps([local, remote]))
 """
 
 
+@contextmanager
+def on_half_the_cores(half):
+    """For the processes that start meanwhile. Real machines share no cores."""
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[half::2] or cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def time_to_link(first, second):
     """From the start of `join` on the second until it has read what the first had posted."""
-    first("create", "ops", "-s", SECRET)
-    first("send", "ops", BODY)
-    first("read", "--timeout", "5")  # Meanwhile it settles in, as a channel that is waiting has.
-    start = perf_counter()
-    second("join", "ops", "-s", SECRET)
-    assert second.json("read", "--timeout", "60")
-    return perf_counter() - start
+    with on_half_the_cores(0):
+        first("create", "ops", "-s", SECRET)
+        first("send", "ops", BODY)
+        first("read", "--timeout", "5")  # Meanwhile it settles in, as a channel that is waiting has.
+    with on_half_the_cores(1):
+        start = perf_counter()
+        second("join", "ops", "-s", SECRET)
+        assert second.json("read", "--timeout", "60")
+        return perf_counter() - start
 
 
 def measure(folder):
@@ -63,13 +78,16 @@ def measure(folder):
     with Lab(folder / "direct") as lab:
         first, second = lab.machine("one", lan=True), lab.machine("two", lan=True)
         by_lan = time_to_link(first, second)
-        first.script(ECHO, "unlinked").stdout.readline()
-        second.script(ECHO, str(second.home)).stdout.readline()
-        local, remote = map(median, json.load(first.script(TIMER, BODY, str(ROUNDS), str(EACH)).stdout))
+        with on_half_the_cores(1):
+            second.script(ECHO, str(second.home)).stdout.readline()
+        with on_half_the_cores(0):
+            first.script(ECHO, "unlinked").stdout.readline()
+            timer = first.script(TIMER, BODY, str(ROUNDS), str(EACH))
+        local, remote = map(median, json.load(timer.stdout))
     figures = {
         "Time to link through a relay, behind two NATs": by_relay,
         "Time to link on a LAN": by_lan,
-        "Round trip between two machines": remote,
-        "Round trip on one": local,
+        "Round trip between two machines, half the cores each": remote,
+        "Round trip on one of them": local,
     }
     return figures, remote / local, TARGET
