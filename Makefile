@@ -10,10 +10,10 @@ demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
 	@$(BIN)/tenfour demo
 
 test: lint hosts  ## Every check and every test, real hosts included
-	tests/offline $(BIN)/pytest -n 2
+	tests/offline $(BIN)/pytest -n 2 --dist worksteal
 
 quick: lint  ## The same without real hosts or installs
-	tests/offline $(BIN)/pytest -n 2 -m "not slow"
+	tests/offline $(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 lint: .venv/tools
 	$(BIN)/ruff check .
