@@ -13,11 +13,14 @@ from tenfour.flows.values import as_text
 TRANSCRIPT_ENTRIES = 200
 ENTRY_CHARACTERS = 4_000
 
+_STATUS = r"(?:^|(?:HTTP|status|error)(?: code)?\W{1,3})"  # A bare number may be a line of a traceback.
 _NO_ACCESS = re.compile(
-    r"\b40[123]\b|unauthori[sz]ed|authenticat|api.?key|log.?in\b|logged in|quota|billing|credit|usage limit",
+    rf"{_STATUS}40[123]\b|unauthori[sz]ed|authentication.(?:error|failed)|not logged in"
+    r"|(?:invalid|incorrect|missing|no).api.?key"
+    r"|quota.exceeded|(?:insufficient|current).quota|billing.error|credit balance|usage limit",
     re.IGNORECASE,
 )
-_RATE_LIMITED = re.compile(r"\b429\b|rate.?limit", re.IGNORECASE)
+_RATE_LIMITED = re.compile(rf"{_STATUS}429\b|rate.limit(?:ed|.error|.exceeded|.reached)", re.IGNORECASE)
 
 
 class Turn:
