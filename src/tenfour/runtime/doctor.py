@@ -3,7 +3,7 @@
 import shlex
 import stat
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -12,7 +12,7 @@ from pathlib import Path
 from tenfour.api import elsewhere
 from tenfour.core import checkout, crossing, names
 from tenfour.core.settings import Settings
-from tenfour.errors import TenfourError
+from tenfour.errors import Invalid, TenfourError
 from tenfour.flows.catalog import Catalog
 from tenfour.hosts import host as hosts
 from tenfour.hosts.host import Host
@@ -78,7 +78,10 @@ def _store(home: Path) -> Iterator[Check]:
 def _flows(home: Path, folder: Path) -> Iterator[Check]:
     """Warnings, which fail nothing. The workers are asked for a flow that is called and is not here."""
     told: list[str] = []
-    stand_in = partial(elsewhere.stand_in, Settings(home, folder), told.append)
+    settings = Settings()
+    with suppress(Invalid):  # They have a check of their own.
+        settings = Settings(home, folder)
+    stand_in = partial(elsewhere.stand_in, settings, told.append)
     found = list(Catalog(home, folder, None, stand_in).warnings())
     for warning in dict.fromkeys(told + found):
         yield Check("flows", True, f"warning: {warning.removeprefix('Warning: ')}")
