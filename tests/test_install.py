@@ -47,7 +47,7 @@ def test_it_runs_when_installed(repository, tmp_path, user, route):
     if route == "wheel":
         output(venv / "bin/pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, repository, env=offline)
         [source] = tmp_path.glob("tenfour-*.whl")
-    output(venv / "bin/pip", "install", source, env=offline)
+    output(venv / "bin/pip", "install", "--no-compile", source, env=offline)
     shutil.rmtree(repository)
 
     shown = output(venv / "bin/tenfour", "demo")

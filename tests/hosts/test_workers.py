@@ -157,7 +157,7 @@ def test_a_brief_becomes_a_diamond_of_checked_merged_work_that_can_be_forked(
         [worker] = [
             p
             for p in workers_of(user)
-            if p.info["environ"]["TENFOUR_AS"].startswith("shipping-") and "-p" in p.cmdline()
+            if p.info["environ"]["TENFOUR_AS"].startswith("shipping-") and "-p" in (p.info["cmdline"] or ())
         ]
         worker.kill()
         killed.set()
