@@ -31,10 +31,10 @@ def main():
             figures, ratio, target = measure(folder)
             for label, seconds in figures.items():
                 print(f"{label:<52}{seconds * 1000:8.3f} ms")
-            print(
-                f"{'  ratio':<52}{ratio:8.2f}    target {target}: {'met' if ratio <= target else 'MISSED'}\n"
-            )
-            met &= ratio <= target
+            is_met = target is None or ratio <= target
+            verdict = "" if target is None else f"    target {target}: {'met' if is_met else 'MISSED'}"
+            print(f"{'  ratio':<52}{ratio:8.2f}{verdict}\n")
+            met &= is_met
     return 0 if met else 1
 
 
