@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tenfour
+from tenfour.core.hub import Interrupt
 from tests.rig.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("shop")
@@ -167,3 +168,10 @@ def test_the_person_reassigns_and_the_old_owner_is_refused(alice, bob, carol, pe
     person.reassign(task.id, "bob"), person.reassign(task.id, "carol")
     assert carol.answer(carol.read()[0].id, "done").attempt == 2
     assert alice.read()[-1].body == "done"
+
+
+def test_a_wait_that_is_interrupted_before_it_sleeps_still_counts_as_a_wait(alice):
+    waited = []
+    (interrupt := Interrupt(lambda: waited.append(True))).set()
+    assert alice._hub.wait("topic", lambda _: None, None, interrupt) is None
+    assert waited == [True]

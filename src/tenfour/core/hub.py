@@ -93,10 +93,12 @@ class Hub:
                 with self.read() as tx:
                     found = look(tx)
                     left = give_up - time.monotonic()
-                    if found or left <= 0 or interrupt.is_set:
+                    if found or left <= 0:
                         return found
                     nap = min(left, RECHECK, upkeep.next_deadline(tx, self.settings) - tx.now)
-                interrupt.on_sleep()
+                interrupt.on_sleep()  # Even if it is interrupted already: its caller must know that it waited.
+                if interrupt.is_set:
+                    return found
                 if not bell.wait(nap):
                     self.recover()
 
