@@ -159,9 +159,9 @@ def test_machines_with_one_host_name_and_one_agent_name_stay_apart(mesh):
 
 def test_a_key_that_imitates_a_label_gets_a_longer_one(mesh):
     with mesh.machine().write() as tx:
-        labels = [machines.meet(tx, "abcd" + digit * 60, "box") for digit in "01"]
-        assert labels == ["box-abcd", "box-abcd1111"]
-        assert machines.find(tx, "BOX-abcd") == "abcd" + "0" * 60
+        labels = [machines.meet(tx, "abcdef12" + digit * 56, "box") for digit in "01"]
+        assert labels == ["box-abcdef12", "box-abcdef121111"]
+        assert machines.find(tx, "BOX-abcdef12") == "abcdef12" + "0" * 56
 
 
 def test_a_bare_name_suggests_the_address(trio):

@@ -9,6 +9,7 @@ from tenfour.store.database import Transaction
 TOPIC = "machines"
 """Rung when a channel's machines, or their agents, may have changed."""
 KEY = re.compile("[0-9a-f]{64}")
+LABEL_DIGITS = 8  # With 4, a fleet of 300 with one host name would as likely as not have two of one label.
 HOST = "[a-z0-9][a-z0-9-]{0,23}"
 
 # Whether nobody would be asked before agent ?1 acts on what it reads.
@@ -28,7 +29,7 @@ def meet(tx: Transaction, key: str, host: str) -> str:
     """A machine's label: its host name and the start of its key, so that it means the same everywhere."""
     if known := tx.value("SELECT label FROM machines WHERE key = ?", key):
         return str(known)
-    labels = (f"{host}-{key[:length]}" for length in range(4, 65, 4))
+    labels = (f"{host}-{key[:length]}" for length in range(LABEL_DIGITS, 65, 4))
     chosen = next(each for each in labels if not tx.value("SELECT 1 FROM machines WHERE label = ?", each))
     tx.run("INSERT INTO machines (key, label) VALUES (?, ?)", key, chosen)
     return chosen
