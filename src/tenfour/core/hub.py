@@ -96,7 +96,7 @@ class Hub:
                     if found or left <= 0:
                         return found
                     nap = min(left, RECHECK, upkeep.next_deadline(tx, self.settings) - tx.now)
-                interrupt.on_sleep()  # Even if it is interrupted already: its caller must know that it waited.
+                interrupt.on_sleep()  # Even if interrupted: its caller must know that it waited.
                 if interrupt.is_set:
                     return found
                 if not bell.wait(nap):
