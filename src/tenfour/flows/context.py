@@ -1,5 +1,6 @@
 """What a run has of the world around it, and what one attempt has of its run."""
 
+import hashlib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -108,6 +109,10 @@ class Context:
     @property
     def marker(self) -> str:
         return marker_of(self.run_id, self.path)
+
+    def key(self, *parts: object) -> str:
+        """Under which a resumed attempt finds what it already sent."""
+        return hashlib.sha256(repr((self.marker, self.failures, *parts)).encode()).hexdigest()
 
     def setting(self, key: str) -> str:
         return self.secrets.expand(self.around.hub.settings[key])

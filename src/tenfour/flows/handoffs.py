@@ -14,7 +14,6 @@ from tenfour.core import agents, limits, messages, requests
 from tenfour.core.hub import Hub
 from tenfour.errors import Conflict, Invalid, Refused, TenfourError
 from tenfour.flows import audit, budget, portable, processes, runs
-from tenfour.flows.context import marker_of
 from tenfour.flows.crews import sites
 from tenfour.flows.definitions import Flow
 from tenfour.flows.record import RUN, Entry, Record, definitions_of
@@ -68,9 +67,8 @@ def end_leftovers(hub: Hub, record: Record) -> None:
     """What a killed driver left running. Once it is sent, they could be a receiver's on this machine."""
     with hub.read() as tx:
         was_sent = (tx.one(_LATEST, record.id) or (0, None, 0))[2]
-    for path, history in record.paths.items():
-        if path and history.state == "interrupted" and not was_sent:
-            processes.end(marker_of(record.id, path))
+    if not was_sent:
+        processes.end_leftovers(record)
 
 
 def packed(hub: Hub, record: Record) -> str:

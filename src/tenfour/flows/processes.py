@@ -15,7 +15,8 @@ import psutil
 from tenfour.core import limits
 from tenfour.errors import TenfourError
 from tenfour.flows import values
-from tenfour.flows.context import Context
+from tenfour.flows.context import Context, marker_of
+from tenfour.flows.record import Record
 
 MARKER = "TENFOUR_STEP"
 """Inherited even by a daemon that has left its parent and its process group."""
@@ -99,6 +100,13 @@ def tethered(marker: str) -> Iterator[None]:
             yield
         finally:
             watcher.kill()
+
+
+def end_leftovers(record: Record) -> None:
+    """What a killed driver left running."""
+    for path, history in record.paths.items():
+        if path and history.state == "interrupted":
+            end(marker_of(record.id, path))
 
 
 def end(marker: str, leader: int | None = None) -> None:

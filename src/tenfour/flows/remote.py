@@ -1,7 +1,6 @@
 """A step that calls a flow is given to a worker elsewhere, if one offers that name and version."""
 
 import asyncio
-import hashlib
 from contextlib import suppress
 from typing import Any
 
@@ -74,7 +73,7 @@ def kind(step: Step, *, once: bool) -> Kind | None:
 
     def call(context: Context, /, **arguments: Any) -> Any:
         given = flow.input.filled(arguments, f"The input of {flow.label}")
-        key = hashlib.sha256(f"{context.marker}:{context.failures}".encode()).hexdigest()
+        key = context.key()
         job = Job(
             context.around.hub, names.FLOW + context.flow, flow.label, given, key, once, context.stopped
         )

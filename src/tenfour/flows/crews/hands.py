@@ -1,6 +1,5 @@
 """Who does a goal: a live agent, or a worker launched for it. Either way, each turn is a request."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -56,11 +55,6 @@ def address(context: Context, to: str) -> str:
         return f"@{addresses.name_of(tx, agents.person(tx))}"
 
 
-def key(context: Context, *parts: object) -> str:
-    """Under which a resumed attempt finds what it already sent."""
-    return hashlib.sha256(repr((context.marker, context.failures, *parts)).encode()).hexdigest()
-
-
 class Live:
     """An agent, a channel, the person, or whoever has a capability."""
 
@@ -78,7 +72,7 @@ class Live:
         self._to, self.remembers = memory.get("to", self._first_asked), "to" in memory
 
     def ask(self, text: str, turn: object) -> Answer:
-        tries = (self._ask_once(text, key(self._context, text, turn, n)) for n in count())
+        tries = (self._ask_once(text, self._context.key(text, turn, n)) for n in count())
         ended = next(each for each in tries if each)
         if ended.state != "completed":
             raise TenfourError(f"Request {ended.id} ended as {ended.state}. {ended.answer or ''}".strip())

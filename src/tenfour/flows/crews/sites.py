@@ -8,7 +8,6 @@ from typing import Any
 from tenfour.core import checkout, git, names
 from tenfour.core.hub import Hub
 from tenfour.flows import processes
-from tenfour.flows.context import marker_of
 from tenfour.flows.crews import workshop
 from tenfour.flows.crews.workshop import Workshop
 from tenfour.flows.definitions import Flow
@@ -47,9 +46,7 @@ def of(hub: Hub, record: Record) -> Workshop | None:
 
 def clear(hub: Hub, record: Record) -> None:
     """End what a dead driver left running, and put its worktrees away."""
-    for path, history in record.paths.items():
-        if path and history.state == "interrupted":
-            processes.end(marker_of(record.id, path))
+    processes.end_leftovers(record)
     if shop := of(hub, record):
         shop.clear()
 

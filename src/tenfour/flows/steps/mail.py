@@ -18,7 +18,7 @@ class Posted(TypedDict):
 @step("send")
 def send(context: Context, to: str, text: str, wake: bool = False) -> Posted:
     """Send a message to an agent, a channel or `person`."""
-    sent = hands.sender(context).send(hands.address(context, to), text, key=hands.key(context), wake=wake)
+    sent = hands.sender(context).send(hands.address(context, to), text, key=context.key(), wake=wake)
     if missed := sent.missed():
         raise TenfourError(missed)
     return Posted(id=sent.id, receipts=as_json(sent.receipts))
