@@ -80,8 +80,10 @@ async def connect(url: str, settings: Settings, **callbacks: Any) -> "Client":
             **{"error_cb": note} | callbacks,
         )
     except (nats.errors.Error, OSError) as error:
-        why = str(faults[0] if faults else error) or "no reply"
-        if re.search("authorization|certificate|reset by peer", why.lower()):  # It may hang up unheard.
+        fault = faults[0] if faults else error
+        why = str(fault) or "no reply"
+        has_hung_up = isinstance(fault, ConnectionResetError | BrokenPipeError)  # Before its reason was read.
+        if has_hung_up or re.search("authorization|certificate", why.lower()):
             raise Refused(
                 f"The broker at {address.shown} and Tenfour do not trust each other ({why}). "
                 "Check the URL, and the settings under [nats]."
