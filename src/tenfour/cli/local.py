@@ -1,5 +1,6 @@
 """Commands that stream, run programs or edit files. Each imports what it needs when it runs."""
 
+import os
 import sys
 from typing import Literal
 
@@ -154,6 +155,23 @@ class LocalCommands(ServeCommand):
         else:
             rows = [(choice.key, _brief(choice.value), choice.source) for choice in choices]
             self._shell.print(choices, text.table([("SETTING", "VALUE", "FROM"), *rows]))
+
+    @operation("local")
+    def backup(self, folder: str) -> None:
+        """Copy the store, the settings and your flows into a new folder. Agents can go on working.
+
+        folder: It will hold this machine's keys. To restore, put it in the place of the home.
+        """
+        from tenfour.runtime import backup
+
+        self._shell.caller.require_person("`tenfour backup`")
+        store, target = self._shell.caller.hub.store, current_folder() / os.path.expanduser(folder)
+        backup.write(store.path, target)
+        words = (
+            f"Backed up to {target}. Keep it private: it holds your mail and this machine's keys.\n"
+            f"To restore: end your agents, run `tenfour stop`, move {store.home} away, and copy this there."
+        )
+        self._shell.print({"folder": str(target)}, text.inert(words))
 
     @operation("local")
     def background(self, *, stay: bool = False) -> None:

@@ -11,7 +11,8 @@ from tenfour.errors import StoreError
 def damaged(path: Path, cause: object) -> StoreError:
     return StoreError(
         f"{path} is damaged ({cause}), and was left as it is. Stop your agents and move {path.name}* "
-        f"to another folder to start afresh; `sqlite3 {path.name} .recover` there salvages what it can."
+        "to another folder, to restore a backup or start afresh. "
+        f"`sqlite3 {path.name} .recover` there salvages what it can."
     )
 
 

@@ -1,0 +1,112 @@
+import shutil
+import stat
+
+import apsw
+import pytest
+
+import tenfour
+
+SENDER = """
+import itertools, tenfour
+with tenfour.connect("alice") as alice:
+    for number in itertools.count():
+        alice.send("bob", str(number))
+        print(number)
+"""
+
+FLOW = "{name: hello, version: 1.0.0, steps: [{id: greet, uses: shell, with: {run: [echo, hello]}}]}"
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def test_a_backup_made_during_sends_has_all_that_was_acknowledged_and_no_gap(run, bob, user):
+    sender = run.script(SENDER)
+    for _ in range(50):
+        acknowledged = int(sender.stdout.readline())
+    run("backup", "copy")
+    with tenfour.connect("bob", home=user / "copy") as restored:
+        numbers = [int(message.body) for message in restored.read()]
+    assert numbers == list(range(len(numbers)))
+    assert numbers[-1] >= acknowledged
+    assert sender.poll() is None
+
+
+def test_a_restored_home_has_what_it_had_and_nothing_later(run, home, user):
+    with tenfour.connect("bob"), tenfour.connect() as person:
+        (home / "flows").mkdir()
+        (home / "flows/hello.yaml").write_text(FLOW)
+        (home / "config.toml").write_text("[retention]\ndays = 99\n")
+        ran, token = person.run("hello"), person.token_create("bob")
+        person.send("bob", "before")
+        assert run.json("backup", "copy") == {"folder": str(user / "copy")}
+        person.send("bob", "after")
+
+    home.rename(user / "old")
+    shutil.copytree(user / "copy", home)
+
+    with tenfour.connect("bob") as bob:
+        assert [message.body for message in bob.read()] == ["before"]
+        assert bob.replay_inspect(ran.id).output == ran.output == bob.run("hello").output
+        assert [each.id for each in bob.token_list()] == [token.id]
+    assert {"key": "retention.days", "value": 99}.items() <= next(
+        each for each in run.json("config") if each["key"] == "retention.days"
+    ).items()
+    run("doctor")
+
+
+def test_whoever_was_alive_in_a_backup_is_gone_and_holds_nothing(run, alice, bob, carol, user):
+    for member in (bob, carol):
+        member.join("#work")
+    task = alice.ask("#work", "sweep up", wait=False)
+    assert task.id in [message.id for message in bob.take()]
+    bob.answer(task.id, state="accepted")
+    bob.reserve("notes.txt")
+    run("backup", "copy")
+
+    with tenfour.connect("carol", home=user / "copy") as restored:
+        assert [agent.name for agent in restored.who() if agent.state != "offline"] == ["carol"]
+        restored.reserve("notes.txt")
+        assert restored.answer(task.id, "swept").attempt == 2
+    with tenfour.connect("bob", home=user / "copy") as restored:
+        assert [message.repeat for message in restored.read() if message.id == task.id] == [True]
+
+
+def test_a_backup_is_private_whatever_the_originals_were(run, alice, home, user):
+    (home / "config.toml").write_text("")
+    (home / "config.toml").chmod(0o644)
+    run("backup", "copy")
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in user.glob("copy/*")}
+    assert modes == {"tenfour.db": 0o600, "config.toml": 0o600}
+    assert stat.S_IMODE((user / "copy").stat().st_mode) == 0o700
+
+
+@pytest.mark.parametrize(
+    ("folder", "status", "words"),
+    [("taken", 2, "left alone"), (".tenfour/copy", 2, "lost with it"), ("no/such", 1, "No backup was made")],
+)
+def test_a_place_that_will_not_do_is_refused_and_nothing_is_left(run, alice, user, folder, status, words):
+    (user / "taken").write_text("mine")
+    assert words in run("backup", folder, status=status).stderr
+    assert names_in(user) == [".tenfour", "taken"]
+    assert (user / "taken").read_text() == "mine"
+
+
+def test_a_damaged_store_is_not_passed_off_as_a_backup(run, home, user):
+    with tenfour.connect("alice") as alice:
+        alice.reserve("notes.txt", ttl="1h")
+    db = apsw.Connection(str(home / "tenfour.db"))
+    page = db.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'anchors'").get
+    size = db.pragma("page_size")
+    db.close()
+    with open(home / "tenfour.db", "r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+    assert "is damaged" in run("backup", "copy", status=1).stderr
+    assert names_in(user) == [".tenfour"]
+
+
+def test_a_backup_is_for_the_person(run, user):
+    assert "for the person" in run("backup", "copy", "--as", "bob", status=3, TENFOUR_WORKER="1").stderr
+    assert not (user / "copy").exists()
