@@ -5,6 +5,7 @@ The old log and the marks of live processes thus stay behind with the old home: 
 
 import os
 import shutil
+import stat
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -62,4 +63,4 @@ def _copy_file(source: str | Path, target: str | Path) -> None:
     shutil.copyfile(source, target)
     with open(target, "r+b") as copy:
         os.fsync(copy.fileno())
-    os.chmod(target, os.stat(source).st_mode & homes.PRIVATE_FOLDER)
+    os.chmod(target, os.stat(source).st_mode & stat.S_IRWXU)

@@ -1,7 +1,5 @@
 """Health checks. Each one that fails names its remedy."""
 
-import shlex
-import stat
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -18,6 +16,7 @@ from tenfour.hosts import host as hosts
 from tenfour.hosts.host import Host
 from tenfour.runtime import wiring
 from tenfour.store.database import Store
+from tenfour.system import is_exposed, privacy_command
 
 RING_SECONDS = 2.0
 
@@ -55,8 +54,8 @@ def _settings(home: Path, folder: Path) -> Iterator[Check]:
 
 def _store(home: Path) -> Iterator[Check]:
     with closing(Store(home)) as store:
-        exposed = [path for path in (home, store.path) if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)]
-        remedy = f"other users have access. Run: chmod go-rwx {shlex.join(map(str, exposed))}"
+        exposed = [path for path in (home, store.path) if is_exposed(path)]
+        remedy = f"other users have access. Run: {privacy_command(exposed)}"
         yield Check("home", not exposed, remedy if exposed else f"{home} is private")
 
         store.check_integrity()

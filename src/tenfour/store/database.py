@@ -1,6 +1,5 @@
 """Transactions on the one SQLite database."""
 
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -15,7 +14,8 @@ from tenfour.store import home as homes
 from tenfour.store import migrate
 from tenfour.store.doorbell import Doorbell
 from tenfour.store.faults import Explaining, damaged
-from tenfour.store.locks import Lives, Turnstile
+from tenfour.store.locks import Lives
+from tenfour.system import Turnstile, sync
 
 LOCK_TIMEOUT = 10.0
 LOG_LIMIT = 8 << 20  # Bytes that the write-ahead log shrinks back to after a burst.
@@ -23,7 +23,7 @@ STATEMENTS = 512  # Kept compiled. The default of 100 is fewer than a linked mac
 
 Row = tuple[Any, ...]
 
-_sync_data = getattr(os, "fdatasync", os.fsync)
+_sync_data = sync
 clock = time.time  # The one clock behind every deadline, so that tests can move it.
 
 
@@ -104,6 +104,9 @@ class Store:
         # SQLite keeps the log while any connection is open, and takes no lock on it that this could disturb.
         self._log = opened.enter_context(open(f"{self.path}-wal", "r+b", buffering=0))  # noqa: SIM115
         db.pragma("synchronous", "normal")
+        db.pragma(
+            "fullfsync", True
+        )  # On macOS, where a checkpoint would otherwise stop at the drive's cache.
         db.pragma("foreign_keys", True)
         db.pragma("journal_size_limit", LOG_LIMIT)
         db.create_scalar_function("alive", lambda *token: self.lives.alive(str(token[0])), 1)

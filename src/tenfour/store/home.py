@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from tenfour.errors import StoreError
+from tenfour.system import PRIVATE_FOLDER, is_mine, make_private
 
 DEFAULT = "~/.tenfour"
-PRIVATE_FOLDER = 0o700
 PRIVATE_FILE = 0o600
 
 
@@ -16,13 +16,12 @@ def locate(given: str | os.PathLike[str] | None = None) -> Path:
 
 def prepare(home: Path, *subfolders: Path) -> None:
     home.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
-    if (owner := home.stat().st_uid) != os.geteuid():
+    if not is_mine(home):
         raise StoreError(
-            f"{home} belongs to another user (uid {owner}). "
-            "Run as that user, or set TENFOUR_HOME to a folder of your own."
+            f"{home} belongs to another user. Run as that user, or set TENFOUR_HOME to a folder of your own."
         )
     # A folder that already holds something is the user's to change; `doctor` points it out.
     if not os.listdir(home) and os.access(home, os.W_OK):
-        home.chmod(PRIVATE_FOLDER)
+        make_private(home)
     for folder in subfolders:
         folder.mkdir(PRIVATE_FOLDER, exist_ok=True)

@@ -1,6 +1,5 @@
 """Brings a database to this program's version. Migrations are numbered and forward-only."""
 
-import os
 from pathlib import Path
 
 import apsw
@@ -8,6 +7,7 @@ import apsw
 from tenfour.errors import StoreError
 from tenfour.store.faults import damaged
 from tenfour.store.home import PRIVATE_FILE
+from tenfour.system import sync_folder
 
 APPLICATION_ID = int.from_bytes(b"10-4")
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
@@ -23,6 +23,7 @@ def create(path: Path) -> None:
     draft.touch(PRIVATE_FILE)
     db = apsw.Connection(str(draft))
     try:
+        db.pragma("fullfsync", True)
         db.pragma("page_size", 2048)  # A send changes a row or two in each of several pages.
         db.pragma("application_id", APPLICATION_ID)
         upgrade(db)
@@ -30,11 +31,7 @@ def create(path: Path) -> None:
     finally:
         db.close()
     draft.rename(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(path.parent)
 
 
 def is_behind(db: apsw.Connection) -> bool:

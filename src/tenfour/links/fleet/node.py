@@ -9,7 +9,7 @@ from tenfour.links import log, membership
 from tenfour.links.fleet.session import Session
 from tenfour.links.ledger import TICK, Ledger
 from tenfour.store.database import Transaction
-from tenfour.store.doorbell import Bell
+from tenfour.system import Bell
 
 # A turn costs several times what an entry does. Once entries come faster than turns, they are left to gather.
 GATHER_SECONDS, LONGEST_GATHER = 0.01, 0.05

@@ -20,7 +20,7 @@ from tenfour.links.p2p.beacons import Beacon, Member
 from tenfour.links.p2p.cards import Card
 from tenfour.links.p2p.line import PROTOCOL
 from tenfour.links.p2p.mesh import Mesh
-from tenfour.store.doorbell import Bell
+from tenfour.system import Bell
 
 BEAT = 3.0  # Seconds between pings.
 Job = Callable[[], Coroutine[Any, Any, None]]

@@ -1,0 +1,173 @@
+"""Locks, bells, syncing and privacy on Linux and macOS."""
+
+import errno
+import fcntl
+import os
+import select
+import sys
+import threading
+from contextlib import suppress
+from io import FileIO
+from pathlib import Path
+
+assert sys.platform != "win32"
+
+PRIVATE_FOLDER = 0o700
+
+
+def _open(path: Path) -> FileIO:
+    return FileIO(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+")
+
+
+class Turnstile:
+    """Queues writers in the kernel. SQLite's own busy handler polls, and so can starve one of them."""
+
+    def __init__(self, path: Path, timeout: float) -> None:
+        self._path = path
+        self._timeout = timeout
+        self._file = _open(path)
+
+    def __enter__(self) -> None:
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._queue()
+
+    def _queue(self) -> None:
+        # flock has no timeout, and the holder may be a stopped process, so a thread does the waiting.
+        def wait(twin: int) -> None:
+            fcntl.flock(twin, fcntl.LOCK_EX)
+            os.close(twin)
+            entered.set()
+
+        entered, in_time = threading.Event(), False
+        threading.Thread(target=wait, args=(os.dup(self._file.fileno()),), daemon=True).start()
+        try:
+            in_time = entered.wait(self._timeout)
+        finally:
+            if not in_time:  # The twin is now the last reference, so closing it lets the lock go.
+                self._file.close()
+                self._file = _open(self._path)
+        if not in_time:
+            raise TimeoutError
+
+    def __exit__(self, *_: object) -> None:
+        fcntl.flock(self._file, fcntl.LOCK_UN)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Life:
+    """A file that is locked until it is closed, or its process ends."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        # Locked before it gets its name, so that nobody ever sees it unlocked and takes it for dead.
+        draft = path.with_name(f".{path.name}")
+        self._file = _open(draft)
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        draft.rename(path)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+        self._file.close()
+
+
+def is_held(path: str) -> bool:
+    try:
+        file = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(file)
+    return False
+
+
+class Bell:
+    """One waiter's FIFO.
+
+    On macOS, `poll` misses a FIFO's end and writes that overfill it. We hold both ends, and a ring is a byte.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        # Opened before it gets its name, since a ringer removes a FIFO that nobody has open.
+        draft = path.with_name(f".{path.name}")
+        os.mkfifo(draft, 0o600)
+        self._pipe = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
+        draft.rename(path)
+        self._poll = select.poll()
+        self._poll.register(self._pipe, select.POLLIN)
+
+    def fileno(self) -> int:
+        """Readable once it has rung, for an event loop."""
+        return self._pipe
+
+    def wait(self, seconds: float) -> bool:
+        """Returns whether it rang."""
+        return bool(self._poll.poll(max(seconds, 0) * 1000) and os.read(self._pipe, 1 << 16))
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+        os.close(self._pipe)
+
+
+def press(path: str) -> None:
+    try:
+        pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(pipe, b"!")
+        finally:
+            os.close(pipe)
+    except OSError as error:
+        if error.errno == errno.ENXIO:  # Its waiter is dead.
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+
+if sys.platform == "darwin":
+
+    def sync(file: FileIO) -> None:
+        """Here `fsync` stops at the drive's cache."""
+        try:
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+            os.fsync(file)  # Some file systems can do no better.
+
+else:
+    sync = os.fdatasync
+
+
+def sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def is_mine(path: Path) -> bool:
+    return path.stat().st_uid == os.geteuid()
+
+
+def make_private(folder: Path) -> None:
+    folder.chmod(PRIVATE_FOLDER)
+
+
+def is_exposed(path: Path) -> bool:
+    return bool(path.stat().st_mode & 0o077)
+
+
+def privacy_command(paths: list[Path]) -> str:
+    import shlex
+
+    return shlex.join(["chmod", "go-rwx", *map(str, paths)])
