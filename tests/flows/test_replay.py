@@ -109,7 +109,7 @@ def test_a_file_opens_elsewhere_runs_nothing_and_forks_only_with_consent(
     refusal = run("replay", "fork", exported, "--at-step", "b", status=3, **elsewhere).stderr
     assert '["test", "-e", "mended"]' in refusal
     assert "code.py" in refusal
-    fork = ["replay", "fork", exported, "--at-step", "b", "--trust"]
+    fork = ["replay", "fork", exported, "--at-step", "b", "--approve"]
     run(*fork, "guess", status=3, **elsewhere)
     as_agent = {"TENFOUR_HOST": connect()._hub.token, "TENFOUR_AS": "bob"}
     assert "for the person" in run(*fork, refusal.split()[-1], status=3, **as_agent).stderr
@@ -137,7 +137,7 @@ def test_a_file_opens_elsewhere_runs_nothing_and_forks_only_with_consent(
     ],
 )
 def test_a_damaged_file_is_refused(person, first, damage):
-    file = Path(person.replay_export(first.id)["file"])
+    file = Path(person.replay_export(first.id).file)
     damage(kept := json.loads(file.read_text()))
     file.write_text(json.dumps(kept))
     with pytest.raises(tenfour.Invalid, match=r"damaged|not a run"):
@@ -150,9 +150,9 @@ def test_consent_fits_only_the_flow_that_was_shown_with_its_defaults(run, flow):
     [file] = Path("kept").iterdir()
     assert "HIDDEN" in " ".join(run.json("replay", "fork", file, status=3)["commands"])
     code = run.json("replay", "fork", file, "--flow", flow(shell("a", "true"), file="mine.json"), status=3)[
-        "trust"
+        "approve"
     ]
-    run("replay", "fork", file, "--trust", code, status=3)
+    run("replay", "fork", file, "--approve", code, status=3)
 
 
 def test_a_fork_with_a_shorter_list_shows_only_its_own_items(alice, flow):

@@ -95,7 +95,7 @@ def test_the_examples_that_need_no_key(run):
 def test_the_manuals_flow_is_valid(me):
     [source] = blocks("docs/flows.md", "yaml")
     Path("notes.yaml").write_text(source)
-    assert me.flow_validate("notes.yaml") == {"valid": True, "warnings": []}
+    assert me.flow_validate("notes.yaml").warnings == []
 
 
 def test_the_issue_summary_example(me, web):

@@ -34,9 +34,9 @@ say([
   await codeOf(client.run("failing")),
   await codeOf(client.run("unlisted")),
 ]);
-const { id } = await client.start("job", { name: "Ada" }, "key");
-for await (const event of client.events(id)) say([event.type, event.step, event.text]);
-say((await client.run("job", { name: "Ada" }, "key")).output);
+const { id } = await client.runStart("job", { input: { name: "Ada" }, key: "key" });
+for await (const event of client.runEvents(id)) say([event.type, event.step, event.text]);
+say((await client.run("job", { input: { name: "Ada" }, key: "key" })).output);
 """
 
 

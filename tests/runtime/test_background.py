@@ -23,7 +23,7 @@ def test_with_nothing_to_do_it_ends_at_once(run, user):
 def test_a_stop_ends_one_that_is_still_starting(person, user):
     with person._hub.write() as tx:
         residents.add(tx, "sage", "pi", str(user), None)
-    assert person.stop() == {"stopped": True}
+    assert person.stop().stopped
     eventually(lambda: not background.running_under(user))
 
 

@@ -55,5 +55,5 @@ def test_the_command_in_the_plist_serves_until_it_is_stopped(run, user, person, 
             return background.pid(tx) == process.pid
 
     eventually(serves)
-    assert person.stop() == {"stopped": True}
+    assert person.stop().stopped
     assert process.wait(60) == 0

@@ -60,6 +60,9 @@ def test_a_migration_keeps_the_mail_and_a_failed_one_changes_nothing(run, tmp_pa
     later.write_text("DELETE FROM messages; CREATE TABLE agents (clash);")
     with pytest.raises(tenfour.StoreError, match="could not be upgraded"):
         connect("alice")
+    later.write_text("DELETE FROM agents;")
+    with pytest.raises(tenfour.StoreError, match="would refer to nothing"):
+        connect("alice")
     assert len(run.json("--as", "alice", "read", "--peek")) == 1
 
     later.write_text("CREATE TABLE added (x);")

@@ -26,6 +26,12 @@ export interface Options {
   patience?: number;
 }
 
+export interface RunOptions {
+  input?: Record<string, unknown>;
+  /** The same key starts a run only once. */
+  key?: string;
+}
+
 export class Client {
   readonly #url: string;
   readonly #token: string;
@@ -41,30 +47,30 @@ export class Client {
   async call<M extends keyof Methods>(
     method: M,
     params: Methods[M]["params"],
-    signal?: AbortSignal,
+    { signal }: { signal?: AbortSignal } = {},
   ): Promise<Methods[M]["result"]> {
     const init = { method: "POST", body: JSON.stringify(params), signal };
     const response = await this.#fetch(`/rpc/${method}`, init);
     return response.json().catch((error) => this.#lost(error, signal));
   }
 
-  /** Start a flow, and return at once. The same key starts it only once. */
-  async start(flow: string, input: Record<string, unknown> = {}, key?: string): Promise<Run> {
+  /** Start a flow, and return at once. */
+  async runStart(flow: string, { input = {}, key }: RunOptions = {}): Promise<Run> {
     const params = { flow, input, key: key ?? crypto.randomUUID() };
     return this.#insist(() => this.call("run_start", params));
   }
 
   /** Run a flow to its end. If it does not complete, the error's details are the run. */
-  async run(flow: string, input: Record<string, unknown> = {}, key?: string): Promise<Run> {
-    const { id } = await this.start(flow, input, key);
-    for await (const _ of this.events(id));
+  async run(flow: string, options: RunOptions = {}): Promise<Run> {
+    const { id } = await this.runStart(flow, options);
+    for await (const _ of this.runEvents(id));
     const run = await this.#insist(() => this.call("replay_inspect", { run: id }));
     if (run.state === "completed") return run;
     throw new TenfourError("failed", `Run ${id} is ${run.state}. ${run.error ?? ""}`.trim(), run);
   }
 
   /** Each event of a run once, in order, until it stops, however often the connection drops. */
-  async *events(run: string, after?: string): AsyncGenerator<RunEvent> {
+  async *runEvents(run: string, { after }: { after?: string } = {}): AsyncGenerator<RunEvent> {
     for (;;) {
       const hangUp = new AbortController();
       const path = `/events?${new URLSearchParams(after ? { run, after } : { run })}`;

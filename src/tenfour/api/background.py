@@ -1,5 +1,7 @@
 """Starting and ending the background process."""
 
+from dataclasses import dataclass
+
 from tenfour.api.caller import Caller, Operations
 from tenfour.api.declare import operation
 from tenfour.core import background
@@ -7,6 +9,12 @@ from tenfour.core.hub import Hub, Interrupt
 from tenfour.errors import TenfourError, TimedOut
 
 SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Stop:
+    stopped: bool
+    """False if it was not running."""
 
 
 def summon(caller: Caller) -> None:
@@ -36,7 +44,7 @@ def dismiss(hub: Hub) -> int | None:
 
 class BackgroundOperations(Operations):
     @operation("local")
-    def stop(self) -> dict[str, bool]:
+    def stop(self) -> Stop:
         """End the background process. It starts again when there is new work for it."""
         self._caller.require_person("`tenfour stop`")
-        return {"stopped": bool(dismiss(self._hub))}
+        return Stop(bool(dismiss(self._hub)))

@@ -63,18 +63,6 @@ class ChannelOperations(Operations):
         return self._enter(channel)
 
     @operation("local")
-    def connect(self, channel: str, *, secret: str | None = None) -> Channel:
-        """Join a channel, given as CHANNEL:SECRET.
-
-        channel: Its name, a colon and its secret.
-        secret: The secret, if it does not follow a colon.
-        """
-        joined = self.join(channel, secret=secret)
-        if not joined.linked:
-            self._caller.tell(f"With no secret, {joined.name} stays on this machine. Give CHANNEL:SECRET.")
-        return joined
-
-    @operation("local")
     def invite(self, channel: str) -> Invitation:
         """Print a ticket with which another machine can join. A local channel gets a strong secret.
 

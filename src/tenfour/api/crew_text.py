@@ -8,7 +8,7 @@ from tenfour.flows import budget, grammar, kinds
 from tenfour.flows.crews import plans
 from tenfour.flows.definitions import Flow
 from tenfour.flows.record import RUN, Record
-from tenfour.flows.results import Crew
+from tenfour.flows.results import Crew, CrewPlan
 from tenfour.flows.values import as_text
 
 GOAL_CHARACTERS = 300
@@ -20,9 +20,9 @@ def plan(flow: Flow, warnings: Iterable[str]) -> str:
     return "\n".join([*lines, *(f"\nWarning: {inert(each)}" for each in warnings)])
 
 
-def planned(made: dict[str, str], file: str | None) -> str:
+def planned(made: CrewPlan, file: str | None) -> str:
     command = shlex.join(["tenfour", "crew", "work", *filter(None, [file])])
-    return f"{made['plan']}\n\nIt is in {made['file']}. Edit it as you like, and then: {command}"
+    return f"{made.plan}\n\nIt is in {made.file}. Edit it as you like, and then: {command}"
 
 
 def _flow(flow: Flow) -> Iterator[str]:

@@ -12,7 +12,7 @@ from tenfour.errors import Conflict, Invalid, NotFound, Refused, TenfourError, T
 if TYPE_CHECKING:
     from tenfour.flows.definitions import Flow
     from tenfour.flows.record import Record
-    from tenfour.flows.results import Crew
+    from tenfour.flows.results import Crew, CrewPlan
 
 PLAN = "crew.yaml"
 STOP_SECONDS = 180
@@ -28,7 +28,7 @@ class CrewOperations(Driving):
         worker: list[str] | None = None,
         planner: str | None = None,
         reviewer: str | None = None,
-    ) -> dict[str, Any]:
+    ) -> "CrewPlan":
         """Have a planner turn a brief into a flow file of tasks, which you can edit. No work starts.
 
         brief: A file, or the brief itself.
@@ -38,6 +38,7 @@ class CrewOperations(Driving):
         reviewer: Who reviews each task. The default is the last worker, in a conversation of its own.
         """
         from tenfour.flows.crews import launching, plans
+        from tenfour.flows.results import CrewPlan
 
         text, target = self._brief(brief), self._path(file)
         if target.exists() or not target.parent.is_dir() or target.suffix.lower() not in (".yaml", ".yml"):
@@ -56,7 +57,7 @@ class CrewOperations(Driving):
             )
         plan = plans.as_flow(run.output, text, workers, reviewer or workers[-1], str(self._path()))
         target.write_text(plans.as_yaml(plan), encoding="utf-8")
-        return {"file": str(target), "plan": self._shown(self._catalog().load(str(target)))}
+        return CrewPlan(str(target), self._shown(self._catalog().load(str(target))))
 
     def _require_known(self, agent: str) -> None:
         """Before a planner is paid for."""
@@ -196,58 +197,3 @@ class CrewOperations(Driving):
         with self._hub.write() as tx:
             runs.add_errand(tx, record.id, self._me, action, path)
         return self.crew_status(record.id)
-
-    @operation("local", nothing="Tools may start no flow file.")
-    def flow_allow(self, flow: str | None = None, *, remove: bool = False) -> list[dict[str, str]]:
-        """Let agents start a flow with `peer_flow`, for as long as it is unchanged. Lists those allowed.
-
-        flow: Its file or its name.
-        remove: Take that back.
-        """
-        from tenfour.flows import permits
-
-        self._caller.require_person("Allowing a flow")
-        if flow and not remove:
-            file = str(self._path(self._catalog().load(flow).document.name).resolve())
-            code = permits.digest(found := self._catalog().load(file))
-        with self._hub.write() as tx:
-            if flow and remove:
-                permits.forbid(tx, flow, self._path())
-            elif flow:
-                permits.allow(tx, found, code)
-            return permits.listing(tx)
-
-
-class ToolRuns(CrewOperations):
-    """What `peer_flow` does. A tool runs outside its host's sandbox and approvals, so it may start little."""
-
-    def start(self, tasks: list[Any] | None, name: str | None, input: dict[str, Any] | None) -> str:
-        from tenfour.flows import permits
-        from tenfour.flows.crews import launching, plans
-
-        if bool(tasks) == bool(name):
-            raise Invalid("Give either tasks, or the name of a flow.")
-        with self._hub.read() as tx:
-            host = tx.value("SELECT host FROM agents WHERE id = ?", self._me)
-            found = permits.find(tx, name, self._path()) if name else None
-        if found:
-            flow = permits.load(self._catalog(), found)
-        else:
-            is_host = host in launching.workers(self._hub.settings)
-            flow = plans.inline(
-                tasks or [], host if is_host else launching.choose(self._hub.settings, None).name
-            )
-        return self._drive(
-            flow, lambda it: it.start(input or {}, self._path()), detached=True, by_tool=True
-        ).id
-
-    def own(self, run: str | None) -> "Record":
-        """A run that this agent started. The default is its latest."""
-        from tenfour.flows import runs
-
-        with self._hub.read() as tx:
-            found = runs.started_by(tx, self._me, run)
-        return runs.load(self._hub, found)
-
-    def cancel_run(self, run: str | None) -> "Record":
-        return self.own(self._stop(self.own(run).id))

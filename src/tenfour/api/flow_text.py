@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tenfour.api.text import GUTTER, inert, quoted, table
-from tenfour.flows.results import Difference, FlowFile, Run, RunSummary, StepRun
+from tenfour.flows.results import Difference, FlowFile, GraphStep, Run, RunSummary, StepRun
 from tenfour.flows.values import as_text
 
 
@@ -83,10 +83,10 @@ def files(found: list[FlowFile]) -> str:
     return table([("FLOW", "VERSION", "FILE", "ABOUT"), *rows])
 
 
-def graph(steps: list[dict[str, Any]]) -> str:
+def graph(steps: list[GraphStep]) -> str:
     """Nodes are numbered, since an id such as `end` is a word of Mermaid's."""
-    nodes = {step["id"]: f"s{number}" for number, step in enumerate(steps, 1)}
-    labels = {step["id"]: f"{step['id']}: {step['uses']}".replace('"', "#quot;") for step in steps}
+    nodes = {step.id: f"s{number}" for number, step in enumerate(steps, 1)}
+    labels = {step.id: f"{step.id}: {step.uses}".replace('"', "#quot;") for step in steps}
     lines = [f'  {node}["{labels[id]}"]' for id, node in nodes.items()]
-    lines += [f"  {nodes[need]} --> {nodes[step['id']]}" for step in steps for need in step["depends_on"]]
+    lines += [f"  {nodes[need]} --> {nodes[step.id]}" for step in steps for need in step.depends_on]
     return inert("\n".join(["flowchart TD", *lines]))

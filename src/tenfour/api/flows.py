@@ -6,7 +6,7 @@ from tenfour.api.declare import operation
 from tenfour.api.driving import WithFlows
 
 if TYPE_CHECKING:
-    from tenfour.flows.results import FlowFile
+    from tenfour.flows.results import AllowedFlow, FlowDefinition, FlowFile, GraphStep, Validation
 
 
 class FlowOperations(WithFlows):
@@ -16,36 +16,38 @@ class FlowOperations(WithFlows):
         return self._catalog().files
 
     @operation("local")
-    def flow_show(self, flow: str) -> dict[str, Any]:
+    def flow_show(self, flow: str) -> "FlowDefinition":
         """Show a flow's definition.
 
         flow: Its file, its name, or name@1.0.0.
         """
+        from tenfour.flows.results import FlowDefinition
+
         document = self._catalog().load(flow).document
-        return {"file": document.name, "definition": document.value}
+        return FlowDefinition(document.name, document.value)
 
     @operation("local")
-    def flow_validate(self, flow: str) -> dict[str, Any]:
+    def flow_validate(self, flow: str) -> "Validation":
         """Check a flow, and those that it calls. This imports their Python steps, and runs none.
 
         flow: Its file, its name, or name@1.0.0.
         """
         from tenfour.flows import catalog, kinds
+        from tenfour.flows.results import Validation
 
         kinds.link(found := self._catalog().load(flow))
-        return {
-            "valid": True,
-            "warnings": [w for each in found.family().values() for w in catalog.unpinned(each)],
-        }
+        return Validation(True, [w for each in found.family().values() for w in catalog.unpinned(each)])
 
     @operation("local")
-    def flow_graph(self, flow: str) -> list[dict[str, Any]]:
+    def flow_graph(self, flow: str) -> "list[GraphStep]":
         """Show what each step of a flow waits for, as a Mermaid diagram.
 
         flow: Its file, its name, or name@1.0.0.
         """
+        from tenfour.flows.results import GraphStep
+
         steps = self._catalog().load(flow).steps.values()
-        return [{"id": step.id, "uses": step.uses, "depends_on": step.needs} for step in steps]
+        return [GraphStep(step.id, step.uses, list(step.needs)) for step in steps]
 
     @operation("local")
     def flow_schema(self) -> dict[str, Any]:
@@ -53,3 +55,23 @@ class FlowOperations(WithFlows):
         from tenfour.flows.grammar import FORMAT
 
         return dict(FORMAT)
+
+    @operation("local", nothing="Tools may start no flow file.")
+    def flow_allow(self, flow: str | None = None, *, remove: bool = False) -> "list[AllowedFlow]":
+        """Let agents start a flow with `peer_flow`, for as long as it is unchanged. Lists those allowed.
+
+        flow: Its file or its name.
+        remove: Take that back.
+        """
+        from tenfour.flows import permits
+
+        self._caller.require_person("Allowing a flow")
+        if flow and not remove:
+            file = str(self._path(self._catalog().load(flow).document.name).resolve())
+            code = permits.digest(found := self._catalog().load(file))
+        with self._hub.write() as tx:
+            if flow and remove:
+                permits.forbid(tx, flow, self._path())
+            elif flow:
+                permits.allow(tx, found, code)
+            return permits.listing(tx)

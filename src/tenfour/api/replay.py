@@ -8,7 +8,7 @@ from tenfour.api.driving import Driving, FailOn
 
 if TYPE_CHECKING:
     from tenfour.flows.record import Record
-    from tenfour.flows.results import Difference, Run, RunSummary
+    from tenfour.flows.results import Difference, Export, Run, RunSummary
 
 
 class ReplayOperations(Driving):
@@ -41,7 +41,7 @@ class ReplayOperations(Driving):
         at_step: str | None = None,
         patch: str | dict[str, Any] | None = None,
         flow: str | None = None,
-        trust: str | None = None,
+        approve: str | None = None,
         fail_on: FailOn = "error",
         replay_dir: str | None = None,
     ) -> "Run":
@@ -51,7 +51,7 @@ class ReplayOperations(Driving):
         at_step: The step to rerun, by id or number.
         patch: A JSON merge patch for the input, or a file that holds one.
         flow: An edited flow, to use in place of the recorded one.
-        trust: For the person: consent to fork a file, with the code that was shown beside its commands.
+        approve: For the person, to fork a file: the code that was shown beside its commands.
         fail_on: With never, a run that does not complete is no error.
         replay_dir: Also export the new run into this folder, however it ends.
         """
@@ -61,7 +61,7 @@ class ReplayOperations(Driving):
         at = parent.path_of(at_step) if at_step else None
         chosen = self._catalog().load(flow) if flow else parent.flow
         if parent.is_imported:
-            forks.require_consent(parent, chosen, trust)
+            forks.require_consent(parent, chosen, approve)
             self._caller.require_person("Forking a run from a file")
         folder = self._path() if parent.is_imported else Path(parent.head["folder"])
         return self._drive(chosen, lambda it: it.fork(parent, at, changes, folder), fail_on, replay_dir)
@@ -94,13 +94,15 @@ class ReplayOperations(Driving):
         return record.view()
 
     @operation("local")
-    def replay_export(self, run: str, file: str | None = None) -> dict[str, str]:
+    def replay_export(self, run: str, file: str | None = None) -> "Export":
         """Write a run as one portable file.
 
         run: Its id.
         file: Where. The default is ID.json in the current folder.
         """
-        return {"file": self._export(self._record(run), self._path(), file)}
+        from tenfour.flows.results import Export
+
+        return Export(self._export(self._record(run), self._path(), file))
 
     def _record(self, run: str) -> "Record":
         from tenfour.flows import portable, runs

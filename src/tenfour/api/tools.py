@@ -6,11 +6,11 @@ from typing import Any, Literal
 from tenfour.api import text
 from tenfour.api.caller import Caller
 from tenfour.api.connection import Connection
-from tenfour.api.crews import ToolRuns
 from tenfour.api.declare import declared, operation
 from tenfour.api.handover import Envelope
 from tenfour.api.mail import NO_MAIL
 from tenfour.api.requests import await_end
+from tenfour.api.tool_runs import ToolRuns
 from tenfour.core import limits, messages, names, refusals, requests, responses
 from tenfour.errors import Invalid
 

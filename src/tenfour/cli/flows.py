@@ -88,7 +88,7 @@ def _with_consent(api: Connection, command: Operation, arguments: dict[str, Any]
     try:
         return command.function(api, **arguments)
     except Refused as refusal:
-        if "approve" not in refusal.details or not (sys.stdin and sys.stdin.isatty()):
+        if "plan" not in refusal.details or not (sys.stdin and sys.stdin.isatty()):
             raise
         print(
             f"{refusal.details['plan']}\n\nRun these commands, and launch these workers? [y/N] ",
@@ -112,13 +112,13 @@ def _wording(name: str, arguments: dict[str, Any], result: Any) -> str:
         "replay_list": flow_text.runs,
         "replay_diff": partial(flow_text.differences, unified=arguments.get("format") == "unified"),
         "replay_verify": lambda run: f"No divergence in run {run.id}.",
-        "replay_export": lambda written: written["file"],
+        "replay_export": lambda written: written.file,
         "crew_plan": partial(crew_text.planned, file=arguments.get("file")),
         **dict.fromkeys(["crew_work", "crew_status", "crew_stop", "crew_retry", "crew_skip"], crew_text.crew),
-        "flow_allow": lambda found: text.table([("FLOW", "FILE"), *((f["name"], f["file"]) for f in found)]),
+        "flow_allow": lambda found: text.table([("FLOW", "FILE"), *((f.name, f.file) for f in found)]),
         "flow_list": flow_text.files,
-        "flow_show": lambda flow: f"# {flow['file']}\n{Path(flow['file']).read_text('utf-8-sig').rstrip()}",
-        "flow_validate": lambda verdict: "\nWarning: ".join(["The flow is valid.", *verdict["warnings"]]),
+        "flow_show": lambda flow: f"# {flow.file}\n{Path(flow.file).read_text('utf-8-sig').rstrip()}",
+        "flow_validate": lambda verdict: "\nWarning: ".join(["The flow is valid.", *verdict.warnings]),
         "flow_graph": flow_text.graph,
         "flow_schema": partial(json.dumps, indent=2),
     }

@@ -28,6 +28,18 @@ class LocalCommands(ServeCommand):
         self._shell = shell
 
     @operation("local")
+    def connect(self, channel: str, *, secret: str | None = None) -> None:
+        """Join a channel, given as CHANNEL:SECRET.
+
+        channel: Its name, a colon and its secret.
+        secret: The secret, if it does not follow a colon.
+        """
+        joined = Connection(self._shell.caller).join(channel, secret=secret)
+        if not joined.linked:
+            aside(f"With no secret, {joined.name} stays on this machine. Give CHANNEL:SECRET.")
+        self._shell.print(joined)
+
+    @operation("local")
     def feed(
         self,
         *,
@@ -228,7 +240,7 @@ class LocalCommands(ServeCommand):
         """Watch real agent processes talk, in a throwaway home. It needs no key and no host.
 
         web: Show them in the control room, where you can step in.
-        open: With --web, open it in your browser.
+        open: Open the control room in your browser.
         """
         from tenfour.runtime import demo, scene
 

@@ -99,7 +99,7 @@ def _wording(command: Operation, arguments: dict[str, Any], result: Any) -> str 
     if command.name in ("pause", "resume"):
         return text.wake_state(result)
     if command.name == "stop":
-        return f"The background process {'has ended' if result['stopped'] else 'was not running'}."
+        return f"The background process {'has ended' if result.stopped else 'was not running'}."
     if command.name == "release":
         return f"Released:\n{text.render(result)}"
     if command.name == "answer":

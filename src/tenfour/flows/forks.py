@@ -71,17 +71,17 @@ class _Sorter:
         return is_whole
 
 
-def require_consent(parent: Record, flow: Flow, trust: str | None) -> None:
+def require_consent(parent: Record, flow: Flow, approve: str | None) -> None:
     """The code is only ever shown beside the commands, and fits only the record and flow that it was for."""
-    if trust != (code := portable.digest(parent, flow)):
+    if approve != (code := portable.digest(parent, flow)):
         commands = list(_commands(flow))
         shown = "\n".join([*commands, f"input: {values.as_text(parent.head['input'])}"])
         raise Refused(
             f"This run is from a file. A fork of it runs these steps as you, with your secrets:\n{shown}\n"
             "Templates are filled from the file's results: see `tenfour replay inspect FILE --verbose`.\n"
-            f"If you trust it, repeat this command with: --trust {code}",
+            f"If you trust it, repeat this command with: --approve {code}",
             commands=commands,
-            trust=code,
+            approve=code,
         )
 
 

@@ -10,6 +10,7 @@ from tenfour.flows import documents, kinds
 from tenfour.flows.catalog import Catalog
 from tenfour.flows.definitions import Flow
 from tenfour.flows.record import definitions_of
+from tenfour.flows.results import AllowedFlow
 from tenfour.store.database import Transaction
 
 
@@ -28,15 +29,15 @@ def forbid(tx: Transaction, wanted: str, folder: Path) -> None:
     tx.run("DELETE FROM allowed_flows WHERE name = ? OR file = ?", wanted, str((folder / wanted).resolve()))
 
 
-def listing(tx: Transaction) -> list[dict[str, str]]:
-    return [{"name": name, "file": file} for name, file in tx.all("SELECT name, file FROM allowed_flows")]
+def listing(tx: Transaction) -> list[AllowedFlow]:
+    return [AllowedFlow(*row) for row in tx.all("SELECT name, file FROM allowed_flows")]
 
 
 def find(tx: Transaction, wanted: str, folder: Path) -> list[tuple[str, str]]:
     """No file is opened on a tool's word alone."""
     query = "SELECT file, digest FROM allowed_flows WHERE name = ? OR file = ?"
     if not (found := tx.all(query, wanted, str((folder / wanted.replace("\0", "")).resolve()))):
-        known = ", ".join(each["name"] for each in listing(tx)) or "none"
+        known = ", ".join(each.name for each in listing(tx)) or "none"
         raise Refused(f"The person has not allowed that flow with `tenfour flow allow`. Allowed: {known}.")
     return [(file, code) for file, code in found]
 

@@ -14,7 +14,8 @@ from tenfour.flows.record import Entry, Record, definitions_of
 from tenfour.flows.values import Shape
 from tenfour.store.home import PRIVATE_FILE
 
-FORMAT = "tenfour-run/1"
+_FAMILY = "tenfour-run/"
+FORMAT = f"{_FAMILY}1"
 _TEXT, _OBJECT = {"type": "string"}, {"type": "object"}
 _DATA = {
     "type": "object",
@@ -69,7 +70,7 @@ def write(record: Record, file: Path) -> None:
 
 def _is_export(file: Path) -> bool:
     with file.open("rb") as opened:
-        return FORMAT.encode() in opened.read(100)
+        return _FAMILY.encode() in opened.read(100)
 
 
 def read(file: Path) -> Record:
@@ -78,8 +79,10 @@ def read(file: Path) -> Record:
 
 def parse(text: str, file: str) -> Record:
     given = documents.from_json(text, file, deepest=512)
-    if not isinstance(given, dict) or given.get("format") != FORMAT:
+    if not isinstance(given, dict) or not str(given.get("format")).startswith(_FAMILY):
         raise Invalid(f"{file} is not a run in the format {FORMAT}. Make one with `tenfour replay export`.")
+    if given["format"] != FORMAT:
+        raise Invalid(f"{file} was written by a newer Tenfour, as {given['format']!r:.40}. Upgrade this one.")
     return checked(given, str(file))
 
 

@@ -94,6 +94,43 @@ class FlowFile:
 
 
 @dataclass(frozen=True)
+class FlowDefinition:
+    file: str
+    definition: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Validation:
+    valid: bool
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class GraphStep:
+    id: str
+    uses: str
+    depends_on: list[str]
+
+
+@dataclass(frozen=True)
+class AllowedFlow:
+    name: str
+    file: str
+
+
+@dataclass(frozen=True)
+class Export:
+    file: str
+
+
+@dataclass(frozen=True)
+class CrewPlan:
+    file: str
+    plan: str
+    """As the person is shown it."""
+
+
+@dataclass(frozen=True)
 class RunEvent:
     id: str
     """Give it back to go on from here."""

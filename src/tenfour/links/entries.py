@@ -74,6 +74,8 @@ def parse(data: bytes) -> Entry:
     if len(data) < _HEADER.size + Aead.NONCE_SIZE + Aead.MACBYTES + _SIGNATURE_BYTES:
         raise Dropped("malformed")
     version, machine, incarnation, number, reader, key_id = _HEADER.unpack_from(data)
+    if version > VERSION:
+        raise Dropped("from a newer Tenfour")
     if version != VERSION or incarnation < 0 or not 0 < number < 1 << 62:
         raise Dropped("malformed")
     toward = None if reader == _EVERYONE else reader.hex()

@@ -46,13 +46,15 @@ def is_behind(db: apsw.Connection) -> bool:
 
 
 def upgrade(db: apsw.Connection) -> None:
-    """Apply what is missing, all or nothing."""
+    """Apply what is missing, all or nothing. Foreign keys are off, so that a table can be rebuilt."""
     try:
         with db:
             version: int = db.pragma("user_version")
             for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
                 db.execute(migration.read_text(encoding="utf-8")).fetchall()
                 db.pragma("user_version", number)
+            if orphans := db.execute("PRAGMA foreign_key_check").fetchall():
+                raise apsw.ConstraintError(f"rows of {orphans[0][0]} would refer to nothing")
     except (apsw.SQLError, apsw.ConstraintError) as error:
         raise StoreError(
             f"{db.filename} could not be upgraded ({error}), and was left as it is. "

@@ -35,7 +35,7 @@ def test_faults_go_back_to_the_planner_and_overlapping_tasks_are_ordered(run, wo
 
     assert "in a cycle" in workers.prompts("plan")[1]
     assert not (shop / "stray").exists()
-    assert [sorted(each["depends_on"]) for each in person.flow_graph("crew.yaml")] == [[], [], ["a", "b"]]
+    assert [sorted(each.depends_on) for each in person.flow_graph("crew.yaml")] == [[], [], ["a", "b"]]
     assert "must be a new" in run("crew", "plan", "BRIEF.md", status=2).stderr
     person.run("crew.yaml", fail_on="never", budget={"launches": 2})
     assert (

@@ -40,7 +40,7 @@ def test_work_is_claimed_checked_approved_and_merged_and_the_checkout_is_untouch
     assert "The check failed with status 1" in second
     assert "| Make it newer." in third
     assert "| +new" in workers.prompts("a-review")[0]
-    exported = json.loads(Path(person.replay_export(result.id)["file"]).read_text())
+    exported = json.loads(Path(person.replay_export(result.id).file).read_text())
     states = [each["state"] for each in exported["entries"] if each["step"]]
     assert " ".join(states) == (
         "running claimed reworking claimed checked reworking claimed checked approved completed"

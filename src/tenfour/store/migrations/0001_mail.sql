@@ -22,7 +22,8 @@ CREATE TABLE agents (
     nudged       INTEGER NOT NULL DEFAULT 0,
     -- Of an agent elsewhere: its machine's key, and the state that it last reported.
     machine      TEXT,
-    reported     TEXT
+    reported     TEXT,
+    depth        INTEGER NOT NULL DEFAULT 0  -- of a worker: the launches between it and the person
 ) STRICT, WITHOUT ROWID;
 CREATE UNIQUE INDEX one_person ON agents (person) WHERE person;
 CREATE INDEX watched_agents ON agents (watched) WHERE watched IS NOT NULL;
@@ -112,7 +113,8 @@ CREATE TABLE requests (
     ended    REAL,
     schema   TEXT,
     progress TEXT,
-    answer   TEXT
+    answer   TEXT,
+    is_goal  INTEGER NOT NULL DEFAULT 0  -- queued again if its owner dies, even when nobody else was asked
 ) STRICT;
 CREATE INDEX open_requests ON requests (seq) WHERE ended IS NULL;
 

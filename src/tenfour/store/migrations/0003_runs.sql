@@ -1,14 +1,17 @@
 -- An index of the runs. All that happened in one is in its entries.
 CREATE TABLE runs (
-    seq    INTEGER PRIMARY KEY,
-    id     TEXT NOT NULL UNIQUE,
-    flow   TEXT NOT NULL,
-    parent TEXT,              -- the run that it was forked from, which may be on another machine
-    state  TEXT NOT NULL,
-    life   TEXT,              -- the one process that drives it
-    time   REAL NOT NULL,
-    ended  REAL,
-    bytes  INTEGER NOT NULL,  -- of its entries, when it last stopped
+    seq        INTEGER PRIMARY KEY,
+    id         TEXT NOT NULL UNIQUE,
+    flow       TEXT NOT NULL,
+    parent     TEXT,  -- the run that it was forked from, which may be on another machine
+    state      TEXT NOT NULL,
+    life       TEXT,  -- the one process that drives it
+    time       REAL NOT NULL,
+    ended      REAL,
+    bytes      INTEGER NOT NULL,  -- of its entries, when it last stopped
+    stopping   INTEGER NOT NULL DEFAULT 0,  -- its driver has been asked, from elsewhere, to stop
+    has_goals  INTEGER NOT NULL DEFAULT 0,
+    starter_id TEXT REFERENCES agents ON DELETE SET NULL,
     CHECK ((state = 'running') = (life IS NOT NULL))
 ) STRICT;
 

@@ -18,17 +18,6 @@ CREATE TABLE residents (
     trouble      TEXT  -- why its last launch failed
 ) STRICT, WITHOUT ROWID;
 
--- Of a launched worker: how many launches lie between it and the person.
-ALTER TABLE agents ADD COLUMN depth INTEGER NOT NULL DEFAULT 0;
-
--- A goal goes back in the queue if its owner dies, even when nobody else was asked.
-ALTER TABLE requests ADD COLUMN is_goal INTEGER NOT NULL DEFAULT 0;
-
--- Its driver has been asked, from elsewhere, to stop.
-ALTER TABLE runs ADD COLUMN stopping INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE runs ADD COLUMN has_goals INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE runs ADD COLUMN starter_id TEXT REFERENCES agents ON DELETE SET NULL;
-
 -- Written as it happens, so that a crash forgets none of it.
 CREATE TABLE spending (
     run      INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,

@@ -24,7 +24,8 @@ CREATE TABLE links (
     -- Set once it requires approval.
     owner       TEXT,
     keys        BLOB NOT NULL DEFAULT x'',  -- 32 bytes each, the current one last
-    code        TEXT  -- this machine's, while it waits for approval
+    code        TEXT,  -- this machine's, while it waits for approval
+    broker      TEXT  -- the URL of NATS, if the channel crosses by that
 ) STRICT, WITHOUT ROWID;
 
 -- Who may be in a channel that requires approval, by its owner's word.

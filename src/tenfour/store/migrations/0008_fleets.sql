@@ -1,5 +1,3 @@
-ALTER TABLE links ADD COLUMN broker TEXT;  -- the URL of NATS, if the channel crosses by that
-
 -- How a channel stands with its broker.
 CREATE TABLE fleets (
     channel_id TEXT PRIMARY KEY REFERENCES links ON DELETE CASCADE,
