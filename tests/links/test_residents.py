@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from tenfour.api.caller import Caller
-from tenfour.core import residents
+from tenfour.core import requests, residents
 from tenfour.core.hub import Hub
 from tenfour.runtime.residents import serve
 
@@ -75,13 +75,20 @@ def test_it_works_on_a_task_only_once_that_is_granted(mesh, trio, sage):
     assert "for sage" in prompt
 
 
-def test_a_turn_that_was_cut_off_is_taken_again(mesh, trio, sage):
+@pytest.mark.parametrize("is_goal", [False, True])
+def test_a_turn_that_was_cut_off_is_taken_again(mesh, trio, sage, is_goal):
     ann, _, _ = trio
     sage.workers.will("sage", "sleep 600", "echo tenant_id")
     asked = ann.ask(sage.address, "Which column?", wait=False)
+    if is_goal:
+        with ann.machine.write() as tx:
+            requests.mark_as_goal(tx, asked.id)
     mesh.settle()
     with on_duty(sage):
         sage.workers.launched("sage")
         mesh.settle()
-    with on_duty(sage):
-        assert answer_to(mesh, ann, asked) == "tenant_id"
+    sage.machine.hub.recover()
+    with on_duty(sage):  # It is back before its asker has heard that it went.
+        eventually(lambda: sage.show(asked.id).receipts[0].state == "delivered")
+    mesh.settle()
+    assert ann.show(asked.id).answer == "tenant_id"

@@ -27,6 +27,21 @@ def test_a_stop_ends_one_that_is_still_starting(person, user):
     eventually(lambda: not background.running_under(user))
 
 
+def test_after_a_reboot_any_command_brings_back_a_resident_that_has_mail(
+    run, workers, alice, user, monkeypatch
+):
+    workers.says("sage", "tenant_id")
+    monkeypatch.setattr("tenfour.core.background.start", lambda _: None)
+    with alice._hub.write() as tx:
+        residents.add(tx, "sage", "script", str(user), None)
+    asked = alice.ask("sage", "Which column?", wait=False)
+    with alice._hub.write() as tx:
+        tx.run("UPDATE machine SET tidied = 0")
+        tx.run("UPDATE background SET called = NULL")
+    run("who")
+    assert eventually(lambda: alice.show(asked.id).answer) == "tenant_id"
+
+
 def test_one_runs_at_a_time_until_it_is_stopped(run):
     assert run.json("stop") == {"stopped": False}
     first = run.start("background", "--stay")

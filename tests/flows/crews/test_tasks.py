@@ -95,6 +95,20 @@ def test_work_in_an_inner_repository_is_sent_back_and_not_lost(flow, workers, sh
     assert (on_branch(result.id, "lib/x"), on_branch(result.id, "new/x")) == ("1", "1")
 
 
+def test_work_in_an_inner_repository_is_kept_when_the_attempts_run_out(flow, workers, shop, person):
+    commit = "git -C lib add x; git -C lib -c user.name=w -c user.email=w@x commit -qm x"
+    workers.will("a", f"git init -q lib; git init -q lib/new; echo 1 | tee lib/x lib/new/x; {commit}")
+    result = person.run(flow(task("a", "lib", attempts=1)), fail_on="never")
+    [blocked] = person.crew_status(result.id).tasks
+    assert [git(".", "show", f"{blocked.kept}:{each}") for each in ("lib/x", "lib/new/x")] == ["1", "1"]
+
+
+def test_a_repository_that_a_check_makes_is_no_part_of_the_work(flow, workers, shop, person):
+    workers.will("a", "echo 1 > x; echo done")
+    result = person.run(flow(task("a", "x", check="git init -q fixture; touch fixture/y")))
+    assert [each.kept for each in person.crew_status(result.id).tasks] == [None]
+
+
 def test_a_reviewer_sees_no_secret_or_binary_and_a_link_hides_no_edit(run, flow, workers, shop):
     workers.will("a", "ln -s . a; echo $MY_TOKEN > é; printf 'noise\\0' > picture; echo done")
     workers.says("a-review", "ship")

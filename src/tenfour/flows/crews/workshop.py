@@ -121,7 +121,8 @@ class Workshop:
         return git.differences(self.root, f"{commit}^", commit)
 
     def _add(self, name: str, commit: str) -> str:
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        for folder in (self._folder.parent, self._folder):
+            folder.mkdir(0o700, exist_ok=True)
         with _listing:
             self._git("worktree", "add", "--force", "--detach", str(self._folder / name), commit)
         return str(self._folder / name)
@@ -163,7 +164,7 @@ class Workshop:
             self._remove(name)
             return
         bench = Bench(self, name, str(self._folder / name))
-        if not self.changed(bench.save()):
+        if not self.changed(bench.salvage()):
             self.drop(name)
         self._remove(name)
 
@@ -240,10 +241,22 @@ class Bench(NamedTuple):
         git.run(self.folder, "-c", "core.safecrlf=false", "add", "--all", "--ignore-errors", accept=(0, 1))
         return self.workshop.keep(self.name, git.line(self.folder, "write-tree"), self.base())
 
+    def salvage(self) -> str:
+        """Like `save`, for a worktree that is about to go: a repository inside it becomes plain files."""
+        dissolved: set[Path] = set()
+        while True:
+            commit = self.save()
+            left = {Path(self.folder, name, ".git") for name in self.unsaved(self.workshop.changed(commit))}
+            if not (inner := {each for each in left - dissolved if not each.parent.is_symlink()}):
+                return commit
+            for each in inner:
+                shutil.rmtree(each, ignore_errors=True)
+            dissolved |= inner
+
     def restore(self, tree: str, *, base: str | None = None) -> None:
         git.run(self.folder, "update-ref", "--no-deref", "HEAD", base or self.base())
         git.run(self.folder, "read-tree", "--reset", "-u", tree)
-        git.run(self.folder, "clean", "--force", "-d", "--quiet")
+        git.run(self.folder, "clean", "--force", "--force", "-d", "--quiet")  # Twice, for repositories too.
 
     def _listed(self, command: str, *options: str) -> list[str]:
         return [name for name in git.line(self.folder, command, "-z", *options).split("\0") if name]
