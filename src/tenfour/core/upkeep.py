@@ -2,7 +2,7 @@
 
 from itertools import filterfalse
 
-from tenfour.core import background, checkout, mail, messages, requests, reservations, sessions, work
+from tenfour.core import checkout, duties, mail, messages, requests, reservations, sessions, work
 from tenfour.core.settings import Settings
 from tenfour.store.database import Transaction
 
@@ -71,10 +71,7 @@ def tidy(tx: Transaction, settings: Settings) -> None:
     )
     sessions.reap(tx)
     work.recover(tx)
-    if tx.value(
-        "SELECT 1 FROM schedules UNION ALL SELECT 1 FROM errands LIMIT 1"
-    ) and not background.is_dismissed(tx):
-        background.call(tx)  # A reboot has ended it, perhaps, and these have nobody to call for it.
+    duties.revive(tx)
 
 
 def _prune_messages(tx: Transaction, cutoff: float, budget: int, newest: int) -> tuple[int, float]:

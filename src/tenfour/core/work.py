@@ -5,12 +5,14 @@ from tenfour.core import (
     agents,
     crossing,
     deliveries,
+    duties,
     feed,
     machines,
     messages,
     presence,
     refusals,
     requests,
+    residents,
     responses,
     waits,
 )
@@ -31,11 +33,15 @@ def recover(tx: Transaction) -> None:
     """A dead owner's task goes back to its channel. A direct request has nobody else, so it waits.
 
     A flow's goal goes back in any case, and is offered anew when its agent returns.
+    A resident outlives its process, so it keeps what it alone was asked, and takes its turn again.
     """
     for header in messages.headers(tx, f"seq IN ({_ORPHANED})"):
         tx.run("UPDATE attempts SET session_id = NULL WHERE seq = ?", header.seq)
-        if header.origin:
-            responses.send_response(tx, str(requests.standing(tx, header).owner_id), header, "died", None)
+        owner_id = str(requests.standing(tx, header).owner_id)
+        if header.to.agent_id and residents.is_resident(tx, owner_id):
+            duties.revive(tx)
+        elif header.origin:
+            responses.send_response(tx, owner_id, header, "died", None)
         else:
             mourn(tx, header)
 
