@@ -1,1 +1,1 @@
-"""What joins the parts: the health checks and the demo."""
+"""What joins the parts: the background process and its duties, set-up, health checks and the demo."""

@@ -2,38 +2,20 @@
 
 import signal
 import sys
-import threading
-import time
-import traceback
-from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import datetime
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from tenfour.api import text
 from tenfour.api.background import dismiss
 from tenfour.api.caller import Caller
-from tenfour.core import agents, background, crossing
+from tenfour.core import agents, background, duties
 from tenfour.core.hub import RECHECK, Hub, Interrupt
-from tenfour.errors import StoreError, TenfourError
-from tenfour.runtime import schedules
-from tenfour.runtime.duty import Duty
-from tenfour.store.database import Transaction
+from tenfour.errors import StoreError
+from tenfour.runtime.shifts import Shifts
 
-
-def _in(module: str) -> Callable[[Caller], None]:
-    """Imported only once it is wanted, since the libraries behind a duty take memory."""
-    return lambda caller: import_module(f"tenfour.runtime.{module}").serve(caller)
-
-
-DUTIES: list[Duty] = [
-    Duty("residents", lambda tx: tx.value("SELECT 1 FROM residents"), _in("residents")),
-    Duty("errands", lambda tx: tx.value("SELECT 1 FROM errands"), _in("errands")),
-    Duty("links", lambda tx: crossing.is_linked(tx, brokered=False), _in("links")),
-    Duty("fleets", lambda tx: crossing.is_linked(tx, brokered=True), _in("fleets")),
-    schedules.DUTY,
-]
 GRACE = 30.0  # Seconds that a duty gets to wind up.
 
 
@@ -42,29 +24,13 @@ def log(words: str) -> None:
         print(f"{datetime.now():%F %T} {text.inert(words)}", file=sys.stderr, flush=True)
 
 
-class _Shift(threading.Thread):
-    """One spell of a duty. After a fault it pauses, and the next spell begins with fresh settings."""
-
-    def __init__(self, home: Path, duty: Duty) -> None:
-        super().__init__(name=duty.name, daemon=True)
-        self._home, self._duty = home, duty
-        self.interrupt = Interrupt()
-
-    def run(self) -> None:
-        try:
-            with closing(Hub(self._home, self._home)) as hub:
-                with hub.write(durable=False) as tx:
-                    owner = agents.person(tx)
-                caller = Caller(hub, owner, str(self._home), False, tell=log, interrupt=self.interrupt)
-                self._duty.serve(caller)
-        except Exception as error:
-            log(f"{self.name}: {error if isinstance(error, TenfourError) else traceback.format_exc()}")
-            if not self.interrupt.is_set:
-                time.sleep(RECHECK)
-
-    def end(self) -> None:
-        self.interrupt.set()
-        self.join(GRACE)
+def _serve_duty(home: Path, duty: str, interrupt: Interrupt) -> None:
+    """Each spell begins with fresh settings. It is imported only now, since its libraries take memory."""
+    with closing(Hub(home, home)) as hub:
+        with hub.write(durable=False) as tx:
+            owner = agents.person(tx)
+        caller = Caller(hub, owner, str(home), False, tell=log, interrupt=interrupt)
+        import_module(f"tenfour.runtime.{duty}").serve(caller)
 
 
 def serve(home: Path, *, stay: bool) -> bool:
@@ -77,42 +43,32 @@ def serve(home: Path, *, stay: bool) -> bool:
                 return False
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.default_int_handler)
-        shifts: dict[Duty, _Shift] = {}
+        shifts = Shifts(partial(_serve_duty, home), hub, background.TOPIC, log)
         try:
             with suppress(KeyboardInterrupt):
                 _supervise(hub, shifts, stay=stay)
         finally:
-            for shift in shifts.values():
-                shift.interrupt.set()
-            for shift in shifts.values():
-                shift.join(GRACE)
+            shifts.close(GRACE)
             with suppress(StoreError), hub.write(durable=False) as tx:
                 background.resign(tx, hub.token)
     return True
 
 
-def _wanted(tx: Transaction) -> list[Duty]:
-    return [duty for duty in DUTIES if duty.is_wanted(tx)]
-
-
-def _supervise(hub: Hub, shifts: dict[Duty, _Shift], *, stay: bool) -> None:
+def _supervise(hub: Hub, shifts: Shifts[str], *, stay: bool) -> None:
     with hub.store.doorbell.listening(background.TOPIC) as bell:
         while hub.store.path.exists():
             with hub.store.read() as tx:
                 if background.is_dismissed(tx):
                     return
-                wanted = _wanted(tx)
-            for duty in [
-                each for each, shift in shifts.items() if each not in wanted or not shift.is_alive()
-            ]:
-                shifts.pop(duty).end()
-            for duty in (each for each in wanted if each not in shifts):
-                shifts[duty] = _Shift(hub.store.home, duty)
-                shifts[duty].start()
+                wanted = duties.wanted(tx)
+            shifts.interrupt_all_but(wanted)
+            for duty in wanted:
+                shifts.start(duty)
             if wanted or stay:
                 bell.wait(RECHECK)
                 continue
+            shifts.close(GRACE)
             with hub.store.write(durable=False) as tx:
-                if not _wanted(tx):
+                if not duties.wanted(tx):
                     background.resign(tx, hub.token)
                     return

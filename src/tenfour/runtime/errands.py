@@ -1,17 +1,18 @@
 """Drives detached runs, and those in which the person has retried or skipped a task."""
 
-import threading
-import time
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from tenfour.api import crew_text
 from tenfour.api.caller import Caller
 from tenfour.api.driving import Driving
 from tenfour.core import agents, background, deliveries, limits, person
-from tenfour.core.hub import RECHECK, Hub, Interrupt
+from tenfour.core.hub import Hub, Interrupt
 from tenfour.errors import Conflict, TenfourError
-from tenfour.flows import kinds, runs
+from tenfour.flows import runs
 from tenfour.flows.crews import standing
+from tenfour.runtime.shifts import Shifts
 from tenfour.store.database import Row, Transaction
 
 
@@ -38,22 +39,19 @@ class _Errand(Driving):
         return crew_text.ending(replace(standing.of(self._hub, record), state=ended.state), record)
 
 
-def _serve_run(caller: Caller, run_id: str) -> None:
+def _serve_run(caller: Caller, run_id: str, interrupt: Interrupt) -> None:
     home = caller.hub.store.home
-    hub = Hub(home, home)  # With the settings as they are now, and sessions that end with the run.
-    try:
+    with closing(Hub(home, home)) as hub:  # With today's settings, and sessions that end with the run.
         with hub.read() as tx:
             orders = tx.all(
                 "SELECT id, agent_id, action, step FROM errands WHERE run = ?", runs.row_of(tx, run_id)[0]
             )
         if not orders:
             return
-        errand = _Errand(replace(caller, hub=hub, agent_id=orders[0][1], tell=lambda _: None))
-        if news := errand.carry_out(run_id, orders):
+        giver = replace(caller, hub=hub, agent_id=orders[0][1], tell=lambda _: None, interrupt=interrupt)
+        if news := _Errand(giver).carry_out(run_id, orders):
             with hub.write() as tx:
                 _conclude(tx, hub, orders, limits.cut(news))
-    finally:
-        hub.close()
 
 
 def _conclude(tx: Transaction, hub: Hub, orders: list[Row], news: str) -> None:
@@ -68,33 +66,13 @@ def _conclude(tx: Transaction, hub: Hub, orders: list[Row], news: str) -> None:
 
 
 def serve(caller: Caller) -> None:
-    under_way: dict[str, tuple[threading.Thread, Interrupt]] = {}
+    hub, interrupt = caller.hub, caller.interrupt
 
     def due(tx: Transaction) -> list[str]:
         wanted = tx.column("SELECT DISTINCT runs.id FROM errands JOIN runs ON seq = run")
-        return [each for each in wanted if each not in under_way and not runs.row_of(tx, each)[1]]
+        return [each for each in wanted if each not in shifts and not runs.row_of(tx, each)[1]]
 
-    def drive(run_id: str, interrupt: Interrupt) -> None:
-        try:
-            _serve_run(replace(caller, interrupt=interrupt), run_id)
-        except Exception as error:
-            caller.tell(f"Run {run_id}: {kinds.explained(error)}")
-            time.sleep(RECHECK)
-        finally:
-            del under_way[run_id]
-            caller.hub.store.doorbell.ring({runs.ORDERS})
-
-    try:
-        while (
-            found := caller.hub.wait(runs.ORDERS, due, None, caller.interrupt)
-        ) and not caller.interrupt.is_set:
+    with closing(Shifts(partial(_serve_run, caller), hub, runs.ORDERS, caller.tell)) as shifts:
+        while (found := hub.wait(runs.ORDERS, due, None, interrupt)) and not interrupt.is_set:
             for run_id in found:
-                interrupt = Interrupt()
-                thread = threading.Thread(target=drive, args=(run_id, interrupt), daemon=True)
-                under_way[run_id] = thread, interrupt
-                thread.start()
-    finally:
-        for _, interrupt in (ending := list(under_way.values())):
-            interrupt.set()
-        for thread, _ in ending:
-            thread.join()
+                shifts.start(run_id)

@@ -243,7 +243,8 @@ def serve(caller: Caller) -> None:
                 wanted = residents.everyone(tx).keys()
             for agent_id in posts.keys() - wanted:
                 posts.pop(agent_id).end()
-            posts |= {agent_id: _Post(caller, agent_id) for agent_id in wanted - posts.keys()}
+            for agent_id in wanted - posts.keys():
+                posts[agent_id] = _Post(caller, agent_id)
     finally:
         for post in posts.values():
             post.end()
