@@ -193,6 +193,7 @@ def test_a_missing_wrong_revoked_or_out_of_scope_token_is_refused(served, person
         ("token_create", {"agent": "me"}),
         ("host.start", {"host": "hermes"}),
         ("held", {}),
+        ("pause", {}),
         ("history", {"all": True}),
         ("me", {"name": "alice2"}),
         ("reserve", {"paths": ["/"]}),

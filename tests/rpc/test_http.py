@@ -154,7 +154,9 @@ def test_another_address_needs_tls_or_the_flag(run, tmp_path):
     assert "PEM" in run("serve", "--cert", "missing.pem", status=2).stderr
     assert "HOST:PORT" in run("serve", "--bind", "http://x:y", status=2).stderr
     cert, key = self_signed(tmp_path)
-    secure = Server(run, "--cert", cert, "--key", key, bind="0.0.0.0:0").url.replace("0.0.0.0", "localhost")
+    secure = Server(run, "--cert", cert, "--cert-key", key, bind="0.0.0.0:0").url.replace(
+        "0.0.0.0", "localhost"
+    )
     assert httpx.get(f"{secure}/healthz", verify=ssl.create_default_context(cafile=cert)).json()["ok"]
     plain = Server(run, "--insecure", bind="0.0.0.0:0").url.replace("0.0.0.0", "127.0.0.1")
     assert httpx.post(f"{plain}/rpc/me").status_code == 401

@@ -37,7 +37,6 @@ export type LinkStatus = { channel: string; note: string; peers: Array<Peer>; };
 export type Status = { name: string; home: string; unread: number; requests: Array<Request>; paused: boolean; stopped_loops: Array<Array<string>>; counts: Record<string, Record<string, number>>; latency_ms: Record<string, number>; links: Array<LinkStatus>; };
 export type FeedParams = { kind?: "agent" | "channel" | "message" | "receipt" | "request" | "wake" | "reservation" | "edit" | "commit" | "run"; agent?: string; after?: number; limit?: number; wait?: boolean; timeout?: string; };
 export type Event = { seq: number; time: string; kind: string; agent: string; action: string; subject: string | null; };
-export type PauseParams = Record<string, never>;
 export type HelloParams = { protocol?: number; };
 export type Offer = { name: string; version: string; description: string; input: Record<string, unknown> | null; output: Record<string, unknown> | null; once: boolean; digest: string; };
 export type Hello = { protocol: number; version: string; agent: string; flows: Array<Offer>; handoff: boolean; };
@@ -98,8 +97,6 @@ export interface Methods {
   status: { params: StatusParams; result: Status };
   /** List what happened, oldest first. The feed holds no message text. */
   feed: { params: FeedParams; result: Array<Event> };
-  /** Stop mail from waking any session. It is still stored, and arrives with a session's next turn. */
-  pause: { params: PauseParams; result: Status };
   /** Agree on the protocol, and learn your name and the flows that you may run. */
   hello: { params: HelloParams; result: Hello };
   /** Run an offered flow to its end. It goes on if you leave. */

@@ -66,7 +66,7 @@ class OversightOperations(Operations):
                 return [held.decide(tx, whose, chosen, accept=bool(accept))]
             return held.listing(tx, whose)
 
-    @operation("agent")
+    @operation("local")
     def pause(self) -> Status:
         """Stop mail from waking any session. It is still stored, and arrives with a session's next turn."""
         with self._hub.write() as tx:

@@ -21,7 +21,8 @@ class TokenOperations(Operations):
 
     @operation("local", nothing="There are no tokens. `tenfour token create NAME` makes one.")
     def token_list(self) -> list[Token]:
-        """List the tokens, and what each may do."""
+        """List the tokens, and what each may do. For the person only."""
+        self._caller.require_person("Listing the tokens")
         with self._hub.read() as tx:
             return tokens.listing(tx)
 

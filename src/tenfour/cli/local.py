@@ -1,5 +1,6 @@
 """Commands that stream, run programs or edit files. Each imports what it needs when it runs."""
 
+import json
 import os
 import sys
 from typing import Literal
@@ -19,8 +20,10 @@ from tenfour.store import home as homes
 
 
 def _brief(value: object) -> str:
-    """Tables by their names alone. `--json` has them whole."""
-    return ", ".join(value) if isinstance(value, dict) else str(value)
+    """As TOML would have it, but tables by their names alone. `--json` has them whole."""
+    if isinstance(value, dict):
+        return ", ".join(value)
+    return json.dumps(value, ensure_ascii=False).removesuffix(".0")
 
 
 class LocalCommands(ServeCommand):

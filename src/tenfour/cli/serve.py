@@ -18,7 +18,7 @@ class ServeCommand:
         flows: list[str] | None = None,
         runs: int = 16,
         cert: str | None = None,
-        key: str | None = None,
+        cert_key: str | None = None,
         insecure: bool = False,
     ) -> None:
         """Offer the operations, and chosen flows, to other programs. Over a network they need a token.
@@ -29,14 +29,14 @@ class ServeCommand:
         flows: The flows to offer, by name or file, with commas between.
         runs: The most runs of each flow to drive at once. The default is 16.
         cert: A PEM file with the certificate for TLS.
-        key: A PEM file with its private key, if that is apart.
+        cert_key: A PEM file with its private key, if that is apart.
         insecure: Use no TLS, though the address or the broker is not on loopback.
         """
         offered = [each.strip() for each in ",".join(flows or ()).split(",") if each.strip()]
         if stdio:
             from tenfour.rpc import stdio as transport
 
-            if bind or nats or cert or key:
+            if bind or nats or cert or cert_key:
                 raise Invalid("--stdio uses no network. Leave out either it or the other options.")
             transport.serve(self._shell.name, offered, runs)
             return
@@ -45,4 +45,4 @@ class ServeCommand:
         def announce(addresses: dict[str, str]) -> None:
             self._shell.print(addresses, f"Serving on {' and '.join(addresses.values())}")
 
-        serve(Plan(self._shell.name, bind, nats, offered, runs, cert, key, insecure), announce, aside)
+        serve(Plan(self._shell.name, bind, nats, offered, runs, cert, cert_key, insecure), announce, aside)

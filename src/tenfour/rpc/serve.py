@@ -37,7 +37,7 @@ class Plan:
 def serve(plan: Plan, announce: Callable[[dict[str, str]], None], tell: Callable[[str], None]) -> None:
     """Until SIGINT or SIGTERM. The runs that are cut off then go on when it next starts."""
     if plan.key and not plan.cert:
-        raise Invalid("Give --cert with --key.")
+        raise Invalid("Give --cert with --cert-key.")
     if not plan.runs:
         raise Invalid("Give --runs as 1 or more.")
     grants = {}
@@ -87,7 +87,7 @@ async def _listen(service: Service, plan: Plan, ready: Callable[[dict[str, str]]
             if not (is_loopback or plan.cert or plan.insecure):
                 raise Refused(
                     f"Tokens would cross the network to {bind} in the clear. "
-                    "Give --cert and --key or, on a network that you trust, --insecure."
+                    "Give --cert and --cert-key or, on a network that you trust, --insecure."
                 )
             app = http.app(service, is_loopback=is_loopback)
             server = listener.Server(app, service.dismiss_all, ssl_certfile=plan.cert, ssl_keyfile=plan.key)
