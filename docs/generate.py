@@ -5,7 +5,7 @@ import json
 
 from tenfour.api.tools import TOOLS
 from tenfour.cli import parser
-from tenfour.cli.main import COMMANDS
+from tenfour.cli.commands import COMMANDS
 from tenfour.core import settings, states
 from tenfour.flows import grammar, kinds, registry
 from tenfour.flows import states as flow_states

@@ -2,36 +2,35 @@
 
 from typing import TYPE_CHECKING
 
-from tenfour.api.connection import Connection, connect
-from tenfour.core.records import (
-    Agent,
-    Channel,
-    Event,
-    Invitation,
-    MergeConflict,
-    Message,
-    Receipt,
-    Request,
-    Reservation,
-    Sent,
-    Status,
-)
-from tenfour.errors import (
-    Busy,
-    Conflict,
-    Deadlock,
-    Invalid,
-    NotFound,
-    Refused,
-    StoreError,
-    TenfourError,
-    TimedOut,
-    Unreachable,
-)
-from tenfour.flows.registry import step
-
 if TYPE_CHECKING:
     from tenfour.api.client import Client
+    from tenfour.api.connection import Connection, connect
+    from tenfour.core.records import (
+        Agent,
+        Channel,
+        Event,
+        Invitation,
+        MergeConflict,
+        Message,
+        Receipt,
+        Request,
+        Reservation,
+        Sent,
+        Status,
+    )
+    from tenfour.errors import (
+        Busy,
+        Conflict,
+        Deadlock,
+        Invalid,
+        NotFound,
+        Refused,
+        StoreError,
+        TenfourError,
+        TimedOut,
+        Unreachable,
+    )
+    from tenfour.flows.registry import step
     from tenfour.flows.results import Run, RunEvent
 
 __version__ = "0.1.0"
@@ -67,11 +66,18 @@ __all__ = [
 ]
 
 
+_HOMES = ("errors", "core.records", "flows.registry", "api.connection", "flows.results", "api.client")
+
+
 def __getattr__(name: str) -> object:
-    """Defining these takes milliseconds, which every command and hook would pay."""
+    """Loads a name when it is first used, since every command and hook imports this package."""
     from importlib import import_module
 
-    homes = {"Client": "api.client", "Run": "flows.results", "RunEvent": "flows.results"}
-    if name not in homes:
-        raise AttributeError(f"module 'tenfour' has no attribute {name!r}")
-    return getattr(import_module(f"tenfour.{homes[name]}"), name)
+    for home in _HOMES if name in __all__ else ():
+        if name in (found := vars(import_module(f"tenfour.{home}"))):
+            return globals().setdefault(name, found[name])
+    raise AttributeError(f"module 'tenfour' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tenfour.cli.main import COMMANDS
+from tenfour.cli.commands import COMMANDS
 from tests.rig.waiting import eventually
 
 

@@ -5,7 +5,7 @@ import argparse
 import shtab
 
 from tenfour.cli import parser
-from tenfour.cli.main import COMMANDS
+from tenfour.cli.commands import COMMANDS
 
 
 def script(shell: str) -> str:

@@ -1,7 +1,8 @@
 """The command line, derived from the declared operations."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import tenfour
@@ -9,6 +10,11 @@ from tenfour.api.declare import REQUIRED, Operation, Parameter
 from tenfour.core import names
 from tenfour.errors import Invalid
 
+Finder = Callable[[str], Mapping[str, Operation]]
+"""Given the first word of a command, it returns those among which to look."""
+
+# With no width, argparse imports shutil to measure the terminal, even when it prints nothing.
+_LAYOUT = partial(argparse.RawDescriptionHelpFormatter, width=100)
 _PLACEHOLDERS = {
     "sender": "FROM",
     "peer": "WITH",
@@ -31,7 +37,7 @@ _PLACEHOLDERS = {
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+        super().__init__(allow_abbrev=False, formatter_class=_LAYOUT, **options)
         self.add_argument("--as", dest="caller", metavar="NAME", help="Act as this agent.")
         self.add_argument("--json", action="store_true", help="Print JSON.")
 
@@ -41,19 +47,33 @@ class Parser(argparse.ArgumentParser):
         raise Invalid(f"{message}. See `{self.prog} --help`.")
 
 
-def overview(commands: Mapping[str, Operation]) -> Parser:
-    listing = "\n".join(
-        f"  {name:15} {command.summary.split('. ')[0].rstrip('.')}" for name, command in commands.items()
-    )
-    parser = Parser(
-        prog="tenfour",
-        usage="tenfour [--as NAME] [--json] COMMAND ...",
-        description=f"{tenfour.__doc__}\n\ncommands:\n{listing}",
-        epilog="`tenfour COMMAND --help` says more.",
-    )
-    parser.add_argument("--version", action="version", version=f"tenfour {tenfour.__version__}")
-    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    return parser
+class _Menu(Parser):
+    """Reads up to the name of a command, in a group or at the top. Its help lists them."""
+
+    def __init__(self, find: Finder, group: str = "") -> None:
+        prog = f"tenfour {group}".strip()
+        super().__init__(
+            prog=prog,
+            usage=f"{prog} [--as NAME] [--json] COMMAND ...",
+            epilog=f"`{prog} COMMAND --help` says more.",
+        )
+        self._find, self._group = find, group
+        self.add_argument("--version", action="version", version=f"tenfour {tenfour.__version__}")
+        self.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+    def format_help(self) -> str:
+        from tenfour.cli import menus
+
+        self.description = menus.listing(self._find(self._group), self._group)
+        return super().format_help()
+
+    def choice(self, words: list[str], common: argparse.Namespace) -> list[str]:
+        self.parse_args(words, common)
+        chosen: list[str] = vars(common).pop("words")
+        if not chosen:
+            self.print_help()
+            raise SystemExit(Invalid.exit_status)
+        return chosen
 
 
 class Argument(NamedTuple):
@@ -106,22 +126,14 @@ def for_command(command: Operation) -> Parser:
     return parser
 
 
-def parse(commands: Mapping[str, Operation], words: list[str]) -> tuple[Operation, argparse.Namespace]:
-    top = overview(commands)
-    common = top.parse_args(words)
-    if not common.words:
-        top.print_help()
-        raise SystemExit(Invalid.exit_status)
-    name, *rest = vars(common).pop("words")
+def parse(find: Finder, words: list[str]) -> tuple[Operation, argparse.Namespace]:
+    common = argparse.Namespace()
+    name, *rest = _Menu(find).choice(words, common)
     if name == "help":
-        return parse(commands, [*rest[:2], "--help"])
-    if group := {each: command for each, command in commands.items() if each.startswith(f"{name} ")}:
-        within = overview(group)
-        within.parse_args(rest, common)
-        if not common.words:
-            within.print_help()
-            raise SystemExit(Invalid.exit_status)
-        action, *rest = vars(common).pop("words")
+        return parse(find, [*rest[:2], "--help"])
+    commands = find(name)
+    if any(each.startswith(f"{name} ") for each in commands):
+        action, *rest = _Menu(find, name).choice(rest, common)
         name = f"{name} {action.lower()}"
     if name not in commands:
         raise Invalid(
