@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         StoreError,
         TenfourError,
         TimedOut,
+        Unauthorized,
         Unreachable,
     )
     from tenfour.flows.registry import step
@@ -60,6 +61,7 @@ __all__ = [
     "StoreError",
     "TenfourError",
     "TimedOut",
+    "Unauthorized",
     "Unreachable",
     "connect",
     "step",

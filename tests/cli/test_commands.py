@@ -1,6 +1,8 @@
 import json
 import re
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -159,9 +161,25 @@ def test_status_counts_without_content(run, alice, bob):
     assert list(status["latency_ms"]) == ["median", "p95", "max"]
 
 
+def test_help_describes_the_everyday_commands_and_then_names_each_other_once(run):
+    _, everyday, more, *_ = run("--help").stdout.split("\n\n")[1:]
+    described = [line.split()[0] for line in everyday.splitlines()[1:]]
+    named = [name for line in more.splitlines()[1:] for name in line.replace(",", "").split()[1:]]
+    assert described[:4] == ["setup", "who", "me", "send"]
+    assert sorted(described + named) == sorted({name.split()[0] for name in COMMANDS})
+    assert "\n  retry " in run("crew", "--help").stdout
+
+
+def test_send_loads_neither_other_commands_nor_what_is_slow_to_import(run, user):
+    run("--as", "bob", "me")
+    script = "import sys; from tenfour.__main__ import main; main(); print(*sys.modules)"
+    command = [sys.executable, "-c", script, "send", "bob", "hello"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "tenfour.api.mail" in loaded
+    assert not {"tenfour.api.connection", "dataclasses", "inspect", "shutil", "subprocess"} & set(loaded)
+
+
 def test_every_command_and_parameter_has_help(run):
-    overview = run("--help").stdout
-    for name, command in COMMANDS.items():
-        assert f"\n  {name} " in overview
-        assert all(parameter.help for parameter in command.parameters.values()), name
+    for command in COMMANDS.values():
+        assert all(parameter.help for parameter in command.parameters.values()), command.name
     assert "--no-wait" in run("ask", "--help").stdout

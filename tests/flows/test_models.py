@@ -1,7 +1,6 @@
 """The real SDKs, against a scripted server."""
 
 import threading
-from dataclasses import replace
 
 import pytest
 
@@ -47,7 +46,7 @@ def ask(me, flow):
 
 def test_a_reply_streams_and_is_recorded_with_its_tokens(me, ask, web, api):
     seen = threading.Event()
-    me._caller = replace(me._caller, progress=lambda _, state, words: words == "Ten" and seen.set())
+    me._caller = me._caller._replace(progress=lambda _, state, words: words == "Ten" and seen.set())
 
     def halting():
         for event in EVENTS[api]("Ten", "-four"):

@@ -8,7 +8,7 @@ from itertools import combinations
 from tenfour.api.caller import Caller
 from tenfour.api.connection import Connection
 from tenfour.core import agents, channels, crossing, sessions
-from tenfour.core.hub import Hub
+from tenfour.core.hub import Hub, Interrupt
 from tenfour.links import drops, identity, membership, pairing, secrets
 from tenfour.links.exchange import Exchange
 from tenfour.links.ledger import TICK, Ledger
@@ -68,7 +68,7 @@ class Machine:
         with self.write() as tx:
             agent_id = agents.register(tx, name) if name else agents.person(tx)
             session_id = sessions.attend(tx, agent_id, self.hub.life())
-        return Connection(Caller(self.hub, agent_id, str(folder or self.home), True, session_id))
+        return Connection(Caller(self.hub, agent_id, str(folder or self.home), True, Interrupt(), session_id))
 
     def join(self, name, channel="ops", secret=SECRET, *, created=False, folder=None, owner=None):
         agent = self.agent(name, folder)

@@ -7,7 +7,7 @@ import pytest
 
 from tenfour.api.caller import Caller
 from tenfour.core import requests, residents
-from tenfour.core.hub import Hub
+from tenfour.core.hub import Hub, Interrupt
 from tenfour.runtime.residents import serve
 
 from ..rig.waiting import eventually
@@ -33,7 +33,7 @@ def sage(mesh, trio):
 @contextmanager
 def on_duty(sage):
     home = sage.machine.home
-    caller = Caller(Hub(home, home), sage._me, str(home), True, None)
+    caller = Caller(Hub(home, home), sage._me, str(home), True, Interrupt())
     thread = threading.Thread(target=serve, args=[caller])
     thread.start()
     try:

@@ -9,8 +9,8 @@ import pytest
 
 import tenfour
 from tenfour.api.client import Client
-from tenfour.core.records import as_json
 from tenfour.core.settings import Settings
+from tenfour.core.structs import as_json
 from tenfour.errors import Unauthorized, UnknownMethod
 from tenfour.links import lines
 from tests.flows.helpers import shell, step

@@ -1,7 +1,5 @@
 """Operations on agents."""
 
-from dataclasses import replace
-
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
 from tenfour.core import agents, presence, renaming
@@ -51,5 +49,5 @@ class AgentOperations(Operations):
                 self._caller.require_person("Loosening a policy")
             agents.describe(tx, me, role=role, capabilities=can, status=status, policy=policy)
             profile = presence.of(tx, me)
-        self._caller = replace(self._caller, agent_id=me)
+        self._caller = self._caller._replace(agent_id=me)
         return profile

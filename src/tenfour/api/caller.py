@@ -3,9 +3,8 @@
 import errno
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from tenfour.core import addresses, agents, inbox, names, refusals, sessions, shells
 from tenfour.core.environment import WORKER
@@ -27,14 +26,14 @@ _SANDBOXED = (
 NAME_VARIABLES = ("TENFOUR_AS", "WALKIE_ID")
 
 
-@dataclass(frozen=True)
-class Caller:
+class Caller(NamedTuple):
     hub: Hub
     agent_id: str
     place: str | None
     """The folder of a host's session. A script's is wherever it is now."""
     is_person: bool
     """The person is at the keyboard, whichever name they act under."""
+    interrupt: Interrupt
     session_id: int | None = None
     """What its reservations and attempts end with. A command in a plain shell has none."""
     is_guest: bool = False
@@ -46,7 +45,6 @@ class Caller:
     """Takes news for a caller that is blocked."""
     progress: Callable[[str, str, str], None] = lambda *_: None
     """Takes each move of a run that it drives."""
-    interrupt: Interrupt = field(default_factory=Interrupt)
     unconfirmed: dict[str, str] | None = None
     """The mail that this call handed over, with each receipt's detail, if the surface will confirm it."""
 
@@ -56,7 +54,7 @@ class Caller:
 
     def for_one_call(self, interrupt: Interrupt | None = None) -> Self:
         """For a surface that calls `confirm` once its reply is out, so that a lost reply loses no mail."""
-        return replace(self, interrupt=interrupt or Interrupt(), unconfirmed={})
+        return self._replace(interrupt=interrupt or Interrupt(), unconfirmed={})
 
     def hand_over(self, tx: Transaction, mail: list[Message], detail: str = "") -> None:
         details = {message.id: detail for message in mail}
@@ -85,7 +83,7 @@ class Caller:
             return self
         with self.hub.write(durable=False) as tx:
             self.hub.is_attending = True
-            return replace(self, session_id=sessions.attend(tx, self.agent_id, self.hub.life()))
+            return self._replace(session_id=sessions.attend(tx, self.agent_id, self.hub.life()))
 
     def require_person(self, what: str) -> None:
         if not self.is_person:
@@ -147,7 +145,7 @@ def identify(
     except BaseException:
         hub.close()
         raise
-    return Caller(hub, agent_id, None, is_person=not in_host)
+    return Caller(hub, agent_id, None, is_person=not in_host, interrupt=Interrupt())
 
 
 def _named_in(variables: dict[str, str]) -> list[str]:

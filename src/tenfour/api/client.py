@@ -19,8 +19,9 @@ from tenfour.api.oversight import OversightOperations
 from tenfour.api.requests import RequestOperations
 from tenfour.core import names, tokens
 from tenfour.core.limits import Duration
-from tenfour.core.records import Message, from_json
+from tenfour.core.records import Message
 from tenfour.core.settings import Settings
+from tenfour.core.structs import from_json
 from tenfour.errors import Busy, Unreachable
 from tenfour.flows.results import Hello, Run, RunEvent, RunEvents
 from tenfour.links import broker, lines

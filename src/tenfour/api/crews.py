@@ -6,7 +6,7 @@ from tenfour.api.declare import operation
 from tenfour.api.driving import Driving
 from tenfour.core import agents, limits
 from tenfour.core.hub import Interrupt
-from tenfour.core.records import as_json
+from tenfour.core.structs import as_json
 from tenfour.errors import Conflict, Invalid, NotFound, Refused, TenfourError, TimedOut
 
 if TYPE_CHECKING:

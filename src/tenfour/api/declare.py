@@ -3,15 +3,14 @@
 In the docstring, the first line is the summary, and each `name: text` line is a parameter's help.
 """
 
-import inspect
 import re
 import types
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
 from tenfour.core import names
+from tenfour.core.structs import Struct
 from tenfour.errors import Invalid
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,7 +20,7 @@ Kind = Literal["agent", "person", "local"]
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _LARGEST = 1 << 53
-REQUIRED = inspect.Parameter.empty
+REQUIRED: Any = object()
 
 
 class Parameter(NamedTuple):
@@ -72,13 +71,12 @@ class Parameter(NamedTuple):
             ) from None
 
 
-@dataclass
-class Operation:
+class Operation(Struct):
     function: Callable[..., Any]
     kind: Kind
-    piped: str | None = None
+    piped: str | None
     """The parameter that a shell may give on standard input."""
-    nothing: str = ""
+    nothing: str
     """What to say in place of an empty result."""
 
     @property
@@ -92,8 +90,17 @@ class Operation:
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         helps = dict(re.findall(r"^ *(\w+): (.+)$", self.function.__doc__ or "", re.MULTILINE))
-        _, *declared = inspect.signature(self.function).parameters.values()
-        return {each.name: _parameter(each, helps.get(each.name, "")) for each in declared}
+        plain = vars(self.function)["__wrapped__"]  # Read directly, since `inspect` is slow to import.
+        positional = plain.__code__.co_varnames[: plain.__code__.co_argcount]
+        defaults = dict(zip(positional[::-1], (plain.__defaults__ or ())[::-1], strict=False))
+        defaults |= plain.__kwdefaults__ or {}
+        return {
+            name: _parameter(
+                name, hint, defaults.get(name, REQUIRED), name in positional, helps.get(name, "")
+            )
+            for name, hint in plain.__annotations__.items()
+            if name != "return"
+        }
 
     def schema(self) -> dict[str, Any]:
         parameters = self.parameters.values()
@@ -113,21 +120,18 @@ class Operation:
         return self.function(receiver, **given)
 
 
-def _parameter(declared: inspect.Parameter, help: str) -> Parameter:
-    is_union = get_origin(declared.annotation) in (Union, types.UnionType)
+def _parameter(name: str, hint: Any, default: Any, positional: bool, help: str) -> Parameter:
+    is_union = get_origin(hint) in (Union, types.UnionType)
     accepted: list[type] = []
     choices: tuple[str, ...] = ()
-    for option in get_args(declared.annotation) if is_union else [declared.annotation]:
+    for option in get_args(hint) if is_union else [hint]:
         if get_origin(option) is Literal:
             choices = get_args(option)
             accepted.append(str)
         elif option is not types.NoneType:
             accepted += [int, float] if option is float else [get_origin(option) or option]
-    positional = declared.kind is not declared.KEYWORD_ONLY
-    holds_objects = list[dict[str, Any]] in get_args(declared.annotation)
-    return Parameter(
-        declared.name, tuple(accepted), choices, declared.default, positional, help, holds_objects
-    )
+    holds_objects = list[dict[str, Any]] in get_args(hint)
+    return Parameter(name, tuple(accepted), choices, default, positional, help, holds_objects)
 
 
 def operation(kind: Kind, *, piped: str | None = None, nothing: str = "") -> Callable[[F], F]:

@@ -11,7 +11,7 @@ from tenfour.api.mail import MailOperations
 from tenfour.api.requests import RequestOperations
 from tenfour.core import agents
 from tenfour.core.hub import Interrupt
-from tenfour.core.records import as_json
+from tenfour.core.structs import as_json
 from tenfour.errors import Refused, TenfourError
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Driving(WithFlows):
     def _mail(self, name: str, interrupt: Interrupt, session_id: int | None) -> _Mail:
         with self._hub.write(durable=False) as tx:
             agent_id = agents.register(tx, name)
-        return _Mail(Caller(self._hub, agent_id, self._caller.folder, False, session_id, interrupt=interrupt))
+        return _Mail(Caller(self._hub, agent_id, self._caller.folder, False, interrupt, session_id))
 
     def _drive(
         self,

@@ -1,7 +1,6 @@
 """What enters a model's context: one envelope of bounded size, which nothing inside it can close."""
 
 import re
-from dataclasses import replace
 
 from tenfour.api import text
 from tenfour.api.caller import Caller
@@ -79,7 +78,7 @@ class Envelope:
         length = max(self._room, 1)
         while True:
             end = min(start + length, len(message.body))
-            letter = text.letter(replace(message, body=message.body[start:end]), self._hint)
+            letter = text.letter(message._replace(body=message.body[start:end]), self._hint)
             if end < len(message.body):
                 letter += f'\n    (cut short; go on with peer_read_inbox(id="{message.id}", offset={end}))'
             letter = disarmed(letter)

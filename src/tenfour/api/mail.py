@@ -1,7 +1,6 @@
 """Operations on mail."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from time import monotonic
 
 from tenfour.api.caller import Operations
@@ -94,7 +93,7 @@ class MailOperations(Operations):
         limit: At most this many messages.
         """
         wanted = self._selection(sender, limit)._replace(retaker=self._hub.token)
-        return self._fetch(wanted, wait, timeout, replace(self._caller, unconfirmed={}).hand_over)
+        return self._fetch(wanted, wait, timeout, self._caller._replace(unconfirmed={}).hand_over)
 
     @operation("agent")
     def confirm(self, ids: list[str]) -> list[str]:

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -181,8 +180,8 @@ class Offers:
                 raise Busy("The server is stopping. Try again shortly.")
             with self._caller.hub.write(durable=False) as tx:
                 agent_id = agents.register(tx, agent)
-            caller = replace(
-                self._caller, agent_id=agent_id, is_person=False, progress=progress, interrupt=interrupt
+            caller = self._caller._replace(
+                agent_id=agent_id, is_person=False, progress=progress, interrupt=interrupt
             )
             threading.Thread(target=drive, daemon=True).start()
             return started.result()

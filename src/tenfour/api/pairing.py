@@ -1,6 +1,5 @@
 """Operations on other machines: who may join a channel, and whose mail is trusted."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 from tenfour.api import text
@@ -8,12 +7,12 @@ from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
 from tenfour.core import channels, held, machines
 from tenfour.core.records import moment
+from tenfour.core.structs import Struct
 from tenfour.errors import Invalid, NotFound
 from tenfour.store.database import Transaction
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(Struct):
     label: str
     key: str
     this: bool

@@ -22,8 +22,9 @@ from tenfour.core import (
     work,
 )
 from tenfour.core.limits import Duration
-from tenfour.core.records import Request, as_json
+from tenfour.core.records import Request
 from tenfour.core.states import REQUESTS
+from tenfour.core.structs import as_json
 from tenfour.errors import TimedOut
 from tenfour.store.database import Transaction
 

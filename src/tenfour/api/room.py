@@ -3,13 +3,12 @@
 Only `tenfour web` offers these. They serve its page, change with it, and are not public.
 """
 
-from dataclasses import dataclass
-
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
 from tenfour.core import attention, conversations, edits, feed, messages
 from tenfour.core.conversations import Conversation, Letter
 from tenfour.core.records import Event
+from tenfour.core.structs import Struct
 from tenfour.store.database import Transaction
 
 GLANCE_SECONDS = 1.0  # Turns, steps and deaths ring no bell.
@@ -17,8 +16,7 @@ GLANCES = 25
 EDITS = 200
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct):
     letters: list[Letter]
     has_earlier: bool
     moves: list[Event]

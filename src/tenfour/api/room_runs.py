@@ -4,7 +4,6 @@ The `replay` operations are Local, since they open files that the caller names a
 These take only the id of a run, so a fork runs no flow but one that has already been run on this machine.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from tenfour.api.caller import Caller
@@ -12,6 +11,7 @@ from tenfour.api.declare import operation
 from tenfour.api.driving import Driving
 from tenfour.core import addresses, attention, limits, machines
 from tenfour.core.attention import Needs
+from tenfour.core.structs import Struct
 from tenfour.errors import Invalid, NotFound
 from tenfour.flows import charts, diffs, documents, portable, runs
 from tenfour.flows.charts import Blocked, Chart
@@ -23,8 +23,7 @@ UPLOADED = "file-"
 UPLOADS = 8
 
 
-@dataclass(frozen=True)
-class Overview:
+class Overview(Struct):
     name: str
     user_folder: str
     mail: Needs

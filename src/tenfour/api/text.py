@@ -6,7 +6,6 @@ cursor or pass for a line of ours.
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import date, datetime
 from functools import singledispatch
 from json import dumps
@@ -85,7 +84,7 @@ def letter(message: Message, hint: Callable[[Message], str] = _shell_hint, *, sh
 def transcript(messages: list[Message], longest: int | None = None) -> str:
     """For someone looking on: it names each recipient, and may shorten the bodies."""
     shown = (
-        replace(m, body=m.body[:longest] + " [...]") if longest and m.body[longest:] else m for m in messages
+        m._replace(body=m.body[:longest] + " [...]") if longest and m.body[longest:] else m for m in messages
     )
     return "\n".join(letter(message, lambda _: "", show_to=True) for message in shown)
 

@@ -1,12 +1,11 @@
 """Blocking on another agent: in plain sight, told when they seem stuck, and never in a ring."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from tenfour.api import text
 from tenfour.api.caller import Caller
 from tenfour.core import addresses, inbox, messages, presence, waits
-from tenfour.core.records import as_json
+from tenfour.core.structs import as_json
 from tenfour.errors import Deadlock
 from tenfour.store.database import Transaction
 
@@ -60,7 +59,7 @@ def _deadlock(tx: Transaction, caller: Caller, ring: list[waits.Wait]) -> Deadlo
             caller.hand_over(tx, [message for message in unread if message.id == question.id])
         lines += [
             "Answer this first:",
-            text.letter(replace(question, body=question.body[:QUESTION_CHARACTERS])),
+            text.letter(question._replace(body=question.body[:QUESTION_CHARACTERS])),
         ]
     elif not asked[-1]:
         lines.append(f"Release the files that {names[-1]} is waiting for, or go on without waiting.")

@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -73,7 +72,7 @@ def run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     progress = Progress()
-    api = Connection(replace(shell.caller, tell=progress.tell, progress=progress.move))
+    api = Connection(shell.caller._replace(tell=progress.tell, progress=progress.move))
     with redirect_stdout(sys.stderr):  # What a Python step prints is no part of the result.
         result = _with_consent(api, command, arguments)
     if shell.wants_json:

@@ -13,8 +13,8 @@ from tenfour.cli.serve import ServeCommand
 from tenfour.cli.shell import Shell, aside
 from tenfour.core.feed import EventKind
 from tenfour.core.hub import RECHECK
-from tenfour.core.records import as_json
 from tenfour.core.settings import Settings
+from tenfour.core.structs import as_json
 from tenfour.errors import Invalid, TenfourError
 from tenfour.store import home as homes
 

@@ -9,7 +9,7 @@ from tenfour.api.caller import current_folder
 from tenfour.api.declare import operation
 from tenfour.cli.shell import Shell
 from tenfour.core import agents, names, presence, residents
-from tenfour.core.records import as_json
+from tenfour.core.structs import as_json
 from tenfour.errors import Invalid
 
 

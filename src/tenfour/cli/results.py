@@ -5,7 +5,8 @@ from typing import Any
 from tenfour.api import text
 from tenfour.api.declare import Operation
 from tenfour.cli.shell import Shell, aside
-from tenfour.core.records import Request, Sent, as_json
+from tenfour.core.records import Request, Sent
+from tenfour.core.structs import as_json
 from tenfour.errors import Refused, TenfourError, TimedOut
 
 _UNANSWERED = {"failed": TenfourError, "refused": Refused, "cancelled": Refused, "expired": TimedOut}

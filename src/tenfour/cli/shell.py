@@ -4,7 +4,6 @@ import codecs
 import json
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from tenfour.api import text
 from tenfour.api.caller import Caller, identify
 from tenfour.core import limits
-from tenfour.core.records import as_json
+from tenfour.core.structs import as_json
 from tenfour.errors import Invalid, TenfourError
 
 
@@ -24,7 +23,7 @@ class Shell:
 
     @cached_property
     def caller(self) -> Caller:
-        return replace(identify(self.name, None, "shell", urgent=self._urgent), tell=aside).for_one_call()
+        return identify(self.name, None, "shell", urgent=self._urgent)._replace(tell=aside).for_one_call()
 
     def print(self, result: Any, words: str | None = None) -> None:
         print(

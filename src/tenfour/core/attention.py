@@ -1,11 +1,11 @@
 """What waits for the person's decision, and whether anything has changed since they last looked."""
 
 import zlib
-from dataclasses import dataclass
 
 from tenfour.core import conversations, held, presence, reservations, status
 from tenfour.core.conversations import Letter
 from tenfour.core.records import Agent, Reservation
+from tenfour.core.structs import Struct
 from tenfour.store.database import Transaction
 
 _FOR_ME = """SELECT seq FROM requests WHERE ended IS NULL AND iif(
@@ -19,21 +19,18 @@ _UNREAD = """SELECT seq FROM deliveries INDEXED BY inboxes JOIN messages USING (
     WHERE agent_id = ?1 AND state = 'queued' AND recipient_id = ?1 AND kind != 'request'"""
 
 
-@dataclass(frozen=True)
-class Pile:
+class Pile(Struct):
     count: int
     latest: list[Letter]
 
 
-@dataclass(frozen=True)
-class Stuck:
+class Stuck(Struct):
     agent: Agent
     requests: list[Letter]
     reservations: list[Reservation]
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(Struct):
     paused: bool
     held: Pile
     approvals: Pile

@@ -1,7 +1,6 @@
 """Everyone's mail as the person browses it: a page at a time, however much there is."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from tenfour.core.addresses import Address
 from tenfour.core.messages import Header
 from tenfour.core.records import Event, Message, Receipt, moment
 from tenfour.core.states import RequestState
+from tenfour.core.structs import Struct
 from tenfour.store.database import Transaction
 
 PAGE = 50
@@ -19,23 +19,20 @@ RECENT_MESSAGES = 5_000
 """How far back to look for agents that talk to each other. Older talk is found by agent, or by search."""
 
 
-@dataclass(frozen=True)
-class Conversation:
+class Conversation(Struct):
     parties: list[str]
     """A channel, or two agents."""
     time: datetime | None
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Struct):
     state: RequestState
     owner: str | None
     attempt: int
     progress: str | None
 
 
-@dataclass(frozen=True)
-class Letter:
+class Letter(Struct):
     seq: int
     message: Message
     is_cut: bool
@@ -119,7 +116,7 @@ def _letter(tx: Transaction, viewer_id: str, header: Header) -> Letter:
         task = Task(asked.state, asked.owner, asked.attempt, progress)
     return Letter(
         seq=header.seq,
-        message=replace(message, body=message.body[:PREVIEW_CHARACTERS]),
+        message=message._replace(body=message.body[:PREVIEW_CHARACTERS]),
         is_cut=len(message.body) > PREVIEW_CHARACTERS,
         receipts=receipts[:NAMED_RECEIPTS],
         tally=dict(Counter(receipt.state for receipt in receipts)),

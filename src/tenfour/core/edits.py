@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from tenfour.core import addresses, deliveries, feed, machines, paths, patterns, reservations
 from tenfour.core.paths import Target
-from tenfour.core.records import as_json, moment
+from tenfour.core.records import moment
+from tenfour.core.structs import as_json
 from tenfour.store.database import Transaction
 
 _LIVE = "EXISTS (SELECT 1 FROM sessions WHERE sessions.agent_id = edits.agent_id AND alive(life))"

@@ -1,18 +1,13 @@
 """What operations return. Each has the same fields in Python and in JSON, where `sender` is `from`."""
 
-from dataclasses import dataclass, fields, is_dataclass
 from datetime import UTC, datetime
-from functools import cache
-from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal
 
 from tenfour.core.states import Kind, Policy, Presence, ReceiptState, RequestState
+from tenfour.core.structs import Struct
 
-T = TypeVar("T")
 
-
-@dataclass(frozen=True)
-class Agent:
+class Agent(Struct):
     id: str
     name: str
     state: Presence
@@ -35,8 +30,7 @@ class Agent:
     """The label of its machine, unless that is this one."""
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(Struct):
     id: str
     kind: Kind
     sender: str
@@ -51,15 +45,13 @@ class Message:
     """For a request, the JSON Schema that its answer must fit."""
 
 
-@dataclass(frozen=True)
-class Receipt:
+class Receipt(Struct):
     to: str
     state: ReceiptState
     detail: str
 
 
-@dataclass(frozen=True)
-class Sent:
+class Sent(Struct):
     id: str
     sender: str
     to: str
@@ -76,7 +68,6 @@ class Sent:
         return None
 
 
-@dataclass(frozen=True)
 class Request(Sent):
     state: RequestState
     owner: str | None
@@ -87,8 +78,7 @@ class Request(Sent):
     schema: dict[str, Any] | None
 
 
-@dataclass(frozen=True)
-class Channel:
+class Channel(Struct):
     name: str
     members: list[str]
     joined: bool
@@ -96,8 +86,7 @@ class Channel:
     """It spans machines."""
 
 
-@dataclass(frozen=True)
-class Invitation:
+class Invitation(Struct):
     channel: str
     ticket: str
 
@@ -105,8 +94,7 @@ class Invitation:
 PathKind = Literal["direct", "relayed", "broker", "offline"]
 
 
-@dataclass(frozen=True)
-class Peer:
+class Peer(Struct):
     machine: str
     path: PathKind
     rtt_ms: float | None
@@ -115,15 +103,13 @@ class Peer:
     last_heard: datetime | None
 
 
-@dataclass(frozen=True)
-class LinkStatus:
+class LinkStatus(Struct):
     channel: str
     note: str
     peers: list[Peer]
 
 
-@dataclass(frozen=True)
-class Reservation:
+class Reservation(Struct):
     path: str
     checkout: str
     holder: str
@@ -136,16 +122,14 @@ class Reservation:
     """From `reserve`: who works on the same files in another checkout."""
 
 
-@dataclass(frozen=True)
-class MergeConflict:
+class MergeConflict(Struct):
     checkouts: list[str]
     agents: list[list[str]]
     """Those in each of the two checkouts."""
     files: list[str]
 
 
-@dataclass(frozen=True)
-class Chat:
+class Chat(Struct):
     key: str
     name: str | None
     """Of its agent. With none, Tenfour is off there."""
@@ -153,8 +137,7 @@ class Chat:
     seen: datetime
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Struct):
     seq: int
     time: datetime
     kind: str
@@ -163,8 +146,7 @@ class Event:
     subject: str | None
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(Struct):
     name: str
     home: str
     unread: int
@@ -176,8 +158,7 @@ class Status:
     links: list[LinkStatus]
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(Struct):
     id: str
     agent: str
     flows: list[str]
@@ -189,41 +170,3 @@ class Token:
 
 def moment(timestamp: float) -> datetime:
     return datetime.fromtimestamp(timestamp, UTC)
-
-
-def as_json(value: Any) -> Any:
-    if is_dataclass(value):
-        names = (field.name for field in fields(value))
-        return {"from" if name == "sender" else name: as_json(getattr(value, name)) for name in names}
-    if isinstance(value, list):
-        return [as_json(item) for item in value]
-    if isinstance(value, datetime):
-        return value.isoformat(timespec="milliseconds")
-    return value
-
-
-def from_json(shape: type[T], value: Any) -> T:
-    """The reverse of `as_json`. Fields that a newer server added are passed over."""
-    found: Any = value
-    if value is not None and get_origin(shape) in (Union, UnionType):
-        options = [each for each in get_args(shape) if each is not NoneType]
-        fitting = [
-            each
-            for each in options
-            if not is_dataclass(each) or _keys(cast(Any, each)).keys() <= value.keys()
-        ]
-        found = from_json(max(fitting, key=lambda each: is_dataclass(each) and len(fields(each))), value)
-    elif get_origin(shape) is list:
-        found = [from_json(get_args(shape)[0], item) for item in value]
-    elif is_dataclass(shape):
-        found = shape(
-            *(from_json(hint, value[key]) for key, hint in _keys(cast(Any, shape)).items() if key in value)
-        )
-    elif shape is datetime:
-        found = datetime.fromisoformat(value)
-    return cast(T, found)
-
-
-@cache
-def _keys(record: Any) -> dict[str, Any]:
-    return {"from" if name == "sender" else name: hint for name, hint in get_type_hints(record).items()}

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 
 from tenfour.core import addresses, paths, presence, reservations
-from tenfour.core.records import as_json
 from tenfour.core.reservations import Lease
+from tenfour.core.structs import as_json
 from tenfour.errors import Conflict
 from tenfour.store.database import Transaction
 

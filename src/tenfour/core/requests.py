@@ -1,7 +1,6 @@
 """Requests: messages that expect an answer. How one is asked, stands, moves and ends."""
 
 import json
-from dataclasses import replace
 from typing import NamedTuple
 
 from tenfour.core import addresses, crossing, deliveries, feed, machines, mail, messages
@@ -156,11 +155,11 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
     sent = mail.view(tx, viewer_id, header, with_body=with_body)
     if is_pending(tx, viewer_id, header):
         machine = machines.label(tx, str(header.origin))
-        sent = replace(sent, notes=[*sent.notes, f"Your response is pending until {machine} grants it."])
+        sent = sent._replace(notes=[*sent.notes, f"Your response is pending until {machine} grants it."])
     if header.route and (progress or answer) and _is_reply_kept(tx, viewer_id, header):
         progress = answer = None
         why = "The text of the response is held, since the person has not allowed its machine."
-        sent = replace(sent, notes=[*sent.notes, why])
+        sent = sent._replace(notes=[*sent.notes, why])
     return Request(
         **vars(sent),
         state=state,

@@ -4,11 +4,11 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenfour.core import limits, machines, names
+from tenfour.core.structs import Struct
 from tenfour.errors import Invalid
 from tenfour.store import home as homes
 
@@ -184,8 +184,7 @@ SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct):
     key: str
     value: Any
     source: str

@@ -2,11 +2,11 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
 
 from tenfour.core.hub import Hub
+from tenfour.core.structs import Struct
 from tenfour.flows import runs
 from tenfour.flows.definitions import Flow
 from tenfour.flows.record import Record, flow_from, parent_of
@@ -16,8 +16,7 @@ ERROR_CHARACTERS = 600
 BLOCKED_RUNS = 20
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct):
     """One attempt."""
 
     state: str
@@ -25,8 +24,7 @@ class Span:
     seconds: float
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Struct):
     id: str
     uses: str
     state: str
@@ -40,16 +38,14 @@ class Node:
     spans: list[Span]
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(Struct):
     run: Run
     """Without its steps."""
     imported: bool
     nodes: list[Node]
 
 
-@dataclass(frozen=True)
-class Blocked:
+class Blocked(Struct):
     run: RunSummary
     step: str
     error: str
@@ -58,7 +54,7 @@ class Blocked:
 def of(record: Record) -> Chart:
     run = record.view(verbose=True)
     flow = _flow(json.dumps(record.head["definitions"]))
-    return Chart(replace(run, steps=[]), record.is_imported, [_node(flow, step) for step in run.steps])
+    return Chart(run._replace(steps=[]), record.is_imported, [_node(flow, step) for step in run.steps])
 
 
 @lru_cache(maxsize=8)

@@ -1,12 +1,12 @@
 """What operations on flows return. Each has the same fields in Python and in JSON."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from tenfour.core.structs import Struct
 
-@dataclass(frozen=True)
-class Attempt:
+
+class Attempt(Struct):
     state: str
     time: datetime
     seconds: float
@@ -16,8 +16,7 @@ class Attempt:
     """What its kind of step adds, such as each prompt and reply."""
 
 
-@dataclass(frozen=True)
-class StepRun:
+class StepRun(Struct):
     number: int
     id: str
     uses: str
@@ -34,8 +33,7 @@ class StepRun:
     """Only a closer inspection lists them."""
 
 
-@dataclass(frozen=True)
-class RunSummary:
+class RunSummary(Struct):
     id: str
     flow: str
     state: str
@@ -43,7 +41,6 @@ class RunSummary:
     parent: str | None
 
 
-@dataclass(frozen=True)
 class Run(RunSummary):
     input: Any
     output: Any
@@ -52,8 +49,7 @@ class Run(RunSummary):
     steps: list[StepRun]
 
 
-@dataclass(frozen=True)
-class CrewTask:
+class CrewTask(Struct):
     id: str
     state: str
     """As a step's, but one that failed is `blocked`."""
@@ -66,7 +62,6 @@ class CrewTask:
     """Why it was last sent back, or is blocked."""
 
 
-@dataclass(frozen=True)
 class Crew(RunSummary):
     branch: str | None
     budget: dict[str, float]
@@ -74,8 +69,7 @@ class Crew(RunSummary):
     tasks: list[CrewTask]
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Struct):
     step: str
     """Empty for the run as a whole."""
     field: str
@@ -84,8 +78,7 @@ class Difference:
     text: str
 
 
-@dataclass(frozen=True)
-class FlowFile:
+class FlowFile(Struct):
     name: str
     version: str
     description: str
@@ -93,45 +86,38 @@ class FlowFile:
     error: str | None
 
 
-@dataclass(frozen=True)
-class FlowDefinition:
+class FlowDefinition(Struct):
     file: str
     definition: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Validation:
+class Validation(Struct):
     valid: bool
     warnings: list[str]
 
 
-@dataclass(frozen=True)
-class GraphStep:
+class GraphStep(Struct):
     id: str
     uses: str
     depends_on: list[str]
 
 
-@dataclass(frozen=True)
-class AllowedFlow:
+class AllowedFlow(Struct):
     name: str
     file: str
 
 
-@dataclass(frozen=True)
-class Export:
+class Export(Struct):
     file: str
 
 
-@dataclass(frozen=True)
-class CrewPlan:
+class CrewPlan(Struct):
     file: str
     plan: str
     """As the person is shown it."""
 
 
-@dataclass(frozen=True)
-class RunEvent:
+class RunEvent(Struct):
     id: str
     """Give it back to go on from here."""
     type: str
@@ -144,15 +130,13 @@ class RunEvent:
     error: str | None
 
 
-@dataclass(frozen=True)
-class RunEvents:
+class RunEvents(Struct):
     events: list[RunEvent]
     more: bool
     """False once the run has stopped, and these are its last."""
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct):
     """A flow, as those who call it from elsewhere see it."""
 
     name: str
@@ -166,8 +150,7 @@ class Offer:
     """Of its definition, and those of the flows that it calls."""
 
 
-@dataclass(frozen=True)
-class Hello:
+class Hello(Struct):
     protocol: int
     version: str
     agent: str

@@ -1,11 +1,11 @@
 """Schedules: what is to be sent, asked or run, and when. `firings` carries them out."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from tenfour.core import agents, background, feed, messages, names, requests
+from tenfour.core.structs import Struct
 from tenfour.errors import Conflict, Invalid, NotFound
 from tenfour.flows import cron
 from tenfour.store.database import Transaction
@@ -29,8 +29,7 @@ class Order(NamedTuple):
     quiet: bool
 
 
-@dataclass(frozen=True)
-class Firing:
+class Firing(Struct):
     time: datetime
     state: str
     skipped: int
@@ -40,8 +39,7 @@ class Firing:
     output: str
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(Struct):
     name: str
     cron: str
     zone: str

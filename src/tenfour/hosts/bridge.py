@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from tenfour.api import text
 from tenfour.api.caller import Caller, name_in_environment
 from tenfour.core import addresses, chats, names, sessions, wakes, work
-from tenfour.core.hub import Hub
+from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.sessions import Session
 from tenfour.core.settings import Settings
 from tenfour.errors import Invalid
@@ -104,7 +104,7 @@ class Bridge:
                 self._bind(slot, report)
             found = self[slot]
             self._slots[slot].report = report
-            found.caller, found.mounts = replace(found.caller, place=report.folder), report.mounts
+            found.caller, found.mounts = found.caller._replace(place=report.folder), report.mounts
             if not report.working:
                 found.settle()
             with self.hub.write(durable=False) as tx:
@@ -164,7 +164,13 @@ class Bridge:
         settings = Settings(self.hub.store.home, Path(report.folder))
         self._drop(slot)
         caller = Caller(
-            self.hub, session.agent_id, report.folder, not report.chat, session.id, bool(report.chat)
+            self.hub,
+            session.agent_id,
+            report.folder,
+            not report.chat,
+            Interrupt(),
+            session.id,
+            bool(report.chat),
         )
         waker = Waker(self.hub, session, settings, partial(self._wake, slot), tell)
         self._slots[slot] = _Slot(report, HostSession(self.host, caller, tell, report.mounts), waker)

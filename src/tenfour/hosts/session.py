@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 from tenfour.api import text
@@ -13,6 +12,7 @@ from tenfour.api.tools import TOOLS, Tools
 from tenfour.core import addresses, agents, inbox, refusals, wakes
 from tenfour.core.hub import Interrupt
 from tenfour.core.sessions import Session
+from tenfour.core.structs import Struct
 from tenfour.errors import Invalid, TenfourError
 from tenfour.guards import guard, shapes
 from tenfour.hosts.host import Host
@@ -23,8 +23,7 @@ NOTHING_NEW = 'That mail was handed over already. If you do not see it, use peer
 SHOWN_CHARACTERS = 600
 
 
-@dataclass(frozen=True)
-class Handover:
+class Handover(Struct):
     text: str
     mark: str | None = None
     """Once a request that holds this has reached the model, the host reports it as seen."""
@@ -82,7 +81,7 @@ class HostSession:
             paths = [paths] if isinstance(paths, str) else paths
             arguments = arguments | {"paths": [self._outside(path) or path for path in paths]}
         folder = self._outside(folder) or self.caller.folder
-        call = replace(self.caller, place=folder, reach=refusals.by_tool).for_one_call(interrupt)
+        call = self.caller._replace(place=folder, reach=refusals.by_tool).for_one_call(interrupt)
         envelope = Envelope(call)
         try:
             result = TOOLS[name].call(Tools(call, envelope), arguments)
@@ -102,7 +101,7 @@ class HostSession:
         if (shape := self._host.shapes.get(tool)) is None:
             return None
         effects = shape.effects(arguments, folder, self.mounts)
-        caller = replace(self.caller, reach=refusals.by_tool)
+        caller = self.caller._replace(reach=refusals.by_tool)
         is_shell, detached = bool(shape.command) or shape.runs_programs, bool(arguments.get(shape.detached))
         reason = guard.before(caller, call_id, effects, is_shell=is_shell, detached=detached)
         return reason and disarmed(text.inert(reason))

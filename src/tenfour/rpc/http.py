@@ -15,7 +15,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.types import Receive, Scope, Send
 
 from tenfour.core import limits
-from tenfour.core.records import as_json
+from tenfour.core.structs import as_json
 from tenfour.errors import Invalid, TenfourError, TooLarge
 from tenfour.links.lines import PROTOCOL
 from tenfour.rpc import openapi

@@ -11,7 +11,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from tenfour.core import limits
-from tenfour.core.records import as_json
+from tenfour.core.structs import as_json
 from tenfour.core.tokens import Grant
 from tenfour.errors import Busy, Conflict, TenfourError
 from tenfour.links import lines, parcels, queue

@@ -1,12 +1,12 @@
 """The OpenAPI description, from the declarations. It is 3.0, which every client generator reads."""
 
 import types
-from dataclasses import fields, is_dataclass
 from datetime import datetime
 from functools import cache
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from tenfour.api.declare import REQUIRED, Operation, Parameter
+from tenfour.core.structs import is_struct, json_fields
 from tenfour.links.lines import PROTOCOL
 from tenfour.rpc.protocol import Json
 from tenfour.rpc.service import REMOTE
@@ -64,17 +64,14 @@ class _Shapes:
             return {"type": "array", "items": self.of(parts[0])}
         if origin is dict:
             return {"type": "object", "additionalProperties": parts[1] is Any or self.of(parts[1])}
-        if is_dataclass(annotation):
+        if is_struct(annotation):
             return self._record(annotation)
         if annotation is datetime:
             return _TEXT | {"format": "date-time"}
         return {"nullable": True} if annotation is Any else {"type": _SCALARS[annotation]}
 
     def _record(self, record: Any) -> Json:
-        hints = get_type_hints(record)
-        properties = {
-            "from" if f.name == "sender" else f.name: self.of(hints[f.name]) for f in fields(record)
-        }
+        properties = {name: self.of(hint) for name, hint in json_fields(record).items()}
         return self.name(
             record.__name__, {"type": "object", "required": list(properties), "properties": properties}
         )

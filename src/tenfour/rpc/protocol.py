@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tenfour.core import limits
-from tenfour.core.records import as_json
+from tenfour.core.structs import as_json
 from tenfour.errors import Invalid, TenfourError
 
 PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, INVALID_PARAMS, INTERNAL_ERROR = (

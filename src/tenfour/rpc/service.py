@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
 from typing import Any, Self
@@ -64,7 +64,14 @@ class Service:
             with self.hub.write(durable=False) as tx:
                 for grant in grants.values():
                     tokens.agent_of(tx, grant)
-                owner = Caller(self.hub, agents.person(tx), str(folder), is_person=False, tell=tell)
+                owner = Caller(
+                    self.hub,
+                    agents.person(tx),
+                    str(folder),
+                    is_person=False,
+                    interrupt=Interrupt(),
+                    tell=tell,
+                )
             self.offers = Offers(owner, flows, runs_at_once)
         except BaseException:
             self.hub.close()
@@ -237,6 +244,8 @@ class Visit(Calls):
             agent_id = tokens.agent_of(tx, grant)
             if not grant.is_person:
                 sessions.note_visit(tx, agent_id, sessions.Place("network", str(self._service.folder)))
-        caller = Caller(hub, agent_id, str(self._service.folder), grant.is_person, is_remote=True)
+        caller = Caller(
+            hub, agent_id, str(self._service.folder), grant.is_person, Interrupt(), is_remote=True
+        )
         present = caller.attend()
-        return present if self._is_lasting else replace(caller, session_id=None)
+        return present if self._is_lasting else caller._replace(session_id=None)

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tenfour.api.caller import Caller, identify
@@ -72,7 +71,7 @@ class Server(Calls):
                 self._caller = identify(self._name, None, "rpc").attend()
             with self._caller.hub.read() as tx:  # It may have taken another agent's name.
                 session = sessions.current(tx, self._caller.session_id or 0)
-            return replace(self._caller, agent_id=session.agent_id)
+            return self._caller._replace(agent_id=session.agent_id)
 
     def _notify(self, method: str, params: Json) -> None:
         self.write({"jsonrpc": "2.0", "method": method, "params": params})

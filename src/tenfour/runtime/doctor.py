@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from tenfour.api import elsewhere
 from tenfour.core import checkout, crossing, names
 from tenfour.core.settings import Settings
+from tenfour.core.structs import Struct
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows.catalog import Catalog
 from tenfour.hosts import host as hosts
@@ -21,8 +21,7 @@ from tenfour.system import is_exposed, privacy_command
 RING_SECONDS = 2.0
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct):
     name: str
     ok: bool
     detail: str

@@ -1,7 +1,6 @@
 """Drives detached runs, and those in which the person has retried or skipped a task."""
 
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 
 from tenfour.api import crew_text
@@ -36,7 +35,7 @@ class _Errand(Driving):
         if ended.state == "interrupted":
             return None
         record = runs.load(self._hub, run_id)
-        return crew_text.ending(replace(standing.of(self._hub, record), state=ended.state), record)
+        return crew_text.ending(standing.of(self._hub, record)._replace(state=ended.state), record)
 
 
 def _serve_run(caller: Caller, run_id: str, interrupt: Interrupt) -> None:
@@ -48,7 +47,7 @@ def _serve_run(caller: Caller, run_id: str, interrupt: Interrupt) -> None:
             )
         if not orders:
             return
-        giver = replace(caller, hub=hub, agent_id=orders[0][1], tell=lambda _: None, interrupt=interrupt)
+        giver = caller._replace(hub=hub, agent_id=orders[0][1], tell=lambda _: None, interrupt=interrupt)
         if news := _Errand(giver).carry_out(run_id, orders):
             with hub.write() as tx:
                 _conclude(tx, hub, orders, limits.cut(news))

@@ -65,7 +65,7 @@ def _batches(headers: list[Header], letters: list[Message]) -> Iterator[list[Hea
 class _Post:
     def __init__(self, caller: Caller, agent_id: str) -> None:
         self._hub, self._id = caller.hub, agent_id
-        self._caller = replace(caller, agent_id=agent_id)
+        self._caller = caller._replace(agent_id=agent_id)
         self._endings: list[Callable[[], None]] = []
         self._is_ending = threading.Event()
         with self._hub.write(durable=False) as tx:

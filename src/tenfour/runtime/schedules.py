@@ -2,7 +2,6 @@
 
 import traceback
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -43,7 +42,7 @@ def _carry_out(caller: Caller, firing_id: int, interrupt: Interrupt) -> None:
     if not firing:  # The shift before this one has just concluded it.
         return
     try:
-        outcome = _outcome(_drive(replace(caller, interrupt=interrupt), firing_id, firing))
+        outcome = _outcome(_drive(caller._replace(interrupt=interrupt), firing_id, firing))
     except TenfourError as error:
         outcome = False, str(error)
     except Exception as error:  # Left open, it would be tried again for ever.
@@ -65,7 +64,7 @@ def _drive(caller: Caller, firing_id: int, firing: firings.FlowFiring) -> Run:
     if not Path(order.folder).is_dir():
         raise TenfourError(f"Its folder {order.folder} is gone. Remove it, and add it from another.")
     with closing(Hub(caller.hub.store.home, Path(order.folder))) as hub:
-        api = Connection(replace(caller, hub=hub, place=order.folder, progress=note))
+        api = Connection(caller._replace(hub=hub, place=order.folder, progress=note))
         if run_id is None:
             return api.run(order.target, input=order.text, fail_on="never")
         run = api.replay_inspect(run_id)

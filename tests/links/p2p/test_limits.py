@@ -1,7 +1,6 @@
 """What a stranger can cost, and what a malformed card or ticket does."""
 
 import json
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -133,7 +132,7 @@ def test_a_model_cannot_link_a_channel_with_a_ticket(alice):
 
 @pytest.mark.parametrize("standing", ["is_remote", "is_guest"])
 def test_only_a_local_caller_can_give_a_secret_or_a_ticket(alice, standing):
-    other = tenfour.Connection(replace(alice._caller, **{standing: True}))
+    other = tenfour.Connection(alice._caller._replace(**{standing: True}))
     for channel, secret in (("ops", SECRET), (f"ops:{SECRET}", None), (str(TICKET), None)):
         with pytest.raises(tenfour.Refused):
             other.join(channel, secret=secret)

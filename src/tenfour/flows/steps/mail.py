@@ -2,7 +2,7 @@
 
 from typing import Any, TypedDict
 
-from tenfour.core.records import as_json
+from tenfour.core.structs import as_json
 from tenfour.errors import TenfourError
 from tenfour.flows.context import Context
 from tenfour.flows.crews import hands

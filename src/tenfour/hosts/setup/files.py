@@ -3,8 +3,9 @@
 import shlex
 import shutil
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+
+from tenfour.core.structs import Struct
 
 # -E and -P, so that neither a host's PYTHONPATH nor a file in the agent's folder is imported.
 COMMAND = [sys.executable, "-E", "-P", "-m", "tenfour"]
@@ -12,8 +13,7 @@ HOOK_MARK = " # tenfour"
 RELAY = Path(__file__).parent.with_name("relay.py")
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct):
     host: str
     changes: list[str]
     """A line for each file."""
