@@ -24,8 +24,9 @@ lint: .venv/tools
 bench: .venv/installed
 	@tests/offline $(BIN)/python -m benchmarks
 
-docs: .venv/installed  ## Regenerate docs/reference.md and the TypeScript types
+docs: .venv/installed  ## Regenerate docs/reference.md, docs/limits.md and the TypeScript types
 	$(BIN)/python docs/generate.py > docs/reference.md
+	$(BIN)/python docs/limits.py
 	$(BIN)/python clients/typescript/generate.py > clients/typescript/src/methods.ts
 
 hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/wheels/built

@@ -1,4 +1,4 @@
-"""Tenfour as users get it: from a wheel or a git URL, outside the checkout, with no network."""
+"""Tenfour as users get it: from a folder of wheels or a git URL, outside the checkout, with no network."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.manual.pages import blocks
 from tests.rig.hermes import Hermes
 from tests.rig.model import Model
 from tests.rig.needs import need_program
@@ -37,17 +38,21 @@ def repository(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("route", ["wheels", "git"])
 def test_it_runs_when_installed(repository, tmp_path, user, route):
     if not (WHEELS / "built").exists():
         pytest.skip("needs the wheels of its dependencies: run `make hosts`")
-    venv, offline = tmp_path / "venv", os.environ | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELS)}
-    output(sys.executable, "-m", "venv", venv)
-    source = f"git+file://{repository}"
-    if route == "wheel":
-        output(venv / "bin/pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, repository, env=offline)
-        [source] = tmp_path.glob("tenfour-*.whl")
-    output(venv / "bin/pip", "install", "--no-compile", source, env=offline)
+    venv, quick = user / ".local/share/tenfour", os.environ | {"PIP_COMPILE": "false"}
+    with_an_index = quick | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELS)}
+    if route == "wheels":  # By the manual's own steps.
+        collect, install = (each.source for each in blocks("getting-started") if "wheels" in each.source)
+        output("sh", "-ec", collect, cwd=repository, env=with_an_index)
+        shutil.move(repository / "wheels", user)
+        output("sh", "-ec", install, env=quick)
+        assert (user / ".local/bin/tenfour").samefile(venv / "bin/tenfour")
+    else:
+        output(sys.executable, "-m", "venv", venv)
+        output(venv / "bin/pip", "install", f"git+file://{repository}", env=with_an_index)
     shutil.rmtree(repository)
 
     shown = output(venv / "bin/tenfour", "demo")

@@ -8,7 +8,6 @@ import pytest
 
 from tests.rig.sealed import PROJECT
 from tests.rig.web import Answer, openai_events
-from tests.test_docs import blocks
 
 from .helpers import step
 
@@ -90,12 +89,6 @@ def test_the_examples_that_need_no_key(run):
     loud = json.dumps({"names": ["Ada"], "loud": True})
     assert run.json("run", EXAMPLES / "hello.yaml", "--input", loud)["output"] == "HELLO, ADA!"
     assert run.json("run", EXAMPLES / "word_count.yaml")["output"] == {"hello": 2}
-
-
-def test_the_manuals_flow_is_valid(me):
-    [source] = blocks("docs/flows.md", "yaml")
-    Path("notes.yaml").write_text(source)
-    assert me.flow_validate("notes.yaml").warnings == []
 
 
 def test_the_issue_summary_example(me, web):

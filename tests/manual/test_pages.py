@@ -1,0 +1,72 @@
+"""What can be checked of the manual without running its examples."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tenfour.cli import parser
+from tenfour.cli.main import COMMANDS
+from tests.rig.sealed import PROJECT
+
+from .pages import PAGES, anchors, blocks, links, spans
+
+each_page = pytest.mark.parametrize("page", PAGES)
+
+
+def test_the_reference_is_current():
+    generated = subprocess.check_output([sys.executable, PROJECT / "docs/generate.py"], text=True)
+    assert PAGES["reference"].read_text() == generated, "run `make docs`"
+
+
+def test_the_limits_are_current():
+    generated = runpy.run_path(PROJECT / "docs/limits.py")["page"]()
+    assert PAGES["limits"].read_text() == generated, "run `make docs`"
+
+
+def test_the_readme_leads_to_every_page():
+    assert {f"docs/{page}.md" for page in PAGES if page != "README"} <= set(links("README"))
+
+
+@each_page
+def test_links_lead_to_a_file_and_a_heading(page):
+    def is_sound(link):
+        file, _, anchor = link.partition("#")
+        target = PAGES[page].parent / file if file else PAGES[page]
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    assert [link for link in links(page) if "://" not in link and not is_sound(link)] == []
+
+
+def test_the_code_names_only_pages_that_exist():
+    files = [path for folder in ("src", "examples", "skills") for path in (PROJECT / folder).rglob("*.*")]
+    texts = [path.read_text() for path in files if path.suffix in (".py", ".js", ".md", ".yaml", ".sql")]
+    assert {name for text in texts for name in re.findall(r"\bdocs/([\w-]+)\.md", text)} <= set(PAGES)
+
+
+@each_page
+def test_commands_in_the_text_exist_and_have_those_flags(page):
+    """A sentence may leave out a command's arguments, or name only its group."""
+
+    def is_known(span):
+        words = re.sub(r"--as \S+|--json|--help|--version", "", span).split()[1:]
+        flags = {word for word in words if re.fullmatch(r"--?[a-z-]+", word)}
+        for name, command in COMMANDS.items():
+            if words[: len(name.split())] == name.split() or words == name.split()[:1]:
+                return flags <= {each for argument in parser.arguments(command) for each in argument.names}
+        return not words
+
+    assert [span for span in spans(page) if re.fullmatch(r"tenfour .*\S", span) and not is_known(span)] == []
+
+
+def test_few_examples_are_not_run_and_their_commands_parse():
+    excused = [block for page in PAGES for block in blocks(page) if block.excuse]
+    assert len(excused) <= 8
+    lines = [line for block in excused for line in block.source.replace("\\\n", "").splitlines()]
+    commands = [found[1] for line in lines if (found := re.search(r"(?:^| )tenfour ([a-z-].*)", line))]
+    assert commands
+    for command in commands:
+        parser.parse(COMMANDS, shlex.split(command, comments=True))
