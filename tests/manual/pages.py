@@ -41,7 +41,13 @@ def blocks(page):
         if token.type in ("fence", "code_block") and token.info != "text":
             notes = dict(re.findall(r"^<!-- (first|not run): (.+) -->$", before.content, re.MULTILINE))
             found.append(
-                Block(token.info, token.content, token.map[0] + 1, notes.get("first", ""), notes.get("not run", ""))
+                Block(
+                    token.info,
+                    token.content,
+                    token.map[0] + 1,
+                    notes.get("first", ""),
+                    notes.get("not run", ""),
+                )
             )
     return found
 
@@ -51,7 +57,9 @@ def spans(page):
 
 
 def links(page):
-    return [each.attrs.get("href") or each.attrs["src"] for each in _inline(PAGES[page], "link_open", "image")]
+    return [
+        each.attrs.get("href") or each.attrs["src"] for each in _inline(PAGES[page], "link_open", "image")
+    ]
 
 
 def anchors(path):

@@ -24,7 +24,13 @@ pytestmark = pytest.mark.slow
 
 # What a reader must see on the way, beyond each command's success. A page with examples needs an entry.
 SEEN = {
-    "README": ["alice: tenant_id replaced account_id", "bob ten-four", "Linked to", "HELLO, WORLD!", "git merge"],
+    "README": [
+        "alice: tenant_id replaced account_id",
+        "bob ten-four",
+        "Linked to",
+        "HELLO, WORLD!",
+        "git merge",
+    ],
     "getting-started": ["claude: wired, and it answers", "config.toml", "tenfour.service"],
     "hosts": ["claude: add Tenfour", "ops: queued"],
     "mail": ["bob: queued", "bob: delivered", "The deploy is frozen.", "Yes"],
@@ -84,7 +90,9 @@ def read(machines, model, closing):
 
 def install_the_typescript_client(modules, environment):
     client = shutil.copytree(PROJECT / "clients/typescript", modules / "tenfour-client")
-    subprocess.run([need_host("typescript") / "node_modules/.bin/tsc"], cwd=client, env=environment, check=True)
+    subprocess.run(
+        [need_host("typescript") / "node_modules/.bin/tsc"], cwd=client, env=environment, check=True
+    )
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(not each.excuse for each in blocks(page))])
