@@ -9,7 +9,7 @@ from tenfour.api.caller import Caller
 from tenfour.api.connection import Connection
 from tenfour.core import agents, channels, crossing, sessions
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.links import drops, identity, membership, pairing, secrets
+from tenfour.links import entries, identity, log, membership, pairing, secrets
 from tenfour.links.exchange import Exchange
 from tenfour.links.ledger import TICK, Ledger
 
@@ -87,7 +87,8 @@ class Machine:
     def news(self, *, own=True, channel="ops"):
         self.flush()
         with self.write() as tx:
-            return self.ledger.news(tx, self.link(tx, channel), 0, own=own, limit=100_000)
+            found = log.after(tx, self.link(tx, channel), 0, self.key if own else None, -1)
+            return [entries.parse(log.load(tx, position)) for position, *_ in found]
 
     def take_in(self, batch, channel="ops"):
         with self.write() as tx:
@@ -99,7 +100,7 @@ class Machine:
 
     def drops(self):
         with self.write() as tx:
-            return drops.counts(tx)
+            return dict(tx.all("SELECT reason, count FROM drops"))
 
     def ask_store(self, query, *values):
         with self.write() as tx:

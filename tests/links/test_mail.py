@@ -122,7 +122,7 @@ def test_a_post_does_not_wait_for_a_member_that_left_before_it_came(mesh, trio):
     mesh.settle()
     assert fates(ann, sent) == {"cat": "forwarded", "other": "forwarded"}
     with ann.machine.write() as tx:
-        assert machines.backlog(tx, ann.machine.link(tx).channel_id, ben.machine.key) == 0
+        assert machines.as_peer(tx, ann.machine.link(tx).channel_id, ben.machine.key, "direct").backlog == 0
 
 
 def test_a_member_that_is_gone_for_good_keeps_no_link_open(mesh, trio):
@@ -209,7 +209,7 @@ def test_presence_crosses_and_goes_stale(mesh, trio):
     assert ann.send(ben.address, "now or never", now=True).receipts[0].state == "unreachable"
     assert "is silent" in ann.send(ben.address, "later").receipts[0].detail
     with ann.machine.write() as tx:
-        assert machines.backlog(tx, ann.machine.link(tx).channel_id, ben.machine.key) == 1
+        assert machines.as_peer(tx, ann.machine.link(tx).channel_id, ben.machine.key, "direct").backlog == 1
     mesh.connect(ann.machine, ben.machine).settle()
     assert (seen().state, bodies(ben.read())) == ("idle", ["later"])
 

@@ -48,7 +48,7 @@ def test_a_broker_can_read_nothing_and_deliver_in_any_order(mesh, trio):
 def test_a_machine_needs_only_the_entries_that_are_for_it(mesh, trio):
     ann, ben, cat = trio
     ann.send(ben.address, "for ben"), ann.send("ops", "for all"), ann.send(cat.address, "for cat")
-    cat.machine.take_in([each.data for each in ann.machine.news() if each.to in (None, cat.machine.key)])
+    cat.machine.take_in([each.data for each in ann.machine.news() if each.toward in (None, cat.machine.key)])
     assert bodies(cat.read()) == ["for all", "for cat"]
 
 
@@ -59,7 +59,7 @@ def test_receipts_go_in_one_entry_to_the_sender_alone_and_presence_is_kept_once(
         ben.me(status=str(number))
         ben.machine.flush()
     mesh.drain(), ben.read(), mesh.settle()
-    written = [(each.to or "", each.is_latest_only) for each in ben.machine.news()]
+    written = [(each.toward or "", each.is_latest_only) for each in ben.machine.news()]
     assert sorted(written) == [("", True), (ann.machine.key, False)]
 
 

@@ -145,14 +145,8 @@ def ticket_for(caller: Caller, link: "Link") -> "Ticket":
 
 def statuses(tx: Transaction) -> Iterator[LinkStatus]:
     if crossing.is_linked(tx):
-        from tenfour.links import membership, pairing
-        from tenfour.links.fleet import book as fleets
-        from tenfour.links.p2p import book
+        from tenfour.links import membership
+        from tenfour.links.fleet import book
+        from tenfour.links.p2p import diagnosis
 
-        for link in membership.staying(tx):
-            if link.broker:
-                yield fleets.status(tx, link)
-                continue
-            stopped = "The background process is not running. The next send, read or join starts it."
-            note = pairing.note(tx, link) if background.pid(tx) else stopped
-            yield LinkStatus(f"#{link.name}", note, book.peers(tx, link.channel_id))
+        yield from ((book if link.broker else diagnosis).status(tx, link) for link in membership.staying(tx))

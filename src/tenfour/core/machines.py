@@ -3,6 +3,7 @@
 import re
 
 from tenfour.core import names
+from tenfour.core.records import PathKind, Peer, moment
 from tenfour.errors import Invalid, NotFound
 from tenfour.store.database import Transaction
 
@@ -83,16 +84,14 @@ def in_channel(tx: Transaction, channel_id: str) -> list[str]:
     )
 
 
-def backlog(tx: Transaction, channel_id: str, key: str) -> int:
-    """How many messages from here are not known to have reached that machine."""
-    return int(
-        tx.value(
-            """SELECT count(DISTINCT seq) FROM agents
-               CROSS JOIN deliveries INDEXED BY inboxes ON agent_id = agents.id JOIN messages USING (seq)
-               WHERE machine = ? AND state = 'queued' AND via = ?""",
-            *(key, channel_id),
-        )
+def as_peer(tx: Transaction, channel_id: str, key: str, path: PathKind, rtt_ms: float | None = None) -> Peer:
+    backlog = tx.value(
+        """SELECT count(DISTINCT seq) FROM agents
+           CROSS JOIN deliveries INDEXED BY inboxes ON agent_id = agents.id JOIN messages USING (seq)
+           WHERE machine = ? AND state = 'queued' AND via = ?""",
+        *(key, channel_id),
     )
+    return Peer(label(tx, key), path, rtt_ms, backlog, moment(when) if (when := heard(tx, key)) else None)
 
 
 def must_hold(tx: Transaction, sender_id: str | None, agent_id: str) -> bool:

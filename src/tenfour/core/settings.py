@@ -202,6 +202,11 @@ class Settings:
     def __getitem__(self, key: str) -> Any:
         return self.choices[key].value
 
+    @property
+    def retention(self) -> float:
+        """In seconds."""
+        return float(self["retention.days"] * 86_400)
+
 
 def variable(key: str) -> str:
     return "TENFOUR_" + key.upper().replace(".", "_")

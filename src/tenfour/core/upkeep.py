@@ -58,7 +58,7 @@ def tidy_after_post(tx: Transaction, settings: Settings, header: messages.Header
 
 def tidy(tx: Transaction, settings: Settings) -> None:
     """Drop what is both finished and past retention. Unread mail and open requests are never dropped."""
-    cutoff = tx.now - settings["retention.days"] * 86_400
+    cutoff = tx.now - settings.retention
     budget = settings["retention.megabytes"] << 20
     newest = tx.value("SELECT coalesce(max(seq), 0) FROM messages")
     cursor, feed_cutoff = _prune_messages(tx, cutoff, budget, newest)
@@ -105,7 +105,7 @@ def _is_overdue(tx: Transaction, cutoff: float, budget: int) -> bool:
 
 def forget_the_distant(tx: Transaction, settings: Settings) -> None:
     """Delete old edits and runs, and a few long-gone agents that were never named and have no history."""
-    cutoff = tx.now - settings["retention.days"] * 86_400
+    cutoff = tx.now - settings.retention
     for table in ("edits", "warnings"):
         tx.run(f"DELETE FROM {table} WHERE time < ?", cutoff)
     tx.run("DELETE FROM runs WHERE state IN ('completed', 'failed', 'handed_off') AND ended < ?", cutoff)

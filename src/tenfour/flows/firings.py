@@ -135,7 +135,7 @@ def conclude(tx: Transaction, settings: Settings, firing_id: int, succeeded: boo
 def _report(tx: Transaction, settings: Settings, order: Order, news: str) -> None:
     text = f"Schedule {order.name} {news}\n(More: `tenfour schedule show {order.name}`)"
     # Unread mail is never pruned, and a person who has a home agent may never read their own.
-    person.notify(tx, settings, text, lifetime=settings["retention.days"] * 86_400)
+    person.notify(tx, settings, text, lifetime=settings.retention)
 
 
 def _cut(text: str, most: int) -> str:

@@ -22,7 +22,8 @@ def exporter(endpoint: str) -> Callable[[Record, float], bool] | None:
         from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
     except ImportError:
         raise Invalid(
-            "trace.endpoint is set, and needs an extra. In a clone: pip install '.[otel]'"
+            "trace.endpoint needs an extra. Install Tenfour again, in a clone: "
+            'pipx install --force ".[otel]" (or pip install, if you used pip).'
         ) from None
 
     def export(record: Record, since: float) -> bool:

@@ -1,8 +1,10 @@
 """The one place that connects to NATS. `nats-py` is an extra, so import it only after `connect`."""
 
+import asyncio
 import os
 import re
 import ssl
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,8 +16,12 @@ from tenfour.links import urls
 
 if TYPE_CHECKING:
     from nats.aio.client import Client
+    from nats.js.api import StreamInfo
 
 SCHEMES = ("nats", "tls")
+COPIES = 3
+FAREWELL_SECONDS = 2
+_TOO_FEW_SERVERS = (10005, 10023, 10074)
 
 
 class Address(NamedTuple):
@@ -51,7 +57,10 @@ def address_of(url: str) -> Address:
 
 def require_library() -> None:
     if not (find_spec("nats") and find_spec("nkeys")):
-        raise TenfourError('NATS needs an extra. In a clone of Tenfour, run: pip install ".[nats]"')
+        raise TenfourError(
+            'NATS needs an extra. Install Tenfour again, in a clone: pipx install --force ".[nats]" '
+            "(or pip install, if you used pip)."
+        )
 
 
 async def connect(url: str, settings: Settings, **callbacks: Any) -> "Client":
@@ -91,6 +100,26 @@ async def connect(url: str, settings: Settings, **callbacks: Any) -> "Client":
         raise Unreachable(f"No broker answers at {address.shown} ({why}). Is nats-server running?") from None
     client.options["max_reconnect_attempts"] = -1
     return client
+
+
+async def close(client: "Client") -> None:
+    with suppress(Exception):  # The broker may be gone.
+        await asyncio.wait_for(client.close(), FAREWELL_SECONDS)
+
+
+async def ensure_stream(client: "Client", name: str, subjects: str, **options: Any) -> "StreamInfo":
+    """A stream that is there already is left as its operator has set it."""
+    from nats.js.errors import APIError, NotFoundError
+
+    jetstream = client.jetstream()
+    with suppress(NotFoundError):
+        return await jetstream.stream_info(name)
+    try:
+        return await jetstream.add_stream(name=name, subjects=[subjects], num_replicas=COPIES, **options)
+    except APIError as error:
+        if error.err_code not in _TOO_FEW_SERVERS:
+            raise
+    return await jetstream.add_stream(name=name, subjects=[subjects], **options)
 
 
 def _identity(settings: Settings) -> dict[str, Any]:

@@ -9,7 +9,3 @@ class Dropped(Exception):
 
 def count(tx: Transaction, reason: str) -> None:
     tx.run("INSERT INTO drops VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1", reason)
-
-
-def counts(tx: Transaction) -> dict[str, int]:
-    return dict(tx.all("SELECT reason, count FROM drops ORDER BY reason"))

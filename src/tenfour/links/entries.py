@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from nacl.exceptions import CryptoError
 from nacl.secret import Aead
-from nacl.signing import VerifyKey
 
 from tenfour.links import identity
 from tenfour.links.drops import Dropped
@@ -85,12 +84,7 @@ def parse(data: bytes) -> Entry:
 def verify(link: Link, entry: Entry) -> None:
     """The signature covers the channel too, so an entry cannot be moved to another."""
     signed, signature = entry.data[:-_SIGNATURE_BYTES], entry.data[-_SIGNATURE_BYTES:]
-    try:
-        VerifyKey(bytes.fromhex(entry.machine)).verify(link.derive("signatures") + signed, signature)
-    except CryptoError:
-        raise Dropped("wrongly signed") from None
-    if not identity.is_usable(entry.machine):
-        raise Dropped("wrongly signed")
+    identity.verify(entry.machine, link.derive("signatures") + signed, signature)
 
 
 def open_(link: Link, entry: Entry) -> Opened | None:

@@ -10,6 +10,7 @@ from nacl.public import Box, PrivateKey, PublicKey
 from nacl.signing import SigningKey, VerifyKey
 
 from tenfour.core import machines
+from tenfour.links.drops import Dropped
 from tenfour.store.database import Transaction
 
 
@@ -44,6 +45,15 @@ def mine(tx: Transaction) -> Identity:
 def _host_name() -> str:
     words = re.findall("[a-z0-9]+", os.uname().nodename.partition(".")[0].lower())
     return "-".join(words)[:24].rstrip("-") or "machine"
+
+
+def verify(key: str, data: bytes, signature: bytes) -> None:
+    try:
+        VerifyKey(bytes.fromhex(key)).verify(data, signature)
+    except CryptoError:
+        raise Dropped("wrongly signed") from None
+    if not is_usable(key):
+        raise Dropped("wrongly signed")
 
 
 def is_usable(key: str) -> bool:

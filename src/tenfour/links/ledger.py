@@ -3,13 +3,12 @@
 import secrets
 from collections.abc import Iterable
 
-from tenfour.core import crossing, machines, person, work
+from tenfour.core import crossing, person, work
 from tenfour.core.settings import Settings
 from tenfour.links import charters, departures, entries, identity, log, membership, pairing, pruning, rosters
 from tenfour.links.departures import Parcel
 from tenfour.links.identity import Identity
 from tenfour.links.intake import Intake
-from tenfour.links.log import Stored
 from tenfour.links.membership import Link
 from tenfour.links.news import Envelope, Mail, Receipts, Roster
 from tenfour.store.database import Transaction
@@ -148,16 +147,3 @@ class Ledger:
         intake.take(batch)
         self._bounce(tx, me, link, intake)
         return intake.is_complete
-
-    def news(
-        self, tx: Transaction, link: Link, after: int, *, own: bool = True, limit: int = BATCH
-    ) -> list[Stored]:
-        """The entries past a position, in an order that needs no waiting: this machine's, or everyone's."""
-        found, size = [], 0
-        for position, *_ in log.after(tx, link, after, machines.own(tx) if own else None, limit):
-            entry = entries.parse(log.load(tx, position))
-            name = f"{entry.machine}.{entry.incarnation}.{entry.number}"
-            found.append(Stored(position, name, entry.toward, entry.is_latest_only, entry.data))
-            if (size := size + len(entry.data)) > BATCH_BYTES:
-                break
-        return found

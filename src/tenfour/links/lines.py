@@ -190,8 +190,7 @@ class Attachment:
 
     def close(self) -> None:
         async def finish() -> None:
-            with suppress(Exception):  # The broker may be gone.
-                await asyncio.wait_for(self.client.close(), 2)
+            await broker.close(self.client)
             others = asyncio.all_tasks() - {asyncio.current_task()}
             for task in others:
                 task.cancel()

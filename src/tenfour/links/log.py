@@ -21,15 +21,6 @@ class Extent(NamedTuple):
     head: int
 
 
-class Stored(NamedTuple):
-    position: int
-    id: str
-    """The same on every machine."""
-    to: str | None
-    is_latest_only: bool
-    data: bytes
-
-
 _STREAM = "channel_id = ? AND machine = ? AND incarnation = ?"
 
 

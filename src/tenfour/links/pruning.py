@@ -13,7 +13,7 @@ EARLY_SECONDS = 86_400
 def prune(tx: Transaction, settings: Settings) -> bool:
     """Entries may fill half of the store's budget. Returns whether there is more to do."""
     tx.run("DELETE FROM early_entries WHERE stored < ?", tx.now - EARLY_SECONDS)
-    cutoff, budget = tx.now - settings["retention.days"] * 86_400, settings["retention.megabytes"] << 19
+    cutoff, budget = tx.now - settings.retention, settings["retention.megabytes"] << 19
     is_large = upkeep.stored_bytes(tx) > budget
     excess = tx.value("SELECT total(octet_length(data)) FROM entries") - budget if is_large else 0
     old = []

@@ -14,12 +14,11 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
-from nats.js.errors import APIError, NotFoundError
 
 from tenfour.core import limits
 from tenfour.core.jobs import Job, Outcome, Unserved
 from tenfour.errors import Busy, Invalid, TenfourError
-from tenfour.links import lines, parcels
+from tenfour.links import broker, lines, parcels
 
 STREAM = "TENFOUR_STEPS"
 TICKETS = "tenfour.steps.{}"
@@ -34,24 +33,16 @@ def subject_of(flow: str) -> str:
 
 
 async def prepare(client: Client) -> None:
-    """A stream that is there already is left as its operator has set it."""
-    stream = client.jetstream()
-    with suppress(NotFoundError):
-        await stream.stream_info(STREAM)
-        return
-    config = api.StreamConfig(
-        name=STREAM,
-        subjects=[TICKETS.format(">")],
+    await broker.ensure_stream(
+        client,
+        STREAM,
+        TICKETS.format(">"),
         retention=api.RetentionPolicy.WORK_QUEUE,
         # One ticket for each request, so that offering it again is always safe.
         max_msgs_per_subject=1,
         discard=api.DiscardPolicy.NEW,
         discard_new_per_subject=True,
     )
-    try:
-        await stream.add_stream(config, num_replicas=3)
-    except APIError:  # There are fewer servers.
-        await stream.add_stream(config)
 
 
 async def offers(client: Client, wanted: str, token: str, patience: float) -> list[dict[str, Any]]:

@@ -125,8 +125,7 @@ async def _attach(service: Service, url: str, opened: AsyncExitStack, *, insecur
         await asyncio.gather(*tasks, return_exceptions=True)
         service.dismiss_all()
         await responder.close()
-        with suppress(Exception):  # The broker may be gone.
-            await asyncio.wait_for(client.close(), 2)
+        await broker.close(client)
 
     opened.push_async_callback(detach)
     try:

@@ -89,14 +89,16 @@ def _links(store: Store) -> list[Check]:
     with store.read() as tx:
         if not crossing.is_linked(tx):
             return []
-        from tenfour.links import membership
+        from tenfour.links import membership, secrets
         from tenfour.links.fleet import book
         from tenfour.links.p2p import diagnosis
 
-        return [
-            Check(f"#{link.name}", *(book.diagnosis if link.broker else diagnosis.of)(tx, link))
-            for link in membership.staying(tx)
-        ]
+        checks = []
+        for link in membership.staying(tx):
+            ok, reasons = (book.diagnosis if link.broker else diagnosis.of)(tx, link)
+            lines = filter(None, [*reasons, secrets.weakness(link.name, link.secret)])
+            checks.append(Check(f"#{link.name}", ok, "\n        ".join(lines)))
+        return checks
 
 
 def _host(host: Host, project: Path) -> Iterator[Check]:

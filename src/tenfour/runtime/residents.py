@@ -173,7 +173,7 @@ class _Post:
     def _launch(self, resident: Resident, name: str, prompt: str) -> Report:
         home = self._hub.store.home
         try:
-            settings = Settings(home, home)
+            settings = Settings(home)
             worker = launching.choose(settings, resident.worker)
         except Invalid as error:
             return Report(error=str(error))

@@ -79,4 +79,4 @@ def _outcome(run: Run) -> tuple[bool, str]:
 
 def _settings(hub: Hub) -> Settings:
     """Read afresh, since this process may have run for months."""
-    return Settings(hub.store.home, hub.store.home)
+    return Settings(hub.store.home)

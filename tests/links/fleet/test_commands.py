@@ -56,6 +56,12 @@ def test_status_and_doctor_say_how_the_connection_is(run, other, broker):
     assert [each["body"] for each in run.json("read", "--wait", "--timeout", "60")] == ["anyone?"]
 
 
+def test_a_home_that_keeps_its_mail_for_ever_can_join(run, broker):
+    assert run.json("join", "ops", "-s", SECRET, "--nats", broker.url, TENFOUR_RETENTION_DAYS="999999")[
+        "linked"
+    ]
+
+
 def test_new_credentials_take_over_when_the_broker_withdraws_the_old(run, other, tmp_path):
     with Broker(tmp_path / "broker", config="authorization {token: first}") as broker:
         [node], join = broker.nodes, ("join", "ops", "-s", SECRET, "--nats")

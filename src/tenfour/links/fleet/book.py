@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from tenfour.core import background, crossing, machines
-from tenfour.core.records import LinkStatus, Peer, moment
-from tenfour.links import broker, pairing, secrets
+from tenfour.core.records import LinkStatus, Peer
+from tenfour.links import broker, pairing
 from tenfour.links.membership import Link
 from tenfour.store.database import Transaction
 
@@ -76,12 +76,8 @@ def connection(tx: Transaction, link: Link) -> tuple[bool, str]:
 def peers(tx: Transaction, link: Link) -> list[Peer]:
     is_connected, _ = connection(tx, link)
     found = [
-        Peer(
-            machines.label(tx, key),
-            "broker" if is_connected and machines.is_present(tx, key) else "offline",
-            None,
-            machines.backlog(tx, link.channel_id, key),
-            moment(heard) if (heard := machines.heard(tx, key)) else None,
+        machines.as_peer(
+            tx, link.channel_id, key, "broker" if is_connected and machines.is_present(tx, key) else "offline"
         )
         for key in machines.in_channel(tx, link.channel_id)
     ]
@@ -93,7 +89,7 @@ def status(tx: Transaction, link: Link) -> LinkStatus:
     return LinkStatus(f"#{link.name}", note, peers(tx, link))
 
 
-def diagnosis(tx: Transaction, link: Link) -> tuple[bool, str]:
+def diagnosis(tx: Transaction, link: Link) -> tuple[bool, list[str]]:
     """Whether all is well, and the reasons."""
     (is_connected, words), waiting = connection(tx, link), pairing.note(tx, link)
     known = peers(tx, link)
@@ -105,5 +101,4 @@ def diagnosis(tx: Transaction, link: Link) -> tuple[bool, str]:
             if known
             else "Nobody else is there. The others need the same name, the same secret and the same broker."
         )
-    lines.append(secrets.weakness(link.name, link.secret) or "")
-    return bool(present and not waiting), "\n        ".join(filter(None, lines))
+    return bool(present and not waiting), lines

@@ -100,12 +100,11 @@ class Courier:
             parts += pack(names.to(machine), [repair.sign(self._me, link, note)], is_note=True)
         self._notes.clear()
         mail: defaultdict[str | None, list[bytes]] = defaultdict(list)
-        for stored in self._ledger.news(tx, link, self._sent):
-            self._sent = stored.position
-            if stored.is_latest_only:
-                parts += self._pack_latest(stored.data)
+        for entry in self._next_batch(tx):
+            if entry.is_latest_only:
+                parts += self._pack_latest(entry.data)
             else:
-                mail[stored.to].append(stored.data)
+                mail[entry.toward].append(entry.data)
         if self._owed:
             machine = next(iter(self._owed))
             mail[machine][:0] = self._repay(tx, machine)
@@ -116,6 +115,15 @@ class Courier:
             self._sent = log.end(tx)  # Or each look would pass over all that has come in since.
             parts += self._tally(tx)
         return parts
+
+    def _next_batch(self, tx: Transaction) -> Iterator[entries.Entry]:
+        """Of this machine's entries, in an order that needs no waiting. They count as sent from now on."""
+        size = 0
+        for position, *_ in log.after(tx, self._link, self._sent, self._me.key, BATCH):
+            self._sent = position
+            yield entries.parse(data := log.load(tx, position))
+            if (size := size + len(data)) > BATCH_BYTES:
+                return
 
     def _save(self, tx: Transaction) -> None:
         shared, private = (self._bundler.done_up_to(lane.taken, tx.now) for lane in self.lanes[1:])

@@ -8,19 +8,16 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from nacl.exceptions import CryptoError
-from nacl.signing import VerifyKey
 from pydantic import Field, TypeAdapter
 
-from tenfour.links import entries, log
+from tenfour.links import entries, identity, log
 from tenfour.links.drops import Dropped
 from tenfour.links.identity import Identity
 from tenfour.links.membership import Link
-from tenfour.links.news import MACHINES, Key, Shape
+from tenfour.links.news import MACHINES, Count, Key, Shape
 from tenfour.store.database import Transaction
 
-Number = Annotated[int, Field(ge=0, lt=1 << 63)]
-Marks = Annotated[list[tuple[Key, Number, Number]], Field(max_length=log.STREAMS)]
+Marks = Annotated[list[tuple[Key, Count, Count]], Field(max_length=log.STREAMS)]
 """A machine, an incarnation, and a number in that stream."""
 
 _KEY_BYTES, _SIGNATURE_BYTES = 32, 64
@@ -31,7 +28,7 @@ _STREAMS_FOR = f"""FROM streams WHERE channel_id = ?1 AND machine = ?2 AND incar
 
 class Tally(Shape):
     kind: Literal["tally"] = "tally"
-    written: dict[str, Number]
+    written: dict[str, Count]
     """By the start of the reader's key, or by "" for what is for everyone."""
 
 
@@ -60,10 +57,8 @@ def read(link: Link, data: bytes) -> tuple[str, Note]:
     key, signature = data[:_KEY_BYTES], data[_KEY_BYTES : _KEY_BYTES + _SIGNATURE_BYTES]
     text = data[_KEY_BYTES + _SIGNATURE_BYTES :]
     try:
-        VerifyKey(key).verify(link.derive("notes") + text, signature)
+        identity.verify(key.hex(), link.derive("notes") + text, signature)
         return key.hex(), _NOTE.validate_json(text)
-    except CryptoError:
-        raise Dropped("wrongly signed") from None
     except ValueError:
         raise Dropped("malformed") from None
 

@@ -3,7 +3,6 @@
 import asyncio
 import random
 from collections.abc import Callable
-from contextlib import suppress
 
 import nats.errors
 from nats.aio.client import Client
@@ -73,12 +72,12 @@ class Session:
         await asyncio.sleep(RETRY_SECONDS * random.uniform(0.25, 1.5))  # A fleet must not come back as one.
 
     async def _connect_and_carry(self) -> None:
-        home, cut = self._hub.store.home, asyncio.Event()
+        cut = asyncio.Event()
 
         async def note_cut() -> None:
             cut.set()
 
-        settings = Settings(home, home)  # Afresh, since new credentials may be what is needed.
+        settings = Settings(self._hub.store.home)  # Afresh, since new credentials may be what is needed.
         client = await broker.connect(str(self._link.broker), settings, disconnected_cb=note_cut)
         try:
             mail, latest = await streams.prepare(client, streams.Names(self._link.root), settings)
@@ -98,8 +97,7 @@ class Session:
                 raise _Over
         finally:
             self._courier = None
-            with suppress(nats.errors.Error, OSError):
-                await asyncio.wait_for(client.close(), lanes.ANSWER_SECONDS)
+            await broker.close(client)
 
     async def _read(self, client: Client, lane: Lane, first: api.StreamInfo) -> None:
         def stir() -> None:

@@ -1,20 +1,17 @@
 """A channel's two streams on the broker. Their names and subjects come from the secret, and tell nothing."""
 
 import hmac
-from contextlib import suppress
-from typing import NamedTuple
 
 import nats.errors
 from nats.aio.client import Client
 from nats.js import api
-from nats.js.errors import APIError, NoStreamResponseError, NotFoundError, ServiceUnavailableError
+from nats.js.errors import APIError, NoStreamResponseError, ServiceUnavailableError
 
+from tenfour.core import limits
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError, Unreachable
 from tenfour.links import broker
 
-COPIES = 3
-_TOO_FEW_SERVERS = (10005, 10023, 10074)
 _TAG_BYTES = 12
 
 
@@ -36,28 +33,14 @@ class Names:
         return f"{self.subjects[self.latest]}.{self._tag(f'{machine} {name}')}"
 
 
-class Streams(NamedTuple):
-    mail: api.StreamInfo
-    latest: api.StreamInfo
+async def prepare(client: Client, names: Names, settings: Settings) -> tuple[api.StreamInfo, api.StreamInfo]:
+    """The stream of mail, and that of the latest."""
+    age = min(settings.retention, limits.LONGEST_DURATION)  # NATS counts nanoseconds in 64 bits.
 
+    async def ensure(name: str, **more: int) -> api.StreamInfo:
+        return await broker.ensure_stream(client, name, f"{names.subjects[name]}.>", max_age=age, **more)
 
-async def prepare(client: Client, names: Names, settings: Settings) -> Streams:
-    """A stream that is there already is left as its operator has set it."""
-    age = max(settings["retention.days"], 1) * 86_400
-
-    async def ensure(name: str, **limits: int) -> api.StreamInfo:
-        jetstream = client.jetstream()
-        with suppress(NotFoundError):
-            return await jetstream.stream_info(name)
-        config = api.StreamConfig(name=name, subjects=[f"{names.subjects[name]}.>"], max_age=age)
-        try:
-            return await jetstream.add_stream(config, num_replicas=COPIES, **limits)
-        except APIError as error:
-            if error.err_code not in _TOO_FEW_SERVERS:
-                raise
-        return await jetstream.add_stream(config, **limits)
-
-    return Streams(await ensure(names.mail), await ensure(names.latest, max_msgs_per_subject=1))
+    return await ensure(names.mail), await ensure(names.latest, max_msgs_per_subject=1)
 
 
 def explain(error: Exception) -> str:
@@ -82,4 +65,4 @@ async def check(url: str, root: bytes, settings: Settings) -> None:
         shown = broker.address_of(url).shown
         raise Unreachable(f"The broker at {shown} cannot carry the channel. {explain(error)}") from None
     finally:
-        await client.close()
+        await broker.close(client)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from tenfour.core import machines
-from tenfour.core.records import PathKind, Peer, moment
+from tenfour.core.records import PathKind, Peer
 from tenfour.links import identity, membership
 from tenfour.links.p2p import cards
 from tenfour.links.p2p.cards import Card
@@ -112,9 +112,8 @@ def outsiders(tx: Transaction, channel_id: str) -> list[str]:
 def peers(tx: Transaction, channel_id: str) -> list[Peer]:
     """A machine that is only heard of through others is offline here, though mail may reach it."""
     connected = _connected(tx, channel_id, admitted=True)
-    found = []
-    for key in {*machines.in_channel(tx, channel_id), *connected}:
-        (path, rtt_ms), heard = connected.get(key, ("offline", None)), machines.heard(tx, key)
-        backlog = machines.backlog(tx, channel_id, key)
-        found.append(Peer(machines.label(tx, key), path, rtt_ms, backlog, moment(heard) if heard else None))
+    found = [
+        machines.as_peer(tx, channel_id, key, *connected.get(key, ("offline", None)))
+        for key in {*machines.in_channel(tx, channel_id), *connected}
+    ]
     return sorted(found, key=lambda peer: peer.machine)

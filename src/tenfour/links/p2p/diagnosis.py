@@ -1,13 +1,20 @@
 """Why a linked channel has nobody in it, and what to do about that."""
 
 from tenfour.core import background
-from tenfour.links import pairing, secrets
+from tenfour.core.records import LinkStatus
+from tenfour.links import pairing
 from tenfour.links.membership import Link
 from tenfour.links.p2p import book
 from tenfour.store.database import Transaction
 
 
-def of(tx: Transaction, link: Link) -> tuple[bool, str]:
+def status(tx: Transaction, link: Link) -> LinkStatus:
+    stopped = "The background process is not running. The next send, read or join starts it."
+    note = pairing.note(tx, link) if background.pid(tx) else stopped
+    return LinkStatus(f"#{link.name}", note, book.peers(tx, link.channel_id))
+
+
+def of(tx: Transaction, link: Link) -> tuple[bool, list[str]]:
     """Whether all is well, and the reasons."""
     found = [
         f"{peer.machine} ({peer.path})" for peer in book.peers(tx, link.channel_id) if peer.path != "offline"
@@ -20,8 +27,7 @@ def of(tx: Transaction, link: Link) -> tuple[bool, str]:
         lines = ["no member is connected", waiting, kept_out]
     else:
         lines = ["no other machine is connected", waiting, *(obstacles(tx, link) or _guesses(tx, link))]
-    lines += [secrets.weakness(link.name, link.secret) or ""]
-    return bool(found and not waiting), "\n        ".join(filter(None, lines))
+    return bool(found and not waiting), lines
 
 
 def obstacles(tx: Transaction, link: Link) -> list[str]:

@@ -41,7 +41,7 @@ def serve(hub: Hub, interrupt: Interrupt) -> None:
 
 def _choices(hub: Hub, ledger: Ledger) -> tuple[list[str], bool]:
     with suppress(Invalid):  # A file that is being edited changes nothing.
-        hub.settings = ledger.settings = Settings(hub.store.home, hub.store.home)
+        hub.settings = ledger.settings = Settings(hub.store.home)
     return hub.settings["network.relays"], hub.settings["network.lan"]
 
 
@@ -50,7 +50,7 @@ async def _serve(hub: Hub, ledger: Ledger, interrupt: Interrupt) -> None:
     choices = _choices(hub, ledger)
     with hub.write() as tx:
         seed, before = identity.mine(tx).seed, book.report(tx, live=False) or book.Report()
-        book.forget_older_than(tx, hub.settings["retention.days"] * 86400)
+        book.forget_older_than(tx, hub.settings.retention)
     bind = partial(endpoints.opened, seed, [PROTOCOL], endpoints.expanded(choices[0]))
     async with AsyncExitStack() as stack:
         try:  # The same port as last time keeps tickets, and peers' memories of us, good.
