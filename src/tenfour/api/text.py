@@ -153,7 +153,7 @@ def _reservations(reservations: list[Reservation]) -> str:
     def row(r: Reservation) -> tuple[str, ...]:
         kind = "queued" if r.queued else "shared" if r.shared else "exclusive"
         times = (f"{time.astimezone():%H:%M:%S}" if time else "" for time in (r.since, r.expires))
-        return _short(r.path) + "/" * r.path.endswith("/"), r.holder, kind, *times, r.reason
+        return _short(r.path.removesuffix("/")) + "/" * r.path.endswith("/"), r.holder, kind, *times, r.reason
 
     heading = ("PATH", "HOLDER", "KIND", "SINCE", "UNTIL", "REASON")
     warnings = [inert(warning) for reservation in reservations for warning in reservation.warnings]
