@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tenfour.cli import parser
-from tenfour.cli.main import COMMANDS
+from tenfour.cli.commands import COMMANDS
 from tests.rig.sealed import PROJECT
 
 from .pages import PAGES, anchors, blocks, links, spans
@@ -69,4 +69,4 @@ def test_few_examples_are_not_run_and_their_commands_parse():
     commands = [found[1] for line in lines if (found := re.search(r"(?:^| )tenfour ([a-z-].*)", line))]
     assert commands
     for command in commands:
-        parser.parse(COMMANDS, shlex.split(command, comments=True))
+        parser.parse(lambda *_: COMMANDS, shlex.split(command, comments=True))
