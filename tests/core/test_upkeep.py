@@ -53,3 +53,28 @@ def test_what_dead_processes_left_is_cleared_away(plugin, connect, home, advance
         assert sorted(tx.column("SELECT name FROM agents")) == ["alice", "owner"]
     assert list((home / "bells").iterdir()) == []
     assert len(list((home / "lives").iterdir())) == 1
+
+
+def test_a_store_that_is_never_idle_and_never_opened_anew_still_drops_old_runs(
+    alice, user, advance, monkeypatch
+):
+    (user / "one.yaml").write_text(
+        "{name: one, version: 1.0.0, steps: [{id: a, uses: shell, with: {run: ':'}}]}"
+    )
+    monkeypatch.setattr(upkeep, "TIDY_MESSAGES", 1)
+    alice.run("one.yaml")
+    advance(MONTHS)
+    alice.send("alice", "busy")
+    assert alice.replay_list() == []
+
+
+def test_events_that_a_wrong_clock_stamped_do_not_make_the_feed_grow(connect, advance, monkeypatch):
+    monkeypatch.setenv("TENFOUR_RETENTION_MEGABYTES", "1")
+    monkeypatch.setattr(upkeep, "BYTES_PER_EVENT", 1 << 17)
+    monkeypatch.setattr(upkeep, "TIDY_MESSAGES", 1)
+    advance(MONTHS)
+    alice = connect("alice")
+    advance(-MONTHS)
+    for _ in range(30):
+        alice.send("alice", "again")
+    assert len(alice.feed()) == 9

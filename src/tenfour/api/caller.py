@@ -66,15 +66,15 @@ class Caller(NamedTuple):
 
     def confirm(self) -> None:
         if self.unconfirmed:
-            with self.hub.write(durable=False) as tx:
-                inbox.confirm(tx, self.agent_id, self.unconfirmed)
+            details = dict(self.unconfirmed)
+            self.hub.let_go(lambda tx: inbox.confirm(tx, self.agent_id, details))
             self.unconfirmed.clear()
 
     def give_back(self) -> None:
         """The reply was lost, so its mail is unread again."""
         if self.unconfirmed:
-            with self.hub.write(durable=False) as tx:
-                inbox.give_back(tx, self.agent_id, self.hub.token, self.unconfirmed)
+            ids = list(self.unconfirmed)
+            self.hub.let_go(lambda tx: inbox.give_back(tx, self.agent_id, self.hub.token, ids))
             self.unconfirmed.clear()
 
     def attend(self) -> Self:

@@ -72,8 +72,7 @@ class FileOperations(Operations):
                             f"Time ran out, and nothing was reserved. {why}", **refusals.details(tx, ahead)
                         )
         finally:
-            with self._hub.write(durable=False) as tx:
-                waits.end(tx, wait_id)
+            self._hub.let_go(lambda tx: waits.end(tx, wait_id))
 
     def _grant(
         self, tx: Transaction, wait_id: int, terms: Terms, targets: list[Target], repositories: dict[str, str]

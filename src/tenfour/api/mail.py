@@ -52,7 +52,8 @@ class MailOperations(Operations):
                 now=now,
             )
             upkeep.tidy_after_post(tx, self._hub.settings, header, text)
-        with self._hub.read() as tx:  # Apart, so that neither the reader nor the next writer waits for it.
+        # Apart, so that neither the reader nor the next writer waits for it. With no sweep, which could fail.
+        with self._hub.store.read() as tx:
             return mail.view(tx, self._me, header)
 
     @operation("agent", nothing=NO_MAIL)

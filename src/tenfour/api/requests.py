@@ -118,8 +118,7 @@ class RequestOperations(Operations):
                 self._caller.interrupt,
             )
         finally:
-            with self._hub.write(durable=False) as tx:
-                waits.end(tx, wait_id)
+            self._hub.let_go(lambda tx: waits.end(tx, wait_id))
         with self._hub.read() as tx:
             return requests.view(tx, self._me, header)
 
@@ -148,5 +147,4 @@ def await_end(caller: Caller, request_id: str, timeout: float | None) -> None:
     try:
         waiting.until(caller, wait_id, caller.agent_id, has_ended, timeout)
     finally:
-        with caller.hub.write(durable=False) as tx:
-            waits.end(tx, wait_id)
+        caller.hub.let_go(lambda tx: waits.end(tx, wait_id))

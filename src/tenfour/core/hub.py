@@ -1,6 +1,7 @@
 """One process's way into the core: transactions in which no deadline is overdue, and waiting."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from tenfour.store.database import Store, Transaction
 T = TypeVar("T")
 
 RECHECK = 5.0  # Seconds. Covers a sender that was killed between its commit and its ring.
+INSIST = 0.5
 
 
 class Interrupt:
@@ -37,13 +39,17 @@ class Hub:
         self.store = Store(home)
         self.token = token or names.new_id()
         self.is_attending = False
-        with self.store.read() as tx:
-            untidy = upkeep.is_untidy(tx)
-        if untidy and not urgent:
-            self._tidy()
+        self._is_urgent, self._closing = urgent, threading.Event()
+        self._insisting: list[threading.Thread] = []
+        self._tidy_if_due()
 
-    def _tidy(self) -> None:
+    def _tidy_if_due(self) -> None:
+        with self.store.read() as tx:
+            self._looked = tx.now
+            if self._is_urgent or not upkeep.is_untidy(tx):
+                return
         with self.write(durable=False) as tx:
+            self._looked = tx.now
             agents.person(tx)
             upkeep.tidy(tx, self.settings)
             upkeep.forget_the_distant(tx, self.settings)
@@ -64,6 +70,30 @@ class Hub:
         if background.START in tx.rings:
             with suppress(OSError):  # The commit stands, and the next call for it tries again.
                 background.start(self.store.home)
+        if abs(tx.now - self._looked) > upkeep.TIDY_SECONDS:
+            with suppress(StoreError):  # The commit stands.
+                self._tidy_if_due()
+
+    def let_go(self, change: Callable[[Transaction], object]) -> None:
+        """End something that this process holds. If the store cannot be written now, it is done once it can.
+
+        Otherwise a moment's full disk would leave others waiting for as long as this process lives.
+        """
+
+        def is_done() -> bool:
+            with suppress(StoreError):
+                with self.write(durable=False) as tx:
+                    change(tx)
+                return True
+            return False
+
+        def insist() -> None:
+            while not (self._closing.wait(INSIST) or is_done()):
+                pass
+
+        if not is_done():
+            (thread := threading.Thread(target=insist, daemon=True)).start()
+            self._insisting.append(thread)
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -103,6 +133,9 @@ class Hub:
                     self.recover()
 
     def close(self) -> None:
+        self._closing.set()
+        for thread in self._insisting:
+            thread.join()
         if self.is_attending:
             self.is_attending = False
             with suppress(StoreError), self.write(durable=False) as tx:  # The lock's release is what counts.

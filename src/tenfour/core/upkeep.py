@@ -11,6 +11,7 @@ TIDY_MESSAGES = 100
 TIDY_BYTES = 64 << 10
 BATCH = 1_000  # Messages that one tidy looks at, so that no send waits long for it.
 SPARED = 200  # The latest small messages are kept even over size, so that they can be replied to.
+BYTES_PER_EVENT = 256  # Of the budget. An event takes about a quarter of that.
 LOOK_AGAIN = 5.0
 
 
@@ -62,12 +63,13 @@ def tidy(tx: Transaction, settings: Settings) -> None:
     budget = settings["retention.megabytes"] << 20
     newest = tx.value("SELECT coalesce(max(seq), 0) FROM messages")
     cursor, feed_cutoff = _prune_messages(tx, cutoff, budget, newest)
-    tx.run("UPDATE machine SET tidied = ?, tidied_at_seq = ?, prune_cursor = ?", tx.now, newest, cursor)
+    tx.run("UPDATE machine SET tidied_at_seq = ?, prune_cursor = ?", newest, cursor)
     tx.run(
         # The last event stays, or its number would be used again and followers would miss that one.
-        """DELETE FROM events WHERE time < ? AND seq < (SELECT max(seq) FROM events)
-           AND seq < (SELECT min(seq) FROM events) + ?""",
-        *(feed_cutoff, 20 * BATCH),
+        # They are counted too, since one that a wrong clock stamped may never grow old.
+        """DELETE FROM events WHERE (time < ? OR seq < (SELECT max(seq) FROM events) - ?)
+           AND seq < min((SELECT max(seq) FROM events), (SELECT min(seq) FROM events) + ?)""",
+        *(feed_cutoff, budget // BYTES_PER_EVENT, 20 * BATCH),
     )
     sessions.reap(tx)
     work.recover(tx)
@@ -106,6 +108,7 @@ def _is_overdue(tx: Transaction, cutoff: float, budget: int) -> bool:
 def forget_the_distant(tx: Transaction, settings: Settings) -> None:
     """Delete old edits and runs, and a few long-gone agents that were never named and have no history."""
     cutoff = tx.now - settings.retention
+    tx.run("UPDATE machine SET tidied = ?", tx.now)
     for table in ("edits", "warnings"):
         tx.run(f"DELETE FROM {table} WHERE time < ?", cutoff)
     tx.run("DELETE FROM runs WHERE state IN ('completed', 'failed', 'handed_off') AND ended < ?", cutoff)

@@ -157,8 +157,7 @@ class Driver:
                 engine = Engine(journal, self._kinds, self._around, self._secrets, rerun, spared)
                 _run(engine, scope, self._around, record.id)
         finally:
-            for entry in record.cut_off():  # Only after a fault of the store's, or our own.
-                journal.write(entry.step, entry.state, {})
+            journal.close()
             if record[RUN].state == "interrupted":
                 with self._around.hub.read() as tx:
                     url = runs.destination(tx, record.id)

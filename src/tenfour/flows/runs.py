@@ -142,6 +142,7 @@ class Journal:
     def __init__(self, hub: Hub, agent_id: str, row: int, record: Record) -> None:
         self._hub, self._agent_id, self._row = hub, agent_id, row
         self.record = record
+        self._has_ended = False
 
     @classmethod
     def begin(
@@ -174,8 +175,10 @@ class Journal:
         """For a run that nobody drives."""
         row, _, record = _stored(tx, run_id)
         journal = cls(hub, agent_id, row, record)
-        for entry in [*record.cut_off(), Entry(tx.now, RUN, state, data)] * (record[RUN].state != state):
+        for entry in record.cut_off():
             journal._add(tx, entry)
+        if record[RUN].state != state:
+            journal._add(tx, Entry(tx.now, RUN, state, data))
 
     @classmethod
     def take_over(
@@ -206,6 +209,20 @@ class Journal:
     def write(self, path: str, state: str, data: dict[str, Any], *, durable: bool = True) -> None:
         with self._hub.write(durable=durable) as tx:
             self._add(tx, Entry(tx.now, path, state, data))
+        self._has_ended = self.record[RUN].state != "running"
+
+    def close(self) -> None:
+        """After a fault of the store's, or our own, what is still under way is interrupted."""
+
+        def interrupt(tx: Transaction) -> None:
+            if tx.value("SELECT life FROM runs WHERE seq = ?", self._row) == self._hub.token:
+                # From the stored record, since ours may have entries that could not be written.
+                Journal.end(self._hub, tx, self._agent_id, self.record.id, "interrupted", {})
+
+        if not self._has_ended:
+            for entry in self.record.cut_off():
+                self.record.add(entry)
+            self._hub.let_go(interrupt)
 
     def _add(self, tx: Transaction, entry: Entry) -> None:
         self.record.add(entry)

@@ -1,5 +1,6 @@
 """Transactions on the one SQLite database."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from tenfour.system import Turnstile, sync
 
 LOCK_TIMEOUT = 10.0
 LOG_LIMIT = 8 << 20  # Bytes that the write-ahead log shrinks back to after a burst.
+LOG_CEILING = 256 << 20  # It cannot be reused under a reader, so past this, writers wait for the readers.
 STATEMENTS = 512  # Kept compiled. The default of 100 is fewer than a linked machine goes through.
 
 Row = tuple[Any, ...]
@@ -125,6 +127,8 @@ class Store:
     def write(self, *, durable: bool = True) -> Iterator[Transaction]:
         """A durable transaction is on the disk when it ends. Any other survives all but a power cut."""
         with self._while_open(), self.explaining, self._turnstile:
+            if self._log.seek(0, os.SEEK_END) > LOG_CEILING:
+                self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
             try:
                 self._db.execute("BEGIN IMMEDIATE")
                 migrate.is_behind(self._db)  # A newer Tenfour may have migrated it meanwhile.
