@@ -127,6 +127,16 @@ def test_mail_requests_and_reservations(served, alice, run):
             served.line.call(method, params)
 
 
+@pytest.mark.parametrize("transport", ["http"])
+def test_a_reply_over_a_network_is_bounded_and_no_mail_is_lost_to_that(served, alice):
+    sent = [alice.send("api", str(number)).id for number in range(101)]
+    first, rest = served.client.read(), served.client.read()
+    assert ([message.id for message in first + rest], len(rest)) == (sent, 1)
+    for method, limit in [("history", 101), ("feed", 1_001)]:
+        with pytest.raises(tenfour.Invalid, match="in one reply"):
+            served.line.call(method, {"limit": limit})
+
+
 @every_transport
 def test_runs_and_their_events(served, web):
     api, seen = served.client, threading.Event()

@@ -89,6 +89,11 @@ class Caller(NamedTuple):
         if not self.is_person:
             raise _for_the_person(what)
 
+    def require_within(self, limit: int, most: int) -> None:
+        """A server holds each reply whole in its memory."""
+        if self.is_remote and limit > most:
+            raise Invalid(f"That is over the limit of {most:,} in one reply over a network. Ask for fewer.")
+
     def require_local(self, what: str) -> None:
         if self.is_remote:
             raise Refused(f"{what} is never offered over a network. Do it on the server's machine.")

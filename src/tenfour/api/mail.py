@@ -110,6 +110,8 @@ class MailOperations(Operations):
         if sender:
             with self._hub.read() as tx:
                 source = addresses.resolve(tx, sender)
+        if self._caller.is_remote and (limit is None or limit > limits.REPLY_MESSAGES):
+            limit = limits.REPLY_MESSAGES  # The rest waits for the next call.
         return inbox.Selection(self._me, source, limit=-1 if limit is None else limit)
 
     def _fetch(
@@ -186,6 +188,7 @@ class MailOperations(Operations):
         all: Every agent's messages. For the person only.
         limit: The latest this many.
         """
+        self._caller.require_within(limit, limits.REPLY_MESSAGES)
         if all:
             self._caller.require_person("Reading every agent's history")
         with self._hub.read() as tx:

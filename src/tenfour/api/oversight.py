@@ -1,6 +1,6 @@
 """Operations for watching the agents and reining them in."""
 
-from tenfour.api import links
+from tenfour.api import links, status_text  # noqa: F401 (it says how the results are shown)
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
 from tenfour.core import agents, checkouts, feed, held, limits, status, wakes
@@ -38,6 +38,7 @@ class OversightOperations(Operations):
         wait: If there is none, wait for one.
         timeout: Wait no longer than this.
         """
+        self._caller.require_within(limit, limits.REPLY_EVENTS)
         with self._hub.read() as tx:
             roots = checkouts.unread_logs(tx)
         for root in roots:

@@ -16,16 +16,12 @@ from tenfour.core.records import (
     Agent,
     Channel,
     Chat,
-    Event,
     Invitation,
-    LinkStatus,
     MergeConflict,
     Message,
-    Peer,
     Request,
     Reservation,
     Sent,
-    Status,
     Token,
 )
 
@@ -105,7 +101,7 @@ def _many(results: list[Any]) -> str:
     if results and isinstance(results[0], Reservation):
         return _reservations(results)
     if results and isinstance(results[0], Chat):
-        rows = [(c.name or "(off)", c.key, c.title, f"{c.seen.astimezone():%F %H:%M}") for c in results]
+        rows = [(c.name or "(off)", c.key, c.title, f"{c.last_seen.astimezone():%F %H:%M}") for c in results]
         return table([("NAME", "KEY", "TITLE", "SEEN"), *rows])
     if results and isinstance(results[0], Token):
         return _tokens(results)
@@ -130,7 +126,7 @@ def _agents(agents: list[Agent]) -> str:
     heading = ("NAME", "STATE", "UNREAD", "HOST", "FOLDER", "BRANCH", "MODEL", "ROLE", "CAN", "STATUS")
     rows = [
         (
-            *(a.name, _state(a), str(a.unread or ""), a.host, _short(a.folder), a.branch, a.model),
+            *(a.name, _state(a), str(a.unread or ""), a.host, short(a.folder), a.branch, a.model),
             *(a.role, ", ".join(a.capabilities), a.status),
         )
         for a in agents
@@ -153,7 +149,7 @@ def _reservations(reservations: list[Reservation]) -> str:
     def row(r: Reservation) -> tuple[str, ...]:
         kind = "queued" if r.queued else "shared" if r.shared else "exclusive"
         times = (f"{time.astimezone():%H:%M:%S}" if time else "" for time in (r.since, r.expires))
-        return _short(r.path.removesuffix("/")) + "/" * r.path.endswith("/"), r.holder, kind, *times, r.reason
+        return short(r.path.removesuffix("/")) + "/" * r.path.endswith("/"), r.holder, kind, *times, r.reason
 
     heading = ("PATH", "HOLDER", "KIND", "SINCE", "UNTIL", "REASON")
     warnings = [inert(warning) for reservation in reservations for warning in reservation.warnings]
@@ -163,7 +159,7 @@ def _reservations(reservations: list[Reservation]) -> str:
 @render.register
 def _merge_conflict(conflict: MergeConflict) -> str:
     sides = (
-        f"{', '.join(names)} ({_short(root)})"
+        f"{', '.join(names)} ({short(root)})"
         for names, root in zip(conflict.agents, conflict.checkouts, strict=True)
     )
     return inert(f"{' and '.join(sides)} would conflict in:") + "".join(
@@ -171,7 +167,7 @@ def _merge_conflict(conflict: MergeConflict) -> str:
     )
 
 
-def _short(folder: str) -> str:
+def short(folder: str) -> str:
     return (
         str("~" / Path(folder).relative_to(Path.home()))
         if Path(folder).is_relative_to(Path.home())
@@ -221,41 +217,3 @@ def _chat(chat: Chat) -> str:
 @render.register
 def _invitation(invitation: Invitation) -> str:
     return invitation.ticket
-
-
-@render.register
-def _link(link: LinkStatus) -> str:
-    def row(peer: Peer) -> tuple[str, ...]:
-        trip = "" if peer.rtt_ms is None else f"{peer.rtt_ms:.1f} ms"
-        heard = when(peer.last_heard) if peer.rtt_ms is None else ""
-        return peer.machine, peer.path, trip, str(peer.backlog), heard
-
-    peers = table([("MACHINE", "PATH", "ROUND TRIP", "BACKLOG", "LAST HEARD"), *map(row, link.peers)])
-    lines = [inert(link.note)] * bool(link.note)
-    lines += peers.splitlines() or ["No other machine has been found. `tenfour doctor` says why."]
-    return "\n  ".join([f"{link.channel} is linked:", *lines])
-
-
-@render.register
-def _event(event: Event) -> str:
-    separator = ": " if event.kind == "receipt" else " "
-    subject = f" ({event.subject})" if event.subject else ""
-    return f"{clock(event.time)} {event.agent}{separator}{quoted(event.action + subject)}"
-
-
-@render.register
-def _status(status: Status) -> str:
-    def figures(named: dict[str, Any]) -> str:
-        return ", ".join(f"{name} {value:,}" for name, value in named.items()) or "none"
-
-    lines = [f"You are {status.name}, with {status.unread} unread. Home: {inert(_short(status.home))}"]
-    lines += [headline(request) for request in status.requests]
-    lines += [render(link) for link in status.links]
-    lines += [wake_state(status)]
-    lines += [f"{name.capitalize()}: {figures(counts)}" for name, counts in status.counts.items()]
-    return "\n".join([*lines, f"From sent to delivered, in ms: {figures(status.latency_ms)}"])
-
-
-def wake_state(status: Status) -> str:
-    stopped = ["paused"] * status.paused + [f"stopped between {a} and {b}" for a, b in status.stopped_loops]
-    return f"Wakes are {'; '.join(stopped)}. `tenfour resume` restarts them." if stopped else "Wakes are on."

@@ -5,7 +5,7 @@ from typing import Any
 from tenfour.api import text
 from tenfour.api.declare import Operation
 from tenfour.cli.shell import Shell, aside
-from tenfour.core.records import Request, Sent
+from tenfour.core.records import Request, Sent, why_missed
 from tenfour.core.structs import as_json
 from tenfour.errors import Refused, TenfourError, TimedOut
 
@@ -29,7 +29,9 @@ def _wording(command: Operation, arguments: dict[str, Any], result: Any) -> str 
 
         return WORDINGS[command.name](result)
     if command.name in ("pause", "resume"):
-        return text.wake_state(result)
+        from tenfour.api.status_text import wake_state
+
+        return wake_state(result)
     if command.name == "stop":
         return f"The background process {'has ended' if result.stopped else 'was not running'}."
     if command.name == "release":
@@ -45,6 +47,6 @@ def _failure(command: Operation, result: Sent) -> TenfourError | None:
     """A result that is stored and printed, and yet is not what the command was for."""
     if command.name == "ask" and isinstance(result, Request) and result.state in _UNANSWERED:
         return _UNANSWERED[result.state](f"Request {result.id} ended as {result.state}.", **as_json(result))
-    if command.name == "send" and (missed := result.missed()):
+    if command.name == "send" and (missed := why_missed(result)):
         return Refused(missed, **as_json(result))
     return None

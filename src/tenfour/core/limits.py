@@ -8,6 +8,8 @@ from tenfour.errors import Invalid
 MESSAGE_BYTES = 1 << 20
 CALL_BYTES = 8 * MESSAGE_BYTES  # JSON may spell one byte of a message as six.
 BATCH_CALLS = 100
+REPLY_MESSAGES = 100  # In one reply over a network, as are these.
+REPLY_EVENTS = 1_000
 UNREAD = 100_000
 MEMBERS = 1_024
 HANDOVER_CHARACTERS = 8_000

@@ -61,12 +61,6 @@ class Sent(Struct):
     body: str | None
     """Only `show` repeats the text."""
 
-    def missed(self) -> str | None:
-        """Why nobody will get it, if that is so."""
-        if self.receipts and all(each.state in ("refused", "unreachable") for each in self.receipts):
-            return f"Nobody will get this message ({self.receipts[0].to}: {self.receipts[0].detail})."
-        return None
-
 
 class Request(Sent):
     state: RequestState
@@ -134,7 +128,7 @@ class Chat(Struct):
     name: str | None
     """Of its agent. With none, Tenfour is off there."""
     title: str
-    seen: datetime
+    last_seen: datetime
 
 
 class Event(Struct):
@@ -166,6 +160,13 @@ class Token(Struct):
     time: datetime
     token: str | None
     """Shown once, when it is made."""
+
+
+def why_missed(sent: Sent) -> str | None:
+    """Why nobody will get it, if that is so."""
+    if sent.receipts and all(each.state in ("refused", "unreachable") for each in sent.receipts):
+        return f"Nobody will get this message ({sent.receipts[0].to}: {sent.receipts[0].detail})."
+    return None
 
 
 def moment(timestamp: float) -> datetime:

@@ -67,7 +67,7 @@ def as_json(value: Any) -> Any:
 
 
 def from_json(shape: type[T], value: Any) -> T:
-    """The reverse of `as_json`. Fields that a newer server added are passed over."""
+    """The reverse of `as_json`. It passes over a newer server's fields, and defaults an older one's."""
     found: Any = value
     if value is not None and get_origin(shape) in (Union, UnionType):
         options = [each for each in get_args(shape) if each is not NoneType]
@@ -78,8 +78,8 @@ def from_json(shape: type[T], value: Any) -> T:
     elif get_origin(shape) is list:
         found = [from_json(get_args(shape)[0], item) for item in value]
     elif is_struct(shape):
-        hints = json_fields(cast(Any, shape))
-        found = shape(*(from_json(hint, value[key]) for key, hint in hints.items() if key in value))
+        fields = zip(cast(Any, shape)._fields, json_fields(cast(Any, shape)).items(), strict=True)
+        found = shape(**{name: from_json(hint, value[key]) for name, (key, hint) in fields if key in value})
     elif shape is datetime:
         found = datetime.fromisoformat(value)
     return cast(T, found)

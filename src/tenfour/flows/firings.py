@@ -6,6 +6,7 @@ A firing is a row, so one that is under way is still so after a restart, and hol
 from typing import NamedTuple
 
 from tenfour.core import agents, inbox, mail, messages, names, person, requests, upkeep, wakes
+from tenfour.core.records import why_missed
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError
 from tenfour.flows import cron, schedules
@@ -74,7 +75,8 @@ def _fire(tx: Transaction, settings: Settings, schedule_id: int, order: Order) -
     note_subject(tx, firing_id, header.id)
     if order.action == "send":
         sent = mail.view(tx, sender_id, header)
-        conclude(tx, settings, firing_id, not sent.missed(), sent.missed() or f"Sent to {sent.to}.")
+        missed = why_missed(sent)
+        conclude(tx, settings, firing_id, not missed, missed or f"Sent to {sent.to}.")
     upkeep.tidy_after_post(tx, settings, header, order.text)
 
 

@@ -1,5 +1,6 @@
 """How a crew's run stands, task by task."""
 
+from tenfour.core import checkout
 from tenfour.core.hub import Hub
 from tenfour.core.records import moment
 from tenfour.flows import budget
@@ -10,7 +11,7 @@ from tenfour.flows.results import Crew, CrewTask
 
 def of(hub: Hub, record: Record) -> Crew:
     shop = sites.of(hub, record)
-    branches = shop.branches() if shop else set()
+    branches = shop.branches() if shop and checkout.is_git(shop.root) else set()  # It may be gone.
     with hub.read() as tx:
         spent = budget.spent(tx, record)
         has_errand = tx.value("SELECT 1 FROM errands JOIN runs ON seq = run WHERE runs.id = ?", record.id)

@@ -2,6 +2,7 @@
 
 from typing import Any, TypedDict
 
+from tenfour.core.records import why_missed
 from tenfour.core.structs import as_json
 from tenfour.errors import TenfourError
 from tenfour.flows.context import Context
@@ -19,7 +20,7 @@ class Posted(TypedDict):
 def send(context: Context, to: str, text: str, wake: bool = False) -> Posted:
     """Send a message to an agent, a channel or `person`."""
     sent = hands.sender(context).send(hands.address(context, to), text, key=context.key(), wake=wake)
-    if missed := sent.missed():
+    if missed := why_missed(sent):
         raise TenfourError(missed)
     return Posted(id=sent.id, receipts=as_json(sent.receipts))
 
