@@ -4,7 +4,7 @@ PIP := -m pip --quiet --disable-pip-version-check
 NPM := npm --prefix . --loglevel error --no-update-notifier
 NPM_HOSTS := .hosts/claude/installed .hosts/codex/installed .hosts/pi/installed .hosts/typescript/installed
 
-.PHONY: demo test quick lint hosts bench docs
+.PHONY: demo test quick lint hosts bench docs surface fixtures
 
 demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
 	@$(BIN)/tenfour demo
@@ -28,6 +28,9 @@ docs: .venv/installed  ## Regenerate docs/reference.md, docs/limits.md and the T
 	$(BIN)/python docs/generate.py > docs/reference.md
 	$(BIN)/python docs/limits.py
 	$(BIN)/python clients/typescript/generate.py > clients/typescript/src/methods.ts
+
+surface fixtures: .venv/tools  ## List additions to the public surface; for a release, also keep a store
+	tests/offline $(BIN)/python -m tests.released $@
 
 hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/wheels/built
 

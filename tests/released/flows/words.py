@@ -1,0 +1,6 @@
+import tenfour
+
+
+@tenfour.step
+def count(text: str) -> int:
+    return len(text.split())

@@ -1,0 +1,284 @@
+"""Prints the public surface, a fact a line, from the code. It runs commands, so it needs a sealed HOME.
+
+Whatever is required is in its owner's own line, so that requiring more changes that line.
+"""
+
+import ast
+import inspect
+import io
+import json
+import re
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from importlib import import_module
+from pathlib import Path
+from types import NoneType, SimpleNamespace, UnionType
+from typing import Literal, Union, get_args, get_origin, get_type_hints
+from unittest import mock
+
+import tenfour
+from tenfour import errors
+from tenfour.api import declare
+from tenfour.api.connection import OPERATIONS
+from tenfour.api.tools import TOOLS
+from tenfour.cli import main, parser
+from tenfour.cli.commands import COMMANDS
+from tenfour.core import settings
+from tenfour.flows import grammar, kinds, registry, secrets
+from tenfour.flows import states as flow_states
+from tenfour.hosts import methods, slash
+from tenfour.hosts.bridge import Report
+from tenfour.hosts.setup import files, pieces
+from tenfour.links import lines
+from tenfour.rpc import http, openapi, protocol
+from tenfour.rpc.service import REMOTE
+from tenfour.runtime import service
+from tests.rig.sealed import PROJECT
+
+PACKAGE = Path(tenfour.__file__).parent
+REQUIRED = inspect.Parameter.empty
+# Operations name these in quotes, so as not to import them.
+QUOTED = vars(import_module("tenfour.flows.results")) | vars(import_module("tenfour.flows.schedules"))
+INTERNAL_DETAILS = {None, "repeated"}  # None stands for `**`.
+INTERNAL_VARIABLES = {"TENFOUR_STEP", "TENFOUR_STEPS", "TENFOUR_WORKER"}
+FOR_WHAT_SETUP_WROTE = re.compile(r"\S+ (background|mcp.*--host|web.*--embedded|TENFOUR_(HOST|WEB_TOKEN)$)")
+
+
+def spelled(hint):
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        return " | ".join(map(spelled, parts))
+    if origin is Literal:
+        return "str"
+    if origin:
+        return f"{origin.__name__}[{', '.join(map(spelled, parts))}]"
+    return "None" if hint is NoneType else hint.__name__
+
+
+def within(owner, hint):
+    """Each choice has a line of its own, since more may be added. So has each field of a record."""
+    if get_origin(hint) is Literal:
+        yield from (f"{owner} can be {choice}" for choice in get_args(hint))
+    elif get_args(hint):
+        for part in get_args(hint):
+            yield from within(owner, part)
+    elif hint.__module__.startswith("tenfour.") and hint not in (tenfour.Connection, tenfour.Client):
+        fields = {name: each for name, each in get_type_hints(hint).items() if not name.startswith("_")}
+        for name, each in fields.items():
+            yield f"record {hint.__name__}.{name}: {spelled(each)}"
+            yield from within(f"record {hint.__name__}.{name}", each)
+        yield from (f"record {hint.__name__}.{name}()" for name in public(hint) if name not in fields)
+
+
+def public(thing):
+    return [name for name in dir(thing) if not name.startswith("_")]
+
+
+def function(owner, called, *, by_name=None):
+    """`by_name` gives the names in JSON, for a function that is only called with those."""
+    hints = get_type_hints(called, localns=QUOTED)
+    parameters = [each for each in inspect.signature(called).parameters.values() if each.name != "self"]
+    names = by_name or {each.name: each.name for each in parameters}
+    required = ", ".join(names[each.name] for each in parameters if each.default is REQUIRED)
+    yield f"{owner}({required}) -> {spelled(hints['return'])}"
+    yield from within(owner, hints["return"])
+    for number, each in enumerate(parameters, 1):
+        default = "" if each.default is REQUIRED else f" = {each.default!r}"
+        place = "" if by_name or each.kind is each.KEYWORD_ONLY else f", in place {number}"
+        yield f"{owner} takes {names[each.name]}: {spelled(hints[each.name])}{default}{place}"
+        yield from within(f"{owner}'s {names[each.name]}", hints[each.name])
+
+
+def method(owner, operation):
+    names = {name: each.json_name for name, each in operation.parameters.items()}
+    return function(owner, operation.function, by_name=names)
+
+
+def python():
+    yield f"python tenfour.__version__: {spelled(type(tenfour.__version__))}"
+    for name in tenfour.__all__:
+        thing = getattr(tenfour, name)
+        yield f"python tenfour.{name}"
+        if inspect.isfunction(thing):
+            yield from function(f"python tenfour.{name}", thing)
+        elif issubclass(thing, Exception):
+            yield from (f"python {name} is a kind of {base.__name__}" for base in thing.__mro__[1:-2])
+        else:
+            yield from within(name, thing)
+    for name in set(public(errors.TenfourError(""))) - set(dir(Exception)):
+        yield f"python TenfourError.{name}"
+    yield from function("python Client", tenfour.Client.__init__)
+    for owner in (tenfour.Connection, tenfour.Client):
+        for name in public(owner):
+            called = getattr(owner, name)
+            if owner is tenfour.Client and name not in vars(owner):
+                yield f"python Client.{name} is as Connection.{name}"
+            else:
+                yield from function(f"python {owner.__name__}.{name}", called)
+
+
+def commands():
+    for name, command in COMMANDS.items():
+        arguments = parser.arguments(command)
+        places = [each for each in arguments if not each.name.startswith("-")]
+        required = [each.name.upper() for each in places if each.options["nargs"] in (None, "+")]
+        yield f"command {name}: tenfour {' '.join([name, *required])}"
+        result = get_type_hints(command.function, localns=QUOTED)["return"]
+        yield from [f"command {name} prints {spelled(result)}"] * (result is not NoneType)
+        for each in arguments:
+            repeats = each.options.get("nargs") in ("*", "+") or each.options.get("action") == "append"
+            value = " VALUE" * ("type" in each.options) + "..." * repeats
+            if each in places:
+                spellings = [f"{each.name.upper()}{'...' * repeats} in place {places.index(each) + 1}"]
+            else:
+                spellings = [flag + value for flag in each.names]
+            yield from (f"command {name} takes {spelling}" for spelling in spellings)
+            yield from (f"command {name}'s {each.name} can be {c}" for c in each.options.get("choices", ()))
+        for each in command.parameters.values():
+            if result is NoneType and each.default not in (declare.REQUIRED, None, True, False):
+                yield f"command {name}'s {each.name} is by default {each.default}"
+
+
+def paths_in(value, path=""):
+    if isinstance(value, list):
+        for each in value:
+            yield from paths_in(each, f"{path}[]")
+    elif isinstance(value, dict) and not path.endswith(".value"):  # A setting's own tables.
+        for key, each in value.items():
+            yield f"{path}.{key}"
+            yield from paths_in(each, f"{path}.{key}")
+
+
+def printed():
+    """The commands that only a shell has declare no result, so they are run."""
+
+    def fields(name, *words):
+        with (
+            redirect_stdout(io.StringIO()) as output,
+            redirect_stderr(io.StringIO()),
+            mock.patch("sys.stdin", None),
+        ):
+            sys.argv = ["tenfour", "--json", *name.split(), *words]
+            main.main()
+        paths = paths_in(json.loads(output.getvalue()))  # Whether `doctor` fails depends on the machine.
+        return [f"command {name} prints {path}" for path in paths if not path.startswith(".error")]
+
+    Path(".claude").mkdir()
+    keyring = {"stored": lambda: ["A"], "store": mock.DEFAULT, "delete": mock.DEFAULT}
+    with (
+        mock.patch.multiple(secrets, **keyring),
+        mock.patch("tenfour.cli.residents.summon"),
+        mock.patch("tenfour.core.background.start"),
+    ):
+        for words in [
+            *(["config"], ["config validate"], ["completions", "bash"], ["service", "systemd"]),
+            *(["doctor"], ["setup", "claude", "--dry-run"], ["backup", "copy"], ["connect", "ops"]),
+            *(["secrets set", "A"], ["secrets list"], ["secrets delete", "A"]),
+            *(["agent add", "sage", "--host", "script"], ["agent list"], ["agent remove", "sage"]),
+        ]:
+            yield from fields(*words)
+    for name, *words in (["serve", "--bind", "127.0.0.1:0"], ["web", "--no-open"]):
+        command = [sys.executable, "-m", "tenfour", "--json", name, *words]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+            first = server.stdout.readline()
+            server.kill()
+        yield from (f"command {name} prints {path}" for path in paths_in(json.loads(first)))
+
+
+def failures(sources):
+    known = {name: each for name, each in vars(errors).items() if hasattr(each, "exit_status")}
+    for each in known.values():
+        yield f"error {each.code} exits {each.exit_status}"
+        yield f"error {each.code} has the HTTP status {openapi.STATUSES[each.code]}"
+        yield f"error {each.code} is {protocol.refusal(None, each(''))['error']['code']} in JSON-RPC"
+    for node in (node for source in sources for node in ast.walk(ast.parse(source))):
+        if isinstance(node, ast.Call) and (each := known.get(getattr(node.func, "id", None))):
+            yield from (
+                f"error {each.code} may hold {word.arg}"
+                for word in node.keywords
+                if word.arg not in INTERNAL_DETAILS
+            )
+    with tenfour.connect("alice") as alice, tenfour.connect("bob") as bob:
+        alice.reserve("file")
+        try:
+            bob.check("file")
+        except tenfour.Conflict as error:
+            yield from (f"error {error.code} may hold {name}" for name in error.details)
+
+
+def wire():
+    yield f"wire protocol {lines.PROTOCOL}"
+    for name, each in REMOTE.items():
+        yield from method(f"wire {name}", each)
+    yield from (f"wire stdio has Connection.{name}" for name in OPERATIONS)
+    for route in http.app(SimpleNamespace(), is_loopback=True).routes:
+        yield from (f"route {verb} {route.path}" for verb in getattr(route, "methods", ["WebSocket"]))
+    for each in openapi.description()["paths"]["/events"]["get"]["parameters"]:
+        yield f"route GET /events takes {each['name']}"
+    source = (PROJECT / "clients/typescript/src/index.ts").read_text(encoding="utf-8")
+    yield from (f"typescript {name}" for name in re.findall(r"(?m)^export (\w+ \w+)", source))
+    for name, parameters in re.findall(
+        r"(?ms)^  (?:async \*?)?(\w+)(?:<[^>]*>)?\((.*?)\)(?::[^\n]*)? {$", source
+    ):
+        yield f"typescript {name}({' '.join(re.sub(r'/[*].*?[*]/', '', parameters).split()).rstrip(',')})"
+
+
+def models():
+    for name, tool in TOOLS.items():
+        yield from method(f"tool {name}", tool)
+    yield from (f"slash /{name} {each.usage}" for name, each in slash.COMMANDS.items())
+
+
+def flows():
+    for owner, part in {
+        "flow": grammar.FORMAT,
+        "flow step": grammar.FORMAT["properties"]["steps"]["items"],
+    }.items():
+        yield f"{owner} needs {', '.join(part['required'])}"
+        for key, each in part["properties"].items():
+            rules = {rule: value for rule, value in each.items() if rule not in ("description", "items")}
+            yield f"{owner} key {key}: {json.dumps(rules)}"
+    for name in registry.BUILT_IN:
+        kind = kinds.find(name)
+        yield f"step {name} needs {', '.join(kind.input.schema['required'])}"
+        for each in list(inspect.signature(kind.function).parameters.values())[kind.takes_context :]:
+            yield f"step {name} takes {each.name}" + f" = {each.default!r}" * (each.default is not REQUIRED)
+        yield from (f"step {name} gives {key}" for key in kind.output.keys or ())
+    yield f"step entry points are in the group {kinds.ENTRY_POINTS}"
+    yield from (f"record StepRun.state can be {state}" for state, _ in flow_states.STEPS.items())
+    yield from (f"record Run.state can be {state}" for state, _ in flow_states.RUNS.items())
+
+
+def configuration(sources):
+    for key, each in settings.SETTINGS.items():
+        yield f"setting {key}, or {settings.variable(key)}, is by default {json.dumps(each.default)}"
+        yield from [f"setting {key} may be in a project's file"] * each.in_project
+    named = set(re.findall(r'"((?:TENFOUR|WALKIE)_[A-Z_]*[A-Z])"', "".join(sources)))
+    yield from (f"variable {name}" for name in named - INTERNAL_VARIABLES)
+
+
+def installed():
+    """Not public, but `setup` and `service` have put these, and the plugins, in people's settings."""
+    server = pieces.mcp_server(Path(), "", "HOST").values
+    for name, words in {
+        "hook": [files.hook_command("HOST")],
+        "MCP server": [server["command"], *server["args"]],
+        "service": service.COMMAND,
+    }.items():
+        command = " ".join(words).replace("'", "").replace(sys.executable, "PYTHON")
+        yield f"installed {name}: {command.replace(str(PACKAGE), 'PACKAGE')}"
+    yield f"installed plugins speak protocol {methods.PROTOCOL}"
+    shared = [line for name, each in methods.METHODS.items() for line in method(name, each)]
+    yield from (f"installed {line}" for line in [*shared, *within("", Report)])
+
+
+def facts():
+    sources = [file.read_text(encoding="utf-8") for file in PACKAGE.rglob("*.py")]
+    parts = [python(), commands(), printed(), failures(sources), wire(), models(), flows()]
+    for part in [*parts, configuration(sources), installed()]:
+        yield from (f"installed {line}" if FOR_WHAT_SETUP_WROTE.match(line) else line for line in part)
+
+
+if __name__ == "__main__":
+    print(*sorted(set(facts())), sep="\n")
