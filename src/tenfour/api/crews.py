@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from tenfour.api.declare import operation
 from tenfour.api.driving import Driving
-from tenfour.core import agents, limits
+from tenfour.core import agents, files, limits
 from tenfour.core.hub import Interrupt
 from tenfour.core.structs import as_json
 from tenfour.errors import Conflict, Invalid, NotFound, Refused, TenfourError, TimedOut
@@ -78,10 +78,9 @@ class CrewOperations(Driving):
     def _brief(self, given: str) -> str:
         from os.path import isfile
 
-        from tenfour.flows import documents
 
         is_file = isfile(self._path(given)) or len(given.split()) == 1
-        text = documents.text_of(self._path(given), limits.FLOW_BYTES) if is_file else given
+        text = files.text_of(self._path(given), limits.FLOW_BYTES) if is_file else given
         if not text.strip() or len(text) > limits.BRIEF_CHARACTERS:
             raise Invalid(
                 f"The brief is empty, or over the limit of {limits.BRIEF_CHARACTERS:,} characters. "
@@ -157,7 +156,7 @@ class CrewOperations(Driving):
             if url := runs.destination(tx, run_id):
                 raise Conflict(f"Run {run_id} was handed to {url}. Stop it there.")
             runs.ask_to_stop(tx, run_id)
-        if not hub.wait(runs.ORDERS, lambda tx: not runs.row_of(tx, run_id)[1], STOP_SECONDS, Interrupt()):
+        if not runs.await_rest(hub, run_id, STOP_SECONDS, Interrupt()):
             raise TimedOut(f"Run {run_id} is asked to stop, and has not yet. See `tenfour crew status`.")
         if runs.load(hub, run_id)[RUN].state in ("queued", "interrupted"):
             try:  # It may have crashed, and left things behind. Nobody must resume it meanwhile.

@@ -10,7 +10,7 @@ from typing import Any
 
 from tenfour.api import text
 from tenfour.api.caller import Caller, identify
-from tenfour.core import limits
+from tenfour.core import files, limits
 from tenfour.core.structs import as_json
 from tenfour.errors import Invalid, TenfourError
 
@@ -65,14 +65,10 @@ def piped_text() -> str:
     return data.decode("utf-8-sig", "surrogateescape")
 
 
-def json_file(path: str) -> Any:
-    try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            found = json.loads(file.read(limits.MESSAGE_BYTES))
-        if not isinstance(found, dict):
-            raise ValueError("it does not hold an object")
-    except (OSError, ValueError, RecursionError) as error:
-        raise Invalid(
-            f"{path} cannot be read as JSON in UTF-8: {error}. Correct the file or its name."
-        ) from None
+def json_file(path: str) -> dict[str, Any]:
+    from tenfour.flows import documents
+
+    found = documents.from_json(files.text_of(Path(path), limits.MESSAGE_BYTES), path)
+    if not isinstance(found, dict):
+        raise Invalid(f"{path} does not hold a JSON object. Correct it.")
     return found

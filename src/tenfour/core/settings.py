@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenfour.core import limits, machines, names
+from tenfour.core import files, limits, machines, names
 from tenfour.core.structs import Struct
 from tenfour.errors import Invalid
 from tenfour.store import home as homes
@@ -257,11 +257,9 @@ def _read(file: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        if file.stat().st_size > FILE_BYTES:
-            raise Invalid(f"{file} is over the limit of 1 MiB. Is it the right file?")
-        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise Invalid(f"{file} cannot be read as TOML in UTF-8: {error}. Correct it, or remove it.") from None
+        tables = tomllib.loads(files.text_of(file, FILE_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"{file} cannot be read as TOML: {error}. Correct it, or remove it.") from None
     found: dict[str, Any] = {}
     for section, table in tables.items():
         for name, value in table.items() if isinstance(table, dict) else [("", table)]:

@@ -11,7 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from tenfour.core import limits
+from tenfour.core import files, limits
 from tenfour.errors import Invalid
 
 Place = Sequence[str | int]
@@ -42,22 +42,9 @@ class Document:
         return Invalid(f"{self.name}:{line}: {message}" if self.text else f"{self.name}: {message}")
 
 
-def text_of(file: Path, most: int) -> str:
-    try:
-        with file.open("rb") as opened:
-            data = opened.read(most + 1) if file.stat().st_size <= most else None
-        if data is None or len(data) > most:
-            raise Invalid(f"{file} is over the limit of {most >> 20} MiB. Is it the right file?")
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise Invalid(f"{file} cannot be read: {error.strerror}. Check its name.") from None
-    except UnicodeDecodeError as error:
-        raise Invalid(f"{file} is not UTF-8 (at byte {error.start + 1}). Save it as UTF-8.") from None
-
-
 def read(file: Path, most: int = limits.FLOW_BYTES) -> Document:
     is_json = file.suffix.lower() == ".json"
-    text = text_of(file, most if is_json else limits.FLOW_BYTES)
+    text = files.text_of(file, most if is_json else limits.FLOW_BYTES)
     value = from_json(text, str(file)) if is_json else _Tree(text, str(file)).value
     return Document(str(file), value, text)
 

@@ -4,9 +4,9 @@ import hashlib
 import json
 from pathlib import Path
 
-from tenfour.core import limits
+from tenfour.core import files, limits
 from tenfour.errors import Refused
-from tenfour.flows import documents, kinds
+from tenfour.flows import kinds
 from tenfour.flows.catalog import Catalog
 from tenfour.flows.definitions import Flow
 from tenfour.flows.record import definitions_of
@@ -16,8 +16,8 @@ from tenfour.store.database import Transaction
 
 def digest(flow: Flow) -> str:
     """Of the flow, those that it calls, and their Python files."""
-    files = filter(None, map(kinds.python_file, flow.family().values()))
-    parts = [definitions_of(flow), *(documents.text_of(file, limits.OUTPUT_BYTES) for file in files)]
+    scripts = filter(None, map(kinds.python_file, flow.family().values()))
+    parts = [definitions_of(flow), *(files.text_of(each, limits.OUTPUT_BYTES) for each in scripts)]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 

@@ -2,17 +2,15 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
-from tenfour.core import limits
+from tenfour.core import files, limits
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import documents
 from tenfour.flows.definitions import Flow
 from tenfour.flows.record import Entry, Record, definitions_of
 from tenfour.flows.values import Shape
-from tenfour.store.home import PRIVATE_FILE
 
 _FAMILY = "tenfour-run/"
 FORMAT = f"{_FAMILY}1"
@@ -54,14 +52,10 @@ def digest_of(flow: Flow) -> str:
 def write(record: Record, file: Path) -> None:
     if len(text := _text(record)) > limits.EXPORT_BYTES:
         raise Invalid(f"Run {record.id} is over the limit of 256 MiB for a file. Inspect it on this machine.")
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
     try:
         if file.exists() and not (file.is_file() and _is_export(file)):
             raise Invalid(f"{file} exists, and is not an exported run. Choose another name.")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch(PRIVATE_FILE)
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(file)
+        files.write(file, text.encode())
     except OSError as error:
         raise TenfourError(
             f"{file} cannot be written: {error.strerror}. Export run {record.id} to another place."
@@ -74,7 +68,7 @@ def _is_export(file: Path) -> bool:
 
 
 def read(file: Path) -> Record:
-    return parse(documents.text_of(file, limits.EXPORT_BYTES), str(file))
+    return parse(files.text_of(file, limits.EXPORT_BYTES), str(file))
 
 
 def parse(text: str, file: str) -> Record:

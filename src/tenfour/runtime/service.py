@@ -7,12 +7,12 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from tenfour.core import background
+from tenfour.core import background, files
 from tenfour.errors import Invalid
-from tenfour.hosts.setup import files
+from tenfour.hosts.setup.files import COMMAND as TENFOUR
 from tenfour.store import home as homes
 
-COMMAND = [*files.COMMAND, "background", "--stay"]
+COMMAND = [*TENFOUR, "background", "--stay"]
 
 
 class Unit(NamedTuple):

@@ -1,7 +1,6 @@
-"""The commands that hosts are given, and writing into their files."""
+"""The commands that hosts are given, and what came of setting one up."""
 
 import shlex
-import shutil
 import sys
 from pathlib import Path
 
@@ -26,18 +25,3 @@ def hook_command(host: str) -> str:
     """It succeeds silently if Tenfour is gone. Python would exit 2, which hosts take as "block the tool"."""
     python, relay = shlex.quote(sys.executable), shlex.quote(str(RELAY))
     return f"test -x {python} && test -f {relay} && exec {python} -I -S {relay} {host} || true{HOOK_MARK}"
-
-
-def write(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """Atomically. The mode is for a new file."""
-    target = path.resolve()  # So that a symlink stays one.
-    draft = target.with_name(f".{target.name}.tenfour")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        draft.touch(mode)
-        draft.write_bytes(content)
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from tenfour.core import checkout, git
+from tenfour.core.files import write
 from tenfour.errors import Invalid
-from tenfour.hosts.setup.files import COMMAND, write
+from tenfour.hosts.setup.files import COMMAND
 from tenfour.hosts.setup.plan import Change
 
 MARK = b"# Added by `tenfour setup git`.\n"

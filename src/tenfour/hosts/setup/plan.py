@@ -11,8 +11,8 @@ from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
 
+from tenfour.core.files import write
 from tenfour.errors import Conflict, Invalid
-from tenfour.hosts.setup.files import write
 from tenfour.hosts.setup.pieces import Edit, Folder, Piece, files_in
 from tenfour.store import home as homes
 

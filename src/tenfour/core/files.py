@@ -1,0 +1,35 @@
+"""Reading a file that a person wrote, and writing one whole or not at all."""
+
+import os
+from pathlib import Path
+
+from tenfour.errors import Invalid
+from tenfour.store.home import PRIVATE_FILE
+
+
+def text_of(file: Path, most: int) -> str:
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(most + 1) if file.stat().st_size <= most else None
+        if data is None or len(data) > most:
+            raise Invalid(f"{file} is over the limit of {most >> 20} MiB. Is it the right file?")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise Invalid(f"{file} cannot be read: {error.strerror}. Check its name.") from None
+    except UnicodeDecodeError as error:
+        raise Invalid(f"{file} is not UTF-8 (at byte {error.start + 1}). Save it as UTF-8.") from None
+
+
+def write(file: Path, content: bytes, mode: int = PRIVATE_FILE) -> None:
+    """The mode is for a new file."""
+    target = file.resolve()  # So that a symlink stays one.
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        draft.touch(mode)
+        draft.write_bytes(content)
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
