@@ -78,7 +78,6 @@ class CrewOperations(Driving):
     def _brief(self, given: str) -> str:
         from os.path import isfile
 
-
         is_file = isfile(self._path(given)) or len(given.split()) == 1
         text = files.text_of(self._path(given), limits.FLOW_BYTES) if is_file else given
         if not text.strip() or len(text) > limits.BRIEF_CHARACTERS:

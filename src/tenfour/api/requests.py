@@ -139,7 +139,7 @@ class RequestOperations(Operations):
 
 def await_end(caller: Caller, request_id: str, timeout: float | None) -> None:
     def has_ended(tx: Transaction) -> bool:
-        return REQUESTS.is_final(requests.standing(tx, header).state)
+        return requests.standing(tx, header).has_ended
 
     with caller.hub.write(durable=False) as tx:
         header = messages.find(tx, caller.agent_id, request_id)

@@ -2,7 +2,7 @@
 
 import zlib
 
-from tenfour.core import conversations, held, presence, reservations, status
+from tenfour.core import conversations, held, presence, reservations, status, wakes
 from tenfour.core.conversations import Letter
 from tenfour.core.records import Agent, Reservation
 from tenfour.core.structs import Struct
@@ -61,7 +61,7 @@ def needs(tx: Transaction, person_id: str) -> Needs:
         if presence.is_stuck(tx, agent_id)
     ]
     return Needs(
-        paused=bool(tx.value("SELECT paused FROM machine")),
+        paused=wakes.is_paused(tx),
         held=pile(held.HELD, None),
         approvals=pile(_FOR_ME, person_id),
         unread=pile(f"{_UNREAD} AND sender_id IS NOT NULL", person_id),

@@ -9,6 +9,7 @@ import re
 import subprocess
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from tenfour.errors import Invalid, TenfourError
 
@@ -60,9 +61,8 @@ def head(root: str) -> str | None:
 def uncommitted(root: str, *within: str, ignored: bool = False) -> dict[str, Change]:
     """The paths, relative to `root`, that differ from HEAD. A rename is two."""
     options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", *["--ignored"] * ignored]
-    status = run(root, "--literal-pathspecs", "status", *options, "--", *within)
     changes: dict[str, Change] = {}
-    for entry in filter(None, os.fsdecode(status).split("\0")):
+    for entry in listing(root, "--literal-pathspecs", "status", *options, "--", *within):
         in_index, path = entry[0], entry[3:].removesuffix("/")
         # After `git rm --cached`, a path is listed as a staged deletion and again as untracked.
         changes[path] = Change(untracked=in_index in "?!", staged=in_index not in " ?!" or path in changes)
@@ -70,15 +70,20 @@ def uncommitted(root: str, *within: str, ignored: bool = False) -> dict[str, Cha
 
 
 def differences(root: str, old: str, new: str) -> list[str]:
-    listing = run(root, "diff", "--name-only", "--no-renames", "-z", "--end-of-options", old, new, "--")
-    return [path for path in os.fsdecode(listing).split("\0") if path]
+    return listing(root, "diff", "-z", "--name-only", "--no-renames", "--end-of-options", old, new, "--")
 
 
 def staged(root: str) -> list[str]:
     """What a commit would hold. In a hook, git names a temporary index for `commit -a` and `commit FILE`."""
     index = {"GIT_INDEX_FILE": os.path.abspath(name)} if (name := os.environ.get("GIT_INDEX_FILE")) else {}
-    listing = run(root, "diff", "--cached", "--name-only", "--no-renames", "-z", variables=index)
-    return [path for path in os.fsdecode(listing).split("\0") if path]
+    return listing(root, "diff", "-z", "--cached", "--name-only", "--no-renames", variables=index)
+
+
+def trial_merge(root: str, ours: str, theirs: str, *options: str) -> tuple[str, list[str]]:
+    """The tree that a merge would give, with markers where it conflicts, and the names of those files."""
+    quietly = ("-z", "--write-tree", "--name-only", "--no-messages")
+    tree, *conflicts = listing(root, "merge-tree", *quietly, *options, ours, theirs, accept=(0, 1))
+    return tree, conflicts
 
 
 def hooks_folder(root: str) -> str:
@@ -90,6 +95,11 @@ def hooks_folder(root: str) -> str:
 def line(folder: str, *arguments: str, accept: Container[int] = (0,)) -> str:
     """What `run` returns, for a command that prints one line."""
     return os.fsdecode(run(folder, *arguments, accept=accept)).removesuffix("\n")
+
+
+def listing(folder: str, *arguments: str, **options: Any) -> list[str]:
+    """What `run` returns, for a command that is given `-z`."""
+    return [each for each in os.fsdecode(run(folder, *arguments, **options)).split("\0") if each]
 
 
 def run(

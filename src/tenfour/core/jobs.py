@@ -10,7 +10,6 @@ from typing import Any
 
 from tenfour.core import agents, inbox, limits, requests, responses
 from tenfour.core.hub import Hub
-from tenfour.core.states import REQUESTS
 from tenfour.errors import Conflict, TenfourError
 from tenfour.store.database import Transaction
 
@@ -55,7 +54,7 @@ class Job:
                 )
                 for n in count()
             )
-            self._header = next(h for h in asked if not REQUESTS.is_final(requests.standing(tx, h).state))
+            self._header = next(h for h in asked if not requests.standing(tx, h).has_ended)
             self.id = self._header.id
             self._clear_mail(tx)
         return self.id
@@ -95,7 +94,7 @@ class Job:
 
     def call_off(self) -> None:
         with self.hub.write(durable=False) as tx:
-            if not REQUESTS.is_final(requests.standing(tx, self._header).state):
+            if not requests.standing(tx, self._header).has_ended:
                 requests.cancel(tx, self._header)
                 self._clear_mail(tx)
 
@@ -103,5 +102,4 @@ class Job:
         """Neither of the two agents reads, and their inboxes must not fill."""
         inbox.confirm(tx, self._worker_id, {self.id: ""})
         for agent_id in (self._asker_id, self._worker_id):
-            about = inbox.peek(tx, inbox.Selection(agent_id, reply_to=self.id))
-            inbox.confirm(tx, agent_id, {message.id: "" for message in about})
+            requests.discard_replies(tx, self._header, agent_id)

@@ -3,7 +3,6 @@
 It happens in a scratch repository that borrows the objects of both, and receives all that git writes.
 """
 
-import os
 import re
 import shutil
 from pathlib import Path
@@ -36,15 +35,9 @@ def _merge(scratch: str, *roots: str) -> list[str]:
         )
     # Git reads rules such as `merge=union` from the working tree. Status 1 means that there are none.
     git.run(scratch, "checkout", ours, "--", ":(glob)**/.gitattributes", accept=(0, 1))
-    report = git.run(
-        scratch,
-        *("merge-tree", "--write-tree", "--allow-unrelated-histories", "--name-only", "--no-messages", "-z"),
-        *(ours, theirs),
-        accept=(0, 1),
-    )
-    _tree, *names = os.fsdecode(report).split("\0")
+    _, names = git.trial_merge(scratch, ours, theirs, "--allow-unrelated-histories")
     # A file that is in a folder's way is reported under the name it would be moved to.
-    return sorted({re.sub(f"~({ours}|{theirs})$", "", name) for name in names if name})
+    return sorted({re.sub(f"~({ours}|{theirs})$", "", name) for name in names})
 
 
 def _borrow_history(scratch: str, roots: tuple[str, ...]) -> bool:

@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from tenfour.core import addresses, crossing, deliveries, feed, machines, mail, messages
+from tenfour.core import addresses, crossing, deliveries, feed, inbox, machines, mail, messages
 from tenfour.core.messages import Header
 from tenfour.core.records import Request, moment
 from tenfour.core.states import REQUESTS, RequestState
@@ -16,6 +16,10 @@ class Standing(NamedTuple):
     attempt: int
     owner_id: str | None
     """Of the latest attempt, unless the request went back in the queue."""
+
+    @property
+    def has_ended(self) -> bool:
+        return REQUESTS.is_final(self.state)
 
 
 def standing(tx: Transaction, header: Header) -> Standing:
@@ -69,6 +73,12 @@ def in_hand(tx: Transaction, agent_id: str) -> list[Header]:
                            AND response NOT IN ('accepted', 'in_progress')) ORDER BY seq""",
         agent_id,
     )
+
+
+def discard_replies(tx: Transaction, header: Header, agent_id: str) -> None:
+    """For a flow's or a schedule's own agent. It never reads, and its inbox must not fill."""
+    replies = inbox.peek(tx, inbox.Selection(agent_id, reply_to=header.id))
+    inbox.confirm(tx, agent_id, {reply.id: "" for reply in replies})
 
 
 def is_awaiting(tx: Transaction, agent_id: str, *, since: Header) -> bool:
@@ -127,7 +137,7 @@ def cancel(tx: Transaction, header: Header) -> None:
 
 
 def expire(tx: Transaction, header: Header) -> None:
-    if not REQUESTS.is_final(standing(tx, header).state) and header.sender_id:
+    if not standing(tx, header).has_ended and header.sender_id:
         _call_off(tx, None, header, "expired")
         text = f"Your request {header.id} to {header.to.label} passed its deadline unanswered."
         deliveries.notify(tx, header.sender_id, text, about=header, wake=True)

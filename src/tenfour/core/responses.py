@@ -125,7 +125,7 @@ def _claim(
     text: str | None,
 ) -> None:
     """The asker's machine decides, so that a partition cannot yield two owners. Until then nothing moves."""
-    if REQUESTS.is_final(now.state):
+    if now.has_ended:
         REQUESTS.check(f"Request {header.id}", now.state, response)
     if (
         (now.state, response) == ("queued", "refused")

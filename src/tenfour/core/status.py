@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tenfour.core import addresses, inbox, presence, requests, upkeep
+from tenfour.core import addresses, inbox, presence, requests, upkeep, wakes
 from tenfour.core.records import LinkStatus, Status
 from tenfour.store.database import Transaction
 
@@ -15,7 +15,7 @@ def of(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> St
         home=home,
         unread=inbox.count(tx, inbox.Selection(agent_id)),
         requests=requests.open_for(tx, agent_id),
-        paused=bool(tx.value("SELECT paused FROM machine")),
+        paused=wakes.is_paused(tx),
         stopped_loops=stopped_loops(tx),
         counts={
             "agents": dict(Counter(agent.state for agent in presence.everyone(tx, home, all=True))),

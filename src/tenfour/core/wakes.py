@@ -98,6 +98,10 @@ def repeat(tx: Transaction, agent_id: str, header: Header) -> None:
     rearm(tx, agent_id)
 
 
+def is_paused(tx: Transaction) -> bool:
+    return bool(tx.value("SELECT paused FROM machine"))
+
+
 def pause(tx: Transaction, agent_id: str) -> None:
     if tx.run("UPDATE machine SET paused = 1 WHERE NOT paused"):
         feed.record(tx, "wake", agent_id, "paused all wakes")

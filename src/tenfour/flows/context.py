@@ -29,7 +29,6 @@ class Mail(Protocol):
         *,
         timeout: Duration | None = None,
         wait: bool = True,
-        deadline: Duration | None = None,
         key: str | None = None,
         schema: dict[str, Any] | None = None,
     ) -> Request: ...

@@ -5,7 +5,7 @@ A firing is a row, so one that is under way is still so after a restart, and hol
 
 from typing import NamedTuple
 
-from tenfour.core import agents, inbox, mail, messages, names, person, requests, upkeep, wakes
+from tenfour.core import agents, mail, messages, names, person, requests, upkeep, wakes
 from tenfour.core.records import why_missed
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError
@@ -103,8 +103,7 @@ def _ended_requests(tx: Transaction) -> list[tuple[int, str]]:
 def _answer(tx: Transaction, request_id: str) -> tuple[bool, str]:
     for header in messages.headers(tx, "id = ?", request_id):
         assert header.sender_id
-        replies = inbox.peek(tx, inbox.Selection(header.sender_id))
-        inbox.confirm(tx, header.sender_id, {reply.id: "" for reply in replies})
+        requests.discard_replies(tx, header, header.sender_id)
         request = requests.view(tx, header.sender_id, header)
         if request.state == "completed":
             return True, f"{request.owner} answered: {request.answer or 'done'}"

@@ -133,6 +133,7 @@ def remove(tx: Transaction, schedule_id: int) -> None:
     ):
         requests.cancel(tx, header)
     tx.run("DELETE FROM schedules WHERE id = ?", schedule_id)
-    tx.run("UPDATE agents SET named = 0 WHERE id = ?", agents.find(tx, names.SCHEDULE + name))
+    if sender_id := agents.find(tx, names.SCHEDULE + name):
+        agents.retire(tx, sender_id)
     feed.record(tx, "agent", None, f"removed the schedule {name}")
     tx.rings.add(background.TOPIC)

@@ -37,7 +37,7 @@ def decide(tx: Transaction, link: Link, machine: str, news: Response, text: str)
         return
     if news.response == "died":
         now = requests.standing(tx, header)
-        if (now.owner_id, now.attempt) == (agent_id, news.attempt) and not REQUESTS.is_final(now.state):
+        if (now.owner_id, now.attempt) == (agent_id, news.attempt) and not now.has_ended:
             work.mourn(tx, header)
         return
     if (old := arrivals.state_of(tx, header, agent_id)) in ("queued", "held"):  # Receipts travel slower.
@@ -70,7 +70,7 @@ def follow(tx: Transaction, link: Link, machine: str, news: Standing) -> None:
     if not header or header.kind != "request":
         return
     before = requests.standing(tx, header)
-    if REQUESTS.is_final(before.state) or news.attempt < before.attempt:
+    if before.has_ended or news.attempt < before.attempt:
         return
     owner_id = _agent(tx, header, news.owner)
     if tx.value(_WAS_KEPT_FROM, header.seq, owner_id):  # An owner may read the request.

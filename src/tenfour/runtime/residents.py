@@ -133,7 +133,7 @@ class _Post:
         header = batch[-1]
         with self._hub.write() as tx:
             resident = residents.everyone(tx).get(self._id)
-            if not resident or self._is_ending.is_set() or tx.value("SELECT paused FROM machine"):
+            if not resident or self._is_ending.is_set() or wakes.is_paused(tx):
                 return False
             if not deliveries.is_unread(tx, header, self._id):  # An earlier turn read it, by a tool.
                 return True

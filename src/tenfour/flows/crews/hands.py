@@ -23,7 +23,6 @@ from tenfour.core import (
 )
 from tenfour.core.hub import RECHECK, Interrupt
 from tenfour.core.records import Request
-from tenfour.core.states import REQUESTS
 from tenfour.errors import Refused, TenfourError, TimedOut
 from tenfour.flows.context import Context, Mail
 from tenfour.flows.crews import launching
@@ -141,7 +140,7 @@ class Launched:
         self, context: Context, worker: Worker, name: str, folder: str, schema: dict[str, Any] | None
     ) -> None:
         self._context, self._worker, self._folder, self._schema = context, worker, folder, schema
-        self._hub, self._mail = context.around.hub, sender(context)
+        self._hub = context.around.hub
         self._conversation = Conversation()
         self.refused_tools: list[str] = []
         with self._hub.write(durable=False) as tx:
@@ -172,7 +171,7 @@ class Launched:
 
     def _call_off(self, tx: Transaction, header: messages.Header) -> None:
         """With no notice, since there is nobody to stop."""
-        if not REQUESTS.is_final(requests.standing(tx, header).state):
+        if not requests.standing(tx, header).has_ended:
             requests.move(tx, None, header, "cancelled")
         inbox.give_back(tx, self._id, self._hub.token, only=[header.id])
         deliveries.recall(tx, header, "withdrawn", "its worker has ended")
@@ -235,16 +234,13 @@ class Launched:
         with self._hub.write() as tx:
             if not report.error:
                 inbox.confirm(tx, self._id, {header.id: "in the prompt of its launch"})
-            if not REQUESTS.is_final(
-                requests.standing(tx, header).state
-            ):  # Its model may have used the tool.
+            if not requests.standing(tx, header).has_ended:  # Its model may have used the tool.
                 response: responses.Response = "failed" if problem else "completed"
                 responses.respond(tx, self._id, self._session.id, header, response, text, None)
             self._call_off(tx, header)
             assert header.sender_id
             ended = requests.view(tx, header.sender_id, header)
-            replies = inbox.peek(tx, inbox.Selection(header.sender_id, reply_to=header.id))
-            inbox.confirm(tx, header.sender_id, {reply.id: "" for reply in replies})
+            requests.discard_replies(tx, header, header.sender_id)
         if ended.state == "completed":
             return Answer(self._name, ended.answer or "")
         return Answer(self._name, "", ended.answer or f"Its request ended as {ended.state}.")

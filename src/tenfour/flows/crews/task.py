@@ -6,13 +6,13 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from tenfour.core import paths, patterns, person
+from tenfour.core import git, paths, patterns, person
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.flows import documents
 from tenfour.flows.context import Context
-from tenfour.flows.crews import briefs, checks, hands, plans, workshop
+from tenfour.flows.crews import briefs, checks, hands, plans, sites, workshop
 from tenfour.flows.crews.hands import Answer, Hand, Launched
-from tenfour.flows.crews.workshop import Bench, Workshop
+from tenfour.flows.crews.workshop import Bench
 from tenfour.flows.values import Shape
 
 RECORDED_DIFF = 200_000
@@ -37,8 +37,7 @@ class Task:
     def __init__(self, context: Context, terms: Terms) -> None:
         self._context, self._terms = context, terms
         self._name = workshop.name_for(context.run_id, context.path)
-        head, home = context.record.head, context.around.hub.store.home
-        self._shop = Workshop(home, context.run_id, head) if "base" in head else None
+        self._shop = sites.of(context.around.hub, context.record)
         self._bench: Bench | None = None
         self._folder = str(context.folder)
         self._reviewer_memory: dict[str, Any] = {}
@@ -243,7 +242,7 @@ class Task:
         context, terms, shop = self._context, self._terms, bench.workshop
         with self._turn_to_merge():
             tip = shop.tip()
-            tree, conflicts = shop.trial_merge(tip, commit)
+            tree, conflicts = git.trial_merge(shop.root, tip, commit)
             if conflicts:
                 bench.restore(tree, base=tip)
                 raise _SentBack(briefs.conflicts(conflicts))

@@ -24,11 +24,6 @@ _SUBMODULE = "160000"  # Its mode in the index.
 _listing = threading.RLock()  # Git fails if it lists worktrees while another is half made.
 
 
-class Merge(NamedTuple):
-    tree: str
-    conflicts: list[str]
-
-
 def name_for(run_id: str, path: str, role: str = "") -> str:
     """Of a task's agent, worktree and branch."""
     step = re.findall(r"(?:^|/)([\w-]+)", path)[-1][:40]
@@ -96,11 +91,6 @@ class Workshop:
         """The commit of a task, if it is on the branch."""
         listed = ("rev-list", "--first-parent", "--fixed-strings", f"--grep={self._trailer(path)}.")
         return self._git(*listed, "-1", f"{self._start}..{self.tip()}", "--")
-
-    def trial_merge(self, tip: str, commit: str) -> Merge:
-        options = ("--write-tree", "--name-only", "--no-messages", "-z")
-        tree, *names = self._git("merge-tree", *options, tip, commit, accept=(0, 1)).split("\0")
-        return Merge(tree, [name for name in names if name])
 
     def commit(self, tree: str, parent: str, author: str, path: str, goal: str) -> str:
         subject = f"{path}: {goal.strip().partition(chr(10))[0]}"
@@ -259,7 +249,7 @@ class Bench(NamedTuple):
         git.run(self.folder, "clean", "--force", "--force", "-d", "--quiet")  # Twice, for repositories too.
 
     def _listed(self, command: str, *options: str) -> list[str]:
-        return [name for name in git.line(self.folder, command, "-z", *options).split("\0") if name]
+        return git.listing(self.folder, command, "-z", *options)
 
     def unsaved(self, changed: list[str]) -> list[str]:
         """What `save` left out. Of a repository inside it, git takes at most the id of a commit."""
