@@ -59,6 +59,8 @@ def test_files_read_the_same_however_they_were_saved(connect, settings, home, sa
         ("{id: b, uses: test.echo, output: {$ref: 'http://127.0.0.1/x'}}", "not in it"),
         ("{id: b, uses: shell, with: {run: 'echo {{ input.x }}'}}", "script takes no templates"),
         ("{id: b, uses: test.echo, with: {value: {{ input.x }}}}", "needs quotes"),
+        ("{id: b, uses: null}", "uses cannot be empty"),
+        ("id:\xa0b\n    uses: shell", "no-break space"),
         ("{id: b, id: c}", "appears twice"),
         ("!!python/object:os.system {}", "tags"),
         ("{id: b, goal: '{{ secrets.KEY }}', agent: x}", "no name here called 'secrets'"),
@@ -80,7 +82,7 @@ def test_files_read_the_same_however_they_were_saved(connect, settings, home, sa
     ],
 )
 def test_a_fault_is_reported_with_its_line_before_anything_runs(person, second, cause):
-    Path("f.yaml").write_text(f"{HEAD}{FIRST}  - {second}\ninput: {{properties: {{x: {{}}}}}}\n")
+    Path("f.yaml").write_text(f"{HEAD}{FIRST}  - {second}\ninput: {{properties: {{x: {{}}}}}}\n", "utf-8")
     with pytest.raises(tenfour.Invalid, match=rf"f\.yaml:5: .*{cause}"):
         person.run("f.yaml")
     assert not Path("ran").exists()

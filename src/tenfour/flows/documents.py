@@ -19,6 +19,7 @@ Place = Sequence[str | int]
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]{1,2})?")
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_ODD_SPACE = re.compile(r"^ *(?:- *)?(?:[\w-]+:)?\xa0", re.MULTILINE)
 _TOO_DEEP = f"it is over the limit of {limits.NESTING} levels of nesting. Flatten it"
 
 
@@ -121,6 +122,11 @@ class _Tree:
             if (second := next(starts, None)) and getattr(second, "value", None) != "":
                 raise self._fault(second, "a second document starts here. Keep one in each file")
         except (YAMLError, AssertionError) as error:  # It asserts on a %YAML version that it does not know.
+            if odd := _ODD_SPACE.search(text):  # The parser trips over it only a line or more later.
+                line = text.count("\n", 0, odd.end()) + 1
+                raise Invalid(
+                    f"{name}:{line}: YAML takes a no-break space for a letter. Type a plain one."
+                ) from None
             mark = getattr(error, "problem_mark", None)
             line = mark.line + 1 if mark else text.count("\n", 0, getattr(error, "position", 0)) + 1
             problem = getattr(error, "problem", None) or str(error).partition("\n")[0]

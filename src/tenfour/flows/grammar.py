@@ -42,7 +42,8 @@ def check(document: Document) -> None:
     if fault.validator == "required":
         raise document.fault(place, f"{fault.message}. Add it.")
     wanted = part.get("description", "Text.")
-    raise document.fault(place, f"{place[-1]} cannot be {fault.instance!r:.60}. It takes: {wanted}")
+    found = "empty" if fault.instance is None else f"{fault.instance!r:.60}"
+    raise document.fault(place, f"{place[-1]} cannot be {found}. It takes: {wanted}")
 
 
 def unknown(what: str, name: str, known: list[str]) -> str:
