@@ -163,7 +163,7 @@ def test_the_graph_and_the_published_schema(run, flow):
 
 
 def test_other_commands_import_nothing_that_flows_need(run):
-    script = "import sys, tenfour.cli.main; print(*sys.modules)"
+    script = "import sys, tenfour.api.connection, tenfour.cli.main; print(*sys.modules)"
     heavy = {"asyncio", "jinja2", "jsonschema", "ruamel", "httpx", "openai", "anthropic", "keyring", "psutil"}
     loaded = set(run.script(script).stdout.read().split())
     heavy.add(tenfour.Run.__module__)
