@@ -45,6 +45,6 @@ def dismiss(hub: Hub) -> int | None:
 class BackgroundOperations(Operations):
     @operation("local")
     def stop(self) -> Stop:
-        """End the background process. It starts again when there is new work for it."""
+        """End the background process. It starts again when there is new work for it. For the person only."""
         self._caller.require_person("`tenfour stop`")
         return Stop(bool(dismiss(self._hub)))

@@ -58,7 +58,7 @@ class FlowOperations(WithFlows):
 
     @operation("local", nothing="Tools may start no flow file.")
     def flow_allow(self, flow: str | None = None, *, remove: bool = False) -> "list[AllowedFlow]":
-        """Let agents start a flow with `peer_flow`, for as long as it is unchanged. Lists those allowed.
+        """Let `peer_flow` start a flow, while it is unchanged. Lists those allowed. For the person only.
 
         flow: Its file or its name.
         remove: Take that back.

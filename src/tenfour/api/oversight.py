@@ -48,7 +48,7 @@ class OversightOperations(Operations):
         return self._hub.wait(
             feed.TOPIC,
             lambda tx: feed.events(tx, after=after, kind=kind, agent=name, limit=limit),
-            limits.seconds(timeout) if timeout is not None else None if wait else 0,
+            limits.patience(wait, timeout),
             self._caller.interrupt,
         )
 

@@ -31,7 +31,7 @@ class ScheduleOperations(WithFlows):
         deadline: Duration | None = None,
         quiet: bool = False,
     ) -> "Schedule":
-        """Send, ask or run a flow at set times. Each outcome is kept, and reported to you.
+        """Send, ask or run a flow at set times. Each outcome is kept and reported. For the person only.
 
         name: What to call it.
         cron: When, such as '30 9 * * mon-fri' or @daily.

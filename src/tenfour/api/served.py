@@ -87,7 +87,7 @@ class Served(Operations):
             page = events.after(tx, run_id, after)
             return page if page.events or not page.more else None
 
-        patience = limits.seconds(timeout) if timeout is not None else None if wait else 0
+        patience = limits.patience(wait, timeout)
         return self._hub.wait(runs.TOPIC, look, patience, self._caller.interrupt) or RunEvents([], more=True)
 
     @operation("agent")

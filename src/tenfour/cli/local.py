@@ -9,6 +9,7 @@ from tenfour.api import text
 from tenfour.api.caller import current_folder
 from tenfour.api.connection import Connection
 from tenfour.api.declare import operation
+from tenfour.cli.room import RoomCommands
 from tenfour.cli.serve import ServeCommand
 from tenfour.cli.shell import Shell, aside
 from tenfour.core.feed import EventKind
@@ -26,7 +27,7 @@ def _brief(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).removesuffix(".0")
 
 
-class LocalCommands(ServeCommand):
+class LocalCommands(RoomCommands, ServeCommand):
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
 
@@ -201,7 +202,7 @@ class LocalCommands(ServeCommand):
 
     @operation("local")
     def service(self, manager: Literal["systemd", "launchd"] | None = None, *, remove: bool = False) -> None:
-        """Write a user unit that keeps the background process running, also after a reboot.
+        """Write a user unit that keeps the background process running past reboots. For the person only.
 
         manager: The default is launchd on macOS, and systemd elsewhere.
         remove: Remove it.
@@ -217,38 +218,3 @@ class LocalCommands(ServeCommand):
             service.write(unit)
             then, words = unit.start, f"Wrote {unit.file}. To start it, now and at each login:"
         self._shell.print({"file": str(unit.file), "then": then}, text.inert(f"{words}\n  {then}"))
-
-    @operation("local")
-    def web(self, *, port: int | None = None, open: bool = True, embedded: bool = False) -> None:
-        """Open the control room: a live page of who is doing what, where you can step in.
-
-        port: On 127.0.0.1. The default is 10004, or any if that is taken.
-        open: Open it in your browser.
-        embedded: For a host's plugin: let the page be framed, and end when standard input does.
-        """
-        from tenfour.web import server
-
-        self._shell.caller.require_person("The control room")
-        server.run(current_folder(), port, lambda url: self._show_page(url, open), is_embedded=embedded)
-
-    def _show_page(self, url: str, in_browser: bool) -> None:
-        from tenfour.web import browser
-
-        self._shell.print({"url": url}, f"The control room is at {url}\nKeep that private. Ctrl-C stops it.")
-        if in_browser:
-            browser.open_privately(url)
-
-    @operation("local")
-    def demo(self, *, web: bool = False, open: bool = True) -> None:
-        """Watch real agent processes talk, in a throwaway home. It needs no key and no host.
-
-        web: Show them in the control room, where you can step in.
-        open: Open the control room in your browser.
-        """
-        from tenfour.runtime import demo, scene
-
-        if web:
-            scene.play(lambda url: self._show_page(url, open))
-            return
-        for line in demo.play():
-            self._shell.print({"line": line}, line)

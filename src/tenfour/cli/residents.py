@@ -28,7 +28,7 @@ class ResidentCommands:
         folder: str = ".",
         profile: str | None = None,
     ) -> None:
-        """Keep an agent on duty. Mail wakes it, and it replies. It costs nothing while idle.
+        """Keep an agent on duty. Mail wakes it, and it replies. Idle, it costs nothing. For the person only.
 
         name: Its name. Adding one again changes it.
         host: The host or worker to launch. The default is the first installed.
@@ -85,7 +85,7 @@ class ResidentCommands:
 
     @operation("local")
     def agent_remove(self, name: str) -> None:
-        """Take a resident off duty, ending any turn that it is in. Its unread mail is kept.
+        """Take a resident off duty, ending its turn. Its unread mail is kept. For the person only.
 
         name: Its name.
         """

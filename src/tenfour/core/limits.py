@@ -72,3 +72,8 @@ def seconds(duration: Duration) -> float:
             f"{duration!r:.40} is not a duration. Write seconds, or 90s, 10m, 2h, 7d (10 years at most)."
         )
     return total
+
+
+def patience(wait: bool, timeout: Duration | None) -> float | None:
+    """Seconds to wait, or None for no end. A timeout implies waiting."""
+    return seconds(timeout) if timeout is not None else None if wait else 0
