@@ -4,7 +4,7 @@ PIP := -m pip --quiet --disable-pip-version-check
 NPM := npm --prefix . --loglevel error --no-update-notifier
 NPM_HOSTS := .hosts/claude/installed .hosts/codex/installed .hosts/pi/installed .hosts/typescript/installed
 
-.PHONY: demo test quick lint hosts bench docs surface fixtures
+.PHONY: demo test quick lint wine hosts bench docs surface fixtures
 
 demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
 	@$(BIN)/tenfour demo
@@ -18,8 +18,12 @@ quick: lint  ## The same without real hosts or installs
 lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	for system in linux darwin win32; do $(BIN)/mypy --platform $$system --cache-dir .mypy_cache/$$system || exit; done
 	$(BIN)/lint-imports
+
+wine: .hosts/wine/installed  ## The portable tests, in a Windows Python under Wine
+	@command -v wine >/dev/null || { echo "Wine is missing. On Debian: apt-get install wine wine64" >&2; exit 1; }
+	tests/offline tests/wine/run @tests/portable.txt
 
 bench: .venv/installed
 	@tests/offline $(BIN)/python -m benchmarks
@@ -77,3 +81,19 @@ $(NPM_HOSTS): | .hosts/node/installed
 .hosts/wheels/built: .venv/installed requirements-dev.txt
 	$(BIN)/python $(PIP) wheel --constraint requirements-dev.txt --wheel-dir $(@D) hatchling .
 	@rm $(@D)/tenfour-*.whl && touch $@
+
+# Later Pythons ask WMI for the version of Windows, which crashes Wine 8.
+# `lib` is a stray folder for Linux, which Wine would take for Windows's `Lib`.
+.hosts/wine/installed: pyproject.toml requirements-dev.txt | .venv/installed
+	@command -v micromamba >/dev/null || { echo "micromamba is missing. It fetches Python for Windows." >&2; exit 1; }
+	@ld -V 2>/dev/null | grep -q i386pep || { echo "ld is missing. On Debian: apt-get install binutils" >&2; exit 1; }
+	@mkdir -p .hosts && rm -rf $(@D)
+	micromamba create --quiet --yes --prefix "$$(cd .hosts && pwd -P)/wine" --platform win-64 \
+		--override-channels --channel conda-forge python=3.11
+	@rm -rf $(@D)/lib
+	ld -m i386pep --shared --entry 0 tests/wine/bcryptprimitives.def -o $(@D)/bcryptprimitives.dll
+	$(BIN)/python $(PIP) install uv==0.13.15
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --python-platform windows --python-version 3.11.9 \
+		--target $(@D)/Lib/site-packages --constraint requirements-dev.txt --requirement pyproject.toml \
+		pytest pytest-timeout hypothesis wcmatch pip hatchling editables distlib
+	@touch $@

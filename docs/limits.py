@@ -20,7 +20,7 @@ SECTIONS = {
         An agent's capabilities | {core.limits:CAPABILITIES} | Refused
         An answer's schema | {core.limits:SCHEMA_CHARACTERS} characters | Refused
         What a model is given at a time | {core.limits:HANDOVER_CHARACTERS} characters | The rest waits
-        `TENFOUR_BODY`, under `watch --exec` | {cli.watch:VARIABLE_BYTES} bytes | Cut; standard input has it all
+        `TENFOUR_BODY`, under `watch --exec` | {system.programs:VARIABLE_BYTES} bytes | Cut; standard input has it all
         A settings file | {core.settings:FILE_BYTES bytes} | Refused
         Waiting for the store's lock | {store.database:LOCK_TIMEOUT seconds} | `busy`
     """,

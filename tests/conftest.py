@@ -13,7 +13,7 @@ from .rig import background, repositories
 from .rig.command import Command
 from .rig.model import Model
 from .rig.plugin import Plugin
-from .rig.sealed import sealed_environment
+from .rig.sealed import IS_WINDOWS, sealed_environment
 from .rig.workers import Workers
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 
 # A run that was started in the background ignores Ctrl-C, and so would the commands that it tests.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+collect_ignore = [] if IS_WINDOWS else ["system/windows"]
 
 IN_CI = os.environ.get("CI") == "true"
 
@@ -42,7 +44,8 @@ def user(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     for name, value in sealed_environment(home).items():
         monkeypatch.setenv(name, value)
-    time.tzset()
+    if not IS_WINDOWS:
+        time.tzset()
     monkeypatch.chdir(home)
     yield home
     background.end_all_under(tmp_path)

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tenfour.cli.commands import COMMANDS
+from tests.rig.needs import need_no_wine, need_posix
 from tests.rig.waiting import eventually
 
 
@@ -106,6 +107,7 @@ def test_a_schema_file_may_have_a_byte_order_mark_and_an_answer_may_be_piped(run
 
 
 def test_mail_that_could_not_be_printed_stays_unread(run, alice, bob):
+    need_posix("/dev/full")
     alice.send("bob", "hello")
     with open("/dev/full", "w") as full:
         assert run.start("--as", "bob", "read", stdout=full).wait() == 1
@@ -113,6 +115,7 @@ def test_mail_that_could_not_be_printed_stays_unread(run, alice, bob):
 
 
 def test_a_waiting_command_is_present_and_ctrl_c_ends_it_quietly(run, alice):
+    need_posix("a way to send Ctrl-C to one process")
     waiting = run.start("--as", "bob", "read", "--wait")
     eventually(lambda: ("bob", "idle") in [(agent.name, agent.state) for agent in alice.who()])
     waiting.send_signal(signal.SIGINT)
@@ -127,6 +130,7 @@ def test_watch_streams_a_json_document_a_line(run, alice, bob):
 
 
 def test_watch_exec_passes_text_by_environment_and_never_runs_it(run, alice, bob, user):
+    need_no_wine("sh")
     body = "$(touch pwned) `touch pwned`; touch pwned '\""
     alice.send("bob", body)
     run.start("--as", "bob", "watch", "--exec", 'tenfour send "$TENFOUR_FROM" "got $TENFOUR_BODY"')
@@ -135,6 +139,7 @@ def test_watch_exec_passes_text_by_environment_and_never_runs_it(run, alice, bob
 
 
 def test_watch_exec_gets_a_huge_body_on_its_input_and_a_failure_keeps_the_mail(run, alice, bob):
+    need_no_wine("sh")
     alice.send("bob", "x" * 500_000)
     failed = run("--as", "bob", "watch", "--exec", 'echo "$TENFOUR_BODY_CUT"; wc -c; exit 7', status=1)
     assert failed.stdout.split() == ["1", "500000"]

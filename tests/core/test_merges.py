@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tenfour.core.merges import merge_conflicts
@@ -9,7 +11,7 @@ LINES = "".join(f"line {number}\n" for number in range(20))
 
 @pytest.fixture
 def ours(tmp_path):
-    return create(tmp_path / "our: é", {"a": LINES, "b": "b\n", ".gitignore": "*.log"})
+    return create(tmp_path / f"our{os.pathsep} é", {"a": LINES, "b": "b\n", ".gitignore": "*.log"})
 
 
 @pytest.fixture(params=[worktree, clone])

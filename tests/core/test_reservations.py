@@ -7,7 +7,8 @@ import pytest
 
 import tenfour
 from tests.rig import repositories
-from tests.rig.needs import need_program
+from tests.rig.needs import need_posix, need_program
+from tests.rig.sealed import IS_WINDOWS
 from tests.rig.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("shop")
@@ -34,6 +35,7 @@ def test_a_refusal_names_the_holder_the_reason_the_age_and_the_call(alice, bob, 
 
 
 def test_every_spelling_of_a_path_is_the_same_path(alice, bob, shop, user):
+    need_posix("symlinks for every user")
     (shop / "link").symlink_to("src/auth")
     (shop / "alias.py").symlink_to("src/auth/login.py")
     (user / "elsewhere").symlink_to(shop)
@@ -46,10 +48,11 @@ def test_every_spelling_of_a_path_is_the_same_path(alice, bob, shop, user):
         assert not any(is_free(bob, spelling) for spelling in spellings)
         assert len(alice.release(released)) == 1
     alice.reserve("src/auth/login.py")
-    assert is_free(bob, "SRC/auth/login.py")
+    assert is_free(bob, "SRC/auth/login.py") != (shop / "SRC").exists()  # On macOS it usually does.
 
 
 def test_letter_case_is_ignored_where_the_file_system_ignores_it(alice, bob, user, closing):
+    need_posix("FUSE")
     image, disk = user / "disk.img", user / "disk"
     disk.mkdir()
     image.write_bytes(bytes(4 << 20))
@@ -187,8 +190,10 @@ def test_bad_paths_are_refused(alice, paths):
 
 
 def test_sixteen_processes_race_for_overlapping_patterns_and_one_wins_each_round(run, shop):
-    (shop / "link").symlink_to("src")
-    forms = ["src/{}/a.py", "./src/{}", "link/{}/*.py", f"{shop}/src/{{}}/**", "*/{}/a.*", "**/{}/?.py"]
+    if not IS_WINDOWS:
+        (shop / "link").symlink_to("src")
+    alias = "SRC" if IS_WINDOWS else "link"
+    forms = ["src/{}/a.py", "./src/{}", alias + "/{}/*.py", f"{shop}/src/{{}}/**", "*/{}/a.*", "**/{}/?.py"]
     racer = (
         "import sys, tenfour\n"
         "with tenfour.connect(sys.argv[1]) as me:\n"
@@ -218,7 +223,9 @@ def test_another_checkout_is_not_blocked_but_both_are_warned_and_conflicts_are_f
     repositories.write(shop, {"src/db.py": "ours, uncommitted\n"})
     before = repositories.contents(shop)
     assert alice.conflicts() == [
-        tenfour.MergeConflict([f"{user}/clone", str(shop)], [["bob"], ["alice"]], ["src/db.py"])
+        tenfour.MergeConflict(
+            [f"{user.as_posix()}/clone", shop.as_posix()], [["bob"], ["alice"]], ["src/db.py"]
+        )
     ]
     assert repositories.contents(shop) == before
     bob.close()

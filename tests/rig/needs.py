@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from .sealed import PROJECT
+from .sealed import IS_WINDOWS, IS_WINE, PROJECT
 
 _PATH = os.environ["PATH"]  # As it was before the tests sealed their environment.
 
@@ -16,6 +16,16 @@ _PATH = os.environ["PATH"]  # As it was before the tests sealed their environmen
 def need_program(name):
     """Return the program's path."""
     return shutil.which(name, path=_PATH) or pytest.skip(f"needs {name}: install it and put it on PATH")
+
+
+def need_posix(what):
+    if IS_WINDOWS:
+        pytest.skip(f"needs {what}, which Windows lacks")
+
+
+def need_no_wine(what):
+    if IS_WINE:
+        pytest.skip(f"needs {what}, which Wine lacks")
 
 
 def need_host(name):

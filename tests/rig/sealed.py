@@ -1,13 +1,25 @@
 """The environment that every process started by a test runs in."""
 
 import os
+import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
-TENFOUR = Path(sys.executable).with_name("tenfour")
-PATH = os.pathsep.join([str(TENFOUR.parent), "/usr/bin", "/bin"])
+IS_WINDOWS = sys.platform == "win32"
+IS_WINE = IS_WINDOWS and "WINELOADER" in os.environ
+TENFOUR = Path(sysconfig.get_path("scripts"), "tenfour" + ".exe" * IS_WINDOWS)
 LOGIN = "owner"
+
+if IS_WINDOWS:
+    _SYSTEM = {name: os.environ[name] for name in ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP")}
+    _PROGRAMS = [
+        os.path.dirname(shutil.which(name) or _SYSTEM["COMSPEC"]) for name in ("git", "powershell", "cmd")
+    ]
+else:
+    _SYSTEM, _PROGRAMS = {}, ["/usr/bin", "/bin"]
+PATH = os.pathsep.join([str(TENFOUR.parent), *_PROGRAMS])
 
 
 def sealed_environment(home, **extra):
@@ -18,6 +30,7 @@ def sealed_environment(home, **extra):
     home.mkdir(parents=True, exist_ok=True)
     variables = {
         "HOME": str(home),
+        **(_SYSTEM and {**_SYSTEM, "USERPROFILE": str(home)}),
         "PATH": PATH,
         "LANG": "C.UTF-8",
         "TZ": "UTC",

@@ -1,6 +1,5 @@
 import errno
 import os
-import signal
 import stat
 import subprocess
 
@@ -9,7 +8,7 @@ import pytest
 
 import tenfour
 from tenfour.store import database, migrate
-from tests.rig.needs import need_program
+from tests.rig.needs import need_posix, need_program
 
 
 def contents(home):
@@ -17,6 +16,7 @@ def contents(home):
 
 
 def test_the_home_and_all_in_it_are_private(alice, home):
+    need_posix("Unix modes")
     alice.send("alice", "hello")
     alice.read(wait=True)
     modes = {(path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in [home, *home.rglob("*")]}
@@ -35,7 +35,7 @@ def test_a_send_is_synced_after_its_commit_and_before_it_returns(alice, bob, hom
 
     monkeypatch.setattr(database, "_sync_data", sync)
     alice.send("bob", "hello")
-    assert synced == [(f"{home}/tenfour.db-wal", ["hello"])]
+    assert synced == [(str(home / "tenfour.db-wal"), ["hello"])]
 
 
 def test_a_send_whose_sync_fails_is_not_acknowledged(alice, monkeypatch):
@@ -118,6 +118,7 @@ def test_a_home_that_is_a_file_is_explained(run, home):
 
 
 def test_a_home_of_another_user_is_refused(run, home):
+    need_posix("chown")
     if os.geteuid() != 0:
         home = "/"
     else:
@@ -161,18 +162,14 @@ def test_a_read_only_home_is_explained_and_keeps_its_mail(run, home, small_disk)
     assert len(run.json("--as", "alice", "read", via=small_disk)) == 1
 
 
-def test_a_suspended_writer_makes_others_fail_with_advice_and_recover(run, connect, monkeypatch):
+def test_a_stalled_writer_makes_others_fail_with_advice_and_recover(run, connect, monkeypatch):
     monkeypatch.setattr(database, "LOCK_TIMEOUT", 0.1)
     alice = connect("alice")
-    holder = run.script(
-        "import os, signal, tenfour\n"
-        "with tenfour.connect('holder')._hub.write():\n"
-        "    os.kill(os.getpid(), signal.SIGSTOP)\n"
-    )
-    os.waitpid(holder.pid, os.WUNTRACED)
+    holder = run.script("import tenfour\nwith tenfour.connect('holder')._hub.write():\n    input('in\\n')")
+    holder.stdout.readline()
     with pytest.raises(tenfour.StoreError, match="suspended"):
         alice.send("alice", "refused")
-    holder.send_signal(signal.SIGCONT)
+    holder.communicate("\n")
     assert holder.wait() == 0
     run("--as", "bob", "send", "alice", "one")
     alice.send("alice", "two")

@@ -11,7 +11,12 @@ def test_a_ring_reaches_every_listener_of_its_topic_and_no_other(tmp_path):
     doorbell.close()
 
 
-def test_ringing_removes_a_dead_waiters_bell(tmp_path):
-    os.mkfifo(tmp_path / "a.dead")
-    Doorbell(tmp_path).ring({"a"})
-    assert not (tmp_path / "a.dead").exists()
+def test_ringing_removes_a_dead_waiters_bell(run, tmp_path):
+    (folder := tmp_path / "bells").mkdir()
+    dying = (
+        "import os, pathlib, sys, tenfour.system as s; bell = s.Bell(pathlib.Path(sys.argv[1])); os._exit(0)"
+    )
+    assert run.script(dying, folder / "a.dead").wait() == 0
+    assert os.listdir(folder) == ["a.dead"]
+    Doorbell(folder).ring({"a"})
+    assert os.listdir(folder) == []

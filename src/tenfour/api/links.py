@@ -44,7 +44,7 @@ def open_link(
             raise Invalid("A channel on a broker needs a secret. Give -s SECRET, the same on every machine.")
         secret = known.secret
     if broker is None and not (known and known.broker) and not find_spec("iroh"):
-        raise Invalid("Links need iroh, which is built for Linux on x86-64 and ARM64, and for Apple silicon.")
+        raise Invalid("Links need iroh, built for Linux (x86-64, ARM64), Apple silicon and Windows (x86-64).")
     root = secrets.stretch(name, secret)  # Slow on purpose, and so outside the write lock.
     if broker is not None and (not known or known.root == root):  # A wrong secret must make no streams.
         broker = _checked_broker(caller, broker, root)

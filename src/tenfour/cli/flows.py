@@ -20,6 +20,7 @@ from tenfour.api.replay import ReplayOperations
 from tenfour.api.runs import RunOperations
 from tenfour.cli.shell import Shell, aside
 from tenfour.errors import Refused
+from tenfour.system import streams
 
 COMMANDS = (
     declared(RunOperations) | declared(ReplayOperations) | declared(FlowOperations) | declared(CrewOperations)
@@ -68,7 +69,9 @@ class Progress:
 
 
 def run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):  # Like Ctrl-C, they end a run's commands with it.
+    from tenfour.system import programs
+
+    for number in programs.ENDINGS:  # Like Ctrl-C, they end a run's commands with it.
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     progress = Progress()
@@ -87,7 +90,7 @@ def _with_consent(api: Connection, command: Operation, arguments: dict[str, Any]
     try:
         return command.function(api, **arguments)
     except Refused as refusal:
-        if "plan" not in refusal.details or not (sys.stdin and sys.stdin.isatty()):
+        if "plan" not in refusal.details or not streams.has_keyboard():
             raise
         print(
             f"{refusal.details['plan']}\n\nRun these commands, and launch these workers? [y/N] ",

@@ -1,6 +1,5 @@
 """Runs one command, and turns its result or its error into output and an exit status."""
 
-import io
 import os
 import sys
 from typing import Any
@@ -10,6 +9,7 @@ from tenfour.api.mail import MailOperations
 from tenfour.cli import parser, results
 from tenfour.cli.shell import Shell, aside, json_file, piped_text
 from tenfour.errors import TenfourError
+from tenfour.system import streams
 
 INTERRUPTED = 130
 # Scripts run these in loops, so they are found, and run, without loading any other command.
@@ -18,8 +18,7 @@ QUICK = {name: declared(MailOperations)[name] for name in ("send", "read")}
 
 def main() -> int:
     words = sys.argv[1:]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    streams.prepare_output()
     shell = Shell(None, "--json" in words)
     try:
         command, options = parser.parse(_commands_with, words)

@@ -1,19 +1,19 @@
 """Commands for secrets. A value need never be an argument, which `ps` and the shell's history would show."""
 
 import os
-import sys
 
 from tenfour.api.declare import operation
 from tenfour.cli.shell import Shell, piped_text
 from tenfour.core import names
 from tenfour.errors import Invalid
+from tenfour.system import streams
 
 
 def _typed(what: str) -> str:
     from getpass import getpass
 
     try:
-        return (getpass(f"{what}: ") if sys.stdin and sys.stdin.isatty() else piped_text()).strip()
+        return (getpass(f"{what}: ") if streams.has_keyboard() else piped_text()).strip()
     except EOFError:
         return ""
 

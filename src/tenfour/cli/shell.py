@@ -13,6 +13,7 @@ from tenfour.api.caller import Caller, identify
 from tenfour.core import files, limits
 from tenfour.core.structs import as_json
 from tenfour.errors import Invalid, TenfourError
+from tenfour.system import streams
 
 
 class Shell:
@@ -56,8 +57,8 @@ def aside(words: str) -> None:
 def piped_text() -> str:
     if sys.stdin is None:
         return ""
-    if sys.stdin.isatty():
-        aside("Type the text, then Ctrl-D on a line of its own.")
+    if streams.has_keyboard():
+        aside(f"Type the text, then {streams.END_OF_INPUT} on a line of its own.")
     most = limits.MESSAGE_BYTES + len(codecs.BOM_UTF8)
     data = sys.stdin.buffer.read(most + 1)
     if len(data) > most:

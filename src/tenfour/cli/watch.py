@@ -9,8 +9,7 @@ from tenfour.cli.shell import Shell, aside
 from tenfour.core import names
 from tenfour.core.records import Message
 from tenfour.errors import TenfourError
-
-VARIABLE_BYTES = 100_000  # Linux starts no program that has a variable of over 128 KiB.
+from tenfour.system import programs
 
 
 def run(shell: Shell, sender: str | None, command: str | None) -> None:
@@ -28,7 +27,7 @@ def run(shell: Shell, sender: str | None, command: str | None) -> None:
 
 def _execute(command: str, message: Message, name: str) -> None:
     body = message.body.encode()
-    fitting = body[:VARIABLE_BYTES].partition(b"\0")[0]
+    fitting = body[: programs.VARIABLE_BYTES].partition(b"\0")[0]
     variables = {
         "TENFOUR_AS": name,
         "TENFOUR_ID": message.id,
@@ -40,7 +39,8 @@ def _execute(command: str, message: Message, name: str) -> None:
         "TENFOUR_BODY": fitting.decode(errors="ignore"),
         "TENFOUR_BODY_CUT": "" if fitting == body else "1",
     }
-    if status := subprocess.run(command, shell=True, input=body, env=os.environ | variables).returncode:
+    script = [programs.shell(), "-c", command]  # Never cmd.exe, which would run what a variable holds.
+    if status := subprocess.run(script, input=body, env=os.environ | variables).returncode:
         raise TenfourError(
             f"The command exited with {status}, so message {message.id} stays unread. "
             "Correct the command and watch again, or clear the message with `tenfour read`."

@@ -37,20 +37,14 @@ def start(home: Path) -> None:
     import subprocess
 
     from tenfour.core.environment import outside_sessions
+    from tenfour.system import programs
 
     command = [sys.executable, "-P", "-m", "tenfour", "background"]
     with open(os.open(home / LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, PRIVATE_FILE), "ab") as log:
         if log.tell() > LOG_BYTES:
-            log.truncate(0)
-        subprocess.run(
-            ["/bin/sh", "-c", '"$@" &', "sh", *command],  # So that it is nobody's child, and outlives ours.
-            cwd=home,
-            env=outside_sessions() | {"TENFOUR_HOME": str(home)},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
+            log.truncate(log.seek(0))
+        variables = outside_sessions() | {"TENFOUR_HOME": str(home)}
+        programs.detach(command, cwd=home, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
 
 def claim(tx: Transaction, life: str) -> bool:

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from tenfour.system.spelling import slashed
+
 _COMMIT = re.compile(r"^\w+ (\w{7})\w* ([^<\n]*) <.*\tcommit(?: \([\w-]+\))?: (.*)$", re.MULTILINE)
 _LOG_BYTES = 1 << 16
 
@@ -14,7 +16,7 @@ def is_git(top: str) -> bool:
 
 def root(folder: str) -> str:
     """The top of the checkout, or the folder itself where there is none."""
-    up = folder
+    up = folder = slashed(folder)
     while not is_git(up):
         if up == (up := os.path.dirname(up)):
             return folder
@@ -24,13 +26,13 @@ def root(folder: str) -> str:
 def _own_file(top: str, name: str) -> Path:
     git = Path(top, ".git")
     if git.is_file():  # A linked worktree or a submodule.
-        git = git.parent / git.read_text(errors="replace").removeprefix("gitdir:").strip()
+        git = git.parent / git.read_text("utf-8", errors="replace").removeprefix("gitdir:").strip()
     return git / name
 
 
 def branch(folder: str) -> str:
     try:
-        head = _own_file(root(folder), "HEAD").read_text(errors="replace").strip()
+        head = _own_file(root(folder), "HEAD").read_text("utf-8", errors="replace").strip()
     except OSError:
         return ""
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:8]

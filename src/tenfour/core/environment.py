@@ -6,7 +6,19 @@ from fnmatch import fnmatchcase
 
 WORKER = "TENFOUR_WORKER"
 
-_PLAIN = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LC_*", "VIRTUAL_ENV")
+_PLAIN = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "LANG", "LC_*", "VIRTUAL_ENV"),
+    *(
+        "SYSTEMROOT",
+        "SYSTEMDRIVE",
+        "WINDIR",
+        "COMSPEC",
+        "PATHEXT",
+        "TEMP",
+        "TMP",
+    ),  # These two rows, on Windows.
+    *("USERPROFILE", "USERNAME", "APPDATA", "LOCALAPPDATA", "PROGRAMDATA", "PROGRAMFILES*"),
+)
 # What says whose session a process is in, and what that session was allowed. Neither is handed on.
 _OF_A_SESSION = (
     *("TENFOUR_AS", "WALKIE_ID", "TENFOUR_HOST", "TENFOUR_STEP", WORKER, "TMUX", "TMUX_PANE"),

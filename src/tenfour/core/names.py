@@ -65,7 +65,7 @@ def login() -> str:
 
     try:
         name = "-".join(_NAME.findall(getpass.getuser()))[:64]
-    except (KeyError, OSError):  # A container's user may have no name.
+    except (KeyError, OSError, ImportError):  # A container's user may have no name.
         name = ""
     return name if name and name.lower() != SYSTEM else "person"
 

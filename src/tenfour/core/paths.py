@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from tenfour.core import checkout, patterns
 from tenfour.errors import Invalid
+from tenfour.system.spelling import IGNORES_COMPOSITION, slashed
 
 BENEATH = "/**"
 
 
 class Target(NamedTuple):
     path: str
-    """Absolute, with symlinks followed. For showing."""
+    """Absolute, with symlinks followed and forward slashes. For showing."""
     root: str
     pattern: str
 
@@ -32,9 +33,13 @@ def shown(path: str, root: str) -> str:
     return path.removeprefix(f"{root}/") if checkout.is_git(root) and path != f"{root}/" else path
 
 
+def resolved(path: str) -> str:
+    return slashed(os.path.realpath(path))
+
+
 def of_file(path: str, *, tree: bool = False) -> Target:
     """That very path, whatever characters it holds."""
-    real = os.path.realpath(path)
+    real = resolved(path)
     spelled, _ = _spell(real)
     return Target(_storable(real), _storable(checkout.root(real)), _storable(spelled) + BENEATH * tree)
 
@@ -42,21 +47,22 @@ def of_file(path: str, *, tree: bool = False) -> Target:
 def of_entry(path: str) -> str:
     """The pattern of a name in a folder, as git sees it: a symlink is not followed."""
     folder, name = os.path.split(path)
-    spelled, ignores_case = _spell(os.path.realpath(folder))
-    return _storable(f"{spelled}/{patterns.escape(_fold(name) if ignores_case else name)}")
+    spelled, ignores_case = _spell(resolved(folder))
+    return _storable(f"{spelled}/{patterns.escape(_fold(name, ignores_case))}")
 
 
 def typed(folder: str, text: str) -> Target:
     """A file, a folder or a glob, which need not exist."""
     if not text.strip() or "\0" in text or len(text) > patterns.MAX_LENGTH:
         raise Invalid(f"{text!r:.40} is not a path. Give one of up to {patterns.MAX_LENGTH:,} characters.")
-    fixed, rest = _split(folder, os.path.expanduser(text))
+    text = slashed(os.path.expanduser(text))
+    fixed, rest = _split(folder, text)
     if ".." in rest:
         raise Invalid(f"{text!r:.80} has `..` after a wildcard, so it could mean anything. Spell it without.")
-    real = os.path.realpath(fixed)
+    real = resolved(fixed)
     spelled, ignores_case = _spell(real)
-    path = os.path.join(real, *rest)
-    pattern = "/".join([spelled, *(_fold(part) if ignores_case else part for part in rest)])
+    path = slashed(os.path.join(real, *rest))
+    pattern = "/".join([spelled, *(_fold(part, ignores_case) for part in rest)])
     if os.path.exists(path):
         is_folder = covers_beneath = os.path.isdir(path)
     else:  # With no dot in its name, it may turn out to be a folder.
@@ -72,7 +78,8 @@ def typed(folder: str, text: str) -> Target:
 
 def _split(folder: str, text: str) -> tuple[str, list[str]]:
     """The part that names one place, and the segments from the first wildcard on."""
-    fixed = "/" if text.startswith("/") else folder
+    drive, text = os.path.splitdrive(text)
+    fixed = os.path.join(folder, drive + "/" * text.startswith("/"))
     rest = [segment for segment in text.split("/") if segment not in ("", ".")]
     # What exists is meant literally: `app/[id]` is then no set of letters. Braces may span segments.
     while rest and (
@@ -84,10 +91,11 @@ def _split(folder: str, text: str) -> tuple[str, list[str]]:
 
 def _spell(real: str) -> tuple[str, bool]:
     """A real path as a pattern, folded where its folder ignores case; and whether that holds beneath it."""
-    folder, spelled, ignores_case = "/", "", False
-    for name in filter(None, real.split("/")):
+    drive, names = os.path.splitdrive(real)
+    folder, spelled, ignores_case = f"{drive}/", patterns.escape(drive.casefold()), bool(drive)
+    for name in filter(None, names.split("/")):
         ignores_case = _ignores_case(folder, name, ignores_case)
-        spelled += "/" + patterns.escape(_fold(name) if ignores_case else name)
+        spelled += "/" + patterns.escape(_fold(name, ignores_case))
         folder = os.path.join(folder, name)
     return spelled, _ignores_case(folder, "", ignores_case)
 
@@ -112,8 +120,10 @@ def _answers_to_both(folder: str, name: str) -> bool | None:
     return False
 
 
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def _fold(name: str, ignores_case: bool) -> str:
+    if ignores_case or IGNORES_COMPOSITION:
+        name = unicodedata.normalize("NFC", name)
+    return name.casefold() if ignores_case else name
 
 
 def _storable(path: str) -> str:

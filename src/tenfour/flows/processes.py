@@ -1,11 +1,10 @@
 """Runs a command for a step, and ends all that it started."""
 
 import os
-import selectors
-import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from tempfile import TemporaryFile
 from typing import Any, TypedDict
@@ -17,6 +16,7 @@ from tenfour.errors import TenfourError
 from tenfour.flows import values
 from tenfour.flows.context import Context, marker_of
 from tenfour.flows.record import Record
+from tenfour.system import programs
 
 MARKER = "TENFOUR_STEP"
 """Inherited even by a daemon that has left its parent and its process group."""
@@ -30,7 +30,9 @@ class Outcome(TypedDict):
 
 def command(given: list[Any] | str) -> list[str]:
     """A list of arguments, or a script."""
-    return ["sh", "-ec", given] if isinstance(given, str) else [values.as_text(each) for each in given]
+    if isinstance(given, str):
+        return [programs.shell(), "-ec", given]
+    return [values.as_text(each) for each in given]
 
 
 def start(
@@ -49,7 +51,7 @@ def start(
                 stdin=given,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
-                start_new_session=True,
+                **programs.APART,
             )
         except (OSError, ValueError) as error:
             raise TenfourError(
@@ -74,28 +76,34 @@ def run(
 
 
 def _drain(process: subprocess.Popen[bytes], context: Context) -> list[str]:
-    read = {pipe.fileno(): bytearray() for pipe in (process.stdout, process.stderr) if pipe}
-    with selectors.DefaultSelector() as pipes:
-        for pipe in read:
-            pipes.register(pipe, selectors.EVENT_READ)
-        while pipes.get_map():
-            for key, _ in pipes.select():
-                if data := os.read(key.fd, 1 << 16):
-                    read[key.fd] += data
-                else:
-                    pipes.unregister(key.fd)
-            if sum(map(len, read.values())) > limits.OUTPUT_BYTES:
-                context.stop()
-                raise values.oversized("The command's output")
-    return [each.decode(errors="replace") for each in read.values()]
+    assert process.stdout and process.stderr  # noqa: PT018
+    output, errors = bytearray(), bytearray()
+
+    def is_oversized() -> bool:
+        return len(output) + len(errors) > limits.OUTPUT_BYTES
+
+    def drain(pipe: int, kept: bytearray) -> None:
+        while not is_oversized() and (data := os.read(pipe, 1 << 16)):
+            kept += data
+        if is_oversized():
+            context.stop()
+
+    # A thread, since Windows cannot wait for two pipes at once.
+    other = threading.Thread(target=drain, args=(process.stderr.fileno(), errors), daemon=True)
+    other.start()
+    drain(process.stdout.fileno(), output)
+    other.join()
+    if is_oversized():
+        raise values.oversized("The command's output")
+    return [each.decode(errors="replace") for each in (output, errors)]
 
 
 @contextmanager
 def tethered(marker: str) -> Iterator[None]:
-    """Should we be killed meanwhile, a shell finds its input closed, and ends all that bears the marker."""
-    watch = ["/bin/sh", "-c", 'read _ || exec "$@"', "sh", sys.executable, "-P", "-m", __spec__.name]
+    """Should we be killed meanwhile, a watcher finds its input closed, and ends all that bears the marker."""
+    watch = programs.at_end_of_input([sys.executable, "-P", "-m", __spec__.name])
     variables = os.environ | {MARKER: marker}  # So that a resumed run ends it before starting anything.
-    with subprocess.Popen(watch, env=variables, stdin=subprocess.PIPE, start_new_session=True) as watcher:
+    with subprocess.Popen(watch, env=variables, stdin=subprocess.PIPE, **programs.APART) as watcher:
         try:
             yield
         finally:
@@ -114,8 +122,8 @@ def end(marker: str, leader: int | None = None) -> None:
     doomed: set[psutil.Process] = set()
     while fresh := tree(marker, leader) - doomed:
         doomed |= fresh
-        _signal(fresh, signal.SIGSTOP)
-    _signal(doomed, signal.SIGKILL)
+        _each(fresh, psutil.Process.suspend)
+    _each(doomed, psutil.Process.kill)
 
 
 def tree(marker: str, leader: int | None) -> set[psutil.Process]:
@@ -123,16 +131,16 @@ def tree(marker: str, leader: int | None) -> set[psutil.Process]:
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process not in found and (
-                os.getsid(process.pid) == leader or process.environ().get(MARKER) == marker
+                programs.session_of(process.pid) == leader or process.environ().get(MARKER) == marker
             ):
                 found |= {process, *process.children(recursive=True)}
-    return found - {psutil.Process()}
+    return {process for process in found if process.pid not in programs.own_pids()}
 
 
-def _signal(processes: set[psutil.Process], number: int) -> None:
+def _each(processes: set[psutil.Process], act: Callable[[psutil.Process], None]) -> None:
     for process in processes:
-        with suppress(psutil.Error):
-            process.send_signal(number)
+        with suppress(psutil.Error, OSError):
+            act(process)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from typing import Any
 from tenfour.errors import Invalid
 from tenfour.guards import patches
 from tenfour.guards.effects import Effect, Write
+from tenfour.system.spelling import slashed
 
 _UNUSABLE = re.compile("[\0\ud800-\udfff]")  # The tool itself will fail on these.
 LONGEST_PATH = 3_900  # Linux takes 4,096 bytes, and a repository's id may be put in front.
@@ -47,7 +48,7 @@ class Shape:
 
     def _effects(self, given: Mapping[str, str], folder: str) -> Iterator[Effect]:
         for name in filter(None, [given.get(self.path), *patches.paths(given.get(self.patch, ""))]):
-            yield Write(os.path.join(folder, os.path.expanduser(name)))
+            yield Write(slashed(os.path.join(folder, slashed(os.path.expanduser(name)))))
         if command := given.get(self.command):
             from tenfour.guards import shell  # Slow to import.
 

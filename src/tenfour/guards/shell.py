@@ -18,6 +18,7 @@ from tenfour.guards import commands, git, patches, syntax
 from tenfour.guards.effects import Effect, Sweep
 from tenfour.guards.options import Grammar
 from tenfour.guards.words import UNKNOWN, Budget, Scope, expand, expand_value, locate
+from tenfour.system.spelling import slashed
 
 MAX_LENGTH = 128 * 1024  # about the most that Linux passes to `bash -c`
 MAX_DEPTH = 64
@@ -30,7 +31,7 @@ def effects(command: str, folder: str, home: str) -> list[Effect]:
     """The effects of running `command` in `folder`, in order and each once."""
     if len(command) > MAX_LENGTH:
         raise Invalid(f"A command may have at most {MAX_LENGTH:,} characters. Split it into smaller ones.")
-    scope = Scope(os.path.abspath(folder), {"HOME": home}, Budget())
+    scope = Scope(slashed(os.path.abspath(folder)), {"HOME": slashed(home)}, Budget())
     start = scope.folder  # After `cd "$(git rev-parse --show-toplevel)"`, git is still in this checkout.
     found = _script(command, scope, depth=0)
     return list(
@@ -144,7 +145,7 @@ def _cd(call: _Call) -> None:
     target, *_ = Grammar().parse(call.arguments).operands or [scope.value("HOME")]
     if call.program == "pushd":
         scope.pushed += (scope.folder,)
-    path = os.path.join(scope.folder, scope.value("OLDPWD") if target == "-" else target)
+    path = os.path.join(scope.folder, scope.value("OLDPWD") if target == "-" else slashed(target))
     scope.variables["OLDPWD"] = scope.folder
     # Unlike other programs, `cd` takes `..` to undo the segment before it, even a symlink.
     scope.folder = UNKNOWN if UNKNOWN in path else locate("/", os.path.normpath(path))

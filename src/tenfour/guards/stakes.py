@@ -12,6 +12,7 @@ from tenfour.core import checkout, git, paths, patterns
 from tenfour.core.edits import Edit
 from tenfour.errors import TenfourError
 from tenfour.store.database import Transaction
+from tenfour.system.spelling import slashed
 
 EXAMPLES = 20  # Files that are found for each reservation. Any one of them decides the matter.
 
@@ -58,9 +59,7 @@ def under_way(tx: Transaction, root: str) -> list[tuple[str, str]]:
         "SELECT agent_id, expected FROM tool_calls, sessions WHERE sessions.id = session_id AND alive(life)"
     )
     found = [
-        (os.path.realpath(file[0]), agent_id)
-        for agent_id, calls in rows
-        for file in json.loads(calls)["files"]
+        (paths.resolved(file[0]), agent_id) for agent_id, calls in rows for file in json.loads(calls)["files"]
     ]
     return [(path, agent_id) for path, agent_id in found if path.startswith(f"{root}/")]
 
@@ -87,4 +86,4 @@ class Files:
 
 
 def beneath(folder: str) -> Iterator[str]:
-    return (f"{parent}/{name}" for parent, _, names in os.walk(folder) for name in names)
+    return (f"{slashed(parent)}/{name}" for parent, _, names in os.walk(folder) for name in names)

@@ -1,6 +1,5 @@
 """Whether a git command would destroy or absorb what is not its caller's."""
 
-import os
 from collections import defaultdict
 from dataclasses import replace
 
@@ -13,16 +12,14 @@ _KEEPING = ("git add", "git commit")  # These lose nothing.
 
 
 def root_of(sweep: Sweep) -> str:
-    return checkout.root(os.path.realpath(sweep.folder))
+    return checkout.root(paths.resolved(sweep.folder))
 
 
 def objection(caller: Caller, sweep: Sweep) -> str | None:
     root, me = root_of(sweep), caller.agent_id
     if sweep.only_switches and sweep.revision == checkout.branch(root):
         return None
-    sweep = replace(
-        sweep, folder=os.path.realpath(sweep.folder), paths=tuple(map(os.path.realpath, sweep.paths))
-    )
+    sweep = replace(sweep, folder=paths.resolved(sweep.folder), paths=tuple(map(paths.resolved, sweep.paths)))
     with caller.hub.read() as tx:
         kin = agents.lineage(tx, me)
         made, under_way = edits.by_the_live(tx, "root = ?", root), stakes.under_way(tx, root)

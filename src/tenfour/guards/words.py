@@ -14,6 +14,7 @@ from fnmatch import fnmatchcase
 from tenfour.core import braces
 from tenfour.core.patterns import MAX_LENGTH, unescape
 from tenfour.errors import Invalid
+from tenfour.system.spelling import slashed
 
 MAX_STEPS = 100_000
 
@@ -70,10 +71,10 @@ class Scope:
 
 def locate(folder: str, word: str) -> str:
     """The absolute path that a word names, or UNKNOWN."""
-    path = os.path.join(folder, word)
+    path = slashed(os.path.join(folder, slashed(word)))
     if not word or UNKNOWN in path or len(path) > MAX_LENGTH:
         return UNKNOWN
-    tidy = os.path.normpath(path)
+    tidy = slashed(os.path.normpath(path))
     # After a symlink, `..` does not undo the segment before it.
     return path if "/.." in path and os.path.realpath(path) != os.path.realpath(tidy) else tidy
 
@@ -132,7 +133,7 @@ def _glob(pattern: str, scope: Scope) -> list[str]:
     for depth, segment in enumerate(pattern.split("/")):
         parents = [f"{path}/" for path in found] if depth else found
         found = [parent + name for parent in parents for name in _names(parent, segment, scope)]
-    return sorted(path for path in found if os.path.lexists(os.path.join(scope.folder, path)))
+    return sorted(path for path in found if os.path.lexists(os.path.join(scope.folder, slashed(path))))
 
 
 def _names(parent: str, segment: str, scope: Scope) -> list[str]:
@@ -140,7 +141,7 @@ def _names(parent: str, segment: str, scope: Scope) -> list[str]:
     if not _WILDCARD.match(segment):
         return [unescape(segment)]
     try:
-        names = os.listdir(os.path.join(scope.folder, parent))
+        names = os.listdir(os.path.join(scope.folder, slashed(parent)))
     except (OSError, ValueError):
         return []
     scope.budget.spend(len(names))

@@ -1,10 +1,9 @@
 """Keeps the sessions of one host process whose hooks are commands, and ends when that process does.
 
-`relay` starts it, with the listening socket as its standard input.
+`relay` starts it, in the folder where its address is.
 """
 
 import os
-import socket
 import sys
 import threading
 from contextlib import closing, suppress
@@ -12,17 +11,17 @@ from contextlib import closing, suppress
 import psutil
 
 from tenfour.hosts import host as hosts
+from tenfour.hosts import relay
 from tenfour.hosts.desk import Desk
 
 
-def _accept(listener: socket.socket, desk: Desk) -> None:
-    while True:
-        connection, _ = listener.accept()
+def _accept(address: str, desk: Desk) -> None:
+    for connection in relay.callers(address):
         threading.Thread(target=desk.serve, args=(connection,), daemon=True).start()
 
 
 def main(name: str, pid: str) -> None:
-    host, listener = hosts.load(name), socket.socket(fileno=sys.stdin.fileno())
+    host, address = hosts.load(name), f"{name}{pid}"
     try:
         process = psutil.Process(int(pid))
         with suppress(psutil.AccessDenied):  # An MCP server, which may have started this, is given little.
@@ -30,10 +29,10 @@ def main(name: str, pid: str) -> None:
         assert host.hooked
         with closing(host.hooked()(host, process)) as desk:
             desk.start()
-            threading.Thread(target=_accept, args=(listener, desk), daemon=True).start()
+            threading.Thread(target=_accept, args=(address, desk), daemon=True).start()
             process.wait()
     finally:
-        os.unlink(listener.getsockname())
+        os.unlink(address)
 
 
 if __name__ == "__main__":

@@ -3,10 +3,9 @@
 import json
 import threading
 import time
-from _socket import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from tenfour.api import text
 from tenfour.core import inbox
@@ -19,6 +18,15 @@ from tenfour.hosts.host import Host
 RETRY_SECONDS = 20.0
 
 Json = dict[str, Any]
+
+
+class Line(Protocol):
+    """A socket or, on Windows, a named pipe."""
+
+    def recv(self, most: int, /) -> bytes: ...
+    def sendall(self, data: bytes, /) -> None: ...
+    def shutdown(self, how: int, /) -> None: ...
+    def close(self) -> None: ...
 
 
 class Reply(NamedTuple):
@@ -70,7 +78,7 @@ class Desk:
         if isinstance(error, StoreError) and not error.details:
             self._outage = time.monotonic() + RETRY_SECONDS, str(error)
 
-    def serve(self, connection: socket) -> None:
+    def serve(self, connection: Line) -> None:
         with closing(connection), suppress(OSError, TenfourError):
             request = relay.receive(connection)
             interrupt, taken = Interrupt(), threading.Event()

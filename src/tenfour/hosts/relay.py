@@ -5,21 +5,26 @@ It runs as a script for every event, so it imports next to nothing. It never fai
 
 import os
 import sys
-from _socket import AF_UNIX, socket
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from tenfour.hosts.desk import Line
 
 PATIENCE = 15.0  # Longer than the store waits for its lock, so that its own explanation arrives.
 HOOK, TOOL, TAKEN = b"h", b"t", b"!"
 
 
-def send(connection: socket, data: bytes) -> None:
+def send(connection: "Line", data: bytes) -> None:
     connection.sendall(len(data).to_bytes(4) + data)
 
 
-def receive(connection: socket) -> bytes:
+def receive(connection: "Line") -> bytes:
     return _exactly(connection, int.from_bytes(_exactly(connection, 4)))
 
 
-def _exactly(connection: socket, length: int) -> bytes:
+def _exactly(connection: "Line", length: int) -> bytes:
     data = bytearray()
     while len(data) < length:
         if not (part := connection.recv(min(length - len(data), 1 << 16))):
@@ -28,57 +33,71 @@ def _exactly(connection: socket, length: int) -> bytes:
     return bytes(data)
 
 
-def connect(host: str, pid: int) -> socket:
-    """To the attendant of that host process, which is started if need be. Changes the current folder."""
-    home = os.path.abspath(os.path.expanduser(os.environ.get("TENFOUR_HOME") or "~/.tenfour"))
-    os.environ["TENFOUR_HOME"] = home
-    for folder in (home, f"{home}/hosts"):
-        os.makedirs(folder, 0o700, exist_ok=True)
-        if os.stat(folder).st_uid != os.geteuid():
-            raise PermissionError(f"{folder} belongs to another user")
-    os.chdir(folder)  # A socket's path may be only about 100 bytes long.
-    return _dial(f"{host}{pid}") or _start(host, pid)
+if sys.platform == "win32":
+    from tenfour.hosts.piped import callers as callers
+    from tenfour.hosts.piped import connect as connect
+    from tenfour.system.programs import caller_pid
+else:
+    from _socket import AF_UNIX, socket
+    from os import getppid as caller_pid
 
+    def connect(host: str, pid: int) -> socket:
+        """To the attendant of that host process, which is started if need be. Changes the current folder."""
+        home = os.path.abspath(os.path.expanduser(os.environ.get("TENFOUR_HOME") or "~/.tenfour"))
+        os.environ["TENFOUR_HOME"] = home
+        for folder in (home, f"{home}/hosts"):
+            os.makedirs(folder, 0o700, exist_ok=True)
+            if os.stat(folder).st_uid != os.geteuid():
+                raise PermissionError(f"{folder} belongs to another user")
+        os.chdir(folder)  # A socket's path may be only about 100 bytes long.
+        return _dial(f"{host}{pid}") or _start(host, pid)
 
-def _dial(name: str) -> socket | None:
-    connection = socket(AF_UNIX)
-    if connection.connect_ex(name) == 0:
-        return connection
-    connection.close()
-    return None
-
-
-def _start(host: str, pid: int) -> socket:
-    import fcntl
-    import subprocess
-
-    name = f"{host}{pid}"
-    with open("start.lock", "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if connection := _dial(name):
+    def _dial(name: str) -> socket | None:
+        connection = socket(AF_UNIX)
+        if connection.connect_ex(name) == 0:
             return connection
-        if os.path.lexists(name):
-            os.unlink(name)
-        # Bound here and handed down, so that callers can queue while the attendant starts.
-        listener, connection = socket(AF_UNIX), socket(AF_UNIX)
-        listener.bind(name)
-        listener.listen(64)
-        connection.connect(name)
-        subprocess.Popen(
-            [sys.executable, "-E", "-P", "-m", "tenfour.hosts.attendant", host, str(pid)],
-            stdin=listener.fileno(),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        listener.close()
-        return connection
+        connection.close()
+        return None
+
+    def _start(host: str, pid: int) -> socket:
+        import fcntl
+        import subprocess
+
+        name = f"{host}{pid}"
+        with open("start.lock", "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if connection := _dial(name):
+                return connection
+            if os.path.lexists(name):
+                os.unlink(name)
+            # Bound here and handed down, so that callers can queue while the attendant starts.
+            listener, connection = socket(AF_UNIX), socket(AF_UNIX)
+            listener.bind(name)
+            listener.listen(64)
+            connection.connect(name)
+            subprocess.Popen(
+                [sys.executable, "-E", "-P", "-m", "tenfour.hosts.attendant", host, str(pid)],
+                stdin=listener.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            listener.close()
+            return connection
+
+    def callers(name: str) -> "Iterator[socket]":
+        """For the attendant, whose standard input is the listening socket."""
+        from socket import socket
+
+        listener = socket(fileno=sys.stdin.fileno())
+        while True:
+            yield listener.accept()[0]
 
 
 def main() -> None:
     event = sys.stdin.buffer.read()
     try:
-        connection = connect(sys.argv[1], os.getppid())
+        connection = connect(sys.argv[1], caller_pid())
         connection.settimeout(PATIENCE)
         send(connection, HOOK + event)
         sys.stdout.buffer.write(receive(connection))
@@ -90,7 +109,7 @@ def main() -> None:
             print(json.dumps({"systemMessage": f"Tenfour is not working ({error}). Run `tenfour doctor`."}))
     else:
         try:  # noqa: SIM105
-            connection.send(TAKEN)
+            connection.sendall(TAKEN)
         except OSError:
             pass
 

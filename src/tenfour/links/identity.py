@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ def mine(tx: Transaction) -> Identity:
 
 
 def _host_name() -> str:
-    words = re.findall("[a-z0-9]+", os.uname().nodename.partition(".")[0].lower())
+    words = re.findall("[a-z0-9]+", socket.gethostname().partition(".")[0].lower())
     return "-".join(words)[:24].rstrip("-") or "machine"
 
 

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from _socket import socket
 from collections.abc import Callable
 from contextlib import suppress
 from socket import SHUT_RDWR
@@ -16,6 +15,7 @@ from mcp.server.stdio import stdio_server
 import tenfour
 from tenfour.api import tools
 from tenfour.hosts import relay
+from tenfour.hosts.desk import Line
 
 
 class _Output(anyio.AsyncFile[str]):
@@ -23,7 +23,7 @@ class _Output(anyio.AsyncFile[str]):
 
     def __init__(self) -> None:
         super().__init__(sys.stdout)
-        self.unwritten: dict[str, socket] = {}
+        self.unwritten: dict[str, Line] = {}
 
     async def write(self, line: Any) -> int:
         sys.stdout.buffer.write(line.encode())
@@ -33,10 +33,10 @@ class _Output(anyio.AsyncFile[str]):
         return len(line)
 
 
-def _hang_up(connection: socket, *, taken: bool) -> None:
+def _hang_up(connection: Line, *, taken: bool) -> None:
     with suppress(OSError):
         if taken:
-            connection.send(relay.TAKEN)
+            connection.sendall(relay.TAKEN)
         connection.shutdown(SHUT_RDWR)
     connection.close()
 
@@ -63,7 +63,7 @@ def listing() -> list[types.Tool]:
     ]
 
 
-async def serve(connect: Callable[[], socket], instructions: str | None, folder: str) -> None:
+async def serve(connect: Callable[[], Line], instructions: str | None, folder: str) -> None:
     output = _Output()
 
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
@@ -98,7 +98,7 @@ async def serve(connect: Callable[[], socket], instructions: str | None, folder:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-async def _exchange(connection: socket, request: bytes, output: _Output) -> dict[str, Any]:
+async def _exchange(connection: Line, request: bytes, output: _Output) -> dict[str, Any]:
     mark = None
     try:
         relay.send(connection, relay.TOOL + request)

@@ -1,6 +1,5 @@
 """Finds the desk that `tenfour mcp` passes calls to: its host's attendant, or else one of its own."""
 
-import os
 import socket
 import threading
 from contextlib import closing, suppress
@@ -13,6 +12,7 @@ from tenfour.hosts import host as hosts
 from tenfour.hosts import relay
 from tenfour.hosts.bridge import Report
 from tenfour.hosts.desk import Desk, Json
+from tenfour.system import programs
 
 SLOT = "client"
 
@@ -44,7 +44,7 @@ class PullOnlyDesk(Desk):
 
 
 def run(name: str | None, host: str | None) -> None:
-    folder, parent = str(current_folder()), os.getppid()
+    folder, parent = str(current_folder()), programs.caller_pid()
     if host and not hosts.load(host).hooked:
         raise Invalid(f"{host} does not use MCP. Run `tenfour setup {host}`, or leave out --host.")
     if host:

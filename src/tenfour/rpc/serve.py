@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import resource
 import signal
 import sys
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from tenfour.links import broker, urls
 from tenfour.rpc import http, listener
 from tenfour.rpc.service import Service
 from tenfour.store import home as homes
+from tenfour.system import programs
 
 DEFAULT_NAME = "remote"
 OPEN_FILES = 8_192
@@ -49,9 +49,7 @@ def serve(plan: Plan, announce: Callable[[dict[str, str]], None], tell: Callable
         grants[token] = Grant(name, (tokens.EVERY_FLOW,), handoff=True)
         tell(f"Whoever has {tokens.VARIABLE} acts as {name}, and may run every offered flow.")
     # Each WebSocket has the store open for itself, and the usual limit of files would be reached first.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, OPEN_FILES), hard))
+    programs.allow_open_files(OPEN_FILES)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stdout = sys.stdout
 
@@ -78,7 +76,8 @@ async def _listen(service: Service, plan: Plan, ready: Callable[[dict[str, str]]
     addresses: dict[str, str] = {}
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+        with suppress(NotImplementedError):  # On Windows, where Ctrl-C cancels this task instead.
+            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with AsyncExitStack() as opened:
         server = None
         if plan.bind or not plan.nats:

@@ -15,6 +15,7 @@ from tenfour.core import agents, background, duties
 from tenfour.core.hub import RECHECK, Hub, Interrupt
 from tenfour.errors import StoreError
 from tenfour.runtime.shifts import Shifts
+from tenfour.system import programs
 
 GRACE = 30.0  # Seconds that a duty gets to wind up.
 
@@ -41,7 +42,7 @@ def serve(home: Path, *, stay: bool) -> bool:
         with hub.write(durable=False) as tx:
             if not background.claim(tx, hub.life()):
                 return False
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in (signal.SIGINT, *programs.ENDINGS):
             signal.signal(number, signal.default_int_handler)
         shifts = Shifts(partial(_serve_duty, home), hub, background.TOPIC, log)
         try:

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from tenfour.core.hub import Hub
 from tenfour.errors import TenfourError
 from tenfour.flows import runs
+from tenfour.system import programs
 
 PYTHON = [sys.executable, "-P"]
 STEP_SECONDS = 60
@@ -85,7 +86,7 @@ class Stage(ExitStack):
                 env=self.environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                start_new_session=True,
+                **programs.APART,
             )
         )
         self.callback(process.kill)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from tenfour.errors import TenfourError
 from tenfour.runtime import cast
 from tenfour.runtime.demo import FLOW, Stage, first_line
+from tenfour.system import programs
 
 RELEASE = """
 name: release
@@ -38,7 +39,7 @@ FILES = {
 
 def play(show: Callable[[str], None]) -> None:
     """`show` is given the page's address. It returns only by Ctrl-C, or if the page's server ends."""
-    for ending in (signal.SIGTERM, signal.SIGHUP):
+    for ending in programs.ENDINGS:
         signal.signal(ending, lambda *_: sys.exit())  # So that the stage is cleared then too.
     with Stage(LOGNAME=cast.PERSON, TENFOUR_WORK_STUCK_AFTER="8s") as stage:
         stage.callback(lambda: list(stage.run(cast.PERSON, "stop")))  # A fork starts the background process.

@@ -4,6 +4,7 @@ import hashlib
 import os
 import plistlib
 import shlex
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,12 +26,21 @@ class Unit(NamedTuple):
 
 def unit(manager: str, home: Path) -> Unit:
     """PATH is the one variable that it takes from this shell: the others may be secrets."""
+    if sys.platform == "win32":
+        raise Invalid(
+            "Windows has no such unit. Have Task Scheduler run `tenfour background --stay` at logon."
+        )
     variables = {"PATH": os.environ.get("PATH", os.defpath), "TENFOUR_HOME": str(home)}
     if not all(text.isprintable() for text in (*variables.values(), *COMMAND)):
         raise Invalid("PATH, or the path of Tenfour or its home, has an unprintable character. Change it.")
     is_default = home == homes.locate(homes.DEFAULT)
     name = "tenfour" if is_default else f"tenfour-{hashlib.sha256(bytes(home)).hexdigest()[:8]}"
-    return (_systemd if manager == "systemd" else _launchd)(name, variables, home / background.LOG)
+    log = home / background.LOG
+    return (
+        _systemd(name, variables, log)
+        if manager == "systemd"
+        else _launchd(name, variables, log, os.getuid())
+    )
 
 
 def _quoted(word: str) -> str:
@@ -64,7 +74,7 @@ def _systemd(name: str, variables: dict[str, str], log: Path) -> Unit:
     )
 
 
-def _launchd(name: str, variables: dict[str, str], log: Path) -> Unit:
+def _launchd(name: str, variables: dict[str, str], log: Path, uid: int) -> Unit:
     label = f"local.{name}"
     job = {
         "Label": label,
@@ -75,7 +85,7 @@ def _launchd(name: str, variables: dict[str, str], log: Path) -> Unit:
         "ExitTimeOut": 60,
         "StandardErrorPath": str(log),
     }
-    file, domain = Path.home() / "Library/LaunchAgents" / f"{label}.plist", f"gui/{os.getuid()}"
+    file, domain = Path.home() / "Library/LaunchAgents" / f"{label}.plist", f"gui/{uid}"
     start = shlex.join(["launchctl", "bootstrap", domain, str(file)])
     return Unit(file, plistlib.dumps(job), start, f"launchctl bootout {domain}/{label}")
 

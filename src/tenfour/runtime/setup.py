@@ -28,8 +28,9 @@ def run(
         raise Invalid("Only Hermes has profiles. Run `tenfour setup hermes --profile NAME`.")
     found = [host for host in map(hosts.load, [name] if name else hosts.NAMES) if host.is_installed]
     if not found:
+        any_host = f"{', '.join(hosts.NAMES[:-1])} or {hosts.NAMES[-1]}"
         raise NotFound(
-            f"Found no {name or ', '.join(hosts.NAMES)} here. Install it and run it once; "
+            f"Found no {name or any_host} here. Install {'it' if name else 'one'} and run it once; "
             "or give any MCP client the command `tenfour mcp`."
         )
     scope = Scope(Path(checkout.root(str(folder))) if project else None, profile, desktop)

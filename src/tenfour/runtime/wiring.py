@@ -10,7 +10,7 @@ from pathlib import Path
 from tenfour.hosts.hooked import PROBE
 from tenfour.hosts.host import Host, Scope
 from tenfour.hosts.setup import plan
-from tenfour.hosts.setup.files import COMMAND, hook_command
+from tenfour.hosts.setup.files import COMMAND, hook_command, hook_shell
 from tenfour.hosts.setup.pieces import COMMAND_FILE, NAME, Folder, Piece, files_in
 
 ANSWER_SECONDS = 60
@@ -36,7 +36,9 @@ def fault(host: Host, scope: Scope, project: Path) -> str | None:
         return f"its wiring is incomplete, or is that of a Tenfour which has moved or changed. Run: {remedy}"
     if host.hooked:
         if "home" not in (
-            said := _first_reply(["sh", "-c", hook_command(host.name)], {"hook_event_name": PROBE})
+            said := _first_reply(
+                [*hook_shell(host.name), hook_command(host.name)], {"hook_event_name": PROBE}
+            )
         ):
             return f"its hook does not work. {said.get('systemMessage', 'Install Tenfour again.')}"
         command, call = (
@@ -66,7 +68,11 @@ def _is_judged(piece: Piece) -> bool:
 def _first_reply(command: list[str], request: object) -> dict[str, object]:
     try:
         done = subprocess.run(
-            command, input=f"{json.dumps(request)}\n", capture_output=True, text=True, timeout=ANSWER_SECONDS
+            command,
+            input=f"{json.dumps(request)}\n",
+            capture_output=True,
+            encoding="utf-8",
+            timeout=ANSWER_SECONDS,
         )
         return dict(json.loads(done.stdout.partition("\n")[0]))
     except (OSError, ValueError, subprocess.TimeoutExpired):

@@ -3,6 +3,8 @@
 import _winapi
 import math
 import sys
+import time
+from contextlib import suppress
 
 import win32con
 import win32pipe
@@ -56,3 +58,71 @@ def milliseconds(seconds: float) -> int:
 def is_done(operation: "_winapi.Overlapped", seconds: float) -> bool:
     """Of Windows's waits, Ctrl-C ends only this one."""
     return _winapi.WaitForMultipleObjects([operation.event], False, milliseconds(seconds)) == 0
+
+
+class Pipe:
+    """One end of a connection, with the methods of a socket. One thread may read while another writes."""
+
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+        self._timeout = math.inf
+        self._reading: _winapi.Overlapped | None = None
+
+    def settimeout(self, seconds: float) -> None:
+        self._timeout = seconds
+
+    def recv(self, most: int) -> bytes:
+        try:
+            self._reading = reading = _winapi.ReadFile(self._handle, most, overlapped=True)[0]
+            self._finish(reading)
+        except BrokenPipeError:
+            return b""
+        return reading.getbuffer() or b""
+
+    def sendall(self, data: bytes) -> None:
+        self._finish(_winapi.WriteFile(self._handle, data, overlapped=True)[0])
+
+    def _finish(self, operation: "_winapi.Overlapped") -> None:
+        if not (in_time := is_done(operation, self._timeout)):
+            operation.cancel()
+        operation.GetOverlappedResult(True)
+        if not in_time:
+            raise TimeoutError("timed out")
+
+    def shutdown(self, _how: int) -> None:
+        if self._reading:
+            self._reading.cancel()
+
+    def close(self) -> None:
+        handle, self._handle = self._handle, _winapi.NULL  # Its number may soon be another's.
+        if handle:
+            _winapi.CloseHandle(handle)
+
+
+def connect(name: str, patience: float) -> Pipe:
+    """Raises FileNotFoundError if nobody listens."""
+    give_up = time.monotonic() + patience
+    while True:
+        try:
+            pipe = Pipe(handle := dial(name))
+            break
+        except OSError as error:  # A listener is busy from one caller's arrival until its next `accept`.
+            if error.winerror != _winapi.ERROR_PIPE_BUSY or time.monotonic() > give_up:
+                raise
+            time.sleep(0.005)
+    if not access.is_mine(handle):  # Any user may take a name that is free.
+        pipe.close()
+        raise FileNotFoundError(name)
+    return pipe
+
+
+class Listener:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._next = create(name)
+
+    def accept(self) -> Pipe:
+        with suppress(BrokenPipeError):  # The caller has been and gone, which its reader will find.
+            is_done(_winapi.ConnectNamedPipe(self._next, overlapped=True), math.inf)
+        taken, self._next = self._next, create(self._name)
+        return Pipe(taken)

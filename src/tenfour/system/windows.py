@@ -1,12 +1,13 @@
 """Locks, bells and syncing on Windows."""
 
 import _winapi
-import math
+import msvcrt
 import os
 import sys
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
+from typing import Any
 
 import pywintypes
 import win32con
@@ -19,91 +20,64 @@ from tenfour.system import access, pipes
 assert sys.platform == "win32"
 
 
-class _Lockable:
-    """A file whose first byte stands for its lock. While it is open, nobody can delete it."""
-
-    def __init__(self, path: Path | str, *, create: bool = True) -> None:
-        rights = win32con.GENERIC_READ | win32con.GENERIC_WRITE * create
-        sharing = win32con.FILE_SHARE_READ | win32con.FILE_SHARE_WRITE
-        opening = win32con.OPEN_ALWAYS if create else win32con.OPEN_EXISTING
-        with access.AsOSError():
-            self._file = win32file.CreateFile(
-                str(path), rights, sharing, None, opening, win32con.FILE_FLAG_OVERLAPPED, None
-            )
-        self._request = pywintypes.OVERLAPPED()
-        self._request.hEvent = win32event.CreateEvent(None, True, False, None)
-
-    def lock(self, flags: int, seconds: float = math.inf) -> bool:
-        """Returns whether it got the lock in time."""
-        try:
-            win32file.LockFileEx(self._file, flags, 1, 0, self._request)
-        except pywintypes.error as error:
-            if error.winerror == winerror.ERROR_LOCK_VIOLATION:
-                return False
-            with access.AsOSError():
-                return self._await(seconds, error)
-        return True
-
-    def _await(self, seconds: float, error: pywintypes.error) -> bool:
-        if error.winerror != winerror.ERROR_IO_PENDING:
-            raise error
-        if win32event.WaitForSingleObject(self._request.hEvent, pipes.milliseconds(seconds)):
-            win32file.CancelIo(self._file)
-        try:
-            win32file.GetOverlappedResult(self._file, self._request, True)
-        except pywintypes.error:
-            return False
-        return True
-
-    def unlock(self) -> None:
-        with access.AsOSError():
-            win32file.UnlockFileEx(self._file, 1, 0, self._request)
-
-    def close(self) -> None:
-        self._file.Close()
-
-
-class Turnstile(_Lockable):
+class Turnstile:
     """Queues writers in the kernel. SQLite's own busy handler polls, and so can starve one of them."""
 
     def __init__(self, path: Path, timeout: float) -> None:
-        super().__init__(path)
         self._timeout = timeout
+        # The mutex is named for the file's identity, which every spelling of its path shares.
+        with path.open("ab") as file, access.AsOSError():
+            identity = os.fstat(file.fileno()).st_ino
+            name = rf"Global\tenfour-{access.user()}-{identity}"
+            self._mutex: Any = win32event.CreateMutex(access.private(), False, name)
 
     def __enter__(self) -> None:
-        if not self.lock(win32con.LOCKFILE_EXCLUSIVE_LOCK, self._timeout):
+        """If its holder dies, it is handed on."""
+        waited = win32event.WaitForSingleObject(self._mutex, pipes.milliseconds(self._timeout))
+        if waited == win32event.WAIT_TIMEOUT:
             raise TimeoutError
 
     def __exit__(self, *_: object) -> None:
-        self.unlock()
-
-
-class Life(_Lockable):
-    """A file that is locked until it is closed, or its process ends."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._path = path
-        self.lock(win32con.LOCKFILE_EXCLUSIVE_LOCK)
+        win32event.ReleaseMutex(self._mutex)
 
     def close(self) -> None:
-        self.unlock()  # Closing would too, but in its own time.
-        super().close()
+        self._mutex.Close()
+
+
+def _lock(file: FileIO, flags: int) -> None:
+    with access.AsOSError():
+        win32file.LockFileEx(msvcrt.get_osfhandle(file.fileno()), flags, 1, 0, pywintypes.OVERLAPPED())
+
+
+def _unlock(file: FileIO) -> None:
+    """Closing would too, but in its own time."""
+    with access.AsOSError():
+        win32file.UnlockFileEx(msvcrt.get_osfhandle(file.fileno()), 1, 0, pywintypes.OVERLAPPED())
+
+
+class Life:
+    """A file that is locked until it is closed, or its process ends. Nobody can delete it meanwhile."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = FileIO(path, "a")
+        _lock(self._file, win32con.LOCKFILE_EXCLUSIVE_LOCK)
+
+    def close(self) -> None:
+        with self._file:
+            _unlock(self._file)
         with suppress(OSError):
             self._path.unlink()
 
 
 def is_held(path: str) -> bool:
     try:
-        file = _Lockable(path, create=False)
-    except (FileNotFoundError, PermissionError):  # The second, while it is being deleted.
-        return False
-    try:
-        if is_free := file.lock(win32con.LOCKFILE_FAIL_IMMEDIATELY):
-            file.unlock()
-        return not is_free
-    finally:
-        file.close()
+        with FileIO(path) as file:
+            _lock(file, win32con.LOCKFILE_FAIL_IMMEDIATELY)
+            _unlock(file)
+    except (FileNotFoundError, PermissionError) as error:  # It may be gone, or being deleted.
+        return error.winerror == winerror.ERROR_LOCK_VIOLATION
+    return False
 
 
 class Bell:
@@ -122,6 +96,9 @@ class Bell:
         pipes.disconnect(self._pipe)
         self._ringing = _winapi.ConnectNamedPipe(self._pipe, overlapped=True)
         return True
+
+    def ring(self) -> None:
+        press(str(self._path))
 
     def close(self) -> None:
         with suppress(OSError):

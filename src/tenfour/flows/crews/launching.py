@@ -19,6 +19,7 @@ from tenfour.core import environment, names
 from tenfour.core.settings import Settings
 from tenfour.errors import Invalid
 from tenfour.flows import grammar, processes
+from tenfour.system import programs
 
 # The hosts that may not edit as they come: what in their arguments changes that, and an example.
 _HELD_BACK = {
@@ -120,7 +121,7 @@ def launch(
             env=environment.outside_sessions() | variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            start_new_session=True,
+            **programs.APART,
         )
     except OSError as error:
         return Report(error=f"{order.worker.name} cannot be started in {folder}: {error.strerror}.")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 from collections import OrderedDict
 from datetime import datetime
 
@@ -10,6 +9,8 @@ from tenfour.hosts.bridge import Report
 from tenfour.hosts.desk import Json, Reply
 from tenfour.hosts.hooked import Hooked
 from tenfour.hosts.session import WAKE
+from tenfour.system import programs
+from tenfour.system.post import post
 
 MAIN = "main"
 REMEMBERED_CALLS = 1_000
@@ -24,7 +25,8 @@ class ClaudeDesk(Hooked):
         known = self.bridge.reports.get(MAIN)
         if known is None:
             wakeable = bool(self._inbox) and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
-            seat = str(os.getsid(self.process.pid)) if wakeable and self.process.terminal() else None
+            pid = self.process.pid
+            seat = str(programs.session_of(pid)) if wakeable and programs.has_terminal(pid) else None
             report = Report(event["session_id"], event["cwd"], wakeable=wakeable, seat=seat)
             self.bridge.report(MAIN, report)
         self.update(MAIN, conversation=event["session_id"])
@@ -65,9 +67,6 @@ class ClaudeDesk(Hooked):
         token = os.environ.get("CLAUDE_CODE_MESSAGING_TOKEN")
         lines = [{"type": "auth", "token": token}] * bool(token) + [{"type": "user", "message": message}]
         try:
-            with socket.socket(socket.AF_UNIX) as inbox:
-                inbox.settimeout(5)
-                inbox.connect(self._inbox)
-                inbox.sendall("".join(f"{json.dumps(line)}\n" for line in lines).encode())
+            post(self._inbox, "".join(f"{json.dumps(line)}\n" for line in lines).encode())
         except OSError:
             self.cannot_wake(slot)

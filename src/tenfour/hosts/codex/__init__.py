@@ -38,12 +38,14 @@ def _pieces(scope: Scope) -> Iterator[pieces.Piece]:
 
 def _faults(project: Path) -> Iterator[str]:
     """Only Codex knows what it trusts, so it is asked."""
-    if not shutil.which("codex"):
+    if not (codex := shutil.which("codex")):
         yield "`codex` is not on PATH, so it cannot be asked whether it trusts the hooks. Put it there."
         return
     calls = [("initialize", HELLO), ("hooks/list", {"cwds": [str(project)]})]
     pipe, null = subprocess.PIPE, subprocess.DEVNULL
-    with subprocess.Popen(["codex", "app-server"], stdin=pipe, stdout=pipe, stderr=null, text=True) as server:
+    with subprocess.Popen(
+        [codex, "app-server"], stdin=pipe, stdout=pipe, stderr=null, encoding="utf-8"
+    ) as server:
         assert server.stdin and server.stdout  # noqa: PT018
         watchdog = Timer(ANSWER_SECONDS, server.kill)
         watchdog.start()

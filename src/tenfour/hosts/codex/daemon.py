@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import queue
+import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -31,7 +32,8 @@ _NOT_WINDOWS = {
 
 
 def is_daemon(process: psutil.Process) -> bool:
-    return "--managed-daemon" in process.cmdline()
+    """One that can be reached: on Windows, Python has no such sockets."""
+    return hasattr(socket, "AF_UNIX") and "--managed-daemon" in process.cmdline()
 
 
 def windows(daemon: psutil.Process) -> Iterator[psutil.Process]:

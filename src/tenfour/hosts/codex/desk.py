@@ -4,7 +4,6 @@ Its daemon keeps a thread loaded for a minute after its window has quit or moved
 in it with nobody watching. So a session is tied to its window's process, and woken only while that is sure.
 """
 
-import os
 import queue
 import threading
 from contextlib import suppress
@@ -19,6 +18,7 @@ from tenfour.hosts.codex import are_trusted, daemon
 from tenfour.hosts.desk import Json, Reply
 from tenfour.hosts.hooked import Hooked
 from tenfour.hosts.session import WAKE
+from tenfour.system import programs
 
 OPEN_QUESTION = "request_user_input_async"  # The turn ends, and the next message is taken as the answer.
 
@@ -83,9 +83,8 @@ class CodexDesk(Hooked):
         if free:
             window = max(free, key=lambda each: (each.cwd() == report.folder, each.create_time()))
             wanted = name_in_environment(window.environ()) or ""
-            self.bridge.report(
-                slot := f"window{window.pid}", replace(report, seat=str(os.getsid(window.pid)), wanted=wanted)
-            )
+            seat = str(programs.session_of(window.pid))
+            self.bridge.report(slot := f"window{window.pid}", replace(report, seat=seat, wanted=wanted))
             self._watch(slot, window)
         elif is_new and len(beside) == 1:
             self.update(slot := beside[0], conversation=thread_id, working=report.working)

@@ -11,11 +11,13 @@ from tenfour.core.files import write
 from tenfour.errors import Invalid
 from tenfour.hosts.setup.files import COMMAND
 from tenfour.hosts.setup.plan import Change
+from tenfour.system.spelling import slashed
 
 MARK = b"# Added by `tenfour setup git`.\n"
 SET_ASIDE = "pre-commit.before-tenfour"
 
-_PYTHON, _CHECK = shlex.quote(COMMAND[0]), shlex.join([*COMMAND, "check", "--staged"])
+_PYTHON = shlex.quote(slashed(COMMAND[0]))  # Git for Windows runs hooks with its own `sh`.
+_CHECK = f"{_PYTHON} {shlex.join(COMMAND[1:])} check --staged"
 _LINE = f"[ ! -x {_PYTHON} ] || _said=$({_CHECK} 2>&1) || [ $? != 3 ] || "
 _LINE += '{ printf "%s\\n" "$_said" "If that is you, commit with TENFOUR_AS=NAME." >&2; exit 1; } '
 _SHELL_SCRIPT = re.compile(rb"#!.*\b(ba|da|z|k)?sh\b.*\n")
@@ -40,7 +42,7 @@ def changes(folder: Path, *, remove: bool) -> list[Change]:
     theirs = _without_guard(old)
     if remove:
         return [Change(f"take the guard out of {hook}", partial(_remove, hook, theirs))] * (theirs != old)
-    runs = bool(old and hook.stat().st_mode & 0o100)
+    runs = bool(old and os.access(hook, os.X_OK))
     # A shell script gets one more line. Anything else is set aside and run next, if git ran it.
     set_aside = bool(old) and (hook.is_symlink() or not runs or not _SHELL_SCRIPT.match(theirs))
     first, _, rest = ((_CHAIN if runs else _OWN) if set_aside else theirs or _OWN).partition(b"\n")

@@ -1,7 +1,7 @@
 """Holding every channel that is on a broker, for as long as there is one."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from tenfour.core import crossing
 from tenfour.core.hub import Hub, Interrupt
@@ -9,7 +9,7 @@ from tenfour.links import log, membership
 from tenfour.links.fleet.session import Session
 from tenfour.links.ledger import TICK, Ledger
 from tenfour.store.database import Transaction
-from tenfour.system import Bell
+from tenfour.system.loops import hearing
 
 # A turn costs several times what an entry does. Once entries come faster than turns, they are left to gather.
 GATHER_SECONDS, LONGEST_GATHER = 0.01, 0.05
@@ -28,25 +28,20 @@ class _Node:
         self._sessions: dict[tuple[object, ...], tuple[Session, asyncio.Task[None]]] = {}
 
     async def run(self, interrupt: Interrupt) -> None:
-        loop = asyncio.get_running_loop()
-        with self._hub.store.doorbell.listening(crossing.TOPIC) as bell:
-            loop.add_reader(bell, self._hear, bell)
+        with self._hub.store.doorbell.listening(crossing.TOPIC) as bell, ExitStack() as ear:
+            ear.enter_context(hearing(bell, self._stirred.set))
             async with asyncio.TaskGroup() as tasks:
                 while not interrupt.is_set:
                     self._stirred.clear()
                     if (count := self._turn(tasks)) > 1:
-                        loop.remove_reader(bell)
+                        ear.close()
                         await asyncio.sleep(min((count - 1) * GATHER_SECONDS, LONGEST_GATHER))
-                        loop.add_reader(bell, self._hear, bell)
+                        ear.enter_context(hearing(bell, self._stirred.set))
                     with suppress(TimeoutError):
                         async with asyncio.timeout(TICK):
                             await self._stirred.wait()
                 for _, task in self._sessions.values():
                     task.cancel()
-
-    def _hear(self, bell: Bell) -> None:
-        bell.wait(0)
-        self._stirred.set()
 
     def _turn(self, tasks: asyncio.TaskGroup) -> int:
         """One transaction for all that has come and all that is to go. Returns how many entries that was.

@@ -21,6 +21,7 @@ from tenfour.links.p2p.cards import Card
 from tenfour.links.p2p.line import PROTOCOL
 from tenfour.links.p2p.mesh import Mesh
 from tenfour.system import Bell
+from tenfour.system.loops import hearing
 
 BEAT = 3.0  # Seconds between pings.
 Job = Callable[[], Coroutine[Any, Any, None]]
@@ -177,16 +178,8 @@ class Node:
 
 
 async def _on_ring(bell: Bell, act: Callable[[], None]) -> None:
-    loop, rang = asyncio.get_running_loop(), asyncio.Event()
-
-    def hear() -> None:
-        bell.wait(0)
-        rang.set()
-
-    loop.add_reader(bell, hear)
-    try:
+    rang = asyncio.Event()
+    with hearing(bell, rang.set):
         while await rang.wait():
             rang.clear()
             act()
-    finally:
-        loop.remove_reader(bell)

@@ -47,6 +47,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,  # Ctrl-C is for Hermes, and Ctrl-Z must not freeze a lock's holder.
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # The same, on Windows.
             )
         except OSError:
             raise Failure(MISSING) from None

@@ -57,6 +57,8 @@ def default_folder() -> str:
 
 def _terminal() -> str | None:
     """The same for everything that is started from one shell in one terminal."""
+    if sys.platform == "win32":
+        return None
     try:
         os.close(os.open(os.ctermid(), os.O_RDONLY | os.O_NOCTTY))
     except OSError:

@@ -1,0 +1,107 @@
+"""Starting other programs, and telling them apart."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Any
+
+if sys.platform == "win32":
+    import shutil
+    from pathlib import Path
+
+    from tenfour.errors import TenfourError
+
+    ENDINGS = (signal.SIGTERM, signal.SIGBREAK)
+    APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    VARIABLE_BYTES = 32_000
+
+    # A virtual environment's python.exe is a launcher. It waits for the real one, and ends it if killed.
+    _PYTHON = [sys._base_executable, "-I", "-S", "-c"]  # type: ignore[attr-defined]
+    _HAS_LAUNCHER = _PYTHON[0] != sys.executable
+    _SHELLS = ("bash", "sh", "cmd", "powershell", "pwsh")
+
+    def shell() -> str:
+        """Scripts mean the same on every system, so they are run by Git for Windows's `sh`."""
+        git = shutil.which("git")
+        beside_git = [str(folder / "bin/sh.exe") for folder in Path(git).parents[1:3]] if git else []
+        if found := next(filter(None, map(shutil.which, [*beside_git, "sh.exe"])), None):
+            return found
+        raise TenfourError("A script needs `sh`. Install Git for Windows, and put its `git` on PATH.")
+
+    def detach(command: list[str], **options: Any) -> None:
+        go_between = [
+            *_PYTHON,
+            "import subprocess as s, sys; s.Popen(sys.argv[1:], stdin=0, stdout=1, stderr=2)",
+        ]
+        # With no console at all, each of its children would open a window.
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        try:
+            subprocess.run(
+                go_between + command, creationflags=flags | subprocess.CREATE_BREAKAWAY_FROM_JOB, **options
+            )
+        except PermissionError:  # We are in a job that lets nothing leave, so it will end with that.
+            subprocess.run(go_between + command, creationflags=flags, **options)
+
+    def at_end_of_input(command: list[str]) -> list[str]:
+        return [*_PYTHON, "import subprocess as s, sys; sys.stdin.read(); s.Popen(sys.argv[1:])", *command]
+
+    def session_of(pid: int) -> int:
+        """There are no sessions, so each process leads its own."""
+        return pid
+
+    def has_terminal(pid: int) -> bool:
+        return False
+
+    def own_pids() -> set[int]:
+        return {os.getpid(), os.getppid()} if _HAS_LAUNCHER else {os.getpid()}
+
+    def caller_pid() -> int:
+        """A shell cannot hand its process over here, so it stands between."""
+        import psutil
+
+        with suppress(psutil.Error):
+            for ancestor in psutil.Process().parents()[_HAS_LAUNCHER:]:
+                if Path(*ancestor.cmdline()[:1]).stem.lower() not in _SHELLS:
+                    return ancestor.pid
+        raise ProcessLookupError("the program that ran it cannot be found")
+
+    def allow_open_files(count: int) -> None:
+        """There is no such limit."""
+
+else:
+    ENDINGS = (signal.SIGTERM, signal.SIGHUP)
+    """The signals that ask a program to end, beside Ctrl-C."""
+    APART: dict[str, Any] = {"start_new_session": True}
+    """Options for a process that our terminal's keys do not reach."""
+    VARIABLE_BYTES = 100_000  # Linux starts no program that has a variable of over 128 KiB.
+
+    session_of = os.getsid
+    caller_pid = os.getppid
+
+    def shell() -> str:
+        return "/bin/sh"
+
+    def detach(command: list[str], **options: Any) -> None:
+        """Start it as nobody's child, so that it outlives this process and its terminal."""
+        subprocess.run([shell(), "-c", '"$@" &', "sh", *command], **APART, **options)
+
+    def at_end_of_input(command: list[str]) -> list[str]:
+        """A light command that runs this one once its input is closed."""
+        return [shell(), "-c", 'read _ || exec "$@"', "sh", *command]
+
+    def has_terminal(pid: int) -> bool:
+        import psutil
+
+        return bool(psutil.Process(pid).terminal())
+
+    def own_pids() -> set[int]:
+        return {os.getpid()}
+
+    def allow_open_files(count: int) -> None:
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count), hard))
