@@ -1,6 +1,7 @@
 """Checks, reviews and merges, with a scripted command as the worker."""
 
 import json
+import os
 import threading
 from pathlib import Path
 
@@ -103,10 +104,13 @@ def test_work_in_an_inner_repository_is_kept_when_the_attempts_run_out(flow, wor
     assert [git(".", "show", f"{blocked.kept}:{each}") for each in ("lib/x", "lib/new/x")] == ["1", "1"]
 
 
-def test_a_repository_that_a_check_makes_is_no_part_of_the_work(flow, workers, shop, person):
-    workers.will("a", "echo 1 > x; echo done")
-    result = person.run(flow(task("a", "x", check="git init -q fixture; touch fixture/y")))
-    assert [each.kept for each in person.crew_status(result.id).tasks] == [None]
+def test_what_tools_leave_in_a_worktree_neither_blocks_the_task_nor_stays(run, flow, workers, shop, home):
+    read_only = "mkdir cache; echo '*' > cache/.gitignore; chmod a-w cache"
+    workers.will("a", f"echo 1 > x; {read_only}; touch $(git rev-parse --git-path index.lock); echo done")
+    file = flow(task("a", "x", check="git init -q fixture; touch fixture/y"))
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    assert on_branch(run.json("run", file, via=as_a_user)["id"], "x") == "1"
+    assert (git(".", "branch", "--list", "tenfour/a-*"), list((home / "worktrees").iterdir())) == ("", [])
 
 
 def test_a_reviewer_sees_no_secret_or_binary_and_a_link_hides_no_edit(run, flow, workers, shop):

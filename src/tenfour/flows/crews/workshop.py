@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from tenfour.core import checkout, git
@@ -119,7 +120,12 @@ class Workshop:
 
     def _remove(self, name: str) -> None:
         folder = self._folder / name
-        shutil.rmtree(folder, ignore_errors=True)  # First, since git will not remove one that is damaged.
+        # First, since git will not remove one that is damaged. Moved, its name is free whatever is in it.
+        with (
+            suppress(OSError),
+            TemporaryDirectory(dir=self._folder.parent, ignore_cleanup_errors=True) as bin,
+        ):
+            folder.rename(Path(bin, name))
         with _listing:
             self._git("worktree", "remove", "--force", "--force", str(folder), accept=(0, 128, 255))
 
@@ -228,6 +234,10 @@ class Bench(NamedTuple):
         """All that is in it, as one commit on top of its base."""
         if not os.path.isfile(f"{self.folder}/.git"):  # Git would go by whatever repository is around it.
             raise TenfourError("Its worker has removed or replaced the worktree's .git. Retry the task.")
+        # The worker has been ended, perhaps in the middle of a git command.
+        Path(self.folder, git.line(self.folder, "rev-parse", "--git-path", "index.lock")).unlink(
+            missing_ok=True
+        )
         git.run(self.folder, "-c", "core.safecrlf=false", "add", "--all", "--ignore-errors", accept=(0, 1))
         return self.workshop.keep(self.name, git.line(self.folder, "write-tree"), self.base())
 
