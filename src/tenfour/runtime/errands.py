@@ -2,63 +2,66 @@
 
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 from tenfour.api import crew_text
 from tenfour.api.caller import Caller
 from tenfour.api.driving import Driving
 from tenfour.core import agents, background, deliveries, limits, person
 from tenfour.core.hub import Hub, Interrupt
+from tenfour.core.settings import Settings
 from tenfour.errors import Conflict, TenfourError
 from tenfour.flows import runs
 from tenfour.flows.crews import standing
+from tenfour.flows.record import Record
 from tenfour.runtime.shifts import Shifts
 from tenfour.store.database import Row, Transaction
 
 
 class _Errand(Driving):
-    def carry_out(self, run_id: str, orders: list[Row]) -> str | None:
+    def carry_out(self, record: Record, orders: list[Row]) -> str | None:
         """Gives the news, unless the run is to be taken up again later."""
-        record = runs.load(self._hub, run_id)
         open_steps = [
             (action, step) for _, _, action, step in orders if step and not record[step].is_finished
         ]
         rerun, skip = ([step for action, step in open_steps if action == each] for each in ("retry", "skip"))
-        try:
-            ended = self._drive(
-                record.flow, lambda it: it.resume(record, rerun, skip, as_errand=True), "never"
-            )
-        except TenfourError as error:
-            with self._hub.read() as tx:
-                if isinstance(error, Conflict) and not runs.destination(tx, run_id):
-                    return None  # Someone else has just resumed it.
-            return f"Run {run_id} cannot go on in the background. {error}"
+        ended = self._drive(record.flow, lambda it: it.resume(record, rerun, skip, as_errand=True), "never")
         if ended.state == "interrupted":
             return None
-        record = runs.load(self._hub, run_id)
-        return crew_text.ending(standing.of(self._hub, record)._replace(state=ended.state), record)
+        now = runs.load(self._hub, record.id)
+        return crew_text.ending(standing.of(self._hub, now)._replace(state=ended.state), now)
 
 
 def _serve_run(caller: Caller, run_id: str, interrupt: Interrupt) -> None:
-    home = caller.hub.store.home
-    with closing(Hub(home, home)) as hub:  # With today's settings, and sessions that end with the run.
-        with hub.read() as tx:
-            orders = tx.all(
-                "SELECT id, agent_id, action, step FROM errands WHERE run = ?", runs.row_of(tx, run_id)[0]
-            )
-        if not orders:
-            return
-        giver = caller._replace(hub=hub, agent_id=orders[0][1], tell=lambda _: None, interrupt=interrupt)
-        if news := _Errand(giver).carry_out(run_id, orders):
-            with hub.write() as tx:
-                _conclude(tx, hub, orders, limits.cut(news))
+    home, record = caller.hub.store.home, runs.load(caller.hub, run_id)
+    with caller.hub.read() as tx:
+        orders = tx.all(
+            "SELECT id, agent_id, action, step FROM errands WHERE run = ?", runs.row_of(tx, run_id)[0]
+        )
+    if not orders:
+        return
+    try:
+        # With its project's settings as they are now, and sessions that end with the run.
+        with closing(Hub(home, Path(record.head["folder"]))) as hub:
+            giver = caller._replace(hub=hub, agent_id=orders[0][1], tell=lambda _: None, interrupt=interrupt)
+            news = _Errand(giver).carry_out(record, orders)
+    except TenfourError as error:
+        with caller.hub.read() as tx:
+            if isinstance(error, Conflict) and not runs.destination(tx, run_id):
+                return  # Someone else has just resumed it.
+        news = f"Run {run_id} cannot go on in the background. {error}"
+    if news:
+        settings = Settings(home)
+        with caller.hub.write() as tx:
+            _conclude(tx, settings, orders, limits.cut(news))
 
 
-def _conclude(tx: Transaction, hub: Hub, orders: list[Row], news: str) -> None:
+def _conclude(tx: Transaction, settings: Settings, orders: list[Row], news: str) -> None:
     for number, *_ in orders:
         tx.run("DELETE FROM errands WHERE id = ?", number)
     for agent_id in {agent_id for _, agent_id, *_ in orders}:
         if agent_id == agents.person(tx):
-            person.notify(tx, hub.settings, news)
+            person.notify(tx, settings, news)
         else:
             deliveries.notify(tx, agent_id, news, wake=True)
     background.call(tx)
