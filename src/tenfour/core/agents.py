@@ -93,7 +93,7 @@ def describe(
     """Change the parts of the profile that are given."""
     if capabilities is not None:
         words = ",".join(capabilities).split(",")
-        capabilities = sorted({limits.label(word, "capability").lower() for word in words} - {""})
+        capabilities = sorted({limits.label(word.lower(), "capability") for word in words} - {""})
         if len(capabilities) > limits.CAPABILITIES:
             raise Invalid(f"That is over the limit of {limits.CAPABILITIES} capabilities. List fewer.")
     tx.run(
