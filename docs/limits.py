@@ -46,6 +46,8 @@ SECTIONS = {
     "Serving": """
         A line, a body or a remote step's input by URL | {core.limits:CALL_BYTES bytes} | `too_large`, or closed
         Calls in a batch | {core.limits:BATCH_CALLS} | An invalid request
+        Messages from one `read`, `take` or `history` | {core.limits:REPLY_MESSAGES}, over a network | Unread ones wait for the next call
+        Events from one `feed` | {core.limits:REPLY_EVENTS}, over a network | Ask for fewer
         Connections | {rpc.listener:CONNECTIONS} | Status 503
         Calls under way, waits included | {rpc.service:CALLS_AT_ONCE} | `busy`
         Runs of one flow | {api.offers:RUNS_AT_ONCE}, or `--runs` | `busy`

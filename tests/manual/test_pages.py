@@ -14,6 +14,7 @@ from tests.rig.sealed import PROJECT
 
 from .pages import PAGES, anchors, blocks, links, spans
 
+SOURCE = PROJECT / "src/tenfour"
 each_page = pytest.mark.parametrize("page", PAGES)
 
 
@@ -41,6 +42,12 @@ def test_links_lead_to_a_file_and_a_heading(page):
     assert [link for link in links(page) if "://" not in link and not is_sound(link)] == []
 
 
+@each_page
+def test_source_files_in_the_text_exist(page):
+    named = [span for span in spans(page) if re.fullmatch(r"[a-z_]+/[\w/]+\.py", span)]
+    assert [name for name in named if not any((top / name).exists() for top in (PROJECT, SOURCE))] == []
+
+
 def test_the_code_names_only_pages_that_exist():
     files = [path for folder in ("src", "examples", "skills") for path in (PROJECT / folder).rglob("*.*")]
     texts = [path.read_text() for path in files if path.suffix in (".py", ".js", ".md", ".yaml", ".sql")]
@@ -62,11 +69,17 @@ def test_commands_in_the_text_exist_and_have_those_flags(page):
     assert [span for span in spans(page) if re.fullmatch(r"tenfour .*\S", span) and not is_known(span)] == []
 
 
+def commands_parse(source):
+    commands = re.findall(r"(?:^| )tenfour ([a-z-].*)", source.replace("\\\n", ""), re.MULTILINE)
+    return [parser.parse(lambda _: COMMANDS, shlex.split(each, comments=True)) for each in commands]
+
+
 def test_few_examples_are_not_run_and_their_commands_parse():
-    excused = [block for page in PAGES for block in blocks(page) if block.excuse]
+    excused = [block.source for page in PAGES for block in blocks(page) if block.excuse]
     assert len(excused) <= 8
-    lines = [line for block in excused for line in block.source.replace("\\\n", "").splitlines()]
-    commands = [found[1] for line in lines if (found := re.search(r"(?:^| )tenfour ([a-z-].*)", line))]
-    assert commands
-    for command in commands:
-        parser.parse(lambda *_: COMMANDS, shlex.split(command, comments=True))
+    assert commands_parse("".join(excused))
+
+
+def test_the_skills_commands_parse():
+    [source] = re.findall(r"```sh\n(.*?)```", (PROJECT / "skills/tenfour/SKILL.md").read_text(), re.DOTALL)
+    assert commands_parse(source)
