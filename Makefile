@@ -25,8 +25,8 @@ wine: .hosts/wine/installed  ## The portable tests, in a Windows Python under Wi
 	@command -v wine >/dev/null || { echo "Wine is missing. On Debian: apt-get install wine wine64" >&2; exit 1; }
 	tests/offline tests/wine/run @tests/portable.txt
 
-bench: .venv/installed
-	@tests/offline $(BIN)/python -m benchmarks
+bench: .venv/tools .hosts/hcom/installed  ## All measures, or some: make bench ONLY="mail processes.send"
+	@tests/offline $(BIN)/python -m benchmarks $(ONLY)
 
 docs: .venv/installed  ## Regenerate docs/reference.md, docs/limits.md and the TypeScript types
 	$(BIN)/python docs/generate.py > docs/reference.md
@@ -52,6 +52,10 @@ hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/wheels/built
 .hosts/hermes/installed:
 	$(PYTHON) -m venv .hosts/hermes
 	-.hosts/hermes/bin/python $(PIP) install hermes-agent==0.19.0 && touch $@
+
+.hosts/hcom/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP) install hcom==0.7.31 && touch $@
 
 # pi needs Node 22.19. Where the system's is older and there is no micromamba, the hosts' tests skip.
 .hosts/node/installed:

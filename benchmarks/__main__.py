@@ -1,42 +1,50 @@
-"""Prints each measure beside its target, and fails if one is missed."""
+"""Prints one table of figures and targets, and fails if one is missed. Words choose among the measures."""
 
 import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import edit_check, fleets, flow_steps, idle_hook, links, round_trip
+from benchmarks import fleets, flow_steps, growth, links, mail, processes
 
-MEASURES = [
-    round_trip.measure,
-    links.measure,
-    fleets.beside_floors,
-    fleets.growth,
-    edit_check.measure,
-    idle_hook.measure,
-    flow_steps.beside_commits,
-    flow_steps.growth,
-]
+MEASURES = {
+    f"{measure.__module__.removeprefix('benchmarks.')}.{measure.__name__}": measure
+    for measure in (
+        mail.round_trip,
+        mail.throughput,
+        mail.broadcast,
+        processes.send,
+        processes.idle_hook,
+        processes.idle_waiter,
+        growth.messages,
+        growth.reservations,
+        flow_steps.beside_commits,
+        flow_steps.growth,
+        links.between_machines,
+        fleets.beside_floors,
+        fleets.growth,
+    )
+}
 
 
-def main():
+def main(words):
+    chosen = [name for name in MEASURES if not words or {name, name.split(".")[0]} & set(words)]
+    if not chosen:
+        return f"There is no such measure. Choose from {', '.join(MEASURES)}."
     met = True
-    # Beside the checkout, since the temporary folder may be in memory, where an fsync costs nothing.
-    with TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parent) as scratch:
-        os.environ.clear()
-        os.environ.update(HOME=scratch, PATH=os.defpath)
-        for measure in MEASURES:
-            folder = Path(scratch, f"{measure.__module__}.{measure.__name__}")
-            folder.mkdir()
-            figures, ratio, target = measure(folder)
-            for label, seconds in figures.items():
-                print(f"{label:<52}{seconds * 1000:8.3f} ms")
-            is_met = target is None or ratio <= target
-            verdict = "" if target is None else f"    target {target}: {'met' if is_met else 'MISSED'}"
-            print(f"{'  ratio':<52}{ratio:8.2f}{verdict}\n")
-            met &= is_met
+    print(f"{'MEASURE':<50}{'CALLED':<34}{'RESULT':>8}{'':11}TARGET")
+    for name in chosen:
+        # Beside the checkout, since the temporary folder may be in memory, where an fsync costs nothing.
+        with TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parent) as scratch:
+            os.environ.clear()
+            os.environ.update(HOME=scratch, PATH=os.defpath)
+            os.chdir(scratch)
+            for figure in MEASURES[name](Path(scratch)):
+                print(figure, flush=True)
+                met &= figure.is_met
+        print()
     return 0 if met else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

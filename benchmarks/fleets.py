@@ -8,7 +8,8 @@ from statistics import median
 from time import perf_counter
 
 import tenfour
-from benchmarks.round_trip import BODY
+from benchmarks.floors import BODY
+from benchmarks.table import PYTHON, rate, ratio
 from tests.rig.background import running_under
 from tests.rig.fleet import Fleet
 from tests.rig.nats import Broker
@@ -67,10 +68,6 @@ async def publish_bare(jetstream):
     return (perf_counter() - began) / MESSAGES
 
 
-def with_rates(figures):
-    return {f"{label} ({1 / seconds:,.0f} a second)": seconds for label, seconds in figures.items()}
-
-
 def beside_floors(folder):
     with ExitStack() as stack:
         fleet = open_fleet(stack, folder)
@@ -79,18 +76,20 @@ def beside_floors(folder):
         near = {name: start(stack, name, folder / "local") for name in ("one", "two")}
         rounds = [(ring(near), fleet.operate(publish_bare), ring(far)) for _ in range(ROUNDS)]
     local, bare, brokered = map(median, zip(*rounds, strict=True))
-    figures = {"A message through a broker": brokered, "One in one home": local, "A bare publish": bare}
-    return with_rates(figures), brokered / max(local, bare), TARGET
+    yield rate("Delivered through a broker", PYTHON, 1 / brokered)
+    yield rate("Delivered in one home", PYTHON, 1 / local)
+    yield rate("Published to that broker", "nats-py", 1 / bare)
+    yield ratio("the lower of those two to the first", brokered / max(local, bare), at_most=TARGET)
 
 
 def growth(folder):
     """It has no target, since 20 homes on one machine mostly compete for its cores."""
-    seconds, agents = {}, {}
+    agents = {}
     with ExitStack() as stack:
         fleet = open_fleet(stack, folder)
         for homes in HOMES:
             for agent in fleet.join(*(f"agent{number}" for number in range(len(agents), homes))):
                 agents[agent.address] = start(stack, agent.name, agent.home)
-            seconds[homes] = median(ring(agents) for _ in range(ROUNDS))
-    figures = {f"A message among {homes} homes": each for homes, each in seconds.items()}
-    return with_rates(figures), seconds[HOMES[-1]] / seconds[HOMES[0]], None
+            yield rate(
+                f"Delivered among {homes} homes", PYTHON, 1 / median(ring(agents) for _ in range(ROUNDS))
+            )

@@ -3,7 +3,8 @@
 from statistics import median
 
 import tenfour
-from benchmarks.round_trip import bare_commit, timed
+from benchmarks.floors import COMMIT, bare_commit, timed
+from benchmarks.table import PYTHON, ms, ratio
 
 SHORT, LONG = 500, 5_000
 ROUNDS, COMMITS = 3, 300
@@ -36,9 +37,9 @@ def beside_commits(folder):
         for _ in range(2 * ROUNDS):
             commits += [timed(commit) for _ in range(COMMITS)]
             steps.append(run())
-    step = median(steps)
-    figures = {f"A Python step ({1 / step:,.0f} a second)": step, "A bare fsynced commit": median(commits)}
-    return figures, step / median(commits), COMMITS_A_STEP
+    yield ms("A trivial Python step", PYTHON, median(steps))
+    yield ms("A bare fsynced commit", COMMIT, median(commits))
+    yield ratio("step to the commit", median(steps) / median(commits), at_most=COMMITS_A_STEP)
 
 
 def growth(folder):
@@ -46,8 +47,6 @@ def growth(folder):
         runs = [chain(me, folder, length) for length in (SHORT, LONG)]
         runs[0]()
         short, long = map(median, zip(*([run() for run in runs] for _ in range(ROUNDS)), strict=True))
-    return (
-        {f"A step in a flow of {SHORT}": short, f"A step in a flow of {LONG:,}": long},
-        long / short,
-        GROWTH,
-    )
+    yield ms(f"A step in a flow of {SHORT}", PYTHON, short)
+    yield ms(f"A step in a flow of {LONG:,}", PYTHON, long)
+    yield ratio("long to short", long / short, at_most=GROWTH)

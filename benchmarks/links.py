@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from statistics import median
 from time import perf_counter
 
-from benchmarks.round_trip import BODY
+from benchmarks.floors import BODY
+from benchmarks.table import PYTHON, ms, ratio
 from tests.rig.lab import Lab
 
 SECRET = "kq7d-x2mv-9rtz-hb4w-c8ne"
@@ -71,7 +72,7 @@ def time_to_link(first, second):
         return perf_counter() - start
 
 
-def measure(folder):
+def between_machines(folder):
     with Lab(folder / "relayed") as lab:
         relay = lab.relay()
         by_relay = time_to_link(*(lab.machine(name, lab.nat(), relays=[relay]) for name in ("one", "two")))
@@ -84,10 +85,8 @@ def measure(folder):
             first.script(ECHO, "unlinked").stdout.readline()
             timer = first.script(TIMER, BODY, str(ROUNDS), str(EACH))
         local, remote = map(median, json.load(timer.stdout))
-    figures = {
-        "Time to link through a relay, behind two NATs": by_relay,
-        "Time to link on a LAN": by_lan,
-        "Round trip between two machines, half the cores each": remote,
-        "Round trip on one of them": local,
-    }
-    return figures, remote / local, TARGET
+    yield ms("Time to link through a relay, behind two NATs", "Tenfour, CLI", by_relay)
+    yield ms("Time to link on a LAN", "Tenfour, CLI", by_lan)
+    yield ms("Round trip between two machines, one core each", PYTHON, remote)
+    yield ms("Round trip on one of them", PYTHON, local)
+    yield ratio("between them to on one", remote / local, at_most=TARGET)
