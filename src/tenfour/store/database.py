@@ -106,9 +106,7 @@ class Store:
         # SQLite keeps the log while any connection is open, and takes no lock on it that this could disturb.
         self._log = opened.enter_context(open(f"{self.path}-wal", "r+b", buffering=0))  # noqa: SIM115
         db.pragma("synchronous", "normal")
-        db.pragma(
-            "fullfsync", True
-        )  # On macOS, where a checkpoint would otherwise stop at the drive's cache.
+        db.pragma("fullfsync", True)  # On macOS, a checkpoint would otherwise stop at the drive's cache.
         db.pragma("foreign_keys", True)
         db.pragma("journal_size_limit", LOG_LIMIT)
         db.create_scalar_function("alive", lambda *token: self.lives.alive(str(token[0])), 1)
