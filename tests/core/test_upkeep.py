@@ -1,4 +1,4 @@
-from tenfour.core import upkeep
+from tenfour.core import agents, upkeep
 
 MONTHS = 90 * 86_400
 
@@ -78,3 +78,23 @@ def test_events_that_a_wrong_clock_stamped_do_not_make_the_feed_grow(connect, ad
     for _ in range(30):
         alice.send("alice", "again")
     assert len(alice.feed()) == 9
+
+
+def test_nameless_agents_are_forgotten_unless_that_would_hold_the_lock_for_long(
+    alice, bob, advance, monkeypatch
+):
+    def nameless():
+        with alice._hub.write() as tx:
+            upkeep.forget_the_distant(tx, alice._hub.settings)
+            return tx.value("SELECT count(*) FROM agents WHERE NOT named")
+
+    alice.send("bob", "kept, since it is unread")
+    with alice._hub.write() as tx:
+        for _ in range(30):
+            agents.note_heard(tx, agents.register(tx, None))
+    usual = upkeep.SCANNED_ROWS
+    monkeypatch.setattr(upkeep, "SCANNED_ROWS", 1)
+    advance(MONTHS)
+    assert nameless() == 30
+    monkeypatch.setattr(upkeep, "SCANNED_ROWS", usual)
+    assert nameless() == 0

@@ -20,7 +20,7 @@ from tenfour.core.states import Kind, ReceiptState
 from tenfour.errors import Conflict, Invalid
 from tenfour.store.database import Transaction
 
-COUNTED_UNREAD = 200  # Only the latest are looked at, or a flooded inbox would slow every send.
+COUNTED_UNREAD = 20  # Only the latest are looked at, since each may cost every send a page.
 
 
 def post(
@@ -109,15 +109,15 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
 
 
 def _reminders(tx: Transaction, sender_id: str, header: Header) -> Iterator[str]:
-    unread = tx.value(
-        """SELECT count(*) FROM (
-               SELECT seq FROM deliveries WHERE agent_id = ? AND state = 'queued' AND taken_by IS NULL
-               ORDER BY seq DESC LIMIT +?
-           ) JOIN messages USING (seq) WHERE ? IN (sender_id, channel_id)""",
+    [(looked_at, unread)] = tx.all(
+        """SELECT count(*), count(*) FILTER (WHERE ?3 IN (sender_id, channel_id)) FROM (
+               SELECT seq FROM deliveries WHERE agent_id = ?1 AND state = 'queued' AND taken_by IS NULL
+               ORDER BY seq DESC LIMIT +?2
+           ) JOIN messages USING (seq)""",
         *(sender_id, COUNTED_UNREAD, header.to.agent_id or header.to.channel_id),
     )
     if unread:
-        yield f"You have {unread}{'+' * (unread == COUNTED_UNREAD)} unread from {header.to.label}."
+        yield f"You have {unread}{'+' * (looked_at == COUNTED_UNREAD)} unread from {header.to.label}."
     if header.thread != header.id and (
         request_id := tx.value(
             """SELECT id FROM messages JOIN requests USING (seq) WHERE ended IS NULL AND sender_id != ?

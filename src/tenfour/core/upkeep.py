@@ -12,6 +12,7 @@ TIDY_BYTES = 64 << 10
 BATCH = 1_000  # Messages that one tidy looks at, so that no send waits long for it.
 SPARED = 200  # The latest small messages are kept even over size, so that they can be replied to.
 BYTES_PER_EVENT = 256  # Of the budget. An event takes about a quarter of that.
+SCANNED_ROWS = 500_000
 LOOK_AGAIN = 5.0
 
 
@@ -64,13 +65,7 @@ def tidy(tx: Transaction, settings: Settings) -> None:
     newest = tx.value("SELECT coalesce(max(seq), 0) FROM messages")
     cursor, feed_cutoff = _prune_messages(tx, cutoff, budget, newest)
     tx.run("UPDATE machine SET tidied_at_seq = ?, prune_cursor = ?", newest, cursor)
-    tx.run(
-        # The last event stays, or its number would be used again and followers would miss that one.
-        # They are counted too, since one that a wrong clock stamped may never grow old.
-        """DELETE FROM events WHERE (time < ? OR seq < (SELECT max(seq) FROM events) - ?)
-           AND seq < min((SELECT max(seq) FROM events), (SELECT min(seq) FROM events) + ?)""",
-        *(feed_cutoff, budget // BYTES_PER_EVENT, 20 * BATCH),
-    )
+    _prune_feed(tx, feed_cutoff, budget // BYTES_PER_EVENT)
     sessions.reap(tx)
     work.recover(tx)
     duties.revive(tx)
@@ -99,6 +94,18 @@ def _prune_messages(tx: Transaction, cutoff: float, budget: int, newest: int) ->
     return rows[-1][0] if len(rows) == BATCH else 0, feed_cutoff
 
 
+def _prune_feed(tx: Transaction, cutoff: float, most: int) -> None:
+    """Events are counted too, since one that a wrong clock stamped may never grow old."""
+    is_due = "(time < ?1 OR seq < (SELECT max(seq) FROM events) - ?2)"
+    if tx.value(f"SELECT {is_due} FROM events ORDER BY seq LIMIT 1", cutoff, most):
+        tx.run(
+            # The last event stays, or its number would be used again and followers would miss that one.
+            f"""DELETE FROM events WHERE {is_due}
+                AND seq < min((SELECT max(seq) FROM events), (SELECT min(seq) FROM events) + ?3)""",
+            *(cutoff, most, 20 * BATCH),
+        )
+
+
 def _is_overdue(tx: Transaction, cutoff: float, budget: int) -> bool:
     return bool(
         tx.value("SELECT time < ? FROM messages ORDER BY seq LIMIT 1", cutoff) or stored_bytes(tx) > budget
@@ -114,6 +121,8 @@ def forget_the_distant(tx: Transaction, settings: Settings) -> None:
     tx.run("DELETE FROM runs WHERE state IN ('completed', 'failed', 'handed_off') AND ended < ?", cutoff)
     for root in filterfalse(checkout.is_git, tx.column("SELECT root FROM checkouts")):
         tx.run("DELETE FROM checkouts WHERE root = ?", root)
+    # Each agent costs a scan of all mail, under the lock. So in a very full store they wait until it shrinks.
+    rows = tx.value("SELECT 1 + (SELECT count(*) FROM messages) + (SELECT count(*) FROM deliveries)")
     tx.run(
         """DELETE FROM agents WHERE id IN (
                SELECT id FROM agents WHERE NOT named AND seen < ?
@@ -121,9 +130,9 @@ def forget_the_distant(tx: Transaction, settings: Settings) -> None:
                AND id NOT IN (SELECT agent_id FROM deliveries UNION SELECT agent_id FROM attempts)
                AND id NOT IN (SELECT agent_id FROM declines)
                AND id NOT IN (SELECT recipient_id FROM messages WHERE recipient_id IS NOT NULL)
-               AND id NOT IN (SELECT sender_id FROM messages WHERE sender_id IS NOT NULL) LIMIT 20
+               AND id NOT IN (SELECT sender_id FROM messages WHERE sender_id IS NOT NULL) LIMIT ?
            )""",
-        cutoff,
+        *(cutoff, min(SCANNED_ROWS // rows, BATCH)),
     )
 
 
