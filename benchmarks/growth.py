@@ -89,7 +89,7 @@ def messages(folder):
     with ExitStack() as stack:
         homes = {size: pair(stack, folder / size) for size in ("empty", "full")}
         fill(homes["full"][0])
-        assert homes["full"][1].read()
+        assert all(agent.read() for agent in homes["full"])  # So that these two start alike in both stores.
         checkers = {size: checker(*homes[size], folder, FEW) for size in homes}
         for round in range(ROUNDS):
             for size, (sender, reader) in homes.items():
