@@ -22,6 +22,8 @@ def test_a_struct_is_a_fixed_value():
     assert repr(receipt) == "Receipt(to='bob', state='queued', detail='')"
     with pytest.raises(AttributeError, match="cannot be changed"):
         receipt.state = "delivered"
+    with pytest.raises(TypeError, match="no field stat"):
+        receipt._replace(stat="delivered")
 
 
 def test_json_from_a_newer_or_an_older_server_is_read():

@@ -18,10 +18,11 @@ class Struct:
         cls._fields += tuple(cls.__annotations__)
 
     def __init__(self, *values: Any, **named: Any) -> None:
-        given = dict(zip(self._fields, values, strict=False), **named)
-        vars(self).update(
-            {name: given[name] if name in given else getattr(self, name) for name in self._fields}
-        )
+        given = dict(zip(self._fields[: len(values)], values, strict=True), **named)
+        for name in self._fields:
+            vars(self)[name] = given.pop(name) if name in given else getattr(self, name)
+        if given:
+            raise TypeError(f"A {type(self).__name__} has no field {', '.join(given)}.")
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A {type(self).__name__} cannot be changed.")
