@@ -4,7 +4,7 @@ PIP := -m pip --quiet --disable-pip-version-check
 NPM := npm --prefix . --loglevel error --no-update-notifier
 NPM_HOSTS := .hosts/claude/installed .hosts/codex/installed .hosts/pi/installed .hosts/typescript/installed
 
-.PHONY: demo test quick lint wine hosts bench docs surface fixtures
+.PHONY: demo test quick lint wine hosts bench docs surface fixtures soak fuzz
 
 demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
 	@$(BIN)/tenfour demo
@@ -27,6 +27,17 @@ wine: .hosts/wine/installed  ## The portable tests, in a Windows Python under Wi
 
 bench: .venv/tools .hosts/hcom/installed  ## All measures, or some: make bench ONLY="mail processes.send"
 	@tests/offline $(BIN)/python -m benchmarks $(ONLY)
+
+soak: SECONDS := 600
+soak: SEED := 0
+soak: .venv/installed  ## 32 agents under kills, stops, a full disk and clock jumps
+	@tests/offline unshare --map-root-user --mount $(BIN)/python -m tests.soak --seconds $(SECONDS) --seed $(SEED)
+
+fuzz: SECONDS := 60
+fuzz: SEED := 1
+fuzz: .venv/installed  ## Each parser, for so many seconds. Only here is atheris needed, which few platforms have.
+	$(BIN)/python $(PIP) install atheris==3.0.0
+	@tests/offline $(BIN)/python -m tests.fuzz --seconds $(SECONDS) --seed $(SEED) $(TARGETS)
 
 docs: .venv/installed  ## Regenerate docs/reference.md, docs/limits.md and the TypeScript types
 	$(BIN)/python docs/generate.py > docs/reference.md

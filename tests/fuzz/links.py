@@ -1,0 +1,183 @@
+"""Targets for what comes from another machine: tickets, frames and signed entries."""
+
+import base64
+import json
+import zlib
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+from tenfour import Invalid
+from tenfour.api import text
+from tenfour.core import inbox, names
+from tenfour.links import entries as signed
+from tenfour.links import exchange, identity, log
+from tenfour.links import frames as framing
+from tenfour.links.frames import Breach, Type
+from tenfour.links.p2p import cards
+from tenfour.links.p2p import tickets as invitations
+from tenfour.store import migrate
+
+from ..links.mesh import Clock, Mesh
+from .harness import EDITS, as_text, edited, target
+
+CARD = ["ab" * 32, "https://relay.example/", ["127.0.0.1:4000", "[::1]:4000"]]
+FIELDS = [1, "ops", "plum-otter", "cd" * 32, ["https://relay.example/"], CARD]
+
+
+def _packed(data):
+    return names.TICKET + base64.b32encode(zlib.compress(data)).decode()
+
+
+def _check_ticket(typed):
+    try:
+        ticket = invitations.parse(typed)
+    except Invalid:
+        return
+    assert invitations.parse(str(ticket)) == ticket
+    assert invitations.parse(f"> '{' '.join(str(ticket).upper().partition(':')[2])}'") == ticket
+    assert cards.decode(cards.encode(ticket.card)) == ticket.card
+    json.dumps(ticket, ensure_ascii=False).encode()  # All of it can be stored.
+
+
+@target(_packed(json.dumps(FIELDS).encode()), json.dumps(FIELDS))
+def tickets(data):
+    """As typed, and behind a valid checksum, which mutation alone would never get past."""
+    _check_ticket(as_text(data))
+    _check_ticket(_packed(data))
+
+
+@target(*EDITS)
+def ticket_fields(data):
+    _check_ticket(_packed(json.dumps(edited(FIELDS, data)).encode()))
+
+
+def _decoded(pieces):
+    decoder, found = framing.Decoder(), []
+    try:
+        for piece in pieces:
+            for frame in decoder.feed(piece):
+                found.append(frame)
+            assert len(decoder.buffer) <= decoder.limit + 5
+    except Breach as breach:
+        return found, str(breach)
+    return found, bytes(decoder.buffer)
+
+
+@target(framing.encode(Type.PROOF, b"x" * 20) + framing.encode(Type.READY, b"") + b"\0\0")
+def frames(data):
+    found, rest = whole = _decoded([data])
+    size = 1 + len(data) % 7
+    assert _decoded(data[start : start + size] for start in range(0, len(data), size)) == whole
+    again = b"".join(framing.encode(*frame) for frame in found)
+    assert again + rest == data if isinstance(rest, bytes) else data.startswith(again)
+
+
+@cache
+def pair():
+    """Two members, with mail and requests open both ways."""
+    migrate.create(empty := Path("empty.db").absolute())
+    mesh = Mesh(Path("mesh").absolute(), Clock(), empty)
+    here, there = mesh.machine(), mesh.machine()
+    ann, ben = here.join("ann", created=True), there.join("ben")
+    mesh.connect(here, there).drain()
+    ids = [ann.send("ops", "hello").id, *(each.ask("ops", "build it", wait=False).id for each in (ann, ben))]
+    mesh.drain()
+    with there.write() as tx:
+        sender, link = identity.mine(tx), there.link(tx)
+    people = [{"id": each._me, "name": each.me().name} for each in (ann, ben)]
+    return SimpleNamespace(here=here, ann=ann, sender=sender, link=link, ids=ids, people=people)
+
+
+class Undo(Exception):
+    pass
+
+
+@contextmanager
+def _undone(machine):
+    """A transaction that leaves no trace, so that each input stands alone."""
+    with suppress(Undo), machine.write() as tx:
+        yield tx
+        raise Undo
+
+
+@target(
+    b"\x04" + bytes(32 + 16) + (5).to_bytes(8) + b"\xff\xff\x05",
+    b"\x06" + bytes(300),
+    b"\x02host\xff\xff\x03",
+)
+def connections(data):
+    """Frames from a machine that has proved itself. Each piece of the input is a type and a payload."""
+    it = pair()
+    proof = exchange.proof(it.link, it.sender.key, it.here.key) + b"there"
+    said = framing.encode(Type.PROOF, proof) + b"".join(
+        framing.encode(piece[0] % 7, exchange._tag(it.link) + piece[1:])
+        for piece in data.split(b"\xff\xff")
+        if piece
+    )
+    with _undone(it.here) as tx, suppress(Breach):
+        end = exchange.Exchange(it.here.ledger, it.sender.key, dialled=True)
+        end.feed(tx, said)
+        framing.Decoder().feed(end.outgoing(tx))
+        assert len(inbox.peek(tx, inbox.Selection(it.ann._me))) == 1  # Nothing unsigned became mail.
+
+
+def _news(it):
+    (ann, ben), (sent, ours, theirs), key = it.people, it.ids, it.sender.key
+    mail = {"id": "0" * 12, "sender": ben, "to": ann, "time": 1.8e9, "reply_to": sent, "thread": sent}
+    mail |= {"expires": 1e10, "wake": True, "now": False}
+    profile = dict.fromkeys(["host", "model", "role", "status"], "") | {
+        "capabilities": ["a"],
+        "policy": "hold",
+    }
+    return [
+        mail | {"kind": "message", "to": None, "answer_schema": None},
+        mail | {"kind": "request", "answer_schema": '{"type": "string"}'},
+        {"kind": "withdrawal", "id": theirs},
+        {"kind": "receipts", "receipts": [[sent, ben, "delivered", ""], [ours, ben, "held", ""]]},
+        {"kind": "response", "id": ours, "agent": ben, "response": "completed", "attempt": None},
+        {
+            "kind": "standing",
+            "id": theirs,
+            "state": "accepted",
+            "attempt": 1,
+            "owner": [key, ben],
+            "to": None,
+        },
+        {"kind": "rejection", "id": theirs, "agent": ann["id"]},
+        {"kind": "presence", "members": [ben | profile | {"state": "idle"}], "patience": 60}
+        | {"reservations": [[ben["id"], "repo/src/**"]]},
+        {
+            "kind": "charter",
+            "members": {key: "00" * 72},
+            "keys": "00" * 72,
+            "codes": {key: "00"},
+            "revoked": [],
+        },
+    ]
+
+
+def _verbatim(value):
+    return SimpleNamespace(model_dump_json=lambda: json.dumps(value))
+
+
+@target(*(bytes([kind]) + edit for kind in range(18) for edit in EDITS[:2]))
+def entries(data):
+    """Any news, properly sealed and signed. It takes effect at most once, and never stops the machine."""
+    it, choice = pair(), sum(data[:1])
+    news = _news(it)[choice // 2 % 9]
+    envelope = {"host": "there", "time": 1.8e9, "after": [[it.here.key, 0, 0, None]]}
+    incarnation = {"presence": signed.PRESENCE, "charter": signed.CHARTER}.get(news["kind"], 7)
+    place = (incarnation, 1 if incarnation == 7 else 1 << 61, it.here.key if choice % 2 else None)
+    both = edited([envelope, news], data[1:])
+    envelope, news = both if isinstance(both, list) and len(both) == 2 else (envelope, both)
+    entry = signed.write(
+        it.sender, it.link, place, _verbatim(envelope), _verbatim(news), as_text(data[13:]) or "x"
+    )
+    with _undone(it.here) as tx:
+        it.here.ledger.take_in(tx, it.here.link(tx), [entry.data])
+        mail, end = inbox.peek(tx, inbox.Selection(it.ann._me)), log.end(tx)
+        text.render(mail).encode()
+        it.here.ledger.take_in(tx, it.here.link(tx), [entry.data])
+        assert (inbox.peek(tx, inbox.Selection(it.ann._me)), log.end(tx)) == (mail, end)
