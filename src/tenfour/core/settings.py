@@ -27,7 +27,7 @@ _PROVIDERS = {
 
 
 def _count(value: Any) -> int:
-    if not str(value).strip().isdecimal() or not 1 <= float(value) <= 1e9:
+    if not str(value).strip().isdecimal() or not 1 <= float(str(value)) <= 1e9:
         raise Invalid(f"{value!r:.40} is not a whole number from 1 to a billion.")
     return int(value)
 

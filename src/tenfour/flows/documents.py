@@ -121,7 +121,8 @@ class _Tree:
                 self.value = self._node(first, 0)
             if (second := next(starts, None)) and getattr(second, "value", None) != "":
                 raise self._fault(second, "a second document starts here. Keep one in each file")
-        except (YAMLError, AssertionError) as error:  # It asserts on a %YAML version that it does not know.
+        # It asserts on a %YAML version that it does not know, and trusts an escape to name a character.
+        except (YAMLError, AssertionError, ValueError, OverflowError) as error:
             if odd := _ODD_SPACE.search(text):  # The parser trips over it only a line or more later.
                 line = text.count("\n", 0, odd.end()) + 1
                 raise Invalid(

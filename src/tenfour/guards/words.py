@@ -82,10 +82,15 @@ def locate(folder: str, word: str) -> str:
 def expand(word: str, scope: Scope) -> list[str]:
     """The arguments that a word becomes."""
     fields = [field for choice in braces.expand(_pattern(word, scope)) for field in _FIELD.findall(choice)]
-    scope.budget.spend(len(fields))
+    scope.budget.spend(sum(_cost(len(scope.folder) + len(field)) for field in fields))
     if not fields and word.endswith(("'", '"')):
         return [""]
     return [match for field in fields for match in _glob(field, scope) or [unescape(field)]]
+
+
+def _cost(length: int) -> int:
+    """Following a path looks at each of its starts. What is too long to be one is not followed."""
+    return 1 + (length // 100) ** 2 * (length <= MAX_LENGTH)
 
 
 def expand_value(word: str, scope: Scope) -> str:

@@ -37,6 +37,7 @@ def from_json(value: Any) -> Card:
             and len(relay or "") <= 255
             and len(addresses) <= ADDRESSES
             and all(isinstance(each, str) and len(each) <= 64 and host_and_port(each) for each in addresses)
+            and "".join([relay or "", *addresses]).isascii()
         ):
             return Card(key, relay, tuple(addresses))
     raise ValueError("not a card")

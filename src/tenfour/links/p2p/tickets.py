@@ -38,7 +38,7 @@ def parse(text: str) -> Ticket:
         packed = base64.b32decode(letters + "a" * (-len(letters) % 8), casefold=True)
         match json.loads(zlib.decompress(packed)):
             case [1, str(channel), str(secret), str() | None as owner, [*relays], card] if (
-                secret.encode() and (owner is None or machines.KEY.fullmatch(owner))
+                channel.isascii() and secret.encode() and (owner is None or machines.KEY.fullmatch(owner))
             ):
                 return Ticket(channel, secret, owner, relay_list(relays[:RELAYS]), cards.from_json(card))
             case [int(version), *_] if version > VERSION:
