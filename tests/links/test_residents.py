@@ -75,20 +75,18 @@ def test_it_works_on_a_task_only_once_that_is_granted(mesh, trio, sage):
     assert "for sage" in prompt
 
 
-@pytest.mark.parametrize("is_goal", [False, True])
-def test_a_turn_that_was_cut_off_is_taken_again(mesh, trio, sage, is_goal):
+@pytest.mark.parametrize("is_for_the_channel", [False, True])
+def test_a_turn_that_was_cut_off_is_taken_again(mesh, trio, sage, is_for_the_channel):
     ann, _, _ = trio
     sage.workers.will("sage", "sleep 600", "echo tenant_id")
-    asked = ann.ask(sage.address, "Which column?", wait=False)
-    if is_goal:
-        with ann.machine.write() as tx:
-            requests.mark_as_goal(tx, asked.id)
-    mesh.settle()
+    asked = ann.ask("ops" if is_for_the_channel else sage.address, "Which column?", wait=False)
+    with ann.machine.write() as tx:
+        requests.mark_as_goal(tx, asked.id)
     with on_duty(sage):
-        sage.workers.launched("sage")
+        eventually(lambda: (mesh.settle(), sage.workers.prompts("sage"))[1])
         mesh.settle()
     sage.machine.hub.recover()
     with on_duty(sage):  # It is back before its asker has heard that it went.
-        eventually(lambda: sage.show(asked.id).receipts[0].state == "delivered")
+        eventually(lambda: sage.show(asked.id).receipts[-1].state == "delivered")
     mesh.settle()
     assert ann.show(asked.id).answer == "tenant_id"

@@ -33,12 +33,13 @@ def recover(tx: Transaction) -> None:
     """A dead owner's task goes back to its channel. A direct request has nobody else, so it waits.
 
     A flow's goal goes back in any case, and is offered anew when its agent returns.
-    A resident outlives its process, so it keeps what it alone was asked, and takes its turn again.
+    A resident takes its turn again when its process returns, which is before another machine could hear
+    of the death. So it keeps all but a task from here.
     """
     for header in messages.headers(tx, f"seq IN ({_ORPHANED})"):
         tx.run("UPDATE attempts SET session_id = NULL WHERE seq = ?", header.seq)
         owner_id = str(requests.standing(tx, header).owner_id)
-        if header.to.agent_id and residents.is_resident(tx, owner_id):
+        if (header.to.agent_id or header.origin) and residents.is_resident(tx, owner_id):
             duties.revive(tx)
         elif header.origin:
             responses.send_response(tx, owner_id, header, "died", None)

@@ -78,11 +78,11 @@ class _Post:
         self._waker.start()
 
     def _take_again(self, tx: Transaction, header: Header) -> None:
-        """The last process ended during its turn. A task from elsewhere is taken back there, as an orphan."""
-        if not header.origin:
-            work.reassign(tx, None, header, None)
-        elif header.to.agent_id:
+        """The last process ended during its turn. What came from elsewhere is still its own."""
+        if header.origin:
             wakes.repeat(tx, self._id, header)
+        else:
+            work.reassign(tx, None, header, None)
 
     def _show(self, tx: Transaction, *, working: bool) -> None:
         if resident := residents.everyone(tx).get(self._id):
