@@ -16,6 +16,7 @@ from tenfour.core import settings
 from tenfour.errors import Invalid, StoreError
 from tenfour.store import home as homes
 from tenfour.store.faults import damaged
+from tenfour.system import sync_folder
 
 FOLDERS = ("flows", "setup")  # Crews' worktrees are left out: their commits are in the repository.
 
@@ -37,7 +38,9 @@ def write(database: Path, target: Path) -> None:
                 shutil.copytree(
                     folder, draft / folder.name, copy_function=_copy_file, ignore_dangling_symlinks=True
                 )
+            sync_folder(draft)
             draft.rename(target)
+        sync_folder(target.parent)
     except (apsw.CorruptError, apsw.NotADBError) as error:
         raise damaged(database, error) from error
     except (OSError, apsw.Error) as error:
