@@ -25,6 +25,7 @@ from tenfour.api.tools import TOOLS
 from tenfour.cli import main, parser
 from tenfour.cli.commands import COMMANDS
 from tenfour.core import settings
+from tenfour.core.structs import is_struct
 from tenfour.flows import grammar, kinds, registry, secrets
 from tenfour.flows import states as flow_states
 from tenfour.hosts import methods, slash
@@ -64,6 +65,7 @@ def within(owner, hint):
         for part in get_args(hint):
             yield from within(owner, part)
     elif hint.__module__.startswith("tenfour.") and hint not in (tenfour.Connection, tenfour.Client):
+        assert is_struct(hint) or hint is Report, f"{hint.__name__} has no form in JSON. Make it a Struct."
         fields = {name: each for name, each in get_type_hints(hint).items() if not name.startswith("_")}
         for name, each in fields.items():
             yield f"record {hint.__name__}.{name}: {spelled(each)}"

@@ -1,18 +1,16 @@
 """Starting and ending the background process."""
 
-from dataclasses import dataclass
-
 from tenfour.api.caller import Caller, Operations
 from tenfour.api.declare import operation
 from tenfour.core import background
 from tenfour.core.hub import Hub, Interrupt
+from tenfour.core.structs import Struct
 from tenfour.errors import TenfourError, TimedOut
 
 SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Stop:
+class Stop(Struct):
     stopped: bool
     """False if it was not running."""
 
