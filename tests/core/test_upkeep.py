@@ -1,3 +1,5 @@
+import pytest
+
 from tenfour.core import agents, upkeep
 
 MONTHS = 90 * 86_400
@@ -66,6 +68,16 @@ def test_a_store_that_is_never_idle_and_never_opened_anew_still_drops_old_runs(
     advance(MONTHS)
     alice.send("alice", "busy")
     assert alice.replay_list() == []
+
+
+@pytest.mark.parametrize("config", ["[retention]\ndays = 365\n", "[retention]\nda"])
+def test_a_process_that_outlives_its_settings_does_not_prune_by_them(alice, home, advance, config):
+    alice.send("alice", "finished")
+    alice.read()
+    (home / "config.toml").write_text(config)
+    advance(MONTHS)
+    alice.send("alice", "recent")
+    assert [message.body for message in alice.history()] == ["finished", "recent"]
 
 
 def test_events_that_a_wrong_clock_stamped_do_not_make_the_feed_grow(connect, advance, monkeypatch):

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from tenfour.core import agents, background, names, sessions, upkeep, work
 from tenfour.core.settings import Settings
-from tenfour.errors import StoreError
+from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Store, Transaction
 
 T = TypeVar("T")
@@ -48,11 +48,12 @@ class Hub:
             self._looked = tx.now
             if self._is_urgent or not upkeep.is_untidy(tx):
                 return
+        settings = Settings(self.store.home)  # Afresh, since retention may have been raised meanwhile.
         with self.write(durable=False) as tx:
             self._looked = tx.now
             agents.person(tx)
-            upkeep.tidy(tx, self.settings)
-            upkeep.forget_the_distant(tx, self.settings)
+            upkeep.tidy(tx, settings)
+            upkeep.forget_the_distant(tx, settings)
             self.store.lives.bury_dead()
         self.store.doorbell.ring()  # Ringing clears away the bells of the dead.
 
@@ -71,7 +72,7 @@ class Hub:
             with suppress(OSError):  # The commit stands, and the next call for it tries again.
                 background.start(self.store.home)
         if abs(tx.now - self._looked) > upkeep.TIDY_SECONDS:
-            with suppress(StoreError):  # The commit stands.
+            with suppress(StoreError, Invalid):  # The commit stands.
                 self._tidy_if_due()
 
     def let_go(self, change: Callable[[Transaction], object]) -> None:
