@@ -144,6 +144,11 @@ def test_a_damaged_file_is_refused(person, first, damage):
         person.replay_inspect(str(file))
 
 
+def test_an_export_takes_the_place_of_a_link_that_leads_to_itself(person, first):
+    Path("loop.json").symlink_to("loop.json")
+    assert person.replay_inspect(person.replay_export(first.id, "loop.json").file).id == first.id
+
+
 def test_consent_fits_only_the_flow_that_was_shown_with_its_defaults(run, flow):
     hidden = {"properties": {"x": {"default": "HIDDEN"}}}
     run("run", flow(shell("a", ["echo", "{{ input.x }}"]), input=hidden), "--replay-dir", "kept")

@@ -22,7 +22,7 @@ def text_of(file: Path, most: int) -> str:
 
 def write(file: Path, content: bytes, mode: int = PRIVATE_FILE) -> None:
     """The mode is for a new file."""
-    target = file.resolve()  # So that a symlink stays one.
+    target = Path(os.path.realpath(file))  # So that a symlink stays one.
     draft = target.with_name(f".{target.name}.{os.getpid()}")
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
