@@ -10,7 +10,7 @@ import json
 import re
 import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import AbstractContextManager, redirect_stderr, redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from types import NoneType, SimpleNamespace, UnionType
@@ -112,6 +112,7 @@ def python():
         yield f"python TenfourError.{name}"
     yield from function("python Client", tenfour.Client.__init__)
     for owner in (tenfour.Connection, tenfour.Client):
+        yield from [f"python {owner.__name__} works in `with`"] * issubclass(owner, AbstractContextManager)
         for name in public(owner):
             called = getattr(owner, name)
             if owner is tenfour.Client and name not in vars(owner):
@@ -121,6 +122,9 @@ def python():
 
 
 def commands():
+    yield from (
+        f"every command takes {flag}" for flag in re.findall(r"\[(--.*?)]", parser.Parser().format_usage())
+    )
     for name, command in COMMANDS.items():
         arguments = parser.arguments(command)
         places = [each for each in arguments if not each.name.startswith("-")]
