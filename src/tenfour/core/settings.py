@@ -154,7 +154,11 @@ SETTINGS = {
     "wake.window": Setting("30m", _duration, "How far back those wakes are counted.", True),
     "wake.settle": Setting("0.5s", _duration, "Quiet to wait for, so that a burst is one turn.", True),
     "work.stuck_after": Setting("15m", _duration, "Silence after which an agent with work is stuck.", True),
-    "retention.days": Setting(30, _count, "How long finished mail, runs and the feed are kept."),
+    "retention.days": Setting(
+        30,
+        _count,
+        "How long finished mail, runs and the feed are kept. After raising it, restart open agents.",
+    ),
     "retention.megabytes": Setting(512, _count, "Past this size, the oldest finished mail goes sooner."),
     "home.agent": Setting("", _agent, "The agent, such as a chat, that passes notices on to you."),
     "pairing.allowlist": Setting([], _keys, "Keys of machines that need no code to join your channels."),
