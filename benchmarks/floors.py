@@ -22,5 +22,5 @@ def bare_commit(folder):
     return lambda: bare.execute("BEGIN IMMEDIATE; INSERT INTO t VALUES (?); COMMIT", (BODY,))
 
 
-def bare_start():
-    subprocess.run([sys.executable, "-c", "pass"], input=b"", capture_output=True, check=True)
+def bare_start(*flags):
+    subprocess.run([sys.executable, *flags, "-c", "pass"], input=b"", capture_output=True, check=True)

@@ -15,7 +15,7 @@ import tenfour
 from benchmarks.contestants import Command, Hcom
 from benchmarks.floors import bare_start, timed
 from benchmarks.table import PYTHON, Figure, ms, ratio
-from tenfour.hosts.setup.files import hook_command
+from tenfour.hosts.setup.files import RELAY_FLAGS, hook_command
 
 ROUNDS = 100
 IDLE_SECONDS = 30
@@ -51,13 +51,13 @@ def idle_hook(folder):
 
     hook("UserPromptSubmit", prompt="work")
     assert idle() == b""
-    hooked, bare = in_turn(idle, bare_start)
+    hooked, bare = in_turn(idle, lambda: bare_start(*RELAY_FLAGS.split()))
     with tenfour.connect("sender") as sender:  # It was a working hook that was timed.
         sender.send(next(agent.name for agent in sender.who() if agent.host == "claude"), "some mail")
     assert b"some mail" in idle()
     hook("SessionEnd")
     yield ms("A hook with nothing to do", "Claude Code's hook command", hooked)
-    yield ms("A bare interpreter's start", "python -c pass", bare)
+    yield ms("A bare interpreter's start", f"python {RELAY_FLAGS} -c pass", bare)
     yield ratio("hook to the interpreter", hooked / bare, at_most=2)
 
 

@@ -76,8 +76,8 @@ def test_a_process_that_outlives_its_settings_does_not_prune_by_them(alice, home
     alice.read()
     (home / "config.toml").write_text(config)
     advance(MONTHS)
-    alice.send("alice", "recent")
-    assert [message.body for message in alice.history()] == ["finished", "recent"]
+    alice.send("alice", "long enough to set off a tidy".ljust(upkeep.TIDY_BYTES + 1))
+    assert alice.history()[0].body == "finished"
 
 
 def test_events_that_a_wrong_clock_stamped_do_not_make_the_feed_grow(connect, advance, monkeypatch):

@@ -48,7 +48,7 @@ class Hub:
             self._looked = tx.now
             if self._is_urgent or not upkeep.is_untidy(tx):
                 return
-        settings = Settings(self.store.home)  # Afresh, since retention may have been raised meanwhile.
+        settings = self.settings.afresh()
         with self.write(durable=False) as tx:
             self._looked = tx.now
             agents.person(tx)

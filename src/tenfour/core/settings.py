@@ -154,11 +154,7 @@ SETTINGS = {
     "wake.window": Setting("30m", _duration, "How far back those wakes are counted.", True),
     "wake.settle": Setting("0.5s", _duration, "Quiet to wait for, so that a burst is one turn.", True),
     "work.stuck_after": Setting("15m", _duration, "Silence after which an agent with work is stuck.", True),
-    "retention.days": Setting(
-        30,
-        _count,
-        "How long finished mail, runs and the feed are kept. After raising it, restart open agents.",
-    ),
+    "retention.days": Setting(30, _count, "How long finished mail, runs and the feed are kept."),
     "retention.megabytes": Setting(512, _count, "Past this size, the oldest finished mail goes sooner."),
     "home.agent": Setting("", _agent, "The agent, such as a chat, that passes notices on to you."),
     "pairing.allowlist": Setting([], _keys, "Keys of machines that need no code to join your channels."),
@@ -196,6 +192,7 @@ class Choice(Struct):
 
 class Settings:
     def __init__(self, home: Path | None = None, folder: Path | None = None) -> None:
+        self._home = home
         self.choices: dict[str, Choice] = {}
         for key, value, source in _layers(home, folder):
             try:
@@ -205,6 +202,10 @@ class Settings:
 
     def __getitem__(self, key: str) -> Any:
         return self.choices[key].value
+
+    def afresh(self) -> "Settings":
+        """The home's as they are now. A process may run for months, and must not prune by old ones."""
+        return Settings(self._home)
 
     @property
     def retention(self) -> float:

@@ -4,6 +4,7 @@ from itertools import filterfalse
 
 from tenfour.core import checkout, duties, mail, messages, requests, reservations, sessions, work
 from tenfour.core.settings import Settings
+from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
 
 TIDY_SECONDS = 3_600
@@ -55,6 +56,10 @@ def is_untidy(tx: Transaction) -> bool:
 
 def tidy_after_post(tx: Transaction, settings: Settings, header: messages.Header, body: str) -> None:
     if len(body) > TIDY_BYTES or header.seq >= tx.value("SELECT tidied_at_seq FROM machine") + TIDY_MESSAGES:
+        try:
+            settings = settings.afresh()
+        except Invalid:  # Then nobody knows what the user wants kept.
+            return
         tidy(tx, settings)
 
 

@@ -9,7 +9,6 @@ from tenfour.api.caller import Caller
 from tenfour.api.connection import Connection
 from tenfour.core import background
 from tenfour.core.hub import RECHECK, Hub, Interrupt
-from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError
 from tenfour.flows import firings, values
 from tenfour.flows.results import Run
@@ -29,7 +28,7 @@ def serve(caller: Caller) -> None:
                 shifts.start(firing_id)
             if left <= 0:
                 with hub.write() as tx:
-                    firings.advance(tx, _settings(hub))
+                    firings.advance(tx, hub.settings.afresh())
             # Short naps, since the clock may be set, the machine may sleep, and answers ring elsewhere.
             elif not bell.wait(min(left, RECHECK)):
                 hub.recover()
@@ -50,7 +49,7 @@ def _carry_out(caller: Caller, firing_id: int, interrupt: Interrupt) -> None:
         outcome = False, f"{error!r}. See {background.LOG} in Tenfour's home."
     if not interrupt.is_set:
         with caller.hub.write() as tx:
-            firings.conclude(tx, _settings(caller.hub), firing_id, *outcome)
+            firings.conclude(tx, caller.hub.settings.afresh(), firing_id, *outcome)
 
 
 def _drive(caller: Caller, firing_id: int, firing: firings.FlowFiring) -> Run:
@@ -75,8 +74,3 @@ def _outcome(run: Run) -> tuple[bool, str]:
     if run.state != "completed":
         return False, f"Run {run.id} ended as {run.state}. {run.error or ''}".strip()
     return True, values.as_text(run.output)
-
-
-def _settings(hub: Hub) -> Settings:
-    """Read afresh, since this process may have run for months."""
-    return Settings(hub.store.home)
