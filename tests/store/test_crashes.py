@@ -31,21 +31,30 @@ with tenfour.connect("sink") as me:
 """
 
 
+def lines_in(folder):
+    return [line for log in folder.iterdir() for line in log.read_text().splitlines()]
+
+
 def test_no_acknowledged_message_is_lost_under_kill_9(run, connect, home, tmp_path):
     dice = random.Random(104)
     acknowledged, received = tmp_path / "acknowledged", tmp_path / "received"
+    acknowledged.mkdir(), received.mkdir()
     sink = connect("sink")
     roles = [(WRITER, f"w{n}", acknowledged) for n in range(WRITERS)] + [(READER, "", received)] * READERS
 
     def start(index, life):
         source, name, log = roles[index]
-        process = run.script(source, name, str(life), log)
+        process = run.script(
+            source, name, str(life), log / f"{index}.{life}"
+        )  # Windows has no atomic append.
         assert process.stdout.readline()
         return process
 
     def kill(process):
+        assert process.poll() is None  # It has not failed by itself.
         process.kill()
-        assert process.wait() == -9  # It had not failed by itself.
+        process.stdout.read()  # On Windows, that was a launcher, and Python follows it.
+        process.wait()
 
     processes = [start(index, 0) for index in range(len(roles))]
     for life in range(1, KILLS):
@@ -57,10 +66,9 @@ def test_no_acknowledged_message_is_lost_under_kill_9(run, connect, home, tmp_pa
         kill(process)
 
     # A kill can cut a log's line short, so only whole entries count.
-    takes = [line.split() for line in received.read_text().splitlines() if line.endswith(("True", "False"))]
-    takes = [(message_id[-12:], repeat) for *_, message_id, repeat in takes]
+    takes = [line.split() for line in lines_in(received) if line.endswith(("True", "False"))]
     takes += [(message.id, str(message.repeat)) for message in sink.read()]
-    sent = {line[-12:] for line in acknowledged.read_text().split()}
+    sent = {line for line in lines_in(acknowledged) if len(line) == 12}
     assert len(sent) > 1000
     assert sent <= {message_id for message_id, _ in takes}
     assert set(Counter(message_id for message_id, repeat in takes if repeat == "False").values()) == {1}

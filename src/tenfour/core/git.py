@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenfour.errors import Invalid, TenfourError
+from tenfour.system import programs
 
 TIMEOUT_SECONDS = 60
 OLDEST = (2, 38)  # the first with `merge-tree --write-tree`
@@ -109,7 +110,7 @@ def run(
     inherited = {k: v for k, v in os.environ.items() if k in _INHERITED or not k.startswith("GIT_")}
     try:
         done = subprocess.run(
-            ["git", "-C", folder, *_SETTINGS, *arguments],
+            programs.runnable(["git", "-C", folder, *_SETTINGS, *arguments]),
             env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(variables or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,

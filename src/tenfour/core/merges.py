@@ -3,6 +3,7 @@
 It happens in a scratch repository that borrows the objects of both, and receives all that git writes.
 """
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -42,7 +43,7 @@ def _merge(scratch: str, *roots: str) -> list[str]:
 
 def _borrow_history(scratch: str, roots: tuple[str, ...]) -> bool:
     """Lets the scratch repository read the commits of each root, and says whether any root is shallow."""
-    stores = b"".join(bytes(_git_path(root, "objects")) + b"\n" for root in roots)
+    stores = b"".join(os.fsencode(_git_path(root, "objects").as_posix()) + b"\n" for root in roots)
     Path(scratch, ".git/objects/info/alternates").write_bytes(stores)
     boundaries = [path.read_bytes() for root in roots if (path := _git_path(root, "shallow")).exists()]
     if boundaries:

@@ -1,6 +1,7 @@
 """Which keys a flow file may have, and which go together."""
 
 import json
+import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from tenfour.core import limits, names
 from tenfour.errors import Invalid
 from tenfour.flows.documents import Document, Place
 from tenfour.flows.templates import is_template
+from tenfour.system.spelling import slashed
 
 FORMAT = json.loads(Path(__file__).with_name("flow.schema.json").read_text(encoding="utf-8"))
 GOAL_KEYS = ("agent", "goal", "files", "check", "review", "attempts")
@@ -66,7 +68,8 @@ def budget(given: dict[str, Any]) -> dict[str, float]:
 
 
 def is_within_repository(path: str) -> bool:
-    return bool(path.strip()) and not path.startswith(("/", "~")) and ".." not in path.split("/")
+    drive, path = os.path.splitdrive(slashed(path))
+    return bool(path.strip()) and not (drive or path.startswith(("/", "~"))) and ".." not in path.split("/")
 
 
 def _check_goal(document: Document, place: Place, given: dict[str, Any]) -> None:

@@ -45,7 +45,7 @@ def start(
         context.pause()
         try:
             process = subprocess.Popen(
-                command,
+                programs.runnable(command),
                 cwd=context.folder / cwd,
                 env=variables | {MARKER: context.marker},
                 stdin=given,

@@ -19,6 +19,7 @@ from tenfour.core import limits
 from tenfour.flows import processes
 from tenfour.flows.crews.launching import Conversation, Order, Worker
 from tenfour.hosts.headless import Turn
+from tenfour.system import programs
 
 GRACE = 2.0  # Seconds in which what a host started may notice its end, and tidy up.
 
@@ -49,7 +50,8 @@ def _run(turn: Turn) -> None:
     with TemporaryFile() as given, TemporaryFile() as stderr:
         given.write(turn.input().encode(errors="replace"))
         given.seek(0)
-        with subprocess.Popen(turn.command(), stdin=given, stdout=subprocess.PIPE, stderr=stderr) as host:
+        command = programs.runnable(turn.command())
+        with subprocess.Popen(command, stdin=given, stdout=subprocess.PIPE, stderr=stderr) as host:
             assert host.stdout
             clearing = threading.Thread(target=_clear_up_after, args=(host,), daemon=True)
             clearing.start()

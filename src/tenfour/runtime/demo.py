@@ -69,13 +69,21 @@ class Stage(ExitStack):
         home = self.enter_context(TemporaryDirectory(prefix="tenfour-demo-"))
         self.folder = Path(home).resolve() / "shop"
         self.folder.mkdir()
-        kept = {name: os.environ[name] for name in ("PATH", "LANG", "TZ") if name in os.environ}
-        # With another HOME, Python would no longer find a package that was installed with --user.
-        self.environment = kept | {
-            "HOME": str(self.folder.parent),
-            "PYTHONPATH": os.pathsep.join(sys.path[1:]),
-            **variables,
+        kept = {
+            name: os.environ[name]
+            for name in ("PATH", "LANG", "TZ", "SYSTEMROOT", "TEMP")
+            if name in os.environ
         }
+        # With another HOME, Python would no longer find a package that was installed with --user.
+        self.environment = (
+            kept
+            | {
+                "HOME": str(self.folder.parent),
+                "USERPROFILE": str(self.folder.parent),  # Windows's name for it.
+                "PYTHONPATH": os.pathsep.join(sys.path[1:]),
+                **variables,
+            }
+        )
 
     def spawn(self, *arguments: str) -> subprocess.Popen[bytes]:
         """Python, for as long as the stage stands."""
@@ -115,7 +123,7 @@ class Stage(ExitStack):
             env=self.environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             timeout=STEP_SECONDS,
         )
         yield from (done.stderr + done.stdout).splitlines()

@@ -12,6 +12,7 @@ from tenfour.hosts.host import Host, Scope
 from tenfour.hosts.setup import plan
 from tenfour.hosts.setup.files import COMMAND, hook_command, hook_shell
 from tenfour.hosts.setup.pieces import COMMAND_FILE, NAME, Folder, Piece, files_in
+from tenfour.system import programs
 
 ANSWER_SECONDS = 60
 
@@ -68,7 +69,7 @@ def _is_judged(piece: Piece) -> bool:
 def _first_reply(command: list[str], request: object) -> dict[str, object]:
     try:
         done = subprocess.run(
-            command,
+            programs.runnable(command),
             input=f"{json.dumps(request)}\n",
             capture_output=True,
             encoding="utf-8",

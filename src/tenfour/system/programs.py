@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 if sys.platform == "win32":
-    import shutil
+    import errno
+    import re
     from pathlib import Path
 
     from tenfour.errors import TenfourError
@@ -21,13 +22,37 @@ if sys.platform == "win32":
     _PYTHON = [sys._base_executable, "-I", "-S", "-c"]  # type: ignore[attr-defined]
     _HAS_LAUNCHER = _PYTHON[0] != sys.executable
     _SHELLS = ("bash", "sh", "cmd", "powershell", "pwsh")
+    _PROGRAMS = (".com", ".exe", ".bat", ".cmd")
+    _ACTIVE = re.compile(r'["%!^&|<>()\r\n]')  # What cmd.exe acts on. No quoting holds for all of it.
+
+    def _on_path(name: str) -> Path | None:
+        """Windows itself would try the current folder first, where any clone may have put a git.exe."""
+        endings = [""] if name.lower().endswith(_PROGRAMS) else _PROGRAMS
+        folders = filter(Path.is_absolute, map(Path, os.get_exec_path()))
+        return next(
+            filter(os.path.isfile, (each / (name + end) for each in folders for end in endings)), None
+        )
+
+    def runnable(command: list[str]) -> list[str]:
+        name, *arguments = command
+        program = Path(name) if os.path.dirname(name) else _on_path(name)
+        if not program:
+            raise FileNotFoundError(errno.ENOENT, "It is not on PATH", name)
+        if str(program).rstrip(". ").lower().endswith((".bat", ".cmd")) and _ACTIVE.search(
+            "".join(arguments)
+        ):
+            raise ValueError(
+                f"{program} is a batch file, so cmd.exe could take its arguments for commands. "
+                "Name the program that it starts instead"
+            )
+        return [str(program), *arguments]
 
     def shell() -> str:
         """Scripts mean the same on every system, so they are run by Git for Windows's `sh`."""
-        git = shutil.which("git")
-        beside_git = [str(folder / "bin/sh.exe") for folder in Path(git).parents[1:3]] if git else []
-        if found := next(filter(None, map(shutil.which, [*beside_git, "sh.exe"])), None):
-            return found
+        git = _on_path("git")
+        beside_git = [folder / "bin/sh.exe" for folder in git.parents[1:3]] if git else []
+        if found := next(filter(os.path.isfile, beside_git), None) or _on_path("sh"):
+            return str(found)
         raise TenfourError("A script needs `sh`. Install Git for Windows, and put its `git` on PATH.")
 
     def detach(command: list[str], **options: Any) -> None:
@@ -79,6 +104,10 @@ else:
 
     session_of = os.getsid
     caller_pid = os.getppid
+
+    def runnable(command: list[str]) -> list[str]:
+        """As `subprocess` needs it, so that it finds the program on PATH and its arguments stay text."""
+        return command
 
     def shell() -> str:
         return "/bin/sh"

@@ -1,5 +1,6 @@
 """`tenfour web`: the page's files, and the wire protocol for one token, which speaks as the person."""
 
+import mimetypes
 import os
 import secrets
 import signal
@@ -30,6 +31,10 @@ POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
+
+mimetypes.add_type(
+    "text/javascript", ".js"
+)  # Windows's registry may say otherwise, and no module would load.
 
 
 class _Page(StaticFiles):

@@ -1,6 +1,7 @@
 import win32security as security
 
 from tenfour.system import access
+from tests.rig.needs import need_no_wine
 
 
 def test_the_list_that_a_new_home_gets_names_the_user_alone_and_is_inherited(connect, home, monkeypatch):
@@ -15,12 +16,19 @@ def test_the_list_that_a_new_home_gets_names_the_user_alone_and_is_inherited(con
     assert parts & security.PROTECTED_DACL_SECURITY_INFORMATION
 
 
+def test_what_is_made_in_the_home_is_private_too(alice, home):
+    need_no_wine("access lists that are inherited")
+    alice.send("alice", "hello")
+    assert not any(map(access.is_exposed, home.rglob("*")))
+
+
 def test_doctor_notices_a_home_that_is_open_to_everyone(run, home):
     run("me")
-    assert f"{home} is private" in run("doctor").stdout
+    assert not access.is_exposed(home)
     text = f"D:P(A;;FA;;;{access.user()})(A;;FA;;;WD)"
     wide = security.ConvertStringSecurityDescriptorToSecurityDescriptor(text, security.SDDL_REVISION_1)
     security.SetFileSecurity(str(home), security.DACL_SECURITY_INFORMATION, wide)
+    assert access.is_exposed(home)
     assert "icacls" in run("doctor", status=1).stdout
 
 

@@ -61,7 +61,7 @@ def test_hooks_bring_mail_guard_files_and_end_with_their_host(run, alice, shop, 
     assert ("worker", "offline") in [(agent.name, agent.state) for agent in alice.who()]
 
 
-def test_a_tool_call_reaches_the_attendant_and_a_waiting_one_can_be_cancelled(run, alice):
+def test_a_tool_call_reaches_the_attendant_and_a_waiting_one_can_be_cancelled(run, alice, user):
     server = run.start("mcp", "--host", "claude", TENFOUR_AS="worker")
 
     def say(**message):
@@ -79,9 +79,9 @@ def test_a_tool_call_reaches_the_attendant_and_a_waiting_one_can_be_cancelled(ru
     say(
         id=2,
         method="tools/call",
-        params={"name": "peer_reserve", "arguments": {"paths": ["a.txt"], "wait": 200}},
+        params={"name": "peer_reserve", "arguments": {"paths": [str(user / "a.txt")], "wait": 200}},
     )
-    eventually(lambda: len(alice.reservations()) == 2)
+    eventually(lambda: any(each.queued for each in alice.reservations()))
     say(method="notifications/cancelled", params={"requestId": 2})
     eventually(lambda: len(alice.reservations()) == 1)
     say(id=3, method="tools/call", params={"name": "peer_list_agents", "arguments": {}})

@@ -14,6 +14,7 @@ from tenfour.guards.shapes import Shape
 from tenfour.hosts.host import BY_TOOL, Host, Scope
 from tenfour.hosts.setup import pieces
 from tenfour.hosts.setup.files import HOOK_MARK
+from tenfour.system import programs
 
 EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "Interrupt"),
@@ -38,13 +39,13 @@ def _pieces(scope: Scope) -> Iterator[pieces.Piece]:
 
 def _faults(project: Path) -> Iterator[str]:
     """Only Codex knows what it trusts, so it is asked."""
-    if not (codex := shutil.which("codex")):
+    if not shutil.which("codex"):
         yield "`codex` is not on PATH, so it cannot be asked whether it trusts the hooks. Put it there."
         return
     calls = [("initialize", HELLO), ("hooks/list", {"cwds": [str(project)]})]
     pipe, null = subprocess.PIPE, subprocess.DEVNULL
     with subprocess.Popen(
-        [codex, "app-server"], stdin=pipe, stdout=pipe, stderr=null, encoding="utf-8"
+        programs.runnable(["codex", "app-server"]), stdin=pipe, stdout=pipe, stderr=null, encoding="utf-8"
     ) as server:
         assert server.stdin and server.stdout  # noqa: PT018
         watchdog = Timer(ANSWER_SECONDS, server.kill)

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 
 from tenfour.hosts.headless import Turn
+from tenfour.system import programs
 
 EXPORT_SECONDS = 120
 _SESSION = re.compile(r"^session_id: (\S+)\s*", re.MULTILINE)
@@ -34,7 +35,9 @@ class Headless(Turn):
     def _read_session(self, id: str) -> None:
         """It prints neither its usage nor what it did, but keeps both."""
         export = [*self.order.worker.command, "sessions", "export", "-", "--session-id", id]
-        done = subprocess.run(export, stdin=subprocess.DEVNULL, capture_output=True, timeout=EXPORT_SECONDS)
+        done = subprocess.run(
+            programs.runnable(export), stdin=subprocess.DEVNULL, capture_output=True, timeout=EXPORT_SECONDS
+        )
         session = json.loads(done.stdout)
         self.count_total(
             input=sum(session.get(key) or 0 for key in _INPUT),

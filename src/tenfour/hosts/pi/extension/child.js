@@ -25,7 +25,8 @@ export class Child {
   constructor(onNotification) {
     const [program, ...words] = command();
     // Detached, since Ctrl-C is for pi, and Ctrl-Z must not freeze a lock's holder.
-    this.#process = spawn(program, [...words, "serve", "--stdio"], { stdio: ["pipe", "pipe", "ignore"], detached: true });
+    const options = { stdio: ["pipe", "pipe", "ignore"], detached: true, windowsHide: true };
+    this.#process = spawn(program, [...words, "serve", "--stdio"], options);
     const stop = () => {
       this.running = false;
       for (const answer of this.#calls.values()) answer(STOPPED_REPLY);
