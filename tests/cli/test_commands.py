@@ -50,7 +50,7 @@ def test_flags_may_stand_between_arguments_and_text_may_look_like_one(run, bob):
         (["send", "bob"], b"", "empty"),
         (["send", "bob"], b"x" * (2 << 20), "1 MiB"),
         (["send", "bob"], b"caf\xe9", "UTF-8"),
-        (["send", "bob", b"caf\xe9"], b"", "UTF-8"),
+        (["send", "bob", "caf\udce9"], b"", "UTF-8"),
         (["send", "bobb", "hi"], b"", "Did you mean bob"),
         (["send", "bob", "hi", "--ttl", "soon"], b"", "not a duration"),
         (["send", "bob", "hi", "there"], b"", "quotes"),

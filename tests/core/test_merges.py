@@ -5,8 +5,10 @@ import pytest
 from tenfour.core.merges import merge_conflicts
 from tenfour.errors import TenfourError
 from tests.rig.repositories import clone, commit, contents, create, git, worktree, write
+from tests.rig.sealed import IS_WINDOWS
 
 LINES = "".join(f"line {number}\n" for number in range(20))
+ODD = "new file" if IS_WINDOWS else "new\nfile"
 
 
 @pytest.fixture
@@ -39,8 +41,8 @@ def test_committed_staged_unstaged_and_untracked_work_all_count(ours, theirs):
     git(ours, "rm", "b")
     write(theirs, {"b": "edited\n"})
     for root in ours, theirs:
-        write(root, {"new\nfile": root.name, "same": "same", "ignored.log": root.name})
-    assert conflicts(ours, theirs) == conflicts(theirs, ours) == ["a", "b", "new\nfile"]
+        write(root, {ODD: root.name, "same": "same", "ignored.log": root.name})
+    assert conflicts(ours, theirs) == conflicts(theirs, ours) == ["a", "b", ODD]
 
 
 def test_an_edit_follows_a_rename(ours, theirs):
@@ -100,7 +102,8 @@ def test_a_missing_or_old_git_is_a_clear_error(ours, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     with pytest.raises(TenfourError, match="Install it"):
         conflicts(ours, ours)
-    write(tmp_path, {"bin/git": "#!/bin/sh\necho git version 2.37.1"})
-    (tmp_path / "bin/git").chmod(0o755)
+    old = "bin/git.cmd" if IS_WINDOWS else "bin/git"
+    write(tmp_path, {old: ("@" if IS_WINDOWS else "#!/bin/sh\n") + "echo git version 2.37.1"})
+    (tmp_path / old).chmod(0o755)
     with pytest.raises(TenfourError, match=r"needs git 2\.38"):
         conflicts(ours, ours)

@@ -18,8 +18,8 @@ def test_the_environment_beats_the_project_which_beats_the_home(run, home, proje
     shown = run.json("config", "show", cwd=project / "src", TENFOUR_WAKE_LIMIT="3")
     assert [(choice["value"], choice["source"]) for choice in shown[:4]] == [
         (3, "TENFOUR_WAKE_LIMIT"),
-        (120, f"{project}/.tenfour/config.toml"),
-        (1, f"{home}/config.toml"),
+        (120, str(project / ".tenfour/config.toml")),
+        (1, str(home / "config.toml")),
         (900, "default"),
     ]
 

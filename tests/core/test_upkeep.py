@@ -61,7 +61,7 @@ def test_a_store_that_is_never_idle_and_never_opened_anew_still_drops_old_runs(
     alice, user, advance, monkeypatch
 ):
     (user / "one.yaml").write_text(
-        "{name: one, version: 1.0.0, steps: [{id: a, uses: shell, with: {run: ':'}}]}"
+        "{name: one, version: 1.0.0, steps: [{id: a, uses: shell, with: {run: [git, version]}}]}"
     )
     monkeypatch.setattr(upkeep, "TIDY_MESSAGES", 1)
     alice.run("one.yaml")

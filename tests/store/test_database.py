@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import stat
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 import tenfour
 from tenfour.store import database, migrate
 from tests.rig.needs import need_posix, need_program
+from tests.rig.waiting import eventually
 
 
 def contents(home):
@@ -180,3 +182,16 @@ def test_a_closed_connection_says_so(alice):
     alice.close()
     with pytest.raises(tenfour.StoreError, match="closed"):
         alice.who()
+
+
+def test_a_home_may_have_any_letters_in_its_path(run, user):
+    home = str(user / "дом 家")
+    waiting = run.start("--as", "bob", "read", "--wait", "--json", TENFOUR_HOME=home)
+    eventually(
+        lambda: (
+            "idle"
+            in [agent["state"] for agent in run.json("who", TENFOUR_HOME=home) if agent["name"] == "bob"]
+        )
+    )
+    run("send", "bob", "привет", TENFOUR_HOME=home)
+    assert json.load(waiting.stdout)[0]["body"] == "привет"

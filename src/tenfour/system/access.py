@@ -68,12 +68,9 @@ def is_mine(what: Path | int) -> bool:
 
 def make_private(folder: Path) -> None:
     """All that is made in it later inherits that."""
-    wanted = _descriptor("OICI")
-    owner, entries = wanted.GetSecurityDescriptorOwner(), wanted.GetSecurityDescriptorDacl()
-    alone = _LIST | security.PROTECTED_DACL_SECURITY_INFORMATION
-    with AsOSError():  # The list comes first, since it grants the right to set the owner.
-        security.SetNamedSecurityInfo(str(folder), security.SE_FILE_OBJECT, alone, None, None, entries, None)
-        security.SetNamedSecurityInfo(str(folder), security.SE_FILE_OBJECT, _OWNER, owner, None, None, None)
+    with AsOSError():
+        for part in (_LIST, _OWNER):  # The list comes first, since it grants the right to set the owner.
+            security.SetFileSecurity(str(folder), part, _descriptor("OICI"))
 
 
 def is_exposed(path: Path) -> bool:

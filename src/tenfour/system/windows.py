@@ -1,15 +1,14 @@
 """Locks, bells and syncing on Windows."""
 
 import _winapi
-import msvcrt
 import os
 import sys
+import time
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 from typing import Any
 
-import pywintypes
 import win32con
 import win32event
 import win32file
@@ -44,39 +43,34 @@ class Turnstile:
         self._mutex.Close()
 
 
-def _lock(file: FileIO, flags: int) -> None:
-    with access.AsOSError():
-        win32file.LockFileEx(msvcrt.get_osfhandle(file.fileno()), flags, 1, 0, pywintypes.OVERLAPPED())
-
-
-def _unlock(file: FileIO) -> None:
-    """Closing would too, but in its own time."""
-    with access.AsOSError():
-        win32file.UnlockFileEx(msvcrt.get_osfhandle(file.fileno()), 1, 0, pywintypes.OVERLAPPED())
-
-
 class Life:
-    """A file that is locked until it is closed, or its process ends. Nobody can delete it meanwhile."""
+    """A file that is open for writing until it is closed, or its process ends."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        for _ in range(100):
+            with suppress(PermissionError):  # A dead one had this name, and somebody is looking at it.
+                self._file = FileIO(path, "a")
+                return
+            time.sleep(0.01)
         self._file = FileIO(path, "a")
-        _lock(self._file, win32con.LOCKFILE_EXCLUSIVE_LOCK)
 
     def close(self) -> None:
-        with self._file:
-            _unlock(self._file)
+        self._file.close()
         with suppress(OSError):
             self._path.unlink()
 
 
 def is_held(path: str) -> bool:
+    """Asks for it with no writer beside us."""
+    sharing = win32con.FILE_SHARE_READ | win32con.FILE_SHARE_DELETE
     try:
-        with FileIO(path) as file:
-            _lock(file, win32con.LOCKFILE_FAIL_IMMEDIATELY)
-            _unlock(file)
-    except (FileNotFoundError, PermissionError) as error:  # It may be gone, or being deleted.
-        return error.winerror == winerror.ERROR_LOCK_VIOLATION
+        with access.AsOSError():
+            win32file.CreateFile(
+                path, win32con.GENERIC_READ, sharing, None, win32con.OPEN_EXISTING, 0, None
+            ).Close()
+    except (FileNotFoundError, PermissionError) as error:  # It may also be gone, or being deleted.
+        return error.winerror == winerror.ERROR_SHARING_VIOLATION
     return False
 
 

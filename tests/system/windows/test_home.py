@@ -2,18 +2,14 @@ import win32security as security
 
 from tenfour.system import access
 from tests.rig.needs import need_no_wine
+from tests.rig.sealed import IS_WINE
 
 
-def test_the_list_that_a_new_home_gets_names_the_user_alone_and_is_inherited(connect, home, monkeypatch):
-    """As it is asked for, since Wine keeps no lists: it makes them up from Unix modes."""
-    asked, real = [], security.SetNamedSecurityInfo
-    monkeypatch.setattr(security, "SetNamedSecurityInfo", lambda *given: asked.append(given) or real(*given))
-    connect("alice")
-    [(path, _, parts, _, _, entries, _)] = [given for given in asked if given[5]]
-    (_, flags), _, sid = entries.GetAce(0)
-    assert (path, entries.GetAceCount(), security.ConvertSidToStringSid(sid)) == (str(home), 1, access.user())
-    assert flags == security.OBJECT_INHERIT_ACE | security.CONTAINER_INHERIT_ACE
-    assert parts & security.PROTECTED_DACL_SECURITY_INFORMATION
+def test_a_new_home_is_open_to_the_users_sid_alone(alice, home):
+    found = security.GetFileSecurity(str(home), security.DACL_SECURITY_INFORMATION)
+    entries = found.GetSecurityDescriptorDacl()
+    allowed = {security.ConvertSidToStringSid(entries.GetAce(n)[2]) for n in range(entries.GetAceCount())}
+    assert allowed == {access.user(), *["S-1-5-18"] * IS_WINE}  # Wine lists the system everywhere.
 
 
 def test_what_is_made_in_the_home_is_private_too(alice, home):
