@@ -6,7 +6,10 @@ from collections import Counter, defaultdict
 
 import apsw
 
-WRITERS, READERS, KILLS = 8, 3, 60
+from tests.rig.sealed import IS_WINDOWS
+from tests.rig.waiting import eventually
+
+WRITERS, READERS, KILLS = 8, 3, 12 if IS_WINDOWS else 60  # There, a process is slow to start.
 
 WRITER = """
 import itertools, os, sys, tenfour
@@ -62,6 +65,7 @@ def test_no_acknowledged_message_is_lost_under_kill_9(run, connect, home, tmp_pa
         index = dice.randrange(len(roles))
         kill(processes[index])
         processes[index] = start(index, life)
+    eventually(lambda: len(lines_in(acknowledged)) > 1100)
     for process in processes:
         kill(process)
 
