@@ -192,4 +192,4 @@ def test_every_command_and_parameter_has_help(run):
 
 def test_a_reserved_folder_is_shown_with_one_slash_in_the_home_and_outside_it(run, tmp_path):
     shown = run("reserve", "db/", f"{tmp_path}/elsewhere/").stdout.split()
-    assert {"~/db/", f"{tmp_path}/elsewhere/"} <= set(shown)
+    assert {"~/db/", f"{tmp_path.as_posix()}/elsewhere/"} <= set(shown)

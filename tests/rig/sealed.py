@@ -14,8 +14,10 @@ LOGIN = "owner"
 
 if IS_WINDOWS:
     _SYSTEM = {name: os.environ[name] for name in ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP")}
+    _SYSTEM |= {name: value for name, value in os.environ.items() if name.startswith("WINE")}  # Its own.
     _PROGRAMS = [
-        os.path.dirname(shutil.which(name) or _SYSTEM["COMSPEC"]) for name in ("git", "powershell", "cmd")
+        os.path.dirname(shutil.which(name) or _SYSTEM["COMSPEC"])
+        for name in ("git", "sh", "powershell", "cmd")
     ]
 else:
     _SYSTEM, _PROGRAMS = {}, ["/usr/bin", "/bin"]

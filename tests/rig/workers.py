@@ -2,6 +2,7 @@
 
 import json
 
+from .needs import need_no_wine
 from .waiting import eventually
 
 _WORKER = """
@@ -28,6 +29,7 @@ class Workers:
 
     def will(self, agent, *scripts):
         """In a script, `until_file NAME` waits for that file in the home folder."""
+        need_no_wine("sh")
         (self._folder / agent).mkdir(parents=True, exist_ok=True)
         for number, script in enumerate(scripts, len(list((self._folder / agent).glob("*.sh")))):
             (self._folder / agent / f"{number}.sh").write_text(script)

@@ -169,7 +169,7 @@ def _merge_conflict(conflict: MergeConflict) -> str:
 
 def short(folder: str) -> str:
     return (
-        str("~" / Path(folder).relative_to(Path.home()))
+        ("~" / Path(folder).relative_to(Path.home())).as_posix()
         if Path(folder).is_relative_to(Path.home())
         else folder
     )
