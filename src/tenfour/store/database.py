@@ -98,6 +98,8 @@ class Store:
         )
         opened.callback(db.close)
         db.set_busy_timeout(int(LOCK_TIMEOUT * 1000))
+        if os.name == "nt":  # So that SQLite polls: under Wine, its blocking wait misses a release.
+            db.setlk_timeout(0, 0)
         if db.pragma("application_id") != migrate.APPLICATION_ID:
             raise damaged(self.path, "it is empty, or not a Tenfour database")
         if migrate.is_behind(db):
