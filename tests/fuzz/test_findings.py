@@ -6,6 +6,7 @@ from tenfour import Invalid
 from tenfour.core.settings import Settings
 from tenfour.flows import documents
 from tenfour.guards import shell
+from tenfour.guards.effects import Write
 from tenfour.links.p2p import tickets
 from tenfour.links.p2p.cards import Card
 
@@ -39,3 +40,8 @@ def test_a_ticket_holds_no_text_that_cannot_be_stored_or_dialled(channel, relay,
 def test_a_command_cannot_stall_the_guard_with_ever_deeper_folders(user):
     with pytest.raises(Invalid, match="steps to check"):
         shell.effects("cd a; rm ..;" * 1_000, str(user), str(user))
+
+
+def test_no_character_crashes_the_shell_parser_and_each_keeps_its_spelling():
+    found = shell.effects("touch {\U0010ffff,é}\u2003中", "/work", "/home")
+    assert found == [Write("/work/\U0010ffff\u2003中"), Write("/work/é\u2003中")]

@@ -17,6 +17,7 @@ MAX_PIPES = 4096  # a broken pipeline costs the parser time and memory by the sq
 
 _BASH = Language(tree_sitter_bash.language())
 _CHUNK = 1024
+_AS_LETTERS = bytes(range(128)) + b"x" * 128
 
 _CHAINS = {"list", "pipeline", "redirected_statement", "negated_command"}
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
@@ -43,8 +44,12 @@ def parse(script: str, budget: Budget) -> list[Node]:
         raise Invalid(f"A command may hold at most {MAX_PIPES:,} `|` characters. Split it into smaller ones.")
     # The grammar would take a line that starts with a backslash for more of the line before.
     source = re.sub(r"\n\\(?=\S)", r"\n''\\", script).encode(errors="replace")
-    budget.spend(_rehearse(source, budget.steps_left))
-    return [Parser(_BASH).parse(source).root_node]
+    # Its scanner reads out of bounds at some characters past ASCII, and crashes. To bash, all are letters.
+    shown = bytearray(source.translate(_AS_LETTERS))
+    budget.spend(_rehearse(bytes(shown), budget.steps_left))
+    tree = Parser(_BASH).parse(shown)
+    shown[:] = source  # The nodes take their text from here.
+    return [tree.root_node]
 
 
 def _rehearse(source: bytes, most_reads: int) -> int:
