@@ -22,7 +22,8 @@ SECTIONS = {
         What a model is given at a time | {core.limits:HANDOVER_CHARACTERS} characters | The rest waits
         `TENFOUR_BODY`, under `watch --exec` | {system.programs:VARIABLE_BYTES} bytes | Cut; standard input has it all
         A settings file | {core.settings:FILE_BYTES bytes} | Refused
-        Waiting for the store's lock | {store.database:LOCK_TIMEOUT seconds} | `busy`
+        Waiting for the store's lock | {store.database:LOCK_TIMEOUT seconds} | It fails, and changes nothing
+        The store's log, while a reader is suspended | {store.database:LOG_CEILING bytes} | Writers wait, then fail, until it is resumed or ended
     """,
     "Files": """
         Paths in one call | {core.limits:PATHS} | Refused
