@@ -38,7 +38,9 @@ def follow(blocks, machines, environment, stand_ins):
     """Returns all that was printed. `stand_ins` replace what a page names, such as its ports."""
     script, transcript = machines / "page.sh", machines / "transcript"
     steps = [
-        f"echo [line {each.line}, at $SECONDS s]\n{each.first}\n{as_shell(each)}" for each in blocks if not each.excuse
+        f"echo [line {each.line}, at $SECONDS s]\n{each.first}\n{as_shell(each)}"
+        for each in blocks
+        if not each.excuse
     ]
     text = "\n".join(steps)
     for written, real in stand_ins.items():
