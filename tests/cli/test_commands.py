@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tenfour.cli.commands import COMMANDS
-from tests.rig.needs import need_no_wine, need_posix
+from tests.rig.needs import need_linux, need_no_wine, need_posix
 from tests.rig.waiting import eventually
 
 
@@ -107,7 +107,7 @@ def test_a_schema_file_may_have_a_byte_order_mark_and_an_answer_may_be_piped(run
 
 
 def test_mail_that_could_not_be_printed_stays_unread(run, alice, bob):
-    need_posix("/dev/full")
+    need_linux("/dev/full")
     alice.send("bob", "hello")
     with open("/dev/full", "w") as full:
         assert run.start("--as", "bob", "read", stdout=full).wait() == 1

@@ -4,7 +4,7 @@ import pytest
 
 from tenfour.core.git import Change, head, repository_id, uncommitted
 from tenfour.errors import TenfourError
-from tests.rig.needs import need_posix
+from tests.rig.needs import need_linux
 from tests.rig.repositories import clone, commit, contents, create, git, worktree, write
 
 
@@ -55,7 +55,7 @@ def test_uncommitted_tells_staged_from_unstaged_from_untracked(root):
 
 
 def test_odd_file_names_come_back_as_they_are(root):
-    need_posix("file names of any bytes")
+    need_linux("file names of any bytes")
     names = {" lead", "new\nline", 'quo"te', "a -> b", "é", "-n", os.fsdecode(b"\xff")}
     write(root, dict.fromkeys(names, ""))
     assert set(uncommitted(str(root))) == names

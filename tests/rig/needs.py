@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,11 @@ def need_program(name):
 def need_posix(what):
     if IS_WINDOWS:
         pytest.skip(f"needs {what}, which Windows lacks")
+
+
+def need_linux(what):
+    if sys.platform != "linux":
+        pytest.skip(f"needs {what}, which only Linux has")
 
 
 def need_no_wine(what):

@@ -86,11 +86,13 @@ if sys.platform == "win32":
         """A shell cannot hand its process over here, so it stands between."""
         import psutil
 
-        with suppress(psutil.Error):
-            for ancestor in psutil.Process().parents()[_HAS_LAUNCHER:]:
-                if Path(*ancestor.cmdline()[:1]).stem.lower() not in _SHELLS:
-                    return ancestor.pid
-        raise ProcessLookupError("the program that ran it cannot be found")
+        try:
+            ancestor = psutil.Process(os.getppid())
+            while ancestor.pid in own_pids() or Path(*ancestor.cmdline()[:1]).stem.lower() in _SHELLS:
+                ancestor = psutil.Process(ancestor.ppid())
+        except psutil.Error:
+            raise ProcessLookupError("the program that ran it cannot be found") from None
+        return ancestor.pid
 
     def allow_open_files(count: int) -> None:
         """There is no such limit."""
