@@ -20,6 +20,7 @@ from .stage import CHANNELS, FORK, LOCK_TIMEOUT, LOG_CEILING, NAMES, POINTS, RET
 
 DAY = 86_400
 PATIENCE = 90
+CALM = 60  # Moves between one large fault and the next.
 FLOOD = 24 << 20
 
 UNSETTLED = {
@@ -64,11 +65,11 @@ class Conductor:
                 while is_first or time.monotonic() < give_up:
                     for fault in self.dice.sample(faults, len(faults)):
                         if is_first or time.monotonic() < give_up:
-                            self.until_more("moves", 100)
+                            self.until_more("moves", CALM)
                             self.faults[fault]()
                             self.note("fault", name=fault)
                     is_first = False
-                self.until_more("moves", 150)
+                self.until_more("moves", CALM)
                 self.settle()
             except Stalled as why:
                 self.note("stalled", why=str(why))
@@ -175,7 +176,7 @@ class Conductor:
     def stop_an_owner(self, point):
         """Meanwhile others try for what it has, unless another of its threads had the write lock."""
         with self.catching(point):
-            has_moved, is_locked = self.more("moves", 150), self.more("locked", len(NAMES))
+            has_moved, is_locked = self.more("moves", 2 * CALM), self.more("locked", len(NAMES))
             self.until("others going on", lambda: has_moved() or is_locked(), self.harass)
 
     def stop_a_reader(self):
