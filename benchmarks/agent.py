@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from time import monotonic
+from time import monotonic, sleep
 
 from benchmarks import contestants
 from benchmarks.floors import BODY, timed
@@ -16,6 +16,13 @@ def receive(me, count):
         came, bodies = me.receive()
         assert set(bodies) == {BODY}
         count -= len(bodies)
+    return came
+
+
+def receive_quietly(me):
+    """Reporting at once would take the processor from those who are still being timed."""
+    came = receive(me, 1)
+    sleep(0.1)
     return came
 
 

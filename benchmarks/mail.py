@@ -7,7 +7,7 @@ from time import sleep
 
 import psutil
 
-from benchmarks.agent import Agent, echo, ping, receive, send
+from benchmarks.agent import Agent, echo, ping, receive, receive_quietly, send
 from benchmarks.contestants import CONTESTANTS, EVERYONE, Command, Hcom, Library
 from benchmarks.floors import COMMIT, bare_commit, timed
 from benchmarks.table import PYTHON, ms, rate, ratio
@@ -78,7 +78,7 @@ def broadcast(folder):
         everyone = teams(stack, folder, 1 + READERS)
         for _ in range(11):
             for contestant, (sender, *readers) in everyone.items():
-                settle([reader.order(receive, 1) for reader in readers])
+                settle([reader.order(receive_quietly) for reader in readers])
                 began, _ = sender.order(send, EVERYONE, 1).report()
                 delays[contestant].append(max(reader.report() for reader in readers) - began)
     delay = {contestant: median(each) for contestant, each in delays.items()}

@@ -6,6 +6,7 @@ import os
 import select
 import sys
 import threading
+import time
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 assert sys.platform != "win32"
 
 PRIVATE_FOLDER = 0o700
+RETRY_SECONDS = 0.02  # Before a writer queues, since being woken from the queue costs as much as a commit.
 
 
 def _open(path: Path) -> FileIO:
@@ -20,66 +22,45 @@ def _open(path: Path) -> FileIO:
 
 
 class Turnstile:
-    """Queues writers in the kernel. SQLite's own busy handler polls, and so can starve one of them."""
+    """Queues writers in the kernel. SQLite's own busy handler sleeps ever longer, and so can starve one."""
 
     def __init__(self, path: Path, timeout: float) -> None:
         self._path = path
         self._timeout = timeout
         self._file = _open(path)
-        self._queuer: _Queuer | None = None
 
     def __enter__(self) -> None:
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._queue()
+        give_up = time.monotonic() + RETRY_SECONDS
+        while time.monotonic() < give_up:
+            try:
+                return fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.sched_yield()
+        self._queue()
 
     def _queue(self) -> None:
-        self._queuer = self._queuer or _Queuer()
+        # flock has no timeout, and the holder may be a stopped process, so a thread does the waiting.
+        def wait(twin: int) -> None:
+            fcntl.flock(twin, fcntl.LOCK_EX)
+            os.close(twin)
+            entered.set()
+
+        entered, in_time = threading.Event(), False
+        threading.Thread(target=wait, args=(os.dup(self._file.fileno()),), daemon=True).start()
         try:
-            self._queuer.lock(os.dup(self._file.fileno()), self._timeout)
-        except BaseException:
-            self.close()  # The queuer's copy is now the last, so the lock goes as soon as it has been got.
-            self._file = _open(self._path)
-            raise
+            in_time = entered.wait(self._timeout)
+        finally:
+            if not in_time:  # The twin is now the last reference, so closing it lets the lock go.
+                self._file.close()
+                self._file = _open(self._path)
+        if not in_time:
+            raise TimeoutError
 
     def __exit__(self, *_: object) -> None:
         fcntl.flock(self._file, fcntl.LOCK_UN)
 
     def close(self) -> None:
         self._file.close()
-        if self._queuer:
-            self._queuer.end()
-            self._queuer = None
-
-
-class _Queuer:
-    """A thread that waits for locks, since flock has no timeout and the holder may be a stopped process.
-
-    It is kept, because starting one for each wait cost eight busy senders a fifth of their rate.
-    """
-
-    def __init__(self) -> None:
-        from queue import SimpleQueue
-
-        self._files: SimpleQueue[int | None] = SimpleQueue()
-        self._locked = threading.Lock()
-        self._locked.acquire()
-        threading.Thread(target=self._work, daemon=True).start()
-
-    def _work(self) -> None:
-        while (file := self._files.get()) is not None:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            os.close(file)
-            self._locked.release()
-
-    def lock(self, file: int, timeout: float) -> None:
-        self._files.put(file)
-        if not self._locked.acquire(timeout=timeout):
-            raise TimeoutError
-
-    def end(self) -> None:
-        self._files.put(None)
 
 
 class Life:
