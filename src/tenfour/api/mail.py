@@ -129,7 +129,7 @@ class MailOperations(Operations):
         while True:
             left = None if give_up is None else give_up - monotonic()
             if wait and not self._hub.wait(
-                self._me, lambda tx: inbox.count(tx, first), left, self._caller.interrupt
+                self._me, lambda tx: inbox.count(tx, first), left, self._caller.interrupt, rung=1
             ):
                 return []
             with self._hub.write(durable=False) if hand_over else self._hub.read() as tx:
@@ -138,7 +138,7 @@ class MailOperations(Operations):
                     hand_over(tx, found)
                     if not wait:
                         crossing.resume(tx)
-            if found or not wait:  # Otherwise another reader got there first.
+            if found or not wait:  # Otherwise the ring was for other mail, or another reader got there first.
                 return found
 
     @operation("agent")

@@ -114,9 +114,18 @@ class Hub:
             work.recover(tx)
 
     def wait(
-        self, topic: str, look: Callable[[Transaction], T], timeout: float | None, interrupt: Interrupt
+        self,
+        topic: str,
+        look: Callable[[Transaction], T],
+        timeout: float | None,
+        interrupt: Interrupt,
+        *,
+        rung: T | None = None,
     ) -> T:
-        """Sleep until `look` finds something, or time is up. Returns what it last found."""
+        """Sleep until `look` finds something, or time is up. Returns what it last found.
+
+        A caller that will look for itself gives `rung`, which a ring then returns at once.
+        """
         give_up = time.monotonic() + (math.inf if timeout is None else timeout)
         interrupt.rouse = lambda: self.store.doorbell.ring({topic})
         with self.store.explaining, self.store.doorbell.listening(topic) as bell:
@@ -132,6 +141,8 @@ class Hub:
                     return found
                 if not bell.wait(nap):
                     self.recover()
+                elif rung and not interrupt.is_set:
+                    return rung
 
     def close(self) -> None:
         self._closing.set()
