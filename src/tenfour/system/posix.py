@@ -33,7 +33,8 @@ class Turnstile:
         give_up = time.monotonic() + RETRY_SECONDS
         while time.monotonic() < give_up:
             try:
-                return fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
             except BlockingIOError:
                 os.sched_yield()
         self._queue()
