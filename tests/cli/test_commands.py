@@ -181,7 +181,9 @@ def test_send_loads_neither_other_commands_nor_what_is_slow_to_import(run, user)
     command = [sys.executable, "-c", script, "send", "bob", "hello"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "tenfour.api.mail" in loaded
-    assert not {"tenfour.api.connection", "dataclasses", "inspect", "shutil", "subprocess"} & set(loaded)
+    assert not {"tenfour.api.connection", "shutil", "subprocess"} & set(loaded)
+    if sys.version_info < (3, 14):  # From then on, argparse itself imports these.
+        assert not {"dataclasses", "inspect"} & set(loaded)
 
 
 def test_every_command_and_parameter_has_help(run):
