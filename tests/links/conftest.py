@@ -18,7 +18,7 @@ def new_mesh(monkeypatch, empty_database):
     """The test itself carries the bytes, so no background process starts."""
     clock = Clock()
     monkeypatch.setattr(database, "clock", clock)
-    monkeypatch.setattr(database, "_sync_data", lambda _: None)
+    monkeypatch.setattr(database, "sync", lambda _: None)
     monkeypatch.setattr(background, "start", lambda _: None)
     return lambda folder: Mesh(folder, clock, empty_database)
 

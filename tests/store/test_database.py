@@ -35,7 +35,7 @@ def test_a_send_is_synced_after_its_commit_and_before_it_returns(alice, bob, hom
     def sync(file):
         synced.append((file.name, [message.body for message in bob.read(peek=True)]))
 
-    monkeypatch.setattr(database, "_sync_data", sync)
+    monkeypatch.setattr(database, "sync", sync)
     alice.send("bob", "hello")
     assert synced == [(str(home / "tenfour.db-wal"), ["hello"])]
 
@@ -44,7 +44,7 @@ def test_a_send_whose_sync_fails_is_not_acknowledged(alice, monkeypatch):
     def sync(_):
         raise OSError(errno.EIO, "Input/output error")
 
-    monkeypatch.setattr(database, "_sync_data", sync)
+    monkeypatch.setattr(database, "sync", sync)
     with pytest.raises(tenfour.StoreError, match="did not confirm"):
         alice.send("alice", "hello")
 

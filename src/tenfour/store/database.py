@@ -25,7 +25,6 @@ STATEMENTS = 512  # Kept compiled. The default of 100 is fewer than a linked mac
 
 Row = tuple[Any, ...]
 
-_sync_data = sync
 clock = time.time  # The one clock behind every deadline, so that tests can move it.
 
 
@@ -149,7 +148,7 @@ class Store:
         the same log, and so cannot outlast that commit.
         """
         try:
-            _sync_data(self._log)
+            sync(self._log)
         except OSError as error:
             raise StoreError(
                 f"The disk under {self.home} did not confirm a write ({error.strerror}), so the last change "
