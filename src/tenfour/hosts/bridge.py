@@ -18,6 +18,7 @@ from tenfour.hosts.host import Host
 from tenfour.hosts.session import HostSession
 from tenfour.hosts.waker import Waker
 from tenfour.store import home as homes
+from tenfour.store.database import Transaction
 
 T = TypeVar("T")
 
@@ -108,13 +109,19 @@ class Bridge:
             if not report.working:
                 found.settle()
             with self.hub.write(durable=False) as tx:
-                place = sessions.Place(self.host.name, report.folder, report.model)
-                abilities = {
-                    "wakeable": report.wakeable,
-                    "unguarded": report.mounts == {} or not report.guarded,
-                    "skips_approvals": report.skips_approvals,
-                }
-                sessions.report(tx, found.session, place, working=report.working, **abilities)
+                self._record(tx, found.session, report)
+
+    def _record(self, tx: Transaction, session: Session, report: Report) -> None:
+        """Also as a session begins, or it would for a moment be listed as idle, and nowhere."""
+        sessions.report(
+            tx,
+            session,
+            sessions.Place(self.host.name, report.folder, report.model),
+            working=report.working,
+            wakeable=report.wakeable,
+            unguarded=report.mounts == {} or not report.guarded,
+            skips_approvals=report.skips_approvals,
+        )
 
     def _bind_in_chat(self, slot: str, report: Report, chat: str) -> None:
         """At each report, since the person may name a chat, or turn it off, at any time."""
@@ -127,6 +134,8 @@ class Bridge:
             session = agent_id and sessions.begin_as(tx, self.hub.token, conversation, agent_id, previous)
             if not session or session.agent_id == agent_id:
                 chats.note(tx, chat, report.title, report.route)
+            if session and session != previous:
+                self._record(tx, session, report)
         if not session:
             self.end(slot)
             raise chats.refusal(chat)
@@ -151,6 +160,8 @@ class Bridge:
                     else report.wanted and names.checked(report.wanted, "@")
                 )
                 session = sessions.begin(tx, life, conversation, previous=previous, wanted=wanted, seat=seat)
+            if session != previous:
+                self._record(tx, session, report)
             name = addresses.name_of(tx, session.agent_id)
             wakes.rearm(tx, session.agent_id)
         self._open(slot, report, session)

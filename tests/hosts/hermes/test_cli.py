@@ -93,7 +93,7 @@ def test_a_message_is_never_taken_for_typing(hermes, model, alice, user):
     assert all(f"alice: {body}\n" in request.latest for body in bodies)
     assert "THE-PASSWORD" not in request.text
     assert window.conversation() == conversation
-    assert state_of(alice, "backend") == "idle"
+    becomes(alice, "backend", "idle")
 
 
 def test_mail_for_a_dead_session_arrives_when_it_resumes(hermes, new_model, alice):

@@ -89,6 +89,8 @@ class CodexDesk(Hooked):
         elif is_new and len(beside) == 1:
             self.update(slot := beside[0], conversation=thread_id, working=report.working)
         elif is_new and beside:
+            for other in beside:  # First, since a wake may now go to a thread that no window shows.
+                self.update(other, wakeable=False)
             self.bridge.report(slot := thread_id, replace(report, wanted=""))
             self._adrift.add(slot)
         self._review()
