@@ -15,7 +15,7 @@ class TenfourError(Exception):
 
 
 class StoreError(TenfourError):
-    """The home or its database cannot be used. Nothing stored was changed."""
+    """The home or its database cannot be used. The message says if part of the call was carried out."""
 
     code = "store"
 

@@ -69,7 +69,7 @@ def disorder(events):
             if copy.id in seen and not copy.repeat:
                 yield f"{reader} got {copy.id} twice, and was not told that it is a repeat"
             if copy.start.partition(" ")[0] in turned_down:
-                yield f"{reader} got {copy.id}, although its sender was told that nothing was changed"
+                yield f"{reader} got {copy.id}, although its sender was told that it was not stored"
             if copy.id not in seen and (post := posts.get(copy.id)):
                 if newest and post.at < newest.began:
                     yield f"{reader} got {newest.id} before the earlier {post.id}"

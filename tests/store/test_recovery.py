@@ -50,11 +50,22 @@ def test_a_run_that_could_not_be_recorded_can_be_resumed(alice, bob, user, full_
         return len(calls)
 
     (user / "fill.yaml").write_text("{name: fill, version: 1.0.0, steps: [{id: a, uses: recovery.fill}]}")
-    with pytest.raises(tenfour.StoreError, match="is full"):
+    with pytest.raises(tenfour.StoreError, match="is full") as failure:
         alice.run("fill.yaml")
     full_disk.clear()
     eventually(lambda: bob.replay_list()[0].state == "interrupted")
-    assert bob.run(resume=bob.replay_list()[0].id).output == 2
+    [stopped] = bob.replay_list()
+    assert f"tenfour run --resume {stopped.id}" in str(failure.value)
+    assert bob.run(resume=stopped.id).output == 2
+
+
+def test_a_request_that_could_not_be_waited_for_says_that_it_was_sent(alice, bob, full_disk):
+    asker = tenfour.Connection(alice._caller._replace(tell=lambda _: full_disk.set()))
+    with pytest.raises(tenfour.StoreError, match="is full") as failure:
+        asker.ask("bob", "Ready?")
+    full_disk.clear()
+    [request] = bob.read()
+    assert f"Request {request.id} was sent" in str(failure.value)
 
 
 def test_mail_that_could_not_be_given_back_comes_again(alice, bob, full_disk):

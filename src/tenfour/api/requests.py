@@ -27,6 +27,7 @@ from tenfour.core.states import REQUESTS
 from tenfour.core.structs import as_json
 from tenfour.errors import TimedOut
 from tenfour.store.database import Transaction
+from tenfour.store.faults import despite
 
 GRANT = 3.0  # Seconds to wait for the asker's machine, so that a response can say whether it was granted.
 
@@ -65,6 +66,10 @@ class RequestOperations(Operations):
         if not REQUESTS.is_final(asked.state):
             outlook = [f"{r.to}: {r.detail}." for r in asked.receipts if not asked.receipts[1:]] + asked.notes
             self._caller.tell(" ".join([f"Waiting on request {asked.id}, which outlasts Ctrl-C.", *outlook]))
+        with despite(f"Request {asked.id} was sent, and its answer will arrive as mail."):
+            return self._outcome(header, patience)
+
+    def _outcome(self, header: messages.Header, patience: float | None) -> Request:
         await_end(self._caller, header.id, patience)
         with self._hub.write(durable=False) as tx:
             request = requests.view(tx, self._me, header)

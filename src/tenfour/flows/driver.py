@@ -24,6 +24,7 @@ from tenfour.flows.scope import Scope
 from tenfour.flows.secrets import Secrets
 from tenfour.flows.states import UNDER_WAY
 from tenfour.store.database import Transaction
+from tenfour.store.faults import despite
 
 _declaring = threading.Event()
 
@@ -153,7 +154,10 @@ class Driver:
         began = record[RUN].entries[-1].time
         self._around.progress(RUN, "running", record.id)
         try:
-            with sites.in_use(self._around.hub, record, self._around.tell):
+            with (
+                despite(f"Run {record.id} has begun; `tenfour run --resume {record.id}` goes on with it."),
+                sites.in_use(self._around.hub, record, self._around.tell),
+            ):
                 engine = Engine(journal, self._kinds, self._around, self._secrets, rerun, spared)
                 _run(engine, scope, self._around, record.id)
         finally:

@@ -1,6 +1,8 @@
 """Turns the failures of the disk and of SQLite into advice."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import apsw
@@ -14,6 +16,15 @@ def damaged(path: Path, cause: object) -> StoreError:
         "to another folder, to restore a backup or start afresh. "
         f"`sqlite3 {path.name} .recover` there salvages what it can."
     )
+
+
+@contextmanager
+def despite(standing: str) -> Iterator[None]:
+    """For the rest of a call that has stored something: a failure says so, lest the call be repeated."""
+    try:
+        yield
+    except StoreError as error:
+        raise StoreError(f"{standing} After that: {error}") from error
 
 
 class Explaining:
@@ -33,18 +44,18 @@ class Explaining:
         home = self._database.parent
         if isinstance(error, apsw.FullError) or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
             return StoreError(
-                f"The disk under {home} is full, so nothing was changed. Free some space and try again."
+                f"The disk under {home} is full, so the change was not made. Free some space and try again."
             )
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):
             return damaged(self._database, error)
         if isinstance(error, apsw.BusyError | TimeoutError):
             return StoreError(
-                f"Another process is keeping {self._database} locked, so nothing was changed. "
+                f"Another process is keeping {self._database} locked, so the change was not made. "
                 "If it is suspended (Ctrl-Z), resume or end it, then try again."
             )
         if isinstance(error, OSError | apsw.IOError | apsw.ReadOnlyError | apsw.CantOpenError):
             return StoreError(
-                f"Cannot write to {home} ({getattr(error, 'strerror', error)}), so nothing was changed. "
+                f"Cannot write to {home} ({getattr(error, 'strerror', error)}), so the change was not made. "
                 "Make it a writable folder on a disk with free space, or set TENFOUR_HOME to one."
             )
         return None
