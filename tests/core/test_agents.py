@@ -142,3 +142,21 @@ def test_a_new_conversation_keeps_the_agent_and_a_resumed_one_brings_its_own(plu
     assert window.name == "frontend"
     window.report(conversation="old")
     assert window.name == "backend"
+
+
+def test_an_offline_agent_that_is_removed_is_forgotten_once_its_mail_is_read(run, alice, connect):
+    run("--as", "bbo", "join", "ops")
+    alice.join("ops")
+    sent = alice.send("bbo", "hello")
+    assert "unread mail" in run("agent", "remove", "BBO").stdout
+    assert "bbo" in listed(alice)
+    assert alice.send("ops", "to whoever is left").receipts == []
+    alice.cancel(sent.id)
+    assert "bbo" not in listed(alice, all=True)
+    with pytest.raises(tenfour.NotFound):
+        alice.send("bbo", "again")
+    assert [each.body for each in alice.history()][0] == "hello"
+
+    run("--as", "typo", "me")
+    assert run("agent", "remove", "typo").stdout == "typo is removed.\n"
+    assert connect("bbo").me().name in listed(alice)

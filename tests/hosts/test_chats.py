@@ -103,3 +103,8 @@ def test_only_the_latest_chats_without_a_name_are_kept(team, person):
             chats.note(tx, f"telegram:{number}", "", None)
     keys = [chat.key for chat in person.chat_list()]
     assert (len(keys), keys[0], "telegram:0" in keys) == (chats.UNNAMED + 1, "irc:#team", False)
+
+
+def test_a_chats_agent_cannot_be_removed_while_the_chat_is_on(team, gateway, run):
+    gateway.kill()
+    assert "tenfour chat remove team" in run("agent", "remove", "team", status=3).stderr

@@ -105,7 +105,9 @@ def test_removing_it_ends_its_turn_and_then_the_background_process(run, workers,
         ("add x --host claude", 2, "no claude on PATH"),
         ("add x --folder nowhere", 2, "not a folder"),
         ("add x --host script --profile p", 2, "Only Hermes"),
-        ("remove bob", 2, "no resident"),
+        ("remove bob", 3, "is live"),
+        ("remove owner", 3, "is you"),
+        ("remove bbo", 2, "Did you mean"),
     ],
 )
 def test_what_cannot_work_is_refused(run, workers, bob, words, status, said):

@@ -55,6 +55,10 @@ def resolve(tx: Transaction, typed: str) -> Address:
     return Address(*found[0])
 
 
+def is_remembered(tx: Transaction, agent_id: str) -> bool:
+    return bool(tx.value(f"SELECT {REMEMBERED} FROM agents WHERE id = ?", agent_id))
+
+
 def of_agent(tx: Transaction, agent_id: str) -> Address:
     name = tx.value("SELECT name FROM agents WHERE id = ?", agent_id)
     if name is None:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from tenfour.core import agents, background, deliveries, feed
-from tenfour.errors import Conflict, NotFound
+from tenfour.core import addresses, agents, background, deliveries, feed
+from tenfour.errors import Conflict
 from tenfour.store.database import Transaction
 
 TOPIC = "residents"
@@ -43,14 +43,19 @@ def add(tx: Transaction, name: str, worker: str, folder: str, profile: str | Non
     return agent_id
 
 
-def remove(tx: Transaction, name: str) -> None:
-    """Its unread mail stays, for whoever takes its name."""
-    if not (agent_id := agents.find(tx, name)) or not is_resident(tx, agent_id):
-        raise NotFound(f"There is no resident {name}. See `tenfour agent list`.")
-    tx.run("DELETE FROM residents WHERE agent_id = ?", agent_id)
+def remove(tx: Transaction, agent_id: str) -> None:
+    """A resident, or an agent that is offline. Its unread mail stays, for whoever takes its name."""
+    name = addresses.name_of(tx, agent_id)
+    if tx.run("DELETE FROM residents WHERE agent_id = ?", agent_id):
+        tx.rings |= {TOPIC, background.TOPIC}
+    elif tx.value("SELECT 1 FROM chats WHERE agent_id = ?", agent_id):
+        raise Conflict(f"{name} is a chat. Turn that off first: tenfour chat remove {name}")
+    elif agent_id == agents.person(tx):
+        raise Conflict(f"{name} is you. For another name: tenfour me --name NAME")
+    elif agents.is_live(tx, agent_id):
+        raise Conflict(f"{name} is live. End its session or its program first.")
     agents.retire(tx, agent_id)
-    feed.record(tx, "agent", agent_id, "is no longer a resident")
-    tx.rings |= {TOPIC, background.TOPIC}
+    feed.record(tx, "agent", agent_id, "was removed")
 
 
 def note_turn(tx: Transaction, before: Resident, conversation: str | None, trouble: str | None) -> None:
