@@ -155,7 +155,7 @@ def test_an_offline_agent_that_is_removed_is_forgotten_once_its_mail_is_read(run
     assert "bbo" not in listed(alice, all=True)
     with pytest.raises(tenfour.NotFound):
         alice.send("bbo", "again")
-    assert [each.body for each in alice.history()][0] == "hello"
+    assert alice.history()[0].body == "hello"
 
     run("--as", "typo", "me")
     assert run("agent", "remove", "typo").stdout == "typo is removed.\n"

@@ -24,8 +24,8 @@ def test_the_environment_beats_the_project_which_beats_the_home(run, home, proje
     ]
 
 
-@pytest.mark.parametrize("text", ['[home]\nagent = "x"', "[retention]\ndays = 1"])
-def test_a_project_may_not_grant_access_or_delete_history(run, home, project, text):
+@pytest.mark.parametrize("text", ['[home]\nagent = "x"', "[retention]\ndays = 1", "[work]\nstuck_after = 1"])
+def test_a_project_may_not_grant_access_or_rule_the_whole_home(run, home, project, text):
     (project / ".tenfour/config.toml").write_text(text)
     assert "may not set" in run("config", "validate", cwd=project, status=2).stderr
     (project / ".tenfour/config.toml").rename(home / "config.toml")

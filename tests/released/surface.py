@@ -24,7 +24,7 @@ from tenfour.api.connection import OPERATIONS
 from tenfour.api.tools import TOOLS
 from tenfour.cli import main, parser
 from tenfour.cli.commands import COMMANDS
-from tenfour.core import settings
+from tenfour.core import setting_parsers, settings
 from tenfour.core.structs import is_struct
 from tenfour.flows import grammar, kinds, registry, secrets
 from tenfour.flows import states as flow_states
@@ -174,12 +174,13 @@ def printed():
     keyring = {"stored": lambda: ["A"], "store": mock.DEFAULT, "delete": mock.DEFAULT}
     with (
         mock.patch.multiple(secrets, **keyring),
-        mock.patch("tenfour.cli.residents.summon"),
+        mock.patch("tenfour.runtime.roster.summon"),
+        mock.patch("tenfour.runtime.demo.play", return_value=["Its only line"]),
         mock.patch("tenfour.core.background.start"),
     ):
         for words in [
             *(["config"], ["config validate"], ["completions", "bash"], ["service", "systemd"]),
-            *(["doctor"], ["setup", "claude", "--dry-run"], ["backup", "copy"], ["connect", "ops"]),
+            *(["doctor"], ["setup", "claude", "--dry-run"], ["backup", "copy"], ["connect", "ops"], ["demo"]),
             *(["secrets set", "A"], ["secrets list"], ["secrets delete", "A"]),
             *(["agent add", "sage", "--host", "script"], ["agent list"], ["agent remove", "sage"]),
         ]:
@@ -260,6 +261,9 @@ def configuration(sources):
     for key, each in settings.SETTINGS.items():
         yield f"setting {key}, or {settings.variable(key)}, is by default {json.dumps(each.default)}"
         yield from [f"setting {key} may be in a project's file"] * each.in_project
+    yield from (f"setting llm.providers has the provider {name}" for name in setting_parsers.providers({}))
+    yield from (f"setting llm.providers.NAME.{key}" for key in setting_parsers.PROVIDER_KEYS)
+    yield from (f"setting crew.workers.NAME.{key}" for key in setting_parsers.WORKER_KEYS)
     named = set(re.findall(r'"((?:TENFOUR|WALKIE)_[A-Z_]*[A-Z])"', "".join(sources)))
     yield from (f"variable {name}" for name in named - INTERNAL_VARIABLES)
 

@@ -12,7 +12,8 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from tenfour.core import names
-from tenfour.core.settings import REFERENCE, Settings
+from tenfour.core.setting_parsers import REFERENCE
+from tenfour.core.settings import Settings
 from tenfour.errors import Invalid, NotFound, TenfourError
 
 SERVICE = "tenfour"

@@ -8,7 +8,7 @@ from typing import Any
 
 import iroh
 
-from tenfour.core.settings import PUBLIC_RELAYS
+from tenfour.core.setting_parsers import PUBLIC_RELAYS
 from tenfour.links.p2p.cards import Card, host_and_port
 from tenfour.links.p2p.gate import Gate
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tenfour.core import machines, names
-from tenfour.core.settings import relay_list
+from tenfour.core.setting_parsers import relay_list
 from tenfour.errors import Invalid
 from tenfour.links.p2p import cards
 from tenfour.links.p2p.cards import Card
