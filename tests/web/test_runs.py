@@ -64,6 +64,16 @@ def test_a_failed_run_is_forked_with_a_patch_and_compared_with_its_parent(visit,
     expect(page.locator(".pair", has_text="input.people").locator("del, ins")).to_have_text(["0", "4"])
 
 
+def test_a_correction_is_taken_while_the_page_is_still_refreshing(visit, failed, user):
+    page = visit("runs")
+    expect(page.get_by_role("link", name="share@1.0.0")).to_be_visible()
+    page.route("**/rpc", lambda route: "room_needs" in route.request.post_data or route.continue_())
+    (user / "empty.json").write_text("{}")
+    for file in ("share.yaml", "empty.json"):
+        page.get_by_label("Open a replay…").set_input_files(user / file)
+        expect(page.get_by_role("status")).to_contain_text(file)
+
+
 def test_a_run_is_followed_live_and_its_approval_is_given(visit, run):
     page = visit("runs")
     driver = run.start("run", str(PROJECT / "examples/approval.yaml"), "--json")

@@ -23,10 +23,11 @@ export async function perform(control, work, { done, failed = (error) => toast(e
   try {
     await work();
     if (done) toast(done);
+    await refresh();
   } catch (error) {
     failed(error);
+    refresh(); // Not waited for, or a correction that came meanwhile would be dropped.
   }
-  await refresh();
   busy.delete(control);
   control.ariaBusy = null;
 }
