@@ -53,8 +53,8 @@ def ask(
     return header
 
 
-def mark_as_goal(tx: Transaction, request_id: str) -> None:
-    tx.run("UPDATE requests SET is_goal = 1 WHERE seq = (SELECT seq FROM messages WHERE id = ?)", request_id)
+def mark_as_goal(tx: Transaction, header: Header) -> None:
+    tx.run("UPDATE requests SET is_goal = 1 WHERE seq = ?", header.seq)
 
 
 def owned_by(tx: Transaction, agent_id: str) -> list[Header]:

@@ -19,6 +19,7 @@ from tenfour.core import (
     presence,
     requests,
     responses,
+    schemas,
     sessions,
 )
 from tenfour.core.hub import RECHECK, Interrupt
@@ -91,17 +92,19 @@ class Live:
                 return None
             to = earlier[0].to.label if earlier else self._choose(tx)
         to = to if not earlier or to.startswith("#") else f"@{to}"
-        asked = self._mail.ask(to, text, wait=False, key=key, schema=self._schema)
-        with hub.write(durable=False) as tx:
-            requests.mark_as_goal(tx, asked.id)
-            is_persons = addresses.resolve(tx, to).agent_id == agents.person(tx)
+        schema = None if self._schema is None else schemas.checked(self._schema)
+        with hub.write() as tx:  # A goal from the start, since its agent may accept it and die at once.
+            asker_id = agents.register(tx, names.FLOW + context.flow)
+            asked = requests.ask(tx, asker_id, to, text, key=key, deadline=None, schema=schema)
+            requests.mark_as_goal(tx, asked)
+            is_persons = asked.to.agent_id == agents.person(tx)
             if is_persons and hub.settings["home.agent"] and not earlier:  # Their inbox has the request.
                 news = f"Step {context.path} of run {context.run_id} waits for you: tenfour show {asked.id}"
                 person.notify(tx, hub.settings, news)
         context.details["request"] = asked.id
         context.on_stop(lambda: context.is_abandoned and self._call_off(asked.id))
         context.around.tell(
-            f"Step {context.path} waits for {asked.to}. To read the request: tenfour show {asked.id}\n"
+            f"Step {context.path} waits for {asked.to.label}. To read the request: tenfour show {asked.id}\n"
             f"To answer it: tenfour answer {asked.id} TEXT (with --state refused to turn it down)"
         )
         while True:
