@@ -52,3 +52,12 @@ def test_one_runs_at_a_time_until_it_is_stopped(run):
     eventually(lambda: lives(run) == ["started", "ended", "started"])
     assert "has ended" in run("stop").stdout
     assert second.wait(60) == 0
+
+
+def test_it_ends_when_a_backup_takes_the_place_of_its_home(run, home, user):
+    process = run.start("background", "--stay")
+    eventually(lambda: lives(run))
+    run("backup", "copy")
+    home.rename(user / "old")
+    (user / "copy").rename(home)
+    assert process.wait(60) == 0

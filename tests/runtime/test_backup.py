@@ -107,6 +107,28 @@ def test_a_damaged_store_is_not_passed_off_as_a_backup(run, home, user):
     assert names_in(user) == [".tenfour"]
 
 
-def test_a_backup_is_for_the_person(run, user):
+def test_a_backup_is_for_the_person(run, person, user):
     assert "for the person" in run("backup", "copy", "--as", "bob", status=3, TENFOUR_WORKER="1").stderr
     assert not (user / "copy").exists()
+
+
+def test_a_flow_that_is_a_link_is_kept_and_a_dangling_one_is_passed_over(run, person, home, user):
+    (user / "hello.yaml").write_text(FLOW)
+    (home / "flows").mkdir()
+    (home / "flows/hello.yaml").symlink_to("../../hello.yaml")
+    (home / "flows/gone.yaml").symlink_to("nowhere.yaml")
+    run("backup", "copy")
+    (user / "hello.yaml").unlink()
+    assert {each.name: each.read_text() for each in (user / "copy/flows").iterdir()} == {"hello.yaml": FLOW}
+
+
+def test_a_mistyped_home_is_not_backed_up_as_an_empty_one(run, user):
+    assert "no store" in run("backup", "copy", status=2, TENFOUR_HOME=str(user / "typo")).stderr
+    assert names_in(user) == []
+
+
+def test_a_mistake_in_the_settings_keeps_nobody_from_stopping_and_backing_up(run, person, home, user):
+    (home / "config.toml").write_text("[wake]\nlimt = 3")
+    run("stop")
+    run("backup", "copy")
+    assert "config.toml" in names_in(user / "copy")

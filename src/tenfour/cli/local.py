@@ -180,6 +180,7 @@ class LocalCommands(RoomCommands, ServeCommand):
         """
         from tenfour.runtime import backup
 
+        backup.require_store(homes.locate())
         self._shell.caller.require_person("`tenfour backup`")
         store, target = self._shell.caller.hub.store, current_folder() / os.path.expanduser(folder)
         backup.write(store.path, target)

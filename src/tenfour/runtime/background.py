@@ -57,7 +57,7 @@ def serve(home: Path, *, stay: bool) -> bool:
 
 def _supervise(hub: Hub, shifts: Shifts[str], *, stay: bool) -> None:
     with hub.store.doorbell.listening(background.TOPIC) as bell:
-        while hub.store.path.exists():
+        while hub.store.is_in_place():
             with hub.store.read() as tx:
                 if background.is_dismissed(tx):
                     return

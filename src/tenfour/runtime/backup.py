@@ -21,6 +21,12 @@ from tenfour.system import sync_folder
 FOLDERS = ("flows", "setup")  # Crews' worktrees are left out: their commits are in the repository.
 
 
+def require_store(home: Path) -> None:
+    """Call it before the home is opened, which would make an empty store to back up."""
+    if not os.path.lexists(home / homes.DATABASE):
+        raise Invalid(f"There is no store in {home}, so no backup was made. Check TENFOUR_HOME.")
+
+
 def write(database: Path, target: Path) -> None:
     """It holds up no writer. `target` appears whole or not at all."""
     home = database.parent
@@ -35,9 +41,7 @@ def write(database: Path, target: Path) -> None:
             if (home / settings.FILE).exists():
                 _copy_file(home / settings.FILE, draft / settings.FILE)
             for folder in filter(Path.exists, map(home.joinpath, FOLDERS)):
-                shutil.copytree(
-                    folder, draft / folder.name, copy_function=_copy_file, ignore_dangling_symlinks=True
-                )
+                shutil.copytree(folder, draft / folder.name, copy_function=_copy_file, ignore=_dangling)
             sync_folder(draft)
             draft.rename(target)
         sync_folder(target.parent)
@@ -48,6 +52,11 @@ def write(database: Path, target: Path) -> None:
             f"No backup was made in {target.parent} ({getattr(error, 'strerror', None) or error}). "
             "Name a place in a folder that you can write to, on a disk with free space."
         ) from error
+
+
+def _dangling(folder: str, names: list[str]) -> list[str]:
+    """`ignore_dangling_symlinks` would leave out every relative link too."""
+    return [name for name in names if not os.path.exists(os.path.join(folder, name))]
 
 
 def _copy_database(source: Path, target: Path) -> None:

@@ -73,7 +73,7 @@ class Store:
 
     def __init__(self, home: Path) -> None:
         self.home = home
-        self.path = home / "tenfour.db"
+        self.path = home / homes.DATABASE
         self.doorbell = Doorbell(home / "bells")
         self.lives = Lives(home / "lives")
         self.explaining = Explaining(self.path)
@@ -96,6 +96,7 @@ class Store:
             str(self.path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=STATEMENTS
         )
         opened.callback(db.close)
+        self._file = self.path.stat()
         db.set_busy_timeout(int(LOCK_TIMEOUT * 1000))
         if os.name == "nt":  # So that SQLite polls: under Wine, its blocking wait misses a release.
             db.setlk_timeout(0, 0)
@@ -163,6 +164,13 @@ class Store:
     def _roll_back(self) -> None:
         if self._db.in_transaction:
             self._db.execute("ROLLBACK")
+
+    def is_in_place(self) -> bool:
+        """Not once the home has been deleted, or moved away for a backup to take its place."""
+        try:
+            return os.path.samestat(self._file, self.path.stat())
+        except OSError:
+            return False
 
     def check_integrity(self) -> None:
         with self.read() as tx:

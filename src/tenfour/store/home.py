@@ -7,6 +7,7 @@ from tenfour.errors import StoreError
 from tenfour.system import PRIVATE_FOLDER, is_mine, make_private
 
 DEFAULT = "~/.tenfour"
+DATABASE = "tenfour.db"
 PRIVATE_FILE = 0o600
 
 
