@@ -195,3 +195,10 @@ def test_every_command_and_parameter_has_help(run):
 def test_a_reserved_folder_is_shown_with_one_slash_in_the_home_and_outside_it(run, tmp_path):
     shown = run("reserve", "db/", f"{tmp_path}/elsewhere/").stdout.split()
     assert {"~/db/", f"{tmp_path.as_posix()}/elsewhere/"} <= set(shown)
+
+
+def test_what_watchs_command_prints_is_no_part_of_the_json(run, alice, bob):
+    need_no_wine("sh")
+    alice.send("bob", "hello")
+    failed = run.json("--as", "bob", "watch", "--exec", "echo noise; exit 7", status=1)
+    assert "exited with 7" in failed["error"]["message"]

@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -76,8 +75,8 @@ def run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
             signal.signal(number, signal.default_int_handler)
     progress = Progress()
     api = Connection(shell.caller._replace(tell=progress.tell, progress=progress.move))
-    with redirect_stdout(sys.stderr):  # What a Python step prints is no part of the result.
-        result = _with_consent(api, command, arguments)
+    shell.output = streams.reserve_output()
+    result = _with_consent(api, command, arguments)
     if shell.wants_json:
         shell.print(result)
     elif result == []:
@@ -108,7 +107,7 @@ def _wording(name: str, arguments: dict[str, Any], result: Any) -> str:
 
     wordings: dict[str, Callable[[Any], str]] = {
         "run": flow_text.outcome,
-        "handoff": lambda run: f"Run {run.id} is handed off. {run.error}",
+        "handoff": lambda run: f"Run {run.id} is handed off. {run.reason}",
         "replay_fork": flow_text.outcome,
         "replay_inspect": flow_text.record,
         "replay_list": flow_text.runs,

@@ -14,6 +14,7 @@ from tenfour.system import streams
 INTERRUPTED = 130
 # Scripts run these in loops, so they are found, and run, without loading any other command.
 QUICK = {name: declared(MailOperations)[name] for name in ("send", "read")}
+URGENT = ("pause", "stop", "backup", "service")  # A mistake in the settings must not stand in their way.
 
 
 def main() -> int:
@@ -23,7 +24,7 @@ def main() -> int:
     try:
         command, options = parser.parse(_commands_with, words)
         arguments = vars(options)
-        shell = Shell(arguments.pop("caller"), arguments.pop("json"), urgent=command.name == "pause")
+        shell = Shell(arguments.pop("caller"), arguments.pop("json"), urgent=command.name in URGENT)
         _run(shell, command, _completed(command, arguments))
     except TenfourError as error:
         shell.fail(error)
@@ -34,7 +35,7 @@ def main() -> int:
         if not isinstance(error, BrokenPipeError):
             aside(f"tenfour: {error}")
         # Python flushes standard output as it exits, and would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), shell.output.fileno())
         return 1
     finally:
         shell.close()

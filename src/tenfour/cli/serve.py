@@ -3,6 +3,7 @@
 from tenfour.api.declare import operation
 from tenfour.cli.shell import Shell, aside
 from tenfour.errors import Invalid
+from tenfour.system import streams
 
 
 class ServeCommand:
@@ -38,11 +39,13 @@ class ServeCommand:
 
             if bind or nats or cert or cert_key:
                 raise Invalid("--stdio uses no network. Leave out either it or the other options.")
-            transport.serve(self._shell.name, offered, runs)
+            self._shell.output = streams.reserve_output()
+            transport.serve(self._shell.name, offered, runs, self._shell.output)
             return
         from tenfour.rpc.serve import Plan, serve
 
         def announce(addresses: dict[str, str]) -> None:
             self._shell.print(addresses, f"Serving on {' and '.join(addresses.values())}")
 
+        self._shell.output = streams.reserve_output()
         serve(Plan(self._shell.name, bind, nats, offered, runs, cert, cert_key, insecure), announce, aside)

@@ -21,6 +21,7 @@ class Shell:
         self._urgent = urgent
         self.name = name
         self.wants_json = wants_json
+        self.output = sys.stdout
 
     @cached_property
     def caller(self) -> Caller:
@@ -33,6 +34,7 @@ class Shell:
             else text.render(result)
             if words is None
             else words,
+            file=self.output,
             flush=True,
         )
 

@@ -9,11 +9,13 @@ from tenfour.cli.shell import Shell, aside
 from tenfour.core import names
 from tenfour.core.records import Message
 from tenfour.errors import TenfourError
-from tenfour.system import programs
+from tenfour.system import programs, streams
 
 
 def run(shell: Shell, sender: str | None, command: str | None) -> None:
     api = Connection(shell.caller)
+    if shell.wants_json:
+        shell.output = streams.reserve_output()
     while True:
         for message in api.read(sender, wait=True, limit=1):
             if command is None:

@@ -3,9 +3,8 @@
 import asyncio
 import os
 import signal
-import sys
 from collections.abc import Callable
-from contextlib import AsyncExitStack, ExitStack, redirect_stdout, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass
 
 from tenfour.api.caller import current_folder, name_in_environment
@@ -51,14 +50,7 @@ def serve(plan: Plan, announce: Callable[[dict[str, str]], None], tell: Callable
     # Each WebSocket has the store open for itself, and the usual limit of files would be reached first.
     programs.allow_open_files(OPEN_FILES)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    stdout = sys.stdout
-
-    def ready(addresses: dict[str, str]) -> None:
-        with redirect_stdout(stdout):
-            announce(addresses)
-
-    # What a Python step prints must not pass for the announcement.
-    with suppress(KeyboardInterrupt), redirect_stdout(sys.stderr), ExitStack() as opened:
+    with suppress(KeyboardInterrupt), ExitStack() as opened:
         service = opened.enter_context(
             Service(
                 homes.locate(), current_folder(), grants, flows=plan.flows, runs_at_once=plan.runs, tell=tell
@@ -69,7 +61,7 @@ def serve(plan: Plan, announce: Callable[[dict[str, str]], None], tell: Callable
                 tell("No call can get in yet. Make a token with `tenfour token create NAME`.")
         if service.offers.flows:
             tell(f"Offering {', '.join(service.offers.flows)}.")
-        asyncio.run(_listen(service, plan, ready))
+        asyncio.run(_listen(service, plan, announce))
 
 
 async def _listen(service: Service, plan: Plan, ready: Callable[[dict[str, str]], None]) -> None:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 
 from tenfour.api.caller import Caller, identify
 from tenfour.api.connection import OPERATIONS, Connection
@@ -19,14 +19,16 @@ from tenfour.hosts.methods import HostCall, Plugin
 from tenfour.rpc import protocol
 from tenfour.rpc.calls import Calls, unknown
 from tenfour.rpc.protocol import Json
+from tenfour.system import streams
 
 if TYPE_CHECKING:
     from tenfour.api.offers import Offers
 
 
 class Server(Calls):
-    def __init__(self, name: str | None, flows: list[str], runs_at_once: int) -> None:
+    def __init__(self, name: str | None, flows: list[str], runs_at_once: int, output: TextIO) -> None:
         super().__init__()
+        self._output = output
         self._name, self._flows, self._runs_at_once = name, flows, runs_at_once
         self._caller: Caller | None = None
         self._offers: Offers | None = None
@@ -78,7 +80,7 @@ class Server(Calls):
 
     def write(self, message: object) -> bool:
         with self._writing, suppress(OSError):
-            print(json.dumps(message), file=sys.__stdout__, flush=True)
+            print(json.dumps(message), file=self._output, flush=True)
             return True
         return False
 
@@ -91,26 +93,25 @@ class Server(Calls):
             self._caller.hub.close()
 
 
-def _lines() -> Iterator[bytes | None]:
+def _lines(given: BinaryIO) -> Iterator[bytes | None]:
     """None stands for a line that is too long."""
-    while line := sys.stdin.buffer.readline(CALL_BYTES):
+    while line := given.readline(CALL_BYTES):
         if len(line) == CALL_BYTES and not line.endswith(b"\n"):
             while line and not line.endswith(b"\n"):
-                line = sys.stdin.buffer.readline(CALL_BYTES)
+                line = given.readline(CALL_BYTES)
             yield None
         elif line.strip():
             yield line
 
 
-def serve(name: str | None, flows: list[str], runs_at_once: int) -> None:
+def serve(name: str | None, flows: list[str], runs_at_once: int, output: TextIO) -> None:
     """Until standard input ends, which ends every session that it carried."""
-    server = Server(name, flows, runs_at_once)
-    sys.stdout = sys.stderr  # What a flow's Python step prints must not pass for a reply.
+    server, given = Server(name, flows, runs_at_once, output), streams.reserve_input()
     if flows:
         server.offers().resume_all()
     with ThreadPoolExecutor(max_workers=sys.maxsize) as calls:
         try:
-            for line in _lines():
+            for line in _lines(given):
                 if line is None:
                     server.write(protocol.refusal(None, TooLarge()))
                     continue

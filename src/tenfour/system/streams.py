@@ -1,7 +1,28 @@
 """The standard streams."""
 
 import io
+import os
 import sys
+from typing import BinaryIO, TextIO
+
+
+def reserve_output() -> TextIO:
+    """Standard output, for the caller alone. What a Python step or its children print goes to the errors."""
+    if not (sys.stdout and sys.stderr):  # If one was closed, its number may be another file's by now.
+        return sys.stdout
+    reserved = os.fdopen(os.dup(1), "w", -1, sys.stdout.encoding, "backslashreplace", "\n", closefd=False)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return reserved
+
+
+def reserve_input() -> BinaryIO:
+    """Standard input, for the caller alone. Whatever else reads it finds it empty."""
+    reserved = os.fdopen(os.dup(0), "rb", closefd=False)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return reserved
+
 
 if sys.platform == "win32":
     END_OF_INPUT = "Ctrl-Z"
