@@ -94,7 +94,7 @@ def test_a_skipped_step_lets_its_dependents_run_and_a_failed_one_does_not(person
     result = person.run(flow(*steps, echo("after", 3, depends_on=["bad"])), fail_on="never")
     assert states(result) == {"off": "skipped", "join": "completed", "bad": "failed", "after": "pending"}
     assert result.steps[1].output == {"state": "skipped", "output": None}
-    assert result.error.startswith("Step bad failed: ValueError: not yet (at ")
+    assert result.reason.startswith("Step bad failed: ValueError: not yet (at ")
 
 
 def test_each_item_is_retried_on_its_own_with_a_doubling_pause(person, flow, calls, monkeypatch):
@@ -141,7 +141,7 @@ def test_a_python_step_is_held_to_its_annotations(person, flow):
 
     def output(**arguments):
         result = person.run(flow(step("a", "test_engine.measure", arguments)), fail_on="never")
-        return result.output or result.error
+        return result.output or result.reason
 
     assert output(words=["a", "b"]) == {"length": 2}
     assert "$.words[0]" in output(words="{{ [1] }}")
@@ -194,7 +194,7 @@ def test_each_value_stays_one_argument(person, flow):
     ("command", "cause"), [(["yes"], "16 MiB"), (["no-such-program"], "cannot be started")]
 )
 def test_a_command_that_floods_or_is_missing_fails_its_step(person, flow, command, cause):
-    assert cause in person.run(flow(shell("a", command)), fail_on="never").error
+    assert cause in person.run(flow(shell("a", command)), fail_on="never").reason
 
 
 TREE = "(setsid sleep 600 >/dev/null 2>&1 & echo $! >>p); env -i sleep 600 & echo $! $$ >>p; mv p pids; wait"
@@ -208,7 +208,7 @@ def test_a_timeout_ends_the_whole_process_tree(person, flow, kind):
     result = person.run(
         flow(timed | {"timeout": 5 if kind == "python" else 1}, python="slow.py"), fail_on="never"
     )
-    assert "after its timeout" in result.error
+    assert "after its timeout" in result.reason
     pids = written("pids")
     assert len(pids) == 3
     eventually(lambda: all(map(is_gone, pids)))

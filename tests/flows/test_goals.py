@@ -59,5 +59,5 @@ def test_a_message_that_nobody_will_get_fails_its_step(person, flow, bob):
     bob.me(policy="refuse")
     assert (
         "Nobody will get"
-        in person.run(flow(step("a", "send", {"to": "bob", "text": "x"})), fail_on="never").error
+        in person.run(flow(step("a", "send", {"to": "bob", "text": "x"})), fail_on="never").reason
     )

@@ -85,7 +85,7 @@ def test_an_outage_goes_to_the_fallback(ask, web, api, outage):
 def test_a_refused_key_is_no_outage_and_is_not_repeated(ask, web, api):
     web.on(PATHS[api], Answer({"error": {"message": f"bad key dummy-{api}"}}, 401))
     result = ask(api, fallback="local")
-    assert f"bad key [secret {api.upper()}_API_KEY]" in result.error
+    assert f"bad key [secret {api.upper()}_API_KEY]" in result.reason
     assert (len(web.asked), "dummy" in repr(result)) == (1, False)
 
 
@@ -94,20 +94,20 @@ def test_malformed_json_is_repaired_within_a_bound(ask, web, api):
     web.on(PATHS[api], *(Answer(EVENTS[api](reply)) for reply in replies * 2))
     assert ask(api, TITLED, response_format="json").output == {"title": "x"}
     assert "'title' is a required property" in web.asked[2].json["messages"][-1]["content"]
-    assert "no repair left" in ask(api, TITLED, response_format="json", repairs=1).error
+    assert "no repair left" in ask(api, TITLED, response_format="json", repairs=1).reason
     assert len(web.asked) == 5
 
 
 def test_a_reply_that_was_cut_short_fails(ask, web, api):
     web.on(PATHS[api], Answer(EVENTS[api]("Te", finish={"openai": "length", "anthropic": "max_tokens"}[api])))
-    assert "cut short" in ask(api).error
+    assert "cut short" in ask(api).reason
 
 
 def test_a_local_server_is_sent_no_other_providers_key(ask, web):
     web.on(PATHS["openai"], Answer(openai_events("ok")))
     assert ask("local").output == "ok"
     assert "dummy" not in str(web.asked[0].headers)
-    assert "Did you mean local" in ask("locl").error
+    assert "Did you mean local" in ask("locl").reason
 
 
 def test_a_key_may_not_be_written_in_the_settings(settings, connect):

@@ -179,3 +179,23 @@ def test_two_files_cannot_declare_one_step_and_a_literal_argument_is_checked_bef
         flow(step("a", "lib.f"), name=name, python=f"{name}.py")
     assert "declared in both" in run("run", flow(step("a", "one"), step("b", "two")), status=2).stderr
     assert "argument run" in run("flow", "validate", flow(shell("a", 5)), status=2).stderr
+
+
+def test_a_failed_run_has_the_same_fields_however_it_is_asked_for(run, flow):
+    failed = run.json("run", flow(shell("a", "exit 7")), status=1)
+    assert failed.pop("error")["code"] == "failed"
+    assert failed == run.json("replay", "inspect", failed["id"])
+    assert "status 7" in failed["reason"]
+    assert (
+        "Choose one" in run("run", "--resume", failed["id"], "--rerun", "a", "--skip", "1", status=2).stderr
+    )
+
+
+def test_a_run_whose_folder_was_renamed_says_how_to_go_on_there(run, flow, user):
+    flow(shell("a", "cat mended"), file="old/test.json")
+    failed = run.json("run", "test.json", cwd=user / "old", status=1)["id"]
+    (new := (user / "old").rename(user / "new")).joinpath("mended").write_text("yes")
+    assert f"tenfour replay export {failed}" in run("run", "--resume", failed, cwd=new, status=1).stderr
+    file = run.json("replay", "export", failed, cwd=new)["file"]
+    code = run.json("replay", "fork", file, cwd=new, status=3)["approve"]
+    assert run.json("replay", "fork", file, "--approve", code, cwd=new)["output"]["stdout"] == "yes"

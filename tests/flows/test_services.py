@@ -45,7 +45,7 @@ def test_a_request_keeps_text_as_text(me, flow, web):
     output = request(method="post", query={"q": "x&y=#z"}, json={"n": 1}).output
     assert (output["body"], "set-cookie" in output["headers"]) == ({"ok": True}, False)
     assert (web.asked[0].query, web.asked[0].json) == ({"a": "1", "q": "x&y=#z"}, {"n": 1})
-    assert "answered 410: gone" in request().error
+    assert "answered 410: gone" in request().reason
     assert request(check=False).output["status"] == 410
     assert request(headers={"X": "a\r\nInjected: 1"}).state == "failed"
     assert len(web.asked) == 3
@@ -66,7 +66,7 @@ def test_an_issue_comes_with_every_page_of_comments_despite_a_rate_limit(me, flo
     assert (issue["labels"], len(issue["comments"]), issue["comments"][-1]["body"]) == (["bug"], 101, "last")
     assert [each.query.get("page") for each in web.asked] == [None, "1", "2", "2"]
     assert web.asked[0].headers["Authorization"] == "Bearer dummy-github"
-    assert "rate limit lasts" in me.run(file, fail_on="never").error
+    assert "rate limit lasts" in me.run(file, fail_on="never").reason
 
 
 def test_a_search(me, flow, web):
@@ -74,14 +74,14 @@ def test_a_search(me, flow, web):
     file = flow(step("a", "web.search", {"query": "a&b", "limit": 1}))
     assert me.run(file).output == [{"title": "T", "url": "u", "snippet": "c"}]
     assert web.asked[0].query == {"q": "a&b", "format": "json"}
-    assert "search.formats" in me.run(file, fail_on="never").error
+    assert "search.formats" in me.run(file, fail_on="never").reason
 
 
 def test_schema_validate(me, flow):
     schema = {"required": ["a"], "properties": {"b": {"default": 2}}}
     file = flow(step("a", "schema.validate", {"value": "{{ input.text }}", "schema": schema, "parse": True}))
     assert me.run(file, input={"text": '{"a": 1}'}).output == {"a": 1, "b": 2}
-    assert "'a' is a required" in me.run(file, input={"text": "{}"}, fail_on="never").error
+    assert "'a' is a required" in me.run(file, input={"text": "{}"}, fail_on="never").reason
 
 
 def test_the_examples_that_need_no_key(run):

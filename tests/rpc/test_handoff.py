@@ -160,7 +160,7 @@ def test_what_was_spent_travels_and_a_raised_budget_does_not(
     run("handoff", failed.id, box.url, TENFOUR_TOKEN=TOKEN)
     with tenfour.Client(box.url, TOKEN) as client:
         *_, last = client.run_events(failed.id)
-    assert "The budget is spent (5 tokens)" in last.error
+    assert "The budget is spent (5 tokens)" in last.reason
 
 
 def test_a_run_that_makes_commits_is_neither_sent_nor_taken(shop, flow, person):

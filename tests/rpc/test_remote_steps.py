@@ -130,7 +130,7 @@ def test_a_flow_that_only_a_worker_has_is_checked_recorded_and_replayed(fleet, f
     assert done.steps[0].output == {"twice": 42, "by": "w0"}
     me.replay_verify(done.id)
     assert me.replay_fork(done.id, at_step="b").steps[0].reused
-    assert "does not fit" in me.run(main, input={"n": "x"}, fail_on="never").error
+    assert "does not fit" in me.run(main, input={"n": "x"}, fail_on="never").reason
     assert log() == ["21 w0"]
     large = flow(step("a", "echo", {"text": "{{ input.text }}"}), name="large")
     assert me.run(large, input={"text": "é" * (1 << 20)}).output == "é" * (1 << 20)
@@ -143,12 +143,12 @@ def test_a_flow_that_only_a_worker_has_is_checked_recorded_and_replayed(fleet, f
 
     # The caller's own definition is laxer on the way in, and stricter on the way out.
     flow(shell("here", "true"), name="double", output={"required": ["thrice"]})
-    assert "The input of double@1.0.0" in me.run(main, input={"n": "x"}, fail_on="never").error
-    assert "'thrice' is a required" in me.run(main, input={"n": 1}, fail_on="never").error
-    assert "token is wrong" in fleet.caller("wrong").run(main, input={"n": 1}, fail_on="never").error
+    assert "The input of double@1.0.0" in me.run(main, input={"n": "x"}, fail_on="never").reason
+    assert "'thrice' is a required" in me.run(main, input={"n": 1}, fail_on="never").reason
+    assert "token is wrong" in fleet.caller("wrong").run(main, input={"n": 1}, fail_on="never").reason
 
     worker.kill()
-    assert "No worker offers double@1.0.0" in me.replay_fork(done.id, at_step="a", fail_on="never").error
+    assert "No worker offers double@1.0.0" in me.replay_fork(done.id, at_step="a", fail_on="never").reason
 
 
 @both
@@ -200,7 +200,7 @@ def test_when_its_last_worker_dies_a_step_is_run_here_unless_it_is_once(fleet, f
     assert [(each.id, each.state) for each in fallen.steps] == [("a", "completed"), ("a/work", "completed")]
     assert me.show(details(me, fallen, "a")[0]["request"]).state == "cancelled"
     me.replay_verify(fallen.id)
-    assert "see whether it took effect" in lost.error
+    assert "see whether it took effect" in lost.reason
     assert me.run(resume=lost.id, fail_on="never").state == "waiting"
     assert log() == ["work w0", "work w0", "work user"]
     assert me.run(resume=lost.id, rerun=["a"]).state == "completed"
@@ -210,7 +210,7 @@ def test_when_its_last_worker_dies_a_step_is_run_here_unless_it_is_once(fleet, f
 def test_a_timeout_stops_the_worker_and_a_killed_caller_finds_its_step_again(fleet, flow, run):
     there = fleet.person_at(fleet.add(flow(gated("work"), name="slow", file="workers/slow.json")))
     me, hasty = fleet.caller(), flow(step("a", "slow", timeout=3), name="hasty")
-    assert "timeout" in me.run(hasty, fail_on="never").error
+    assert "timeout" in me.run(hasty, fail_on="never").reason
     eventually(lambda: [each.state for each in there.replay_list()] == ["interrupted"])
 
     caller = run.start("run", flow(step("a", "slow")), **fleet.env())

@@ -112,3 +112,12 @@ def test_removing_it_ends_its_turn_and_then_the_background_process(run, workers,
 )
 def test_what_cannot_work_is_refused(run, workers, bob, words, status, said):
     assert said in run("agent", *words.split(), status=status).stderr
+
+
+def test_a_workers_program_may_start_with_a_tilde_but_not_depend_on_the_folder(run, alice, home, user):
+    (user / "agent").write_text("#!/bin/sh\necho Here\n")
+    (user / "agent").chmod(0o700)
+    (home / "config.toml").write_text('[crew.workers]\nnear.command = ["./agent"]\nown.command = ["~/agent"]')
+    assert "full path" in run("agent", "add", "sage", "--host", "near", status=2).stderr
+    run("agent", "add", "sage", "--host", "own")
+    assert alice.ask("sage", "Are you there?", timeout=60).answer == "Here"

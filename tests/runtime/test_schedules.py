@@ -116,3 +116,13 @@ def test_a_broken_flow_is_reported_and_removing_a_schedule_stops_its_run(person,
     pid = gated(1)
     person.schedule_remove("job")
     eventually(lambda: is_gone(pid))
+
+
+def test_a_schedule_shows_what_it_was_given(run, bob, gated):
+    def added(*words):
+        found = run.json("schedule", "add", words[0], NEVER_SOON, *words)
+        return found["text"], found["input"], found["deadline"]
+
+    assert added("run", "gated.json", "--input", '{"loud": true}') == (None, {"loud": True}, None)
+    assert added("ask", "bob", "Well?", "--deadline", "10m") == ("Well?", None, 600)
+    assert "within 10 min" in run("schedule", "show", "ask").stdout

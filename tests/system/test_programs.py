@@ -52,7 +52,7 @@ def test_a_step_that_times_out_takes_its_children_and_orphans_along(person, tree
     for seconds in (1, 4, 16, 64):  # Until the machine is quick enough to grow the tree in time.
         before = len(list(Path().glob("*.pid")))
         result = person.run(flow(shell("a", tree, timeout=seconds)), fail_on="never")
-        assert "after its timeout" in result.error
+        assert "after its timeout" in result.reason
         eventually(lambda: not running())
         if len(list(Path().glob("*.pid"))) == before + 3:
             return

@@ -66,7 +66,7 @@ export class Client {
     for await (const _ of this.runEvents(id));
     const run = await this.#insist(() => this.call("replay_inspect", { run: id }));
     if (run.state === "completed") return run;
-    throw new TenfourError("failed", `Run ${id} is ${run.state}. ${run.error ?? ""}`.trim(), run);
+    throw new TenfourError("failed", `Run ${id} is ${run.state}. ${run.reason ?? ""}`.trim(), run);
   }
 
   /** Each event of a run once, in order, until it stops, however often the connection drops. */

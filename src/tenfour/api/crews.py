@@ -52,7 +52,7 @@ class CrewOperations(Driving):
         run = self._drive(planning, lambda it: it.start({"brief": text}, self._path()), "never")
         if run.state != "completed":  # Resuming it would write no file.
             raise TenfourError(
-                f"No plan was made. {run.error or 'It was stopped.'}\n"
+                f"No plan was made. {run.reason or 'It was stopped.'}\n"
                 f"Look closer with `tenfour replay inspect {run.id} --verbose`, then plan again."
             )
         plan = plans.as_flow(run.output, text, workers, reviewer or workers[-1], str(self._path()))

@@ -96,9 +96,9 @@ def verdict(result: "Run", fail_on: FailOn, where: str = "") -> "Run":
     if result.state in ("completed", "queued") or fail_on == "never":
         return result
     if result.state == "waiting":
-        raise Refused(f"Run {result.id} waits for the person{where}. {result.error}", **as_json(result))
+        raise Refused(f"Run {result.id} waits for the person{where}. {result.reason}", **as_json(result))
     raise TenfourError(
-        f"Run {result.id} {'failed' if result.error else 'was interrupted'}. {result.error or ''}\n"
+        f"Run {result.id} {'failed' if result.reason else 'was interrupted'}. {result.reason or ''}\n"
         f"Look closer with `tenfour replay inspect {result.id} --verbose`{where}; "
         "then fork it, or resume it.",
         **as_json(result),

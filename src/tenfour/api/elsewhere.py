@@ -63,7 +63,7 @@ def run(caller: Caller, url: str, flow: str | None, input: dict[str, Any], resum
                 written[event.step] = (written.get(event.step, "") + (event.text or ""))[-SHOWN_CHARACTERS:]
                 if event.step:
                     caller.progress(
-                        event.step, state, written[event.step] if event.text else event.error or ""
+                        event.step, state, written[event.step] if event.text else event.reason or ""
                     )
         except KeyboardInterrupt:
             if flow:

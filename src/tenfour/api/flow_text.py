@@ -44,7 +44,7 @@ def outcome(result: Run) -> str:
 
 def record(result: Run) -> str:
     """With what a live run says as it goes."""
-    notes = [f"Warning: {warning}" for warning in result.warnings] + [result.error] * bool(result.error)
+    notes = [f"Warning: {warning}" for warning in result.warnings] + [result.reason] * bool(result.reason)
     return "\n".join([_run(result), *(quoted(note or "") for note in notes)])
 
 
@@ -62,8 +62,8 @@ def _step(step: StepRun) -> Iterator[str]:
                 yield _block(label, value)
     if step.state == "completed":
         yield _block("output", step.output)
-    elif step.error and not step.attempts:
-        yield _block("reason", step.error)
+    elif step.reason and not step.attempts:
+        yield _block("reason", step.reason)
 
 
 def runs(found: list[RunSummary]) -> str:

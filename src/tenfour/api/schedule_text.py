@@ -1,11 +1,13 @@
 """Schedules as text."""
 
+import json
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from textwrap import shorten
 from typing import Any
 
 from tenfour.api.text import GUTTER, inert, quoted, table
+from tenfour.core.refusals import span
 from tenfour.flows.schedules import Firing, Schedule
 
 
@@ -14,7 +16,7 @@ def _time(time: datetime) -> str:
 
 
 def _deed(schedule: Schedule) -> str:
-    text = "" if schedule.text == "{}" and schedule.action == "run" else schedule.text
+    text = json.dumps(schedule.input) if schedule.input else schedule.text or ""
     return f"{schedule.action} {schedule.target} {text}".strip()
 
 
@@ -36,6 +38,7 @@ def _firing(firing: Firing) -> Iterator[str]:
 
 def _in_full(schedule: Schedule) -> str:
     where = f" (in {inert(schedule.folder)})" * (schedule.action == "run")
+    where += f" (to answer within {span(schedule.deadline)})" if schedule.deadline else ""
     lines = [
         f"{schedule.name}, at '{schedule.cron}' in {schedule.zone}: {quoted(_deed(schedule))}{where}",
         f"Next: {_time(schedule.next)}",

@@ -130,6 +130,8 @@ class Driver:
         """An errand that names steps tries no other failed one again, and a stop since it was given holds."""
         only = as_errand and bool(rerun or skip)
         rerun, skip = ([undecided(record, each) for each in chosen] for chosen in (rerun, skip))
+        if both := set(rerun) & set(skip):
+            raise Invalid(f"Step {min(both)} cannot be both run again and skipped. Choose one.")
         failed = [path for path, history in record.paths.items() if only and history.state == "failed"]
         spared = {path for path in failed if not any(is_within(each, path) for each in (*rerun, *skip))}
         if record[RUN].state == "completed":

@@ -42,7 +42,7 @@ def after(tx: Transaction, run_id: str, last_id: str | None) -> RunEvents:
                 time=moment(time),
                 text=said if number else None,
                 output=data.get("output"),
-                error=data.get("error") or data.get("reason"),
+                reason=data.get("error") or data.get("reason"),
             )
         )
         if size > PAGE_BYTES:

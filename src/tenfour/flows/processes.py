@@ -39,6 +39,11 @@ def start(
     command: list[str], context: Context, stdin: str, variables: dict[str, str], cwd: str, stderr: int
 ) -> subprocess.Popen[bytes]:
     """It is ended when its step is stopped."""
+    if not context.folder.is_dir():
+        raise TenfourError(
+            f"The run's folder, {context.folder}, is gone. Put it back or, to go on in another, run "
+            f"`tenfour replay export {context.run_id}` there and fork that file."
+        )
     with TemporaryFile() as given:
         given.write(stdin.encode(errors="replace"))
         given.seek(0)

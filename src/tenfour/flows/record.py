@@ -159,7 +159,7 @@ class Record:
             parent=self.head.get("parent"),
             input=self.head["input"],
             output=run.last("output"),
-            error=run.last("error") or run.last("reason"),
+            reason=run.last("error") or run.last("reason"),
             warnings=self.head.get("warnings", []),
             steps=steps,
         )
@@ -187,6 +187,6 @@ class Record:
             tokens=sum(sum(each.details.get("tokens", {}).values()) for each in attempts),
             cost=sum(each.details.get("cost", 0) for each in attempts),
             output=history.last("output"),
-            error=history.last("error") or history.last("reason"),
+            reason=history.last("error") or history.last("reason"),
             attempts=attempts if verbose else None,
         )

@@ -27,7 +27,7 @@ class StepRun(Struct):
     cost: float
     """In dollars, as far as launched hosts tell."""
     output: Any
-    error: str | None
+    reason: str | None
     """Why it failed, or was skipped."""
     attempts: list[Attempt] | None
     """Only a closer inspection lists them."""
@@ -44,7 +44,8 @@ class RunSummary(Struct):
 class Run(RunSummary):
     input: Any
     output: Any
-    error: str | None
+    reason: str | None
+    """Why it did not complete. In JSON, a failed call has its `error` beside this."""
     warnings: list[str]
     steps: list[StepRun]
 
@@ -127,7 +128,7 @@ class RunEvent(Struct):
     text: str | None
     """What a model wrote."""
     output: Any
-    error: str | None
+    reason: str | None
 
 
 class RunEvents(Struct):

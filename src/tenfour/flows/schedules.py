@@ -1,7 +1,8 @@
 """Schedules: what is to be sent, asked or run, and when. `firings` carries them out."""
 
+import json
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from tenfour.core import agents, background, feed, messages, names, requests
@@ -45,8 +46,11 @@ class Schedule(Struct):
     zone: str
     action: Action
     target: str
-    text: str
+    text: str | None
+    input: dict[str, Any] | None
     folder: str
+    deadline: float | None
+    """In seconds."""
     quiet: bool
     next: datetime
     firings: list[Firing]
@@ -92,7 +96,11 @@ def view(tx: Transaction, schedule_id: int, firings: int) -> Schedule:
         *(schedule_id, firings),
     )
     return Schedule(
-        *(order.name, order.cron, order.zone, order.action, order.target, order.text, order.folder),
+        *(order.name, order.cron, order.zone, order.action, order.target),
+        text=None if order.action == "run" else order.text,
+        input=json.loads(order.text) if order.action == "run" else None,
+        folder=order.folder,
+        deadline=order.deadline,
         quiet=bool(order.quiet),
         next=datetime.fromtimestamp(tx.value("SELECT due FROM schedules WHERE id = ?", schedule_id), zone),
         firings=[Firing(datetime.fromtimestamp(time, zone), *rest) for time, *rest in rows],

@@ -16,10 +16,9 @@ STATUSES = {
     "unauthorized": 401,
     "refused": 403,
     **dict.fromkeys(["not_found", "unknown_method"], 404),
-    "timed_out": 408,
     **dict.fromkeys(["conflict", "deadlock"], 409),
     "too_large": 413,
-    "failed": 422,
+    **dict.fromkeys(["failed", "timed_out"], 422),  # After a 408 or a 504, clients ask again by themselves.
     "busy": 429,
     "store": 500,
     "unreachable": 503,

@@ -133,7 +133,7 @@ class Worker:
         run = await apart(lambda: runs.load(service.hub, started[0]).view())
         if run.state not in ("completed", "failed", "waiting"):
             raise Unreachable("Its run was cut off.")
-        return {"run": run.id, "output": run.output, "error": run.error}
+        return {"run": run.id, "output": run.output, "error": run.reason}
 
     async def _keep(self, ticket: Msg) -> None:
         while True:

@@ -72,5 +72,5 @@ def _drive(caller: Caller, firing_id: int, firing: firings.FlowFiring) -> Run:
 
 def _outcome(run: Run) -> tuple[bool, str]:
     if run.state != "completed":
-        return False, f"Run {run.id} ended as {run.state}. {run.error or ''}".strip()
+        return False, f"Run {run.id} ended as {run.state}. {run.reason or ''}".strip()
     return True, values.as_text(run.output)

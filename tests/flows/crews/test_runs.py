@@ -64,7 +64,7 @@ def test_a_checked_out_branch_blocks_the_merge_and_the_work_is_not_done_again(fl
     workers.will("a", "touch a; echo done")
     workers.will("b", f"git -C '{shop}' switch -q $(git branch --list 'tenfour/*'); touch b; echo done")
     result = person.run(flow(task("a", "a"), task("b", "b", depends_on=["a"])), fail_on="never")
-    assert "git switch --detach" in result.error
+    assert "git switch --detach" in result.reason
     git(".", "switch", "-")
     person.run(resume=result.id)
     assert (subjects(result.id), len(workers.prompts("b"))) == (["a", "b"], 1)
@@ -85,7 +85,7 @@ def test_the_background_process_lets_go_of_a_run_that_is_handed_off(run, flow, w
 
 def test_a_timeout_ends_the_worker(flow, workers, shop, user, person):
     workers.will("a", LINGERS)
-    assert "timeout" in person.run(flow(task("a", "a", timeout=4)), fail_on="never").error
+    assert "timeout" in person.run(flow(task("a", "a", timeout=4)), fail_on="never").reason
     assert (workers_of(user), worktrees()) == ([], [])
 
 
@@ -113,7 +113,8 @@ def test_a_detached_run_outlasts_a_restart_of_the_background_process(run, flow, 
     assert run.json("run", flow(task("a")), "--detach")["state"] == "queued"
     eventually((user / "begun").exists)
     run("stop")
-    assert (workers_of(user), person.crew_status().state) == ([], "queued")
+    assert (workers_of(user), person.crew_status().state) == ([], "interrupted")
+    assert "tenfour run --resume" in run("crew", "status").stdout
     run.start("background")
     assert person.read(wait=True, timeout=60)[0].body.endswith("Result: done")
 

@@ -82,7 +82,7 @@ def test_a_check_may_print_much_and_leave_a_server_running(flow, workers, user, 
 
 def test_a_worker_that_prints_without_end_is_stopped(flow, workers, person):
     workers.will("a", "cat /dev/zero")
-    assert "too much for an answer" in person.run(flow(task("a", attempts=1)), fail_on="never").error
+    assert "too much for an answer" in person.run(flow(task("a", attempts=1)), fail_on="never").reason
 
 
 def test_work_in_an_inner_repository_is_sent_back_and_not_lost(flow, workers, shop, person):
@@ -185,7 +185,7 @@ def test_an_unreadable_verdict_is_no_approval(flow, workers, shop, person):
     workers.will("a", "touch a; echo done")
     workers.says("a-review", "LGTM", "Fine by me")
     result = person.run(flow(task("a", "a", review="script")), fail_on="never")
-    assert "gave no readable verdict" in result.error
+    assert "gave no readable verdict" in result.reason
     assert person.crew_status().branch is None
 
 
@@ -232,7 +232,7 @@ def test_an_answer_is_validated_whatever_the_worker_reports(flow, workers, perso
 
 def test_an_auth_error_is_not_tried_again(flow, workers, person):
     workers.will("a", "echo 'HTTP 401: bad key' >&2; exit 1", "echo done")
-    assert "See to its key" in person.run(flow(task("a")), fail_on="never").error
+    assert "See to its key" in person.run(flow(task("a")), fail_on="never").reason
     assert len(workers.prompts("a")) == 1
 
 
@@ -266,7 +266,7 @@ def test_feedback_returns_to_the_live_agent_that_answered(flow, person, bob, car
 
 def test_nobody_approves_their_own_work(flow, person, bob):
     answer_in_turn(bob, "done", "ship")
-    assert "its own work" in person.run(flow(task("a", agent="bob", review="bob")), fail_on="never").error
+    assert "its own work" in person.run(flow(task("a", agent="bob", review="bob")), fail_on="never").reason
 
 
 ACCEPTS = """
@@ -323,4 +323,4 @@ def test_a_faulty_task_is_refused_before_anything_runs(flow, workers, person, st
 
 
 def test_a_task_with_files_is_not_given_to_a_live_agent(flow, shop, person, bob):
-    assert "needs a worker to launch" in person.run(flow(task("a", "a", agent="bob")), fail_on="never").error
+    assert "needs a worker to launch" in person.run(flow(task("a", "a", agent="bob")), fail_on="never").reason

@@ -5,6 +5,7 @@ worker if we die.
 """
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -86,7 +87,8 @@ def workers(settings: Settings) -> dict[str, Worker]:
     for name in [*tables, *names.HOSTS]:
         table = tables.get(name, {})
         host = table.get("host", name if name in names.HOSTS else None)
-        found[name] = Worker(name, host, table.get("command", [host]), table.get("args", []))
+        program, *words = table.get("command", [host])
+        found[name] = Worker(name, host, [os.path.expanduser(program), *words], table.get("args", []))
     return found
 
 
@@ -96,12 +98,17 @@ def choose(settings: Settings, name: str | None) -> Worker:
     if name and name.lower() not in known:
         raise Invalid(f"In the settings, {grammar.unknown('host or worker', name, list(known))}")
     wanted = [known[name.lower()]] if name else list(known.values())
-    if usable := next((each for each in wanted if shutil.which(each.command[0])), None):
+    if usable := next((each for each in wanted if _is_installed(each.command[0])), None):
         return usable
     raise Invalid(
         f"There is no {' or '.join(each.command[0] for each in wanted)} on PATH. "
-        "Install it, or give its `command` under [crew.workers.NAME] in the settings."
+        "Install it, or give its full path as the `command` under [crew.workers.NAME] in the settings."
     )
+
+
+def _is_installed(program: str) -> bool:
+    """A relative path will not do: it would mean another file in each folder that a worker is given."""
+    return bool(shutil.which(program)) and (os.path.isabs(program) or not os.path.dirname(program))
 
 
 def launch(

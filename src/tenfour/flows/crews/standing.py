@@ -1,6 +1,6 @@
 """How a crew's run stands, task by task."""
 
-from tenfour.core import checkout
+from tenfour.core import background, checkout
 from tenfour.core.hub import Hub
 from tenfour.core.records import moment
 from tenfour.flows import budget
@@ -15,11 +15,14 @@ def of(hub: Hub, record: Record) -> Crew:
     with hub.read() as tx:
         spent = budget.spent(tx, record)
         has_errand = tx.value("SELECT 1 FROM errands JOIN runs ON seq = run WHERE runs.id = ?", record.id)
+        is_served = background.pid(tx) or background.is_starting(tx)
     state = record[RUN].state
+    if has_errand and state not in ("running", "completed"):
+        state = "queued" if is_served else "interrupted"
     return Crew(
         id=record.id,
         flow=record.flow.label,
-        state="queued" if has_errand and state not in ("running", "completed") else state,
+        state=state,
         time=moment(record.entries[0].time),
         parent=record.head.get("parent"),
         branch=shop.branch if shop and shop.branch in branches else None,

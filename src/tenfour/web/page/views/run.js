@@ -86,7 +86,7 @@ function runPanel({ run, imported }) {
   return h(
     "aside.card.panel",
     h("header", h("h2", "The whole run")),
-    section("Error", run.error && h("pre.error", run.error)),
+    section("Error", run.reason && h("pre.error", run.reason)),
     section("Warnings", run.warnings.length > 0 && run.warnings.map((warning) => h("p", warning))),
     section("Input", value(run.input)),
     section("Output", run.state === "completed" && value(run.output)),

@@ -82,7 +82,7 @@ export function stepPanel(chart, step, route) {
     isBlocked && h(".part.tools", onStep(chart.run.id, step.id)),
     section(
       step.state === "skipped" ? "Why" : "Error",
-      step.error && h("pre", { class: step.state !== "skipped" && "error" }, step.error),
+      step.reason && h("pre", { class: step.state !== "skipped" && "error" }, step.reason),
     ),
     last && given(last, step.prompt),
     section("Output", step.state === "completed" && value(step.output)),
