@@ -114,9 +114,9 @@ class LocalCommands(RoomCommands, ServeCommand):
         )
         lines = ["Nothing was changed. Without --dry-run, this is what would be done."] * dry_run
         for outcome in outcomes:
-            if not outcome.error:
-                lines += [f"{outcome.host}: {change}" for change in outcome.changes or ["nothing to change"]]
-                lines += [f"  {advice}" for advice in outcome.advice]
+            changes = outcome.changes or ["nothing to change"] * (not outcome.error)
+            lines += [f"{outcome.host}: {change}" for change in changes]
+            lines += [f"  {advice}" for advice in outcome.advice]
         errors = [f"{outcome.host}: {outcome.error}" for outcome in outcomes if outcome.error]
         if not errors or (lines and not self._shell.wants_json):
             self._shell.print({"hosts": as_json(outcomes)}, text.inert("\n".join(lines)))

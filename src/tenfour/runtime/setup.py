@@ -57,7 +57,15 @@ def _set_up(host: Host, scope: Scope, remove: bool, dry_run: bool) -> Outcome:
 
 
 def _carry_out(name: str, changes: list[plan.Change], advice: list[str], dry_run: bool) -> Outcome:
-    if not dry_run:
-        for change in changes:
-            change.make()
-    return Outcome(name, [change.description for change in changes], advice if changes else [])
+    made: list[str] = []
+    for change in changes:
+        try:
+            if not dry_run:
+                change.make()
+        except TenfourError as error:
+            return Outcome(name, made, [], str(error))
+        except OSError as error:
+            failure = f"Could not {change.description} ({error.strerror})."
+            return Outcome(name, made, [], f"{failure} Make that writable and run this again.")
+        made.append(change.description)
+    return Outcome(name, made, advice if made else [])

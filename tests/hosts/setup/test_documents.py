@@ -61,3 +61,9 @@ def test_an_empty_or_missing_place_is_filled(text):
     document = Document(text, is_json=False)
     document.append(["a", "b"], "ours")
     assert document.get([], dict) == {"a": {"b": ["ours"]}, "z": 1}
+
+
+@pytest.mark.parametrize("text", ['{"model"\n: "x"}', json.dumps({"k" * 1100: 1})])
+def test_json_whose_places_cannot_be_found_is_refused_by_its_cause(text):
+    with pytest.raises(ValueError, match="a key is"):
+        Document(text, is_json=True).append(["hooks"], 1)

@@ -56,3 +56,12 @@ def test_git_works_when_tenfour_does_not(run, shop, home, fault):
     repositories.write(shop, {"src/db.py": "new\n"})
     done = commit("-a")
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_hook_that_goes_by_its_file_name_is_left_alone(run, shop):
+    (shop / "dispatch").write_text('#!/bin/sh\ncase $(basename "$0") in pre-commit) exit 1;; esac\n')
+    (shop / "dispatch").chmod(0o755)
+    (shop / ".git/hooks").mkdir(exist_ok=True)
+    (shop / ".git/hooks/pre-commit").symlink_to("../../dispatch")
+    assert "tenfour check --staged" in run("setup", "git", status=2).stderr
+    assert commit("--allow-empty").returncode == 1

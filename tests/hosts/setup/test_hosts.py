@@ -141,3 +141,12 @@ def test_a_hook_that_the_user_put_in_our_group_stays(run, settings, user):
     assert changed(run, "claude") == []
     run("setup", "claude", "--remove")
     assert json.loads(file.read_text())["hooks"]["PreToolUse"] == [{"hooks": [theirs]}]
+
+
+def test_a_setup_that_fails_halfway_says_what_it_changed_and_what_it_could_not(run, user):
+    (user / ".claude").mkdir(exist_ok=True)
+    (user / "store").touch()  # No folder, so that not even root can write there.
+    (user / ".claude.json").symlink_to("store/claude.json")
+    [outcome] = run.json("setup", "claude", status=2)["hosts"]
+    assert ["settings.json" in change for change in outcome["changes"]] == [True]
+    assert f"in {user}/.claude.json (" in outcome["error"]

@@ -110,9 +110,11 @@ class Document:
     def _trail(self, location: Location) -> list[Node]:
         """The nodes from the top down to the location, or as far as it exists."""
         # Only places are wanted here, and YAML is stricter than JSON about tabs and control characters.
-        node = YAML(typ="safe", pure=True).compose(
-            re.sub("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]", " ", self.text)
-        )
+        plain = re.sub("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]", " ", self.text)
+        try:
+            node = YAML(typ="safe", pure=True).compose(plain)
+        except YAMLError:
+            raise ValueError("a key is over 1,024 characters, or not on the line of its colon") from None
         trail = [node] if node else []
         for step in location:
             try:

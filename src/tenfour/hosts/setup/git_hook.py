@@ -21,6 +21,7 @@ _CHECK = f"{_PYTHON} {shlex.join(COMMAND[1:])} check --staged"
 _LINE = f"[ ! -x {_PYTHON} ] || _said=$({_CHECK} 2>&1) || [ $? != 3 ] || "
 _LINE += '{ printf "%s\\n" "$_said" "If that is you, commit with TENFOUR_AS=NAME." >&2; exit 1; } '
 _SHELL_SCRIPT = re.compile(rb"#!.*\b(ba|da|z|k)?sh\b.*\n")
+_HEEDS_ITS_NAME = re.compile(rb"(?i)\$\{?0|argv|__file|BASH_SOURCE|PROGRAM_NAME|\x00")  # Any binary may.
 _OWN = b"#!/bin/sh\n" + MARK
 _CHAIN = _OWN + f'exec "$(dirname "$0")/{SET_ASIDE}" "$@"\n'.encode()
 
@@ -45,6 +46,11 @@ def changes(folder: Path, *, remove: bool) -> list[Change]:
     runs = bool(old and os.access(hook, os.X_OK))
     # A shell script gets one more line. Anything else is set aside and run next, if git ran it.
     set_aside = bool(old) and (hook.is_symlink() or not runs or not _SHELL_SCRIPT.match(theirs))
+    if set_aside and runs and _HEEDS_ITS_NAME.search(theirs):
+        raise Invalid(
+            f"{hook} was left alone: it may go by its own file name, so it cannot be moved aside. "
+            "Have it run `tenfour check --staged`, and refuse the commit if that exits with 3."
+        )
     first, _, rest = ((_CHAIN if runs else _OWN) if set_aside else theirs or _OWN).partition(b"\n")
     new = first + b"\n" + _LINE.encode() + MARK + rest
 
