@@ -157,6 +157,7 @@ def test_an_offline_agent_that_is_removed_is_forgotten_once_its_mail_is_read(run
         alice.send("bbo", "again")
     assert alice.history()[0].body == "hello"
 
-    run("--as", "typo", "me")
+    run("--as", "typo", "reserve", "notes.md")
     assert run("agent", "remove", "typo").stdout == "typo is removed.\n"
-    assert connect("bbo").me().name in listed(alice)
+    assert [each.checkout for each in alice.reserve("notes.md")] == [None]
+    assert [each.members for each in connect("bbo").channels()] == [["alice"]]

@@ -35,3 +35,7 @@ def test_a_steps_child_can_neither_spoil_a_reply_nor_swallow_a_call(run, file):
     running = wire.begin("run", flow=file)
     assert wire.call("me")["name"] == "bob"
     assert wire.reply(running)["result"]["output"] == ""
+
+
+def test_a_run_needs_no_standard_error(run, file):
+    assert run.json("run", file, via=["sh", "-c", 'exec "$@" 2>&-', "sh"])["state"] == "completed"

@@ -19,6 +19,7 @@ URGENT = ("pause", "stop", "backup", "service")  # A mistake in the settings mus
 
 def main() -> int:
     words = sys.argv[1:]
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115  Or `print` would take standard output.
     streams.prepare_output()
     shell = Shell(None, "--json" in words)
     try:

@@ -26,6 +26,11 @@ def find(tx: Transaction, typed: str) -> Address:
     return addresses.resolve(tx, "#" + names.checked(typed, "#"))
 
 
+def joined_by(tx: Transaction, agent_id: str) -> list[Address]:
+    query = "SELECT '#' || name, NULL, id FROM channels JOIN members ON channel_id = id WHERE agent_id = ?"
+    return [Address(*row) for row in tx.all(query, agent_id)]
+
+
 def join(tx: Transaction, agent_id: str, typed: str) -> Address:
     """Makes the channel if it is new."""
     name = names.checked(typed, "#")

@@ -105,7 +105,7 @@ class LinkStatus(Struct):
 
 class Reservation(Struct):
     path: str
-    checkout: str
+    checkout: str | None
     holder: str
     shared: bool
     queued: bool

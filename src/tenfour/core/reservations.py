@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tenfour.core import addresses, agents, deliveries, feed, limits, paths, spans
+from tenfour.core import addresses, agents, checkout, deliveries, feed, limits, paths, spans
 from tenfour.core.paths import Target
 from tenfour.core.records import Reservation, moment
 from tenfour.store.database import Transaction
@@ -158,7 +158,7 @@ def break_(tx: Transaction, leases: list[Lease], by: str) -> None:
 def view(tx: Transaction, lease: Lease, warnings: Iterable[str] = ()) -> Reservation:
     return Reservation(
         path=lease.path,
-        checkout=lease.root,
+        checkout=lease.root if checkout.is_git(lease.root) else None,
         holder=addresses.name_of(tx, lease.agent_id),
         shared=bool(lease.shared),
         queued=lease.wait_id is not None,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tenfour.core import addresses, agents, background, deliveries, feed
+from tenfour.core import agents, background, deliveries, feed
 from tenfour.errors import Conflict
 from tenfour.store.database import Transaction
 
@@ -44,18 +44,8 @@ def add(tx: Transaction, name: str, worker: str, folder: str, profile: str | Non
 
 
 def remove(tx: Transaction, agent_id: str) -> None:
-    """A resident, or an agent that is offline. Its unread mail stays, for whoever takes its name."""
-    name = addresses.name_of(tx, agent_id)
-    if tx.run("DELETE FROM residents WHERE agent_id = ?", agent_id):
-        tx.rings |= {TOPIC, background.TOPIC}
-    elif tx.value("SELECT 1 FROM chats WHERE agent_id = ?", agent_id):
-        raise Conflict(f"{name} is a chat. Turn that off first: tenfour chat remove {name}")
-    elif agent_id == agents.person(tx):
-        raise Conflict(f"{name} is you. For another name: tenfour me --name NAME")
-    elif agents.is_live(tx, agent_id):
-        raise Conflict(f"{name} is live. End its session or its program first.")
-    agents.retire(tx, agent_id)
-    feed.record(tx, "agent", agent_id, "was removed")
+    tx.run("DELETE FROM residents WHERE agent_id = ?", agent_id)
+    tx.rings |= {TOPIC, background.TOPIC}
 
 
 def note_turn(tx: Transaction, before: Resident, conversation: str | None, trouble: str | None) -> None:

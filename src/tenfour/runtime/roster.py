@@ -5,7 +5,7 @@ from typing import Any
 
 from tenfour.api.background import summon
 from tenfour.api.caller import Caller
-from tenfour.core import addresses, agents, names, presence, residents
+from tenfour.core import addresses, agents, names, presence, removal, residents
 from tenfour.core.structs import as_json
 from tenfour.errors import Invalid
 from tenfour.flows.crews import launching
@@ -53,6 +53,4 @@ def remove(caller: Caller, name: str) -> bool:
     """Returns whether it is forgotten already, which it is not while it has something open."""
     caller.require_person("Removing an agent")
     with caller.hub.write() as tx:
-        agent_id = str(addresses.resolve(tx, f"@{name}").agent_id)
-        residents.remove(tx, agent_id)
-        return not addresses.is_remembered(tx, agent_id)
+        return removal.remove(tx, addresses.resolve(tx, f"@{name}"))

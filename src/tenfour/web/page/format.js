@@ -49,7 +49,7 @@ export function folder(path) {
 
 /** A path within its checkout. */
 export function file({ path, checkout }) {
-  return (path.startsWith(`${checkout}/`) && path.slice(checkout.length + 1)) || folder(path);
+  return (checkout && path.startsWith(`${checkout}/`) && path.slice(checkout.length + 1)) || folder(path);
 }
 
 const DEEDS = { queued: "put it back in the queue", in_progress: "reported progress" };

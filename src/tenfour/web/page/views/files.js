@@ -64,7 +64,7 @@ export function render([allLeases, allEdits], route) {
   ];
 }
 
-const place = ({ checkout }) => h("span.quiet", folder(checkout));
+const place = ({ checkout }) => checkout && h("span.quiet", folder(checkout));
 
 function merges(clashes) {
   const side =
