@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.rig.model import call
@@ -8,28 +10,50 @@ from .helpers import becomes, delivered, outcome
 pytestmark = pytest.mark.slow
 
 
+def open_in_turn(codex, new_model, observer, *names):
+    for name in names:
+        yield codex.cli(new_model(), TENFOUR_AS=name)
+        becomes(observer, name, "idle")
+
+
 def test_two_sessions_under_one_daemon_keep_separate_inboxes(set_up, new_model, alice):
     codex = set_up("codex")
-    windows = {name: codex.cli(new_model(), TENFOUR_AS=name) for name in ("one", "two")}
-    for name, window in windows.items():
-        becomes(alice, name, "idle")
+    one, two = open_in_turn(codex, new_model, alice, "one", "two")
+    for name, window in [("one", one), ("two", two)]:
         window.model.on(
             f"only for {name}", window.tool("peer_send_message", target="alice", message=f"from {name}")
         )
         alice.send(name, f"only for {name}")
         assert [(m.sender, m.body) for m in alice.read(timeout=90)] == [(name, f"from {name}")]
-    assert not any("only for one" in request.text for request in windows["two"].model.requests)
-    assert not any("only for two" in request.text for request in windows["one"].model.requests)
+    assert not any("only for one" in request.text for request in two.model.requests)
+    assert not any("only for two" in request.text for request in one.model.requests)
 
-    windows["one"].kill()
+    one.kill()
     becomes(alice, "one", "offline")
     becomes(alice, "two", "idle")
 
 
+def test_a_thread_that_is_heard_of_late_is_not_given_to_a_later_window(set_up, new_model, alice):
+    codex = set_up("codex")
+    [_] = open_in_turn(codex, new_model, alice, "first")
+    attendant = codex.attendant()
+    attendant.suspend()
+    try:
+        one = codex.cli(new_model(), TENFOUR_AS="one")
+        time.sleep(2)  # Linux gives the time at which a process began only to the second.
+        two = codex.cli(new_model(), TENFOUR_AS="two")
+    finally:
+        attendant.resume()
+    becomes(alice, "one", "idle")
+    becomes(alice, "two", "idle")
+    delivered(alice, alice.send("one", "for one"))
+    assert one.model.saw("for one")
+    assert not two.model.requests
+
+
 def test_nobody_is_woken_while_it_is_unclear_which_window_started_anew(set_up, new_model, alice):
     codex = set_up("codex", {"thread_unload_delay_secs": 15})
-    one, two = (codex.cli(new_model(), TENFOUR_AS=name) for name in ("one", "two"))
-    becomes(alice, "two", "idle")
+    one, two = open_in_turn(codex, new_model, alice, "one", "two")
     two.new()
     eventually(lambda: len(alice.who()) == 4)
     left, kept = alice.send("two", "for the old thread"), alice.send("one", "for the other window")
@@ -60,9 +84,9 @@ def test_mail_does_not_answer_a_question_that_outlasts_its_turn(set_up, model, a
     assert "cannot be woken" in alice.send("backend", "Yes").receipts[0].detail
 
 
-def test_outside_the_sandbox_the_shell_acts_as_its_own_session(set_up, new_model, run):
+def test_outside_the_sandbox_the_shell_acts_as_its_own_session(set_up, new_model, run, alice):
     codex = set_up("codex", {"sandbox_mode": "danger-full-access"})
-    _, two = (codex.cli(new_model(), TENFOUR_AS=name) for name in ("one", "two"))
+    _, two = open_in_turn(codex, new_model, alice, "one", "two")
     assert "You are two." in outcome(two, two.shell(f"{run.program} me"), "who am I")
 
 

@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from .host import NpmHost, Window, overlay
 from .model import Model, call, say
 from .needs import need_host
@@ -73,6 +75,14 @@ class Codex(NpmHost):
             if f"HOME={self.home}".encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
                 return pid
         return None
+
+    def attendant(self):
+        """Tenfour's process that attends this daemon."""
+        ours = ["tenfour.hosts.attendant", "codex", str(self.daemon())]
+        [found] = (
+            each for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [])[-3:] == ours
+        )
+        return found
 
     def kill_daemon(self):
         if pid := self.daemon():

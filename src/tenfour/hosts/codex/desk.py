@@ -23,6 +23,15 @@ from tenfour.system import programs
 OPEN_QUESTION = "request_user_input_async"  # The turn ends, and the next message is taken as the answer.
 
 
+def _likeliest(windows: list[psutil.Process], thread: Report) -> psutil.Process:
+    """The last that was opened in the thread's folder before it began. A resumed one began before all."""
+    began = int(thread.conversation.replace("-", "")[:12], 16) / 1000  # The id is a version 7 UUID.
+    return max(
+        windows,
+        key=lambda each: (each.cwd() == thread.folder, each.create_time() <= began, each.create_time()),
+    )
+
+
 class CodexDesk(Hooked):
     def start(self) -> None:
         self._daemon: daemon.Daemon | None = None
@@ -81,7 +90,7 @@ class CodexDesk(Hooked):
         free = [window for window in daemon.windows(self.process) if window not in self._windows.values()]
         beside = [slot for slot in self._windows if self.bridge.reports[slot].folder == report.folder]
         if free:
-            window = max(free, key=lambda each: (each.cwd() == report.folder, each.create_time()))
+            window = _likeliest(free, report)
             wanted = name_in_environment(window.environ()) or ""
             seat = str(programs.session_of(window.pid))
             self.bridge.report(slot := f"window{window.pid}", replace(report, seat=seat, wanted=wanted))
