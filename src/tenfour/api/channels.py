@@ -59,7 +59,7 @@ class ChannelOperations(Operations):
             channel, _, secret = channel.partition(":")
         if secret is not None or nats is not None:
             link = links.open_link(self._caller, channel, secret, ticket=ticket, broker=nats)
-            links.look_for_peers(self._caller, link)
+            links.look_for_peers(self._caller, link, invited=ticket is not None)
         return self._enter(channel)
 
     @operation("local")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tenfour.links.p2p.tickets import Ticket
 
 LOOK_SECONDS = 3.0
+INVITED_SECONDS = 10.0  # With a ticket, somebody is known to be there.
 
 
 def open_link(
@@ -80,12 +81,12 @@ def _checked_broker(caller: Caller, url: str, root: bytes) -> str:
     return url
 
 
-def look_for_peers(caller: Caller, link: "Link") -> None:
+def look_for_peers(caller: Caller, link: "Link", *, invited: bool) -> None:
     """A short wait, so that the next command can already name an agent elsewhere."""
     if link.broker:
         _look_at_broker(caller, link)
     else:
-        _look_around(caller, link)
+        _look_around(caller, link, INVITED_SECONDS if invited else LOOK_SECONDS)
 
 
 def _look_at_broker(caller: Caller, link: "Link") -> None:
@@ -102,7 +103,7 @@ def _look_at_broker(caller: Caller, link: "Link") -> None:
         caller.tell(book.status(tx, membership.current(tx, link.channel_id)).note)
 
 
-def _look_around(caller: Caller, link: "Link") -> None:
+def _look_around(caller: Caller, link: "Link", seconds: float) -> None:
     from tenfour.links import pairing
     from tenfour.links.p2p import book, diagnosis
 
@@ -118,7 +119,7 @@ def _look_around(caller: Caller, link: "Link") -> None:
             return pairing.note(tx, link) or f"Linked to {', '.join(found)}."
         return " ".join(diagnosis.obstacles(tx, link)) if book.report(tx) else ""
 
-    caller.hub.wait(book.TOPIC, news, LOOK_SECONDS, caller.interrupt)
+    caller.hub.wait(book.TOPIC, news, seconds, caller.interrupt)
     caller.hub.wait(machines.TOPIC, is_answered, LOOK_SECONDS, caller.interrupt)
     with caller.hub.read() as tx:
         found = news(tx)
