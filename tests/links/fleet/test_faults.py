@@ -1,6 +1,7 @@
 """Brokers that die, forget and are written to by others."""
 
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -8,6 +9,7 @@ import pytest
 
 import tenfour
 from tenfour.links import log
+from tenfour.links.fleet import lanes
 from tenfour.store.database import Store
 from tests.rig.background import running_under
 from tests.rig.fleet import CHANNEL, SECRET, Fleet, mail
@@ -89,6 +91,20 @@ def test_mail_outlives_a_broker_that_comes_back_empty(fleet, broker):
     node.start()
     start(ben)
     assert mail(ben, 2) == ["lost with the disk", "sent meanwhile"]
+
+
+def test_a_quiet_reader_keeps_its_consumers_and_their_pulls(fleet, broker):
+    def consumers():
+        return {
+            each["name"]: each["num_waiting"] for each in broker.stream(fleet.names.mail)["consumer_detail"]
+        }
+
+    ann, ben = fleet.join("ann", "ben")
+    before = consumers()
+    time.sleep(lanes.HEARTBEAT_SECONDS + lanes.ANSWER_SECONDS + 2)  # Past the time that silence is borne.
+    assert consumers() == dict.fromkeys(before, 1)
+    ann.send(ben.address, "still here")
+    assert mail(ben, 1) == ["still here"]
 
 
 def test_a_stream_that_is_deleted_in_use_is_made_again(fleet):

@@ -13,9 +13,11 @@ from nats.aio.subscription import Subscription
 from nats.js import api
 
 BATCH = 128
-PULL_SECONDS = 3
+PULL_SECONDS = 3_600  # Long, since NATS 2.9 drops a pull in silence if a message comes just as it expires.
+HEARTBEAT_SECONDS = 3
 ANSWER_SECONDS = 3
 ABANDONED_SECONDS = 30
+IDLE, EXPIRED = "100", "408"
 
 
 class Arrival(NamedTuple):
@@ -90,7 +92,8 @@ class Lane:
         self, client: Client, consumer: str, inbox: Subscription, stir: Callable[[], None]
     ) -> None:
         """The library's `fetch` holds back what has come until its batch is full, or its time is up."""
-        request = json.dumps({"batch": BATCH, "expires": PULL_SECONDS * 10**9}).encode()
+        times = {"expires": PULL_SECONDS * 10**9, "idle_heartbeat": HEARTBEAT_SECONDS * 10**9}
+        request = json.dumps({"batch": BATCH, **times}).encode()
         count = 0
         while True:
             heed_cancellation()
@@ -100,20 +103,20 @@ class Lane:
             await client.publish(
                 f"$JS.API.CONSUMER.MSG.NEXT.{self.stream}.{consumer}", request, inbox.subject
             )
-            for _ in range(BATCH):
-                message = await inbox.next_msg(PULL_SECONDS + ANSWER_SECONDS)
+            last, status = count + BATCH, None
+            while count < last and status != EXPIRED:
+                message = await inbox.next_msg(HEARTBEAT_SECONDS + ANSWER_SECONDS)
                 heed_cancellation()
-                if not message.reply:
-                    if (status := (message.headers or {}).get(api.Header.STATUS)) != "408":
-                        raise Broken(f"its consumer ended with status {status}")
+                if message.reply:
+                    place = message.metadata
+                    if place.sequence.consumer != (count := count + 1):
+                        raise Broken("a message was lost on the way")
+                    self._fetched, self._has_more = place.sequence.stream, bool(place.num_pending)
+                    self._arrived.append(Arrival(self._fetched, message.data))
+                elif (status := (message.headers or {}).get(api.Header.STATUS)) in (IDLE, EXPIRED):
                     self._has_more = False
-                    stir()
-                    break
-                place = message.metadata
-                if place.sequence.consumer != (count := count + 1):
-                    raise Broken("a message was lost on the way")
-                self._fetched, self._has_more = place.sequence.stream, bool(place.num_pending)
-                self._arrived.append(Arrival(self._fetched, message.data))
+                else:
+                    raise Broken(f"its consumer ended with status {status}")
                 stir()
 
 
