@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from tenfour.api.caller import Caller
-from tenfour.core import requests, residents
+from tenfour.core import messages, requests, residents
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.runtime.residents import serve
 
@@ -81,7 +81,7 @@ def test_a_turn_that_was_cut_off_is_taken_again(mesh, trio, sage, is_for_the_cha
     sage.workers.will("sage", "sleep 600", "echo tenant_id")
     asked = ann.ask("ops" if is_for_the_channel else sage.address, "Which column?", wait=False)
     with ann.machine.write() as tx:
-        requests.mark_as_goal(tx, asked.id)
+        requests.mark_as_goal(tx, *messages.headers(tx, "id = ?", asked.id))
     with on_duty(sage):
         eventually(lambda: (mesh.settle(), sage.workers.prompts("sage"))[1])
         mesh.settle()
