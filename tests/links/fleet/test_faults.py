@@ -1,5 +1,6 @@
 """Brokers that die, forget and are written to by others."""
 
+import asyncio
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -105,6 +106,26 @@ def test_a_quiet_reader_keeps_its_consumers_and_their_pulls(fleet, broker):
     assert consumers() == dict.fromkeys(before, 1)
     ann.send(ben.address, "still here")
     assert mail(ben, 1) == ["still here"]
+
+
+def test_mail_does_not_wait_for_a_lull_in_the_news_of_presence(fleet):
+    ann, ben = fleet.join("ann", "ben")
+    subject = f"{fleet.names.slot('busy', 'tally')}.0"
+
+    async def send_amid_news(jetstream):
+        async def replace_news(at_once):
+            await asyncio.gather(*(jetstream.publish(subject, b"news") for _ in range(at_once)))
+
+        for _ in range(20):  # NATS 2.9 goes on counting as pending some that were replaced unread.
+            await replace_news(200)
+        ann.send(ben.address, "through the noise")
+        reading = asyncio.create_task(asyncio.to_thread(mail, ben, 1))
+        while not reading.done():
+            await replace_news(1)
+            await asyncio.wait([reading], timeout=0.1)
+        return reading.result()
+
+    assert fleet.operate(send_amid_news) == ["through the noise"]
 
 
 def test_a_stream_that_is_deleted_in_use_is_made_again(fleet):

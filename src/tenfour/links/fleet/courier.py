@@ -62,10 +62,13 @@ class Courier:
             self._ledger.take_in(tx, self._link, batch)  # What finds no room to wait in is asked for again.
 
     def _arrivals(self) -> Iterator[tuple[Arrival, bool]]:
-        """The latest first, since a charter holds the keys to the rest."""
+        """The latest first, since a charter holds the keys to the rest.
+
+        Their lane may never seem drained: NATS 2.9 counts a message as pending after another has replaced it.
+        """
         yield from ((arrival, True) for arrival in lanes.merged(self._latest))
-        if self._latest.is_drained:
-            self.has_looked = True
+        self.has_looked |= self._latest.has_caught_up
+        if self.has_looked:
             yield from ((arrival, False) for arrival in lanes.merged(self._shared, self._private))
 
     def _has(self, tx: Transaction, item: bytes) -> bool:
@@ -153,7 +156,7 @@ class Courier:
     def _ask(self, tx: Transaction) -> None:
         """Once for each tally, so that wants do not pile up for a machine that is off."""
         due = [name for name, (_, heard) in self._tallies.items() if abs(tx.now - heard) >= SETTLE_SECONDS]
-        if not due or not all(lane.is_drained for lane in self.lanes):
+        if not due or not (self.has_looked and self._shared.is_drained and self._private.is_drained):
             return
         link = membership.current(tx, self._link.channel_id)
         if not membership.admits(tx, link, self._me.key):

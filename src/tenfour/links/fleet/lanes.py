@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -43,6 +44,7 @@ class Lane:
         self.taken = self._fetched = after
         self._arrived: deque[Arrival] = deque()
         self._has_more = True
+        self._last_at_start = math.inf
         self._has_room = asyncio.Event()
 
     @property
@@ -53,6 +55,11 @@ class Lane:
     @property
     def is_drained(self) -> bool:
         return not self._has_more and not self._arrived
+
+    @property
+    def has_caught_up(self) -> bool:
+        """With what the stream held at the start."""
+        return self.is_drained or self.taken >= self._last_at_start
 
     @property
     def next_sequence(self) -> int | None:
@@ -67,7 +74,7 @@ class Lane:
 
     async def follow(self, client: Client, last: int, stir: Callable[[], None]) -> None:
         """Until something fails. `last` is the stream's last sequence, which a power cut can set back."""
-        self._fetched = min(self._fetched, last)
+        self._fetched, self._last_at_start = min(self._fetched, last), last
         consumer = await client.jetstream(timeout=ANSWER_SECONDS).add_consumer(
             self.stream,
             filter_subject=f"{self._subjects}.>",
