@@ -3,8 +3,10 @@
 import json
 import re
 import threading
+from contextlib import suppress
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from tests.flows.crews.helpers import on_branch, subjects, workers_of, worktrees
@@ -154,13 +156,12 @@ def test_a_brief_becomes_a_diamond_of_checked_merged_work_that_can_be_forked(
         return shell(host, f"echo '{source}' > {name}.py")
 
     def hang_until_killed(_):
-        [worker] = [
-            p
-            for p in workers_of(user)
-            if p.info["environ"]["TENFOUR_AS"].startswith("shipping-") and "-p" in (p.info["cmdline"] or ())
-        ]
-        worker.kill()
-        killed.set()
+        for each in workers_of(user):
+            name = each.info["environ"].get("TENFOUR_AS", "")  # The check of a task beside it has none.
+            if name.startswith("shipping-") and "-p" in (each.info["cmdline"] or ()):
+                with suppress(psutil.NoSuchProcess):  # A child bears the same line until it starts its own.
+                    each.kill()
+                    killed.set()
         return fail(500)
 
     model.on("Plan this brief", say(diamond()))
