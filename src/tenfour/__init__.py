@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from tenfour.flows.registry import step
     from tenfour.flows.results import Run, RunEvent
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "Agent",

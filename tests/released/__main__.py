@@ -31,5 +31,5 @@ if options.what == "fixtures":
 
 with TemporaryDirectory() as user:
     current = listing.current(Path(user))
-listing.write(kept := current if options.anew else current | listing.promised())
-sys.exit(listing.complaint(kept, current) or None)
+listing.write(current if options.anew else current | listing.listed())
+sys.exit(listing.complaint(listing.promised(), current) or None)

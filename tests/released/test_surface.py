@@ -1,4 +1,4 @@
-"""A program written against a release keeps working in every later one."""
+"""A program written against a release keeps working, or the changelog says how to upgrade it."""
 
 import pytest
 
@@ -37,3 +37,18 @@ def test_a_change_that_would_break_a_program_is_told_from_an_addition(later):
     assert complaint_of(later).startswith("Programs rely on these")
     assert complaint_of(offering_more).endswith("`make surface`.\n  release takes why: str = ''")
     assert "Programs rely" not in complaint_of(offering_more)
+
+
+@pytest.mark.parametrize(
+    ("changelog", "is_excused"),
+    [
+        ("### Upgrading\n\n- **`paths` is `files`.** Pass `files=` to `release`.\n", True),
+        ("### Upgrading\n\n- **`paths` is `files`.**\n- **Another.** Do this.\n", False),
+        ("### Upgrading\n\n### Fixed\n\n- **`paths` is `files`.** It reads better.\n", False),
+    ],
+    ids=["with its step", "with only a title", "under another heading"],
+)
+def test_a_public_name_may_change_only_with_an_upgrade_step(changelog, is_excused):
+    before, after = (set(surface.function("release", each)) for each in (release, renamed))
+    promised = before - listing.excused({"`paths` is `files`.": before - after}, changelog)
+    assert ("Programs rely" not in listing.complaint(promised, after)) == is_excused
