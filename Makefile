@@ -4,6 +4,13 @@ PIP := -m pip --quiet --disable-pip-version-check
 NPM := npm --prefix . --loglevel error --no-update-notifier
 NPM_HOSTS := .hosts/claude/installed .hosts/codex/installed .hosts/pi/installed .hosts/typescript/installed
 
+HERMES_VERSION := 0.19.0
+CLAUDE_VERSION := 2.1.358
+CODEX_VERSION := 0.177.3
+PI_VERSION := 1.11.0
+TYPESCRIPT_VERSION := 7.1.2
+HCOM_VERSION := 0.7.31
+
 .PHONY: demo test quick lint wine hosts bench docs surface fixtures soak fuzz
 
 demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
@@ -47,7 +54,7 @@ docs: .venv/installed  ## Regenerate docs/reference.md, docs/limits.md and the T
 surface fixtures: .venv/tools  ## List additions to the public surface; for a release, also keep a store
 	tests/offline $(BIN)/python -m tests.released $@
 
-hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/wheels/built
+hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/git/installed .hosts/wheels/built
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tenfour needs Python 3.11+. Name one: make PYTHON=python3.12")'
@@ -59,14 +66,19 @@ hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/wheels/built
 	$(BIN)/python $(PIP) install --requirement requirements-dev.txt
 	@touch $@
 
-# Hermes 0.19.0 takes Python 3.11 to 3.13. On a later one this step fails, and its tests skip.
-.hosts/hermes/installed:
-	$(PYTHON) -m venv .hosts/hermes
-	-.hosts/hermes/bin/python $(PIP) install hermes-agent==0.19.0 && touch $@
+# An install depends on a file named NAME@VERSION, so that a change of version installs it again.
+.hosts/versions/%:
+	@mkdir -p $(@D) && rm -f $(@D)/$(firstword $(subst @, ,$*))@* && touch $@
 
-.hosts/hcom/installed:
+# Hermes 0.19.0 takes Python 3.11 to 3.13. On a later one this step fails, and its tests skip.
+.hosts/hermes/installed: .hosts/versions/hermes@$(HERMES_VERSION)
+	@rm -f $@
+	$(PYTHON) -m venv .hosts/hermes
+	-.hosts/hermes/bin/python $(PIP) install hermes-agent==$(HERMES_VERSION) && touch $@
+
+.hosts/hcom/installed: .hosts/versions/hcom@$(HCOM_VERSION)
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python $(PIP) install hcom==0.7.31 && touch $@
+	$(@D)/bin/python $(PIP) install hcom==$(HCOM_VERSION) && touch $@
 
 # pi needs Node 22.19. Where the system's is older and there is no micromamba, the hosts' tests skip.
 .hosts/node/installed:
@@ -77,15 +89,28 @@ hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/wheels/built
 		--override-channels --channel conda-forge 'nodejs>=22.19,<23'; \
 	fi && touch $@
 
-.hosts/claude/installed: PACKAGE := @anthropic-ai/claude-code@2.1.358
-.hosts/codex/installed: PACKAGE := @openai/codex@0.177.3
-.hosts/pi/installed: PACKAGE := @earendil-works/pi-coding-agent@1.10.0
-.hosts/typescript/installed: PACKAGE := typescript@7.1.2
+# A reftable repository needs git 2.45. Where the system's is older and there is no micromamba, those tests skip.
+.hosts/git/installed:
+	@mkdir -p .hosts
+	-if git version | awk -F '[ .]' '{ exit $$3 * 1000 + $$4 < 2045 }'; \
+	then mkdir -p $(@D)/bin && ln -sf "$$(command -v git)" $(@D)/bin/git; \
+	else micromamba create --quiet --yes --prefix "$$(cd .hosts && pwd -P)/git" \
+		--override-channels --channel conda-forge 'git>=2.45'; \
+	fi && touch $@
+
+.hosts/claude/installed: .hosts/versions/claude@$(CLAUDE_VERSION)
+.hosts/claude/installed: PACKAGE := @anthropic-ai/claude-code@$(CLAUDE_VERSION)
+.hosts/codex/installed: .hosts/versions/codex@$(CODEX_VERSION)
+.hosts/codex/installed: PACKAGE := @openai/codex@$(CODEX_VERSION)
+.hosts/pi/installed: .hosts/versions/pi@$(PI_VERSION)
+.hosts/pi/installed: PACKAGE := @earendil-works/pi-coding-agent@$(PI_VERSION)
+.hosts/typescript/installed: .hosts/versions/typescript@$(TYPESCRIPT_VERSION)
+.hosts/typescript/installed: PACKAGE := typescript@$(TYPESCRIPT_VERSION)
 
 # Fetching needs the user's npm settings. Installation scripts do not, so they run afterwards in a
 # throwaway home, away from the hosts that the user really works with.
 $(NPM_HOSTS): | .hosts/node/installed
-	@mkdir -p $(@D)/home
+	@mkdir -p $(@D)/home && rm -f $@
 	-PATH="$(CURDIR)/.hosts/node/bin:$$PATH" && cd -P $(@D) \
 		&& $(NPM) install --ignore-scripts --no-package-lock --no-audit --no-fund $(PACKAGE) \
 		&& env -i PATH="$$PATH" HOME="$$PWD/home" $(NPM) rebuild --offline \
