@@ -72,7 +72,12 @@ class Window:
     def __init__(self, plugin, **report):
         self.plugin = plugin
         self.slot = uuid.uuid4().hex
-        self._report = {"conversation": uuid.uuid4().hex, "folder": plugin.folder, "wakeable": True}
+        self._report = {
+            "conversation": uuid.uuid4().hex,
+            "folder": plugin.folder,
+            "wakeable": True,
+            "skips_approvals": False,
+        }
         self.report(**report)
 
     def call(self, method, /, **params):
