@@ -27,6 +27,12 @@ def count(value: Any) -> int:
     return int(value)
 
 
+def log_level(value: Any) -> str:
+    if (level := str(value).strip().lower()) not in ("error", "warning", "info", "debug"):
+        raise Invalid(f"{value!r:.40} is not a level. Choose from error, warning, info and debug.")
+    return level
+
+
 def duration(value: Any) -> float:
     return limits.seconds(str(value))
 

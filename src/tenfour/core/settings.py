@@ -24,6 +24,7 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
+    "log_level": Setting("warning", parse.log_level, "Detail in the log: error, warning, info or debug."),
     "wake.limit": Setting(15, parse.count, "Times that one agent may wake another within the window.", True),
     "wake.window": Setting("30m", parse.duration, "How far back those wakes are counted.", True),
     "wake.settle": Setting("0.5s", parse.duration, "Quiet to wait for, so that a burst is one turn.", True),
