@@ -1,5 +1,6 @@
 """Reading a file that a person wrote, and writing one whole or not at all."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -7,7 +8,22 @@ from tenfour.errors import Invalid
 from tenfour.store.home import PRIVATE_FILE
 
 
+def real_path(path: str | Path) -> Path:
+    """Return the path with its symlinks followed. It need not exist, but a loop is an error."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise Invalid(
+                f"{path} leads into a loop of symbolic links. Correct the link, or give another path."
+            ) from None
+    except ValueError:
+        raise Invalid(f"{str(path)!r:.80} is not a path. Give one with no NUL character.") from None
+    return Path(os.path.realpath(path))
+
+
 def text_of(file: Path, most: int) -> str:
+    real_path(file)  # For its clear errors.
     try:
         with file.open("rb") as opened:
             data = opened.read(most + 1) if file.stat().st_size <= most else None
@@ -22,7 +38,7 @@ def text_of(file: Path, most: int) -> str:
 
 def write(file: Path, content: bytes, mode: int = PRIVATE_FILE) -> None:
     """The mode is for a new file."""
-    target = Path(os.path.realpath(file))  # So that a symlink stays one.
+    target = real_path(file)  # So that a symlink stays one.
     draft = target.with_name(f".{target.name}.{os.getpid()}")
     target.parent.mkdir(parents=True, exist_ok=True)
     try:

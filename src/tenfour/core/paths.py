@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from tenfour.core import checkout, patterns
+from tenfour.core import checkout, files, patterns
 from tenfour.errors import Invalid
 from tenfour.system.spelling import IGNORES_COMPOSITION, slashed
 
@@ -59,7 +59,7 @@ def typed(folder: str, text: str) -> Target:
     fixed, rest = _split(folder, text)
     if ".." in rest:
         raise Invalid(f"{text!r:.80} has `..` after a wildcard, so it could mean anything. Spell it without.")
-    real = resolved(fixed)
+    real = slashed(str(files.real_path(fixed)))
     spelled, ignores_case = _spell(real)
     path = slashed(os.path.join(real, *rest))
     pattern = "/".join([spelled, *(_fold(part, ignores_case) for part in rest)])

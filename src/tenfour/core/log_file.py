@@ -1,0 +1,35 @@
+"""Where a home's log is, and how a process begins to write to it.
+
+Plain commands import this module, so it loads `logging` only when a process starts its log.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+import tenfour
+from tenfour.core.settings import SETTINGS, Settings
+from tenfour.errors import Invalid, StoreError
+from tenfour.store import home as homes
+
+NAME = "tenfour.log"
+
+
+def start(process: str, home: str | Path | None = None) -> None:
+    """Log to the home from here on, under this name. Only a process's first call counts."""
+    import logging
+
+    from tenfour.system import logs
+
+    if logging.getLogger("tenfour").handlers:
+        return
+    try:
+        home = homes.locate(home)
+        homes.prepare(home)
+    except (StoreError, OSError, RuntimeError):  # The home is unusable, as the process's own work will say.
+        logging.getLogger("tenfour").addHandler(logging.NullHandler())
+        return
+    level = SETTINGS["log_level"].default
+    with suppress(Invalid):  # Mistakes in the settings are reported by whatever else needs them.
+        level = Settings(home)["log_level"]
+    logs.start(home / NAME, process, level)
+    logging.getLogger(__name__).info("Started, as version %s", tenfour.__version__)
