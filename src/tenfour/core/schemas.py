@@ -10,22 +10,26 @@ from tenfour.errors import Invalid
 
 def checked(schema: dict[str, Any], longest: int = limits.SCHEMA_CHARACTERS) -> str:
     """The schema as it is stored, if an answer can be checked against it."""
-    from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+    from jsonschema import Draft202012Validator, ValidationError
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
+
+    from tenfour.core import schema_validator
 
     try:
         text = json.dumps(schema, separators=(",", ":"), allow_nan=False)
         if len(text) > longest:
             raise Invalid(f"The schema is over the limit of {longest:,} characters. Trim it.")
         Draft202012Validator({"properties": {"$schema": {"type": "string"}}}).validate(schema)
-        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+        if fault := schema_validator.schema_error(schema):
+            raise fault
         resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
         for reference in _references(schema):
             resolver.lookup(reference)
-    except (SchemaError, ValidationError) as error:
-        raise Invalid(f"The schema is not valid at {error.json_path}: {error.message}. Correct it.") from None
+    except ValidationError as error:
+        why = f"{error.message} ({error.cause})" if error.cause else error.message
+        raise Invalid(f"The schema is not valid at {error.json_path}: {why}. Correct it.") from None
     except Unresolvable as error:
         raise Invalid(
             f"The schema refers to {error.ref}, which is not in it. Put that under $defs."
@@ -50,22 +54,25 @@ def _references(value: object) -> Iterator[str]:
 
 
 def judge(schema: dict[str, Any], remedy: str = "Correct it.") -> Callable[[Any], str | None]:
-    """A function that says how a value fails to fit the schema, if it does."""
-    from jsonschema import Draft202012Validator, exceptions, validators
-    from referencing import Registry
+    """A function that says how a value fails to fit the schema, if it does.
 
-    # An empty registry, because the default one fetches references from the network.
-    validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    It can take seconds, so never call it under the write lock.
+    """
+    from tenfour.core import schema_validator
+
+    validator = schema_validator.for_values(schema)
 
     def misfit(value: Any) -> str | None:
         try:
-            fault = exceptions.best_match(validator.iter_errors(value))
+            fault = schema_validator.value_error(validator, value)
+        except TimeoutError:
+            raise Invalid(
+                "The schema takes too long to apply to this value. It needs simpler patterns, "
+                f"or fewer nested alternatives. {remedy}"
+            ) from None
         except Exception as error:  # A schema can be well formed and still lead nowhere, or in a circle.
             raise Invalid(f"The schema cannot be applied ({error!r:.100}). {remedy}") from None
-        if fault is None:
-            return None
-        said = fault.message  # It starts with the value, and ends with the reason.
-        return f"at {fault.json_path}, {said if len(said) <= 200 else f'{said[:100]} … {said[-100:]}'}"
+        return None if fault is None else f"at {fault.json_path}, {fault.message}"
 
     return misfit
 
