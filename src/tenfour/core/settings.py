@@ -136,13 +136,16 @@ def _project_file(home: Path, folder: Path) -> Path | None:
     for parent in (folder, *folder.parents):
         file = parent / ".tenfour" / FILE
         if os.path.isfile(file):
-            is_home = file.parent.resolve() in (home.resolve(), homes.locate(homes.DEFAULT).resolve())
+            is_home = os.path.realpath(file.parent) in map(
+                os.path.realpath, (home, homes.locate(homes.DEFAULT))
+            )
             return None if is_home else file
     return None
 
 
 def _read(file: Path) -> dict[str, Any]:
     if not os.path.isfile(file):
+        files.real_path(file)  # A loop of symlinks must not pass for a missing file.
         return {}
     import tomllib
 
