@@ -1,7 +1,7 @@
 """Settings: the environment, then the project's file, then the home's, then the defaults."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,10 +74,12 @@ class Choice(Struct):
 
 
 class Settings:
-    def __init__(self, home: Path | None = None, folder: Path | None = None) -> None:
+    def __init__(
+        self, home: Path | None = None, folder: Path | None = None, variables: Mapping[str, str] = os.environ
+    ) -> None:
         self._home = home
         self.choices: dict[str, Choice] = {}
-        for key, value, source in _layers(home, folder):
+        for key, value, source in _layers(home, folder, variables):
             try:
                 self.choices[key] = Choice(key, SETTINGS[key].parse(value), source)
             except Invalid as error:
@@ -100,32 +102,44 @@ def variable(key: str) -> str:
     return "TENFOUR_" + key.upper().replace(".", "_")
 
 
-def _layers(home: Path | None, folder: Path | None) -> Iterator[tuple[str, Any, str]]:
+def required_variables(home: Path) -> list[str]:
+    """Gives the variables without which the home's settings cannot be loaded."""
+    values = [value for key, value in _read(home / FILE).items() if not SETTINGS[key].is_late]
+    return parse.REFERENCE.findall(str([value for value in values if not isinstance(value, dict)]))
+
+
+def _layers(
+    home: Path | None, folder: Path | None, variables: Mapping[str, str]
+) -> Iterator[tuple[str, Any, str]]:
     """Weakest first."""
     for key, setting in SETTINGS.items():
         yield key, setting.default, "default"
     if home is None:
         return
     for key, value in _read(home / FILE).items():
-        yield key, value if SETTINGS[key].is_late else _filled(value, home / FILE), str(home / FILE)
+        yield (
+            key,
+            value if SETTINGS[key].is_late else _filled(value, home / FILE, variables),
+            str(home / FILE),
+        )
     if project := _project_file(home, folder or home):
         for key, value in _read(project).items():
             if not SETTINGS[key].in_project:
                 raise Invalid(f"{project}: a project's file may not set {key}. Move it to {home / FILE}.")
             yield key, value, str(project)
     for key, setting in SETTINGS.items():
-        value = os.environ.get(variable(key))
+        value = variables.get(variable(key))
         if value or (value == "" and isinstance(setting.default, list)):  # An empty list is a choice.
             yield key, value, variable(key)
 
 
-def _filled(value: Any, file: Path) -> Any:
+def _filled(value: Any, file: Path, variables: Mapping[str, str]) -> Any:
     if isinstance(value, list):
-        return [_filled(each, file) for each in value]
+        return [_filled(each, file, variables) for each in value]
     if not isinstance(value, str):
         return value
     try:
-        return parse.REFERENCE.sub(lambda found: os.environ[found[1]], value)
+        return parse.REFERENCE.sub(lambda found: variables[found[1]], value)
     except KeyError as error:
         raise Invalid(
             f"{file} uses the variable {error}, which is not set. Set it, or write a value."
