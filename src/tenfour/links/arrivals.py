@@ -1,7 +1,5 @@
 """What mail and receipts from another machine do here."""
 
-import json
-
 from tenfour.core import (
     addresses,
     agents,
@@ -12,7 +10,6 @@ from tenfour.core import (
     messages,
     names,
     requests,
-    schemas,
 )
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header, Route
@@ -88,18 +85,8 @@ def _store(
     )
     if is_request:
         insert = "INSERT INTO requests (seq, state, schema) VALUES (?, 'queued', ?)"
-        tx.run(insert, seq, letter.answer_schema and _schema(letter.answer_schema))
+        tx.run(insert, seq, letter.answer_schema or None)
     return Header(seq, letter.id, letter.kind, sender_id, letter.thread or letter.id, to, route)
-
-
-def _schema(text: str) -> str:
-    try:
-        schema = json.loads(text)
-    except (ValueError, RecursionError):
-        raise Dropped("malformed") from None
-    if not isinstance(schema, dict):
-        raise Dropped("malformed")
-    return schemas.checked(schema)
 
 
 def _is_history(tx: Transaction, link: Link, letter: Mail) -> bool:

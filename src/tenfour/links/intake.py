@@ -13,6 +13,7 @@ from tenfour.links.drops import Dropped
 from tenfour.links.entries import Entry, Opened
 from tenfour.links.identity import Identity
 from tenfour.links.membership import Link
+from tenfour.links.schema_checks import SchemaChecks, Unchecked
 from tenfour.store.database import Transaction
 
 EARLY_ENTRIES, EARLY_BYTES = 20_000, 64 << 20
@@ -23,7 +24,15 @@ _EARLY = "channel_id = ? AND machine = ? AND incarnation = ?"
 class Intake:
     """One batch, in one transaction."""
 
-    def __init__(self, tx: Transaction, settings: Settings, me: Identity, channel_id: str) -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        settings: Settings,
+        me: Identity,
+        channel_id: str,
+        checks: SchemaChecks | None = None,
+    ) -> None:
+        self.checks = checks or SchemaChecks()
         self._tx, self._settings, self._me = tx, settings, me
         self._link: Link = membership.current(tx, channel_id)
         self._room: tuple[float, float] | None = None
@@ -53,7 +62,9 @@ class Intake:
             self.retry_early()
 
     def _place(self, entry: Entry) -> bool:
-        """False if it is early."""
+        """False if it is early, or must wait for a schema check. Later entries wait behind such a one."""
+        if self.checks.is_pending:
+            return False
         tx, link, me = self._tx, self._link, self._me
         is_charter = entry.incarnation == entries.CHARTER
         if is_charter and link.owner not in (None, entry.machine):
@@ -68,11 +79,15 @@ class Intake:
         machines.note_heard(tx, entry.machine, opened.envelope.time)
         # A stranger's entry is kept all the same, since members' entries may follow it.
         is_heeded = is_charter or entry.machine == me.key or membership.admits(tx, link, entry.machine)
-        position = log.append(tx, link, entry, heeded=is_heeded)
-        if is_heeded:
-            self._heed(position, entry, opened)
-        else:
-            pairing.knock(tx, self._settings, link, entry.machine)
+        try:
+            with tx.savepoint():
+                position = log.append(tx, link, entry, heeded=is_heeded)
+                if is_heeded:
+                    self._heed(position, entry, opened)
+                else:
+                    pairing.knock(tx, self._settings, link, entry.machine)
+        except Unchecked:
+            return False
         if is_charter:
             self._link = membership.current(tx, link.channel_id)
             self.heed_the_admitted()
@@ -101,6 +116,8 @@ class Intake:
         expected = {news.Roster: entries.PRESENCE, news.Charter: entries.CHARTER}.get(type(told))
         if expected != (entry.incarnation if entry.is_latest_only else None):
             raise Dropped("malformed")
+        if isinstance(told, news.Mail) and told.kind == "request" and told.answer_schema:
+            self.checks.require(told.answer_schema)
         if isinstance(told, news.Charter):
             charters.take(tx, self._me, link, machine, told)
         elif isinstance(told, news.Mail):
@@ -119,7 +136,7 @@ class Intake:
             case news.Receipts():
                 arrivals.take_receipts(tx, link, machine, told)
             case news.Response():
-                tasks.decide(tx, link, machine, told, text)
+                tasks.decide(tx, link, machine, told, text=text, checks=self.checks)
             case news.Standing():
                 tasks.follow(tx, link, machine, told)
             case news.Rejection():
@@ -136,10 +153,13 @@ class Intake:
                WHERE NOT heeded AND channel_id = ? AND state = 'admitted' ORDER BY position""",
             self._link.channel_id,
         ):
-            tx.run("UPDATE entries SET heeded = 1 WHERE position = ?", position)
             entry = entries.parse(log.load(tx, position))
-            if opened := entries.open_(self._link, entry):
-                self._heed(position, entry, opened)
+            try:
+                if opened := entries.open_(self._link, entry):
+                    self._heed(position, entry, opened)
+            except Unchecked:
+                return
+            tx.run("UPDATE entries SET heeded = 1 WHERE position = ?", position)
 
     def _keep_for_later(self, entry: Entry) -> None:
         tx, channel_id = self._tx, self._link.channel_id

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
+from functools import partial
 
 from tenfour.core import crossing, person, work
 from tenfour.core.settings import Settings
@@ -11,7 +12,8 @@ from tenfour.links.identity import Identity
 from tenfour.links.intake import Intake
 from tenfour.links.membership import Link
 from tenfour.links.news import Envelope, Mail, Receipts, Roster
-from tenfour.store.database import Transaction
+from tenfour.links.schema_checks import SchemaChecks
+from tenfour.store.database import Store, Transaction
 
 TICK = 1.0
 """The longest that a carrier may go without calling `flush`."""
@@ -28,6 +30,7 @@ class Ledger:
         self._incarnations: dict[tuple[bytes, str | None], int] = {}
         self._rosters: dict[str, tuple[Roster, float]] = {}
         self._ticked = self._pruned = 0.0
+        self._resumed: set[str] = set()
 
     def flush(self, tx: Transaction) -> None:
         """Make entries of all that waits to cross. Receipts and presence gather for up to a tick."""
@@ -42,6 +45,9 @@ class Ledger:
             if abs(tx.now - self._pruned) >= PRUNE_SECONDS and not pruning.prune(tx, self.settings):
                 self._pruned = tx.now
         for link in membership.linked(tx, brokered=self._brokered):
+            if link.channel_id not in self._resumed:  # The last process may have ended during a schema check.
+                self._resumed.add(link.channel_id)
+                self._check_later(tx, link, self._take_in_waiting(tx, link, SchemaChecks()))
             if membership.admits(tx, link, me.key):
                 self._empty_outbox(tx, me, link)
                 if is_tick:
@@ -67,6 +73,7 @@ class Ledger:
             intake = Intake(tx, self.settings, me, link.channel_id)
             intake.heed_the_admitted()
             self._bounce(tx, me, link, intake)
+            self._check_later(tx, link, intake)
         if "presence" in kinds:
             self._announce(tx, me, link, is_urgent=True)
         size, announced = 0, set()
@@ -146,4 +153,25 @@ class Ledger:
             intake.retry_early()
         intake.take(batch)
         self._bounce(tx, me, link, intake)
+        self._check_later(tx, link, intake)
         return intake.is_complete
+
+    def _check_later(self, tx: Transaction, link: Link, intake: Intake) -> None:
+        if intake.checks.is_pending:
+            tx.after_commit.append(partial(self._check_and_take_in, link.channel_id, intake.checks))
+
+    def _check_and_take_in(self, channel_id: str, checks: SchemaChecks, store: Store) -> None:
+        while checks.is_pending:
+            checks.run_pending()
+            with store.write(durable=False) as tx:
+                for link in membership.linked(tx, brokered=self._brokered):
+                    if link.channel_id == channel_id:  # Unless it was closed meanwhile.
+                        self._take_in_waiting(tx, link, checks)
+
+    def _take_in_waiting(self, tx: Transaction, link: Link, checks: SchemaChecks) -> Intake:
+        me = identity.mine(tx)
+        intake = Intake(tx, self.settings, me, link.channel_id, checks)
+        intake.heed_the_admitted()
+        intake.retry_early()
+        self._bounce(tx, me, link, intake)
+        return intake
