@@ -5,7 +5,7 @@ from time import monotonic
 
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
-from tenfour.core import addresses, crossing, inbox, limits, mail, messages, requests, upkeep
+from tenfour.core import addresses, chains, crossing, inbox, limits, mail, messages, requests, upkeep
 from tenfour.core.limits import Duration
 from tenfour.core.records import Message, Request, Sent
 from tenfour.errors import Refused
@@ -51,6 +51,7 @@ class MailOperations(Operations):
                 wake=wake,
                 now=now,
             )
+            chains.inherit(tx, header)
             upkeep.tidy_after_post(tx, self._hub.settings, header, text)
         # Apart, so that neither the reader nor the next writer waits for it. With no sweep, which could fail.
         with self._hub.store.read() as tx:

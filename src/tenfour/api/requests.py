@@ -9,6 +9,7 @@ from tenfour.core import (
     addresses,
     agents,
     background,
+    chains,
     inbox,
     limits,
     machines,
@@ -59,6 +60,7 @@ class RequestOperations(Operations):
         stored_schema = None if schema is None else schemas.checked(schema)
         with self._hub.write() as tx:
             header = requests.ask(tx, self._me, to, text, key=key, deadline=lifetime, schema=stored_schema)
+            chains.inherit(tx, header)
             upkeep.tidy_after_post(tx, self._hub.settings, header, text)
             asked = requests.view(tx, self._me, header)
         if not wait:

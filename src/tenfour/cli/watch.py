@@ -2,11 +2,13 @@
 
 import os
 import subprocess
+from typing import NoReturn
 
 from tenfour.api import text
+from tenfour.api.bots import BotInbox
 from tenfour.api.connection import Connection
 from tenfour.cli.shell import Shell, aside
-from tenfour.core import names
+from tenfour.core import chains, names, wakes
 from tenfour.core.records import Message
 from tenfour.errors import TenfourError
 from tenfour.system import programs, streams
@@ -16,18 +18,30 @@ def run(shell: Shell, sender: str | None, command: str | None) -> None:
     api = Connection(shell.caller)
     if shell.wants_json:
         shell.output = streams.reserve_output()
+    if command is not None:
+        _run_bot(shell, sender, command)
     while True:
         for message in api.read(sender, wait=True, limit=1):
-            if command is None:
-                shell.print(message)
-            elif message.sender == names.SYSTEM:  # Nobody can reply to these, and most commands would try.
-                aside(text.letter(message))
-            else:
-                _execute(command, message, api.me().name)
+            shell.print(message)
             shell.caller.confirm()
 
 
-def _execute(command: str, message: Message, name: str) -> None:
+def _run_bot(shell: Shell, sender: str | None, command: str) -> NoReturn:
+    api, inbox = Connection(shell.caller), BotInbox(shell.caller)
+    with shell.caller.hub.read() as tx:
+        is_paused = wakes.is_paused(tx)
+    if is_paused:
+        aside("Wakes are paused, so the command does not run until `tenfour resume`. Mail stays queued.")
+    while True:
+        message, chain = inbox.next_message(sender)
+        if message.sender == names.SYSTEM:  # Nobody can reply to these, and most commands would try.
+            aside(text.letter(message))
+        else:
+            _execute(command, message, name=api.me().name, chain=chain)
+        shell.caller.confirm()
+
+
+def _execute(command: str, message: Message, *, name: str, chain: str) -> None:
     body = message.body.encode()
     fitting = body[: programs.VARIABLE_BYTES].partition(b"\0")[0]
     variables = {
@@ -40,6 +54,7 @@ def _execute(command: str, message: Message, name: str) -> None:
         "TENFOUR_REPEAT": "1" if message.repeat else "",
         "TENFOUR_BODY": fitting.decode(errors="ignore"),
         "TENFOUR_BODY_CUT": "" if fitting == body else "1",
+        chains.VARIABLE: chain,
     }
     script = [programs.shell(), "-c", command]  # Never cmd.exe, which would run what a variable holds.
     if status := subprocess.run(script, input=body, env=os.environ | variables).returncode:

@@ -19,26 +19,32 @@ class Selection(NamedTuple):
     limit: int = -1
     retaker: str | None = None
     """A reader whose own unconfirmed takes are wanted again."""
+    obeys_pause: bool = False
+    """Nothing is wanted during a pause, nor anything from the other agent of a stopped loop."""
 
 
 _SELECTED = f"""deliveries INDEXED BY inboxes JOIN messages USING (seq)
     WHERE agent_id = ?1 AND state = 'queued' AND (taken_by = ?2 OR {deliveries.UNCLAIMED})
-    AND (?3 IS NULL OR ?3 IN (sender_id, channel_id)) AND (?4 IS NULL OR reply_to = ?4)"""
+    AND (?3 IS NULL OR ?3 IN (sender_id, channel_id)) AND (?4 IS NULL OR reply_to = ?4)
+    AND NOT (?5 AND (
+        (SELECT paused FROM machine)
+        OR EXISTS (SELECT 1 FROM stopped_loops WHERE stopped_loops.agent_id = ?1 AND waker_id = sender_id)
+    ))"""
 
 
-def _values(wanted: Selection) -> tuple[str | None, ...]:
+def _values(wanted: Selection) -> tuple[str | bool | None, ...]:
     source = wanted.source and (wanted.source.agent_id or wanted.source.channel_id)
-    return wanted.agent_id, wanted.retaker, source, wanted.reply_to
+    return wanted.agent_id, wanted.retaker, source, wanted.reply_to, wanted.obeys_pause
 
 
 def count(tx: Transaction, wanted: Selection) -> int:
     # The + keeps SQLite from planning the query again for each limit.
-    query = f"SELECT count(*) FROM (SELECT 1 FROM {_SELECTED} LIMIT +?5)"
+    query = f"SELECT count(*) FROM (SELECT 1 FROM {_SELECTED} LIMIT +?6)"
     return int(tx.value(query, *_values(wanted), wanted.limit))
 
 
 def peek(tx: Transaction, wanted: Selection) -> list[Message]:
-    query = f"SELECT {messages.COLUMNS}, takes FROM {_SELECTED} ORDER BY seq LIMIT +?5"
+    query = f"SELECT {messages.COLUMNS}, takes FROM {_SELECTED} ORDER BY seq LIMIT +?6"
     return [
         messages.record(row[:-1], repeat=row[-1] > 0) for row in tx.all(query, *_values(wanted), wanted.limit)
     ]

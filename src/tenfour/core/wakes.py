@@ -37,24 +37,38 @@ def callers(tx: Transaction, session: "Session") -> dict[str, int]:
 
 def decide(tx: Transaction, session: "Session", settings: Settings) -> Decision:
     """Grant one wake for all that is waiting. The same mail does not wake a session twice."""
-    limit, window = settings["wake.limit"], settings["wake.window"]
-    tx.run("DELETE FROM wakes WHERE agent_id = ? AND time <= ?", session.agent_id, tx.now - window)
     granted, warnings = [], []
     for waker_id, latest in callers(tx, session).items():
-        pair = (session.agent_id, waker_id)
-        counted = tx.column("SELECT seq FROM wakes WHERE agent_id = ? AND waker_id = ?", *pair)
-        # A backlog that takes several turns to read is one wake.
-        if waker_id != agents.person(tx) and latest not in counted:
-            if len(counted) >= limit:
-                warnings.append(_stop_loop(tx, *pair, f"{limit} times within {window / 60:g} minutes"))
-                person.notify(tx, settings, warnings[-1])
-                continue
-            tx.run("INSERT INTO wakes VALUES (?, ?, ?, ?)", *pair, tx.now, latest)
-        granted.append(latest)
+        is_counted = waker_id != agents.person(tx)
+        if is_counted and (warning := _count(tx, settings, session.agent_id, waker_id=waker_id, seq=latest)):
+            warnings.append(warning)
+        else:
+            granted.append(latest)
     if granted:
         tx.run("UPDATE sessions SET woken_for = ? WHERE id = ?", max(granted), session.id)
         feed.record(tx, "wake", session.agent_id, "was woken")
     return Decision(bool(granted), warnings)
+
+
+def decide_for_bot(tx: Transaction, agent_id: str, header: Header, settings: Settings) -> Decision:
+    """Grant a run of a `watch --exec` command, for a message that the command's own mail led to."""
+    warning = _count(tx, settings, agent_id, waker_id=header.sender_id or agent_id, seq=header.seq)
+    return Decision(wake=not warning, warnings=[warning] if warning else [])
+
+
+def _count(tx: Transaction, settings: Settings, agent_id: str, *, waker_id: str, seq: int) -> str | None:
+    """Count one wake. Past the limit, stop the loop instead, and return the warning that the user is sent."""
+    limit, window = settings["wake.limit"], settings["wake.window"]
+    tx.run("DELETE FROM wakes WHERE agent_id = ? AND time <= ?", agent_id, tx.now - window)
+    counted = tx.column("SELECT seq FROM wakes WHERE agent_id = ? AND waker_id = ?", agent_id, waker_id)
+    if seq in counted:  # A backlog that takes several turns to read is one wake.
+        return None
+    if len(counted) < limit:
+        tx.run("INSERT INTO wakes VALUES (?, ?, ?, ?)", agent_id, waker_id, tx.now, seq)
+        return None
+    warning = _stop_loop(tx, agent_id, waker_id, f"{limit} times within {window / 60:g} minutes")
+    person.notify(tx, settings, warning)
+    return warning
 
 
 def granted(tx: Transaction, session: "Session") -> list[Header]:
@@ -113,4 +127,5 @@ def resume(tx: Transaction, agent_id: str) -> None:
     tx.run("DELETE FROM wakes")
     for sleeper_id in tx.column("SELECT agent_id FROM sessions WHERE wakeable"):
         rearm(tx, sleeper_id)
+    tx.rings.update(tx.column("SELECT agent_id FROM sessions"))  # Bots wait in sessions that cannot be woken.
     feed.record(tx, "wake", agent_id, "resumed wakes")
