@@ -1,7 +1,5 @@
 """Requests across machines. The asker's machine decides, and the others follow what it announces."""
 
-import json
-
 from tenfour.core import (
     crossing,
     deliveries,
@@ -10,7 +8,6 @@ from tenfour.core import (
     requests,
     residents,
     responses,
-    schemas,
     sessions,
     waits,
     wakes,
@@ -23,12 +20,15 @@ from tenfour.links import arrivals, visitors
 from tenfour.links.drops import Dropped
 from tenfour.links.membership import Link
 from tenfour.links.news import Rejection, Response, Standing, Who
+from tenfour.links.schema_checks import SchemaChecks
 from tenfour.store.database import Transaction
 
 _WAS_KEPT_FROM = "SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ? AND state IN ('held', 'refused')"
 
 
-def decide(tx: Transaction, link: Link, machine: str, news: Response, text: str) -> None:
+def decide(
+    tx: Transaction, link: Link, machine: str, news: Response, *, text: str, checks: SchemaChecks
+) -> None:
     """By the same rules as a response from this machine."""
     header = arrivals.find(tx, link, news.id, None)
     if not header or header.kind != "request":
@@ -46,7 +46,7 @@ def decide(tx: Transaction, link: Link, machine: str, news: Response, text: str)
         with tx.savepoint():
             schema = tx.value("SELECT schema FROM requests WHERE seq = ?", header.seq)
             if schema and news.response == "completed":
-                schemas.check_answer(json.loads(schema), text)
+                checks.require(schema, text)
             responses.respond(tx, agent_id, None, header, news.response, text or None, news.attempt)
     except TenfourError as error:
         crossing.send(tx, "rejection", header, agent_id=f"{news.agent.id}@{machine}", why=str(error))
