@@ -6,7 +6,13 @@ import gc
 def main() -> int:
     # What is imported stays to the end, so collections, the one at exit too, need never go through it.
     gc.disable()
-    from tenfour.cli.main import main
+    try:
+        from tenfour.cli.main import main
+    except Exception:
+        from tenfour.core import log_file
+
+        log_file.start("command")  # Nobody reads the standard error of a helper process.
+        raise
 
     gc.freeze()
     gc.enable()

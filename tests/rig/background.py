@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from tenfour.core.background import LOG
+from tenfour.core import log_file
 
 
 def running_under(folder):
@@ -21,9 +21,10 @@ def running_under(folder):
 
 
 def end_all_under(folder):
-    if logs := list(folder.glob(f"*/*/{LOG}")) + list(folder.glob(f"*/{LOG}")):
-        for process in running_under(folder):
-            with suppress(psutil.Error):
-                for each in [*process.children(recursive=True), process]:
-                    each.kill()
-        print(*(f"{log}:\n{log.read_text()}" for log in logs))  # Shown if the test has failed.
+    for process in running_under(folder):
+        with suppress(psutil.Error):
+            for each in [*process.children(recursive=True), process]:
+                each.kill()
+    for log in [*folder.glob(f"*/*/{log_file.NAME}"), *folder.glob(f"*/{log_file.NAME}")]:
+        with suppress(OSError):
+            print(f"{log}:\n{log.read_text()}")  # Shown if the test has failed.

@@ -28,6 +28,7 @@ class Command(ExitStack):
         )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert "Traceback" not in done.stderr, done.stderr
+        assert "failed unexpectedly" not in done.stderr + done.stdout, done
         assert done.returncode == status, done
         return done
 

@@ -2,7 +2,7 @@
 
 from tenfour.api.caller import Caller, Operations
 from tenfour.api.declare import operation
-from tenfour.core import background
+from tenfour.core import background, log_file
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.structs import Struct
 from tenfour.errors import TenfourError, TimedOut
@@ -25,7 +25,7 @@ def summon(caller: Caller) -> None:
     if not hub.wait(
         background.TOPIC, lambda tx: background.pid(tx) or tx.value(has_reported), SECONDS, Interrupt()
     ):
-        raise TenfourError(f"The background process did not start. See {hub.store.home / background.LOG}.")
+        raise TenfourError(f"The background process did not start. See {hub.store.home / log_file.NAME}.")
 
 
 def dismiss(hub: Hub) -> int | None:

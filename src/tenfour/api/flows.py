@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from tenfour.api.declare import operation
 from tenfour.api.driving import WithFlows
+from tenfour.core import files
 
 if TYPE_CHECKING:
     from tenfour.flows.results import AllowedFlow, FlowDefinition, FlowFile, GraphStep, Validation
@@ -67,7 +68,7 @@ class FlowOperations(WithFlows):
 
         self._caller.require_person("Allowing a flow")
         if flow and not remove:
-            file = str(self._path(self._catalog().load(flow).document.name).resolve())
+            file = str(files.real_path(self._path(self._catalog().load(flow).document.name)))
             code = permits.digest(found := self._catalog().load(file))
         with self._hub.write() as tx:
             if flow and remove:

@@ -1,5 +1,6 @@
 """The flows that a server offers, and the runs of them that it drives for others."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
@@ -18,6 +19,8 @@ from tenfour.flows.record import RUN, Record
 from tenfour.flows.results import Offer
 
 RUNS_AT_ONCE = 16
+
+log = logging.getLogger(__name__)
 
 
 class Driven(NamedTuple):
@@ -168,8 +171,9 @@ class Offers:
                 ended = Driving(caller)._drive(flow, how, "never", None, self._kinds[flow.label])
                 if not started.done():  # It had been completed already.
                     started.set_result(ended.id)
-            except Exception as error:
+            except BaseException as error:  # Whatever it is, `started` must not be waited on for ever.
                 if started.done():
+                    log.error("Run %s was cut off", started.result(), exc_info=error)
                     self._driven.pop(interrupt, None)
                     self._caller.tell(f"Run {started.result()} was cut off: {error}")
                 else:

@@ -8,13 +8,15 @@ from tenfour.api.declare import REQUIRED, Operation, declared
 from tenfour.api.mail import MailOperations
 from tenfour.cli import parser, results
 from tenfour.cli.shell import Shell, aside, json_file, piped_text
-from tenfour.errors import TenfourError
+from tenfour.core import log_file
+from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.system import streams
 
 INTERRUPTED = 130
 # Scripts run these in loops, so they are found, and run, without loading any other command.
 QUICK = {name: declared(MailOperations)[name] for name in ("send", "read")}
 URGENT = ("pause", "stop", "backup", "service")  # A mistake in the settings must not stand in their way.
+HELPERS = ("background", "mcp", "serve", "web")  # These keep a log. Other commands log only a crash.
 
 
 def main() -> int:
@@ -22,25 +24,46 @@ def main() -> int:
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115  Or `print` would take standard output.
     streams.prepare_output()
     shell = Shell(None, "--json" in words)
+    name = "command"
     try:
         command, options = parser.parse(_commands_with, words)
+        if (name := command.name) in HELPERS:
+            log_file.start(name)
         arguments = vars(options)
         shell = Shell(arguments.pop("caller"), arguments.pop("json"), urgent=command.name in URGENT)
         _run(shell, command, _completed(command, arguments))
     except TenfourError as error:
+        if not isinstance(error, Invalid | Refused):
+            _log_end(name, error)
         shell.fail(error)
         return error.exit_status
     except KeyboardInterrupt:
         return INTERRUPTED
     except OSError as error:
         if not isinstance(error, BrokenPipeError):
+            _log_end(name, error)
             aside(f"tenfour: {error}")
         # Python flushes standard output as it exits, and would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), shell.output.fileno())
         return 1
+    except SystemExit:  # From --help, or from a signal's handler.
+        raise
+    except BaseException as error:
+        from tenfour.system import logs
+
+        log_file.start("command")
+        shell.fail(logs.unexpected(name, error))
+        return 1
     finally:
         shell.close()
     return 0
+
+
+def _log_end(name: str, error: Exception) -> None:
+    if name in HELPERS:
+        import logging
+
+        logging.getLogger(__name__).error("The process ended", exc_info=error)
 
 
 def _commands_with(name: str) -> dict[str, Operation]:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import tenfour
-from tenfour.core.settings import SETTINGS, Settings
 from tenfour.errors import Invalid, StoreError
 from tenfour.store import home as homes
 
@@ -28,8 +27,10 @@ def start(process: str, home: str | Path | None = None) -> None:
     except (StoreError, OSError, RuntimeError):  # The home is unusable, as the process's own work will say.
         logging.getLogger("tenfour").addHandler(logging.NullHandler())
         return
-    level = SETTINGS["log_level"].default
-    with suppress(Invalid):  # Mistakes in the settings are reported by whatever else needs them.
+    level = "warning"
+    with suppress(Invalid, ImportError):  # Broken settings, or a broken installation, need a log the most.
+        from tenfour.core.settings import Settings
+
         level = Settings(home)["log_level"]
     logs.start(home / NAME, process, level)
     logging.getLogger(__name__).info("Started, as version %s", tenfour.__version__)

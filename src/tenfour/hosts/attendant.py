@@ -3,16 +3,21 @@
 `relay` starts it, in the folder where its address is.
 """
 
+import logging
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import closing, suppress
 
 import psutil
 
+from tenfour.core import log_file
 from tenfour.hosts import host as hosts
 from tenfour.hosts import relay
 from tenfour.hosts.desk import Desk
+
+log = logging.getLogger("tenfour.hosts.attendant")
 
 
 def _accept(address: str, desk: Desk) -> None:
@@ -20,7 +25,24 @@ def _accept(address: str, desk: Desk) -> None:
         threading.Thread(target=desk.serve, args=(connection,), daemon=True).start()
 
 
+def _until_one_ends(*jobs: Callable[[], object]) -> None:
+    ended = threading.Event()
+
+    def run(job: Callable[[], object]) -> None:
+        try:
+            job()
+        except Exception as error:
+            log.error("The hook server failed", exc_info=error)
+        finally:
+            ended.set()
+
+    for job in jobs:
+        threading.Thread(target=run, args=(job,), daemon=True).start()
+    ended.wait()
+
+
 def main(name: str, pid: str) -> None:
+    log_file.start("hook-server")
     host, address = hosts.load(name), f"{name}{pid}"
     try:
         process = psutil.Process(int(pid))
@@ -29,8 +51,10 @@ def main(name: str, pid: str) -> None:
         assert host.hooked
         with closing(host.hooked()(host, process)) as desk:
             desk.start()
-            threading.Thread(target=_accept, args=(address, desk), daemon=True).start()
-            process.wait()
+            # If it can accept no more, it must end, so that callers start another instead of queuing.
+            _until_one_ends(lambda: _accept(address, desk), process.wait)
+    except psutil.NoSuchProcess:
+        pass  # The host has ended already.
     finally:
         os.unlink(address)
 

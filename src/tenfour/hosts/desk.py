@@ -14,6 +14,7 @@ from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.hosts import relay
 from tenfour.hosts.bridge import Bridge
 from tenfour.hosts.host import Host
+from tenfour.system import logs
 
 RETRY_SECONDS = 20.0
 
@@ -23,6 +24,7 @@ Json = dict[str, Any]
 class Line(Protocol):
     """A socket or, on Windows, a named pipe."""
 
+    def settimeout(self, seconds: float, /) -> None: ...
     def recv(self, most: int, /) -> bytes: ...
     def sendall(self, data: bytes, /) -> None: ...
     def shutdown(self, how: int, /) -> None: ...
@@ -91,24 +93,34 @@ class Desk:
 
             listener = threading.Thread(target=listen, daemon=True)
             listener.start()
-            reply = self._answer(request, interrupt)
+            reply, has_failed = Reply({}), False
+            try:
+                reply = self._answer(request, interrupt)
+                data = json.dumps(reply.body).encode() if reply.body else b""
+            except BaseException as error:  # Even after sys.exit(), the caller must get a reply.
+                data, has_failed = json.dumps(self._failure(request, error)).encode(), True
             with suppress(OSError):
-                relay.send(connection, json.dumps(reply.body).encode() if reply.body else b"")
+                relay.send(connection, data)
             listener.join()
-            reply.then(taken.is_set())
+            reply.then(taken.is_set() and not has_failed)
 
     def _answer(self, request: bytes, interrupt: Interrupt) -> Reply:
         try:
             body = json.loads(request[1:])
         except ValueError:
-            return Reply({})
+            return Reply({})  # This also answers the empty request that checks for signs of life.
         if request[:1] == relay.HOOK:
-            return self.on_hook(body)
-        try:
+            with logs.call(f"Hook {body.get('hook_event_name')}"):
+                return self.on_hook(body)
+        with logs.call(f"Tool {body['name']}"):
             return self._on_tool(body, interrupt)
-        except TenfourError as error:
-            self.note(error)
-            return Reply({"text": text.inert(str(error)), "failed": True})
+
+    def _failure(self, request: bytes, error: BaseException) -> Json:
+        is_hook = request[:1] == relay.HOOK
+        failure = logs.as_failure("A hook" if is_hook else "A tool call", error)
+        self.note(failure)
+        words = text.inert(str(failure))
+        return {"systemMessage": words} if is_hook else {"text": words, "failed": True}
 
     def _on_tool(self, call: Json, interrupt: Interrupt) -> Reply:
         if not isinstance(call.get("arguments"), dict):

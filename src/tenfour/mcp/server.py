@@ -1,11 +1,13 @@
 """`tenfour mcp`: the peer_* tools, on the official SDK. It passes each call to the desk of its host."""
 
+import asyncio
 import json
+import logging
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from socket import SHUT_RDWR
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 from mcp import types
@@ -16,6 +18,11 @@ import tenfour
 from tenfour.api import tools
 from tenfour.hosts import relay
 from tenfour.hosts.desk import Line
+from tenfour.system import logs
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 
 class _Output(anyio.AsyncFile[str]):
@@ -73,18 +80,21 @@ async def serve(connect: Callable[[], Line], instructions: str | None, folder: s
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         meta = {**(context.meta or {}), "tenfour/cwd": folder}
-        request = json.dumps(
-            {"name": params.name, "arguments": params.arguments or {}, "meta": meta}, default=str
-        )
+        request = {"name": params.name, "arguments": params.arguments or {}, "meta": meta}
         try:
-            reply = await _exchange(connect(), request.encode(), output)
+            reply = await _exchange(connect, json.dumps(request, default=str).encode(), output)
         except OSError as error:
+            log.error("A tool call got no reply from the hook server", exc_info=error)
             reply = {
                 "text": f"Tenfour is not working ({error}). Ask your user to run `tenfour doctor`.",
                 "failed": True,
             }
+        except Exception as error:
+            reply = {"text": str(logs.unexpected("A tool call", error)), "failed": True}
+        # A file's name can hold a lone surrogate, on which the SDK's writer would stop for good.
+        words = reply["text"].encode(errors="backslashreplace").decode()
         return types.CallToolResult(
-            content=[types.TextContent(type="text", text=reply["text"])], is_error="failed" in reply
+            content=[types.TextContent(type="text", text=words)], is_error="failed" in reply
         )
 
     server = Server(
@@ -98,13 +108,47 @@ async def serve(connect: Callable[[], Line], instructions: str | None, folder: s
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-async def _exchange(connection: Line, request: bytes, output: _Output) -> dict[str, Any]:
-    mark = None
+async def _in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """Run a function outside anyio's 40 shared threads, one of which must stay free to read the input."""
+    limiter = anyio.CapacityLimiter(1)
+    return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=limiter)
+
+
+def _ask(connection: Line, request: bytes) -> bytes:
+    relay.send(connection, request)
+    return relay.receive(connection)
+
+
+def _answers(connect: Callable[[], Line]) -> bool:
+    with suppress(OSError), closing(connect()) as connection:
+        connection.settimeout(relay.PATIENCE)
+        _ask(connection, b"")
+        return True
+    return False
+
+
+async def _ask_while_alive(connection: Line, request: bytes, connect: Callable[[], Line]) -> bytes:
+    """Return the reply. A call may wait for long, so a frozen hook server is told by asking it again."""
+    with anyio.CancelScope() as waiting:
+
+        async def watch() -> None:
+            await anyio.sleep(relay.PATIENCE)
+            while await _in_thread(_answers, connect):
+                await anyio.sleep(relay.PATIENCE)
+            waiting.cancel()
+
+        watching = asyncio.create_task(watch())
+        try:
+            return await _in_thread(_ask, connection, request)
+        finally:
+            watching.cancel()
+    raise TimeoutError("its helper process does not answer")
+
+
+async def _exchange(connect: Callable[[], Line], request: bytes, output: _Output) -> dict[str, Any]:
+    connection, mark = connect(), None
     try:
-        relay.send(connection, relay.TOOL + request)
-        reply: dict[str, Any] = json.loads(
-            await anyio.to_thread.run_sync(relay.receive, connection, abandon_on_cancel=True)
-        )
+        reply: dict[str, Any] = json.loads(await _ask_while_alive(connection, relay.TOOL + request, connect))
         await anyio.lowlevel.checkpoint()  # A call that was cancelled meanwhile gets no result.
         if mark := reply.get("mark"):
             output.unwritten[mark] = connection

@@ -20,10 +20,25 @@ Method = Callable[[Caller, Json], Any]
 class Reply:
     message: Json | list[Json] | None = None
     readers: list[Caller] = field(default_factory=list)
+    text: str = "null"
+    """The message as JSON."""
+
+    def encode(self) -> None:
+        """Set the text. A call that crashed shows its client no mail, so that mail is unread again."""
+        try:
+            self.text = json.dumps(self.message, allow_nan=False)
+        except Exception:
+            checked = [protocol.encodable(each) for each in self._parts]
+            self.message = checked if isinstance(self.message, list) else checked[0]
+            self.text = json.dumps(self.message)
+        if any(map(protocol.is_crash, self._parts)):
+            self.settle(was_sent=False)
 
     @property
-    def text(self) -> str:
-        return json.dumps(self.message)
+    def _parts(self) -> list[Json]:
+        if isinstance(self.message, list):
+            return self.message
+        return [self.message] if self.message else []
 
     @property
     def holds_mail(self) -> bool:
@@ -63,6 +78,7 @@ class Calls:
                 reply.readers += readers
 
         reply.message = protocol.respond(data, invoke)
+        reply.encode()
         return reply
 
     def _invoke(self, method: str, params: Json, interrupt: Interrupt, readers: list[Caller]) -> Any:

@@ -12,7 +12,7 @@ from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from tenfour.core import limits
 from tenfour.core.structs import as_json
@@ -24,6 +24,7 @@ from tenfour.rpc.doorway import HEADERS, SameSite, bare, grant_of, json_response
 from tenfour.rpc.service import Service, Visit
 from tenfour.rpc.threads import apart, exchange
 from tenfour.rpc.websocket import Socket
+from tenfour.system import logs
 
 KEEP_ALIVE_SECONDS = 15
 
@@ -52,14 +53,23 @@ class _Guarded:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
+        has_begun = False
+
+        async def send_and_note(message: Message) -> None:
+            nonlocal has_begun
+            has_begun = True
+            await send(message)
+
         try:
             with (
                 self._service.visit(await grant_of(self._service, request)) as visit,
                 suppress(ClientDisconnect),
             ):
-                await self._handle(request, visit, send)
-        except TenfourError as error:
-            await refusal(error, scope)(scope, receive, send)
+                await self._handle(request, visit, send_and_note)
+        except Exception as error:
+            failure = logs.as_failure("An HTTP request", error)
+            if not has_begun:  # Otherwise the connection closes, which the client sees.
+                await refusal(failure, scope)(scope, receive, send)
 
 
 async def _body(request: Request) -> bytes:

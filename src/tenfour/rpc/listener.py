@@ -85,6 +85,7 @@ class Server(uvicorn.Server):
             ws_max_size=limits.CALL_BYTES,
             ws_per_message_deflate=False,
             lifespan="off",
+            log_config=None,  # Its errors go to our log.
             log_level="error",
             access_log=False,
             server_header=False,

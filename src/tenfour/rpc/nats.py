@@ -13,12 +13,13 @@ from nats.aio.msg import Msg
 from tenfour.core import limits
 from tenfour.core.structs import as_json
 from tenfour.core.tokens import Grant
-from tenfour.errors import Busy, Conflict, TenfourError
+from tenfour.errors import Busy, Conflict
 from tenfour.links import lines, parcels, queue
 from tenfour.rpc import protocol
 from tenfour.rpc.calls import Reply
 from tenfour.rpc.service import CALLS_AT_ONCE, Service
 from tenfour.rpc.threads import apart, exchange
+from tenfour.system import logs
 
 
 class Responder:
@@ -46,11 +47,14 @@ class Responder:
         headers = {name.lower(): value for name, value in (message.headers or {}).items()}
         return await apart(self._service.bearer_of, headers.get("authorization", ""))
 
-    async def _send(self, to: Msg, reply: object) -> bool:
+    async def _send(self, to: Msg, text: str) -> bool:
         with suppress(nats.errors.Error):
-            await parcels.send(self._client, to.reply, b"" if reply is None else json.dumps(reply).encode())
+            await parcels.send(self._client, to.reply, text.encode())
             return self._client.is_connected
         return False
+
+    async def _send_failure(self, to: Msg, error: Exception) -> None:
+        await self._send(to, json.dumps(protocol.refusal(None, logs.as_failure("A NATS request", error))))
 
     async def _hear(self, message: Msg) -> None:
         if not message.reply:
@@ -61,8 +65,8 @@ class Responder:
                 raise Busy("The server has too many calls under way. Try again shortly.")
             if (data := self._assembler.add(message)) is not None:
                 self._begin(self._answer(message, grant, data))
-        except TenfourError as error:
-            await self._send(message, protocol.refusal(None, error))
+        except Exception as error:
+            await self._send_failure(message, error)
 
     def _begin(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
@@ -70,15 +74,18 @@ class Responder:
 
     async def _answer(self, message: Msg, grant: Grant, data: bytes) -> None:
         async def reply_with(reply: Reply) -> bool:
-            return not gone.done() and await self._send(message, reply.message)
+            return not gone.done() and await self._send(message, "" if reply.message is None else reply.text)
 
-        with self._service.visit(grant) as visit:
-            gone = asyncio.create_task(parcels.until_gone(self._client, message))
-            gone.add_done_callback(lambda _: visit.end())
-            try:
-                await exchange(visit, data, reply_with)
-            finally:
-                gone.cancel()
+        try:
+            with self._service.visit(grant) as visit:
+                gone = asyncio.create_task(parcels.until_gone(self._client, message))
+                gone.add_done_callback(lambda _: visit.end())
+                try:
+                    await exchange(visit, data, reply_with)
+                finally:
+                    gone.cancel()
+        except Exception as error:
+            await self._send_failure(message, error)
 
     async def _offer(self, message: Msg) -> None:
         name = message.subject.split(".")[2]
@@ -86,6 +93,6 @@ class Responder:
             with self._service.visit(await self._grant(message)) as visit:
                 hello = as_json(await apart(visit.call, "hello", {}))
             hello["flows"] = [each for each in hello["flows"] if each["name"].lower() == name]
-            await self._send(message, {"jsonrpc": "2.0", "id": None, "result": hello})
-        except TenfourError as error:
-            await self._send(message, protocol.refusal(None, error))
+            await self._send(message, json.dumps({"jsonrpc": "2.0", "id": None, "result": hello}))
+        except Exception as error:
+            await self._send_failure(message, error)

@@ -1,13 +1,14 @@
 """JSON-RPC 2.0, whatever carries it: from one message's bytes to a reply."""
 
 import json
-import logging
+import math
 from collections.abc import Callable
 from typing import Any
 
 from tenfour.core import limits
 from tenfour.core.structs import as_json
 from tenfour.errors import Invalid, TenfourError
+from tenfour.system import logs
 
 PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, INVALID_PARAMS, INTERNAL_ERROR = (
     -32700,
@@ -22,8 +23,6 @@ _NUMBERS = {"unknown_method": UNKNOWN_METHOD, "invalid": INVALID_PARAMS, "too_la
 Json = dict[str, Any]
 Invoke = Callable[[str, Json, Any], Any]
 """Takes a method's name, its parameters and the request's id."""
-
-log = logging.getLogger(__name__)
 
 
 def respond(data: bytes, invoke: Invoke) -> Json | list[Json] | None:
@@ -44,6 +43,7 @@ def _respond(request: Any, invoke: Invoke) -> Json | None:
         and request.get("jsonrpc") == "2.0"
         and isinstance(request.get("method"), str)
         and isinstance(request.get("id"), str | int | float | None)
+        and request.get("id") not in (math.inf, -math.inf)  # Such as 1e999, which could not be sent back.
     ):
         return failure(
             None, INVALID_REQUEST, 'Send {"jsonrpc": "2.0", "id": ..., "method": ..., "params": {...}}.'
@@ -52,19 +52,31 @@ def _respond(request: Any, invoke: Invoke) -> Json | None:
     try:
         if not isinstance(params, dict):
             raise Invalid("Give params by name, as an object.")
-        reply = {
-            "jsonrpc": "2.0",
-            "id": call_id,
-            "result": as_json(invoke(request["method"], params, call_id)),
-        }
+        with logs.call(request["method"]):
+            result = as_json(invoke(request["method"], params, call_id))
+        reply = {"jsonrpc": "2.0", "id": call_id, "result": result}
     except TenfourError as error:
         reply = refusal(call_id, error)
-    except Exception as error:  # One faulty call must not end the sessions that share this process.
-        log.exception("%s failed", request["method"])
-        reply = failure(
-            call_id, INTERNAL_ERROR, f"Tenfour failed unexpectedly ({error!r}). Please report it."
-        )
+    except BaseException as error:  # Even sys.exit() must not end the sessions that share this process.
+        reply = _crash(call_id, request["method"], error)
     return reply if "id" in request else None
+
+
+def encodable(reply: Json) -> Json:
+    """Return the reply or, if JSON cannot hold it, an error that takes its place."""
+    try:
+        json.dumps(reply, allow_nan=False)
+    except Exception as error:
+        return _crash(reply["id"], "Encoding a reply", error)
+    return reply
+
+
+def is_crash(reply: Json) -> bool:
+    return "error" in reply and reply["error"]["code"] == INTERNAL_ERROR
+
+
+def _crash(call_id: Any, what: str, error: BaseException) -> Json:
+    return failure(call_id, INTERNAL_ERROR, str(logs.unexpected(what, error)))
 
 
 def refusal(call_id: Any, error: TenfourError) -> Json:

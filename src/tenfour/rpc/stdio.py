@@ -1,6 +1,7 @@
 """`tenfour serve --stdio`: a JSON-RPC message a line. Calls run in order; one that waits lets others by."""
 
 import json
+import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -24,6 +25,8 @@ from tenfour.system import streams
 if TYPE_CHECKING:
     from tenfour.api.offers import Offers
 
+log = logging.getLogger(__name__)
+
 
 class Server(Calls):
     def __init__(self, name: str | None, flows: list[str], runs_at_once: int, output: TextIO) -> None:
@@ -39,7 +42,9 @@ class Server(Calls):
     def handle(self, line: bytes, make_way: Callable[[], None]) -> None:
         try:
             reply = self.answer(line, make_way)
-            reply.settle(was_sent=bool(reply.message) and self.write(reply.message))
+            reply.settle(was_sent=bool(reply.message) and self._write_line(reply.text))
+        except Exception:  # The pool would keep it to itself.
+            log.exception("Finishing a call failed")
         finally:
             make_way()
 
@@ -79,8 +84,11 @@ class Server(Calls):
         self.write({"jsonrpc": "2.0", "method": method, "params": params})
 
     def write(self, message: object) -> bool:
+        return self._write_line(json.dumps(message))
+
+    def _write_line(self, line: str) -> bool:
         with self._writing, suppress(OSError):
-            print(json.dumps(message), file=self._output, flush=True)
+            print(line, file=self._output, flush=True)
             return True
         return False
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from tenfour.rpc.calls import Calls, Reply
+from tenfour.system import logs
 
 T = TypeVar("T")
 
@@ -14,7 +15,15 @@ _POOL = ThreadPoolExecutor(max_workers=sys.maxsize)  # The service bounds the ca
 
 
 def apart(function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
-    return asyncio.get_running_loop().run_in_executor(_POOL, function, *arguments)
+    """Run a function in a thread. It fails only with a TenfourError, since SystemExit would end the loop."""
+
+    def run() -> T:
+        try:
+            return function(*arguments)
+        except BaseException as error:
+            raise logs.as_failure("A call", error) from None
+
+    return asyncio.get_running_loop().run_in_executor(_POOL, run)
 
 
 async def exchange(

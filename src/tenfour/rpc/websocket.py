@@ -1,16 +1,16 @@
 """The protocol over WebSocket."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from tenfour.errors import TenfourError
 from tenfour.rpc.calls import Reply
 from tenfour.rpc.doorway import grant_of, refusal
 from tenfour.rpc.service import Service, Visit
 from tenfour.rpc.threads import exchange
+from tenfour.system import logs
 
 
 class Socket:
@@ -21,13 +21,14 @@ class Socket:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         socket = WebSocket(scope, receive, send)
-        try:
-            grant = await grant_of(self._service, socket)
-        except TenfourError as error:
-            await socket.send_denial_response(refusal(error, scope))
-            return
-        await socket.accept()
-        with self._service.visit(grant, lasting=True) as visit:
+        with ExitStack() as opened:
+            try:
+                grant = await grant_of(self._service, socket)
+                visit = opened.enter_context(self._service.visit(grant, lasting=True))
+            except Exception as error:
+                await socket.send_denial_response(refusal(logs.as_failure("A WebSocket", error), scope))
+                return
+            await socket.accept()
             async with asyncio.TaskGroup() as calls:
                 loop, reading = (
                     asyncio.get_running_loop(),

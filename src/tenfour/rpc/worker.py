@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -23,6 +24,8 @@ from tenfour.rpc.threads import apart
 
 PULL_SECONDS = 5
 PASS_SECONDS = 0.2
+
+log = logging.getLogger(__name__)
 
 
 class Worker:
@@ -82,7 +85,9 @@ class Worker:
             except (Busy, Unreachable):
                 pass
             except Exception as error:  # One step must not end the others.
-                self._service.tell(f"Left request {ticket.subject.rpartition('.')[2]}: {error}")
+                request_id = ticket.subject.rpartition(".")[2]
+                log.warning("Left request %s", request_id, exc_info=error)
+                self._service.tell(f"Left request {request_id}: {error}")
             else:
                 await ticket.ack()
 

@@ -1,13 +1,15 @@
 """Health checks. Each one that fails names its remedy."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
 from tenfour.api import elsewhere
-from tenfour.core import checkout, crossing, names
+from tenfour.core import checkout, crossing, log_file, names
 from tenfour.core.settings import Settings
 from tenfour.core.structs import Struct
 from tenfour.errors import Invalid, TenfourError
@@ -16,9 +18,11 @@ from tenfour.hosts import host as hosts
 from tenfour.hosts.host import Host
 from tenfour.runtime import wiring
 from tenfour.store.database import Store
-from tenfour.system import is_exposed, privacy_command
+from tenfour.system import is_exposed, logs, privacy_command
 
 RING_SECONDS = 2.0
+RECENT_HOURS = 24
+SHOWN_ERRORS = 5
 
 
 class Check(Struct):
@@ -37,12 +41,16 @@ def examine(home: Path, folder: Path) -> list[Check]:
         filter(attrgetter("is_installed"), map(hosts.load, hosts.NAMES)),
     )
     parts = {"settings": _settings(home, folder), "store": _store(home), "flows": _flows(home, folder)}
-    for name, findings in (parts | {host.name: _host(host, project) for host in found}).items():
+    parts |= {host.name: _host(host, project) for host in found} | {"log": _log(home)}
+    for name, findings in parts.items():
         try:
             for check in findings:
                 checks.append(check)
         except (TenfourError, OSError) as error:
             checks.append(Check(name, False, str(error)))
+        except Exception as error:  # The other checks are needed all the more.
+            log_file.start("command")
+            checks.append(Check(name, False, str(logs.unexpected(f"The check of {name}", error))))
     return checks
 
 
@@ -83,6 +91,21 @@ def _flows(home: Path, folder: Path) -> Iterator[Check]:
     found = list(Catalog(home, folder, None, stand_in).warnings())
     for warning in dict.fromkeys(told + found):
         yield Check("flows", True, f"warning: {warning.removeprefix('Warning: ')}")
+
+
+def _log(home: Path) -> Iterator[Check]:
+    """Warn of recent errors. They fail no check, since their cause may have been fixed."""
+    file, since = home / log_file.NAME, datetime.now(UTC) - timedelta(hours=RECENT_HOURS)
+    recent = [error for error in logs.errors(file) if error.time >= since]
+    counts = Counter((error.process, error.summary) for error in recent)
+    latest = {(error.process, error.summary): error.time for error in recent}
+    lines = [f"warning: errors in the last {RECENT_HOURS} hours. The details are in {file}"]
+    for process, summary in sorted(latest, key=latest.__getitem__)[-SHOWN_ERRORS:]:
+        count = counts[process, summary]
+        repeats = f" ({count} times)" if count > 1 else ""
+        lines.append(f"{latest[process, summary]:%F %T} {process}: {summary}{repeats}")
+    if recent:
+        yield Check("log", True, "\n        ".join(lines))
 
 
 def _links(store: Store) -> list[Check]:

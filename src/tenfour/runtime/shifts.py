@@ -1,8 +1,8 @@
 """Jobs that are done side by side: the background process's duties, and the runs that those drive."""
 
+import logging
 import threading
 import time
-import traceback
 from collections.abc import Callable, Container
 from typing import Generic, TypeVar
 
@@ -10,6 +10,8 @@ from tenfour.core.hub import RECHECK, Hub, Interrupt
 from tenfour.errors import TenfourError
 
 K = TypeVar("K")
+
+log = logging.getLogger(__name__)
 
 
 class Shifts(Generic[K]):
@@ -35,8 +37,9 @@ class Shifts(Generic[K]):
     def _work(self, key: K, interrupt: Interrupt) -> None:
         try:
             self._job(key, interrupt)
-        except Exception as error:
-            self._tell(f"{key}: {error if isinstance(error, TenfourError) else traceback.format_exc()}")
+        except BaseException as error:
+            log.error("Job %s failed", key, exc_info=error)
+            self._tell(f"{key}: {error if isinstance(error, TenfourError) else repr(error)}")
             if not interrupt.is_set:
                 time.sleep(RECHECK)  # Or a fault that lasts would be met again at once, and for ever.
         finally:

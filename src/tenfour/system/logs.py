@@ -11,15 +11,16 @@ import os
 import re
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from types import FrameType, TracebackType
 from typing import NamedTuple
 
-from tenfour.errors import TenfourError
+from tenfour.errors import StoreError, TenfourError
 from tenfour.system import Turnstile
 
 FILE_BYTES = 1 << 20
@@ -75,14 +76,32 @@ def unexpected(what: str, error: BaseException) -> TenfourError:
     )
 
 
+def as_failure(what: str, error: BaseException) -> TenfourError:
+    """Return the error to give a caller for any exception."""
+    return error if isinstance(error, TenfourError) else unexpected(what, error)
+
+
+@contextmanager
+def call(what: str) -> Iterator[None]:
+    """Log how a call ended, and how long it took. An unforeseen exception is left to `unexpected`."""
+    began = time.monotonic()
+    try:
+        yield
+    except TenfourError as error:
+        level = logging.WARNING if isinstance(error, StoreError) else logging.INFO
+        log.log(level, "%s ended with the code %s: %s", what, error.code, error)
+        raise
+    log.debug("%s took %.1f ms", what, (time.monotonic() - began) * 1000)
+
+
 def errors(file: Path) -> list[LoggedError]:
     """Return the errors that the log still holds, oldest first."""
     found = []
     for each in (_older(file), file):
         with suppress(FileNotFoundError):
-            for time, process, summary in _ERROR_LINE.findall(each.read_text("utf-8", "replace")):
+            for stamp, process, summary in _ERROR_LINE.findall(each.read_text("utf-8", "replace")):
                 with suppress(ValueError):  # A full disk may have cut the line before it short.
-                    found.append(LoggedError(datetime.fromisoformat(time).astimezone(), process, summary))
+                    found.append(LoggedError(datetime.fromisoformat(stamp).astimezone(), process, summary))
     return found
 
 
@@ -129,8 +148,8 @@ class _Formatter(logging.Formatter):
             message = str(record.msg) % tuple(map(_argument, record.args or ()))
         else:
             message = f"Logged at {record.filename}:{record.lineno}"
-        time = datetime.fromtimestamp(record.created).astimezone().isoformat(timespec="milliseconds")
-        lines = [f"{time} {record.levelname} {self._process}[{record.process}] {record.name}: {message}"]
+        stamp = datetime.fromtimestamp(record.created).astimezone().isoformat(timespec="milliseconds")
+        lines = [f"{stamp} {record.levelname} {self._process}[{record.process}] {record.name}: {message}"]
         if error := record.exc_info and record.exc_info[1]:
             lines[0] += f": {_summary(error)}"
             lines += _traceback(error)
