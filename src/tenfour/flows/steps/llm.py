@@ -55,7 +55,7 @@ def complete(
         if response_format == "text":
             return reply
         try:
-            return _parsed(context.secrets.hidden(reply), context.schema)
+            return _parsed(reply, context.schema)
         except Invalid as error:
             if (repairs := repairs - 1) < 0:
                 raise TenfourError(
@@ -64,8 +64,8 @@ def complete(
             again = f"{error}\nReply again, with nothing but the JSON."
             asking.messages = [
                 *asking.messages,
-                _turn("assistant", reply.strip() or "(nothing)"),
-                _turn("user", again),
+                _turn("assistant", context.secrets.hidden(reply.strip()) or "(nothing)"),
+                _turn("user", context.secrets.hidden_in_error(again)),
             ]
 
 
@@ -91,6 +91,12 @@ def _model(context: Context, provider: str) -> str:
 def _exchange(context: Context, exchange: Exchange) -> str:
     given = _settings(context, exchange.provider)
     base_url, key = (context.secrets.expand(given.get(name, "")) for name in ("base_url", "api_key"))
+    api = given.get("api", "openai")
+    if given.get("base_url") and not base_url and exchange.provider.lower() != api:
+        # The SDK would send the prompt and this provider's key to its own maker.
+        raise Invalid(
+            f"The base_url of {exchange.provider} is {given['base_url']}, which is empty. Set that variable."
+        )
     reply, tail, problem = io.StringIO(), "", None
     scribe = Scribe(context)
 
@@ -109,11 +115,7 @@ def _exchange(context: Context, exchange: Exchange) -> str:
     context.details["exchanges"] = [*earlier, dict(vars(exchange))]
     try:
         # With no key at all, an SDK would send this server the one that it finds in the environment.
-        APIS[given.get("api", "openai")](exchange, base_url or None, key or "none", write)
-        if exchange.is_cut_short:
-            raise TenfourError(
-                f"The reply was cut short ({exchange.finish}). Raise max_tokens, or ask for less."
-            )
+        APIS[api](exchange, base_url or None, key or "none", write)
     except TenfourError as error:
         problem = str(error)
         raise
