@@ -1,5 +1,6 @@
 """Sleeps on a session's doorbell, and asks its host for a turn when the core grants one."""
 
+import logging
 import threading
 from collections.abc import Callable
 
@@ -12,6 +13,8 @@ from tenfour.store.database import Transaction
 
 SETTLE_ROUNDS = 10  # Mail that never stops must still wake the session in the end.
 RETRY_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
 
 
 class Waker(threading.Thread):
@@ -40,6 +43,9 @@ class Waker(threading.Thread):
             except TenfourError as error:
                 if complaint != (complaint := str(error)):
                     self._tell(complaint)
+                self._stopped.wait(RETRY_SECONDS)
+            except Exception:  # The session must not go deaf.
+                log.exception("Waking a session failed")
                 self._stopped.wait(RETRY_SECONDS)
 
     def _has_news(self, tx: Transaction) -> bool:
@@ -73,6 +79,7 @@ class Waker(threading.Thread):
         for warning in decision.warnings:
             self._tell(warning)
         if decision.wake:
+            log.info("Waking agent %s", self._session.agent_id)
             self._wake()
 
     def stop(self) -> None:
