@@ -27,7 +27,7 @@ class ChannelOperations(Operations):
         """Make a channel, unless it exists, and join it. With a secret, other machines can join it too.
 
         channel: Its name, with or without the #.
-        secret: Link it to other machines. A shell may give `-` for standard input, or set TENFOUR_SECRET.
+        secret: Link it to other machines. `-` reads standard input; TENFOUR_SECRET serves a new channel.
         approval: Let a machine in only once you approve it, with `tenfour pairing approve`.
         nats: Cross through the NATS broker at this URL, and not from peer to peer.
         """
@@ -42,7 +42,7 @@ class ChannelOperations(Operations):
         """Join a channel, making it if need be. Its recent posts arrive as unread mail.
 
         channel: Its name, with or without the #; or CHANNEL:SECRET; or a ticket from `tenfour invite`.
-        secret: Link it to other machines. A shell may give `-` for standard input, or set TENFOUR_SECRET.
+        secret: Link it to other machines. `-` reads standard input; TENFOUR_SECRET serves a new channel.
         nats: Cross through the NATS broker at this URL, and not from peer to peer.
         """
         ticket = None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tenfour.api.background import SECONDS, summon
 from tenfour.api.caller import Caller
-from tenfour.core import background, channels, crossing, machines, names
+from tenfour.core import channels, crossing, log_file, machines, names
 from tenfour.core.records import LinkStatus
 from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.store.database import Transaction
@@ -17,6 +17,23 @@ if TYPE_CHECKING:
 
 LOOK_SECONDS = 3.0
 INVITED_SECONDS = 10.0  # With a ticket, somebody is known to be there.
+
+
+def default_secret(caller: Caller, channel: str, secret: str | None) -> str | None:
+    """Return the secret from the environment, unless it would publish a channel that is local so far."""
+    if not secret:
+        return None
+    from tenfour.links import membership
+
+    name = names.checked(channel, "#")
+    with caller.hub.read() as tx:
+        if not membership.would_publish(tx, name, secret):
+            return secret
+    caller.tell(
+        f"#{name} stays on this machine: TENFOUR_SECRET does not link a channel that already exists. "
+        f"To link it, run `tenfour invite {name}`, or give the secret with -s."
+    )
+    return None
 
 
 def open_link(
@@ -51,6 +68,7 @@ def open_link(
         broker = _checked_broker(caller, broker, root)
     with caller.hub.write() as tx:
         address = channels.join(tx, caller.agent_id, name)
+        pairing.abandon_old_secret(tx, str(address.channel_id), root)
         link = membership.link(tx, address, secret, root, created=created, owner=ticket and ticket.owner)
         if broker:
             link = fleets.adopt(tx, link, broker)
@@ -135,7 +153,7 @@ def ticket_for(caller: Caller, link: "Link") -> "Ticket":
 
     hub = caller.hub
     if not (card := hub.wait(book.TOPIC, book.own_card, SECONDS, caller.interrupt)):
-        raise TenfourError(f"The link did not open. See {hub.store.home / background.LOG}.")
+        raise TenfourError(f"The link did not open. See {hub.store.home / log_file.NAME}.")
     with hub.read() as tx:
         relays = book.relays(tx, link.channel_id, hub.settings["network.relays"])
     if relays:  # A ticket is better for naming our relay, and still of use without.

@@ -24,7 +24,7 @@ COMMANDS = {name.replace("_", " "): each for name, each in (SHARED | LOCAL).item
 
 def run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
     if command.name in ("create", "join", "connect"):
-        arguments |= with_secret(arguments["channel"], arguments.get("secret"))
+        arguments |= with_secret(shell, arguments["channel"], arguments.get("secret"))
     if command.name in LOCAL:
         command.function(_Commands(shell), **arguments)
     elif command.name in flows.COMMANDS:

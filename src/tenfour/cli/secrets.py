@@ -2,6 +2,7 @@
 
 import os
 
+from tenfour.api import links
 from tenfour.api.declare import operation
 from tenfour.cli.shell import Shell, piped_text
 from tenfour.core import names
@@ -18,14 +19,14 @@ def _typed(what: str) -> str:
         return ""
 
 
-def with_secret(channel: str, secret: str | None) -> dict[str, str | None]:
+def with_secret(shell: Shell, channel: str, secret: str | None) -> dict[str, str | None]:
     """A channel's arguments, with what comes from standard input or the environment."""
     if channel == "-" and not (channel := _typed("Ticket")):
         raise Invalid("Standard input is empty. Give the ticket there, or in place of the -.")
     if secret == "-":
         secret = _typed("Secret")
     elif secret is None and ":" not in channel and not names.is_ticket(channel):
-        secret = os.environ.get("TENFOUR_SECRET") or None
+        secret = links.default_secret(shell.caller, channel, os.environ.get("TENFOUR_SECRET"))
     return {"channel": channel, "secret": secret}
 
 

@@ -72,8 +72,13 @@ def note_work(tx: Transaction, agent_id: str) -> None:
 
 
 def recount(tx: Transaction, agent_id: str) -> None:
-    unread = "SELECT count(*) FROM deliveries WHERE agent_id = ?1 AND settled IS NULL"
-    tx.run(f"UPDATE agents SET unread = ({unread}) WHERE id = ?1", agent_id)
+    tx.run(
+        """UPDATE agents SET (unread, unread_bytes) = (
+               SELECT count(*), coalesce(sum(octet_length(body)), 0) FROM deliveries JOIN messages USING (seq)
+               WHERE agent_id = ?1 AND settled IS NULL
+           ) WHERE id = ?1""",
+        agent_id,
+    )
 
 
 def loosens(tx: Transaction, agent_id: str, policy: Policy) -> bool:

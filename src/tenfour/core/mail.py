@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tenfour.core import (
     addresses,
     agents,
+    backlogs,
     channels,
     crossing,
     deliveries,
@@ -54,6 +55,8 @@ def post(
         tx, kind, sender_id, to, body, parent=parent, key=key, lifetime=lifetime, route=route
     )
     states = distribute(tx, header, body, wake=wake, now=now)
+    if key and to.agent_id and states == ["refused"] and backlogs.has_refused(tx, header):
+        tx.run("UPDATE messages SET key = NULL WHERE seq = ?", header.seq)  # The sender is told to try again.
     if route and route.toward and now and states == ["queued"] and not machines.is_present(tx, route.toward):
         deliveries.move(
             tx, header.seq, header.id, str(to.agent_id), "queued", "unreachable", deliveries.OFFLINE

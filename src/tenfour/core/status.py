@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tenfour.core import addresses, inbox, presence, requests, upkeep, wakes
+from tenfour.core import addresses, inbox, presence, requests, retention, wakes
 from tenfour.core.records import LinkStatus, Status
 from tenfour.store.database import Transaction
 
@@ -23,7 +23,7 @@ def of(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> St
             "receipts": _tally(tx, "deliveries", "state", usual="delivered"),
             "requests": _tally(tx, "requests", "state", usual="completed"),
             "dropped": dict(tx.all("SELECT reason, count FROM drops ORDER BY reason")),
-            "store": {"bytes": upkeep.stored_bytes(tx)},
+            "store": {"bytes": retention.stored_bytes(tx)},
         },
         latency_ms=_latencies(tx),
         links=links,

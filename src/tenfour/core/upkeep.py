@@ -2,7 +2,19 @@
 
 from itertools import filterfalse
 
-from tenfour.core import checkout, duties, mail, messages, requests, reservations, sessions, work
+from tenfour.core import (
+    backlogs,
+    checkout,
+    duties,
+    mail,
+    messages,
+    person,
+    requests,
+    reservations,
+    retention,
+    sessions,
+    work,
+)
 from tenfour.core.settings import Settings
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
@@ -11,7 +23,6 @@ TIDY_SECONDS = 3_600
 TIDY_MESSAGES = 100
 TIDY_BYTES = 64 << 10
 BATCH = 1_000  # Messages that one tidy looks at, so that no send waits long for it.
-SPARED = 200  # The latest small messages are kept even over size, so that they can be replied to.
 BYTES_PER_EVENT = 256  # Of the budget. An event takes about a quarter of that.
 SCANNED_ROWS = 500_000
 LOOK_AGAIN = 5.0
@@ -55,7 +66,13 @@ def is_untidy(tx: Transaction) -> bool:
 
 
 def tidy_after_post(tx: Transaction, settings: Settings, header: messages.Header, body: str) -> None:
-    if len(body) > TIDY_BYTES or header.seq >= tx.value("SELECT tidied_at_seq FROM machine") + TIDY_MESSAGES:
+    tidy_after_growth(tx, settings, newest=header.seq, size=len(body))
+
+
+def tidy_after_growth(tx: Transaction, settings: Settings, *, newest: int, size: int) -> None:
+    """Tidy if much mail has come since the last time, or if a full inbox has refused some."""
+    is_due = "SELECT tidied_at_seq <= ? OR EXISTS (SELECT 1 FROM full_inboxes WHERE NOT told) FROM machine"
+    if size > TIDY_BYTES or tx.value(is_due, newest - TIDY_MESSAGES):
         try:
             settings = settings.afresh()
         except Invalid:  # Then nobody knows what the user wants kept.
@@ -67,36 +84,14 @@ def tidy(tx: Transaction, settings: Settings) -> None:
     """Drop what is both finished and past retention. Unread mail and open requests are never dropped."""
     cutoff = tx.now - settings.retention
     budget = settings["retention.megabytes"] << 20
-    newest = tx.value("SELECT coalesce(max(seq), 0) FROM messages")
-    cursor, feed_cutoff = _prune_messages(tx, cutoff, budget, newest)
-    tx.run("UPDATE machine SET tidied_at_seq = ?, prune_cursor = ?", newest, cursor)
-    _prune_feed(tx, feed_cutoff, budget // BYTES_PER_EVENT)
+    backlogs.set_limit(tx, budget // 2)
+    for report in backlogs.take_reports(tx):
+        person.notify(tx, settings, report)
+    retention.prune(tx, cutoff=cutoff, budget=budget, batch=BATCH)
+    _prune_feed(tx, cutoff, budget // BYTES_PER_EVENT)
     sessions.reap(tx)
     work.recover(tx)
     duties.revive(tx)
-
-
-def _prune_messages(tx: Transaction, cutoff: float, budget: int, newest: int) -> tuple[int, float]:
-    """Returns where to go on from, and the time before which the feed can go too.
-
-    The cursor steps over old mail that is still unread, however much of it there is.
-    """
-    rows = tx.all(
-        """SELECT seq, time, EXISTS (SELECT 1 FROM outbox WHERE seq = messages.seq)
-               OR EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND (settled IS NULL OR owed))
-               OR EXISTS (SELECT 1 FROM requests WHERE seq = messages.seq AND (ended IS NULL OR ended > ?1))
-               OR seq > ?2 - ?4 AND time > ?1 AND octet_length(body) < 4096
-           FROM messages WHERE seq > (SELECT prune_cursor FROM machine) AND seq < ?2 ORDER BY seq LIMIT ?3""",
-        *(tx.now - TIDY_SECONDS, newest, BATCH if _is_overdue(tx, cutoff, budget) else 0, SPARED),
-    )
-    feed_cutoff = cutoff
-    for seq, time, needed in rows:
-        if time >= cutoff and stored_bytes(tx) <= budget:
-            return 0, feed_cutoff
-        if not needed:
-            tx.run("DELETE FROM messages WHERE seq = ?", seq)
-            feed_cutoff = max(feed_cutoff, time)
-    return rows[-1][0] if len(rows) == BATCH else 0, feed_cutoff
 
 
 def _prune_feed(tx: Transaction, cutoff: float, most: int) -> None:
@@ -109,12 +104,6 @@ def _prune_feed(tx: Transaction, cutoff: float, most: int) -> None:
                 AND seq < min((SELECT max(seq) FROM events), (SELECT min(seq) FROM events) + ?3)""",
             *(cutoff, most, 20 * BATCH),
         )
-
-
-def _is_overdue(tx: Transaction, cutoff: float, budget: int) -> bool:
-    return bool(
-        tx.value("SELECT time < ? FROM messages ORDER BY seq LIMIT 1", cutoff) or stored_bytes(tx) > budget
-    )
 
 
 def forget_the_distant(tx: Transaction, settings: Settings) -> None:
@@ -139,9 +128,3 @@ def forget_the_distant(tx: Transaction, settings: Settings) -> None:
            )""",
         *(cutoff, min(SCANNED_ROWS // rows, BATCH)),
     )
-
-
-def stored_bytes(tx: Transaction) -> int:
-    """Runs are left out, or a large one would push out the mail."""
-    pages = tx.value("PRAGMA page_count") - tx.value("PRAGMA freelist_count")
-    return int(pages * tx.value("PRAGMA page_size") - tx.value("SELECT total(bytes) FROM runs"))

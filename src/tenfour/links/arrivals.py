@@ -3,6 +3,7 @@
 from tenfour.core import (
     addresses,
     agents,
+    chains,
     deliveries,
     limits,
     machines,
@@ -14,7 +15,7 @@ from tenfour.core import (
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header, Route
 from tenfour.core.states import RECEIPTS
-from tenfour.links import visitors
+from tenfour.links import pruning, visitors
 from tenfour.links.departures import Parcel
 from tenfour.links.drops import Dropped
 from tenfour.links.entries import Entry
@@ -35,7 +36,9 @@ def take_mail(tx: Transaction, link: Link, entry: Entry, letter: Mail, body: str
     """Returns the receipt for one that nobody here can be given."""
     if bool(letter.to) != bool(entry.toward):
         raise Dropped("malformed")
-    if tx.value("SELECT 1 FROM messages WHERE id = ?", letter.id):  # A restored home may send it again.
+    if tx.value("SELECT 1 FROM messages WHERE id = ?", letter.id):  # It was sent anew, or by a restored home.
+        if header := find(tx, link, letter.id, entry.machine):
+            tx.run("UPDATE deliveries SET owed = 1 WHERE seq = ?", header.seq)
         return None
     limits.body(body)
     origin = None if entry.machine == machines.own(tx) else entry.machine
@@ -49,6 +52,7 @@ def take_mail(tx: Transaction, link: Link, entry: Entry, letter: Mail, body: str
             return Parcel(Receipts.model_validate({"receipts": [receipt]}), origin)
         to = addresses.of_agent(tx, agent_id)
     header = _store(tx, link, entry, letter, to, body, Route(link.channel_id, origin, entry.toward))
+    chains.store(tx, header, letter.chain)
     is_history = not letter.to and _is_history(tx, link, letter)
     mail.distribute(
         tx, header, "" if is_history else body, wake=letter.wake and not is_history, now=letter.now
@@ -80,7 +84,7 @@ def _store(
     seq = tx.insert(
         """INSERT INTO messages (id, kind, sender_id, recipient_id, channel_id, time, reply_to, thread,
            expires, due, via, origin, toward, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        *(letter.id, letter.kind, sender_id, to.agent_id, to.channel_id, min(letter.time, tx.now)),
+        *(letter.id, letter.kind, sender_id, to.agent_id, to.channel_id, letter.time),
         *(letter.reply_to, letter.thread, letter.expires, due and max(due, 1), *route, body),
     )
     if is_request:
@@ -98,14 +102,14 @@ def _is_history(tx: Transaction, link: Link, letter: Mail) -> bool:
 def _trim_history(tx: Transaction, link: Link, header: Header) -> None:
     """As on one machine, a newcomer gets only the latest posts as unread."""
     tx.run("UPDATE deliveries SET owed = 0 WHERE seq = ? AND owed AND state = 'queued'", header.seq)
-    for agent_id in tx.column(
+    tx.run(
         """DELETE FROM deliveries WHERE settled IS NULL AND NOT takes AND owed IS NOT NULL AND seq = (
                SELECT seq FROM messages WHERE channel_id = ?1 AND origin IS NOT NULL
                AND time < (SELECT since FROM links WHERE channel_id = ?1) ORDER BY seq DESC LIMIT 1 OFFSET ?2
-           ) RETURNING agent_id""",
-        *(link.channel_id, limits.BACKLOG_POSTS),
-    ):
-        tx.run("UPDATE agents SET unread = unread - 1 WHERE id = ?", agent_id)
+           )""",
+        link.channel_id,
+        limits.BACKLOG_POSTS,
+    )
 
 
 def withdraw(tx: Transaction, link: Link, machine: str, message_id: str) -> None:
@@ -147,5 +151,10 @@ def reader(tx: Transaction, header: Header, machine: str, who: Who) -> str | Non
 def state_of(tx: Transaction, header: Header, agent_id: str) -> str:
     """A post also reaches members that were not known here when it was sent."""
     copy = (header.seq, agent_id)
+    # A copy that was given up on did arrive after all, and its receipt was only late.
+    given_up = (
+        "DELETE FROM deliveries WHERE seq = ? AND agent_id = ? AND state = 'unreachable' AND detail = ?"
+    )
+    tx.run(given_up, *copy, pruning.NOT_HEARD_FROM)
     tx.run("INSERT OR IGNORE INTO deliveries (seq, agent_id, state, wake) VALUES (?, ?, 'queued', 0)", *copy)
     return str(tx.value("SELECT state FROM deliveries WHERE seq = ? AND agent_id = ?", *copy))

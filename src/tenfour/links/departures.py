@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tenfour.core import limits, machines, messages, requests
+from tenfour.core import chains, limits, machines, messages, requests
 from tenfour.core.messages import Header
-from tenfour.links import news, visitors
+from tenfour.core.states import REQUESTS
+from tenfour.links import log, news, visitors
 from tenfour.links.membership import Link
 from tenfour.links.news import Mail, News, Receipts, Rejection, Response, Standing, Who, Withdrawal
 from tenfour.store.database import Transaction
@@ -17,6 +18,7 @@ class Parcel(NamedTuple):
     news: News
     toward: str | None = None
     text: str = ""
+    acknowledges: tuple[tuple[int, int], ...] = ()
 
 
 def pack(tx: Transaction, kind: str, seq: int, details: str) -> Parcel:
@@ -29,7 +31,7 @@ def pack(tx: Transaction, kind: str, seq: int, details: str) -> Parcel:
         case "withdrawal":
             return Parcel(Withdrawal(id=header.id), header.route.toward)
         case "standing":
-            return Parcel(_standing(tx, header), header.route.toward)
+            return Parcel(standing(tx, header), header.route.toward)
         case "rejection":
             agent_id, _, machine = given["agent_id"].partition("@")
             return Parcel(Rejection(id=header.id, agent=agent_id), machine, given["why"])
@@ -56,13 +58,14 @@ def _mail(tx: Transaction, header: Header, given: dict[str, Any]) -> Parcel:
         thread=thread,
         expires=expires,
         answer_schema=schema,
+        chain=chains.of(tx, header),
         wake=given["wake"],
         now=given["now"],
     )
     return Parcel(mail, toward, body)
 
 
-def _standing(tx: Transaction, header: Header) -> Standing:
+def standing(tx: Transaction, header: Header) -> Standing:
     def place(agent_id: str | None) -> tuple[str, Who] | None:
         if not agent_id:
             return None
@@ -76,6 +79,24 @@ def _standing(tx: Transaction, header: Header) -> Standing:
     return Standing(
         id=header.id, state=state, attempt=attempt, owner=place(owner_id), to=place(header.to.agent_id)
     )
+
+
+def copy_for_owner(parcel: Parcel, own_key: str) -> Parcel | None:
+    """Return a task's outcome for its owner's machine alone, since such an entry is kept until it arrives."""
+    told = parcel.news
+    if parcel.toward or not isinstance(told, Standing) or not REQUESTS.is_final(told.state):
+        return None
+    if told.owner is None or told.owner[0] == own_key:
+        return None
+    return Parcel(told, told.owner[0])
+
+
+def acknowledgements(tx: Transaction, link: Link, own_key: str) -> Iterator[Parcel]:
+    """Tell each machine how far this one has the entries that it wrote for it, so that it may prune them."""
+    for machine, heads in log.take_owed_acknowledgements(tx, link, own_key).items():
+        for start in range(0, len(heads), news.ACKNOWLEDGEMENTS):
+            chosen = tuple(heads[start : start + news.ACKNOWLEDGEMENTS])
+            yield Parcel(Receipts(receipts=[]), machine, acknowledges=chosen)
 
 
 def receipts(tx: Transaction, link: Link) -> Iterator[Parcel]:

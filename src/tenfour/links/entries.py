@@ -63,7 +63,9 @@ def write(
     contents = news.model_dump_json().encode() + b"\0" + text.encode(errors="replace")
     if toward:
         contents = seal(me, toward, contents, header)
-    signed = header + Aead(key).encrypt(envelope.model_dump_json().encode() + b"\0" + contents, header)
+    signed = header + Aead(key).encrypt(
+        envelope.model_dump_json(exclude_defaults=True).encode() + b"\0" + contents, header
+    )
     return parse(signed + me.sign(link.derive("signatures") + signed))
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from tenfour.core import machines
-from tenfour.links import drops, entries, frames, identity, membership, pairing, supply
+from tenfour.links import drops, entries, frames, identity, membership, newcomers, pairing, supply
 from tenfour.links.drops import Dropped
 from tenfour.links.frames import Breach, Type
 from tenfour.links.identity import Identity
@@ -37,11 +37,13 @@ class Exchange:
         self._ledger, self._peer, self._dialled = ledger, peer, dialled
         self._decoder = frames.Decoder()
         self._offer = b""  # The last one, whichever side made it.
-        self._links: dict[bytes, Link] = {}  # These three are by each channel's tag.
+        self._links: dict[bytes, Link] = {}  # These four are by each channel's tag.
         self._answered: set[bytes] = set()
         self._supplies: dict[bytes, Supply] = {}
+        self._noted: set[bytes] = set()
         self._said = bytearray()
         self._knocked = 0.0
+        self._clock_offsets: dict[str, float] = {}
 
     @property
     def proved(self) -> set[str]:
@@ -89,6 +91,8 @@ class Exchange:
             extents = supply.unpack(rest)
             for machine, incarnation, _, head in extents:
                 self._supplies[tag].note((machine, incarnation), head)
+                if incarnation == supply.CLOCK and membership.admits(tx, link, self._peer):
+                    self._clock_offsets[machine] = tx.now - head / 1000
             floors = [each for each in extents if each.floor]
             if floors and membership.admits(tx, link, self._peer):
                 self._ledger.take_in(tx, link, [], floors)
@@ -122,7 +126,7 @@ class Exchange:
             link = membership.current(tx, self._links[tag].channel_id)
             if not membership.admits(tx, link, self._peer):
                 batch = [entry.data for entry in parsed if entry.incarnation == entries.CHARTER]
-            if not self._ledger.take_in(tx, link, batch):
+            if not self._ledger.take_in(tx, link, batch, clock_offsets=self._clock_offsets):
                 raise Breach("out of order")
 
     def outgoing(self, tx: Transaction) -> bytes:
@@ -134,6 +138,9 @@ class Exchange:
             if not is_admitted and may_knock:
                 self._knocked = tx.now
                 pairing.knock(tx, self._ledger.settings, link, self._peer)
+            if is_admitted and tag not in self._noted:
+                self._noted.add(tag)
+                newcomers.note_connection(tx, link, self._peer)
             for kind, payload in each.outgoing(tx, link, is_admitted=is_admitted):
                 self._said += frames.encode(kind, tag + payload)
         said, self._said = bytes(self._said), bytearray()

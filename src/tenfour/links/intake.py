@@ -1,13 +1,27 @@
 """Taking entries in: each is checked, waits for those that it follows, is stored once, and takes effect."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import apsw
 
 from tenfour.core import machines
 from tenfour.core.settings import Settings
 from tenfour.errors import Invalid, Refused
-from tenfour.links import arrivals, charters, drops, entries, log, membership, news, pairing, rosters, tasks
+from tenfour.links import (
+    arrivals,
+    charters,
+    clocks,
+    drops,
+    entries,
+    gaps,
+    log,
+    membership,
+    newcomers,
+    news,
+    pairing,
+    rosters,
+    tasks,
+)
 from tenfour.links.departures import Parcel
 from tenfour.links.drops import Dropped
 from tenfour.links.entries import Entry, Opened
@@ -36,13 +50,16 @@ class Intake:
         self._tx, self._settings, self._me = tx, settings, me
         self._link: Link = membership.current(tx, channel_id)
         self._room: tuple[float, float] | None = None
+        self._offsets: dict[str, float] = {}
+        self._seen: set[str] = set()
         self.bounces: list[Parcel] = []
-        """Receipts for mail that nobody here can be given."""
+        """What entries call for at once, such as receipts for mail that nobody here can be given."""
         self.is_complete = True
         """False if an early entry found no room to wait in."""
 
-    def take(self, batch: Iterable[bytes]) -> None:
+    def take(self, batch: Iterable[bytes], clock_offsets: Mapping[str, float]) -> None:
         tx, has_moved = self._tx, False
+        self._offsets = dict(clock_offsets)
         first = "UPDATE links SET first_heard = ? WHERE channel_id = ? AND first_heard IS NULL"
         for data in batch:
             try:
@@ -56,6 +73,8 @@ class Intake:
                     has_moved = True
                 else:
                     self._keep_for_later(entry)
+                    if entry.machine in self._offsets:
+                        clocks.store(tx, entry.machine, self._offsets[entry.machine])
             except Dropped as dropped:
                 drops.count(tx, str(dropped))
         if has_moved:
@@ -69,14 +88,13 @@ class Intake:
         is_charter = entry.incarnation == entries.CHARTER
         if is_charter and link.owner not in (None, entry.machine):
             raise Dropped("not from the owner")
-        if not entry.is_latest_only and entry.number != log.head(tx, link, entry.stream) + 1:
-            return False
-        if (opened := entries.open_(link, entry)) is None:
-            return False
-        if entry.toward in (None, me.key) and self._is_early(opened):
+        if (opened := self._open_if_due(entry)) is None:
             return False
         machines.meet(tx, entry.machine, opened.envelope.host)
-        machines.note_heard(tx, entry.machine, opened.envelope.time)
+        if entry.machine in self._offsets:
+            clocks.store(tx, entry.machine, self._offsets.pop(entry.machine))
+        clock = clocks.of_entry(tx, entry.machine, opened.envelope.time)
+        machines.note_heard(tx, entry.machine, clock.past(opened.envelope.time))
         # A stranger's entry is kept all the same, since members' entries may follow it.
         is_heeded = is_charter or entry.machine == me.key or membership.admits(tx, link, entry.machine)
         try:
@@ -88,10 +106,35 @@ class Intake:
                     pairing.knock(tx, self._settings, link, entry.machine)
         except Unchecked:
             return False
+        if entry.toward == me.key:
+            log.note_received(tx, link, entry, is_acknowledgement=bool(opened.envelope.acknowledges))
+        if is_heeded and entry.machine != me.key:
+            self._read_envelope(entry, opened.envelope, clock)
         if is_charter:
             self._link = membership.current(tx, link.channel_id)
             self.heed_the_admitted()
         return True
+
+    def _open_if_due(self, entry: Entry) -> Opened | None:
+        """Return the opened entry, unless its key or an entry that it follows has yet to arrive."""
+        if not entry.is_latest_only and entry.number != log.head(self._tx, self._link, entry.stream) + 1:
+            return None
+        opened = entries.open_(self._link, entry)
+        if opened and entry.toward in (None, self._me.key) and self._is_early(opened):
+            return None
+        return opened
+
+    def _read_envelope(self, entry: Entry, envelope: news.Envelope, clock: clocks.Clock) -> None:
+        """Act on what an entry tells every member, whichever machine its contents are for."""
+        tx, link = self._tx, self._link
+        if entry.machine not in self._seen:
+            self._seen.add(entry.machine)
+            newcomers.note_entry(tx, link, entry.machine, envelope.joined and clock.past(envelope.joined))
+        if entry.toward:
+            for incarnation, number in envelope.acknowledges:
+                log.note_acknowledged(
+                    tx, link, (entry.toward, incarnation), reader=entry.machine, number=number
+                )
 
     def _is_early(self, opened: Opened) -> bool:
         return any(
@@ -105,7 +148,10 @@ class Intake:
             return
         try:
             with self._tx.savepoint():
-                self._apply(position, entry, *entries.read(self._me, entry, opened.contents))
+                told, text = entries.read(self._me, entry, opened.contents)
+                if isinstance(told, news.Mail):
+                    told = clocks.of_entry(self._tx, entry.machine, opened.envelope.time).localize(told)
+                self._apply(position, entry, told, text)
         except Dropped as dropped:
             drops.count(self._tx, str(dropped))
         except (Invalid, Refused, apsw.ConstraintError):
@@ -135,6 +181,8 @@ class Intake:
                 arrivals.withdraw(tx, link, machine, told.id)
             case news.Receipts():
                 arrivals.take_receipts(tx, link, machine, told)
+                if told.open_after_gap is not None:
+                    self.bounces += gaps.repair(tx, link, machine, told.open_after_gap)
             case news.Response():
                 tasks.decide(tx, link, machine, told, text=text, checks=self.checks)
             case news.Standing():

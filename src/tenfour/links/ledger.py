@@ -1,12 +1,24 @@
 """A process's way to write entries and take them in. It does no I/O, so any carrier can use it."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
-from tenfour.core import crossing, person, work
+from tenfour.core import crossing, person, upkeep, work
 from tenfour.core.settings import Settings
-from tenfour.links import charters, departures, entries, identity, log, membership, pairing, pruning, rosters
+from tenfour.links import (
+    charters,
+    departures,
+    entries,
+    gaps,
+    identity,
+    log,
+    membership,
+    newcomers,
+    pairing,
+    pruning,
+    rosters,
+)
 from tenfour.links.departures import Parcel
 from tenfour.links.identity import Identity
 from tenfour.links.intake import Intake
@@ -18,6 +30,7 @@ from tenfour.store.database import Store, Transaction
 TICK = 1.0
 """The longest that a carrier may go without calling `flush`."""
 PRUNE_SECONDS = 600.0
+ACKNOWLEDGE_SECONDS = 300.0  # Only pruning waits for an acknowledgement, so there is no hurry.
 BATCH, BATCH_BYTES = 1_000, 8 << 20
 
 
@@ -30,6 +43,7 @@ class Ledger:
         self._incarnations: dict[tuple[bytes, str | None], int] = {}
         self._rosters: dict[str, tuple[Roster, float]] = {}
         self._ticked = self._pruned = 0.0
+        self._acknowledged: dict[str, float] = {}
         self._resumed: set[str] = set()
 
     def flush(self, tx: Transaction) -> None:
@@ -40,6 +54,7 @@ class Ledger:
         me = identity.mine(tx)
         if is_tick:
             self._ticked = tx.now
+            newcomers.tell_user(tx, self.settings)
             work.recover(tx)  # An asker elsewhere cannot see that an owner here has died.
             self._tell_of_holding(tx)
             if abs(tx.now - self._pruned) >= PRUNE_SECONDS and not pruning.prune(tx, self.settings):
@@ -51,11 +66,19 @@ class Ledger:
             if membership.admits(tx, link, me.key):
                 self._empty_outbox(tx, me, link)
                 if is_tick:
-                    self._announce(tx, me, link, is_urgent=False)
-                    for parcel in departures.receipts(tx, link):
-                        self._write(tx, me, link, parcel)
+                    self._report(tx, me, link)
             elif is_tick and self._may_ask(tx, me, link):
                 self._announce(tx, me, link, is_urgent=True)  # Through a broker, this is how it asks to join.
+
+    def _report(self, tx: Transaction, me: Identity, link: Link) -> None:
+        """Write what has gathered since the last tick: presence, receipts, gaps and acknowledgements."""
+        self._announce(tx, me, link, is_urgent=False)
+        parcels = [*departures.receipts(tx, link), *gaps.reports(tx, link)]
+        if abs(tx.now - self._acknowledged.get(link.channel_id, 0.0)) >= ACKNOWLEDGE_SECONDS:
+            self._acknowledged[link.channel_id] = tx.now
+            parcels += departures.acknowledgements(tx, link, me.key)
+        for parcel in parcels:
+            self._write(tx, me, link, parcel)
 
     def _may_ask(self, tx: Transaction, me: Identity, link: Link) -> bool:
         _, when = self._rosters.get(link.channel_id, (None, 0.0))
@@ -84,6 +107,8 @@ class Ledger:
             if seq and (kind, seq) not in announced:
                 parcel = departures.pack(tx, kind, seq, details)
                 self._write(tx, me, link, parcel)
+                if copy := departures.copy_for_owner(parcel, me.key):
+                    self._write(tx, me, link, copy)
                 size += len(parcel.text)
                 if kind == "standing":  # It says how things stand now, which covers every move so far.
                     announced.add((kind, seq))
@@ -106,20 +131,26 @@ class Ledger:
         """
         rank = len(link.keyring) << 44 if incarnation == entries.CHARTER else 0
         number = max(log.head(tx, link, (me.key, incarnation)) + 1, rank + int(tx.now * 1000))
-        envelope = Envelope(host=me.host, time=tx.now, after=[])
+        envelope = Envelope(host=me.host, time=tx.now, after=[], joined=membership.linked_since(tx, link))
         log.append(
             tx, link, entries.write(me, link, (incarnation, number, None), envelope, parcel.news), heeded=True
         )
 
     def _write(self, tx: Transaction, me: Identity, link: Link, parcel: Parcel) -> None:
-        news, toward, text = parcel
+        news, toward, text, acknowledges = parcel
         if (incarnation := self._incarnations.get((link.root, toward))) is None:
             incarnation = self._incarnations[link.root, toward] = secrets.randbits(62) + entries.CHARTER + 1
         stream, is_ordered = (me.key, incarnation), not isinstance(news, Receipts)
         after = log.last_written(tx, link, toward) if is_ordered else []
         if isinstance(news, Mail) and news.reply_to:
             after += log.carrying(tx, link, news.reply_to)
-        envelope = Envelope(host=me.host, time=tx.now, after=[each for each in after if each[:2] != stream])
+        envelope = Envelope(
+            host=me.host,
+            time=tx.now,
+            after=[each for each in after if each[:2] != stream],
+            joined=membership.linked_since(tx, link),
+            acknowledges=list(acknowledges),
+        )
         place = (incarnation, log.head(tx, link, stream) + 1, toward)
         entry = entries.write(me, link, place, envelope, news, text)
         position = log.append(tx, link, entry, heeded=True, is_followed=is_ordered)
@@ -141,17 +172,30 @@ class Ledger:
             person.notify(tx, self.settings, text)
 
     def take_in(
-        self, tx: Transaction, link: Link, batch: Iterable[bytes], floors: Iterable[log.Extent] = ()
+        self,
+        tx: Transaction,
+        link: Link,
+        batch: Sequence[bytes],
+        floors: Iterable[log.Extent] = (),
+        *,
+        clock_offsets: Mapping[str, float] | None = None,
     ) -> bool:
         """Entries in any order, repeats and rubbish included. `floors` are what their carrier has pruned.
 
+        `clock_offsets` are what the carrier has measured of their origins' clocks.
         False means that too many are waiting for earlier ones, so some of these must be brought again.
         """
         me = identity.mine(tx)
         intake = Intake(tx, self.settings, me, link.channel_id)
-        if sum(log.raise_floor(tx, link, (each.machine, each.incarnation), each.floor) for each in floors):
+        skipped = [
+            log.raise_floor(tx, link, (each.machine, each.incarnation), each.floor, own_key=me.key)
+            for each in floors
+        ]
+        if any(skipped):
             intake.retry_early()
-        intake.take(batch)
+        intake.take(batch, clock_offsets or {})
+        newest = tx.value("SELECT coalesce(max(seq), 0) FROM messages")
+        upkeep.tidy_after_growth(tx, self.settings, newest=newest, size=sum(map(len, batch)))
         self._bounce(tx, me, link, intake)
         self._check_later(tx, link, intake)
         return intake.is_complete

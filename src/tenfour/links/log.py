@@ -10,6 +10,7 @@ from tenfour.links.membership import Link
 from tenfour.store.database import Transaction
 
 STREAMS = 100_000
+UNACKNOWLEDGED = 16  # Acknowledgements are themselves acknowledged only once there are this many.
 
 Reference = tuple[str, int, int, str | None]
 
@@ -136,13 +137,70 @@ def latest(tx: Transaction, link: Link, stream: Stream) -> bytes:
     return bytes(tx.value(query, link.channel_id, *stream))
 
 
-def raise_floor(tx: Transaction, link: Link, stream: Stream, floor: int) -> bool:
-    """Stop waiting for entries that were pruned elsewhere."""
-    if stream[1] <= entries.CHARTER or floor <= head(tx, link, stream):
+def raise_floor(tx: Transaction, link: Link, stream: Stream, floor: int, *, own_key: str) -> bool:
+    """Stop waiting for entries that were pruned elsewhere. Returns whether any were skipped."""
+    if stream[1] <= entries.CHARTER:
         return False
-    tx.run("UPDATE streams SET floor = ?1, head = ?1 WHERE id = ?2", floor, _stream_id(tx, link, stream))
+    if stream[0] != own_key:  # What this machine only carries was pruned there because its reader has it.
+        tx.run(
+            f"UPDATE streams SET acknowledged = ?1 WHERE {_STREAM} AND toward != ? AND acknowledged < ?1",
+            floor,
+            link.channel_id,
+            *stream,
+            own_key,
+        )
+    if floor <= head(tx, link, stream):
+        return False
+    tx.run(
+        "UPDATE streams SET floor = ?1, head = ?1, has_gap = ?2 WHERE id = ?3",
+        floor,
+        stream[0] != own_key,
+        _stream_id(tx, link, stream),
+    )
     membership.revise(tx, link)
     return True
+
+
+def take_gaps(tx: Transaction, link: Link) -> set[str]:
+    """Return the machines of whose entries this one has skipped some since the last call."""
+    update = "UPDATE streams SET has_gap = 0 WHERE has_gap AND channel_id = ? RETURNING machine"
+    return set(tx.column(update, link.channel_id))
+
+
+def note_received(tx: Transaction, link: Link, entry: Entry, *, is_acknowledgement: bool) -> None:
+    """Remember to acknowledge an entry that was written for this machine alone."""
+    tx.run(
+        f"""UPDATE streams SET needs_acknowledging = 1
+            WHERE {_STREAM} AND NOT needs_acknowledging AND head - acknowledged >= ?""",
+        link.channel_id,
+        *entry.stream,
+        UNACKNOWLEDGED if is_acknowledgement else 1,
+    )
+
+
+def take_owed_acknowledgements(tx: Transaction, link: Link, own_key: str) -> dict[str, list[tuple[int, int]]]:
+    """Return the incarnation and head of each stream that is due to be acknowledged, by its origin."""
+    owed: dict[str, list[tuple[int, int]]] = {}
+    for machine, incarnation, number in tx.all(
+        """UPDATE streams SET acknowledged = head, needs_acknowledging = 0
+           WHERE channel_id = ?1 AND toward = ?2 AND (needs_acknowledging OR head > acknowledged)
+           AND machine IN (SELECT machine FROM streams WHERE channel_id = ?1 AND needs_acknowledging)
+           RETURNING machine, incarnation, head""",
+        link.channel_id,
+        own_key,
+    ):
+        owed.setdefault(machine, []).append((incarnation, number))
+    return owed
+
+
+def note_acknowledged(tx: Transaction, link: Link, stream: Stream, *, reader: str, number: int) -> None:
+    """Record how far its reader has a stream. A carrier may hear of that before it has the stream."""
+    tx.run(
+        "UPDATE streams SET acknowledged = max(acknowledged, ?1) WHERE id = ?2 AND coalesce(toward, ?3) = ?3",
+        number,
+        _stream_id(tx, link, stream),
+        reader,
+    )
 
 
 def forget(tx: Transaction, positions: list[int]) -> None:

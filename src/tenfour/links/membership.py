@@ -86,8 +86,7 @@ def link(
         return known
     if len(linked(tx)) >= LINKS:
         raise Refused(f"This machine is at the limit of {LINKS} linked channels. Leave one first.")
-    if tx.run("DELETE FROM links WHERE channel_id = ? AND root != ?", channel_id, root):
-        crossing.abandon(tx, channel_id, "its channel was given another secret")
+    tx.run("DELETE FROM links WHERE channel_id = ? AND root != ?", channel_id, root)
     tx.run(
         """INSERT INTO links (channel_id, secret, root, created, since, owner) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
            ON CONFLICT DO UPDATE
@@ -99,6 +98,18 @@ def link(
     feed.record(tx, "channel", None, f"linked {channel.label}")
     crossing.announce(tx, "presence", channel_id)
     return current(tx, channel_id)
+
+
+def would_publish(tx: Transaction, name: str, secret: str) -> bool:
+    """Return whether the secret would open an existing, unlinked channel to machines that never had it."""
+    query = """SELECT 1 FROM channels WHERE name = ? AND NOT EXISTS (
+                   SELECT 1 FROM links WHERE channel_id = id AND (closed IS NULL OR secret = ?)
+               )"""
+    return bool(tx.value(query, name, secrets.plain(secret)))
+
+
+def linked_since(tx: Transaction, link: Link) -> float:
+    return float(tx.value("SELECT since FROM links WHERE channel_id = ?", link.channel_id))
 
 
 def admits(tx: Transaction, link: Link, key: str) -> bool:

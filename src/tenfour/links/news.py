@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from tenfour.core import limits, machines, names, patterns
+from tenfour.core import chains, limits, machines, names, patterns
 from tenfour.core.states import Policy, Presence, RequestState
 
 MACHINES = 1_024
 RECEIPTS = 1_000
+ACKNOWLEDGEMENTS = 1_000
 
 Key = Annotated[str, Field(pattern=f"^{machines.KEY.pattern}$")]
 Id = Annotated[str, Field(pattern="^[0-9a-z]{12}$")]
@@ -30,6 +31,10 @@ class Envelope(Shape):
     time: Time
     after: Annotated[list[tuple[Key, Count, Count, Key | None]], Field(max_length=MACHINES + 1)]
     """The entries that come first: machine, incarnation, number, and the one machine that each is for."""
+    joined: Time | None = None
+    """When its origin linked the channel."""
+    acknowledges: Annotated[list[tuple[Count, Count]], Field(max_length=ACKNOWLEDGEMENTS)] = []
+    """How far its origin has the streams that its one reader wrote for it: incarnation and number."""
 
 
 class Who(Shape):
@@ -49,6 +54,7 @@ class Mail(Shape):
     wake: bool
     now: bool
     answer_schema: Annotated[str, Field(max_length=limits.SCHEMA_CHARACTERS)] | None
+    chain: Annotated[str, Field(max_length=chains.CHARACTERS)] = ""
 
 
 class Withdrawal(Shape):
@@ -62,6 +68,8 @@ Fate = Literal["forwarded", "held", "delivered", "refused", "unreachable", "expi
 class Receipts(Shape):
     kind: Literal["receipts"] = "receipts"
     receipts: Annotated[list[tuple[Id, Who, Fate, Line]], Field(max_length=RECEIPTS)]
+    open_after_gap: Annotated[list[tuple[Id, Count]], Field(max_length=RECEIPTS)] | None = None
+    """If it has skipped entries of its reader: the id and attempt of its requests that are open here."""
 
 
 class Response(Shape):

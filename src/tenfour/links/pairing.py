@@ -132,6 +132,15 @@ def expel(tx: Transaction, link: Link, key: str) -> None:
     tasks.abandon(tx, link, key)
 
 
+def abandon_old_secret(tx: Transaction, channel_id: str, root: bytes) -> None:
+    """If a closed link is being given another secret, end the requests that wait on its machines."""
+    query = "SELECT 1 FROM links WHERE channel_id = ? AND root != ? AND closed IS NOT NULL"
+    if tx.value(query, channel_id, root):
+        crossing.abandon(tx, channel_id, "its channel was given another secret")
+        for key in tx.column("SELECT machine FROM link_machines WHERE channel_id = ?", channel_id):
+            tasks.abandon(tx, membership.current(tx, channel_id), key)
+
+
 def pardon(tx: Transaction, key: str) -> None:
     """A machine that this one revoked may ask again."""
     for channel_id in tx.column(

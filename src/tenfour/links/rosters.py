@@ -3,7 +3,6 @@
 import json
 
 from tenfour.core import (
-    agents,
     channels,
     edits,
     limits,
@@ -97,7 +96,9 @@ def take(tx: Transaction, link: Link, machine: str, roster: Roster) -> None:
             *(link.channel_id, machine),
         )
     )
-    for agent_id, pattern in {(listed[who], each) for who, each in roster.reservations if who in listed}:
+    wanted = [(listed[who], each) for who, each in roster.reservations if who in listed]
+    cheap = patterns.cheapened(each for _, each in wanted)
+    for agent_id, pattern in set(zip((holder for holder, _ in wanted), cheap, strict=True)):
         tx.run("INSERT INTO distant_reservations VALUES (?, ?, ?)", link.channel_id, agent_id, pattern)
         if (agent_id, pattern) not in before:
             _warn(tx, agent_id, pattern)
@@ -110,7 +111,6 @@ def _stop_expecting(tx: Transaction, link: Link, agent_id: str) -> None:
            AND (SELECT channel_id FROM messages WHERE seq = deliveries.seq) = ? RETURNING seq""",
         *(agent_id, link.channel_id),
     )
-    agents.recount(tx, agent_id)
     tasks = "kind = 'request' AND seq IN (SELECT value FROM json_each(?))"
     for header in messages.headers(tx, tasks, json.dumps(unsent)):
         requests.close_if_unwanted(tx, header)

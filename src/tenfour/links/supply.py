@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Generator, Iterator
 
-from tenfour.links import entries, log
+from tenfour.links import clocks, entries, log
 from tenfour.links.entries import Stream
 from tenfour.links.frames import Breach, Type
 from tenfour.links.log import Extent
@@ -15,6 +15,8 @@ HEAD_START = 2.0  # Seconds for an origin to reach the peer itself, so that not 
 BURST_BYTES = 1 << 20
 PAGE = 500
 EXTENTS = 10_000  # In one frame.
+CLOCK = (1 << 63) - 1
+"""No stream has this incarnation. A row with it gives that machine's clock, in milliseconds, as its head."""
 
 _EXTENT = struct.Struct(">32sqqq")
 
@@ -96,6 +98,7 @@ class Supply:
         """Returns the position up to which the peer now lacks nothing."""
         page, size = log.after(tx, link, position, only_from, PAGE), 0
         self.has_more = len(page) == PAGE
+        origins: set[str] = set()
         for place, machine, incarnation, number, stored in page:
             if size >= BURST_BYTES:
                 self.has_more = True
@@ -104,6 +107,10 @@ class Supply:
                 if machine != self._own_key and place > self._ripe and abs(tx.now - stored) < HEAD_START:
                     self.has_more = False
                     return position
+                if machine not in origins:
+                    origins.add(machine)
+                    if (reading := clocks.reading(tx, machine)) is not None:
+                        yield from _have([Extent(machine, CLOCK, 0, int(reading * 1000))])
                 data = log.load(tx, place)
                 self._known[machine, incarnation] = number
                 size += len(data)

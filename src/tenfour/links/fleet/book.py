@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tenfour.core import background, crossing, machines
+from tenfour.core import background, crossing, log_file, machines
 from tenfour.core.records import LinkStatus, Peer
 from tenfour.links import broker, pairing
 from tenfour.links.membership import Link
@@ -70,7 +70,7 @@ def connection(tx: Transaction, link: Link) -> tuple[bool, str]:
             return False, f"Mail waits here, since {shown} is not carrying it. {trouble}"
         case (copies, _) if copies:
             return True, f"Connected to {shown}, which keeps {copies} {'copy' if copies == 1 else 'copies'}."
-    return False, f"Connecting to {shown}. If this lasts, see {background.LOG} in the home."
+    return False, f"Connecting to {shown}. If this lasts, see {log_file.NAME} in the home."
 
 
 def peers(tx: Transaction, link: Link) -> list[Peer]:

@@ -1,5 +1,6 @@
 """One channel's traffic with its broker, as far as that happens in transactions. It does no I/O."""
 
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -39,6 +40,7 @@ class Courier:
         self._asked: dict[str, tuple[Want, float]] = {}
         self._notes: list[tuple[str, Note]] = []
         self._owed: dict[str, deque[int]] = {}
+        self._clocks: dict[str, float] = {}  # Each machine's, less `time.monotonic`.
 
     def take(self, tx: Transaction) -> None:
         """Take in what the lanes have brought, up to a batch."""
@@ -49,7 +51,8 @@ class Courier:
                 bundle = self._bundler.unpack(arrival.data, 0 if is_latest else arrival.sequence, tx.now)
                 if bundle and bundle.is_note:
                     for item in bundle.items:
-                        self._heed(tx, *repair.read(self._link, item))
+                        machine, note = repair.read(self._link, item)
+                        self._heed(tx, machine, note, arrival.published)
                 elif bundle:
                     batch += [item for item in bundle.items if not (is_latest and self._has(tx, item))]
                     size += sum(map(len, bundle.items))
@@ -59,7 +62,10 @@ class Courier:
                 tx.rings.add(crossing.TOPIC)
                 break
         if batch:
-            self._ledger.take_in(tx, self._link, batch)  # What finds no room to wait in is asked for again.
+            own_clock = tx.now - time.monotonic()
+            offsets = {machine: own_clock - clock for machine, clock in self._clocks.items()}
+            # What finds no room to wait in is asked for again.
+            self._ledger.take_in(tx, self._link, batch, clock_offsets=offsets)
 
     def _arrivals(self) -> Iterator[tuple[Arrival, bool]]:
         """The latest first, since a charter holds the keys to the rest.
@@ -78,16 +84,19 @@ class Courier:
             return entry.number <= log.head(tx, self._link, entry.stream)
         return False
 
-    def _heed(self, tx: Transaction, machine: str, note: Note) -> None:
+    def _heed(self, tx: Transaction, machine: str, note: Note, published: float) -> None:
         link = membership.current(tx, self._link.channel_id)
         if machine == self._me.key or not membership.admits(tx, link, machine):
             return
         match note:
             case Tally():
                 self._tallies[machine] = note, tx.now
+                if note.time is not None:
+                    self._clocks[machine] = note.time - published
             case Want():
                 floors, positions = repair.answer(tx, link, machine, note)
-                self._notes += [(machine, floors)] * bool(floors.floors)
+                if floors.floors:
+                    self._notes.append((machine, floors))
                 self._owed[machine] = deque(positions)
             case Floors():
                 extents = [log.Extent(key, each, floor, floor) for key, each, floor in note.floors]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -24,6 +25,8 @@ IDLE, EXPIRED = "100", "408"
 class Arrival(NamedTuple):
     sequence: int
     data: bytes
+    published: float
+    """When the broker stored it, by `time.monotonic`."""
 
 
 class Broken(nats.errors.Error):
@@ -45,6 +48,7 @@ class Lane:
         self._arrived: deque[Arrival] = deque()
         self._has_more = True
         self._last_at_start = math.inf
+        self._broker_clock_offset = 0.0
         self._has_room = asyncio.Event()
 
     @property
@@ -85,6 +89,7 @@ class Lane:
             num_replicas=1,
             mem_storage=True,
         )
+        self._broker_clock_offset = time.monotonic() - consumer.created.timestamp()
         self._has_more = bool(consumer.num_pending)
         stir()
         inbox = await client.subscribe(client.new_inbox())
@@ -119,7 +124,8 @@ class Lane:
                     if place.sequence.consumer != (count := count + 1):
                         raise Broken("a message was lost on the way")
                     self._fetched, self._has_more = place.sequence.stream, bool(place.num_pending)
-                    self._arrived.append(Arrival(self._fetched, message.data))
+                    published = place.timestamp.timestamp() + self._broker_clock_offset
+                    self._arrived.append(Arrival(self._fetched, message.data, published))
                 elif (status := (message.headers or {}).get(api.Header.STATUS)) in (IDLE, EXPIRED):
                     self._has_more = False
                 else:

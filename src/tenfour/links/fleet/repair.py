@@ -14,7 +14,7 @@ from tenfour.links import entries, identity, log
 from tenfour.links.drops import Dropped
 from tenfour.links.identity import Identity
 from tenfour.links.membership import Link
-from tenfour.links.news import MACHINES, Count, Key, Shape
+from tenfour.links.news import MACHINES, Count, Key, Shape, Time
 from tenfour.store.database import Transaction
 
 Marks = Annotated[list[tuple[Key, Count, Count]], Field(max_length=log.STREAMS)]
@@ -30,6 +30,8 @@ class Tally(Shape):
     kind: Literal["tally"] = "tally"
     written: dict[str, Count]
     """By the start of the reader's key, or by "" for what is for everyone."""
+    time: Time | None = None
+    """Its machine's clock, as it was published."""
 
 
 class Want(Shape):
@@ -70,7 +72,7 @@ def tally(tx: Transaction, link: Link, me: Identity) -> Tally:
         *(link.channel_id, me.key, entries.CHARTER),
     ):
         written[(toward or "")[:_READER_DIGITS]] += head
-    return Tally(written=written)
+    return Tally(written=written, time=tx.now)
 
 
 def want(tx: Transaction, link: Link, me: Identity, origin: str, theirs: Tally) -> Want | None:

@@ -1,6 +1,7 @@
 """One channel's connection to its broker. Being cut off is an ordinary state: report it, try again."""
 
 import asyncio
+import logging
 import random
 from collections.abc import Callable
 
@@ -20,6 +21,8 @@ from tenfour.links.fleet.lanes import Lane
 from tenfour.links.ledger import Ledger
 from tenfour.links.membership import Link
 from tenfour.store.database import Transaction
+
+log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1.0
 IN_FLIGHT = 16
@@ -61,8 +64,13 @@ class Session:
             try:
                 await self._connect_and_carry()
             except* _Over:
+                log.info("Reconnecting to the broker of #%s", self._link.name)
                 self._troubles.clear()
             except* (Invalid, Refused, Unreachable, nats.errors.Error) as faults:
+                if self not in self._troubles:  # Once for each outage, not for each retry.
+                    log.warning(
+                        "The broker of #%s is not carrying it: %s", self._link.name, faults.exceptions[0]
+                    )
                 self._troubles = {self: streams.explain(faults.exceptions[0])}
             await self._pause()
 
@@ -86,6 +94,7 @@ class Session:
                 courier = Courier(tx, self._ledger, self._link, str(mail.created), client.max_payload)
             self._courier, self._copies = courier, mail.config.num_replicas or 1
             self._outgoing, self._is_publishing, self._troubles = asyncio.Queue(), False, {}
+            log.info("Connected to the broker of #%s", self._link.name)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._publish(client))
                 for lane in courier.lanes:

@@ -1,6 +1,6 @@
 """Why a linked channel has nobody in it, and what to do about that."""
 
-from tenfour.core import background
+from tenfour.core import background, log_file
 from tenfour.core.records import LinkStatus
 from tenfour.links import pairing
 from tenfour.links.membership import Link
@@ -35,7 +35,7 @@ def obstacles(tx: Transaction, link: Link) -> list[str]:
     if not (report := book.report(tx)):
         return [
             "The background process is not holding the link. "
-            f"`tenfour join {link.name}` starts it, and {background.LOG} in the home shows any fault."
+            f"`tenfour join {link.name}` starts it, and {log_file.NAME} in the home shows any fault."
         ]
     found = []
     if report.relays and all(answered is False for answered in report.relays.values()):

@@ -1,6 +1,7 @@
 """The connections of one machine: at most one to each peer, all fed from the same transactions."""
 
 import asyncio
+import logging
 import random
 import time
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from tenfour.links.p2p.cards import Card
 from tenfour.links.p2p.dialler import Dialler
 from tenfour.links.p2p.gate import Gate
 from tenfour.links.p2p.line import PROOF_SECONDS, PROTOCOL, Handlers, Line
+
+log = logging.getLogger(__name__)
 
 PEERS = 64
 CROSSED_SECONDS = 3.0
@@ -77,6 +80,7 @@ class Mesh:
                 try:
                     source.exchange.feed(tx, data)
                 except Breach:
+                    log.warning("Closed the connection to %.8s, which broke the protocol", source.card.key)
                     source.end()
             self._ledger.flush(tx)
             news = [(line, line.exchange.outgoing(tx)) for line, _ in self._lines.values() if line.has_room()]
@@ -143,6 +147,7 @@ class Mesh:
         if self._lines.get(line.card.key, (None,))[0] is line:
             del self._lines[line.card.key]
             if line.is_proved:
+                log.info("Disconnected from machine %.8s", line.card.key)
                 self._lost()
             self.strangers += line.is_dialled and lasted and not line.is_proved
             self._changed()
@@ -151,7 +156,9 @@ class Mesh:
     async def _welcome(self, line: Line) -> None:
         await line.decided.wait()
         if not line.is_proved:
+            log.debug("Machine %.8s proved no secret", line.card.key)
             return
+        log.info("Connected to machine %.8s", line.card.key)
         for card in self.cards(line.exchange.proved):
             line.introduce(card)
         line.ping()

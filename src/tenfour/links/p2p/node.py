@@ -1,6 +1,7 @@
 """This machine's place on the network, for as long as it has a linked channel."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Coroutine, Hashable
 from contextlib import AsyncExitStack, suppress
@@ -22,6 +23,8 @@ from tenfour.links.p2p.line import PROTOCOL
 from tenfour.links.p2p.mesh import Mesh
 from tenfour.system import Bell
 from tenfour.system.loops import hearing
+
+log = logging.getLogger(__name__)
 
 BEAT = 3.0  # Seconds between pings.
 Job = Callable[[], Coroutine[Any, Any, None]]
@@ -174,6 +177,7 @@ class Node:
         try:
             await lan.announce_and_listen(self._mesh.card, self._found)
         except Exception as error:  # The port is taken, or there is no network. The other ways still work.
+            log.warning("The search of the local network failed: %s", error)
             self._report.trouble = str(error) or repr(error)
 
 
