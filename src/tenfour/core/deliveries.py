@@ -1,6 +1,6 @@
 """One delivery for each recipient of a message: whether it is let in, and how its receipt moves."""
 
-from tenfour.core import agents, feed, limits, machines, messages, residents
+from tenfour.core import agents, backlogs, feed, limits, machines, messages, residents
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header
 from tenfour.core.records import Receipt
@@ -13,10 +13,18 @@ BY_POLICY = "their policy holds mail until the person releases it with `tenfour 
 RELEASED = "released by the person"
 OFFLINE = "offline; send without --now, and it waits for them"
 REFUSING = "their policy refuses mail"
-FULL = "their inbox is at the limit of {:,} unread; try again once they read"
 TOO_LATE = "its time ran out before it was read"
 GONE = "they have left the channel"
-DETAILS = (FROM_A_STRANGER, BY_POLICY, OFFLINE, REFUSING, FULL.format(limits.UNREAD), TOO_LATE, GONE)
+DETAILS = (
+    FROM_A_STRANGER,
+    BY_POLICY,
+    OFFLINE,
+    REFUSING,
+    backlogs.TOO_MANY.format(limits.UNREAD),
+    backlogs.TOO_LARGE,
+    TOO_LATE,
+    GONE,
+)
 """Those that another machine's receipt may carry."""
 
 
@@ -56,12 +64,14 @@ def _note_holding(tx: Transaction, sender_id: str | None) -> None:
 def _admit(tx: Transaction, header: Header, agent_id: str, *, now: bool) -> tuple[ReceiptState, str]:
     if header.kind in ("answer", "notice"):  # These only follow from what the recipient itself did.
         return "queued", ""
-    [(policy, unread)] = tx.all("SELECT policy, unread FROM agents WHERE id = ?", agent_id)
+    [(policy, unread, size)] = tx.all(
+        "SELECT policy, unread, unread_bytes FROM agents WHERE id = ?", agent_id
+    )
     machine = machines.of(agent_id)
     if policy == "refuse" and not machine:
         return "refused", REFUSING
-    if unread >= limits.UNREAD:
-        return "refused", FULL.format(limits.UNREAD)
+    if why := backlogs.refusal(tx, header, agent_id, unread=unread, unread_bytes=size):
+        return "refused", why
     if machine:  # The rest is for that machine to settle.
         return "queued", ""
     if now and not agents.is_live(tx, agent_id):
