@@ -13,7 +13,7 @@ and `**/*.md` would overlap at `x.py/y.md`. Absolute and relative patterns never
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product, takewhile
 from operator import eq
@@ -24,6 +24,8 @@ from tenfour.errors import Invalid
 
 MAX_LENGTH = 4096
 MAX_EXACT_WORK = 400_000  # the two patterns' lengths, with braces expanded, multiplied
+CHEAP_LENGTH = 400
+CHEAP_INTRICATE = 16  # patterns with brackets or braces, in one list
 
 _SPECIAL = re.compile(r"[\\*?\[\]{}]")
 _ESCAPED = re.compile(r"\\([^/])")
@@ -90,6 +92,22 @@ def anchors(pattern: str) -> tuple[str, str]:
     """Text that every covered path starts with, and text that it ends with. The two may share characters."""
     rows = [list(_spell(segments, pattern.startswith("/"))) for segments in _alternatives(pattern)]
     return _common_start(rows), _common_start([row[::-1] for row in rows])[::-1]
+
+
+def cheapened(given: Iterable[str]) -> Iterator[str]:
+    """Yield each pattern or, for one that would be slow to compare, the folder that holds all it covers.
+
+    This is for another machine's patterns, which are compared under the write lock and only ever warn.
+    """
+    intricate = 0
+    for pattern in given:
+        is_intricate = not {"[", "{"}.isdisjoint(_ESCAPED.sub("", pattern))
+        intricate += is_intricate
+        if len(pattern) > CHEAP_LENGTH or (is_intricate and intricate > CHEAP_INTRICATE):
+            start = _SPECIAL.split(pattern[:CHEAP_LENGTH], maxsplit=1)[0]
+            yield start.rpartition("/")[0] + "/**"
+        else:
+            yield pattern
 
 
 def _size(pattern: str) -> int:

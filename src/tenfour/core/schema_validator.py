@@ -95,7 +95,8 @@ def _bounded(draft: Any) -> Any:
         evolved = library_evolve(self, **changes)
         if isinstance(evolved, extended):
             return evolved
-        return _bounded(type(evolved))(
+        other_draft: Any = type(evolved)
+        return _bounded(other_draft)(
             evolved.schema, format_checker=evolved.format_checker, _resolver=evolved._resolver
         )
 
