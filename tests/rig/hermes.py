@@ -2,19 +2,25 @@
 
 import itertools
 import json
+import os
 import re
 import subprocess
 import threading
 import time
 import uuid
+from pathlib import Path
 
 from .host import NO_MODEL, Host, Window
 from .irc import BOT, CHANNEL, USER, Irc
 from .model import call
 from .needs import need_host, need_program
-from .sealed import sealed_environment
+from .sealed import HERMES_HOME, sealed_environment
 from .terminal import Family
 from .waiting import eventually
+
+# The virtual environment of a Hermes to test in place of the pinned one. It is read on import, since each
+# test clears the environment.
+OTHER_HERMES = os.environ.get("TEST_HERMES") and Path(os.environ["TEST_HERMES"]).absolute()
 
 VERSION = "0.19.0"
 SESSION_ID = r"Session ID: (\w+)\s"
@@ -31,6 +37,8 @@ CONFIG = {
     "approvals": {"mode": "off", "destructive_slash_confirm": False},
     "onboarding": {"profile_build": "off"},
     # These dial out.
+    "updates": {"check": False},
+    "telemetry": {"shared_metrics": {"enabled": False, "send": False, "offer_version": 2}},
     "model_catalog": {"enabled": False},
     "security": {"tirith_enabled": False, "allow_lazy_installs": False},
     # These call the model unasked.
@@ -53,8 +61,8 @@ class Hermes(Host):
 
     def __init__(self, home, *, profile=None, config=None, cwd=None):
         super().__init__(home, cwd or home)
-        self.programs = need_host("hermes") / "bin"
-        self.folder = home / ".hermes"
+        self.programs = (OTHER_HERMES or need_host("hermes")) / "bin"
+        self.folder = home / (HERMES_HOME if OTHER_HERMES else ".hermes")
         self.command = [str(self.programs / "hermes")]
         if profile:
             self.folder = self.folder / "profiles" / profile

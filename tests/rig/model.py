@@ -41,9 +41,13 @@ class Rule:
 
 
 class Model:
-    """Serves at `url` while it is open. A request that no rule matches is answered "ok"."""
+    """Serves at `url` while it is open. A request that no rule matches is answered "ok".
+
+    `unoffered` lists the tools that it called although the request did not offer them.
+    """
 
     def __init__(self):
+        self.unoffered = []
         self.requests = []
         self._rules = []
         self._errors = []
@@ -87,7 +91,9 @@ class Model:
             self.requests.append(request)
             reply = self._take_reply(request)
         try:
-            return reply(request) if callable(reply) else reply
+            reply = reply(request) if callable(reply) else reply
+            self.unoffered += [tool for tool, _ in reply.calls if tool not in request.tools]
+            return reply
         except Exception as error:
             # Raised here, it would reach only the host, which would retry and hide it.
             self._errors.append(error)

@@ -11,6 +11,7 @@ IS_WINDOWS = sys.platform == "win32"
 IS_WINE = IS_WINDOWS and "WINELOADER" in os.environ
 TENFOUR = Path(sysconfig.get_path("scripts"), "tenfour" + ".exe" * IS_WINDOWS)
 LOGIN = "owner"
+HERMES_HOME = "hermes-home"  # A later Hermes refuses to use ~/.hermes in a process that pytest started.
 
 if IS_WINDOWS:
     _SYSTEM = {name: os.environ[name] for name in ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP")}
@@ -40,6 +41,7 @@ def sealed_environment(home, **extra):
         "GIT_CONFIG_NOSYSTEM": "1",
         "TENFOUR_NETWORK_RELAYS": "[]",  # The default is the public ones.
         "TENFOUR_NETWORK_LAN": "false",
+        "HERMES_HOME": str(home / HERMES_HOME) if (home / HERMES_HOME).is_dir() else None,
         **extra,
     }
     return {name: value for name, value in variables.items() if value is not None}

@@ -14,7 +14,7 @@ from tenfour.core import chats
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Invalid
 from tenfour.hosts import host as hosts
-from tenfour.hosts import slash
+from tenfour.hosts import missing_parts, slash
 from tenfour.hosts.bridge import Bridge, Report
 from tenfour.hosts.session import WAKE, Handover
 
@@ -66,6 +66,11 @@ class HostCall:
     def report(self, slot: str, report: dict[str, Any]) -> None:
         """Say how a slot is now, opening its session if need be."""
         self._bridge.report(slot, Report(**report))
+
+    @operation("local")
+    def parts(self, found: dict[str, bool]) -> None:
+        """Say which of the host's private parts the plugin found, so that `doctor` can name the others."""
+        missing_parts.record(self._bridge.hub.store.home, self._bridge.host.name, found)
 
     @operation("local")
     def close(self, slot: str) -> None:

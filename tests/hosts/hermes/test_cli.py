@@ -10,7 +10,12 @@ from tests.rig.waiting import eventually
 pytestmark = pytest.mark.slow
 
 
-def test_two_sessions_find_each_other_talk_and_answer(hermes, new_model, person):
+# Later versions hide plugins' tools behind a search by default, and 0.19.0 does with this setting.
+@pytest.mark.parametrize(
+    "config", [{}, {"tools": {"tool_search": {"enabled": "on"}}}], ids=["default", "search"]
+)
+def test_two_sessions_find_each_other_talk_and_answer(install, config, new_model, person, run):
+    hermes = install(config=config)
     back_model, front_model = new_model(), new_model()
     backend, frontend = name(hermes.cli(back_model), "backend"), hermes.cli(front_model)
     eventually(lambda: [agent.host for agent in person.who()].count("hermes") == 2)
@@ -23,6 +28,7 @@ def test_two_sessions_find_each_other_talk_and_answer(hermes, new_model, person)
     front_model.on("Yes, all 14 tables.", say("backend says that it is done"))
     frontend.type("tell backend that tenant_id replaced account_id and ask whether the migration is complete")
 
+    assert "peer_list_agents" in front_model.saw("tell backend").tools
     assert "backend" in front_model.saw("NAME").latest
     woken = back_model.saw(question)
     assert woken is back_model.requests[0]
@@ -31,10 +37,13 @@ def test_two_sessions_find_each_other_talk_and_answer(hermes, new_model, person)
     answered = front_model.saw("backend: Yes, all 14 tables.")
     frontend.shows("backend says that it is done")
     assert answered.text.count("Yes, all 14 tables.") == 1
+    assert front_model.unoffered + back_model.unoffered == []
+    assert "tool_call" not in woken.latest
     backend.shows(question)
     frontend.shows("Yes, all 14 tables.")
     assert person.status().counts["requests"] == {"completed": 1}
     eventually(lambda: person.status().counts["receipts"] == {"delivered": 2})
+    run("doctor")  # It fails if the plugin missed a part of Hermes.
 
 
 def test_an_answer_wakes_an_asker_that_has_gone_idle(hermes, model, alice):

@@ -1,5 +1,6 @@
 """A real Hermes gateway, as a bot on an IRC server on loopback."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -22,7 +23,7 @@ def test_two_named_channels_work_together_and_are_reached_after_a_restart(hermes
     model.on("is for the person", say("I may not"))
     gateway.say("reach the terminals")
     gateway.heard("I may not")
-    assert not [tool for tool in model.saw("reach the terminals").tools if tool.startswith("peer_")]
+    assert "peer_" not in json.dumps(model.saw("reach the terminals").body["tools"])
     gateway.say("/peers", user="stranger", channel="#elsewhere")
     gateway.say("/peers", channel="#ops")
     gateway.heard("tenfour chat add NAME 'irc:#ops'", "#ops")
@@ -39,6 +40,8 @@ def test_two_named_channels_work_together_and_are_reached_after_a_restart(hermes
     gateway.say("find out from ops")
     gateway.heard("I told team about the disk", "#ops")
     gateway.heard("Ops says 40%", "#team")
+    assert model.unoffered == ["peer_list_agents"]  # The attempt before the chat was named.
+    run("doctor")  # It fails if the plugin missed a part of Hermes.
 
     # Hermes gives each person in a channel a conversation of their own.
     gateway.say("/peers", user="bob")

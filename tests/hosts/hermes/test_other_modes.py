@@ -42,6 +42,7 @@ def test_each_desktop_tab_has_its_own_inbox_and_shell(hermes, model, alice, run)
     assert not one.events("message.complete")
     assert any("for the second" in event["text"] for event in two.events("review.summary"))
 
+    run("doctor")  # It fails if the plugin missed a part of Hermes.
     one.close()
     becomes(alice, "one", "offline")
     desktop.kill()
@@ -55,3 +56,11 @@ def test_a_one_shot_takes_the_name_it_is_given_and_its_mail(hermes, model, alice
     assert "left for you" in model.saw("go").latest
     assert alice.show(sent.id).receipts[0].state == "delivered"
     assert done.stdout.strip() == "ok"
+
+
+def test_a_toolset_that_the_user_left_out_is_not_offered_and_is_no_fault(hermes, model, run):
+    hermes.run("chat", "-Q", "-t", "file", "-q", "go", model=model)
+    offered = model.saw("go").tools
+    assert ("read_file" in offered, "peer_request" in offered) == (True, False)
+    assert "use the `tenfour` command" in model.saw("go").latest
+    run("doctor")

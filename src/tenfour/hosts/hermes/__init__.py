@@ -1,18 +1,28 @@
 """Hermes Agent, through the plugin in this folder."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from tenfour.core import names
 from tenfour.errors import Invalid, NotFound
 from tenfour.guards.shapes import Shape
+from tenfour.hosts import missing_parts
 from tenfour.hosts.host import Host, Scope
 from tenfour.hosts.setup.pieces import NAME, Folder, Listed, Piece
+from tenfour.store import home as homes
+
+
+def _default_home() -> Path:
+    suffix = os.environ.get("HERMES_DATA_DIR_SUFFIX", "")
+    if sys.platform == "win32":
+        return Path(os.environ.get("LOCALAPPDATA", "").strip() or "~/AppData/Local", f"hermes{suffix}")
+    return Path(f"~/.hermes{suffix}")
 
 
 def _root() -> Path:
-    home = Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser()
+    home = Path(os.environ.get("HERMES_HOME", "").strip() or _default_home()).expanduser()
     return home.parent.parent if home.parent.name == "profiles" else home
 
 
@@ -50,6 +60,26 @@ def _pieces(scope: Scope) -> Iterator[Piece]:
         yield Folder(panel, Path(__file__).with_name("desktop"))
 
 
+def _faults(project: Path) -> Iterator[str]:
+    """Say what the plugin could not find when it last ran, and what is lost without it."""
+    missing = missing_parts.read(homes.locate(), "hermes")
+    if not missing:
+        return
+    from tenfour.hosts.hermes.plugin import parts  # Hermes's start does not wait for this import.
+
+    lines = [f"{part.name} was not found, so {part.loss}." for part in parts.ALL if part.name in missing]
+    if parts.OFFERED in missing:
+        lines.append(
+            "The peer_* tools are hidden behind tool_search, so the model needs extra calls to reach them. "
+            "To show them, set tools.tool_search.enabled to off in Hermes's config.yaml."
+        )
+    remedy = (
+        "If Hermes's config.yaml has `plugins.isolation: host`, remove it. Otherwise upgrade Tenfour and "
+        "run `tenfour setup hermes`. Then restart Hermes."
+    )
+    yield "\n        ".join(["the plugin does less in this Hermes.", *lines, remedy])
+
+
 HOST = Host(
     "hermes",
     shapes={
@@ -60,6 +90,7 @@ HOST = Host(
     },
     folder=_root,
     pieces=_pieces,
+    faults=_faults,
     profiles=_profiles,
     advice=["Start `hermes`, and type /peers."],
 )

@@ -10,12 +10,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from . import tool_search
 from .chats import Chats
-from .child import Child, Failure
+from .child import Child, Failure, time_limit
 from .hooks import Hooks
 from .windows import Windows
 
 PROTOCOL = 1
+LOAD_SECONDS = 8.0  # Hermes gives a plugin 10.
 
 
 def register(ctx: Any) -> None:
@@ -36,6 +38,7 @@ def register(ctx: Any) -> None:
     hooks: Hooks = kept["hooks"]
     for tool in offered["tools"]:
         ctx.register_tool(tool["name"], "tenfour", tool, partial(hooks.run_tool, tool["name"]))
+    tool_search.exempt([tool["name"] for tool in offered["tools"]])
     for command in offered["commands"]:
         run = partial(hooks.run_command, command["name"])
         ctx.register_command(command["name"], run, command["summary"], command["usage"])
@@ -46,7 +49,8 @@ def _describe() -> Any:
     # Hermes also loads plugins in processes that never hold a session, so this child does not stay.
     child = Child(lambda method, params: None)
     try:
-        offered = child.call("host.describe", host="hermes")
+        with time_limit(LOAD_SECONDS):
+            offered = child.call("host.describe", host="hermes")
     finally:
         child.close()
     if offered["protocol"] != PROTOCOL:

@@ -2,12 +2,17 @@
 
 import itertools
 import json
+import math
+import os
 import queue
 import shutil
+import site
 import subprocess
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +25,9 @@ MISSING = (
     "repository that this plugin came from. Then run `tenfour setup hermes` and restart Hermes."
 )
 STOPPED = "Its helper process has stopped, and will be started again. If this goes on, run `tenfour doctor`."
+SILENT = "Its helper process does not answer. Run `tenfour doctor`."
+
+_deadline: ContextVar[float] = ContextVar("tenfour_deadline", default=math.inf)
 
 
 class Failure(Exception):
@@ -38,11 +46,47 @@ def command() -> list[str]:
     return ["tenfour"]
 
 
+def environment() -> dict[str, str]:
+    """Return Hermes's variables, without the entries that it put in PYTHONPATH for its own Python.
+
+    Those are its checkout and its packages, which break any other Python. The user's entries stay.
+    """
+    packages = set(map(os.path.realpath, site.getsitepackages()))
+    kept, follows_checkout = [], False
+    for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep):
+        is_checkout = bool(entry) and os.path.isfile(os.path.join(entry, "hermes_constants.py"))
+        is_packages = os.path.realpath(entry) in packages or (
+            follows_checkout and Path(entry).name == "site-packages"
+        )
+        if not (is_checkout or is_packages):
+            kept.append(entry)
+        follows_checkout = is_checkout
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    if any(kept):
+        variables["PYTHONPATH"] = os.pathsep.join(kept)
+    return variables
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Bound the total time that the code inside waits for the child, however many calls it makes."""
+    token = _deadline.set(min(_deadline.get(), time.monotonic() + seconds))
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
+def time_left(at_most: float) -> float:
+    return max(min(at_most, _deadline.get() - time.monotonic()), 0)
+
+
 class Child:
     def __init__(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
         try:
             self._process = subprocess.Popen(
                 [*command(), "serve", "--stdio"],
+                env=environment(),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -69,9 +113,9 @@ class Child:
                     return _result(replies.get(timeout=0.2))
             if give_up:
                 self._write({"method": "$/cancel", "params": {"id": call_id}})
-            return _result(replies.get(timeout=PATIENCE))
+            return _result(replies.get(timeout=time_left(PATIENCE)))
         except queue.Empty:
-            raise Failure("Its helper process does not answer. Run `tenfour doctor`.") from None
+            raise Failure(SILENT) from None
         finally:
             del self._replies[call_id]
 

@@ -1,4 +1,4 @@
-"""What the plugin uses of the gateway beyond the public plugin API, looked up as in `internals`.
+"""What the plugin uses of the gateway beyond the public plugin API, looked up in `parts`.
 
 Hermes keeps a conversation for each person and each thread of a chat. A route says where one is.
 """
@@ -7,7 +7,8 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
-from .internals import find
+from . import parts
+from .internals import can_inject_by
 
 Route = dict[str, Any]
 
@@ -15,14 +16,13 @@ Route = dict[str, Any]
 _THREADED = ("discord", "slack")
 
 
-def _runner() -> Any:
-    reference = find("gateway.run", "_gateway_runner_ref")
-    return reference and reference()
+def _store() -> Any:
+    return parts.STORE.of(parts.runner())
 
 
 def is_serving() -> bool:
-    runner = _runner()
-    return getattr(runner, "_running", False) and not getattr(runner, "_startup_restore_in_progress", False)
+    runner = parts.runner()
+    return bool(parts.SERVING.of(runner)) and not getattr(runner, "_startup_restore_in_progress", False)
 
 
 def route_of(source: Any) -> Route:
@@ -32,7 +32,7 @@ def route_of(source: Any) -> Route:
 
 
 def _source(route: Route) -> Any:
-    source = find("gateway.session", "SessionSource").from_dict(route)
+    source = parts.SOURCE.find().from_dict(route)
     return replace(source, role_authorized=True) if route.get("role_authorized") else source
 
 
@@ -55,46 +55,51 @@ def chat_of(route: Route, profile: str) -> str:
 
 
 def session_key(route: Route) -> str:
-    key_for = getattr(getattr(_runner(), "session_store", None), "_generate_session_key", None)
+    key_for = parts.KEY_FOR.of(_store())
     return str(key_for(_source(route))) if key_for else ""
 
 
 def session_key_of_turn() -> str:
-    look_up = find("gateway.session_context", "get_session_env")
+    look_up = parts.TURN_VARIABLE.find()
     return str(look_up("HERMES_SESSION_KEY")) if look_up else ""
 
 
 def stored_route(key: str) -> Route | None:
-    store = getattr(_runner(), "session_store", None)
-    origins = (entry.origin for entry in (store.list_sessions() if store else ()) if entry.session_key == key)
+    list_sessions = parts.STORED_SESSIONS.of(_store())
+    origins = (
+        entry.origin for entry in (list_sessions() if list_sessions else ()) if entry.session_key == key
+    )
     return next((route_of(origin) for origin in origins if origin), None)
 
 
 def is_working(key: str, as_hooks_say: bool) -> bool:
     """No hook tells of a turn that died on an error from the model."""
-    running = getattr(_runner(), "_running_agents", None)
+    running = parts.RUNNING_AGENTS.of(parts.runner())
     return as_hooks_say if running is None else key in running
 
 
 def is_allowed(route: Route) -> bool:
     """Hermes checks no wake against its allow-lists and pairing, and they may have changed."""
-    check = getattr(_runner(), "_is_user_authorized", None)
+    check = parts.IS_AUTHORIZED.of(parts.runner())
     return bool(check and check(_source(route)))
 
 
-def _adapter(route: Route) -> Any:
-    adapter_for = getattr(_runner(), "_adapter_for_source", None)
-    return adapter_for(_source(route)) if adapter_for and is_serving() else None
-
-
-def can_wake(route: Route) -> bool:
-    return _adapter(route) is not None
-
-
-def wake(route: Route, text: str) -> bool:
-    """An internal event waits for a running turn, and the reply is posted to the chat."""
-    if not ((adapter := _adapter(route)) and is_allowed(route)):
+def can_wake(ctx: Any, route: Route) -> bool:
+    if not is_serving():
         return False
-    event = find("gateway.platforms.base", "MessageEvent")(text=text, source=_source(route), internal=True)
-    asyncio.run_coroutine_threadsafe(adapter.handle_message(event), _runner()._gateway_loop)
+    if adapter_for := parts.ADAPTER.of(parts.runner()):
+        return adapter_for(_source(route)) is not None
+    return can_inject_by(ctx, "origin")
+
+
+def wake(ctx: Any, route: Route, text: str) -> bool:
+    """An internal event waits for a running turn, and the reply is posted to the chat."""
+    if not (can_wake(ctx, route) and is_allowed(route)):
+        return False
+    runner, source = parts.runner(), _source(route)
+    if not (adapter_for := parts.ADAPTER.of(runner)):
+        # This needs the user's grant. By `session_key`, it would do nothing in a chat that has had no turn.
+        return bool(ctx.inject_message(text, origin=route))
+    event = parts.EVENT.find()(text=text, source=source, internal=True)
+    asyncio.run_coroutine_threadsafe(adapter_for(source).handle_message(event), parts.LOOP.of(runner))
     return True

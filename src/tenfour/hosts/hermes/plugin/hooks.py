@@ -1,22 +1,40 @@
 """Hermes's hooks, tools and slash commands. Whatever goes wrong in Tenfour, the turn goes on."""
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import gateway, internals
+from . import gateway, internals, tool_search
 from .chats import Chats
-from .child import Failure
+from .child import Failure, time_limit
 from .internals import Window
 from .windows import Windows
 
 OWNERS_PLATFORMS = ("cli", "tui", "desktop", "acp")  # Anything else may carry other people's words.
 NO_SESSION = "This conversation has no Tenfour session."
+HOOK_SECONDS = 20.0  # Hermes gives up on a hook after 30, and then blocks the tool that it was called for.
+WAIT_SECONDS = 330.0  # It gives a tool 420, in which the hooks around it and the cancellation must fit too.
+
+log = logging.getLogger(__name__)
 
 _speaker: ContextVar[gateway.Route | None] = ContextVar("tenfour_speaker", default=None)
+
+
+@contextmanager
+def _contained() -> Iterator[None]:
+    """Keep an exception or a delay of ours from reaching Hermes. It also serves as a decorator."""
+    try:
+        with time_limit(HOOK_SECONDS):
+            yield
+    except Failure:
+        pass  # The user has been told.
+    except Exception:
+        log.warning("A hook failed, and Hermes goes on without it", exc_info=True)
 
 
 @dataclass
@@ -42,13 +60,19 @@ class Hooks:
 
     def register(self, ctx: Any) -> None:
         for hook in (
-            *(self.pre_llm_call, self.pre_api_request, self.post_api_request),
-            *(self.on_session_end, self.on_session_finalize, self.pre_gateway_dispatch),
-            *(self.pre_tool_call, self.subagent_start, self.subagent_stop),
+            self.pre_llm_call,
+            self.pre_api_request,
+            self.post_api_request,
+            self.on_session_end,
+            self.on_session_finalize,
+            self.pre_gateway_dispatch,
+            self.pre_tool_call,
+            self.subagent_start,
+            self.subagent_stop,
         ):
-            ctx.register_hook(hook.__name__, hook)
-        for middleware in (self.tool_execution, self.llm_request):
-            ctx.register_middleware(middleware.__name__, middleware)
+            ctx.register_hook(hook.__name__, _contained()(hook))
+        ctx.register_middleware("llm_request", _contained()(self.llm_request))
+        ctx.register_middleware("tool_execution", self.tool_execution)  # The tool's own errors must pass.
 
     def _slot(self, session_id: str = "", task_id: str = "", **_: Any) -> str | None:
         # Tools that `execute_code` calls have only a task id, and compaction can change a session id.
@@ -159,15 +183,25 @@ class Hooks:
         _speaker.set(gateway.route_of(event.source))
 
     def llm_request(self, request: dict[str, Any], turn_id: str = "", **event: Any) -> dict[str, Any] | None:
-        """A chat that is not enabled is not even offered the tools."""
+        """Withhold the tools from a chat that is not named, or say how to reach any that are not offered."""
         slot, _turn = self._turn(turn_id)
-        window = self._windows.from_hooks.get(slot or "")
-        if not (window and (window.chat or window.parent) and request.get("tools")) or self._windows.is_open(
-            slot
-        ):
+        if not (slot and request.get("tools")):
             return None
-        others = [t for t in request["tools"] if t.get("function", t).get("name") not in self._tool_names]
-        return {"request": request | {"tools": others}} if others else None
+        others = [tool for tool in request["tools"] if not self._is_ours(tool)]
+        window = self._windows.from_hooks.get(slot)
+        if window and (window.chat or window.parent) and not self._windows.is_open(slot):
+            return {"request": request | {"tools": others}} if others else None
+        if len(request["tools"]) - len(others) == len(self._tool_names):
+            self._windows.tools_offered = True
+            return None
+        with _contained():
+            if tool_search.hides(self._tool_names, others):
+                self._windows.tools_offered = False
+        return {"request": tool_search.with_advice(request)}
+
+    def _is_ours(self, tool: dict[str, Any]) -> bool:
+        name = str(tool.get("function", tool).get("name"))
+        return name.removeprefix("mcp__") in self._tool_names  # Hermes adds that for a Claude subscription.
 
     def pre_tool_call(self, tool_name: str, args: dict[str, Any], **event: Any) -> dict[str, str] | None:
         if tool_name not in self._guarded or not (slot := self._slot(**event)):
@@ -189,26 +223,30 @@ class Hooks:
         try:
             result = next_call(args)
         finally:
-            if tool_name in self._guarded and (slot := self._slot(**event)):
-                with suppress(Failure):
+            with _contained():
+                if tool_name in self._guarded and (slot := self._slot(**event)):
                     self._windows.call("host.after_tool", slot, call=event.get("tool_call_id") or "")
-        slot, turn = self._turn(event.get("turn_id", ""))
-        mail = self._collect(slot, turn) if slot and turn and isinstance(result, str) else ""
-        return _with_mail(result, mail) if mail else result
+        with _contained():
+            slot, turn = self._turn(event.get("turn_id", ""))
+            if slot and turn and isinstance(result, str) and (mail := self._collect(slot, turn)):
+                return _with_mail(result, mail)
+        return result
 
     def run_tool(self, name: str, args: dict[str, Any], **event: Any) -> str:
         slot = self._slot(**event)
+        end_of_wait = time.monotonic() + WAIT_SECONDS
         try:
             if slot not in self._turns:
                 raise Failure(NO_SESSION)
-            handover = self._windows.call(
-                "host.tool",
-                slot,
-                internals.is_interrupted,
-                name=name,
-                arguments=args,
-                folder=internals.shell_folder(event.get("task_id", ""), for_terminal=False),
-            )
+            with time_limit(WAIT_SECONDS + HOOK_SECONDS):
+                handover = self._windows.call(
+                    "host.tool",
+                    slot,
+                    lambda: internals.is_interrupted() or time.monotonic() > end_of_wait,
+                    name=name,
+                    arguments=args,
+                    folder=internals.shell_folder(event.get("task_id", ""), for_terminal=False),
+                )
         except Failure as failure:
             return json.dumps({"error": str(failure)})
         return _expect(self._turns[slot], handover)

@@ -1,7 +1,6 @@
 """Everything that the plugin uses of Hermes beyond its public plugin API, but for the gateway.
 
-Nothing here is imported: later versions refuse a plugin that imports a module which has moved. Each
-piece is looked up when needed, and where it is gone the plugin does less and says so.
+Where one of the `parts` is gone, the plugin does less, and `tenfour doctor` says so.
 """
 
 import inspect
@@ -10,7 +9,10 @@ import sys
 import threading
 from typing import Any, NamedTuple
 
+from . import parts
+
 CLI = "cli"
+_UNATTENDED_PLATFORMS = ("webhook", "msgraph_webhook", "api_server")
 
 
 class Window(NamedTuple):
@@ -28,27 +30,22 @@ class Window(NamedTuple):
     route: dict[str, Any] | None = None
     parent: str | None = None
     mounts: dict[str, str] | None = None
-    skips_approvals: bool = False
-
-
-def find(module: str, *path: str) -> Any:
-    found = sys.modules.get(module)
-    for name in path:
-        found = getattr(found, name, None)
-    return found
+    skips_approvals: bool = True
 
 
 def _cli(ctx: Any) -> Any:
-    return getattr(getattr(ctx, "_manager", None), "_cli_ref", None)
+    """Return the classic CLI, unless it is answering a single query, whose output is parsed."""
+    cli = parts.CLI.of(parts.manager_of(ctx))
+    return None if getattr(cli, "_single_query_mode", False) else cli
 
 
-def _backend() -> Any:
-    """The server behind the TUI and the desktop app."""
-    return sys.modules.get("tui_gateway.server")
+def _tabs() -> dict[str, Any]:
+    """Return the sessions of the server behind the TUI and the desktop app."""
+    return parts.TABS.find() or {}
 
 
 def _completions() -> Any:
-    return find("tools.process_registry", "process_registry", "completion_queue")
+    return getattr(parts.PROCESSES.find(), "completion_queue", None)
 
 
 def default_folder() -> str:
@@ -72,12 +69,13 @@ _SEAT = _terminal()
 def windows(ctx: Any) -> list[Window]:
     """The open conversations. No hook tells of one before its first turn, of /resume, or of a failed turn."""
     cli = _cli(ctx)
-    if isinstance(getattr(cli, "session_id", None), str) and hasattr(cli, "_agent_running"):
-        model, wakeable = str(getattr(cli, "model", "")), hasattr(cli, "_pending_input")
+    conversation = parts.CLI_SESSION.of(cli)
+    if isinstance(conversation, str) and parts.CLI_WORKING.is_on(cli):
+        model, working = str(getattr(cli, "model", "")), bool(parts.CLI_WORKING.of(cli))
         return [
-            Window(CLI, cli.session_id, default_folder(), model, bool(cli._agent_running), wakeable, _SEAT)
+            Window(CLI, conversation, default_folder(), model, working, parts.CLI_INPUT.is_on(cli), _SEAT)
         ]
-    wakeable = takes_session_key(ctx) or _completions() is not None
+    wakeable = can_inject_by(ctx, "session_key") or _completions() is not None
     return [
         Window(
             slot,
@@ -88,25 +86,25 @@ def windows(ctx: Any) -> list[Window]:
             wakeable,
             _SEAT if tab.get("source") == "tui" else None,
         )
-        for slot, tab in list(getattr(_backend(), "_sessions", {}).items())
+        for slot, tab in list(_tabs().items())
         if tab.get("agent") and tab.get("session_key") and not tab.get("_finalized")
     ]
 
 
-def takes_session_key(ctx: Any) -> bool:
-    return "session_key" in inspect.signature(ctx.inject_message).parameters
+def can_inject_by(ctx: Any, parameter: str) -> bool:
+    return parameter in inspect.signature(ctx.inject_message).parameters
 
 
 def wake(ctx: Any, window: Window, text: str) -> bool:
-    """Start a turn once the session is idle."""
+    """Start a turn once the session is idle. A chat is woken by `gateway.wake`."""
     if window.slot == CLI:
         # inject_message would kill the running command if a turn began just before it.
-        _cli(ctx)._pending_input.put(text)
+        parts.CLI_INPUT.of(_cli(ctx)).put(text)
         return True
-    key = window.slot if window.chat else window.conversation
-    if takes_session_key(ctx) and ctx.inject_message(text, session_key=key):
+    key = window.conversation
+    if can_inject_by(ctx, "session_key") and ctx.inject_message(text, session_key=key):
         return True
-    if window.chat or _completions() is None:
+    if _completions() is None:
         return False
     _completions().put({"type": "watch_disabled", "message": text, "session_id": key, "session_key": key})
     return True
@@ -114,7 +112,7 @@ def wake(ctx: Any, window: Window, text: str) -> bool:
 
 def tell(slot: str | None, text: str) -> None:
     """Show a line to the person, and not to the model."""
-    tabs, emit = getattr(_backend(), "_sessions", {}), getattr(_backend(), "_emit", None)
+    tabs, emit = _tabs(), parts.EMIT.find()
     if slot == CLI:
         print(text, flush=True)
     elif emit and tabs:
@@ -142,7 +140,7 @@ def is_background_review() -> bool:
 
 def mounts() -> dict[str, str] | None:
     """Where the container's folders are on this machine: empty if unknown, and None if tools run here."""
-    read_config = find("tools.terminal_tool", "_get_env_config")
+    read_config = parts.TERMINAL_CONFIG.find()
     config = read_config() if read_config else {"env_type": os.environ.get("TERMINAL_ENV", "local")}
     if config.get("env_type") == "local":
         return None
@@ -155,27 +153,41 @@ def mounts() -> dict[str, str] | None:
 
 
 def skips_approvals(window: Window) -> bool:
-    """By --yolo or -z, by /yolo in this conversation, or by the setting `approvals.mode`."""
-    for_session = find("tools.approval", "is_session_yolo_enabled")
-    mode = find("tools.approval", "_get_approval_mode")
-    return bool(
-        os.environ.get("HERMES_YOLO_MODE", "").strip().lower() in ("1", "true", "yes", "on")
-        or (for_session and (for_session(window.slot) or for_session(window.conversation)))
-        or (mode and mode() == "off")
-    )
+    """Say whether dangerous commands run unasked. If that cannot be told, they count as doing so."""
+    if os.environ.get("HERMES_YOLO_MODE", "").strip().lower() in ("1", "true", "yes", "on"):
+        return True
+    try:
+        is_yolo, mode = parts.SESSION_YOLO.load(), parts.APPROVAL_MODE.load()
+        if is_yolo(window.slot) or is_yolo(window.conversation) or mode() not in ("manual", "smart"):
+            return True
+        return _approves_unattended(window, sys.modules[mode.__module__])
+    except Exception:  # A part is gone, or has changed.
+        return True
+
+
+def _approves_unattended(window: Window, approvals: Any) -> bool:
+    """Where nobody can answer, a setting may approve everything. Older versions lack some of these."""
+    if window.chat == "cron":
+        getter = "_get_cron_approval_mode"
+    elif (window.route or {}).get("platform", window.chat) in _UNATTENDED_PLATFORMS:
+        getter = "_get_unattended_approval_mode"
+    elif os.environ.get("HERMES_SINGLE_QUERY_SESSION"):
+        getter = "_get_single_query_approval_mode"
+    else:
+        return False
+    return hasattr(approvals, getter) and getattr(approvals, getter)() != "deny"
 
 
 def shell_folder(task_id: str, *, for_terminal: bool) -> str:
     """What a relative path is relative to, following the agent's `cd`. The two kinds of tool may differ."""
     if for_terminal:
-        recorded = find("tools.terminal_tool", "get_session_cwd")
-        session_key = find("tools.approval", "get_current_session_key")
+        recorded, session_key = parts.SHELL_FOLDER.find(), parts.SESSION_KEY.find()
         if recorded and session_key and (folder := recorded(session_key(default="") or task_id)):
             return str(folder)
-    base = find("tools.file_tools", "_resolve_base_dir")
+    base = parts.FILES_FOLDER.find()
     return str(base(task_id or "default")) if base else default_folder()
 
 
 def is_interrupted() -> bool:
-    check = find("tools.interrupt", "is_interrupted")
+    check = parts.IS_INTERRUPTED.find()
     return bool(check and check())

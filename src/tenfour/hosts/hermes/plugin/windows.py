@@ -4,12 +4,12 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from . import gateway, internals
-from .child import Child, Failure, Rejection
+from . import gateway, internals, parts
+from .child import SILENT, Child, Failure, Rejection, time_left
 from .internals import Window
 
 CANNOT_WAKE = "Mail is waiting, and this Hermes cannot be woken for it. It arrives with your next message."
@@ -24,6 +24,9 @@ class Windows:
         self.ctx = ctx
         self.from_hooks: dict[str, Window] = {}
         """Conversations that only the hooks know of: one-shots, editors, chats."""
+        self.tools_offered: bool | None = None
+        """False once Hermes has been seen to hide them behind its search."""
+        self._surveyed: dict[str, bool] = {}
         self._token = os.environ["TENFOUR_HOST"] = os.urandom(8).hex()
         self._child: Child | None = None
         self._reported: dict[str, Window] = {}
@@ -32,6 +35,16 @@ class Windows:
         self._told: set[str] = set()
         self._outage: tuple[float, str] = (0.0, "")
         self._lock = threading.RLock()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Another thread may hold the lock while it waits for the child, and a hook's time is limited."""
+        if not self._lock.acquire(timeout=time_left(threading.TIMEOUT_MAX)):
+            raise Failure(SILENT)
+        try:
+            yield
+        finally:
+            self._lock.release()
 
     def start(self) -> None:
         threading.Thread(target=self._keep_up, name="tenfour-windows", daemon=True).start()
@@ -53,7 +66,7 @@ class Windows:
 
     def _as_it_is(self, window: Window) -> Window:
         if window.route:
-            wakeable = gateway.can_wake(window.route) or internals.takes_session_key(self.ctx)
+            wakeable = gateway.can_wake(self.ctx, window.route)
             window = window._replace(
                 working=gateway.is_working(window.slot, window.working), wakeable=wakeable
             )
@@ -67,10 +80,12 @@ class Windows:
 
         The slots in `again` are reported first, and in any case.
         """
-        with self._lock:
+        with self._locked():
             current = self.current()
             if current:
                 self._connected()
+            if current or (self._child and self._child.running):
+                self._report_parts()
             for slot in self._reported.keys() - current.keys():
                 del self._reported[slot]
                 self._call("host.close", slot=slot)
@@ -80,6 +95,16 @@ class Windows:
             for slot, window in current.items():
                 if window not in (self._reported.get(slot), self._refused.get(slot, [None])[0]):
                     self._report(window)
+
+    def _report_parts(self) -> None:
+        """Tell the child which parts of Hermes are missing, for `tenfour doctor`."""
+        found = parts.survey(self.ctx)
+        if self.tools_offered is not None:
+            found[parts.OFFERED] = self.tools_offered
+        if found != self._surveyed:
+            with suppress(Rejection):
+                self._call("host.parts", found=found)
+            self._surveyed = found
 
     def _report(self, window: Window) -> None:
         self._refused.pop(window.slot, None)
@@ -98,7 +123,7 @@ class Windows:
 
     def reconsider(self, slot: str) -> None:
         """Ask again for a session that was refused: its settings may have changed."""
-        with self._lock:
+        with self._locked():
             self._refused.pop(slot, None)
         if slot in self.from_hooks:
             self._unwakeable.discard(slot)
@@ -127,7 +152,7 @@ class Windows:
             raise
 
     def _connected(self) -> Child:
-        with self._lock:
+        with self._locked():
             until, reason = self._outage
             if time.monotonic() < until:
                 raise Failure(reason)
@@ -167,9 +192,9 @@ class Windows:
     def _wake(self, slot: str, text: str) -> bool:
         try:
             window = self.current()[slot]
-            if internals.wake(self.ctx, window, text):
-                return True
-            return bool(window.route and gateway.wake(window.route, text))
+            if window.route:
+                return gateway.wake(self.ctx, window.route, text)
+            return internals.wake(self.ctx, window, text)
         except Exception:
             log.warning("Could not wake a session", exc_info=True)
             return False

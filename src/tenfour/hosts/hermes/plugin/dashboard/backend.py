@@ -4,7 +4,6 @@ Hermes serves this behind its own login. It loads the file by its path, so no re
 """
 
 import json
-import os
 import runpy
 import subprocess
 import threading
@@ -35,7 +34,7 @@ class Room:
     def _start(self) -> dict[str, object]:
         command = [*_child["command"](), "web", "--json", "--no-open", "--port", "0", "--embedded"]
         # The plugin marks Hermes's children as its agents' shells. This one is started by the person's click.
-        variables = {name: value for name, value in os.environ.items() if name != "TENFOUR_HOST"}
+        variables = {name: value for name, value in _child["environment"]().items() if name != "TENFOUR_HOST"}
         try:
             self._process = subprocess.Popen(
                 command, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE
