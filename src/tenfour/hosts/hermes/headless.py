@@ -1,14 +1,22 @@
-"""Hermes under `chat -Q -q`. Its `-z` would skip every approval."""
+"""Hermes under `chat -Q`, with its prompt on standard input. Its `-z` would skip every approval."""
 
 import json
+import os
 import re
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 from tenfour.hosts.headless import Turn
 from tenfour.system import programs
 
 EXPORT_SECONDS = 120
+NO_QUERY_FILE = (
+    "This Hermes cannot read its prompt from standard input, and its launcher keeps Tenfour from adding "
+    "that. Run `hermes update`, or give the `hermes` in its virtual environment as the `command` under "
+    "[crew.workers.hermes] in the settings."
+)
+_STARTUP = Path(__file__).with_name("startup")
 _SESSION = re.compile(r"^session_id: (\S+)\s*", re.MULTILINE)
 _INPUT = ("input_tokens", "cache_read_tokens", "cache_write_tokens")
 
@@ -17,15 +25,21 @@ class Headless(Turn):
     def command(self) -> list[str]:
         worker, earlier = self.order.worker, self.order.conversation.id
         resume = ["--resume", earlier] if earlier else []
-        prompt = self.order.prompt.replace("\0", "")
-        return [*worker.command, "chat", *worker.args, "-Q", *resume, "-q", prompt]
+        return [*worker.command, "chat", *worker.args, "-Q", *resume, "--query-file", "-"]
+
+    def variables(self) -> dict[str, str]:
+        """Hermes 0.19.0 lacks `--query-file`, which the `sitecustomize` in that folder gives it."""
+        entries = filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])
+        return {"PYTHONPATH": os.pathsep.join(entries)}
 
     def input(self) -> str:
-        return ""
+        return self.order.prompt.replace("\0", "")
 
     def finish(self, status: int, stderr: str) -> None:
         super().finish(0, "")
-        if status:
+        if status and "unrecognized arguments: --query-file" in stderr:
+            self.fail(NO_QUERY_FILE)
+        elif status:
             self.fail(f"{_SESSION.sub('', stderr)}\n{self.report.result}", status)
         if found := _SESSION.findall(stderr):
             self.report.conversation = found[-1]
