@@ -7,6 +7,9 @@ def main() -> int:
     # What is imported stays to the end, so collections, the one at exit too, need never go through it.
     gc.disable()
     try:
+        from tenfour.core.environment import drop_hermes_paths
+
+        drop_hermes_paths()  # Before any library is imported.
         from tenfour.cli.main import main
     except Exception:
         from tenfour.core import log_file

@@ -26,5 +26,5 @@ def end_all_under(folder):
             for each in [*process.children(recursive=True), process]:
                 each.kill()
     for log in [*folder.glob(f"*/*/{log_file.NAME}"), *folder.glob(f"*/{log_file.NAME}")]:
-        with suppress(OSError):
+        if log.is_file():
             print(f"{log}:\n{log.read_text()}")  # Shown if the test has failed.

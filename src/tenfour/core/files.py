@@ -38,7 +38,8 @@ def text_of(file: Path, most: int) -> str:
 
 def write(file: Path, content: bytes, mode: int = PRIVATE_FILE) -> None:
     """The mode is for a new file."""
-    target = real_path(file)  # So that a symlink stays one.
+    # A symlink stays one, unless it leads only to itself.
+    target = Path(os.path.realpath(real_path(file.parent) / file.name))
     draft = target.with_name(f".{target.name}.{os.getpid()}")
     target.parent.mkdir(parents=True, exist_ok=True)
     try:

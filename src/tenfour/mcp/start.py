@@ -4,6 +4,8 @@ import socket
 import threading
 from contextlib import closing, suppress
 
+import psutil
+
 from tenfour.api import handover
 from tenfour.api.caller import current_folder
 from tenfour.core import names
@@ -47,6 +49,8 @@ def run(name: str | None, host: str | None) -> None:
     folder, parent = str(current_folder()), programs.caller_pid()
     if host and not hosts.load(host).hooked:
         raise Invalid(f"{host} does not use MCP. Run `tenfour setup {host}`, or leave out --host.")
+    if host and not hosts.load(host).is_parent(psutil.Process(parent)):
+        host = None  # Another program reads that host's settings, and is served as any MCP client is.
     if host:
         with suppress(OSError):  # Before the slow import, so that the host's sessions are listed at once.
             relay.connect(host, parent).close()
