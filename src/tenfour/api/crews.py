@@ -192,6 +192,8 @@ class CrewOperations(Driving):
         record = self._crew(run)
         if record[path := driver.undecided(record, task)].state not in ("failed", "interrupted"):
             raise Invalid(f"Task {path} is still under way. Wait for it, or use `tenfour crew stop` first.")
+        if not self._caller.is_remote:  # The control room's own variables may be another project's.
+            self._save_environment(record.id)
         with self._hub.write() as tx:
             runs.add_errand(tx, record.id, self._me, action, path)
         return self.crew_status(record.id)

@@ -65,6 +65,15 @@ class Driving(WithFlows):
             agent_id = agents.register(tx, name)
         return _Mail(Caller(self._hub, agent_id, self._caller.folder, False, interrupt, session_id))
 
+    def _save_environment(self, run_id: str) -> None:
+        """Whatever goes on with the run in the background gets this process's variables."""
+        from tenfour.core import saved_environments
+
+        store, current = self._hub.store, saved_environments.current()
+        with self._hub.write() as tx:
+            saved_environments.save(tx, store.home, saved_environments.Work("run", run_id), current)
+        saved_environments.delete_unused(store)
+
     def _drive(
         self,
         flow: "Flow",
@@ -81,7 +90,14 @@ class Driving(WithFlows):
         me = self._caller
         with elsewhere.workers(me.hub.settings, me.tell) as workers:
             around = Surroundings(
-                me.hub, me.agent_id, self._mail, me.tell, me.progress, me.interrupt, workers
+                hub=me.hub,
+                agent_id=me.agent_id,
+                mail=self._mail,
+                tell=me.tell,
+                progress=me.progress,
+                interrupt=me.interrupt,
+                workers=workers,
+                save_environment=self._save_environment,
             )
             driver = Driver(flow, around, linked, **manner)
             try:

@@ -2,15 +2,21 @@
 
 The `replay` operations are Local, since they open files that the caller names and load flows from them.
 These take only the id of a run, so a fork runs no flow but one that has already been run on this machine.
+The room serves every project, so a fork or a resume is prepared in a process with the run's own variables.
 """
 
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
+from tenfour.api import child_process
 from tenfour.api.caller import Caller
 from tenfour.api.declare import operation
 from tenfour.api.driving import Driving
 from tenfour.core import addresses, attention, limits, machines
 from tenfour.core.attention import Needs
+from tenfour.core.hub import Hub, Interrupt
+from tenfour.core.saved_environments import Work
 from tenfour.core.structs import Struct
 from tenfour.errors import Invalid, NotFound
 from tenfour.flows import charts, diffs, documents, portable, runs
@@ -30,6 +36,29 @@ class Overview(Struct):
     blocked: list[Blocked]
     pairing: list[dict[str, str]]
     """Machines that ask to join. The code is shown there, so that typing it here proves who is asking."""
+
+
+class _Queueing(Driving):
+    """Checks a fork or a resume, and leaves it to the background process."""
+
+    def fork(self, run: str, *, at_step: str | None, changes: dict[str, Any], keep: list[str]) -> str:
+        parent = runs.load(self._hub, run)
+        at, folder = at_step and parent.path_of(at_step), Path(parent.head["folder"])
+        return self._drive(
+            parent.flow, lambda it: it.fork(parent, at, changes, folder, keep=keep), detached=True
+        ).id
+
+    def resume(self, run: str) -> str:
+        record = runs.load(self._hub, run)
+        return self._drive(record.flow, lambda it: it.resume(record, [], []), detached=True).id
+
+
+def _queue(
+    home: Path, interrupt: Interrupt, *, agent_id: str, folder: str, run: str, fork: dict[str, Any] | None
+) -> str:
+    with closing(Hub(home, Path(folder))) as hub:
+        queueing = _Queueing(Caller(hub, agent_id, folder, is_person=True, interrupt=interrupt))
+        return queueing.fork(run, **fork) if fork else queueing.resume(run)
 
 
 class RoomRunOperations(Driving):
@@ -82,23 +111,38 @@ class RoomRunOperations(Driving):
         return run
 
     @operation("person")
-    def room_fork(self, run: str, *, at_step: str | None = None, patch: str = "") -> str:
+    def room_fork(
+        self, run: str, *, at_step: str | None = None, patch: str = "", keep: list[str] | None = None
+    ) -> str:
         """Start a fork of a run on this machine, and give its id.
 
         patch: A JSON merge patch for the input. It is never a file's name.
+        keep: Steps to reuse, even if the patch would change them.
         """
         changes = documents.from_json(patch.strip() or "{}", "patch")
         if not isinstance(changes, dict):
             raise Invalid('The patch is not an object. Write it as {"name": "value"}.')
-        parent = runs.load(self._hub, run)
-        at, folder = at_step and parent.path_of(at_step), Path(parent.head["folder"])
-        return self._drive(parent.flow, lambda it: it.fork(parent, at, changes, folder), detached=True).id
+        return self._queue_with_its_variables(
+            run, {"at_step": at_step, "changes": changes, "keep": keep or []}
+        )
 
     @operation("person")
     def room_resume(self, run: str) -> None:
         """Have the background process go on with a run."""
+        self._queue_with_its_variables(run, None)
+
+    def _queue_with_its_variables(self, run: str, fork: dict[str, Any] | None) -> str:
         record = runs.load(self._hub, run)
-        self._drive(record.flow, lambda it: it.resume(record, [], []), detached=True)
+        folder = record.head["folder"]
+        queued: str = child_process.call(
+            _queue,
+            {"agent_id": self._me, "folder": folder, "run": record.id, "fork": fork},
+            saved=child_process.environment_of(self._hub, Work("run", record.id), record.id),
+            home=self._hub.store.home,
+            folder=folder,
+            interrupt=self._caller.interrupt,
+        )
+        return queued
 
     def _readable(self, run: str) -> Record:
         if not run.startswith(UPLOADED):

@@ -43,6 +43,7 @@ class ScheduleOperations(WithFlows):
         deadline: For ask: how long an answer may take. The default is a day.
         quiet: Report only failures.
         """
+        from tenfour.core import saved_environments
         from tenfour.flows import cron as crons
         from tenfour.flows import schedules
 
@@ -59,7 +60,11 @@ class ScheduleOperations(WithFlows):
                 to = addresses.resolve(tx, target)
                 target = f"@{to.label}" if to.agent_id else to.label
             order = (name, cron, zone, action, target, text, self._caller.folder, patience, quiet)
-            added = schedules.view(tx, schedules.add(tx, schedules.Order(*order)), 0)
+            schedule_id = schedules.add(tx, schedules.Order(*order))
+            if action == "run":
+                work = saved_environments.Work("schedule", schedule_id)
+                saved_environments.save(tx, self._hub.store.home, work, saved_environments.current())
+            added = schedules.view(tx, schedule_id, 0)
         summon(self._caller)
         return added
 
@@ -119,9 +124,11 @@ class ScheduleOperations(WithFlows):
 
         name: Its name.
         """
+        from tenfour.core import saved_environments
         from tenfour.flows import schedules
 
         with self._hub.write() as tx:
             removed = schedules.view(tx, schedule_id := schedules.find(tx, name), 0)
             schedules.remove(tx, schedule_id)
+        saved_environments.delete_unused(self._hub.store)
         return removed

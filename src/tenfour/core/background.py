@@ -1,18 +1,14 @@
 """Which process is the background one. It starts, and ends, in a transaction, so no call for it is missed."""
 
 import os
-import sys
 from pathlib import Path
 
 from tenfour.core import feed
 from tenfour.store.database import Transaction
-from tenfour.store.home import PRIVATE_FILE
 
 TOPIC = "background"
 START = "start"
 """A ring that the hub answers, by starting the process once the transaction has committed."""
-LOG = "background.log"
-LOG_BYTES = 1 << 20
 PATIENCE = 10.0  # Seconds in which one that was started is expected to report in.
 
 
@@ -36,15 +32,18 @@ def call(tx: Transaction) -> None:
 def start(home: Path) -> None:
     import subprocess
 
-    from tenfour.core.environment import outside_sessions
+    from tenfour.core import environment
     from tenfour.system import programs
 
-    command = [sys.executable, "-P", "-m", "tenfour", "background"]
-    with open(os.open(home / LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, PRIVATE_FILE), "ab") as log:
-        if log.tell() > LOG_BYTES:
-            log.truncate(log.seek(0))
-        variables = outside_sessions() | {"TENFOUR_HOME": str(home)}
-        programs.detach(command, cwd=home, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    null = subprocess.DEVNULL
+    programs.detach(
+        [*programs.PYTHON, "-m", "tenfour", "background"],
+        cwd=home,
+        env=environment.for_background(home),
+        stdin=null,
+        stdout=null,
+        stderr=null,
+    )
 
 
 def claim(tx: Transaction, life: str) -> bool:

@@ -15,7 +15,13 @@ def wanted(tx: Transaction) -> list[str]:
     return [duty for duty, is_needed in needs.items() if is_needed]
 
 
+def is_unserved(tx: Transaction) -> bool:
+    """Tell whether work lacks its process after a crash or a reboot, as opposed to `tenfour stop`."""
+    if background.pid(tx) or background.is_dismissed(tx) or background.is_starting(tx):
+        return False
+    return bool(wanted(tx))
+
+
 def revive(tx: Transaction) -> None:
-    """After a crash or a reboot, though not after `tenfour stop`."""
-    if not background.pid(tx) and not background.is_dismissed(tx) and wanted(tx):
+    if is_unserved(tx):
         background.call(tx)

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -57,6 +58,8 @@ class Surroundings:
     """Takes a step, its state, and what it has written or why it failed."""
     interrupt: Interrupt
     workers: Workers | None = None
+    save_environment: Callable[[str], None] = lambda run_id: None
+    """Keeps this process's variables with a run, for whatever goes on with it in the background."""
 
 
 def marker_of(run_id: str, path: str) -> str:
@@ -83,6 +86,8 @@ class Context:
     failures: int
     schema: dict[str, Any] | None
     """What its output is meant to fit."""
+    without_worker: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Lets other steps use this one's place among `max_workers`, while it waits for the user."""
     details: dict[str, Any] = field(default_factory=dict)
     """For the record, however the attempt ends."""
     is_abandoned: bool = False

@@ -43,6 +43,10 @@ class Turn:
     def command(self) -> list[str]:
         return self.program
 
+    def variables(self) -> dict[str, str]:
+        """What the command's environment has besides the launcher's."""
+        return {}
+
     def input(self) -> str:
         return self.order.prompt
 
@@ -53,9 +57,12 @@ class Turn:
         if self.is_over:
             self.fail(f"It printed over {limits.OUTPUT_BYTES >> 20} MiB, which is too much for an answer.")
             return
-        self.report.result = self._printed.getvalue().strip()
+        printed = self._printed.getvalue().strip()
+        self.report.result = printed.encode(errors="replace").decode()
         if status:
             self.fail(stderr or self.report.result, status)
+        elif self.report.result != printed:
+            self.fail("It printed bytes that are not UTF-8. Have it print text, or encode them as base64.")
 
     def note(self, role: str, content: Any) -> None:
         if content:

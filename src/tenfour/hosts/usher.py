@@ -4,6 +4,7 @@ If its standard input closes, whoever launched it has died, and it ends the work
 """
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -15,13 +16,15 @@ from typing import IO
 
 import psutil
 
-from tenfour.core import limits
+from tenfour.core import limits, log_file
 from tenfour.flows import processes
 from tenfour.flows.crews.launching import Conversation, Order, Worker
 from tenfour.hosts.headless import Turn
 from tenfour.system import programs
 
 GRACE = 2.0  # Seconds in which what a host started may notice its end, and tidy up.
+
+log = logging.getLogger("tenfour.hosts.usher")
 
 
 def _end_worker() -> None:
@@ -43,7 +46,8 @@ def _clear_up_after(host: subprocess.Popen[bytes]) -> None:
 
 def _listen(turn: Turn, output: IO[bytes]) -> None:
     while not turn.is_over and (line := output.readline(limits.OUTPUT_BYTES)):
-        turn.hear(line.decode(errors="replace"))
+        # A host's own words are mixed with its model's. All that a plain command prints is its answer.
+        turn.hear(line.decode(errors="replace" if turn.order.worker.host else "surrogateescape"))
 
 
 def _run(turn: Turn) -> None:
@@ -51,8 +55,12 @@ def _run(turn: Turn) -> None:
         given.write(turn.input().encode(errors="replace"))
         given.seek(0)
         command = programs.runnable(turn.command())
-        with subprocess.Popen(command, stdin=given, stdout=subprocess.PIPE, stderr=stderr) as host:
+        variables = os.environ | turn.variables()
+        with subprocess.Popen(
+            command, env=variables, stdin=given, stdout=subprocess.PIPE, stderr=stderr
+        ) as host:
             assert host.stdout
+            log.info("Launched %s as process %s", os.path.basename(command[0]), host.pid)
             clearing = threading.Thread(target=_clear_up_after, args=(host,), daemon=True)
             clearing.start()
             _listen(turn, host.stdout)
@@ -60,10 +68,12 @@ def _run(turn: Turn) -> None:
                 _end_worker()
             clearing.join()
         stderr.seek(max(stderr.seek(0, os.SEEK_END) - 4_000, 0))
+        log.info("The worker exited with status %s", host.returncode)
         turn.finish(host.returncode, stderr.read().decode(errors="replace"))
 
 
 def main() -> None:
+    log_file.start("worker")
     given = json.loads(sys.stdin.readline())
     order = Order(Worker(**given["worker"]), given["prompt"], Conversation(**given["conversation"]))
     threading.Thread(target=_watch_launcher, daemon=True).start()
@@ -72,6 +82,7 @@ def main() -> None:
     try:
         _run(turn)
     except (OSError, ValueError) as error:
+        log.warning("The worker could not run: %s", error)
         _end_worker()
         turn.fail(str(error))
     print(json.dumps(asdict(turn.report)), flush=True)

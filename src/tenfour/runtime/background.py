@@ -1,5 +1,6 @@
 """The background process: it serves each duty for as long as that is wanted, and ends when none is."""
 
+import logging
 import signal
 import sys
 from contextlib import closing, suppress
@@ -11,7 +12,7 @@ from pathlib import Path
 from tenfour.api import text
 from tenfour.api.background import dismiss
 from tenfour.api.caller import Caller
-from tenfour.core import agents, background, duties
+from tenfour.core import agents, background, duties, environment
 from tenfour.core.hub import RECHECK, Hub, Interrupt
 from tenfour.errors import StoreError
 from tenfour.runtime.shifts import Shifts
@@ -19,8 +20,11 @@ from tenfour.system import programs
 
 GRACE = 30.0  # Seconds that a duty gets to wind up.
 
+log = logging.getLogger(__name__)
 
-def log(words: str) -> None:
+
+def _tell(words: str) -> None:
+    """Show news to a user who runs this process in a terminal. It may quote text, so it is never logged."""
     with suppress(OSError):
         print(f"{datetime.now():%F %T} {text.inert(words)}", file=sys.stderr, flush=True)
 
@@ -30,12 +34,15 @@ def _serve_duty(home: Path, duty: str, interrupt: Interrupt) -> None:
     with closing(Hub(home, home)) as hub:
         with hub.write(durable=False) as tx:
             owner = agents.person(tx)
-        caller = Caller(hub, owner, str(home), False, tell=log, interrupt=interrupt)
+        caller = Caller(hub, owner, str(home), False, tell=_tell, interrupt=interrupt)
+        log.info("Serving %s", duty)
         import_module(f"tenfour.runtime.{duty}").serve(caller)
+        log.info("Finished serving %s", duty)
 
 
 def serve(home: Path, *, stay: bool) -> bool:
     """Returns whether it became the background process. One that is to `stay` takes over, and idles."""
+    environment.become_background(home)
     with closing(Hub(home, home, urgent=True)) as hub:
         if stay:
             dismiss(hub)
@@ -44,10 +51,13 @@ def serve(home: Path, *, stay: bool) -> bool:
                 return False
         for number in (signal.SIGINT, *programs.ENDINGS):
             signal.signal(number, signal.default_int_handler)
-        shifts = Shifts(partial(_serve_duty, home), hub, background.TOPIC, log)
+        shifts = Shifts(partial(_serve_duty, home), hub, background.TOPIC, _tell)
         try:
-            with suppress(KeyboardInterrupt):
-                _supervise(hub, shifts, stay=stay)
+            _supervise(hub, shifts, stay=stay)
+        except KeyboardInterrupt:
+            if stay:  # The user has stopped the service, so waiters must not bring it back.
+                with suppress(StoreError), hub.write(durable=False) as tx:
+                    background.dismiss(tx)
         finally:
             shifts.close(GRACE)
             with suppress(StoreError), hub.write(durable=False) as tx:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import site
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -80,6 +81,7 @@ class Stage(ExitStack):
             | {
                 "HOME": str(self.folder.parent),
                 "USERPROFILE": str(self.folder.parent),  # Windows's name for it.
+                "PYTHONUSERBASE": site.getuserbase(),  # For those of its own children that ignore PYTHONPATH.
                 "PYTHONPATH": os.pathsep.join(sys.path[1:]),
                 **variables,
             }

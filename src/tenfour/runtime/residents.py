@@ -1,13 +1,17 @@
 """Keeps residents on duty. Each has a session here that mail wakes as it would any; a wake is a launch."""
 
 import json
-import threading
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
 
+from tenfour.api import child_process
 from tenfour.api.caller import Caller
-from tenfour.api.handover import Envelope
+from tenfour.api.handover import CAUTION, Envelope, disarmed
+from tenfour.api.text import letter as letter_text
 from tenfour.core import (
     addresses,
     deliveries,
@@ -19,15 +23,18 @@ from tenfour.core import (
     requests,
     residents,
     responses,
+    saved_environments,
     sessions,
     wakes,
     work,
 )
+from tenfour.core.hub import Interrupt
 from tenfour.core.messages import Header
 from tenfour.core.records import Message
 from tenfour.core.residents import Resident
+from tenfour.core.saved_environments import Work
 from tenfour.core.settings import Settings
-from tenfour.errors import Invalid, NotFound, Refused
+from tenfour.errors import Invalid, NotFound, Refused, TenfourError
 from tenfour.flows import documents
 from tenfour.flows.crews import launching
 from tenfour.flows.crews.launching import Conversation, Order, Report
@@ -36,7 +43,10 @@ from tenfour.flows.values import Shape
 from tenfour.hosts.waker import Waker
 from tenfour.store.database import Transaction
 
+Answer = tuple[responses.Response, str]
+
 LETTER_FRAMING = 300
+CUT_NOTE = "\n(The reply was cut here, at the limit of a message.)"
 PROMPT = (
     "Tenfour: you are {name}, an agent on duty.{role} Mail has come, and nobody is at the keyboard. "
     "Your last message is sent as your reply, so you need no tool for that.\n{envelope}"
@@ -62,20 +72,75 @@ def _batches(headers: list[Header], letters: list[Message]) -> Iterator[list[Hea
         yield batch
 
 
+def _as_answer(text: str, schema: dict[str, Any] | None) -> Answer:
+    if limits.cut(text) != text:
+        return "failed", "Its answer is over the limit of 1 MiB. Ask it to save the answer in a file."
+    if schema is None:
+        return "completed" if text else "failed", text
+    try:
+        return "completed", json.dumps(Shape(schema).check(documents.from_reply(text), "Its answer"))
+    except Invalid as error:
+        return "failed", str(error)
+
+
+def _as_message(text: str) -> str:
+    kept = limits.cut(text)
+    return text if kept == text else kept[: -len(CUT_NOTE)] + CUT_NOTE
+
+
+def _launch(
+    home: Path, interrupt: Interrupt, *, fields: dict[str, Any], name: str, prompt: str
+) -> dict[str, Any]:
+    """Launches a resident's worker, from a process that has the resident's variables. Gives the report."""
+    resident, settings = Resident(**fields), Settings(home)
+    worker = launching.choose(settings, resident.worker)
+    if resident.profile:
+        worker = replace(worker, command=[*worker.command, "-p", resident.profile])
+
+    def on_stop(ending: Callable[[], None]) -> None:
+        interrupt.rouse = ending
+        if interrupt.is_set:
+            ending()
+
+    def launch(conversation: str | None) -> Report:
+        order = Order(worker, prompt, Conversation(conversation))
+        return launching.launch(order, home, name, resident.folder, f"resident:{resident.agent_id}", on_stop)
+
+    report = launch(resident.conversation)
+    has_failed_twice = report.error and not report.is_denied and resident.trouble
+    if has_failed_twice and resident.conversation and not interrupt.is_set:
+        report = launch(None)  # The conversation is given up only if a new one works where it did not.
+    hide = Secrets(settings).hidden
+    return asdict(replace(report, result=hide(report.result), error=hide(report.error), transcript=[]))
+
+
 class _Post:
     def __init__(self, caller: Caller, agent_id: str) -> None:
         self._hub, self._id = caller.hub, agent_id
         self._caller = caller._replace(agent_id=agent_id)
-        self._endings: list[Callable[[], None]] = []
-        self._is_ending = threading.Event()
+        self._ending = Interrupt()
+        self._settings = Settings()
+        self.environment_key: bytes | None = None
+        self.load_settings()
         with self._hub.write(durable=False) as tx:
             self._session = sessions.Session(sessions.attend(tx, agent_id, self._hub.life()), agent_id)
             for header in requests.owned_by(tx, agent_id):
                 if deliveries.is_unread(tx, header, agent_id):
                     self._take_again(tx, header)
             self._show(tx, working=False)
-        self._waker = Waker(self._hub, self._session, self._hub.settings, self._take_turns, caller.tell)
+        self._waker = Waker(self._hub, self._session, self._settings, self._take_turns, caller.tell)
         self._waker.start()
+
+    def load_settings(self) -> None:
+        """Takes the settings for its wakes from its own variables. They change in place, for the waker."""
+        home, work = self._hub.store.home, Work("resident", self._id)
+        with self._hub.read() as tx:
+            self.environment_key = saved_environments.key_of(tx, work)
+            saved = saved_environments.load(tx, home, work)
+        with suppress(Invalid):  # Its next launch reports the mistake.
+            self._settings.choices = Settings(
+                home, variables=saved.variables if saved else os.environ
+            ).choices
 
     def _take_again(self, tx: Transaction, header: Header) -> None:
         """The last process ended during its turn. What came from elsewhere is still its own."""
@@ -98,18 +163,11 @@ class _Post:
             )
 
     def end(self) -> None:
-        self._is_ending.set()
-        for ending in self._endings:
-            ending()
+        self._ending.set()
         self._waker.stop()
         with self._hub.write(durable=False) as tx:
             inbox.give_back(tx, self._id, self._hub.token)
             sessions.end(tx, self._session)
-
-    def _on_stop(self, ending: Callable[[], None]) -> None:
-        self._endings = [ending]
-        if self._is_ending.is_set():
-            ending()
 
     def _take_turns(self) -> None:
         """What waits for a later turn is taken too, or its host's hooks would hand it over in this one."""
@@ -133,26 +191,27 @@ class _Post:
         header = batch[-1]
         with self._hub.write() as tx:
             resident = residents.everyone(tx).get(self._id)
-            if not resident or self._is_ending.is_set() or wakes.is_paused(tx):
+            if not resident or self._ending.is_set or wakes.is_paused(tx):
                 return False
             if not deliveries.is_unread(tx, header, self._id):  # An earlier turn read it, by a tool.
                 return True
             if header.kind == "request" and not self._accept(tx, header):
                 return True
             latest = tx.value("SELECT max(seq) FROM messages")
-            name, (prompt, details) = addresses.name_of(tx, self._id), self._prompt(tx, batch)
-        report = self._launch(resident, name, prompt)
-        if self._is_ending.is_set():
+            name, prompt = addresses.name_of(tx, self._id), self._prompt(tx, resident, batch)
+        report = self._report_of_launch(resident, name, prompt)
+        if self._ending.is_set:
             return False
+        text = report.result.encode(errors="replace").decode().strip()
+        answers = {} if report.error else self._checked_answers(text)
         with self._hub.write() as tx:
-            is_lost = report.error and not report.is_denied and resident.trouble  # Twice: start afresh.
             conversation = resident.conversation if report.error else report.conversation
-            residents.note_turn(tx, resident, None if is_lost else conversation, report.error)
+            residents.note_turn(tx, resident, conversation, report.error)
             if report.error:
                 self._report(tx, resident, header, f"{name} could not take its turn: {report.error}")
             else:
-                inbox.confirm(tx, self._id, details)
-                self._reply(tx, header, limits.cut(report.result).strip(), latest)
+                inbox.confirm(tx, self._id, {each.id: "" for each in batch})
+                self._reply(tx, header, text, since=latest, answers=answers)
         return not report.is_denied
 
     def _accept(self, tx: Transaction, header: Header) -> bool:
@@ -161,28 +220,30 @@ class _Post:
             responses.respond(tx, self._id, self._session.id, header, "accepted", None, None)
         return header in requests.in_hand(tx, self._id)
 
-    def _prompt(self, tx: Transaction, batch: list[Header]) -> tuple[str, dict[str, str]]:
-        """With the detail of each receipt."""
+    def _prompt(self, tx: Transaction, resident: Resident, batch: list[Header]) -> str:
+        """Gives all of the mail, since its worker may have no tool with which to fetch the rest."""
+        if not resident.conversation and batch[-1].kind not in ("message", "request"):
+            batch = [*requests.in_hand(tx, self._id)[:1], *batch]  # It cannot recall what it is to answer.
         envelope = Envelope(self._caller)
-        details = {each.id: envelope.add_excerpt(messages.load(tx, each), 0) for each in batch}
+        envelope.add(CAUTION)
+        for header in batch:
+            envelope.add(disarmed(letter_text(messages.load(tx, header), lambda _: "")))
         name, role = tx.all("SELECT name, role FROM agents WHERE id = ?", self._id)[0]
-        return PROMPT.format(
-            name=name, role=role and f" Your role: {role}.", envelope=envelope.seal()
-        ), details
+        return PROMPT.format(name=name, role=role and f" Your role: {role}.", envelope=envelope.seal())
 
-    def _launch(self, resident: Resident, name: str, prompt: str) -> Report:
-        home = self._hub.store.home
+    def _report_of_launch(self, resident: Resident, name: str, prompt: str) -> Report:
         try:
-            settings = Settings(home)
-            worker = launching.choose(settings, resident.worker)
-        except Invalid as error:
+            fields = child_process.call(
+                _launch,
+                {"fields": resident._asdict(), "name": name, "prompt": prompt},
+                saved=child_process.environment_of(self._hub, Work("resident", self._id), name),
+                home=self._hub.store.home,
+                folder=resident.folder,
+                interrupt=self._ending,
+            )
+        except TenfourError as error:
             return Report(error=str(error))
-        if resident.profile:
-            worker = replace(worker, command=[*worker.command, "-p", resident.profile])
-        order = Order(worker, prompt, Conversation(resident.conversation))
-        report = launching.launch(order, home, name, resident.folder, f"resident:{self._id}", self._on_stop)
-        hide = Secrets(settings).hidden
-        return replace(report, result=hide(report.result), error=hide(report.error))
+        return Report(**fields)
 
     def _report(self, tx: Transaction, resident: Resident, header: Header, news: str) -> None:
         if header in requests.in_hand(tx, self._id):
@@ -195,9 +256,17 @@ class _Post:
         if not resident.trouble:
             person.notify(tx, self._hub.settings, f"{news}\nSee `tenfour agent list`.")
 
-    def _reply(self, tx: Transaction, header: Header, text: str, since: int) -> None:
+    def _checked_answers(self, text: str) -> dict[str, Answer]:
+        """Make the text an answer to each request in hand. A schema check is too slow for the write lock."""
+        with self._hub.read() as tx:
+            wanted = {each.id: messages.load(tx, each).schema for each in requests.in_hand(tx, self._id)}
+        return {request_id: _as_answer(text, schema) for request_id, schema in wanted.items()}
+
+    def _reply(
+        self, tx: Transaction, header: Header, text: str, *, since: int, answers: dict[str, Answer]
+    ) -> None:
         """Unless its model has replied by itself. What follows an answer is taken for the request in hand."""
-        owned = requests.in_hand(tx, self._id)
+        owned = [each for each in requests.in_hand(tx, self._id) if each.id in answers]
         if header.kind == "message":
             if (
                 text
@@ -206,33 +275,31 @@ class _Post:
             ):
                 to = header.to.label if header.to.channel_id else f"@{messages.load(tx, header).sender}"
                 with suppress(NotFound, Refused):  # Its sender is gone, or shares no linked channel now.
-                    mail.post(tx, "message", self._id, to, text, reply_to=header.id)
+                    mail.post(tx, "message", self._id, to, _as_message(text), reply_to=header.id)
         elif header in owned or (owned and header.kind != "request"):
-            self._answer(tx, header if header in owned else owned[0], text)
+            request = header if header in owned else owned[0]
+            is_waiting = requests.is_awaiting(tx, self._id, since=request)
+            answer: Answer = ("in_progress", _as_message(text)) if is_waiting else answers[request.id]
+            response, text = answer
+            responses.respond(
+                tx, self._id, self._session.id, request, response, text or "It gave no answer.", None
+            )
 
     def _would_echo(self, tx: Transaction, header: Header) -> bool:
         """Two residents would otherwise answer each other's replies for ever."""
         return header.thread != header.id and residents.is_resident(tx, header.sender_id or "")
 
-    def _answer(self, tx: Transaction, header: Header, text: str) -> None:
-        response: responses.Response = "completed" if text else "failed"
-        if requests.is_awaiting(tx, self._id, since=header):
-            response = "in_progress"
-        elif (schema := messages.load(tx, header).schema) is not None:
-            try:
-                text = json.dumps(Shape(schema).check(documents.from_reply(text), "Its answer"))
-            except Invalid as error:
-                response, text = "failed", str(error)
-        responses.respond(
-            tx, self._id, self._session.id, header, response, text or "It gave no answer.", None
-        )
-
 
 def serve(caller: Caller) -> None:
     posts: dict[str, _Post] = {}
 
+    def environment_keys(tx: Transaction) -> dict[str, bytes | None]:
+        return {
+            each: saved_environments.key_of(tx, Work("resident", each)) for each in residents.everyone(tx)
+        }
+
     def has_changed(tx: Transaction) -> bool:
-        return residents.everyone(tx).keys() != posts.keys()
+        return environment_keys(tx) != {agent_id: post.environment_key for agent_id, post in posts.items()}
 
     try:
         while (
@@ -243,6 +310,8 @@ def serve(caller: Caller) -> None:
                 wanted = residents.everyone(tx).keys()
             for agent_id in posts.keys() - wanted:
                 posts.pop(agent_id).end()
+            for post in posts.values():
+                post.load_settings()
             for agent_id in wanted - posts.keys():
                 posts[agent_id] = _Post(caller, agent_id)
     finally:

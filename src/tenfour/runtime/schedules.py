@@ -1,18 +1,20 @@
-"""The duty of firing schedules. Mail is sent as they fire, and each flow is driven in a thread of its own."""
+"""The duty of firing schedules. Mail is sent as they fire, and each flow is driven in a child process."""
 
-import traceback
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from tenfour.api import child_process
 from tenfour.api.caller import Caller
 from tenfour.api.connection import Connection
 from tenfour.core import background
 from tenfour.core.hub import RECHECK, Hub, Interrupt
+from tenfour.core.saved_environments import Work
 from tenfour.errors import TenfourError
-from tenfour.flows import firings, values
+from tenfour.flows import firings, schedules, values
 from tenfour.flows.results import Run
 from tenfour.runtime.shifts import Shifts
+from tenfour.system import logs
 
 
 def serve(caller: Caller) -> None:
@@ -36,38 +38,53 @@ def serve(caller: Caller) -> None:
 
 def _carry_out(caller: Caller, firing_id: int, interrupt: Interrupt) -> None:
     """Takes one firing's run to its end. Stopped, it leaves the firing open, to be resumed."""
-    with caller.hub.read() as tx:
-        firing = firings.of_flows(tx).get(firing_id)
-    if not firing:  # The shift before this one has just concluded it.
-        return
+    hub = caller.hub
+    with hub.read() as tx:
+        if not (firing := firings.of_flows(tx).get(firing_id)):  # The shift before has just concluded it.
+            return
+        order = firing.order
+        work = Work("schedule", schedules.find(tx, order.name))
     try:
-        outcome = _outcome(_drive(caller._replace(interrupt=interrupt), firing_id, firing))
-    except TenfourError as error:
-        outcome = False, str(error)
+        outcome = child_process.call(
+            _drive,
+            {"firing_id": firing_id, "agent_id": caller.agent_id},
+            saved=child_process.environment_of(hub, work, order.name),
+            home=hub.store.home,
+            folder=order.folder,
+            interrupt=interrupt,
+        )
+    except child_process.Killed:
+        raise  # The firing stays open, so its run is resumed after a pause.
     except Exception as error:  # Left open, it would be tried again for ever.
-        caller.tell(f"Schedule {firing.order.name}: {traceback.format_exc()}")
-        outcome = False, f"{error!r}. See {background.LOG} in Tenfour's home."
+        outcome = False, str(logs.as_failure(f"Schedule {order.name}", error))
     if not interrupt.is_set:
-        with caller.hub.write() as tx:
-            firings.conclude(tx, caller.hub.settings.afresh(), firing_id, *outcome)
+        with hub.write() as tx:
+            firings.conclude(tx, hub.settings.afresh(), firing_id, *outcome)
 
 
-def _drive(caller: Caller, firing_id: int, firing: firings.FlowFiring) -> Run:
-    def note(path: str, state: str, run_id: str) -> None:
-        """The run is tied to its firing before any step starts, so a crash cannot make it run twice."""
-        if (path, state) == ("", "running"):
-            with caller.hub.write() as tx:
-                firings.note_subject(tx, firing_id, run_id)
-
+def _drive(home: Path, interrupt: Interrupt, *, firing_id: int, agent_id: str) -> tuple[bool, str]:
+    """Drives a firing's run in its own process. Gives whether it succeeded, and its output."""
+    with closing(Hub(home, home)) as hub, hub.read() as tx:
+        if not (firing := firings.of_flows(tx).get(firing_id)):
+            raise TenfourError("Its schedule was removed.")
     order, run_id, _ = firing
     if not Path(order.folder).is_dir():
         raise TenfourError(f"Its folder {order.folder} is gone. Remove it, and add it from another.")
-    with closing(Hub(caller.hub.store.home, Path(order.folder))) as hub:
-        api = Connection(caller._replace(hub=hub, place=order.folder, progress=note))
+
+    def note(path: str, state: str, run_id: str) -> None:
+        """The run is tied to its firing before any step starts, so a crash cannot make it run twice."""
+        if (path, state) == ("", "running"):
+            with hub.write() as tx:
+                firings.note_subject(tx, firing_id, run_id)
+
+    with closing(Hub(home, Path(order.folder))) as hub:
+        api = Connection(
+            Caller(hub, agent_id, order.folder, is_person=False, interrupt=interrupt, progress=note)
+        )
         if run_id is None:
-            return api.run(order.target, input=order.text, fail_on="never")
+            return _outcome(api.run(order.target, input=order.text, fail_on="never"))
         run = api.replay_inspect(run_id)
-        return api.run(resume=run_id, fail_on="never") if run.state == "interrupted" else run
+        return _outcome(api.run(resume=run_id, fail_on="never") if run.state == "interrupted" else run)
 
 
 def _outcome(run: Run) -> tuple[bool, str]:

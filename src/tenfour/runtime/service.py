@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from tenfour.core import background, files
+from tenfour.core import files
 from tenfour.errors import Invalid
 from tenfour.hosts.setup.files import COMMAND as TENFOUR
 from tenfour.store import home as homes
@@ -25,29 +25,24 @@ class Unit(NamedTuple):
 
 
 def unit(manager: str, home: Path) -> Unit:
-    """PATH is the one variable that it takes from this shell: the others may be secrets."""
+    """The unit takes no variable from this shell, since each piece of work has its own."""
     if sys.platform == "win32":
         raise Invalid(
             "Windows has no such unit. Have Task Scheduler run `tenfour background --stay` at logon."
         )
-    variables = {"PATH": os.environ.get("PATH", os.defpath), "TENFOUR_HOME": str(home)}
+    variables = {"TENFOUR_HOME": str(home)}
     if not all(text.isprintable() for text in (*variables.values(), *COMMAND)):
-        raise Invalid("PATH, or the path of Tenfour or its home, has an unprintable character. Change it.")
+        raise Invalid("The path of Tenfour or its home, has an unprintable character. Change it.")
     is_default = home == homes.locate(homes.DEFAULT)
     name = "tenfour" if is_default else f"tenfour-{hashlib.sha256(bytes(home)).hexdigest()[:8]}"
-    log = home / background.LOG
-    return (
-        _systemd(name, variables, log)
-        if manager == "systemd"
-        else _launchd(name, variables, log, os.getuid())
-    )
+    return _systemd(name, variables) if manager == "systemd" else _launchd(name, variables, os.getuid())
 
 
 def _quoted(word: str) -> str:
     return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
 
-def _systemd(name: str, variables: dict[str, str], log: Path) -> Unit:
+def _systemd(name: str, variables: dict[str, str]) -> Unit:
     lines = [
         "# Written by `tenfour service`. Keep your own additions in `systemctl --user edit`.",
         "[Unit]",
@@ -56,7 +51,7 @@ def _systemd(name: str, variables: dict[str, str], log: Path) -> Unit:
         "[Service]",
         f"ExecStart={' '.join(map(_quoted, COMMAND))}",
         *(f"Environment={_quoted(f'{key}={value}')}" for key, value in variables.items()),
-        f"StandardError=append:{str(log).replace('%', '%%')}",
+        "StandardOutput=null",  # It writes its own log. What steps print may hold secrets.
         "Restart=on-failure",  # `tenfour stop` ends it with status 0, and so is obeyed.
         "RestartSec=5",
         "KillMode=mixed",  # It stops its own commands, and so can record them as interrupted, not failed.
@@ -74,7 +69,7 @@ def _systemd(name: str, variables: dict[str, str], log: Path) -> Unit:
     )
 
 
-def _launchd(name: str, variables: dict[str, str], log: Path, uid: int) -> Unit:
+def _launchd(name: str, variables: dict[str, str], uid: int) -> Unit:
     label = f"local.{name}"
     job = {
         "Label": label,
@@ -83,7 +78,6 @@ def _launchd(name: str, variables: dict[str, str], log: Path, uid: int) -> Unit:
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
         "ExitTimeOut": 60,
-        "StandardErrorPath": str(log),
     }
     file, domain = Path.home() / "Library/LaunchAgents" / f"{label}.plist", f"gui/{uid}"
     start = shlex.join(["launchctl", "bootstrap", domain, str(file)])

@@ -7,6 +7,9 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+PYTHON = [sys.executable, "-E", "-P"]
+"""Starts Python for Tenfour's own code, which neither PYTHONPATH nor the current folder may replace."""
+
 if sys.platform == "win32":
     import errno
     import re
@@ -97,6 +100,14 @@ if sys.platform == "win32":
     def allow_open_files(count: int) -> None:
         """There is no such limit."""
 
+    def standard_folders() -> list[str]:
+        """Gives the folders of a PATH that belongs to no project."""
+        folders = (
+            *("~/.local/bin", "%APPDATA%/npm", "%PROGRAMFILES%/nodejs", "%PROGRAMFILES%/Git/cmd"),
+            *("%SYSTEMROOT%/System32", "%SYSTEMROOT%"),
+        )
+        return [os.path.normpath(os.path.expandvars(os.path.expanduser(each))) for each in folders]
+
 else:
     ENDINGS = (signal.SIGTERM, signal.SIGHUP)
     """The signals that ask a program to end, beside Ctrl-C."""
@@ -129,6 +140,10 @@ else:
 
     def own_pids() -> set[int]:
         return {os.getpid()}
+
+    def standard_folders() -> list[str]:
+        """Gives the folders of a PATH that belongs to no project."""
+        return [os.path.expanduser("~/.local/bin"), "/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/bin"]
 
     def allow_open_files(count: int) -> None:
         import resource

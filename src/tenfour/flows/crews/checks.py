@@ -11,6 +11,7 @@ from tenfour.flows import processes
 from tenfour.flows.context import Context
 
 SHOWN_CHARACTERS = 4_000
+CUT_NOTE = "(This is only the end of its output. Run the check to see the rest.)\n"
 KEPT_BYTES = 1 << 16  # Well over what is shown, so that no secret in that is cut before it is hidden.
 LAST_WORDS = 5.0  # Seconds for its output to close, which a process that got away could prevent.
 
@@ -33,7 +34,10 @@ def run(context: Context, command: list[Any] | str, folder: str, answer: str) ->
     except TenfourError as error:
         code, output = None, str(error)
     context.pause()
-    outcome = Outcome(command, code, context.secrets.hidden(output).strip()[-SHOWN_CHARACTERS:])
+    shown = context.secrets.hidden(output).strip()
+    if len(shown) > SHOWN_CHARACTERS:
+        shown = CUT_NOTE + shown[len(CUT_NOTE) - SHOWN_CHARACTERS :]
+    outcome = Outcome(command, code, shown)
     context.add("checks", outcome._asdict())
     return outcome
 

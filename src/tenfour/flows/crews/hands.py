@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from itertools import count
 from typing import Any, NamedTuple
@@ -32,7 +32,6 @@ from tenfour.store.database import Transaction
 
 PERSON = "person"
 CAPABLE = "can:"
-PROMPT_BYTES = 100_000  # One host takes its prompt as an argument, of which Linux allows 128 KiB.
 
 
 class Answer(NamedTuple):
@@ -107,15 +106,18 @@ class Live:
             f"Step {context.path} waits for {asked.to.label}. To read the request: tenfour show {asked.id}\n"
             f"To answer it: tenfour answer {asked.id} TEXT (with --state refused to turn it down)"
         )
-        while True:
-            with suppress(TimedOut):
-                patience = RECHECK if self._to.startswith(CAPABLE) else None
-                return self._mail.ask(to, text, key=key, schema=self._schema, timeout=patience)
-            context.pause()
-            with hub.read() as tx:
-                is_left = not presence.can_work(tx, addresses.resolve(tx, to).agent_id) and self._capable(tx)
-            if is_left and self._call_off(asked.id):
-                return None
+        with context.without_worker() if is_persons else nullcontext():
+            while True:
+                with suppress(TimedOut):
+                    patience = RECHECK if self._to.startswith(CAPABLE) else None
+                    return self._mail.ask(to, text, key=key, schema=self._schema, timeout=patience)
+                context.pause()
+                with hub.read() as tx:
+                    is_left = not presence.can_work(tx, addresses.resolve(tx, to).agent_id) and self._capable(
+                        tx
+                    )
+                if is_left and self._call_off(asked.id):
+                    return None
 
     def _call_off(self, id: str) -> bool:
         with suppress(TenfourError):  # It has just ended.
@@ -193,11 +195,12 @@ class Launched:
         with self._hub.write() as tx:
             self._name = addresses.name_of(tx, self._id)
             asker_id = agents.register(tx, names.FLOW + context.flow)
-            header = requests.ask(tx, asker_id, f"@{self._name}", text, key=None, deadline=None, schema=None)
+            kept = limits.cut(text)  # The request is only a record. The prompt has all of it.
+            header = requests.ask(tx, asker_id, f"@{self._name}", kept, key=None, deadline=None, schema=None)
             inbox.take(tx, self._id, self._hub.life(), [messages.load(tx, header)])  # It goes in the prompt.
             responses.respond(tx, self._id, self._session.id, header, "accepted", None, None)
         context.details.update(agent=self._name, request=header.id)
-        order = Order(self._worker, self._prompt(text, header.id), self._conversation)
+        order = Order(self._worker, self._prompt(text), self._conversation)
         report = launching.launch(
             order, self._hub.store.home, self._name, self._folder, context.marker, context.on_stop
         )
@@ -208,15 +211,12 @@ class Launched:
             raise Refused(f"{report.error}\nSee to its key or its quota, then retry the task.")
         return answer
 
-    def _prompt(self, text: str, request_id: str) -> str:
+    def _prompt(self, text: str) -> str:
         """It starts with our own words, since a host may take a first word for a command or a file."""
         fit = f" It must be nothing but JSON that fits {json.dumps(self._schema)}" if self._schema else ""
-        shown = text.encode()[:PROMPT_BYTES].decode(errors="ignore")
-        if len(shown) < len(text):
-            shown += f'\n(Cut here. Go on with peer_read_inbox(id="{request_id}", offset={len(shown)}).)'
         return (
             "Tenfour has launched you for a task. Nobody can answer questions. "
-            f"Your last message is taken as your answer.{fit}\n\n{shown}"
+            f"Your last message is taken as your answer.{fit}\n\n{text}"
         )
 
     def _account(self, report: Report) -> None:
@@ -237,7 +237,8 @@ class Launched:
         with self._hub.write() as tx:
             if not report.error:
                 inbox.confirm(tx, self._id, {header.id: "in the prompt of its launch"})
-            if not requests.standing(tx, header).has_ended:  # Its model may have used the tool.
+            used_tool = requests.standing(tx, header).has_ended
+            if not used_tool:
                 response: responses.Response = "failed" if problem else "completed"
                 responses.respond(tx, self._id, self._session.id, header, response, text, None)
             self._call_off(tx, header)
@@ -245,7 +246,7 @@ class Launched:
             ended = requests.view(tx, header.sender_id, header)
             requests.discard_replies(tx, header, header.sender_id)
         if ended.state == "completed":
-            return Answer(self._name, ended.answer or "")
+            return Answer(self._name, (ended.answer or "") if used_tool else report.result)
         return Answer(self._name, "", ended.answer or f"Its request ended as {ended.state}.")
 
 

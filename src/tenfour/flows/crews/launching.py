@@ -9,7 +9,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -123,7 +122,7 @@ def launch(
     variables |= {environment.WORKER: "1", processes.MARKER: marker}
     try:
         usher = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tenfour.hosts.usher"],
+            [*programs.PYTHON, "-m", "tenfour.hosts.usher"],
             cwd=folder,
             env=environment.outside_sessions() | variables,
             stdin=subprocess.PIPE,

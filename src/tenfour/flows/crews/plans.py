@@ -21,6 +21,7 @@ from tenfour.flows.definitions import Flow, Step
 from tenfour.flows.documents import Document
 from tenfour.flows.templates import literal
 from tenfour.flows.values import Shape
+from tenfour.system import programs
 
 PLANNING = "crew-plan"
 MOST_TASKS = 50
@@ -74,7 +75,7 @@ def planning(planner: str, workers: list[str]) -> Flow:
         "goal": _INSTRUCTIONS + "{{ input.brief }}",
         "agent": literal(planner),
         "files": [],
-        "check": [sys.executable, "-P", "-m", __spec__.name],
+        "check": [*programs.PYTHON, "-m", __spec__.name],
         "output": _object(
             ["name", "interfaces", "tasks"], name=name, interfaces={"type": "string"}, tasks=tasks
         ),

@@ -132,7 +132,7 @@ class Task:
         )
         if feedback:
             parts.append(f"An attempt at this task was not accepted. Mend it, and answer again.\n{feedback}")
-        return hand.ask("\n\n".join(parts), turn)
+        return hand.ask(self._context.secrets.hidden("\n\n".join(parts)), turn)
 
     def _output(self, text: str) -> Any:
         schema = self._context.schema
@@ -187,19 +187,24 @@ class Task:
             for name in changed
             if not any(patterns.overlap(each, paths.of_entry(f"{bench.folder}/{name}")) for each in owned)
         ]
-        diff = self._context.secrets.hidden(bench.workshop.diff(commit))  # It goes out as mail, too.
+        diff = self._context.secrets.hidden(bench.workshop.diff(commit))
         self._context.details.update(diff=diff[:RECORDED_DIFF], outside=outside)
         return outside
 
     def _review(self, reviewer: str, answer: Answer, commit: str | None, outside: list[str]) -> None:
         context, name = self._context, workshop.name_for(self._context.run_id, self._context.path, "review")
+        worker, hide = hands.worker_named(context, reviewer), context.secrets.hidden
         question = briefs.review(
-            self._terms.goal, answer.text, context.details.get("diff", ""), outside, commit
+            hide(self._terms.goal),
+            hide(answer.text),
+            diff=hide(self._shop.diff(commit)) if self._shop and commit else "",
+            outside=hide(outside),
+            commit=commit,
+            has_tools=not worker or bool(worker.host),
         )
-        has_copy = self._shop and hands.worker_named(context, reviewer)
         place = (
             self._shop.scratch(name, commit or self._shop.tip())
-            if self._shop and has_copy
+            if self._shop and worker
             else nullcontext(self._folder)
         )
         author = dict(context.details)
