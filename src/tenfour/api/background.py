@@ -32,9 +32,12 @@ def dismiss(hub: Hub) -> int | None:
     """Returns once it has let go of everything. Gives its process id, if it was running."""
     # One that is on its way would not know that it had been dismissed.
     hub.wait(background.TOPIC, lambda tx: not background.is_starting(tx), background.PATIENCE, Interrupt())
-    with hub.write(durable=False) as tx:
+    with hub.write(durable=False, optional=True) as tx:
         background.dismiss(tx)
         pid = background.pid(tx)
+    if not tx.is_committed:
+        background.dismiss_by_file(hub.store.home)
+        hub.store.doorbell.ring({background.TOPIC})
     if pid and not hub.wait(background.TOPIC, lambda tx: background.pid(tx) != pid, SECONDS, Interrupt()):
         raise TimedOut(f"The background process has not ended after {SECONDS} s. Its process id is {pid}.")
     return pid

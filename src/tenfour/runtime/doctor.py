@@ -9,7 +9,8 @@ from operator import attrgetter
 from pathlib import Path
 
 from tenfour.api import elsewhere
-from tenfour.core import checkout, crossing, log_file, names
+from tenfour.core import checkout, crossing, log_file, names, restores
+from tenfour.core.hub import Hub
 from tenfour.core.settings import Settings
 from tenfour.core.structs import Struct
 from tenfour.errors import Invalid, TenfourError
@@ -79,6 +80,15 @@ def _store(home: Path) -> Iterator[Check]:
             "rings" if rang else "silent, so mail is slow. Put TENFOUR_HOME on a local disk.",
         )
         yield from _links(store)
+    yield from _restore(home)
+
+
+def _restore(home: Path) -> Iterator[Check]:
+    """Warn of what a restore has suspended, until the user has decided on it."""
+    with closing(Hub(home, home, urgent=True)) as hub, hub.read() as tx:
+        steps = hub.restore_notice.splitlines() if hub.restore_notice else restores.pending_steps(tx)
+    if steps:
+        yield Check("restore", True, "warning: " + "\n        ".join(steps))
 
 
 def _flows(home: Path, folder: Path) -> Iterator[Check]:
