@@ -102,7 +102,7 @@ class HostSession:
             return None
         effects = shape.effects(arguments, folder, self.mounts)
         caller = self.caller._replace(reach=refusals.by_tool)
-        is_shell, detached = bool(shape.command) or shape.runs_programs, bool(arguments.get(shape.detached))
+        is_shell, detached = shape.is_shell, shape.is_detached(arguments)
         reason = guard.before(caller, call_id, effects, is_shell=is_shell, detached=detached)
         return reason and disarmed(text.inert(reason))
 

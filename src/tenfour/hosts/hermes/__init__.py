@@ -86,6 +86,9 @@ HOST = Host(
         "write_file": Shape(path="path"),
         "patch": Shape(path="path", patch="patch"),
         "terminal": Shape(command="command", folder="workdir", detached="background"),
+        # It types into a background process, which may be a shell. Later versions use the second name.
+        "process": Shape(command="data", always_detached=True),
+        "process_manage": Shape(command="data", always_detached=True),
         "execute_code": Shape(runs_programs=True),
     },
     folder=_root,
