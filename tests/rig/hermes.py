@@ -72,6 +72,11 @@ class Hermes(Host):
     def environment(self, model=None, **extra):
         return sealed_environment(self.home, CUSTOM_BASE_URL=model.url if model else NO_MODEL, **extra)
 
+    @property
+    def packages(self):
+        """The folder that an install from source would export in PYTHONPATH."""
+        return str(next(self.programs.parent.glob("lib/python3.*/site-packages")))
+
     def cli(self, model, *args, resume=None, **env):
         return Cli(self, model, self._terminal(model, **env)).start(*args, resume=resume)
 
@@ -86,8 +91,8 @@ class Hermes(Host):
     def desktop(self, model, **env):
         return Desktop(self, model, env)
 
-    def dashboard(self):
-        return Dashboard(self)
+    def dashboard(self, **env):
+        return Dashboard(self, env)
 
     def gateway(self, model, **env):
         return Gateway(self, model, env).start()
@@ -201,9 +206,9 @@ class Service:
 class Dashboard(Service):
     """The web dashboard, as Hermes's package has it built."""
 
-    def __init__(self, hermes):
+    def __init__(self, hermes, env):
         words = ["dashboard", "--port", "0", "--no-open", "--skip-build"]
-        super().__init__(hermes, words, hermes.environment())
+        super().__init__(hermes, words, hermes.environment(**env))
         port = self.wait(lambda: re.search(r"READY port=(\d+)\n", self.output()), "the port")[1]
         self.url = f"http://127.0.0.1:{port}"
 

@@ -38,7 +38,7 @@ def test_the_tab_and_the_desktop_panel_show_the_page_which_ends_with_hermes(page
     alice.send("bob", "run the tests")
     with Hermes(user) as hermes:
         run("setup", "hermes", "--desktop")
-        dashboard = hermes.dashboard()
+        dashboard = hermes.dashboard(PYTHONPATH=hermes.packages)
         assert page.request.post(f"{dashboard.url}/api/plugins/tenfour/room").status == 401
         page.goto(f"{dashboard.url}/tenfour")
         expect(page.get_by_role("navigation").get_by_role("link", name="Tenfour")).to_be_visible()
@@ -47,12 +47,13 @@ def test_the_tab_and_the_desktop_panel_show_the_page_which_ends_with_hermes(page
         tab.get_by_role("button", name="Release").click()
         assert bob.read(timeout=60)[0].body == "run the tests"
 
-        panel = user / ".hermes/desktop-plugins/tenfour/plugin.js"
+        panel = hermes.folder / "desktop-plugins/tenfour/plugin.js"
         assert page.evaluate(AS_DESKTOP, panel.read_text()) == [panel.parent.name, True]
         expect(page.frame_locator("#desktop iframe").get_by_text("Nothing needs you")).to_be_visible()
 
         family = psutil.Process(dashboard.pid).children(recursive=True)
         [room] = [each for each in family if "--embedded" in each.cmdline()]
+        assert "PYTHONPATH" not in room.environ()
         dashboard.kill()
         eventually(lambda: not room.is_running() or room.status() == psutil.STATUS_ZOMBIE)
 
