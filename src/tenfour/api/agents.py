@@ -2,10 +2,17 @@
 
 from tenfour.api.caller import Operations
 from tenfour.api.declare import operation
-from tenfour.core import agents, presence, renaming
+from tenfour.core import access, agents, presence, renaming
 from tenfour.core.records import Agent
 from tenfour.core.states import Policy
 from tenfour.errors import Refused
+
+
+def _for_a_token(agent: Agent, viewer_id: str) -> Agent:
+    """Keep what is needed to choose a recipient, and leave out what the agent is working on, and where."""
+    if agent.id == viewer_id:
+        return agent
+    return agent._replace(waiting_on=[], folder="", branch="", model="", status="", unread=0)
 
 
 class AgentOperations(Operations):
@@ -18,7 +25,11 @@ class AgentOperations(Operations):
         self._caller.attend()
         self._hub.recover()
         with self._hub.read() as tx:
-            return presence.everyone(tx, self._caller.folder, all=all)
+            listed = presence.everyone(tx, self._caller.folder, all=all)
+            if not tx.token_id:
+                return listed
+            in_reach = set(access.agents_in_reach(tx))
+            return [_for_a_token(agent, self._me) for agent in listed if agent.id in in_reach]
 
     @operation("agent")
     def me(
@@ -38,7 +49,8 @@ class AgentOperations(Operations):
         status: What you are doing now.
         policy: What becomes of new mail. Only the person can loosen it.
         """
-        with self._hub.write() as tx:
+        is_unchanged = all(each is None for each in (name, role, can, status, policy))
+        with self._hub.write(optional=is_unchanged) as tx:
             me = self._me
             if name is not None:
                 self._caller.require_local("Changing a name")

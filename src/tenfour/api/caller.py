@@ -13,6 +13,7 @@ from tenfour.core.records import Message
 from tenfour.errors import Invalid, Refused, StoreError
 from tenfour.store import home as homes
 from tenfour.store.database import Transaction
+from tenfour.store.faults import disk_full
 
 # What hosts put in their shells, each with the prefix under which the store knows its value.
 LIFE_VARIABLES = {"TENFOUR_HOST": "", "CLAUDE_PID": "claude"}
@@ -81,9 +82,10 @@ class Caller(NamedTuple):
         """The caller with a session, which lists it as present until this process lets go of the store."""
         if self.session_id:
             return self
-        with self.hub.write(durable=False) as tx:
+        with self.hub.write(durable=False, optional=True) as tx:
             self.hub.is_attending = True
-            return self._replace(session_id=sessions.attend(tx, self.agent_id, self.hub.life()))
+            session_id = sessions.attend(tx, self.agent_id, self.hub.life())
+        return self._replace(session_id=session_id) if tx.is_committed else self
 
     def require_person(self, what: str) -> None:
         if not self.is_person:
@@ -137,7 +139,7 @@ def identify(
             StoreError(_SANDBOXED) if (lives or conversations) and _is_denied(error.__cause__) else error
         ) from None
     try:
-        with hub.write(durable=False) as tx:
+        with hub.write(durable=False, optional=True) as tx:
             host, named = shells.youngest(tx, lives), shells.session_named(tx, conversations)
             in_host = bool(host or named or os.environ.get(WORKER))
             agent_id = shells.owner(tx, host, named) if (host or named) and not name else None
@@ -147,10 +149,19 @@ def identify(
             if in_host and agent_id == agents.person(tx):
                 raise _for_the_person("Acting under the person's name")
             sessions.note_visit(tx, agent_id, sessions.Place(surface, str(folder)))
+        if not tx.is_committed:
+            require_stored(hub, agent_id)
     except BaseException:
         hub.close()
         raise
     return Caller(hub, agent_id, None, is_person=not in_host, interrupt=Interrupt())
+
+
+def require_stored(hub: Hub, agent_id: str) -> None:
+    """On a full disk an agent that is known can still read, but a new one cannot be registered."""
+    with hub.store.read() as tx:
+        if not tx.value("SELECT 1 FROM agents WHERE id = ?", agent_id):
+            raise disk_full(hub.store.home)
 
 
 def _named_in(variables: dict[str, str]) -> list[str]:

@@ -137,14 +137,26 @@ class FileOperations(Operations):
     def reservations(self) -> list[Reservation]:
         """List every agent's reservations, and those queued for."""
         with self._hub.read() as tx:
-            return [reservations.view(tx, lease) for lease in reservations.select(tx, "1")]
+            leases = reservations.select(tx, "1")
+            return [reservations.view(tx, lease) for lease in leases if self._reaches(lease.path)]
 
     @operation(
         "agent", nothing="No conflicts between the checkouts of agents that are live or hold reservations."
     )
     def conflicts(self) -> list[MergeConflict]:
         """Show which live agents' checkouts would fail to merge now, uncommitted changes included."""
-        return checkouts.conflicts(self._hub)
+        return [
+            conflict
+            for conflict in checkouts.conflicts(self._hub)
+            if any(self._reaches(root) for root in conflict.checkouts)
+        ]
+
+    def _reaches(self, path: str) -> bool:
+        """A token reaches only the server's checkout."""
+        if not self._hub.store.token_id:
+            return True
+        root = checkout.root(self._caller.folder).rstrip("/")
+        return f"{path}/".startswith(f"{root}/")
 
     def _targets(self, paths: Paths) -> list[Target]:
         typed = [paths] if isinstance(paths, str) else paths
@@ -153,8 +165,6 @@ class FileOperations(Operations):
                 f"That is over the limit of {limits.PATHS:,} paths at once. Use a folder or a glob."
             )
         targets = [spelling.typed(self._caller.folder, text) for text in typed]
-        if self._caller.is_remote and not self._caller.is_person:
-            root = checkout.root(self._caller.folder).rstrip("/")
-            if not all(f"{target.path}/".startswith(f"{root}/") for target in targets):
-                self._caller.require_local("A path outside the server's checkout")
+        if not all(self._reaches(target.path) for target in targets):
+            self._caller.require_local("A path outside the server's checkout")
         return list({target.path.rstrip("/"): target for target in targets}.values())

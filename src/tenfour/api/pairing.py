@@ -31,7 +31,7 @@ class PairingOperations(Operations):
         """List this machine and the others, with those that wait for approval. Codes are never shown."""
         from tenfour.links import identity
 
-        with self._hub.write() as tx:
+        with self._hub.write(optional=True) as tx:
             identity.mine(tx)
             return [
                 _view(tx, key) for key in tx.column("SELECT key FROM machines ORDER BY seed IS NULL, label")
@@ -50,6 +50,21 @@ class PairingOperations(Operations):
             if not (link := membership.find(tx, found.channel_id)):
                 raise Invalid(f"{found.label} is on this machine only. Link it with `tenfour invite` first.")
             pairing.require(tx, link)
+        return [each for each in self.pairing_list() if found.label in each.channels]
+
+    @operation("person")
+    def pairing_resume(self, channel: str) -> list[Machine]:
+        """Let mail cross a channel's link again, after a restore has paused it.
+
+        channel: A linked channel. First revoke again any machine that you had revoked.
+        """
+        from tenfour.links import membership
+
+        with self._hub.write() as tx:
+            found = channels.find(tx, channel)
+            if not (link := membership.find(tx, found.channel_id)):
+                raise Invalid(f"{found.label} is on this machine only, so it has no link to resume.")
+            membership.resume(tx, link)
         return [each for each in self.pairing_list() if found.label in each.channels]
 
     @operation("person")
@@ -78,7 +93,7 @@ class PairingOperations(Operations):
 
         with self._hub.write() as tx:
             key = machines.find(tx, machine)
-            held.allow(tx, self._me, key)
+            held.allow_machine(tx, self._me, key)
             pairing.pardon(tx, key)
             return _view(tx, key)
 
@@ -106,7 +121,7 @@ class PairingOperations(Operations):
             # With nothing else to take from it, the refusal says which machine can.
             for link in owned or (links if channel or not before.allowed else []):
                 pairing.revoke(tx, link, key)
-            held.disallow(tx, self._me, key)
+            held.disallow_machine(tx, self._me, key)
             return _view(tx, key)
 
 

@@ -110,16 +110,27 @@ def _many(results: list[Any]) -> str:
 
 def _tokens(tokens: list[Token]) -> str:
     rows = [
-        (t.id, t.agent, ", ".join(t.flows), "yes" * t.handoff, f"{t.time.astimezone():%Y-%m-%d}")
-        for t in tokens
+        (
+            token.id,
+            token.agent,
+            ", ".join(token.flows),
+            "yes" if token.handoff else "",
+            ", ".join(token.channels),
+            "yes" if token.allowed else "",
+            "yes" if token.suspended else "",
+            f"{token.time.astimezone():%Y-%m-%d}",
+        )
+        for token in tokens
     ]
-    return table([("ID", "AGENT", "FLOWS", "HANDOFF", "MADE"), *rows])
+    return table([("ID", "AGENT", "FLOWS", "HANDOFF", "CHANNELS", "ALLOWED", "SUSPENDED", "MADE"), *rows])
 
 
 @render.register
 def _token(token: Token) -> str:
     """A new one stands alone, so that a shell can catch it."""
-    return token.token or f"Revoked token {token.id}, of {token.agent}."
+    if token.revoked:
+        return f"Revoked token {token.id}, of {token.agent}."
+    return token.token or _tokens([token])
 
 
 def _agents(agents: list[Agent]) -> str:

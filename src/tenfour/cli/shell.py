@@ -25,7 +25,10 @@ class Shell:
 
     @cached_property
     def caller(self) -> Caller:
-        return identify(self.name, None, "shell", urgent=self._urgent)._replace(tell=aside).for_one_call()
+        caller = identify(self.name, None, "shell", urgent=self._urgent)
+        if caller.hub.restore_notice:
+            aside(caller.hub.restore_notice)
+        return caller._replace(tell=aside).for_one_call()
 
     def print(self, result: Any, words: str | None = None) -> None:
         print(

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tenfour.core import machines, names
+from tenfour.core import access, machines, names
 from tenfour.errors import Invalid, NotFound
 from tenfour.store.database import Transaction
 
@@ -34,9 +34,13 @@ def resolve(tx: Transaction, typed: str) -> Address:
     if is_elsewhere:
         sigil, key = "@", machines.find(tx, machine)
         name += "" if key == machines.own(tx) else f"@{machines.label(tx, key)}"
+    if sigil == "#":
+        access.require_channel(tx, name)
     found = tx.all(
-        f"""SELECT name, id, NULL FROM agents WHERE name = ?1 AND ?2 != '#' AND {REMEMBERED}
-            UNION ALL SELECT '#' || name, NULL, id FROM channels WHERE name = ?1 AND ?2 != '@'""",
+        f"""SELECT name, id, NULL FROM agents
+            WHERE name = ?1 AND ?2 != '#' AND {REMEMBERED} AND {access.AGENT_IN_REACH}
+            UNION ALL SELECT '#' || name, NULL, id FROM channels
+            WHERE name = ?1 AND ?2 != '@' AND {access.CHANNEL_IN_REACH}""",
         *(name, sigil),
     )
     if len(found) == 2:
@@ -44,13 +48,16 @@ def resolve(tx: Transaction, typed: str) -> Address:
     if not found and is_elsewhere and names.is_automatic(name):
         raise NotFound(f"{name} is a flow or a schedule, and reads only answers. Post in the channel.")
     if not found:
-        known = tx.column(
-            f"SELECT name FROM agents WHERE {REMEMBERED} UNION SELECT '#' || name FROM channels"
+        known = sorted(
+            tx.column(f"SELECT name FROM agents WHERE {REMEMBERED} AND {access.AGENT_IN_REACH}")
+            + access.channels_in_reach(tx)
         )
         what = {"@": "agent", "#": "channel", "": "agent or channel"}[sigil]
         namesakes = " or ".join(each for each in known if each.lower().startswith(f"{name.lower()}@"))
         hint = f" Did you mean {namesakes}?" if namesakes else names.suggestion(name, known)
         hint = hint or f" See `tenfour {'channels' if sigil == '#' else 'who'}`."
+        if tx.token_id and not sigil:
+            hint += " A token reaches only the channels that it names."
         raise NotFound(f"There is no {what} named {name}.{hint}")
     return Address(*found[0])
 

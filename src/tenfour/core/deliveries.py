@@ -1,6 +1,8 @@
 """One delivery for each recipient of a message: whether it is let in, and how its receipt moves."""
 
-from tenfour.core import agents, backlogs, feed, limits, machines, messages, residents
+from typing import Literal
+
+from tenfour.core import access, agents, backlogs, feed, limits, machines, messages, residents
 from tenfour.core.addresses import Address
 from tenfour.core.messages import Header
 from tenfour.core.records import Receipt
@@ -8,16 +10,29 @@ from tenfour.core.states import RECEIPTS, ReceiptState
 from tenfour.store.database import Transaction
 
 UNCLAIMED = "(taken_by IS NULL OR NOT alive(taken_by))"
-FROM_A_STRANGER = "it waits until the person there allows your machine, with `tenfour pairing allow`"
-BY_POLICY = "their policy holds mail until the person releases it with `tenfour held`"
-RELEASED = "released by the person"
+SOURCE = """coalesce(
+    (SELECT token_id FROM token_messages WHERE token_messages.seq = messages.seq),
+    (SELECT machine FROM agents WHERE agents.id = sender_id)
+)"""
+"""For a row of `messages`: the id of the token, or the key of the machine, that it came by."""
+NEW_HELD_SOURCE = "held"
+"""A ring that the hub answers, by telling the user before the transaction commits."""
+
+Hold = Literal["policy", "machine", "token", "released"]
+"""Why a copy is held, or that the user has released it."""
+HOLD_DETAILS: dict[Hold, str] = {
+    "policy": "their policy holds mail until the person releases it with `tenfour held`",
+    "machine": "it waits until the person there allows your machine, with `tenfour pairing allow`",
+    "token": "it waits until the user releases it with `tenfour held`, or runs `tenfour token allow`",
+    "released": "released by the person",
+}
 OFFLINE = "offline; send without --now, and it waits for them"
 REFUSING = "their policy refuses mail"
 TOO_LATE = "its time ran out before it was read"
 GONE = "they have left the channel"
 DETAILS = (
-    FROM_A_STRANGER,
-    BY_POLICY,
+    HOLD_DETAILS["machine"],
+    HOLD_DETAILS["policy"],
     OFFLINE,
     REFUSING,
     backlogs.TOO_MANY.format(limits.UNREAD),
@@ -30,14 +45,16 @@ DETAILS = (
 
 def offer(tx: Transaction, header: Header, agent_id: str, *, wake: bool, now: bool = False) -> ReceiptState:
     state, detail = _admit(tx, header, agent_id, now=now)
-    if state == "queued" and machines.must_hold(tx, header.sender_id, agent_id):
-        state, detail = "held", FROM_A_STRANGER
-        _note_holding(tx, header.sender_id)
+    hold: Hold | None = "policy" if state == "held" else None
+    if state == "queued" and (hold := _cause_to_hold(tx, header, agent_id)):
+        state, detail = "held", HOLD_DETAILS[hold]
+        _note_source(tx, header.seq, hold)
     tx.run(
-        """INSERT INTO deliveries (seq, agent_id, state, detail, wake, settled, owed)
-           VALUES (?, ?, ?, ?, ?, ?, ?)""",
+        """INSERT INTO deliveries (seq, agent_id, state, detail, wake, settled, owed, hold)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
         *(header.seq, agent_id, state, detail, wake, tx.now if RECEIPTS.is_final(state) else None),
         header.origin and True,
+        hold,
     )
     tx.rings.add(agent_id)
     if wake and state == "queued":
@@ -45,20 +62,30 @@ def offer(tx: Transaction, header: Header, agent_id: str, *, wake: bool, now: bo
     return state
 
 
-def hold_from_strangers(tx: Transaction, agent_id: str) -> None:
-    """If nobody watches this agent, what already waits for it is held, as new mail will be."""
-    for seq, message_id, sender_id in tx.all(
-        f"""SELECT seq, id, sender_id FROM deliveries INDEXED BY inboxes JOIN messages USING (seq)
-            WHERE agent_id = ?1 AND state = 'queued' AND detail != ?2 AND {UNCLAIMED}
-            AND sender_id IN ({machines.STRANGERS_AGENTS}) AND {machines.UNWATCHED}""",
-        *(agent_id, RELEASED),
+def hold_unallowed(tx: Transaction, agent_id: str) -> None:
+    """If nobody watches this agent, hold what waits for it from machines and tokens that are not allowed."""
+    for seq, message_id, cause in tx.all(
+        f"""SELECT seq, id, {access.UNALLOWED_SOURCE} AS cause
+            FROM deliveries INDEXED BY inboxes JOIN messages USING (seq)
+            WHERE agent_id = ?1 AND state = 'queued' AND hold IS NOT 'released' AND {UNCLAIMED}
+            AND {machines.UNWATCHED} AND cause IS NOT NULL""",
+        agent_id,
     ):
-        move(tx, seq, message_id, agent_id, "queued", "held", FROM_A_STRANGER)
-        _note_holding(tx, sender_id)
+        move(tx, seq, message_id, agent_id, "queued", "held", HOLD_DETAILS[cause], hold=cause)
+        _note_source(tx, seq, cause)
 
 
-def _note_holding(tx: Transaction, sender_id: str | None) -> None:
-    tx.run("UPDATE machines SET holding = 'untold' WHERE key = ? AND holding IS NULL", machines.of(sender_id))
+def _cause_to_hold(tx: Transaction, header: Header, agent_id: str) -> Hold | None:
+    query = f"SELECT iif({machines.UNWATCHED}, {access.UNALLOWED_SOURCE}, NULL) FROM messages WHERE seq = ?2"
+    cause: Hold | None = tx.value(query, agent_id, header.seq)
+    return cause
+
+
+def _note_source(tx: Transaction, seq: int, cause: Hold) -> None:
+    if tx.run(
+        f"INSERT OR IGNORE INTO held_sources SELECT {SOURCE}, ?, 0 FROM messages WHERE seq = ?", cause, seq
+    ):
+        tx.rings.add(NEW_HELD_SOURCE)
 
 
 def _admit(tx: Transaction, header: Header, agent_id: str, *, now: bool) -> tuple[ReceiptState, str]:
@@ -77,7 +104,7 @@ def _admit(tx: Transaction, header: Header, agent_id: str, *, now: bool) -> tupl
     if now and not agents.is_live(tx, agent_id):
         return "unreachable", OFFLINE
     if policy == "hold":
-        return "held", BY_POLICY
+        return "held", HOLD_DETAILS["policy"]
     return "queued", ""
 
 
@@ -92,13 +119,26 @@ def notify(
 
 
 def move(
-    tx: Transaction, seq: int, message_id: str, agent_id: str, old: str, new: ReceiptState, detail: str
+    tx: Transaction,
+    seq: int,
+    message_id: str,
+    agent_id: str,
+    old: str,
+    new: ReceiptState,
+    detail: str,
+    *,
+    hold: Hold | None = None,
 ) -> None:
     RECEIPTS.check(f"Message {message_id}", old, new)
     tx.run(
-        """UPDATE deliveries SET state = ?, detail = ?, settled = ?, taken_by = NULL, owed = max(owed, 1)
-           WHERE seq = ? AND agent_id = ?""",
-        *(new, detail, tx.now if RECEIPTS.is_final(new) else None, seq, agent_id),
+        """UPDATE deliveries SET state = ?, detail = ?, hold = ?, settled = ?, taken_by = NULL,
+           owed = max(owed, 1) WHERE seq = ? AND agent_id = ?""",
+        new,
+        detail,
+        hold,
+        tx.now if RECEIPTS.is_final(new) else None,
+        seq,
+        agent_id,
     )
     feed.record(tx, "receipt", agent_id, new, message_id)
 
@@ -143,6 +183,8 @@ def _way_to(tx: Transaction, header: Header, machine: str) -> str:
     label = machines.label(tx, machine)
     if tx.value("SELECT closed FROM links WHERE channel_id = ?", header.route and header.route.via):
         return f"not known to have reached {label}; it waits until its channel is linked again"
+    if tx.value("SELECT paused FROM links WHERE channel_id = ?", header.route and header.route.via):
+        return "its channel's link is paused since a restore; it waits for `tenfour pairing resume`"
     if machines.is_present(tx, machine):
         return f"on its way to {label}"
     return f"{label} is silent; it waits until that is back"
@@ -174,3 +216,6 @@ def _outlook(tx: Transaction, agent_id: str, sender_id: str | None, seq: int, *,
     return (
         "idle; being woken now" if seq > woken_for else "idle; a wake was sent, and no turn has read it yet"
     )
+
+
+hold_from_strangers = hold_unallowed

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tenfour.core import names
+from tenfour.core import messages, names
 from tenfour.core.records import Event, moment
 from tenfour.store.database import Transaction
 
@@ -10,6 +10,14 @@ TOPIC = "feed"
 EventKind = Literal[
     "agent", "channel", "message", "receipt", "request", "wake", "reservation", "edit", "commit", "run"
 ]
+
+# A token acting as agent ?1 sees what became of the mail that it may read, and its own agent's other doings.
+# Events of channels and wakes are left out, since they name channels and peers in their text.
+_FOR_A_TOKEN = f"""CASE
+    WHEN kind IN ('message', 'receipt', 'request')
+    THEN EXISTS (SELECT 1 FROM messages WHERE id = subject AND {messages.VISIBLE})
+    ELSE kind IN ('agent', 'reservation', 'run') AND agent = (SELECT name FROM agents WHERE id = ?1)
+END"""
 
 
 def record(
@@ -24,13 +32,24 @@ def record(
 
 
 def events(
-    tx: Transaction, *, after: int | None, kind: EventKind | None, agent: str | None, limit: int
+    tx: Transaction,
+    viewer_id: str | None = None,
+    *,
+    after: int | None,
+    kind: EventKind | None,
+    agent: str | None,
+    limit: int,
 ) -> list[Event]:
     """The first events after a given one, or else the latest; oldest first either way."""
     rows = tx.all(
         f"""SELECT seq, time, kind, agent, action, subject FROM events
-            WHERE seq > ?1 AND (?2 IS NULL OR kind = ?2) AND (?3 IS NULL OR agent = ?3 COLLATE NOCASE)
-            ORDER BY seq {"DESC" if after is None else "ASC"} LIMIT ?4""",
-        *(after or 0, kind, agent, limit),
+            WHERE seq > ?2 AND (?3 IS NULL OR kind = ?3) AND (?4 IS NULL OR agent = ?4 COLLATE NOCASE)
+            AND (caller_token() IS NULL OR {_FOR_A_TOKEN})
+            ORDER BY seq {"DESC" if after is None else "ASC"} LIMIT ?5""",
+        viewer_id,
+        after or 0,
+        kind,
+        agent,
+        limit,
     )
     return [Event(seq, moment(time), *rest) for seq, time, *rest in sorted(rows)]

@@ -8,10 +8,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from tenfour.core import agents, background, names, sessions, upkeep, work
+from tenfour.core import agents, background, deliveries, duties, held, names, restores, sessions, upkeep, work
 from tenfour.core.settings import Settings
 from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Store, Transaction
+from tenfour.store.faults import DiskFull
 
 T = TypeVar("T")
 
@@ -33,15 +34,51 @@ class Interrupt:
 
 
 class Hub:
-    def __init__(self, home: Path, folder: Path, token: str | None = None, *, urgent: bool = False) -> None:
-        """What is `urgent` must not fail on a mistake in the settings: it reads none and prunes none."""
+    def __init__(
+        self,
+        home: Path,
+        folder: Path,
+        token: str | None = None,
+        *,
+        urgent: bool = False,
+        token_id: str | None = None,
+    ) -> None:
+        """What is `urgent` must not fail on a mistake in the settings: it reads none and prunes none.
+
+        With a `token_id`, every transaction reaches only what that network token may.
+        """
         self.settings = Settings() if urgent else Settings(home, folder)
-        self.store = Store(home)
+        self.store = Store(home, token_id)
         self.token = token or names.new_id()
         self.is_attending = False
         self._is_urgent, self._closing = urgent, threading.Event()
         self._insisting: list[threading.Thread] = []
+        self._next_revival = 0.0
+        self.restore_notice = self._notice_restore()
+        """What to tell the user, if this is the first process to open a restored home."""
         self._tidy_if_due()
+        self._revive_background()
+
+    def _notice_restore(self) -> str | None:
+        with self.store.read() as tx:
+            if restores.is_known_file(tx, self.store.file_id):
+                return None
+        with self.store.write() as tx:  # With no sweep, which would act on the old state.
+            notice = restores.adopt_file(tx, self.settings, self.store.file_id)
+            held.tell_user(tx, self.settings)
+        return notice
+
+    def _revive_background(self) -> None:
+        """Start the background process again if it has died with work to do. A death rings no bell."""
+        if self._is_urgent or time.monotonic() < self._next_revival:
+            return
+        self._next_revival = time.monotonic() + RECHECK
+        with suppress(StoreError):  # The caller's own work goes on, for example on a full disk.
+            with self.store.read() as tx:
+                if not duties.is_unserved(tx):
+                    return
+            with self.write(durable=False) as tx:
+                duties.revive(tx)
 
     def _tidy_if_due(self) -> None:
         with self.store.read() as tx:
@@ -49,13 +86,17 @@ class Hub:
             if self._is_urgent or not upkeep.is_untidy(tx):
                 return
         settings = self.settings.afresh()
-        with self.write(durable=False) as tx:
+        with self.write(durable=False, optional=True) as tx:
             self._looked = tx.now
             agents.person(tx)
             upkeep.tidy(tx, settings)
             upkeep.forget_the_distant(tx, settings)
             self.store.lives.bury_dead()
         self.store.doorbell.ring()  # Ringing clears away the bells of the dead.
+        from tenfour.core import saved_environments  # Only here, since its imports would slow each command.
+
+        with suppress(DiskFull):
+            saved_environments.delete_unused(self.store)
 
     def life(self) -> str:
         """The token under which this process holds sessions, mail and waits. Call it in a transaction."""
@@ -63,11 +104,16 @@ class Hub:
         return self.token
 
     @contextmanager
-    def write(self, *, durable: bool = True) -> Iterator[Transaction]:
-        with self.store.write(durable=durable) as tx:
+    def write(self, *, durable: bool = True, optional: bool = False) -> Iterator[Transaction]:
+        """An optional one is for what a reader notes in passing. A full disk drops it with no error."""
+        with self.store.write(durable=durable, optional=optional) as tx:
             if upkeep.next_deadline(tx, self.settings) <= tx.now:
                 upkeep.sweep(tx, self.settings)
             yield tx
+            if deliveries.NEW_HELD_SOURCE in tx.rings:
+                held.tell_user(tx, self.settings)
+        if not tx.is_committed:
+            return
         if background.START in tx.rings:
             with suppress(OSError):  # The commit stands, and the next call for it tries again.
                 background.start(self.store.home)
@@ -102,7 +148,7 @@ class Hub:
             if upkeep.next_deadline(tx, self.settings) > tx.now:
                 yield tx
                 return
-        with self.write() as tx:
+        with self.write(optional=True) as tx:
             yield tx
 
     def recover(self) -> None:
@@ -110,7 +156,7 @@ class Hub:
         with self.read() as tx:
             if not work.has_orphans(tx):
                 return
-        with self.write() as tx:
+        with self.write(optional=True) as tx:
             work.recover(tx)
 
     def wait(
@@ -139,7 +185,9 @@ class Hub:
                 interrupt.on_sleep()  # Even if interrupted: its caller must know that it waited.
                 if interrupt.is_set:
                     return found
-                if not bell.wait(nap):
+                rang = bell.wait(nap)
+                self._revive_background()
+                if not rang:
                     self.recover()
                 elif rung and not interrupt.is_set:
                     return rung

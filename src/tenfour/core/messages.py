@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from tenfour.core import limits, machines, names
+from tenfour.core import access, limits, machines, names
 from tenfour.core.addresses import Address
 from tenfour.core.records import Message, moment
 from tenfour.core.states import Kind
@@ -19,11 +19,11 @@ COLUMNS = f"""messages.id, kind, {SENDER}, {TARGET}, body, time, reply_to, coale
     (SELECT schema FROM requests WHERE seq = messages.seq)"""
 
 # What agent ?1 may read: what it sent, and what came to it or to a channel, unless that was kept from it.
-VISIBLE = f"""(sender_id IS ?1 OR coalesce(
+VISIBLE = f"""({access.MESSAGE_IN_REACH} AND (sender_id IS ?1 OR coalesce(
     (SELECT state IN ('queued', 'delivered') FROM deliveries WHERE seq = messages.seq AND agent_id = ?1),
     channel_id IS NOT NULL AND NOT withdrawn
-    AND NOT (origin IS NOT NULL AND {machines.UNWATCHED} AND sender_id IN ({machines.STRANGERS_AGENTS}))
-))"""
+    AND NOT ({machines.UNWATCHED} AND {access.UNALLOWED_SOURCE} IS NOT NULL)
+)))"""
 
 
 class Route(NamedTuple):
@@ -63,6 +63,8 @@ def store(
     lifetime: float | None = None,
     route: Route | None = None,
 ) -> Header:
+    if route:
+        access.require_may_cross(tx, route.via)
     message_id = names.new_id()
     expires = None if lifetime is None else tx.now + lifetime
     seq = tx.insert(
@@ -73,6 +75,8 @@ def store(
         *(parent and parent.id, parent and parent.thread, key, body, expires),
         *(route and route.via, route and route.toward),
     )
+    if tx.token_id and sender_id:
+        tx.run("INSERT INTO token_messages VALUES (?, ?)", seq, tx.token_id)
     if expires is not None and sender_id:
         tx.rings.add(sender_id)  # Its waiters have a new deadline to sleep until.
     return Header(seq, message_id, kind, sender_id, parent.thread if parent else message_id, to, route)
@@ -91,7 +95,9 @@ def find(tx: Transaction, viewer_id: str, message_id: str) -> Header:
     """A message that the viewer may read. The person may read any."""
     wanted = limits.label(message_id, "id").lower()
     is_person = "(SELECT person FROM agents WHERE agents.id = ?1)"
-    has_owned = "?1 IN (SELECT agent_id FROM attempts WHERE seq = messages.seq)"
+    has_owned = (
+        f"?1 IN (SELECT agent_id FROM attempts WHERE seq = messages.seq) AND {access.MESSAGE_IN_REACH}"
+    )
     found = headers(tx, f"id = ?2 AND ({VISIBLE} OR {has_owned} OR {is_person})", viewer_id, wanted)
     if not found:
         raise NotFound(f"You have no message {message_id!r:.40}. Check the id in `tenfour history`.")

@@ -160,6 +160,13 @@ class Token(Struct):
     time: datetime
     token: str | None
     """Shown once, when it is made."""
+    channels: list[str]
+    allowed: bool
+    """Its mail reaches residents, sessions that skip approvals, and other machines."""
+    suspended: bool
+    """It is refused, since the home was restored."""
+    revoked: bool = False
+    """True in the result of revoking it. A revoked token is not listed."""
 
 
 def why_missed(sent: Sent) -> str | None:

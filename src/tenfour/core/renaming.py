@@ -52,7 +52,7 @@ def _become(tx: Transaction, old: str, session_id: int | None, new: str) -> None
     tx.run("UPDATE agents SET named = 1 WHERE id = ?", new)
     if not named:
         _absorb(tx, new, old)
-    deliveries.hold_from_strangers(tx, new)
+    deliveries.hold_unallowed(tx, new)
     wakes.rearm(tx, new)
 
 

@@ -3,7 +3,18 @@
 import json
 from typing import NamedTuple
 
-from tenfour.core import addresses, crossing, deliveries, feed, inbox, machines, mail, messages
+from tenfour.core import (
+    access,
+    addresses,
+    crossing,
+    deliveries,
+    feed,
+    frozen_tasks,
+    inbox,
+    machines,
+    mail,
+    messages,
+)
 from tenfour.core.messages import Header
 from tenfour.core.records import Request, moment
 from tenfour.core.states import REQUESTS, RequestState
@@ -166,9 +177,11 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
     if is_pending(tx, viewer_id, header):
         machine = machines.label(tx, str(header.origin))
         sent = sent._replace(notes=[*sent.notes, f"Your response is pending until {machine} grants it."])
-    if header.route and (progress or answer) and _is_reply_kept(tx, viewer_id, header):
+    if state == "queued" and frozen_tasks.is_frozen(tx, header):
+        sent = sent._replace(notes=[*sent.notes, frozen_tasks.explanation(header)])
+    if (progress or answer) and _is_reply_kept(tx, viewer_id, header):
         progress = answer = None
-        why = "The text of the response is held, since the person has not allowed its machine."
+        why = "The text of the response is held, since the person has not allowed its machine or token."
         sent = sent._replace(notes=[*sent.notes, why])
     return Request(
         **vars(sent),
@@ -183,12 +196,14 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
 
 
 def _is_reply_kept(tx: Transaction, viewer_id: str, header: Header) -> bool:
-    """What a stranger's machine answered must not reach by a view an agent that it may not reach by mail."""
+    """Tell whether a response's text is kept from the viewer as mail, so that a view leaves it out too."""
+    if not tx.value(f"SELECT {machines.UNWATCHED}", viewer_id):
+        return False
+    replies = "seq > ?2" if header.route else "seq IN (SELECT seq FROM token_messages WHERE seq > ?2)"
     return bool(
         tx.value(
-            f"""SELECT 1 FROM messages WHERE seq > ?2 AND reply_to = ?3 AND kind IN ('answer', 'notice')
-                AND sender_id IN ({machines.STRANGERS_AGENTS}) AND {machines.UNWATCHED}
-                AND NOT {messages.VISIBLE}""",
+            f"""SELECT 1 FROM messages WHERE {replies} AND reply_to = ?3 AND kind IN ('answer', 'notice')
+                AND {access.UNALLOWED_SOURCE} IS NOT NULL AND NOT {messages.VISIBLE}""",
             *(viewer_id, header.seq, header.id),
         )
     )

@@ -134,7 +134,7 @@ def report(
         )
         and skips_approvals
     ):
-        deliveries.hold_from_strangers(tx, session.agent_id)
+        deliveries.hold_unallowed(tx, session.agent_id)
     tx.run(
         # A wake that could not be made is tried again once the session can be woken.
         """UPDATE sessions SET working = ?, woken_for = iif(wakeable, woken_for, 0), wakeable = ?,

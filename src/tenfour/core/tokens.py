@@ -4,9 +4,9 @@ import json
 import os
 from dataclasses import dataclass
 
-from tenfour.core import agents, labels, names
+from tenfour.core import agents, held, labels, names
 from tenfour.core.records import Token, moment
-from tenfour.errors import Invalid, NotFound, Refused
+from tenfour.errors import Invalid, NotFound, Refused, Unauthorized
 from tenfour.store.database import Transaction
 
 TOPIC = "tokens"
@@ -38,41 +38,103 @@ def digest(token: str) -> bytes:
     return sha256(token.encode(errors="replace")).digest()
 
 
-def create(tx: Transaction, agent: str, flows: list[str], *, handoff: bool) -> Token:
+def create(
+    tx: Transaction, agent: str, *, flows: list[str], channels: list[str], handoff: bool, allowed: bool
+) -> Token:
     name = names.checked(agent, "@")
     agent_of(tx, Grant(name))
-    listed = sorted({each.strip().lower() for each in ",".join(flows).split(",")} - {""})
+    listed = _split(flows)
     if odd := [each for each in listed if each != EVERY_FLOW and not labels.is_label(each)]:
         raise Invalid(f"A token names flows, and {odd[0]!r:.80} is no flow's name. Write NAME or NAME@1.0.0.")
     token, token_id = PREFIX + os.urandom(32).hex(), names.new_id()
     tx.run(
-        "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?)",
-        *(token_id, digest(token), name, json.dumps(listed), handoff, tx.now),
+        "INSERT INTO tokens (id, hash, agent, flows, handoff, time, allowed) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        token_id,
+        digest(token),
+        name,
+        json.dumps(listed),
+        handoff,
+        tx.now,
+        allowed,
     )
-    return Token(token_id, name, listed, handoff, moment(tx.now), token)
+    set_channels(tx, token_id, channels)
+    return find(tx, token_id)._replace(token=token)
+
+
+def _split(typed: list[str]) -> list[str]:
+    return sorted({each.strip().lower() for each in ",".join(typed).split(",")} - {""})
+
+
+def set_channels(tx: Transaction, token_id: str, channels: list[str]) -> None:
+    """Replace the channels that a token reaches. This holds at once, for its open calls too."""
+    tx.run("DELETE FROM token_channels WHERE token_id = ?", token_id)
+    for typed in _split(channels):
+        tx.run("INSERT OR IGNORE INTO token_channels VALUES (?, ?)", token_id, names.checked(typed, "#"))
 
 
 def listing(tx: Transaction) -> list[Token]:
+    rows = tx.all("SELECT id, agent, flows, handoff, time, allowed, suspended FROM tokens ORDER BY time")
     return [
-        Token(id, agent, json.loads(flows), bool(handoff), moment(time), None)
-        for id, agent, flows, handoff, time in tx.all(
-            "SELECT id, agent, flows, handoff, time FROM tokens ORDER BY time"
+        Token(
+            id=token_id,
+            agent=agent,
+            flows=json.loads(flows),
+            handoff=bool(handoff),
+            time=moment(time),
+            token=None,
+            channels=tx.column("SELECT '#' || name FROM token_channels WHERE token_id = ?", token_id),
+            allowed=bool(allowed),
+            suspended=bool(suspended),
         )
+        for token_id, agent, flows, handoff, time, allowed, suspended in rows
     ]
 
 
-def revoke(tx: Transaction, token_id: str) -> Token:
+def find(tx: Transaction, token_id: str) -> Token:
     found = next((each for each in listing(tx) if each.id == token_id.strip().lower()), None)
     if not found:
         raise NotFound("No token has that id. See `tenfour token list`.")
-    tx.run("DELETE FROM tokens WHERE id = ?", found.id)
-    tx.rings.add(TOPIC)
     return found
 
 
+def allow(tx: Transaction, token_id: str) -> None:
+    """Let a token's mail reach agents that nobody watches, starting with what was held."""
+    tx.run("UPDATE tokens SET allowed = 1 WHERE id = ?", token_id)
+    _release_if_allowed(tx, token_id)
+
+
+def _release_if_allowed(tx: Transaction, token_id: str) -> None:
+    if tx.value("SELECT allowed AND NOT suspended FROM tokens WHERE id = ?", token_id):
+        held.release_from(tx, token_id)
+
+
+def revoke(tx: Transaction, token_id: str) -> None:
+    tx.run("DELETE FROM tokens WHERE id = ?", token_id)
+    held.review_inboxes(tx)
+    tx.rings.add(TOPIC)
+
+
+def suspend_all(tx: Transaction) -> None:
+    tx.run("UPDATE tokens SET suspended = 1")
+    held.review_inboxes(tx)
+
+
+def resume(tx: Transaction, token_id: str) -> None:
+    tx.run("UPDATE tokens SET suspended = 0 WHERE id = ?", token_id)
+    _release_if_allowed(tx, token_id)
+
+
 def grant_of(tx: Transaction, token: str) -> Grant | None:
-    row = tx.one("SELECT agent, flows, handoff, id FROM tokens WHERE hash = ?", digest(token))
-    return Grant(row[0], tuple(json.loads(row[1])), bool(row[2]), token_id=row[3]) if row else None
+    row = tx.one("SELECT agent, flows, handoff, id, suspended FROM tokens WHERE hash = ?", digest(token))
+    if row is None:
+        return None
+    agent, flows, handoff, token_id, suspended = row
+    if suspended:
+        raise Unauthorized(
+            "That token is suspended, since the server's home was restored from a backup. "
+            "See `tenfour doctor` there."
+        )
+    return Grant(agent, tuple(json.loads(flows)), bool(handoff), token_id=token_id)
 
 
 def is_revoked(tx: Transaction, grant: Grant) -> bool:

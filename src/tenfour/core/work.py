@@ -7,6 +7,7 @@ from tenfour.core import (
     deliveries,
     duties,
     feed,
+    frozen_tasks,
     machines,
     messages,
     presence,
@@ -65,6 +66,8 @@ def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None
     has_it = "SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ? AND state IN ('forwarded', 'delivered')"
     if to and machines.of(to.agent_id) and not tx.value(has_it, header.seq, to.agent_id):
         raise Invalid(f"{to.label} is on another machine, and never got it. Cancel it, and ask them.")
+    if by:  # The user's decision, as opposed to an owner's death.
+        frozen_tasks.unfreeze(tx, header)
     if now.state != "queued":
         requests.move(tx, by, header, "queued")
     if to and to.agent_id:

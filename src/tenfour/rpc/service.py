@@ -8,11 +8,11 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, Self
 
-from tenfour.api.caller import Caller
+from tenfour.api.caller import Caller, require_stored
 from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.api.offers import RUNS_AT_ONCE, Offers
 from tenfour.api.served import SERVED, Served
-from tenfour.core import agents, sessions, tokens
+from tenfour.core import agents, names, sessions, tokens
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.tokens import Grant
 from tenfour.errors import Busy, Refused, StoreError, Unauthorized, Unreachable
@@ -55,12 +55,15 @@ class Service:
         self.methods = dict(methods or {})
         self.room = threading.BoundedSemaphore(CALLS_AT_ONCE)
         self._grants = {tokens.digest(token): grant for token, grant in grants.items()}
+        self._unstored_id = names.new_id()  # No row has it, so it names no channel and is not allowed.
         self._takes_stored = stored_tokens
         self._seats: dict[object, Seat] = {}
         self._lock = threading.Lock()
         self._closing = Interrupt()
         self.hub = Hub(home, folder)
         try:
+            if self.hub.restore_notice:
+                tell(self.hub.restore_notice)
             with self.hub.write(durable=False) as tx:
                 for grant in grants.values():
                     tokens.agent_of(tx, grant)
@@ -107,7 +110,8 @@ class Service:
         key = object() if lasting else grant
         with self._lock:
             if key not in self._seats:
-                self._seats[key] = Seat(grant, Hub(self.home, self.folder))
+                token_id = None if grant.is_person else grant.token_id or self._unstored_id
+                self._seats[key] = Seat(grant, Hub(self.home, self.folder, token_id=token_id))
                 self.hub.store.doorbell.ring({tokens.TOPIC})
             seat = self._seats[key]
             seat.clients.add(visit := Visit(self, seat, lasting))
@@ -240,10 +244,12 @@ class Visit(Calls):
 
     def _caller(self) -> Caller:
         grant, hub = self._seat.grant, self._seat.hub
-        with hub.write(durable=False) as tx:
+        with hub.write(durable=False, optional=True) as tx:
             agent_id = tokens.agent_of(tx, grant)
             if not grant.is_person:
                 sessions.note_visit(tx, agent_id, sessions.Place("network", str(self._service.folder)))
+        if not tx.is_committed:
+            require_stored(hub, agent_id)
         caller = Caller(
             hub, agent_id, str(self._service.folder), grant.is_person, Interrupt(), is_remote=True
         )

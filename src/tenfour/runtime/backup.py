@@ -1,24 +1,29 @@
 """A backup is a new folder that is itself a home, so restoring is putting it in the old one's place.
 
 The old log and the marks of live processes thus stay behind with the old home: neither can meet the copy.
+The copy is marked, so that the first process to open it knows of the restore (see `core/restores.py`).
 """
 
 import os
 import shutil
 import stat
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import apsw
 
-from tenfour.core import settings
+from tenfour.core import files, restores, settings
 from tenfour.errors import Invalid, StoreError
 from tenfour.store import home as homes
+from tenfour.store.database import Store
 from tenfour.store.faults import damaged
 from tenfour.system import sync_folder
 
-FOLDERS = ("flows", "setup")  # Crews' worktrees are left out: their commits are in the repository.
+# Nothing else is copied: not saved environments or logs, which may hold secrets, and not crews' worktrees,
+# whose commits are in the repository.
+FOLDERS = ("flows", "setup")
 
 
 def require_store(home: Path) -> None:
@@ -32,12 +37,12 @@ def write(database: Path, target: Path) -> None:
     home = database.parent
     if os.path.lexists(target):
         raise Invalid(f"{target} exists, and was left alone. Name a new folder.")
-    if Path(os.path.realpath(target)).is_relative_to(home.resolve()):
+    if files.real_path(target).is_relative_to(files.real_path(home)):
         raise Invalid(f"A backup inside {home} would be lost with it. Name a folder elsewhere.")
-    try:
+    with _explaining(database, target=target):
         with TemporaryDirectory(".partial", ".tenfour-", target.parent) as aside:
             homes.prepare(draft := Path(aside, "home"))
-            _copy_database(database, draft / database.name)
+            _copy_database(database, draft / database.name, shown=target)
             if (home / settings.FILE).exists():
                 _copy_file(home / settings.FILE, draft / settings.FILE)
             for folder in filter(Path.exists, map(home.joinpath, FOLDERS)):
@@ -45,6 +50,13 @@ def write(database: Path, target: Path) -> None:
             sync_folder(draft)
             draft.rename(target)
         sync_folder(target.parent)
+
+
+@contextmanager
+def _explaining(database: Path, *, target: Path) -> Iterator[None]:
+    """Blame a failure to write on the backup's folder, where the store would blame it on the home."""
+    try:
+        yield
     except (apsw.CorruptError, apsw.NotADBError) as error:
         raise damaged(database, error) from error
     except (OSError, apsw.Error) as error:
@@ -59,16 +71,17 @@ def _dangling(folder: str, names: list[str]) -> list[str]:
     return [name for name in names if not os.path.exists(os.path.join(folder, name))]
 
 
-def _copy_database(source: Path, target: Path) -> None:
+def _copy_database(source: Path, target: Path, *, shown: Path) -> None:
     target.touch(homes.PRIVATE_FILE)
     with (
-        closing(apsw.Connection(str(source), flags=apsw.SQLITE_OPEN_READONLY)) as original,
+        closing(Store(source.parent)) as store,
         closing(apsw.Connection(str(target))) as copy,
     ):
-        with copy.backup("main", original, "main") as backup:
-            backup.step()  # All at once, from one snapshot. In steps, each commit would start it again.
+        with store.read() as tx, _explaining(source, target=shown):
+            tx.copy_into(copy)
         if (verdict := copy.execute("PRAGMA integrity_check(1)").get) != "ok":
             raise damaged(source, " ".join(verdict.split()))
+        copy.execute(restores.MARK_AS_BACKUP)
 
 
 def _copy_file(source: str | Path, target: str | Path) -> None:

@@ -3,8 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from tenfour.errors import StoreError
 from tenfour.store import home as homes
 from tenfour.store import migrate
 from tenfour.store.doorbell import Doorbell
-from tenfour.store.faults import Explaining, damaged
+from tenfour.store.faults import DiskFull, Explaining, damaged, disk_full, is_out_of_room
 from tenfour.store.locks import Lives
 from tenfour.system import Turnstile, sync
 
@@ -31,13 +31,17 @@ clock = time.time  # The one clock behind every deadline, so that tests can move
 class Transaction:
     """Queries at one instant, `now`. The topics in `rings` are rung once it has committed.
 
-    SQL can call `alive(token)` and `casefold(text)`.
+    SQL can call `alive(token)`, `casefold(text)` and `caller_token()`, which gives `token_id`.
     """
 
-    def __init__(self, db: apsw.Connection, now: float) -> None:
+    def __init__(self, db: apsw.Connection, now: float, store: "Store") -> None:
         self._db = db
         self.now = now
+        self.home, self.token_id = store.home, store.token_id
         self.rings: set[str] = set()
+        self.after_commit: list[Callable[[Store], None]] = []
+        """Slow work that a write transaction leaves for when the lock has been released."""
+        self.is_committed = False
 
     def all(self, sql: str, *values: Any) -> list[Row]:
         return self._db.execute(sql, values).fetchall()
@@ -67,80 +71,151 @@ class Transaction:
         """A part that is undone if it raises, while the rest goes on."""
         return self._db
 
+    def copy_into(self, target: apsw.Connection) -> None:
+        """Copy the whole database, from one snapshot. In steps, each commit would start the copy again."""
+        with target.backup("main", self._db, "main") as backup:
+            backup.step()
+
+
+def _commit(db: apsw.Connection, *, optional: bool) -> bool:
+    try:
+        db.execute("COMMIT")
+    except apsw.Error as error:
+        if optional and is_out_of_room(error):
+            return False
+        raise
+    return True
+
+
+def _roll_back(db: apsw.Connection) -> None:
+    if db.in_transaction:
+        db.execute("ROLLBACK")
+
 
 class Store:
-    """One process's handle on a home. Threads may share it; their transactions take turns."""
+    """One process's handle on a home. Threads may share it; their transactions take turns.
 
-    def __init__(self, home: Path) -> None:
-        self.home = home
+    The first process to open a database makes a file of shared memory for it, which a full disk refuses.
+    Until there is room for that file, each transaction opens the database for itself alone.
+    """
+
+    def __init__(self, home: Path, token_id: str | None = None) -> None:
+        """`token_id` names the network token that all its transactions are made for, if there is one."""
+        self.home, self.token_id = home, token_id
         self.path = home / homes.DATABASE
         self.doorbell = Doorbell(home / "bells")
         self.lives = Lives(home / "lives")
         self.explaining = Explaining(self.path)
         self._mutex = threading.Lock()
+        self._db: apsw.Connection | None = None
+        self._is_closed = False
         with self.explaining, ExitStack() as opened:
             homes.prepare(home, self.doorbell.folder, self.lives.folder)
             self._turnstile = Turnstile(home / "write.lock", LOCK_TIMEOUT)
             opened.callback(self._turnstile.close)
-            self._connect(opened)
+            if not self.path.exists():
+                with self._turnstile:
+                    if not self.path.exists():
+                        migrate.create(self.path)
+            self._file = self.path.stat()
+            opened.callback(self._disconnect)
+            self._connect_if_room()
             opened.callback(self.lives.close)
             opened.callback(self.doorbell.close)
             self._opened = opened.pop_all()
 
-    def _connect(self, opened: ExitStack) -> None:
-        if not self.path.exists():
-            with self._turnstile:
-                if not self.path.exists():
-                    migrate.create(self.path)
-        db = self._db = apsw.Connection(
-            str(self.path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=STATEMENTS
-        )
-        opened.callback(db.close)
-        self._file = self.path.stat()
-        db.set_busy_timeout(int(LOCK_TIMEOUT * 1000))
-        if os.name == "nt":  # So that SQLite polls: under Wine, its blocking wait misses a release.
-            db.setlk_timeout(0, 0)
-        if db.pragma("application_id") != migrate.APPLICATION_ID:
-            raise damaged(self.path, "it is empty, or not a Tenfour database")
-        if migrate.is_behind(db):
-            with self._turnstile:
-                migrate.upgrade(db)
-        # SQLite keeps the log while any connection is open, and takes no lock on it that this could disturb.
-        self._log = opened.enter_context(open(f"{self.path}-wal", "r+b", buffering=0))  # noqa: SIM115
-        db.pragma("synchronous", "normal")
-        db.pragma("fullfsync", True)  # On macOS, a checkpoint would otherwise stop at the drive's cache.
-        db.pragma("foreign_keys", True)
-        db.pragma("journal_size_limit", LOG_LIMIT)
-        db.create_scalar_function("alive", lambda *token: self.lives.alive(str(token[0])), 1)
-        db.create_scalar_function("casefold", lambda *text: str(text[0]).casefold(), 1, deterministic=True)
+    def _connect_if_room(self) -> apsw.Connection | None:
+        with suppress(DiskFull), self.explaining, ExitStack() as opened:
+            db = opened.enter_context(self._open(locking_mode="normal"))
+            if migrate.is_behind(db):
+                with self._turnstile:
+                    migrate.upgrade(db)
+            db.pragma("foreign_keys", True)
+            # SQLite keeps the log while any connection is open, and takes no lock on it that this disturbs.
+            self._log = opened.enter_context(open(f"{self.path}-wal", "r+b", buffering=0))
+            self._db, self._connected = db, opened.pop_all()
+        return self._db
+
+    def _disconnect(self) -> None:
+        if self._db:
+            self._connected.close()
+
+    @contextmanager
+    def _open(self, *, locking_mode: str) -> Iterator[apsw.Connection]:
+        flags = apsw.SQLITE_OPEN_READWRITE
+        with closing(apsw.Connection(str(self.path), flags=flags, statementcachesize=STATEMENTS)) as db:
+            db.set_busy_timeout(int(LOCK_TIMEOUT * 1000))
+            if os.name == "nt":  # So that SQLite polls: under Wine, its blocking wait misses a release.
+                db.setlk_timeout(0, 0)
+            db.pragma("locking_mode", locking_mode)
+            if db.pragma("application_id") != migrate.APPLICATION_ID:
+                raise damaged(self.path, "it is empty, or not a Tenfour database")
+            db.pragma("synchronous", "normal")
+            db.pragma("fullfsync", True)  # On macOS, a checkpoint would otherwise stop at the drive's cache.
+            db.pragma("journal_size_limit", LOG_LIMIT)
+            db.create_scalar_function("alive", lambda *token: self.lives.alive(str(token[0])), 1)
+            db.create_scalar_function(
+                "casefold", lambda *text: str(text[0]).casefold(), 1, deterministic=True
+            )
+            db.create_scalar_function("caller_token", lambda *_: self.token_id, 0, deterministic=True)
+            yield db
+
+    @contextmanager
+    def _alone(self) -> Iterator[apsw.Connection]:
+        """A connection that keeps all others out, and so needs no shared memory. Nothing is saved by it."""
+        with self._turnstile, self._open(locking_mode="exclusive") as db:
+            db.execute("BEGIN")
+            if migrate.is_behind(db):
+                raise DiskFull(
+                    f"The disk under {self.home} has no room to upgrade the store. Free some space."
+                )
+            yield db
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         with self._while_open(), self.explaining:
-            self._db.execute("BEGIN")
+            if not (db := self._db or self._connect_if_room()):
+                with self._alone() as db:
+                    yield Transaction(db, clock(), self)
+                return
+            db.execute("BEGIN")
             try:
-                yield Transaction(self._db, clock())
+                yield Transaction(db, clock(), self)
             finally:
-                self._roll_back()
+                _roll_back(db)
 
     @contextmanager
-    def write(self, *, durable: bool = True) -> Iterator[Transaction]:
-        """A durable transaction is on the disk when it ends. Any other survives all but a power cut."""
-        with self._while_open(), self.explaining, self._turnstile:
-            if self._log.seek(0, os.SEEK_END) > LOG_CEILING:
-                self._db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-            try:
-                self._db.execute("BEGIN IMMEDIATE")
-                migrate.is_behind(self._db)  # A newer Tenfour may have migrated it meanwhile.
-                tx = Transaction(self._db, clock())
-                yield tx
-                self._db.execute("COMMIT")
-            finally:
-                self._roll_back()
+    def write(self, *, durable: bool = True, optional: bool = False) -> Iterator[Transaction]:
+        """A durable transaction is on the disk when it ends. Any other survives all but a power cut.
+
+        On a full disk an optional one runs as usual, and is then dropped with no error. See `is_committed`.
+        """
+        with self._while_open(), self.explaining:
+            if not (db := self._db or self._connect_if_room()):
+                if not optional:
+                    raise disk_full(self.home)
+                with self._alone() as db:
+                    yield Transaction(db, clock(), self)
+                return
+            with self._turnstile:
+                if self._log.seek(0, os.SEEK_END) > LOG_CEILING:
+                    db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+                try:
+                    db.execute("BEGIN IMMEDIATE")
+                    migrate.is_behind(db)  # A newer Tenfour may have migrated it meanwhile.
+                    tx = Transaction(db, clock(), self)
+                    yield tx
+                    tx.is_committed = _commit(db, optional=optional)
+                finally:
+                    _roll_back(db)
+        if not tx.is_committed:
+            return
         if tx.rings:
             self.doorbell.ring(tx.rings)
         if durable:
             self._sync()
+        for work in tx.after_commit:
+            work(self)
 
     def _sync(self) -> None:
         """What `synchronous = FULL` would do, but after the lock is let go, so that nobody waits on our disk.
@@ -157,13 +232,14 @@ class Store:
             ) from error
 
     def _while_open(self) -> threading.Lock:
-        if self._log.closed:
+        if self._is_closed:
             raise StoreError("This connection is closed. Open another with tenfour.connect().")
         return self._mutex
 
-    def _roll_back(self) -> None:
-        if self._db.in_transaction:
-            self._db.execute("ROLLBACK")
+    @property
+    def file_id(self) -> str:
+        """Tells the database's file from a copy. The device is left out, as a reboot may renumber it."""
+        return str(self._file.st_ino)
 
     def is_in_place(self) -> bool:
         """Not once the home has been deleted, or moved away for a backup to take its place."""
@@ -179,4 +255,5 @@ class Store:
 
     def close(self) -> None:
         with self._mutex:
+            self._is_closed = True
             self._opened.close()

@@ -10,11 +10,30 @@ import apsw
 from tenfour.errors import StoreError
 
 
+class DiskFull(StoreError):
+    """The disk has no room for a change. The store can still be read."""
+
+
+def disk_full(home: Path) -> DiskFull:
+    return DiskFull(
+        f"The disk under {home} is full, so the change was not made. Free some space and try again. "
+        "Until then, `tenfour read --peek` shows your mail."
+    )
+
+
 def damaged(path: Path, cause: object) -> StoreError:
     return StoreError(
         f"{path} is damaged ({cause}), and was left as it is. Stop your agents and move {path.name}* "
         "to another folder, to restore a backup or start afresh. "
         f"`sqlite3 {path.name} .recover` there salvages what it can."
+    )
+
+
+def is_out_of_room(error: BaseException) -> bool:
+    return (
+        isinstance(error, apsw.FullError)
+        or getattr(error, "extendedresult", 0) == apsw.SQLITE_IOERR_SHMSIZE
+        or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT)
     )
 
 
@@ -42,10 +61,8 @@ class Explaining:
 
     def _explained(self, error: BaseException) -> StoreError | None:
         home = self._database.parent
-        if isinstance(error, apsw.FullError) or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
-            return StoreError(
-                f"The disk under {home} is full, so the change was not made. Free some space and try again."
-            )
+        if is_out_of_room(error):
+            return disk_full(home)
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):
             return damaged(self._database, error)
         if isinstance(error, apsw.BusyError | TimeoutError):
