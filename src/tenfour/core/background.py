@@ -5,10 +5,12 @@ from pathlib import Path
 
 from tenfour.core import feed
 from tenfour.store.database import Transaction
+from tenfour.store.home import PRIVATE_FILE
 
 TOPIC = "background"
 START = "start"
 """A ring that the hub answers, by starting the process once the transaction has committed."""
+STOP_FILE = "stop"
 PATIENCE = 10.0  # Seconds in which one that was started is expected to report in.
 
 
@@ -50,6 +52,7 @@ def claim(tx: Transaction, life: str) -> bool:
     if pid(tx):
         return False
     tx.run("UPDATE background SET life = ?, pid = ?, stopping = 0, called = NULL", life, os.getpid())
+    (tx.home / STOP_FILE).unlink(missing_ok=True)
     feed.record(tx, "agent", None, "started its background process")
     tx.rings.add(TOPIC)
     return True
@@ -66,5 +69,10 @@ def dismiss(tx: Transaction) -> None:
     tx.rings.add(TOPIC)
 
 
+def dismiss_by_file(home: Path) -> None:
+    """Dismiss it on a full disk, which takes no change to the store but does take an empty file."""
+    (home / STOP_FILE).touch(PRIVATE_FILE)
+
+
 def is_dismissed(tx: Transaction) -> bool:
-    return bool(tx.value("SELECT stopping FROM background"))
+    return bool(tx.value("SELECT stopping FROM background")) or (tx.home / STOP_FILE).exists()

@@ -36,7 +36,7 @@ def add(tx: Transaction, name: str, worker: str, folder: str, profile: str | Non
     now = Resident(agent_id, worker, folder, profile)
     now = now._replace(conversation=earlier.conversation) if earlier and earlier[:4] == now[:4] else now
     tx.run("INSERT OR REPLACE INTO residents VALUES (?, ?, ?, ?, ?, ?)", *now)
-    deliveries.hold_from_strangers(tx, agent_id)
+    deliveries.hold_unallowed(tx, agent_id)
     feed.record(tx, "agent", agent_id, "became a resident")
     tx.rings.add(TOPIC)
     background.call(tx)

@@ -5,7 +5,7 @@ A firing is a row, so one that is under way is still so after a restart, and hol
 
 from typing import NamedTuple
 
-from tenfour.core import agents, mail, messages, names, person, requests, upkeep, wakes
+from tenfour.core import agents, mail, messages, names, person, requests, restores, upkeep, wakes
 from tenfour.core.records import why_missed
 from tenfour.core.settings import Settings
 from tenfour.errors import TenfourError
@@ -44,7 +44,7 @@ def advance(tx: Transaction, settings: Settings) -> None:
         # Counting from now, and not from when it was due, is what makes up for downtime only once.
         following = cron.next_after(order.cron, order.zone, tx.now)
         tx.run("UPDATE schedules SET due = ?, planned = ? WHERE id = ?", following, tx.now, schedule_id)
-        if due <= tx.now:
+        if restores.latest(tx) < due <= tx.now:  # What was due before a restore may have fired already.
             (_skip if schedules.is_under_way(tx, schedule_id) else _fire)(tx, settings, schedule_id, order)
 
 
