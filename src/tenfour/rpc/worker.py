@@ -15,8 +15,9 @@ from nats.js.errors import NotFoundError
 
 from tenfour.core.tokens import Grant
 from tenfour.errors import Busy, Invalid, Refused, Unauthorized, Unreachable
-from tenfour.flows import runs
+from tenfour.flows import remote, runs
 from tenfour.flows.definitions import Flow
+from tenfour.flows.record import RUN
 from tenfour.links import lines, parcels, queue
 from tenfour.links.parcels import NobodyThere
 from tenfour.rpc.service import Service
@@ -135,10 +136,10 @@ class Worker:
             except (Invalid, Refused) as error:
                 return {"run": None, "output": None, "error": str(error)}
         await apart(service.offers.join, started[0])
-        run = await apart(lambda: runs.load(service.hub, started[0]).view())
-        if run.state not in ("completed", "failed", "waiting"):
+        record = await apart(runs.load, service.hub, started[0])
+        if record[RUN].state not in ("completed", "failed", "waiting"):
             raise Unreachable("Its run was cut off.")
-        return {"run": run.id, "output": run.output, "error": run.reason}
+        return remote.answer_of(record)
 
     async def _keep(self, ticket: Msg) -> None:
         while True:
