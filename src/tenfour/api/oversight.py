@@ -42,12 +42,12 @@ class OversightOperations(Operations):
         with self._hub.read() as tx:
             roots = checkouts.unread_logs(tx)
         for root in roots:
-            with self._hub.write(durable=False) as tx:
+            with self._hub.write(durable=False, optional=True) as tx:
                 checkouts.note_commits(tx, root, None)
         name = agent and agent.removeprefix("@")
         return self._hub.wait(
             feed.TOPIC,
-            lambda tx: feed.events(tx, after=after, kind=kind, agent=name, limit=limit),
+            lambda tx: feed.events(tx, self._me, after=after, kind=kind, agent=name, limit=limit),
             limits.patience(wait, timeout),
             self._caller.interrupt,
         )
@@ -61,7 +61,7 @@ class OversightOperations(Operations):
         """
         if accept and refuse:
             raise Invalid("Give accept or refuse, one message at a time.")
-        with self._hub.write() as tx:
+        with self._hub.write(optional=not (accept or refuse)) as tx:
             whose = None if self._me == agents.person(tx) else self._me
             if chosen := accept or refuse:
                 return [held.decide(tx, whose, chosen, accept=bool(accept))]
