@@ -43,13 +43,21 @@ def fetch(
         raise TenfourError(
             f"{method} {url} failed: {error or type(error).__name__}. Check the request."
         ) from None
-    body: Any = data.decode(response.encoding or "utf-8", "replace")
+    body: Any = _decoded(data, response.encoding or "utf-8")
     if "json" in response.headers.get("content-type", ""):
         with suppress(ValueError):
             body = json.loads(data)
     # A cookie is a credential that nobody named, so it could not be hidden.
     headers = {name: value for name, value in response.headers.items() if name != "set-cookie"}
     return Response(status=response.status_code, headers=headers, body=body)
+
+
+def _decoded(data: bytearray, encoding: str) -> str:
+    """Decode a body, and keep the bytes that are not text, as `shell` does."""
+    try:
+        return data.decode(encoding, "surrogateescape")
+    except (UnicodeError, LookupError):
+        return data.decode("utf-8", "surrogateescape")
 
 
 def require_success(context: Context, response: Response, who: str, advice: str = "") -> None:
@@ -74,7 +82,8 @@ def request(
     if json is not None and body is not None:
         raise Invalid("Give `json` or `body`, not both.")
     texts = {name: values.as_text(value) for name, value in (headers or {}).items()}
-    response = fetch(context, method.upper(), url, query, headers=texts, json=json, content=body)
+    content = None if body is None else values.as_bytes(body, "The body")
+    response = fetch(context, method.upper(), url, query, headers=texts, json=json, content=content)
     if check:
         require_success(context, response, url)
     return response
@@ -91,7 +100,23 @@ def search(context: Context, query: str, limit: int = 10) -> list[Hit]:
     require_success(context, response, "SearXNG", advice)
     if not isinstance(response["body"], dict) or "results" not in response["body"]:
         raise TenfourError(f"The answer holds no search results. {advice}")
+    if failed := response["body"].get("unresponsive_engines"):
+        context.details["unresponsive_engines"] = failed
+        if not response["body"]["results"]:  # With engines missing, no results does not mean no matches.
+            engines = ", ".join(_engine_failure(each) for each in failed)
+            raise TenfourError(
+                f"SearXNG found nothing, and these engines did not respond: {engines}. "
+                "Try again later, or switch on other engines in the server's settings.yml."
+            )
     return [
         Hit(title=hit.get("title") or "", url=hit.get("url") or "", snippet=hit.get("content") or "")
         for hit in response["body"]["results"][: max(limit, 0)]
     ]
+
+
+def _engine_failure(failure: Any) -> str:
+    match failure:
+        case [engine, reason]:
+            return f"{engine} ({reason})"
+        case _:
+            return values.as_text(failure)
