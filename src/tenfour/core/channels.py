@@ -1,6 +1,6 @@
 """Channels: named groups of agents."""
 
-from tenfour.core import addresses, crossing, deliveries, feed, limits, messages, names
+from tenfour.core import access, addresses, crossing, deliveries, feed, limits, messages, names
 from tenfour.core.addresses import Address
 from tenfour.core.records import Channel
 from tenfour.errors import Refused
@@ -76,5 +76,5 @@ def view(tx: Transaction, viewer_id: str, channel: Address) -> Channel:
 
 
 def listing(tx: Transaction, viewer_id: str) -> list[Channel]:
-    rows = tx.all("SELECT '#' || name, NULL, id FROM channels ORDER BY name")
+    rows = tx.all(f"SELECT '#' || name, NULL, id FROM channels WHERE {access.CHANNEL_IN_REACH} ORDER BY name")
     return [view(tx, viewer_id, Address(*row)) for row in rows]

@@ -92,10 +92,3 @@ def as_peer(tx: Transaction, channel_id: str, key: str, path: PathKind, rtt_ms: 
         *(key, channel_id),
     )
     return Peer(label(tx, key), path, rtt_ms, backlog, moment(when) if (when := heard(tx, key)) else None)
-
-
-def must_hold(tx: Transaction, sender_id: str | None, agent_id: str) -> bool:
-    """Text from a machine that the person has not allowed is kept from an agent that nobody watches."""
-    key = of(sender_id)
-    query = f"SELECT NOT allowed AND {UNWATCHED} FROM machines WHERE key = ?2"
-    return bool(key and tx.value(query, agent_id, key))

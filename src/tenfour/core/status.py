@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tenfour.core import addresses, inbox, presence, requests, retention, wakes
+from tenfour.core import access, addresses, inbox, presence, requests, retention, wakes
 from tenfour.core.records import LinkStatus, Status
 from tenfour.store.database import Transaction
 
@@ -10,12 +10,23 @@ LATENCY_SAMPLE = 1_000
 
 
 def of(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> Status:
-    return Status(
+    """Describe an agent's work and the home. A token is told only of its own work and its own channels."""
+    channels = access.channels_in_reach(tx)
+    own = Status(
         name=addresses.name_of(tx, agent_id),
-        home=home,
+        home="",
         unread=inbox.count(tx, inbox.Selection(agent_id)),
         requests=requests.open_for(tx, agent_id),
         paused=wakes.is_paused(tx),
+        stopped_loops=[],
+        counts={},
+        latency_ms={},
+        links=[link for link in links if link.channel in channels],
+    )
+    if tx.token_id:
+        return own
+    return own._replace(
+        home=home,
         stopped_loops=stopped_loops(tx),
         counts={
             "agents": dict(Counter(agent.state for agent in presence.everyone(tx, home, all=True))),
@@ -26,7 +37,6 @@ def of(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> St
             "store": {"bytes": retention.stored_bytes(tx)},
         },
         latency_ms=_latencies(tx),
-        links=links,
     )
 
 

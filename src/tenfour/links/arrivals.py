@@ -5,6 +5,7 @@ from tenfour.core import (
     agents,
     chains,
     deliveries,
+    frozen_tasks,
     limits,
     machines,
     mail,
@@ -57,6 +58,8 @@ def take_mail(tx: Transaction, link: Link, entry: Entry, letter: Mail, body: str
     mail.distribute(
         tx, header, "" if is_history else body, wake=letter.wake and not is_history, now=letter.now
     )
+    if header.kind == "request" and not origin and not letter.to:  # This home's own, back after a restore.
+        frozen_tasks.freeze(tx, header)
     if is_history:
         _trim_history(tx, link, header)
     return None

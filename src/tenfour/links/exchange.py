@@ -141,7 +141,7 @@ class Exchange:
             if is_admitted and tag not in self._noted:
                 self._noted.add(tag)
                 newcomers.note_connection(tx, link, self._peer)
-            for kind, payload in each.outgoing(tx, link, is_admitted=is_admitted):
+            for kind, payload in each.outgoing(tx, link, is_admitted=is_admitted and not link.paused):
                 self._said += frames.encode(kind, tag + payload)
         said, self._said = bytes(self._said), bytearray()
         return said

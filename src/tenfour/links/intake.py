@@ -19,6 +19,7 @@ from tenfour.links import (
     newcomers,
     news,
     pairing,
+    recovered_tasks,
     rosters,
     tasks,
 )
@@ -117,6 +118,8 @@ class Intake:
 
     def _open_if_due(self, entry: Entry) -> Opened | None:
         """Return the opened entry, unless its key or an entry that it follows has yet to arrive."""
+        if self._link.paused and entry.incarnation != entries.CHARTER:
+            return None
         if not entry.is_latest_only and entry.number != log.head(self._tx, self._link, entry.stream) + 1:
             return None
         opened = entries.open_(self._link, entry)
@@ -169,6 +172,8 @@ class Intake:
         elif isinstance(told, news.Mail):
             self.bounces += filter(None, [arrivals.take_mail(tx, link, entry, told, text)])
             log.note_message(tx, position, told.id)
+        elif isinstance(told, news.Standing) and machine == self._me.key:
+            recovered_tasks.recover(tx, link, told)
         elif machine != self._me.key:  # Of what a restored home wrote, it needs no more than those back.
             self._follow(machine, told, text)
 

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
-from tenfour.core import crossing, person, upkeep, work
+from tenfour.core import crossing, upkeep, work
 from tenfour.core.settings import Settings
 from tenfour.links import (
     charters,
@@ -56,10 +56,11 @@ class Ledger:
             self._ticked = tx.now
             newcomers.tell_user(tx, self.settings)
             work.recover(tx)  # An asker elsewhere cannot see that an owner here has died.
-            self._tell_of_holding(tx)
             if abs(tx.now - self._pruned) >= PRUNE_SECONDS and not pruning.prune(tx, self.settings):
                 self._pruned = tx.now
         for link in membership.linked(tx, brokered=self._brokered):
+            if link.paused:
+                continue
             if link.channel_id not in self._resumed:  # The last process may have ended during a schema check.
                 self._resumed.add(link.channel_id)
                 self._check_later(tx, link, self._take_in_waiting(tx, link, SchemaChecks()))
@@ -160,16 +161,6 @@ class Ledger:
     def _bounce(self, tx: Transaction, me: Identity, link: Link, intake: Intake) -> None:
         for parcel in intake.bounces:
             self._write(tx, me, membership.current(tx, link.channel_id), parcel)
-
-    def _tell_of_holding(self, tx: Transaction) -> None:
-        for label in tx.column(
-            "UPDATE machines SET holding = 'told' WHERE holding = 'untold' RETURNING label"
-        ):
-            text = (
-                f"Mail from the machine {label} is held, because its reader acts without approvals. "
-                f"`tenfour held` shows it. If you trust that machine, run `tenfour pairing allow {label}`."
-            )
-            person.notify(tx, self.settings, text)
 
     def take_in(
         self,

@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 from tenfour import errors
 from tenfour.core import limits
 from tenfour.core.settings import Settings
-from tenfour.errors import Invalid, TenfourError, TooLarge, Unauthorized, Unreachable
+from tenfour.errors import Invalid, TenfourError, TooLarge, Unreachable
 from tenfour.links import broker, urls
 
 T = TypeVar("T")
@@ -142,8 +142,9 @@ class SocketLine(Line):
                     cancel = {"jsonrpc": "2.0", "method": "$/cancel", "params": {"id": number}}
                     connection.send(json.dumps(cancel))
         except InvalidStatus as error:
-            if error.response.status_code == 401:
-                raise Unauthorized(json.loads(error.response.body)["error"]["message"]) from None
+            if "Tenfour-Protocol" in error.response.headers:  # The server has said why.
+                said = json.loads(error.response.body)["error"]
+                raise _ERRORS.get(said["code"], TenfourError)(said["message"]) from None
             raise self._lost(error) from None
         except (WebSocketException, OSError, CancelledError) as error:
             raise self._lost(error) from None

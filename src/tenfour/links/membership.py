@@ -32,6 +32,8 @@ class Link(NamedTuple):
     keys: bytes
     broker: str | None
     """The URL of NATS, if its entries cross by that and not from peer to peer."""
+    paused: bool = False
+    """Only charters cross it, since the home was restored and may have forgotten a revocation."""
 
     def derive(self, purpose: str) -> bytes:
         """A key that whoever knows the secret can work out."""
@@ -115,6 +117,13 @@ def linked_since(tx: Transaction, link: Link) -> float:
 def admits(tx: Transaction, link: Link, key: str) -> bool:
     query = "SELECT 1 FROM admissions WHERE channel_id = ? AND machine = ? AND state = 'admitted'"
     return link.owner in (None, key) or bool(tx.value(query, link.channel_id, key))
+
+
+def resume(tx: Transaction, link: Link) -> None:
+    """End the pause that a restore began."""
+    tx.run("UPDATE links SET paused = 0 WHERE channel_id = ?", link.channel_id)
+    revise(tx, link)
+    crossing.announce(tx, "presence", link.channel_id)
 
 
 def revise(tx: Transaction, link: Link) -> None:

@@ -4,7 +4,7 @@ import os
 import secrets
 from typing import Literal
 
-from tenfour.core import crossing, feed, machines, person
+from tenfour.core import crossing, feed, machines, person, restores
 from tenfour.core.settings import Settings
 from tenfour.errors import Invalid, NotFound, Refused
 from tenfour.links import identity, membership, tasks
@@ -170,6 +170,8 @@ def own_code(tx: Transaction, link: Link) -> str | None:
 def note(tx: Transaction, link: Link) -> str:
     """Why this machine is not in the channel yet, if it is not."""
     link = membership.current(tx, link.channel_id)
+    if link.paused:
+        return restores.paused_link(link.name)
     if not link.owner or not crossing.awaits_approval(tx, link.channel_id):
         return ""
     owner = machines.label(tx, link.owner)
