@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tenfour.core import deliveries, messages
+from tenfour.core import access, deliveries, messages
 from tenfour.core.addresses import Address
 from tenfour.core.records import Message
 from tenfour.store.database import Transaction
@@ -25,6 +25,7 @@ class Selection(NamedTuple):
 
 _SELECTED = f"""deliveries INDEXED BY inboxes JOIN messages USING (seq)
     WHERE agent_id = ?1 AND state = 'queued' AND (taken_by = ?2 OR {deliveries.UNCLAIMED})
+    AND {access.MESSAGE_IN_REACH}
     AND (?3 IS NULL OR ?3 IN (sender_id, channel_id)) AND (?4 IS NULL OR reply_to = ?4)
     AND NOT (?5 AND (
         (SELECT paused FROM machine)
@@ -50,7 +51,8 @@ def peek(tx: Transaction, wanted: Selection) -> list[Message]:
     ]
 
 
-_COPY = "agent_id = ? AND state = 'queued' AND seq = (SELECT seq FROM messages WHERE id = ?)"
+_COPY = f"""agent_id = ? AND state = 'queued'
+    AND seq = (SELECT seq FROM messages WHERE id = ? AND {access.MESSAGE_IN_REACH})"""
 
 
 def take(tx: Transaction, agent_id: str, life: str, mail: Iterable[Message]) -> None:

@@ -2,7 +2,19 @@
 
 from typing import Literal
 
-from tenfour.core import addresses, agents, crossing, deliveries, feed, limits, machines, messages, requests
+from tenfour.core import (
+    access,
+    addresses,
+    agents,
+    crossing,
+    deliveries,
+    feed,
+    frozen_tasks,
+    limits,
+    machines,
+    messages,
+    requests,
+)
 from tenfour.core.messages import Header
 from tenfour.core.requests import Standing
 from tenfour.core.states import REQUESTS
@@ -25,6 +37,12 @@ def respond(
     if text is not None:
         limits.body(text)
     now = requests.standing(tx, header)
+    may_have_other_owner = not now.owner_id or (machines.of(agent_id) and agent_id != now.owner_id)
+    if may_have_other_owner and not now.has_ended and frozen_tasks.is_frozen(tx, header):
+        frozen_tasks.defer(tx, header, agent_id=agent_id, response=response, text=text)
+        return
+    if header.route:
+        access.require_may_cross(tx, header.route.via)
     _check_responder(tx, agent_id, header, now, response, attempt)
     if not machines.of(agent_id):
         agents.note_work(tx, agent_id)
