@@ -41,16 +41,20 @@ class ReplayOperations(Driving):
         at_step: str | None = None,
         patch: str | dict[str, Any] | None = None,
         flow: str | None = None,
+        keep: list[str] | None = None,
+        rerun: list[str] | None = None,
         approve: str | None = None,
         fail_on: FailOn = "error",
         replay_dir: str | None = None,
     ) -> "Run":
-        """Start a new run from an old one. It reruns one step, its descendants and what had not finished.
+        """Start a new run from an old one. It reruns a chosen step, what would change, and their descendants.
 
         run: Its id, or an exported file.
         at_step: The step to rerun, by id or number.
         patch: A JSON merge patch for the input, or a file that holds one.
         flow: An edited flow, to use in place of the recorded one.
+        keep: Reuse this step, even if the patch or the edited flow would change it.
+        rerun: For the user: start this `once` step again.
         approve: For the person, to fork a file: the code that was shown beside its commands.
         fail_on: With never, a run that does not complete is no error.
         replay_dir: Also export the new run into this folder, however it ends.
@@ -63,8 +67,15 @@ class ReplayOperations(Driving):
         if parent.is_imported:
             forks.require_consent(parent, chosen, approve)
             self._caller.require_person("Forking a run from a file")
+        if rerun:
+            self._caller.require_person("Starting a `once` step again")
         folder = self._path() if parent.is_imported else Path(parent.head["folder"])
-        return self._drive(chosen, lambda it: it.fork(parent, at, changes, folder), fail_on, replay_dir)
+        return self._drive(
+            chosen,
+            lambda it: it.fork(parent, at, changes, folder, keep=keep or [], rerun=rerun or []),
+            fail_on,
+            replay_dir,
+        )
 
     @operation("local", nothing="They do not differ.")
     def replay_diff(
@@ -90,8 +101,8 @@ class ReplayOperations(Driving):
         from tenfour.flows import audit
 
         record = self._record(run)
-        audit.verify(record, self._catalog().load(flow) if flow else record.flow)
-        return record.view()
+        unchecked = audit.verify(record, self._catalog().load(flow) if flow else record.flow)
+        return record.view()._replace(warnings=[*record.warnings(), *unchecked])
 
     @operation("local")
     def replay_export(self, run: str, file: str | None = None) -> "Export":

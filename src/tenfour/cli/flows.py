@@ -112,7 +112,7 @@ def _wording(name: str, arguments: dict[str, Any], result: Any) -> str:
         "replay_inspect": flow_text.record,
         "replay_list": flow_text.runs,
         "replay_diff": partial(flow_text.differences, unified=arguments.get("format") == "unified"),
-        "replay_verify": lambda run: f"No divergence in run {run.id}.",
+        "replay_verify": lambda run: "\nWarning: ".join([f"No divergence in run {run.id}.", *run.warnings]),
         "replay_export": lambda written: written.file,
         "crew_plan": partial(crew_text.planned, file=arguments.get("file")),
         **dict.fromkeys(["crew_work", "crew_status", "crew_stop", "crew_retry", "crew_skip"], crew_text.crew),

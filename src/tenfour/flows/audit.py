@@ -7,8 +7,9 @@ from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import diffs, values
 from tenfour.flows.budget import BUDGET_SPENT
 from tenfour.flows.definitions import Flow, Step
-from tenfour.flows.record import RUN, Record
+from tenfour.flows.record import RUN, UNVERIFIABLE, Entry, Record, definitions_of, flow_from
 from tenfour.flows.scope import Scope, units
+from tenfour.system import limited
 
 
 class Divergence(NamedTuple):
@@ -20,29 +21,59 @@ class Divergence(NamedTuple):
 
 def divergences(record: Record, flow: Flow, input: Any) -> Iterator[Divergence]:
     """Each comes after those of the steps that it depends on."""
-    return _Audit(record).flow(flow, RUN, input)
+    return Audit(record).flow(flow, RUN, input)
 
 
-def verify(record: Record, flow: Flow) -> None:
-    if found := next(divergences(record, flow, record.head["input"]), None):
-        field, old, new = next(diffs.parts(found.what, found.recorded, found.now), found[1:])
-        where = f"step {found.step}" if found.step else "the flow itself"
+def verify(record: Record, flow: Flow) -> list[str]:
+    """Raise at the first divergence, or give a warning for each step that could not be checked.
+
+    The record may be a stranger's, so all of the work is done under limits.
+    """
+    try:
+        found = limited.call(_first_divergence, record.id, record.entries, definitions_of(flow))
+    except TenfourError as error:
+        raise Invalid(
+            f"Run {record.id} cannot be verified: {error}. Read its flow before you run or fork it."
+        ) from None
+    if found:
+        where = f"step {found['step']}" if found["step"] else "the flow itself"
         raise TenfourError(
-            f"The first divergence is at {where}, in its {field}:\n"
-            f"{diffs.as_words(old, new)}\nIf that change is meant, record a new run.",
+            f"The first divergence is at {where}, in its {found['field']}:\n"
+            f"{found.pop('words')}\nIf that change is meant, record a new run.",
             id=record.id,
-            divergence={"step": found.step, "field": field, "recorded": old, "now": new},
+            divergence=found,
         )
+    return [
+        f"{f'Step {path}' if path else 'The result'} was not checked, since it depends on a secret's value."
+        for path, history in record.paths.items()
+        if history.is_finished and not history.is_verifiable
+    ]
 
 
-class _Audit:
+def _first_divergence(run_id: str, entries: list[Any], definitions: dict[str, Any]) -> dict[str, Any] | None:
+    record = Record(run_id, (Entry(*each) for each in entries))
+    if not (found := next(divergences(record, flow_from(definitions), record.head["input"]), None)):
+        return None
+    field, old, new = next(diffs.parts(found.what, found.recorded, found.now), found[1:])
+    return {
+        "step": found.step,
+        "field": field,
+        "recorded": old,
+        "now": new,
+        "words": diffs.as_words(old, new),
+    }
+
+
+class Audit:
     def __init__(self, record: Record) -> None:
-        self._record = record
+        self._record, self._is_masked = record, record.has_masks
+        self.compared: set[str] = set()
+        """The paths that it has reached."""
 
     def _fault(self, path: str, error: Invalid) -> Iterator[Divergence]:
         """A fault that the run met too is no divergence."""
         history = self._record[path]
-        if history.last("error") != str(error) and history.state != "pending":
+        if history.last("error") != str(error) and history.state != "pending" and history.is_verifiable:
             yield Divergence(path, "outcome", history.last("error") or history.state, str(error))
 
     def _compare(self, path: str, what: str, recorded: Any, now: Any) -> Iterator[Divergence]:
@@ -52,14 +83,15 @@ class _Audit:
     def flow(self, flow: Flow, path: str, input: Any) -> Iterator[Divergence]:
         prefix, history = path and f"{path}/", self._record[path]
         try:
-            scope = Scope(flow, prefix, input)
+            scope = Scope(flow, prefix, input, is_masked=self._is_masked)
             for step in flow.order:
                 yield from self._step(scope, step, prefix + step.id)
                 scope.note(step, self._record[prefix + step.id])
             for each in self._record.children.get(path, ()):
                 if each.removeprefix(prefix) not in flow.steps:
                     yield Divergence(each, "presence", self._record[each].state, "not in the flow")
-            if len(scope.finished) == len(flow.steps) and history.state in ("completed", "failed"):
+            has_ended = len(scope.finished) == len(flow.steps) and history.state in ("completed", "failed")
+            if has_ended and not history.last(UNVERIFIABLE):
                 result = scope.result()
                 if history.state == "completed":
                     yield from self._compare(path, "output", history.last("output"), result)
@@ -78,14 +110,18 @@ class _Audit:
                 now = "reached" if scope.is_ready(step) else "not reached"
                 yield Divergence(path, "presence", history.state, now)
             return
+        self.compared.add(path)
         try:
-            if not history.last("decided") and (wanted := scope.wants(step)) == (history.state == "skipped"):
+            is_logic = history.is_verifiable and not history.last("decided")
+            if is_logic and (wanted := scope.wants(step)) == (history.state == "skipped"):
                 yield Divergence(path, "condition", not wanted, wanted)
-            elif history.state != "skipped" and step.for_each is None:
+            if history.state != "skipped" and step.for_each is None:
                 yield from self._unit(scope, step, path, {})
             elif history.state != "skipped":
-                items = scope.items(step)
-                yield from self._compare(path, "items", history.begun("arguments"), items)
+                items = history.begun("arguments") or []
+                if history.is_verifiable:
+                    items = scope.items(step)
+                    yield from self._compare(path, "items", history.begun("arguments"), items)
                 for each, item in units(path, items).items():
                     yield from self._unit(scope, step, each, item)
         except Invalid as error:
@@ -93,11 +129,15 @@ class _Audit:
 
     def _unit(self, scope: Scope, step: Step, path: str, item: dict[str, Any]) -> Iterator[Divergence]:
         history = self._record[path]
+        self.compared.add(path)
         if history.state in ("pending", "skipped"):
             return
         try:
-            arguments = step.input.check(scope.arguments(step, item), "The step's input")
-            if not history.count("running") and BUDGET_SPENT in (history.last("error") or ""):
+            arguments = history.begun("arguments")
+            if history.is_verifiable:
+                arguments = scope.check(step.input, scope.arguments(step, item), "The step's input")
+            was_held_back = BUDGET_SPENT in (history.last("error") or "") or not history.is_verifiable
+            if was_held_back and not history.count("running"):
                 return
             yield from self._compare(path, "arguments", history.begun("arguments"), arguments)
             if step.flow and not history.begun("remote"):
@@ -108,6 +148,6 @@ class _Audit:
                     path, "schema", history.begun("schema"), scope.quoted(step).get("schema")
                 )
             if history.state == "completed":
-                step.output.check(history.last("output"), "The step's output")
+                scope.check(step.output, history.last("output"), "The step's output")
         except Invalid as error:
             yield from self._fault(path, error)

@@ -9,10 +9,21 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from tenfour.core import environment
 from tenfour.errors import TenfourError
 from tenfour.flows import kinds, processes, values
 from tenfour.flows.context import Context
 from tenfour.flows.kinds import Kind
+
+_TEXT_ONLY = ("llm.complete", "http.request", "web.search", "github.fetch_issue", "send", "goal")
+_TAKE_BYTES = (("http.request", "body"), ("goal", "results"))
+
+
+def _require_text(kind: Kind, arguments: dict[str, Any]) -> None:
+    """Fail a step that would have to change bytes that are not UTF-8, in order to send them."""
+    for name, value in arguments.items():
+        if kind.name in _TEXT_ONLY and (kind.name, name) not in _TAKE_BYTES:
+            values.require_utf8(value, f"Its argument {name}")
 
 
 def direct(kind: Kind, arguments: dict[str, Any], *context: Context) -> Any:
@@ -28,10 +39,11 @@ def _apart(kind: Kind, arguments: dict[str, Any], context: Context) -> Any:
         "file": function.__code__.co_filename if is_file else None,
         "module": function.__module__,
         "name": kind.name,
+        "home": str(context.around.hub.store.home),
         "arguments": arguments,
     }
     done = processes.run(
-        [sys.executable, "-P", "-m", "tenfour.flows.apart"], context, stdin=json.dumps(order)
+        [*environment.python_for_steps(), "-m", "tenfour.flows.apart"], context, stdin=json.dumps(order)
     )
     if done["stderr"]:
         context.details["stderr"] = done["stderr"]
@@ -44,6 +56,7 @@ def _apart(kind: Kind, arguments: dict[str, Any], context: Context) -> Any:
 
 
 async def call(kind: Kind, arguments: dict[str, Any], context: Context, *, is_timed: bool) -> Any:
+    _require_text(kind, arguments)
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[tuple[Any, str | None]] = loop.create_future()
 
@@ -57,7 +70,7 @@ async def call(kind: Kind, arguments: dict[str, Any], context: Context, *, is_ti
                 output = direct(kind, arguments, context)
             else:
                 output = _apart(kind, arguments, context) if is_apart else direct(kind, arguments)
-            output = kind.output.check(context.secrets.hidden(output), f"The output of {kind.name}")
+            output = kind.output.check(output, f"The output of {kind.name}")
         except BaseException as error:  # Even sys.exit() in a step fails only that step.
             problem = kinds.explained(error)
         with suppress(RuntimeError):  # The run has ended without it.

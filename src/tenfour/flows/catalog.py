@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from tenfour.core import labels, names
+from tenfour.core import files, labels, names
 from tenfour.errors import Invalid, NotFound
 from tenfour.flows import definitions, documents
 from tenfour.flows.definitions import Flow
@@ -28,7 +28,7 @@ class Catalog:
         self._home, self._folder, self._elsewhere = home, folder, elsewhere
         projects = (parent / ".tenfour/flows" for parent in (folder, *folder.parents))
         places = [beside, next(filter(os.path.isdir, projects), None), home / "flows"]
-        self._places = list(dict.fromkeys(place.resolve() for place in places if place))
+        self._places = list(dict.fromkeys(files.real_path(place) for place in places if place))
 
     @cached_property
     def files(self) -> list[FlowFile]:

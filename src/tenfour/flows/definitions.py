@@ -63,6 +63,16 @@ class Flow:
     def all_steps(self) -> list[Step]:
         return [step for each in self.family().values() for step in each.order]
 
+    def steps_to(self, path: str) -> list[Step]:
+        """Give the step at a path, after the steps around it. It is empty if there is no such step."""
+        found: list[Step] = []
+        for name in re.sub(r"\[\d+]", "", path).split("/"):
+            flow = found[-1].flow if found else self
+            if not flow or name not in flow.steps:
+                return []
+            found.append(flow.steps[name])
+        return found
+
     def family(self) -> dict[str, "Flow"]:
         """This flow under "", and every flow below it under the words that call it."""
         found, unvisited = {"": self}, [self]

@@ -4,23 +4,24 @@ import asyncio
 import json
 import re
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from tenfour.core import agents
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Invalid, Refused, StoreError
-from tenfour.flows import forks, kinds, processes, runs, tracing, values
+from tenfour.flows import forks, kinds, masking, once, processes, runs, tracing, values
 from tenfour.flows.context import Surroundings, marker_of
 from tenfour.flows.crews import sites
 from tenfour.flows.definitions import Flow
 from tenfour.flows.engine import Engine
+from tenfour.flows.masking import Value
 from tenfour.flows.record import RUN, Entry, Record, definitions_of, is_within
+from tenfour.flows.run_scope import RunScope
 from tenfour.flows.runs import Journal
-from tenfour.flows.scope import Scope
 from tenfour.flows.secrets import Secrets
 from tenfour.flows.states import UNDER_WAY
 from tenfour.store.database import Transaction
@@ -66,29 +67,47 @@ class Driver:
         self.record: Record | None = None
         """Set once there is one, so that it can be kept even after Ctrl-C."""
 
-    def _scope(self, input: Any) -> Scope:
-        given = values.plain(input, "The input")
-        if (hidden := self._secrets.hidden(given)) != given:
-            self._around.tell(
-                "Warning: the input holds a secret, so steps get its mask. Use {{ secrets.NAME }}."
+    def _input(self, given: Any) -> Value:
+        """Check the input, with its defaults, and mask it."""
+        try:
+            exact = self._flow.input.filled(
+                values.plain(given, "The input"), f"The input of {self._flow.label}"
             )
-        return Scope(self._flow, "", hidden)
+        except Invalid as error:
+            raise Invalid(self._secrets.hidden_in_error(str(error))) from None
+        return Value(exact, self._secrets.hidden(exact))
 
     def start(self, input: Any, folder: Path) -> Record:
-        scope = self._scope(input)
-        return self._begin(scope, folder, sites.new(self._flow, folder, self._around.tell), [])
+        return self._begin(self._input(input), folder, sites.new(self._flow, folder, self._around.tell), [])
 
-    def fork(self, parent: Record, at: str | None, patch: Any, folder: Path) -> Record:
-        scope = self._scope(values.merged(parent.head["input"], patch))
-        reused, warnings = forks.plan(parent, self._flow, scope.input, at)
+    def fork(
+        self,
+        parent: Record,
+        at: str | None,
+        patch: Any,
+        folder: Path,
+        *,
+        keep: Sequence[str] = (),
+        rerun: Sequence[str] = (),
+    ) -> Record:
+        """`keep` has the steps to reuse though they would change, and `rerun` the `once` steps to allow."""
+        hub = self._around.hub
+        keep, rerun = ([parent.path_of(each) for each in chosen] for chosen in (keep, rerun))
+        earlier = masking.restored(parent.head, "input", RUN, self._secrets)
+        input = self._input(masking.patched(earlier, patch))
+        again = [at, *rerun] if at else rerun
+        reused, warnings = forks.plan(parent, self._flow, input.exact, self._secrets, again=again, keep=keep)
         if not parent.is_imported and parent[RUN].state not in ("running", "handed_off"):
-            sites.clear(self._around.hub, parent)
+            sites.clear(hub, parent)
         for warning in warnings:
             self._around.tell(f"Warning: {warning}")
-        site, reused = sites.forked(self._around.hub, parent, self._flow, folder, at, reused)
-        return self._begin(
-            scope, folder, {"parent": parent.id, "at": at, "warnings": warnings} | site, reused
-        )
+        site, reused = sites.forked(hub, parent, self._flow, folder, at, reused)
+        with hub.read() as tx:
+            starts = once.for_fork(
+                tx, parent, self._flow, is_handed_off=bool(runs.destination(tx, parent.id))
+            )
+        origin = {"parent": parent.id, "at": at, "warnings": warnings} | starts | site
+        return self._begin(input, folder, origin, reused, rerun)
 
     def _standing(self) -> dict[str, Any]:
         """Of a run with goals: how far from the person it was started."""
@@ -103,13 +122,21 @@ class Driver:
             )
         return {"depth": depth, "by_tool": self._is_by_tool or depth > 0}
 
-    def _begin(self, scope: Scope, folder: Path, origin: dict[str, Any], reused: list[Entry]) -> Record:
+    def _begin(
+        self,
+        input: Value,
+        folder: Path,
+        origin: dict[str, Any],
+        reused: list[Entry],
+        rerun: Collection[str] = (),
+    ) -> Record:
         head = (
             {
                 "definitions": definitions_of(self._flow),
-                "input": scope.input,
+                "input": input.masked,
                 "folder": str(folder),
             }
+            | masking.notes(input, self._secrets)
             | origin
             | self._standing()
             | self._terms
@@ -122,14 +149,14 @@ class Driver:
                 f"Write {{{{ secrets.{name} }}}} there or, if the match is by chance, unset that variable."
             )
         journal = Journal.begin(self._around.hub, self._around.agent_id, self._flow.label, head, reused)
-        return self._drive(journal, scope, ())
+        return self._drive(journal, input, rerun)
 
     def resume(
         self, record: Record, rerun: Collection[str], skip: Collection[str], *, as_errand: bool = False
     ) -> Record:
         """An errand that names steps tries no other failed one again, and a stop since it was given holds."""
         only = as_errand and bool(rerun or skip)
-        rerun, skip = ([undecided(record, each) for each in chosen] for chosen in (rerun, skip))
+        rerun, skip = [_to_rerun(record, each) for each in rerun], [undecided(record, each) for each in skip]
         if both := set(rerun) & set(skip):
             raise Invalid(f"Step {min(both)} cannot be both run again and skipped. Choose one.")
         failed = [path for path, history in record.paths.items() if only and history.state == "failed"]
@@ -137,6 +164,7 @@ class Driver:
         if record[RUN].state == "completed":
             self.record = record
             return record
+        input = Value(masking.restored(record.head, "input", RUN, self._secrets), record.head["input"])
         journal = Journal.take_over(
             self._around.hub, self._around.agent_id, record.id, self._terms, heeds_stop=as_errand
         )
@@ -144,24 +172,26 @@ class Driver:
             if not journal.record[path].is_finished:
                 processes.end(marker_of(record.id, path))
                 journal.write(path, "skipped", {"reason": "The person skipped it.", "decided": True})
-        return self._drive(journal, Scope(self._flow, "", record.head["input"]), rerun, spared)
+        return self._drive(journal, input, rerun, spared)
 
     def _drive(
-        self, journal: Journal, scope: Scope, rerun: Collection[str], spared: Collection[str] = ()
+        self, journal: Journal, input: Value, rerun: Collection[str], spared: Collection[str] = ()
     ) -> Record:
         record = self.record = journal.record
         if self._is_detached:
+            self._around.save_environment(record.id)
             journal.write(RUN, "queued", {})
             return record
         began = record[RUN].entries[-1].time
         self._around.progress(RUN, "running", record.id)
         try:
+            self._around.save_environment(record.id)
             with (
                 despite(f"Run {record.id} has begun; `tenfour run --resume {record.id}` goes on with it."),
                 sites.in_use(self._around.hub, record, self._around.tell),
             ):
                 engine = Engine(journal, self._kinds, self._around, self._secrets, rerun, spared)
-                _run(engine, scope, self._around, record.id)
+                _run(engine, RunScope(self._flow, "", input, self._secrets), self._around, record.id)
         finally:
             journal.close()
             if record[RUN].state == "interrupted":
@@ -184,16 +214,28 @@ def undecided(record: Record, wanted: str) -> str:
     return path
 
 
-def _run(engine: Engine, scope: Scope, around: Surroundings, run_id: str) -> None:
+def _to_rerun(record: Record, wanted: str) -> str:
+    """A `once` step may be allowed before it is reached, and a fan-out or a called flow as a whole."""
+    path = record.path_of(wanted)
+    is_open = not record[path].is_finished and once.applies(record.flow, path)
+    return path if is_open else undecided(record, wanted)
+
+
+def _run_loop(loop: asyncio.AbstractEventLoop, task: asyncio.Task[None], ended: Future[None]) -> None:
+    try:
+        with closing(loop):
+            loop.run_until_complete(asyncio.wait([task]))
+    except BaseException as error:  # The event loop lets SystemExit through, and the caller must not hang.
+        ended.set_exception(error)
+    else:
+        ended.set_result(None)
+
+
+def _run(engine: Engine, scope: RunScope, around: Surroundings, run_id: str) -> None:
     """In a thread, so that Ctrl-C never lands inside a write, and the caller may have an event loop."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(engine.run(scope))
     ended: Future[None] = Future()
-
-    def work() -> None:
-        loop.run_until_complete(asyncio.wait([task]))
-        loop.close()
-        ended.set_result(None)
 
     def stop() -> None:
         if not engine.is_stopping:
@@ -214,7 +256,7 @@ def _run(engine: Engine, scope: Scope, around: Surroundings, run_id: str) -> Non
 
     heeding = Interrupt()
     around.interrupt.rouse = stop
-    threading.Thread(target=work, daemon=True).start()
+    threading.Thread(target=_run_loop, args=(loop, task, ended), daemon=True).start()
     (listener := threading.Thread(target=heed, daemon=True)).start()
     try:
         around.interrupt.on_sleep()
@@ -222,7 +264,7 @@ def _run(engine: Engine, scope: Scope, around: Surroundings, run_id: str) -> Non
             ended.result()
     finally:
         stop()
-        ended.result()
+        ended.exception()  # It waits, without raising.
         heeding.set()
         listener.join()
     error = None if task.cancelled() else task.exception()

@@ -4,27 +4,34 @@ One thread decides and writes. Each attempt at a step works in a thread of its o
 """
 
 import asyncio
+import logging
 import shlex
 import threading
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
 from concurrent import futures
-from contextlib import AsyncExitStack
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenfour.errors import Invalid, Refused, StoreError, TenfourError
-from tenfour.flows import calls, processes, remote, values
+from tenfour.flows import calls, masking, once, processes, remote, values
 from tenfour.flows.budget import Budget
 from tenfour.flows.context import Context, Surroundings, marker_of
-from tenfour.flows.definitions import Step
+from tenfour.flows.definitions import Flow, Step
 from tenfour.flows.kinds import Kind, explained
-from tenfour.flows.record import RUN, is_within
+from tenfour.flows.masking import Value
+from tenfour.flows.record import HIDDEN, RUN, UNVERIFIABLE, Entry, is_within, masking_warning
+from tenfour.flows.run_scope import NO_ITEM, Arguments, RunScope
 from tenfour.flows.runs import Journal
-from tenfour.flows.scope import Scope, units
+from tenfour.flows.scope import units
 from tenfour.flows.secrets import Secrets
+from tenfour.flows.slots import Slots
+
+log = logging.getLogger(__name__)
 
 LONGEST_BACKOFF = 300.0
 TIDYING_SECONDS = 120
+OPEN_APPROVALS = 100  # Of one run. Each waits in a thread, with a few open files.
 
 
 class Terms(NamedTuple):
@@ -50,18 +57,24 @@ class Engine:
     ) -> None:
         """Steps in `spared` failed before, and are left as they are."""
         self._journal, self._record = journal, journal.record
-        self._kinds, self._around, self._secrets, self._rerun = kinds, around, secrets, set(rerun)
+        self._kinds, self._around, self._secrets, self._rerun = kinds, around, secrets, rerun
         self._folder = Path(self._record.head["folder"])
+        self._outputs = masking.Outputs(self._record, secrets)
+        self._started: set[str] = set()
+        """The `once` steps that this engine has started. The user's word holds for one start of each."""
         self._undecided: list[str] = []
         self._spared = spared
+        self._approvals = asyncio.Semaphore(OPEN_APPROVALS)
         self._budget, self._merging = Budget(around.hub, self._record), threading.Lock()
         self.is_stopping = False
         self.calls_off = False
         """Whether stopping cancels open requests. Otherwise a resumed run takes them up again."""
 
-    async def run(self, scope: Scope) -> None:
+    async def run(self, scope: RunScope) -> None:
         try:
-            self._write(RUN, "completed", output=await self._flow(scope, Terms()))
+            output = await self._flow(scope, Terms())
+            notes = self._warn(RUN, scope.hidden_in(output)) | _unverifiable(not output.is_verifiable)
+            self._write(RUN, "completed", output=output.masked, **notes)
         except asyncio.CancelledError:
             self._write(RUN, "interrupted")
         except StoreError:
@@ -70,23 +83,42 @@ class Engine:
             if self._undecided:
                 self._write(RUN, "waiting", error=self._question())
             else:
-                self._write(RUN, "failed", error=str(error))
+                self._write(RUN, "failed", error=str(error), **_unverifiable(scope.has_secrets))
 
     def _question(self) -> str:
         resume, first = f"tenfour run --resume {self._record.id}", shlex.quote(self._undecided[0])
+        history = self._record[self._undecided[0]]
+        doubt = "" if history.count("running") else f" Step {self._undecided[0]}: {history.last('error')}"
         return (
-            f"Marked `once`, started and not finished: {', '.join(self._undecided)}. See whether it took "
-            f"effect. Then `{resume} --rerun {first}`, or `{resume} --skip {first}`."
+            f"Marked `once`, and may have been started already: {', '.join(self._undecided)}.{doubt} "
+            f"See whether it took effect. Then `{resume} --rerun {first}`, or `{resume} --skip {first}`."
         )
 
+    def _warn(self, path: str, hidden: list[str]) -> dict[str, Any]:
+        """Say that masking has changed something, and give the note of that for the record."""
+        if not hidden:
+            return {}
+        self._around.tell(f"Warning: {masking_warning(path, hidden)}")
+        return {HIDDEN: hidden}
+
     def _write(self, path: str, state: str, *, durable: bool = True, **data: Any) -> None:
-        hidden = {key: self._secrets.hidden(value) for key, value in data.items()}
-        if "error" in data:
-            hidden["error"] = self._secrets.hidden_in_error(data["error"])
+        """A `Value` among the data is recorded masked, with what is needed to put it back."""
+        hidden: dict[str, Any] = {}
+        for key, value in data.items():
+            if isinstance(value, Value):
+                value = value._replace(masked=self._secrets.hidden(value.masked))
+                hidden |= {key: value.masked} | masking.notes(value, self._secrets)
+                if key == "output":
+                    self._outputs.remember(path, value)
+            elif key == "error":
+                hidden[key] = values.escaped(self._secrets.hidden_in_error(value))
+            else:
+                hidden[key] = self._secrets.hidden(value)
         self._journal.write(path, state, hidden, durable=durable)
+        log.debug("Run %s: %s is %s", self._record.id, path or "the run", state)
         self._around.progress(path, state, hidden.get("error") or hidden.get("feedback", ""))
 
-    async def _flow(self, scope: Scope, terms: Terms) -> Any:
+    async def _flow(self, scope: RunScope, terms: Terms) -> Value:
         terms = terms._replace(workers=(asyncio.Semaphore(scope.flow.max_workers), *terms.workers))
         ended = {each: asyncio.Event() for each in scope.flow.steps}
 
@@ -94,9 +126,9 @@ class Engine:
             for need in step.needs:
                 await ended[need].wait()
             path = scope.prefix + step.id
-            if scope.is_ready(step) and self._is_due(path):
+            if scope.masked.is_ready(step) and self._is_due(path):
                 await self._step(scope, step, path, terms.of(step))
-            scope.note(step, self._record[path])
+            scope.note(step, self._record[path], self._outputs.of(path))
             ended[step.id].set()
 
         async with asyncio.TaskGroup() as group:
@@ -104,6 +136,11 @@ class Engine:
                 group.create_task(in_turn(step))
         self._require([scope.prefix + step.id for step in scope.flow.order])
         return scope.result()
+
+    async def _heed_stop(self) -> None:
+        """Templates hold up the event loop, so a stop must not wait for those of every step that is ready."""
+        if self.is_stopping:
+            await asyncio.Event().wait()
 
     def _is_due(self, path: str) -> bool:
         return not self._record[path].is_finished and path not in self._spared
@@ -115,120 +152,202 @@ class Engine:
                 names_its_part = error.startswith((f"Step {path}/", f"Step {path}["))
                 raise TenfourError(error if names_its_part else f"Step {path} failed: {error}")
 
-    async def _step(self, scope: Scope, step: Step, path: str, terms: Terms) -> None:
+    async def _step(self, scope: RunScope, step: Step, path: str, terms: Terms) -> None:
+        await self._heed_stop()
         try:
-            if not scope.wants(step):
+            wanted = scope.wants(step)
+            if not wanted.exact:
                 condition = getattr(step.condition, "source", "Its condition")
-                self._write(path, "skipped", reason=f"{condition} is false.")
+                notes = _unverifiable(not wanted.is_verifiable)
+                self._write(path, "skipped", reason=f"{condition} is false.", **notes)
                 return
             items = None if step.for_each is None else scope.items(step)
         except Invalid as error:
-            self._write(path, "failed", error=str(error))
+            self._write(path, "failed", error=str(error), **_unverifiable(scope.has_secrets))
             return
         if items is None:
-            await self._unit(scope, step, path, {}, terms)
+            await self._unit(scope, step, path, NO_ITEM._replace(is_verifiable=wanted.is_verifiable), terms)
             return
 
-        async def fan_out() -> Any:
-            paths = units(path, items)
+        async def fan_out() -> dict[str, Any]:
+            exact, masked = units(path, items.exact), units(path, items.masked)
             async with asyncio.TaskGroup() as group:
-                for each, item in paths.items():
-                    if self._is_due(each):
-                        group.create_task(self._unit(scope, step, each, item, terms))
-            self._require(list(paths))
-            return values.plain([self._record[each].last("output") for each in paths], "The step's output")
+                for each in filter(self._is_due, exact):
+                    group.create_task(self._unit(scope, step, each, Value(exact[each], masked[each]), terms))
+            self._require(list(exact))
+            outputs = [self._record[each].last("output") for each in exact]
+            return {"output": values.plain(outputs, "The step's output")}
 
-        self._write(path, "running", durable=False, arguments=items)
+        notes = _unverifiable(not (wanted.is_verifiable and items.is_verifiable))
+        self._write(path, "running", durable=False, arguments=items.masked, **notes)
         await self._settle(path, fan_out, None, {})
 
-    async def _unit(self, scope: Scope, step: Step, path: str, item: dict[str, Any], terms: Terms) -> None:
+    async def _unit(self, scope: RunScope, step: Step, path: str, item: Value, terms: Terms) -> None:
         """A step, or one item of it. A flow that it calls is run elsewhere, while anyone offers it."""
         if (flow := step.flow) and not self._record.children.get(path):
-            once = await remote.is_once_elsewhere(flow, self._record[path], self._around.workers)
-            if once is not None:
-                await self._tries(
-                    scope, remote.placed(step, flow), path, item, terms._replace(once=terms.once or once)
-                )
+            is_once = await remote.is_once_elsewhere(flow, self._record[path], self._around.workers)
+            if is_once is not None:
+                placed = remote.placed(step, flow)
+                await self._tries(scope, placed, path, item, terms._replace(once=terms.once or is_once))
                 if remote.is_only_elsewhere(flow) or not remote.is_unserved(self._record[path]):
                     return
         await self._tries(scope, step, path, item, terms)
 
-    async def _tries(self, scope: Scope, step: Step, path: str, item: dict[str, Any], terms: Terms) -> None:
+    async def _tries(self, scope: RunScope, step: Step, path: str, item: Value, terms: Terms) -> None:
         """With its retries. It holds no worker while it backs off."""
+        is_once = terms.once and not step.flow
         for retry in range(step.retries + 1):
             if retry:
                 await asyncio.sleep(min(step.backoff * 2 ** (retry - 1), max(step.backoff, LONGEST_BACKOFF)))
-            if terms.once and not step.flow and self._record[path].count("running"):
-                if path not in self._rerun:
-                    processes.end(marker_of(self._record.id, path))  # Or it could take effect after the look.
-                    self._undecided.append(path)
-                    return
-                self._rerun.remove(path)
-            async with AsyncExitStack() as held:
-                # Innermost first, and only for real work, so that no flow waits on one that waits on it.
-                for workers in () if step.flow else terms.workers:
-                    await held.enter_async_context(workers)
-                try:
-                    arguments = step.input.check(scope.arguments(step, item), "The step's input")
-                    self._budget.require()
-                except (Invalid, Refused) as error:
-                    self._write(path, "failed", error=str(error))
-                    return
-                await self._attempt(scope, step, path, item, arguments, terms)
+            if is_once and self._record[path].count("running") and not self._may_rerun(path):
+                processes.end(marker_of(self._record.id, path))  # Or it could take effect after the look.
+                self._undecided.append(path)
+                return
+            # A called flow is no work of its own, and would otherwise wait for the place that it holds.
+            with closing(Slots(() if step.flow else terms.workers)) as workers:
+                if not _is_approval(step):
+                    await workers.take()
+                async with self._approvals if _is_approval(step) else nullcontext():
+                    await self._heed_stop()
+                    if not (arguments := self._arguments(scope, step, path, item)):
+                        return
+                    if is_once and not self._claim(step, path, arguments):
+                        return
+                    await self._attempt(scope, step, path, arguments, terms, workers)
             if self._record[path].state != "failed" or remote.falls_back(step, self._record[path]):
                 return
 
-    async def _attempt(
-        self, scope: Scope, step: Step, path: str, item: dict[str, Any], arguments: Any, terms: Terms
-    ) -> None:
+    def _arguments(self, scope: RunScope, step: Step, path: str, item: Value) -> Arguments | None:
+        """Give the arguments of the next attempt, or fail the step if it cannot have one."""
+        try:
+            arguments = scope.arguments(step, item)
+            self._budget.require()
+        except (Invalid, Refused) as error:
+            notes = _unverifiable(scope.has_secrets or bool(step.secrets))
+            self._write(path, "failed", error=str(error), **notes)
+            return None
+        is_verifiable = item.is_verifiable and arguments.value.is_verifiable
+        return arguments._replace(value=arguments.value._replace(is_verifiable=is_verifiable))
+
+    def _may_rerun(self, path: str) -> bool:
+        return path not in self._started and any(is_within(path, each) for each in self._rerun)
+
+    def _claim(self, step: Step, path: str, arguments: Arguments) -> bool:
+        """Say whether a `once` step may start. Of the runs of one family, only one gets it unasked."""
+        keys = once.keys_of(path, arguments.value.masked, is_remote=isinstance(step, remote.RemoteStep))
+        with self._around.hub.write() as tx:
+            doubt = once.claim(tx, self._record, keys, is_allowed=self._may_rerun(path))
+        if doubt:
+            self._write(path, "failed", error=str(doubt), **_unverifiable(True))
+            self._undecided.append(path)
+            return False
+        self._started.add(path)
+        return True
+
+    def _context(self, scope: RunScope, step: Step, path: str, workers: Slots) -> Context:
         history, loop = self._record[path], asyncio.get_running_loop()
 
-        def mark(state: str, **data: Any) -> None:
-            """From the step's thread, which waits until it is on disk, or the step is stopped."""
+        def in_engine(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+            """The step's thread waits until the engine has done it, or the step is stopped."""
+            context.pause()
+            done = asyncio.run_coroutine_threadsafe(work(), loop)
+            while not futures.wait([done], 0.1).done:
+                context.pause()
+            done.result()
 
+        def mark(state: str, **data: Any) -> None:
             async def write() -> None:
+                if "answer" in data:  # A resumed goal makes its output from this.
+                    data["answer"] = Value(data["answer"], data["answer"])
                 if not context.stopped.is_set():
                     self._write(path, state, **data)
 
-            context.pause()
-            written = asyncio.run_coroutine_threadsafe(write(), loop)
-            while not futures.wait([written], 0.1).done:
-                context.pause()
-            written.result()
+            in_engine(write)
+
+        @contextmanager
+        def without_worker() -> Iterator[None]:
+            async def release() -> None:
+                workers.release()
+
+            in_engine(release)
+            yield
+            in_engine(workers.take)
 
         context = Context(
-            *(self._around, self._secrets, self._folder, scope.flow.name, self._record, path),
-            *(self._budget, self._merging, mark, list(history.entries)),
+            around=self._around,
+            secrets=self._secrets,
+            folder=self._folder,
+            flow=scope.flow.name,
+            record=self._record,
+            path=path,
+            budget=self._budget,
+            merging=self._merging,
+            mark=mark,
+            history=list(history.entries),
             failures=history.count("failed"),
-            schema=scope.schema_for(step),
+            schema=scope.masked.schema_for(step),
+            without_worker=nullcontext if _is_approval(step) else without_worker,
         )
-        if history.state == "interrupted":
+        return context
+
+    def _with_exact_answer(self, entries: list[Entry]) -> list[Entry]:
+        """Put back the answer of a goal's latest claim, unless that claim was sent back."""
+        turns = [entry for entry in entries if entry.state in ("claimed", "reworking")]
+        if not turns or (claim := turns[-1]).state != "claimed":
+            return entries
+        answer = masking.require_whole(masking.restored(claim.data, "answer", claim.step, self._secrets))
+        exact = claim._replace(data=claim.data | {"answer": answer})
+        return [exact if entry is claim else entry for entry in entries]
+
+    async def _attempt(
+        self, scope: RunScope, step: Step, path: str, arguments: Arguments, terms: Terms, workers: Slots
+    ) -> None:
+        context = self._context(scope, step, path, workers)
+        if self._record[path].state == "interrupted":
             processes.end(context.marker)  # What a killed driver left running.
 
-        async def work() -> Any:
-            if step.flow:
-                output = await self._flow(Scope(step.flow, f"{path}/", arguments), terms)
-            else:
-                kind = remote.kind(step, once=terms.once) or self._kinds[step.uses]
-                kind.input.check(arguments, f"The input of {step.uses}")
-                real = scope.arguments(step, item, self._secrets.value) if step.secrets else arguments
-                try:
-                    output = await calls.call(kind, real, context, is_timed=terms.is_timed)
-                except asyncio.CancelledError:
-                    context.is_abandoned = self.calls_off or not self.is_stopping
-                    context.stop()
-                    context.tidying.acquire(timeout=TIDYING_SECONDS)
-                    raise
-            return step.output.check(output, "The step's output")
+        async def call_flow(flow: Flow) -> Value:
+            inner = RunScope(flow, f"{path}/", arguments.value, self._secrets)
+            return await self._flow(inner, terms)
 
+        async def call_function() -> Value:
+            kind = remote.kind(step, once=terms.once) or self._kinds[step.uses]
+            kind.input.check(arguments.given, f"The input of {step.uses}")
+            context.history = self._with_exact_answer(context.history)
+            try:
+                output = await calls.call(kind, arguments.given, context, is_timed=terms.is_timed)
+            except asyncio.CancelledError:
+                context.is_abandoned = self.calls_off or not self.is_stopping
+                context.stop()
+                context.tidying.acquire(timeout=TIDYING_SECONDS)
+                raise
+            return Value(output, output)
+
+        async def work() -> dict[str, Any]:
+            output = await (call_flow(step.flow) if step.flow else call_function())
+            step.output.check(output.exact, "The step's output")
+            return {"output": output} | _unverifiable(not output.is_verifiable)
+
+        notes = scope.masked.quoted(step) | remote.marks(step, once=terms.once)
+        notes |= self._warn(path, arguments.hidden_from_model)
+        notes |= _unverifiable(not arguments.value.is_verifiable)
         # Were a power cut to lose this entry, the step would only run again, which matters for `once` alone.
-        notes = scope.quoted(step) | remote.marks(step, once=terms.once)
-        self._write(path, "running", durable=terms.once, uses=step.uses, arguments=arguments, **notes)
-        await self._settle(path, work, step.timeout, context.details)
+        self._write(
+            path, "running", durable=terms.once, uses=step.uses, arguments=arguments.value.masked, **notes
+        )
+        await self._settle(path, work, step.timeout, context.details, is_flow=bool(step.flow))
 
     async def _settle(
-        self, path: str, work: Callable[[], Awaitable[Any]], timeout: float | None, details: dict[str, Any]
+        self,
+        path: str,
+        work: Callable[[], Awaitable[dict[str, Any]]],
+        timeout: float | None,
+        details: dict[str, Any],
+        *,
+        is_flow: bool = False,
     ) -> None:
+        """Record how the work ends. If it completes, it gives the data for that entry."""
+
         def end(state: str, **data: Any) -> None:
             if details:
                 data["details"] = dict(details)  # A copy, since a stopped step may still be adding to it.
@@ -236,7 +355,7 @@ class Engine:
 
         try:
             async with asyncio.timeout(timeout):
-                output = await work()
+                result = await work()
         except asyncio.CancelledError:
             if self.is_stopping:
                 end("interrupted")
@@ -251,6 +370,18 @@ class Engine:
             if any(is_within(each, path) for each in self._undecided):
                 end("interrupted")
             else:
-                end("failed", error=explained(error))
+                met_secrets = is_flow and (self._record.has_masks or isinstance(error, masking.MissingSecret))
+                end("failed", error=explained(error), **_unverifiable(met_secrets))
         else:
-            end("completed", output=output)
+            end("completed", **result)
+
+
+def _unverifiable(is_so: bool) -> dict[str, Any]:
+    return {UNVERIFIABLE: True} if is_so else {}
+
+
+def _is_approval(step: Step) -> bool:
+    """Say whether all that a step does is to wait for the user."""
+    agent = step.arguments.get("agent")
+    is_only_asked = not step.arguments.keys() & {"check", "review"}
+    return step.uses == "goal" and isinstance(agent, str) and agent.lower() == "person" and is_only_asked

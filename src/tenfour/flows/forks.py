@@ -1,74 +1,141 @@
-"""What a fork reuses: all that finished, except the chosen step and what depends on a step that reruns."""
+"""What a fork reuses: all that finished, except what is chosen or would change, and what depends on that."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
-from tenfour.errors import NotFound, Refused
-from tenfour.flows import audit, kinds, portable, values
+from tenfour.errors import Invalid, NotFound, Refused
+from tenfour.flows import audit, kinds, masking, portable, values
 from tenfour.flows.definitions import Flow, Step
-from tenfour.flows.record import Entry, Record, is_within
+from tenfour.flows.record import UNVERIFIABLE, Entry, Record, is_within
+from tenfour.flows.secrets import Secrets
 
 
-def plan(parent: Record, flow: Flow, input: Any, at: str | None) -> tuple[list[Entry], list[str]]:
-    """The entries to copy, and a warning for each reused step that would now be given something else."""
-    sorter = _Sorter(parent, at)
-    sorter.flow(flow, "", once=False)
-    if at and not sorter.has_met_it and not any(is_within(at, each) for each in sorter.afresh):
-        raise NotFound(f"The edited flow has no step {at}. Fork at one that it has, or leave out --at-step.")
+class Plan(NamedTuple):
+    reused: list[Entry]
+    warnings: list[str]
+
+
+class _Changes(NamedTuple):
+    compared: set[str]
+    """The paths that the fork would reach too. Nothing is known of any other."""
+    changed: dict[str, str]
+    """Each path that would be given something else, and which part of it would differ."""
+
+
+def plan(
+    parent: Record, flow: Flow, input: Any, secrets: Secrets, *, again: Collection[str], keep: Collection[str]
+) -> Plan:
+    """`again` has the paths to run again, and `keep` those to reuse whatever has changed."""
+    if both := set(again) & set(keep):
+        raise Invalid(f"Step {min(both)} cannot be both run again and kept. Choose one.")
+    for path in keep:
+        if not any(history.is_finished and is_within(each, path) for each, history in parent.paths.items()):
+            raise Invalid(f"Step {path} did not finish, so it has no result to keep. Leave it out.")
+    sorter = _Sorter(parent, _changes(parent, flow, input, secrets), again, keep)
+    sorter.flow(flow, "", _Inherited())
+    for path in (*again, *keep):
+        if not flow.steps_to(path):
+            raise NotFound(f"The edited flow has no step {path}. Name one that it has.")
     entries = [
         entry._replace(data=entry.data | {"reused": True})
         for entry in [*parent.entries, *parent.cut_off()]
-        if entry.step in sorter.kept
+        if entry.step in sorter.reused
     ]
-    stale: dict[str, str] = {}
-    for found in audit.divergences(parent, flow, input):
-        if found.step in sorter.kept and parent[found.step].is_finished:
-            stale.setdefault(found.step, found.what)
-    return entries, [
-        f"Step {path} is reused, though its {what} would now differ. To rerun it, fork at {path}."
-        for path, what in stale.items()
-    ]
+    return Plan(entries, sorter.warnings)
+
+
+def _changes(parent: Record, flow: Flow, input: Any, secrets: Secrets) -> _Changes:
+    """Compare on exact data, since a patch can change what a step gets and leave its masks the same."""
+    record, excused = parent, {}
+    if parent.has_masks:
+        record = _unmasked(parent, secrets)
+        # The record holds masked arguments, so these steps differ from it even if nothing has changed.
+        stale = {each[:2] for each in audit.divergences(parent, parent.flow, parent.head["input"])}
+        before = audit.divergences(record, parent.flow, record.head["input"])
+        excused = {each[:2]: each.now for each in before if each[:2] not in stale}
+    checker = audit.Audit(record)
+    changed: dict[str, str] = {}
+    for found in checker.flow(flow, "", input):
+        if not (found[:2] in excused and values.same(excused[found[:2]], found.now)):
+            changed.setdefault(found.step, found.what)
+    return _Changes(checker.compared, changed)
+
+
+def _unmasked(parent: Record, secrets: Secrets) -> Record:
+    """Give a copy with the exact input and outputs, as far as they can be put back."""
+    outputs, entries = masking.Outputs(parent, secrets), list[Entry]()
+    for entry in parent.entries:
+        data = {key: each for key, each in entry.data.items() if key != UNVERIFIABLE}
+        if not entries:
+            data["input"] = _or_masked(masking.restored(data, "input", "", secrets), data["input"])
+        elif entry.state == "completed":
+            data["output"] = _or_masked(outputs.of(entry.step).exact, data.get("output"))
+        entries.append(entry._replace(data=data))
+    return Record(parent.id, entries)
+
+
+def _or_masked(exact: Any, masked: Any) -> Any:
+    if isinstance(exact, masking.Missing):
+        return masked
+    if isinstance(exact, dict):
+        return dict(zip(exact, map(_or_masked, exact.values(), masked.values()), strict=True))
+    if isinstance(exact, list) and isinstance(masked, list):
+        return list(map(_or_masked, exact, masked))
+    return exact
+
+
+class _Inherited(NamedTuple):
+    """What holds for a step because of the steps around it and before it."""
+
+    once: bool = False
+    is_outdated: bool = False
+    is_kept: bool = False
 
 
 class _Sorter:
-    def __init__(self, parent: Record, at: str | None) -> None:
-        self._parent, self._at = parent, at
-        self.kept: set[str] = set()
-        self.afresh: list[str] = []
-        self.has_met_it = False
+    def __init__(
+        self, parent: Record, changes: _Changes, again: Collection[str], keep: Collection[str]
+    ) -> None:
+        self._parent, self._changes, self._again, self._keep = parent, changes, again, keep
+        self.reused: set[str] = set()
+        self.warnings: list[str] = []
 
-    def flow(self, flow: Flow, prefix: str, *, once: bool) -> bool:
-        """Like the others, returns whether all of it is reused."""
+    def flow(self, flow: Flow, prefix: str, outer: _Inherited) -> bool:
+        """Like `_part`, it returns whether all of it is reused."""
         whole: dict[str, bool] = {}
         for step in flow.order:
-            path = prefix + step.id
-            if all(whole[need] for need in step.needs):
-                whole[step.id] = self._part(step, path, once or step.once, fans_out=step.for_each is not None)
-            else:
-                whole[step.id] = False
-                self.afresh.append(path)
+            is_outdated = outer.is_outdated or not all(whole[need] for need in step.needs)
+            inherited = _Inherited(outer.once or step.once, is_outdated, outer.is_kept)
+            whole[step.id] = self._part(step, prefix + step.id, inherited, fans_out=step.for_each is not None)
         return all(whole.values())
 
-    def _part(self, step: Step, path: str, once: bool, *, fans_out: bool) -> bool:
-        history = self._parent[path]
-        if path == self._at:
-            self.has_met_it = True
-            return False
+    def _part(self, step: Step, path: str, inherited: _Inherited, *, fans_out: bool) -> bool:
+        history, change = self._parent[path], self._changes.changed.get(path)
+        if path in self._keep:
+            inherited = inherited._replace(is_kept=True)
+        if path in self._again:
+            inherited = inherited._replace(is_outdated=True, is_kept=False)
+        elif change == "condition" or path not in self._changes.compared:
+            inherited = inherited._replace(is_outdated=True)
         has_begun = bool(history.count("running"))
         if has_begun and fans_out:
             items = [each for each in self._parent.children.get(path, ()) if each.endswith("]")]
-            inside = all([self._part(step, each, once, fans_out=False) for each in items])  # noqa: C419
+            reused = [self._part(step, each, inherited, fans_out=False) for each in items]
+            inside = all(reused)
         elif has_begun and step.flow and not history.begun("remote"):
-            inside = self.flow(step.flow, f"{path}/", once=once)
+            inside = self.flow(step.flow, f"{path}/", inherited)
         else:
             inside = True
-            if (
-                once or history.begun("once")
-            ) and has_begun:  # If it did not finish, the fork too must wait for the person.
-                self.kept.add(path)
-        if is_whole := inside and history.is_finished:
-            self.kept.add(path)
-        return is_whole
+            if (inherited.once or history.begun("once")) and has_begun and not history.is_finished:
+                self.reused.add(path)  # The fork too must wait for the user.
+        is_stale = inherited.is_outdated or change is not None
+        if not (inside and history.is_finished and (inherited.is_kept or not is_stale)):
+            return False
+        self.reused.add(path)
+        if is_stale and path in self._keep:
+            cause = f"its {change} would now differ" if change else "what it depends on is run again"
+            self.warnings.append(f"Step {path} is kept, though {cause}.")
+        return True
 
 
 def require_consent(parent: Record, flow: Flow, approve: str | None) -> None:

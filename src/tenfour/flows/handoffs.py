@@ -13,7 +13,7 @@ from typing import Any
 from tenfour.core import agents, limits, messages, requests
 from tenfour.core.hub import Hub
 from tenfour.errors import Conflict, Invalid, Refused, TenfourError
-from tenfour.flows import audit, budget, portable, processes, runs
+from tenfour.flows import audit, budget, once, portable, processes, runs
 from tenfour.flows.crews import sites
 from tenfour.flows.definitions import Flow
 from tenfour.flows.record import RUN, Entry, Record, definitions_of
@@ -22,7 +22,10 @@ from tenfour.store.database import Transaction
 
 NOT_GRANTED = "This token may hand over no run. Make one with `tenfour token create --handoff`."
 _LATEST = "SELECT hop, url, sent FROM handoffs WHERE run = ? ORDER BY hop DESC LIMIT 1"
-_TRAVELS = ("input", "parent", "at", "warnings", "depth", "by_tool", "budget", "spent")
+_TRAVELS = (
+    *("input", "masks", "parent", "at", "warnings", "depth", "by_tool", "budget", "spent"),
+    *("family", "once_starts", "once_gap"),
+)
 """Of a record's head. Its definitions and its folder are always the receiver's own."""
 
 
@@ -74,7 +77,7 @@ def end_leftovers(hub: Hub, record: Record) -> None:
 def packed(hub: Hub, record: Record) -> str:
     first, *rest = record.entries
     with hub.read() as tx:
-        head = _travelling(first.data) | {"spent": budget.spent(tx, record)}
+        head = _travelling(first.data) | {"spent": budget.spent(tx, record)} | once.for_handoff(tx, record)
     text = json.dumps([entry._asdict() for entry in [first._replace(data=head), *rest]])
     return base64.b64encode(zlib.compress(text.encode())).decode()
 

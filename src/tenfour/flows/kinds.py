@@ -94,7 +94,9 @@ def link(root: Flow) -> dict[str, Kind]:
                 place = [*step.place, "uses"]
                 if not step.flow:
                     found[step.uses] = _the_same(found.get(step.uses) or find(step.uses))
-        except (Exception, SystemExit) as error:  # It is the user's code that is being imported.
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # It is the user's code that is being imported.
             raise flow.document.fault(place, explained(error)) from None
         for step in flow.steps.values():
             _check_arguments(flow, step, step.flow.input if step.flow else found[step.uses].input)
@@ -142,4 +144,5 @@ def explained(error: BaseException) -> str:
     frames = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith("<")]
     theirs = [each for each in frames if not Path(each.filename).is_relative_to(Path(__file__).parent)]
     where = f" (at {theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
-    return f"{type(error).__name__}: {error}{where}"
+    said = traceback.TracebackException.from_exception(error, lookup_lines=False)  # Its __str__ may raise.
+    return f"{type(error).__name__}: {said}{where}"

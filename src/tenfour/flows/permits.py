@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 
 from tenfour.core import files, limits
@@ -26,7 +27,7 @@ def allow(tx: Transaction, flow: Flow, code: str) -> None:
 
 
 def forbid(tx: Transaction, wanted: str, folder: Path) -> None:
-    tx.run("DELETE FROM allowed_flows WHERE name = ? OR file = ?", wanted, str((folder / wanted).resolve()))
+    tx.run("DELETE FROM allowed_flows WHERE name = ? OR file = ?", wanted, os.path.realpath(folder / wanted))
 
 
 def listing(tx: Transaction) -> list[AllowedFlow]:
@@ -36,7 +37,7 @@ def listing(tx: Transaction) -> list[AllowedFlow]:
 def find(tx: Transaction, wanted: str, folder: Path) -> list[tuple[str, str]]:
     """No file is opened on a tool's word alone."""
     query = "SELECT file, digest FROM allowed_flows WHERE name = ? OR file = ?"
-    if not (found := tx.all(query, wanted, str((folder / wanted.replace("\0", "")).resolve()))):
+    if not (found := tx.all(query, wanted, str(files.real_path(folder / wanted.replace("\0", ""))))):
         known = ", ".join(each.name for each in listing(tx)) or "none"
         raise Refused(f"The person has not allowed that flow with `tenfour flow allow`. Allowed: {known}.")
     return [(file, code) for file, code in found]

@@ -9,17 +9,28 @@ from tenfour.core import files, limits
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import documents
 from tenfour.flows.definitions import Flow
-from tenfour.flows.record import Entry, Record, definitions_of
+from tenfour.flows.record import HIDDEN, Entry, Record, definitions_of
 from tenfour.flows.values import Shape
 
 _FAMILY = "tenfour-run/"
 FORMAT = f"{_FAMILY}1"
 _TEXT, _OBJECT = {"type": "string"}, {"type": "object"}
+_TEXTS = {"type": "array", "items": _TEXT}
+_MASKS = {
+    "type": "object",
+    "required": ["secrets", "places"],
+    "properties": {
+        "secrets": {"type": "array", "items": _TEXTS | {"minItems": 3, "maxItems": 3}},
+        "places": {"type": ["array", "null"]},
+    },
+}
 _DATA = {
     "type": "object",
     "properties": {
-        **dict.fromkeys(["error", "reason", "parent"], _TEXT),
-        "warnings": {"type": "array", "items": _TEXT},
+        **dict.fromkeys(["error", "reason", "parent", "family"], _TEXT),
+        **dict.fromkeys(["warnings", HIDDEN], _TEXTS),
+        "masks": _MASKS,
+        "once_starts": {"type": "object", "additionalProperties": _TEXT},
         "definitions": {"additionalProperties": {"properties": {"file": _TEXT}}},
         **dict.fromkeys(["input", "details", "budget", "spent"], _OBJECT),
         "depth": {"type": "integer", "minimum": 0},

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +10,7 @@ from typing import Any, TypedDict
 
 import psutil
 
-from tenfour.core import limits
+from tenfour.core import environment, limits
 from tenfour.errors import TenfourError
 from tenfour.flows import values
 from tenfour.flows.context import Context, marker_of
@@ -45,7 +44,7 @@ def start(
             f"`tenfour replay export {context.run_id}` there and fork that file."
         )
     with TemporaryFile() as given:
-        given.write(stdin.encode(errors="replace"))
+        given.write(values.as_bytes(stdin, "Its standard input"))
         given.seek(0)
         context.pause()
         try:
@@ -75,7 +74,9 @@ def run(
     cwd: str = ".",
 ) -> Outcome:
     """It gets our variables, and `env` on top."""
-    with start(command, context, stdin, os.environ | (env or {}), cwd, subprocess.PIPE) as process:
+    with start(
+        command, context, stdin, environment.inherited() | (env or {}), cwd, subprocess.PIPE
+    ) as process:
         stdout, stderr = _drain(process, context)
     return Outcome(stdout=stdout, stderr=stderr, code=process.returncode)
 
@@ -100,13 +101,14 @@ def _drain(process: subprocess.Popen[bytes], context: Context) -> list[str]:
     other.join()
     if is_oversized():
         raise values.oversized("The command's output")
-    return [each.decode(errors="replace") for each in (output, errors)]
+    # Bytes that are not UTF-8 become surrogate escapes, which turn back into them for the next command.
+    return [each.decode(errors="surrogateescape") for each in (output, errors)]
 
 
 @contextmanager
 def tethered(marker: str) -> Iterator[None]:
     """Should we be killed meanwhile, a watcher finds its input closed, and ends all that bears the marker."""
-    watch = programs.at_end_of_input([sys.executable, "-P", "-m", __spec__.name])
+    watch = programs.at_end_of_input([*programs.PYTHON, "-m", __spec__.name])
     variables = os.environ | {MARKER: marker}  # So that a resumed run ends it before starting anything.
     with subprocess.Popen(watch, env=variables, stdin=subprocess.PIPE, **programs.APART) as watcher:
         try:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tenfour.core import names
 from tenfour.core.records import moment
-from tenfour.errors import NotFound
+from tenfour.errors import Invalid, NotFound
 from tenfour.flows import definitions
 from tenfour.flows.definitions import Flow
 from tenfour.flows.documents import Document
@@ -22,6 +22,12 @@ from tenfour.flows.states import RUNS, STEPS, UNDER_WAY
 
 RUN = ""
 """The path of the run itself. Its first entry holds the definitions and the input."""
+UNVERIFIABLE = "unverifiable"
+"""An entry has this key if it follows from something that the record lacks, such as a secret's value."""
+HIDDEN = "hidden"
+"""The key for the secrets whose masks changed a prompt, or the output of the run."""
+MOST_UNSTARTED = 250_000
+"""A short file could otherwise call a long flow so often that its listing fills the memory."""
 
 
 class Entry(NamedTuple):
@@ -52,6 +58,10 @@ class History:
         """From the start of its latest attempt."""
         return next((each.data.get(key) for each in reversed(self.entries) if each.state == "running"), None)
 
+    @property
+    def is_verifiable(self) -> bool:
+        return not (self.last(UNVERIFIABLE) or self.begun(UNVERIFIABLE))
+
     def count(self, state: str) -> int:
         return sum(each.state == state for each in self.entries)
 
@@ -60,6 +70,11 @@ class History:
         bounds = [each for each in self.entries if each.state not in UNDER_WAY[1:]]
         ends = [*bounds[1:], *bounds[-1:]]
         return (pair for pair in zip(bounds, ends, strict=True) if pair[0].state == "running")
+
+
+def masking_warning(path: str, secrets: list[str]) -> str:
+    what = f"what step {path} sent" if path else "the output of the run"
+    return f"Masking changed {what}: it has a mask in place of the value of {', '.join(secrets)}."
 
 
 def parent_of(path: str) -> str:
@@ -110,6 +125,15 @@ class Record:
     def head(self) -> dict[str, Any]:
         return self.entries[0].data
 
+    @property
+    def has_masks(self) -> bool:
+        """Whether its input or an output was masked, as far as its entries say."""
+        return any(entry.data.get("masks", {}).get("secrets") for entry in self.entries)
+
+    def warnings(self) -> list[str]:
+        hidden = {entry.step: entry.data[HIDDEN] for entry in self.entries if entry.data.get(HIDDEN)}
+        return [*self.head.get("warnings", []), *map(masking_warning, hidden, hidden.values())]
+
     @cached_property
     def flow(self) -> Flow:
         """As it was when the run began."""
@@ -120,6 +144,8 @@ class Record:
         found: dict[str, str] = {}
 
         def visit(uses: str, prefix: str) -> None:
+            if self.is_imported and len(found) > len(self.entries) + MOST_UNSTARTED:
+                raise Invalid(f"it is over the limit of {MOST_UNSTARTED:,} steps that have not started")
             for step in self.head["definitions"][uses]["flow"]["steps"]:
                 path, kind = prefix + step["id"], step.get("uses", "goal")
                 items = [each for each in self.children.get(path, ()) if each.endswith("]")]
@@ -160,7 +186,7 @@ class Record:
             input=self.head["input"],
             output=run.last("output"),
             reason=run.last("error") or run.last("reason"),
-            warnings=self.head.get("warnings", []),
+            warnings=self.warnings(),
             steps=steps,
         )
 

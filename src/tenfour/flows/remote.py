@@ -7,11 +7,12 @@ from typing import Any
 from tenfour.core import names
 from tenfour.core.jobs import Job, Unserved
 from tenfour.errors import StoreError, TenfourError
+from tenfour.flows import masking, values
 from tenfour.flows.context import Context, Workers
 from tenfour.flows.definitions import Flow, Step
 from tenfour.flows.documents import Document
 from tenfour.flows.kinds import Kind
-from tenfour.flows.record import History
+from tenfour.flows.record import HIDDEN, RUN, History, Record
 
 ELSEWHERE = "(on a worker)"
 """The file of a flow that only workers have."""
@@ -73,6 +74,12 @@ def kind(step: Step, *, once: bool) -> Kind | None:
 
     def call(context: Context, /, **arguments: Any) -> Any:
         given = flow.input.filled(arguments, f"The input of {flow.label}")
+        values.require_utf8(given, f"The input of {flow.label}")
+        if (hidden := context.secrets.hidden(given)) != given:
+            raise TenfourError(
+                f"The input of {flow.label} holds the value of {', '.join(masking.names_in(hidden))}, and a "
+                "secret is not sent to a worker. Leave it out, and set it where the worker runs."
+            )
         key = context.key()
         job = Job(
             context.around.hub, names.FLOW + context.flow, flow.label, given, key, once, context.stopped
@@ -115,3 +122,12 @@ def _carried(context: Context, job: Job) -> Any:
     if outcome.error is not None:
         raise TenfourError(outcome.error)
     return outcome.output
+
+
+def answer_of(record: Record) -> dict[str, Any]:
+    """Give what a worker tells the caller of a run that has ended. A mask must not pass for data there."""
+    run = record[RUN]
+    if hidden := run.last(HIDDEN):
+        error = f"Its output holds the value of {', '.join(hidden)}, which does not leave the worker."
+        return {"run": record.id, "output": None, "error": f"{error} Leave that out of the flow's result."}
+    return {"run": record.id, "output": run.last("output"), "error": run.last("error") or run.last("reason")}

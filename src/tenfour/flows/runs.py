@@ -9,6 +9,7 @@ from tenfour.core import background, feed, limits, names
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.records import moment
 from tenfour.errors import Conflict, NotFound
+from tenfour.flows import once
 from tenfour.flows.record import RUN, Entry, Record
 from tenfour.flows.results import RunSummary
 from tenfour.store.database import Transaction
@@ -158,11 +159,13 @@ class Journal:
         cls, hub: Hub, tx: Transaction, agent_id: str, run_id: str, label: str, entries: list[Entry]
     ) -> "Journal":
         head = entries[0].data
+        family = once.family_in(head, run_id)
         row = tx.insert(
-            """INSERT INTO runs (id, flow, parent, state, life, time, bytes, has_goals, starter_id)
-               VALUES (?, ?, ?, 'running', ?, ?, 0, ?, ?)""",
-            *(run_id, label, head.get("parent"), hub.life(), tx.now, "depth" in head, agent_id),
+            """INSERT INTO runs (id, flow, parent, state, life, time, bytes, has_goals, starter_id, family)
+               VALUES (?, ?, ?, 'running', ?, ?, 0, ?, ?, ?)""",
+            *(run_id, label, head.get("parent"), hub.life(), tx.now, "depth" in head, agent_id, family),
         )
+        once.note_starts(tx, family, head.get("once_starts", {}))
         journal = cls(hub, agent_id, row, Record(run_id))
         for entry in entries:
             journal._add(tx, entry)

@@ -5,16 +5,31 @@ from typing import Any
 
 from tenfour.core import limits
 from tenfour.errors import Invalid
-from tenfour.flows import secrets, templates, values
+from tenfour.flows import masking, secrets, templates, values
 from tenfour.flows.definitions import Flow, Step
 from tenfour.flows.record import History
+from tenfour.flows.values import Shape
 
 
 class Scope:
-    def __init__(self, flow: Flow, prefix: str, input: Any) -> None:
-        self.flow, self.prefix = flow, prefix
-        self.input = flow.input.filled(input, f"The input of {flow.label}")
+    def __init__(
+        self, flow: Flow, prefix: str, input: Any, *, is_masked: bool = False, checks_input: bool = True
+    ) -> None:
+        """With `is_masked`, its data is from a record in which secrets were masked."""
+        self.flow, self.prefix, self._is_masked = flow, prefix, is_masked
+        self.input = flow.input.with_defaults(input)
+        if checks_input:
+            self.check(flow.input, self.input, f"The input of {flow.label}")
         self.finished: dict[str, dict[str, Any]] = {}
+
+    def check(self, shape: Shape, value: Any, what: str) -> Any:
+        """A value with a mask in it need not fit, since the schema was for the exact one."""
+        try:
+            return shape.check(value, what)
+        except Invalid:
+            if self._is_masked and masking.names_in(value):
+                return value
+            raise
 
     def note(self, step: Step, history: History) -> None:
         if history.is_finished:
@@ -65,7 +80,9 @@ class Scope:
     def result(self) -> Any:
         names = {"input": self.input, "steps": self.finished, "output_schema": self.flow.output.schema}
         what = f"The output of {self.flow.label}"
-        return self.flow.output.check(values.plain(templates.render(self.flow.result, names), what), what)
+        return self.check(
+            self.flow.output, values.plain(templates.render(self.flow.result, names), what), what
+        )
 
 
 def units(path: str, items: list[Any]) -> dict[str, dict[str, Any]]:

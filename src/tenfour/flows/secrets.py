@@ -1,5 +1,6 @@
 """Secrets come from the environment or the system keyring, and are hidden in all that a run keeps."""
 
+import hashlib
 import json
 import os
 import re
@@ -21,7 +22,9 @@ INDEX = "(names)"  # A keyring cannot list what it holds, so one entry does.
 SHORTEST = 4
 SHORTEST_KEY = 8  # Local servers take a dummy key such as "none", and hiding that would spoil the text.
 PIECE = 12
-_BASE64 = (b64encode, encodebytes)  # The second breaks its lines as the `base64` command does.
+NUMBER = "number"
+"""The encoding of a secret that was a whole JSON number."""
+CHECKSUM_BYTES = 3  # Enough to notice a change, and too few to single out a value among many guesses.
 _LOOKS_SECRET = re.compile(r"(?:API_KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$")
 
 
@@ -76,6 +79,24 @@ def mask(name: str) -> str:
     return f"[secret {name}]"
 
 
+def _encodings(value: str) -> dict[str, str]:
+    """Give each form in which a secret is recognised. Records hold the keys, so they must not change."""
+    raw = value.encode(errors="surrogateescape")
+    return {
+        "plain": value,
+        "json": json.dumps(value)[1:-1],
+        "python": repr(value)[1:-1],
+        "url_path": quote(raw),
+        "url": quote(raw, ""),
+        "form": quote_plus(raw),
+        "base64": b64encode(raw).decode(),
+        "base64_line": b64encode(raw + b"\n").decode(),
+        # These break their lines as the `base64` command does.
+        "base64_wrapped": encodebytes(raw).decode().strip(),
+        "base64_line_wrapped": encodebytes(raw + b"\n").decode().strip(),
+    }
+
+
 class Secrets:
     """Those of one run."""
 
@@ -84,6 +105,11 @@ class Secrets:
         self._pattern: re.Pattern[str] | None = None
         self._pieces: set[str] = set()
         self._found: dict[str, str] = {}
+        self._values: dict[str, str] = {}
+        self._sources: dict[str, tuple[str, str]] = {}
+        """The name and the encoding of each text that is hidden."""
+        self._salt = os.urandom(8).hex()
+        self._checksums: dict[tuple[str, str], str] = {}
         self._lock = threading.Lock()
         # A command inherits these, and may print them.
         keys = [
@@ -123,22 +149,40 @@ class Secrets:
 
         return REFERENCE.sub(fill, setting)
 
+    @property
+    def names(self) -> list[str]:
+        return sorted(self._values)
+
+    def checksum(self, name: str) -> str:
+        """Give what lets a later run tell whether a hidden secret still has this value."""
+        return self._checksum(self._values[name], self._salt)
+
+    def _checksum(self, value: str, salt: str) -> str:
+        """It is salted and slow, since it goes into exports."""
+        if (value, salt) not in self._checksums:
+            raw = value.encode(errors="surrogateescape")
+            digest = hashlib.scrypt(raw, salt=salt.encode(), n=1 << 14, r=8, p=2, dklen=CHECKSUM_BYTES)
+            self._checksums[value, salt] = f"{salt}:{digest.hex()}"
+        return self._checksums[value, salt]
+
+    def original(self, name: str, encoding: str, checksum: str) -> str | None:
+        """Give the text that a mask stands for, or None if the secret is not set or has changed."""
+        try:
+            value = self._look_up(name)
+        except NotFound:
+            return None
+        if self._checksum(value, checksum.partition(":")[0]) != checksum:
+            return None
+        if name not in self._values:
+            self._hide(name, value)
+        return value if encoding == NUMBER else _encodings(value).get(encoding)
+
     def _hide(self, name: str, value: str) -> None:
-        raw = value.encode(errors="surrogateescape")
-        forms = [
-            value,
-            json.dumps(value)[1:-1],
-            repr(value)[1:-1],
-            quote(raw),
-            quote(raw, ""),
-            quote_plus(raw),
-        ]
         with self._lock:
+            self._values[name] = value
             self._pieces |= {value[start : start + PIECE] for start in range(len(value) - PIECE + 1)}
-            for form in [
-                *forms,
-                *(encode(each).decode().strip() for encode in _BASE64 for each in (raw, raw + b"\n")),
-            ]:
+            for encoding, form in _encodings(value).items():
+                self._sources.setdefault(form, (name, encoding))
                 self._masks.setdefault(form, mask(name))
             # A mask stands for itself, so that hiding twice changes nothing.
             self._masks[mask(name)] = mask(name)
@@ -168,6 +212,21 @@ class Secrets:
             return {self.hidden(key): self.hidden(each) for key, each in value.items()}
         if isinstance(value, list):
             return [self.hidden(each) for each in value]
-        if isinstance(value, str) and self._pattern:
-            return self._pattern.sub(lambda found: self._masks[found[0]], value)
-        return self._masks.get(str(value), value) if type(value) is int else value
+        return self.located(value)[0]
+
+    def located(self, part: Any) -> tuple[Any, list[tuple[int, str, str]]]:
+        """Hide a text or a number, and give the offset, the name and the encoding of each new mask."""
+        if type(part) is int and str(part) in self._sources:
+            return self._masks[str(part)], [(0, self._sources[str(part)][0], NUMBER)]
+        if not (isinstance(part, str) and self._pattern):
+            return part, []
+        masks, growth = [], 0
+
+        def replace(found: re.Match[str]) -> str:
+            nonlocal growth
+            if found[0] in self._sources:
+                masks.append((found.start() + growth, *self._sources[found[0]]))
+            growth += len(self._masks[found[0]]) - len(found[0])
+            return self._masks[found[0]]
+
+        return self._pattern.sub(replace, part), masks

@@ -1,22 +1,35 @@
 """Sandboxed templates. Only what a flow file says is ever a template: what they are given is data."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes, pass_context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tenfour.core import limits
-from tenfour.errors import Invalid
+from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import values
+from tenfour.system import limited
 
 Reference = tuple[str, ...]
 """A name and the fixed keys after it, such as ("steps", "log", "output")."""
 
 # Most templates are only this, and compiling one would cost more than running its step.
 _PATH = re.compile(r"\s*\{\{ *([a-z_]+(?:\.[A-Za-z_]\w*)+) *\}\}\s*", re.ASCII)
+
+# A short template made only of these takes time and memory in proportion to its data. Any other is filled
+# in by a child process, under limits.
+_CHEAP_NODES = (
+    *(nodes.Output, nodes.TemplateData, nodes.Name, nodes.Const, nodes.Getattr, nodes.Getitem, nodes.Slice),
+    *(nodes.If, nodes.CondExpr, nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not),
+)
+_CHEAP_FILTERS = ("length", "count", "first", "last", "trim", "lower", "upper")
+_CHEAP_TESTS = ("defined", "undefined", "none")
+_MOST_CHEAP_NODES = 200
+_MOST_RENDERED = 2 * limits.OUTPUT_BYTES
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -75,21 +88,35 @@ def is_template(value: Any) -> bool:
 
 
 class Template:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, *, is_limited: bool = False) -> None:
+        """`is_limited` says that this process is already under limits."""
         self.source = source
         self._evaluate: Callable[[Mapping[str, Any]], Any]
         if path := _PATH.fullmatch(source):
             name, *keys = path[1].split(".")
+            self._is_cheap = True
             self.is_lone, self.references = True, [(name, *keys)]
             self._evaluate = lambda names: reduce(_SANDBOX.getattr, keys, names[name])
             return
         try:
-            self._compile()
-        except (TemplateSyntaxError, RecursionError, SyntaxError) as error:
+            tree = _SANDBOX.parse(source)
+            inside = list(tree.find_all(nodes.Node))
+            self._is_cheap = len(inside) <= _MOST_CHEAP_NODES and all(map(_is_cheap, inside))
+            if is_limited or len(inside) <= _MOST_CHEAP_NODES:
+                self._compile(tree)
+            else:
+                self._compile_in_child()
+        except (TemplateSyntaxError, RecursionError, SyntaxError, ValueError, limited.LimitExceeded) as error:
             raise Invalid(f"the template cannot be read: {str(error).rstrip('.')}. Correct it.") from None
 
-    def _compile(self) -> None:
-        tree = _SANDBOX.parse(self.source)
+    def _compile_in_child(self) -> None:
+        """The code for a long template can grow with the square of its length."""
+        outline = limited.call(_outline, self.source)
+        if "problem" in outline:
+            raise Invalid(outline["problem"])
+        self.is_lone, self.references = outline["is_lone"], list(map(tuple, outline["references"]))
+
+    def _compile(self, tree: nodes.Template) -> None:
         if tree.find(nodes.EvalContextModifier):
             raise Invalid("autoescape is not offered. Use `| escape`.")
         tracker = meta.TrackingCodeGenerator(_SANDBOX)
@@ -115,15 +142,67 @@ class Template:
             else lambda names: _joined(compiled.generate(names))
         )
 
-    def render(self, names: Mapping[str, Any]) -> Any:
+    def as_json(self, names: Mapping[str, Any]) -> str:
+        """Fill it in, and give the value as JSON text."""
+        try:
+            if self._is_cheap:
+                text, problem = self.attempt(names)
+            else:
+                text, problem = limited.call(_attempt, self.source, _only(self.references, names))
+        except (TenfourError, RecursionError) as error:
+            raise Invalid(
+                f"{self.source!r:.120} cannot be filled in: {error}. Do that work in a step."
+            ) from None
+        if problem is not None:
+            raise Invalid(
+                f"{self.source!r:.120} cannot be filled in: {problem}. "
+                "Correct it, or give a missing value a `| default(...)`."
+            )
+        return text
+
+    def attempt(self, names: Mapping[str, Any]) -> tuple[str, str | None]:
+        """Give the JSON text or else the problem, with no limit on time or memory."""
         try:
             value = self._evaluate(names)
-            return _plain(_listed(value) if isinstance(value, Undefined) else value)
+            value = _listed(value) if isinstance(value, Undefined) else value
+            return values.encoded(value, "The value", _listed), None
+        except MemoryError:
+            return "", "it is over the system's limit on memory"
         except Exception as error:  # An expression can raise whatever Python can.
-            raise Invalid(
-                f"{self.source!r:.120} cannot be filled in: {str(error).rstrip('.'):.300}. "
-                "Correct it, or give a missing value a `| default(...)`."
-            ) from None
+            return "", f"{str(error).rstrip('.'):.300}"
+
+
+@lru_cache(maxsize=256)
+def _cached(source: str) -> Template:
+    return Template(source, is_limited=True)
+
+
+def _outline(source: str) -> dict[str, Any]:
+    try:
+        template = _cached(source)
+    except Invalid as error:
+        return {"problem": str(error)}
+    return {"is_lone": template.is_lone, "references": template.references}
+
+
+def _attempt(source: str, names: dict[str, Any]) -> tuple[str, str | None]:
+    return _cached(source).attempt(names)
+
+
+def _is_cheap(node: nodes.Node) -> bool:
+    if isinstance(node, nodes.Filter):
+        return node.name == "default" or (node.name in _CHEAP_FILTERS and not node.args and not node.dyn_args)
+    if isinstance(node, nodes.Test):
+        return node.name in _CHEAP_TESTS
+    return isinstance(node, _CHEAP_NODES)
+
+
+def _only(references: list[Reference], value: Any) -> Any:
+    """Give the parts of a value that the references lead to, so that no more is sent to the child."""
+    if not isinstance(value, dict) or not all(each and each[0] in value for each in references):
+        return value
+    keys = {each[0] for each in references}
+    return {key: _only([each[1:] for each in references if each[0] == key], value[key]) for key in keys}
 
 
 def _joined(pieces: Iterator[str]) -> str:
@@ -156,8 +235,19 @@ def _references(node: nodes.Node) -> Iterator[Reference]:
 
 def render(value: Any, names: Mapping[str, Any]) -> Any:
     """A copy of the value, with each template in it filled in."""
-    if isinstance(value, dict):
-        return {key: render(each, names) for key, each in value.items()}
-    if isinstance(value, list):
-        return [render(each, names) for each in value]
-    return value.render(names) if isinstance(value, Template) else value
+    size = 0
+
+    def fill(part: Any) -> Any:
+        nonlocal size
+        if isinstance(part, dict):
+            return {key: fill(each) for key, each in part.items()}
+        if isinstance(part, list):
+            return [fill(each) for each in part]
+        if not isinstance(part, Template):
+            return part
+        text = part.as_json(names)
+        if (size := size + len(text)) > _MOST_RENDERED:
+            raise values.oversized("What the templates give")
+        return json.loads(text)
+
+    return fill(value)

@@ -7,20 +7,69 @@ from typing import Any
 from tenfour.core import limits, schemas
 from tenfour.errors import Invalid
 
+MOST_DEFAULTS = 200_000
+
 
 def oversized(what: str) -> Invalid:
     return Invalid(f"{what} is over the limit of 16 MiB. Save it in a file, and pass the path.")
 
 
+def encoded(value: Any, what: str, convert: Callable[[Any], Any] | None = None) -> str:
+    """Give a value as JSON text, if it is within the limit."""
+    try:
+        text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=convert)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise _not_json(what, error) from None
+    if len(text.encode(errors="surrogatepass")) > limits.OUTPUT_BYTES:
+        raise oversized(what)
+    return text
+
+
 def plain(value: Any, what: str, convert: Callable[[Any], Any] | None = None) -> Any:
     """A copy as the record will give it back, so that a resumed run sees what an unbroken one does."""
     try:
-        text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=convert)
-        if len(text.encode(errors="surrogatepass")) > limits.OUTPUT_BYTES:
-            raise oversized(what)
-        return json.loads(text)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise Invalid(f"{what} is not JSON ({error}). Use text, numbers, lists and dictionaries.") from None
+        return json.loads(encoded(value, what, convert))
+    except (ValueError, RecursionError) as error:
+        raise _not_json(what, error) from None
+
+
+def _not_json(what: str, error: Exception) -> Invalid:
+    return Invalid(f"{what} is not JSON ({error}). Use text, numbers, lists and dictionaries.")
+
+
+def as_bytes(text: str, what: str) -> bytes:
+    """Give the bytes that a text came from. Those that were not UTF-8 are in it as surrogate escapes."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError as error:
+        raise Invalid(
+            f"{what} holds {error.object[error.start]!a}, which is half of a character. "
+            "Correct the step that gave it."
+        ) from None
+
+
+def require_utf8(value: Any, what: str) -> None:
+    try:
+        as_text(value).encode()
+    except UnicodeEncodeError as error:
+        raise Invalid(
+            f"{what} holds bytes that are not UTF-8 ({error.object[error.start]!a}), and takes only text. "
+            "Convert them in the step that gave them, as with iconv or base64."
+        ) from None
+
+
+def escaped(text: str) -> str:
+    """Spell out the bytes that are not UTF-8, in a text that is only to be read."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Give a copy of a JSON value, with each key and each text changed."""
+    if isinstance(value, dict):
+        return {change(key): with_texts(each, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [with_texts(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def as_text(value: Any, indent: int | None = None) -> str:
@@ -54,7 +103,10 @@ class Shape:
         return value
 
     def with_defaults(self, value: Any) -> Any:
-        return _with_defaults(self.schema, value)
+        try:
+            return _Defaults(self.schema or {}).add(self.schema, value)
+        except RecursionError:
+            raise Invalid("The defaults of a schema hold each other without end. Remove one.") from None
 
     def filled(self, value: Any, what: str) -> Any:
         return self.check(self.with_defaults(value), what)
@@ -75,16 +127,29 @@ class Shape:
 _WIDENING = {"patternProperties", "allOf", "anyOf", "oneOf", "if", "$ref"}
 
 
-def _with_defaults(schema: Any, value: Any, root: Any = None) -> Any:
-    if not isinstance(schema, dict):
-        return value
-    root = root or schema
-    if (reference := str(schema.get("$ref"))).startswith("#/$defs/"):
-        schema = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {}) or {}
-    if isinstance(value, list) and isinstance(schema, dict):
-        return [_with_defaults(schema.get("items"), item, root) for item in value]
-    if not (isinstance(value, dict) and isinstance(schema, dict)):
-        return value
-    parts = {key: part for key, part in schema.get("properties", {}).items() if isinstance(part, dict)}
-    defaults = {key: part["default"] for key, part in parts.items() if "default" in part}
-    return {key: _with_defaults(parts.get(key), each, root) for key, each in (defaults | value).items()}
+class _Defaults:
+    """It fills in the defaults of one schema. They can refer to each other, and so multiply."""
+
+    def __init__(self, root: dict[str, Any]) -> None:
+        self._root, self._added, self._bytes = root, 0, 0
+
+    def add(self, schema: Any, value: Any) -> Any:
+        if not isinstance(schema, dict):
+            return value
+        if (reference := str(schema.get("$ref"))).startswith("#/$defs/"):
+            schema = self._root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {}) or {}
+        if isinstance(value, list) and isinstance(schema, dict):
+            return [self.add(schema.get("items"), item) for item in value]
+        if not (isinstance(value, dict) and isinstance(schema, dict)):
+            return value
+        parts = {key: part for key, part in schema.get("properties", {}).items() if isinstance(part, dict)}
+        defaults = {key: part["default"] for key, part in parts.items() if "default" in part}
+        if added := {key: each for key, each in defaults.items() if key not in value}:
+            self._added += len(added)
+            self._bytes += len(json.dumps(added))
+            if self._added > MOST_DEFAULTS or self._bytes > limits.OUTPUT_BYTES:
+                raise Invalid(
+                    f"The defaults of a schema are over the limit of {MOST_DEFAULTS:,} values or 16 MiB. "
+                    "Give it fewer."
+                )
+        return {key: self.add(parts.get(key), each) for key, each in (defaults | value).items()}

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 from tenfour.core.records import why_missed
 from tenfour.core.structs import as_json
 from tenfour.errors import TenfourError
+from tenfour.flows import values
 from tenfour.flows.context import Context
 from tenfour.flows.crews import hands
 from tenfour.flows.crews.task import Task, Terms
@@ -37,4 +38,5 @@ def goal(
     attempts: int = 3,
 ) -> Any:
     """Have an agent or a launched worker do it, and give the answer: as text or, under a schema, as JSON."""
-    return Task(context, Terms(agent, goal, results or {}, files, check, review, attempts)).perform()
+    readable = values.with_texts(results or {}, values.escaped)  # They follow the goal unasked.
+    return Task(context, Terms(agent, goal, readable, files, check, review, attempts)).perform()

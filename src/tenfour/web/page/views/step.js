@@ -29,7 +29,7 @@ export function fork({ run }, step) {
       step
         ? ["A new run repeats ", h("code", step), " and what follows from it."]
         : "A new run repeats what did not finish.",
-      " The rest is reused.",
+      " It also repeats what the patch would change. The rest is reused.",
     ),
     field("The input was", h("pre", JSON.stringify(run.input, null, 2))),
     field(
@@ -42,9 +42,12 @@ export function fork({ run }, step) {
         autofocus: true,
       }),
     ),
+    field("Steps to keep even so, separated by spaces", h("input.mono", { name: "keep", spellcheck: "false" })),
   ];
-  const work = async ({ patch }) =>
-    go({ view: "run", id: await call("room_fork", { run: run.id, at_step: step, patch }) });
+  const work = async ({ patch, keep }) => {
+    const kept = keep.split(/[\s,]+/).filter(Boolean);
+    go({ view: "run", id: await call("room_fork", { run: run.id, at_step: step, patch, keep: kept }) });
+  };
   const title = step ? `Fork at ${step}` : "Fork this run";
   return opener(step ? "Fork from here…" : "Fork…", { title, body, verb: "Fork", work }, "primary");
 }
