@@ -26,6 +26,17 @@ class Outcome:
     output: Any = None
     error: str | None = None
 
+    @classmethod
+    def of_run(cls, run: str, output: Any, error: str | None, masked: list[str] | None) -> "Outcome":
+        """Give the outcome of a worker's run. `masked` names the secrets that its output has masks for."""
+        if not masked:
+            return cls(run, output, error)
+        return cls(
+            run,
+            error=f"Its output holds the value of {', '.join(masked)}, which does not leave the worker. "
+            "Leave that out of the flow's result.",
+        )
+
 
 @dataclass
 class Job:

@@ -46,7 +46,7 @@ def verify(record: Record, flow: Flow) -> list[str]:
     return [
         f"{f'Step {path}' if path else 'The result'} was not checked, since it depends on a secret's value."
         for path, history in record.paths.items()
-        if history.is_finished and not history.is_verifiable
+        if history.state in ("completed", "skipped") and not history.is_verifiable
     ]
 
 

@@ -7,6 +7,7 @@ from tenfour.core.records import moment
 from tenfour.errors import Invalid
 from tenfour.flows import runs
 from tenfour.flows.context import Context
+from tenfour.flows.record import HIDDEN
 from tenfour.flows.results import RunEvent, RunEvents
 from tenfour.store.database import Transaction
 
@@ -43,6 +44,7 @@ def after(tx: Transaction, run_id: str, last_id: str | None) -> RunEvents:
                 text=said if number else None,
                 output=data.get("output"),
                 reason=data.get("error") or data.get("reason"),
+                masked=data.get(HIDDEN),
             )
         )
         if size > PAGE_BYTES:

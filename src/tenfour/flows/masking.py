@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
 
-from tenfour.errors import Invalid
+from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import values
 from tenfour.flows.record import Record
 from tenfour.flows.secrets import NUMBER, Secrets, mask
@@ -79,6 +79,16 @@ def require_whole(value: Any) -> Any:
     if missing := next(missing_in(value), None):
         raise missing.error()
     return value
+
+
+def require_unmasked(answer: str, question: str, resident: str, secrets: Secrets) -> None:
+    """Refuse the answer of a resident if it was masked on its way, as a resident's mail is."""
+    asked = names_in(question)
+    if added := [name for name in names_in(answer) if name not in asked and secrets.would_hide(name)]:
+        raise TenfourError(
+            f"The answer of {resident} has a mask in place of the value of {', '.join(added)}, since mail "
+            "holds no secret. Have a worker that the flow launches give that data, or a command."
+        )
 
 
 def patched(value: Any, patch: Any) -> Any:

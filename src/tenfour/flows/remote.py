@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from tenfour.core import names
-from tenfour.core.jobs import Job, Unserved
+from tenfour.core.jobs import Job, Outcome, Unserved
 from tenfour.errors import StoreError, TenfourError
 from tenfour.flows import masking, values
 from tenfour.flows.context import Context, Workers
@@ -125,9 +125,6 @@ def _carried(context: Context, job: Job) -> Any:
 
 
 def answer_of(record: Record) -> dict[str, Any]:
-    """Give what a worker tells the caller of a run that has ended. A mask must not pass for data there."""
+    """Give what a worker tells the caller of a run that has ended."""
     run = record[RUN]
-    if hidden := run.last(HIDDEN):
-        error = f"Its output holds the value of {', '.join(hidden)}, which does not leave the worker."
-        return {"run": record.id, "output": None, "error": f"{error} Leave that out of the flow's result."}
-    return {"run": record.id, "output": run.last("output"), "error": run.last("error") or run.last("reason")}
+    return vars(Outcome.of_run(record.id, run.last("output"), run.last("error"), run.last(HIDDEN)))

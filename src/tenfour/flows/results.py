@@ -129,6 +129,8 @@ class RunEvent(Struct):
     """What a model wrote."""
     output: Any
     reason: str | None
+    masked: list[str] | None = None
+    """When a run completes: the secrets that its output has masks for, if there are any."""
 
 
 class RunEvents(Struct):

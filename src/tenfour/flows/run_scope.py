@@ -89,7 +89,13 @@ class RunScope:
         """Give the names of the secrets whose masks have changed a value."""
         if value.exact == value.masked:
             return []
-        return masking.names_in(value.masked) or masking.names_in([self.masked.input, self.masked.finished])
+        # A template may have changed a mask, and other text may only look like one.
+        shown = masking.names_in(value.masked)
+        data = masking.names_in([self.masked.input, self.masked.finished])
+        if isinstance(value.exact, MissingSecret):
+            return shown or data
+        known = self._secrets.names
+        return [name for name in shown if name in known] or [name for name in data if name in known]
 
     def _some(self, scope: Scope, step: Step, keys: list[str], item: dict[str, Any]) -> Any:
         part = replace(step, uses="", arguments={key: step.arguments[key] for key in keys}, input=Shape(None))

@@ -153,6 +153,10 @@ class Secrets:
     def names(self) -> list[str]:
         return sorted(self._values)
 
+    def would_hide(self, name: str) -> bool:
+        """Say whether a variable of this name is masked, wherever it is set."""
+        return name in self._values or bool(_LOOKS_SECRET.search(name))
+
     def checksum(self, name: str) -> str:
         """Give what lets a later run tell whether a hidden secret still has this value."""
         return self._checksum(self._values[name], self._salt)
