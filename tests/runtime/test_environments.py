@@ -131,7 +131,7 @@ def test_a_retry_gives_the_worker_and_the_check_the_variables_of_its_command(
         "check": '[ "$TARGET" = staging ]',
     }
     failed = run.json("run", flow(task, result="{{ steps.show.output }}"), "--fail-on", "never")
-    run("crew", "retry", "show", TARGET="staging", TENFOUR_CREW_CHECK_ENV='["TARGET"]')
+    run("crew", "retry", "show", TARGET="staging", TENFOUR_CREW_CHECK_ENV="TARGET")
     assert output_of(person, failed["id"]) == "staging unset"
 
 
@@ -248,3 +248,11 @@ def test_the_saved_variables_are_deleted_with_their_work(run, workers, person, f
         tx.run("UPDATE machine SET tidied = 0")
     run("who")
     assert saved_files(home) == []
+
+
+def test_a_run_whose_own_process_is_killed_is_resumed_with_its_variables(run, person, flow, user):
+    need_posix("a signal")
+    file = flow(shell("show", f"if mkdir first; then kill -9 $PPID; sleep 600; fi; {SHOW}"))
+    queued = run.json("run", file, "--detach", TARGET="staging")
+    assert output_of(person, queued["id"]) == "staging unset"
+    assert (user / "first").exists()

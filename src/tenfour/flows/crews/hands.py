@@ -18,6 +18,7 @@ from tenfour.core import (
     person,
     presence,
     requests,
+    residents,
     responses,
     schemas,
     sessions,
@@ -25,6 +26,7 @@ from tenfour.core import (
 from tenfour.core.hub import RECHECK, Interrupt
 from tenfour.core.records import Request
 from tenfour.errors import Refused, TenfourError, TimedOut
+from tenfour.flows import masking
 from tenfour.flows.context import Context, Mail
 from tenfour.flows.crews import launching
 from tenfour.flows.crews.launching import Conversation, Order, Report, Worker
@@ -75,6 +77,10 @@ class Live:
         ended = next(each for each in tries if each)
         if ended.state != "completed":
             raise TenfourError(f"Request {ended.id} ended as {ended.state}. {ended.answer or ''}".strip())
+        with self._context.around.hub.read() as tx:
+            is_resident = residents.is_resident(tx, agents.find(tx, ended.owner or "") or "")
+        if is_resident:
+            masking.require_unmasked(ended.answer or "", text, ended.owner or "", self._context.secrets)
         self._context.details["agent"] = ended.owner
         self.recall({"to": f"@{ended.owner}"})
         return Answer(ended.owner or "", ended.answer or "")
