@@ -54,7 +54,7 @@ class Server:
                     self._line.call("run_stop", {"run": run_id}, self._patience)
         if last["type"] not in ("run.completed", "run.failed", "run.waiting"):
             raise Unreachable("Its run was cut off.")
-        return Outcome(run_id, last["output"], last["reason"])
+        return Outcome.of_run(run_id, last["output"], last["reason"], last.get("masked"))
 
     def _call(self, job: Job, method: str, **params: Any) -> Any:
         heard = monotonic()
