@@ -53,7 +53,7 @@ def test_status_and_doctor_say_how_the_connection_is(run, other, broker):
     run("stop")
     assert "is not running" in run("doctor", status=1).stdout
     broker.nodes[0].start()
-    assert [each["body"] for each in run.json("read", "--wait", "--timeout", "60")] == ["anyone?"]
+    assert [each["body"] for each in run.json("read", "#ops", "--wait", "--timeout", "60")] == ["anyone?"]
 
 
 def test_a_home_that_keeps_its_mail_for_ever_can_join(run, broker):
@@ -73,7 +73,7 @@ def test_new_credentials_take_over_when_the_broker_withdraws_the_old(run, other,
         run("send", "ops", "kept meanwhile")
         for machine in (run, other):
             assert "Connected" in machine(*join, broker.url.replace("//", "//second@")).stderr
-        assert other.json("read", "--wait", "--timeout", "60")[0]["body"] == "kept meanwhile"
+        assert other.json("read", "#ops", "--wait", "--timeout", "60")[0]["body"] == "kept meanwhile"
 
 
 def test_a_password_and_tls_with_the_permissions_that_the_docs_give(run, other, tmp_path):
@@ -94,5 +94,7 @@ def test_a_password_and_tls_with_the_permissions_that_the_docs_give(run, other, 
             (machine.user / ".tenfour/config.toml").write_text(settings)
             assert "hunter2" not in machine(*join).stderr
         run("send", "ops", "sealed twice")
-        assert [each["body"] for each in other.json("read", "--wait", "--timeout", "60")] == ["sealed twice"]
+        assert [each["body"] for each in other.json("read", "#ops", "--wait", "--timeout", "60")] == [
+            "sealed twice"
+        ]
         assert "hunter2" not in "".join(other(word).stdout for word in ("status", "doctor", "feed"))

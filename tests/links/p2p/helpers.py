@@ -4,11 +4,12 @@ SECRET = "kq7d-x2mv-9rtz-hb4w-c8ne"
 
 
 def bodies(machine, *words):
-    return [message["body"] for message in machine.json(*words)]
+    """Without the notices that machines have joined."""
+    return [each["body"] for each in machine.json(*words) if "can read its posts" not in each["body"]]
 
 
 def next_mail(machine, *words):
-    return bodies(machine, "read", "--wait", "--timeout", "60", *words)
+    return eventually(lambda: bodies(machine, "read", "--wait", "--timeout", "60", *words))
 
 
 def linked(machine, count=1):
