@@ -11,9 +11,10 @@ from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
 
-from tenfour.core.files import write
+from tenfour.core.files import real_path, write
 from tenfour.errors import Conflict, Invalid
-from tenfour.hosts.setup.pieces import Edit, Folder, Piece, files_in
+from tenfour.hosts.setup import hook_trust
+from tenfour.hosts.setup.pieces import Edit, Folder, Hook, Piece, files_in
 from tenfour.store import home as homes
 
 
@@ -21,6 +22,8 @@ from tenfour.store import home as homes
 class Change:
     description: str
     make: Callable[[], None]
+    is_last: bool = False
+    """It edits a file that another change may rewrite whole, and so must follow that one."""
 
 
 def changes(pieces: Iterable[Piece], *, remove: bool) -> list[Change]:
@@ -38,7 +41,7 @@ def changes(pieces: Iterable[Piece], *, remove: bool) -> list[Change]:
                 raise Invalid(
                     f"{path} cannot be edited ({error}), and was left alone. Correct it and try again."
                 ) from None
-    return found
+    return sorted(found, key=lambda change: change.is_last)
 
 
 def _for_folder(folder: Folder, remove: bool) -> Iterator[Change]:
@@ -75,6 +78,21 @@ def _for_file(path: Path, edits: list[Edit], remove: bool) -> Iterator[Change]:
             f"{'take Tenfour out of' if remove else 'add Tenfour to'} {' and '.join(places)} in {path}"
         )
         yield Change(description, partial(_rewrite, path, now, wanted, original, remove))
+        hooks = [edit for edit in edits if isinstance(edit, Hook)]
+        yield from _for_trust(hooks, text, (wanted or b"").decode("utf-8-sig"))
+
+
+def _for_trust(hooks: list[Hook], before: str, after: str) -> Iterator[Change]:
+    if not hooks or not (trust_file := hooks[0].trust_file) or not trust_file.exists():
+        return
+    new_positions = hook_trust.moves(hooks, before, after)
+
+    def moved() -> bytes:
+        return hook_trust.with_moves(trust_file.read_bytes().decode(), hooks[0].path, new_positions).encode()
+
+    if new_positions and moved() != trust_file.read_bytes():
+        description = f"keep the trust in your own hooks in {trust_file}"
+        yield Change(description, lambda: write(trust_file, moved()), is_last=True)
 
 
 def _rewrite(
@@ -93,7 +111,7 @@ def _rewrite(
         }
         write(record, json.dumps(kept).encode())
     if content is None:
-        path.resolve().unlink()
+        real_path(path).unlink()
     else:
         write(path, content)
     if remove:
@@ -101,4 +119,4 @@ def _rewrite(
 
 
 def _record(path: Path) -> Path:
-    return homes.locate() / "setup" / f"{sha256(bytes(path.resolve())).hexdigest()[:32]}.json"
+    return homes.locate() / "setup" / f"{sha256(bytes(real_path(path))).hexdigest()[:32]}.json"
