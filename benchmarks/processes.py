@@ -39,7 +39,7 @@ def send(folder):
 
 
 def idle_hook(folder):
-    os.environ["TENFOUR_HOME"] = str(folder)
+    os.environ.update(TENFOUR_HOME=str(folder), CLAUDE_PID=str(os.getpid()))
 
     def hook(name, **fields):
         event = json.dumps({"hook_event_name": name, "session_id": "timed", "cwd": str(folder), **fields})

@@ -28,6 +28,15 @@ def test_a_session_tells_by_its_first_turn(set_up, model, alice, name, config, e
     assert skips(alice) == expected
 
 
+@pytest.mark.parametrize(("name", "config"), [("claude", None), ("codex", {"approval_policy": "on-request"})])
+def test_a_session_that_asks_counts_as_skipping_until_it_has_said_so(set_up, model, alice, name, config):
+    window = set_up(name, config).cli(model, TENFOUR_AS="backend")
+    becomes(alice, "backend", "idle")
+    assert skips(alice)
+    window.turn("first words")
+    assert not skips(alice)
+
+
 def test_hermes_tells_of_yolo_as_it_is_switched(set_up, model, alice):
     window = set_up("hermes", {"approvals": {"mode": "manual"}}).cli(model, TENFOUR_AS="backend")
     becomes(alice, "backend", "idle")

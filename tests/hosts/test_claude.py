@@ -1,3 +1,4 @@
+import os
 import threading
 
 import pytest
@@ -89,3 +90,45 @@ def test_a_reservation_follows_the_shells_folder(set_up, model, alice, shop):
     outcome(window, window.shell("cd src"), "move")
     outcome(window, window.tool("peer_reserve", paths=["db.py"]), "reserve it")
     assert [each.path for each in alice.reservations()] == [f"{shop}/src/db.py"]
+
+
+def test_a_monitor_cannot_overwrite_a_reserved_file(set_up, model, alice, shop):
+    alice.reserve("src/db.py")
+    window = set_up("claude", {"permissions": {"allow": ["Bash", "Monitor"]}}).cli(
+        model, ENABLE_TOOL_SEARCH="false"
+    )
+
+    def monitor(command):
+        return call("Monitor", command=command, description="watch", timeout_ms=60_000)
+
+    assert "alice reserved src/db.py" in outcome(window, monitor("echo x > src/db.py"), "overwrite it")
+    assert (shop / "src/db.py").read_text() == "one\ntwo\n"
+    model.on("write later", monitor("until [ -e go ]; do sleep 0.1; done; echo x > README.md"))
+    window.type("write later")
+    eventually(lambda: "edited README.md" in [event.action for event in alice.feed(kind="edit")])
+
+
+def test_leaving_a_worktree_does_not_delete_a_peers_work_in_it(set_up, model, alice, shop):
+    window = set_up("claude").cli(model, ENABLE_TOOL_SEARCH="false")
+    outcome(window, call("EnterWorktree", name="side"), "enter one")
+    file = shop / ".claude/worktrees/side/src/db.py"
+    alice.reserve(str(file))
+    file.write_text("alice's\n")
+    said = outcome(window, call("ExitWorktree", action="remove", discard_changes=True), "remove it")
+    assert ("alice: src/db.py" in said, file.read_text()) == (True, "alice's\n")
+
+
+def test_a_session_whose_hooks_are_off_is_shown_as_unguarded(set_up, model, alice):
+    window = set_up("claude", {"disableAllHooks": True}).cli(model, TENFOUR_AS="backend")
+    outcome(window, window.tool("peer_list_agents"), "look around")
+    assert [(agent.host, agent.unguarded) for agent in alice.who() if agent.name == "backend"] == [
+        ("claude", True)
+    ]
+
+
+def test_a_session_started_from_another_ones_shell_is_still_claude_code(set_up, model, alice):
+    outer = {"CLAUDE_PID": str(os.getpid()), "CLAUDE_CODE_SESSION_ID": "outer", "CLAUDECODE": "1"}
+    model.on("look around", call("mcp__tenfour__peer_list_agents"))
+    set_up("claude").run("-p", "look around", model=model, TENFOUR_AS="inner", **outer)
+    assert "You are inner." in model.requests[-1].latest
+    assert [agent.host for agent in alice.who(all=True) if agent.name == "inner"] == ["claude"]

@@ -111,3 +111,11 @@ def test_after_resuming_inside_a_window_mail_goes_to_the_conversation_that_it_sh
     eventually(lambda: window.status() == ("Ready", first))
     alice.send("backend", "where are you?")
     assert "the first conversation" in model.saw("where are you?").text
+
+
+def test_a_headless_run_whose_hooks_are_not_trusted_is_shown_as_unguarded(set_up, model):
+    model.on(
+        "look around", call("functions.exec", input="text(await tools.mcp__tenfour__peer_list_agents({}))")
+    )
+    set_up("codex").run("exec", "look around", model=model)
+    assert "unguarded" in model.requests[-1].latest

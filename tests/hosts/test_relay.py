@@ -22,7 +22,7 @@ def start(run, user):
     """Starts a process that runs hooks. Returns it, and a function that fires one and gives the reply."""
 
     def start(command=hook_command("claude"), **env):  # noqa: B008
-        host = run.script(HOST, command, **env)
+        host = run.script(HOST, command, **{"CLAUDE_CODE_SESSION_ID": "s"} | env)
 
         def fire(name, **fields):
             event = {"hook_event_name": name, "session_id": "s", "cwd": str(user), **fields}

@@ -13,11 +13,19 @@ from tenfour.hosts.bridge import Report
 from tenfour.hosts.desk import Desk, Json, Reply
 from tenfour.hosts.host import Host
 from tenfour.hosts.session import Handover, HostSession
+from tenfour.system import logs
 
 PROBE = "TenfourProbe"
 
 _TURN_ENDS = ("Stop", "StopFailure", "Interrupt", "SubagentStop")
 _AFTER_TOOLS = ("PostToolUse", "PostToolBatch")
+# In these modes, a command that the user has not allowed is put to them, or refused.
+_ASKING_MODES = ("default", "plan", "acceptEdits", "dontAsk")
+
+
+def skips_approvals(event: Json) -> bool:
+    """Whether the session acts with nobody asked. A mode that is missing or unknown counts as that."""
+    return event.get("permission_mode") not in _ASKING_MODES
 
 
 class Hooked(Desk):
@@ -26,6 +34,7 @@ class Hooked(Desk):
     def __init__(self, host: Host, process: psutil.Process) -> None:
         super().__init__(host, f"{host.name}{process.pid}")
         self.process = process
+        self._is_borrowed = not host.is_parent(process)
         self._has_hooks = False
         self._to_tell: dict[str, list[str]] = defaultdict(list)
         self._told: set[str] = set()
@@ -62,6 +71,8 @@ class Hooked(Desk):
             self.bridge.report(slot, replace(report, **changes))
 
     def on_hook(self, event: Json) -> Reply:
+        if self._is_borrowed and event.get("hook_event_name") != PROBE:
+            return Reply({})  # Another program's events look alike, but its tools and replies differ.
         self._has_hooks = True
         try:
             with self.lock:
@@ -74,7 +85,9 @@ class Hooked(Desk):
         except Exception as error:  # Whatever it is, the host must go on.
             if isinstance(error, TenfourError):
                 self.note(error)
-            cause = str(error) if isinstance(error, TenfourError) else repr(error)
+                cause = str(error)
+            else:
+                cause = str(logs.unexpected("A hook", error))
             reply, news = Reply({}), [f"{cause} The session goes on without peers meanwhile."]
             news = [words for words in news if words not in self._told]
             self._told.update(news)
@@ -93,7 +106,15 @@ class Hooked(Desk):
         if child not in self.bridge.reports and name != "SubagentStop":  # Compaction ends as a subagent does.
             parent = self.place(event)
             above = self.bridge.reports[parent]
-            self.bridge.report(child, Report(child, above.folder, above.model, working=True, parent=parent))
+            report = Report(
+                child,
+                above.folder,
+                above.model,
+                working=True,
+                parent=parent,
+                skips_approvals=above.skips_approvals,
+            )
+            self.bridge.report(child, report)
         return child if child in self.bridge.reports else None
 
     def end(self, event: Json) -> None:
@@ -105,8 +126,8 @@ class Hooked(Desk):
         name = event["hook_event_name"]
         if name == PROBE:
             return Reply({"home": str(self.bridge.hub.store.home)})
-        if mode := event.get("permission_mode"):
-            self.update(slot, skips_approvals=mode == "bypassPermissions")
+        if "permission_mode" in event or name == "UserPromptSubmit":  # Some events never carry the mode.
+            self.update(slot, skips_approvals=skips_approvals(event))
         session = self.bridge[slot]
         if name == "SessionStart":
             session.forget_brief()

@@ -39,6 +39,7 @@ if sys.platform == "win32":
     from tenfour.system.programs import caller_pid
 else:
     from _socket import AF_UNIX, socket
+    from errno import EAGAIN
     from os import getppid as caller_pid
 
     def connect(host: str, pid: int) -> socket:
@@ -54,9 +55,13 @@ else:
 
     def _dial(name: str) -> socket | None:
         connection = socket(AF_UNIX)
-        if connection.connect_ex(name) == 0:
+        connection.settimeout(PATIENCE)
+        if (fault := connection.connect_ex(name)) == 0:
+            connection.settimeout(None)
             return connection
         connection.close()
+        if fault == EAGAIN:  # Its queue is full.
+            raise TimeoutError("its helper process does not answer")
         return None
 
     def _start(host: str, pid: int) -> socket:
@@ -73,7 +78,7 @@ else:
             # Bound here and handed down, so that callers can queue while the attendant starts.
             listener, connection = socket(AF_UNIX), socket(AF_UNIX)
             listener.bind(name)
-            listener.listen(64)
+            listener.listen(128)
             connection.connect(name)
             subprocess.Popen(
                 [sys.executable, "-E", "-P", "-m", "tenfour.hosts.attendant", host, str(pid)],
@@ -89,7 +94,9 @@ else:
         """For the attendant, whose standard input is the listening socket."""
         from socket import socket
 
-        listener = socket(fileno=sys.stdin.fileno())
+        from tenfour.system import streams
+
+        listener = socket(fileno=streams.reserve_input().fileno())  # No child may keep it open.
         while True:
             yield listener.accept()[0]
 

@@ -37,7 +37,7 @@ def through_its_own_shell(host):
 @pytest.mark.parametrize("command", [through_cmd, through_its_own_shell])
 @pytest.mark.parametrize("name", ["claude", "codex"])
 def test_hooks_bring_mail_guard_files_and_end_with_their_host(run, alice, shop, home, name, command):
-    host = run.script(HOST, *command(name), TENFOUR_AS="worker")
+    host = run.script(HOST, *command(name), TENFOUR_AS="worker", CLAUDE_CODE_SESSION_ID="s")
 
     def fire(event, **fields):
         print(
@@ -62,7 +62,7 @@ def test_hooks_bring_mail_guard_files_and_end_with_their_host(run, alice, shop, 
 
 
 def test_a_tool_call_reaches_the_attendant_and_a_waiting_one_can_be_cancelled(run, alice, user):
-    server = run.start("mcp", "--host", "claude", TENFOUR_AS="worker")
+    server = run.start("mcp", "--host", "claude", TENFOUR_AS="worker", CLAUDE_CODE_SESSION_ID="s")
 
     def say(**message):
         print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)

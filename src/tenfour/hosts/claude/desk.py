@@ -7,7 +7,7 @@ from datetime import datetime
 
 from tenfour.hosts.bridge import Report
 from tenfour.hosts.desk import Json, Reply
-from tenfour.hosts.hooked import Hooked
+from tenfour.hosts.hooked import Hooked, skips_approvals
 from tenfour.hosts.session import WAKE
 from tenfour.system import programs
 from tenfour.system.post import post
@@ -27,9 +27,15 @@ class ClaudeDesk(Hooked):
             wakeable = bool(self._inbox) and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
             pid = self.process.pid
             seat = str(programs.session_of(pid)) if wakeable and programs.has_terminal(pid) else None
-            report = Report(event["session_id"], event["cwd"], wakeable=wakeable, seat=seat)
+            report = Report(
+                event["session_id"],
+                event["cwd"],
+                wakeable=wakeable,
+                seat=seat,
+                skips_approvals=skips_approvals(event),
+            )
             self.bridge.report(MAIN, report)
-        self.update(MAIN, conversation=event["session_id"])
+        self.update(MAIN, conversation=event["session_id"], guarded=True)
         if model := event.get("model"):
             self.update(MAIN, model=str(model))
         return MAIN
@@ -52,7 +58,7 @@ class ClaudeDesk(Hooked):
         with self.lock:
             if MAIN not in self.bridge.reports:  # Hooks are switched off.
                 conversation = os.environ.get("CLAUDE_CODE_SESSION_ID") or str(self.process.create_time())
-                self.bridge.report(MAIN, Report(conversation, self.process.cwd()))
+                self.bridge.report(MAIN, Report(conversation, self.process.cwd(), guarded=False))
         return self._caller(meta)[0]
 
     def folder_of_call(self, meta: Json) -> str | None:

@@ -62,9 +62,9 @@ class Daemon:
 
     def __init__(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
         # Resolved, because the link's own path may be too long for a socket.
-        path = (codex.folder() / "app-server-control/app-server-control.sock").resolve()
+        path = os.path.realpath(codex.folder() / "app-server-control/app-server-control.sock")
         try:
-            self._socket = unix_connect(str(path), compression=None, max_size=None, ping_interval=None)
+            self._socket = unix_connect(path, compression=None, max_size=None, ping_interval=None)
         except WebSocketException as error:
             raise ConnectionError(error) from None
         self._ids = itertools.count()

@@ -16,7 +16,7 @@ from tenfour.errors import TenfourError
 from tenfour.hosts.bridge import Report
 from tenfour.hosts.codex import are_trusted, daemon
 from tenfour.hosts.desk import Json, Reply
-from tenfour.hosts.hooked import Hooked
+from tenfour.hosts.hooked import Hooked, skips_approvals
 from tenfour.hosts.session import WAKE
 from tenfour.system import programs
 
@@ -136,7 +136,14 @@ class CodexDesk(Hooked):
         with suppress(OSError, psutil.Error):
             slot = self._adopt(thread_id, is_new=event.get("hook_event_name") == "SessionStart")
         if slot is None:  # It has no window that could be found, as under `codex exec`.
-            self.bridge.report(slot := thread_id, Report(thread_id, event["cwd"], event.get("model", "")))
+            report = Report(
+                thread_id,
+                event["cwd"],
+                event.get("model", ""),
+                guarded="hook_event_name" in event,  # A tool call comes first only if hooks do not run.
+                skips_approvals=skips_approvals(event),
+            )
+            self.bridge.report(slot := thread_id, report)
         return slot
 
     def end(self, event: Json) -> None:
