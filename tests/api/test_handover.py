@@ -104,7 +104,7 @@ def test_the_brief_is_short_and_holds_no_peers_words(connect, plugin):
 
 
 def test_the_tools_are_small():
-    assert len(json.dumps(tools.schemas(), separators=(",", ":"))) < 4_000
+    assert len(json.dumps(tools.schemas(), separators=(",", ":"))) < 5_000
 
 
 def test_the_tools_carry_a_task_from_asking_to_its_answer(plugin):

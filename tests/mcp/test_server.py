@@ -66,7 +66,7 @@ async def test_every_tool_works_for_an_unknown_client(alice, shop):
         assert hints.pop("peer_flow") is None
         assert [name for name, hint in hints.items() if hint.read_only_hint] == ["peer_list_agents"]
         listed = [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools]
-        assert len(json.dumps(listed, separators=(",", ":"))) < 4_000
+        assert len(json.dumps(listed, separators=(",", ":"))) < 5_000
     eventually(lambda: alice.reservations() == [])
 
 

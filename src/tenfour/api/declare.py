@@ -5,9 +5,20 @@ In the docstring, the first line is the summary, and each `name: text` line is a
 
 import re
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, wraps
-from typing import Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
+from typing import (
+    Any,
+    Literal,
+    NamedTuple,
+    TypeVar,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+    is_typeddict,
+)
 
 from tenfour.core import names
 from tenfour.core.structs import Struct
@@ -30,8 +41,8 @@ class Parameter(NamedTuple):
     default: Any
     positional: bool
     help: str
-    holds_objects: bool = False
-    """It is a list of them, where any other list holds text."""
+    fields: tuple["Parameter", ...] = ()
+    """For a list of objects, the fields of each. Any other list holds text."""
 
     @property
     def json_name(self) -> str:
@@ -43,7 +54,7 @@ class Parameter(NamedTuple):
         else:  # Some model providers refuse a union, and the last type can always be written.
             shape = {"type": _JSON_TYPES[self.types[-1]]}
         if list in self.types:
-            shape["items"] = {"type": "object" if self.holds_objects else "string"}
+            shape["items"] = _object_schema(self.fields) if self.fields else {"type": "string"}
         return shape | ({"description": self.help} if self.help else {})
 
     def check(self, value: Any) -> None:
@@ -55,7 +66,7 @@ class Parameter(NamedTuple):
             raise Invalid(f"Give {self.json_name} as {self.schema()['type']}, not as {value!r:.40}.")
         if isinstance(value, int | float) and not 0 <= value < _LARGEST:
             raise Invalid(f"{self.json_name} is out of range. Give a number from 0 up.")
-        if isinstance(value, list | str) and not self.holds_objects:
+        if isinstance(value, list | str) and not self.fields:
             for text in value if isinstance(value, list) else [value]:
                 self._check_text(text)
 
@@ -103,10 +114,7 @@ class Operation(Struct):
         }
 
     def schema(self) -> dict[str, Any]:
-        parameters = self.parameters.values()
-        required = [each.json_name for each in parameters if each.default is REQUIRED]
-        properties = {each.json_name: each.schema() for each in parameters}
-        return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+        return _object_schema(self.parameters.values())
 
     def call(self, receiver: object, arguments: Mapping[str, Any]) -> Any:
         """Call it with arguments from JSON."""
@@ -120,18 +128,34 @@ class Operation(Struct):
         return self.function(receiver, **given)
 
 
+def _object_schema(parameters: Collection[Parameter]) -> dict[str, Any]:
+    required = [each.json_name for each in parameters if each.default is REQUIRED]
+    properties = {each.json_name: each.schema() for each in parameters}
+    return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+
+
+def _fields(item: Any) -> tuple[Parameter, ...]:
+    """The fields of a TypedDict."""
+    return tuple(
+        _parameter(name, hint, REQUIRED if name in item.__required_keys__ else None, False, "")
+        for name, hint in get_type_hints(item).items()
+    )
+
+
 def _parameter(name: str, hint: Any, default: Any, positional: bool, help: str) -> Parameter:
     is_union = get_origin(hint) in (Union, types.UnionType)
     accepted: list[type] = []
     choices: tuple[str, ...] = ()
+    fields: tuple[Parameter, ...] = ()
     for option in get_args(hint) if is_union else [hint]:
         if get_origin(option) is Literal:
             choices = get_args(option)
             accepted.append(str)
         elif option is not types.NoneType:
             accepted += [int, float] if option is float else [get_origin(option) or option]
-    holds_objects = list[dict[str, Any]] in get_args(hint)
-    return Parameter(name, tuple(accepted), choices, default, positional, help, holds_objects)
+        if get_origin(option) is list and is_typeddict(item := get_args(option)[0]):
+            fields = _fields(item)
+    return Parameter(name, tuple(accepted), choices, default, positional, help, fields)
 
 
 def operation(kind: Kind, *, piped: str | None = None, nothing: str = "") -> Callable[[F], F]:

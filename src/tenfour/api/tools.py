@@ -1,12 +1,13 @@
 """The tools that models get, the same in every host. Their docstrings cost context in every turn."""
 
 import json
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NotRequired, TypedDict
 
 from tenfour.api import text
 from tenfour.api.caller import Caller
 from tenfour.api.connection import Connection
-from tenfour.api.declare import declared, operation
+from tenfour.api.declare import REQUIRED, Operation, Parameter, declared, operation
 from tenfour.api.handover import Envelope
 from tenfour.api.mail import NO_MAIL
 from tenfour.api.requests import await_end
@@ -23,6 +24,16 @@ _RESPONSES: dict[str, responses.Response] = {
     "fail": "failed",
     "refuse": "refused",
 }
+
+
+class TaskArgument(TypedDict):
+    """One of the tasks that `peer_flow` is given."""
+
+    id: str
+    goal: str
+    context: NotRequired[str]
+    depends_on: NotRequired[list[str]]
+    agent: NotRequired[str]
 
 
 class Tools:
@@ -49,7 +60,7 @@ class Tools:
 
         reply_to: Message id.
         """
-        return text.render(self._api.send(target, message, reply_to=reply_to or None))
+        return text.render(self._api.send(target, message, reply_to=reply_to))
 
     @operation("agent")
     def peer_read_inbox(
@@ -108,7 +119,7 @@ class Tools:
                 raise Invalid(
                     'To ask, give target and message. To answer, give action="complete", id and message.'
                 )
-            return self._ask(target, message, limits.seconds(wait), deadline or None, schema or None)
+            return self._ask(target, message, limits.seconds(wait), deadline, schema)
         if action == "show":
             shown = [self._api.show(id)] if id else self._api.status().requests
             return self._quote(text.render(shown)) if shown else "No open requests."
@@ -116,7 +127,7 @@ class Tools:
             raise Invalid(f"To {action}, give the request's id.")
         if action == "cancel":
             return self._quote(text.render(self._api.cancel(id)))
-        return text.headline(self._api.answer(id, message or None, state=_RESPONSES[action]))
+        return text.headline(self._api.answer(id, message, state=_RESPONSES[action]))
 
     def _ask(
         self, target: str, message: str, wait: float, deadline: str | None, schema: dict[str, Any] | None
@@ -171,38 +182,79 @@ class Tools:
         role: str | None = None,
         can: list[str] | None = None,
         status: str | None = None,
+        clear: list[str] | None = None,
     ) -> str:
         """Show or change how other agents see you. Rename only if your user asks.
 
         can: Capabilities.
+        clear: Which of role, can and status to erase.
         """
-        return text.render(self._api.me(name=name or None, role=role, can=can, status=status))
+        for field in clear or ():
+            if field == "role":
+                role = role or ""
+            elif field == "can":
+                can = can or []
+            elif field == "status":
+                status = status or ""
+            else:
+                raise Invalid(f"{field!r:.40} cannot be cleared. Choose from role, can, status.")
+        return text.render(self._api.me(name=name, role=role, can=can, status=status))
 
     @operation("agent")
     def peer_flow(
         self,
         action: Literal["start", "status", "cancel"] = "start",
-        tasks: list[dict[str, Any]] | None = None,
+        tasks: list[TaskArgument] | None = None,
         flow: str | None = None,
         input: dict[str, Any] | None = None,
         id: str | None = None,
     ) -> str:
         """Have new agents do tasks, or start an allowed flow. The result wakes you.
 
-        tasks: Each {id, goal, context?, depends_on?}.
+        tasks: depends_on lists ids. agent names a host; the default is yours.
         """
         from tenfour.api import crew_text
         from tenfour.flows.crews import standing
 
         runs = ToolRuns(self._caller)
         if action == "start":
-            started = runs.start(tasks, flow or None, input)
+            started = runs.start(tasks, flow, input)
             return f"Started run {started}. Its result will wake you, so do not poll."
-        record = (runs.own if action == "status" else runs.cancel_run)(id or None)
+        record = (runs.own if action == "status" else runs.cancel_run)(id)
         return self._quote(crew_text.ending(standing.of(self._caller.hub, record), record))
 
 
-TOOLS = declared(Tools)
+class ToolOperation(Operation):
+    """A tool takes an empty argument as one that was left out, since some clients fill in every field."""
+
+    def call(self, receiver: object, arguments: Mapping[str, Any]) -> Any:
+        required = {each.json_name for each in self.parameters.values() if each.default is REQUIRED}
+        given = {name: value for name, value in arguments.items() if name in required}
+        return super().call(receiver, given | _without_empty(arguments, self.parameters.values()))
+
+
+def _without_empty(arguments: Mapping[str, Any], parameters: Iterable[Parameter]) -> dict[str, Any]:
+    """Free-form objects, such as a flow's input, keep their empty values."""
+    kept = dict(arguments)
+    for parameter in parameters:
+        value = kept.pop(parameter.json_name, None)
+        if isinstance(value, list):
+            items = (_without_empty(x, parameter.fields) if isinstance(x, dict) else x for x in value)
+            value = [item for item in items if not _is_empty(item)]
+        is_answer = value == {} and {dict, str} <= set(parameter.types)  # It is declared as a string.
+        if is_answer or not _is_empty(value):
+            kept[parameter.json_name] = value
+    return kept
+
+
+def _is_empty(value: object) -> bool:
+    return value in (None, [], {}) or (isinstance(value, str) and not value.strip())
+
+
+TOOLS = {
+    name: ToolOperation(each.function, each.kind, each.piped, each.nothing)
+    for name, each in declared(Tools).items()
+}
 OPEN_ENDED = {"peer_flow"}  # A host should ask before it, as for any tool of unknown effect.
 READ_ONLY = {"peer_list_agents"}  # Reading mail marks it delivered.
 
