@@ -21,7 +21,7 @@ def repositories(hub: Hub, roots: Iterable[str]) -> dict[str, str]:
                 None,
                 0,
             )
-        length = checkout.log_length(root)
+        length = checkout.log_length(root, if_unknown=log_read)
         # The id changes with a first commit, and a shorter log may be another repository's.
         if known is None or length < log_read or (length and known.startswith("folder:")):
             from tenfour.core import git

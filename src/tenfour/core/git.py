@@ -18,7 +18,8 @@ TIMEOUT_SECONDS = 60
 OLDEST = (2, 38)  # the first with `merge-tree --write-tree`
 
 # Any other GIT_ variable may come from a hook that called us, and point at its repository or index.
-_INHERITED = {"GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_SYSTEM", "GIT_EXEC_PATH"}
+# The prefix covers settings such as `safe.directory`, in files or in variables. Ours override them.
+_INHERITED = ("GIT_CONFIG_", "GIT_EXEC_PATH")
 _SETTINGS = (
     *("-c", f"core.hooksPath={os.devnull}"),
     *("-c", "core.fsmonitor="),
@@ -57,6 +58,20 @@ def require_recent(root: str) -> None:
 def head(root: str) -> str | None:
     """The full id of the commit that is checked out, or None before the first."""
     return line(root, "rev-parse", "--quiet", "--verify", "HEAD", accept=(0, 1)) or None
+
+
+def branch(root: str) -> str:
+    """The branch that is checked out, or else the start of the commit's id."""
+    name = line(root, "symbolic-ref", "--quiet", "HEAD", accept=(0, 1))
+    return name.removeprefix("refs/heads/") or (head(root) or "")[:8]
+
+
+def reflog(root: str) -> list[tuple[str, str, str]]:
+    """The commit, the committer and the message of each entry in HEAD's reflog, oldest first."""
+    options = ("-z", "--walk-reflogs", "--no-show-signature", "--format=%H%n%gn%n%gs")
+    entries = run(root, "log", *options, "HEAD", "--").decode(errors="replace").split("\0")[:-1]
+    fields = (entry.split("\n", 2) for entry in reversed(entries))
+    return [(commit, committer, message) for commit, committer, message in fields]
 
 
 def uncommitted(root: str, *within: str, ignored: bool = False) -> dict[str, Change]:
@@ -107,7 +122,7 @@ def run(
     folder: str, *arguments: str, accept: Container[int] = (0,), variables: Mapping[str, str] | None = None
 ) -> bytes:
     """Git's output. An exit status that is not in `accept` is an error."""
-    inherited = {k: v for k, v in os.environ.items() if k in _INHERITED or not k.startswith("GIT_")}
+    inherited = {k: v for k, v in os.environ.items() if k.startswith(_INHERITED) or not k.startswith("GIT_")}
     try:
         done = subprocess.run(
             programs.runnable(["git", "-C", folder, *_SETTINGS, *arguments]),

@@ -84,6 +84,8 @@ def after(caller: Caller, call_id: str) -> None:
     ]
     repositories = checkouts.repositories(caller.hub, (target.root for target in changed))
     heads = {root: _head(root) for root in repositories}
+    # This may ask git for the reflog, which is then at hand while the lock is held.
+    checkouts.repositories(caller.hub, expected.get("commits_in", ()))
     with caller.hub.write(durable=False) as tx:
         tx.run("DELETE FROM tool_calls WHERE session_id = ? AND id = ?", *call)
         for target in changed:
