@@ -6,7 +6,6 @@ Plain commands import this module, so it loads `logging` only when a process sta
 from contextlib import suppress
 from pathlib import Path
 
-import tenfour
 from tenfour.errors import Invalid, StoreError
 from tenfour.store import home as homes
 
@@ -33,4 +32,4 @@ def start(process: str, home: str | Path | None = None) -> None:
 
         level = Settings(home)["log_level"]
     logs.start(home / NAME, process, level)
-    logging.getLogger(__name__).info("Started, as version %s", tenfour.__version__)
+    logging.getLogger(__name__).info("Started")

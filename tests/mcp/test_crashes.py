@@ -1,0 +1,139 @@
+"""A tool call over MCP, and a hook, get a reply whatever goes wrong behind them."""
+
+import itertools
+import json
+import sys
+
+import psutil
+import pytest
+
+from tenfour.hosts.setup.files import hook_command
+from tests.rig import faults
+from tests.rig.needs import need_posix
+from tests.rig.waiting import eventually
+
+pytestmark = pytest.mark.timeout(120)
+
+IMPATIENT = """
+import sys
+from tenfour.__main__ import main
+from tenfour.hosts import relay
+relay.PATIENCE = 0.5
+sys.exit(main())
+"""
+# A host that runs one hook, and then the rest of its arguments. Its hook server ends with it.
+HOST = """
+import subprocess, sys
+hook, event, *command = sys.argv[1:]
+subprocess.run(hook, shell=True, input=event.encode(), stdout=subprocess.DEVNULL if command else None)
+if command:
+    subprocess.run(command)
+"""
+
+
+class Mcp:
+    """A client that writes the wire itself, so that a missing reply fails the test."""
+
+    def __init__(self, process):
+        self.process, self._ids = process, itertools.count(1)
+        hello = {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": {"name": "t", "version": "1"},
+        }
+        self._write(id=0, method="initialize", params=hello)
+        process.stdout.readline()
+        self._write(method="notifications/initialized")
+
+    def _write(self, **message):
+        print(json.dumps({"jsonrpc": "2.0"} | message), file=self.process.stdin, flush=True)
+
+    def begin(self, tool, **arguments):
+        self._write(id=next(self._ids), method="tools/call", params={"name": tool, "arguments": arguments})
+
+    def reply(self):
+        result = json.loads(self.process.stdout.readline())["result"]
+        return result.get("isError", False), result["content"][0]["text"]
+
+    def call(self, tool, **arguments):
+        self.begin(tool, **arguments)
+        return self.reply()
+
+
+def hook_server_in(home):
+    def found():
+        return [
+            each
+            for each in psutil.process_iter(["cmdline", "cwd"])
+            if "tenfour.hosts.attendant" in (each.info["cmdline"] or ())
+            and each.info["cwd"] == str(home / "hosts")
+        ]
+
+    return eventually(found)[0]
+
+
+@pytest.fixture
+def hosted(run, home, user):
+    """A client of `tenfour mcp --host claude`, with a session, and its hook server."""
+    need_posix("signals")
+    start = json.dumps({"hook_event_name": "SessionStart", "session_id": "s", "cwd": str(user)})
+    mcp = [sys.executable, "-c", IMPATIENT, "mcp", "--host", "claude"]
+    host = run.script(HOST, hook_command("claude"), start, *mcp, CLAUDE_CODE_SESSION_ID="s")
+    client = Mcp(host)
+    assert not client.call("peer_list_agents")[0]
+    return client, hook_server_in(home)
+
+
+def test_a_flow_that_is_a_symlink_loop_gets_a_clear_error(run, user):
+    need_posix("symbolic links")
+    (user / "loop").symlink_to("loop")
+    is_error, text = Mcp(run.start("mcp")).call("peer_flow", flow="loop")
+    assert is_error
+    assert "loop of symbolic links" in text
+
+
+def test_a_tool_that_crashes_gets_an_error_and_the_server_goes_on(run, user, home):
+    client = Mcp(run.start("mcp", **faults.faulty(user)))
+    for kind in faults.KINDS:
+        is_error, text = client.call("peer_profile", role=f"raise {kind}")
+        assert is_error
+        assert f"failed unexpectedly ({kind})" in text
+        assert f"A tool call failed: {kind} at " in faults.log_of(home)
+    assert faults.SECRET not in faults.log_of(home)
+    assert "role: tests" in client.call("peer_profile", role="tests")[1]
+
+
+def test_many_waiting_calls_do_not_hold_up_another(run):
+    client = Mcp(run.start("mcp", "--as", "guest"))
+    for _ in range(45):
+        client.begin("peer_read_inbox", wait=200)
+    assert "role: tests" in client.call("peer_profile", role="tests")[1]
+
+
+def test_a_call_fails_when_its_hook_server_is_killed_and_the_next_starts_another(hosted, alice, shop, home):
+    client, server = hosted
+    alice.reserve("src")
+    client.begin("peer_reserve", paths=[str(shop / "src")], wait=200)
+    eventually(lambda: len(alice.reservations()) == 2)
+    server.kill()
+    assert "helper process has stopped" in client.reply()[1]
+    assert "no reply from the hook server" in faults.log_of(home)
+    assert "helper process" not in client.call("peer_list_agents")[1]
+
+
+def test_a_call_fails_when_its_hook_server_is_frozen(hosted, closing):
+    client, server = hosted
+    server.suspend()
+    closing.callback(server.kill)
+    is_error, text = client.call("peer_list_agents")
+    assert is_error
+    assert "does not answer" in text
+
+
+def test_a_hook_whose_event_crashes_the_hook_server_is_answered_and_logged(run, home):
+    need_posix("a shell")
+    reply = json.loads(
+        run.script(HOST, hook_command("claude"), "[" * 100_000, CLAUDE_CODE_SESSION_ID="s").stdout.read()
+    )
+    assert "failed unexpectedly (RecursionError)" in reply["systemMessage"]
+    assert "ERROR hook-server[" in faults.log_of(home)
