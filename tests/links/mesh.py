@@ -12,6 +12,7 @@ from tenfour.core.hub import Hub, Interrupt
 from tenfour.links import entries, identity, log, membership, pairing, secrets
 from tenfour.links.exchange import Exchange
 from tenfour.links.ledger import TICK, Ledger
+from tenfour.runtime import backup
 
 SECRET = "plum-otter-94-lantern-crisp"
 stretched = cache(secrets.stretch)
@@ -49,13 +50,19 @@ class Machine:
 
     def back_up(self, copy):
         self.stop()
-        shutil.copy(self.home / "tenfour.db", copy)
+        shutil.rmtree(copy, ignore_errors=True)
+        backup.write(self.home / "tenfour.db", copy)
         self.start()
 
-    def restore(self, copy):
+    def restore(self, copy, *, resume=True):
+        """By default, its user resumes at once the links that the restore has paused."""
         self.stop()
-        shutil.copy(copy, self.home / "tenfour.db")
+        shutil.copy(copy / "tenfour.db", self.home)
         self.start()
+        with self.write() as tx:
+            for link in membership.linked(tx):
+                if resume and link.paused:
+                    membership.resume(tx, link)
 
     @contextmanager
     def write(self):

@@ -124,10 +124,10 @@ def test_a_members_damaged_stream_ends_in_a_breach_at_worst(mesh):
     first, second = mesh.machine(), mesh.machine()
     second.join("ben")
     first.join("ann").send("ops", "hello")
-    second.back_up(second.home / "before")
+    second.back_up(mesh.folder / "before")
     mesh.connect(first, second).settle()
     recorded = bytes(mesh.ends[1].heard)
-    second.restore(second.home / "before")
+    second.restore(mesh.folder / "before")
     spots = st.integers(1_029, len(recorded) - 1)  # Past the offer.
 
     @settings(suppress_health_check=[HealthCheck.too_slow])
@@ -141,7 +141,7 @@ def test_a_members_damaged_stream_ends_in_a_breach_at_worst(mesh):
             with suppress(Breach):
                 exchange.feed(tx, bytes(damaged))
                 exchange.outgoing(tx)
-            assert tx.column("SELECT body FROM messages") in ([], ["hello"])
+            assert tx.column("SELECT body FROM messages WHERE kind = 'message'") in ([], ["hello"])
             raise RollBack
 
     feed_damaged()

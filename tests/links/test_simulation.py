@@ -105,11 +105,11 @@ class Schedule:
     def back_up_or_restore(self, machine):
         if self.backup is None:
             self.backup = machine, len(self.sent)
-            machine.back_up(machine.home / "copy")
+            machine.back_up(machine.home.with_name("copy"))
         else:
             machine, mark = self.backup
             self.rewound |= {message for sender, message, _ in self.sent[mark:] if sender is machine}
-            machine.restore(machine.home / "copy")
+            machine.restore(machine.home.with_name("copy"))
             self.restored = machine
         machine.bot = machine.agent("bot")
 
@@ -135,7 +135,7 @@ class Schedule:
             self.check_inbox(machine, inbox, sent)
         askers = {message: sender for sender, message, _ in self.sent}
         for attempt, believers in self.believed_owners.items():
-            assert len(believers) == 1 or askers.get(attempt.split()[0]) in (None, self.restored)
+            assert len(believers) == 1, attempt
         for task in self.tasks:
             if askers[task] is not self.restored:
                 assert len({self.owner(machine, task) for machine in self.mesh.machines}) == 1

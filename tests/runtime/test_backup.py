@@ -56,7 +56,7 @@ def test_a_restored_home_has_what_it_had_and_nothing_later(run, home, user):
     run("doctor")
 
 
-def test_whoever_was_alive_in_a_backup_is_gone_and_holds_nothing(run, alice, bob, carol, user):
+def test_whoever_was_alive_in_a_backup_is_gone_and_holds_no_files_or_mail(run, alice, bob, carol, user):
     for member in (bob, carol):
         member.join("#work")
     task = alice.ask("#work", "sweep up", wait=False)
@@ -68,6 +68,7 @@ def test_whoever_was_alive_in_a_backup_is_gone_and_holds_nothing(run, alice, bob
     with tenfour.connect("carol", home=user / "copy") as restored:
         assert [agent.name for agent in restored.who() if agent.state != "offline"] == ["carol"]
         restored.reserve("notes.txt")
+        restored.reassign(task.id)
         assert restored.answer(task.id, "swept").attempt == 2
     with tenfour.connect("bob", home=user / "copy") as restored:
         assert [message.repeat for message in restored.read() if message.id == task.id] == [True]

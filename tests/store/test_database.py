@@ -9,7 +9,7 @@ import pytest
 
 import tenfour
 from tenfour.store import database, migrate
-from tests.rig.needs import need_posix, need_program
+from tests.rig.needs import need_posix
 from tests.rig.waiting import eventually
 
 
@@ -130,19 +130,6 @@ def test_a_home_of_another_user_is_refused(run, home):
         except OSError:
             pytest.skip("needs root, to give a folder to another user")
     assert "belongs to another user" in run("who", status=1, TENFOUR_HOME=str(home)).stderr
-
-
-@pytest.fixture
-def small_disk(run, home, closing):
-    """A 1 MiB disk as the home. Returns the prefix that runs a command where it is mounted."""
-    home.mkdir()
-    mount = f'mount -t tmpfs -o size=1m,mode=700 none "{home}" && echo mounted && read _'
-    unshare = [need_program("unshare"), "--map-root-user", "--mount", "sh", "-c", mount]
-    environment = {"PATH": os.environ["PATH"]}
-    holder = closing.enter_context(subprocess.Popen(unshare, env=environment, stdin=-1, stdout=-1))
-    if not holder.stdout.readline():
-        pytest.skip("needs root or user namespaces, to mount a small disk")
-    return [need_program("nsenter"), f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
 
 
 def test_a_full_disk_refuses_new_mail_and_keeps_the_old(run, home, small_disk):

@@ -57,6 +57,8 @@ class AgentOperations(Operations):
                 if self._caller.is_guest:
                     raise Refused("A chat's name is its owner's to choose, with `tenfour chat add`.")
                 me = renaming.take(tx, me, self._caller.session_id, name)
+            if can:  # A flow gives its goals to whoever claims a capability.
+                access.require_allowed(tx, "claim capabilities")
             if policy and agents.loosens(tx, me, policy):
                 self._caller.require_person("Loosening a policy")
             agents.describe(tx, me, role=role, capabilities=can, status=status, policy=policy)

@@ -53,8 +53,12 @@ def require_may_cross(tx: Transaction, channel_id: str) -> None:
         return
     if not tx.value(f"SELECT 1 FROM channels WHERE id = ? AND {CHANNEL_IN_REACH}", channel_id):
         raise Refused("That would cross a linked channel that this token does not reach. Use another token.")
-    if not tx.value(f"SELECT ? IN ({_ALLOWED_TOKENS})", tx.token_id):
+    require_allowed(tx, "write to other machines")
+
+
+def require_allowed(tx: Transaction, action: str) -> None:
+    """Refuse an action to a token that the user has not allowed."""
+    if tx.token_id and not tx.value(f"SELECT ? IN ({_ALLOWED_TOKENS})", tx.token_id):
         raise Refused(
-            "A token writes to other machines only once it is allowed. "
-            "On the server, run `tenfour token allow ID`."
+            f"A token may {action} only once it is allowed. On the server: `tenfour token allow ID`."
         )

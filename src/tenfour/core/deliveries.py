@@ -76,9 +76,8 @@ def hold_unallowed(tx: Transaction, agent_id: str) -> None:
 
 
 def _cause_to_hold(tx: Transaction, header: Header, agent_id: str) -> Hold | None:
-    query = f"SELECT iif({machines.UNWATCHED}, {access.UNALLOWED_SOURCE}, NULL) FROM messages WHERE seq = ?2"
-    cause: Hold | None = tx.value(query, agent_id, header.seq)
-    return cause
+    cause: Hold | None = tx.value(f"SELECT {access.UNALLOWED_SOURCE} FROM messages WHERE seq = ?", header.seq)
+    return cause if cause and tx.value(f"SELECT {machines.UNWATCHED}", agent_id) else None
 
 
 def _note_source(tx: Transaction, seq: int, cause: Hold) -> None:
@@ -216,6 +215,3 @@ def _outlook(tx: Transaction, agent_id: str, sender_id: str | None, seq: int, *,
     return (
         "idle; being woken now" if seq > woken_for else "idle; a wake was sent, and no turn has read it yet"
     )
-
-
-hold_from_strangers = hold_unallowed

@@ -33,7 +33,7 @@ def record(
 
 def events(
     tx: Transaction,
-    viewer_id: str | None = None,
+    viewer_id: str,
     *,
     after: int | None,
     kind: EventKind | None,

@@ -61,4 +61,5 @@ def unfreeze(tx: Transaction, header: Header) -> None:
     for agent_id in tx.column("SELECT agent_id FROM deferred_responses WHERE seq = ?", header.seq):
         why = "The asker's home was restored from a backup. To take the task, accept it again."
         crossing.send(tx, "rejection", header, agent_id=agent_id, why=why)
-    tx.run("DELETE FROM frozen_tasks WHERE seq = ?", header.seq)
+    if tx.run("DELETE FROM frozen_tasks WHERE seq = ?", header.seq):
+        tx.run("UPDATE deliveries SET wake = 1 WHERE seq = ?", header.seq)

@@ -116,7 +116,8 @@ def record(tx: Transaction, agent_id: str | None, header: Header, new: RequestSt
     tx.run("UPDATE requests SET state = ?, ended = ? WHERE seq = ?", new, ended, header.seq)
     if ended or new == "queued":
         tx.run("UPDATE attempts SET outcome = ? WHERE seq = ? AND outcome IS NULL", new, header.seq)
-        tx.run("UPDATE deliveries SET wake = ? WHERE seq = ?", not ended, header.seq)
+        is_on_offer = not ended and not frozen_tasks.is_frozen(tx, header)
+        tx.run("UPDATE deliveries SET wake = ? WHERE seq = ?", is_on_offer, header.seq)
     feed.record(tx, "request", agent_id, new, header.id)
     if header.sender_id:
         tx.rings.add(header.sender_id)

@@ -94,7 +94,9 @@ def tell_of_requeue(
     for loser_id in filter(None, losers):
         news = f"Request {header.id} was taken back from you. Stop work on it; your answer would be refused."
         deliveries.notify(tx, loser_id, news, about=header)
-    for candidate_id in [] if heir_id else set(waits.could_answer(tx, header.seq)).difference(losers):
+    if heir_id or frozen_tasks.is_frozen(tx, header):
+        return
+    for candidate_id in set(waits.could_answer(tx, header.seq)).difference(losers):
         news = f"Request {header.id} has no owner again. To take it, look at it and accept it."
         deliveries.notify(tx, candidate_id, news, about=header, wake=True)
 

@@ -27,6 +27,7 @@ CREATE TABLE held_sources (
     told   INTEGER NOT NULL DEFAULT 0
 ) STRICT, WITHOUT ROWID;
 INSERT INTO held_sources SELECT key, 'machine', holding = 'told' FROM machines WHERE holding IS NOT NULL;
+ALTER TABLE machines DROP COLUMN holding;
 
 -- The file that this database was last opened in. In a backup it is a value that no file has.
 ALTER TABLE machine ADD COLUMN file_id TEXT;
