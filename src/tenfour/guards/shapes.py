@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from tenfour.errors import Invalid
 from tenfour.guards import patches
@@ -28,10 +28,27 @@ class Shape:
     """A flag that sends the command to the background."""
     runs_programs: bool = False
     """It does so with no command that could be read."""
+    always_detached: bool = False
+    """Its command goes on in the background, with no flag."""
+    languages: tuple[Literal["bash", "powershell"], ...] = ("bash",)
+    """What its command may be written in."""
+    spellings: Callable[[str], Iterable[str]] = lambda path: [path]
+    """The files that the tool may take its path to mean."""
+    actions: Mapping[str, str] = field(default_factory=dict)
+    """For values of an argument named `action`, the bash command that does the same."""
+
+    @property
+    def is_shell(self) -> bool:
+        return bool(self.command) or self.runs_programs
+
+    def is_detached(self, arguments: Mapping[str, Any]) -> bool:
+        return self.always_detached or bool(arguments.get(self.detached))
 
     @property
     def arguments(self) -> list[str]:
-        return [name for name in (self.path, self.patch, self.command, self.folder, self.detached) if name]
+        action = "action" if self.actions else ""
+        names = (self.path, self.patch, self.command, self.folder, self.detached, action)
+        return [name for name in names if name]
 
     def effects(
         self, arguments: Mapping[str, Any], folder: str, mounts: Mapping[str, str] | None
@@ -47,13 +64,16 @@ class Shape:
         return [moved for effect in found if (moved := _moved_outside(effect, mounts))]
 
     def _effects(self, given: Mapping[str, str], folder: str) -> Iterator[Effect]:
-        for name in filter(None, [given.get(self.path), *patches.paths(given.get(self.patch, ""))]):
+        spellings = self.spellings(given[self.path]) if self.path in given else ()
+        for name in filter(None, [*spellings, *patches.paths(given.get(self.patch, ""))]):
             yield Write(slashed(os.path.join(folder, slashed(os.path.expanduser(name)))))
-        if command := given.get(self.command):
-            from tenfour.guards import shell  # Slow to import.
+        if command := given.get(self.command) or self.actions.get(given.get("action", "")):
+            from tenfour.guards import powershell, shell  # Slow to import.
 
-            with suppress(Invalid):  # A command past the parser's limits runs unchecked.
-                yield from shell.effects(command, folder, os.path.expanduser("~"))
+            for language in self.languages:
+                with suppress(Invalid):  # A command past the parser's limits runs unchecked.
+                    script = powershell.as_bash(command) if language == "powershell" else command
+                    yield from shell.effects(script, folder, os.path.expanduser("~"))
 
 
 def _moved_outside(effect: Effect, mounts: Mapping[str, str] | None) -> Effect | None:

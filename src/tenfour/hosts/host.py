@@ -13,6 +13,8 @@ from tenfour.guards.shapes import Shape
 from tenfour.hosts.setup.pieces import Piece
 
 if TYPE_CHECKING:
+    import psutil
+
     from tenfour.hosts.hooked import Hooked
 
 NAMES = names.HOSTS
@@ -44,6 +46,8 @@ class Host:
     profiles: Callable[[], Iterable[str | None]] = lambda: [None]
     hooked: Callable[[], type["Hooked"]] | None = None
     """For a host whose hooks are commands: what answers them."""
+    is_parent: Callable[["psutil.Process"], bool] = lambda _: True
+    """Whether the process that ran our hook or server is this host, and not one that reads its settings."""
     naming: str = "/peer-name changes that, and /peers shows the others."
 
     @property

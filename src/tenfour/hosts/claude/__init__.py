@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tenfour.guards.shapes import Shape
 from tenfour.hosts.host import BY_TOOL, Host, Scope
 from tenfour.hosts.setup import pieces
+
+if TYPE_CHECKING:
+    import psutil
 
 EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolBatch", "Stop", "StopFailure", "Interrupt"),
@@ -38,6 +42,24 @@ def _faults(project: Path) -> Iterator[str]:
                 yield f"{file} sets disableAllHooks, so no mail arrives and nothing is guarded. Remove that."
 
 
+def _is_parent(process: "psutil.Process") -> bool:
+    """Copilot CLI, Cursor and others run Claude Code's hooks and servers too, but set none of its variables.
+
+    Claude Code gives its conversation's id to both, and its pid to hooks and shells. So a program that was
+    started from one of those shells has both variables, and passes them on unchanged.
+    """
+    import psutil
+
+    pid, conversation = os.environ.get("CLAUDE_PID"), os.environ.get("CLAUDE_CODE_SESSION_ID")
+    if pid is None:
+        return bool(conversation)
+    if pid == str(process.pid):
+        return True
+    with suppress(psutil.Error):
+        return conversation not in (None, process.environ().get("CLAUDE_CODE_SESSION_ID"))
+    return False
+
+
 HOST = Host(
     "claude",
     shapes={
@@ -45,6 +67,9 @@ HOST = Host(
         "Edit": Shape(path="file_path"),
         "NotebookEdit": Shape(path="notebook_path"),
         "Bash": Shape(command="command", detached="run_in_background"),
+        "PowerShell": Shape(command="command", detached="run_in_background", languages=("powershell",)),
+        "Monitor": Shape(command="command", always_detached=True),
+        "ExitWorktree": Shape(actions={"remove": "git worktree remove ."}),
     },
     folder=_folder,
     pieces=_pieces,
@@ -54,5 +79,6 @@ HOST = Host(
         "and in a project it first asks whether to use the tenfour server."
     ],
     hooked=lambda: import_module("tenfour.hosts.claude.desk").ClaudeDesk,
+    is_parent=_is_parent,
     naming=BY_TOOL,
 )

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -31,7 +32,7 @@ def folder() -> Path:
 
 def _pieces(scope: Scope) -> Iterator[pieces.Piece]:
     settings = scope.project / ".codex" if scope.project else folder()
-    yield from pieces.hooks(settings / "hooks.json", "codex", EVENTS)
+    yield from pieces.hooks(settings / "hooks.json", "codex", EVENTS, trust_file=folder() / "config.toml")
     # Codex gives its servers almost no variables, and its tools little time.
     more = {"env_vars": ["TENFOUR_HOME"], "tool_timeout_sec": 3_600}
     yield pieces.mcp_server(settings / "config.toml", "mcp_servers", "codex", **more)
@@ -71,7 +72,15 @@ def are_trusted(listing: dict[str, Any]) -> bool:
 
 HOST = Host(
     "codex",
-    shapes={"apply_patch": Shape(patch="command"), "Bash": Shape(command="command", folder="workdir")},
+    shapes={
+        "apply_patch": Shape(patch="command"),
+        # Hooks are given this name whichever shell runs the command.
+        "Bash": Shape(
+            command="command",
+            folder="workdir",
+            languages=("powershell", "bash") if sys.platform == "win32" else ("bash",),
+        ),
+    },
     folder=folder,
     pieces=_pieces,
     faults=_faults,

@@ -1,6 +1,8 @@
 """pi, through the extension in this folder."""
 
 import os
+import re
+import unicodedata
 from pathlib import Path
 
 from tenfour.guards.shapes import Shape
@@ -17,9 +19,38 @@ def _pieces(scope: Scope) -> list[Folder]:
     return [Folder(settings / "extensions" / NAME, Path(__file__).with_name("extension"))]
 
 
+def _written_paths(path: str) -> list[str]:
+    """The files that `write` may take a path to mean.
+
+    From 1.11 pi takes it as it is. Earlier versions drop a leading @, and make every space a plain one.
+    """
+    from urllib.request import url2pathname  # Slow to import.
+
+    older = re.sub("[\u00a0\u2000-\u200a\u202f\u205f\u3000]", " ", path.removeprefix("@"))
+    return [
+        url2pathname(re.sub("^file://(localhost)?", "", each)) if each.startswith("file://") else each
+        for each in dict.fromkeys([path, older])
+    ]
+
+
+def _edited_paths(path: str) -> list[str]:
+    """Where no file has the name as it was typed, `edit` tries the ways in which macOS spells it."""
+    found = []
+    for written in _written_paths(path):
+        found.append(re.sub(r"(?i) ([AP]M\.)", "\u202f\\1", written))
+        for form in (written, unicodedata.normalize("NFD", written)):
+            found += [form, form.replace("'", "\u2019")]
+    return list(dict.fromkeys(found))
+
+
 HOST = Host(
     "pi",
-    shapes={"write": Shape(path="path"), "edit": Shape(path="path"), "bash": Shape(command="command")},
+    shapes={
+        "write": Shape(path="path", spellings=_written_paths),
+        "edit": Shape(path="path", spellings=_edited_paths),
+        "bash": Shape(command="command"),
+        "powershell": Shape(command="command", languages=("powershell",)),
+    },
     folder=_folder,
     pieces=_pieces,
     advice=["Start `pi`, and type /peers. It loads a project's extensions only once you trust the project."],

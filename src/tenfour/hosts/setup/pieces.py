@@ -66,6 +66,8 @@ class Hook:
     path: Path
     location: Sequence[str]
     command: str
+    trust_file: Path | None = None
+    """Where the host records, by position, which hooks of this file the user trusts."""
 
     def add(self, text: str) -> str:
         if list(self._ours(_document(self.path, text)).values()) == [self.command]:
@@ -81,14 +83,23 @@ class Hook:
             document.remove([*self.location, group, "hooks", index])
         return document.text if ours else text
 
+    def positions_of_others(self, text: str) -> list[tuple[int, int]]:
+        document = _document(self.path, text)
+        return sorted(self._commands(document).keys() - self._ours(document).keys())
+
     def _ours(self, document: "Document") -> dict[tuple[int, int], str]:
         """The user may have put hooks of their own in the same group."""
+        commands = self._commands(document)
+        return {position: command for position, command in commands.items() if command.endswith(HOOK_MARK)}
+
+    def _commands(self, document: "Document") -> dict[tuple[int, int], str]:
+        """The command of each of the event's hooks, by its group and its index in that group."""
         return {
-            (number, index): hook["command"]
+            (number, index): str(hook.get("command"))
             for number, group in enumerate(document.get(self.location, list))
             if isinstance(group, dict) and isinstance(group.get("hooks"), list)
             for index, hook in enumerate(group["hooks"])
-            if isinstance(hook, dict) and str(hook.get("command")).endswith(HOOK_MARK)
+            if isinstance(hook, dict)
         }
 
 
@@ -139,8 +150,8 @@ def _document(path: Path, text: str) -> "Document":
     return Document(text, is_json=path.suffix == ".json")
 
 
-def hooks(path: Path, host: str, events: Sequence[str]) -> list[Hook]:
-    return [Hook(path, ["hooks", event], hook_command(host)) for event in events]
+def hooks(path: Path, host: str, events: Sequence[str], trust_file: Path | None = None) -> list[Hook]:
+    return [Hook(path, ["hooks", event], hook_command(host), trust_file) for event in events]
 
 
 def mcp_server(path: Path, section: str, host: str, **more: Any) -> Server:

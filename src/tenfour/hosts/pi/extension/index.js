@@ -85,8 +85,7 @@ export default async function (pi) {
 
   pi.on("tool_call", async ({ toolName: tool, toolCallId: call, input }, ctx) => {
     if (!Object.hasOwn(offered.guarded, tool)) return;
-    // pi drops an @ in front of a path.
-    const named = offered.guarded[tool].map((name) => [name, String(input[name] ?? "").replace(/^@/, "")]);
+    const named = offered.guarded[tool].map((name) => [name, String(input[name] ?? "")]);
     const reason = await session.attempt("before_tool", { call, tool, arguments: Object.fromEntries(named), folder: ctx.cwd });
     if (reason) return { block: true, reason };
   });
