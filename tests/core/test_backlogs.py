@@ -51,6 +51,14 @@ def test_a_full_inbox_refuses_posts_for_that_member_alone_and_drops_none(team):
     assert states(poster.send("logs", LARGE))["absent"] == "queued"
 
 
+def test_a_sender_sees_the_refusal_even_if_the_store_is_over_its_size(team):
+    _, bob, poster, _ = team
+    for target in ("absent", "bob"):
+        receipts = [poster.send(target, "x" * 900_000).receipts for _ in range(3)]
+        assert [receipt.state for [receipt] in receipts] == ["queued", "queued", "refused"]
+    assert len(bob.read()) == 2
+
+
 def test_the_user_is_told_once_each_time_that_an_inbox_fills(team, connect):
     *_, poster, absent = team
     person = connect()

@@ -11,6 +11,7 @@ from tenfour.store.database import Transaction
 
 RECENT_SECONDS = 3_600
 SPARED = 200  # The latest small messages are kept even over size, so that they can be replied to.
+JUST_SENT = 4  # The very latest are kept whatever their size, since their senders are reading the receipts.
 ROW_BYTES = 200  # About what a message takes besides its body.
 BYTES_PER_ROW_SCANNED = 100
 MOST_ROWS_SCANNED = 20_000
@@ -57,7 +58,8 @@ def prune(tx: Transaction, *, cutoff: float, budget: int, batch: int) -> None:
             if time >= cutoff and not excess:
                 cursor = 0
                 break
-            if (time < cutoff or pair in excess) and not _is_needed(tx, seq, newest):
+            is_surplus = pair in excess and seq <= newest - JUST_SENT
+            if (time < cutoff or is_surplus) and not _is_needed(tx, seq, newest):
                 excess[pair] = excess.get(pair, 0) - _delete(tx, seq, pair)
                 if excess[pair] <= 0:
                     del excess[pair]

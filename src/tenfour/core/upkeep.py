@@ -84,10 +84,10 @@ def tidy(tx: Transaction, settings: Settings) -> None:
     """Drop what is both finished and past retention. Unread mail and open requests are never dropped."""
     cutoff = tx.now - settings.retention
     budget = settings["retention.megabytes"] << 20
+    retention.prune(tx, cutoff=cutoff, budget=budget, batch=BATCH)
     backlogs.set_limit(tx, budget // 2)
     for report in backlogs.take_reports(tx):
         person.notify(tx, settings, report)
-    retention.prune(tx, cutoff=cutoff, budget=budget, batch=BATCH)
     _prune_feed(tx, cutoff, budget // BYTES_PER_EVENT)
     sessions.reap(tx)
     work.recover(tx)
