@@ -76,12 +76,13 @@ def test_only_health_and_the_description_need_no_token_and_no_other_site_gets_in
     assert web.post("/rpc", content=b"{").json()["error"]["code"] == -32700
 
 
-def test_the_feed_streams_and_resumes_with_none_missed(web, alice, bob):
+def test_the_feed_streams_and_resumes_with_none_missed(web, alice):
+    web.post("/rpc/me")
     with web.stream("GET", "/events") as response:
-        first = alice.send("bob", "one")
+        first = alice.send("api", "one")
         event = next(each for each in events_of(response) if each["event"] == "message")
     assert event["data"]["subject"] == first.id
-    missed = [alice.send("bob", text).id for text in ("two", "three")]
+    missed = [alice.send("api", text).id for text in ("two", "three")]
     with web.stream("GET", "/events", headers={"Last-Event-ID": event["id"]}) as response:
         messages = (each["data"]["subject"] for each in events_of(response) if each["event"] == "message")
         assert list(islice(messages, 2)) == missed

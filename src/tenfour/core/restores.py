@@ -68,7 +68,8 @@ def pending_steps(tx: Transaction) -> list[str]:
         more = f" and {len(tasks) - LISTED_TASKS} more" if len(tasks) > LISTED_TASKS else ""
         steps.append(
             f"These tasks may have been done, and get no new owner: {', '.join(tasks[:LISTED_TASKS])}{more}. "
-            "Offer one again with `tenfour reassign ID`, or have its asker cancel it."
+            "A linked channel's machines may yet say who has one. Otherwise offer it again with "
+            "`tenfour reassign ID`, or have its asker cancel it."
         )
     return steps
 

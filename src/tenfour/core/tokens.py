@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tenfour.core import agents, held, labels, names
 from tenfour.core.records import Token, moment
@@ -16,8 +16,7 @@ PREFIX = "tf_"
 """How a stored token starts."""
 
 
-@dataclass(frozen=True)
-class Grant:
+class Grant(NamedTuple):
     agent: str | None
     """None stands for the person."""
     flows: tuple[str, ...] = ()
