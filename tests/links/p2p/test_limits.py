@@ -13,6 +13,7 @@ from tenfour.links.p2p import cards, gate, tickets
 from tenfour.links.p2p.cards import Card
 from tests.links.p2p.helpers import SECRET, join_by_ticket, next_mail
 from tests.rig.background import running_under
+from tests.rig.faults import log_of
 
 CARD = Card("ab" * 32, "https://relay.example/", ("192.0.2.1:4000", "[2001:db8::1]:4000"))
 TICKET = tickets.Ticket("ops", "sécret", "cd" * 32, ["public", "https://relay.example/"], CARD)
@@ -55,7 +56,7 @@ def test_a_stranger_is_told_nothing_and_cut_off_while_members_carry_on(lab):
     second("send", "ops", "unharmed")
     assert next_mail(first) == ["unharmed"]
     assert running_under(first.user) == before
-    assert (first.home / "background.log").read_text() == ""
+    assert log_of(first.home) == ""
 
 
 def test_one_source_cannot_use_up_the_share_of_others():
