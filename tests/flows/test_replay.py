@@ -29,22 +29,20 @@ def test_a_completed_run_repeats_nothing_when_resumed_or_forked_at_no_step(perso
     assert (fork.output, set(states(fork).values()), calls) == (first.output, {"reused"}, {})
 
 
-def test_a_patch_reaches_rerun_steps_and_warns_of_reused_ones(person, first):
+def test_a_patch_reaches_rerun_steps_and_warns_of_kept_ones(person, first):
     quiet = person.replay_fork(first.id, at_step="b", patch={"y": "three"})
     assert (quiet.output, quiet.warnings, quiet.parent) == ("three and one", [], first.id)
-    stale = person.replay_fork(quiet.id, at_step="2", patch='{"x": "new"}')
+    stale = person.replay_fork(quiet.id, at_step="2", patch='{"x": "new"}', keep=["1"])
     assert (stale.output, states(stale)["a"]) == ("three and one", "reused")
-    assert stale.warnings == [
-        "Step a is reused, though its arguments would now differ. To rerun it, fork at a."
-    ]
+    assert stale.warnings == ["Step a is kept, though its arguments would now differ."]
 
 
-def test_a_patch_that_would_change_a_branch_or_a_nested_step_warns(person, flow):
-    flow(echo("p", "{{ input.v }}"), echo("q", 0), name="inner")
+def test_a_patch_that_would_change_a_branch_or_a_nested_step_reruns_it(person, flow):
+    flow(echo("p", "{{ input.v }}"), echo("q", 0), echo("r", 0), name="inner")
     steps = [echo("a", 1, if_="{{ input.x }}"), step("b", "inner", {"v": "{{ input.x }}"})]
     original = person.run(flow(*steps), input={"x": False})
     fork = person.replay_fork(original.id, at_step="b/q", patch={"x": True})
-    assert [warning.split()[1] for warning in fork.warnings] == ["a", "b/p"]
+    assert states(fork) == dict.fromkeys(["a", "b", "b/p", "b/q"], "completed") | {"b/r": "reused"}
 
 
 def test_a_fork_takes_the_recorded_flow_or_an_edited_one(person, flow, first):

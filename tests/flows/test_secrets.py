@@ -75,7 +75,7 @@ def test_the_real_keyring(flow, user):
 
 def test_settings_take_variables_and_a_project_sets_no_endpoint(run, settings, shop):
     settings('wake.limit = "${LIMIT}"')
-    assert run.json("config", LIMIT="7")[0]["value"] == 7
+    assert {each["key"]: each["value"] for each in run.json("config", LIMIT="7")}["wake.limit"] == 7
     assert "'LIMIT', which is not set" in run("config", status=2).stderr
     (shop / ".tenfour").mkdir()
     for line in (

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenfour.errors import Invalid, Refused, StoreError, TenfourError
-from tenfour.flows import calls, masking, once, processes, remote, values
+from tenfour.flows import approvals, calls, masking, once, processes, remote, values
 from tenfour.flows.budget import Budget
 from tenfour.flows.context import Context, Surroundings, marker_of
 from tenfour.flows.definitions import Flow, Step
@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 
 LONGEST_BACKOFF = 300.0
 TIDYING_SECONDS = 120
-OPEN_APPROVALS = 100  # Of one run. Each waits in a thread, with a few open files.
 
 
 class Terms(NamedTuple):
@@ -64,7 +63,7 @@ class Engine:
         """The `once` steps that this engine has started. The user's word holds for one start of each."""
         self._undecided: list[str] = []
         self._spared = spared
-        self._approvals = asyncio.Semaphore(OPEN_APPROVALS)
+        self._approvals = asyncio.Semaphore(approvals.OPEN_AT_ONCE)
         self._budget, self._merging = Budget(around.hub, self._record), threading.Lock()
         self.is_stopping = False
         self.calls_off = False
@@ -205,9 +204,9 @@ class Engine:
                 return
             # A called flow is no work of its own, and would otherwise wait for the place that it holds.
             with closing(Slots(() if step.flow else terms.workers)) as workers:
-                if not _is_approval(step):
+                if not approvals.is_approval(step):
                     await workers.take()
-                async with self._approvals if _is_approval(step) else nullcontext():
+                async with self._approvals if approvals.is_approval(step) else nullcontext():
                     await self._heed_stop()
                     if not (arguments := self._arguments(scope, step, path, item)):
                         return
@@ -286,7 +285,7 @@ class Engine:
             history=list(history.entries),
             failures=history.count("failed"),
             schema=scope.masked.schema_for(step),
-            without_worker=nullcontext if _is_approval(step) else without_worker,
+            without_worker=nullcontext if approvals.is_approval(step) else without_worker,
         )
         return context
 
@@ -321,6 +320,8 @@ class Engine:
                 context.stop()
                 context.tidying.acquire(timeout=TIDYING_SECONDS)
                 raise
+            if approvals.is_approval(step):
+                approvals.require_not_ignored(scope.flow, step, output)
             return Value(output, output)
 
         async def work() -> dict[str, Any]:
@@ -378,10 +379,3 @@ class Engine:
 
 def _unverifiable(is_so: bool) -> dict[str, Any]:
     return {UNVERIFIABLE: True} if is_so else {}
-
-
-def _is_approval(step: Step) -> bool:
-    """Say whether all that a step does is to wait for the user."""
-    agent = step.arguments.get("agent")
-    is_only_asked = not step.arguments.keys() & {"check", "review"}
-    return step.uses == "goal" and isinstance(agent, str) and agent.lower() == "person" and is_only_asked

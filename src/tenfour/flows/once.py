@@ -26,9 +26,9 @@ class Doubt(NamedTuple):
 
     def __str__(self) -> str:
         return {
-            "started": f"It is marked `once`, and run {self.run} has started it.",
-            "restored": "It is marked `once`, and may have run after the backup that this home is from.",
-            "elsewhere": "It is marked `once`, and may have run in another home that has this run.",
+            "started": f"It is not started unasked, since run {self.run} has started it.",
+            "restored": "It is not started unasked, since it may have run after this home's backup was made.",
+            "elsewhere": "It is not started unasked, since it may have run in another home.",
         }[self.cause]
 
 

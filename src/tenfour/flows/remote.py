@@ -76,8 +76,9 @@ def kind(step: Step, *, once: bool) -> Kind | None:
         given = flow.input.filled(arguments, f"The input of {flow.label}")
         values.require_utf8(given, f"The input of {flow.label}")
         if (hidden := context.secrets.hidden(given)) != given:
+            held = [name for name in masking.names_in(hidden) if name in context.secrets.names]
             raise TenfourError(
-                f"The input of {flow.label} holds the value of {', '.join(masking.names_in(hidden))}, and a "
+                f"The input of {flow.label} holds the value of {', '.join(held)}, and a "
                 "secret is not sent to a worker. Leave it out, and set it where the worker runs."
             )
         key = context.key()

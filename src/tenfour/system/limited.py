@@ -22,7 +22,7 @@ from tenfour.errors import Invalid, TenfourError
 from tenfour.system import programs
 
 MIB = 1 << 20
-SECONDS, SECONDS_PER_MIB = 5, 5
+SECONDS, SECONDS_PER_MIB = 5, 15
 MEMORY, MEMORY_PER_BYTE = 256 * MIB, 30
 """Each limit has a fixed part, and a part that grows with the size of the arguments."""
 POLL_SECONDS = 0.01
@@ -73,8 +73,8 @@ class _Child:
         return self._popen.poll() is None
 
     def ask(self, request: str) -> dict[str, Any]:
-        seconds = SECONDS + SECONDS_PER_MIB * (len(request) // MIB)
-        memory = MEMORY + MEMORY_PER_BYTE * MIB * (len(request) // MIB)
+        seconds = SECONDS + SECONDS_PER_MIB * len(request) // MIB
+        memory = MEMORY + MEMORY_PER_BYTE * len(request)
         lines: list[bytes] = []
         reader = threading.Thread(target=lambda: lines.append(self._output.readline()), daemon=True)
         with suppress(OSError, ValueError, psutil.Error):  # It has died, and there will be no reply.
