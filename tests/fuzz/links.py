@@ -159,7 +159,7 @@ def _news(it):
 
 
 def _verbatim(value):
-    return SimpleNamespace(model_dump_json=lambda: json.dumps(value))
+    return SimpleNamespace(model_dump_json=lambda **_: json.dumps(value))
 
 
 @target(*(bytes([kind]) + edit for kind in range(18) for edit in EDITS[:2]))

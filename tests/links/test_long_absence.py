@@ -182,6 +182,7 @@ def test_a_flood_in_one_channel_does_not_prune_the_posts_that_wait_in_another(me
     mesh.settle()
     mesh.isolate(ann.machine)
     ben.send("quiet", "for when you are back")
+    mesh.settle()
     much_is_posted(mesh, ben, cat)
     mesh.connect(*mesh.machines).settle()
     assert bodies(ann.read("#quiet")) == ["for when you are back"]

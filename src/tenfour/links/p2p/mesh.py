@@ -80,7 +80,7 @@ class Mesh:
                 try:
                     source.exchange.feed(tx, data)
                 except Breach:
-                    log.warning("Closed the connection to %.8s, which broke the protocol", source.card.key)
+                    log.info("Closed the connection to %.8s, which broke the protocol", source.card.key)
                     source.end()
             self._ledger.flush(tx)
             news = [(line, line.exchange.outgoing(tx)) for line, _ in self._lines.values() if line.has_room()]
