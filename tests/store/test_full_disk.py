@@ -35,6 +35,7 @@ READERS = [
     "reservations",
     "token list",
     "pairing list",
+    "flow allow",
 ]
 
 

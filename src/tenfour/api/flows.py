@@ -70,7 +70,7 @@ class FlowOperations(WithFlows):
         if flow and not remove:
             file = str(files.real_path(self._path(self._catalog().load(flow).document.name)))
             code = permits.digest(found := self._catalog().load(file))
-        with self._hub.write() as tx:
+        with self._hub.write(optional=not flow) as tx:
             if flow and remove:
                 permits.forbid(tx, flow, self._path())
             elif flow:
