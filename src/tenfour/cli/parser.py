@@ -29,7 +29,7 @@ _PLACEHOLDERS = {
     **dict.fromkeys(["remote", "nats"], "URL"),
     "replay_dir": "FOLDER",
     **dict.fromkeys(["input", "patch", "budget"], "JSON"),
-    **dict.fromkeys(["at_step", "rerun", "skip"], "STEP"),
+    **dict.fromkeys(["at_step", "keep", "rerun", "skip"], "STEP"),
     **dict.fromkeys(["reply_to", "thread", "accept", "refuse"], "ID"),
     **dict.fromkeys(["ttl", "timeout", "deadline"], "TIME"),
 }
