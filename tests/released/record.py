@@ -159,6 +159,8 @@ def fill(run, far, folder):
     run("stop")
     run("backup", kept := PLACE / "kept")
     shutil.copytree(kept, folder / "home", ignore=shutil.ignore_patterns("flows", "setup"))
+    with closing(apsw.Connection(str(folder / "home/tenfour.db"))) as db:
+        db.execute("UPDATE machine SET file_id = NULL")  # So that it opens as a home, and not as a backup.
     run("replay", "export", notes["runs"]["completed"], folder / "run.json")
     return notes | {
         "time": time.time(),

@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, redirect_stderr, redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from types import NoneType, SimpleNamespace, UnionType
-from typing import Literal, Union, get_args, get_origin, get_type_hints
+from typing import Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 from unittest import mock
 
 import tenfour
@@ -54,6 +54,8 @@ def spelled(hint):
         return "str"
     if origin:
         return f"{origin.__name__}[{', '.join(map(spelled, parts))}]"
+    if is_typeddict(hint):
+        return "dict[str, Any]"
     return "None" if hint is NoneType else hint.__name__
 
 
@@ -64,6 +66,8 @@ def within(owner, hint):
     elif get_args(hint):
         for part in get_args(hint):
             yield from within(owner, part)
+    elif is_typeddict(hint):
+        yield from (f"{owner} has {name}: {spelled(each)}" for name, each in get_type_hints(hint).items())
     elif hint.__module__.startswith("tenfour.") and hint not in (tenfour.Connection, tenfour.Client):
         assert is_struct(hint) or hint is Report, f"{hint.__name__} has no form in JSON. Make it a Struct."
         fields = {name: each for name, each in get_type_hints(hint).items() if not name.startswith("_")}

@@ -99,7 +99,9 @@ def test_a_reservation_still_keeps_others_out(old):
 def test_runs_verify_and_fork(old):
     for name in ("completed", "forked", "python"):
         old.person.replay_verify(old.runs[name])
-    fork = old.person.replay_fork(old.runs["completed"], at_step="last", patch={"names": ["Ada"]})
+    fork = old.person.replay_fork(
+        old.runs["completed"], at_step="last", patch={"names": ["Ada"]}, keep=["greet"]
+    )
     assert fork.output == {"greetings": ["Hello, Ada", "Hello, Zoë"], "summary": "Two greetings (1)"}
     assert [step.id for step in fork.steps if not step.reused] == ["last"]
 
