@@ -124,6 +124,8 @@ def test_mail_for_a_dead_session_arrives_when_it_resumes(hermes, new_model, alic
 
 def test_the_address_survives_new_compaction_and_restart(install, model, alice):
     window = name(install(config=EAGER_COMPRESSION).cli(model), "backend")
+    # Later versions refuse to compress a conversation that is shorter than its summary.
+    model.on("one", say(" ".join(f"word{number}" for number in range(1_500))))
     briefed = ["You are backend" in window.turn(text).latest for text in ("one", "two", "three")]
     assert briefed == [True, False, False]
 

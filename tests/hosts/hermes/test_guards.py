@@ -14,7 +14,9 @@ def test_a_peers_file_and_work_are_protected_until_it_is_killed(install, new_mod
     hermes = install(cwd=shop)
     backend, frontend = name(hermes.cli(new_model()), "backend"), hermes.cli(new_model())
     outcome(backend, call("peer_reserve", paths=["src/auth/"], reason="new tokens"), "reserve")
-    outcome(backend, call("write_file", path="src/db.py", content="uncommitted\n"), "edit")
+    # Later versions overwrite only a file that the model has just read.
+    look = call("read_file", path="src/db.py")
+    outcome(backend, look + call("write_file", path="src/db.py", content="uncommitted\n"), "edit")
 
     outcome(frontend, call("terminal", command="cd src/auth"), "move")
     edit = call("write_file", path="login.py", content="trampled\n")
@@ -35,7 +37,7 @@ def test_a_peers_file_and_work_are_protected_until_it_is_killed(install, new_mod
 
     backend.kill()
     becomes(alice, "backend", "offline")
-    outcome(frontend, edit, "once more")
+    outcome(frontend, call("read_file", path="login.py") + edit, "once more")
     assert (shop / "src/auth/login.py").read_text() == "trampled\n"
 
 

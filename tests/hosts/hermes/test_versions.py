@@ -29,6 +29,7 @@ class Context:
     def __init__(self):
         self._manager = SimpleNamespace(_cli_ref=None)
         self.tools, self.hooks, self.middleware, self.injected = {}, {}, {}, []
+        self.history = []
         self.register_hook, self.register_middleware = self.hooks.__setitem__, self.middleware.__setitem__
         self.register_skill = self.register_command = lambda *_: None
 
@@ -41,14 +42,17 @@ class Context:
 
     def begin_turn(self):
         """Return what is added to the model's context."""
-        return (self.hooks["pre_llm_call"](user_message="hello", **TURN) or {}).get("context", "")
+        self.history.append("prompt")
+        added = self.hooks["pre_llm_call"](user_message="hello", conversation_history=self.history, **TURN)
+        return added["context"] if added else ""
 
     def request(self, tools, context):
         """Play one call of the model, which is offered `tools`. Return the context as it is sent."""
         request = {"tools": [{"function": tool} for tool in tools], "messages": [{"content": context}]}
         changed = self.middleware["llm_request"](request=request, **TURN)
         messages = (changed["request"] if changed else request)["messages"]
-        self.hooks["pre_api_request"](request_messages=messages, **TURN)
+        self.hooks["pre_api_request"](request_messages=messages, conversation_history=self.history, **TURN)
+        self.history.append("reply")
         self.hooks["post_api_request"](**TURN)
         return messages[0]["content"]
 
@@ -106,6 +110,14 @@ def test_tools_that_stay_hidden_are_explained_in_the_brief_the_mail_and_doctor(l
     mail = ctx.request([{"name": name} for name in ctx.tools], ctx.begin_turn())
     assert ("hello again" in mail, "tool_call" in mail) == (True, False)
     assert "hidden behind" not in doctor()
+
+
+def test_a_compaction_that_removes_only_one_turn_is_followed_by_the_brief(load):
+    ctx = load()
+    briefed = ["You are backend" in ctx.request([], ctx.begin_turn()) for _ in range(3)]
+    assert briefed == [True, False, False]
+    del ctx.history[:2]
+    assert "You are backend" in ctx.begin_turn()
 
 
 def test_doctor_names_a_missing_part_and_its_loss_until_it_is_found(load, module, doctor):

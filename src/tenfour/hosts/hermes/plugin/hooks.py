@@ -96,7 +96,7 @@ class Hooks:
             return None
         self._windows.reconsider(slot)
         turn = self._turns[slot] = Turn(event["turn_id"], event.get("task_id", ""))
-        self._note_history(slot, event)
+        self._note_history(slot, event, added=2)  # The last reply, and this prompt.
         prompt = event.get("user_message")
         prompt = prompt[:200] if isinstance(prompt, str) else ""
         if speaker := _speaker.get():  # In a shared channel, Hermes puts their name first.
@@ -117,10 +117,10 @@ class Hooks:
         self._windows.from_hooks[window.slot] = window
         return window.slot
 
-    def _note_history(self, slot: str, event: dict[str, Any]) -> None:
-        """Compaction fires no hook, but the history gets shorter."""
+    def _note_history(self, slot: str, event: dict[str, Any], added: int = 0) -> None:
+        """Compaction fires no hook, but leaves the history shorter than it should be by now."""
         length = len(event.get("conversation_history") or ())
-        if length < self._history_lengths.get(slot, 0):
+        if slot in self._history_lengths and length < self._history_lengths[slot] + added:
             self._compacted.add(slot)
         self._history_lengths[slot] = length
 
