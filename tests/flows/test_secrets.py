@@ -49,6 +49,28 @@ def test_no_secret_reaches_a_record_an_export_a_trace_or_an_error(run, flow, web
         assert b"swordfish" not in content
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "is_masked"),
+    [
+        ("DJANGO_SECRET_KEY", "swordfish", True),
+        ("SSH_PRIVATE_KEY", "-----BEGIN KEY-----\nswordfish\n-----END KEY-----", True),
+        ("STRIPE_KEY", "swordfish", True),
+        ("SECRET_KEY_BASE", "swordfish", True),
+        ("MYSQL_PWD", "swordfish", True),
+        ("GPG_PASSPHRASE", "swordfish", True),
+        ("db_pass", "swordfish", True),
+        ("DATABASE_URL", "postgres://app:swordfish@db/app", True),
+        ("DATABASE_URL", "postgres://app@db:5432/swordfish", False),
+        ("SSH_PUBLIC_KEY", "swordfish", False),
+        ("SSH_ASKPASS", "swordfish", False),
+    ],
+)
+def test_a_variable_that_looks_secret_is_masked(connect, flow, monkeypatch, name, value, is_masked):
+    monkeypatch.setenv(name, value)
+    shown = f"[secret {name}]" if is_masked else value
+    assert connect().run(flow(shell("a", ["printenv", name]))).output["stdout"] == f"{shown}\n"
+
+
 def test_a_missing_secret_stops_the_run_before_it_starts(run, flow):
     file = flow(shell("a", "touch ran"), shell("b", ["echo", "{{ secrets.PASS }}"]))
     assert "tenfour secrets set PASS" in run("run", file, status=2).stderr

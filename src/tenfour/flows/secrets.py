@@ -25,7 +25,13 @@ PIECE = 12
 NUMBER = "number"
 """The encoding of a secret that was a whole JSON number."""
 CHECKSUM_BYTES = 3  # Enough to notice a change, and too few to single out a value among many guesses.
-_LOOKS_SECRET = re.compile(r"(?:API_KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$")
+_SECRET_NAME = re.compile(
+    r"(?:_KEY|APIKEY|KEY_BASE|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD|_PAT)$", re.IGNORECASE
+)
+_HARMLESS_KEY = re.compile(
+    r"(?:^|_)(?:PUBLIC|PUB|PUBLISHABLE|CACHE|PROJECT|ISSUE|OBJECT|PARTITION|SORT)_KEY$", re.IGNORECASE
+)
+_URL_WITH_PASSWORD = re.compile(r"://[^\s/:@]*:[^\s/@]+@")
 
 
 @contextmanager
@@ -75,6 +81,10 @@ def _check_length(name: str, value: str) -> None:
         )
 
 
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _HARMLESS_KEY.search(name)
+
+
 def mask(name: str) -> str:
     return f"[secret {name}]"
 
@@ -118,7 +128,8 @@ class Secrets:
         ]
         named = REFERENCE.findall(" ".join(keys))
         for name, value in os.environ.items():
-            if len(value.strip()) >= SHORTEST_KEY and (name in named or _LOOKS_SECRET.search(name)):
+            is_secret = name in named or _is_secret_name(name) or _URL_WITH_PASSWORD.search(value)
+            if is_secret and len(value.strip()) >= SHORTEST_KEY:
                 self._hide(name, value.strip())
 
     def _look_up(self, name: str) -> str:
@@ -155,7 +166,7 @@ class Secrets:
 
     def would_hide(self, name: str) -> bool:
         """Say whether a variable of this name is masked, wherever it is set."""
-        return name in self._values or bool(_LOOKS_SECRET.search(name))
+        return name in self._values or _is_secret_name(name)
 
     def checksum(self, name: str) -> str:
         """Give what lets a later run tell whether a hidden secret still has this value."""
