@@ -16,7 +16,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import tenfour
-from tenfour.core import agents, inbox, mail
+from tenfour.core.agents import identity
+from tenfour.core.mail import deliveries, sending
 from tests.rig.browser import chromium
 from tests.rig.sealed import TENFOUR, sealed_environment
 
@@ -54,13 +55,15 @@ def fill(stack, size):
     for agent in team[:5]:
         agent.join("team")
     with team[0]._hub.write() as tx:
-        ids = [agents.register(tx, f"agent{number}") for number in range(size.agents)]
+        ids = [identity.register(tx, f"agent{number}") for number in range(size.agents)]
         for number in range(size.messages):
             reader = (number * 7 + 1) % size.agents
             to = f"agent{reader}" if number % 10 else "#team"
-            sent = mail.post(tx, "message", ids[number % size.agents], to, f"Note {number}. " + "word " * 20)
+            sent = sending.post(
+                tx, "message", ids[number % size.agents], to, f"Note {number}. " + "word " * 20
+            )
             for each in [ids[reader]] if number % 10 else ids[:5]:
-                inbox.confirm(tx, each, {sent.id: ""})
+                deliveries.confirm(tx, each, {sent.id: ""})
     for number, agent in enumerate(team[1::5]):
         asked = agent.ask(f"agent{number * 5}", "Is it done?", wait=False)
     steps = [

@@ -8,9 +8,9 @@ from statistics import median
 import tenfour
 from benchmarks.floors import BODY, timed
 from benchmarks.table import PYTHON, ms, ratio
-from tenfour.core import agents
+from tenfour.core.agents import identity
 from tenfour.guards import guard
-from tenfour.guards.effects import Write
+from tenfour.guards.effects import FileWrite
 
 MESSAGES, AGENTS = 1_000_000, 1_000
 FEW, MANY = 100, 10_000
@@ -42,7 +42,7 @@ FEED = """
 def fill(me):
     with me._hub.write() as tx:
         for number in range(AGENTS):
-            agents.register(tx, f"agent{number}")
+            identity.register(tx, f"agent{number}")
         tx.run(HISTORY, MESSAGES, AGENTS, tx.now, BODY)
         tx.run(RECEIPTS, MESSAGES)
         tx.run(FEED)
@@ -64,7 +64,7 @@ def checker(holder, editor, folder, count):
     assert len(holder.reservations()) == count
 
     def check(name, blocked):
-        reason = guard.before(editor._caller, "call", [Write(f"{folder}/src/app/{name}")], is_shell=False)
+        reason = guard.before(editor._caller, "call", [FileWrite(f"{folder}/src/app/{name}")], is_shell=False)
         assert bool(reason) == blocked
 
     return lambda number: (check(f"part2_{number}.py", True), check(f"free{number}.py", False))

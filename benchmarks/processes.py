@@ -15,7 +15,7 @@ import tenfour
 from benchmarks.contestants import Command, Hcom
 from benchmarks.floors import bare_start, timed
 from benchmarks.table import PYTHON, Figure, ms, ratio
-from tenfour.hosts.setup.files import RELAY_FLAGS, hook_command
+from tenfour.hosts.setup.command_lines import RELAY_FLAGS, hook_command
 
 ROUNDS = 100
 IDLE_SECONDS = 30

@@ -4,12 +4,15 @@ import inspect
 import json
 
 from tenfour.api.tools import TOOLS
-from tenfour.cli import parser
-from tenfour.cli.commands import COMMANDS
-from tenfour.core import settings, states
-from tenfour.flows import grammar, kinds, registry
-from tenfour.flows import states as flow_states
-from tenfour.hosts import slash
+from tenfour.cli import command_line
+from tenfour.cli.command_table import COMMANDS
+from tenfour.config import settings
+from tenfour.core.common import states
+from tenfour.flows import step_registry
+from tenfour.flows.definition import grammar
+from tenfour.flows.runs import run_record
+from tenfour.flows.steps import step_functions
+from tenfour.hosts import slash_commands
 
 
 def table(heading, rows):
@@ -22,7 +25,7 @@ def commands():
     for name, command in COMMANDS.items():
         yield f"### {name}"
         yield command.summary + (" For the person only." if command.kind == "person" else "")
-        if arguments := parser.arguments(command):
+        if arguments := command_line.arguments(command):
             yield "\n".join(f"- `{argument.spelling}`: {argument.options['help']}" for argument in arguments)
 
 
@@ -32,22 +35,22 @@ def state_table(moves):
 
 
 def flows():
-    keys = grammar.FORMAT["properties"]
+    keys = grammar.FLOW_SCHEMA["properties"]
     for title, part in {"a flow": keys, "a step": keys["steps"]["items"]["properties"]}.items():
         yield f"## Keys of {title}"
         yield table(["Key", "Meaning"], [[f"`{key}`", each["description"]] for key, each in part.items()])
     yield "## Built-in steps"
     rows = []
-    for kind in map(kinds.find, registry.BUILT_IN):
+    for kind in map(step_functions.find, step_registry.BUILT_IN):
         _, *parameters = inspect.signature(kind.function).parameters.values()
         takes = [p.name if p.default is p.empty else f"{p.name}={json.dumps(p.default)}" for p in parameters]
         gives = ", ".join(dict.fromkeys(kind.output.keys or ()))
         rows.append([f"`{kind.name}`", f"`{', '.join(takes)}`", gives, kind.function.__doc__])
     yield table(["Step", "Arguments", "Fields of its output", "What it does"], rows)
     yield "## Steps"
-    yield state_table(flow_states.STEPS)
+    yield state_table(run_record.STEP_STATES)
     yield "## Runs"
-    yield state_table(flow_states.RUNS)
+    yield state_table(run_record.RUN_STATES)
 
 
 def sections():
@@ -61,7 +64,8 @@ def sections():
     )
     yield "## Slash commands"
     yield table(
-        ["Command", "What it does"], [[f"`/{n} {c.usage}`", c.summary] for n, c in slash.COMMANDS.items()]
+        ["Command", "What it does"],
+        [[f"`/{n} {c.usage}`", c.summary] for n, c in slash_commands.COMMANDS.items()],
     )
     yield "## Receipts"
     yield state_table(states.RECEIPTS)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tenfour.api.client import Client
     from tenfour.api.connection import Connection, connect
-    from tenfour.core.records import (
+    from tenfour.core.common.records import (
         Agent,
         Channel,
         Event,
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
         Unauthorized,
         Unreachable,
     )
-    from tenfour.flows.registry import step
     from tenfour.flows.results import Run, RunEvent
+    from tenfour.flows.step_registry import step
 
 __version__ = "0.2.0.dev0"
 

@@ -7,12 +7,12 @@ def main() -> int:
     # What is imported stays to the end, so collections, the one at exit too, need never go through it.
     gc.disable()
     try:
-        from tenfour.core.environment import drop_hermes_paths
+        from tenfour.config.environment import drop_host_paths
 
-        drop_hermes_paths()  # Before any library is imported.
+        drop_host_paths()  # Before any library is imported.
         from tenfour.cli.main import main
     except Exception:
-        from tenfour.core import log_file
+        from tenfour.config import log_file
 
         log_file.start("command")  # Nobody reads the standard error of a helper process.
         raise

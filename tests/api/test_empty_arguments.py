@@ -5,15 +5,15 @@ import json
 import pytest
 
 from tenfour.api import tools
-from tenfour.api.handover import Envelope
+from tenfour.api.envelope import Envelope
 from tenfour.errors import Invalid
 
-SCHEMAS = {tool["name"]: tool["parameters"] for tool in tools.schemas()}
+SCHEMAS = {tool["name"]: tool["parameters"] for tool in tools.tool_schemas()}
 
 
 def use(agent, tool, /, **arguments):
     envelope = Envelope(agent._caller)
-    return tools.TOOLS[tool].call(tools.Tools(agent._caller, envelope), arguments) + envelope.seal()
+    return tools.TOOLS[tool].call(tools.Tools(agent._caller, envelope), arguments) + envelope.render()
 
 
 def empty(schema, with_items):

@@ -4,16 +4,16 @@ import json
 
 import pytest
 
-from tenfour.api.handover import Envelope
+from tenfour.api.envelope import Envelope
 from tenfour.api.tools import TOOLS, Tools
 from tenfour.errors import Invalid, NotFound, Refused
-from tests.flows.crews.helpers import workers_of
+from tests.crews.helpers import workers_of
 from tests.rig.waiting import eventually
 
 
 def use(agent, **arguments):
     envelope = Envelope(agent._caller)
-    return TOOLS["peer_flow"].call(Tools(agent._caller, envelope), arguments) + envelope.seal()
+    return TOOLS["peer_flow"].call(Tools(agent._caller, envelope), arguments) + envelope.render()
 
 
 def result(agent):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tenfour.cli.commands import COMMANDS
+from tenfour.cli.command_table import COMMANDS
 from tests.rig.needs import need_linux, need_no_wine, need_posix
 from tests.rig.waiting import eventually
 
@@ -180,7 +180,7 @@ def test_send_loads_neither_other_commands_nor_what_is_slow_to_import(run, user)
     script = "import sys; from tenfour.__main__ import main; main(); print(*sys.modules)"
     command = [sys.executable, "-c", script, "send", "bob", "hello"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert "tenfour.api.mail" in loaded
+    assert "tenfour.api.mail_operations" in loaded
     assert not {"tenfour.api.connection", "shutil", "subprocess"} & set(loaded)
     if sys.version_info < (3, 14):  # From then on, argparse itself imports these.
         assert not {"dataclasses", "inspect"} & set(loaded)

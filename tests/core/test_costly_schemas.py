@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 import tenfour
-from tenfour.core import schemas
+from tenfour.core.common import schemas
 
 pytestmark = pytest.mark.timeout(60)
 
@@ -62,7 +62,7 @@ def test_a_pattern_that_backtracks_gets_its_verdict(answer, schema, value):
     ids=["pattern", "anyOf", "unevaluatedProperties"],
 )
 def test_a_check_that_would_not_end_is_refused(answer, monkeypatch, schema, value):
-    monkeypatch.setattr("tenfour.core.schema_validator.SECONDS", 0.1)
+    monkeypatch.setattr("tenfour.core.common.schema_validator.SECONDS", 0.1)
     with pytest.raises(tenfour.Invalid, match="takes too long"):
         answer(schema, value)
 
@@ -130,4 +130,4 @@ LEAVES = st.sampled_from([True, False, {"type": "integer"}, {"pattern": "a"}, {"
 
 @given(schemas_of(st.recursive(LEAVES, schemas_of, max_leaves=4)), VALUES)
 def test_the_bounded_keywords_agree_with_the_librarys(schema, value):
-    assert (schemas.judge(schema)(value) is None) == Draft202012Validator(schema).is_valid(value)
+    assert (schemas.checker(schema)(value) is None) == Draft202012Validator(schema).is_valid(value)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import tenfour
-from tenfour.flows import registry
+from tenfour.flows import step_registry
 from tests.rig.web import Web
 
 
@@ -34,7 +34,7 @@ def settings(home):
 @pytest.fixture(autouse=True)
 def calls():
     """How often `test.echo` was called with each value. It fails for as many calls as `fails` says."""
-    counted, before = Counter(), set(registry.FUNCTIONS)
+    counted, before = Counter(), set(step_registry.FUNCTIONS)
 
     @tenfour.step("test.echo")
     def echo(value=None, fails: int = 0):
@@ -44,8 +44,8 @@ def calls():
         return value
 
     yield counted
-    for name in registry.FUNCTIONS.keys() - before - registry.BUILT_IN.keys():
-        del registry.FUNCTIONS[name]
+    for name in step_registry.FUNCTIONS.keys() - before - step_registry.BUILT_IN.keys():
+        del step_registry.FUNCTIONS[name]
 
 
 @pytest.fixture

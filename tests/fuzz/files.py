@@ -6,11 +6,12 @@ from functools import cache
 
 import tenfour
 from tenfour import Conflict, Invalid
-from tenfour.core import braces, paths
-from tenfour.core import patterns as globs
-from tenfour.guards import patches as v4a
-from tenfour.guards.effects import Write
-from tenfour.guards.shapes import Shape
+from tenfour.core.files import paths
+from tenfour.core.files import patterns as files_patterns
+from tenfour.core.files import patterns as globs
+from tenfour.guards.effects import FileWrite
+from tenfour.guards.parsers import patches as v4a
+from tenfour.guards.tool_specs import ToolSpec
 
 from .harness import as_text, target
 
@@ -40,10 +41,10 @@ def patterns(data):
 @target("a{b,c{d,e}}f\\{g,h}", "{,}{x}{a,b")
 def brace_groups(data):
     with suppress(Invalid):
-        found = braces.expand(text := as_text(data))
-        assert 1 <= len(found) <= braces.MAX_ALTERNATIVES
+        found = files_patterns.expand_braces(text := as_text(data))
+        assert 1 <= len(found) <= files_patterns.MAX_ALTERNATIVES
         assert found == [text] or all(len(each) < len(text) for each in found)
-        assert set(found) <= set(braces.expand(text, keep_spelling=True))
+        assert set(found) <= set(files_patterns.expand_braces(text, keep_spelling=True))
 
 
 @cache
@@ -56,7 +57,7 @@ def reservations(data):
     """The index of spans rules out no pair that the patterns themselves would not."""
     (ann, ben), (a, b, *_) = rivals(), (*as_text(data).split("\n"), "")
     with suppress(Invalid):
-        one, other = (paths.typed(os.getcwd(), text).pattern for text in (a, b))
+        one, other = (paths.parse(os.getcwd(), text).pattern for text in (a, b))
         ann.reserve(a)
         try:
             ben.reserve(b)
@@ -85,7 +86,7 @@ def patches(data):
     assert all(name and name in text for name in names)
     assert v4a.paths(text.replace("\n", "\r\n")) == names
     assert v4a.paths("".join(f"*** Add File: {name}\n" for name in names)) == names
-    _check_effects(Shape(patch="text"), text)
+    _check_effects(ToolSpec(patch="text"), text)
 
 
 @target(
@@ -97,13 +98,13 @@ def patches(data):
     f"apply_patch <<'EOF'\n{PATCH}\nEOF\nif true; then dd of=x; else case a in b) : >> c;; esac; fi",
 )
 def commands(data):
-    _check_effects(Shape(command="text"), as_text(data))
+    _check_effects(ToolSpec(command="text"), as_text(data))
 
 
 def _check_effects(shape, text):
     for effect in shape.effects({"text": text}, os.getcwd(), None):
-        for path in [effect.path] if isinstance(effect, Write) else [effect.folder, *effect.paths]:
+        for path in [effect.path] if isinstance(effect, FileWrite) else [effect.folder, *effect.paths]:
             assert os.path.isabs(path)
             assert "\0" not in path
-        if not isinstance(effect, Write):
+        if not isinstance(effect, FileWrite):
             effect.reaches("/a/b")

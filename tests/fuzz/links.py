@@ -9,17 +9,18 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from tenfour import Invalid
-from tenfour.api import text
-from tenfour.core import inbox, names
-from tenfour.links import entries as signed
-from tenfour.links import exchange, identity, log
-from tenfour.links import frames as framing
-from tenfour.links.frames import Breach, Type
-from tenfour.links.p2p import cards
+from tenfour.config import names
+from tenfour.core.mail import deliveries
+from tenfour.links import crypto
+from tenfour.links.p2p import peer_addresses
 from tenfour.links.p2p import tickets as invitations
+from tenfour.links.sync import entries as signed
+from tenfour.links.sync import entry_log, peer_protocol
+from tenfour.links.sync.peer_protocol import FrameType, LinkProtocolError
+from tenfour.render import record_text
 from tenfour.store import migrate
 
-from ..links.mesh import Clock, Mesh
+from ..links.simulated_network import Clock, SimulatedNetwork
 from .harness import EDITS, as_text, edited, target
 
 CARD = ["ab" * 32, "https://relay.example/", ["127.0.0.1:4000", "[::1]:4000"]]
@@ -27,7 +28,7 @@ FIELDS = [1, "ops", "plum-otter", "cd" * 32, ["https://relay.example/"], CARD]
 
 
 def _packed(data):
-    return names.TICKET + base64.b32encode(zlib.compress(data)).decode()
+    return names.TICKET_PREFIX + base64.b32encode(zlib.compress(data)).decode()
 
 
 def _check_ticket(typed):
@@ -37,7 +38,7 @@ def _check_ticket(typed):
         return
     assert invitations.parse(str(ticket)) == ticket
     assert invitations.parse(f"> '{' '.join(str(ticket).upper().partition(':')[2])}'") == ticket
-    assert cards.decode(cards.encode(ticket.card)) == ticket.card
+    assert peer_addresses.decode(peer_addresses.encode(ticket.card)) == ticket.card
     json.dumps(ticket, ensure_ascii=False).encode()  # All of it can be stored.
 
 
@@ -54,23 +55,27 @@ def ticket_fields(data):
 
 
 def _decoded(pieces):
-    decoder, found = framing.Decoder(), []
+    decoder, found = peer_protocol.FrameDecoder(), []
     try:
         for piece in pieces:
             for frame in decoder.feed(piece):
                 found.append(frame)
             assert len(decoder.buffer) <= decoder.limit + 5
-    except Breach as breach:
+    except LinkProtocolError as breach:
         return found, str(breach)
     return found, bytes(decoder.buffer)
 
 
-@target(framing.encode(Type.PROOF, b"x" * 20) + framing.encode(Type.READY, b"") + b"\0\0")
+@target(
+    peer_protocol.encode_frame(FrameType.PROOF, b"x" * 20)
+    + peer_protocol.encode_frame(FrameType.READY, b"")
+    + b"\0\0"
+)
 def frames(data):
     found, rest = whole = _decoded([data])
     size = 1 + len(data) % 7
     assert _decoded(data[start : start + size] for start in range(0, len(data), size)) == whole
-    again = b"".join(framing.encode(*frame) for frame in found)
+    again = b"".join(peer_protocol.encode_frame(*frame) for frame in found)
     assert again + rest == data if isinstance(rest, bytes) else data.startswith(again)
 
 
@@ -78,14 +83,14 @@ def frames(data):
 def pair():
     """Two members, with mail and requests open both ways."""
     migrate.create(empty := Path("empty.db").absolute())
-    mesh = Mesh(Path("mesh").absolute(), Clock(), empty)
+    mesh = SimulatedNetwork(Path("mesh").absolute(), Clock(), empty)
     here, there = mesh.machine(), mesh.machine()
     ann, ben = here.join("ann", created=True), there.join("ben")
     mesh.connect(here, there).drain()
     ids = [ann.send("ops", "hello").id, *(each.ask("ops", "build it", wait=False).id for each in (ann, ben))]
     mesh.drain()
     with there.write() as tx:
-        sender, link = identity.mine(tx), there.link(tx)
+        sender, link = crypto.own_identity(tx), there.link(tx)
     people = [{"id": each._me, "name": each.me().name} for each in (ann, ben)]
     return SimpleNamespace(here=here, ann=ann, sender=sender, link=link, ids=ids, people=people)
 
@@ -110,17 +115,19 @@ def _undone(machine):
 def connections(data):
     """Frames from a machine that has proved itself. Each piece of the input is a type and a payload."""
     it = pair()
-    proof = exchange.proof(it.link, it.sender.key, it.here.key) + b"there"
-    said = framing.encode(Type.PROOF, proof) + b"".join(
-        framing.encode(piece[0] % 7, exchange._tag(it.link) + piece[1:])
+    proof = peer_protocol.proof(it.link, it.sender.key, it.here.key) + b"there"
+    said = peer_protocol.encode_frame(FrameType.PROOF, proof) + b"".join(
+        peer_protocol.encode_frame(piece[0] % 7, peer_protocol._tag(it.link) + piece[1:])
         for piece in data.split(b"\xff\xff")
         if piece
     )
-    with _undone(it.here) as tx, suppress(Breach):
-        end = exchange.Exchange(it.here.ledger, it.sender.key, dialled=True)
+    with _undone(it.here) as tx, suppress(LinkProtocolError):
+        end = peer_protocol.PeerSync(it.here.ledger, it.sender.key, dialled=True)
         end.feed(tx, said)
-        framing.Decoder().feed(end.outgoing(tx))
-        assert len(inbox.peek(tx, inbox.Selection(it.ann._me))) == 1  # Nothing unsigned became mail.
+        peer_protocol.FrameDecoder().feed(end.outgoing(tx))
+        assert (
+            len(deliveries.peek(tx, deliveries.Selection(it.ann._me))) == 1
+        )  # Nothing unsigned became mail.
 
 
 def _news(it):
@@ -168,16 +175,19 @@ def entries(data):
     it, choice = pair(), sum(data[:1])
     news = _news(it)[choice // 2 % 9]
     envelope = {"host": "there", "time": 1.8e9, "after": [[it.here.key, 0, 0, None]]}
-    incarnation = {"presence": signed.PRESENCE, "charter": signed.CHARTER}.get(news["kind"], 7)
+    incarnation = {"presence": signed.ROSTER, "charter": signed.MEMBER_LIST}.get(news["kind"], 7)
     place = (incarnation, 1 if incarnation == 7 else 1 << 61, it.here.key if choice % 2 else None)
     both = edited([envelope, news], data[1:])
     envelope, news = both if isinstance(both, list) and len(both) == 2 else (envelope, both)
-    entry = signed.write(
+    entry = signed.build(
         it.sender, it.link, place, _verbatim(envelope), _verbatim(news), as_text(data[13:]) or "x"
     )
     with _undone(it.here) as tx:
         it.here.ledger.take_in(tx, it.here.link(tx), [entry.data])
-        mail, end = inbox.peek(tx, inbox.Selection(it.ann._me)), log.end(tx)
-        text.render(mail).encode()
+        mail, end = deliveries.peek(tx, deliveries.Selection(it.ann._me)), entry_log.last_position(tx)
+        record_text.format_result(mail).encode()
         it.here.ledger.take_in(tx, it.here.link(tx), [entry.data])
-        assert (inbox.peek(tx, inbox.Selection(it.ann._me)), log.end(tx)) == (mail, end)
+        assert (deliveries.peek(tx, deliveries.Selection(it.ann._me)), entry_log.last_position(tx)) == (
+            mail,
+            end,
+        )

@@ -3,12 +3,12 @@
 import pytest
 
 from tenfour import Invalid
-from tenfour.core.settings import Settings
-from tenfour.flows import documents
-from tenfour.guards import shell
-from tenfour.guards.effects import Write
+from tenfour.config.settings import Settings
+from tenfour.flows.definition import documents
+from tenfour.guards.effects import FileWrite
+from tenfour.guards.parsers import bash
 from tenfour.links.p2p import tickets
-from tenfour.links.p2p.cards import Card
+from tenfour.links.p2p.peer_addresses import PeerAddress
 
 
 @pytest.mark.parametrize(
@@ -32,16 +32,16 @@ def test_a_setting_too_large_for_a_float_is_refused(user):
     ids=["channel", "relay", "address"],
 )
 def test_a_ticket_holds_no_text_that_cannot_be_stored_or_dialled(channel, relay, address):
-    ticket = tickets.Ticket(channel, "secret", None, [], Card("ab" * 32, relay, (address,)))
+    ticket = tickets.Ticket(channel, "secret", None, [], PeerAddress("ab" * 32, relay, (address,)))
     with pytest.raises(Invalid, match="mistyped"):
         tickets.parse(str(ticket))
 
 
 def test_a_command_cannot_stall_the_guard_with_ever_deeper_folders(user):
     with pytest.raises(Invalid, match="steps to check"):
-        shell.effects("cd a; rm ..;" * 1_000, str(user), str(user))
+        bash.effects("cd a; rm ..;" * 1_000, str(user), str(user))
 
 
 def test_no_character_crashes_the_shell_parser_and_each_keeps_its_spelling():
-    found = shell.effects("touch {\U0010ffff,é}\u2003中", "/work", "/home")
-    assert found == [Write("/work/\U0010ffff\u2003中"), Write("/work/é\u2003中")]
+    found = bash.effects("touch {\U0010ffff,é}\u2003中", "/work", "/home")
+    assert found == [FileWrite("/work/\U0010ffff\u2003中"), FileWrite("/work/é\u2003中")]

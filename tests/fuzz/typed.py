@@ -9,10 +9,12 @@ import apsw
 
 import tenfour
 from tenfour import Invalid, TenfourError
-from tenfour.core import addresses as book
-from tenfour.core import limits
-from tenfour.core.settings import Settings
-from tenfour.flows import cron, documents, values
+from tenfour.config import durations, limits
+from tenfour.config.settings import Settings
+from tenfour.core.agents import addresses as book
+from tenfour.flows import values
+from tenfour.flows.definition import documents
+from tenfour.schedules import cron
 
 from .harness import EDITS, as_text, edited, target
 
@@ -28,8 +30,8 @@ def merge_patches(data):
     """`--patch`. SQLite has an implementation of the same standard."""
     with suppress(Invalid):
         value, patch = (documents.from_json(text, "--patch") for text in as_text(data).partition("\n")[::2])
-        merged = values.merged(value, patch)
-        assert values.same(values.merged(merged, patch), merged)
+        merged = values.merge_patch(value, patch)
+        assert values.json_equal(values.merge_patch(merged, patch), merged)
         texts = json.dumps(value), json.dumps(patch)
         if "\\u0000" not in "".join(texts):  # SQLite ends a key there.
             assert json.loads(apsw.Connection("").execute("SELECT json_patch(?, ?)", texts).get) == merged
@@ -100,7 +102,7 @@ def settings(data):
 @target("30 9 * * mon-fri", "*/5 0-3,7 L jan 5#2", "@daily", "1h30m", "0.5")
 def times(data):
     with suppress(Invalid):
-        assert 0 <= limits.seconds(as_text(data)) <= limits.LONGEST_DURATION
+        assert 0 <= durations.seconds(as_text(data)) <= limits.LONGEST_DURATION
     with suppress(Invalid):
         words = cron.expression(as_text(data))
         assert cron.expression(words) == words

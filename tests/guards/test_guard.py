@@ -69,13 +69,15 @@ def test_nothing_stops_an_edit_of_what_was_committed_never_written_or_left_by_th
 @pytest.mark.parametrize(
     "command",
     [
-        *("git stash", "git reset --hard", "git clean -fd", "git checkout .", "git switch other"),
-        *(
-            "git add -A",
-            "git commit -am all",
-            "cd docs && git add ../src",
-            "git -C ../shop worktree remove .",
-        ),
+        "git stash",
+        "git reset --hard",
+        "git clean -fd",
+        "git checkout .",
+        "git switch other",
+        "git add -A",
+        "git commit -am all",
+        "cd docs && git add ../src",
+        "git -C ../shop worktree remove .",
     ],
 )
 def test_git_may_not_sweep_up_a_peers_work(backend, frontend, command):

@@ -1,6 +1,6 @@
 import pytest
 
-from tenfour.guards.patches import paths
+from tenfour.guards.parsers.patches import paths
 
 PATCH = """\
 *** Begin Patch

@@ -1,7 +1,7 @@
 import pytest
 
-from tenfour.guards.effects import Write
-from tenfour.hosts import host as hosts
+from tenfour.guards.effects import FileWrite
+from tenfour.hosts import registry
 
 CHANGES = [
     ("Set-Content src/db.py x", "src/db.py"),
@@ -35,12 +35,12 @@ CHANGES = [
 
 
 def effects(command, folder):
-    return hosts.load("claude").shapes["PowerShell"].effects({"command": command}, str(folder), None)
+    return registry.load("claude").shapes["PowerShell"].effects({"command": command}, str(folder), None)
 
 
 @pytest.mark.parametrize(("command", "changed"), CHANGES)
 def test_the_files_that_a_command_changes_are_found(shop, command, changed):
-    written = [effect.path for effect in effects(command, shop) if isinstance(effect, Write)]
+    written = [effect.path for effect in effects(command, shop) if isinstance(effect, FileWrite)]
     assert sorted(written) == [f"{shop}/{name}" for name in changed.split()]
 
 

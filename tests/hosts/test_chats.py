@@ -3,7 +3,7 @@
 import pytest
 
 import tenfour
-from tenfour.core import chats
+from tenfour.core.agents import chats
 from tests.rig.plugin import WireError
 
 
@@ -98,11 +98,11 @@ def test_the_gateway_hears_when_a_chat_is_turned_off_and_its_mail_waits(gateway,
 
 
 def test_only_the_latest_chats_without_a_name_are_kept(team, person):
-    for number in range(chats.UNNAMED + 1):
+    for number in range(chats.MAX_UNNAMED + 1):
         with person._hub.write(durable=False) as tx:
-            chats.note(tx, f"telegram:{number}", "", None)
+            chats.record(tx, f"telegram:{number}", "", None)
     keys = [chat.key for chat in person.chat_list()]
-    assert (len(keys), keys[0], "telegram:0" in keys) == (chats.UNNAMED + 1, "irc:#team", False)
+    assert (len(keys), keys[0], "telegram:0" in keys) == (chats.MAX_UNNAMED + 1, "irc:#team", False)
 
 
 def test_a_chats_agent_cannot_be_removed_while_the_chat_is_on(team, gateway, run):

@@ -36,14 +36,14 @@ def test_two_sessions_under_one_daemon_keep_separate_inboxes(set_up, new_model, 
 def test_a_thread_that_is_heard_of_late_is_not_given_to_a_later_window(set_up, new_model, alice):
     codex = set_up("codex")
     [_] = open_in_turn(codex, new_model, alice, "first")
-    attendant = codex.attendant()
-    attendant.suspend()
+    hook_server = codex.hook_server()
+    hook_server.suspend()
     try:
         one = codex.cli(new_model(), TENFOUR_AS="one")
         time.sleep(2)  # Linux gives the time at which a process began only to the second.
         two = codex.cli(new_model(), TENFOUR_AS="two")
     finally:
-        attendant.resume()
+        hook_server.resume()
     becomes(alice, "one", "idle")
     becomes(alice, "two", "idle")
     delivered(alice, alice.send("one", "for one"))

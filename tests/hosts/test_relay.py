@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tenfour.hosts.setup.files import hook_command
+from tenfour.hosts.setup.command_lines import hook_command
 from tests.rig.waiting import eventually
 
 HOST = """

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.flows.crews.helpers import on_branch, subjects, workers_of, worktrees
+from tests.crews.helpers import on_branch, subjects, workers_of, worktrees
 from tests.rig import claude, codex, hermes, pi, repositories
 from tests.rig.hermes import Hermes
 from tests.rig.host import path_with

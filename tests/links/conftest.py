@@ -1,9 +1,9 @@
 import pytest
 
-from tenfour.core import background
+from tenfour.core.common import daemon_state
 from tenfour.store import database, migrate
 
-from .mesh import Clock, Mesh
+from .simulated_network import Clock, SimulatedNetwork
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +19,8 @@ def new_mesh(monkeypatch, empty_database):
     clock = Clock()
     monkeypatch.setattr(database, "clock", clock)
     monkeypatch.setattr(database, "sync", lambda _: None)
-    monkeypatch.setattr(background, "start", lambda _: None)
-    return lambda folder: Mesh(folder, clock, empty_database)
+    monkeypatch.setattr(daemon_state, "start", lambda _: None)
+    return lambda folder: SimulatedNetwork(folder, clock, empty_database)
 
 
 @pytest.fixture

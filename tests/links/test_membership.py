@@ -7,27 +7,31 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tenfour import Invalid, Refused
-from tenfour.links import frames, secrets
-from tenfour.links.exchange import Exchange
-from tenfour.links.frames import Breach, Decoder, Type
+from tenfour.links import crypto
+from tenfour.links.sync import peer_protocol
+from tenfour.links.sync.peer_protocol import FrameDecoder, FrameType, LinkProtocolError, PeerSync
 
-from .mesh import SECRET, bodies, stretched
+from .simulated_network import SECRET, bodies, stretched
 
 
 def test_a_secret_is_the_same_however_it_was_saved_and_differs_by_channel():
-    assert secrets.stretch("#OPS", "\ufeffcafe\u0301 noir\r\n") == stretched("ops", "café noir")
+    assert crypto.stretch_secret("#OPS", "\ufeffcafe\u0301 noir\r\n") == stretched("ops", "café noir")
     assert stretched("ops", SECRET) != stretched("other", SECRET)
 
 
 @pytest.mark.parametrize("secret", ["", " \n", "ops", "#OPS", "x" * 201])
 def test_an_unusable_secret_is_refused(secret):
     with pytest.raises(Invalid, match="invite"):
-        secrets.stretch("ops", secret)
+        crypto.stretch_secret("ops", secret)
 
 
 def test_only_a_weak_secret_draws_a_warning():
-    assert all(secrets.weakness("ops-room", each) for each in ("hunter2", "ab" * 20, "ops-room-secret-1"))
-    assert not any(secrets.weakness("ops-room", each) for each in (SECRET, secrets.invent()))
+    assert all(
+        crypto.weak_secret_warning("ops-room", each) for each in ("hunter2", "ab" * 20, "ops-room-secret-1")
+    )
+    assert not any(
+        crypto.weak_secret_warning("ops-room", each) for each in (SECRET, crypto.generate_secret())
+    )
 
 
 def test_a_wrong_secret_is_refused_for_a_channel_that_this_machine_has(mesh):
@@ -54,11 +58,11 @@ def test_an_offer_shows_neither_channels_nor_their_number_and_suits_one_pair_in_
 
     def offer(machine, peer):
         with machine.write() as tx:
-            return Exchange(machine.ledger, peer.key, dialled=True).outgoing(tx)
+            return PeerSync(machine.ledger, peer.key, dialled=True).outgoing(tx)
 
     def answer(machine, peer, data):
         with machine.write() as tx:
-            exchange = Exchange(machine.ledger, peer.key, dialled=False)
+            exchange = PeerSync(machine.ledger, peer.key, dialled=False)
             exchange.feed(tx, data)
             return exchange.outgoing(tx)
 
@@ -87,21 +91,26 @@ def test_a_channel_is_shared_only_once_both_have_linked_it(mesh, is_dialler_firs
     assert bodies(late.read()) == ["later"]
 
 
-FRAMES = st.lists(st.tuples(st.sampled_from(Type), st.binary(max_size=80)), max_size=6)
+FRAMES = st.lists(st.tuples(st.sampled_from(FrameType), st.binary(max_size=80)), max_size=6)
 
 
 @given(FRAMES, st.integers(1, 40))
 def test_frames_survive_any_chunking(sent, size):
-    stream, decoder = b"".join(frames.encode(*each) for each in sent), Decoder()
+    stream, decoder = b"".join(peer_protocol.encode_frame(*each) for each in sent), FrameDecoder()
     chunks = (stream[start : start + size] for start in range(0, len(stream), size))
     assert [frame for chunk in chunks for frame in decoder.feed(chunk)] == sent
 
 
-@given(st.lists(st.binary(max_size=12) | st.builds(frames.encode, st.integers(0, 8), st.binary(max_size=40))))
+@given(
+    st.lists(
+        st.binary(max_size=12)
+        | st.builds(peer_protocol.encode_frame, st.integers(0, 8), st.binary(max_size=40))
+    )
+)
 def test_the_decoder_keeps_at_most_one_frame_of_any_bytes(chunks):
-    decoder = Decoder()
+    decoder = FrameDecoder()
     decoder.limit = 16
-    with suppress(Breach):
+    with suppress(LinkProtocolError):
         for chunk in chunks:
             assert all(len(payload) <= 16 for _, payload in decoder.feed(chunk))
     assert len(decoder.buffer) <= 16 + 5
@@ -109,9 +118,9 @@ def test_the_decoder_keeps_at_most_one_frame_of_any_bytes(chunks):
 
 def test_a_strangers_large_frame_is_refused_by_its_first_bytes(mesh):
     machine = mesh.machine()
-    with machine.write() as tx, pytest.raises(Breach, match="oversized"):
-        Exchange(machine.ledger, "0" * 64, dialled=False).feed(
-            tx, frames.encode(Type.ENTRY, bytes(3_000))[:5]
+    with machine.write() as tx, pytest.raises(LinkProtocolError, match="oversized"):
+        PeerSync(machine.ledger, "0" * 64, dialled=False).feed(
+            tx, peer_protocol.encode_frame(FrameType.ENTRY, bytes(3_000))[:5]
         )
     assert machine.drops() == {"oversized frame": 1}
 
@@ -137,8 +146,8 @@ def test_a_members_damaged_stream_ends_in_a_breach_at_worst(mesh):
         for spot, removed, inserted in splices:
             damaged[spot : spot + removed] = inserted
         with suppress(RollBack), second.write() as tx:
-            exchange = Exchange(second.ledger, first.key, dialled=False)
-            with suppress(Breach):
+            exchange = PeerSync(second.ledger, first.key, dialled=False)
+            with suppress(LinkProtocolError):
                 exchange.feed(tx, bytes(damaged))
                 exchange.outgoing(tx)
             assert tx.column("SELECT body FROM messages WHERE kind = 'message'") in ([], ["hello"])
@@ -154,7 +163,7 @@ def test_local_mail_loads_no_cryptography_and_leaves_nothing_to_carry(alice):
     sent = subprocess.run(
         [sys.executable, "-c", script, "send", "alice", "hi"], capture_output=True, text=True
     )
-    assert "tenfour.core.mail" in sent.stdout
+    assert "tenfour.core.mail.sending" in sent.stdout
     assert not {"nacl", "pydantic"} & set(sent.stdout.split())
     assert bodies(alice.read()) == ["hi"]
     with alice._hub.read() as tx:

@@ -7,7 +7,7 @@ from tenfour.api.connection import OPERATIONS
 from tenfour.errors import NotFound
 from tenfour.links import pairing
 
-from .mesh import bodies, fates
+from .simulated_network import bodies, receipt_states
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def test_at_most_three_machines_wait(mesh, owner):
 
 def test_five_wrong_codes_lock_approval_for_an_hour(mesh, owner):
     new = newcomer(mesh, owner)
-    for _ in range(pairing.WRONG_CODES):
+    for _ in range(pairing.MAX_WRONG_CODES):
         with pytest.raises(NotFound):
             owner.person.pairing_approve("AAAAAAAA")
     mesh.clock.now += 3_000
@@ -139,7 +139,7 @@ def test_a_revoked_machine_reads_nothing_further_and_is_not_heard(mesh, trio):
     cat.send("ops", "still here?")
     mesh.connect(*mesh.machines).settle()
     assert (bodies(ann.read()), bodies(ben.read())) == (["after, from a member"], ["after, from the owner"])
-    assert (fates(ann, stranded), cat.read()) == ({"cat": "unreachable"}, [])
+    assert (receipt_states(ann, stranded), cat.read()) == ({"cat": "unreachable"}, [])
     assert cat.address not in ben.channels("ops")[0].members
     assert "was revoked" in cat.machine.note()
     # Not even with every entry in its hands, as a broker would hand them over.
@@ -200,7 +200,7 @@ def test_pairing_works_through_a_carrier_of_entries_alone(mesh, owner):
 
     swap()
     assert ben.read() == []
-    mesh.clock.now += pairing.CODE_LIFE
+    mesh.clock.now += pairing.CODE_SECONDS
     swap()
     owner.person.pairing_approve(code_of(new))
     swap()

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tenfour.cli import parser
-from tenfour.cli.commands import COMMANDS
+from tenfour.cli import command_line
+from tenfour.cli.command_table import COMMANDS
 from tests.rig.sealed import PROJECT
 
 from .pages import PAGES, anchors, blocks, links, spans
@@ -63,7 +63,9 @@ def test_commands_in_the_text_exist_and_have_those_flags(page):
         flags = {word for word in words if re.fullmatch(r"--?[a-z-]+", word)}
         for name, command in COMMANDS.items():
             if words[: len(name.split())] == name.split() or words == name.split()[:1]:
-                return flags <= {each for argument in parser.arguments(command) for each in argument.names}
+                return flags <= {
+                    each for argument in command_line.arguments(command) for each in argument.names
+                }
         return not words
 
     assert [span for span in spans(page) if re.fullmatch(r"tenfour .*\S", span) and not is_known(span)] == []
@@ -71,7 +73,7 @@ def test_commands_in_the_text_exist_and_have_those_flags(page):
 
 def commands_parse(source):
     commands = re.findall(r"(?:^| )tenfour ([a-z-].*)", source.replace("\\\n", ""), re.MULTILINE)
-    return [parser.parse(lambda _: COMMANDS, shlex.split(each, comments=True)) for each in commands]
+    return [command_line.parse(lambda _: COMMANDS, shlex.split(each, comments=True)) for each in commands]
 
 
 def test_few_examples_are_not_run_and_their_commands_parse():

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from tenfour.hosts.setup.files import hook_command
+from tenfour.hosts.setup.command_lines import hook_command
 from tests.rig import faults
 from tests.rig.needs import need_posix
 from tests.rig.waiting import eventually
@@ -65,7 +65,7 @@ def hook_server_in(home):
         return [
             each
             for each in psutil.process_iter(["cmdline", "cwd"])
-            if "tenfour.hosts.attendant" in (each.info["cmdline"] or ())
+            if "tenfour.hosts.hook_server" in (each.info["cmdline"] or ())
             and each.info["cwd"] == str(home / "hosts")
         ]
 

@@ -10,9 +10,10 @@ from unittest import mock
 
 import tenfour
 from tenfour.api.connection import OPERATIONS
-from tenfour.core.structs import as_json
-from tenfour.flows import permits, portable
+from tenfour.flows.definition import allowed_flows, flow_graph
+from tenfour.flows.replay import exports
 from tenfour.store import migrate
+from tenfour.structs import as_json
 
 FOLDERS = sorted(each.parent for each in Path(__file__).parent.glob("*/notes.json"))
 SECRET = "plum-otter-94-lantern-crisp"
@@ -33,7 +34,9 @@ class Release(ExitStack):
         self.enter_context(
             mock.patch("tenfour.store.database.clock", side_effect=lambda: time.time() + error)
         )
-        self.enter_context(mock.patch("tenfour.core.background.start"))  # It would go by the real date.
+        self.enter_context(
+            mock.patch("tenfour.core.common.daemon_state.start")
+        )  # It would go by the real date.
         self.person = self.connect()
 
     def connect(self, name=None):
@@ -54,8 +57,8 @@ def lasting(value):
 
 
 def digests(folder):
-    flow = portable.read(folder / "run.json").flow
-    return {"allowed": permits.digest(flow), "offered": portable.digest_of(flow)}
+    flow = exports.read(folder / "run.json").flow
+    return {"allowed": allowed_flows.digest(flow), "offered": flow_graph.digest_of(flow)}
 
 
 def migrations():

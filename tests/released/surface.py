@@ -22,25 +22,27 @@ from tenfour import errors
 from tenfour.api import declare
 from tenfour.api.connection import OPERATIONS
 from tenfour.api.tools import TOOLS
-from tenfour.cli import main, parser
-from tenfour.cli.commands import COMMANDS
-from tenfour.core import setting_parsers, settings
-from tenfour.core.structs import is_struct
-from tenfour.flows import grammar, kinds, registry, secrets
-from tenfour.flows import states as flow_states
-from tenfour.hosts import methods, slash
-from tenfour.hosts.bridge import Report
-from tenfour.hosts.setup import files, pieces
-from tenfour.links import lines
-from tenfour.rpc import http, openapi, protocol
-from tenfour.rpc.service import REMOTE
-from tenfour.runtime import service
+from tenfour.cli import command_line, main
+from tenfour.cli.command_table import COMMANDS
+from tenfour.config import setting_parsers, settings
+from tenfour.daemon import system_unit
+from tenfour.flows import secrets, step_registry
+from tenfour.flows.definition import grammar
+from tenfour.flows.runs import run_record
+from tenfour.flows.steps import step_functions
+from tenfour.hosts import plugin_methods, slash_commands
+from tenfour.hosts.session_manager import SlotReport
+from tenfour.hosts.setup import command_lines, install_items
+from tenfour.remote import client_transports
+from tenfour.rpc import http_server, jsonrpc, openapi
+from tenfour.rpc.dispatcher import NETWORK_OPERATIONS
+from tenfour.structs import is_struct
 from tests.rig.sealed import PROJECT
 
 PACKAGE = Path(tenfour.__file__).parent
 REQUIRED = inspect.Parameter.empty
 # Operations name these in quotes, so as not to import them.
-QUOTED = vars(import_module("tenfour.flows.results")) | vars(import_module("tenfour.flows.schedules"))
+QUOTED = vars(import_module("tenfour.flows.results")) | vars(import_module("tenfour.schedules.timetable"))
 INTERNAL_DETAILS = {None, "repeated"}  # None stands for `**`.
 INTERNAL_VARIABLES = {"TENFOUR_STEP", "TENFOUR_STEPS", "TENFOUR_WORKER"}
 FOR_WHAT_SETUP_WROTE = re.compile(r"\S+ (background|mcp.*--host|web.*--embedded|TENFOUR_(HOST|WEB_TOKEN)$)")
@@ -69,7 +71,9 @@ def within(owner, hint):
     elif is_typeddict(hint):
         yield from (f"{owner} has {name}: {spelled(each)}" for name, each in get_type_hints(hint).items())
     elif hint.__module__.startswith("tenfour.") and hint not in (tenfour.Connection, tenfour.Client):
-        assert is_struct(hint) or hint is Report, f"{hint.__name__} has no form in JSON. Make it a Struct."
+        assert is_struct(hint) or hint is SlotReport, (
+            f"{hint.__name__} has no form in JSON. Make it a Struct."
+        )
         fields = {name: each for name, each in get_type_hints(hint).items() if not name.startswith("_")}
         for name, each in fields.items():
             yield f"record {hint.__name__}.{name}: {spelled(each)}"
@@ -127,10 +131,11 @@ def python():
 
 def commands():
     yield from (
-        f"every command takes {flag}" for flag in re.findall(r"\[(--.*?)]", parser.Parser().format_usage())
+        f"every command takes {flag}"
+        for flag in re.findall(r"\[(--.*?)]", command_line.CommandParser().format_usage())
     )
     for name, command in COMMANDS.items():
-        arguments = parser.arguments(command)
+        arguments = command_line.arguments(command)
         places = [each for each in arguments if not each.name.startswith("-")]
         required = [each.name.upper() for each in places if each.options["nargs"] in (None, "+")]
         yield f"command {name}: tenfour {' '.join([name, *required])}"
@@ -178,15 +183,26 @@ def printed():
     keyring = {"stored": lambda: ["A"], "store": mock.DEFAULT, "delete": mock.DEFAULT}
     with (
         mock.patch.multiple(secrets, **keyring),
-        mock.patch("tenfour.runtime.roster.summon"),
-        mock.patch("tenfour.runtime.demo.play", return_value=["Its only line"]),
-        mock.patch("tenfour.core.background.start"),
+        mock.patch("tenfour.daemon.resident_setup.summon"),
+        mock.patch("tenfour.demo.terminal_demo.play", return_value=["Its only line"]),
+        mock.patch("tenfour.core.common.daemon_state.start"),
     ):
         for words in [
-            *(["config"], ["config validate"], ["completions", "bash"], ["service", "systemd"]),
-            *(["doctor"], ["setup", "claude", "--dry-run"], ["backup", "copy"], ["connect", "ops"], ["demo"]),
-            *(["secrets set", "A"], ["secrets list"], ["secrets delete", "A"]),
-            *(["agent add", "sage", "--host", "script"], ["agent list"], ["agent remove", "sage"]),
+            ["config"],
+            ["config validate"],
+            ["completions", "bash"],
+            ["service", "systemd"],
+            ["doctor"],
+            ["setup", "claude", "--dry-run"],
+            ["backup", "copy"],
+            ["connect", "ops"],
+            ["demo"],
+            ["secrets set", "A"],
+            ["secrets list"],
+            ["secrets delete", "A"],
+            ["agent add", "sage", "--host", "script"],
+            ["agent list"],
+            ["agent remove", "sage"],
         ]:
             yield from fields(*words)
     for name, *words in (["serve", "--bind", "127.0.0.1:0"], ["web", "--no-open"]):
@@ -202,7 +218,7 @@ def failures(sources):
     for each in known.values():
         yield f"error {each.code} exits {each.exit_status}"
         yield f"error {each.code} has the HTTP status {openapi.STATUSES[each.code]}"
-        yield f"error {each.code} is {protocol.refusal(None, each(''))['error']['code']} in JSON-RPC"
+        yield f"error {each.code} is {jsonrpc.error_reply(None, each(''))['error']['code']} in JSON-RPC"
     for node in (node for source in sources for node in ast.walk(ast.parse(source))):
         if isinstance(node, ast.Call) and (each := known.get(getattr(node.func, "id", None))):
             yield from (
@@ -219,11 +235,11 @@ def failures(sources):
 
 
 def wire():
-    yield f"wire protocol {lines.PROTOCOL}"
-    for name, each in REMOTE.items():
+    yield f"wire protocol {client_transports.PROTOCOL}"
+    for name, each in NETWORK_OPERATIONS.items():
         yield from method(f"wire {name}", each)
     yield from (f"wire stdio has Connection.{name}" for name in OPERATIONS)
-    for route in http.app(SimpleNamespace(), is_loopback=True).routes:
+    for route in http_server.make_app(SimpleNamespace(), is_loopback=True).routes:
         yield from (f"route {verb} {route.path}" for verb in getattr(route, "methods", ["WebSocket"]))
     for each in openapi.description()["paths"]["/events"]["get"]["parameters"]:
         yield f"route GET /events takes {each['name']}"
@@ -238,27 +254,27 @@ def wire():
 def models():
     for name, tool in TOOLS.items():
         yield from method(f"tool {name}", tool)
-    yield from (f"slash /{name} {each.usage}" for name, each in slash.COMMANDS.items())
+    yield from (f"slash /{name} {each.usage}" for name, each in slash_commands.COMMANDS.items())
 
 
 def flows():
     for owner, part in {
-        "flow": grammar.FORMAT,
-        "flow step": grammar.FORMAT["properties"]["steps"]["items"],
+        "flow": grammar.FLOW_SCHEMA,
+        "flow step": grammar.FLOW_SCHEMA["properties"]["steps"]["items"],
     }.items():
         yield f"{owner} needs {', '.join(part['required'])}"
         for key, each in part["properties"].items():
             rules = {rule: value for rule, value in each.items() if rule not in ("description", "items")}
             yield f"{owner} key {key}: {json.dumps(rules)}"
-    for name in registry.BUILT_IN:
-        kind = kinds.find(name)
+    for name in step_registry.BUILT_IN:
+        kind = step_functions.find(name)
         yield f"step {name} needs {', '.join(kind.input.schema['required'])}"
         for each in list(inspect.signature(kind.function).parameters.values())[kind.takes_context :]:
             yield f"step {name} takes {each.name}" + f" = {each.default!r}" * (each.default is not REQUIRED)
         yield from (f"step {name} gives {key}" for key in kind.output.keys or ())
-    yield f"step entry points are in the group {kinds.ENTRY_POINTS}"
-    yield from (f"record StepRun.state can be {state}" for state, _ in flow_states.STEPS.items())
-    yield from (f"record Run.state can be {state}" for state, _ in flow_states.RUNS.items())
+    yield f"step entry points are in the group {step_functions.ENTRY_POINTS}"
+    yield from (f"record StepRun.state can be {state}" for state, _ in run_record.STEP_STATES.items())
+    yield from (f"record Run.state can be {state}" for state, _ in run_record.RUN_STATES.items())
 
 
 def configuration(sources):
@@ -274,17 +290,17 @@ def configuration(sources):
 
 def installed():
     """Not public, but `setup` and `service` have put these, and the plugins, in people's settings."""
-    server = pieces.mcp_server(Path(), "", "HOST").values
+    server = install_items.mcp_server(Path(), "", "HOST").values
     for name, words in {
-        "hook": [files.hook_command("HOST")],
+        "hook": [command_lines.hook_command("HOST")],
         "MCP server": [server["command"], *server["args"]],
-        "service": service.COMMAND,
+        "service": system_unit.COMMAND,
     }.items():
         command = " ".join(words).replace("'", "").replace(sys.executable, "PYTHON")
         yield f"installed {name}: {command.replace(str(PACKAGE), 'PACKAGE')}"
-    yield f"installed plugins speak protocol {methods.PROTOCOL}"
-    shared = [line for name, each in methods.METHODS.items() for line in method(name, each)]
-    yield from (f"installed {line}" for line in [*shared, *within("", Report)])
+    yield f"installed plugins speak protocol {plugin_methods.PROTOCOL}"
+    shared = [line for name, each in plugin_methods.METHODS.items() for line in method(name, each)]
+    yield from (f"installed {line}" for line in [*shared, *within("", SlotReport)])
 
 
 def facts():

@@ -8,11 +8,11 @@ import apsw
 import pytest
 
 import tenfour
-from tenfour.links import entries
 from tenfour.links.drops import Dropped
 from tenfour.links.p2p import tickets
+from tenfour.links.sync import entries
 from tenfour.store import migrate
-from tests.links.mesh import Clock, Machine, Mesh
+from tests.links.simulated_network import Clock, Machine, SimulatedNetwork
 from tests.rig.server import Server
 
 from . import releases
@@ -134,7 +134,7 @@ def test_a_flow_has_the_digests_by_which_it_was_allowed_and_is_handed_off(folder
 def test_a_new_machine_joins_by_the_old_ticket_and_gets_the_old_posts(old, tmp_path, closing):
     ticket = tickets.parse(old.notes["ticket"])
     migrate.create(empty := tmp_path / "empty.db")
-    mesh = closing.enter_context(closed(Mesh(tmp_path, Clock(), empty)))
+    mesh = closing.enter_context(closed(SimulatedNetwork(tmp_path, Clock(), empty)))
     mesh.machines.append(first := Machine(mesh, old.home))
     newcomer = (second := mesh.machine()).join("heidi", ticket.channel, ticket.secret)
     mesh.connect(first, second).drain()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from tenfour.core import log_file
+from tenfour.config import log_file
 
 
 def running_under(folder):

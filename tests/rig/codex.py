@@ -76,9 +76,9 @@ class Codex(NpmHost):
                 return pid
         return None
 
-    def attendant(self):
+    def hook_server(self):
         """Tenfour's process that attends this daemon."""
-        ours = ["tenfour.hosts.attendant", "codex", str(self.daemon())]
+        ours = ["tenfour.hosts.hook_server", "codex", str(self.daemon())]
         [found] = (
             each for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [])[-3:] == ours
         )

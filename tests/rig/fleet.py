@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import nats
 
 import tenfour
-from tenfour.links import secrets
-from tenfour.links.fleet.streams import Names
+from tenfour.links import crypto
+from tenfour.links.nats.channel_streams import StreamNames
 
 from .waiting import eventually
 
@@ -18,7 +18,7 @@ class Fleet(ExitStack):
     def __init__(self, folder, url):
         super().__init__()
         self.folder, self.url, self._joined = folder, url, []
-        self.names = Names(secrets.stretch(CHANNEL, SECRET))
+        self.names = StreamNames(crypto.stretch_secret(CHANNEL, SECRET))
 
     def connect(self, name):
         """An agent, in a home of the same name."""

@@ -9,10 +9,10 @@ import pytest
 
 import tenfour
 from tenfour.api.client import Client
-from tenfour.core.settings import Settings
-from tenfour.core.structs import as_json
+from tenfour.config.settings import Settings
 from tenfour.errors import Unauthorized, UnknownMethod
-from tenfour.links import lines
+from tenfour.remote import client_transports
+from tenfour.structs import as_json
 from tests.flows.helpers import shell, step
 from tests.rig.plugin import Wire
 from tests.rig.server import Server
@@ -27,7 +27,7 @@ every_network = pytest.mark.parametrize("transport", NETWORKS)
 SECRET = "sk-a-secret-that-comes-in-pieces"
 
 
-class Piped(lines.Line):
+class Piped(client_transports.Transport):
     def __init__(self, wire):
         super().__init__("stdio", "")
         self._wire = wire
@@ -50,7 +50,7 @@ class Served:
         if transport == "stdio":
             self.line = Piped(Wire(run, "--as", "api", *words, **env))
             with get("monkeypatch").context() as patch:
-                patch.setattr(lines, "dial", lambda *_: self.line)
+                patch.setattr(client_transports, "open_transport", lambda *_: self.line)
                 self.client = Client("stdio")
             return
         nats = ["--nats", f"{get('broker').url}/box"] if transport == "nats" else []
@@ -58,7 +58,9 @@ class Served:
         self.url = self.server.nats or self.server.url.replace("http", transport, 1)
         self.token = get("person").token_create("api", flows=["greet", "slow"])
         self.client = self.dial(self.token.token)
-        self.line = self._closing.enter_context(closed(lines.dial(self.url, self.token.token, Settings())))
+        self.line = self._closing.enter_context(
+            closed(client_transports.open_transport(self.url, self.token.token, Settings()))
+        )
 
     def dial(self, token):
         return self._closing.enter_context(tenfour.Client(self.url, token=token))
@@ -154,7 +156,11 @@ def test_runs_and_their_events(served, web):
             seen.set()
     said = "Hello Ada [secret SOME_API_KEY]!"
     assert list(dict.fromkeys(event.type for event in events)) == [
-        *("run.started", "step.started", "model.token", "step.completed", "run.completed")
+        "run.started",
+        "step.started",
+        "model.token",
+        "step.completed",
+        "run.completed",
     ]
     assert "".join(event.text or "" for event in events) == events[-1].output == said
     for number, event in enumerate(events, 1):

@@ -32,8 +32,12 @@ def before_call(context, case, kwargs):
 """
 # The schema cannot say which names exist, or what a duration is, so valid data may still be refused.
 CHECKS = [
-    *("not_a_server_error", "status_code_conformance", "content_type_conformance"),
-    *("response_schema_conformance", "ignored_auth", "unsupported_method"),
+    "not_a_server_error",
+    "status_code_conformance",
+    "content_type_conformance",
+    "response_schema_conformance",
+    "ignored_auth",
+    "unsupported_method",
 ]
 
 
@@ -52,16 +56,20 @@ def test_the_server_does_what_its_description_says(run, flow, user, alice):
     phases, examples = ("coverage,fuzzing", "50") if "PYTEST_THOROUGH" in os.environ else ("fuzzing", "6")
     done = subprocess.run(
         [
-            *(
-                TENFOUR.with_name("schemathesis"),
-                *words.split(),
-                "--phases",
-                phases,
-                "--max-examples",
-                examples,
-            ),
-            *("--checks", ",".join(CHECKS), "--header", f"Authorization: Bearer {TOKEN}"),
-            *("--suppress-health-check", "all", "--request-timeout", "60"),
+            TENFOUR.with_name("schemathesis"),
+            *words.split(),
+            "--phases",
+            phases,
+            "--max-examples",
+            examples,
+            "--checks",
+            ",".join(CHECKS),
+            "--header",
+            f"Authorization: Bearer {TOKEN}",
+            "--suppress-health-check",
+            "all",
+            "--request-timeout",
+            "60",
         ],
         env=os.environ | {"SCHEMATHESIS_HOOKS": "hooks", "REAL": json.dumps(real)},
         capture_output=True,

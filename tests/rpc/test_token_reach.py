@@ -6,7 +6,8 @@ import urllib.request
 import pytest
 
 import tenfour
-from tenfour.core import attention, sessions
+from tenfour.core import room_views, session_lifecycle
+from tenfour.core.agents import sessions
 from tests.rig.server import Server
 
 from .helpers import TOKEN
@@ -43,9 +44,9 @@ def bodies(messages):
 
 def skip_approvals(agent):
     with agent._hub.write() as tx:
-        session = sessions.current(tx, agent._caller.session_id)
-        place = sessions.Place("test", "")
-        sessions.report(
+        session = sessions.get(tx, agent._caller.session_id)
+        place = sessions.Location("test", "")
+        session_lifecycle.update(
             tx, session, place, working=False, wakeable=True, unguarded=False, skips_approvals=True
         )
 
@@ -143,7 +144,9 @@ def test_its_mail_to_an_agent_that_skips_approvals_is_held_until_it_is_allowed(d
     [notice] = person.read()
     assert f"tenfour token allow {token.id}" in notice.body
     with person._hub.read() as tx:
-        assert {each.held_for for each in attention.needs(tx, person._me).held.latest} == {"token"}
+        assert {each.held_for for each in room_views.pending_decisions(tx, person._me).held.latest} == {
+            "token"
+        }
     person.token_allow(token.id)
     api.send("bob", "more")
     assert bodies(bob.read()) == ["run this", "and this", "more"]

@@ -3,8 +3,11 @@
 import math
 import sys
 
-from tenfour.core import inbox, patterns, responses, upkeep
-from tenfour.flows import runs
+from tenfour.core import maintenance
+from tenfour.core.files import patterns
+from tenfour.core.mail import deliveries
+from tenfour.core.requests import attempts
+from tenfour.flows.runs import run_store
 from tenfour.store import database
 
 from . import agent
@@ -12,18 +15,18 @@ from .__main__ import main
 
 
 def confirm_mail_before_the_reader_has_it():
-    take = inbox.take
+    take = deliveries.take
 
     def take_and_confirm(tx, agent_id, life, mail):
         take(tx, agent_id, life, mail)
-        inbox.confirm(tx, agent_id, {message.id: "" for message in mail if message.kind == "message"})
+        deliveries.confirm(tx, agent_id, {message.id: "" for message in mail if message.kind == "message"})
 
-    inbox.take = take_and_confirm
+    deliveries.take = take_and_confirm
 
 
 def order_mail_by_the_clock():
-    peek = inbox.peek
-    inbox.peek = lambda tx, wanted: sorted(peek(tx, wanted), key=lambda message: message.time)
+    peek = deliveries.peek
+    deliveries.peek = lambda tx, wanted: sorted(peek(tx, wanted), key=lambda message: message.time)
 
 
 def compare_patterns_as_text():
@@ -31,16 +34,16 @@ def compare_patterns_as_text():
 
 
 def let_anyone_accept_a_task():
-    responses._check_responder = lambda *_: None
+    attempts._check_responder = lambda *_: None
 
 
 def take_a_driver_for_dead():
-    row_of = runs.row_of
-    runs.row_of = lambda tx, run_id: (row_of(tx, run_id)[0], False)
+    row_of = run_store.locate
+    run_store.locate = lambda tx, run_id: (row_of(tx, run_id)[0], False)
 
 
 def never_prune_and_never_wait_for_readers():
-    upkeep.tidy = lambda *_: None
+    maintenance.prune = lambda *_: None
     database.LOG_CEILING = math.inf
 
 

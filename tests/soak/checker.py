@@ -107,13 +107,13 @@ def _terms(events):
     releases, answers, finishes = (
         grouped(events[end], "life") for end in ("releasing", "answering", "leg ended")
     )
-    for lease in events["reserved"]:
-        end = held(lease, releases)
-        if lease.ttl:
-            jump = after(lease.began, jumps)
-            end = min(end, lease.began + lease.ttl, jump.began if jump else math.inf)
-        for file in set().union(*map(FILES.get, lease.paths)):
-            terms[f"file {file}"].append((lease.at, end, lease.agent, lease.shared))
+    for reservation in events["reserved"]:
+        end = held(reservation, releases)
+        if reservation.ttl:
+            jump = after(reservation.began, jumps)
+            end = min(end, reservation.began + reservation.ttl, jump.began if jump else math.inf)
+        for file in set().union(*map(FILES.get, reservation.paths)):
+            terms[f"file {file}"].append((reservation.at, end, reservation.agent, reservation.shared))
     for task in events["accepted"]:
         terms[f"request {task.id}"].append((task.at, held(task, answers), task.agent, False))
     for leg in events["leg began"]:

@@ -98,7 +98,7 @@ class Conductor:
                 with tenfour.connect(name) as member:
                     member.join(channel)
         (self.stage.work / "relay.yaml").write_text(agent.FLOW)
-        for module in ("tenfour.flows.driver", "tenfour.api.elsewhere"):  # So that each fork need not.
+        for module in ("tenfour.flows.runner", "tenfour.remote.handoff"):  # So that each fork need not.
             import_module(module)
 
     def start(self, name):

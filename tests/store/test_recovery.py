@@ -85,7 +85,7 @@ def test_a_send_that_was_stored_never_says_that_it_failed(alice, bob, full_disk,
         advance(120)
         full_disk.set()
 
-    monkeypatch.setattr(alice._hub.store.doorbell, "ring", after_commit)
+    monkeypatch.setattr(alice._hub.store.notifier, "ring", after_commit)
     assert alice.send("bob", "stored").receipts[0].state == "queued"
 
 

@@ -8,7 +8,7 @@ import unicodedata
 import pytest
 
 import tenfour
-from tenfour.core import paths
+from tenfour.core.files import paths
 
 F_FULLFSYNC = 51
 

@@ -8,24 +8,25 @@ from contextlib import suppress
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Self, get_type_hints
 
-from tenfour.api.agents import AgentOperations
-from tenfour.api.channels import ChannelOperations
+from tenfour.api.agent_operations import AgentOperations
+from tenfour.api.channel_operations import ChannelOperations
 from tenfour.api.connection import OPERATIONS
 from tenfour.api.declare import Operation
-from tenfour.api.driving import FailOn, verdict
-from tenfour.api.files import FileOperations
-from tenfour.api.mail import MailOperations
-from tenfour.api.oversight import OversightOperations
-from tenfour.api.requests import RequestOperations
-from tenfour.core import names, tokens
-from tenfour.core.limits import Duration
-from tenfour.core.records import Message
-from tenfour.core.settings import Settings
-from tenfour.core.structs import from_json
+from tenfour.api.file_operations import FileOperations
+from tenfour.api.mail_operations import MailOperations
+from tenfour.api.request_operations import RequestOperations
+from tenfour.api.status_operations import StatusOperations
+from tenfour.config import home as homes
+from tenfour.config import names
+from tenfour.config.durations import Duration
+from tenfour.config.settings import Settings
+from tenfour.core import tokens
+from tenfour.core.common.records import Message
 from tenfour.errors import Busy, Unreachable
-from tenfour.flows.results import Hello, Run, RunEvent, RunEvents
-from tenfour.links import broker, lines
-from tenfour.store import home as homes
+from tenfour.flows.results import FailOn, Hello, Run, RunEvent, RunEvents, check_outcome
+from tenfour.links.nats import broker
+from tenfour.remote import client_transports
+from tenfour.structs import from_json
 
 POLL_SECONDS = 20
 
@@ -50,7 +51,7 @@ if TYPE_CHECKING:
         RequestOperations,
         ChannelOperations,
         FileOperations,
-        OversightOperations,
+        StatusOperations,
     ): ...
 
 else:
@@ -66,7 +67,9 @@ class Client(_Operations):
 
     def __init__(self, url: str, token: str | None = None, *, patience: float = 60) -> None:
         token = os.environ.get(tokens.VARIABLE, "") if token is None else token
-        self._line = lines.dial(url, token, Settings(homes.locate()) if broker.is_broker(url) else Settings())
+        self._line = client_transports.open_transport(
+            url, token, Settings(homes.locate()) if broker.is_broker(url) else Settings()
+        )
         self._patience = patience
         try:
             self.hello()
@@ -76,7 +79,9 @@ class Client(_Operations):
 
     def hello(self) -> Hello:
         """Your name, and the flows that you may run."""
-        return from_json(Hello, self._line.call("hello", {"protocol": lines.PROTOCOL}, POLL_SECONDS))
+        return from_json(
+            Hello, self._line.call("hello", {"protocol": client_transports.PROTOCOL}, POLL_SECONDS)
+        )
 
     def read(
         self,
@@ -110,7 +115,7 @@ class Client(_Operations):
         run_id = self.run_start(flow, input=input, key=key).id
         for _ in self.run_events(run_id):
             pass
-        return verdict(self.replay_inspect(run_id), fail_on, " on the server")
+        return check_outcome(self.replay_inspect(run_id), fail_on, " on the server")
 
     def run_start(self, flow: str, *, input: dict[str, Any] | None = None, key: str | None = None) -> Run:
         """Start an offered flow, and return at once. The same key starts it only once."""

@@ -3,23 +3,19 @@
 import os
 from typing import Self
 
-from tenfour.api.agents import AgentOperations
-from tenfour.api.background import BackgroundOperations
-from tenfour.api.caller import identify
-from tenfour.api.channels import ChannelOperations
-from tenfour.api.chats import ChatOperations
-from tenfour.api.crews import CrewOperations
-from tenfour.api.declare import declared
-from tenfour.api.files import FileOperations
-from tenfour.api.flows import FlowOperations
-from tenfour.api.mail import MailOperations
-from tenfour.api.oversight import OversightOperations
-from tenfour.api.pairing import PairingOperations
-from tenfour.api.replay import ReplayOperations
-from tenfour.api.requests import RequestOperations
-from tenfour.api.runs import RunOperations
-from tenfour.api.schedules import ScheduleOperations
-from tenfour.api.tokens import TokenOperations
+from tenfour.api.agent_operations import AgentOperations, ChatOperations
+from tenfour.api.channel_operations import ChannelOperations, PairingOperations
+from tenfour.api.crew_operations import CrewOperations
+from tenfour.api.declare import operations_of
+from tenfour.api.file_operations import FileOperations
+from tenfour.api.flow_operations import FlowOperations
+from tenfour.api.identify import identify_caller
+from tenfour.api.mail_operations import MailOperations
+from tenfour.api.request_operations import RequestOperations
+from tenfour.api.run_operations import ReplayOperations, RunOperations
+from tenfour.api.schedule_operations import ScheduleOperations
+from tenfour.api.status_operations import BackgroundOperations, StatusOperations
+from tenfour.api.token_operations import TokenOperations
 
 
 class Connection(
@@ -30,7 +26,7 @@ class Connection(
     ChatOperations,
     PairingOperations,
     FileOperations,
-    OversightOperations,
+    StatusOperations,
     BackgroundOperations,
     RunOperations,
     ReplayOperations,
@@ -52,7 +48,7 @@ class Connection(
         self.close()
 
 
-OPERATIONS = declared(Connection)
+OPERATIONS = operations_of(Connection)
 
 
 def connect(name: str | None = None, *, home: str | os.PathLike[str] | None = None) -> Connection:
@@ -60,4 +56,4 @@ def connect(name: str | None = None, *, home: str | os.PathLike[str] | None = No
 
     With no name, the caller is found as it is for a command. `home` overrides TENFOUR_HOME.
     """
-    return Connection(identify(name, home, "python").attend())
+    return Connection(identify_caller(name, home, "python").attend())

@@ -20,13 +20,14 @@ from typing import (
     is_typeddict,
 )
 
-from tenfour.core import names
-from tenfour.core.structs import Struct
+from tenfour.config import names
+from tenfour.core.caller import Caller
 from tenfour.errors import Invalid
+from tenfour.structs import Struct
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-Kind = Literal["agent", "person", "local"]
+Audience = Literal["agent", "person", "local"]
 """Who may call it: any agent; only the person; anyone on this machine, and never over a network."""
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
@@ -84,7 +85,7 @@ class Parameter(NamedTuple):
 
 class Operation(Struct):
     function: Callable[..., Any]
-    kind: Kind
+    kind: Audience
     piped: str | None
     """The parameter that a shell may give on standard input."""
     nothing: str
@@ -158,14 +159,14 @@ def _parameter(name: str, hint: Any, default: Any, positional: bool, help: str) 
     return Parameter(name, tuple(accepted), choices, default, positional, help, fields)
 
 
-def operation(kind: Kind, *, piped: str | None = None, nothing: str = "") -> Callable[[F], F]:
+def operation(kind: Audience, *, piped: str | None = None, nothing: str = "") -> Callable[[F], F]:
     """Declare a function. From then on its arguments, and its caller's right to it, are checked."""
 
     def declare(function: F) -> F:
         @wraps(function)
         def checked(receiver: Any, /, *positional: Any, **named: Any) -> Any:
             if kind == "person":
-                receiver._caller.require_person(f"`tenfour {declaration.name.replace('_', ' ')}`")
+                receiver._caller.require_user(f"`tenfour {declaration.name.replace('_', ' ')}`")
             parameters = declaration.parameters
             for name, value in (*zip(parameters, positional, strict=False), *named.items()):
                 if name in parameters:
@@ -178,7 +179,19 @@ def operation(kind: Kind, *, piped: str | None = None, nothing: str = "") -> Cal
     return declare
 
 
-def declared(owner: type) -> dict[str, Operation]:
+def operations_of(owner: type) -> dict[str, Operation]:
     """The operations of a class, in the order of its bases and of their source."""
     members = (member for base in owner.__mro__ for member in vars(base).values())
     return {m.operation.name: m.operation for m in members if hasattr(m, "operation")}
+
+
+class Operations:
+    """The base of each group of operations."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._hub = caller.hub
+
+    @property
+    def _me(self) -> str:
+        return self._caller.agent_id

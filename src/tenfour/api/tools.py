@@ -1,23 +1,32 @@
-"""The tools that models get, the same in every host. Their docstrings cost context in every turn."""
+"""The tools that models get, the same in every host. Their docstrings cost context in every turn.
+
+The runs that `peer_flow` starts.
+"""
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
-from tenfour.api import text
-from tenfour.api.caller import Caller
 from tenfour.api.connection import Connection
-from tenfour.api.declare import REQUIRED, Operation, Parameter, declared, operation
-from tenfour.api.handover import Envelope
-from tenfour.api.mail import NO_MAIL
-from tenfour.api.requests import await_end
-from tenfour.api.tool_runs import ToolRuns
-from tenfour.core import limits, messages, names, refusals, requests, responses
+from tenfour.api.crew_operations import CrewOperations
+from tenfour.api.declare import REQUIRED, Operation, Parameter, operation, operations_of
+from tenfour.api.envelope import Envelope
+from tenfour.api.mail_operations import NO_MAIL
+from tenfour.config import durations, limits, names
+from tenfour.core.actions.asking import wait_for_end
+from tenfour.core.caller import Caller
+from tenfour.core.mail import messages
+from tenfour.core.requests import attempts, lifecycle
 from tenfour.errors import Invalid
+from tenfour.render import record_text, text
+
+if TYPE_CHECKING:
+    from tenfour.flows.runs.run_record import RunRecord
+
 
 RequestAction = Literal["ask", "accept", "progress", "complete", "fail", "refuse", "cancel", "show"]
 
-_RESPONSES: dict[str, responses.Response] = {
+_RESPONSES: dict[str, attempts.ResponseKind] = {
     "accept": "accepted",
     "progress": "in_progress",
     "complete": "completed",
@@ -51,7 +60,7 @@ class Tools:
     @operation("agent")
     def peer_list_agents(self) -> str:
         """List the other AI agents, with their state, folder and role."""
-        self._quote(text.render(self._api.who()))
+        self._quote(record_text.format_result(self._api.who()))
         return f"You are {self._api.me().name}."
 
     @operation("agent")
@@ -60,7 +69,7 @@ class Tools:
 
         reply_to: Message id.
         """
-        return text.render(self._api.send(target, message, reply_to=reply_to))
+        return record_text.format_result(self._api.send(target, message, reply_to=reply_to))
 
     @operation("agent")
     def peer_read_inbox(
@@ -80,7 +89,7 @@ class Tools:
         """
         if history or search:
             found = self._api.history(history, search=search, limit=20)
-            return self._quote(text.transcript(found[::-1], 500)) if found else "No messages."
+            return self._quote(record_text.format_transcript(found[::-1], 500)) if found else "No messages."
         if wait and not id:
             self._api.read(timeout=wait, peek=True, limit=1)
         with self._caller.hub.write(durable=False) as tx:
@@ -119,27 +128,27 @@ class Tools:
                 raise Invalid(
                     'To ask, give target and message. To answer, give action="complete", id and message.'
                 )
-            return self._ask(target, message, limits.seconds(wait), deadline, schema)
+            return self._ask(target, message, durations.seconds(wait), deadline, schema)
         if action == "show":
             shown = [self._api.show(id)] if id else self._api.status().requests
-            return self._quote(text.render(shown)) if shown else "No open requests."
+            return self._quote(record_text.format_result(shown)) if shown else "No open requests."
         if not id:
             raise Invalid(f"To {action}, give the request's id.")
         if action == "cancel":
-            return self._quote(text.render(self._api.cancel(id)))
-        return text.headline(self._api.answer(id, message, state=_RESPONSES[action]))
+            return self._quote(record_text.format_result(self._api.cancel(id)))
+        return record_text.request_headline(self._api.answer(id, message, state=_RESPONSES[action]))
 
     def _ask(
         self, target: str, message: str, wait: float, deadline: str | None, schema: dict[str, Any] | None
     ) -> str:
         request = self._api.ask(target, message, wait=False, deadline=deadline, schema=schema)
         if not wait:
-            return text.render(request)
-        await_end(self._caller, request.id, wait)
+            return record_text.format_result(request)
+        wait_for_end(self._caller, request.id, wait)
         with self._caller.hub.write(durable=False) as tx:
             self._envelope.add_mail(tx)
             header = messages.find(tx, self._caller.agent_id, request.id)
-            return text.headline(requests.view(tx, self._caller.agent_id, header))
+            return record_text.request_headline(lifecycle.view(tx, self._caller.agent_id, header))
 
     @operation("agent")
     def peer_channel(
@@ -148,9 +157,9 @@ class Tools:
         """List channels and their members, or join (creating if new) or leave one."""
         if action == "list":
             found = self._api.channels(channel)
-            return self._quote(text.render(found)) if found else "There are no channels."
-        name = names.checked(channel or "", "#")  # Not a ticket: a peer could talk a model into one.
-        return text.render((self._api.join if action == "join" else self._api.leave)(name))
+            return self._quote(record_text.format_result(found)) if found else "There are no channels."
+        name = names.validate(channel or "", "#")  # Not a ticket: a peer could talk a model into one.
+        return record_text.format_result((self._api.join if action == "join" else self._api.leave)(name))
 
     @operation("agent")
     def peer_reserve(
@@ -167,13 +176,13 @@ class Tools:
         wait: Seconds to queue if taken.
         """
         if action == "list":
-            return self._quote(text.render(self._api.reservations()) or "Nothing is reserved.")
+            return self._quote(record_text.format_result(self._api.reservations()) or "Nothing is reserved.")
         if action == "release":
             return f"Released {len(self._api.release(paths))} reservations."
         if action == "check":
-            return text.render(self._api.check(paths)) or "No other agent has reserved that."
+            return record_text.format_result(self._api.check(paths)) or "No other agent has reserved that."
         granted = self._api.reserve(paths or [], reason=reason, shared=shared, timeout=wait or None)
-        return f"Reserved {refusals.listed([text.inert(each.path) for each in granted], ', ')}."
+        return f"Reserved {limits.abridge([text.sanitize(each.path) for each in granted], ', ')}."
 
     @operation("agent")
     def peer_profile(
@@ -198,7 +207,7 @@ class Tools:
                 status = status or ""
             else:
                 raise Invalid(f"{field!r:.40} cannot be cleared. Choose from role, can, status.")
-        return text.render(self._api.me(name=name, role=role, can=can, status=status))
+        return record_text.format_result(self._api.me(name=name, role=role, can=can, status=status))
 
     @operation("agent")
     def peer_flow(
@@ -213,15 +222,15 @@ class Tools:
 
         tasks: depends_on lists ids. agent names a host; the default is yours.
         """
-        from tenfour.api import crew_text
-        from tenfour.flows.crews import standing
+        from tenfour.crews import crew_status
+        from tenfour.render import crew_text
 
         runs = ToolRuns(self._caller)
         if action == "start":
             started = runs.start(tasks, flow, input)
             return f"Started run {started}. Its result will wake you, so do not poll."
         record = (runs.own if action == "status" else runs.cancel_run)(id)
-        return self._quote(crew_text.ending(standing.of(self._caller.hub, record), record))
+        return self._quote(crew_text.format_report(crew_status.of(self._caller.hub, record), record))
 
 
 class ToolOperation(Operation):
@@ -253,11 +262,47 @@ def _is_empty(value: object) -> bool:
 
 TOOLS = {
     name: ToolOperation(each.function, each.kind, each.piped, each.nothing)
-    for name, each in declared(Tools).items()
+    for name, each in operations_of(Tools).items()
 }
 OPEN_ENDED = {"peer_flow"}  # A host should ask before it, as for any tool of unknown effect.
 READ_ONLY = {"peer_list_agents"}  # Reading mail marks it delivered.
 
 
-def schemas() -> list[dict[str, Any]]:
+def tool_schemas() -> list[dict[str, Any]]:
     return [{"name": t.name, "description": t.summary, "parameters": t.schema()} for t in TOOLS.values()]
+
+
+class ToolRuns(CrewOperations):
+    """A tool runs outside its host's sandbox and approvals, so it may start little."""
+
+    def start(self, tasks: list[Any] | None, name: str | None, input: dict[str, Any] | None) -> str:
+        from tenfour.crews import plans
+        from tenfour.flows.definition import allowed_flows
+        from tenfour.workers import launching
+
+        if bool(tasks) == bool(name):
+            raise Invalid("Give either tasks, or the name of a flow.")
+        with self._hub.read() as tx:
+            host = tx.value("SELECT host FROM agents WHERE id = ?", self._me)
+            found = allowed_flows.find(tx, name, self._path()) if name else None
+        if found:
+            flow = allowed_flows.load(self._catalog(), found)
+        else:
+            is_host = host in launching.configured(self._hub.settings)
+            flow = plans.inline(
+                tasks or [], host if is_host else launching.choose(self._hub.settings, None).name
+            )
+        return self._drive(
+            flow, lambda it: it.start(input or {}, self._path()), detached=True, by_tool=True
+        ).id
+
+    def own(self, run: str | None) -> "RunRecord":
+        """A run that this agent started. The default is its latest."""
+        from tenfour.flows.runs import run_store
+
+        with self._hub.read() as tx:
+            found = run_store.started_by(tx, self._me, run)
+        return run_store.load(self._hub, found)
+
+    def cancel_run(self, run: str | None) -> "RunRecord":
+        return self.own(self._stop(self.own(run).id))

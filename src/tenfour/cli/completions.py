@@ -4,8 +4,8 @@ import argparse
 
 import shtab
 
-from tenfour.cli import parser
-from tenfour.cli.commands import COMMANDS
+from tenfour.cli import command_line
+from tenfour.cli.command_table import COMMANDS
 
 
 def script(shell: str) -> str:
@@ -16,7 +16,7 @@ def script(shell: str) -> str:
         if group not in groups:
             groups[group] = groups[""].add_parser(group, help=f"The {group} commands.").add_subparsers()
         added = groups[group].add_parser(
-            name, help=command.summary, parents=[parser.for_command(command)], add_help=False
+            name, help=command.summary, parents=[command_line.for_command(command)], add_help=False
         )
         for action in added._actions:
             if action.metavar in ("PATH", "FILE"):

@@ -4,17 +4,17 @@ import os
 import sys
 from typing import Any
 
-from tenfour.api.declare import REQUIRED, Operation, declared
-from tenfour.api.mail import MailOperations
-from tenfour.cli import parser, results
-from tenfour.cli.shell import Shell, aside, json_file, piped_text
-from tenfour.core import log_file
+from tenfour.api.declare import REQUIRED, Operation, operations_of
+from tenfour.api.mail_operations import MailOperations
+from tenfour.cli import command_line, output
+from tenfour.cli.terminal import Terminal, json_file, piped_text, print_note
+from tenfour.config import log_file
 from tenfour.errors import Invalid, Refused, TenfourError
-from tenfour.system import streams
+from tenfour.system import standard_streams
 
 INTERRUPTED = 130
 # Scripts run these in loops, so they are found, and run, without loading any other command.
-QUICK = {name: declared(MailOperations)[name] for name in ("send", "read")}
+QUICK = {name: operations_of(MailOperations)[name] for name in ("send", "read")}
 URGENT = ("pause", "stop", "backup", "service")  # A mistake in the settings must not stand in their way.
 HELPERS = ("background", "mcp", "serve", "web")  # These keep a log. Other commands log only a crash.
 
@@ -22,15 +22,15 @@ HELPERS = ("background", "mcp", "serve", "web")  # These keep a log. Other comma
 def main() -> int:
     words = sys.argv[1:]
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115  Or `print` would take standard output.
-    streams.prepare_output()
-    shell = Shell(None, "--json" in words)
+    standard_streams.prepare_output()
+    shell = Terminal(None, "--json" in words)
     name = "command"
     try:
-        command, options = parser.parse(_commands_with, words)
+        command, options = command_line.parse(_commands_with, words)
         if (name := command.name) in HELPERS:
             log_file.start(name)
         arguments = vars(options)
-        shell = Shell(arguments.pop("caller"), arguments.pop("json"), urgent=command.name in URGENT)
+        shell = Terminal(arguments.pop("caller"), arguments.pop("json"), urgent=command.name in URGENT)
         _run(shell, command, _completed(command, arguments))
     except TenfourError as error:
         if not isinstance(error, Invalid | Refused):
@@ -42,7 +42,7 @@ def main() -> int:
     except OSError as error:
         if not isinstance(error, BrokenPipeError):
             _log_end(name, error)
-            aside(f"tenfour: {error}")
+            print_note(f"tenfour: {error}")
         # Python flushes standard output as it exits, and would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), shell.output.fileno())
         return 1
@@ -69,7 +69,7 @@ def _log_end(name: str, error: Exception) -> None:
 def _commands_with(name: str) -> dict[str, Operation]:
     if name in QUICK:
         return QUICK
-    from tenfour.cli.commands import COMMANDS
+    from tenfour.cli.command_table import COMMANDS
 
     return COMMANDS
 
@@ -88,10 +88,10 @@ def _completed(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _run(shell: Shell, command: Operation, arguments: dict[str, Any]) -> None:
+def _run(shell: Terminal, command: Operation, arguments: dict[str, Any]) -> None:
     if command.name in QUICK:
-        results.show(shell, command, arguments, command.function(MailOperations(shell.caller), **arguments))
+        output.show(shell, command, arguments, command.function(MailOperations(shell.caller), **arguments))
     else:
-        from tenfour.cli import commands
+        from tenfour.cli import command_table
 
-        commands.run(shell, command, arguments)
+        command_table.run(shell, command, arguments)

@@ -4,20 +4,21 @@ import os
 import subprocess
 from typing import NoReturn
 
-from tenfour.api import text
-from tenfour.api.bots import BotInbox
 from tenfour.api.connection import Connection
-from tenfour.cli.shell import Shell, aside
-from tenfour.core import chains, names, wakes
-from tenfour.core.records import Message
+from tenfour.cli.terminal import Terminal, print_note
+from tenfour.config import names
+from tenfour.core.actions.bots import BotInbox
+from tenfour.core.common.records import Message
+from tenfour.core.mail import wakes
 from tenfour.errors import TenfourError
-from tenfour.system import programs, streams
+from tenfour.render import record_text
+from tenfour.system import programs, standard_streams
 
 
-def run(shell: Shell, sender: str | None, command: str | None) -> None:
+def run(shell: Terminal, sender: str | None, command: str | None) -> None:
     api = Connection(shell.caller)
     if shell.wants_json:
-        shell.output = streams.reserve_output()
+        shell.output = standard_streams.reserve_output()
     if command is not None:
         _run_bot(shell, sender, command)
     while True:
@@ -26,16 +27,16 @@ def run(shell: Shell, sender: str | None, command: str | None) -> None:
             shell.caller.confirm()
 
 
-def _run_bot(shell: Shell, sender: str | None, command: str) -> NoReturn:
+def _run_bot(shell: Terminal, sender: str | None, command: str) -> NoReturn:
     api, inbox = Connection(shell.caller), BotInbox(shell.caller)
     with shell.caller.hub.read() as tx:
         is_paused = wakes.is_paused(tx)
     if is_paused:
-        aside("Wakes are paused, so the command does not run until `tenfour resume`. Mail stays queued.")
+        print_note("Wakes are paused, so the command does not run until `tenfour resume`. Mail stays queued.")
     while True:
         message, chain = inbox.next_message(sender)
         if message.sender == names.SYSTEM:  # Nobody can reply to these, and most commands would try.
-            aside(text.letter(message))
+            print_note(record_text.format_message(message))
         else:
             _execute(command, message, name=api.me().name, chain=chain)
         shell.caller.confirm()
@@ -54,7 +55,7 @@ def _execute(command: str, message: Message, *, name: str, chain: str) -> None:
         "TENFOUR_REPEAT": "1" if message.repeat else "",
         "TENFOUR_BODY": fitting.decode(errors="ignore"),
         "TENFOUR_BODY_CUT": "" if fitting == body else "1",
-        chains.VARIABLE: chain,
+        wakes.CHAIN_VARIABLE: chain,
     }
     script = [programs.shell(), "-c", command]  # Never cmd.exe, which would run what a variable holds.
     if status := subprocess.run(script, input=body, env=os.environ | variables).returncode:

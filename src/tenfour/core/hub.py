@@ -8,16 +8,21 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from tenfour.core import agents, background, deliveries, duties, held, names, restores, sessions, upkeep, work
-from tenfour.core.settings import Settings
+from tenfour.config import names
+from tenfour.config.settings import Settings
+from tenfour.core import maintenance, restores, session_lifecycle
+from tenfour.core.agents import identity
+from tenfour.core.common import daemon_state
+from tenfour.core.mail import deliveries, notices
+from tenfour.core.requests import attempts
 from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Store, Transaction
-from tenfour.store.faults import DiskFull
+from tenfour.store.failures import DiskFull
 
 T = TypeVar("T")
 
-RECHECK = 5.0  # Seconds. Covers a sender that was killed between its commit and its ring.
-INSIST = 0.5
+RECHECK_SECONDS = 5.0  # Seconds. Covers a sender that was killed between its commit and its ring.
+RETRY_SECONDS = 0.5
 
 
 class Interrupt:
@@ -26,11 +31,11 @@ class Interrupt:
     def __init__(self, on_sleep: Callable[[], None] = lambda: None) -> None:
         self.is_set = False
         self.on_sleep = on_sleep
-        self.rouse: Callable[[], None] = lambda: None
+        self.on_interrupt: Callable[[], None] = lambda: None
 
     def set(self) -> None:
         self.is_set = True
-        self.rouse()
+        self.on_interrupt()
 
 
 class Hub:
@@ -50,7 +55,7 @@ class Hub:
         self.settings = Settings() if urgent else Settings(home, folder)
         self.store = Store(home, token_id)
         self.token = token or names.new_id()
-        self.is_attending = False
+        self.has_script_session = False
         self._is_urgent, self._closing = urgent, threading.Event()
         self._insisting: list[threading.Thread] = []
         self._next_revival = 0.0
@@ -65,34 +70,34 @@ class Hub:
                 return None
         with self.store.write() as tx:  # With no sweep, which would act on the old state.
             notice = restores.adopt_file(tx, self.settings, self.store.file_id)
-            held.tell_user(tx, self.settings)
+            notices.report_held_mail(tx, self.settings)
         return notice
 
     def _revive_background(self) -> None:
         """Start the background process again if it has died with work to do. A death rings no bell."""
         if self._is_urgent or time.monotonic() < self._next_revival:
             return
-        self._next_revival = time.monotonic() + RECHECK
+        self._next_revival = time.monotonic() + RECHECK_SECONDS
         with suppress(StoreError):  # The caller's own work goes on, for example on a full disk.
             with self.store.read() as tx:
-                if not duties.is_unserved(tx):
+                if not daemon_state.is_missing(tx):
                     return
             with self.write(durable=False) as tx:
-                duties.revive(tx)
+                daemon_state.revive(tx)
 
     def _tidy_if_due(self) -> None:
         with self.store.read() as tx:
             self._looked = tx.now
-            if self._is_urgent or not upkeep.is_untidy(tx):
+            if self._is_urgent or not maintenance.is_prune_due(tx):
                 return
-        settings = self.settings.afresh()
+        settings = self.settings.reloaded()
         with self.write(durable=False, optional=True) as tx:
             self._looked = tx.now
-            agents.person(tx)
-            upkeep.tidy(tx, settings)
-            upkeep.forget_the_distant(tx, settings)
-            self.store.lives.bury_dead()
-        self.store.doorbell.ring()  # Ringing clears away the bells of the dead.
+            identity.user(tx)
+            maintenance.prune(tx, settings)
+            maintenance.prune_old_records(tx, settings)
+            self.store.liveness.remove_dead()
+        self.store.notifier.notify()  # Ringing clears away the bells of the dead.
         from tenfour.core import saved_environments  # Only here, since its imports would slow each command.
 
         with suppress(DiskFull):
@@ -100,28 +105,28 @@ class Hub:
 
     def life(self) -> str:
         """The token under which this process holds sessions, mail and waits. Call it in a transaction."""
-        self.store.lives.hold(self.token)
+        self.store.liveness.hold(self.token)
         return self.token
 
     @contextmanager
     def write(self, *, durable: bool = True, optional: bool = False) -> Iterator[Transaction]:
         """An optional one is for what a reader notes in passing. A full disk drops it with no error."""
         with self.store.write(durable=durable, optional=optional) as tx:
-            if upkeep.next_deadline(tx, self.settings) <= tx.now:
-                upkeep.sweep(tx, self.settings)
+            if maintenance.next_deadline(tx, self.settings) <= tx.now:
+                maintenance.expire_overdue(tx, self.settings)
             yield tx
-            if deliveries.NEW_HELD_SOURCE in tx.rings:
-                held.tell_user(tx, self.settings)
+            if deliveries.NEW_HELD_SOURCE in tx.topics:
+                notices.report_held_mail(tx, self.settings)
         if not tx.is_committed:
             return
-        if background.START in tx.rings:
+        if daemon_state.START in tx.topics:
             with suppress(OSError):  # The commit stands, and the next call for it tries again.
-                background.start(self.store.home)
-        if abs(tx.now - self._looked) > upkeep.TIDY_SECONDS:
+                daemon_state.start(self.store.home)
+        if abs(tx.now - self._looked) > maintenance.PRUNE_SECONDS:
             with suppress(StoreError, Invalid):  # The commit stands.
                 self._tidy_if_due()
 
-    def let_go(self, change: Callable[[Transaction], object]) -> None:
+    def retry_cleanup(self, change: Callable[[Transaction], object]) -> None:
         """End something that this process holds. If the store cannot be written now, it is done once it can.
 
         Otherwise a moment's full disk would leave others waiting for as long as this process lives.
@@ -135,7 +140,7 @@ class Hub:
             return False
 
         def insist() -> None:
-            while not (self._closing.wait(INSIST) or is_done()):
+            while not (self._closing.wait(RETRY_SECONDS) or is_done()):
                 pass
 
         if not is_done():
@@ -145,19 +150,19 @@ class Hub:
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         with self.store.read() as tx:
-            if upkeep.next_deadline(tx, self.settings) > tx.now:
+            if maintenance.next_deadline(tx, self.settings) > tx.now:
                 yield tx
                 return
         with self.write(optional=True) as tx:
             yield tx
 
-    def recover(self) -> None:
+    def requeue_orphans(self) -> None:
         """Take work back from owners that died. A death rings no bell, so this is asked, not waited for."""
         with self.read() as tx:
-            if not work.has_orphans(tx):
+            if not attempts.has_orphans(tx):
                 return
         with self.write(optional=True) as tx:
-            work.recover(tx)
+            attempts.requeue_orphans(tx)
 
     def wait(
         self,
@@ -166,39 +171,39 @@ class Hub:
         timeout: float | None,
         interrupt: Interrupt,
         *,
-        rung: T | None = None,
+        if_notified: T | None = None,
     ) -> T:
         """Sleep until `look` finds something, or time is up. Returns what it last found.
 
         A caller that will look for itself gives `rung`, which a ring then returns at once.
         """
         give_up = time.monotonic() + (math.inf if timeout is None else timeout)
-        interrupt.rouse = lambda: self.store.doorbell.ring({topic})
-        with self.store.explaining, self.store.doorbell.listening(topic) as bell:
+        interrupt.on_interrupt = lambda: self.store.notifier.notify({topic})
+        with self.store.explaining_failures, self.store.notifier.listening(topic) as listener:
             while True:
                 with self.read() as tx:
                     found = look(tx)
                     left = give_up - time.monotonic()
                     if found or left <= 0:
                         return found
-                    nap = min(left, RECHECK, upkeep.next_deadline(tx, self.settings) - tx.now)
+                    nap = min(left, RECHECK_SECONDS, maintenance.next_deadline(tx, self.settings) - tx.now)
                 interrupt.on_sleep()  # Even if interrupted: its caller must know that it waited.
                 if interrupt.is_set:
                     return found
-                rang = bell.wait(nap)
+                rang = listener.wait(nap)
                 self._revive_background()
                 if not rang:
-                    self.recover()
-                elif rung and not interrupt.is_set:
-                    return rung
+                    self.requeue_orphans()
+                elif if_notified and not interrupt.is_set:
+                    return if_notified
 
     def close(self) -> None:
         self._closing.set()
         for thread in self._insisting:
             thread.join()
-        if self.is_attending:
-            self.is_attending = False
+        if self.has_script_session:
+            self.has_script_session = False
             with suppress(StoreError), self.write(durable=False) as tx:  # The lock's release is what counts.
-                sessions.leave(tx, self.token)
-                work.recover(tx)
+                session_lifecycle.disconnect(tx, self.token)
+                attempts.requeue_orphans(tx)
         self.store.close()

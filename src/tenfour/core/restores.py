@@ -6,8 +6,12 @@ in another file has therefore lost some of its history, and cannot know what the
 
 import shlex
 
-from tenfour.core import chats, feed, frozen_tasks, held, machines, person, tokens
-from tenfour.core.settings import Settings
+from tenfour.config.settings import Settings
+from tenfour.core import tokens
+from tenfour.core.agents import chats, machines
+from tenfour.core.common import feed
+from tenfour.core.mail import deliveries, notices
+from tenfour.core.requests import frozen_tasks
 from tenfour.store.database import Transaction
 
 MARK_AS_BACKUP = "UPDATE machine SET file_id = 'backup'"
@@ -38,7 +42,7 @@ def adopt_file(tx: Transaction, settings: Settings, file_id: str) -> str | None:
             *steps,
         ]
     )
-    person.notify(tx, settings, notice)
+    notices.send_to_user(tx, settings, notice)
     return notice
 
 
@@ -59,11 +63,11 @@ def pending_steps(tx: Transaction) -> list[str]:
     steps = [
         f"Token {token.id}, of {token.agent}, is suspended. Run `tenfour token resume {token.id}` or, "
         f"if you had revoked it, `tenfour token revoke {token.id}`."
-        for token in tokens.listing(tx)
+        for token in tokens.list_all(tx)
         if token.suspended
     ]
     paused = "SELECT name FROM links JOIN channels ON id = channel_id WHERE paused AND closed IS NULL"
-    steps += [paused_link(name) for name in tx.column(paused)]
+    steps += [paused_link_notice(name) for name in tx.column(paused)]
     if tasks := frozen_tasks.open_ids(tx):
         more = f" and {len(tasks) - LISTED_TASKS} more" if len(tasks) > LISTED_TASKS else ""
         steps.append(
@@ -74,7 +78,7 @@ def pending_steps(tx: Transaction) -> list[str]:
     return steps
 
 
-def paused_link(name: str) -> str:
+def paused_link_notice(name: str) -> str:
     return (
         f"The link of #{name} is paused since a restore. See `tenfour pairing list`, revoke again any "
         f"machine that you had revoked, and run `tenfour pairing resume {name}`."
@@ -89,7 +93,7 @@ def _doubt_unfinished_work(tx: Transaction) -> None:
 
 def _pause_own_links(tx: Transaction) -> None:
     """Pause the channels from which this machine can revoke another. The rest follow their owner's list."""
-    tx.run("UPDATE links SET paused = 1 WHERE iif(owner IS NULL, created, owner = ?)", machines.own(tx))
+    tx.run("UPDATE links SET paused = 1 WHERE iif(owner IS NULL, created, owner = ?)", machines.own_key(tx))
     tx.run("DELETE FROM codes")  # Each works once, and may have been used.
 
 
@@ -97,11 +101,11 @@ def _withdraw_permissions(tx: Transaction) -> list[str]:
     """Take back what one command gives again, and say which command that is."""
     steps = []
     for key, label in tx.all("SELECT key, label FROM machines WHERE allowed AND seed IS NULL"):
-        held.disallow_machine(tx, None, key)
+        deliveries.disallow_machine(tx, None, key)
         steps.append(f"If you still trust the machine {label}, run `tenfour pairing allow {label}`.")
     for file in tx.column("DELETE FROM allowed_flows RETURNING file"):
         steps.append(f"If tools may still start this flow, run `tenfour flow allow {shlex.quote(file)}`.")
-    for chat in chats.listing(tx):
+    for chat in chats.list_all(tx):
         if chat.name:
             chats.disable(tx, chat.name)
             command = f"tenfour chat add {chat.name} {shlex.quote(chat.key)}"

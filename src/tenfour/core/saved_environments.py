@@ -13,50 +13,50 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from tenfour.core import environment, files
-from tenfour.store import home as homes
+from tenfour.config import environment
+from tenfour.config import home as homes
 from tenfour.store.database import Store, Transaction
-from tenfour.system import sync, sync_folder
+from tenfour.system import filesystem, sync, sync_folder
 
 FOLDER = "environments"
 COMPARED = 8  # The latest saves, with which a new one may share its file.
 
 
-class Work(NamedTuple):
+class EnvironmentOwner(NamedTuple):
     kind: Literal["run", "schedule", "resident"]
     id: str | int
 
 
-class Environment(NamedTuple):
+class SavedEnvironment(NamedTuple):
     variables: dict[str, str]
     python: list[str]
     """The interpreter and its options, which decide what Python steps can import."""
 
 
-def current() -> Environment:
+def current() -> SavedEnvironment:
     """Gives this process's environment, without the variables of any agent's session."""
-    return Environment(environment.outside_sessions(), environment.python_for_steps())
+    return SavedEnvironment(environment.outside_sessions(), environment.python_for_steps())
 
 
-def neutral(home: Path) -> Environment:
+def neutral(home: Path) -> SavedEnvironment:
     """Gives an environment that holds nothing of any project."""
-    return Environment(environment.neutral(home), [sys.executable, "-P"])
+    return SavedEnvironment(environment.project_neutral(home), [sys.executable, "-P"])
 
 
-def save(tx: Transaction, home: Path, work: Work, saved: Environment) -> None:
+def save(tx: Transaction, home: Path, work: EnvironmentOwner, saved: SavedEnvironment) -> None:
     """Gives the work this environment, in place of any that it had."""
     latest = tx.column("SELECT key FROM environments ORDER BY rowid DESC LIMIT ?", COMPARED)
     key = next((each for each in latest if _read(home, each) == saved), None) or _write(home, saved)
     tx.run(f"INSERT OR REPLACE INTO environments ({work.kind}_id, key) VALUES (?, ?)", work.id, key)
 
 
-def key_of(tx: Transaction, work: Work) -> bytes | None:
+def key_of(tx: Transaction, work: EnvironmentOwner) -> bytes | None:
     """Gives a value that changes whenever the work's environment does."""
     key: bytes | None = tx.value(f"SELECT key FROM environments WHERE {work.kind}_id = ?", work.id)
     return key
 
 
-def load(tx: Transaction, home: Path, work: Work) -> Environment | None:
+def load(tx: Transaction, home: Path, work: EnvironmentOwner) -> SavedEnvironment | None:
     """Gives None for work that Tenfour 0.1 stored, or that was restored from a backup."""
     key = key_of(tx, work)
     return _read(home, key) if key else None
@@ -75,23 +75,23 @@ def _file(home: Path, key: bytes) -> Path:
     return home / FOLDER / hashlib.sha256(key).hexdigest()
 
 
-def _read(home: Path, key: bytes) -> Environment | None:
+def _read(home: Path, key: bytes) -> SavedEnvironment | None:
     from nacl.exceptions import CryptoError
     from nacl.secret import Aead
 
     try:
-        return Environment(**json.loads(Aead(key).decrypt(_file(home, key).read_bytes())))
+        return SavedEnvironment(**json.loads(Aead(key).decrypt(_file(home, key).read_bytes())))
     except (FileNotFoundError, CryptoError):
         return None
 
 
-def _write(home: Path, saved: Environment) -> bytes:
+def _write(home: Path, saved: SavedEnvironment) -> bytes:
     from nacl.secret import Aead
 
     key = os.urandom(Aead.KEY_SIZE)
     file = _file(home, key)
     homes.prepare(home, file.parent)
-    files.write(file, Aead(key).encrypt(json.dumps(saved._asdict()).encode()))
+    filesystem.write_atomically(file, Aead(key).encrypt(json.dumps(saved._asdict()).encode()))
     with open(file, "r+b", buffering=0) as written:
         sync(written)
     sync_folder(file.parent)

@@ -2,21 +2,25 @@
 
 from collections import Counter
 
-from tenfour.core import access, addresses, inbox, presence, requests, retention, wakes
-from tenfour.core.records import LinkStatus, Status
+from tenfour.core import presence
+from tenfour.core.agents import addresses
+from tenfour.core.common import access
+from tenfour.core.common.records import LinkStatus, Status
+from tenfour.core.mail import deliveries, retention, wakes
+from tenfour.core.requests import lifecycle
 from tenfour.store.database import Transaction
 
 LATENCY_SAMPLE = 1_000
 
 
-def of(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> Status:
+def view(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> Status:
     """Describe an agent's work and the home. A token is told only of its own work and its own channels."""
     channels = access.channels_in_reach(tx)
     own = Status(
         name=addresses.name_of(tx, agent_id),
         home="",
-        unread=inbox.count(tx, inbox.Selection(agent_id)),
-        requests=requests.open_for(tx, agent_id),
+        unread=deliveries.count_unread(tx, deliveries.Selection(agent_id)),
+        requests=lifecycle.open_for(tx, agent_id),
         paused=wakes.is_paused(tx),
         stopped_loops=[],
         counts={},
@@ -29,7 +33,7 @@ def of(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> St
         home=home,
         stopped_loops=stopped_loops(tx),
         counts={
-            "agents": dict(Counter(agent.state for agent in presence.everyone(tx, home, all=True))),
+            "agents": dict(Counter(agent.state for agent in presence.list_agents(tx, home, all=True))),
             "messages": _tally(tx, "messages", "kind", usual="message"),
             "receipts": _tally(tx, "deliveries", "state", usual="delivered"),
             "requests": _tally(tx, "requests", "state", usual="completed"),

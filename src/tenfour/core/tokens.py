@@ -4,8 +4,10 @@ import json
 import os
 from typing import NamedTuple
 
-from tenfour.core import agents, held, labels, names
-from tenfour.core.records import Token, moment
+from tenfour.config import names
+from tenfour.core.agents import identity
+from tenfour.core.common.records import Token, to_datetime
+from tenfour.core.mail import deliveries
 from tenfour.errors import Invalid, NotFound, Refused, Unauthorized
 from tenfour.store.database import Transaction
 
@@ -21,13 +23,13 @@ class Grant(NamedTuple):
     """None stands for the person."""
     flows: tuple[str, ...] = ()
     handoff: bool = False
-    is_person: bool = False
+    is_user: bool = False
     token_id: str | None = None
     """Only a stored token has one."""
 
     def covers(self, flow: str) -> bool:
         name, _, version = flow.partition("@")
-        return any(each == EVERY_FLOW or labels.fits(each, name, version) for each in self.flows)
+        return any(each == EVERY_FLOW or names.matches_flow(each, name, version) for each in self.flows)
 
 
 def digest(token: str) -> bytes:
@@ -40,10 +42,10 @@ def digest(token: str) -> bytes:
 def create(
     tx: Transaction, agent: str, *, flows: list[str], channels: list[str], handoff: bool, allowed: bool
 ) -> Token:
-    name = names.checked(agent, "@")
+    name = names.validate(agent, "@")
     agent_of(tx, Grant(name))
     listed = _split(flows)
-    if odd := [each for each in listed if each != EVERY_FLOW and not labels.is_label(each)]:
+    if odd := [each for each in listed if each != EVERY_FLOW and not names.is_flow_label(each)]:
         raise Invalid(f"A token names flows, and {odd[0]!r:.80} is no flow's name. Write NAME or NAME@1.0.0.")
     token, token_id = PREFIX + os.urandom(32).hex(), names.new_id()
     tx.run(
@@ -68,10 +70,10 @@ def set_channels(tx: Transaction, token_id: str, channels: list[str]) -> None:
     """Replace the channels that a token reaches. This holds at once, for its open calls too."""
     tx.run("DELETE FROM token_channels WHERE token_id = ?", token_id)
     for typed in _split(channels):
-        tx.run("INSERT OR IGNORE INTO token_channels VALUES (?, ?)", token_id, names.checked(typed, "#"))
+        tx.run("INSERT OR IGNORE INTO token_channels VALUES (?, ?)", token_id, names.validate(typed, "#"))
 
 
-def listing(tx: Transaction) -> list[Token]:
+def list_all(tx: Transaction) -> list[Token]:
     rows = tx.all("SELECT id, agent, flows, handoff, time, allowed, suspended FROM tokens ORDER BY time")
     return [
         Token(
@@ -79,7 +81,7 @@ def listing(tx: Transaction) -> list[Token]:
             agent=agent,
             flows=json.loads(flows),
             handoff=bool(handoff),
-            time=moment(time),
+            time=to_datetime(time),
             token=None,
             channels=tx.column("SELECT '#' || name FROM token_channels WHERE token_id = ?", token_id),
             allowed=bool(allowed),
@@ -90,7 +92,7 @@ def listing(tx: Transaction) -> list[Token]:
 
 
 def find(tx: Transaction, token_id: str) -> Token:
-    found = next((each for each in listing(tx) if each.id == token_id.strip().lower()), None)
+    found = next((each for each in list_all(tx) if each.id == token_id.strip().lower()), None)
     if not found:
         raise NotFound("No token has that id. See `tenfour token list`.")
     return found
@@ -104,18 +106,18 @@ def allow(tx: Transaction, token_id: str) -> None:
 
 def _release_if_allowed(tx: Transaction, token_id: str) -> None:
     if tx.value("SELECT allowed AND NOT suspended FROM tokens WHERE id = ?", token_id):
-        held.release_from(tx, token_id)
+        deliveries.release_from(tx, token_id)
 
 
 def revoke(tx: Transaction, token_id: str) -> None:
     tx.run("DELETE FROM tokens WHERE id = ?", token_id)
-    held.review_inboxes(tx)
-    tx.rings.add(TOPIC)
+    deliveries.hold_all_unallowed(tx)
+    tx.notify(TOPIC)
 
 
 def suspend_all(tx: Transaction) -> None:
     tx.run("UPDATE tokens SET suspended = 1")
-    held.review_inboxes(tx)
+    deliveries.hold_all_unallowed(tx)
 
 
 def resume(tx: Transaction, token_id: str) -> None:
@@ -141,8 +143,8 @@ def is_revoked(tx: Transaction, grant: Grant) -> bool:
 
 
 def agent_of(tx: Transaction, grant: Grant) -> str:
-    person_id = agents.person(tx)
-    agent_id = agents.register(tx, grant.agent) if grant.agent else person_id
-    if agent_id == person_id and not grant.is_person:
+    user_id = identity.user(tx)
+    agent_id = identity.register(tx, grant.agent) if grant.agent else user_id
+    if agent_id == user_id and not grant.is_user:
         raise Refused(f"A token cannot act as the person, who is {grant.agent} here. Use another name.")
     return agent_id

@@ -1,9 +1,10 @@
 """What operations on flows return. Each has the same fields in Python and in JSON."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
-from tenfour.core.structs import Struct
+from tenfour.errors import Refused, TenfourError
+from tenfour.structs import Struct, as_json
 
 
 class Attempt(Struct):
@@ -50,26 +51,6 @@ class Run(RunSummary):
     steps: list[StepRun]
 
 
-class CrewTask(Struct):
-    id: str
-    state: str
-    """As a step's, but one that failed is `blocked`."""
-    agent: str | None
-    sent_back: int
-    commit: str | None
-    kept: str | None
-    """The branch that holds its unmerged work."""
-    note: str | None
-    """Why it was last sent back, or is blocked."""
-
-
-class Crew(RunSummary):
-    branch: str | None
-    budget: dict[str, float]
-    spent: dict[str, float]
-    tasks: list[CrewTask]
-
-
 class Difference(Struct):
     step: str
     """Empty for the run as a whole."""
@@ -110,12 +91,6 @@ class AllowedFlow(Struct):
 
 class Export(Struct):
     file: str
-
-
-class CrewPlan(Struct):
-    file: str
-    plan: str
-    """As the person is shown it."""
 
 
 class RunEvent(Struct):
@@ -160,3 +135,19 @@ class Hello(Struct):
     flows: list[Offer]
     handoff: bool
     """Whether you may hand it runs of them."""
+
+
+FailOn = Literal["error", "never"]
+
+
+def check_outcome(result: "Run", fail_on: FailOn, where: str = "") -> "Run":
+    if result.state in ("completed", "queued") or fail_on == "never":
+        return result
+    if result.state == "waiting":
+        raise Refused(f"Run {result.id} waits for the person{where}. {result.reason}", **as_json(result))
+    raise TenfourError(
+        f"Run {result.id} {'failed' if result.reason else 'was interrupted'}. {result.reason or ''}\n"
+        f"Look closer with `tenfour replay inspect {result.id} --verbose`{where}; "
+        "then fork it, or resume it.",
+        **as_json(result),
+    )

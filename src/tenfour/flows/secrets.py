@@ -12,9 +12,9 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from tenfour.core import names
-from tenfour.core.setting_parsers import REFERENCE
-from tenfour.core.settings import Settings
+from tenfour.config import names
+from tenfour.config.setting_parsers import REFERENCE
+from tenfour.config.settings import Settings
 from tenfour.errors import Invalid, NotFound, TenfourError
 
 SERVICE = "tenfour"
@@ -49,7 +49,7 @@ def _keyring() -> Iterator[Any]:
         ) from None
 
 
-def stored() -> list[str]:
+def stored_names() -> list[str]:
     with _keyring() as ring:
         return str(ring.get_password(SERVICE, INDEX) or "").split()
 
@@ -59,14 +59,14 @@ def store(name: str, value: str) -> None:
         raise Invalid("Name a secret as you would an environment variable, such as OPENAI_API_KEY.")
     _check_length(name, value)
     with _keyring() as ring:
-        ring.set_password(SERVICE, INDEX, " ".join(sorted({*stored(), name})))
+        ring.set_password(SERVICE, INDEX, " ".join(sorted({*stored_names(), name})))
         ring.set_password(SERVICE, name, value)
         if ring.get_password(SERVICE, name) != value:
             raise LookupError  # A keyring that is switched off takes everything, and keeps nothing.
 
 
 def delete(name: str) -> None:
-    if name not in (known := stored()):
+    if name not in (known := stored_names()):
         raise NotFound(f"There is no secret {name!r:.80}. See `tenfour secrets list`.")
     with _keyring() as ring:
         if ring.get_password(SERVICE, name) is not None:
@@ -85,7 +85,7 @@ def _is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _HARMLESS_KEY.search(name)
 
 
-def mask(name: str) -> str:
+def mask_for(name: str) -> str:
     return f"[secret {name}]"
 
 
@@ -164,7 +164,7 @@ class Secrets:
     def names(self) -> list[str]:
         return sorted(self._values)
 
-    def would_hide(self, name: str) -> bool:
+    def would_mask(self, name: str) -> bool:
         """Say whether a variable of this name is masked, wherever it is set."""
         return name in self._values or _is_secret_name(name)
 
@@ -198,35 +198,35 @@ class Secrets:
             self._pieces |= {value[start : start + PIECE] for start in range(len(value) - PIECE + 1)}
             for encoding, form in _encodings(value).items():
                 self._sources.setdefault(form, (name, encoding))
-                self._masks.setdefault(form, mask(name))
+                self._masks.setdefault(form, mask_for(name))
             # A mask stands for itself, so that hiding twice changes nothing.
-            self._masks[mask(name)] = mask(name)
+            self._masks[mask_for(name)] = mask_for(name)
             self._pattern = re.compile("|".join(map(re.escape, sorted(self._masks, key=len, reverse=True))))
 
-    def hidden_in_error(self, error: str) -> str:
+    def mask_error(self, error: str) -> str:
         """An error often quotes a value cut short, so pieces of a secret are hidden too."""
-        text = self.hidden(error)
+        text = self.mask(error)
         found = (start for start in range(len(text)) if text[start : start + PIECE] in self._pieces)
         covered = {place for start in found for place in range(start, start + PIECE)}
         runs = groupby(enumerate(text), key=lambda letter: letter[0] in covered)
         return "".join("[secret]" if hide else "".join(letter for _, letter in run) for hide, run in runs)
 
-    def hidden_so_far(self, text: str) -> tuple[str, str]:
+    def mask_partial(self, text: str) -> tuple[str, str]:
         """Of a text that is still coming: what is safe to show, and an end that may be a secret's start."""
         forms = list(self._masks)
         whole = [found.span() for found in self._pattern.finditer(text)] if self._pattern else []
         for start in range(max(0, len(text) - max(map(len, forms), default=0)), len(text)):
             is_inside = any(first < start < last for first, last in whole)
             if not is_inside and any(form.startswith(text[start:]) for form in forms):
-                return self.hidden(text[:start]), text[start:]
-        return self.hidden(text), ""
+                return self.mask(text[:start]), text[start:]
+        return self.mask(text), ""
 
-    def hidden(self, value: Any) -> Any:
+    def mask(self, value: Any) -> Any:
         """A copy of a JSON value, with a mask in place of each secret."""
         if isinstance(value, dict):
-            return {self.hidden(key): self.hidden(each) for key, each in value.items()}
+            return {self.mask(key): self.mask(each) for key, each in value.items()}
         if isinstance(value, list):
-            return [self.hidden(each) for each in value]
+            return [self.mask(each) for each in value]
         return self.located(value)[0]
 
     def located(self, part: Any) -> tuple[Any, list[tuple[int, str, str]]]:

@@ -4,31 +4,33 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from tenfour.core import limits, schemas
+from tenfour.config import limits
+from tenfour.core.common import schemas
 from tenfour.errors import Invalid
+from tenfour.structs import as_text
 
-MOST_DEFAULTS = 200_000
+MAX_DEFAULTS = 200_000
 
 
-def oversized(what: str) -> Invalid:
+def too_large(what: str) -> Invalid:
     return Invalid(f"{what} is over the limit of 16 MiB. Save it in a file, and pass the path.")
 
 
-def encoded(value: Any, what: str, convert: Callable[[Any], Any] | None = None) -> str:
+def to_json(value: Any, what: str, convert: Callable[[Any], Any] | None = None) -> str:
     """Give a value as JSON text, if it is within the limit."""
     try:
         text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=convert)
     except (TypeError, ValueError, RecursionError) as error:
         raise _not_json(what, error) from None
     if len(text.encode(errors="surrogatepass")) > limits.OUTPUT_BYTES:
-        raise oversized(what)
+        raise too_large(what)
     return text
 
 
-def plain(value: Any, what: str, convert: Callable[[Any], Any] | None = None) -> Any:
+def json_copy(value: Any, what: str, convert: Callable[[Any], Any] | None = None) -> Any:
     """A copy as the record will give it back, so that a resumed run sees what an unbroken one does."""
     try:
-        return json.loads(encoded(value, what, convert))
+        return json.loads(to_json(value, what, convert))
     except (ValueError, RecursionError) as error:
         raise _not_json(what, error) from None
 
@@ -58,44 +60,40 @@ def require_utf8(value: Any, what: str) -> None:
         ) from None
 
 
-def escaped(text: str) -> str:
+def escape_surrogates(text: str) -> str:
     """Spell out the bytes that are not UTF-8, in a text that is only to be read."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     """Give a copy of a JSON value, with each key and each text changed."""
     if isinstance(value, dict):
-        return {change(key): with_texts(each, change) for key, each in value.items()}
+        return {change(key): map_strings(each, change) for key, each in value.items()}
     if isinstance(value, list):
-        return [with_texts(each, change) for each in value]
+        return [map_strings(each, change) for each in value]
     return change(value) if isinstance(value, str) else value
 
 
-def as_text(value: Any, indent: int | None = None) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
-
-
-def same(one: Any, other: Any) -> bool:
+def json_equal(one: Any, other: Any) -> bool:
     """As JSON, in which `true` is not `1`."""
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
-def merged(value: Any, patch: Any) -> Any:
+def merge_patch(value: Any, patch: Any) -> Any:
     """A JSON merge patch: objects merge, null removes a key, and anything else replaces."""
     if not isinstance(patch, dict):
         return patch
     old = value if isinstance(value, dict) else {}
     kept = {key: each for key, each in old.items() if key not in patch}
-    return kept | {key: merged(old.get(key), each) for key, each in patch.items() if each is not None}
+    return kept | {key: merge_patch(old.get(key), each) for key, each in patch.items() if each is not None}
 
 
-class Shape:
+class JsonSchema:
     """A JSON Schema, or none, which anything fits."""
 
     def __init__(self, schema: dict[str, Any] | None) -> None:
         self.schema = schema
-        self._misfit = schemas.judge(schema) if schema else lambda _: None
+        self._misfit = schemas.checker(schema) if schema else lambda _: None
 
     def check(self, value: Any, what: str) -> Any:
         if problem := self._misfit(value):
@@ -147,9 +145,9 @@ class _Defaults:
         if added := {key: each for key, each in defaults.items() if key not in value}:
             self._added += len(added)
             self._bytes += len(json.dumps(added))
-            if self._added > MOST_DEFAULTS or self._bytes > limits.OUTPUT_BYTES:
+            if self._added > MAX_DEFAULTS or self._bytes > limits.OUTPUT_BYTES:
                 raise Invalid(
-                    f"The defaults of a schema are over the limit of {MOST_DEFAULTS:,} values or 16 MiB. "
+                    f"The defaults of a schema are over the limit of {MAX_DEFAULTS:,} values or 16 MiB. "
                     "Give it fewer."
                 )
         return {key: self.add(parts.get(key), each) for key, each in (defaults | value).items()}

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal, TypeAlias
 
-from tenfour.core.git import Change
+from tenfour.git.git_cli import FileStatus
 
-Work: TypeAlias = Literal["all", "tracked", "untracked", "staged"]
+ChangeKind: TypeAlias = Literal["all", "tracked", "untracked", "staged"]
 
 
 @dataclass(frozen=True)
-class Write:
+class FileWrite:
     """A path is created, changed or removed."""
 
     path: str  # absolute, with symlinks unresolved
@@ -19,21 +19,21 @@ class Write:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class GitEffect:
     """A git command destroys or absorbs uncommitted work, whoever did it."""
 
     folder: str  # where git runs, or the worktree that it removes
     command: str  # such as "git stash"
     paths: tuple[str, ...]  # the absolute pathspecs that limit it; none means the whole checkout
     instead: str  # the narrow command to offer
-    takes: Work
+    takes: ChangeKind
     takes_ignored: bool = False
     revision: str = ""  # whose files replace those in the checkout
     only_switches: bool = False  # so it does nothing if that is the current branch
 
-    def endangers(self, path: str, change: Change) -> bool:
+    def endangers(self, path: str, change: FileStatus) -> bool:
         """Whether it would take this change, given the absolute path of a file in its checkout."""
-        taken: dict[Work, bool] = {
+        taken: dict[ChangeKind, bool] = {
             "all": True,
             "tracked": not change.untracked,
             "untracked": change.untracked,
@@ -50,4 +50,4 @@ class Sweep:
         return f"{path}/".startswith(f"{pathspec.rstrip('/')}/") or fnmatchcase(path, pattern)
 
 
-Effect: TypeAlias = Write | Sweep
+Effect: TypeAlias = FileWrite | GitEffect

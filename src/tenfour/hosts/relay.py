@@ -10,21 +10,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from tenfour.hosts.desk import Line
+    from tenfour.hosts.request_handler import RelaySocket
 
-PATIENCE = 15.0  # Longer than the store waits for its lock, so that its own explanation arrives.
+TIMEOUT_SECONDS = 15.0  # Longer than the store waits for its lock, so that its own explanation arrives.
 HOOK, TOOL, TAKEN = b"h", b"t", b"!"
 
 
-def send(connection: "Line", data: bytes) -> None:
+def send(connection: "RelaySocket", data: bytes) -> None:
     connection.sendall(len(data).to_bytes(4) + data)
 
 
-def receive(connection: "Line") -> bytes:
+def receive(connection: "RelaySocket") -> bytes:
     return _exactly(connection, int.from_bytes(_exactly(connection, 4)))
 
 
-def _exactly(connection: "Line", length: int) -> bytes:
+def _exactly(connection: "RelaySocket", length: int) -> bytes:
     data = bytearray()
     while len(data) < length:
         if not (part := connection.recv(min(length - len(data), 1 << 16))):
@@ -34,8 +34,7 @@ def _exactly(connection: "Line", length: int) -> bytes:
 
 
 if sys.platform == "win32":
-    from tenfour.hosts.piped import callers as callers
-    from tenfour.hosts.piped import connect as connect
+    from tenfour.hosts.relay_windows import callers, connect
     from tenfour.system.programs import caller_pid
 else:
     from _socket import AF_UNIX, socket
@@ -55,7 +54,7 @@ else:
 
     def _dial(name: str) -> socket | None:
         connection = socket(AF_UNIX)
-        connection.settimeout(PATIENCE)
+        connection.settimeout(TIMEOUT_SECONDS)
         if (fault := connection.connect_ex(name)) == 0:
             connection.settimeout(None)
             return connection
@@ -81,7 +80,7 @@ else:
             listener.listen(128)
             connection.connect(name)
             subprocess.Popen(
-                [sys.executable, "-E", "-P", "-m", "tenfour.hosts.attendant", host, str(pid)],
+                [sys.executable, "-E", "-P", "-m", "tenfour.hosts.hook_server", host, str(pid)],
                 stdin=listener.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -94,9 +93,9 @@ else:
         """For the attendant, whose standard input is the listening socket."""
         from socket import socket
 
-        from tenfour.system import streams
+        from tenfour.system import standard_streams
 
-        listener = socket(fileno=streams.reserve_input().fileno())  # No child may keep it open.
+        listener = socket(fileno=standard_streams.reserve_input().fileno())  # No child may keep it open.
         while True:
             yield listener.accept()[0]
 
@@ -105,7 +104,7 @@ def main() -> None:
     event = sys.stdin.buffer.read()
     try:
         connection = connect(sys.argv[1], caller_pid())
-        connection.settimeout(PATIENCE)
+        connection.settimeout(TIMEOUT_SECONDS)
         send(connection, HOOK + event)
         sys.stdout.buffer.write(receive(connection))
         sys.stdout.buffer.flush()

@@ -4,10 +4,11 @@ import logging
 import threading
 from collections.abc import Callable
 
-from tenfour.core import addresses, held, wakes
+from tenfour.config.settings import Settings
+from tenfour.core.agents import addresses
+from tenfour.core.agents.sessions import Session
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.core.sessions import Session
-from tenfour.core.settings import Settings
+from tenfour.core.mail import deliveries, wakes
 from tenfour.errors import TenfourError
 from tenfour.store.database import Transaction
 
@@ -50,14 +51,14 @@ class Waker(threading.Thread):
 
     def _has_news(self, tx: Transaction) -> bool:
         return (
-            bool(wakes.callers(tx, self._session))
-            or held.latest(tx, self._session.agent_id) > self._held_told
+            bool(wakes.pending_wakers(tx, self._session))
+            or deliveries.latest_held(tx, self._session.agent_id) > self._held_told
         )
 
     def _mention_held_mail(self) -> None:
         with self._hub.read() as tx:
             latest, name = (
-                held.latest(tx, self._session.agent_id),
+                deliveries.latest_held(tx, self._session.agent_id),
                 addresses.name_of(tx, self._session.agent_id),
             )
         if latest > self._held_told:
@@ -68,7 +69,7 @@ class Waker(threading.Thread):
         before: dict[str, int] = {}
         for _ in range(SETTLE_ROUNDS):
             with self._hub.read() as tx:
-                now = wakes.callers(tx, self._session)
+                now = wakes.pending_wakers(tx, self._session)
             if now == before:
                 break
             before = now

@@ -6,10 +6,10 @@ from functools import cache
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from tenfour.api.declare import REQUIRED, Operation, Parameter
-from tenfour.core.structs import is_struct, json_fields
-from tenfour.links.lines import PROTOCOL
-from tenfour.rpc.protocol import Json
-from tenfour.rpc.service import REMOTE
+from tenfour.remote.client_transports import PROTOCOL
+from tenfour.rpc.dispatcher import NETWORK_OPERATIONS
+from tenfour.rpc.jsonrpc import Json
+from tenfour.structs import is_struct, json_fields
 
 STATUSES = {
     "invalid": 400,
@@ -107,7 +107,7 @@ def _path(name: str, operation: Operation, shapes: _Shapes) -> Json:
 @cache
 def description() -> Json:
     shapes = _Shapes()
-    paths = {f"/rpc/{name}": _path(name, operation, shapes) for name, operation in REMOTE.items()}
+    paths = {f"/rpc/{name}": _path(name, operation, shapes) for name, operation in NETWORK_OPERATIONS.items()}
     health = {"type": "object", "properties": {"ok": {"type": "boolean"}, "protocol": {"type": "integer"}}}
     paths["/healthz"] = {
         "get": {"operationId": "healthz", "security": [], "responses": _responses(_content(health))}

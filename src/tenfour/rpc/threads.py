@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from tenfour.rpc.calls import Calls, Reply
+from tenfour.rpc.jsonrpc import CallHandler, RpcReply
 from tenfour.system import logs
 
 T = TypeVar("T")
@@ -14,7 +14,7 @@ T = TypeVar("T")
 _POOL = ThreadPoolExecutor(max_workers=sys.maxsize)  # The service bounds the calls.
 
 
-def apart(function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+def in_thread(function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
     """Run a function in a thread. It fails only with a TenfourError, since SystemExit would end the loop."""
 
     def run() -> T:
@@ -26,16 +26,16 @@ def apart(function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
     return asyncio.get_running_loop().run_in_executor(_POOL, run)
 
 
-async def exchange(
-    calls: Calls,
+async def answer_in_thread(
+    calls: CallHandler,
     data: bytes,
-    send: Callable[[Reply], Awaitable[bool]],
-    make_way: Callable[[], None] = lambda: None,
+    send: Callable[[RpcReply], Awaitable[bool]],
+    on_wait: Callable[[], None] = lambda: None,
 ) -> None:
     """Answer one message. Its mail is confirmed only if `send` says that the reply went out."""
-    reply, was_sent = await apart(calls.answer, data, make_way), False
+    reply, was_sent = await in_thread(calls.answer, data, on_wait), False
     try:
         was_sent = await send(reply)
     finally:
         if reply.holds_mail:
-            await apart(lambda: reply.settle(was_sent=was_sent))
+            await in_thread(lambda: reply.settle(was_sent=was_sent))

@@ -10,13 +10,13 @@ from typing import Any
 
 import apsw
 
+from tenfour.config import home as homes
 from tenfour.errors import StoreError
-from tenfour.store import home as homes
 from tenfour.store import migrate
-from tenfour.store.doorbell import Doorbell
-from tenfour.store.faults import DiskFull, Explaining, damaged, disk_full, is_out_of_room
-from tenfour.store.locks import Lives
-from tenfour.system import Turnstile, sync
+from tenfour.store.failures import DiskFull, FailureExplainer, damaged, disk_full, is_out_of_room
+from tenfour.store.liveness import Liveness
+from tenfour.store.notifications import Notifier
+from tenfour.system import FileLock, sync
 
 LOCK_TIMEOUT = 10.0
 LOG_LIMIT = 8 << 20  # Bytes that the write-ahead log shrinks back to after a burst.
@@ -38,7 +38,7 @@ class Transaction:
         self._db = db
         self.now = now
         self.home, self.token_id = store.home, store.token_id
-        self.rings: set[str] = set()
+        self.topics: set[str] = set()
         self.after_commit: list[Callable[[Store], None]] = []
         """Slow work that a write transaction leaves for when the lock has been released."""
         self.is_committed = False
@@ -66,6 +66,10 @@ class Transaction:
         """Returns the new row's number."""
         self._db.execute(sql, values)
         return self._db.last_insert_rowid()
+
+    def notify(self, *topics: str) -> None:
+        """Wake the listeners of these topics once the transaction has committed."""
+        self.topics.update(topics)
 
     def savepoint(self) -> AbstractContextManager[object]:
         """A part that is undone if it raises, while the rest goes on."""
@@ -103,32 +107,32 @@ class Store:
         """`token_id` names the network token that all its transactions are made for, if there is one."""
         self.home, self.token_id = home, token_id
         self.path = home / homes.DATABASE
-        self.doorbell = Doorbell(home / "bells")
-        self.lives = Lives(home / "lives")
-        self.explaining = Explaining(self.path)
+        self.notifier = Notifier(home / "bells")
+        self.liveness = Liveness(home / "lives")
+        self.explaining_failures = FailureExplainer(self.path)
         self._mutex = threading.Lock()
         self._db: apsw.Connection | None = None
         self._is_closed = False
-        with self.explaining, ExitStack() as opened:
-            homes.prepare(home, self.doorbell.folder, self.lives.folder)
-            self._turnstile = Turnstile(home / "write.lock", LOCK_TIMEOUT)
-            opened.callback(self._turnstile.close)
+        with self.explaining_failures, ExitStack() as opened:
+            homes.prepare(home, self.notifier.folder, self.liveness.folder)
+            self._write_lock = FileLock(home / "write.lock", LOCK_TIMEOUT)
+            opened.callback(self._write_lock.close)
             if not self.path.exists():
-                with self._turnstile:
+                with self._write_lock:
                     if not self.path.exists():
                         migrate.create(self.path)
             self._file = self.path.stat()
             opened.callback(self._disconnect)
             self._connect_if_room()
-            opened.callback(self.lives.close)
-            opened.callback(self.doorbell.close)
+            opened.callback(self.liveness.close)
+            opened.callback(self.notifier.close)
             self._opened = opened.pop_all()
 
     def _connect_if_room(self) -> apsw.Connection | None:
-        with suppress(DiskFull), self.explaining, ExitStack() as opened:
+        with suppress(DiskFull), self.explaining_failures, ExitStack() as opened:
             db = opened.enter_context(self._open(locking_mode="normal"))
             if migrate.is_behind(db):
-                with self._turnstile:
+                with self._write_lock:
                     migrate.upgrade(db)
             db.pragma("foreign_keys", True)
             # SQLite keeps the log while any connection is open, and takes no lock on it that this disturbs.
@@ -153,7 +157,7 @@ class Store:
             db.pragma("synchronous", "normal")
             db.pragma("fullfsync", True)  # On macOS, a checkpoint would otherwise stop at the drive's cache.
             db.pragma("journal_size_limit", LOG_LIMIT)
-            db.create_scalar_function("alive", lambda *token: self.lives.alive(str(token[0])), 1)
+            db.create_scalar_function("alive", lambda *token: self.liveness.alive(str(token[0])), 1)
             db.create_scalar_function(
                 "casefold", lambda *text: str(text[0]).casefold(), 1, deterministic=True
             )
@@ -163,7 +167,7 @@ class Store:
     @contextmanager
     def _alone(self) -> Iterator[apsw.Connection]:
         """A connection that keeps all others out, and so needs no shared memory. Nothing is saved by it."""
-        with self._turnstile, self._open(locking_mode="exclusive") as db:
+        with self._write_lock, self._open(locking_mode="exclusive") as db:
             db.execute("BEGIN")
             if migrate.is_behind(db):
                 raise DiskFull(
@@ -173,7 +177,7 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._while_open(), self.explaining:
+        with self._while_open(), self.explaining_failures:
             if not (db := self._db or self._connect_if_room()):
                 with self._alone() as db:
                     yield Transaction(db, clock(), self)
@@ -190,14 +194,14 @@ class Store:
 
         On a full disk an optional one runs as usual, and is then dropped with no error. See `is_committed`.
         """
-        with self._while_open(), self.explaining:
+        with self._while_open(), self.explaining_failures:
             if not (db := self._db or self._connect_if_room()):
                 if not optional:
                     raise disk_full(self.home)
                 with self._alone() as db:
                     yield Transaction(db, clock(), self)
                 return
-            with self._turnstile:
+            with self._write_lock:
                 if self._log.seek(0, os.SEEK_END) > LOG_CEILING:
                     db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
                 try:
@@ -210,8 +214,8 @@ class Store:
                     _roll_back(db)
         if not tx.is_committed:
             return
-        if tx.rings:
-            self.doorbell.ring(tx.rings)
+        if tx.topics:
+            self.notifier.notify(tx.topics)
         if durable:
             self._sync()
         for work in tx.after_commit:

@@ -5,9 +5,9 @@ from pathlib import Path
 import apsw
 
 from tenfour.errors import StoreError
-from tenfour.store.faults import damaged
-from tenfour.store.home import PRIVATE_FILE
+from tenfour.store.failures import damaged
 from tenfour.system import sync_folder
+from tenfour.system.filesystem import PRIVATE_FILE
 
 APPLICATION_ID = int.from_bytes(b"10-4")
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))

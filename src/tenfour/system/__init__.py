@@ -3,19 +3,33 @@
 import sys
 
 if sys.platform == "win32":
-    from tenfour.system.access import PRIVATE_FOLDER, is_exposed, is_mine, make_private, privacy_command
-    from tenfour.system.windows import Bell, Life, Turnstile, is_held, press, sync, sync_folder
+    from tenfour.system.windows import (
+        FileLock,
+        Listener,
+        LivenessLock,
+        is_held,
+        notify_listener,
+        sync,
+        sync_folder,
+    )
+    from tenfour.system.windows_security import (
+        PRIVATE_FOLDER,
+        is_exposed,
+        is_mine,
+        make_private,
+        privacy_command,
+    )
 else:
     from tenfour.system.posix import (
         PRIVATE_FOLDER,
-        Bell,
-        Life,
-        Turnstile,
+        FileLock,
+        Listener,
+        LivenessLock,
         is_exposed,
         is_held,
         is_mine,
         make_private,
-        press,
+        notify_listener,
         privacy_command,
         sync,
         sync_folder,
@@ -23,14 +37,14 @@ else:
 
 __all__ = [
     "PRIVATE_FOLDER",
-    "Bell",
-    "Life",
-    "Turnstile",
+    "FileLock",
+    "Listener",
+    "LivenessLock",
     "is_exposed",
     "is_held",
     "is_mine",
     "make_private",
-    "press",
+    "notify_listener",
     "privacy_command",
     "sync",
     "sync_folder",

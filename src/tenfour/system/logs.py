@@ -21,7 +21,7 @@ from types import FrameType, TracebackType
 from typing import NamedTuple
 
 from tenfour.errors import StoreError, TenfourError
-from tenfour.system import Turnstile
+from tenfour.system import FileLock
 
 FILE_BYTES = 1 << 20
 """A file of this size becomes the one older file, and a new one begins."""
@@ -131,7 +131,7 @@ class _SharedFile(logging.Handler):
             return False
 
     def _rotate(self) -> None:
-        with closing(Turnstile(self._file.with_name(f"{self._file.name}.lock"), LOCK_SECONDS)) as lock, lock:
+        with closing(FileLock(self._file.with_name(f"{self._file.name}.lock"), LOCK_SECONDS)) as lock, lock:
             if self._is_full():  # Another process may have been first.
                 self._file.replace(_older(self._file))
 

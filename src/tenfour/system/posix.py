@@ -21,7 +21,7 @@ def _open(path: Path) -> FileIO:
     return FileIO(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+")
 
 
-class Turnstile:
+class FileLock:
     """Queues writers in the kernel. SQLite's own busy handler sleeps ever longer, and so can starve one."""
 
     def __init__(self, path: Path, timeout: float) -> None:
@@ -64,7 +64,7 @@ class Turnstile:
         self._file.close()
 
 
-class Life:
+class LivenessLock:
     """A file that is locked until it is closed, or its process ends."""
 
     def __init__(self, path: Path) -> None:
@@ -95,7 +95,7 @@ def is_held(path: str) -> bool:
     return False
 
 
-class Bell:
+class Listener:
     """One waiter's FIFO.
 
     On macOS, `poll` misses a FIFO's end and writes that overfill it. We hold both ends, and a ring is a byte.
@@ -125,7 +125,7 @@ class Bell:
         os.close(self._pipe)
 
 
-def press(path: str) -> None:
+def notify_listener(path: str) -> None:
     try:
         pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
         try:

@@ -17,8 +17,8 @@ if sys.platform == "win32":
 
     from tenfour.errors import TenfourError
 
-    ENDINGS = (signal.SIGTERM, signal.SIGBREAK)
-    APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    STOP_SIGNALS = (signal.SIGTERM, signal.SIGBREAK)
+    NEW_PROCESS_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
     VARIABLE_BYTES = 32_000
 
     # A virtual environment's python.exe is a launcher. It waits for the real one, and ends it if killed.
@@ -103,15 +103,19 @@ if sys.platform == "win32":
     def standard_folders() -> list[str]:
         """Gives the folders of a PATH that belongs to no project."""
         folders = (
-            *("~/.local/bin", "%APPDATA%/npm", "%PROGRAMFILES%/nodejs", "%PROGRAMFILES%/Git/cmd"),
-            *("%SYSTEMROOT%/System32", "%SYSTEMROOT%"),
+            "~/.local/bin",
+            "%APPDATA%/npm",
+            "%PROGRAMFILES%/nodejs",
+            "%PROGRAMFILES%/Git/cmd",
+            "%SYSTEMROOT%/System32",
+            "%SYSTEMROOT%",
         )
         return [os.path.normpath(os.path.expandvars(os.path.expanduser(each))) for each in folders]
 
 else:
-    ENDINGS = (signal.SIGTERM, signal.SIGHUP)
+    STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
     """The signals that ask a program to end, beside Ctrl-C."""
-    APART: dict[str, Any] = {"start_new_session": True}
+    NEW_PROCESS_GROUP: dict[str, Any] = {"start_new_session": True}
     """Options for a process that our terminal's keys do not reach."""
     VARIABLE_BYTES = 100_000  # Linux starts no program that has a variable of over 128 KiB.
 
@@ -127,7 +131,7 @@ else:
 
     def detach(command: list[str], **options: Any) -> None:
         """Start it as nobody's child, so that it outlives this process and its terminal."""
-        subprocess.run([shell(), "-c", '"$@" &', "sh", *command], **APART, **options)
+        subprocess.run([shell(), "-c", '"$@" &', "sh", *command], **NEW_PROCESS_GROUP, **options)
 
     def at_end_of_input(command: list[str]) -> list[str]:
         """A light command that runs this one once its input is closed."""

@@ -14,25 +14,25 @@ import win32event
 import win32file
 import winerror
 
-from tenfour.system import access, pipes
+from tenfour.system import named_pipes, windows_security
 
 assert sys.platform == "win32"
 
 
-class Turnstile:
+class FileLock:
     """Queues writers in the kernel. SQLite's own busy handler polls, and so can starve one of them."""
 
     def __init__(self, path: Path, timeout: float) -> None:
         self._timeout = timeout
         # The mutex is named for the file's identity, which every spelling of its path shares.
-        with path.open("ab") as file, access.AsOSError():
+        with path.open("ab") as file, windows_security.AsOSError():
             identity = os.fstat(file.fileno()).st_ino
-            name = rf"Global\tenfour-{access.user()}-{identity}"
-            self._mutex: Any = win32event.CreateMutex(access.private(), False, name)
+            name = rf"Global\tenfour-{windows_security.user()}-{identity}"
+            self._mutex: Any = win32event.CreateMutex(windows_security.private(), False, name)
 
     def __enter__(self) -> None:
         """If its holder dies, it is handed on."""
-        waited = win32event.WaitForSingleObject(self._mutex, pipes.milliseconds(self._timeout))
+        waited = win32event.WaitForSingleObject(self._mutex, named_pipes.milliseconds(self._timeout))
         if waited == win32event.WAIT_TIMEOUT:
             raise TimeoutError
 
@@ -43,7 +43,7 @@ class Turnstile:
         self._mutex.Close()
 
 
-class Life:
+class LivenessLock:
     """A file that is open for writing until it is closed, or its process ends."""
 
     def __init__(self, path: Path) -> None:
@@ -65,7 +65,7 @@ def is_held(path: str) -> bool:
     """Asks for it with no writer beside us."""
     sharing = win32con.FILE_SHARE_READ | win32con.FILE_SHARE_DELETE
     try:
-        with access.AsOSError():
+        with windows_security.AsOSError():
             win32file.CreateFile(
                 path, win32con.GENERIC_READ, sharing, None, win32con.OPEN_EXISTING, 0, None
             ).Close()
@@ -74,25 +74,25 @@ def is_held(path: str) -> bool:
     return False
 
 
-class Bell:
+class Listener:
     """One waiter's named pipe, which connecting to rings. An empty file of the same name lists it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._pipe = pipes.create(path.name, alone=True)
+        self._pipe = named_pipes.create(path.name, alone=True)
         self._ringing = _winapi.ConnectNamedPipe(self._pipe, overlapped=True)
         path.touch()
 
     def wait(self, seconds: float) -> bool:
         """Returns whether it rang."""
-        if not pipes.is_done(self._ringing, seconds):
+        if not named_pipes.is_done(self._ringing, seconds):
             return False
-        pipes.disconnect(self._pipe)
+        named_pipes.disconnect(self._pipe)
         self._ringing = _winapi.ConnectNamedPipe(self._pipe, overlapped=True)
         return True
 
-    def ring(self) -> None:
-        press(str(self._path))
+    def notify(self) -> None:
+        notify_listener(str(self._path))
 
     def close(self) -> None:
         with suppress(OSError):
@@ -101,10 +101,10 @@ class Bell:
         _winapi.CloseHandle(self._pipe)
 
 
-def press(path: str) -> None:
+def notify_listener(path: str) -> None:
     with suppress(OSError):  # One that is busy has been rung, and its waiter has yet to look.
         try:
-            _winapi.CloseHandle(pipes.dial(os.path.basename(path)))
+            _winapi.CloseHandle(named_pipes.open_client(os.path.basename(path)))
         except FileNotFoundError:  # Its waiter is dead.
             os.unlink(path)
 

@@ -9,7 +9,7 @@ import pytest
 
 from tenfour.hosts.hermes.plugin import child, internals
 from tenfour.hosts.hermes.plugin.windows import CANNOT_WAKE, Windows
-from tenfour.hosts.session import WAKE
+from tenfour.hosts.host_session import WAKE_PROMPT
 from tests.rig.waiting import eventually
 
 TAB = {"session_key": "conversation", "agent": SimpleNamespace(model="m1"), "source": "desktop"}
@@ -39,8 +39,8 @@ def test_the_public_session_key_form_is_tried_first(monkeypatch, granted):
     registry = SimpleNamespace(process_registry=SimpleNamespace(completion_queue=completions))
     monkeypatch.setitem(sys.modules, "tools.process_registry", registry)
     ctx = LaterContext(granted)
-    assert internals.wake(ctx, internals.windows(ctx)[0], WAKE)
-    assert ctx.injected == [(WAKE, "conversation")]
+    assert internals.wake(ctx, internals.windows(ctx)[0], WAKE_PROMPT)
+    assert ctx.injected == [(WAKE_PROMPT, "conversation")]
     assert completions.empty() == granted
 
 

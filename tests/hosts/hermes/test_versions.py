@@ -13,10 +13,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from tenfour.hosts import hermes
-from tenfour.hosts.bridge import Report
 from tenfour.hosts.hermes import plugin
 from tenfour.hosts.hermes.plugin import child, gateway, hooks, internals
 from tenfour.hosts.hermes.plugin.internals import Window
+from tenfour.hosts.session_manager import SlotReport
 
 TURN = {"session_id": "conversation", "task_id": "conversation", "turn_id": "turn", "platform": "cli"}
 WRITE = {"tool_name": "write_file", "args": {"path": "a.txt"}, "tool_call_id": "1", **TURN}
@@ -146,7 +146,7 @@ def test_an_approval_mode_that_cannot_be_read_counts_as_skipping(module, found):
 
 
 def test_a_host_that_says_nothing_of_approvals_counts_as_skipping_them():
-    assert Report("conversation", "/").skips_approvals
+    assert SlotReport("conversation", "/").skips_approvals
 
 
 @pytest.mark.parametrize(("setting", "skips"), [("approve", True), ("deny", False)])

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 import tenfour
 from tenfour.api.tools import Tools
-from tenfour.core import names
-from tenfour.links.p2p import cards, gate, tickets
-from tenfour.links.p2p.cards import Card
+from tenfour.config import names
+from tenfour.links.p2p import peer_addresses, rate_limits, tickets
+from tenfour.links.p2p.peer_addresses import PeerAddress
 from tests.links.p2p.helpers import SECRET, join_by_ticket, next_mail
 from tests.rig.background import running_under
 from tests.rig.faults import log_of
 
-CARD = Card("ab" * 32, "https://relay.example/", ("192.0.2.1:4000", "[2001:db8::1]:4000"))
+CARD = PeerAddress("ab" * 32, "https://relay.example/", ("192.0.2.1:4000", "[2001:db8::1]:4000"))
 TICKET = tickets.Ticket("ops", "sécret", "cd" * 32, ["public", "https://relay.example/"], CARD)
 
 STRANGER = """
@@ -61,7 +61,7 @@ def test_a_stranger_is_told_nothing_and_cut_off_while_members_carry_on(lab):
 
 def test_one_source_cannot_use_up_the_share_of_others():
     now = [0.0]
-    door = gate.Gate(lambda: now[0])
+    door = rate_limits.HandshakeLimiter(lambda: now[0])
     assert sum(door.admits("flood") for _ in range(1000)) == 10
     assert door.admits("another")
     now[0] += 2
@@ -69,14 +69,14 @@ def test_one_source_cannot_use_up_the_share_of_others():
 
 
 def test_only_so_many_strangers_are_inside_at_once():
-    door = gate.Gate(lambda: 0.0)
-    assert sum(door.admits(str(source)) for source in range(5000)) == gate.STRANGERS
+    door = rate_limits.HandshakeLimiter(lambda: 0.0)
+    assert sum(door.admits(str(source)) for source in range(5000)) == rate_limits.MAX_UNPROVED
     door.release()
     assert door.admits("next")
 
 
 def test_a_fast_sender_is_made_to_wait():
-    bucket = gate.Bucket(100, 50, lambda: 0.0)
+    bucket = rate_limits.TokenBucket(100, 50, lambda: 0.0)
     assert [bucket.delay_for(50), bucket.delay_for(200)] == [0, 2]
 
 
@@ -119,10 +119,10 @@ JSON = WORD | st.lists(WORD, max_size=20)
 @given(st.binary() | st.tuples(st.just(CARD.key) | JSON, JSON, JSON).map(lambda v: json.dumps(v).encode()))
 def test_anything_is_a_card_or_a_value_error(data):
     try:
-        card = cards.decode(data)
+        card = peer_addresses.decode(data)
     except ValueError:
         return
-    assert cards.decode(cards.encode(card)) == card
+    assert peer_addresses.decode(peer_addresses.encode(card)) == card
 
 
 def test_a_model_cannot_link_a_channel_with_a_ticket(alice):

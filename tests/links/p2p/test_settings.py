@@ -1,7 +1,7 @@
 import pytest
 
 import tenfour
-from tenfour.core.settings import Settings
+from tenfour.config.settings import Settings
 from tenfour.links.p2p import endpoints
 
 
@@ -31,7 +31,7 @@ def test_what_is_no_relay_is_refused(home, monkeypatch, typed):
 
 def test_the_default_is_irohs_own_relays_and_the_local_network():
     assert Settings()["network.lan"] is True
-    public = endpoints.expanded(Settings()["network.relays"])
+    public = endpoints.relay_urls(Settings()["network.relays"])
     assert public
     assert all(url.startswith("https://") and ".iroh." in url for url in public)
 

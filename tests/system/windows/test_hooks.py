@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tenfour.errors import TenfourError
-from tenfour.hosts.setup import files
+from tenfour.hosts.setup import command_lines
 from tests.rig.sealed import IS_WINE, PATH
 from tests.rig.waiting import eventually
 
@@ -21,17 +21,17 @@ for line in sys.stdin.buffer:
 
 def through_cmd(host):
     """Wine has neither Git Bash nor PowerShell."""
-    return ["cmd", "/c", sys.executable, *files.RELAY_FLAGS.split(), str(files.RELAY), host]
+    return ["cmd", "/c", sys.executable, *command_lines.RELAY_FLAGS.split(), str(command_lines.RELAY), host]
 
 
 def through_its_own_shell(host):
     try:
-        shell, *flags = files.hook_shell(host)
+        shell, *flags = command_lines.hook_shell(host)
     except TenfourError:
         shell = "sh"
     if not (found := shutil.which(shell, path=PATH)) or IS_WINE:
         pytest.skip(f"needs {shell}, which Wine lacks")
-    return [found, *flags, files.hook_command(host)]
+    return [found, *flags, command_lines.hook_command(host)]
 
 
 @pytest.mark.parametrize("command", [through_cmd, through_its_own_shell])

@@ -1,24 +1,20 @@
 import pytest
 
 import tenfour
-from tenfour.core import paths
-from tenfour.guards.shapes import Shape
+from tenfour.core.files import paths
+from tenfour.guards.tool_specs import ToolSpec
 
 
 def spellings(shop):
     drive, rest = shop.drive[0].lower(), shop.as_posix()[2:]
     return [
-        *(
-            r"src\auth\login.py",
-            r".\SRC\Auth/LOGIN.PY",
-            r"docs\..\src\auth\login.py",
-            r"~\shop\src\auth\login.py",
-        ),
-        *(
-            rf"{shop}\src\auth\login.py",
-            f"{drive}:{rest}/src/auth/login.py",
-            f"/{drive}{rest}/src/auth/login.py",
-        ),
+        r"src\auth\login.py",
+        r".\SRC\Auth/LOGIN.PY",
+        r"docs\..\src\auth\login.py",
+        r"~\shop\src\auth\login.py",
+        rf"{shop}\src\auth\login.py",
+        f"{drive}:{rest}/src/auth/login.py",
+        f"/{drive}{rest}/src/auth/login.py",
     ]
 
 
@@ -34,7 +30,7 @@ def test_drives_backslashes_and_letter_case_spell_one_path(alice, bob, shop):
 
 def test_a_tool_and_a_git_bash_command_reach_that_same_path(shop):
     shape, expected = (
-        Shape(path="path", command="command"),
+        ToolSpec(path="path", command="command"),
         paths.of_file(f"{shop}/src/auth/login.py").pattern,
     )
     calls = [{"path": each} for each in spellings(shop)]

@@ -5,12 +5,13 @@ import time
 from itertools import count
 from typing import Any, TypedDict
 
-from tenfour.core import limits
+from tenfour import structs
+from tenfour.config import limits
 from tenfour.errors import Invalid, NotFound, TenfourError
 from tenfour.flows import values
-from tenfour.flows.context import Context
-from tenfour.flows.registry import step
-from tenfour.flows.steps import web
+from tenfour.flows.step_registry import step
+from tenfour.flows.steps import web_requests
+from tenfour.flows.steps.step_context import StepContext
 
 LONGEST_WAIT = 90
 WAITS = 3
@@ -32,7 +33,7 @@ class Issue(Comment):
 
 
 @step("github.fetch_issue")
-def fetch_issue(context: Context, repo: str, number: int) -> Issue:
+def fetch_issue(context: StepContext, repo: str, number: int) -> Issue:
     """Fetch an issue or a pull request, with all its comments. `repo` is `owner/name`."""
     if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repo, re.ASCII):
         raise Invalid(f"{repo!r:.80} is not a repository. Write it as owner/name.")
@@ -41,8 +42,8 @@ def fetch_issue(context: Context, repo: str, number: int) -> Issue:
     for page in count(1):
         response = _get(context, f"{url}/comments", {"per_page": 100, "page": page})
         comments += (found := [_comment(each) for each in response["body"]])
-        if (size := size + len(values.as_text(found))) > limits.OUTPUT_BYTES:
-            raise values.oversized("The issue")
+        if (size := size + len(structs.as_text(found))) > limits.OUTPUT_BYTES:
+            raise values.too_large("The issue")
         if not found or 'rel="next"' not in response["headers"].get("link", ""):
             break
     return Issue(
@@ -62,7 +63,7 @@ def _comment(given: dict[str, Any]) -> Comment:
     return Comment(author=author, time=given["created_at"], body=given.get("body") or "")
 
 
-def _get(context: Context, url: str, query: dict[str, Any] | None = None) -> web.Response:
+def _get(context: StepContext, url: str, query: dict[str, Any] | None = None) -> web_requests.HttpResponse:
     headers = {"Accept": "application/vnd.github+json"}
     try:
         if token := context.setting("github.token"):
@@ -71,19 +72,21 @@ def _get(context: Context, url: str, query: dict[str, Any] | None = None) -> web
         pass  # A public repository needs none.
     for waits in count():
         # A moved repository redirects. httpx drops the token if the redirect leaves the host.
-        response = web.fetch(context, "GET", url, query, headers=headers, follow_redirects=True)
+        response = web_requests.fetch(context, "GET", url, query, headers=headers, follow_redirects=True)
         if (wait := _rate_limit(response)) is None:
             break
         if wait > LONGEST_WAIT or waits == WAITS:
             raise TenfourError(
                 f"GitHub's rate limit lasts another {wait:.0f} s. Resume the run then, or set GITHUB_TOKEN."
             )
-        context.pause(wait)
-    web.require_success(context, response, "GitHub", "Check the issue; a private one needs GITHUB_TOKEN.")
+        context.sleep(wait)
+    web_requests.require_success(
+        context, response, "GitHub", "Check the issue; a private one needs GITHUB_TOKEN."
+    )
     return response
 
 
-def _rate_limit(response: web.Response) -> float | None:
+def _rate_limit(response: web_requests.HttpResponse) -> float | None:
     """The seconds to wait, by GitHub's documented rules."""
     headers = response["headers"]
     if response["status"] not in (403, 429):

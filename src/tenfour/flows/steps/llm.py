@@ -5,22 +5,25 @@ import json
 from dataclasses import replace
 from typing import Any, Literal
 
-from tenfour.core import limits
+from tenfour import structs
+from tenfour.config import limits
+from tenfour.core.common import names
 from tenfour.errors import Invalid, TenfourError
-from tenfour.flows import documents, grammar, values
-from tenfour.flows.context import Context
-from tenfour.flows.events import Scribe
-from tenfour.flows.registry import step
-from tenfour.flows.steps.providers import APIS, Exchange, Outage
-from tenfour.flows.values import Shape
+from tenfour.flows import values
+from tenfour.flows.definition import documents
+from tenfour.flows.runs import run_store
+from tenfour.flows.step_registry import step
+from tenfour.flows.steps.llm_providers import APIS, Exchange, ProviderUnavailable
+from tenfour.flows.steps.step_context import StepContext
+from tenfour.flows.values import JsonSchema
 
-MOST_REPAIRS = 5
+MAX_REPAIRS = 5
 SHOWN_CHARACTERS = 400
 
 
 @step("llm.complete")
 def complete(
-    context: Context,
+    context: StepContext,
     provider: str,
     prompt: Any,
     system: str = "",
@@ -32,8 +35,8 @@ def complete(
     options: dict[str, Any] | None = None,
 ) -> Any:
     """Ask a model, and give its text or its JSON. `options` go into the request as they are."""
-    if not 0 <= repairs <= MOST_REPAIRS:
-        raise Invalid(f"repairs is out of range. Give a number from 0 to {MOST_REPAIRS}.")
+    if not 0 <= repairs <= MAX_REPAIRS:
+        raise Invalid(f"repairs is out of range. Give a number from 0 to {MAX_REPAIRS}.")
     model = model or _model(context, provider)
     if not model:
         raise Invalid(f"No model is named. Give `model`, or set it under [llm.providers.{provider}].")
@@ -42,12 +45,12 @@ def complete(
         fit = f" that fits this JSON Schema: {json.dumps(context.schema)}" if context.schema else "."
         system = f"{system}\n\nReply with nothing but one JSON value{fit}".lstrip()
     asking = Exchange(
-        provider, model, system, [_turn("user", values.as_text(prompt))], max_tokens, options or {}
+        provider, model, system, [_turn("user", structs.as_text(prompt))], max_tokens, options or {}
     )
     while True:
         try:
             reply = _exchange(context, replace(asking))
-        except Outage:
+        except ProviderUnavailable:
             if not spare:
                 raise
             asking.provider, asking.model = spare.pop()
@@ -64,8 +67,8 @@ def complete(
             again = f"{error}\nReply again, with nothing but the JSON."
             asking.messages = [
                 *asking.messages,
-                _turn("assistant", context.secrets.hidden(reply.strip()) or "(nothing)"),
-                _turn("user", context.secrets.hidden_in_error(again)),
+                _turn("assistant", context.secrets.mask(reply.strip()) or "(nothing)"),
+                _turn("user", context.secrets.mask_error(again)),
             ]
 
 
@@ -74,21 +77,21 @@ def _turn(role: str, content: str) -> dict[str, str]:
 
 
 def _parsed(reply: str, schema: dict[str, Any] | None) -> Any:
-    return Shape(schema).check(documents.from_reply(reply, "The reply"), "The reply")
+    return JsonSchema(schema).check(documents.from_reply(reply, "The reply"), "The reply")
 
 
-def _settings(context: Context, provider: str) -> dict[str, str]:
-    known: dict[str, dict[str, str]] = context.around.hub.settings["llm.providers"]
+def _settings(context: StepContext, provider: str) -> dict[str, str]:
+    known: dict[str, dict[str, str]] = context.environment.hub.settings["llm.providers"]
     if provider.lower() not in known:
-        raise Invalid(f"In the settings, {grammar.unknown('provider', provider, list(known))}")
+        raise Invalid(f"In the settings, {names.unknown('provider', provider, list(known))}")
     return known[provider.lower()]
 
 
-def _model(context: Context, provider: str) -> str:
+def _model(context: StepContext, provider: str) -> str:
     return context.secrets.expand(_settings(context, provider).get("model", ""), hide=False)
 
 
-def _exchange(context: Context, exchange: Exchange) -> str:
+def _exchange(context: StepContext, exchange: Exchange) -> str:
     given = _settings(context, exchange.provider)
     base_url, key = (context.secrets.expand(given.get(name, "")) for name in ("base_url", "api_key"))
     api = given.get("api", "openai")
@@ -98,16 +101,16 @@ def _exchange(context: Context, exchange: Exchange) -> str:
             f"The base_url of {exchange.provider} is {given['base_url']}, which is empty. Set that variable."
         )
     reply, tail, problem = io.StringIO(), "", None
-    scribe = Scribe(context)
+    scribe = TokenRecorder(context)
 
     def write(text: str) -> None:
         nonlocal tail
-        context.pause()
+        context.raise_if_stopped()
         reply.write(text)
         if reply.tell() > limits.OUTPUT_BYTES:
-            raise values.oversized("The reply")
-        tail = context.secrets.hidden(tail + text)[-SHOWN_CHARACTERS:]
-        context.around.progress(context.path, "writing", tail)
+            raise values.too_large("The reply")
+        tail = context.secrets.mask(tail + text)[-SHOWN_CHARACTERS:]
+        context.environment.progress(context.path, "writing", tail)
         scribe.write(text)
 
     # Recorded before it is sent, so that a timeout does not lose the prompt.
@@ -126,3 +129,37 @@ def _exchange(context: Context, exchange: Exchange) -> str:
         context.details.update(exchanges=done, tokens=tokens)
         context.budget.spend(sum(each or 0 for each in exchange.tokens.values()))
     return reply.getvalue()
+
+
+class TokenRecorder:
+    """Keeps a model's tokens, if another program may be following the run."""
+
+    def __init__(self, context: StepContext) -> None:
+        self._context, self._unsure = context, ""
+        with context.environment.hub.read() as tx:
+            self._row = tx.value(
+                "SELECT run FROM served_runs JOIN runs ON run = seq WHERE id = ?", context.run_id
+            )
+
+    def write(self, text: str) -> None:
+        """A secret may come in pieces, so what could be the start of one is held back."""
+        if self._row:
+            sure, self._unsure = self._context.secrets.mask_partial(self._unsure + text)
+            self._keep(sure)
+
+    def finish(self) -> None:
+        self._keep(self._context.secrets.mask_error(self._unsure))
+
+    def _keep(self, text: str) -> None:
+        if not text or self._context.stopped.is_set():
+            return
+        with self._context.environment.hub.write(durable=False) as tx:
+            tx.run(
+                """INSERT INTO run_tokens
+                   SELECT NULL, ?1, max(seq), ?2, ?3, ?4 FROM run_entries WHERE run = ?1""",
+                self._row,
+                tx.now,
+                self._context.path,
+                text.encode(errors="replace").decode(),
+            )
+            tx.notify(run_store.ENTRY_TOPIC)

@@ -1,31 +1,126 @@
-"""The `shell` step."""
+"""Runs a command for a step, and ends all that it started.
 
-from typing import Any
+The `shell` step.
+"""
 
+import os
+import subprocess
+import threading
+from tempfile import TemporaryFile
+from typing import Any, TypedDict
+
+from tenfour import structs
+from tenfour.config import environment, limits
 from tenfour.errors import Invalid, TenfourError
-from tenfour.flows import processes
-from tenfour.flows.context import Context
-from tenfour.flows.registry import step
-from tenfour.flows.values import as_text
+from tenfour.flows import values
+from tenfour.flows.step_registry import step
+from tenfour.flows.steps.step_context import StepContext
+from tenfour.structs import as_text
+from tenfour.system import programs
+from tenfour.system.process_tree import MARKER, kill
+
+
+class CommandResult(TypedDict):
+    stdout: str
+    stderr: str
+    code: int
+
+
+def command_line(given: list[Any] | str) -> list[str]:
+    """A list of arguments, or a script."""
+    if isinstance(given, str):
+        return [programs.shell(), "-ec", given]
+    return [structs.as_text(each) for each in given]
+
+
+def start_command(
+    command: list[str], context: StepContext, stdin: str, variables: dict[str, str], cwd: str, stderr: int
+) -> subprocess.Popen[bytes]:
+    """It is ended when its step is stopped."""
+    if not context.folder.is_dir():
+        raise TenfourError(
+            f"The run's folder, {context.folder}, is gone. Put it back or, to go on in another, run "
+            f"`tenfour replay export {context.run_id}` there and fork that file."
+        )
+    with TemporaryFile() as given:
+        given.write(values.as_bytes(stdin, "Its standard input"))
+        given.seek(0)
+        context.raise_if_stopped()
+        try:
+            process = subprocess.Popen(
+                programs.runnable(command),
+                cwd=context.folder / cwd,
+                env=variables | {MARKER: context.marker},
+                stdin=given,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                **programs.NEW_PROCESS_GROUP,
+            )
+        except (OSError, ValueError) as error:
+            raise TenfourError(
+                f"{command[0]} cannot be started: {error}. Check its name and its folder."
+            ) from None
+    context.on_stop(lambda: kill(context.marker, process.pid))
+    return process
+
+
+def run_command(
+    command: list[str],
+    context: StepContext,
+    *,
+    stdin: str = "",
+    env: dict[str, str] | None = None,
+    cwd: str = ".",
+) -> CommandResult:
+    """It gets our variables, and `env` on top."""
+    with start_command(
+        command, context, stdin, environment.inherited() | (env or {}), cwd, subprocess.PIPE
+    ) as process:
+        stdout, stderr = _drain(process, context)
+    return CommandResult(stdout=stdout, stderr=stderr, code=process.returncode)
+
+
+def _drain(process: subprocess.Popen[bytes], context: StepContext) -> list[str]:
+    assert process.stdout and process.stderr  # noqa: PT018
+    output, errors = bytearray(), bytearray()
+
+    def is_oversized() -> bool:
+        return len(output) + len(errors) > limits.OUTPUT_BYTES
+
+    def drain(pipe: int, kept: bytearray) -> None:
+        while not is_oversized() and (data := os.read(pipe, 1 << 16)):
+            kept += data
+        if is_oversized():
+            context.stop()
+
+    # A thread, since Windows cannot wait for two pipes at once.
+    other = threading.Thread(target=drain, args=(process.stderr.fileno(), errors), daemon=True)
+    other.start()
+    drain(process.stdout.fileno(), output)
+    other.join()
+    if is_oversized():
+        raise values.too_large("The command's output")
+    # Bytes that are not UTF-8 become surrogate escapes, which turn back into them for the next command.
+    return [each.decode(errors="surrogateescape") for each in (output, errors)]
 
 
 @step("shell")
 def shell(
-    context: Context,
+    context: StepContext,
     run: list[Any] | str,
     env: dict[str, Any] | None = None,
     stdin: Any = "",
     cwd: str = ".",
     check: bool = True,
-) -> processes.Outcome:
+) -> CommandResult:
     """Run a list of arguments, or a script for `sh -e`. With `check`, any status but 0 fails the step."""
     if not run:
         raise Invalid("`run` is empty. Give it a command.")
-    command = processes.command(run)
+    command = command_line(run)
     variables = {name: as_text(value) for name, value in (env or {}).items()}
-    done = processes.run(command, context, stdin=as_text(stdin), env=variables, cwd=cwd)
+    done = run_command(command, context, stdin=as_text(stdin), env=variables, cwd=cwd)
     if check and done["code"]:
         context.details.update(done)
-        said = context.secrets.hidden(done["stderr"] or done["stdout"]).strip()[-500:]
+        said = context.secrets.mask(done["stderr"] or done["stdout"]).strip()[-500:]
         raise TenfourError(f"{command[0]} exited with status {done['code']}{': ' if said else '.'}{said}")
     return done

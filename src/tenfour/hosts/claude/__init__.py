@@ -8,16 +8,24 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tenfour.guards.shapes import Shape
-from tenfour.hosts.host import BY_TOOL, Host, Scope
-from tenfour.hosts.setup import pieces
+from tenfour.guards.tool_specs import ToolSpec
+from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
+from tenfour.hosts.setup import install_items
 
 if TYPE_CHECKING:
     import psutil
 
 EVENTS = (
-    *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolBatch", "Stop", "StopFailure", "Interrupt"),
-    *("SubagentStart", "SubagentStop", "SessionEnd"),
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolBatch",
+    "Stop",
+    "StopFailure",
+    "Interrupt",
+    "SubagentStart",
+    "SubagentStop",
+    "SessionEnd",
 )
 
 
@@ -25,14 +33,14 @@ def _folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
 
 
-def _pieces(scope: Scope) -> Iterator[pieces.Piece]:
+def _pieces(scope: SetupScope) -> Iterator[install_items.InstallItem]:
     if scope.project:
         settings, servers = scope.project / ".claude/settings.local.json", scope.project / ".mcp.json"
     else:
         settings = _folder() / "settings.json"
         servers = (_folder() if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()) / ".claude.json"
-    yield from pieces.hooks(settings, "claude", EVENTS)
-    yield pieces.mcp_server(servers, "mcpServers", "claude")
+    yield from install_items.hooks(settings, "claude", EVENTS)
+    yield install_items.mcp_server(servers, "mcpServers", "claude")
 
 
 def _faults(project: Path) -> Iterator[str]:
@@ -63,13 +71,13 @@ def _is_parent(process: "psutil.Process") -> bool:
 HOST = Host(
     "claude",
     shapes={
-        "Write": Shape(path="file_path"),
-        "Edit": Shape(path="file_path"),
-        "NotebookEdit": Shape(path="notebook_path"),
-        "Bash": Shape(command="command", detached="run_in_background"),
-        "PowerShell": Shape(command="command", detached="run_in_background", languages=("powershell",)),
-        "Monitor": Shape(command="command", always_detached=True),
-        "ExitWorktree": Shape(actions={"remove": "git worktree remove ."}),
+        "Write": ToolSpec(path="file_path"),
+        "Edit": ToolSpec(path="file_path"),
+        "NotebookEdit": ToolSpec(path="notebook_path"),
+        "Bash": ToolSpec(command="command", detached="run_in_background"),
+        "PowerShell": ToolSpec(command="command", detached="run_in_background", languages=("powershell",)),
+        "Monitor": ToolSpec(command="command", always_detached=True),
+        "ExitWorktree": ToolSpec(actions={"remove": "git worktree remove ."}),
     },
     folder=_folder,
     pieces=_pieces,
@@ -78,7 +86,7 @@ HOST = Host(
         "Restart Claude Code. It asks before each peer_* tool until you allow mcp__tenfour in /permissions, "
         "and in a project it first asks whether to use the tenfour server."
     ],
-    hooked=lambda: import_module("tenfour.hosts.claude.desk").ClaudeDesk,
+    hooked=lambda: import_module("tenfour.hosts.claude.hooks").ClaudeDesk,
     is_parent=_is_parent,
-    naming=BY_TOOL,
+    naming=RENAME_BY_TOOL,
 )

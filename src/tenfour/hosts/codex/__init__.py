@@ -11,15 +11,22 @@ from pathlib import Path
 from threading import Timer
 from typing import Any
 
-from tenfour.guards.shapes import Shape
-from tenfour.hosts.host import BY_TOOL, Host, Scope
-from tenfour.hosts.setup import pieces
-from tenfour.hosts.setup.files import HOOK_MARK
+from tenfour.guards.tool_specs import ToolSpec
+from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
+from tenfour.hosts.setup import install_items
+from tenfour.hosts.setup.command_lines import HOOK_MARK
 from tenfour.system import programs
 
 EVENTS = (
-    *("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "Interrupt"),
-    *("SubagentStart", "SubagentStop", "SessionEnd"),
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "Stop",
+    "Interrupt",
+    "SubagentStart",
+    "SubagentStop",
+    "SessionEnd",
 )
 HELLO = {"clientInfo": {"name": "tenfour", "version": "1"}}
 TRUST = "Start `codex`, and trust Tenfour's hooks when it asks. Until then, it is neither woken nor guarded."
@@ -30,12 +37,14 @@ def folder() -> Path:
     return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
 
 
-def _pieces(scope: Scope) -> Iterator[pieces.Piece]:
+def _pieces(scope: SetupScope) -> Iterator[install_items.InstallItem]:
     settings = scope.project / ".codex" if scope.project else folder()
-    yield from pieces.hooks(settings / "hooks.json", "codex", EVENTS, trust_file=folder() / "config.toml")
+    yield from install_items.hooks(
+        settings / "hooks.json", "codex", EVENTS, trust_file=folder() / "config.toml"
+    )
     # Codex gives its servers almost no variables, and its tools little time.
     more = {"env_vars": ["TENFOUR_HOME"], "tool_timeout_sec": 3_600}
-    yield pieces.mcp_server(settings / "config.toml", "mcp_servers", "codex", **more)
+    yield install_items.mcp_server(settings / "config.toml", "mcp_servers", "codex", **more)
 
 
 def _faults(project: Path) -> Iterator[str]:
@@ -73,9 +82,9 @@ def are_trusted(listing: dict[str, Any]) -> bool:
 HOST = Host(
     "codex",
     shapes={
-        "apply_patch": Shape(patch="command"),
+        "apply_patch": ToolSpec(patch="command"),
         # Hooks are given this name whichever shell runs the command.
-        "Bash": Shape(
+        "Bash": ToolSpec(
             command="command",
             folder="workdir",
             languages=("powershell", "bash") if sys.platform == "win32" else ("bash",),
@@ -85,6 +94,6 @@ HOST = Host(
     pieces=_pieces,
     faults=_faults,
     advice=[TRUST],
-    hooked=lambda: import_module("tenfour.hosts.codex.desk").CodexDesk,
-    naming=BY_TOOL,
+    hooked=lambda: import_module("tenfour.hosts.codex.hooks").CodexDesk,
+    naming=RENAME_BY_TOOL,
 )

@@ -2,25 +2,25 @@
 
 from typing import Any
 
-from tenfour.hosts.headless import EventTurn
+from tenfour.workers.headless_turn import JsonEventTurn
 
 
-class Headless(EventTurn):
+class Headless(JsonEventTurn):
     def command(self) -> list[str]:
-        worker, earlier = self.order.worker, self.order.conversation.id
+        worker, earlier = self.request.worker, self.request.conversation.id
         resume = ["resume", earlier] if earlier else []
         return [*worker.command, "exec", *worker.args, "--json", "--skip-git-repo-check", *resume, "-"]
 
     def on_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "thread.started":
-            self.report.conversation = event["thread_id"]
+            self.outcome.conversation = event["thread_id"]
         elif event["type"] == "item.completed" and event["item"]["type"] == "agent_message":
-            self.report.result = event["item"]["text"]
-            self.note("assistant", self.report.result)
+            self.outcome.result = event["item"]["text"]
+            self.add_to_transcript("assistant", self.outcome.result)
         elif event["type"] == "item.completed":
-            self.note(event["item"]["type"], event["item"])
+            self.add_to_transcript(event["item"]["type"], event["item"])
         elif event["type"] == "error":
-            self.warn(event["message"])
+            self.on_retry(event["message"])
         elif event["type"] == "turn.failed":
             self.fail(event["error"]["message"])
         elif event["type"] == "turn.completed":

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tenfour.core import names
+from tenfour.config import home as homes
+from tenfour.config import names
 from tenfour.errors import Invalid, NotFound
-from tenfour.guards.shapes import Shape
+from tenfour.guards.tool_specs import ToolSpec
 from tenfour.hosts import missing_parts
-from tenfour.hosts.host import Host, Scope
-from tenfour.hosts.setup.pieces import NAME, Folder, Listed, Piece
-from tenfour.store import home as homes
+from tenfour.hosts.host_spec import Host, SetupScope
+from tenfour.hosts.setup.install_items import NAME, InstallItem, ListEntry, PluginFolder
 
 
 def _default_home() -> Path:
@@ -45,19 +45,19 @@ def home_of(profile: str | None) -> Path:
     return _profiles()[profile]
 
 
-def _pieces(scope: Scope) -> Iterator[Piece]:
+def _pieces(scope: SetupScope) -> Iterator[InstallItem]:
     if scope.project:
         raise Invalid(
             "Hermes has profiles, and no settings for one project. Use `tenfour setup hermes --profile`."
         )
     home = home_of(scope.profile)
-    yield Folder(home / "plugins" / NAME, Path(__file__).with_name("plugin"))
-    yield Listed(home / "config.yaml", ["plugins", "disabled"], wanted=False)
-    yield Listed(home / "config.yaml", ["plugins", "enabled"])
+    yield PluginFolder(home / "plugins" / NAME, Path(__file__).with_name("plugin"))
+    yield ListEntry(home / "config.yaml", ["plugins", "disabled"], wanted=False)
+    yield ListEntry(home / "config.yaml", ["plugins", "enabled"])
     # One panel serves every profile. Once it is there, it is kept up to date and removed with the default's.
     panel = _root() / "desktop-plugins" / NAME
     if scope.desktop or (home == _root() and panel.exists()):
-        yield Folder(panel, Path(__file__).with_name("desktop"))
+        yield PluginFolder(panel, Path(__file__).with_name("desktop"))
 
 
 def _faults(project: Path) -> Iterator[str]:
@@ -83,13 +83,13 @@ def _faults(project: Path) -> Iterator[str]:
 HOST = Host(
     "hermes",
     shapes={
-        "write_file": Shape(path="path"),
-        "patch": Shape(path="path", patch="patch"),
-        "terminal": Shape(command="command", folder="workdir", detached="background"),
+        "write_file": ToolSpec(path="path"),
+        "patch": ToolSpec(path="path", patch="patch"),
+        "terminal": ToolSpec(command="command", folder="workdir", detached="background"),
         # It types into a background process, which may be a shell. Later versions use the second name.
-        "process": Shape(command="data", always_detached=True),
-        "process_manage": Shape(command="data", always_detached=True),
-        "execute_code": Shape(runs_programs=True),
+        "process": ToolSpec(command="data", always_detached=True),
+        "process_manage": ToolSpec(command="data", always_detached=True),
+        "execute_code": ToolSpec(runs_programs=True),
     },
     folder=_root,
     pieces=_pieces,

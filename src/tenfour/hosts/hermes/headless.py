@@ -7,8 +7,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from tenfour.hosts.headless import Turn
 from tenfour.system import programs
+from tenfour.workers.headless_turn import HeadlessTurn
 
 EXPORT_SECONDS = 120
 NO_QUERY_FILE = (
@@ -21,9 +21,9 @@ _SESSION = re.compile(r"^session_id: (\S+)\s*", re.MULTILINE)
 _INPUT = ("input_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
-class Headless(Turn):
+class Headless(HeadlessTurn):
     def command(self) -> list[str]:
-        worker, earlier = self.order.worker, self.order.conversation.id
+        worker, earlier = self.request.worker, self.request.conversation.id
         resume = ["--resume", earlier] if earlier else []
         return [*worker.command, "chat", *worker.args, "-Q", *resume, "--query-file", "-"]
 
@@ -33,22 +33,22 @@ class Headless(Turn):
         return {"PYTHONPATH": os.pathsep.join(entries)}
 
     def input(self) -> str:
-        return self.order.prompt.replace("\0", "")
+        return self.request.prompt.replace("\0", "")
 
     def finish(self, status: int, stderr: str) -> None:
         super().finish(0, "")
         if status and "unrecognized arguments: --query-file" in stderr:
             self.fail(NO_QUERY_FILE)
         elif status:
-            self.fail(f"{_SESSION.sub('', stderr)}\n{self.report.result}", status)
+            self.fail(f"{_SESSION.sub('', stderr)}\n{self.outcome.result}", status)
         if found := _SESSION.findall(stderr):
-            self.report.conversation = found[-1]
+            self.outcome.conversation = found[-1]
             with suppress(OSError, ValueError, LookupError, subprocess.TimeoutExpired):
                 self._read_session(found[-1])
 
     def _read_session(self, id: str) -> None:
         """It prints neither its usage nor what it did, but keeps both."""
-        export = [*self.order.worker.command, "sessions", "export", "-", "--session-id", id]
+        export = [*self.request.worker.command, "sessions", "export", "-", "--session-id", id]
         done = subprocess.run(
             programs.runnable(export), stdin=subprocess.DEVNULL, capture_output=True, timeout=EXPORT_SECONDS
         )
@@ -61,8 +61,8 @@ class Headless(Turn):
         messages = session["messages"]
         prompt = max((n for n, message in enumerate(messages) if message["role"] == "user"), default=-1)
         for message in messages[prompt + 1 :]:
-            self.note(message["role"], message["content"])
-            self.note("tool_calls", message.get("tool_calls"))
+            self.add_to_transcript(message["role"], message["content"])
+            self.add_to_transcript("tool_calls", message.get("tool_calls"))
         # Notices, such as that of a refused command, are printed among the answer.
-        if not self.report.error and messages[-1]["role"] == "assistant" and messages[-1]["content"]:
-            self.report.result = str(messages[-1]["content"])
+        if not self.outcome.error and messages[-1]["role"] == "assistant" and messages[-1]["content"]:
+            self.outcome.result = str(messages[-1]["content"])

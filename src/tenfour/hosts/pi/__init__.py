@@ -5,18 +5,18 @@ import re
 import unicodedata
 from pathlib import Path
 
-from tenfour.guards.shapes import Shape
-from tenfour.hosts.host import Host, Scope
-from tenfour.hosts.setup.pieces import NAME, Folder
+from tenfour.guards.tool_specs import ToolSpec
+from tenfour.hosts.host_spec import Host, SetupScope
+from tenfour.hosts.setup.install_items import NAME, PluginFolder
 
 
 def _folder() -> Path:
     return Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
 
 
-def _pieces(scope: Scope) -> list[Folder]:
+def _pieces(scope: SetupScope) -> list[PluginFolder]:
     settings = scope.project / ".pi" if scope.project else _folder()
-    return [Folder(settings / "extensions" / NAME, Path(__file__).with_name("extension"))]
+    return [PluginFolder(settings / "extensions" / NAME, Path(__file__).with_name("extension"))]
 
 
 def _written_paths(path: str) -> list[str]:
@@ -46,10 +46,10 @@ def _edited_paths(path: str) -> list[str]:
 HOST = Host(
     "pi",
     shapes={
-        "write": Shape(path="path", spellings=_written_paths),
-        "edit": Shape(path="path", spellings=_edited_paths),
-        "bash": Shape(command="command"),
-        "powershell": Shape(command="command", languages=("powershell",)),
+        "write": ToolSpec(path="path", spellings=_written_paths),
+        "edit": ToolSpec(path="path", spellings=_edited_paths),
+        "bash": ToolSpec(command="command"),
+        "powershell": ToolSpec(command="command", languages=("powershell",)),
     },
     folder=_folder,
     pieces=_pieces,

@@ -2,31 +2,33 @@
 
 from typing import Any
 
-from tenfour.hosts.headless import EventTurn
+from tenfour.workers.headless_turn import JsonEventTurn
 
 
-class Headless(EventTurn):
+class Headless(JsonEventTurn):
     _problem: str | None = None
 
     def command(self) -> list[str]:
-        resume = ["--session", earlier] if (earlier := self.order.conversation.id) else []
+        resume = ["--session", earlier] if (earlier := self.request.conversation.id) else []
         return [*self.program, "-p", "--mode", "json", *resume]
 
     def on_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "session":
-            self.report.conversation = event["id"]
+            self.outcome.conversation = event["id"]
         elif event["type"] == "message_end" and event["message"]["role"] in ("assistant", "toolResult"):
             message = event["message"]
             for part in message["content"]:
-                self.note(message["role"] if part["type"] == "text" else part["type"], part.get("text", part))
+                self.add_to_transcript(
+                    message["role"] if part["type"] == "text" else part["type"], part.get("text", part)
+                )
             if message["role"] == "assistant":
                 self._on_reply(message)
 
     def _on_reply(self, message: dict[str, Any]) -> None:
-        self.report.result = "\n".join(part["text"] for part in message["content"] if part["type"] == "text")
+        self.outcome.result = "\n".join(part["text"] for part in message["content"] if part["type"] == "text")
         has_failed = message["stopReason"] in ("error", "aborted")
         self._problem = message.get("errorMessage", message["stopReason"]) if has_failed else None
-        self.warn(self._problem or "")
+        self.on_retry(self._problem or "")
         usage = message["usage"]
         read = usage["input"] + usage["cacheRead"] + usage["cacheWrite"]
         self.count(input=read, output=usage["output"], cost=usage["cost"]["total"])

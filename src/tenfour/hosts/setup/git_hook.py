@@ -6,17 +6,16 @@ import shlex
 from functools import partial
 from pathlib import Path
 
-from tenfour.core import checkout, git
-from tenfour.core.files import write
 from tenfour.errors import Invalid
-from tenfour.hosts.setup.files import COMMAND
-from tenfour.hosts.setup.plan import Change
-from tenfour.system.spelling import slashed
+from tenfour.git import checkout, git_cli
+from tenfour.hosts.setup.command_lines import COMMAND
+from tenfour.hosts.setup.file_changes import FileChange
+from tenfour.system.filesystem import forward_slashes, write_atomically
 
 MARK = b"# Added by `tenfour setup git`.\n"
 SET_ASIDE = "pre-commit.before-tenfour"
 
-_PYTHON = shlex.quote(slashed(COMMAND[0]))  # Git for Windows runs hooks with its own `sh`.
+_PYTHON = shlex.quote(forward_slashes(COMMAND[0]))  # Git for Windows runs hooks with its own `sh`.
 _CHECK = f"{_PYTHON} {shlex.join(COMMAND[1:])} check --staged"
 _LINE = f"[ ! -x {_PYTHON} ] || _said=$({_CHECK} 2>&1) || [ $? != 3 ] || "
 _LINE += '{ printf "%s\\n" "$_said" "If that is you, commit with TENFOUR_AS=NAME." >&2; exit 1; } '
@@ -30,19 +29,19 @@ def _hook(folder: Path) -> Path:
     root = checkout.root(str(folder))
     if not checkout.is_git(root):
         raise Invalid(f"{folder} is not in a git checkout. Run this in the one to guard.")
-    return Path(git.hooks_folder(root), "pre-commit")
+    return Path(git_cli.hooks_folder(root), "pre-commit")
 
 
 def _without_guard(script: bytes) -> bytes:
     return re.sub(rb"(?m)^\[ ! -x .*" + re.escape(MARK), b"", script)
 
 
-def changes(folder: Path, *, remove: bool) -> list[Change]:
+def changes(folder: Path, *, remove: bool) -> list[FileChange]:
     hook = _hook(folder)
     old = hook.read_bytes() if hook.exists() else b""
     theirs = _without_guard(old)
     if remove:
-        return [Change(f"take the guard out of {hook}", partial(_remove, hook, theirs))] * (theirs != old)
+        return [FileChange(f"take the guard out of {hook}", partial(_remove, hook, theirs))] * (theirs != old)
     runs = bool(old and os.access(hook, os.X_OK))
     # A shell script gets one more line. Anything else is set aside and run next, if git ran it.
     set_aside = bool(old) and (hook.is_symlink() or not runs or not _SHELL_SCRIPT.match(theirs))
@@ -57,14 +56,14 @@ def changes(folder: Path, *, remove: bool) -> list[Change]:
     def install() -> None:
         if set_aside:
             hook.rename(hook.with_name(SET_ASIDE))
-        write(hook, new, mode=0o755)
+        write_atomically(hook, new, mode=0o755)
 
-    return [Change(f"add the guard to {hook}", install)] * (new != old)
+    return [FileChange(f"add the guard to {hook}", install)] * (new != old)
 
 
 def _remove(hook: Path, theirs: bytes) -> None:
     if theirs not in (_OWN, _CHAIN):
-        write(hook, theirs)
+        write_atomically(hook, theirs)
         return
     hook.unlink()
     if os.path.lexists(set_aside := hook.with_name(SET_ASIDE)):

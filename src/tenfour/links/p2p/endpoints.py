@@ -8,13 +8,13 @@ from typing import Any
 
 import iroh
 
-from tenfour.core.setting_parsers import PUBLIC_RELAYS
-from tenfour.links.p2p.cards import Card, host_and_port
-from tenfour.links.p2p.gate import Gate
+from tenfour.config.setting_parsers import PUBLIC_RELAYS
+from tenfour.links.p2p.peer_addresses import PeerAddress, host_and_port
+from tenfour.links.p2p.rate_limits import HandshakeLimiter
 
-FAULTS = (iroh.IrohError, TimeoutError, ValueError)
+PEER_ERRORS = (iroh.IrohError, TimeoutError, ValueError)
 """How talking to a peer goes wrong: it is unreachable, it is slow, or it says something malformed."""
-FAREWELL = 0.5  # Seconds. After a dial that nobody answered, iroh would wait 3 for a goodbye.
+CLOSE_SECONDS = 0.5  # Seconds. After a dial that nobody answered, iroh would wait 3 for a goodbye.
 _ADDRESS_DISCOVERY_PORT = 7842
 
 
@@ -27,7 +27,7 @@ def _copy_in_one_go(builder: Any, value: bytes) -> None:
 vars(iroh.iroh_ffi)["_UniffiRustBufferBuilder"].write = _copy_in_one_go
 
 
-def expanded(relays: Iterable[str]) -> list[str]:
+def relay_urls(relays: Iterable[str]) -> list[str]:
     public = iroh.RelayMode.default_mode().relay_map().urls
     urls = (url for relay in relays for url in (public() if relay == PUBLIC_RELAYS else [relay]))
     return list(dict.fromkeys(urls))
@@ -37,7 +37,7 @@ def public_key(seed: bytes) -> str:
     return iroh.SecretKey.from_bytes(seed).public().to_bytes().hex()
 
 
-def peer_of(connection: iroh.Connection) -> str:
+def peer_key(connection: iroh.Connection) -> str:
     return connection.remote_id().to_bytes().hex()
 
 
@@ -45,17 +45,21 @@ def port_of(endpoint: iroh.Endpoint) -> int:
     return host_and_port(endpoint.bound_sockets()[0])[1]
 
 
-def card_of(endpoint: iroh.Endpoint) -> Card:
+def address_of(endpoint: iroh.Endpoint) -> PeerAddress:
     where = endpoint.addr()
-    return Card(where.id().to_bytes().hex(), where.relay_url(), tuple(sorted(where.direct_addresses())))
+    return PeerAddress(
+        where.id().to_bytes().hex(), where.relay_url(), tuple(sorted(where.direct_addresses()))
+    )
 
 
-async def dial(endpoint: iroh.Endpoint, card: Card, protocol: bytes) -> iroh.Connection:
+async def dial(endpoint: iroh.Endpoint, card: PeerAddress, protocol: bytes) -> iroh.Connection:
     where = iroh.EndpointAddr(iroh.EndpointId.from_string(card.key), card.relay, list(card.addresses))
     return await endpoint.connect(where, protocol)
 
 
-async def admitted(endpoint: iroh.Endpoint, gate: Gate) -> AsyncIterator[iroh.Incoming]:
+async def incoming_connections(
+    endpoint: iroh.Endpoint, gate: HandshakeLimiter
+) -> AsyncIterator[iroh.Incoming]:
     """The callers that the gate lets in. The rest get no answer."""
     while incoming := await endpoint.accept_next():
         origin = await incoming.remote_addr()
@@ -73,7 +77,7 @@ def allow_one_stream(connection: iroh.Connection, window: int) -> None:
 
 
 @asynccontextmanager
-async def opened(
+async def open_endpoint(
     seed: bytes | None, protocols: list[bytes], relays: list[str], port: int | None = None
 ) -> AsyncIterator[iroh.Endpoint]:
     """With no `port` it is for talking through a relay, and does not learn its own public address."""
@@ -92,5 +96,5 @@ async def opened(
     try:
         yield endpoint
     finally:
-        with suppress(*FAULTS):
-            await asyncio.wait_for(endpoint.close(), FAREWELL)
+        with suppress(*PEER_ERRORS):
+            await asyncio.wait_for(endpoint.close(), CLOSE_SECONDS)

@@ -7,15 +7,15 @@ import zlib
 from contextlib import suppress
 from typing import NamedTuple
 
-from tenfour.core import machines, names
-from tenfour.core.setting_parsers import relay_list
+from tenfour.config import names
+from tenfour.config.setting_parsers import relay_list
 from tenfour.errors import Invalid
-from tenfour.links.p2p import cards
-from tenfour.links.p2p.cards import Card
+from tenfour.links.p2p import peer_addresses
+from tenfour.links.p2p.peer_addresses import PeerAddress
 
 VERSION = 1
-LONGEST = 8192
-RELAYS = 8
+MAX_CHARACTERS = 8192
+MAX_RELAYS = 8
 
 
 class Ticket(NamedTuple):
@@ -23,24 +23,35 @@ class Ticket(NamedTuple):
     secret: str
     owner: str | None
     relays: list[str]
-    card: Card
+    card: PeerAddress
 
     def __str__(self) -> str:
-        fields = [VERSION, self.channel, self.secret, self.owner, self.relays[:RELAYS], self.card.as_json()]
+        fields = [
+            VERSION,
+            self.channel,
+            self.secret,
+            self.owner,
+            self.relays[:MAX_RELAYS],
+            self.card.as_json(),
+        ]
         packed = zlib.compress(json.dumps(fields, separators=(",", ":")).encode())  # It has a checksum.
-        return names.TICKET + base64.b32encode(packed).decode().rstrip("=").lower()
+        return names.TICKET_PREFIX + base64.b32encode(packed).decode().rstrip("=").lower()
 
 
 def parse(text: str) -> Ticket:
     """What mail and chat programs add or change makes no difference: case, line breaks, quotes, a tail."""
-    letters = re.sub("[^a-z2-7]", "", text[:LONGEST].lower().split(names.TICKET, 1)[-1])
+    letters = re.sub("[^a-z2-7]", "", text[:MAX_CHARACTERS].lower().split(names.TICKET_PREFIX, 1)[-1])
     with suppress(ValueError, RecursionError, zlib.error):
         packed = base64.b32decode(letters + "a" * (-len(letters) % 8), casefold=True)
         match json.loads(zlib.decompress(packed)):
             case [1, str(channel), str(secret), str() | None as owner, [*relays], card] if (
-                channel.isascii() and secret.encode() and (owner is None or machines.KEY.fullmatch(owner))
+                channel.isascii()
+                and secret.encode()
+                and (owner is None or names.MACHINE_KEY.fullmatch(owner))
             ):
-                return Ticket(channel, secret, owner, relay_list(relays[:RELAYS]), cards.from_json(card))
+                return Ticket(
+                    channel, secret, owner, relay_list(relays[:MAX_RELAYS]), peer_addresses.from_json(card)
+                )
             case [int(version), *_] if version > VERSION:
                 raise Invalid("This ticket was made by a newer Tenfour. Upgrade this one.")
     raise Invalid("This ticket is cut short or mistyped. Copy all of it, or run `tenfour invite` again.")

@@ -1,0 +1,103 @@
+"""Operations for watching the agents and reining them in."""
+
+from tenfour.api.declare import Operations, operation
+from tenfour.config import durations, limits
+from tenfour.config.durations import Duration
+from tenfour.core import status
+from tenfour.core.agents import identity
+from tenfour.core.common import feed
+from tenfour.core.common.feed import EventKind
+from tenfour.core.common.records import Event, Message, Status
+from tenfour.core.daemon_control import stop_and_wait
+from tenfour.core.mail import deliveries, wakes
+from tenfour.core.projects import checkouts
+from tenfour.core.requests import lifecycle
+from tenfour.errors import Invalid
+from tenfour.links import linking
+from tenfour.render import status_text  # noqa: F401 (it says how the results are shown)
+from tenfour.structs import Struct
+
+
+class StatusOperations(Operations):
+    @operation("agent")
+    def status(self) -> Status:
+        """Show your open work, linked machines, whether wakes are stopped, and counts and latencies."""
+        self._hub.requeue_orphans()
+        with self._hub.read() as tx:
+            return status.view(tx, self._me, str(self._hub.store.home), list(linking.statuses(tx)))
+
+    @operation("agent")
+    def feed(
+        self,
+        *,
+        kind: EventKind | None = None,
+        agent: str | None = None,
+        after: int | None = None,
+        limit: int = 50,
+        wait: bool = False,
+        timeout: Duration | None = None,
+    ) -> list[Event]:
+        """List what happened, oldest first. The feed holds no message text.
+
+        kind: Only events of this kind.
+        agent: Only what was done under this name.
+        after: Start after the event with this seq, instead of showing the latest.
+        limit: At most this many.
+        wait: If there is none, wait for one.
+        timeout: Wait no longer than this.
+        """
+        self._caller.require_within(limit, limits.REPLY_EVENTS)
+        with self._hub.read() as tx:
+            roots = checkouts.with_new_commits(tx)
+        for root in roots:
+            with self._hub.write(durable=False, optional=True) as tx:
+                checkouts.record_commits(tx, root, None)
+        name = agent and agent.removeprefix("@")
+        return self._hub.wait(
+            feed.TOPIC,
+            lambda tx: feed.events(tx, self._me, after=after, kind=kind, agent=name, limit=limit),
+            durations.wait_seconds(wait, timeout),
+            self._caller.interrupt,
+        )
+
+    @operation("person", nothing="No mail is held.")
+    def held(self, *, accept: str | None = None, refuse: str | None = None) -> list[Message]:
+        """List held mail, or decide on one message. It covers every agent, unless you act as one.
+
+        accept: Release the message with this id.
+        refuse: Turn away the message with this id.
+        """
+        if accept and refuse:
+            raise Invalid("Give accept or refuse, one message at a time.")
+        with self._hub.write(optional=not (accept or refuse)) as tx:
+            whose = None if self._me == identity.user(tx) else self._me
+            if chosen := accept or refuse:
+                return [lifecycle.decide_held(tx, whose, chosen, accept=bool(accept))]
+            return deliveries.list_held(tx, whose)
+
+    @operation("local")
+    def pause(self) -> Status:
+        """Stop mail from waking any session. It is still stored, and arrives with a session's next turn."""
+        with self._hub.write() as tx:
+            wakes.pause(tx, self._me)
+        return self.status()
+
+    @operation("person")
+    def resume(self) -> Status:
+        """Let mail wake sessions again, after a pause or a stopped loop."""
+        with self._hub.write() as tx:
+            wakes.resume(tx, self._me)
+        return self.status()
+
+
+class Stop(Struct):
+    stopped: bool
+    """False if it was not running."""
+
+
+class BackgroundOperations(Operations):
+    @operation("local")
+    def stop(self) -> Stop:
+        """End the background process. It starts again when there is new work for it. For the person only."""
+        self._caller.require_user("`tenfour stop`")
+        return Stop(bool(stop_and_wait(self._hub)))

@@ -1,0 +1,84 @@
+"""Operations on the tokens that `tenfour serve` takes."""
+
+from tenfour.api.declare import Operations, operation
+from tenfour.core import tokens
+from tenfour.core.common.records import Token
+
+
+class TokenOperations(Operations):
+    @operation("local")
+    def token_create(
+        self,
+        agent: str,
+        *,
+        flows: list[str] | None = None,
+        handoff: bool = False,
+        channels: list[str] | None = None,
+        allow: bool = False,
+    ) -> Token:
+        """Make a token for `tenfour serve`. It is shown only this once. For the person only.
+
+        agent: The name that its holder acts under.
+        flows: The flows that it may run, with commas between; '*' for all that are served.
+        handoff: Let it hand over runs of those flows. What their steps gave is then taken on trust.
+        channels: The channels that it may use, with commas between.
+        allow: Let its mail reach residents, sessions that skip approvals, and other machines.
+        """
+        self._caller.require_user("Making a token")
+        with self._hub.write() as tx:
+            return tokens.create(
+                tx, agent, flows=flows or [], channels=channels or [], handoff=handoff, allowed=allow
+            )
+
+    @operation("local", nothing="There are no tokens. `tenfour token create NAME` makes one.")
+    def token_list(self) -> list[Token]:
+        """List the tokens, and what each may do. For the person only."""
+        self._caller.require_user("Listing the tokens")
+        with self._hub.read() as tx:
+            return tokens.list_all(tx)
+
+    @operation("local")
+    def token_update(self, id: str, *, channels: list[str]) -> Token:
+        """Replace the channels that a token may use. For the person only.
+
+        id: Its id, from `tenfour token list`.
+        channels: With commas between; '' for none.
+        """
+        self._caller.require_user("Changing a token")
+        with self._hub.write() as tx:
+            tokens.set_channels(tx, tokens.find(tx, id).id, channels)
+            return tokens.find(tx, id)
+
+    @operation("local")
+    def token_allow(self, id: str) -> Token:
+        """Let a token's mail reach agents that skip approvals, held mail included. For the person only.
+
+        id: Its id, from `tenfour token list`.
+        """
+        self._caller.require_user("Allowing a token")
+        with self._hub.write() as tx:
+            tokens.allow(tx, tokens.find(tx, id).id)
+            return tokens.find(tx, id)
+
+    @operation("local")
+    def token_resume(self, id: str) -> Token:
+        """Accept a token again, after a restore has suspended it. For the person only.
+
+        id: Its id, from `tenfour token list`.
+        """
+        self._caller.require_user("Resuming a token")
+        with self._hub.write() as tx:
+            tokens.resume(tx, tokens.find(tx, id).id)
+            return tokens.find(tx, id)
+
+    @operation("local")
+    def token_revoke(self, id: str) -> Token:
+        """Revoke a token, and end the calls that it has open. For the person only.
+
+        id: Its id, from `tenfour token list`.
+        """
+        self._caller.require_user("Revoking a token")
+        with self._hub.write() as tx:
+            token = tokens.find(tx, id)
+            tokens.revoke(tx, token.id)
+            return token._replace(revoked=True)

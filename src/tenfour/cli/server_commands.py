@@ -1,0 +1,100 @@
+"""The command that offers Tenfour to other programs.
+
+The commands that show agents at work: the control room, and the demo.
+"""
+
+from tenfour.api.declare import operation
+from tenfour.cli.terminal import Terminal, print_note
+from tenfour.core.caller import current_folder
+from tenfour.errors import Invalid
+from tenfour.system import standard_streams
+
+
+class ServeCommand:
+    _terminal: Terminal
+
+    @operation("local")
+    def serve(
+        self,
+        *,
+        stdio: bool = False,
+        bind: str | None = None,
+        nats: str | None = None,
+        flows: list[str] | None = None,
+        runs: int = 16,
+        cert: str | None = None,
+        cert_key: str | None = None,
+        insecure: bool = False,
+    ) -> None:
+        """Offer the operations, and chosen flows, to other programs. Over a network they need a token.
+
+        stdio: On standard input and output, one JSON-RPC message a line, instead of a network.
+        bind: The HOST:PORT for HTTP and WebSocket. The default is 127.0.0.1:8104, or none with --nats.
+        nats: Take calls and remote steps from this broker. nats://HOST:PORT/NAME names this server.
+        flows: The flows to offer, by name or file, with commas between.
+        runs: The most runs of each flow to drive at once. The default is 16.
+        cert: A PEM file with the certificate for TLS.
+        cert_key: A PEM file with its private key, if that is apart.
+        insecure: Use no TLS, though the address or the broker is not on loopback.
+        """
+        offered = [each.strip() for each in ",".join(flows or ()).split(",") if each.strip()]
+        if stdio:
+            from tenfour.rpc import stdio_server
+
+            if bind or nats or cert or cert_key:
+                raise Invalid("--stdio uses no network. Leave out either it or the other options.")
+            self._terminal.output = standard_streams.reserve_output()
+            stdio_server.serve(self._terminal.name, offered, runs, self._terminal.output)
+            return
+        from tenfour.rpc.serving import ServeOptions, serve
+
+        def announce(addresses: dict[str, str]) -> None:
+            self._terminal.print(addresses, f"Serving on {' and '.join(addresses.values())}")
+
+        self._terminal.output = standard_streams.reserve_output()
+        serve(
+            ServeOptions(self._terminal.name, bind, nats, offered, runs, cert, cert_key, insecure),
+            announce,
+            print_note,
+        )
+
+
+class RoomCommands:
+    _terminal: Terminal
+
+    @operation("local")
+    def web(self, *, port: int | None = None, open: bool = True, embedded: bool = False) -> None:
+        """Open the control room: a live page of who is doing what, where you can step in.
+
+        port: On 127.0.0.1. The default is 10004, or any if that is taken.
+        open: Open it in your browser.
+        embedded: For a host's plugin: let the page be framed, and end when standard input does.
+        """
+        from tenfour.web import page_server
+
+        self._terminal.caller.require_user("The control room")
+        page_server.run(current_folder(), port, lambda url: self._show_page(url, open), is_embedded=embedded)
+
+    def _show_page(self, url: str, in_browser: bool) -> None:
+        from tenfour.web import browser
+
+        self._terminal.print(
+            {"url": url}, f"The control room is at {url}\nKeep that private. Ctrl-C stops it."
+        )
+        if in_browser:
+            browser.open_privately(url)
+
+    @operation("local")
+    def demo(self, *, web: bool = False, open: bool = True) -> None:
+        """Watch real agent processes talk, in a throwaway home. It needs no key and no host.
+
+        web: Show them in the control room, where you can step in.
+        open: Open the control room in your browser.
+        """
+        from tenfour.demo import terminal_demo, web_demo
+
+        if web:
+            web_demo.play(lambda url: self._show_page(url, open))
+            return
+        for line in terminal_demo.play():
+            self._terminal.print({"line": line}, line)

@@ -1,0 +1,57 @@
+"""The stated limits, and the checks that all text and durations pass on their way in."""
+
+from tenfour.errors import Invalid
+
+MESSAGE_BYTES = 1 << 20
+CALL_BYTES = 8 * MESSAGE_BYTES  # JSON may spell one byte of a message as six.
+BATCH_CALLS = 100
+REPLY_MESSAGES = 100  # In one reply over a network, as are these.
+REPLY_EVENTS = 1_000
+UNREAD = 100_000
+MEMBERS = 1_024
+HANDOVER_CHARACTERS = 8_000
+BACKLOG_POSTS = 20
+LABEL_CHARACTERS = 200
+CAPABILITIES = 32
+PATHS = 1_000
+BRIEF_CHARACTERS = 40_000  # Each worker of a crew is given it whole.
+SHELL_RESERVATION = 3_600
+SCHEMA_CHARACTERS = 4_000  # It is shown whole to whoever answers, so it must fit in a hand-over.
+FLOW_BYTES = 1 << 20
+STEPS = 10_000
+NESTING = 64
+OUTPUT_BYTES = 16 << 20
+EXPORT_BYTES = 256 << 20
+LONGEST_DURATION = 3650 * 86_400
+
+
+def validate_body(text: str) -> str:
+    if not text or text.isspace():
+        raise Invalid("The message is empty. Give it some text.")
+    if len(text) > MESSAGE_BYTES or len(text.encode()) > MESSAGE_BYTES:
+        raise body_too_large()
+    return text
+
+
+def truncate_body(text: str) -> str:
+    """As much as a message holds, of what must be sent whatever its length."""
+    return text.encode(errors="replace")[:MESSAGE_BYTES].decode(errors="ignore")
+
+
+def body_too_large() -> Invalid:
+    return Invalid("The message is over the limit of 1 MiB. Save the text in a file, and send its path.")
+
+
+def validate_label(text: str, what: str) -> str:
+    """One short line, such as a role or a key."""
+    if len(text) > LABEL_CHARACTERS:
+        raise Invalid(f"The {what} is over the limit of {LABEL_CHARACTERS} characters. Shorten it.")
+    return " ".join(text.split())
+
+
+LISTED_ITEMS = 5
+
+
+def abridge(lines: list[str], separator: str = "\n") -> str:
+    more = [f"and {len(lines) - LISTED_ITEMS} more"] if lines[LISTED_ITEMS:] else []
+    return separator.join(lines[:LISTED_ITEMS] + more)

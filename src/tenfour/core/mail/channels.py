@@ -1,0 +1,86 @@
+"""Channels: named groups of agents."""
+
+from tenfour.config import limits, names
+from tenfour.core.agents import addresses
+from tenfour.core.agents.addresses import Address
+from tenfour.core.common import access, feed
+from tenfour.core.common.records import Channel
+from tenfour.core.mail import deliveries, messages, outbox
+from tenfour.errors import Refused
+from tenfour.store.database import Transaction
+
+# An agent that was never named has nobody to come back for its posts, so it is a member only while live.
+_MEMBERS = """members JOIN agents ON agents.id = agent_id WHERE channel_id = ?
+    AND (named OR machine IS NOT NULL
+         OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = agents.id AND alive(life)))"""
+
+
+def members(tx: Transaction, channel: Address, *, here_only: bool = False) -> dict[str, str]:
+    """Names, by id."""
+    query = f"SELECT agents.id, name FROM {_MEMBERS} {'AND machine IS NULL' * here_only} ORDER BY name"
+    return dict(tx.all(query, channel.channel_id))
+
+
+def size(tx: Transaction, channel: Address) -> int:
+    return int(tx.value(f"SELECT count(*) FROM {_MEMBERS}", channel.channel_id))
+
+
+def find(tx: Transaction, typed: str) -> Address:
+    return addresses.resolve(tx, "#" + names.validate(typed, "#"))
+
+
+def joined_by(tx: Transaction, agent_id: str) -> list[Address]:
+    query = "SELECT '#' || name, NULL, id FROM channels JOIN members ON channel_id = id WHERE agent_id = ?"
+    return [Address(*row) for row in tx.all(query, agent_id)]
+
+
+def join(tx: Transaction, agent_id: str, typed: str) -> Address:
+    """Makes the channel if it is new."""
+    name = names.validate(typed, "#")
+    if tx.run("INSERT OR IGNORE INTO channels VALUES (?, ?)", names.new_id(), name):
+        feed.record(tx, "channel", agent_id, f"created #{name}")
+    channel = find(tx, name)
+    if tx.run("INSERT OR IGNORE INTO members VALUES (?, ?)", channel.channel_id, agent_id):
+        if size(tx, channel) > limits.MEMBERS:
+            raise Refused(
+                f"{channel.label} is at the limit of {limits.MEMBERS:,} members. Use another channel."
+            )
+        feed.record(tx, "channel", agent_id, f"joined {channel.label}")
+        _catch_up(tx, agent_id, channel)
+        outbox.announce_members(tx, str(channel.channel_id))
+    return channel
+
+
+def _catch_up(tx: Transaction, agent_id: str, channel: Address) -> None:
+    missed = messages.headers(
+        tx,
+        """seq IN (SELECT seq FROM messages WHERE channel_id = ?1 ORDER BY seq DESC LIMIT ?2)
+           AND sender_id != ?3 AND NOT withdrawn AND (expires IS NULL OR expires > ?4)
+           AND NOT EXISTS (SELECT 1 FROM requests WHERE seq = messages.seq AND state != 'queued')
+           AND NOT EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND agent_id = ?3)""",
+        channel.channel_id,
+        limits.BACKLOG_POSTS,
+        agent_id,
+        tx.now,
+    )
+    for post in missed:
+        deliveries.offer(tx, post, agent_id, wake=False)
+
+
+def leave(tx: Transaction, agent_id: str, channel: Address) -> None:
+    if tx.run("DELETE FROM members WHERE channel_id = ? AND agent_id = ?", channel.channel_id, agent_id):
+        feed.record(tx, "channel", agent_id, f"left {channel.label}")
+        outbox.announce_members(tx, str(channel.channel_id))
+    if not members(tx, channel, here_only=True):
+        outbox.close(tx, str(channel.channel_id))
+
+
+def view(tx: Transaction, viewer_id: str, channel: Address) -> Channel:
+    inside = members(tx, channel)
+    is_linked = outbox.is_linked(tx, channel.channel_id)
+    return Channel(channel.label, list(inside.values()), viewer_id in inside, is_linked)
+
+
+def list_all(tx: Transaction, viewer_id: str) -> list[Channel]:
+    rows = tx.all(f"SELECT '#' || name, NULL, id FROM channels WHERE {access.CHANNEL_IN_REACH} ORDER BY name")
+    return [view(tx, viewer_id, Address(*row)) for row in rows]

@@ -1,0 +1,198 @@
+"""From a brief to a flow file, and from a tool's list of tasks to a flow.
+
+Planning is itself a goal. Its check is this module, run as a program, so faults go back as any check's do.
+"""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import LiteralScalarString
+
+from tenfour.config.settings import Settings
+from tenfour.core.files import paths, patterns
+from tenfour.crews import prompts
+from tenfour.errors import Invalid, NotFound
+from tenfour.flows.definition import documents, flow_graph, grammar
+from tenfour.flows.definition.documents import Document
+from tenfour.flows.definition.flow_graph import Flow, Step
+from tenfour.flows.definition.templates import literal
+from tenfour.flows.values import JsonSchema
+from tenfour.git import checkout
+from tenfour.system import programs
+from tenfour.workers import launching
+
+PLANNING = "crew-plan"
+MAX_TASKS = 50
+ATTEMPTS = 3
+
+_TEXT = {"type": "string", "pattern": r"\S"}
+_TEXTS = {"type": "array", "items": _TEXT}
+SHARED = """
+
+This is one task of this brief:
+{{ input.brief }}
+
+Keep to these interfaces:
+{{ input.interfaces }}"""
+_INSTRUCTIONS = """Plan this brief for a crew of coding agents. Read the repository first, and change nothing.
+
+Each task is done by an agent that sees only its own goal, the brief, the interfaces and the answers of the
+tasks that it depends on. Tasks with no dependency between them run at once, in separate worktrees.
+- Use as few tasks as the work needs, and give each file to one task.
+- `files`: the paths, folders or globs that it will create or change, from the top of the repository. Leave
+  out existing tests that judge it. Give [] to a task that only reads and reports.
+- `interfaces`: every name, signature and format on which two tasks must agree, exactly.
+- `check`: a shell command, run at the top of a fresh checkout with no secrets, that fails until the task is
+  done. The last task's check should run all of the project's tests.
+
+The brief:
+"""
+
+
+def _object(required: list[str], **properties: Any) -> dict[str, Any]:
+    return {"type": "object", "required": required, "additionalProperties": False, "properties": properties}
+
+
+def _tasks(required: list[str], **properties: Any) -> dict[str, Any]:
+    task = _object(["id", "goal", *required], id=_TEXT, goal=_TEXT, depends_on=_TEXTS, **properties)
+    return {"type": "array", "minItems": 1, "maxItems": MAX_TASKS, "items": task}
+
+
+def _built(name: str, value: dict[str, Any]) -> Flow:
+    def none(uses: str) -> Document:
+        raise NotFound(f"There is no flow {uses}.")
+
+    return flow_graph.build(Document(name, value), none)
+
+
+def planning(planner: str, workers: list[str]) -> Flow:
+    tasks = _tasks(["files", "check"], files=_TEXTS, check=_TEXT, agent={"enum": workers})
+    name = {"type": "string", "pattern": "^[a-z][a-z0-9-]{0,39}$"}
+    step = {
+        "id": "plan",
+        "goal": _INSTRUCTIONS + "{{ input.brief }}",
+        "agent": literal(planner),
+        "files": [],
+        "check": [*programs.PYTHON, "-m", __spec__.name],
+        "output": _object(
+            ["name", "interfaces", "tasks"], name=name, interfaces={"type": "string"}, tasks=tasks
+        ),
+    }
+    return _built("The planning", {"name": PLANNING, "version": "1.0.0", "steps": [step]})
+
+
+def as_flow(
+    plan: dict[str, Any], brief: str, workers: list[str], reviewer: str, folder: str
+) -> dict[str, Any]:
+    """Tasks that name no agent go to the workers in turn. Those whose files overlap are put in order."""
+    steps = [
+        {
+            "id": task["id"],
+            "goal": literal(task["goal"].strip()) + SHARED,
+            "agent": task.get("agent", workers[number % len(workers)]),
+            "depends_on": list(task.get("depends_on", ())),
+            "files": [literal(each) for each in task["files"]],
+            "check": task["check"],
+            "review": literal(reviewer),
+            "attempts": ATTEMPTS,
+        }
+        for number, task in enumerate(plan["tasks"])
+    ]
+    shared = {"brief": brief.strip(), "interfaces": plan["interfaces"].strip()}
+    value = {
+        "name": plan["name"],
+        "version": "1.0.0",
+        "budget": {"launches": 2 * ATTEMPTS * len(steps)},
+        "input": {"properties": {key: {"type": "string", "default": text} for key, text in shared.items()}},
+        "steps": steps,
+    }
+    by_id = {step["id"]: step for step in steps}
+    for earlier, later in list(_clashes(_built("The plan", value), folder, as_if_ordered=True)):
+        by_id[later]["depends_on"].append(earlier)
+    return value
+
+
+def warnings(flow: Flow, folder: str, settings: Settings) -> list[str]:
+    """What the person should know before they pay for the work."""
+    known = launching.configured(settings)
+    editors = {str(step.arguments["agent"]).lower() for step in flow.all_steps() if _files(step)}
+    return [
+        *(f"{a} and {b} own the same files, and may run at once." for a, b in _clashes(flow, folder)),
+        *(worker.caveat for name, worker in known.items() if name in editors and worker.caveat),
+    ]
+
+
+def _files(step: Step) -> Any:
+    return step.uses == "goal" and step.arguments.get("files")
+
+
+def _clashes(flow: Flow, folder: str, *, as_if_ordered: bool = False) -> Iterator[tuple[str, str]]:
+    """Pairs of tasks that own the same file, with nothing to keep them from running at once."""
+    root = checkout.root(folder)
+    owned = {
+        step.id: [paths.parse(root, each).pattern for each in files if isinstance(each, str)]
+        for step in flow.order
+        if (files := _files(step))
+    }
+    before: dict[str, set[str]] = {}
+    for step in flow.order:
+        earlier = list(before)
+        mine = before[step.id] = {each for need in step.needs for each in (need, *before[need])}
+        for other in reversed(earlier if step.id in owned else []):
+            pairs = ((a, b) for a in owned[step.id] for b in owned.get(other, ()))
+            if other not in mine and any(patterns.overlap(*pair) for pair in pairs):
+                yield other, step.id
+                if as_if_ordered:
+                    mine |= {other, *before[other]}
+
+
+def as_yaml(value: dict[str, Any]) -> str:
+    def readable(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {key: readable(each) for key, each in part.items() if each != [] or key == "files"}
+        if isinstance(part, list):
+            return [readable(each) for each in part]
+        is_block = (
+            isinstance(part, str) and "\n" in part and part.replace("\n", "").replace("\t", "").isprintable()
+        )
+        return LiteralScalarString(part) if is_block else part
+
+    yaml, text = YAML(), io.StringIO()
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.width = 1 << 20
+    yaml.dump(readable(value), text)
+    return text.getvalue()
+
+
+def inline(tasks: list[Any], worker: str) -> Flow:
+    """It holds only goals, and none of their text is a template."""
+    JsonSchema(_tasks([], context={"type": "string"}, agent=_TEXT)).check(tasks, "tasks")
+    steps = [
+        {
+            "id": task["id"],
+            "goal": literal(
+                task["goal"] + (f"\n\nContext:\n{prompts.quoted(c)}" if (c := task.get("context")) else "")
+            ),
+            "agent": literal(task.get("agent", worker)),
+            "depends_on": task.get("depends_on", []),
+            "timeout": "2h",
+        }
+        for task in tasks
+    ]
+    value = {"name": "tasks", "version": "1.0.0", "steps": steps}
+    grammar.check(Document("tasks", value))  # Before an id is put in a template.
+    return _built(
+        "tasks", value | {"result": {t["id"]: f"{{{{ steps['{t['id']}'].output }}}}" for t in tasks}}
+    )
+
+
+if __name__ == "__main__":
+    try:
+        answer = sys.stdin.buffer.read().decode()
+        as_flow(documents.from_reply(answer), "", ["worker"], "reviewer", os.getcwd())
+    except Invalid as error:
+        sys.exit(str(error))

@@ -1,0 +1,101 @@
+"""Finds flows: beside the one that calls them, then in the project, then in the home."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from tenfour.config import names
+from tenfour.errors import Invalid, NotFound
+from tenfour.flows.definition import documents, flow_graph
+from tenfour.flows.definition.documents import Document
+from tenfour.flows.definition.flow_graph import Flow
+from tenfour.flows.results import FlowFile
+from tenfour.flows.step_registry import BUILT_IN
+from tenfour.system import filesystem
+
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class Catalog:
+    def __init__(
+        self,
+        home: Path,
+        folder: Path,
+        beside: Path | None = None,
+        elsewhere: Callable[[str], Document | None] = lambda _: None,
+    ) -> None:
+        """`elsewhere` stands in for a flow that is called, and that only workers have."""
+        self._home, self._folder, self._elsewhere = home, folder, elsewhere
+        projects = (parent / ".tenfour/flows" for parent in (folder, *folder.parents))
+        places = [beside, next(filter(os.path.isdir, projects), None), home / "flows"]
+        self._places = list(dict.fromkeys(filesystem.real_path(place) for place in places if place))
+
+    @cached_property
+    def files(self) -> list[FlowFile]:
+        """The nearest first. One that cannot be read is listed under its file's name, with its fault."""
+        paths = (path for place in self._places for path in sorted(place.glob("*")))
+        return [_listed(path) for path in paths if path.suffix.lower() in SUFFIXES and path.is_file()]
+
+    def find(self, wanted: str) -> Document:
+        """Without a version, the highest in the nearest folder that has the name."""
+        name = wanted.lower().partition("@")[0]
+        named = [each for each in self.files if each.name.lower() == name]
+        found = [
+            each for each in named if names.matches_flow(wanted, each.name, each.version) and not each.error
+        ]
+        if not found and (broken := next((each.error for each in named if each.error), None)):
+            raise Invalid(broken)
+        if not found:
+            known = [f"{each.name}@{each.version}" for each in named] or [each.name for each in self.files]
+            hint = names.suggestion(wanted, [*known, *BUILT_IN]) or " See `tenfour flow list`."
+            raise NotFound(f"There is no flow {wanted!r:.80}.{hint}")
+        found = [each for each in found if Path(each.file).parent == Path(found[0].file).parent]
+        best = max(found, key=lambda each: names.version_key(each.version))
+        if len(twins := [each.file for each in found if each.version == best.version]) > 1:
+            raise Invalid(f"{' and '.join(twins)} are both {name}@{best.version}. Give one a new version.")
+        return documents.read(Path(best.file))
+
+    def _called(self, wanted: str) -> Document:
+        try:
+            return self.find(wanted)
+        except NotFound:
+            if stand_in := self._elsewhere(wanted):
+                return stand_in
+            raise
+
+    def load(self, wanted: str) -> Flow:
+        """A flow by its file or its name."""
+        if "/" not in wanted and not wanted.lower().endswith(SUFFIXES):
+            return flow_graph.build(self.find(wanted), self._called)
+        file = self._folder / os.path.expanduser(wanted)
+        return flow_graph.build(
+            documents.read(file), Catalog(self._home, self._folder, file.parent, self._elsewhere)._called
+        )
+
+    def warnings(self) -> Iterator[str]:
+        for each in self.files:
+            try:
+                yield from version_warnings(flow_graph.build(documents.read(Path(each.file)), self._called))
+            except Invalid as error:
+                yield str(error)
+
+
+def _listed(file: Path) -> FlowFile:
+    try:
+        given = documents.read(file).value
+    except Invalid as error:
+        return FlowFile(file.stem, "", "", str(file), str(error))
+    if not isinstance(given, dict) or not given.keys() >= {"name", "version"}:
+        return FlowFile(file.stem, "", "", str(file), f"{file} is not a flow. Give it a name and a version.")
+    return FlowFile(
+        str(given["name"]), str(given["version"]), str(given.get("description", "")), str(file), None
+    )
+
+
+def version_warnings(flow: Flow) -> list[str]:
+    return [
+        f"{flow.label} calls {step.uses} with no version. Write {step.flow.label} in {flow.document.name}."
+        for step in flow.steps.values()
+        if step.flow and "@" not in step.uses
+    ]

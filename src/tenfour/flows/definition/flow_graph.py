@@ -1,0 +1,286 @@
+"""A flow, checked and ready to run. Building one runs nothing, and imports no step."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
+from pathlib import Path
+from typing import Any
+
+from tenfour.config import durations, limits, names
+from tenfour.core.common import schemas
+from tenfour.core.common.names import unknown
+from tenfour.errors import Invalid
+from tenfour.flows import step_registry
+from tenfour.flows.definition import grammar
+from tenfour.flows.definition.documents import Document, KeyPath
+from tenfour.flows.definition.templates import Reference, Template, is_template
+from tenfour.flows.values import JsonSchema
+
+Mention = tuple[KeyPath, Reference]
+
+
+@dataclass
+class Step:
+    id: str
+    place: KeyPath
+    uses: str
+    arguments: dict[str, Any]
+    condition: Template | bool
+    for_each: Template | list[Any] | None
+    input: JsonSchema
+    output: JsonSchema
+    retries: int
+    backoff: float
+    timeout: float | None
+    once: bool
+    mentions: list[Mention]
+    needs: list[str]
+    flow: "Flow | None" = None
+
+    @property
+    def secrets(self) -> set[str]:
+        return {reference[1] for _, reference in self.mentions if reference[0] == "secrets"}
+
+
+@dataclass
+class Flow:
+    document: Document
+    name: str
+    version: str
+    input: JsonSchema
+    output: JsonSchema
+    max_workers: int
+    steps: dict[str, Step]
+    result: Any
+    mentions: list[Mention]
+    """Those of its result."""
+    order: list[Step] = field(default_factory=list)
+    """Each step after those that it needs."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    def all_steps(self) -> list[Step]:
+        return [step for each in self.family().values() for step in each.order]
+
+    def steps_to(self, path: str) -> list[Step]:
+        """Give the step at a path, after the steps around it. It is empty if there is no such step."""
+        found: list[Step] = []
+        for name in re.sub(r"\[\d+]", "", path).split("/"):
+            flow = found[-1].flow if found else self
+            if not flow or name not in flow.steps:
+                return []
+            found.append(flow.steps[name])
+        return found
+
+    def family(self) -> dict[str, "Flow"]:
+        """This flow under "", and every flow below it under the words that call it."""
+        found, unvisited = {"": self}, [self]
+        while unvisited:
+            for step in unvisited.pop().order:
+                if step.flow and step.uses not in found:
+                    found[step.uses] = step.flow
+                    unvisited.append(step.flow)
+        return found
+
+
+def build(root: Document, find: Callable[[str], Document]) -> Flow:
+    """`find` gives the document of a flow that another calls."""
+    built: dict[str, tuple[Flow, int]] = {}
+
+    def visit(document: Document, callers: list[str]) -> tuple[Flow, int]:
+        flow, height = _flow(document), 1
+        for step in (each for each in flow.order if not step_registry.is_kind(each.uses)):
+            place = [*step.place, "uses"]
+            if step.uses in callers:
+                raise document.error_at(
+                    place, f"flows call each other in a cycle: {' -> '.join(callers)}. Break it."
+                )
+            if step.uses not in built and len(callers) < limits.NESTING:
+                try:
+                    called = find(step.uses)
+                except Invalid as error:
+                    raise document.error_at(place, str(error)) from None
+                built[step.uses] = visit(called, [*callers, step.uses])
+            step.flow, below = built.get(step.uses, (None, limits.NESTING))
+            if (height := max(height, below + 1)) > limits.NESTING:
+                raise document.error_at(
+                    place, f"flows are nested past the limit of {limits.NESTING}. Flatten them."
+                )
+        _check_mentions(flow)
+        return flow, height
+
+    return visit(root, [])[0]
+
+
+def _flow(document: Document) -> Flow:
+    grammar.check(document)
+    given, steps = document.value, dict[str, Step]()
+    for number in range(len(given["steps"])):
+        step = _step(document, number)
+        if steps.setdefault(step.id, step) is not step:
+            raise document.error_at([*step.place, "id"], f"two steps have the id {step.id}. Rename one.")
+    mentions: list[Mention] = []
+    last = f"{{{{ steps['{next(reversed(steps))}'].output }}}}"
+    result = _compiled(document, ["result"], given.get("result", last), mentions)
+    shapes = [_shape(document, [key], given.get(key)) for key in ("input", "output")]
+    try:
+        grammar.parse_budget(given.get("budget", {}))
+    except Invalid as error:
+        raise document.error_at(["budget"], str(error)) from None
+    workers = int(given.get("max_workers", 4))
+    flow = Flow(
+        document, given["name"], given["version"], shapes[0], shapes[1], workers, steps, result, mentions
+    )
+    for place, (name, *keys) in (each for _, each in _all_mentions(flow)):
+        if name == "steps" and not (keys and keys[0] in steps):
+            hint = names.suggestion(keys[0], steps) if keys else ""
+            raise document.error_at(
+                place,
+                f"there is no step {''.join(keys[:1])!r:.80}.{hint or ' Name one, as in steps.ID.output.'}",
+            )
+    try:
+        flow.order = list(_in_order(steps))
+    except CycleError as error:
+        ring = error.args[1]
+        raise document.error_at(
+            steps[ring[0]].place, f"steps wait for each other in a cycle: {' -> '.join(ring):.500}. Break it."
+        ) from None
+    return flow
+
+
+def _in_order(steps: dict[str, Step]) -> Iterator[Step]:
+    """The file's order, as far as the dependencies allow."""
+    sorter = TopologicalSorter({id: step.needs for id, step in steps.items()})
+    sorter.prepare()
+    ready: list[tuple[KeyPath, str]] = []
+    while sorter.is_active():
+        for id in sorter.get_ready():
+            heappush(ready, (steps[id].place, id))
+        _, id = heappop(ready)
+        sorter.done(id)
+        yield steps[id]
+
+
+def _step(document: Document, number: int) -> Step:
+    place: KeyPath = ["steps", number]
+    given = document.value["steps"][number]
+    grammar.check_combination(document, place, given)
+    mentions: list[Mention] = [
+        ([*place, "depends_on", index], ("steps", each))
+        for index, each in enumerate(given.get("depends_on", ()))
+    ]
+    parts = {
+        key: _compiled(document, [*place, key], given[key], mentions)
+        for key in ("with", *grammar.GOAL_KEYS, "if", "for_each")
+        if key in given
+    }
+    for key in ("if", "for_each"):
+        if isinstance(given.get(key), str) and not (isinstance(parts[key], Template) and parts[key].is_lone):
+            raise document.error_at(
+                [*place, key], f'{key} takes one expression. Write it as "{{{{ ... }}}}".'
+            )
+    spans = {}
+    for key in given.keys() & {"backoff", "timeout"}:
+        try:
+            spans[key] = durations.seconds(given[key])
+        except Invalid as error:
+            raise document.error_at([*place, key], str(error)) from None
+    if spans.get("timeout") == 0:
+        raise document.error_at(
+            [*place, "timeout"], "No step ends in no time. For no limit, leave timeout out."
+        )
+    return Step(
+        id=given["id"],
+        place=place,
+        uses=given.get("uses", "goal"),
+        arguments={key: parts[key] for key in grammar.GOAL_KEYS if key in parts}
+        if "goal" in given
+        else parts.get("with", {}),
+        condition=parts.get("if", True),
+        for_each=parts.get("for_each"),
+        input=_shape(document, [*place, "input"], given.get("input")),
+        output=_shape(document, [*place, "output"], given.get("output")),
+        retries=int(given.get("retries", 0)),
+        backoff=spans.get("backoff", 1),
+        timeout=spans.get("timeout"),
+        once=given.get("once", False),
+        mentions=mentions,
+        needs=list(dict.fromkeys(each[1] for _, each in mentions if each[0] == "steps" and len(each) > 1)),
+    )
+
+
+def _shape(document: Document, place: KeyPath, schema: dict[str, Any] | None) -> JsonSchema:
+    try:
+        if schema:
+            schemas.validate_schema(schema, longest=2 * limits.FLOW_BYTES)
+    except Invalid as error:
+        raise document.error_at(place, str(error)) from None
+    return JsonSchema(schema)
+
+
+def _compiled(document: Document, place: KeyPath, value: Any, mentions: list[Mention]) -> Any:
+    if isinstance(value, dict):
+        return {key: _compiled(document, [*place, key], each, mentions) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_compiled(document, [*place, index], each, mentions) for index, each in enumerate(value)]
+    if not is_template(value):
+        return value
+    try:
+        template = Template(value)
+    except Invalid as error:
+        raise document.error_at(place, str(error)) from None
+    mentions += [(place, reference) for reference in template.references]
+    return template
+
+
+def _all_mentions(flow: Flow) -> Iterator[tuple[Step | None, Mention]]:
+    yield from ((step, mention) for step in flow.steps.values() for mention in step.mentions)
+    yield from ((None, mention) for mention in flow.mentions)
+
+
+def _check_mentions(flow: Flow) -> None:
+    for step, (place, (name, *keys)) in _all_mentions(flow):
+        known = ["input", "steps", "output_schema"]
+        if step and place[2] in ("with", *grammar.GOAL_KEYS):
+            known += ["item", "index"] * (step.for_each is not None)
+            # Mail and a called flow's input are stored as they are.
+            known += ["secrets"] * (not step.flow and step.uses not in ("goal", "send"))
+        fields = {"input": flow.input.keys, "steps": ["output", "state"]}.get(name)
+        asked = keys[1:2] if name == "steps" else keys[:1]
+        if name not in known:
+            raise flow.document.error_at(place, unknown("name here called", name, known))
+        if asked and fields is not None and asked[0] not in fields:
+            raise flow.document.error_at(place, unknown("field", asked[0], fields))
+        if name == "secrets" and not re.fullmatch(names.VARIABLE, keys[0]):
+            raise flow.document.error_at(place, "name a secret as you would an environment variable.")
+    check_fields(flow, lambda step: step.output.keys or (step.flow.output.keys if step.flow else None))
+
+
+def check_fields(flow: Flow, fields_of: Callable[[Step], list[str] | None]) -> None:
+    """That each `steps.ID.output.FIELD` is one that the step is declared to give."""
+    for _, (place, reference) in _all_mentions(flow):
+        if reference[0] == "steps" and len(reference) > 3 and reference[2] == "output":
+            step = flow.steps[reference[1]]
+            if step.for_each is None and (fields := fields_of(step)) and reference[3] not in fields:
+                raise flow.document.error_at(place, unknown("field", reference[3], fields))
+
+
+def definitions_of(flow: Flow) -> dict[str, Any]:
+    return {uses: {"file": f.document.name, "flow": f.document.value} for uses, f in flow.family().items()}
+
+
+def digest_of(flow: Flow) -> str:
+    """The same on every machine that has the same flow, wherever its files are."""
+    documents = {uses: each.document.value for uses, each in flow.family().items()}
+    return hashlib.sha256(json.dumps(documents, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def python_file(flow: Flow) -> Path | None:
+    name = flow.document.value.get("python")
+    return Path(flow.document.name).parent / str(name) if name else None

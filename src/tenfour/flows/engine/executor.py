@@ -1,0 +1,441 @@
+"""The places that an attempt holds among the `max_workers` of the flows around it.
+
+Takes a record as far as it can go. A new run, a fork and a resumed run differ only in what theirs holds.
+
+One thread decides and writes. Each attempt at a step works in a thread of its own.
+"""
+
+import asyncio
+import logging
+import shlex
+import threading
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
+from concurrent import futures
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tenfour.errors import Invalid, Refused, StoreError, TenfourError
+from tenfour.flows import values
+from tenfour.flows.definition.flow_graph import Flow, Step
+from tenfour.flows.engine import approvals, remote_steps, step_calls
+from tenfour.flows.engine.run_scope import NO_ITEM, RunScope, StepArguments
+from tenfour.flows.runs import masking, once_steps
+from tenfour.flows.runs.budget import Budget
+from tenfour.flows.runs.masking import MaskedValue
+from tenfour.flows.runs.run_record import (
+    MASKED_SECRETS,
+    RUN,
+    UNVERIFIABLE,
+    RunEntry,
+    is_within,
+    masking_warning,
+)
+from tenfour.flows.runs.run_store import RunWriter
+from tenfour.flows.runs.scope import fan_out_items
+from tenfour.flows.secrets import Secrets
+from tenfour.flows.steps.step_context import RunEnvironment, StepContext, marker_of
+from tenfour.flows.steps.step_functions import StepFunction, describe_error
+from tenfour.system import process_tree
+
+
+class WorkerSlots:
+    """It is used only in the engine's thread."""
+
+    def __init__(self, pools: Sequence[asyncio.Semaphore]) -> None:
+        """`pools` has the innermost flow first, so that no flow waits on one that waits on it."""
+        self._pools = pools
+        self._held: list[asyncio.Semaphore] = []
+        self._waiter: asyncio.Task[Any] | None = None
+
+    async def take(self) -> None:
+        self._waiter = asyncio.current_task()
+        try:
+            for pool in self._pools:
+                await pool.acquire()
+                self._held.append(pool)
+        finally:
+            self._waiter = None
+
+    def release(self) -> None:
+        while self._held:
+            self._held.pop().release()
+
+    def close(self) -> None:
+        """Release them for good, even if the step's thread is just asking for them again."""
+        self._pools = ()
+        if self._waiter:
+            self._waiter.cancel()
+        self.release()
+
+
+log = logging.getLogger(__name__)
+
+LONGEST_BACKOFF = 300.0
+CLEANUP_SECONDS = 120
+
+
+class InheritedOptions(NamedTuple):
+    """What a step inherits from the flows around it."""
+
+    workers: tuple[asyncio.Semaphore, ...] = ()
+    once: bool = False
+    is_timed: bool = False
+
+    def of(self, step: Step) -> "InheritedOptions":
+        return InheritedOptions(
+            self.workers, self.once or step.once, self.is_timed or step.timeout is not None
+        )
+
+
+class Executor:
+    def __init__(
+        self,
+        journal: RunWriter,
+        kinds: dict[str, StepFunction],
+        environment: RunEnvironment,
+        secrets: Secrets,
+        rerun: Collection[str],
+        spared: Collection[str],
+    ) -> None:
+        """Steps in `spared` failed before, and are left as they are."""
+        self._journal, self._record = journal, journal.record
+        self._kinds, self._environment, self._secrets, self._rerun = kinds, environment, secrets, rerun
+        self._folder = Path(self._record.head["folder"])
+        self._outputs = masking.ExactOutputs(self._record, secrets)
+        self._started: set[str] = set()
+        """The `once` steps that this engine has started. The user's word holds for one start of each."""
+        self._undecided: list[str] = []
+        self._spared = spared
+        self._approvals = asyncio.Semaphore(approvals.OPEN_AT_ONCE)
+        self._budget, self._merging = Budget(environment.hub, self._record), threading.Lock()
+        self.is_stopping = False
+        self.calls_off = False
+        """Whether stopping cancels open requests. Otherwise a resumed run takes them up again."""
+
+    async def run(self, scope: RunScope) -> None:
+        try:
+            output = await self._flow(scope, InheritedOptions())
+            notes = self._warn(RUN, scope.hidden_in(output)) | _unverifiable(not output.is_verifiable)
+            self._write(RUN, "completed", output=output.masked, **notes)
+        except asyncio.CancelledError:
+            self._write(RUN, "interrupted")
+        except StoreError:
+            raise
+        except TenfourError as error:
+            if self._undecided:
+                self._write(RUN, "waiting", error=self._question())
+            else:
+                self._write(RUN, "failed", error=str(error), **_unverifiable(scope.has_secrets))
+
+    def _question(self) -> str:
+        resume, first = f"tenfour run --resume {self._record.id}", shlex.quote(self._undecided[0])
+        history = self._record[self._undecided[0]]
+        doubt = "" if history.count("running") else f" Step {self._undecided[0]}: {history.last('error')}"
+        return (
+            f"Marked `once`, and may have been started already: {', '.join(self._undecided)}.{doubt} "
+            f"See whether it took effect. Then `{resume} --rerun {first}`, or `{resume} --skip {first}`."
+        )
+
+    def _warn(self, path: str, hidden: list[str]) -> dict[str, Any]:
+        """Say that masking has changed something, and give the note of that for the record."""
+        if not hidden:
+            return {}
+        self._environment.tell(f"Warning: {masking_warning(path, hidden)}")
+        return {MASKED_SECRETS: hidden}
+
+    def _write(self, path: str, state: str, *, durable: bool = True, **data: Any) -> None:
+        """A `Value` among the data is recorded masked, with what is needed to put it back."""
+        hidden: dict[str, Any] = {}
+        for key, value in data.items():
+            if isinstance(value, MaskedValue):
+                value = value._replace(masked=self._secrets.mask(value.masked))
+                hidden |= {key: value.masked} | masking.notes(value, self._secrets)
+                if key == "output":
+                    self._outputs.remember(path, value)
+            elif key == "error":
+                hidden[key] = values.escape_surrogates(self._secrets.mask_error(value))
+            else:
+                hidden[key] = self._secrets.mask(value)
+        self._journal.write(path, state, hidden, durable=durable)
+        log.debug("Run %s: %s is %s", self._record.id, path or "the run", state)
+        self._environment.progress(path, state, hidden.get("error") or hidden.get("feedback", ""))
+
+    async def _flow(self, scope: RunScope, terms: InheritedOptions) -> MaskedValue:
+        terms = terms._replace(workers=(asyncio.Semaphore(scope.flow.max_workers), *terms.workers))
+        ended = {each: asyncio.Event() for each in scope.flow.steps}
+
+        async def in_turn(step: Step) -> None:
+            for need in step.needs:
+                await ended[need].wait()
+            path = scope.prefix + step.id
+            if scope.masked.is_ready(step) and self._is_due(path):
+                await self._step(scope, step, path, terms.of(step))
+            scope.note(step, self._record[path], self._outputs.of(path))
+            ended[step.id].set()
+
+        async with asyncio.TaskGroup() as group:
+            for step in scope.flow.steps.values():
+                group.create_task(in_turn(step))
+        self._require([scope.prefix + step.id for step in scope.flow.order])
+        return scope.result()
+
+    async def _heed_stop(self) -> None:
+        """Templates hold up the event loop, so a stop must not wait for those of every step that is ready."""
+        if self.is_stopping:
+            await asyncio.Event().wait()
+
+    def _is_due(self, path: str) -> bool:
+        return not self._record[path].is_finished and path not in self._spared
+
+    def _require(self, paths: list[str]) -> None:
+        for path in paths:
+            if not (history := self._record[path]).is_finished:
+                error = history.last("error") or "It did not finish."
+                names_its_part = error.startswith((f"Step {path}/", f"Step {path}["))
+                raise TenfourError(error if names_its_part else f"Step {path} failed: {error}")
+
+    async def _step(self, scope: RunScope, step: Step, path: str, terms: InheritedOptions) -> None:
+        await self._heed_stop()
+        try:
+            wanted = scope.should_run(step)
+            if not wanted.exact:
+                condition = getattr(step.condition, "source", "Its condition")
+                notes = _unverifiable(not wanted.is_verifiable)
+                self._write(path, "skipped", reason=f"{condition} is false.", **notes)
+                return
+            items = None if step.for_each is None else scope.items(step)
+        except Invalid as error:
+            self._write(path, "failed", error=str(error), **_unverifiable(scope.has_secrets))
+            return
+        if items is None:
+            await self._unit(scope, step, path, NO_ITEM._replace(is_verifiable=wanted.is_verifiable), terms)
+            return
+
+        async def fan_out() -> dict[str, Any]:
+            exact, masked = fan_out_items(path, items.exact), fan_out_items(path, items.masked)
+            async with asyncio.TaskGroup() as group:
+                for each in filter(self._is_due, exact):
+                    group.create_task(
+                        self._unit(scope, step, each, MaskedValue(exact[each], masked[each]), terms)
+                    )
+            self._require(list(exact))
+            outputs = [self._record[each].last("output") for each in exact]
+            return {"output": values.json_copy(outputs, "The step's output")}
+
+        notes = _unverifiable(not (wanted.is_verifiable and items.is_verifiable))
+        self._write(path, "running", durable=False, arguments=items.masked, **notes)
+        await self._settle(path, fan_out, None, {})
+
+    async def _unit(
+        self, scope: RunScope, step: Step, path: str, item: MaskedValue, terms: InheritedOptions
+    ) -> None:
+        """A step, or one item of it. A flow that it calls is run elsewhere, while anyone offers it."""
+        if (flow := step.flow) and not self._record.children.get(path):
+            is_once = await remote_steps.is_remote_and_once(
+                flow, self._record[path], self._environment.workers
+            )
+            if is_once is not None:
+                placed = remote_steps.as_remote(step, flow)
+                await self._tries(scope, placed, path, item, terms._replace(once=terms.once or is_once))
+                if remote_steps.is_remote_only(flow) or not remote_steps.found_no_worker(self._record[path]):
+                    return
+        await self._tries(scope, step, path, item, terms)
+
+    async def _tries(
+        self, scope: RunScope, step: Step, path: str, item: MaskedValue, terms: InheritedOptions
+    ) -> None:
+        """With its retries. It holds no worker while it backs off."""
+        is_once = terms.once and not step.flow
+        for retry in range(step.retries + 1):
+            if retry:
+                await asyncio.sleep(min(step.backoff * 2 ** (retry - 1), max(step.backoff, LONGEST_BACKOFF)))
+            if is_once and self._record[path].count("running") and not self._may_rerun(path):
+                process_tree.kill(marker_of(self._record.id, path))  # Or it could take effect after the look.
+                self._undecided.append(path)
+                return
+            # A called flow is no work of its own, and would otherwise wait for the place that it holds.
+            with closing(WorkerSlots(() if step.flow else terms.workers)) as workers:
+                if not approvals.is_approval(step):
+                    await workers.take()
+                async with self._approvals if approvals.is_approval(step) else nullcontext():
+                    await self._heed_stop()
+                    if not (arguments := self._arguments(scope, step, path, item)):
+                        return
+                    if is_once and not self._claim(step, path, arguments):
+                        return
+                    await self._attempt(scope, step, path, arguments, terms, workers)
+            if self._record[path].state != "failed" or remote_steps.falls_back(step, self._record[path]):
+                return
+
+    def _arguments(self, scope: RunScope, step: Step, path: str, item: MaskedValue) -> StepArguments | None:
+        """Give the arguments of the next attempt, or fail the step if it cannot have one."""
+        try:
+            arguments = scope.arguments(step, item)
+            self._budget.require()
+        except (Invalid, Refused) as error:
+            notes = _unverifiable(scope.has_secrets or bool(step.secrets))
+            self._write(path, "failed", error=str(error), **notes)
+            return None
+        is_verifiable = item.is_verifiable and arguments.value.is_verifiable
+        return arguments._replace(value=arguments.value._replace(is_verifiable=is_verifiable))
+
+    def _may_rerun(self, path: str) -> bool:
+        return path not in self._started and any(is_within(path, each) for each in self._rerun)
+
+    def _claim(self, step: Step, path: str, arguments: StepArguments) -> bool:
+        """Say whether a `once` step may start. Of the runs of one family, only one gets it unasked."""
+        keys = once_steps.keys_of(
+            path, arguments.value.masked, is_remote=isinstance(step, remote_steps.RemoteStep)
+        )
+        with self._environment.hub.write() as tx:
+            doubt = once_steps.claim(tx, self._record, keys, is_allowed=self._may_rerun(path))
+        if doubt:
+            self._write(path, "failed", error=str(doubt), **_unverifiable(True))
+            self._undecided.append(path)
+            return False
+        self._started.add(path)
+        return True
+
+    def _context(self, scope: RunScope, step: Step, path: str, workers: WorkerSlots) -> StepContext:
+        history, loop = self._record[path], asyncio.get_running_loop()
+
+        def in_engine(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+            """The step's thread waits until the engine has done it, or the step is stopped."""
+            context.raise_if_stopped()
+            done = asyncio.run_coroutine_threadsafe(work(), loop)
+            while not futures.wait([done], 0.1).done:
+                context.raise_if_stopped()
+            done.result()
+
+        def mark(state: str, **data: Any) -> None:
+            async def write() -> None:
+                if "answer" in data:  # A resumed goal makes its output from this.
+                    data["answer"] = MaskedValue(data["answer"], data["answer"])
+                if not context.stopped.is_set():
+                    self._write(path, state, **data)
+
+            in_engine(write)
+
+        @contextmanager
+        def without_worker() -> Iterator[None]:
+            async def release() -> None:
+                workers.release()
+
+            in_engine(release)
+            yield
+            in_engine(workers.take)
+
+        context = StepContext(
+            environment=self._environment,
+            secrets=self._secrets,
+            folder=self._folder,
+            flow=scope.flow.name,
+            record=self._record,
+            path=path,
+            budget=self._budget,
+            merging=self._merging,
+            mark=mark,
+            history=list(history.entries),
+            failures=history.count("failed"),
+            schema=scope.masked.schema_for(step),
+            without_worker=nullcontext if approvals.is_approval(step) else without_worker,
+        )
+        return context
+
+    def _with_exact_answer(self, entries: list[RunEntry]) -> list[RunEntry]:
+        """Put back the answer of a goal's latest claim, unless that claim was sent back."""
+        turns = [entry for entry in entries if entry.state in ("claimed", "reworking")]
+        if not turns or (claim := turns[-1]).state != "claimed":
+            return entries
+        answer = masking.require_whole(masking.restored(claim.data, "answer", claim.step, self._secrets))
+        exact = claim._replace(data=claim.data | {"answer": answer})
+        return [exact if entry is claim else entry for entry in entries]
+
+    async def _attempt(
+        self,
+        scope: RunScope,
+        step: Step,
+        path: str,
+        arguments: StepArguments,
+        terms: InheritedOptions,
+        workers: WorkerSlots,
+    ) -> None:
+        context = self._context(scope, step, path, workers)
+        if self._record[path].state == "interrupted":
+            process_tree.kill(context.marker)  # What a killed driver left running.
+
+        async def call_flow(flow: Flow) -> MaskedValue:
+            inner = RunScope(flow, f"{path}/", arguments.value, self._secrets)
+            return await self._flow(inner, terms)
+
+        async def call_function() -> MaskedValue:
+            kind = remote_steps.kind(step, once=terms.once) or self._kinds[step.uses]
+            kind.input.check(arguments.given, f"The input of {step.uses}")
+            context.history = self._with_exact_answer(context.history)
+            try:
+                output = await step_calls.call(kind, arguments.given, context, is_timed=terms.is_timed)
+            except asyncio.CancelledError:
+                context.is_abandoned = self.calls_off or not self.is_stopping
+                context.stop()
+                context.cleaning_up.acquire(timeout=CLEANUP_SECONDS)
+                raise
+            if approvals.is_approval(step):
+                approvals.require_not_ignored(scope.flow, step, output)
+            return MaskedValue(output, output)
+
+        async def work() -> dict[str, Any]:
+            output = await (call_flow(step.flow) if step.flow else call_function())
+            step.output.check(output.exact, "The step's output")
+            return {"output": output} | _unverifiable(not output.is_verifiable)
+
+        notes = scope.masked.quoted(step) | remote_steps.marks(step, once=terms.once)
+        notes |= self._warn(path, arguments.hidden_from_model)
+        notes |= _unverifiable(not arguments.value.is_verifiable)
+        # Were a power cut to lose this entry, the step would only run again, which matters for `once` alone.
+        self._write(
+            path, "running", durable=terms.once, uses=step.uses, arguments=arguments.value.masked, **notes
+        )
+        await self._settle(path, work, step.timeout, context.details, is_flow=bool(step.flow))
+
+    async def _settle(
+        self,
+        path: str,
+        work: Callable[[], Awaitable[dict[str, Any]]],
+        timeout: float | None,
+        details: dict[str, Any],
+        *,
+        is_flow: bool = False,
+    ) -> None:
+        """Record how the work ends. If it completes, it gives the data for that entry."""
+
+        def end(state: str, **data: Any) -> None:
+            if details:
+                data["details"] = dict(details)  # A copy, since a stopped step may still be adding to it.
+            self._write(path, state, **data)
+
+        try:
+            async with asyncio.timeout(timeout):
+                result = await work()
+        except asyncio.CancelledError:
+            if self.is_stopping:
+                end("interrupted")
+            else:
+                end("failed", error="It was stopped, with the flow around it.")
+            raise
+        except TimeoutError:
+            end("failed", error=f"It was stopped after its timeout of {timeout:g} s.")
+        except StoreError:
+            raise
+        except (TenfourError, RecursionError) as error:
+            if any(is_within(each, path) for each in self._undecided):
+                end("interrupted")
+            else:
+                met_secrets = is_flow and (self._record.has_masks or isinstance(error, masking.MissingSecret))
+                end("failed", error=describe_error(error), **_unverifiable(met_secrets))
+        else:
+            end("completed", **result)
+
+
+def _unverifiable(is_so: bool) -> dict[str, Any]:
+    return {UNVERIFIABLE: True} if is_so else {}

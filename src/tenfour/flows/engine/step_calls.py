@@ -1,0 +1,89 @@
+"""Calls the function of a step: in a thread or, if it has a timeout and cannot be told to stop, a process."""
+
+import asyncio
+import inspect
+import json
+import os
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from tenfour.config import environment
+from tenfour.errors import TenfourError
+from tenfour.flows import values
+from tenfour.flows.steps import shell, step_functions
+from tenfour.flows.steps.step_context import StepContext
+from tenfour.flows.steps.step_functions import StepFunction
+
+_TEXT_ONLY = ("llm.complete", "http.request", "web.search", "github.fetch_issue", "send", "goal")
+_TAKE_BYTES = (("http.request", "body"), ("goal", "results"))
+
+
+def _require_text(kind: StepFunction, arguments: dict[str, Any]) -> None:
+    """Fail a step that would have to change bytes that are not UTF-8, in order to send them."""
+    for name, value in arguments.items():
+        if kind.name in _TEXT_ONLY and (kind.name, name) not in _TAKE_BYTES:
+            values.require_utf8(value, f"Its argument {name}")
+
+
+def direct(kind: StepFunction, arguments: dict[str, Any], *context: StepContext) -> Any:
+    output = kind.function(*context, **arguments)
+    return values.json_copy(
+        asyncio.run(output) if inspect.iscoroutine(output) else output, "The step's output"
+    )
+
+
+def _apart(kind: StepFunction, arguments: dict[str, Any], context: StepContext) -> Any:
+    function = inspect.unwrap(kind.function)
+    is_file = function.__module__ in ("__main__", step_functions.FILE_MODULE)
+    order = {
+        "path": sys.path,
+        "file": function.__code__.co_filename if is_file else None,
+        "module": function.__module__,
+        "name": kind.name,
+        "home": str(context.environment.hub.store.home),
+        "arguments": arguments,
+    }
+    done = shell.run_command(
+        [*environment.python_for_steps(), "-m", "tenfour.flows.engine.step_process"],
+        context,
+        stdin=json.dumps(order),
+    )
+    if done["stderr"]:
+        context.details["stderr"] = done["stderr"]
+    if not done["stdout"]:
+        raise TenfourError(f"Its process ended with status {done['code']}, and no result. See its record.")
+    reply = json.loads(done["stdout"])
+    if "error" in reply:
+        raise TenfourError(reply["error"])
+    return reply["output"]
+
+
+async def call(kind: StepFunction, arguments: dict[str, Any], context: StepContext, *, is_timed: bool) -> Any:
+    _require_text(kind, arguments)
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[tuple[Any, str | None]] = loop.create_future()
+
+    # A thread cannot have a folder of its own, which a run that is continued from elsewhere needs.
+    is_apart = is_timed or str(context.folder) != os.getcwd()
+
+    def work() -> None:
+        output = problem = None
+        try:
+            if kind.takes_context:
+                output = direct(kind, arguments, context)
+            else:
+                output = _apart(kind, arguments, context) if is_apart else direct(kind, arguments)
+            output = kind.output.check(output, f"The output of {kind.name}")
+        except BaseException as error:  # Even sys.exit() in a step fails only that step.
+            problem = step_functions.describe_error(error)
+        with suppress(RuntimeError):  # The run has ended without it.
+            loop.call_soon_threadsafe(lambda: None if ended.done() else ended.set_result((output, problem)))
+
+    # Not from a pool, whose threads would keep the program from exiting after Ctrl-C.
+    threading.Thread(target=work, daemon=True).start()
+    output, problem = await ended
+    if problem is not None:
+        raise TenfourError(problem)
+    return output

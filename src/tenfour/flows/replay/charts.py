@@ -1,0 +1,101 @@
+"""A run in outline, for drawing: what each step waits for, when it ran and what it cost, without its data."""
+
+import json
+import re
+from datetime import datetime
+from functools import lru_cache
+
+from tenfour.core.hub import Hub
+from tenfour.flows.definition.flow_graph import Flow
+from tenfour.flows.results import Run, RunSummary, StepRun
+from tenfour.flows.runs import run_store
+from tenfour.flows.runs.run_record import RunRecord, flow_from, parent_of
+from tenfour.structs import Struct
+
+ERROR_CHARACTERS = 600
+BLOCKED_RUNS = 20
+
+
+class ChartSpan(Struct):
+    """One attempt."""
+
+    state: str
+    time: datetime
+    seconds: float
+
+
+class ChartNode(Struct):
+    id: str
+    uses: str
+    state: str
+    reused: bool
+    seconds: float
+    tokens: int
+    cost: float
+    within: str
+    """The step that it is an item or a part of, if any."""
+    needs: list[str]
+    spans: list[ChartSpan]
+
+
+class Chart(Struct):
+    run: Run
+    """Without its steps."""
+    imported: bool
+    nodes: list[ChartNode]
+
+
+class BlockedStep(Struct):
+    run: RunSummary
+    step: str
+    error: str
+
+
+def of(record: RunRecord) -> Chart:
+    run = record.view(verbose=True)
+    flow = _flow(json.dumps(record.head["definitions"]))
+    return Chart(run._replace(steps=[]), record.is_imported, [_node(flow, step) for step in run.steps])
+
+
+@lru_cache(maxsize=8)
+def _flow(definitions: str) -> Flow:
+    """Compiling its templates takes far longer than the rest, and a live run is drawn again and again."""
+    return flow_from(json.loads(definitions))
+
+
+def _node(flow: Flow, step: StepRun) -> ChartNode:
+    return ChartNode(
+        id=step.id,
+        uses=step.uses,
+        state=step.state,
+        reused=step.reused,
+        seconds=step.seconds,
+        tokens=step.tokens,
+        cost=step.cost,
+        within=parent_of(step.id),
+        needs=_needs(flow, step.id),
+        spans=[ChartSpan(each.state, each.time, each.seconds) for each in step.attempts or ()],
+    )
+
+
+def _needs(flow: Flow, path: str) -> list[str]:
+    if path.endswith("]"):
+        return []
+    *outer, name = re.sub(r"\[\d+]", "", path).split("/")
+    for each in outer:
+        flow = flow.steps[each].flow or flow
+    return [path.removesuffix(name) + need for need in flow.steps[name].needs]
+
+
+def blocked(hub: Hub) -> list[BlockedStep]:
+    """Steps that only the person can move on, and on which they have not yet decided."""
+    found = []
+    for run, decided in run_store.possibly_blocked(hub, BLOCKED_RUNS):
+        record = run_store.load(hub, run.id)
+        for path, history in record.paths.items():
+            is_task = history.state == "failed" and history.at_start("uses") == "goal"
+            is_in_doubt = run.state == "waiting" and history.state in ("failed", "interrupted")
+            if (is_task or is_in_doubt) and path not in decided and not record.children.get(path):
+                error = history.last("error") or "It was cut off, and may or may not have taken effect."
+                found.append(BlockedStep(run, path, error[:ERROR_CHARACTERS]))
+    return found

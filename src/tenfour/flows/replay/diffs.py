@@ -1,0 +1,96 @@
+"""Differences between two records, by step."""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Any
+
+from tenfour import structs
+from tenfour.flows import values
+from tenfour.flows.results import Difference
+from tenfour.flows.runs.run_record import RUN, RunRecord
+
+MOST_COMPARED = 4_000  # Matching is quadratic, so a longer changed stretch is shown as replaced whole.
+CONTEXT_WORDS, CONTEXT_LINES = 8, 3
+
+
+def between(a: RunRecord, b: RunRecord, *, unified: bool) -> list[Difference]:
+    kinds = a.listing(), b.listing()
+    return [
+        Difference(path, field, old, new, as_lines(old, new) if unified else as_words(old, new))
+        for path in {RUN: "", **kinds[0], **kinds[1]}
+        for field, old, new in parts("", _facts(a, path, kinds[0]), _facts(b, path, kinds[1]))
+    ]
+
+
+def _facts(record: RunRecord, path: str, kinds: dict[str, str]) -> dict[str, Any]:
+    history = record[path]
+    given = (
+        {"uses": kinds.get(path), "arguments": history.at_start("arguments")}
+        if path
+        else {"input": record.head["input"]}
+    )
+    state = history.state if path in kinds or not path else None
+    return {"state": state, **given, "output": history.last("output"), "error": history.last("error")}
+
+
+def parts(name: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
+    """The smallest parts that differ, so that text is compared as text."""
+    if values.json_equal(old, new):
+        return
+    if isinstance(old, dict) and isinstance(new, dict) and (not name or old.keys() == new.keys()):
+        for key in old | new:
+            yield from parts(f"{name}.{key}".lstrip("."), old.get(key), new.get(key))
+    else:
+        yield name, old, new
+
+
+def _texts(old: Any, new: Any, indent: int | None) -> list[str]:
+    found = [structs.as_text(each, indent) for each in (old, new)]
+    return found if found[0] != found[1] else [structs.as_text([each])[1:-1] for each in (old, new)]
+
+
+def _stretches(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[Sequence[str], Sequence[str], bool]]:
+    """Each stretch on both sides, and whether it is the same."""
+
+    def shared(one: Sequence[str], other: Sequence[str]) -> int:
+        pairs = enumerate(zip(one, other, strict=False))
+        return next((index for index, (x, y) in pairs if x != y), min(len(one), len(other)))
+
+    start = shared(old, new)
+    end = shared(old[start:][::-1], new[start:][::-1])
+    one, other = old[start : len(old) - end], new[start : len(new) - end]
+    yield old[:start], old[:start], True
+    if max(len(one), len(other)) > MOST_COMPARED:
+        yield one, other, False
+    else:
+        for tag, i, j, k, m in SequenceMatcher(None, one, other).get_opcodes():
+            yield one[i:j], other[k:m], tag == "equal"
+    yield old[len(old) - end :], old[len(old) - end :], True
+
+
+def as_words(old: Any, new: Any) -> str:
+    """In the manner of `git diff --word-diff`."""
+    one, other = (re.findall(r"\s+|\S+", text) for text in _texts(old, new, None))
+    found, edge = list[str](), 2 * CONTEXT_WORDS
+    for gone, come, is_same in _stretches(one, other):
+        if is_same:
+            found += gone if len(gone) <= 3 * edge else [*gone[:edge], " … ", *gone[-edge:]]
+        else:
+            found += [f"[-{''.join(gone)}-]" * bool(gone), f"{{+{''.join(come)}+}}" * bool(come)]
+    return "".join(found)
+
+
+def as_lines(old: Any, new: Any) -> str:
+    """One hunk of a unified diff, from the first change to the last."""
+    one, other = (text.split("\n") for text in _texts(old, new, 2))
+    first, *middle, last = _stretches(one, other)
+    before, after = first[0][-CONTEXT_LINES:], last[0][:CONTEXT_LINES]
+    lines = []
+    for gone, come, is_same in [(before, before, True), *middle, (after, after, True)]:
+        lines += (
+            [f" {line}" for line in gone] if is_same else [f"-{x}" for x in gone] + [f"+{x}" for x in come]
+        )
+    start = len(first[0]) - len(before) + 1
+    sizes = [sum(line[0] != sign for line in lines) for sign in "+-"]
+    return "\n".join([f"@@ -{start},{sizes[0]} +{start},{sizes[1]} @@", *lines])

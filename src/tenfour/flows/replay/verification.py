@@ -1,0 +1,154 @@
+"""Runs a flow's logic again on recorded results, and finds where the record differs. It calls no step."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tenfour.errors import Invalid, TenfourError
+from tenfour.flows import values
+from tenfour.flows.definition.flow_graph import Flow, Step, definitions_of
+from tenfour.flows.replay import diffs
+from tenfour.flows.runs.budget import BUDGET_SPENT
+from tenfour.flows.runs.run_record import RUN, UNVERIFIABLE, RunEntry, RunRecord, flow_from
+from tenfour.flows.runs.scope import Scope, fan_out_items
+from tenfour.system import resource_limits
+
+
+class Divergence(NamedTuple):
+    step: str
+    what: str
+    recorded: Any
+    now: Any
+
+
+def divergences(record: RunRecord, flow: Flow, input: Any) -> Iterator[Divergence]:
+    """Each comes after those of the steps that it depends on."""
+    return Verifier(record).flow(flow, RUN, input)
+
+
+def verify(record: RunRecord, flow: Flow) -> list[str]:
+    """Raise at the first divergence, or give a warning for each step that could not be checked.
+
+    The record may be a stranger's, so all of the work is done under limits.
+    """
+    try:
+        found = resource_limits.call(_first_divergence, record.id, record.entries, definitions_of(flow))
+    except TenfourError as error:
+        raise Invalid(
+            f"Run {record.id} cannot be verified: {error}. Read its flow before you run or fork it."
+        ) from None
+    if found:
+        where = f"step {found['step']}" if found["step"] else "the flow itself"
+        raise TenfourError(
+            f"The first divergence is at {where}, in its {found['field']}:\n"
+            f"{found.pop('words')}\nIf that change is meant, record a new run.",
+            id=record.id,
+            divergence=found,
+        )
+    return [
+        f"{f'Step {path}' if path else 'The result'} was not checked, since it depends on a secret's value."
+        for path, history in record.paths.items()
+        if history.state in ("completed", "skipped") and not history.is_verifiable
+    ]
+
+
+def _first_divergence(run_id: str, entries: list[Any], definitions: dict[str, Any]) -> dict[str, Any] | None:
+    record = RunRecord(run_id, (RunEntry(*each) for each in entries))
+    if not (found := next(divergences(record, flow_from(definitions), record.head["input"]), None)):
+        return None
+    field, old, new = next(diffs.parts(found.what, found.recorded, found.now), found[1:])
+    return {
+        "step": found.step,
+        "field": field,
+        "recorded": old,
+        "now": new,
+        "words": diffs.as_words(old, new),
+    }
+
+
+class Verifier:
+    def __init__(self, record: RunRecord) -> None:
+        self._record, self._is_masked = record, record.has_masks
+        self.compared: set[str] = set()
+        """The paths that it has reached."""
+
+    def _fault(self, path: str, error: Invalid) -> Iterator[Divergence]:
+        """A fault that the run met too is no divergence."""
+        history = self._record[path]
+        if history.last("error") != str(error) and history.state != "pending" and history.is_verifiable:
+            yield Divergence(path, "outcome", history.last("error") or history.state, str(error))
+
+    def _compare(self, path: str, what: str, recorded: Any, now: Any) -> Iterator[Divergence]:
+        if not values.json_equal(recorded, now):
+            yield Divergence(path, what, recorded, now)
+
+    def flow(self, flow: Flow, path: str, input: Any) -> Iterator[Divergence]:
+        prefix, history = path and f"{path}/", self._record[path]
+        try:
+            scope = Scope(flow, prefix, input, is_masked=self._is_masked)
+            for step in flow.order:
+                yield from self._step(scope, step, prefix + step.id)
+                scope.note(step, self._record[prefix + step.id])
+            for each in self._record.children.get(path, ()):
+                if each.removeprefix(prefix) not in flow.steps:
+                    yield Divergence(each, "presence", self._record[each].state, "not in the flow")
+            has_ended = len(scope.finished) == len(flow.steps) and history.state in ("completed", "failed")
+            if has_ended and not history.last(UNVERIFIABLE):
+                result = scope.result()
+                if history.state == "completed":
+                    yield from self._compare(path, "output", history.last("output"), result)
+                elif path == RUN:
+                    yield Divergence(path, "outcome", history.last("error"), "completed")
+        except Invalid as error:
+            yield from self._fault(path, error)
+
+    def _step(self, scope: Scope, step: Step, path: str) -> Iterator[Divergence]:
+        history = self._record[path]
+        if not scope.is_ready(step) or history.state == "pending":
+            was_cut_off = self._record[RUN].state in ("interrupted", "running")
+            if scope.is_ready(step) != (history.state != "pending") and not (
+                scope.is_ready(step) and was_cut_off
+            ):
+                now = "reached" if scope.is_ready(step) else "not reached"
+                yield Divergence(path, "presence", history.state, now)
+            return
+        self.compared.add(path)
+        try:
+            is_logic = history.is_verifiable and not history.last("decided")
+            if is_logic and (wanted := scope.should_run(step)) == (history.state == "skipped"):
+                yield Divergence(path, "condition", not wanted, wanted)
+            if history.state != "skipped" and step.for_each is None:
+                yield from self._unit(scope, step, path, {})
+            elif history.state != "skipped":
+                items = history.at_start("arguments") or []
+                if history.is_verifiable:
+                    items = scope.items(step)
+                    yield from self._compare(path, "items", history.at_start("arguments"), items)
+                for each, item in fan_out_items(path, items).items():
+                    yield from self._unit(scope, step, each, item)
+        except Invalid as error:
+            yield from self._fault(path, error)
+
+    def _unit(self, scope: Scope, step: Step, path: str, item: dict[str, Any]) -> Iterator[Divergence]:
+        history = self._record[path]
+        self.compared.add(path)
+        if history.state in ("pending", "skipped"):
+            return
+        try:
+            arguments = history.at_start("arguments")
+            if history.is_verifiable:
+                arguments = scope.check(step.input, scope.arguments(step, item), "The step's input")
+            was_held_back = BUDGET_SPENT in (history.last("error") or "") or not history.is_verifiable
+            if was_held_back and not history.count("running"):
+                return
+            yield from self._compare(path, "arguments", history.at_start("arguments"), arguments)
+            if step.flow and not history.at_start("remote"):
+                yield from self.flow(step.flow, path, arguments)
+            else:
+                yield from self._compare(path, "kind", history.at_start("uses"), step.uses)
+                yield from self._compare(
+                    path, "schema", history.at_start("schema"), scope.quoted(step).get("schema")
+                )
+            if history.state == "completed":
+                scope.check(step.output, history.last("output"), "The step's output")
+        except Invalid as error:
+            yield from self._fault(path, error)

@@ -1,0 +1,250 @@
+"""Every legal move of a step and of a run. The code, the tests and the docs read these tables.
+
+The record of a run: a list of entries, and what they add up to. It is free of I/O.
+
+A step is known by its path, such as `fetch`, `review[2]` or `review[2]/draft`, and never by the order in
+which it happened to run.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tenfour.config import names
+from tenfour.core.common.records import to_datetime
+from tenfour.core.common.states import StateInfo, StateTable
+from tenfour.errors import Invalid, NotFound
+from tenfour.flows.definition import flow_graph
+from tenfour.flows.definition.documents import Document
+from tenfour.flows.definition.flow_graph import Flow
+from tenfour.flows.results import Attempt, Run, StepRun
+
+_AFRESH = ("running", "skipped", "failed")
+_ENDS = ("completed", "failed", "interrupted")
+ACTIVE_STATES = ("running", "claimed", "checked", "approved", "reworking")
+
+STEP_STATES = StateTable(
+    pending=StateInfo("Not started: a step that it depends on has not finished.", _AFRESH),
+    running=StateInfo("An attempt is under way.", ("claimed", "reworking", *_ENDS)),
+    claimed=StateInfo("Its agent says that the goal is met.", ("checked", "approved", "reworking", *_ENDS)),
+    checked=StateInfo("Tenfour ran its check, which passed.", ("approved", "reworking", *_ENDS)),
+    approved=StateInfo("Its reviewer said ship.", ("reworking", *_ENDS)),
+    reworking=StateInfo("It was sent back to its agent.", ("claimed", "reworking", *_ENDS[1:])),
+    failed=StateInfo("Its latest attempt failed, or its templates could not be filled in.", _AFRESH),
+    interrupted=StateInfo("Cut off by Ctrl-C or a crash.", _AFRESH),
+    completed=StateInfo("Its output is on disk."),
+    skipped=StateInfo("Its condition was false, or the person skipped it. Its output is null."),
+)
+
+RUN_STATES = StateTable(
+    pending=StateInfo("Being created.", ("running",)),
+    running=StateInfo("One process drives it.", ("completed", "failed", "waiting", "interrupted", "queued")),
+    queued=StateInfo("The background process is about to begin it.", ("running", "handed_off")),
+    failed=StateInfo(
+        "A step failed, or the result does not fit the flow's output schema.", ("running", "handed_off")
+    ),
+    waiting=StateInfo(
+        "A `once` step did not finish, and the person must decide on it.", ("running", "handed_off")
+    ),
+    interrupted=StateInfo("Its process was stopped, or died.", ("running", "handed_off")),
+    handed_off=StateInfo("Another runtime has it now."),
+    completed=StateInfo("Every step finished, and its output is on disk."),
+)
+
+RUN = ""
+"""The path of the run itself. Its first entry holds the definitions and the input."""
+UNVERIFIABLE = "unverifiable"
+"""An entry has this key if it follows from something that the record lacks, such as a secret's value."""
+MASKED_SECRETS = "hidden"
+"""The key for the secrets whose masks changed a prompt, or the output of the run."""
+MAX_UNSTARTED = 250_000
+"""A short file could otherwise call a long flow so often that its listing fills the memory."""
+
+
+class RunEntry(NamedTuple):
+    time: float
+    step: str
+    state: str
+    data: dict[str, Any]
+
+
+@dataclass
+class StepHistory:
+    """The entries of one path."""
+
+    entries: list[RunEntry] = field(default_factory=list)
+
+    @property
+    def state(self) -> str:
+        return self.entries[-1].state if self.entries else "pending"
+
+    @property
+    def is_finished(self) -> bool:
+        return STEP_STATES.is_final(self.state)
+
+    def last(self, key: str) -> Any:
+        return self.entries[-1].data.get(key) if self.entries else None
+
+    def at_start(self, key: str) -> Any:
+        """From the start of its latest attempt."""
+        return next((each.data.get(key) for each in reversed(self.entries) if each.state == "running"), None)
+
+    @property
+    def is_verifiable(self) -> bool:
+        return not (self.last(UNVERIFIABLE) or self.at_start(UNVERIFIABLE))
+
+    def count(self, state: str) -> int:
+        return sum(each.state == state for each in self.entries)
+
+    def attempts(self) -> Iterator[tuple[RunEntry, RunEntry]]:
+        """The start and the end of each. One under way ends where it starts."""
+        bounds = [each for each in self.entries if each.state not in ACTIVE_STATES[1:]]
+        ends = [*bounds[1:], *bounds[-1:]]
+        return (pair for pair in zip(bounds, ends, strict=True) if pair[0].state == "running")
+
+
+def masking_warning(path: str, secrets: list[str]) -> str:
+    what = f"what step {path} sent" if path else "the output of the run"
+    return f"Masking changed {what}: it has a mask in place of the value of {', '.join(secrets)}."
+
+
+def parent_of(path: str) -> str:
+    return re.sub(r"(?:\[\d+\]|/?[^/\[\]]+)$", "", path)
+
+
+def is_within(path: str, outer: str) -> bool:
+    return path == outer or path.startswith((f"{outer}/", f"{outer}["))
+
+
+def flow_from(kept: dict[str, Any]) -> Flow:
+    def find(uses: str) -> Document:
+        return Document(kept[uses]["file"], kept[uses]["flow"])
+
+    return flow_graph.build(find(RUN), find)
+
+
+class RunRecord:
+    def __init__(self, id: str, entries: Iterable[RunEntry] = (), *, is_imported: bool = False) -> None:
+        self.id, self.is_imported = id, is_imported
+        self.entries: list[RunEntry] = []
+        self.paths: dict[str, StepHistory] = {}
+        self.children: dict[str, list[str]] = defaultdict(list)
+        for entry in entries:
+            self.add(entry)
+
+    def __getitem__(self, path: str) -> StepHistory:
+        return self.paths.get(path) or StepHistory()
+
+    def add(self, entry: RunEntry) -> None:
+        table, subject = (STEP_STATES, f"Step {entry.step}") if entry.step else (RUN_STATES, f"Run {self.id}")
+        table.check(subject, self[entry.step].state, entry.state)
+        if entry.step and entry.step not in self.paths:
+            self.children[parent_of(entry.step)].append(entry.step)
+        self.paths.setdefault(entry.step, StepHistory()).entries.append(entry)
+        self.entries.append(entry)
+
+    def interruptions(self) -> list[RunEntry]:
+        """The entries that its driver would have written, had it not died."""
+        running = [path for path, history in reversed(self.paths.items()) if history.state in ACTIVE_STATES]
+        return [RunEntry(self.entries[-1].time, path, "interrupted", {}) for path in running]
+
+    @property
+    def head(self) -> dict[str, Any]:
+        return self.entries[0].data
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether its input or an output was masked, as far as its entries say."""
+        return any(entry.data.get("masks", {}).get("secrets") for entry in self.entries)
+
+    def warnings(self) -> list[str]:
+        hidden = {
+            entry.step: entry.data[MASKED_SECRETS] for entry in self.entries if entry.data.get(MASKED_SECRETS)
+        }
+        return [*self.head.get("warnings", []), *map(masking_warning, hidden, hidden.values())]
+
+    @cached_property
+    def flow(self) -> Flow:
+        """As it was when the run began."""
+        return flow_from(self.head["definitions"])
+
+    def listing(self) -> dict[str, str]:
+        """Each path and what it uses: in the file's order, with what is inside a step after that step."""
+        found: dict[str, str] = {}
+
+        def visit(uses: str, prefix: str) -> None:
+            if self.is_imported and len(found) > len(self.entries) + MAX_UNSTARTED:
+                raise Invalid(f"it is over the limit of {MAX_UNSTARTED:,} steps that have not started")
+            for step in self.head["definitions"][uses]["flow"]["steps"]:
+                path, kind = prefix + step["id"], step.get("uses", "goal")
+                items = [each for each in self.children.get(path, ()) if each.endswith("]")]
+                # A fork keeps the items of its parent, and its own list may be shorter.
+                count = len(self[path].at_start("arguments") or ()) if self[path].count("running") else None
+                for each in [path, *sorted(items, key=lambda item: (len(item), item))[:count]]:
+                    found[each] = kind
+                    is_unit = each != path or "for_each" not in step
+                    is_here = self[each].count("running") and not self[each].at_start("remote")
+                    if is_unit and kind in self.head["definitions"] and is_here:
+                        visit(kind, f"{each}/")
+
+        visit(RUN, "")
+        return found
+
+    def path_of(self, wanted: str) -> str:
+        """A step by its path, or by its number in the listing."""
+        paths = list(self.listing())
+        numbered = {str(number): path for number, path in enumerate(paths, 1)}
+        if (path := numbered.get(wanted, wanted)) not in paths:
+            hint = names.suggestion(wanted, paths) or " `tenfour replay inspect` lists its steps."
+            raise NotFound(f"Run {self.id} has no step {wanted!r:.80}.{hint}")
+        return path
+
+    def view(self, only: str | None = None, *, verbose: bool = False) -> Run:
+        run, root = self[RUN], self.head["definitions"][RUN]["flow"]
+        steps = [
+            self._step(number, path, uses, verbose)
+            for number, (path, uses) in enumerate(self.listing().items(), 1)
+            if only is None or is_within(path, only)
+        ]
+        return Run(
+            id=self.id,
+            flow=f"{root['name']}@{root['version']}",
+            state=run.state,
+            time=to_datetime(self.entries[0].time),
+            parent=self.head.get("parent"),
+            input=self.head["input"],
+            output=run.last("output"),
+            reason=run.last("error") or run.last("reason"),
+            warnings=self.warnings(),
+            steps=steps,
+        )
+
+    def _step(self, number: int, path: str, uses: str, verbose: bool) -> StepRun:
+        history = self[path]
+        attempts = [
+            Attempt(
+                state=end.state,
+                time=to_datetime(start.time),
+                seconds=round(end.time - start.time, 6),
+                arguments=start.data.get("arguments"),
+                error=end.data.get("error"),
+                details=end.data.get("details", {}),
+            )
+            for start, end in history.attempts()
+        ]
+        return StepRun(
+            number=number,
+            id=path,
+            uses=uses,
+            state=history.state,
+            reused=history.is_finished and bool(history.last("reused")),
+            seconds=round(sum(each.seconds for each in attempts), 6),
+            tokens=sum(sum(each.details.get("tokens", {}).values()) for each in attempts),
+            cost=sum(each.details.get("cost", 0) for each in attempts),
+            output=history.last("output"),
+            reason=history.last("error") or history.last("reason"),
+            attempts=attempts if verbose else None,
+        )

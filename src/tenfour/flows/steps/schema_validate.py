@@ -1,0 +1,18 @@
+"""The `schema.validate` step."""
+
+from typing import Any
+
+from tenfour.config import limits
+from tenfour.core.common import schemas
+from tenfour.flows.definition import documents
+from tenfour.flows.step_registry import step
+from tenfour.flows.values import JsonSchema
+
+
+@step("schema.validate")
+def validate(value: Any, schema: dict[str, Any], parse: bool = False) -> Any:
+    """Give back the value, with the schema's defaults, if it fits. With `parse`, it is JSON text to read."""
+    schemas.validate_schema(schema, longest=limits.OUTPUT_BYTES)
+    if parse and isinstance(value, str):
+        value = documents.from_json(value.removeprefix("\ufeff"), "The value")
+    return JsonSchema(schema).filled(value, "The value")

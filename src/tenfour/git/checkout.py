@@ -1,0 +1,100 @@
+"""What can be told of a checkout from git's own files, so that no process is started.
+
+A reftable repository keeps its refs in a binary form. There git is asked, once for each change of a ref.
+"""
+
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from tenfour.errors import TenfourError
+from tenfour.system.filesystem import forward_slashes
+
+_COMMIT = re.compile(r"^\w+ (\w{7})\w* ([^<\n]*) <.*\tcommit(?: \([\w-]+\))?: (.*)$", re.MULTILINE)
+_COMMIT_MESSAGE = re.compile(r"commit(?: \([\w-]+\))?: (.*)")
+_LOG_BYTES = 1 << 16
+_LOG_ENTRIES = 400  # About as many as fit in those bytes.
+
+
+def is_git(top: str) -> bool:
+    return os.path.exists(f"{top}/.git")
+
+
+def root(folder: str) -> str:
+    """The top of the checkout, or the folder itself where there is none."""
+    up = folder = forward_slashes(folder)
+    while not is_git(up):
+        if up == (up := os.path.dirname(up)):
+            return folder
+    return up
+
+
+def _own_file(top: str, name: str) -> Path:
+    git = Path(top, ".git")
+    if git.is_file():  # A linked worktree or a submodule.
+        git = git.parent / git.read_text("utf-8", errors="replace").removeprefix("gitdir:").strip()
+    return git / name
+
+
+def _reftables(top: str) -> bytes | None:
+    """The list of a reftable repository's tables, which changes whenever a ref does. Others have none."""
+    try:
+        return _own_file(top, "reftable/tables.list").read_bytes()
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=256)
+def _branch_from_git(top: str, _reftables: bytes) -> str:
+    from tenfour.git import git_cli
+
+    return git_cli.branch(top)
+
+
+@lru_cache(maxsize=32)
+def _reflog_from_git(top: str, _reftables: bytes) -> list[tuple[str, str, str]]:
+    from tenfour.git import git_cli
+
+    return git_cli.reflog(top)
+
+
+def branch(folder: str) -> str:
+    top = root(folder)
+    try:
+        head = _own_file(top, "HEAD").read_text("utf-8", errors="replace").strip()
+        if head == "ref: refs/heads/.invalid":  # This is all that the file ever says with reftable.
+            return _branch_from_git(top, _reftables(top) or b"")
+    except (OSError, TenfourError):
+        return ""
+    return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else head[:8]
+
+
+def reflog_length(top: str, if_unknown: int = 0) -> int:
+    """The size of the reflog: in bytes or, with reftable, in entries. git shows none on an unborn branch."""
+    try:
+        if (reftables := _reftables(top)) is not None:
+            return len(_reflog_from_git(top, reftables))
+        return _own_file(top, "logs/HEAD").stat().st_size
+    except TenfourError:
+        return if_unknown
+    except OSError:
+        return 0
+
+
+def commits(top: str, start: int, end: int) -> list[tuple[str, str, str]]:
+    """The short id, committer and subject of each commit in a stretch of the reflog."""
+    try:
+        if (reftables := _reftables(top)) is not None:
+            entries = _reflog_from_git(top, reftables)[max(start, end - _LOG_ENTRIES) : end]
+            return [
+                (commit[:7], committer, found[1])
+                for commit, committer, message in entries
+                if (found := _COMMIT_MESSAGE.fullmatch(message))
+            ]
+        start = max(start, end - _LOG_BYTES)
+        with _own_file(top, "logs/HEAD").open("rb") as log:
+            log.seek(start)
+            return _COMMIT.findall(log.read(max(end - start, 0)).decode(errors="replace"))
+    except (OSError, TenfourError):
+        return []

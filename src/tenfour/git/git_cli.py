@@ -1,0 +1,157 @@
+"""Questions put to git about a checkout. Asking changes nothing in it, and runs none of its hooks.
+
+`root` is always the top folder of a checkout.
+"""
+
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tenfour.errors import Invalid, TenfourError
+from tenfour.system import programs
+
+TIMEOUT_SECONDS = 60
+OLDEST = (2, 38)  # the first with `merge-tree --write-tree`
+
+# Any other GIT_ variable may come from a hook that called us, and point at its repository or index.
+# The prefix covers settings such as `safe.directory`, in files or in variables. Ours override them.
+_INHERITED = ("GIT_CONFIG_", "GIT_EXEC_PATH")
+_SETTINGS = (
+    "-c",
+    f"core.hooksPath={os.devnull}",
+    "-c",
+    "core.fsmonitor=",
+    "-c",
+    "protocol.allow=never",  # a partial clone would fetch what it lacks
+)
+
+
+@dataclass(frozen=True)
+class FileStatus:
+    untracked: bool
+    staged: bool
+
+
+def repository_id(root: str) -> str:
+    """Text that the worktrees and clones of one repository share: its first commit, where that is known.
+
+    Shallow clones lack it, and go by their origin. With neither, only worktrees can be told to be related.
+    """
+    if run_for_line(root, "rev-parse", "--is-shallow-repository") == "true":
+        if origin := run_for_line(root, "config", "remote.origin.url", accept=(0, 1)):
+            return f"origin:{_digest(origin.rstrip('/').removesuffix('.git'))}"
+    elif tip := head(root):
+        # First parents only, so that merging in another project's history changes nothing.
+        return run_for_line(
+            root, "--no-replace-objects", "rev-list", "--first-parent", "--max-parents=0", tip, "--"
+        )
+    common = os.path.join(root, run_for_line(root, "rev-parse", "--git-common-dir"))
+    return f"folder:{_digest(os.path.realpath(common))}"
+
+
+def require_version(root: str) -> None:
+    version = run_for_line(root, "version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
+        needed = ".".join(map(str, OLDEST))
+        raise TenfourError(f"Merging needs git {needed} or later, not {version}. Upgrade git.")
+
+
+def head(root: str) -> str | None:
+    """The full id of the commit that is checked out, or None before the first."""
+    return run_for_line(root, "rev-parse", "--quiet", "--verify", "HEAD", accept=(0, 1)) or None
+
+
+def branch(root: str) -> str:
+    """The branch that is checked out, or else the start of the commit's id."""
+    name = run_for_line(root, "symbolic-ref", "--quiet", "HEAD", accept=(0, 1))
+    return name.removeprefix("refs/heads/") or (head(root) or "")[:8]
+
+
+def reflog(root: str) -> list[tuple[str, str, str]]:
+    """The commit, the committer and the message of each entry in HEAD's reflog, oldest first."""
+    options = ("-z", "--walk-reflogs", "--no-show-signature", "--format=%H%n%gn%n%gs")
+    entries = run(root, "log", *options, "HEAD", "--").decode(errors="replace").split("\0")[:-1]
+    fields = (entry.split("\n", 2) for entry in reversed(entries))
+    return [(commit, committer, message) for commit, committer, message in fields]
+
+
+def uncommitted(root: str, *within: str, ignored: bool = False) -> dict[str, FileStatus]:
+    """The paths, relative to `root`, that differ from HEAD. A rename is two."""
+    options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", *["--ignored"] * ignored]
+    changes: dict[str, FileStatus] = {}
+    for entry in run_for_list(root, "--literal-pathspecs", "status", *options, "--", *within):
+        in_index, path = entry[0], entry[3:].removesuffix("/")
+        # After `git rm --cached`, a path is listed as a staged deletion and again as untracked.
+        changes[path] = FileStatus(
+            untracked=in_index in "?!", staged=in_index not in " ?!" or path in changes
+        )
+    return changes
+
+
+def changed_files(root: str, old: str, new: str) -> list[str]:
+    return run_for_list(root, "diff", "-z", "--name-only", "--no-renames", "--end-of-options", old, new, "--")
+
+
+def staged(root: str) -> list[str]:
+    """What a commit would hold. In a hook, git names a temporary index for `commit -a` and `commit FILE`."""
+    index = {"GIT_INDEX_FILE": os.path.abspath(name)} if (name := os.environ.get("GIT_INDEX_FILE")) else {}
+    return run_for_list(root, "diff", "-z", "--cached", "--name-only", "--no-renames", variables=index)
+
+
+def merge_tree(root: str, ours: str, theirs: str, *options: str) -> tuple[str, list[str]]:
+    """The tree that a merge would give, with markers where it conflicts, and the names of those files."""
+    quietly = ("-z", "--write-tree", "--name-only", "--no-messages")
+    tree, *conflicts = run_for_list(root, "merge-tree", *quietly, *options, ours, theirs, accept=(0, 1))
+    return tree, conflicts
+
+
+def hooks_folder(root: str) -> str:
+    # The last value is the one with which `run` switches hooks off.
+    configured = run_for_line(root, "config", "--type=path", "--get-all", "core.hooksPath").split("\n")[-2:-1]
+    return os.path.join(root, *(configured or [run_for_line(root, "rev-parse", "--git-common-dir"), "hooks"]))
+
+
+def run_for_line(folder: str, *arguments: str, accept: Container[int] = (0,)) -> str:
+    """What `run` returns, for a command that prints one line."""
+    return os.fsdecode(run(folder, *arguments, accept=accept)).removesuffix("\n")
+
+
+def run_for_list(folder: str, *arguments: str, **options: Any) -> list[str]:
+    """What `run` returns, for a command that is given `-z`."""
+    return [each for each in os.fsdecode(run(folder, *arguments, **options)).split("\0") if each]
+
+
+def run(
+    folder: str, *arguments: str, accept: Container[int] = (0,), variables: Mapping[str, str] | None = None
+) -> bytes:
+    """Git's output. An exit status that is not in `accept` is an error."""
+    inherited = {k: v for k, v in os.environ.items() if k.startswith(_INHERITED) or not k.startswith("GIT_")}
+    try:
+        done = subprocess.run(
+            programs.runnable(["git", "-C", folder, *_SETTINGS, *arguments]),
+            env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(variables or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise TenfourError(
+            f"git took over {TIMEOUT_SECONDS} seconds in {folder}. See whether `git status` works there."
+        ) from None
+    except OSError as error:
+        raise TenfourError(f"Could not run git ({error.strerror}). Install it and put it on PATH.") from None
+    except ValueError:
+        raise Invalid(f"{folder!r} cannot name a folder. Pass the path of a checkout.") from None
+    if done.returncode not in accept:
+        reason = done.stderr.decode(errors="replace").strip()
+        raise TenfourError(f"git failed in {folder} ({reason}). See whether `git status` works there.")
+    return done.stdout
+
+
+def _digest(text: str) -> str:
+    """Hashed, since a remote's address may hold a password."""
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:40]

@@ -1,0 +1,80 @@
+"""A trial merge of two checkouts as they stand, uncommitted work included.
+
+It happens in a scratch repository that borrows the objects of both, and receives all that git writes.
+"""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tenfour.errors import TenfourError
+from tenfour.git import git_cli
+
+_IDENTITY = ("-c", "user.name=Tenfour", "-c", "user.email=tenfour@localhost")
+
+
+def merge_conflicts(root_a: str, root_b: str) -> list[str]:
+    """The files, relative to either root, that would conflict if the two checkouts were merged now."""
+    git_cli.require_version(root_a)
+    try:
+        with TemporaryDirectory(prefix="tenfour-merge-") as scratch:
+            return _merge(scratch, root_a, root_b)
+    except OSError as error:
+        raise TenfourError(f"Could not try the merge ({error}). Check that TMPDIR has room.") from None
+
+
+def _merge(scratch: str, *roots: str) -> list[str]:
+    object_format = git_cli.run_for_line(roots[0], "rev-parse", "--show-object-format")
+    git_cli.run(scratch, "init", "--template=", f"--object-format={object_format}")
+    shallow = _borrow_history(scratch, roots)
+    ours, theirs = (_snapshot(scratch, root) for root in roots)
+    if shallow and not git_cli.run_for_line(scratch, "merge-base", ours, theirs, accept=(0, 1)):
+        raise TenfourError(
+            f"{' and '.join(roots)} have no commit in common. Run `git fetch --unshallow` in the shallow one."
+        )
+    # Git reads rules such as `merge=union` from the working tree. Status 1 means that there are none.
+    git_cli.run(scratch, "checkout", ours, "--", ":(glob)**/.gitattributes", accept=(0, 1))
+    _, names = git_cli.merge_tree(scratch, ours, theirs, "--allow-unrelated-histories")
+    # A file that is in a folder's way is reported under the name it would be moved to.
+    return sorted({re.sub(f"~({ours}|{theirs})$", "", name) for name in names})
+
+
+def _borrow_history(scratch: str, roots: tuple[str, ...]) -> bool:
+    """Lets the scratch repository read the commits of each root, and says whether any root is shallow."""
+    stores = b"".join(os.fsencode(_git_path(root, "objects").as_posix()) + b"\n" for root in roots)
+    Path(scratch, ".git/objects/info/alternates").write_bytes(stores)
+    boundaries = [path.read_bytes() for root in roots if (path := _git_path(root, "shallow")).exists()]
+    if boundaries:
+        Path(scratch, ".git/shallow").write_bytes(b"".join(boundaries))
+    return bool(boundaries)
+
+
+def _snapshot(scratch: str, root: str) -> str:
+    """Commits all that is in the checkout to the scratch repository, on top of the checkout's HEAD."""
+    parent = git_cli.head(root)
+    index = Path(scratch, ".git/snapshot-index")
+    index.unlink(missing_ok=True)
+    if (original := _git_path(root, "index")).exists():
+        shutil.copy2(original, index)  # with its time, by which git knows which files need no reading
+    variables = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": f"{scratch}/.git/objects"}
+    settings = (
+        "-c",
+        "core.splitIndex=false",  # the shared half would be written beside the real index
+        "-c",
+        "core.safecrlf=false",
+        "-c",
+        f"lfs.storage={scratch}/.git/lfs",
+    )
+    # Status 1 means that something was skipped, such as a nested repository with no commit.
+    git_cli.run(root, *settings, "add", "--all", "--ignore-errors", accept=(0, 1), variables=variables)
+    tree = git_cli.run(root, *settings, "write-tree", variables=variables).decode().strip()
+    parents = ("-p", parent) if parent else ()
+    return git_cli.run_for_line(
+        scratch, *_IDENTITY, "commit-tree", "--no-gpg-sign", "-m", "Snapshot", *parents, tree
+    )
+
+
+def _git_path(root: str, name: str) -> Path:
+    return Path(git_cli.run_for_line(root, "rev-parse", "--path-format=absolute", "--git-path", name))

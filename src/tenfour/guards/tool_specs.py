@@ -1,0 +1,100 @@
+"""A host says which arguments of its tools name files or hold commands. That is all it says of guards."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from tenfour.errors import Invalid
+from tenfour.guards.effects import Effect, FileWrite
+from tenfour.guards.parsers import patches
+from tenfour.system.filesystem import forward_slashes
+
+_UNUSABLE = re.compile("[\0\ud800-\udfff]")  # The tool itself will fail on these.
+LONGEST_PATH = 3_900  # Linux takes 4,096 bytes, and a repository's id may be put in front.
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """The names of a tool's arguments."""
+
+    path: str = ""
+    patch: str = ""
+    command: str = ""
+    folder: str = ""
+    detached: str = ""
+    """A flag that sends the command to the background."""
+    runs_programs: bool = False
+    """It does so with no command that could be read."""
+    always_detached: bool = False
+    """Its command goes on in the background, with no flag."""
+    languages: tuple[Literal["bash", "powershell"], ...] = ("bash",)
+    """What its command may be written in."""
+    spellings: Callable[[str], Iterable[str]] = lambda path: [path]
+    """The files that the tool may take its path to mean."""
+    actions: Mapping[str, str] = field(default_factory=dict)
+    """For values of an argument named `action`, the bash command that does the same."""
+
+    @property
+    def is_shell(self) -> bool:
+        return bool(self.command) or self.runs_programs
+
+    def is_detached(self, arguments: Mapping[str, Any]) -> bool:
+        return self.always_detached or bool(arguments.get(self.detached))
+
+    @property
+    def arguments(self) -> list[str]:
+        action = "action" if self.actions else ""
+        names = (self.path, self.patch, self.command, self.folder, self.detached, action)
+        return [name for name in names if name]
+
+    def effects(
+        self, arguments: Mapping[str, Any], folder: str, mounts: Mapping[str, str] | None
+    ) -> list[Effect]:
+        """`mounts` maps a container's folders to this machine's. None means that there is no container."""
+        given = {
+            name: value
+            for name, value in arguments.items()
+            if isinstance(value, str) and not _UNUSABLE.search(value)
+        }
+        folder = os.path.join(folder, os.path.expanduser(given.get(self.folder, "")))
+        found = self._effects(given, host_path(folder, mounts) or folder)
+        return [moved for effect in found if (moved := _moved_outside(effect, mounts))]
+
+    def _effects(self, given: Mapping[str, str], folder: str) -> Iterator[Effect]:
+        spellings = self.spellings(given[self.path]) if self.path in given else ()
+        for name in filter(None, [*spellings, *patches.paths(given.get(self.patch, ""))]):
+            yield FileWrite(forward_slashes(os.path.join(folder, forward_slashes(os.path.expanduser(name)))))
+        if command := given.get(self.command) or self.actions.get(given.get("action", "")):
+            from tenfour.guards.parsers import (
+                bash,  # Slow to import.
+                powershell,
+            )
+
+            for language in self.languages:
+                with suppress(Invalid):  # A command past the parser's limits runs unchecked.
+                    script = powershell.as_bash(command) if language == "powershell" else command
+                    yield from bash.effects(script, folder, os.path.expanduser("~"))
+
+
+def _moved_outside(effect: Effect, mounts: Mapping[str, str] | None) -> Effect | None:
+    if isinstance(effect, FileWrite):
+        path = host_path(effect.path, mounts)
+        return replace(effect, path=path) if path and len(path) < LONGEST_PATH else None
+    folder = host_path(effect.folder, mounts)
+    limits = tuple(host_path(path, mounts) or path for path in effect.paths)
+    return replace(effect, folder=folder, paths=limits) if folder else None
+
+
+def host_path(path: str, mounts: Mapping[str, str] | None) -> str | None:
+    """Where a path is on this machine, if it is anywhere."""
+    if mounts is None:
+        return path
+    path = os.path.normpath(path)
+    places = {outer: outer for outer in mounts.values()} | dict(mounts)
+    for inner in sorted(places, key=len, reverse=True):
+        if f"{path}/".startswith(f"{inner.rstrip('/')}/"):
+            return places[inner].rstrip("/") + path[len(inner.rstrip("/")) :]
+    return None

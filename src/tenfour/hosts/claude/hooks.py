@@ -1,0 +1,78 @@
+"""One Claude Code process is one session, whatever /clear and /resume do to its conversation."""
+
+import json
+import os
+from collections import OrderedDict
+from datetime import datetime
+
+from tenfour.hosts.hook_handler import HookHandler, skips_approvals
+from tenfour.hosts.host_session import WAKE_PROMPT
+from tenfour.hosts.request_handler import Json, RelayReply
+from tenfour.hosts.session_manager import SlotReport
+from tenfour.system import programs
+from tenfour.system.local_socket import send_to_socket
+
+MAIN = "main"
+REMEMBERED_CALLS = 1_000
+
+
+class ClaudeHookHandler(HookHandler):
+    def start(self) -> None:
+        self._inbox = os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", "")
+        self._callers: OrderedDict[str, tuple[str, str | None]] = OrderedDict()
+
+    def place(self, event: Json) -> str:
+        known = self.manager.reports.get(MAIN)
+        if known is None:
+            wakeable = bool(self._inbox) and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
+            pid = self.process.pid
+            seat = str(programs.session_of(pid)) if wakeable and programs.has_terminal(pid) else None
+            report = SlotReport(
+                event["session_id"],
+                event["cwd"],
+                wakeable=wakeable,
+                seat=seat,
+                skips_approvals=skips_approvals(event),
+            )
+            self.manager.report(MAIN, report)
+        self.update(MAIN, conversation=event["session_id"], guarded=True)
+        if model := event.get("model"):
+            self.update(MAIN, model=str(model))
+        return MAIN
+
+    def end(self, event: Json) -> None:
+        if event.get("reason") not in ("clear", "resume"):
+            super().end(event)
+
+    def on_hook(self, event: Json) -> RelayReply:
+        # Only the hook before a call says where the shell is, and which subagent makes the call.
+        if event.get("hook_event_name") == "PreToolUse" and event.get("tool_name", "").startswith(
+            "mcp__tenfour"
+        ):
+            self._callers[event["tool_use_id"]] = event.get("agent_id") or MAIN, event["cwd"]
+            if len(self._callers) > REMEMBERED_CALLS:
+                self._callers.popitem(last=False)
+        return super().on_hook(event)
+
+    def slot_of_call(self, meta: Json) -> str:
+        with self.lock:
+            if MAIN not in self.manager.reports:  # Hooks are switched off.
+                conversation = os.environ.get("CLAUDE_CODE_SESSION_ID") or str(self.process.create_time())
+                self.manager.report(MAIN, SlotReport(conversation, self.process.cwd(), guarded=False))
+        return self._caller(meta)[0]
+
+    def folder_of_call(self, meta: Json) -> str | None:
+        return self._caller(meta)[1]
+
+    def _caller(self, meta: Json) -> tuple[str, str | None]:
+        return self._callers.get(meta.get("claudecode/toolUseId", ""), (MAIN, None))
+
+    def wake(self, slot: str) -> None:
+        # With the time in it, because Claude Code drops a message that repeats the last.
+        message = {"role": "user", "content": f"{WAKE_PROMPT} ({datetime.now():%H:%M:%S.%f})"}
+        token = os.environ.get("CLAUDE_CODE_MESSAGING_TOKEN")
+        lines = [{"type": "auth", "token": token}] * bool(token) + [{"type": "user", "message": message}]
+        try:
+            send_to_socket(self._inbox, "".join(f"{json.dumps(line)}\n" for line in lines).encode())
+        except OSError:
+            self.cannot_wake(slot)

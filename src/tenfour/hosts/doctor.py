@@ -1,0 +1,227 @@
+"""Health checks. Each one that fails names its remedy.
+
+Proves a host's wiring, by comparing its settings with ours and running what they name.
+"""
+
+import json
+import shlex
+import shutil
+import subprocess
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+
+from tenfour.config import log_file, names
+from tenfour.config.settings import Settings
+from tenfour.core import restores
+from tenfour.core.hub import Hub
+from tenfour.core.mail import outbox
+from tenfour.errors import Invalid, TenfourError
+from tenfour.flows.definition.catalog import Catalog
+from tenfour.git import checkout
+from tenfour.hosts import registry
+from tenfour.hosts.hook_handler import PROBE
+from tenfour.hosts.host_spec import Host, SetupScope
+from tenfour.hosts.setup import file_changes
+from tenfour.hosts.setup.command_lines import COMMAND, hook_command, hook_shell
+from tenfour.hosts.setup.install_items import COMMAND_FILE, NAME, InstallItem, PluginFolder, files_in
+from tenfour.remote import worker_pool
+from tenfour.store.database import Store
+from tenfour.structs import Struct
+from tenfour.system import is_exposed, logs, privacy_command, programs
+
+RING_SECONDS = 2.0
+RECENT_HOURS = 24
+SHOWN_ERRORS = 5
+
+
+class HealthCheck(Struct):
+    name: str
+    ok: bool
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{'ok  ' if self.ok else 'FAIL'}  {self.name}: {self.detail}"
+
+
+def examine(home: Path, folder: Path) -> list[HealthCheck]:
+    checks: list[HealthCheck] = []
+    project, found = (
+        Path(checkout.root(str(folder))),
+        filter(attrgetter("is_installed"), map(registry.load, registry.NAMES)),
+    )
+    parts = {"settings": _settings(home, folder), "store": _store(home), "flows": _flows(home, folder)}
+    parts |= {host.name: _host(host, project) for host in found} | {"log": _log(home)}
+    for name, findings in parts.items():
+        try:
+            for check in findings:
+                checks.append(check)
+        except (TenfourError, OSError) as error:
+            checks.append(HealthCheck(name, False, str(error)))
+        except Exception as error:  # The other checks are needed all the more.
+            log_file.start("command")
+            checks.append(HealthCheck(name, False, str(logs.unexpected(f"The check of {name}", error))))
+    return checks
+
+
+def _settings(home: Path, folder: Path) -> Iterator[HealthCheck]:
+    Settings(home, folder)
+    yield HealthCheck("settings", True, "valid")
+
+
+def _store(home: Path) -> Iterator[HealthCheck]:
+    with closing(Store(home)) as store:
+        exposed = [path for path in (home, store.path) if is_exposed(path)]
+        remedy = f"other users have access. Run: {privacy_command(exposed)}"
+        yield HealthCheck("home", not exposed, remedy if exposed else f"{home} is private")
+
+        store.check_integrity()
+        topic = names.new_id()
+        with store.notifier.listening(topic) as listener:
+            with store.write() as tx:
+                tx.run("UPDATE machine SET tidied = tidied + 1")
+                tx.notify(topic)
+            rang = listener.wait(RING_SECONDS)
+        yield HealthCheck("store", True, "whole and writable")
+        yield HealthCheck(
+            "doorbell",
+            rang,
+            "rings" if rang else "silent, so mail is slow. Put TENFOUR_HOME on a local disk.",
+        )
+        yield from _links(store)
+    yield from _restore(home)
+
+
+def _restore(home: Path) -> Iterator[HealthCheck]:
+    """Warn of what a restore has suspended, until the user has decided on it."""
+    with closing(Hub(home, home, urgent=True)) as hub, hub.read() as tx:
+        steps = hub.restore_notice.splitlines() if hub.restore_notice else restores.pending_steps(tx)
+    if steps:
+        yield HealthCheck("restore", True, "warning: " + "\n        ".join(steps))
+
+
+def _flows(home: Path, folder: Path) -> Iterator[HealthCheck]:
+    """Warnings, which fail nothing. The workers are asked for a flow that is called and is not here."""
+    told: list[str] = []
+    settings = Settings()
+    with suppress(Invalid):  # They have a check of their own.
+        settings = Settings(home, folder)
+    stand_in = partial(worker_pool.find_remote_flow, settings, told.append)
+    found = list(Catalog(home, folder, None, stand_in).warnings())
+    for warning in dict.fromkeys(told + found):
+        yield HealthCheck("flows", True, f"warning: {warning.removeprefix('Warning: ')}")
+
+
+def _log(home: Path) -> Iterator[HealthCheck]:
+    """Warn of recent errors. They fail no check, since their cause may have been fixed."""
+    file, since = home / log_file.NAME, datetime.now(UTC) - timedelta(hours=RECENT_HOURS)
+    recent = [error for error in logs.errors(file) if error.time >= since]
+    counts = Counter((error.process, error.summary) for error in recent)
+    latest = {(error.process, error.summary): error.time for error in recent}
+    lines = [f"warning: errors in the last {RECENT_HOURS} hours. The details are in {file}"]
+    for process, summary in sorted(latest, key=latest.__getitem__)[-SHOWN_ERRORS:]:
+        count = counts[process, summary]
+        repeats = f" ({count} times)" if count > 1 else ""
+        lines.append(f"{latest[process, summary]:%F %T} {process}: {summary}{repeats}")
+    if recent:
+        yield HealthCheck("log", True, "\n        ".join(lines))
+
+
+def _links(store: Store) -> list[HealthCheck]:
+    with store.read() as tx:
+        if not outbox.has_links(tx):
+            return []
+        from tenfour.links import crypto, membership
+        from tenfour.links.nats import broker_state
+        from tenfour.links.p2p import peer_state
+
+        checks = []
+        for link in membership.active_links(tx):
+            ok, reasons = (broker_state.diagnosis if link.broker else peer_state.diagnosis)(tx, link)
+            lines = filter(None, [*reasons, crypto.weak_secret_warning(link.name, link.secret)])
+            checks.append(HealthCheck(f"#{link.name}", ok, "\n        ".join(lines)))
+        return checks
+
+
+def _host(host: Host, project: Path) -> Iterator[HealthCheck]:
+    scopes = list(_installed_scopes(host, project))
+    for scope in scopes:
+        fault = _first_problem(host, scope, project)
+        where = "this project" if scope.project else scope.profile
+        yield HealthCheck(
+            f"{host.name} ({where})" if where else host.name, not fault, fault or "wired, and it answers"
+        )
+    if not scopes:
+        yield HealthCheck(host.name, True, f"not set up. To connect it, run: tenfour setup {host.name}")
+
+
+ANSWER_SECONDS = 60
+
+_INITIALIZE = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "doctor", "version": "1"},
+}
+
+
+def _installed_scopes(host: Host, project: Path) -> Iterator[SetupScope]:
+    profiles = list(host.profiles())
+    for scope in [SetupScope(profile=profile) for profile in profiles] + [SetupScope(project)] * (
+        profiles == [None]
+    ):
+        if scope.project != Path.home() and file_changes.plan(host.pieces(scope), remove=True):
+            yield scope
+
+
+def _first_problem(host: Host, scope: SetupScope, project: Path) -> str | None:
+    if file_changes.plan(filter(_is_judged, host.pieces(scope)), remove=False):
+        flags = ["--project"] if scope.project else ["--profile", scope.profile] if scope.profile else []
+        remedy = shlex.join(["tenfour", "setup", host.name, *flags])
+        return f"its wiring is incomplete, or is that of a Tenfour which has moved or changed. Run: {remedy}"
+    if host.hooked:
+        if "home" not in (
+            said := _first_reply(
+                [*hook_shell(host.name), hook_command(host.name)], {"hook_event_name": PROBE}
+            )
+        ):
+            return f"its hook does not work. {said.get('systemMessage', 'Install Tenfour again.')}"
+        command, call = (
+            [*COMMAND, "mcp", "--host", host.name],
+            {"method": "initialize", "params": _INITIALIZE},
+        )
+    else:
+        command, call = (
+            [*COMMAND, "serve", "--stdio"],
+            {"method": "host.describe", "params": {"host": host.name}},
+        )
+    if "result" not in _first_reply(command, {"jsonrpc": "2.0", "id": 1, **call}):
+        return f"`{shlex.join(command)}` does not answer. Install Tenfour again."
+    return next(iter(host.faults(project)), None)
+
+
+def _is_judged(piece: InstallItem) -> bool:
+    """A plugin that the host installed itself has no command file, and finds `tenfour` on PATH."""
+    if not isinstance(piece, PluginFolder) or not shutil.which(NAME):
+        return True
+    return (
+        files_in(piece.path) | {COMMAND_FILE: piece.files[COMMAND_FILE]} != piece.files
+        or (piece.path / COMMAND_FILE).exists()
+    )
+
+
+def _first_reply(command: list[str], request: object) -> dict[str, object]:
+    try:
+        done = subprocess.run(
+            programs.runnable(command),
+            input=f"{json.dumps(request)}\n",
+            capture_output=True,
+            encoding="utf-8",
+            timeout=ANSWER_SECONDS,
+        )
+        return dict(json.loads(done.stdout.partition("\n")[0]))
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return {}

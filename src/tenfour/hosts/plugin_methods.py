@@ -1,0 +1,127 @@
+"""The `host.*` methods of `serve --stdio`, through which a plugin inside a host runs its sessions.
+
+The plugin is sent two notifications: `host.wake {slot, text}`, and `host.tell {slot, text}` for the person.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tenfour.api import tools
+from tenfour.api.connection import Connection
+from tenfour.api.declare import operation, operations_of
+from tenfour.core.agents import chats
+from tenfour.core.hub import Interrupt
+from tenfour.errors import Invalid
+from tenfour.hosts import missing_parts, registry, slash_commands
+from tenfour.hosts.host_session import WAKE_PROMPT, Handover
+from tenfour.hosts.session_manager import SessionManager, SlotReport
+
+PROTOCOL = 1
+
+
+@dataclass
+class PluginConnection:
+    """The other end of one `serve --stdio`."""
+
+    notify: Callable[[str, dict[str, Any]], None]
+    manager: SessionManager | None = None
+
+
+class PluginMethods:
+    def __init__(self, plugin: PluginConnection, interrupt: Interrupt) -> None:
+        self._plugin = plugin
+        self._interrupt = interrupt
+
+    @property
+    def _manager(self) -> SessionManager:
+        if self._plugin.manager is None:
+            raise Invalid("Call host.start first.")
+        return self._plugin.manager
+
+    @operation("local")
+    def describe(self, host: str) -> dict[str, Any]:
+        """The tools and slash commands to register, and the tools to guard. It needs no store."""
+        return {
+            "protocol": PROTOCOL,
+            "tools": tools.tool_schemas(),
+            "commands": slash_commands.descriptions(),
+            "guarded": {tool: shape.arguments for tool, shape in registry.load(host).shapes.items()},
+        }
+
+    @operation("local")
+    def start(self, host: str, token: str) -> None:
+        """Open the store. The host's shells carry the token in TENFOUR_HOST."""
+        if self._plugin.manager or not (token.isascii() and token.isalnum()):
+            raise Invalid("Call host.start once, with a token of letters and digits.")
+        self._plugin.manager = SessionManager(
+            registry.load(host),
+            token,
+            wake=lambda slot: self._plugin.notify("host.wake", {"slot": slot, "text": WAKE_PROMPT}),
+            tell=lambda slot, text: self._plugin.notify("host.tell", {"slot": slot, "text": text}),
+        )
+
+    @operation("local")
+    def report(self, slot: str, report: dict[str, Any]) -> None:
+        """Say how a slot is now, opening its session if need be."""
+        self._manager.report(slot, SlotReport(**report))
+
+    @operation("local")
+    def parts(self, found: dict[str, bool]) -> None:
+        """Say which of the host's private parts the plugin found, so that `doctor` can name the others."""
+        missing_parts.record(self._manager.hub.store.home, self._manager.host.name, found)
+
+    @operation("local")
+    def close(self, slot: str) -> None:
+        """End a slot's session."""
+        self._manager.end(slot)
+
+    @operation("local")
+    def chats(self, known: dict[str, Any], timeout: float) -> dict[str, Any]:
+        """The chats that the person has named, once they differ from those known or time is up."""
+        hub = self._manager.hub
+        hub.wait(chats.TOPIC, lambda tx: chats.named(tx) != known, timeout, self._interrupt)
+        with hub.read() as tx:
+            return chats.named(tx)
+
+    @operation("local")
+    def collect(self, slot: str, prompt: str | None = None, compacted: bool = False) -> Handover:
+        """What to add to the model's context: at the start of a turn, given its prompt, or after a tool."""
+        session = self._manager[slot]
+        if compacted:
+            session.forget_brief()
+        return session.collect() if prompt is None else session.begin_turn(prompt)
+
+    @operation("local")
+    def settle(self, slot: str, seen: list[str]) -> None:
+        """The model has replied to a request that held these marks."""
+        self._manager[slot].settle(seen)
+
+    @operation("local")
+    def tool(self, slot: str, name: str, arguments: dict[str, Any], folder: str | None = None) -> Handover:
+        """Run one of Tenfour's tools for the model. `folder` is where its shell is."""
+        return self._manager.use(
+            slot, lambda session: session.use_tool(name, arguments, folder, self._interrupt)
+        )
+
+    @operation("local")
+    def command(self, slot: str, name: str, text: str) -> str:
+        """Run a slash command for the person."""
+        return self._manager.use(
+            slot, lambda session: slash_commands.run(Connection(session.caller), name, text)
+        )
+
+    @operation("local")
+    def before_tool(
+        self, slot: str, call: str, tool: str, arguments: dict[str, Any], folder: str
+    ) -> str | None:
+        """Why one of the host's own tools must not run, if so."""
+        return self._manager[slot].before_tool(call, tool, arguments, folder)
+
+    @operation("local")
+    def after_tool(self, slot: str, call: str) -> None:
+        """That tool has ended."""
+        self._manager[slot].after_tool(call)
+
+
+METHODS = {f"host.{name}": method for name, method in operations_of(PluginMethods).items()}

@@ -1,0 +1,148 @@
+"""Answers a connection from a hook or from `tenfour mcp`: a request, a reply, and word that it was taken."""
+
+import json
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Any, NamedTuple, Protocol
+
+from tenfour.core.hub import Interrupt
+from tenfour.core.mail import deliveries
+from tenfour.errors import Invalid, StoreError, TenfourError
+from tenfour.hosts import relay
+from tenfour.hosts.host_spec import Host
+from tenfour.hosts.session_manager import SessionManager
+from tenfour.render import text
+from tenfour.system import logs
+
+RETRY_SECONDS = 20.0
+
+Json = dict[str, Any]
+
+
+class RelaySocket(Protocol):
+    """A socket or, on Windows, a named pipe."""
+
+    def settimeout(self, seconds: float, /) -> None: ...
+    def recv(self, most: int, /) -> bytes: ...
+    def sendall(self, data: bytes, /) -> None: ...
+    def shutdown(self, how: int, /) -> None: ...
+    def close(self) -> None: ...
+
+
+class RelayReply(NamedTuple):
+    body: Json
+    then: Callable[[bool], None] = lambda _: None
+    """Is told whether the reply was passed on to the host."""
+
+
+class RequestHandler:
+    """Runs tools for the sessions of one host process. A subclass says which session is calling."""
+
+    def __init__(self, host: Host, token: str) -> None:
+        self.host = host
+        self.lock = threading.RLock()
+        self._token = token
+        self._manager: SessionManager | None = None
+        self._outage = (0.0, "")
+
+    def slot_of_call(self, meta: Json) -> str:
+        raise NotImplementedError
+
+    def folder_of_call(self, meta: Json) -> str | None:
+        """Where the caller's shell is, if it can have left the session's folder."""
+        return None
+
+    def on_hook(self, event: Json) -> RelayReply:
+        return RelayReply({})
+
+    def wake(self, slot: str) -> None:
+        """Start a turn there."""
+
+    def tell(self, slot: str, words: str) -> None:
+        """Show something to the person."""
+
+    def delivers_by_hook(self) -> bool:
+        return False
+
+    @property
+    def manager(self) -> SessionManager:
+        """While the store is broken this fails at once, so that no hook waits for it."""
+        with self.lock:
+            until, reason = self._outage
+            if time.monotonic() < until:
+                raise StoreError(reason, repeated=True)
+            self._manager = self._manager or SessionManager(self.host, self._token, self.wake, self.tell)
+            return self._manager
+
+    def note(self, error: TenfourError) -> None:
+        if isinstance(error, StoreError) and not error.details:
+            self._outage = time.monotonic() + RETRY_SECONDS, str(error)
+
+    def serve(self, connection: RelaySocket) -> None:
+        with closing(connection), suppress(OSError, TenfourError):
+            request = relay.receive(connection)
+            interrupt, taken = Interrupt(), threading.Event()
+
+            def listen() -> None:
+                with suppress(OSError):
+                    if connection.recv(1) == relay.TAKEN:
+                        taken.set()
+                interrupt.set()  # A caller that hangs up cancels its call.
+
+            listener = threading.Thread(target=listen, daemon=True)
+            listener.start()
+            reply, has_failed = RelayReply({}), False
+            try:
+                reply = self._answer(request, interrupt)
+                data = json.dumps(reply.body).encode() if reply.body else b""
+            except BaseException as error:  # Even after sys.exit(), the caller must get a reply.
+                data, has_failed = json.dumps(self._failure(request, error)).encode(), True
+            with suppress(OSError):
+                relay.send(connection, data)
+            listener.join()
+            reply.then(taken.is_set() and not has_failed)
+
+    def _answer(self, request: bytes, interrupt: Interrupt) -> RelayReply:
+        try:
+            body = json.loads(request[1:])
+        except ValueError:
+            return RelayReply({})  # This also answers the empty request that checks for signs of life.
+        if request[:1] == relay.HOOK:
+            with logs.call(f"Hook {body.get('hook_event_name')}"):
+                return self.on_hook(body)
+        with logs.call(f"Tool {body['name']}"):
+            return self._on_tool(body, interrupt)
+
+    def _failure(self, request: bytes, error: BaseException) -> Json:
+        is_hook = request[:1] == relay.HOOK
+        failure = logs.as_failure("A hook" if is_hook else "A tool call", error)
+        self.note(failure)
+        words = text.sanitize(str(failure))
+        return {"systemMessage": words} if is_hook else {"text": words, "failed": True}
+
+    def _on_tool(self, call: Json, interrupt: Interrupt) -> RelayReply:
+        if not isinstance(call.get("arguments"), dict):
+            raise Invalid("Give the tool's arguments as an object.")
+        slot, folder = self.slot_of_call(call["meta"]), self.folder_of_call(call["meta"])
+        handover = self.manager.use(
+            slot, lambda s: s.use_tool(call["name"], call["arguments"], folder, interrupt)
+        )
+        session, result = self.manager[slot], handover.text
+        if not self.delivers_by_hook():
+            with self.manager.hub.read() as tx:
+                if unread := deliveries.count_unread(
+                    tx, deliveries.Selection(session.caller.agent_id, limit=99)
+                ):
+                    result += f"\nYou have {unread} unread: call peer_read_inbox."
+
+        def then(taken: bool) -> None:
+            if handover.mark:
+                session.settle([handover.mark] if taken else [], only=handover.mark)
+
+        return RelayReply({"text": result, "mark": handover.mark}, then)
+
+    def close(self) -> None:
+        if self._manager:
+            self._manager.close()

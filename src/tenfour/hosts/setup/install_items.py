@@ -1,0 +1,159 @@
+"""What a host's module says must be in its settings. Each edit is a function from text to text."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tenfour.hosts.setup import toml_editor
+from tenfour.hosts.setup.command_lines import COMMAND, HOOK_MARK, hook_command
+
+if TYPE_CHECKING:
+    from tenfour.hosts.setup.json_yaml_editor import JsonYamlEditor
+
+NAME = "tenfour"
+COMMAND_FILE = "command.json"
+
+
+@dataclass(frozen=True)
+class PluginFolder:
+    """A folder that is wholly ours: a copy of `source`, and a file that says how to start Tenfour."""
+
+    path: Path
+    source: Path
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        return files_in(self.source) | {COMMAND_FILE: json.dumps(COMMAND).encode()}
+
+
+def files_in(folder: Path) -> dict[str, bytes]:
+    files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != "__pycache__")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+@dataclass(frozen=True)
+class ListEntry:
+    """Tenfour's name in a list of a YAML file; or, without `wanted`, its absence from one."""
+
+    path: Path
+    location: Sequence[str]
+    wanted: bool = True
+
+    def add(self, text: str) -> str:
+        if not self.wanted:
+            return self._without(text)
+        document = _document(self.path, text)
+        if NAME not in document.get(self.location, list):
+            document.append(self.location, NAME)
+        return document.text
+
+    def remove(self, text: str) -> str:
+        return self._without(text) if self.wanted else text
+
+    def _without(self, text: str) -> str:
+        document = _document(self.path, text)
+        while NAME in (listed := document.get(self.location, list)):
+            document.remove([*self.location, listed.index(NAME)])
+        return document.text
+
+
+@dataclass(frozen=True)
+class HookEntry:
+    """A hook for one event, in the layout that Claude Code and Codex share."""
+
+    path: Path
+    location: Sequence[str]
+    command: str
+    trust_file: Path | None = None
+    """Where the host records, by position, which hooks of this file the user trusts."""
+
+    def add(self, text: str) -> str:
+        if list(self._ours(_document(self.path, text)).values()) == [self.command]:
+            return text
+        document = _document(self.path, self.remove(text))
+        document.append(self.location, {"hooks": [{"type": "command", "command": self.command}]})
+        return document.text
+
+    def remove(self, text: str) -> str:
+        document = _document(self.path, text)
+        ours = self._ours(document)
+        for group, index in reversed(ours):
+            document.remove([*self.location, group, "hooks", index])
+        return document.text if ours else text
+
+    def positions_of_others(self, text: str) -> list[tuple[int, int]]:
+        document = _document(self.path, text)
+        return sorted(self._commands(document).keys() - self._ours(document).keys())
+
+    def _ours(self, document: "JsonYamlEditor") -> dict[tuple[int, int], str]:
+        """The user may have put hooks of their own in the same group."""
+        commands = self._commands(document)
+        return {position: command for position, command in commands.items() if command.endswith(HOOK_MARK)}
+
+    def _commands(self, document: "JsonYamlEditor") -> dict[tuple[int, int], str]:
+        """The command of each of the event's hooks, by its group and its index in that group."""
+        return {
+            (number, index): str(hook.get("command"))
+            for number, group in enumerate(document.get(self.location, list))
+            if isinstance(group, dict) and isinstance(group.get("hooks"), list)
+            for index, hook in enumerate(group["hooks"])
+            if isinstance(hook, dict)
+        }
+
+
+@dataclass(frozen=True)
+class McpServerEntry:
+    """Tenfour's MCP server, in a JSON or TOML file. Keys that the user adds to it are kept."""
+
+    path: Path
+    location: tuple[str, str]
+    values: dict[str, Any]
+
+    def add(self, text: str) -> str:
+        present = self._present(text)
+        if present and self.values.items() <= present.items():
+            return text
+        return self._with(
+            self._with(text, None) if present is not None else text, (present or {}) | self.values
+        )
+
+    def remove(self, text: str) -> str:
+        is_ours = "--host" in (self._present(text) or {}).get("args", ())  # And not written by hand.
+        return self._with(text, None) if is_ours else text
+
+    def _with(self, text: str, table: dict[str, Any] | None) -> str:
+        if self.path.suffix == ".toml":
+            return toml_editor.with_table(text, *self.location, table)
+        document = _document(self.path, text)
+        document.remove(self.location) if table is None else document.put(self.location, table)
+        return document.text
+
+    def _present(self, text: str) -> dict[str, Any] | None:
+        is_toml = self.path.suffix == ".toml"
+        section = (toml_editor.read(text) if is_toml else _document(self.path, text).get([], dict)).get(
+            self.location[0]
+        )
+        if section and not (isinstance(section, dict) and isinstance(section.get(NAME, {}), dict)):
+            raise ValueError(f"{self.location[0]} should hold a table for each server")
+        return section.get(NAME) if section else None
+
+
+SettingsEntry = ListEntry | HookEntry | McpServerEntry
+InstallItem = PluginFolder | SettingsEntry
+
+
+def _document(path: Path, text: str) -> "JsonYamlEditor":
+    from tenfour.hosts.setup.json_yaml_editor import JsonYamlEditor  # Its parser is slow to import.
+
+    return JsonYamlEditor(text, is_json=path.suffix == ".json")
+
+
+def hooks(path: Path, host: str, events: Sequence[str], trust_file: Path | None = None) -> list[HookEntry]:
+    return [HookEntry(path, ["hooks", event], hook_command(host), trust_file) for event in events]
+
+
+def mcp_server(path: Path, section: str, host: str, **more: Any) -> McpServerEntry:
+    values = {"command": COMMAND[0], "args": [*COMMAND[1:], "mcp", "--host", host], **more}
+    return McpServerEntry(path, (section, NAME), values)

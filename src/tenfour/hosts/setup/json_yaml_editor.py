@@ -1,0 +1,163 @@
+"""Edits someone else's JSON or YAML by splicing its text, so that all the rest stays byte for byte."""
+
+import io
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+Location = Sequence[str | int]
+"""Keys and list indexes, from the top down."""
+
+
+class JsonYamlEditor:
+    """Raises ValueError for text that cannot be read, and for a value of the wrong shape."""
+
+    def __init__(self, text: str, *, is_json: bool) -> None:
+        self._is_json = is_json
+        self.text = "{}\n" if is_json and not text.strip() else text
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self.get([], dict)
+
+    def get(self, location: Sequence[str], kind: type[Any]) -> Any:
+        """The mapping or list there; an empty one if there is none."""
+        try:
+            value = json.loads(self.text) if self._is_json else YAML(typ="safe", pure=True).load(self.text)
+        except (YAMLError, RecursionError) as error:
+            raise ValueError(" ".join(str(error).split())) from None
+        for depth, step in enumerate(location):
+            value = _shaped(value, dict, location[:depth]).get(step)
+        return _shaped(value, kind, location)
+
+    def put(self, location: Sequence[str], value: Any) -> None:
+        """Add a key that is not there, and any mappings above it."""
+        self._add(location[:-1], {location[-1]: value})
+
+    def append(self, location: Sequence[str], item: Any) -> None:
+        self._add(location, [item])
+
+    def _add(self, location: Sequence[str], addition: Any) -> None:
+        old = self.get(location, type(addition))
+        expected = [old | addition] if isinstance(old, dict) else [old + addition, addition + old]
+        others = self._all_but(location)
+        self._insert(location, addition)
+        if self.get(location, type(addition)) not in expected or self._all_but(location) != others:
+            raise ValueError(f"{'.'.join(location)} is written in a way that cannot safely be added to")
+
+    def _all_but(self, location: Sequence[str]) -> list[Any]:
+        """What a change at the location must leave as it is."""
+        levels = ((self.get(location[:depth], dict), key) for depth, key in enumerate(location))
+        return [{name: value for name, value in level.items() if name != key} for level, key in levels]
+
+    def _insert(self, location: Sequence[str], addition: Any) -> None:
+        trail = self._trail(location)
+        for key in reversed(location[max(len(trail) - 1, 0) :]):
+            addition = {key: addition}
+        node = trail[-1] if trail else None
+        if isinstance(node, ScalarNode) and len(trail) > 1:  # A key with no value.
+            colon = self.text.index(":", _entry(trail[-2], location[len(trail) - 2])[0].end_mark.index)
+            self._splice(
+                colon + 1, node.end_mark.index if node.value else colon + 1, f" {json.dumps(addition)}"
+            )
+        elif isinstance(node, MappingNode | SequenceNode) and node.flow_style:
+            self._add_to_flow(node, addition)
+        elif node is None or len(trail) == 1:
+            gap = "\n" if self.text and not self.text.endswith("\n") else ""
+            self._splice(len(self.text), len(self.text), gap + _block(addition))
+        else:  # In front, since where a block ends among its comments is unclear.
+            start, column = node.start_mark.index, node.start_mark.column
+            if isinstance(node, SequenceNode):
+                start = self.text.rindex("-", 0, node.value[0].start_mark.index)
+                column = start - self._line_start(start)
+            self._splice(start, start, _block(addition).replace("\n", "\n" + " " * column))
+
+    def _add_to_flow(self, node: MappingNode | SequenceNode, addition: Any) -> None:
+        entries = _entries(node)
+        start = entries[-1][1].end_mark.index if entries else node.start_mark.index + 1
+        first = entries[0][0].start_mark.index if entries else start
+        if "\n" in self.text[node.start_mark.index : first] or (self._is_json and not entries):
+            line = self.text[self._line_start(node.start_mark.index) :]
+            margin = line[: len(line) - len(line.lstrip(" \t"))]
+            step = re.search(r"^[ \t]+(?=\")", self.text, re.MULTILINE)
+            inner = json.dumps(addition, indent=step[0] if step else 2, ensure_ascii=False)[1:-1]
+            inner = (inner.rstrip() if entries else inner).replace("\n", "\n" + margin)
+        else:
+            inner = " " * bool(entries) + json.dumps(addition, ensure_ascii=False)[1:-1]
+        self._splice(start, start if entries else node.end_mark.index - 1, "," * bool(entries) + inner)
+
+    def remove(self, location: Location) -> None:
+        """Take out what is there, and each mapping or list above it that this leaves empty."""
+        parent: Any = self._trail(location[:-1])[-1]
+        entries = _entries(parent)
+        if len(entries) == 1 and len(location) > 1:
+            return self.remove(location[:-1])
+        index = entries.index(_entry(parent, location[-1]))
+        start, end = entries[index][0].start_mark.index, _end(entries[index][1])
+        if not parent.flow_style:
+            start, end = self._line_start(start), self.text.find("\n", end) + 1 or len(self.text)
+        elif index:
+            start = _end(entries[index - 1][1])
+        elif len(entries) > 1:
+            end = entries[1][0].start_mark.index
+        else:
+            start, end = parent.start_mark.index + 1, parent.end_mark.index - 1
+        return self._splice(start, end, "")
+
+    def _trail(self, location: Location) -> list[Node]:
+        """The nodes from the top down to the location, or as far as it exists."""
+        # Only places are wanted here, and YAML is stricter than JSON about tabs and control characters.
+        plain = re.sub("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]", " ", self.text)
+        try:
+            node = YAML(typ="safe", pure=True).compose(plain)
+        except YAMLError:
+            raise ValueError("a key is over 1,024 characters, or not on the line of its colon") from None
+        trail = [node] if node else []
+        for step in location:
+            try:
+                trail.append(_entry(trail[-1], step)[1])
+            except IndexError:
+                break
+        return trail
+
+    def _line_start(self, index: int) -> int:
+        return self.text.rfind("\n", 0, index) + 1
+
+    def _splice(self, start: int, end: int, new: str) -> None:
+        self.text = self.text[:start] + new.replace("\n", self._newline) + self.text[end:]
+        self.get([], dict)
+
+
+def _shaped(value: Any, kind: type[Any], location: Location) -> Any:
+    if value is not None and not isinstance(value, kind):
+        where = ".".join(map(str, location)) or "the top level"
+        raise ValueError(f"{where} should be a {'list' if kind is list else 'mapping'}")
+    return value or kind()
+
+
+def _entries(node: Node) -> list[tuple[Node, Node]]:
+    """The first and the last node of each entry."""
+    if isinstance(node, SequenceNode):
+        return [(item, item) for item in node.value]
+    return list(node.value) if isinstance(node, MappingNode) else []
+
+
+def _entry(node: Node, step: str | int) -> tuple[Node, Node]:
+    if isinstance(step, int):
+        return _entries(node)[step]
+    return [entry for entry in _entries(node) if entry[0].value == step][-1]
+
+
+def _end(node: Node) -> int:
+    """A block's own end lies past the comments that follow it."""
+    is_block = _entries(node) and not getattr(node, "flow_style", False)
+    return _end(_entries(node)[-1][1]) if is_block else int(node.end_mark.index)
+
+
+def _block(value: Any) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.dump(value, text)
+    return text.getvalue()

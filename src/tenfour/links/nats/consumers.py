@@ -1,0 +1,141 @@
+"""Reading a stream. The broker keeps nothing lasting for a reader: our own store says where to go on from."""
+
+import asyncio
+import json
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.subscription import Subscription
+from nats.js import api
+
+BATCH = 128
+PULL_SECONDS = 3_600  # Long, since NATS 2.9 drops a pull in silence if a message comes just as it expires.
+HEARTBEAT_SECONDS = 3
+ANSWER_SECONDS = 3
+ABANDONED_SECONDS = 30
+IDLE, EXPIRED = "100", "408"
+
+
+class StreamMessage(NamedTuple):
+    sequence: int
+    data: bytes
+    published: float
+    """When the broker stored it, by `time.monotonic`."""
+
+
+class ConsumerLost(nats.errors.Error):
+    """The consumer is gone, or a message from it was lost."""
+
+
+def raise_if_cancelled() -> None:
+    """A call to nats-py can swallow it: if its reply comes just then, or the connection has closed."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+
+
+class StreamConsumer:
+    """The messages on some subjects, in the stream's order, fetched no faster than they are taken."""
+
+    def __init__(self, stream: str, subjects: str, after: int) -> None:
+        self.stream, self._subjects = stream, subjects
+        self.taken = self._fetched = after
+        self._arrived: deque[StreamMessage] = deque()
+        self._has_more = True
+        self._last_at_start = math.inf
+        self._broker_clock_offset = 0.0
+        self._has_room = asyncio.Event()
+
+    @property
+    def is_behind(self) -> bool:
+        """Its next message is on the broker, or may be."""
+        return self._has_more and not self._arrived
+
+    @property
+    def is_drained(self) -> bool:
+        return not self._has_more and not self._arrived
+
+    @property
+    def has_caught_up(self) -> bool:
+        """With what the stream held at the start."""
+        return self.is_drained or self.taken >= self._last_at_start
+
+    @property
+    def next_sequence(self) -> int | None:
+        return self._arrived[0].sequence if self._arrived else None
+
+    def take(self) -> StreamMessage:
+        arrival = self._arrived.popleft()
+        self.taken = arrival.sequence
+        if len(self._arrived) < BATCH:
+            self._has_room.set()
+        return arrival
+
+    async def follow(self, client: Client, last: int, stir: Callable[[], None]) -> None:
+        """Until something fails. `last` is the stream's last sequence, which a power cut can set back."""
+        self._fetched, self._last_at_start = min(self._fetched, last), last
+        consumer = await client.jetstream(timeout=ANSWER_SECONDS).add_consumer(
+            self.stream,
+            filter_subject=f"{self._subjects}.>",
+            deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=self._fetched + 1,
+            ack_policy=api.AckPolicy.NONE,
+            inactive_threshold=ABANDONED_SECONDS,
+            num_replicas=1,
+            mem_storage=True,
+        )
+        self._broker_clock_offset = time.monotonic() - consumer.created.timestamp()
+        self._has_more = bool(consumer.num_pending)
+        stir()
+        inbox = await client.subscribe(client.new_inbox())
+        try:
+            await self._pull(client, consumer.name, inbox, stir)
+        finally:
+            self._has_more = True
+            with suppress(nats.errors.Error):
+                await inbox.unsubscribe()
+
+    async def _pull(
+        self, client: Client, consumer: str, inbox: Subscription, stir: Callable[[], None]
+    ) -> None:
+        """The library's `fetch` holds back what has come until its batch is full, or its time is up."""
+        times = {"expires": PULL_SECONDS * 10**9, "idle_heartbeat": HEARTBEAT_SECONDS * 10**9}
+        request = json.dumps({"batch": BATCH, **times}).encode()
+        count = 0
+        while True:
+            raise_if_cancelled()
+            while len(self._arrived) >= BATCH:
+                self._has_room.clear()
+                await self._has_room.wait()
+            await client.publish(
+                f"$JS.API.CONSUMER.MSG.NEXT.{self.stream}.{consumer}", request, inbox.subject
+            )
+            last, status = count + BATCH, None
+            while count < last and status != EXPIRED:
+                message = await inbox.next_msg(HEARTBEAT_SECONDS + ANSWER_SECONDS)
+                raise_if_cancelled()
+                if message.reply:
+                    place = message.metadata
+                    if place.sequence.consumer != (count := count + 1):
+                        raise ConsumerLost("a message was lost on the way")
+                    self._fetched, self._has_more = place.sequence.stream, bool(place.num_pending)
+                    published = place.timestamp.timestamp() + self._broker_clock_offset
+                    self._arrived.append(StreamMessage(self._fetched, message.data, published))
+                elif (status := (message.headers or {}).get(api.Header.STATUS)) in (IDLE, EXPIRED):
+                    self._has_more = False
+                else:
+                    raise ConsumerLost(f"its consumer ended with status {status}")
+                stir()
+
+
+def merged(*lanes: StreamConsumer) -> Iterator[StreamMessage]:
+    """Lanes of one stream, in its order. Else one could run far ahead of the entries that it follows."""
+    while not any(lane.is_behind for lane in lanes):
+        if not (ready := [lane for lane in lanes if lane.next_sequence]):
+            return
+        yield min(ready, key=lambda lane: lane.next_sequence or 0).take()

@@ -1,0 +1,229 @@
+"""The entries that this machine keeps for a channel, each once, and how far it has each stream."""
+
+import json
+from typing import NamedTuple
+
+from tenfour.links import membership
+from tenfour.links.drops import Dropped
+from tenfour.links.membership import Link
+from tenfour.links.sync import entries, payloads
+from tenfour.links.sync.entries import LinkEntry, Stream
+from tenfour.store.database import Transaction
+
+MAX_STREAMS = 100_000
+UNACKNOWLEDGED = 16  # Acknowledgements are themselves acknowledged only once there are this many.
+
+Reference = tuple[str, int, int, str | None]
+
+
+class StreamRange(NamedTuple):
+    machine: str
+    incarnation: int
+    floor: int
+    head: int
+
+
+_STREAM = "channel_id = ? AND machine = ? AND incarnation = ?"
+
+
+def head(tx: Transaction, link: Link, stream: Stream) -> int:
+    return int(tx.value(f"SELECT head FROM streams WHERE {_STREAM}", link.channel_id, *stream) or 0)
+
+
+def last_position(tx: Transaction) -> int:
+    return int(tx.value("SELECT coalesce(max(position), 0) FROM entries"))
+
+
+def _stream_id(tx: Transaction, link: Link, stream: Stream) -> int:
+    if known := tx.value(f"SELECT id FROM streams WHERE {_STREAM}", link.channel_id, *stream):
+        return int(known)
+    if (
+        tx.value("SELECT coalesce(max(id), 0) FROM streams") >= MAX_STREAMS
+        and tx.value("SELECT count(*) FROM streams WHERE channel_id = ?", link.channel_id) >= MAX_STREAMS
+        and not tx.value("SELECT 1 FROM machines WHERE key = ? AND seed IS NOT NULL", stream[0])
+    ):
+        raise Dropped("too many streams")
+    insert = "INSERT INTO streams (channel_id, machine, incarnation) VALUES (?, ?, ?)"
+    return tx.insert(insert, link.channel_id, *stream)
+
+
+def append(tx: Transaction, link: Link, entry: LinkEntry, *, heeded: bool, is_followed: bool = False) -> int:
+    """Returns its position. This machine's later entries come after one that `is_followed`."""
+    stream_id = _stream_id(tx, link, entry.stream)
+    if entry.is_latest_only:
+        tx.run("DELETE FROM entries WHERE stream_id = ?", stream_id)
+    position = tx.insert(
+        "INSERT INTO entries (stream_id, number, stored, heeded, data) VALUES (?, ?, ?, ?, ?)",
+        stream_id,
+        entry.number,
+        tx.now,
+        heeded,
+        entry.data,
+    )
+    tx.run(
+        "UPDATE streams SET head = ?, toward = ?, written = iif(?, ?, written) WHERE id = ?",
+        entry.number,
+        entry.toward,
+        is_followed,
+        position,
+        stream_id,
+    )
+    return position
+
+
+def set_message_id(tx: Transaction, position: int, message_id: str) -> None:
+    tx.run("UPDATE entries SET message_id = ? WHERE position = ?", message_id, position)
+
+
+def entry_of_message(tx: Transaction, link: Link, message_id: str | None) -> list[Reference]:
+    return tx.all(
+        """SELECT machine, incarnation, number, toward FROM entries CROSS JOIN streams ON id = stream_id
+           WHERE message_id = ? AND channel_id = ? LIMIT 1""",
+        message_id,
+        link.channel_id,
+    )
+
+
+def last_written(tx: Transaction, link: Link, toward: str | None) -> list[Reference]:
+    """What a new entry follows, so that each reader has this machine's entries in the order of writing.
+
+    That is the last one for everyone, and the last since then for each reader that this one has.
+    """
+    last_for_all = """(SELECT coalesce(max(written), 0) FROM streams
+                       WHERE channel_id = ?1 AND toward IS NULL AND written IS NOT NULL)"""
+    rows = tx.all(
+        f"""SELECT machine, incarnation, head, toward, max(written) FROM streams WHERE channel_id = ?1
+            AND written >= {last_for_all} AND (?2 IS NULL OR toward IS NULL OR toward = ?2)
+            GROUP BY toward ORDER BY toward LIMIT {payloads.MAX_MACHINES}""",
+        link.channel_id,
+        toward,
+    )
+    return [row[:4] for row in rows]
+
+
+def stream_ranges(tx: Transaction, link: Link, since: int | None = None) -> list[StreamRange]:
+    """Of every stream, or of those that grew after a position."""
+    select = "SELECT machine, incarnation, floor, head FROM streams WHERE"
+    if since is None:
+        rows = tx.all(f"{select} channel_id = ?", link.channel_id)
+    else:
+        grown = "id IN (SELECT stream_id FROM entries WHERE position > ?) AND +channel_id = ?"
+        rows = tx.all(f"{select} {grown}", since, link.channel_id)
+    return [StreamRange(*row) for row in rows]
+
+
+def first_missing(tx: Transaction, link: Link, known: dict[Stream, int]) -> int:
+    """The position after which lies everything that someone with these heads lacks."""
+    firsts = (
+        tx.value(
+            "SELECT position FROM entries WHERE stream_id = ? AND number > ? ORDER BY number LIMIT 1",
+            stream_id,
+            known.get((machine, incarnation), 0),
+        )
+        for stream_id, machine, incarnation, last in tx.all(
+            "SELECT id, machine, incarnation, head FROM streams WHERE channel_id = ?", link.channel_id
+        )
+        if last > known.get((machine, incarnation), 0)
+    )
+    return int(min(filter(None, firsts), default=last_position(tx) + 1) - 1)
+
+
+def entries_after(
+    tx: Transaction, link: Link, position: int, machine: str | None, limit: int
+) -> list[tuple[int, str, int, int, float]]:
+    """The position, machine, incarnation, number and time of arrival of each, without its bytes."""
+    return tx.all(
+        """SELECT position, machine, incarnation, number, stored FROM entries CROSS JOIN streams
+           ON id = stream_id WHERE position > ?1 AND channel_id = ?2 AND (?3 IS NULL OR machine = ?3)
+           ORDER BY position LIMIT +?4""",
+        position,
+        link.channel_id,
+        machine,
+        limit,
+    )
+
+
+def load(tx: Transaction, position: int) -> bytes:
+    return bytes(tx.value("SELECT data FROM entries WHERE position = ?", position))
+
+
+def latest(tx: Transaction, link: Link, stream: Stream) -> bytes:
+    query = f"SELECT data FROM entries WHERE stream_id = (SELECT id FROM streams WHERE {_STREAM})"
+    return bytes(tx.value(query, link.channel_id, *stream))
+
+
+def raise_floor(tx: Transaction, link: Link, stream: Stream, floor: int, *, own_key: str) -> bool:
+    """Stop waiting for entries that were pruned elsewhere. Returns whether any were skipped."""
+    if stream[1] <= entries.MEMBER_LIST:
+        return False
+    if stream[0] != own_key:  # What this machine only carries was pruned there because its reader has it.
+        tx.run(
+            f"UPDATE streams SET acknowledged = ?1 WHERE {_STREAM} AND toward != ? AND acknowledged < ?1",
+            floor,
+            link.channel_id,
+            *stream,
+            own_key,
+        )
+    if floor <= head(tx, link, stream):
+        return False
+    tx.run(
+        "UPDATE streams SET floor = ?1, head = ?1, has_gap = ?2 WHERE id = ?3",
+        floor,
+        stream[0] != own_key,
+        _stream_id(tx, link, stream),
+    )
+    membership.bump_revision(tx, link)
+    return True
+
+
+def take_gaps(tx: Transaction, link: Link) -> set[str]:
+    """Return the machines of whose entries this one has skipped some since the last call."""
+    update = "UPDATE streams SET has_gap = 0 WHERE has_gap AND channel_id = ? RETURNING machine"
+    return set(tx.column(update, link.channel_id))
+
+
+def mark_received(tx: Transaction, link: Link, entry: LinkEntry, *, is_acknowledgement: bool) -> None:
+    """Remember to acknowledge an entry that was written for this machine alone."""
+    tx.run(
+        f"""UPDATE streams SET needs_acknowledging = 1
+            WHERE {_STREAM} AND NOT needs_acknowledging AND head - acknowledged >= ?""",
+        link.channel_id,
+        *entry.stream,
+        UNACKNOWLEDGED if is_acknowledgement else 1,
+    )
+
+
+def take_owed_acknowledgements(tx: Transaction, link: Link, own_key: str) -> dict[str, list[tuple[int, int]]]:
+    """Return the incarnation and head of each stream that is due to be acknowledged, by its origin."""
+    owed: dict[str, list[tuple[int, int]]] = {}
+    for machine, incarnation, number in tx.all(
+        """UPDATE streams SET acknowledged = head, needs_acknowledging = 0
+           WHERE channel_id = ?1 AND toward = ?2 AND (needs_acknowledging OR head > acknowledged)
+           AND machine IN (SELECT machine FROM streams WHERE channel_id = ?1 AND needs_acknowledging)
+           RETURNING machine, incarnation, head""",
+        link.channel_id,
+        own_key,
+    ):
+        owed.setdefault(machine, []).append((incarnation, number))
+    return owed
+
+
+def mark_acknowledged(tx: Transaction, link: Link, stream: Stream, *, reader: str, number: int) -> None:
+    """Record how far its reader has a stream. A carrier may hear of that before it has the stream."""
+    tx.run(
+        "UPDATE streams SET acknowledged = max(acknowledged, ?1) WHERE id = ?2 AND coalesce(toward, ?3) = ?3",
+        number,
+        _stream_id(tx, link, stream),
+        reader,
+    )
+
+
+def delete(tx: Transaction, positions: list[int]) -> None:
+    """The oldest of their streams, whose floors rise."""
+    chosen = "position IN (SELECT value FROM json_each(?))"
+    for stream_id, number in tx.all(
+        f"SELECT stream_id, max(number) FROM entries WHERE {chosen} GROUP BY 1", json.dumps(positions)
+    ):
+        tx.run("UPDATE streams SET floor = max(floor, ?) WHERE id = ?", number, stream_id)
+    if tx.run(f"DELETE FROM entries WHERE {chosen}", json.dumps(positions)):
+        tx.run("UPDATE links SET revision = revision + 1")

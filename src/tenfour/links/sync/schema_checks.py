@@ -1,0 +1,54 @@
+"""Checks the schemas and answers that other machines send, outside the write lock.
+
+Entries are taken in under the lock. One that needs a check is left waiting, as an early entry is. The check
+is run once that transaction has ended, and the entry is then taken in again, with the result at hand.
+"""
+
+import json
+
+from tenfour.core.common import schemas
+from tenfour.errors import Invalid
+
+
+class CheckPending(Exception):
+    """The entry must wait for a check."""
+
+
+class SchemaChecks:
+    """The results of the checks for one batch of entries."""
+
+    def __init__(self) -> None:
+        self._problems: dict[tuple[str, str | None], str | None] = {}
+        self._wanted: tuple[str, str | None] | None = None
+
+    @property
+    def is_pending(self) -> bool:
+        return self._wanted is not None
+
+    def require(self, schema: str, answer: str | None = None) -> None:
+        """Raise Invalid if the answer does not fit or, with no answer, if the schema cannot be used."""
+        if (schema, answer) not in self._problems:
+            self._wanted = (schema, answer)
+            raise CheckPending
+        if problem := self._problems[schema, answer]:
+            raise Invalid(problem)
+
+    def run_pending(self) -> None:
+        """Run the check that an entry waits for. Call this outside any transaction."""
+        assert self._wanted
+        wanted, self._wanted = self._wanted, None
+        self._problems[wanted] = _problem(*wanted)
+
+
+def _problem(schema_text: str, answer: str | None) -> str | None:
+    try:
+        schema = json.loads(schema_text)
+        if not isinstance(schema, dict):
+            return "The schema is not a JSON object."
+        if answer is None:
+            schemas.validate_schema(schema)
+        else:
+            schemas.check_answer(schema, answer)
+    except (Invalid, ValueError, RecursionError) as error:
+        return str(error)
+    return None

@@ -1,0 +1,65 @@
+"""Finds the desk that `tenfour mcp` passes calls to: its host's attendant, or else one of its own."""
+
+import socket
+import threading
+from contextlib import closing, suppress
+
+import psutil
+
+from tenfour.api import envelope
+from tenfour.config import names
+from tenfour.core.caller import current_folder
+from tenfour.errors import Invalid, TenfourError
+from tenfour.hosts import host_spec, registry, relay
+from tenfour.hosts.request_handler import Json, RequestHandler
+from tenfour.hosts.session_manager import SlotReport
+from tenfour.system import programs
+
+SLOT = "client"
+
+
+class GenericClientHandler(RequestHandler):
+    """For a client that Tenfour knows nothing about: one agent, which asks for its mail."""
+
+    def __init__(self, name: str | None, folder: str) -> None:
+        super().__init__(host_spec.Host("mcp", shapes={}), names.new_id())
+        self._report = SlotReport(names.new_id(), folder, wanted=name, guarded=False)
+
+    def slot_of_call(self, meta: Json) -> str:
+        with self.lock:
+            if SLOT not in self.manager.reports:
+                self.manager.report(SLOT, self._report)
+        return SLOT
+
+    def connect(self) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        threading.Thread(target=self.serve, args=(theirs,), daemon=True).start()
+        return ours
+
+    def brief(self) -> str | None:
+        with suppress(TenfourError):  # Each tool call will say what is wrong.
+            caller = self.manager[self.slot_of_call({})].caller
+            with caller.hub.read() as tx:
+                return envelope.brief(tx, caller.agent_id, pushed=False)
+        return None
+
+
+def run(name: str | None, host: str | None) -> None:
+    folder, parent = str(current_folder()), programs.caller_pid()
+    if host and not registry.load(host).hooked:
+        raise Invalid(f"{host} does not use MCP. Run `tenfour setup {host}`, or leave out --host.")
+    if host and not registry.load(host).is_parent(psutil.Process(parent)):
+        host = None  # Another program reads that host's settings, and is served as any MCP client is.
+    if host:
+        with suppress(OSError):  # Before the slow import, so that the host's sessions are listed at once.
+            relay.connect(host, parent).close()
+
+    import anyio
+
+    from tenfour.mcp import mcp_server
+
+    if host:
+        anyio.run(mcp_server.serve, lambda: relay.connect(host, parent), envelope.INTRODUCTION, folder)
+        return
+    with closing(GenericClientHandler(name and names.validate(name, "@"), folder)) as handler:
+        anyio.run(mcp_server.serve, handler.connect, handler.brief(), folder)

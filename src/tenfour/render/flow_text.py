@@ -1,0 +1,92 @@
+"""Flows and runs as text. All of it may come from a model or a stranger's file, so it is made inert."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tenfour.flows.results import Difference, FlowFile, GraphStep, Run, RunSummary, StepRun
+from tenfour.render.text import GUTTER, quoted, sanitize, table
+from tenfour.structs import as_text
+
+
+def _block(label: str, value: Any) -> str:
+    return f"  {sanitize(label)}:{GUTTER}{quoted(as_text(value, 2))}"
+
+
+def _run(result: Run) -> str:
+    origin = f", forked from {result.parent}" if result.parent else ""
+    rows = [
+        (
+            str(step.number),
+            step.id,
+            step.uses,
+            "reused" if step.reused else step.state,
+            f"{step.seconds:.2f}s" if step.seconds and not step.reused else "",
+            str(step.tokens or ""),
+        )
+        for step in result.steps
+    ]
+    lines = [
+        sanitize(f"Run {result.id} of {result.flow}{origin}: {result.state}"),
+        table([("#", "STEP", "USES", "STATE", "TIME", "TOKENS"), *rows]),
+    ]
+    if closer := [step for step in result.steps if step.attempts is not None]:
+        lines += [_block("input", result.input), *(line for step in closer for line in _step(step))]
+    if result.state == "completed":
+        lines.append(f"Output: {quoted(as_text(result.output, 2))}")
+    return "\n".join(lines)
+
+
+def format_outcome(result: Run) -> str:
+    if result.state == "queued":
+        return f"Run {result.id} is left to the background process. See `tenfour replay inspect {result.id}`."
+    return _run(result) if result.state == "completed" else format_record(result)
+
+
+def format_record(result: Run) -> str:
+    """With what a live run says as it goes."""
+    notes = [f"Warning: {warning}" for warning in result.warnings] + [result.reason] * bool(result.reason)
+    return "\n".join([_run(result), *(quoted(note or "") for note in notes)])
+
+
+def _step(step: StepRun) -> Iterator[str]:
+    yield sanitize(f"\n{step.number}. {step.id}: {step.state}")
+    for number, attempt in enumerate(step.attempts or (), 1):
+        began = f"{attempt.time.astimezone():%F %T}"
+        yield f"  attempt {number}: {attempt.state}, {attempt.seconds:.2f}s from {began}"
+        for label, value in {
+            "arguments": attempt.arguments,
+            **attempt.details,
+            "error": attempt.error,
+        }.items():
+            if value:
+                yield _block(label, value)
+    if step.state == "completed":
+        yield _block("output", step.output)
+    elif step.reason and not step.attempts:
+        yield _block("reason", step.reason)
+
+
+def format_runs(found: list[RunSummary]) -> str:
+    rows = [(r.id, r.flow, r.state, f"{r.time.astimezone():%F %T}", r.parent or "") for r in found]
+    return table([("RUN", "FLOW", "STATE", "STARTED", "FORKED FROM"), *rows])
+
+
+def format_differences(found: list[Difference], *, unified: bool) -> str:
+    named = [(f"{each.step or '(run)'}: {each.field}", each.text) for each in found]
+    if unified:
+        return sanitize("\n".join(f"--- a/{name}\n+++ b/{name}\n{text}" for name, text in named))
+    return "\n".join(f"{sanitize(name)}{GUTTER}{quoted(text)}" for name, text in named)
+
+
+def format_flow_files(found: list[FlowFile]) -> str:
+    rows = [(each.name, each.version, each.file, each.error or each.description) for each in found]
+    return table([("FLOW", "VERSION", "FILE", "ABOUT"), *rows])
+
+
+def format_graph(steps: list[GraphStep]) -> str:
+    """Nodes are numbered, since an id such as `end` is a word of Mermaid's."""
+    nodes = {step.id: f"s{number}" for number, step in enumerate(steps, 1)}
+    labels = {step.id: f"{step.id}: {step.uses}".replace('"', "#quot;") for step in steps}
+    lines = [f'  {node}["{labels[id]}"]' for id, node in nodes.items()]
+    lines += [f"  {nodes[need]} --> {nodes[step.id]}" for step in steps for need in step.depends_on]
+    return sanitize("\n".join(["flowchart TD", *lines]))

@@ -1,0 +1,50 @@
+"""Results as text, for terminals, slash commands and tools alike.
+
+Whatever a peer wrote goes through `inert`, and its lines through `quoted`, so that it cannot move the
+cursor or pass for a line of ours.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import date, datetime
+from pathlib import Path
+
+GUTTER = "\n    | "
+# Control characters but tab and newline, other line breaks, and marks that reorder text.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def sanitize(text: str) -> str:
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def quoted(body: str) -> str:
+    return sanitize(body.replace("\r\n", "\n").rstrip("\n")).replace("\n", GUTTER)
+
+
+def timestamp(time: datetime) -> str:
+    return f"[{time.astimezone():%H:%M:%S}]"
+
+
+def time_or_date(time: datetime | None) -> str:
+    if time is None:
+        return "never"
+    local = time.astimezone()
+    return f"{local:%H:%M:%S}" if local.date() == date.today() else f"{local:%Y-%m-%d %H:%M}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the heading. A column that is empty below it is left out."""
+    cells = ([sanitize(cell).replace("\n", " ") for cell in row] for row in rows)
+    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    lines = zip(*columns, strict=True)
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def short_path(folder: str) -> str:
+    return (
+        ("~" / Path(folder).relative_to(Path.home())).as_posix()
+        if Path(folder).is_relative_to(Path.home())
+        else folder
+    )

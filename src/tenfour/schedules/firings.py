@@ -1,0 +1,149 @@
+"""Firing the schedules that are due, keeping what came of each, and reporting it.
+
+A firing is a row, so one that is under way is still so after a restart, and holds the next one back.
+"""
+
+from typing import NamedTuple
+
+from tenfour.config import names
+from tenfour.config.settings import Settings
+from tenfour.core import maintenance, restores
+from tenfour.core.agents import identity
+from tenfour.core.common.records import why_undeliverable
+from tenfour.core.mail import messages, notices, sending, wakes
+from tenfour.core.requests import lifecycle
+from tenfour.errors import TenfourError
+from tenfour.schedules import cron, timetable
+from tenfour.schedules.timetable import ScheduleSpec
+from tenfour.store.database import Transaction
+
+FIRINGS_KEPT = 100
+KEPT_CHARACTERS = 64_000
+REPORTED_CHARACTERS = 2_000
+SET_BACK = 3 * 3_600  # A clock that goes back by more was wrong. By less, nothing fires a second time.
+
+_RUNNING = "firings JOIN schedules ON schedules.id = schedule_id WHERE firings.state = 'running'"
+
+
+class FlowFiring(NamedTuple):
+    spec: ScheduleSpec
+    run_id: str | None
+    is_driven: bool
+
+
+def next_due(tx: Transaction) -> float:
+    """When `advance` will next have something to do."""
+    if _ended_requests(tx) or tx.value("SELECT 1 FROM schedules WHERE planned > ?", tx.now + SET_BACK):
+        return tx.now
+    return float(tx.value("SELECT min(due) FROM schedules") or "inf")
+
+
+def advance(tx: Transaction, settings: Settings) -> None:
+    for firing_id, request_id in _ended_requests(tx):
+        finish(tx, settings, firing_id, *_answer(tx, request_id))
+    for schedule_id, due in tx.all(
+        "SELECT id, due FROM schedules WHERE due <= ? OR planned > ? ORDER BY due", tx.now, tx.now + SET_BACK
+    ):
+        spec = timetable.spec_of(tx, schedule_id)
+        # Counting from now, and not from when it was due, is what makes up for downtime only once.
+        following = cron.next_after(spec.cron, spec.zone, tx.now)
+        tx.run("UPDATE schedules SET due = ?, planned = ? WHERE id = ?", following, tx.now, schedule_id)
+        if restores.latest(tx) < due <= tx.now:  # What was due before a restore may have fired already.
+            (_skip if timetable.is_running(tx, schedule_id) else _fire)(tx, settings, schedule_id, spec)
+
+
+def _skip(tx: Transaction, settings: Settings, schedule_id: int, spec: ScheduleSpec) -> None:
+    latest = "SELECT max(id) FROM firings WHERE schedule_id = ?"
+    count = f"UPDATE firings SET skipped = skipped + 1 WHERE id = ({latest}) RETURNING skipped"
+    if tx.value(count, schedule_id) == 1:
+        _report(tx, settings, spec, "is still running from last time, so it is skipped until that ends.")
+
+
+def _fire(tx: Transaction, settings: Settings, schedule_id: int, spec: ScheduleSpec) -> None:
+    firing_id = tx.insert("INSERT INTO firings (schedule_id, time) VALUES (?, ?)", schedule_id, tx.now)
+    oldest = "SELECT id FROM firings WHERE schedule_id = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
+    tx.run(f"DELETE FROM firings WHERE id IN ({oldest})", schedule_id, FIRINGS_KEPT)
+    if spec.action == "run":
+        return
+    sender_id = _sender(tx, spec)
+    try:
+        if spec.action == "ask":
+            header = lifecycle.ask(
+                tx, sender_id, spec.target, spec.text, key=None, deadline=spec.deadline, schema=None
+            )
+        else:
+            header = sending.post(tx, "message", sender_id, spec.target, spec.text, wake=True)
+    except TenfourError as error:  # Its agent may have been renamed since.
+        finish(tx, settings, firing_id, False, str(error))
+        return
+    note_subject(tx, firing_id, header.id)
+    if spec.action == "send":
+        sent = sending.view(tx, sender_id, header)
+        missed = why_undeliverable(sent)
+        finish(tx, settings, firing_id, not missed, missed or f"Sent to {sent.to}.")
+    maintenance.prune_after_send(tx, settings, header, spec.text)
+
+
+def _sender(tx: Transaction, spec: ScheduleSpec) -> str:
+    """Nobody reads its inbox, so it refuses replies. The person set its pace, so it is never a loop."""
+    sender_id = identity.register(tx, names.SCHEDULE_PREFIX + spec.name)
+    identity.update_profile(tx, sender_id, role="a schedule", capabilities=None, status=None, policy="refuse")
+    wakes.reset_count(tx, sender_id)
+    return sender_id
+
+
+def note_subject(tx: Transaction, firing_id: int, subject: str) -> None:
+    tx.run("UPDATE firings SET subject = ? WHERE id = ?", subject, firing_id)
+
+
+def _ended_requests(tx: Transaction) -> list[tuple[int, str]]:
+    return tx.all(
+        f"""SELECT firings.id, subject FROM {_RUNNING} AND action = 'ask' AND NOT EXISTS (
+                SELECT 1 FROM messages JOIN requests USING (seq) WHERE messages.id = subject AND ended IS NULL
+            )"""
+    )
+
+
+def _answer(tx: Transaction, request_id: str) -> tuple[bool, str]:
+    for header in messages.headers(tx, "id = ?", request_id):
+        assert header.sender_id
+        lifecycle.discard_replies(tx, header, header.sender_id)
+        request = lifecycle.view(tx, header.sender_id, header)
+        if request.state == "completed":
+            return True, f"{request.owner} answered: {request.answer or 'done'}"
+        return False, f"Its request to {request.to} ended as {request.state}. {request.answer or ''}".strip()
+    return False, "Its request ended too long ago for the answer to have been kept."
+
+
+def of_flows(tx: Transaction) -> dict[int, FlowFiring]:
+    """The firings whose run is yet to begin, or to be concluded."""
+    rows = tx.all(
+        f"""SELECT firings.id, schedule_id, subject,
+                EXISTS (SELECT 1 FROM runs WHERE id = subject
+                        AND (state = 'queued' OR life IS NOT NULL AND alive(life)))
+            FROM {_RUNNING} AND action = 'run'"""
+    )
+    return {row[0]: FlowFiring(timetable.spec_of(tx, row[1]), row[2], bool(row[3])) for row in rows}
+
+
+def finish(tx: Transaction, settings: Settings, firing_id: int, succeeded: bool, output: str) -> None:
+    state, output = "completed" if succeeded else "failed", output.encode(errors="replace").decode()
+    for (schedule_id,) in tx.all(  # None, if the schedule has been removed.
+        "UPDATE firings SET state = ?, output = ? WHERE id = ? RETURNING schedule_id",
+        state,
+        _cut(output, KEPT_CHARACTERS),
+        firing_id,
+    ):
+        spec = timetable.spec_of(tx, schedule_id)
+        if not (succeeded and spec.quiet):
+            _report(tx, settings, spec, f"{state}. {_cut(output, REPORTED_CHARACTERS)}")
+
+
+def _report(tx: Transaction, settings: Settings, spec: ScheduleSpec, news: str) -> None:
+    text = f"Schedule {spec.name} {news}\n(More: `tenfour schedule show {spec.name}`)"
+    # Unread mail is never pruned, and a person who has a home agent may never read their own.
+    notices.send_to_user(tx, settings, text, lifetime=settings.retention)
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]} [cut: {len(text) - most:,} more characters]"

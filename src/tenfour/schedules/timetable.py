@@ -1,0 +1,158 @@
+"""Schedules: what is to be sent, asked or run, and when. `firings` carries them out."""
+
+import json
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+from zoneinfo import ZoneInfo
+
+from tenfour.config import names
+from tenfour.core.agents import identity
+from tenfour.core.common import daemon_state, feed
+from tenfour.core.mail import messages
+from tenfour.core.requests import lifecycle
+from tenfour.errors import Conflict, Invalid, NotFound
+from tenfour.schedules import cron
+from tenfour.store.database import Transaction
+from tenfour.structs import Struct
+
+NAME_CHARACTERS = 48
+
+Action = Literal["send", "ask", "run"]
+
+
+class ScheduleSpec(NamedTuple):
+    """What the person asked for."""
+
+    name: str
+    cron: str
+    zone: str
+    action: Action
+    target: str
+    text: str
+    folder: str
+    deadline: float | None
+    quiet: bool
+
+
+class Firing(Struct):
+    time: datetime
+    state: str
+    skipped: int
+    """The times that came, and were let go, while it ran."""
+    subject: str | None
+    """The id of its message, request or run."""
+    output: str
+
+
+class Schedule(Struct):
+    name: str
+    cron: str
+    zone: str
+    action: Action
+    target: str
+    text: str | None
+    input: dict[str, Any] | None
+    folder: str
+    deadline: float | None
+    """In seconds."""
+    quiet: bool
+    next: datetime
+    firings: list[Firing]
+    """The latest, newest first."""
+
+
+def checked_name(typed: str) -> str:
+    if len(name := names.validate(typed, "")) > NAME_CHARACTERS:
+        raise Invalid(f"The name is over the limit of {NAME_CHARACTERS} characters. Shorten it.")
+    return name
+
+
+def add(tx: Transaction, spec: ScheduleSpec) -> int:
+    if tx.value("SELECT 1 FROM schedules WHERE name = ?", spec.name):
+        raise Conflict(f"There is a schedule {spec.name} already. Remove it, or choose another name.")
+    due = cron.next_after(spec.cron, spec.zone, tx.now)
+    feed.record(tx, "agent", None, f"added the schedule {spec.name}")
+    return tx.insert(
+        "INSERT INTO schedules VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *spec, due, tx.now
+    )
+
+
+def find(tx: Transaction, name: str) -> int:
+    found: int | None = tx.value("SELECT id FROM schedules WHERE name = ?", name.strip())
+    if found is None:
+        known = tx.column("SELECT name FROM schedules")
+        hint = names.suggestion(name[:80], known) or " See `tenfour schedule list`."
+        raise NotFound(f"There is no schedule {name!r:.60}.{hint}")
+    return found
+
+
+def spec_of(tx: Transaction, schedule_id: int) -> ScheduleSpec:
+    return ScheduleSpec(
+        *tx.all(f"SELECT {', '.join(ScheduleSpec._fields)} FROM schedules WHERE id = ?", schedule_id)[0]
+    )
+
+
+def view(tx: Transaction, schedule_id: int, firings: int) -> Schedule:
+    """Its times are in its own zone."""
+    spec = spec_of(tx, schedule_id)
+    zone = ZoneInfo(spec.zone)
+    rows = tx.all(
+        """SELECT time, state, skipped, subject, output FROM firings WHERE schedule_id = ?
+           ORDER BY id DESC LIMIT ?""",
+        schedule_id,
+        firings,
+    )
+    return Schedule(
+        spec.name,
+        spec.cron,
+        spec.zone,
+        spec.action,
+        spec.target,
+        text=None if spec.action == "run" else spec.text,
+        input=json.loads(spec.text) if spec.action == "run" else None,
+        folder=spec.folder,
+        deadline=spec.deadline,
+        quiet=bool(spec.quiet),
+        next=datetime.fromtimestamp(tx.value("SELECT due FROM schedules WHERE id = ?", schedule_id), zone),
+        firings=[Firing(datetime.fromtimestamp(time, zone), *rest) for time, *rest in rows],
+    )
+
+
+def listing(tx: Transaction) -> list[Schedule]:
+    return [view(tx, each, 1) for each in tx.column("SELECT id FROM schedules ORDER BY name")]
+
+
+def is_running(tx: Transaction, schedule_id: int) -> bool:
+    """That includes a run of its that had failed, and which the person has since taken up again."""
+    return bool(
+        tx.value(
+            """SELECT 1 FROM firings LEFT JOIN runs ON runs.id = subject WHERE schedule_id = ? AND (
+                   firings.state = 'running' OR runs.state = 'queued' OR life IS NOT NULL AND alive(life)
+               )""",
+            schedule_id,
+        )
+    )
+
+
+def fire_now(tx: Transaction, schedule_id: int) -> None:
+    if is_running(tx, schedule_id):
+        name = spec_of(tx, schedule_id).name
+        raise Conflict(f"{name} is still running. See `tenfour schedule show {name}`.")
+    tx.run("UPDATE schedules SET due = ?1, planned = ?1 WHERE id = ?2", tx.now, schedule_id)
+
+
+def remove(tx: Transaction, schedule_id: int) -> None:
+    """Its open request is called off. The background process stops its run, on finding it gone."""
+    name = spec_of(tx, schedule_id).name
+    for header in messages.headers(
+        tx,
+        """id IN (SELECT subject FROM firings WHERE schedule_id = ?)
+           AND seq IN (SELECT seq FROM requests WHERE ended IS NULL)""",
+        schedule_id,
+    ):
+        lifecycle.cancel(tx, header)
+    tx.run("DELETE FROM schedules WHERE id = ?", schedule_id)
+    if sender_id := identity.find(tx, names.SCHEDULE_PREFIX + name):
+        identity.retire(tx, sender_id)
+    feed.record(tx, "agent", None, f"removed the schedule {name}")
+    tx.notify(daemon_state.TOPIC)

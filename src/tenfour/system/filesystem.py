@@ -1,0 +1,77 @@
+"""The folder that holds everything, private to one user.
+
+Reading a file that a person wrote, and writing one whole or not at all.
+
+How a system spells paths.
+"""
+
+import errno
+import os
+import sys
+from pathlib import Path
+
+from tenfour.errors import Invalid
+
+PRIVATE_FILE = 0o600
+
+
+def real_path(path: str | Path) -> Path:
+    """Return the path with its symlinks followed. It need not exist, but a loop is an error."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise Invalid(
+                f"{path} leads into a loop of symbolic links. Correct the link, or give another path."
+            ) from None
+    except ValueError:
+        raise Invalid(f"{str(path)!r:.80} is not a path. Give one with no NUL character.") from None
+    return Path(os.path.realpath(path))
+
+
+def read_text(file: Path, most: int) -> str:
+    real_path(file)  # For its clear errors.
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(most + 1) if file.stat().st_size <= most else None
+        if data is None or len(data) > most:
+            raise Invalid(f"{file} is over the limit of {most >> 20} MiB. Is it the right file?")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise Invalid(f"{file} cannot be read: {error.strerror}. Check its name.") from None
+    except UnicodeDecodeError as error:
+        raise Invalid(f"{file} is not UTF-8 (at byte {error.start + 1}). Save it as UTF-8.") from None
+
+
+def write_atomically(file: Path, content: bytes, mode: int = PRIVATE_FILE) -> None:
+    """The mode is for a new file."""
+    # A symlink stays one, unless it leads only to itself.
+    target = Path(os.path.realpath(real_path(file.parent) / file.name))
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        draft.touch(mode)
+        draft.write_bytes(content)
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+IGNORES_COMPOSITION = sys.platform == "darwin"
+"""Whether `é` as one character and as two name the same file, even on a disk that minds case."""
+
+if sys.platform == "win32":
+    import re
+
+    _DRIVE = re.compile(r"^(?:([a-z]):|/([a-z])(?:/|$))", re.IGNORECASE)
+
+    def forward_slashes(path: str) -> str:
+        r"""The one spelling that is stored and compared: `c:\a`, and Git Bash's `/c/a`, are `C:/a`."""
+        return _DRIVE.sub(lambda m: (f"{m[1]}:" if m[1] else f"{m[2]}:/").upper(), path.replace("\\", "/"))
+
+else:
+
+    def forward_slashes(path: str) -> str:
+        return path

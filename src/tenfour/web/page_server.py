@@ -1,0 +1,90 @@
+"""`tenfour web`: the page's files, and the wire protocol for one token, which speaks as the person."""
+
+import mimetypes
+import os
+import secrets
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+
+from tenfour.config import home as homes
+from tenfour.core.tokens import Grant
+from tenfour.errors import Invalid, TenfourError
+from tenfour.rpc import http_server, tcp_server
+from tenfour.rpc.dispatcher import Dispatcher
+from tenfour.web import room_methods
+
+PORT = 10004
+PAGE = Path(__file__).with_name("page")
+
+# Nothing from elsewhere, nothing inline, and no way for a script to turn text into markup.
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+
+mimetypes.add_type(
+    "text/javascript", ".js"
+)  # Windows's registry may say otherwise, and no module would load.
+
+
+class _PageFiles(StaticFiles):
+    """The same for everyone, so it needs no token."""
+
+    def __init__(self, is_embedded: bool) -> None:
+        super().__init__(directory=PAGE, html=True)
+        self._headers = {
+            "Content-Security-Policy": POLICY if is_embedded else f"{POLICY}; frame-ancestors 'none'",
+            "Referrer-Policy": "no-referrer",
+            "X-Content-Type-Options": "nosniff",
+            "Cache-Control": "no-cache",
+        }
+
+    def file_response(self, *arguments: Any, **named: Any) -> Response:
+        response = super().file_response(*arguments, **named)
+        response.headers.update(self._headers)
+        return response
+
+
+def run(folder: Path, port: int | None, show: Callable[[str], None], *, is_embedded: bool) -> None:
+    """`show` is given the address, once it can be opened."""
+    # Not TENFOUR_TOKEN, which other servers get to see. Left in, a fork's workers would inherit it.
+    token = os.environ.pop("TENFOUR_WEB_TOKEN", "").strip() or secrets.token_urlsafe()
+    grants = {token: Grant(agent=None, is_user=True)}
+    with (
+        _bind(port) as listening,
+        Dispatcher(
+            homes.locate(), folder, grants, stored_tokens=False, methods=room_methods.offered()
+        ) as dispatcher,
+    ):
+        app = http_server.make_app(dispatcher, is_loopback=True)
+        app.mount("/", _PageFiles(is_embedded))
+        if is_embedded:
+            threading.Thread(target=_end_with_input, daemon=True).start()
+        show(f"{tcp_server.url_of(listening)}/?{urlencode({'token': token})}")
+        tcp_server.run(app, listening, dispatcher.disconnect_all)
+
+
+def _bind(port: int | None) -> socket.socket:
+    """The usual port if it is free, since bookmarks depend on it."""
+    if port is None:
+        with suppress(TenfourError):
+            return _bind(PORT)
+    if port and port >= 1 << 16:
+        raise Invalid(f"There is no port {port}. Choose one below 65536, or leave out --port.")
+    return tcp_server.bind(f"{tcp_server.HOST}:{port or 0}")
+
+
+def _end_with_input() -> None:
+    while os.read(sys.stdin.fileno(), 1024):
+        pass
+    signal.raise_signal(signal.SIGTERM)

@@ -1,0 +1,112 @@
+"""Steps that call the web, and the examples that use them."""
+
+import json
+import time
+
+import pytest
+
+from tests.rig.sealed import PROJECT
+from tests.rig.web import Answer, openai_events
+
+from ..helpers import step
+
+EXAMPLES = PROJECT / "examples"
+COMMENT = {"user": None, "created_at": "2026-01-02T03:04:05Z", "body": None}
+ISSUE = COMMENT | {
+    "number": 7,
+    "title": "It hangs",
+    "state": "open",
+    "html_url": "u",
+    "labels": [{"name": "bug"}],
+}
+ISSUE_PATH = "/repos/o/r/issues/7"
+
+
+@pytest.fixture
+def me(web, settings, connect, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "dummy-github")
+    settings(
+        f'github.url = "{web.url}"\nsearch.url = "{web.url}"\n'
+        f'llm.providers.local = {{base_url = "{web.url}/v1", model = "small"}}\n'
+    )
+    return connect()
+
+
+def test_a_request_keeps_text_as_text(me, flow, web):
+    web.on(
+        "/x", Answer({"ok": True}, headers={"Set-Cookie": "a=b"}), Answer("gone", 410), Answer("gone", 410)
+    )
+
+    def request(**arguments):
+        return me.run(
+            flow(step("a", "http.request", {"url": f"{web.url}/x?a=1"} | arguments)), fail_on="never"
+        )
+
+    output = request(method="post", query={"q": "x&y=#z"}, json={"n": 1}).output
+    assert (output["body"], "set-cookie" in output["headers"]) == ({"ok": True}, False)
+    assert (web.asked[0].query, web.asked[0].json) == ({"a": "1", "q": "x&y=#z"}, {"n": 1})
+    assert "answered 410: gone" in request().reason
+    assert request(check=False).output["status"] == 410
+    assert request(headers={"X": "a\r\nInjected: 1"}).state == "failed"
+    assert len(web.asked) == 3
+
+
+def test_an_issue_comes_with_every_page_of_comments_despite_a_rate_limit(me, flow, web):
+    spent = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": str(int(time.time()) + 3_000)}
+    web.on(ISSUE_PATH, Answer(ISSUE), Answer({}, 403, spent))
+    more = Answer([COMMENT] * 100, headers={"Link": '<next>; rel="next"'})
+    web.on(
+        f"{ISSUE_PATH}/comments",
+        more,
+        Answer({}, 429, {"Retry-After": "0"}),
+        Answer([COMMENT | {"body": "last"}]),
+    )
+    file = flow(step("a", "github.fetch_issue", {"repo": "o/r", "number": 7}))
+    issue = me.run(file).output
+    assert (issue["labels"], len(issue["comments"]), issue["comments"][-1]["body"]) == (["bug"], 101, "last")
+    assert [each.query.get("page") for each in web.asked] == [None, "1", "2", "2"]
+    assert web.asked[0].headers["Authorization"] == "Bearer dummy-github"
+    assert "rate limit lasts" in me.run(file, fail_on="never").reason
+
+
+def test_a_search(me, flow, web):
+    web.on("/search", Answer({"results": [{"title": "T", "url": "u", "content": "c"}] * 3}), Answer("", 403))
+    file = flow(step("a", "web.search", {"query": "a&b", "limit": 1}))
+    assert me.run(file).output == [{"title": "T", "url": "u", "snippet": "c"}]
+    assert web.asked[0].query == {"q": "a&b", "format": "json"}
+    assert "search.formats" in me.run(file, fail_on="never").reason
+
+
+def test_schema_validate(me, flow):
+    schema = {"required": ["a"], "properties": {"b": {"default": 2}}}
+    file = flow(step("a", "schema.validate", {"value": "{{ input.text }}", "schema": schema, "parse": True}))
+    assert me.run(file, input={"text": '{"a": 1}'}).output == {"a": 1, "b": 2}
+    assert "'a' is a required" in me.run(file, input={"text": "{}"}, fail_on="never").reason
+
+
+def test_the_examples_that_need_no_key(run):
+    loud = json.dumps({"names": ["Ada"], "loud": True})
+    assert run.json("run", EXAMPLES / "hello.yaml", "--input", loud)["output"] == "HELLO, ADA!"
+    assert run.json("run", EXAMPLES / "word_count.yaml")["output"] == {"hello": 2}
+
+
+def test_the_issue_summary_example(me, web):
+    summary = {"summary": "It hangs.", "next_steps": []}
+    web.on(ISSUE_PATH, Answer(ISSUE))
+    web.on(f"{ISSUE_PATH}/comments", Answer([]))
+    web.on("/v1/chat/completions", Answer(openai_events("{}")), Answer(openai_events(json.dumps(summary))))
+    assert me.run(str(EXAMPLES / "issue_summary.yaml"), input={"repo": "o/r", "number": 7}).output == summary
+    assert "It hangs" in web.asked[2].json["messages"][-1]["content"]
+
+
+def test_the_review_example_posts_its_comment_and_verifies_with_no_token(me, web, run):
+    web.on(ISSUE_PATH, Answer(ISSUE))
+    web.on(f"{ISSUE_PATH}/comments", Answer([]), Answer({"html_url": "posted"}, 201))
+    web.on("/repos/o/r/pulls/7", Answer("+new line"))
+    web.on("/v1/chat/completions", Answer(openai_events("Looks fine.")))
+    given = {"repo": "o/r", "number": 7, "api": web.url}
+    result = me.run(str(EXAMPLES / "pr_review.yaml"), input=given, replay_dir="replays")
+    assert (result.output, web.asked[-1].json) == ("posted", {"body": "Looks fine."})
+    assert "+new line" in web.asked[-2].json["messages"][-1]["content"]
+    run("replay", "verify", f"replays/{result.id}.json", "--flow", EXAMPLES / "pr_review.yaml")
+    assert len(web.asked) == 5
