@@ -3,6 +3,7 @@
 import inspect
 import json
 
+from tenfour.api import flow_support
 from tenfour.api.tools import TOOLS
 from tenfour.cli import command_line
 from tenfour.cli.command_table import COMMANDS
@@ -11,7 +12,6 @@ from tenfour.core.common import states
 from tenfour.flows import step_registry
 from tenfour.flows.definition import grammar
 from tenfour.flows.runs import run_record
-from tenfour.flows.steps import step_functions
 from tenfour.hosts import slash_commands
 
 
@@ -41,7 +41,7 @@ def flows():
         yield table(["Key", "Meaning"], [[f"`{key}`", each["description"]] for key, each in part.items()])
     yield "## Built-in steps"
     rows = []
-    for kind in map(step_functions.find, step_registry.BUILT_IN):
+    for kind in map(flow_support.find_step, step_registry.BUILT_IN):
         _, *parameters = inspect.signature(kind.function).parameters.values()
         takes = [p.name if p.default is p.empty else f"{p.name}={json.dumps(p.default)}" for p in parameters]
         gives = ", ".join(dict.fromkeys(kind.output.keys or ()))

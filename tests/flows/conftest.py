@@ -44,7 +44,7 @@ def calls():
         return value
 
     yield counted
-    for name in step_registry.FUNCTIONS.keys() - before - step_registry.BUILT_IN.keys():
+    for name in step_registry.FUNCTIONS.keys() - before - set(step_registry.BUILT_IN):
         del step_registry.FUNCTIONS[name]
 
 

@@ -140,11 +140,12 @@ class Hello(Struct):
 FailOn = Literal["error", "never"]
 
 
-def check_outcome(result: "Run", fail_on: FailOn, where: str = "") -> "Run":
+def check_outcome(result: Run, fail_on: FailOn, where: str = "") -> Run:
+    """Return the run, or raise if it did not complete and `fail_on` makes that an error."""
     if result.state in ("completed", "queued") or fail_on == "never":
         return result
     if result.state == "waiting":
-        raise Refused(f"Run {result.id} waits for the person{where}. {result.reason}", **as_json(result))
+        raise Refused(f"Run {result.id} waits for the user{where}. {result.reason}", **as_json(result))
     raise TenfourError(
         f"Run {result.id} {'failed' if result.reason else 'was interrupted'}. {result.reason or ''}\n"
         f"Look closer with `tenfour replay inspect {result.id} --verbose`{where}; "

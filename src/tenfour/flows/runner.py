@@ -1,24 +1,26 @@
-"""Starts, forks and resumes runs. Whatever can be checked is checked before the record is touched."""
+"""The one runner, which starts, resumes, forks and stops runs for every caller.
+
+Whatever can be checked is checked before the record is touched.
+"""
 
 import asyncio
-import json
-import re
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tenfour.core.agents import identity
+from tenfour.core import saved_environments
 from tenfour.core.hub import Interrupt
-from tenfour.crews import base_commit
-from tenfour.errors import Invalid, Refused, StoreError
+from tenfour.errors import Conflict, Invalid, StoreError, TimedOut
 from tenfour.flows import values
 from tenfour.flows.definition.flow_graph import Flow, definitions_of
 from tenfour.flows.engine import tracing
 from tenfour.flows.engine.executor import Executor
 from tenfour.flows.engine.run_scope import RunScope
+from tenfour.flows.extension_point import FlowExtension
 from tenfour.flows.replay import forks
 from tenfour.flows.runs import masking, once_steps, run_store
 from tenfour.flows.runs.masking import MaskedValue
@@ -26,212 +28,325 @@ from tenfour.flows.runs.run_record import ACTIVE_STATES, RUN, RunEntry, RunRecor
 from tenfour.flows.runs.run_store import RunWriter
 from tenfour.flows.secrets import Secrets
 from tenfour.flows.steps import step_functions
-from tenfour.flows.steps.step_context import RunEnvironment, marker_of
+from tenfour.flows.steps.step_context import RunEnvironment, kill_leftovers, marker_of
+from tenfour.flows.steps.step_functions import StepFunction
 from tenfour.store.database import Transaction
 from tenfour.store.failures import already_stored
 from tenfour.system import process_tree
 
-_declaring = threading.Event()
+STOP_SECONDS = 180
 
 
-@contextmanager
-def only_declaring() -> Iterator[None]:
-    """While a script is run again for its steps, it must not start its flow again."""
-    _declaring.set()
-    try:
-        yield
-    finally:
-        _declaring.clear()
+class _LoadedFlow(NamedTuple):
+    """A flow with all that it needs to run in this process."""
 
+    flow: Flow
+    functions: dict[str, StepFunction]
+    secrets: Secrets
+    export_trace: Callable[[RunRecord, float], bool] | None
 
-class Driver:
-    def __init__(
-        self,
-        flow: Flow,
-        environment: RunEnvironment,
-        linked: dict[str, step_functions.StepFunction] | None = None,
-        *,
-        detached: bool = False,
-        by_tool: bool = False,
-        budget: dict[str, float] | None = None,
-    ) -> None:
-        """A `detached` run is only recorded here, and left to the background process."""
-        if _declaring.is_set():
-            raise Invalid(
-                'A step with a timeout imports its file. Run flows under `if __name__ == "__main__":`.'
-            )
-        self._flow, self._environment = flow, environment
-        self._is_detached, self._is_by_tool = detached, by_tool
-        self._terms = {"budget": budget} if budget else {}
-        self._kinds = linked or step_functions.load_all(flow)
-        self._secrets = Secrets(environment.hub.settings)
-        for name in {name for step in flow.all_steps() for name in step.secrets}:
-            self._secrets.value(name)
-        self._export = tracing.exporter(self._secrets.expand(environment.hub.settings["trace.endpoint"]))
-        self.record: RunRecord | None = None
-        """Set once there is one, so that it can be kept even after Ctrl-C."""
-
-    def _input(self, given: Any) -> MaskedValue:
+    def checked_input(self, given: Any) -> MaskedValue:
         """Check the input, with its defaults, and mask it."""
         try:
-            exact = self._flow.input.filled(
-                values.json_copy(given, "The input"), f"The input of {self._flow.label}"
+            exact = self.flow.input.filled(
+                values.json_copy(given, "The input"), f"The input of {self.flow.label}"
             )
         except Invalid as error:
-            raise Invalid(self._secrets.mask_error(str(error))) from None
-        return MaskedValue(exact, self._secrets.mask(exact))
+            raise Invalid(self.secrets.mask_error(str(error))) from None
+        return MaskedValue(exact, self.secrets.mask(exact))
 
-    def start(self, input: Any, folder: Path) -> RunRecord:
-        return self._begin(
-            self._input(input),
-            folder,
-            base_commit.for_new_run(self._flow, folder, self._environment.tell),
-            [],
-        )
-
-    def fork(
-        self,
-        parent: RunRecord,
-        at: str | None,
-        patch: Any,
-        folder: Path,
-        *,
-        keep: Sequence[str] = (),
-        rerun: Sequence[str] = (),
-    ) -> RunRecord:
-        """`keep` has the steps to reuse though they would change, and `rerun` the `once` steps to allow."""
-        hub = self._environment.hub
-        keep, rerun = ([parent.path_of(each) for each in chosen] for chosen in (keep, rerun))
-        earlier = masking.restored(parent.head, "input", RUN, self._secrets)
-        input = self._input(masking.patched(earlier, patch))
-        again = [at, *rerun] if at else rerun
-        reused, warnings = forks.plan(parent, self._flow, input.exact, self._secrets, again=again, keep=keep)
-        if not parent.is_imported and parent[RUN].state not in ("running", "handed_off"):
-            base_commit.clean_up(hub, parent)
-        for warning in warnings:
-            self._environment.tell(f"Warning: {warning}")
-        site, reused = base_commit.for_fork(hub, parent, self._flow, folder, at, reused)
-        with hub.read() as tx:
-            starts = once_steps.for_fork(
-                tx, parent, self._flow, is_handed_off=bool(run_store.handoff_url(tx, parent.id))
-            )
-        origin = {"parent": parent.id, "at": at, "warnings": warnings} | starts | site
-        return self._begin(input, folder, origin, reused, rerun)
-
-    def _standing(self) -> dict[str, Any]:
-        """Of a run with goals: how far from the person it was started."""
-        if not any(step.uses == "goal" for step in self._flow.all_steps()):
-            return {}
-        hub = self._environment.hub
-        with hub.read() as tx:
-            depth = identity.launch_depth(tx, self._environment.agent_id)
-        if depth >= hub.settings["crew.depth"]:
-            raise Refused(
-                "Workers are nested as deep as the setting crew.depth allows. Do the work yourself."
-            )
-        return {"depth": depth, "by_tool": self._is_by_tool or depth > 0}
-
-    def _begin(
-        self,
-        input: MaskedValue,
-        folder: Path,
-        origin: dict[str, Any],
-        reused: list[RunEntry],
-        rerun: Collection[str] = (),
-    ) -> RunRecord:
-        head = (
-            {
-                "definitions": definitions_of(self._flow),
-                "input": input.masked,
-                "folder": str(folder),
-            }
-            | masking.notes(input, self._secrets)
-            | origin
-            | self._standing()
-            | self._terms
-        )
-        # Recording it would leak the secret, and masking it would change what a resumed run does.
-        if (hidden := self._secrets.mask(head["definitions"])) != head["definitions"]:
-            name = re.findall(r"\[secret (\w+)]", json.dumps(hidden))[0]
+    def checked_definitions(self) -> dict[str, Any]:
+        """Refuse a flow that holds a secret: a record would leak it, and a mask would change the flow."""
+        definitions = definitions_of(self.flow)
+        if (masked := self.secrets.mask(definitions)) != definitions:
+            name = masking.names_in(masked)[0]
             raise Invalid(
                 f"The flow holds the value of {name}, which is kept secret. "
                 f"Write {{{{ secrets.{name} }}}} there or, if the match is by chance, unset that variable."
             )
-        journal = RunWriter.begin(
-            self._environment.hub, self._environment.agent_id, self._flow.label, head, reused
+        return definitions
+
+
+class Runner:
+    """Runs flows for one caller.
+
+    `start`, `resume` and `fork` return the record once the run has stopped, whether or not it completed.
+    With `detach` they only queue the run for the daemon. `functions` is for a caller that has already loaded
+    the flow's steps, and does not want their files run again.
+    """
+
+    def __init__(self, environment: RunEnvironment, extensions: Sequence[FlowExtension] = ()) -> None:
+        self._environment, self._extensions = environment, extensions
+        self._hub, self._agent_id = environment.hub, environment.agent_id
+        self.record: RunRecord | None = None
+        """The run that it last began, so that it can be exported even after Ctrl-C."""
+
+    def check(self, flow: Flow, functions: dict[str, StepFunction] | None = None) -> None:
+        """Raise whatever would keep the flow from running here, such as a missing secret."""
+        self._load(flow, functions)
+
+    def start(
+        self,
+        flow: Flow,
+        input: Any,
+        *,
+        budget: dict[str, float] | None = None,
+        detach: bool = False,
+        functions: dict[str, StepFunction] | None = None,
+    ) -> RunRecord:
+        """Start a new run, in the caller's folder."""
+        loaded = self._load(flow, functions)
+        given = loaded.checked_input(input)
+        head: dict[str, Any] = {"folder": str(self._environment.folder)}
+        for extension in self._extensions:
+            head |= extension.prepare_run(self._environment, flow)
+        if budget:
+            head["budget"] = budget
+        writer = self._create(loaded, given, head, [])
+        return self._queue(writer) if detach else self._drive(writer, loaded, given)
+
+    def fork(
+        self,
+        parent: RunRecord,
+        *,
+        flow: Flow | None = None,
+        at: str | None = None,
+        patch: Any = None,
+        keep: Sequence[str] = (),
+        rerun: Sequence[str] = (),
+        detach: bool = False,
+    ) -> RunRecord:
+        """Start a new run that reuses the results of another.
+
+        `at` is the step to run again, `keep` has the steps to reuse though they would change, and `rerun`
+        has the `once` steps that the user allows to start again.
+        """
+        at = parent.path_of(at) if at else None
+        loaded = self._load(flow or parent.flow, None)
+        keep = [parent.path_of(each) for each in keep]
+        rerun = [parent.path_of(each) for each in rerun]
+        earlier = masking.restored(parent.head, "input", RUN, loaded.secrets)
+        given = loaded.checked_input(masking.patched(earlier, patch or {}))
+        again = [at, *rerun] if at else rerun
+        reused, warnings = forks.plan(
+            parent, loaded.flow, given.exact, loaded.secrets, again=again, keep=keep
         )
-        return self._drive(journal, input, rerun)
+        if not parent.is_imported and parent[RUN].state not in ("running", "handed_off"):
+            self._clean_up(parent)
+        for warning in warnings:
+            self._environment.tell(f"Warning: {warning}")
+        folder = self._environment.folder if parent.is_imported else Path(parent.head["folder"])
+        head = {"folder": str(folder), "parent": parent.id, "at": at, "warnings": warnings}
+        for extension in self._extensions:
+            added, reused = extension.prepare_fork(
+                replace(self._environment, folder=folder), parent, loaded.flow, at=at, reused=reused
+            )
+            head |= added
+        with self._hub.read() as tx:
+            is_handed_off = bool(run_store.handoff_url(tx, parent.id))
+            head |= once_steps.for_fork(tx, parent, loaded.flow, is_handed_off=is_handed_off)
+        writer = self._create(loaded, given, head, reused)
+        return self._queue(writer) if detach else self._drive(writer, loaded, given, rerun=rerun)
 
     def resume(
-        self, record: RunRecord, rerun: Collection[str], skip: Collection[str], *, as_errand: bool = False
+        self,
+        record: RunRecord,
+        *,
+        rerun: Collection[str] = (),
+        skip: Collection[str] = (),
+        budget: dict[str, float] | None = None,
+        detach: bool = False,
+        flow: Flow | None = None,
+        functions: dict[str, StepFunction] | None = None,
     ) -> RunRecord:
-        """An errand that names steps tries no other failed one again, and a stop since it was given holds."""
-        only = as_errand and bool(rerun or skip)
-        rerun, skip = (
-            [_to_rerun(record, each) for each in rerun],
-            [find_undecided_step(record, each) for each in skip],
+        """Go on with a run, and repeat no step that finished."""
+        loaded = self._load(flow or record.flow, functions)
+        return self._resume(record, loaded, rerun=rerun, skip=skip, budget=budget, detach=detach)
+
+    def resume_queued(self, record: RunRecord, actions: Sequence[Sequence[Any]]) -> RunRecord:
+        """Go on with a run for the daemon, with the action and the step of each order that was queued.
+
+        If they name steps, no other failed step is tried again. A stop that came after them still holds.
+        """
+        pending = [(action, step) for action, step in actions if step and not record[step].is_finished]
+        return self._resume(
+            record,
+            self._load(record.flow, None),
+            rerun=[step for action, step in pending if action == "retry"],
+            skip=[step for action, step in pending if action == "skip"],
+            is_queued=True,
         )
+
+    def queue_decision(self, record: RunRecord, action: str, step: str, *, save_environment: bool) -> None:
+        """Have the daemon `retry` or `skip` one blocked step, and go on with the run."""
+        path = find_undecided_step(record, step)
+        if record[path].state not in ("failed", "interrupted"):
+            raise Invalid(f"Task {path} is still under way. Wait for it, or use `tenfour crew stop` first.")
+        if save_environment:
+            self._save_environment(record.id)
+        with self._hub.write() as tx:
+            run_store.queue_action(tx, record.id, self._agent_id, action, path)
+
+    def stop(self, run_id: str) -> None:
+        """Stop a run, whichever process drives it, and clean up after it if that process has died."""
+        with self._hub.write() as tx:
+            if url := run_store.handoff_url(tx, run_id):
+                raise Conflict(f"Run {run_id} was handed to {url}. Stop it there.")
+            run_store.request_stop(tx, run_id)
+        if not run_store.wait_until_stopped(self._hub, run_id, STOP_SECONDS, Interrupt()):
+            raise TimedOut(f"Run {run_id} is asked to stop, and has not yet. See `tenfour crew status`.")
+        if run_store.load(self._hub, run_id)[RUN].state not in ("queued", "interrupted"):
+            return
+        try:  # Nobody must resume it during the cleanup.
+            writer = RunWriter.take_over(self._hub, self._agent_id, run_id, keeps_stop=True)
+        except Conflict:  # The daemon was just about to begin.
+            self.stop(run_id)
+            return
+        try:
+            self._clean_up(writer.record)
+        finally:
+            writer.write(RUN, "interrupted", {})
+
+    def _load(self, flow: Flow, functions: dict[str, StepFunction] | None) -> _LoadedFlow:
+        if step_functions.is_only_declaring():
+            raise Invalid(
+                'A step with a timeout imports its file. Run flows under `if __name__ == "__main__":`.'
+            )
+        if not functions:
+            provided: dict[str, Callable[..., Any]] = {}
+            for extension in self._extensions:
+                provided |= extension.step_functions()
+            functions = step_functions.load_all(flow, provided)
+        secrets = Secrets(self._hub.settings)
+        for name in {name for step in flow.all_steps() for name in step.secrets}:
+            secrets.value(name)
+        export_trace = tracing.exporter(secrets.expand(self._hub.settings["trace.endpoint"]))
+        return _LoadedFlow(flow, functions, secrets, export_trace)
+
+    def _create(
+        self, loaded: _LoadedFlow, input: MaskedValue, head: dict[str, Any], reused: list[RunEntry]
+    ) -> RunWriter:
+        start = {"definitions": loaded.checked_definitions(), "input": input.masked}
+        head = start | masking.notes(input, loaded.secrets) | head
+        return RunWriter.begin(self._hub, self._agent_id, label=loaded.flow.label, head=head, reused=reused)
+
+    def _resume(
+        self,
+        record: RunRecord,
+        loaded: _LoadedFlow,
+        *,
+        rerun: Collection[str],
+        skip: Collection[str],
+        budget: dict[str, float] | None = None,
+        detach: bool = False,
+        is_queued: bool = False,
+    ) -> RunRecord:
+        rerun = [_find_step_to_rerun(record, each) for each in rerun]
+        skip = [find_undecided_step(record, each) for each in skip]
         if both := set(rerun) & set(skip):
             raise Invalid(f"Step {min(both)} cannot be both run again and skipped. Choose one.")
-        failed = [path for path, history in record.paths.items() if only and history.state == "failed"]
-        spared = {path for path in failed if not any(is_within(each, path) for each in (*rerun, *skip))}
         if record[RUN].state == "completed":
             self.record = record
             return record
-        input = MaskedValue(masking.restored(record.head, "input", RUN, self._secrets), record.head["input"])
-        journal = RunWriter.take_over(
-            self._environment.hub, self._environment.agent_id, record.id, self._terms, heeds_stop=as_errand
+        named = [*rerun, *skip]
+        left_failed = _other_failed_steps(record, named) if is_queued and named else set()
+        input = MaskedValue(masking.restored(record.head, "input", RUN, loaded.secrets), record.head["input"])
+        writer = RunWriter.take_over(
+            self._hub, self._agent_id, record.id, {"budget": budget} if budget else {}, keeps_stop=is_queued
         )
         for path in skip:
-            if not journal.record[path].is_finished:
+            if not writer.record[path].is_finished:
                 process_tree.kill(marker_of(record.id, path))
-                journal.write(path, "skipped", {"reason": "The person skipped it.", "decided": True})
-        return self._drive(journal, input, rerun, spared)
+                writer.write(path, "skipped", {"reason": "The user skipped it.", "decided": True})
+        if detach:
+            return self._queue(writer)
+        # A queued run has its environment, which a later command may have replaced since this process began.
+        return self._drive(
+            writer, loaded, input, rerun=rerun, left_failed=left_failed, save_environment=not is_queued
+        )
+
+    def _save_environment(self, run_id: str) -> None:
+        """Keep this process's variables, for whatever goes on with the run in the background."""
+        store, current = self._hub.store, saved_environments.current()
+        owner = saved_environments.EnvironmentOwner("run", run_id)
+        with self._hub.write() as tx:
+            saved_environments.save(tx, store.home, owner, current)
+        saved_environments.delete_unused(store)
+
+    def _clean_up(self, record: RunRecord) -> None:
+        kill_leftovers(record)
+        for extension in self._extensions:
+            extension.clean_up(self._environment, record)
+
+    def _queue(self, writer: RunWriter) -> RunRecord:
+        self.record = writer.record
+        self._save_environment(writer.record.id)
+        writer.write(RUN, "queued", {})
+        return writer.record
 
     def _drive(
-        self, journal: RunWriter, input: MaskedValue, rerun: Collection[str], spared: Collection[str] = ()
+        self,
+        writer: RunWriter,
+        loaded: _LoadedFlow,
+        input: MaskedValue,
+        *,
+        rerun: Collection[str] = (),
+        left_failed: Collection[str] = (),
+        save_environment: bool = True,
     ) -> RunRecord:
-        record = self.record = journal.record
-        if self._is_detached:
-            self._environment.save_environment(record.id)
-            journal.write(RUN, "queued", {})
-            return record
+        """Execute the run in this process, until it stops."""
+        environment = self._environment
+        record = self.record = writer.record
         began = record[RUN].entries[-1].time
-        self._environment.progress(RUN, "running", record.id)
+        environment.progress(RUN, "running", record.id)
+        advice = f"Run {record.id} has begun; `tenfour run --resume {record.id}` goes on with it."
         try:
-            self._environment.save_environment(record.id)
-            with (
-                already_stored(
-                    f"Run {record.id} has begun; `tenfour run --resume {record.id}` goes on with it."
-                ),
-                base_commit.in_use(self._environment.hub, record, self._environment.tell),
-            ):
-                engine = Executor(journal, self._kinds, self._environment, self._secrets, rerun, spared)
-                _run(engine, RunScope(self._flow, "", input, self._secrets), self._environment, record.id)
-        finally:
-            journal.close()
-            if record[RUN].state == "interrupted":
-                with self._environment.hub.read() as tx:
-                    url = run_store.handoff_url(tx, record.id)
-                outlook = (
-                    f"It is being handed to {url}." if url else f"To go on: tenfour run --resume {record.id}"
+            if save_environment:
+                self._save_environment(record.id)
+            with already_stored(advice), ExitStack() as stack:
+                for extension in self._extensions:
+                    stack.enter_context(extension.while_running(environment, record))
+                executor = Executor(
+                    writer,
+                    functions=loaded.functions,
+                    environment=environment,
+                    extensions=self._extensions,
+                    secrets=loaded.secrets,
+                    rerun=rerun,
+                    left_failed=left_failed,
                 )
-                self._environment.tell(f"Stopped. {outlook}")
-        if self._export and not self._export(record, began):
-            self._environment.tell("The trace was not accepted. Check the setting trace.endpoint.")
+                scope = RunScope(loaded.flow, "", input, loaded.secrets)
+                _execute(executor, scope, environment, record.id)
+        finally:
+            writer.close()
+            if record[RUN].state == "interrupted":
+                with self._hub.read() as tx:
+                    url = run_store.handoff_url(tx, record.id)
+                if url:
+                    environment.tell(f"Stopped. It is being handed to {url}.")
+                else:
+                    environment.tell(f"Stopped. To go on: tenfour run --resume {record.id}")
+        if loaded.export_trace and not loaded.export_trace(record, began):
+            environment.tell("The trace was not accepted. Check the setting trace.endpoint.")
         return record
 
 
+def _other_failed_steps(record: RunRecord, named: list[str]) -> set[str]:
+    """Return the failed steps that neither are nor contain one of those named."""
+    failed = [path for path, history in record.paths.items() if history.state == "failed"]
+    return {path for path in failed if not any(is_within(each, path) for each in named)}
+
+
 def find_undecided_step(record: RunRecord, wanted: str) -> str:
-    """The path of a step on which the person may decide."""
+    """Return the path of a step that the user may rerun or skip."""
     path = record.path_of(wanted)
     if record[path].state not in ("interrupted", "failed", *ACTIVE_STATES) or record.children.get(path):
         raise Invalid(f"There is nothing to decide on step {path}. Name one that was cut off, or failed.")
     return path
 
 
-def _to_rerun(record: RunRecord, wanted: str) -> str:
-    """A `once` step may be allowed before it is reached, and a fan-out or a called flow as a whole."""
+def _find_step_to_rerun(record: RunRecord, wanted: str) -> str:
+    """Return a path for `rerun`, which may also be a `once` step not yet reached, a fan-out or a flow."""
     path = record.path_of(wanted)
     is_open = not record[path].is_finished and once_steps.applies(record.flow, path)
     return path if is_open else find_undecided_step(record, wanted)
@@ -247,33 +362,33 @@ def _run_loop(loop: asyncio.AbstractEventLoop, task: asyncio.Task[None], ended: 
         ended.set_result(None)
 
 
-def _run(engine: Executor, scope: RunScope, environment: RunEnvironment, run_id: str) -> None:
-    """In a thread, so that Ctrl-C never lands inside a write, and the caller may have an event loop."""
+def _execute(executor: Executor, scope: RunScope, environment: RunEnvironment, run_id: str) -> None:
+    """Run the executor in a thread, so that Ctrl-C cannot cut a write and the caller may have a loop."""
     loop = asyncio.new_event_loop()
-    task = loop.create_task(engine.run(scope))
+    task = loop.create_task(executor.run(scope))
     ended: Future[None] = Future()
 
     def stop() -> None:
-        if not engine.is_stopping:
-            engine.is_stopping = True
+        if not executor.is_stopping:
+            executor.is_stopping = True
             with suppress(RuntimeError):  # It has just ended.
                 loop.call_soon_threadsafe(task.cancel)
 
-    def heed() -> None:
-        """Another process may ask the run to stop, or fence it for a hand-off."""
+    def watch_for_stop() -> None:
+        """Stop when another process asks for that, or fences the run for a hand-off."""
 
-        def is_ordered(tx: Transaction) -> bool:
-            engine.calls_off = run_store.is_stop_requested(tx, run_id)
-            return engine.calls_off or bool(run_store.handoff_url(tx, run_id))
+        def is_stop_wanted(tx: Transaction) -> bool:
+            executor.cancels_requests = run_store.is_stop_requested(tx, run_id)
+            return executor.cancels_requests or bool(run_store.handoff_url(tx, run_id))
 
         with suppress(StoreError):
-            if environment.hub.wait(run_store.CONTROL_TOPIC, is_ordered, None, heeding):
+            if environment.hub.wait(run_store.CONTROL_TOPIC, is_stop_wanted, None, watching):
                 stop()
 
-    heeding = Interrupt()
+    watching = Interrupt()
     environment.interrupt.on_interrupt = stop
     threading.Thread(target=_run_loop, args=(loop, task, ended), daemon=True).start()
-    (listener := threading.Thread(target=heed, daemon=True)).start()
+    (listener := threading.Thread(target=watch_for_stop, daemon=True)).start()
     try:
         environment.interrupt.on_sleep()
         if not environment.interrupt.is_set:
@@ -281,7 +396,7 @@ def _run(engine: Executor, scope: RunScope, environment: RunEnvironment, run_id:
     finally:
         stop()
         ended.exception()  # It waits, without raising.
-        heeding.set()
+        watching.set()
         listener.join()
     error = None if task.cancelled() else task.exception()
     while isinstance(error, BaseExceptionGroup):

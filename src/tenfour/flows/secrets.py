@@ -1,4 +1,4 @@
-"""Secrets come from the environment or the system keyring, and are hidden in all that a run keeps."""
+"""Secrets come from the environment or the system keyring, and are masked in all that a run keeps."""
 
 import hashlib
 import json
@@ -50,28 +50,28 @@ def _keyring() -> Iterator[Any]:
 
 
 def stored_names() -> list[str]:
-    with _keyring() as ring:
-        return str(ring.get_password(SERVICE, INDEX) or "").split()
+    with _keyring() as backend:
+        return str(backend.get_password(SERVICE, INDEX) or "").split()
 
 
 def store(name: str, value: str) -> None:
     if not re.fullmatch(names.VARIABLE, name):
         raise Invalid("Name a secret as you would an environment variable, such as OPENAI_API_KEY.")
     _check_length(name, value)
-    with _keyring() as ring:
-        ring.set_password(SERVICE, INDEX, " ".join(sorted({*stored_names(), name})))
-        ring.set_password(SERVICE, name, value)
-        if ring.get_password(SERVICE, name) != value:
+    with _keyring() as backend:
+        backend.set_password(SERVICE, INDEX, " ".join(sorted({*stored_names(), name})))
+        backend.set_password(SERVICE, name, value)
+        if backend.get_password(SERVICE, name) != value:
             raise LookupError  # A keyring that is switched off takes everything, and keeps nothing.
 
 
 def delete(name: str) -> None:
     if name not in (known := stored_names()):
         raise NotFound(f"There is no secret {name!r:.80}. See `tenfour secrets list`.")
-    with _keyring() as ring:
-        if ring.get_password(SERVICE, name) is not None:
-            ring.delete_password(SERVICE, name)
-        ring.set_password(SERVICE, INDEX, " ".join(each for each in known if each != name))
+    with _keyring() as backend:
+        if backend.get_password(SERVICE, name) is not None:
+            backend.delete_password(SERVICE, name)
+        backend.set_password(SERVICE, INDEX, " ".join(each for each in known if each != name))
 
 
 def _check_length(name: str, value: str) -> None:
@@ -108,7 +108,7 @@ def _encodings(value: str) -> dict[str, str]:
 
 
 class Secrets:
-    """Those of one run."""
+    """Looks up the secrets of one run, and masks them in any value."""
 
     def __init__(self, settings: Settings) -> None:
         self._masks: dict[str, str] = {}
@@ -117,7 +117,7 @@ class Secrets:
         self._found: dict[str, str] = {}
         self._values: dict[str, str] = {}
         self._sources: dict[str, tuple[str, str]] = {}
-        """The name and the encoding of each text that is hidden."""
+        """The name and the encoding of each text that is masked."""
         self._salt = os.urandom(8).hex()
         self._checksums: dict[tuple[str, str], str] = {}
         self._lock = threading.Lock()
@@ -130,15 +130,15 @@ class Secrets:
         for name, value in os.environ.items():
             is_secret = name in named or _is_secret_name(name) or _URL_WITH_PASSWORD.search(value)
             if is_secret and len(value.strip()) >= SHORTEST_KEY:
-                self._hide(name, value.strip())
+                self._register(name, value.strip())
 
     def _look_up(self, name: str) -> str:
         with self._lock:
             if name not in self._found:
                 value = os.environ.get(name, "").strip()
                 if not value:
-                    with suppress(TenfourError), _keyring() as ring:
-                        value = ring.get_password(SERVICE, name) or ""
+                    with suppress(TenfourError), _keyring() as backend:
+                        value = backend.get_password(SERVICE, name) or ""
                 self._found[name] = value
         if not self._found[name]:
             raise NotFound(
@@ -147,15 +147,15 @@ class Secrets:
         return self._found[name]
 
     def value(self, name: str) -> str:
-        """One that a flow names."""
+        """Return a secret that a flow names, and mask it from now on."""
         _check_length(name, value := self._look_up(name))
-        self._hide(name, value)
+        self._register(name, value)
         return value
 
     def expand(self, setting: str, *, hide: bool = True) -> str:
         def fill(reference: re.Match[str]) -> str:
             if len(value := self._look_up(reference[1])) >= SHORTEST_KEY and hide:
-                self._hide(reference[1], value)
+                self._register(reference[1], value)
             return value
 
         return REFERENCE.sub(fill, setting)
@@ -169,11 +169,11 @@ class Secrets:
         return name in self._values or _is_secret_name(name)
 
     def checksum(self, name: str) -> str:
-        """Give what lets a later run tell whether a hidden secret still has this value."""
+        """Give what lets a later run tell whether a masked secret still has this value."""
         return self._checksum(self._values[name], self._salt)
 
     def _checksum(self, value: str, salt: str) -> str:
-        """It is salted and slow, since it goes into exports."""
+        """Hash a secret. The hash is salted and slow, since it goes into exports."""
         if (value, salt) not in self._checksums:
             raw = value.encode(errors="surrogateescape")
             digest = hashlib.scrypt(raw, salt=salt.encode(), n=1 << 14, r=8, p=2, dklen=CHECKSUM_BYTES)
@@ -189,10 +189,10 @@ class Secrets:
         if self._checksum(value, checksum.partition(":")[0]) != checksum:
             return None
         if name not in self._values:
-            self._hide(name, value)
+            self._register(name, value)
         return value if encoding == NUMBER else _encodings(value).get(encoding)
 
-    def _hide(self, name: str, value: str) -> None:
+    def _register(self, name: str, value: str) -> None:
         with self._lock:
             self._values[name] = value
             self._pieces |= {value[start : start + PIECE] for start in range(len(value) - PIECE + 1)}
@@ -204,7 +204,7 @@ class Secrets:
             self._pattern = re.compile("|".join(map(re.escape, sorted(self._masks, key=len, reverse=True))))
 
     def mask_error(self, error: str) -> str:
-        """An error often quotes a value cut short, so pieces of a secret are hidden too."""
+        """Mask an error. It often quotes a value cut short, so pieces of a secret are masked too."""
         text = self.mask(error)
         found = (start for start in range(len(text)) if text[start : start + PIECE] in self._pieces)
         covered = {place for start in found for place in range(start, start + PIECE)}
@@ -212,7 +212,7 @@ class Secrets:
         return "".join("[secret]" if hide else "".join(letter for _, letter in run) for hide, run in runs)
 
     def mask_partial(self, text: str) -> tuple[str, str]:
-        """Of a text that is still coming: what is safe to show, and an end that may be a secret's start."""
+        """Split a partial text into what is safe to show, and an end that may start a secret."""
         forms = list(self._masks)
         whole = [found.span() for found in self._pattern.finditer(text)] if self._pattern else []
         for start in range(max(0, len(text) - max(map(len, forms), default=0)), len(text)):
@@ -222,7 +222,7 @@ class Secrets:
         return self.mask(text), ""
 
     def mask(self, value: Any) -> Any:
-        """A copy of a JSON value, with a mask in place of each secret."""
+        """Return a copy of a JSON value, with a mask in place of each secret."""
         if isinstance(value, dict):
             return {self.mask(key): self.mask(each) for key, each in value.items()}
         if isinstance(value, list):
@@ -230,7 +230,7 @@ class Secrets:
         return self.located(value)[0]
 
     def located(self, part: Any) -> tuple[Any, list[tuple[int, str, str]]]:
-        """Hide a text or a number, and give the offset, the name and the encoding of each new mask."""
+        """Mask a text or a number, and give the offset, the name and the encoding of each new mask."""
         if type(part) is int and str(part) in self._sources:
             return self._masks[str(part)], [(0, self._sources[str(part)][0], NUMBER)]
         if not (isinstance(part, str) and self._pattern):

@@ -1,4 +1,4 @@
-"""Kinds of step, by name. Every program that imports Tenfour loads this, so it stays light."""
+"""The functions that are declared as steps. `import tenfour` can load this, so it stays light."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,21 +9,20 @@ from tenfour.errors import Invalid
 F = TypeVar("F", bound=Callable[..., Any])
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-BUILT_IN = {
-    "shell": "flows.steps.shell",
-    "llm.complete": "flows.steps.llm",
-    "schema.validate": "flows.steps.schema_validate",
-    "http.request": "flows.steps.web_requests",
-    "web.search": "flows.steps.web_requests",
-    "github.fetch_issue": "flows.steps.github",
-    "send": "flows.steps.send",
-    "goal": "crews.extension",
-}
-"""The module of `flows.steps` that declares each."""
+BUILT_IN = (
+    "shell",
+    "llm.complete",
+    "schema.validate",
+    "http.request",
+    "web.search",
+    "github.fetch_issue",
+    "send",
+    "goal",
+)
 
 
 def is_kind(name: str) -> bool:
-    """A flow's name has no dot, so the two can be told apart with nothing imported."""
+    """Say whether `uses` names a step's function. Otherwise it names a flow, which has no dot."""
     return name in BUILT_IN or ("." in name and "@" not in name)
 
 
@@ -40,7 +39,7 @@ def step(name: Any, /) -> Any:
         return step(f"{Path(name.__code__.co_filename).stem}.{name.__name__}")(name)
 
     def declare(function: F) -> F:
-        if name in BUILT_IN and function.__module__ != f"tenfour.{BUILT_IN[name]}":
+        if name in BUILT_IN and not function.__module__.startswith("tenfour."):
             raise Invalid(f"{name} is a built-in step. Give yours another name.")
         if not is_kind(name):
             raise Invalid(f"A step's name needs a dot, to tell it from a flow's. Try my.{name}.")

@@ -28,7 +28,7 @@ def to_json(value: Any, what: str, convert: Callable[[Any], Any] | None = None) 
 
 
 def json_copy(value: Any, what: str, convert: Callable[[Any], Any] | None = None) -> Any:
-    """A copy as the record will give it back, so that a resumed run sees what an unbroken one does."""
+    """Return a copy as the record will give it back, so that a resumed run sees the same value."""
     try:
         return json.loads(to_json(value, what, convert))
     except (ValueError, RecursionError) as error:
@@ -75,12 +75,12 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def json_equal(one: Any, other: Any) -> bool:
-    """As JSON, in which `true` is not `1`."""
+    """Compare two values as JSON, in which `true` is not `1`."""
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
 def merge_patch(value: Any, patch: Any) -> Any:
-    """A JSON merge patch: objects merge, null removes a key, and anything else replaces."""
+    """Apply a JSON merge patch: objects merge, null removes a key, and anything else replaces."""
     if not isinstance(patch, dict):
         return patch
     old = value if isinstance(value, dict) else {}
@@ -89,14 +89,14 @@ def merge_patch(value: Any, patch: Any) -> Any:
 
 
 class JsonSchema:
-    """A JSON Schema, or none, which anything fits."""
+    """A JSON Schema. With none, any value fits."""
 
     def __init__(self, schema: dict[str, Any] | None) -> None:
         self.schema = schema
-        self._misfit = schemas.checker(schema) if schema else lambda _: None
+        self._find_problem = schemas.checker(schema) if schema else lambda _: None
 
     def check(self, value: Any, what: str) -> Any:
-        if problem := self._misfit(value):
+        if problem := self._find_problem(value):
             raise Invalid(f"{what} does not fit its schema: {problem}. Correct one or the other.")
         return value
 
@@ -126,7 +126,7 @@ _WIDENING = {"patternProperties", "allOf", "anyOf", "oneOf", "if", "$ref"}
 
 
 class _Defaults:
-    """It fills in the defaults of one schema. They can refer to each other, and so multiply."""
+    """Fills in the defaults of one schema, within limits, since they can refer to each other."""
 
     def __init__(self, root: dict[str, Any]) -> None:
         self._root, self._added, self._bytes = root, 0, 0

@@ -1,19 +1,27 @@
+"""Finds and kills all the processes that a step or a worker has started.
+
+Each has a marker in its environment, which even a daemon that has left its parent and its process group
+inherits. A process that has cleared its environment is found by its parent or its session.
+"""
+
 import os
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NoReturn
 
 import psutil
 
 from tenfour.system import programs
 
 MARKER = "TENFOUR_STEP"
-"""Inherited even by a daemon that has left its parent and its process group."""
+"""The environment variable that holds the marker."""
 
 
 @contextmanager
 def killed_if_orphaned(marker: str) -> Iterator[None]:
-    """Should we be killed meanwhile, a watcher finds its input closed, and ends all that bears the marker."""
+    """Have a watcher kill all that has the marker, if this process dies inside the block."""
     watch = programs.at_end_of_input([*programs.PYTHON, "-m", __spec__.name])
     variables = os.environ | {MARKER: marker}  # So that a resumed run ends it before starting anything.
     with subprocess.Popen(
@@ -25,16 +33,27 @@ def killed_if_orphaned(marker: str) -> Iterator[None]:
             watcher.kill()
 
 
+def kill_when_input_closes(leader: int | None = None) -> NoReturn:
+    """Wait for standard input to close, kill all that has this process's marker, and exit.
+
+    The process that started this one holds the other end of the pipe, so it closes even after a `kill -9`.
+    """
+    os.read(sys.stdin.fileno(), 1)
+    kill(os.environ[MARKER], leader)
+    os._exit(1)
+
+
 def kill(marker: str, leader: int | None = None) -> None:
-    """Each is frozen before any is killed, so that none can start another or lose its parent meanwhile."""
-    doomed: set[psutil.Process] = set()
-    while fresh := find(marker, leader) - doomed:
-        doomed |= fresh
+    """Kill a tree. All are frozen first, so that none can start another or lose its parent meanwhile."""
+    frozen: set[psutil.Process] = set()
+    while fresh := find(marker, leader) - frozen:
+        frozen |= fresh
         _each(fresh, psutil.Process.suspend)
-    _each(doomed, psutil.Process.kill)
+    _each(frozen, psutil.Process.kill)
 
 
 def find(marker: str, leader: int | None) -> set[psutil.Process]:
+    """Return the processes with that marker or in the session of `leader`, and their descendants."""
     found: set[psutil.Process] = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
@@ -52,4 +71,4 @@ def _each(processes: set[psutil.Process], act: Callable[[psutil.Process], None])
 
 
 if __name__ == "__main__":
-    kill(os.environ[MARKER])
+    kill_when_input_closes()

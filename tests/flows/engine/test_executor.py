@@ -234,7 +234,7 @@ def test_a_stopped_run_resumes_and_only_one_process_drives_it(run, flow, person,
 
 
 @pytest.mark.parametrize(("decision", "log"), [("--rerun", ["b", "b", "c"]), ("--skip", ["b", "c"])])
-def test_a_once_step_that_was_cut_off_waits_for_the_person(run, flow, person, decision, log):
+def test_a_once_step_that_was_cut_off_waits_for_the_user(run, flow, person, decision, log):
     driver = run.start(
         "run", flow(shell("b", HANGS_ONCE, once=True), shell("c", "echo c >>log", depends_on=["b"]))
     )

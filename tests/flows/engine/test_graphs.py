@@ -129,7 +129,7 @@ def work(path: str, given: list) -> int:
 # For each number that it reads, it forks a process which runs the flow and is killed at that commit.
 VICTIMS = """
 import contextlib, os, sys, tenfour
-from tenfour.flows import driver
+from tenfour.flows import runner
 from tenfour.store.database import Store
 
 def dying(write, left):

@@ -1,4 +1,4 @@
-"""The flow files that tools may start: those that the person has allowed, as they were then."""
+"""The flow files that tools may start: those that the user has allowed, as they were then."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ from tenfour.system import filesystem
 
 
 def digest(flow: Flow) -> str:
-    """Of the flow, those that it calls, and their Python files."""
+    """Return a hash of the flow, the flows that it calls, and their Python files."""
     scripts = filter(None, map(flow_graph.python_file, flow.family().values()))
     parts = [definitions_of(flow), *(filesystem.read_text(each, limits.OUTPUT_BYTES) for each in scripts)]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
@@ -30,16 +30,21 @@ def forbid(tx: Transaction, wanted: str, folder: Path) -> None:
     tx.run("DELETE FROM allowed_flows WHERE name = ? OR file = ?", wanted, os.path.realpath(folder / wanted))
 
 
+def revoke_all(tx: Transaction) -> list[str]:
+    """Forbid every flow, and return their files."""
+    return tx.column("DELETE FROM allowed_flows RETURNING file")
+
+
 def list_all(tx: Transaction) -> list[AllowedFlow]:
     return [AllowedFlow(*row) for row in tx.all("SELECT name, file FROM allowed_flows")]
 
 
 def find(tx: Transaction, wanted: str, folder: Path) -> list[tuple[str, str]]:
-    """No file is opened on a tool's word alone."""
+    """Return the file and the digest of each allowed flow of that name. It opens no file."""
     query = "SELECT file, digest FROM allowed_flows WHERE name = ? OR file = ?"
     if not (found := tx.all(query, wanted, str(filesystem.real_path(folder / wanted.replace("\0", ""))))):
         known = ", ".join(each.name for each in list_all(tx)) or "none"
-        raise Refused(f"The person has not allowed that flow with `tenfour flow allow`. Allowed: {known}.")
+        raise Refused(f"The user has not allowed that flow with `tenfour flow allow`. Allowed: {known}.")
     return [(file, code) for file, code in found]
 
 
@@ -48,5 +53,5 @@ def load(catalog: Catalog, found: list[tuple[str, str]]) -> Flow:
     if others:
         raise Refused(f"Several allowed flows have that name. Give one of: {', '.join(f for f, _ in found)}")
     if digest(flow := catalog.load(file)) != code:
-        raise Refused(f"{file}, or a file that it calls, has changed. The person must allow it again.")
+        raise Refused(f"{file}, or a file that it calls, has changed. The user must allow it again.")
     return flow

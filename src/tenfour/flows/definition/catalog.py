@@ -23,22 +23,22 @@ class Catalog:
         home: Path,
         folder: Path,
         beside: Path | None = None,
-        elsewhere: Callable[[str], Document | None] = lambda _: None,
+        find_remote: Callable[[str], Document | None] = lambda _: None,
     ) -> None:
-        """`elsewhere` stands in for a flow that is called, and that only workers have."""
-        self._home, self._folder, self._elsewhere = home, folder, elsewhere
+        """`find_remote` returns a stand-in for a flow that is called, and that only workers have."""
+        self._home, self._folder, self._find_remote = home, folder, find_remote
         projects = (parent / ".tenfour/flows" for parent in (folder, *folder.parents))
         places = [beside, next(filter(os.path.isdir, projects), None), home / "flows"]
         self._places = list(dict.fromkeys(filesystem.real_path(place) for place in places if place))
 
     @cached_property
     def files(self) -> list[FlowFile]:
-        """The nearest first. One that cannot be read is listed under its file's name, with its fault."""
+        """The flow files, nearest first. One that cannot be read has its file name and the error."""
         paths = (path for place in self._places for path in sorted(place.glob("*")))
         return [_listed(path) for path in paths if path.suffix.lower() in SUFFIXES and path.is_file()]
 
     def find(self, wanted: str) -> Document:
-        """Without a version, the highest in the nearest folder that has the name."""
+        """Find a flow by name. Without a version, it is the highest in the nearest folder that has one."""
         name = wanted.lower().partition("@")[0]
         named = [each for each in self.files if each.name.lower() == name]
         found = [
@@ -60,17 +60,17 @@ class Catalog:
         try:
             return self.find(wanted)
         except NotFound:
-            if stand_in := self._elsewhere(wanted):
+            if stand_in := self._find_remote(wanted):
                 return stand_in
             raise
 
     def load(self, wanted: str) -> Flow:
-        """A flow by its file or its name."""
+        """Load a flow, given its file or its name."""
         if "/" not in wanted and not wanted.lower().endswith(SUFFIXES):
             return flow_graph.build(self.find(wanted), self._called)
         file = self._folder / os.path.expanduser(wanted)
         return flow_graph.build(
-            documents.read(file), Catalog(self._home, self._folder, file.parent, self._elsewhere)._called
+            documents.read(file), Catalog(self._home, self._folder, file.parent, self._find_remote)._called
         )
 
     def warnings(self) -> Iterator[str]:

@@ -29,10 +29,10 @@ class Document:
     name: str
     value: Any
     text: str = ""
-    """Empty for one that comes from a record."""
+    """The file's text. It is empty for a document that comes from a record."""
 
     def error_at(self, place: KeyPath, message: str) -> Invalid:
-        """Lines are looked for only now, since most files have no fault."""
+        """Return an error that names the line of that key. Lines are found only now, as errors are rare."""
         line = 1
         try:
             tree = _YamlTree(self.text.replace("\t", " "), self.name)
@@ -44,9 +44,9 @@ class Document:
         return Invalid(f"{self.name}:{line}: {message}" if self.text else f"{self.name}: {message}")
 
 
-def read(file: Path, most: int = limits.FLOW_BYTES) -> Document:
+def read(file: Path, max_bytes: int = limits.FLOW_BYTES) -> Document:
     is_json = file.suffix.lower() == ".json"
-    text = filesystem.read_text(file, most if is_json else limits.FLOW_BYTES)
+    text = filesystem.read_text(file, max_bytes if is_json else limits.FLOW_BYTES)
     value = from_json(text, str(file)) if is_json else _YamlTree(text, str(file)).value
     return Document(str(file), value, text)
 
@@ -54,7 +54,7 @@ def read(file: Path, most: int = limits.FLOW_BYTES) -> Document:
 def read_object(
     given: str | dict[str, Any] | None, what: str, locate: Callable[[str], Path]
 ) -> dict[str, Any]:
-    """An object, JSON text, or the name of a file that holds one."""
+    """Return the object that was given as it is, as JSON text, or as the name of a file."""
     found: Any = {} if given is None else given
     if isinstance(given, str):
         is_text = given.lstrip().startswith(("{", "["))
@@ -64,7 +64,7 @@ def read_object(
     return found
 
 
-def from_json(text: str, name: str, deepest: int = limits.NESTING) -> Any:
+def from_json(text: str, name: str, max_depth: int = limits.NESTING) -> Any:
     try:
         value = json.loads(text, object_pairs_hook=_unique, parse_constant=_finite, parse_float=_finite)
     except json.JSONDecodeError as error:
@@ -74,7 +74,7 @@ def from_json(text: str, name: str, deepest: int = limits.NESTING) -> Any:
     except RecursionError:
         raise Invalid(f"{name}: {_TOO_DEEP}.") from None
     level = [value]
-    for _ in range(deepest):
+    for _ in range(max_depth):
         level = [part for each in level for part in _parts(each) if isinstance(part, dict | list)]
     if level:
         raise Invalid(f"{name}: {_TOO_DEEP}.")
@@ -82,7 +82,7 @@ def from_json(text: str, name: str, deepest: int = limits.NESTING) -> Any:
 
 
 def from_reply(reply: str, name: str = "The answer") -> Any:
-    """JSON as a model writes it, perhaps in a fence."""
+    """Parse JSON as a model writes it, which may be inside a Markdown code fence."""
     fenced = _FENCED.fullmatch(reply := reply.removeprefix("\ufeff").strip())
     return from_json(fenced[1] if fenced else reply, name)
 
@@ -107,7 +107,7 @@ def _parts(value: Any) -> Any:
 
 
 class _YamlTree:
-    """Built from the parser's events, so that no tag makes an object and an alias is charged in full."""
+    """A value built from the parser's events, so that no tag makes an object and aliases count in full."""
 
     def __init__(self, text: str, name: str) -> None:
         self.lines: dict[tuple[int, str | int], int] = {}
@@ -121,7 +121,7 @@ class _YamlTree:
             if first := next(starts, None):
                 self.value = self._node(first, 0)
             if (second := next(starts, None)) and getattr(second, "value", None) != "":
-                raise self._fault(second, "a second document starts here. Keep one in each file")
+                raise self._error_at(second, "a second document starts here. Keep one in each file")
         # It asserts on a %YAML version that it does not know, and trusts an escape to name a character.
         except (YAMLError, AssertionError, ValueError, OverflowError) as error:
             if odd := _ODD_SPACE.search(text):  # The parser trips over it only a line or more later.
@@ -136,36 +136,40 @@ class _YamlTree:
                 f"{name}:{line}: this is not YAML ({problem}). Check the indentation and the quotes."
             ) from None
 
-    def _fault(self, event: Any, message: str) -> Invalid:
+    def _error_at(self, event: Any, message: str) -> Invalid:
         return Invalid(f"{self._name}:{event.start_mark.line + 1}: {message}.")
 
-    def _charge(self, event: Any, size: int, depth: int) -> None:
+    def _count(self, event: Any, size: int, depth: int) -> None:
         self._size += size
         self._deepest = max(self._deepest, depth)
         if depth > limits.NESTING:
-            raise self._fault(event, _TOO_DEEP)
+            raise self._error_at(event, _TOO_DEEP)
         if self._size > 2 * limits.FLOW_BYTES:
-            raise self._fault(event, "with its aliases written out it is over the limit of 2 MiB. Use fewer")
+            raise self._error_at(
+                event, "with its aliases written out it is over the limit of 2 MiB. Use fewer"
+            )
 
     def _node(self, event: Any, depth: int) -> Any:
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._fault(event, f"*{event.anchor} names no finished anchor. If it is text, quote it")
+                raise self._error_at(
+                    event, f"*{event.anchor} names no finished anchor. If it is text, quote it"
+                )
             value, size, height = self._anchors[event.anchor]
-            self._charge(event, size, depth + height)
+            self._count(event, size, depth + height)
             return value
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self._fault(event, "tags such as !name are not read. If it is text, quote it")
-        before, deepest, self._deepest = self._size, self._deepest, depth
+            raise self._error_at(event, "tags such as !name are not read. If it is text, quote it")
+        before, max_depth, self._deepest = self._size, self._deepest, depth
         if isinstance(event, events.ScalarEvent):
-            self._charge(event, len(event.value) + 1, depth)
+            self._count(event, len(event.value) + 1, depth)
             value = event.value if event.style or event.tag else _scalar(event.value)
         else:
-            self._charge(event, 1, depth + 1)
+            self._count(event, 1, depth + 1)
             value = (self._mapping if isinstance(event, events.MappingStartEvent) else self._list)(depth + 1)
         if event.anchor:
             self._anchors[event.anchor] = value, self._size - before, self._deepest - depth
-        self._deepest = max(deepest, self._deepest)
+        self._deepest = max(max_depth, self._deepest)
         return value
 
     def _list(self, depth: int) -> list[Any]:
@@ -179,10 +183,10 @@ class _YamlTree:
         found: dict[str, Any] = {}
         while not isinstance(event := next(self._events), events.MappingEndEvent):
             if not isinstance(event, events.ScalarEvent):
-                raise self._fault(event, "a key must be text. A value that starts with {{ needs quotes")
+                raise self._error_at(event, "a key must be text. A value that starts with {{ needs quotes")
             if event.value in found:
-                raise self._fault(event, f"the key {event.value!r:.40} appears twice. Remove one")
-            self._charge(event, len(event.value), depth)
+                raise self._error_at(event, f"the key {event.value!r:.40} appears twice. Remove one")
+            self._count(event, len(event.value), depth)
             self.lines[id(found), event.value] = event.start_mark.line + 1
             found[event.value] = self._node(next(self._events), depth)
         if isinstance(found.get("<<"), dict):

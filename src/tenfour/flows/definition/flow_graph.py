@@ -1,4 +1,4 @@
-"""A flow, checked and ready to run. Building one runs nothing, and imports no step."""
+"""Builds a flow from its document: its steps, their order, and the flows that it calls."""
 
 import hashlib
 import json
@@ -21,10 +21,13 @@ from tenfour.flows.definition.templates import Reference, Template, is_template
 from tenfour.flows.values import JsonSchema
 
 Mention = tuple[KeyPath, Reference]
+"""What a template refers to, and where in the file that template is."""
 
 
 @dataclass
 class Step:
+    """One step, with its templates compiled. `flow` is set if it calls another flow."""
+
     id: str
     place: KeyPath
     uses: str
@@ -48,6 +51,8 @@ class Step:
 
 @dataclass
 class Flow:
+    """A checked flow, with the flows that it calls."""
+
     document: Document
     name: str
     version: str
@@ -57,9 +62,9 @@ class Flow:
     steps: dict[str, Step]
     result: Any
     mentions: list[Mention]
-    """Those of its result."""
+    """What the templates in its result refer to."""
     order: list[Step] = field(default_factory=list)
-    """Each step after those that it needs."""
+    """Its steps, each after those that it needs."""
 
     @property
     def label(self) -> str:
@@ -79,7 +84,7 @@ class Flow:
         return found
 
     def family(self) -> dict[str, "Flow"]:
-        """This flow under "", and every flow below it under the words that call it."""
+        """Return this flow under "", and each flow that it calls, at any depth, under its `uses`."""
         found, unvisited = {"": self}, [self]
         while unvisited:
             for step in unvisited.pop().order:
@@ -90,7 +95,7 @@ class Flow:
 
 
 def build(root: Document, find: Callable[[str], Document]) -> Flow:
-    """`find` gives the document of a flow that another calls."""
+    """Check a document and build its flow. `find` returns the document of a flow that another calls."""
     built: dict[str, tuple[Flow, int]] = {}
 
     def visit(document: Document, callers: list[str]) -> tuple[Flow, int]:
@@ -128,14 +133,23 @@ def _flow(document: Document) -> Flow:
     mentions: list[Mention] = []
     last = f"{{{{ steps['{next(reversed(steps))}'].output }}}}"
     result = _compiled(document, ["result"], given.get("result", last), mentions)
-    shapes = [_shape(document, [key], given.get(key)) for key in ("input", "output")]
+    input = _schema_at(document, ["input"], given.get("input"))
+    output = _schema_at(document, ["output"], given.get("output"))
     try:
         grammar.parse_budget(given.get("budget", {}))
     except Invalid as error:
         raise document.error_at(["budget"], str(error)) from None
     workers = int(given.get("max_workers", 4))
     flow = Flow(
-        document, given["name"], given["version"], shapes[0], shapes[1], workers, steps, result, mentions
+        document=document,
+        name=given["name"],
+        version=given["version"],
+        input=input,
+        output=output,
+        max_workers=workers,
+        steps=steps,
+        result=result,
+        mentions=mentions,
     )
     for place, (name, *keys) in (each for _, each in _all_mentions(flow)):
         if name == "steps" and not (keys and keys[0] in steps):
@@ -147,15 +161,16 @@ def _flow(document: Document) -> Flow:
     try:
         flow.order = list(_in_order(steps))
     except CycleError as error:
-        ring = error.args[1]
+        cycle = error.args[1]
         raise document.error_at(
-            steps[ring[0]].place, f"steps wait for each other in a cycle: {' -> '.join(ring):.500}. Break it."
+            steps[cycle[0]].place,
+            f"steps wait for each other in a cycle: {' -> '.join(cycle):.500}. Break it.",
         ) from None
     return flow
 
 
 def _in_order(steps: dict[str, Step]) -> Iterator[Step]:
-    """The file's order, as far as the dependencies allow."""
+    """Yield the steps in the file's order, as far as their dependencies allow."""
     sorter = TopologicalSorter({id: step.needs for id, step in steps.items()})
     sorter.prepare()
     ready: list[tuple[KeyPath, str]] = []
@@ -185,13 +200,13 @@ def _step(document: Document, number: int) -> Step:
             raise document.error_at(
                 [*place, key], f'{key} takes one expression. Write it as "{{{{ ... }}}}".'
             )
-    spans = {}
+    seconds = {}
     for key in given.keys() & {"backoff", "timeout"}:
         try:
-            spans[key] = durations.seconds(given[key])
+            seconds[key] = durations.seconds(given[key])
         except Invalid as error:
             raise document.error_at([*place, key], str(error)) from None
-    if spans.get("timeout") == 0:
+    if seconds.get("timeout") == 0:
         raise document.error_at(
             [*place, "timeout"], "No step ends in no time. For no limit, leave timeout out."
         )
@@ -204,18 +219,18 @@ def _step(document: Document, number: int) -> Step:
         else parts.get("with", {}),
         condition=parts.get("if", True),
         for_each=parts.get("for_each"),
-        input=_shape(document, [*place, "input"], given.get("input")),
-        output=_shape(document, [*place, "output"], given.get("output")),
+        input=_schema_at(document, [*place, "input"], given.get("input")),
+        output=_schema_at(document, [*place, "output"], given.get("output")),
         retries=int(given.get("retries", 0)),
-        backoff=spans.get("backoff", 1),
-        timeout=spans.get("timeout"),
+        backoff=seconds.get("backoff", 1),
+        timeout=seconds.get("timeout"),
         once=given.get("once", False),
         mentions=mentions,
         needs=list(dict.fromkeys(each[1] for _, each in mentions if each[0] == "steps" and len(each) > 1)),
     )
 
 
-def _shape(document: Document, place: KeyPath, schema: dict[str, Any] | None) -> JsonSchema:
+def _schema_at(document: Document, place: KeyPath, schema: dict[str, Any] | None) -> JsonSchema:
     try:
         if schema:
             schemas.validate_schema(schema, longest=2 * limits.FLOW_BYTES)
@@ -248,9 +263,11 @@ def _check_mentions(flow: Flow) -> None:
     for step, (place, (name, *keys)) in _all_mentions(flow):
         known = ["input", "steps", "output_schema"]
         if step and place[2] in ("with", *grammar.GOAL_KEYS):
-            known += ["item", "index"] * (step.for_each is not None)
+            if step.for_each is not None:
+                known += ["item", "index"]
             # Mail and a called flow's input are stored as they are.
-            known += ["secrets"] * (not step.flow and step.uses not in ("goal", "send"))
+            if not step.flow and step.uses not in ("goal", "send"):
+                known.append("secrets")
         fields = {"input": flow.input.keys, "steps": ["output", "state"]}.get(name)
         asked = keys[1:2] if name == "steps" else keys[:1]
         if name not in known:
@@ -263,7 +280,7 @@ def _check_mentions(flow: Flow) -> None:
 
 
 def check_fields(flow: Flow, fields_of: Callable[[Step], list[str] | None]) -> None:
-    """That each `steps.ID.output.FIELD` is one that the step is declared to give."""
+    """Check that each `steps.ID.output.FIELD` is a field that the step is declared to return."""
     for _, (place, reference) in _all_mentions(flow):
         if reference[0] == "steps" and len(reference) > 3 and reference[2] == "output":
             step = flow.steps[reference[1]]
@@ -276,7 +293,7 @@ def definitions_of(flow: Flow) -> dict[str, Any]:
 
 
 def digest_of(flow: Flow) -> str:
-    """The same on every machine that has the same flow, wherever its files are."""
+    """Return a hash that is the same on every machine that has this flow, wherever its files are."""
     documents = {uses: each.document.value for uses, each in flow.family().items()}
     return hashlib.sha256(json.dumps(documents, sort_keys=True).encode()).hexdigest()[:32]
 

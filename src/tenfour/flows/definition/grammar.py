@@ -1,4 +1,4 @@
-"""Which keys a flow file may have, and which go together."""
+"""Checks which keys a flow file has, and that they go together."""
 
 import json
 import os
@@ -32,20 +32,20 @@ def check(document: Document) -> None:
         raise document.error_at([], "this is not a flow. Give it a name, a version and steps.")
     if isinstance(given.get("steps"), list) and len(given["steps"]) > limits.STEPS:
         raise document.error_at(["steps"], f"it is over the limit of {limits.STEPS:,} steps. Split it.")
-    faults: Iterator[Any] = _format().iter_errors(given)
-    if not (error_at := next(faults, None)):
+    problems: Iterator[Any] = _format().iter_errors(given)
+    if not (problem := next(problems, None)):
         return
-    # A missing key is most often a misspelt one, which the next fault names.
-    if error_at.validator == "required" and (after := next(faults, None)) and after.path == error_at.path:
-        error_at = after
-    place, part = list(error_at.path), error_at.schema
-    if error_at.validator == "additionalProperties":
-        key = next(key for key in error_at.instance if key not in part["properties"])
+    # A missing key is most often a misspelt one, which the next problem names.
+    if problem.validator == "required" and (after := next(problems, None)) and after.path == problem.path:
+        problem = after
+    place, part = list(problem.path), problem.schema
+    if problem.validator == "additionalProperties":
+        key = next(key for key in problem.instance if key not in part["properties"])
         raise document.error_at([*place, key], unknown("key", key, list(part["properties"])))
-    if error_at.validator == "required":
-        raise document.error_at(place, f"{error_at.message}. Add it.")
+    if problem.validator == "required":
+        raise document.error_at(place, f"{problem.message}. Add it.")
     wanted = part.get("description", "Text.")
-    found = "empty" if error_at.instance is None else f"{error_at.instance!r:.60}"
+    found = "empty" if problem.instance is None else f"{problem.instance!r:.60}"
     raise document.error_at(place, f"{place[-1]} cannot be {found}. It takes: {wanted}")
 
 

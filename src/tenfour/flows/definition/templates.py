@@ -41,15 +41,15 @@ _CHEAP_NODES = (
 )
 _CHEAP_FILTERS = ("length", "count", "first", "last", "trim", "lower", "upper")
 _CHEAP_TESTS = ("defined", "undefined", "none")
-_MOST_CHEAP_NODES = 200
-_MOST_RENDERED = 2 * limits.OUTPUT_BYTES
+_MAX_CHEAP_NODES = 200
+_MAX_RENDERED = 2 * limits.OUTPUT_BYTES
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**"])
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """A key comes first, or `input.items` would be the dictionary's method."""
+        """Prefer a key to an attribute, or `input.items` would be the dictionary's method."""
         if isinstance(obj, dict) and attribute in obj:
             return obj[attribute]
         return super().getattr(obj, attribute)
@@ -67,7 +67,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 
 def _listed(value: Any) -> list[Any]:
-    """Filters give generators. Listing a missing value raises the error that names it."""
+    """List the generator that a filter gave. Listing a missing value raises the error that names it."""
     if not isinstance(value, Iterable):
         raise TypeError(f"it is a {type(value).__name__}, so perhaps a key is missing")
     return list(value)
@@ -92,7 +92,7 @@ del _SANDBOX.filters["random"], _SANDBOX.globals["lipsum"]
 
 
 def literal(text: str) -> str:
-    """A template that gives just this text."""
+    """Return a template that gives exactly this text."""
     return re.sub(r"\{[{%]+", lambda found: f"{{{{ '{found[0]}' }}}}", text)
 
 
@@ -114,8 +114,8 @@ class Template:
         try:
             tree = _SANDBOX.parse(source)
             inside = list(tree.find_all(nodes.Node))
-            self._is_cheap = len(inside) <= _MOST_CHEAP_NODES and all(map(_is_cheap, inside))
-            if is_limited or len(inside) <= _MOST_CHEAP_NODES:
+            self._is_cheap = len(inside) <= _MAX_CHEAP_NODES and all(map(_is_cheap, inside))
+            if is_limited or len(inside) <= _MAX_CHEAP_NODES:
                 self._compile(tree)
             else:
                 self._compile_in_child()
@@ -129,7 +129,7 @@ class Template:
             raise Invalid(f"the template cannot be read: {str(error).rstrip('.')}. Correct it.") from None
 
     def _compile_in_child(self) -> None:
-        """The code for a long template can grow with the square of its length."""
+        """Compile it under limits, since the code for a template can grow with the square of its length."""
         outline = resource_limits.call(_outline, self.source)
         if "problem" in outline:
             raise Invalid(outline["problem"])
@@ -253,7 +253,7 @@ def _references(node: nodes.Node) -> Iterator[Reference]:
 
 
 def render(value: Any, names: Mapping[str, Any]) -> Any:
-    """A copy of the value, with each template in it filled in."""
+    """Return a copy of the value, with each template in it filled in."""
     size = 0
 
     def fill(part: Any) -> Any:
@@ -265,7 +265,7 @@ def render(value: Any, names: Mapping[str, Any]) -> Any:
         if not isinstance(part, Template):
             return part
         text = part.as_json(names)
-        if (size := size + len(text)) > _MOST_RENDERED:
+        if (size := size + len(text)) > _MAX_RENDERED:
             raise values.too_large("What the templates give")
         return json.loads(text)
 

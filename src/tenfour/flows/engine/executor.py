@@ -1,25 +1,24 @@
-"""The places that an attempt holds among the `max_workers` of the flows around it.
+"""Executes the steps of a run, as far as they can go.
 
-Takes a record as far as it can go. A new run, a fork and a resumed run differ only in what theirs holds.
-
-One thread decides and writes. Each attempt at a step works in a thread of its own.
+A new run, a fork and a resumed run differ only in what their record already holds. One thread decides what
+to start and writes the record. Each attempt at a step works in a thread of its own.
 """
 
 import asyncio
 import logging
 import shlex
-import threading
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from concurrent import futures
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenfour.errors import Invalid, Refused, StoreError, TenfourError
+from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.flows import values
 from tenfour.flows.definition.flow_graph import Flow, Step
 from tenfour.flows.engine import approvals, remote_steps, step_calls
 from tenfour.flows.engine.run_scope import NO_ITEM, RunScope, StepArguments
+from tenfour.flows.extension_point import FlowExtension
 from tenfour.flows.runs import masking, once_steps
 from tenfour.flows.runs.budget import Budget
 from tenfour.flows.runs.masking import MaskedValue
@@ -27,7 +26,10 @@ from tenfour.flows.runs.run_record import (
     MASKED_SECRETS,
     RUN,
     UNVERIFIABLE,
+    FlowFailure,
     RunEntry,
+    error_code_of,
+    failing_as,
     is_within,
     masking_warning,
 )
@@ -38,9 +40,14 @@ from tenfour.flows.steps.step_context import RunEnvironment, StepContext, marker
 from tenfour.flows.steps.step_functions import StepFunction, describe_error
 from tenfour.system import process_tree
 
+log = logging.getLogger(__name__)
+
+LONGEST_BACKOFF = 300.0
+CLEANUP_SECONDS = 120
+
 
 class WorkerSlots:
-    """It is used only in the engine's thread."""
+    """The places that an attempt holds among `max_workers`. Only the executor's thread uses them."""
 
     def __init__(self, pools: Sequence[asyncio.Semaphore]) -> None:
         """`pools` has the innermost flow first, so that no flow waits on one that waits on it."""
@@ -69,12 +76,6 @@ class WorkerSlots:
         self.release()
 
 
-log = logging.getLogger(__name__)
-
-LONGEST_BACKOFF = 300.0
-CLEANUP_SECONDS = 120
-
-
 class InheritedOptions(NamedTuple):
     """What a step inherits from the flows around it."""
 
@@ -89,34 +90,40 @@ class InheritedOptions(NamedTuple):
 
 
 class Executor:
+    """Executes one run, once."""
+
     def __init__(
         self,
-        journal: RunWriter,
-        kinds: dict[str, StepFunction],
+        writer: RunWriter,
+        *,
+        functions: dict[str, StepFunction],
         environment: RunEnvironment,
+        extensions: Sequence[FlowExtension],
         secrets: Secrets,
         rerun: Collection[str],
-        spared: Collection[str],
+        left_failed: Collection[str],
     ) -> None:
-        """Steps in `spared` failed before, and are left as they are."""
-        self._journal, self._record = journal, journal.record
-        self._kinds, self._environment, self._secrets, self._rerun = kinds, environment, secrets, rerun
+        """`rerun` has the `once` steps that the user allows, and `left_failed` those not to try again."""
+        self._writer, self._record = writer, writer.record
+        self._functions, self._environment, self._secrets = functions, environment, secrets
+        self._remote = next((each for each in extensions if each.has_workers), None)
+        self._rerun = rerun
         self._folder = Path(self._record.head["folder"])
         self._outputs = masking.ExactOutputs(self._record, secrets)
         self._started: set[str] = set()
-        """The `once` steps that this engine has started. The user's word holds for one start of each."""
+        """The `once` steps that it has started. The user's permission holds for one start of each."""
         self._undecided: list[str] = []
-        self._spared = spared
+        self._left_failed = left_failed
         self._approvals = asyncio.Semaphore(approvals.OPEN_AT_ONCE)
-        self._budget, self._merging = Budget(environment.hub, self._record), threading.Lock()
+        self._budget = Budget(environment.hub, self._record)
         self.is_stopping = False
-        self.calls_off = False
+        self.cancels_requests = False
         """Whether stopping cancels open requests. Otherwise a resumed run takes them up again."""
 
     async def run(self, scope: RunScope) -> None:
         try:
-            output = await self._flow(scope, InheritedOptions())
-            notes = self._warn(RUN, scope.hidden_in(output)) | _unverifiable(not output.is_verifiable)
+            output = await self._run_flow(scope, InheritedOptions())
+            notes = self._warn(RUN, scope.masked_in(output)) | _unverifiable(not output.is_verifiable)
             self._write(RUN, "completed", output=output.masked, **notes)
         except asyncio.CancelledError:
             self._write(RUN, "interrupted")
@@ -124,79 +131,82 @@ class Executor:
             raise
         except TenfourError as error:
             if self._undecided:
-                self._write(RUN, "waiting", error=self._question())
+                self._write(RUN, "waiting", error=self._why_waiting(), error_code="maybe_started")
             else:
-                self._write(RUN, "failed", error=str(error), **_unverifiable(scope.has_secrets))
+                self._write(RUN, "failed", **_failure(error), **_unverifiable(scope.has_secrets))
 
-    def _question(self) -> str:
+    def _why_waiting(self) -> str:
         resume, first = f"tenfour run --resume {self._record.id}", shlex.quote(self._undecided[0])
         history = self._record[self._undecided[0]]
-        doubt = "" if history.count("running") else f" Step {self._undecided[0]}: {history.last('error')}"
+        earlier = "" if history.count("running") else f" Step {self._undecided[0]}: {history.last('error')}"
         return (
-            f"Marked `once`, and may have been started already: {', '.join(self._undecided)}.{doubt} "
+            f"Marked `once`, and may have been started already: {', '.join(self._undecided)}.{earlier} "
             f"See whether it took effect. Then `{resume} --rerun {first}`, or `{resume} --skip {first}`."
         )
 
-    def _warn(self, path: str, hidden: list[str]) -> dict[str, Any]:
+    def _warn(self, path: str, names: list[str]) -> dict[str, Any]:
         """Say that masking has changed something, and give the note of that for the record."""
-        if not hidden:
+        if not names:
             return {}
-        self._environment.tell(f"Warning: {masking_warning(path, hidden)}")
-        return {MASKED_SECRETS: hidden}
+        self._environment.tell(f"Warning: {masking_warning(path, names)}")
+        return {MASKED_SECRETS: names}
 
     def _write(self, path: str, state: str, *, durable: bool = True, **data: Any) -> None:
-        """A `Value` among the data is recorded masked, with what is needed to put it back."""
-        hidden: dict[str, Any] = {}
+        """Write an entry. A `MaskedValue` is recorded masked, with what is needed to put it back."""
+        masked: dict[str, Any] = {}
         for key, value in data.items():
             if isinstance(value, MaskedValue):
                 value = value._replace(masked=self._secrets.mask(value.masked))
-                hidden |= {key: value.masked} | masking.notes(value, self._secrets)
+                masked |= {key: value.masked} | masking.notes(value, self._secrets)
                 if key == "output":
                     self._outputs.remember(path, value)
+            elif key == "error_code":
+                masked[key] = value
             elif key == "error":
-                hidden[key] = values.escape_surrogates(self._secrets.mask_error(value))
+                masked[key] = values.escape_surrogates(self._secrets.mask_error(value))
             else:
-                hidden[key] = self._secrets.mask(value)
-        self._journal.write(path, state, hidden, durable=durable)
+                masked[key] = self._secrets.mask(value)
+        self._writer.write(path, state, masked, durable=durable)
         log.debug("Run %s: %s is %s", self._record.id, path or "the run", state)
-        self._environment.progress(path, state, hidden.get("error") or hidden.get("feedback", ""))
+        self._environment.progress(path, state, masked.get("error") or masked.get("feedback", ""))
 
-    async def _flow(self, scope: RunScope, terms: InheritedOptions) -> MaskedValue:
-        terms = terms._replace(workers=(asyncio.Semaphore(scope.flow.max_workers), *terms.workers))
+    async def _run_flow(self, scope: RunScope, options: InheritedOptions) -> MaskedValue:
+        options = options._replace(workers=(asyncio.Semaphore(scope.flow.max_workers), *options.workers))
         ended = {each: asyncio.Event() for each in scope.flow.steps}
 
-        async def in_turn(step: Step) -> None:
+        async def run_when_ready(step: Step) -> None:
             for need in step.needs:
                 await ended[need].wait()
             path = scope.prefix + step.id
             if scope.masked.is_ready(step) and self._is_due(path):
-                await self._step(scope, step, path, terms.of(step))
+                await self._run_step(scope, step, path, options.of(step))
             scope.note(step, self._record[path], self._outputs.of(path))
             ended[step.id].set()
 
         async with asyncio.TaskGroup() as group:
             for step in scope.flow.steps.values():
-                group.create_task(in_turn(step))
-        self._require([scope.prefix + step.id for step in scope.flow.order])
+                group.create_task(run_when_ready(step))
+        self._require_finished([scope.prefix + step.id for step in scope.flow.order])
         return scope.result()
 
-    async def _heed_stop(self) -> None:
-        """Templates hold up the event loop, so a stop must not wait for those of every step that is ready."""
+    async def _halt_if_stopping(self) -> None:
+        """Wait to be cancelled, so that a stop is not held up by the templates of every ready step."""
         if self.is_stopping:
             await asyncio.Event().wait()
 
     def _is_due(self, path: str) -> bool:
-        return not self._record[path].is_finished and path not in self._spared
+        return not self._record[path].is_finished and path not in self._left_failed
 
-    def _require(self, paths: list[str]) -> None:
+    def _require_finished(self, paths: list[str]) -> None:
         for path in paths:
             if not (history := self._record[path]).is_finished:
                 error = history.last("error") or "It did not finish."
-                names_its_part = error.startswith((f"Step {path}/", f"Step {path}["))
-                raise TenfourError(error if names_its_part else f"Step {path} failed: {error}")
+                if history.error_code != "step_failed":  # Otherwise it names the step inside that failed.
+                    error = f"Step {path} failed: {error}"
+                raise FlowFailure(error, "step_failed")
 
-    async def _step(self, scope: RunScope, step: Step, path: str, terms: InheritedOptions) -> None:
-        await self._heed_stop()
+    async def _run_step(self, scope: RunScope, step: Step, path: str, options: InheritedOptions) -> None:
+        await self._halt_if_stopping()
         try:
             wanted = scope.should_run(step)
             if not wanted.exact:
@@ -206,65 +216,68 @@ class Executor:
                 return
             items = None if step.for_each is None else scope.items(step)
         except Invalid as error:
-            self._write(path, "failed", error=str(error), **_unverifiable(scope.has_secrets))
+            self._write(path, "failed", **_failure(error), **_unverifiable(scope.has_secrets))
             return
         if items is None:
-            await self._unit(scope, step, path, NO_ITEM._replace(is_verifiable=wanted.is_verifiable), terms)
+            await self._run_unit(
+                scope, step, path, item=NO_ITEM._replace(is_verifiable=wanted.is_verifiable), options=options
+            )
             return
 
         async def fan_out() -> dict[str, Any]:
             exact, masked = fan_out_items(path, items.exact), fan_out_items(path, items.masked)
             async with asyncio.TaskGroup() as group:
                 for each in filter(self._is_due, exact):
-                    group.create_task(
-                        self._unit(scope, step, each, MaskedValue(exact[each], masked[each]), terms)
-                    )
-            self._require(list(exact))
+                    item = MaskedValue(exact[each], masked[each])
+                    group.create_task(self._run_unit(scope, step, each, item=item, options=options))
+            self._require_finished(list(exact))
             outputs = [self._record[each].last("output") for each in exact]
             return {"output": values.json_copy(outputs, "The step's output")}
 
         notes = _unverifiable(not (wanted.is_verifiable and items.is_verifiable))
         self._write(path, "running", durable=False, arguments=items.masked, **notes)
-        await self._settle(path, fan_out, None, {})
+        await self._record_outcome(path, fan_out, timeout=None, details={})
 
-    async def _unit(
-        self, scope: RunScope, step: Step, path: str, item: MaskedValue, terms: InheritedOptions
+    async def _run_unit(
+        self, scope: RunScope, step: Step, path: str, *, item: MaskedValue, options: InheritedOptions
     ) -> None:
-        """A step, or one item of it. A flow that it calls is run elsewhere, while anyone offers it."""
+        """Run a step, or one item of it. A flow that it calls runs on a worker, while one offers it."""
         if (flow := step.flow) and not self._record.children.get(path):
-            is_once = await remote_steps.is_remote_and_once(
-                flow, self._record[path], self._environment.workers
-            )
+            is_once = await remote_steps.is_remote_and_once(flow, self._record[path], self._remote)
             if is_once is not None:
-                placed = remote_steps.as_remote(step, flow)
-                await self._tries(scope, placed, path, item, terms._replace(once=terms.once or is_once))
+                remote = remote_steps.as_remote(step, flow, self._remote)
+                remote_options = options._replace(once=options.once or is_once)
+                await self._run_with_retries(scope, remote, path, item=item, options=remote_options)
                 if remote_steps.is_remote_only(flow) or not remote_steps.found_no_worker(self._record[path]):
                     return
-        await self._tries(scope, step, path, item, terms)
+        await self._run_with_retries(scope, step, path, item=item, options=options)
 
-    async def _tries(
-        self, scope: RunScope, step: Step, path: str, item: MaskedValue, terms: InheritedOptions
+    async def _run_with_retries(
+        self, scope: RunScope, step: Step, path: str, *, item: MaskedValue, options: InheritedOptions
     ) -> None:
-        """With its retries. It holds no worker while it backs off."""
-        is_once = terms.once and not step.flow
+        """Make attempts until one succeeds or none is left. A step holds no slot while it backs off."""
+        is_once = options.once and not step.flow
         for retry in range(step.retries + 1):
             if retry:
                 await asyncio.sleep(min(step.backoff * 2 ** (retry - 1), max(step.backoff, LONGEST_BACKOFF)))
             if is_once and self._record[path].count("running") and not self._may_rerun(path):
-                process_tree.kill(marker_of(self._record.id, path))  # Or it could take effect after the look.
+                # Left running, it could take effect after the user has checked that it did not.
+                process_tree.kill(marker_of(self._record.id, path))
                 self._undecided.append(path)
                 return
             # A called flow is no work of its own, and would otherwise wait for the place that it holds.
-            with closing(WorkerSlots(() if step.flow else terms.workers)) as workers:
+            with closing(WorkerSlots(() if step.flow else options.workers)) as workers:
                 if not approvals.is_approval(step):
                     await workers.take()
                 async with self._approvals if approvals.is_approval(step) else nullcontext():
-                    await self._heed_stop()
+                    await self._halt_if_stopping()
                     if not (arguments := self._arguments(scope, step, path, item)):
                         return
                     if is_once and not self._claim(step, path, arguments):
                         return
-                    await self._attempt(scope, step, path, arguments, terms, workers)
+                    await self._attempt(
+                        scope, step, path, arguments=arguments, options=options, workers=workers
+                    )
             if self._record[path].state != "failed" or remote_steps.falls_back(step, self._record[path]):
                 return
 
@@ -273,9 +286,9 @@ class Executor:
         try:
             arguments = scope.arguments(step, item)
             self._budget.require()
-        except (Invalid, Refused) as error:
+        except Invalid as error:
             notes = _unverifiable(scope.has_secrets or bool(step.secrets))
-            self._write(path, "failed", error=str(error), **notes)
+            self._write(path, "failed", **_failure(error), **notes)
             return None
         is_verifiable = item.is_verifiable and arguments.value.is_verifiable
         return arguments._replace(value=arguments.value._replace(is_verifiable=is_verifiable))
@@ -289,9 +302,9 @@ class Executor:
             path, arguments.value.masked, is_remote=isinstance(step, remote_steps.RemoteStep)
         )
         with self._environment.hub.write() as tx:
-            doubt = once_steps.claim(tx, self._record, keys, is_allowed=self._may_rerun(path))
-        if doubt:
-            self._write(path, "failed", error=str(doubt), **_unverifiable(True))
+            earlier = once_steps.claim(tx, self._record, keys, is_allowed=self._may_rerun(path))
+        if earlier:
+            self._write(path, "failed", error=str(earlier), error_code="maybe_started", **_unverifiable(True))
             self._undecided.append(path)
             return False
         self._started.add(path)
@@ -300,8 +313,8 @@ class Executor:
     def _context(self, scope: RunScope, step: Step, path: str, workers: WorkerSlots) -> StepContext:
         history, loop = self._record[path], asyncio.get_running_loop()
 
-        def in_engine(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-            """The step's thread waits until the engine has done it, or the step is stopped."""
+        def in_executor(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+            """Make the step's thread wait until the executor has done the work, or the step is stopped."""
             context.raise_if_stopped()
             done = asyncio.run_coroutine_threadsafe(work(), loop)
             while not futures.wait([done], 0.1).done:
@@ -315,16 +328,16 @@ class Executor:
                 if not context.stopped.is_set():
                     self._write(path, state, **data)
 
-            in_engine(write)
+            in_executor(write)
 
         @contextmanager
         def without_worker() -> Iterator[None]:
             async def release() -> None:
                 workers.release()
 
-            in_engine(release)
+            in_executor(release)
             yield
-            in_engine(workers.take)
+            in_executor(workers.take)
 
         context = StepContext(
             environment=self._environment,
@@ -334,7 +347,6 @@ class Executor:
             record=self._record,
             path=path,
             budget=self._budget,
-            merging=self._merging,
             mark=mark,
             history=list(history.entries),
             failures=history.count("failed"),
@@ -357,8 +369,9 @@ class Executor:
         scope: RunScope,
         step: Step,
         path: str,
+        *,
         arguments: StepArguments,
-        terms: InheritedOptions,
+        options: InheritedOptions,
         workers: WorkerSlots,
     ) -> None:
         context = self._context(scope, step, path, workers)
@@ -367,16 +380,16 @@ class Executor:
 
         async def call_flow(flow: Flow) -> MaskedValue:
             inner = RunScope(flow, f"{path}/", arguments.value, self._secrets)
-            return await self._flow(inner, terms)
+            return await self._run_flow(inner, options)
 
         async def call_function() -> MaskedValue:
-            kind = remote_steps.kind(step, once=terms.once) or self._kinds[step.uses]
-            kind.input.check(arguments.given, f"The input of {step.uses}")
+            function = remote_steps.function_for(step, once=options.once) or self._functions[step.uses]
+            function.input.check(arguments.given, f"The input of {step.uses}")
             context.history = self._with_exact_answer(context.history)
             try:
-                output = await step_calls.call(kind, arguments.given, context, is_timed=terms.is_timed)
+                output = await step_calls.call(function, arguments.given, context, is_timed=options.is_timed)
             except asyncio.CancelledError:
-                context.is_abandoned = self.calls_off or not self.is_stopping
+                context.is_abandoned = self.cancels_requests or not self.is_stopping
                 context.stop()
                 context.cleaning_up.acquire(timeout=CLEANUP_SECONDS)
                 raise
@@ -386,25 +399,28 @@ class Executor:
 
         async def work() -> dict[str, Any]:
             output = await (call_flow(step.flow) if step.flow else call_function())
-            step.output.check(output.exact, "The step's output")
+            with failing_as("step_output_mismatch"):
+                step.output.check(output.exact, "The step's output")
             return {"output": output} | _unverifiable(not output.is_verifiable)
 
-        notes = scope.masked.quoted(step) | remote_steps.marks(step, once=terms.once)
-        notes |= self._warn(path, arguments.hidden_from_model)
+        notes = scope.masked.quoted(step) | remote_steps.start_notes(step, once=options.once)
+        notes |= self._warn(path, arguments.masked_from_model)
         notes |= _unverifiable(not arguments.value.is_verifiable)
         # Were a power cut to lose this entry, the step would only run again, which matters for `once` alone.
         self._write(
-            path, "running", durable=terms.once, uses=step.uses, arguments=arguments.value.masked, **notes
+            path, "running", durable=options.once, uses=step.uses, arguments=arguments.value.masked, **notes
         )
-        await self._settle(path, work, step.timeout, context.details, is_flow=bool(step.flow))
+        await self._record_outcome(
+            path, work, timeout=step.timeout, details=context.details, is_flow=bool(step.flow)
+        )
 
-    async def _settle(
+    async def _record_outcome(
         self,
         path: str,
         work: Callable[[], Awaitable[dict[str, Any]]],
+        *,
         timeout: float | None,
         details: dict[str, Any],
-        *,
         is_flow: bool = False,
     ) -> None:
         """Record how the work ends. If it completes, it gives the data for that entry."""
@@ -421,10 +437,10 @@ class Executor:
             if self.is_stopping:
                 end("interrupted")
             else:
-                end("failed", error="It was stopped, with the flow around it.")
+                end("failed", error="It was stopped, with the flow around it.", error_code="stopped")
             raise
         except TimeoutError:
-            end("failed", error=f"It was stopped after its timeout of {timeout:g} s.")
+            end("failed", error=f"It was stopped after its timeout of {timeout:g} s.", error_code="timeout")
         except StoreError:
             raise
         except (TenfourError, RecursionError) as error:
@@ -432,9 +448,13 @@ class Executor:
                 end("interrupted")
             else:
                 met_secrets = is_flow and (self._record.has_masks or isinstance(error, masking.MissingSecret))
-                end("failed", error=describe_error(error), **_unverifiable(met_secrets))
+                end("failed", **_failure(error), **_unverifiable(met_secrets))
         else:
             end("completed", **result)
+
+
+def _failure(error: BaseException) -> dict[str, Any]:
+    return {"error": describe_error(error), "error_code": error_code_of(error)}
 
 
 def _unverifiable(is_so: bool) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class StepArguments(NamedTuple):
     value: MaskedValue
     given: Any
     """What the step's function is called with."""
-    hidden_from_model: list[str]
+    masked_from_model: list[str]
     """The secrets that were masked in what a model or an agent is told."""
 
 
@@ -52,41 +52,41 @@ class RunScope:
             self.has_secrets = self.has_secrets or output.exact != output.masked
 
     def should_run(self, step: Step) -> MaskedValue:
-        return self._both(_references(step, "if"), lambda scope: scope.should_run(step))
+        return self._evaluate(_references(step, "if"), lambda scope: scope.should_run(step))
 
     def items(self, step: Step) -> MaskedValue:
-        found = self._both(_references(step, "for_each"), lambda scope: scope.items(step))
-        return found if len(found.masked) == len(found.exact) else self._hidden(found.exact)
+        found = self._evaluate(_references(step, "for_each"), lambda scope: scope.items(step))
+        return found if len(found.masked) == len(found.exact) else self._mask_directly(found.exact)
 
     def arguments(self, step: Step, item: MaskedValue) -> StepArguments:
         def fill(scope: Scope) -> Any:
             names = item.masked if scope is self.masked else item.exact
-            return scope.check(step.input, scope.arguments(step, names), "The step's input")
+            return scope.check_input(step, scope.arguments(step, names))
 
         references = _references_of_arguments(step, step.arguments)
         if step.uses == "goal":
             references += [("steps", need, "output") for need in step.needs]
         if step.uses not in _ROUTING:
-            value = self._both(references, fill)
+            value = self._evaluate(references, fill)
             given = self._exact.arguments(step, item.exact, self._secrets.value) if step.secrets else None
             return StepArguments(value, value.exact if given is None else given, [])
-        value = self._shown(references, fill)
+        value = self._evaluate_masked(references, fill)
         routing = [key for key in step.arguments if key in _ROUTING[step.uses]]
-        self._require(_references_of_arguments(step, routing))
-        given = value.masked | self._some(self._exact, step, routing, item.exact)
+        self._require_whole(_references_of_arguments(step, routing))
+        given = value.masked | self._fill_only(self._exact, step, routing, item.exact)
         if "options" in step.arguments and step.secrets:  # A header there may need a secret that it names.
-            given |= self._some(self.masked, step, ["options"], item.masked)
+            given |= self._fill_only(self.masked, step, ["options"], item.masked)
         told = [key for key in step.arguments if key not in (*routing, "options")]
         named = [each[1] for each in _references_of_arguments(step, told) if each[0] == "secrets"]
-        return StepArguments(value, given, sorted({*self.hidden_in(value), *named}))
+        return StepArguments(value, given, sorted({*self.masked_in(value), *named}))
 
     def result(self) -> MaskedValue:
-        """A called flow's result is data for other steps, and that of the run itself is only shown."""
+        """Return the result. That of a called flow is data for other steps, and the run's is only shown."""
         references = [reference for _, reference in self.flow.mentions]
-        evaluate = self._both if self.prefix else self._shown
+        evaluate = self._evaluate if self.prefix else self._evaluate_masked
         return evaluate(references, Scope.result)
 
-    def hidden_in(self, value: MaskedValue) -> list[str]:
+    def masked_in(self, value: MaskedValue) -> list[str]:
         """Give the names of the secrets whose masks have changed a value."""
         if value.exact == value.masked:
             return []
@@ -98,13 +98,13 @@ class RunScope:
         known = self._secrets.names
         return [name for name in shown if name in known] or [name for name in data if name in known]
 
-    def _some(self, scope: Scope, step: Step, keys: list[str], item: dict[str, Any]) -> Any:
+    def _fill_only(self, scope: Scope, step: Step, keys: list[str], item: dict[str, Any]) -> Any:
         part = replace(
             step, uses="", arguments={key: step.arguments[key] for key in keys}, input=JsonSchema(None)
         )
         return scope.arguments(part, item, self._secrets.value)
 
-    def _require(self, references: list[Reference]) -> None:
+    def _require_whole(self, references: list[Reference]) -> None:
         for reference in references if self.has_secrets else ():
             part: Any = {"input": self._exact.input, "steps": self._exact.finished}.get(reference[0])
             for key in reference[1:]:
@@ -113,20 +113,20 @@ class RunScope:
                 part = part[key]
             masking.require_whole(part)
 
-    def _both(self, references: list[Reference], logic: Callable[[Scope], Any]) -> MaskedValue:
-        self._require(references)
+    def _evaluate(self, references: list[Reference], logic: Callable[[Scope], Any]) -> MaskedValue:
+        self._require_whole(references)
         exact = logic(self._exact)
         try:
             replayed = logic(self.masked) if self.has_secrets else exact
         except Invalid:
-            return self._hidden(exact)
+            return self._mask_directly(exact)
         masked = self._secrets.mask(_blended(exact, replayed) if self.has_secrets else exact)
         return MaskedValue(exact, masked, masked == replayed)
 
-    def _shown(self, references: list[Reference], logic: Callable[[Scope], Any]) -> MaskedValue:
+    def _evaluate_masked(self, references: list[Reference], logic: Callable[[Scope], Any]) -> MaskedValue:
         """Evaluate what is only used masked, and so can do without a missing secret."""
         try:
-            return self._both(references, logic)
+            return self._evaluate(references, logic)
         except MissingSecret as missing:
             try:
                 replayed = logic(self.masked)
@@ -135,7 +135,7 @@ class RunScope:
             masked = self._secrets.mask(replayed)
             return MaskedValue(missing, masked, masked == replayed)
 
-    def _hidden(self, exact: Any) -> MaskedValue:
+    def _mask_directly(self, exact: Any) -> MaskedValue:
         """Mask a value that the masked data does not give. It may hold pieces of a secret."""
         masked = values.map_strings(self._secrets.mask(exact), self._secrets.mask_error)
         return MaskedValue(exact, masked, is_verifiable=False)

@@ -20,35 +20,35 @@ _TEXT_ONLY = ("llm.complete", "http.request", "web.search", "github.fetch_issue"
 _TAKE_BYTES = (("http.request", "body"), ("goal", "results"))
 
 
-def _require_text(kind: StepFunction, arguments: dict[str, Any]) -> None:
-    """Fail a step that would have to change bytes that are not UTF-8, in order to send them."""
+def _require_text(function: StepFunction, arguments: dict[str, Any]) -> None:
+    """Fail a step that would have to change bytes that are not UTF-8, in request to send them."""
     for name, value in arguments.items():
-        if kind.name in _TEXT_ONLY and (kind.name, name) not in _TAKE_BYTES:
+        if function.name in _TEXT_ONLY and (function.name, name) not in _TAKE_BYTES:
             values.require_utf8(value, f"Its argument {name}")
 
 
-def direct(kind: StepFunction, arguments: dict[str, Any], *context: StepContext) -> Any:
-    output = kind.function(*context, **arguments)
+def call_here(function: StepFunction, arguments: dict[str, Any], *context: StepContext) -> Any:
+    output = function.function(*context, **arguments)
     return values.json_copy(
         asyncio.run(output) if inspect.iscoroutine(output) else output, "The step's output"
     )
 
 
-def _apart(kind: StepFunction, arguments: dict[str, Any], context: StepContext) -> Any:
-    function = inspect.unwrap(kind.function)
-    is_file = function.__module__ in ("__main__", step_functions.FILE_MODULE)
-    order = {
+def _call_in_process(function: StepFunction, arguments: dict[str, Any], context: StepContext) -> Any:
+    source = inspect.unwrap(function.function)
+    is_file = source.__module__ in ("__main__", step_functions.FILE_MODULE)
+    request = {
         "path": sys.path,
-        "file": function.__code__.co_filename if is_file else None,
-        "module": function.__module__,
-        "name": kind.name,
-        "home": str(context.environment.hub.store.home),
+        "file": source.__code__.co_filename if is_file else None,
+        "module": source.__module__,
+        "name": function.name,
+        "home": str(context.hub.store.home),
         "arguments": arguments,
     }
     done = shell.run_command(
         [*environment.python_for_steps(), "-m", "tenfour.flows.engine.step_process"],
         context,
-        stdin=json.dumps(order),
+        stdin=json.dumps(request),
     )
     if done["stderr"]:
         context.details["stderr"] = done["stderr"]
@@ -60,22 +60,28 @@ def _apart(kind: StepFunction, arguments: dict[str, Any], context: StepContext) 
     return reply["output"]
 
 
-async def call(kind: StepFunction, arguments: dict[str, Any], context: StepContext, *, is_timed: bool) -> Any:
-    _require_text(kind, arguments)
+async def call(
+    function: StepFunction, arguments: dict[str, Any], context: StepContext, *, is_timed: bool
+) -> Any:
+    _require_text(function, arguments)
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[tuple[Any, str | None]] = loop.create_future()
 
     # A thread cannot have a folder of its own, which a run that is continued from elsewhere needs.
-    is_apart = is_timed or str(context.folder) != os.getcwd()
+    needs_process = is_timed or str(context.folder) != os.getcwd()
 
     def work() -> None:
         output = problem = None
         try:
-            if kind.takes_context:
-                output = direct(kind, arguments, context)
+            if function.takes_context:
+                output = call_here(function, arguments, context)
             else:
-                output = _apart(kind, arguments, context) if is_apart else direct(kind, arguments)
-            output = kind.output.check(output, f"The output of {kind.name}")
+                output = (
+                    _call_in_process(function, arguments, context)
+                    if needs_process
+                    else call_here(function, arguments)
+                )
+            output = function.output.check(output, f"The output of {function.name}")
         except BaseException as error:  # Even sys.exit() in a step fails only that step.
             problem = step_functions.describe_error(error)
         with suppress(RuntimeError):  # The run has ended without it.

@@ -8,7 +8,6 @@ import sys
 from importlib import import_module
 
 from tenfour.config import log_file
-from tenfour.flows import runner
 from tenfour.flows.engine import step_calls
 from tenfour.flows.steps import step_functions
 
@@ -16,20 +15,22 @@ log = logging.getLogger("tenfour.flows.engine.step_process")
 
 
 def main() -> None:
-    order = json.load(sys.stdin)
-    log_file.start("step", order["home"])
-    sys.path[:] = order["path"]
+    request = json.load(sys.stdin)
+    log_file.start("step", request["home"])
+    sys.path[:] = request["path"]
     with open(os.dup(1), "w", encoding="utf-8", errors="backslashreplace") as result:
         os.dup2(2, 1)  # What the step prints must not mix with its result.
         try:
-            with runner.only_declaring():
-                if order["file"]:
-                    runpy.run_path(order["file"], run_name=step_functions.FILE_MODULE)
+            with step_functions.only_declaring():
+                if request["file"]:
+                    runpy.run_path(request["file"], run_name=step_functions.FILE_MODULE)
                 else:
-                    import_module(order["module"])
-            reply = {"output": step_calls.direct(step_functions.find(order["name"]), order["arguments"])}
+                    import_module(request["module"])
+            reply = {
+                "output": step_calls.call_here(step_functions.find(request["name"], {}), request["arguments"])
+            }
         except BaseException as error:
-            log.info("Step %s failed: %s", order["name"], error)
+            log.info("Step %s failed: %s", request["name"], error)
             reply = {"error": step_functions.describe_error(error)}
         json.dump(reply, result, ensure_ascii=False, separators=(",", ":"))
 

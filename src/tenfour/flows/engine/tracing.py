@@ -10,7 +10,7 @@ SECONDS = 3
 
 
 def exporter(endpoint: str) -> Callable[[RunRecord, float], bool] | None:
-    """It takes a record and the time from which to send, and says whether the spans were accepted."""
+    """Return a function that sends the spans of a record since a time, and says if they were accepted."""
     if not endpoint:
         return None
     try:

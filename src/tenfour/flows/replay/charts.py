@@ -40,7 +40,7 @@ class ChartNode(Struct):
 
 class Chart(Struct):
     run: Run
-    """Without its steps."""
+    """The run, without its steps."""
     imported: bool
     nodes: list[ChartNode]
 
@@ -59,7 +59,7 @@ def of(record: RunRecord) -> Chart:
 
 @lru_cache(maxsize=8)
 def _flow(definitions: str) -> Flow:
-    """Compiling its templates takes far longer than the rest, and a live run is drawn again and again."""
+    """Build a flow once. Compiling its templates is slow, and a live run is drawn again and again."""
     return flow_from(json.loads(definitions))
 
 
@@ -88,7 +88,7 @@ def _needs(flow: Flow, path: str) -> list[str]:
 
 
 def blocked(hub: Hub) -> list[BlockedStep]:
-    """Steps that only the person can move on, and on which they have not yet decided."""
+    """Return the steps that are blocked until the user decides on them."""
     found = []
     for run, decided in run_store.possibly_blocked(hub, BLOCKED_RUNS):
         record = run_store.load(hub, run.id)

@@ -10,7 +10,7 @@ from tenfour.flows import values
 from tenfour.flows.results import Difference
 from tenfour.flows.runs.run_record import RUN, RunRecord
 
-MOST_COMPARED = 4_000  # Matching is quadratic, so a longer changed stretch is shown as replaced whole.
+MAX_COMPARED = 4_000  # Matching is quadratic, so a longer changed stretch is shown as replaced whole.
 CONTEXT_WORDS, CONTEXT_LINES = 8, 3
 
 
@@ -35,7 +35,7 @@ def _facts(record: RunRecord, path: str, kinds: dict[str, str]) -> dict[str, Any
 
 
 def parts(name: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
-    """The smallest parts that differ, so that text is compared as text."""
+    """Yield the smallest parts that differ, so that text is compared as text."""
     if values.json_equal(old, new):
         return
     if isinstance(old, dict) and isinstance(new, dict) and (not name or old.keys() == new.keys()):
@@ -51,7 +51,7 @@ def _texts(old: Any, new: Any, indent: int | None) -> list[str]:
 
 
 def _stretches(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[Sequence[str], Sequence[str], bool]]:
-    """Each stretch on both sides, and whether it is the same."""
+    """Yield each stretch of the old and of the new sequence, and whether the two are the same."""
 
     def shared(one: Sequence[str], other: Sequence[str]) -> int:
         pairs = enumerate(zip(one, other, strict=False))
@@ -61,7 +61,7 @@ def _stretches(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[Sequenc
     end = shared(old[start:][::-1], new[start:][::-1])
     one, other = old[start : len(old) - end], new[start : len(new) - end]
     yield old[:start], old[:start], True
-    if max(len(one), len(other)) > MOST_COMPARED:
+    if max(len(one), len(other)) > MAX_COMPARED:
         yield one, other, False
     else:
         for tag, i, j, k, m in SequenceMatcher(None, one, other).get_opcodes():
@@ -70,26 +70,31 @@ def _stretches(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[Sequenc
 
 
 def as_words(old: Any, new: Any) -> str:
-    """In the manner of `git diff --word-diff`."""
+    """Show the difference as `git diff --word-diff` does."""
     one, other = (re.findall(r"\s+|\S+", text) for text in _texts(old, new, None))
     found, edge = list[str](), 2 * CONTEXT_WORDS
-    for gone, come, is_same in _stretches(one, other):
+    for removed, added, is_same in _stretches(one, other):
         if is_same:
-            found += gone if len(gone) <= 3 * edge else [*gone[:edge], " … ", *gone[-edge:]]
+            found += removed if len(removed) <= 3 * edge else [*removed[:edge], " … ", *removed[-edge:]]
         else:
-            found += [f"[-{''.join(gone)}-]" * bool(gone), f"{{+{''.join(come)}+}}" * bool(come)]
+            if removed:
+                found.append(f"[-{''.join(removed)}-]")
+            if added:
+                found.append(f"{{+{''.join(added)}+}}")
     return "".join(found)
 
 
 def as_lines(old: Any, new: Any) -> str:
-    """One hunk of a unified diff, from the first change to the last."""
+    """Show the difference as one hunk of a unified diff, from the first change to the last."""
     one, other = (text.split("\n") for text in _texts(old, new, 2))
     first, *middle, last = _stretches(one, other)
     before, after = first[0][-CONTEXT_LINES:], last[0][:CONTEXT_LINES]
     lines = []
-    for gone, come, is_same in [(before, before, True), *middle, (after, after, True)]:
+    for removed, added, is_same in [(before, before, True), *middle, (after, after, True)]:
         lines += (
-            [f" {line}" for line in gone] if is_same else [f"-{x}" for x in gone] + [f"+{x}" for x in come]
+            [f" {line}" for line in removed]
+            if is_same
+            else [f"-{x}" for x in removed] + [f"+{x}" for x in added]
         )
     start = len(first[0]) - len(before) + 1
     sizes = [sum(line[0] != sign for line in lines) for sign in "+-"]

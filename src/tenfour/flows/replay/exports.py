@@ -1,4 +1,4 @@
-"""A record as one JSON file. Reading one runs nothing."""
+"""Writes a record as one JSON file, and reads one back. Reading executes nothing."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ _MASKS = {
 _DATA = {
     "type": "object",
     "properties": {
-        **dict.fromkeys(["error", "reason", "parent", "family"], _TEXT),
+        **dict.fromkeys(["error", "error_code", "reason", "parent", "family"], _TEXT),
         **dict.fromkeys(["warnings", MASKED_SECRETS], _TEXTS),
         "masks": _MASKS,
         "once_starts": {"type": "object", "additionalProperties": _TEXT},
@@ -46,7 +46,7 @@ _FILE = {
 
 
 def _text(record: RunRecord) -> str:
-    """An entry a line, so that it diffs well in a repository."""
+    """Return the file, with one entry on each line, so that it diffs well in a repository."""
     entries = ",\n".join(json.dumps(entry._asdict()) for entry in record.entries)
     return f'{{"format": "{FORMAT}", "id": "{record.id}", "entries": [\n{entries}\n]}}\n'
 
@@ -92,7 +92,7 @@ def validate(given: dict[str, Any], source: str) -> RunRecord:
         record = RunRecord(given["id"], (RunEntry(**each) for each in given["entries"]), is_imported=True)
         for entry in record.interruptions():
             record.add(entry)
-        record.flow, record.view(verbose=True)
+        record.flow, record.view(verbose=True)  # Building these finds the remaining damage.
     except (
         TenfourError,
         LookupError,

@@ -1,4 +1,4 @@
-"""What a fork reuses: all that finished, except what is chosen or would change, and what depends on that."""
+"""Chooses what a fork reuses: all that finished, but not what is chosen, would change, or follows those."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -41,17 +41,17 @@ def plan(
     for path in keep:
         if not any(history.is_finished and is_within(each, path) for each, history in parent.paths.items()):
             raise Invalid(f"Step {path} did not finish, so it has no result to keep. Leave it out.")
-    sorter = _ReusePlanner(parent, _changes(parent, flow, input, secrets), again, keep)
-    sorter.flow(flow, "", _Inherited())
+    planner = _ReusePlanner(parent, _changes(parent, flow, input, secrets), again, keep)
+    planner.flow(flow, "", _Inherited())
     for path in (*again, *keep):
         if not flow.steps_to(path):
             raise NotFound(f"The edited flow has no step {path}. Name one that it has.")
     entries = [
         entry._replace(data=entry.data | {"reused": True})
         for entry in [*parent.entries, *parent.interruptions()]
-        if entry.step in sorter.reused
+        if entry.step in planner.reused
     ]
-    return ForkPlan(entries, sorter.warnings)
+    return ForkPlan(entries, planner.warnings)
 
 
 def _changes(parent: RunRecord, flow: Flow, input: Any, secrets: Secrets) -> _Changes:
@@ -111,7 +111,7 @@ class _ReusePlanner:
         self.warnings: list[str] = []
 
     def flow(self, flow: Flow, prefix: str, outer: _Inherited) -> bool:
-        """Like `_part`, it returns whether all of it is reused."""
+        """Choose what to reuse of one call of a flow, and say whether that is all of it."""
         whole: dict[str, bool] = {}
         for step in flow.order:
             is_outdated = outer.is_outdated or not all(whole[need] for need in step.needs)
@@ -149,7 +149,7 @@ class _ReusePlanner:
 
 
 def require_consent(parent: RunRecord, flow: Flow, approve: str | None) -> None:
-    """The code is only ever shown beside the commands, and fits only the record and flow that it was for."""
+    """Refuse to fork a file without its approval code, which is only ever shown beside its commands."""
     if approve != (code := exports.approval_code(parent, flow)):
         commands = list(_commands(flow))
         shown = "\n".join([*commands, f"input: {structs.as_text(parent.head['input'])}"])
@@ -163,7 +163,7 @@ def require_consent(parent: RunRecord, flow: Flow, approve: str | None) -> None:
 
 
 def _commands(flow: Flow) -> Iterator[str]:
-    """All that a flow could do, as its file says it."""
+    """Yield all that a flow could do, as its file says it."""
     for each in flow.family().values():
         yield f"{each.label}:"
         if file := flow_graph.python_file(each):

@@ -7,8 +7,7 @@ from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import values
 from tenfour.flows.definition.flow_graph import Flow, Step, definitions_of
 from tenfour.flows.replay import diffs
-from tenfour.flows.runs.budget import BUDGET_SPENT
-from tenfour.flows.runs.run_record import RUN, UNVERIFIABLE, RunEntry, RunRecord, flow_from
+from tenfour.flows.runs.run_record import RUN, UNVERIFIABLE, RunEntry, RunRecord, error_code_of, flow_from
 from tenfour.flows.runs.scope import Scope, fan_out_items
 from tenfour.system import resource_limits
 
@@ -21,14 +20,14 @@ class Divergence(NamedTuple):
 
 
 def divergences(record: RunRecord, flow: Flow, input: Any) -> Iterator[Divergence]:
-    """Each comes after those of the steps that it depends on."""
+    """Yield each divergence after those of the steps that it depends on."""
     return Verifier(record).flow(flow, RUN, input)
 
 
 def verify(record: RunRecord, flow: Flow) -> list[str]:
     """Raise at the first divergence, or give a warning for each step that could not be checked.
 
-    The record may be a stranger's, so all of the work is done under limits.
+    The record may be untrusted, so all of the work is done under limits.
     """
     try:
         found = resource_limits.call(_first_divergence, record.id, record.entries, definitions_of(flow))
@@ -66,15 +65,21 @@ def _first_divergence(run_id: str, entries: list[Any], definitions: dict[str, An
 
 
 class Verifier:
+    """Walks a flow beside a record, and yields each divergence."""
+
     def __init__(self, record: RunRecord) -> None:
         self._record, self._is_masked = record, record.has_masks
         self.compared: set[str] = set()
         """The paths that it has reached."""
 
-    def _fault(self, path: str, error: Invalid) -> Iterator[Divergence]:
-        """A fault that the run met too is no divergence."""
+    def _compare_failure(self, path: str, error: Invalid) -> Iterator[Divergence]:
+        """Yield a divergence, unless the run failed there with the same code. The wording may differ."""
         history = self._record[path]
-        if history.last("error") != str(error) and history.state != "pending" and history.is_verifiable:
+        if (
+            history.error_code != error_code_of(error)
+            and history.state != "pending"
+            and history.is_verifiable
+        ):
             yield Divergence(path, "outcome", history.last("error") or history.state, str(error))
 
     def _compare(self, path: str, what: str, recorded: Any, now: Any) -> Iterator[Divergence]:
@@ -82,7 +87,8 @@ class Verifier:
             yield Divergence(path, what, recorded, now)
 
     def flow(self, flow: Flow, path: str, input: Any) -> Iterator[Divergence]:
-        prefix, history = path and f"{path}/", self._record[path]
+        prefix = f"{path}/" if path else ""
+        history = self._record[path]
         try:
             scope = Scope(flow, prefix, input, is_masked=self._is_masked)
             for step in flow.order:
@@ -99,17 +105,16 @@ class Verifier:
                 elif path == RUN:
                     yield Divergence(path, "outcome", history.last("error"), "completed")
         except Invalid as error:
-            yield from self._fault(path, error)
+            yield from self._compare_failure(path, error)
 
     def _step(self, scope: Scope, step: Step, path: str) -> Iterator[Divergence]:
         history = self._record[path]
         if not scope.is_ready(step) or history.state == "pending":
-            was_cut_off = self._record[RUN].state in ("interrupted", "running")
-            if scope.is_ready(step) != (history.state != "pending") and not (
-                scope.is_ready(step) and was_cut_off
-            ):
-                now = "reached" if scope.is_ready(step) else "not reached"
-                yield Divergence(path, "presence", history.state, now)
+            was_interrupted = self._record[RUN].state in ("interrupted", "running")
+            if not scope.is_ready(step) and history.state != "pending":
+                yield Divergence(path, "presence", history.state, "not reached")
+            elif scope.is_ready(step) and not was_interrupted:
+                yield Divergence(path, "presence", history.state, "reached")
             return
         self.compared.add(path)
         try:
@@ -126,7 +131,7 @@ class Verifier:
                 for each, item in fan_out_items(path, items).items():
                     yield from self._unit(scope, step, each, item)
         except Invalid as error:
-            yield from self._fault(path, error)
+            yield from self._compare_failure(path, error)
 
     def _unit(self, scope: Scope, step: Step, path: str, item: dict[str, Any]) -> Iterator[Divergence]:
         history = self._record[path]
@@ -136,8 +141,8 @@ class Verifier:
         try:
             arguments = history.at_start("arguments")
             if history.is_verifiable:
-                arguments = scope.check(step.input, scope.arguments(step, item), "The step's input")
-            was_held_back = BUDGET_SPENT in (history.last("error") or "") or not history.is_verifiable
+                arguments = scope.check_input(step, scope.arguments(step, item))
+            was_held_back = history.error_code == "budget_spent" or not history.is_verifiable
             if was_held_back and not history.count("running"):
                 return
             yield from self._compare(path, "arguments", history.at_start("arguments"), arguments)
@@ -149,6 +154,6 @@ class Verifier:
                     path, "schema", history.at_start("schema"), scope.quoted(step).get("schema")
                 )
             if history.state == "completed":
-                scope.check(step.output, history.last("output"), "The step's output")
+                scope.check_output(step, history.last("output"))
         except Invalid as error:
-            yield from self._fault(path, error)
+            yield from self._compare_failure(path, error)

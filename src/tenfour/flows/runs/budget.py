@@ -1,14 +1,12 @@
-"""What a run may spend. A spent budget starts nothing new, and interrupts nothing."""
+"""What a run may spend, and has spent. Once a budget is spent no step starts, but none is interrupted."""
 
 from tenfour.config import durations
 from tenfour.core.hub import Hub
-from tenfour.errors import Refused
 from tenfour.flows.definition import grammar
-from tenfour.flows.runs.run_record import RUN, RunRecord
+from tenfour.flows.runs.run_record import RUN, FlowFailure, RunRecord
 from tenfour.store.database import Transaction
 
 TOOL_WINDOW = 3_600
-BUDGET_SPENT = "The budget is spent"
 
 
 def _declared(record: RunRecord) -> dict[str, float]:
@@ -16,7 +14,7 @@ def _declared(record: RunRecord) -> dict[str, float]:
 
 
 def allowed(record: RunRecord) -> dict[str, float]:
-    """The flow's, under whatever was set when the run began or went on."""
+    """Return the flow's budget, overridden by what was given when the run began or was resumed."""
     found = _declared(record)
     for entry in list(record[RUN].entries):
         found |= entry.data.get("budget", {})
@@ -34,14 +32,20 @@ def spent(tx: Transaction, record: RunRecord) -> dict[str, float]:
     return {"launches": int(launches), "tokens": int(tokens), "cost": round(cost, 6), "time": round(time, 1)}
 
 
+def recent_tool_launches(tx: Transaction) -> int:
+    """Return how many workers were launched in the last hour by runs that tools started."""
+    query = "SELECT count(*) FROM spending WHERE by_tool AND launches AND time > ?"
+    return int(tx.value(query, tx.now - TOOL_WINDOW))
+
+
 def carry_over(tx: Transaction, record: RunRecord) -> None:
-    """What a run spent in other homes counts here too."""
+    """Count here too what a run spent in other homes."""
     used = grammar.parse_budget(record.head.get("spent", {}))
-    _add(tx, record, False, *(used.get(part, 0) for part in ("launches", "tokens", "cost")))
+    _add(tx, record, launches=used.get("launches", 0), tokens=used.get("tokens", 0), cost=used.get("cost", 0))
 
 
 def cap(record: RunRecord) -> None:
-    """For a run from another home, whose sender may lower the flow's budget and not raise it."""
+    """Limit the budget of a run from another home, whose sender may lower it but not raise it."""
     most = _declared(record)
     for entry in record[RUN].entries:
         if given := grammar.parse_budget(entry.data.get("budget", {})):
@@ -49,7 +53,13 @@ def cap(record: RunRecord) -> None:
 
 
 def _add(
-    tx: Transaction, record: RunRecord, by_tool: bool, launches: float, tokens: float, cost: float
+    tx: Transaction,
+    record: RunRecord,
+    *,
+    by_tool: bool = False,
+    launches: float = 0,
+    tokens: float = 0,
+    cost: float = 0,
 ) -> None:
     tx.run(
         "INSERT INTO spending SELECT seq, ?, ?, ?, ?, ? FROM runs WHERE id = ?",
@@ -76,32 +86,26 @@ class Budget:
         self._is_by_tool = bool(record.head.get("by_tool"))
 
     def require(self) -> None:
-        """Before any step."""
+        """Raise if the budget does not allow another step to start."""
         if self._allowed:
             with self._hub.read() as tx:
-                self._require(tx, grammar.BUDGET_PARTS[1:])
+                self._require(tx, ("tokens", "cost", "time"))
 
     def _require(self, tx: Transaction, parts: tuple[str, ...]) -> None:
         used = spent(tx, self._record)
         for part in parts:
             if part in self._allowed and used[part] >= self._allowed[part]:
-                raise Refused(
-                    f"{BUDGET_SPENT} ({format_amount(part, self._allowed[part])}). To go on, raise it: "
-                    f"""tenfour run --resume {self._record.id} --budget '{{"{part}": MORE}}'"""
+                raise FlowFailure(
+                    f"The budget is spent ({format_amount(part, self._allowed[part])}). To go on, raise it: "
+                    f"""tenfour run --resume {self._record.id} --budget '{{"{part}": MORE}}'""",
+                    "budget_spent",
                 )
 
-    def spend_launch(self) -> None:
-        with self._hub.write() as tx:
-            self._require(tx, grammar.BUDGET_PARTS)
-            most = self._hub.settings["crew.tool_launches"]
-            recent = "SELECT count(*) FROM spending WHERE by_tool AND launches AND time > ?"
-            if self._is_by_tool and tx.value(recent, tx.now - TOOL_WINDOW) >= most:
-                raise Refused(
-                    f"Tools have launched {most} workers within the hour, which is the limit. Do the work "
-                    "yourself, or ask the person to raise the setting crew.tool_launches."
-                )
-            _add(tx, self._record, self._is_by_tool, 1, 0, 0)
+    def spend_launch(self, tx: Transaction) -> None:
+        """Count the launch of a worker, or raise if the budget does not allow another."""
+        self._require(tx, grammar.BUDGET_PARTS)
+        _add(tx, self._record, by_tool=self._is_by_tool, launches=1)
 
     def spend(self, tokens: float, cost: float = 0) -> None:
         with self._hub.write(durable=False) as tx:
-            _add(tx, self._record, self._is_by_tool, 0, tokens, cost)
+            _add(tx, self._record, by_tool=self._is_by_tool, tokens=tokens, cost=cost)

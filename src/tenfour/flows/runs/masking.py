@@ -6,7 +6,7 @@ An entry whose value has a mask, or only text that looks like one, also holds `m
 - `places`: for each mask, the number of its text in the value, its offset there, and the number of its
   secret. It is null if the value cannot be put together again.
 
-A part that cannot be put back becomes a `Missing`, so that only a step which reads it fails.
+A part that cannot be put back becomes a `MissingPart`, so that only a step which reads it fails.
 """
 
 import json
@@ -27,6 +27,8 @@ _MASK = re.compile(r"\[secret ([^\s\[\]]+)]")
 
 
 class MaskedValue(NamedTuple):
+    """A value in both of its forms."""
+
     exact: Any
     """What steps get."""
     masked: Any
@@ -120,15 +122,15 @@ def notes(value: MaskedValue, secrets: Secrets) -> dict[str, Any]:
 
     def hide(part: Any) -> Any:
         number = next(numbers)
-        hidden, found = secrets.located(part)
+        masked, found = secrets.located(part)
         for offset, name, encoding in found:
             places.append([number, offset, used.setdefault((name, encoding), len(used))])
-        return hidden
+        return masked
 
-    hidden, kept = _mapped(value.exact, hide), count()
-    _mapped(hidden, lambda _: next(kept))
+    masked, kept = _mapped(value.exact, hide), count()
+    _mapped(masked, lambda _: next(kept))
     # A template may have changed the secret, or two keys may have become one.
-    if json.dumps(hidden) != json.dumps(value.masked) or next(kept) != next(numbers):
+    if json.dumps(masked) != json.dumps(value.masked) or next(kept) != next(numbers):
         names = [name for name, _ in used] or names_in(value.masked) or secrets.names
         return {"masks": {"secrets": [[name, "", ""] for name in names], "places": None}}
     sources = [[name, encoding, secrets.checksum(name)] for name, encoding in used]

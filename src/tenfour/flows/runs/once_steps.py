@@ -7,12 +7,13 @@ into the head of a fork, and of a run that is handed off, so that it also reache
 import hashlib
 import json
 import re
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from tenfour.core import restores
-from tenfour.flows.definition.flow_graph import Flow
 from tenfour.flows.runs.run_record import RUN, RunRecord
 from tenfour.store.database import Transaction
+
+if TYPE_CHECKING:
+    from tenfour.flows.definition.flow_graph import Flow
 
 Gap = Literal["restored", "elsewhere"]
 """Why the store may not know of every start."""
@@ -21,6 +22,8 @@ _INDEX = re.compile(r"\[\d+]")
 
 
 class PossibleStart(NamedTuple):
+    """Why a `once` step may have been started already."""
+
     cause: Literal["started"] | Gap
     run: str = ""
 
@@ -32,7 +35,7 @@ class PossibleStart(NamedTuple):
         }[self.cause]
 
 
-def applies(flow: Flow, path: str) -> bool:
+def applies(flow: "Flow", path: str) -> bool:
     """Say whether that step, one around it or one inside it is marked `once`."""
     steps = flow.steps_to(path)
     inside = steps[-1].flow.all_steps() if steps and steps[-1].flow else []
@@ -90,7 +93,7 @@ def _family(tx: Transaction, record: RunRecord) -> str:
 def _gap(tx: Transaction, record: RunRecord) -> Gap | None:
     if inherited := record.head.get("once_gap"):
         return "restored" if inherited == "restored" else "elsewhere"
-    if restores.entries_at_restore(tx, record.id) is not None:
+    if tx.value("SELECT 1 FROM restored_runs JOIN runs ON run = seq WHERE id = ?", record.id):
         return "restored"
     is_relative_away = tx.value(
         """SELECT 1 FROM runs WHERE family = ? AND id != ?
@@ -109,7 +112,7 @@ def for_handoff(tx: Transaction, record: RunRecord) -> dict[str, Any]:
     return {"family": family, "once_starts": starts, "once_gap": _gap(tx, record)}
 
 
-def for_fork(tx: Transaction, parent: RunRecord, flow: Flow, *, is_handed_off: bool) -> dict[str, Any]:
+def for_fork(tx: Transaction, parent: RunRecord, flow: "Flow", *, is_handed_off: bool) -> dict[str, Any]:
     """Give what the head of a fork must hold."""
     head = for_handoff(tx, parent)
     for path, history in parent.paths.items():

@@ -15,7 +15,7 @@ PAGE_BYTES = 1 << 20
 
 
 def after(tx: Transaction, run_id: str, last_id: str | None) -> RunEvents:
-    """An event's id is the numbers of the latest entry and token up to it, such as `12.340`."""
+    """Return a page of events. An id holds the numbers of the latest entry and token, as in `12.340`."""
     if not (numbers := re.fullmatch(r"([0-9]{1,18})\.([0-9]{1,18})", last_id or "0.0")):
         raise Invalid(f"{last_id!r:.40} is not the id of an event. Give the last one that you got, or none.")
     entry, token = map(int, numbers.groups())

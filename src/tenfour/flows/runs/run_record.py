@@ -1,42 +1,43 @@
-"""Every legal move of a step and of a run. The code, the tests and the docs read these tables.
-
-The record of a run: a list of entries, and what they add up to. It is free of I/O.
+"""The record of a run: a list of entries, their legal states, and what they add up to. It does no I/O.
 
 A step is known by its path, such as `fetch`, `review[2]` or `review[2]/draft`, and never by the order in
-which it happened to run.
+which it happened to run. The code, the tests and the docs all read the two state tables.
+
+An entry for a failure holds a sentence under `error`, for display, and an `ErrorCode` under `error_code`.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tenfour.config import names
 from tenfour.core.common.records import to_datetime
 from tenfour.core.common.states import StateInfo, StateTable
 from tenfour.errors import Invalid, NotFound
-from tenfour.flows.definition import flow_graph
-from tenfour.flows.definition.documents import Document
-from tenfour.flows.definition.flow_graph import Flow
 from tenfour.flows.results import Attempt, Run, StepRun
 
-_AFRESH = ("running", "skipped", "failed")
+if TYPE_CHECKING:
+    from tenfour.flows.definition.flow_graph import Flow
+
+_NEXT_ATTEMPT = ("running", "skipped", "failed")
 _ENDS = ("completed", "failed", "interrupted")
 ACTIVE_STATES = ("running", "claimed", "checked", "approved", "reworking")
 
 STEP_STATES = StateTable(
-    pending=StateInfo("Not started: a step that it depends on has not finished.", _AFRESH),
+    pending=StateInfo("Not started: a step that it depends on has not finished.", _NEXT_ATTEMPT),
     running=StateInfo("An attempt is under way.", ("claimed", "reworking", *_ENDS)),
     claimed=StateInfo("Its agent says that the goal is met.", ("checked", "approved", "reworking", *_ENDS)),
     checked=StateInfo("Tenfour ran its check, which passed.", ("approved", "reworking", *_ENDS)),
     approved=StateInfo("Its reviewer said ship.", ("reworking", *_ENDS)),
     reworking=StateInfo("It was sent back to its agent.", ("claimed", "reworking", *_ENDS[1:])),
-    failed=StateInfo("Its latest attempt failed, or its templates could not be filled in.", _AFRESH),
-    interrupted=StateInfo("Cut off by Ctrl-C or a crash.", _AFRESH),
+    failed=StateInfo("Its latest attempt failed, or its templates could not be filled in.", _NEXT_ATTEMPT),
+    interrupted=StateInfo("Cut off by Ctrl-C or a crash.", _NEXT_ATTEMPT),
     completed=StateInfo("Its output is on disk."),
-    skipped=StateInfo("Its condition was false, or the person skipped it. Its output is null."),
+    skipped=StateInfo("Its condition was false, or the user skipped it. Its output is null."),
 )
 
 RUN_STATES = StateTable(
@@ -47,7 +48,7 @@ RUN_STATES = StateTable(
         "A step failed, or the result does not fit the flow's output schema.", ("running", "handed_off")
     ),
     waiting=StateInfo(
-        "A `once` step did not finish, and the person must decide on it.", ("running", "handed_off")
+        "A `once` step did not finish, and the user must decide on it.", ("running", "handed_off")
     ),
     interrupted=StateInfo("Its process was stopped, or died.", ("running", "handed_off")),
     handed_off=StateInfo("Another runtime has it now."),
@@ -58,13 +59,69 @@ RUN = ""
 """The path of the run itself. Its first entry holds the definitions and the input."""
 UNVERIFIABLE = "unverifiable"
 """An entry has this key if it follows from something that the record lacks, such as a secret's value."""
-MASKED_SECRETS = "hidden"
+MASKED_SECRETS = "masked"
 """The key for the secrets whose masks changed a prompt, or the output of the run."""
 MAX_UNSTARTED = 250_000
 """A short file could otherwise call a long flow so often that its listing fills the memory."""
 
 
+ErrorCode = Literal[
+    "template_failed",
+    "not_a_list",
+    "too_many_items",
+    "bad_value",
+    "step_input_mismatch",
+    "step_output_mismatch",
+    "flow_input_mismatch",
+    "flow_output_mismatch",
+    "budget_spent",
+    "maybe_started",
+    "step_failed",
+    "timeout",
+    "stopped",
+    "other",
+]
+"""Why a step or a run failed. Records hold these, so they must not change."""
+
+# Version 0.1 recorded only sentences. These are as it wrote them, and must not follow any rewording.
+_RELEASED_ERRORS: dict[ErrorCode, str] = {
+    "template_failed": r"""['"].{0,119} cannot be filled in: """,
+    "not_a_list": r"for_each gave ",
+    "too_many_items": r"for_each is over the limit ",
+    "bad_value": r"(?:The step's input|The output of \S+@\S+) is (?:not JSON|over the limit) ",
+    "step_input_mismatch": r"The step's input does not fit ",
+    "step_output_mismatch": r"The step's output does not fit ",
+    "flow_input_mismatch": r"The input of \S+@\S+ does not fit ",
+    "flow_output_mismatch": r"The output of \S+@\S+ does not fit ",
+    "budget_spent": r"The budget is spent ",
+    "step_failed": r"Step \S+ failed: ",
+}
+
+
+class FlowFailure(Invalid):
+    """A failure that comes from a flow's own logic, and not from the function of a step."""
+
+    def __init__(self, message: str, error_code: ErrorCode) -> None:
+        super().__init__(message)
+        self.error_code = error_code
+
+
+@contextmanager
+def failing_as(error_code: ErrorCode) -> Iterator[None]:
+    """Give this code to the `Invalid` that is raised inside."""
+    try:
+        yield
+    except Invalid as error:
+        raise FlowFailure(str(error), error_code) from None
+
+
+def error_code_of(error: BaseException) -> ErrorCode:
+    return error.error_code if isinstance(error, FlowFailure) else "other"
+
+
 class RunEntry(NamedTuple):
+    """One change in the state of a step, or of the run."""
+
     time: float
     step: str
     state: str
@@ -86,11 +143,20 @@ class StepHistory:
         return STEP_STATES.is_final(self.state)
 
     def last(self, key: str) -> Any:
+        """Return a field of its latest entry."""
         return self.entries[-1].data.get(key) if self.entries else None
 
     def at_start(self, key: str) -> Any:
-        """From the start of its latest attempt."""
+        """Return a field of the entry that started its latest attempt."""
         return next((each.data.get(key) for each in reversed(self.entries) if each.state == "running"), None)
+
+    @property
+    def error_code(self) -> str | None:
+        """The code for why it failed, if its latest entry is a failure."""
+        if (error := self.last("error")) is None:
+            return None
+        released = (code for code, start in _RELEASED_ERRORS.items() if re.match(start, error))
+        return self.last("error_code") or next(released, "other")
 
     @property
     def is_verifiable(self) -> bool:
@@ -100,7 +166,7 @@ class StepHistory:
         return sum(each.state == state for each in self.entries)
 
     def attempts(self) -> Iterator[tuple[RunEntry, RunEntry]]:
-        """The start and the end of each. One under way ends where it starts."""
+        """Yield the first and the last entry of each attempt. One under way ends where it starts."""
         bounds = [each for each in self.entries if each.state not in ACTIVE_STATES[1:]]
         ends = [*bounds[1:], *bounds[-1:]]
         return (pair for pair in zip(bounds, ends, strict=True) if pair[0].state == "running")
@@ -119,7 +185,12 @@ def is_within(path: str, outer: str) -> bool:
     return path == outer or path.startswith((f"{outer}/", f"{outer}["))
 
 
-def flow_from(kept: dict[str, Any]) -> Flow:
+def flow_from(kept: dict[str, Any]) -> "Flow":
+    """Build a flow from the definitions in a record."""
+    # The daemon and pruning use records without their flows, and need not load Jinja and the YAML parser.
+    from tenfour.flows.definition import flow_graph
+    from tenfour.flows.definition.documents import Document
+
     def find(uses: str) -> Document:
         return Document(kept[uses]["file"], kept[uses]["flow"])
 
@@ -127,6 +198,8 @@ def flow_from(kept: dict[str, Any]) -> Flow:
 
 
 class RunRecord:
+    """All the entries of one run, in order and by path."""
+
     def __init__(self, id: str, entries: Iterable[RunEntry] = (), *, is_imported: bool = False) -> None:
         self.id, self.is_imported = id, is_imported
         self.entries: list[RunEntry] = []
@@ -147,12 +220,13 @@ class RunRecord:
         self.entries.append(entry)
 
     def interruptions(self) -> list[RunEntry]:
-        """The entries that its driver would have written, had it not died."""
+        """Return the entries that the run's process would have written, had it not died."""
         running = [path for path, history in reversed(self.paths.items()) if history.state in ACTIVE_STATES]
         return [RunEntry(self.entries[-1].time, path, "interrupted", {}) for path in running]
 
     @property
     def head(self) -> dict[str, Any]:
+        """The data of the first entry: the definitions, the input, the folder and the origin."""
         return self.entries[0].data
 
     @property
@@ -161,18 +235,18 @@ class RunRecord:
         return any(entry.data.get("masks", {}).get("secrets") for entry in self.entries)
 
     def warnings(self) -> list[str]:
-        hidden = {
+        masked = {
             entry.step: entry.data[MASKED_SECRETS] for entry in self.entries if entry.data.get(MASKED_SECRETS)
         }
-        return [*self.head.get("warnings", []), *map(masking_warning, hidden, hidden.values())]
+        return [*self.head.get("warnings", []), *map(masking_warning, masked, masked.values())]
 
     @cached_property
-    def flow(self) -> Flow:
-        """As it was when the run began."""
+    def flow(self) -> "Flow":
+        """The flow as it was when the run began."""
         return flow_from(self.head["definitions"])
 
     def listing(self) -> dict[str, str]:
-        """Each path and what it uses: in the file's order, with what is inside a step after that step."""
+        """Return each path and what it uses, in the file's order, with a step's parts after it."""
         found: dict[str, str] = {}
 
         def visit(uses: str, prefix: str) -> None:
@@ -194,7 +268,7 @@ class RunRecord:
         return found
 
     def path_of(self, wanted: str) -> str:
-        """A step by its path, or by its number in the listing."""
+        """Return the path of a step, given that or its number in the listing."""
         paths = list(self.listing())
         numbered = {str(number): path for number, path in enumerate(paths, 1)}
         if (path := numbered.get(wanted, wanted)) not in paths:
@@ -205,7 +279,7 @@ class RunRecord:
     def view(self, only: str | None = None, *, verbose: bool = False) -> Run:
         run, root = self[RUN], self.head["definitions"][RUN]["flow"]
         steps = [
-            self._step(number, path, uses, verbose)
+            self._step(number, path, uses, verbose=verbose)
             for number, (path, uses) in enumerate(self.listing().items(), 1)
             if only is None or is_within(path, only)
         ]
@@ -222,7 +296,7 @@ class RunRecord:
             steps=steps,
         )
 
-    def _step(self, number: int, path: str, uses: str, verbose: bool) -> StepRun:
+    def _step(self, number: int, path: str, uses: str, *, verbose: bool) -> StepRun:
         history = self[path]
         attempts = [
             Attempt(

@@ -1,9 +1,9 @@
-"""Records in the database, and the rule that one process at a time adds to each."""
+"""Keeps runs in the database, lets one process at a time add to each, and queues them for the daemon."""
 
 import json
 import zlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenfour.config import limits, names
 from tenfour.core.common import daemon_state, feed
@@ -17,8 +17,17 @@ from tenfour.store.database import Transaction
 
 ENTRY_TOPIC = "runs"
 CONTROL_TOPIC = "orders"
-"""Rings when a run starts or stops, or is asked to."""
+"""It is notified when a run starts or stops, or is asked to."""
 COMPRESS_FROM = 1_024
+
+
+class QueuedAction(NamedTuple):
+    """An order to the daemon to `resume` a run, or to `retry` or `skip` one of its steps."""
+
+    id: int
+    agent_id: str
+    action: str
+    step: str | None
 
 
 def _packed(data: dict[str, Any]) -> str | bytes:
@@ -31,41 +40,57 @@ def _unpacked(data: str | bytes) -> str | bytes:
 
 
 def entry_data(tx: Transaction, entry: int) -> tuple[dict[str, Any], int]:
-    """The data of the entry with that number, and its size."""
+    """Return the data of the entry with that number, and its size."""
     text = _unpacked(tx.value("SELECT data FROM run_entries WHERE seq = ?", entry))
     return json.loads(text), len(text)
 
 
 def locate(tx: Transaction, run_id: str) -> tuple[int, bool]:
-    """Its row, and whether it is being driven."""
+    """Return the run's row number, and whether a live process drives it."""
     wanted = limits.validate_label(run_id, "id").lower()
     if not (row := tx.one("SELECT seq, life IS NOT NULL AND alive(life) FROM runs WHERE id = ?", wanted)):
         raise NotFound(f"There is no run {run_id!r:.40}. Check the id in `tenfour replay list`.")
     return row[0], bool(row[1])
 
 
+def is_driven(tx: Transaction, run_id: str) -> bool:
+    """Say whether a live process is executing the run."""
+    return bool(tx.value("SELECT 1 FROM runs WHERE id = ? AND life IS NOT NULL AND alive(life)", run_id))
+
+
+def is_active(tx: Transaction, run_id: str) -> bool:
+    """Say whether the run is driven, or queued for the daemon."""
+    return tx.value("SELECT state FROM runs WHERE id = ?", run_id) == "queued" or is_driven(tx, run_id)
+
+
+def label_of(tx: Transaction, run_id: str) -> str | None:
+    """Return the `name@version` of the run's flow, or None if there is no such run."""
+    label: str | None = tx.value("SELECT flow FROM runs WHERE id = ?", run_id)
+    return label
+
+
 def wait_until_stopped(hub: Hub, run_id: str, timeout: float | None, interrupt: Interrupt) -> bool:
-    """Until no process drives it. Returns whether that came."""
+    """Wait until no process drives the run, and say whether that happened in time."""
     return hub.wait(CONTROL_TOPIC, lambda tx: not locate(tx, run_id)[1], timeout, interrupt)
 
 
 def handoff_url(tx: Transaction, run_id: str) -> str | None:
-    """Where it is being handed, or was."""
+    """Return the server that the run was handed to, or is being handed to."""
     url: str | None = tx.value("SELECT url FROM handoffs WHERE run = ? ORDER BY hop DESC LIMIT 1", run_id)
     return url
 
 
 def _stored(tx: Transaction, run_id: str) -> tuple[int, bool, RunRecord]:
-    row, is_driven = locate(tx, run_id)
+    row, has_driver = locate(tx, run_id)
     rows = tx.all("SELECT time, step, state, data FROM run_entries WHERE run = ? ORDER BY seq", row)
     entries = (RunEntry(time, step, state, json.loads(_unpacked(data))) for time, step, state, data in rows)
-    return row, is_driven, RunRecord(run_id.strip().lower(), entries)
+    return row, has_driver, RunRecord(run_id.strip().lower(), entries)
 
 
 def load(hub: Hub, run_id: str) -> RunRecord:
     with hub.read() as tx:
-        _, is_driven, record = _stored(tx, run_id)
-    for entry in [] if is_driven else record.interruptions():
+        _, has_driver, record = _stored(tx, run_id)
+    for entry in [] if has_driver else record.interruptions():
         record.add(entry)
     return record
 
@@ -81,7 +106,7 @@ def latest(hub: Hub, limit: int) -> list[RunSummary]:
 
 
 def possibly_blocked(hub: Hub, limit: int) -> list[tuple[RunSummary, list[str]]]:
-    """The latest runs that may have a blocked step, each with the steps that errands already cover.
+    """Return the latest runs that may have a blocked step, with the steps that have a queued action.
 
     One that was stopped or forked has been dealt with.
     """
@@ -107,17 +132,16 @@ def latest_with_goals(tx: Transaction) -> str:
 
 
 def started_by(tx: Transaction, agent_id: str, run_id: str | None) -> str:
-    """That run, or with no id the latest, if it is this agent's."""
+    """Return the id of that run, or with no id the latest, if this agent started it."""
     query = "SELECT id FROM runs WHERE starter_id = ?1 AND (?2 IS NULL OR id = ?2) ORDER BY seq DESC LIMIT 1"
     if not (found := tx.value(query, agent_id, run_id and limits.validate_label(run_id, "id").lower())):
-        raise NotFound(f"You have started no {'such ' * bool(run_id)}run.")
+        raise NotFound("You have started no such run." if run_id else "You have started no run.")
     return str(found)
 
 
 def request_stop(tx: Transaction, run_id: str) -> None:
     tx.run("UPDATE runs SET stopping = 1 WHERE id = ?", run_id)
-    tx.run("DELETE FROM errands WHERE run = (SELECT seq FROM runs WHERE id = ?)", run_id)
-    tx.notify(CONTROL_TOPIC)
+    clear_actions(tx, run_id)
 
 
 def is_stop_requested(tx: Transaction, run_id: str) -> bool:
@@ -129,7 +153,7 @@ def _clear_stop(tx: Transaction, run_id: str) -> None:
 
 
 def queue_action(tx: Transaction, run_id: str, agent_id: str, action: str, step: str | None = None) -> None:
-    """For the background process."""
+    """Queue an action for the daemon, and have the daemon started if it is not running."""
     _clear_stop(tx, run_id)
     tx.run(
         "INSERT INTO errands SELECT NULL, seq, ?, ?, ? FROM runs WHERE id = ?", agent_id, action, step, run_id
@@ -138,8 +162,113 @@ def queue_action(tx: Transaction, run_id: str, agent_id: str, action: str, step:
     daemon_state.request(tx)
 
 
+def queued_runs(tx: Transaction) -> list[str]:
+    return tx.column("SELECT DISTINCT runs.id FROM errands JOIN runs ON seq = run")
+
+
+def queued_actions(tx: Transaction, run_id: str) -> list[QueuedAction]:
+    rows = tx.all(
+        """SELECT errands.id, agent_id, action, step FROM errands JOIN runs ON seq = run
+           WHERE runs.id = ? ORDER BY errands.id""",
+        run_id,
+    )
+    return [QueuedAction(*row) for row in rows]
+
+
+def has_queued_actions(tx: Transaction, run_id: str | None = None) -> bool:
+    """Say whether the daemon has work for that run or, with no id, for any."""
+    if run_id is None:
+        return bool(tx.value("SELECT 1 FROM errands LIMIT 1"))
+    return bool(queued_actions(tx, run_id))
+
+
+def delete_actions(tx: Transaction, ids: Iterable[int]) -> None:
+    for each in ids:
+        tx.run("DELETE FROM errands WHERE id = ?", each)
+
+
+def clear_actions(tx: Transaction, run_id: str) -> None:
+    tx.run("DELETE FROM errands WHERE run = (SELECT seq FROM runs WHERE id = ?)", run_id)
+    tx.notify(CONTROL_TOPIC)
+
+
+def mark_served(tx: Transaction, run_id: str, *, agent: str, key: str | None, resumes: bool) -> None:
+    """Record that a server drives the run for that agent. With `resumes`, the next server takes it up."""
+    tx.run("INSERT INTO served_runs VALUES (?, ?, ?, ?)", locate(tx, run_id)[0], agent, key, resumes)
+
+
+def served_by_key(tx: Transaction, agent: str, key: str | None) -> str | None:
+    """Return the run that the agent started with that idempotency key."""
+    query = "SELECT id FROM served_runs JOIN runs ON run = seq WHERE agent = ? AND key = ?"
+    run_id: str | None = tx.value(query, agent, key)
+    return run_id
+
+
+def served_label(tx: Transaction, run_id: str, agent: str) -> str | None:
+    """Return the `name@version` of the run's flow, if it is served for that agent."""
+    query = "SELECT flow FROM served_runs JOIN runs ON run = seq WHERE id = ? AND agent = ?"
+    label: str | None = tx.value(query, run_id, agent)
+    return label
+
+
+def served_interrupted(tx: Transaction) -> list[tuple[str, str, str]]:
+    """Return the id, the agent and the flow of each run that an earlier server did not finish."""
+    rows = tx.all(
+        """SELECT id, agent, flow FROM served_runs JOIN runs ON run = seq
+           WHERE resumes AND NOT stopping
+           AND (state = 'interrupted' OR life IS NOT NULL AND NOT alive(life))"""
+    )
+    return [(run_id, agent, label) for run_id, agent, label in rows]
+
+
+def served_row(tx: Transaction, run_id: str) -> int | None:
+    """Return the run's row number if it is served, so that another program may be following it."""
+    row: int | None = tx.value("SELECT run FROM served_runs JOIN runs ON run = seq WHERE id = ?", run_id)
+    return row
+
+
+def add_token(tx: Transaction, row: int, path: str, text: str) -> None:
+    """Store a piece of a model's reply, for those who follow the run."""
+    tx.run(
+        "INSERT INTO run_tokens SELECT NULL, ?1, max(seq), ?2, ?3, ?4 FROM run_entries WHERE run = ?1",
+        row,
+        tx.now,
+        path,
+        text.encode(errors="replace").decode(),
+    )
+    tx.notify(ENTRY_TOPIC)
+
+
+def delete(tx: Transaction, run_id: str) -> None:
+    tx.run("DELETE FROM runs WHERE id = ?", run_id)
+
+
+def prune(tx: Transaction, cutoff: float) -> None:
+    """Delete the runs that ended before that time. One that was interrupted or waits for the user is kept."""
+    tx.run("DELETE FROM runs WHERE state IN ('completed', 'failed', 'handed_off') AND ended < ?", cutoff)
+
+
+def stored_bytes(tx: Transaction) -> int:
+    return int(tx.value("SELECT total(bytes) FROM runs"))
+
+
+def mark_restored(tx: Transaction) -> None:
+    """Record that the home was restored, so that each run may have gone further than its record says."""
+    tx.run("REPLACE INTO restored_runs SELECT run, count(*) FROM run_entries GROUP BY run")
+
+
+def change_marker(tx: Transaction) -> list[Any]:
+    """Return a value that differs whenever a run has changed."""
+    return [
+        tx.all("SELECT max(seq) FROM run_entries"),
+        tx.all("SELECT seq, alive(life) FROM runs WHERE life IS NOT NULL"),
+        tx.all("SELECT count(*) FROM runs WHERE stopping"),
+        tx.all("SELECT id FROM errands"),
+    ]
+
+
 class RunWriter:
-    """The right to add to one record."""
+    """Adds entries to one record. Only one exists for a run at a time, in any process."""
 
     def __init__(self, hub: Hub, agent_id: str, row: int, record: RunRecord) -> None:
         self._hub, self._agent_id, self._row = hub, agent_id, row
@@ -148,12 +277,12 @@ class RunWriter:
 
     @classmethod
     def begin(
-        cls, hub: Hub, agent_id: str, label: str, head: dict[str, Any], reused: Iterable[RunEntry]
+        cls, hub: Hub, agent_id: str, *, label: str, head: dict[str, Any], reused: Iterable[RunEntry]
     ) -> "RunWriter":
-        """All that a fork reuses is copied at once, so that it needs its parent no more."""
+        """Store a new run. All that a fork reuses is copied, so that it outlives its parent."""
         with hub.write() as tx:
             entries = [RunEntry(tx.now, RUN, "running", head), *reused]
-            return cls.create(hub, tx, agent_id, names.new_id(), label, entries)
+            return cls.create(hub, tx, agent_id=agent_id, run_id=names.new_id(), label=label, entries=entries)
 
     @classmethod
     def create(
@@ -174,22 +303,22 @@ class RunWriter:
             family,
         )
         once_steps.note_starts(tx, family, head.get("once_starts", {}))
-        journal = cls(hub, agent_id, row, RunRecord(run_id))
+        writer = cls(hub, agent_id, row, RunRecord(run_id))
         for entry in entries:
-            journal._add(tx, entry)
-        return journal
+            writer._add(tx, entry)
+        return writer
 
     @classmethod
     def end(
         cls, hub: Hub, tx: Transaction, agent_id: str, run_id: str, state: str, data: dict[str, Any]
     ) -> None:
-        """For a run that nobody drives."""
+        """Give a last state to a run that no process drives."""
         row, _, record = _stored(tx, run_id)
-        journal = cls(hub, agent_id, row, record)
+        writer = cls(hub, agent_id, row, record)
         for entry in record.interruptions():
-            journal._add(tx, entry)
+            writer._add(tx, entry)
         if record[RUN].state != state:
-            journal._add(tx, RunEntry(tx.now, RUN, state, data))
+            writer._add(tx, RunEntry(tx.now, RUN, state, data))
 
     @classmethod
     def take_over(
@@ -199,23 +328,24 @@ class RunWriter:
         run_id: str,
         data: dict[str, Any] | None = None,
         *,
-        heeds_stop: bool = False,
+        keeps_stop: bool = False,
     ) -> "RunWriter":
+        """Become the one writer of a stored run. Unless `keeps_stop`, a request to stop it is dropped."""
         with hub.write() as tx:
-            row, is_driven, record = _stored(tx, run_id)
+            row, has_driver, record = _stored(tx, run_id)
             if url := handoff_url(tx, record.id):
                 raise Conflict(
                     f"Run {record.id} is fenced, since it was handed to {url}. If that did not finish, "
                     f"repeat `tenfour handoff {record.id} {url}`. To start a copy here, fork it."
                 )
-            if is_driven:
+            if has_driver:
                 raise Conflict(f"Run {record.id} is being driven already. Wait for it, or stop that process.")
-            if not heeds_stop:
+            if not keeps_stop:
                 _clear_stop(tx, record.id)
-            journal = cls(hub, agent_id, row, record)
+            writer = cls(hub, agent_id, row, record)
             for entry in [*record.interruptions(), RunEntry(tx.now, RUN, "running", data or {})]:
-                journal._add(tx, entry)
-        return journal
+                writer._add(tx, entry)
+        return writer
 
     def write(self, path: str, state: str, data: dict[str, Any], *, durable: bool = True) -> None:
         with self._hub.write(durable=durable) as tx:
@@ -223,12 +353,19 @@ class RunWriter:
         self._has_ended = self.record[RUN].state != "running"
 
     def close(self) -> None:
-        """After a fault of the store's, or our own, what is still under way is interrupted."""
+        """Mark as interrupted whatever an unexpected error has left under way."""
 
         def interrupt(tx: Transaction) -> None:
             if tx.value("SELECT life FROM runs WHERE seq = ?", self._row) == self._hub.token:
                 # From the stored record, since ours may have entries that could not be written.
-                RunWriter.end(self._hub, tx, self._agent_id, self.record.id, "interrupted", {})
+                RunWriter.end(
+                    self._hub,
+                    tx,
+                    agent_id=self._agent_id,
+                    run_id=self.record.id,
+                    state="interrupted",
+                    data={},
+                )
 
         if not self._has_ended:
             for entry in self.record.interruptions():
@@ -238,7 +375,12 @@ class RunWriter:
     def _add(self, tx: Transaction, entry: RunEntry) -> None:
         self.record.add(entry)
         tx.run(
-            "INSERT INTO run_entries VALUES (NULL, ?, ?, ?, ?, ?)", self._row, *entry[:3], _packed(entry.data)
+            "INSERT INTO run_entries VALUES (NULL, ?, ?, ?, ?, ?)",
+            self._row,
+            entry.time,
+            entry.step,
+            entry.state,
+            _packed(entry.data),
         )
         tx.notify(ENTRY_TOPIC)
         if entry.step == RUN:

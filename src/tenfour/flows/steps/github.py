@@ -58,7 +58,7 @@ def fetch_issue(context: StepContext, repo: str, number: int) -> Issue:
 
 
 def _comment(given: dict[str, Any]) -> Comment:
-    """A deleted account and an empty body are both null."""
+    """Read a comment. GitHub gives null for a deleted account, and for an empty body."""
     author = (given.get("user") or {}).get("login", "")
     return Comment(author=author, time=given["created_at"], body=given.get("body") or "")
 
@@ -71,7 +71,7 @@ def _get(context: StepContext, url: str, query: dict[str, Any] | None = None) ->
     except NotFound:
         pass  # A public repository needs none.
     for waits in count():
-        # A moved repository redirects. httpx drops the token if the redirect leaves the host.
+        # A moved repository redirects. httpx2 drops the token if the redirect leaves the host.
         response = web_requests.fetch(context, "GET", url, query, headers=headers, follow_redirects=True)
         if (wait := _rate_limit(response)) is None:
             break
@@ -87,7 +87,7 @@ def _get(context: StepContext, url: str, query: dict[str, Any] | None = None) ->
 
 
 def _rate_limit(response: web_requests.HttpResponse) -> float | None:
-    """The seconds to wait, by GitHub's documented rules."""
+    """Return the seconds to wait by GitHub's documented rules, or None if this is no rate limit."""
     headers = response["headers"]
     if response["status"] not in (403, 429):
         return None

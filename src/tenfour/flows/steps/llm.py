@@ -21,6 +21,30 @@ MAX_REPAIRS = 5
 SHOWN_CHARACTERS = 400
 
 
+class TokenRecorder:
+    """Keeps a model's tokens, if another program may be following the run."""
+
+    def __init__(self, context: StepContext) -> None:
+        self._context, self._unsure = context, ""
+        with context.hub.read() as tx:
+            self._row = run_store.served_row(tx, context.run_id)
+
+    def write(self, text: str) -> None:
+        """Record a piece of the reply. What could be the start of a secret is held back."""
+        if self._row:
+            sure, self._unsure = self._context.secrets.mask_partial(self._unsure + text)
+            self._keep(sure)
+
+    def finish(self) -> None:
+        self._keep(self._context.secrets.mask_error(self._unsure))
+
+    def _keep(self, text: str) -> None:
+        if not text or self._context.stopped.is_set():
+            return
+        with self._context.hub.write(durable=False) as tx:
+            run_store.add_token(tx, self._row, self._context.path, text)
+
+
 @step("llm.complete")
 def complete(
     context: StepContext,
@@ -40,20 +64,25 @@ def complete(
     model = model or _model(context, provider)
     if not model:
         raise Invalid(f"No model is named. Give `model`, or set it under [llm.providers.{provider}].")
-    spare = [(fallback, _model(context, fallback) or model)] if fallback else []
+    fallbacks = [(fallback, _model(context, fallback) or model)] if fallback else []
     if response_format == "json":
         fit = f" that fits this JSON Schema: {json.dumps(context.schema)}" if context.schema else "."
         system = f"{system}\n\nReply with nothing but one JSON value{fit}".lstrip()
-    asking = Exchange(
-        provider, model, system, [_turn("user", structs.as_text(prompt))], max_tokens, options or {}
+    exchange = Exchange(
+        provider=provider,
+        model=model,
+        system=system,
+        messages=[_turn("user", structs.as_text(prompt))],
+        max_tokens=max_tokens,
+        options=options or {},
     )
     while True:
         try:
-            reply = _exchange(context, replace(asking))
+            reply = _exchange(context, replace(exchange))
         except ProviderUnavailable:
-            if not spare:
+            if not fallbacks:
                 raise
-            asking.provider, asking.model = spare.pop()
+            exchange.provider, exchange.model = fallbacks.pop()
             continue
         if response_format == "text":
             return reply
@@ -65,8 +94,8 @@ def complete(
                     f"The model gave no usable JSON, and has no repair left. {error}"
                 ) from None
             again = f"{error}\nReply again, with nothing but the JSON."
-            asking.messages = [
-                *asking.messages,
+            exchange.messages = [
+                *exchange.messages,
                 _turn("assistant", context.secrets.mask(reply.strip()) or "(nothing)"),
                 _turn("user", context.secrets.mask_error(again)),
             ]
@@ -81,7 +110,7 @@ def _parsed(reply: str, schema: dict[str, Any] | None) -> Any:
 
 
 def _settings(context: StepContext, provider: str) -> dict[str, str]:
-    known: dict[str, dict[str, str]] = context.environment.hub.settings["llm.providers"]
+    known: dict[str, dict[str, str]] = context.hub.settings["llm.providers"]
     if provider.lower() not in known:
         raise Invalid(f"In the settings, {names.unknown('provider', provider, list(known))}")
     return known[provider.lower()]
@@ -101,7 +130,7 @@ def _exchange(context: StepContext, exchange: Exchange) -> str:
             f"The base_url of {exchange.provider} is {given['base_url']}, which is empty. Set that variable."
         )
     reply, tail, problem = io.StringIO(), "", None
-    scribe = TokenRecorder(context)
+    recorder = TokenRecorder(context)
 
     def write(text: str) -> None:
         nonlocal tail
@@ -111,7 +140,7 @@ def _exchange(context: StepContext, exchange: Exchange) -> str:
             raise values.too_large("The reply")
         tail = context.secrets.mask(tail + text)[-SHOWN_CHARACTERS:]
         context.environment.progress(context.path, "writing", tail)
-        scribe.write(text)
+        recorder.write(text)
 
     # Recorded before it is sent, so that a timeout does not lose the prompt.
     earlier = context.details.get("exchanges", [])
@@ -123,43 +152,9 @@ def _exchange(context: StepContext, exchange: Exchange) -> str:
         problem = str(error)
         raise
     finally:
-        scribe.finish()
+        recorder.finish()
         done: list[Any] = [*earlier, vars(exchange) | {"reply": reply.getvalue(), "error": problem}]
         tokens = {side: sum(each["tokens"].get(side) or 0 for each in done) for side in ("input", "output")}
         context.details.update(exchanges=done, tokens=tokens)
         context.budget.spend(sum(each or 0 for each in exchange.tokens.values()))
     return reply.getvalue()
-
-
-class TokenRecorder:
-    """Keeps a model's tokens, if another program may be following the run."""
-
-    def __init__(self, context: StepContext) -> None:
-        self._context, self._unsure = context, ""
-        with context.environment.hub.read() as tx:
-            self._row = tx.value(
-                "SELECT run FROM served_runs JOIN runs ON run = seq WHERE id = ?", context.run_id
-            )
-
-    def write(self, text: str) -> None:
-        """A secret may come in pieces, so what could be the start of one is held back."""
-        if self._row:
-            sure, self._unsure = self._context.secrets.mask_partial(self._unsure + text)
-            self._keep(sure)
-
-    def finish(self) -> None:
-        self._keep(self._context.secrets.mask_error(self._unsure))
-
-    def _keep(self, text: str) -> None:
-        if not text or self._context.stopped.is_set():
-            return
-        with self._context.environment.hub.write(durable=False) as tx:
-            tx.run(
-                """INSERT INTO run_tokens
-                   SELECT NULL, ?1, max(seq), ?2, ?3, ?4 FROM run_entries WHERE run = ?1""",
-                self._row,
-                tx.now,
-                self._context.path,
-                text.encode(errors="replace").decode(),
-            )
-            tx.notify(run_store.ENTRY_TOPIC)

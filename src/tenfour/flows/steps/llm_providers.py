@@ -39,7 +39,7 @@ _UNKNOWN_ENDING = "The reply ended with {}, so it may not be whole. See what the
 
 
 class ProviderUnavailable(TenfourError):
-    """Another provider might do better."""
+    """The provider failed in a way that makes it worth asking the fallback."""
 
 
 @dataclass

@@ -1,7 +1,4 @@
-"""Runs a command for a step, and ends all that it started.
-
-The `shell` step.
-"""
+"""The `shell` step, and running a command for any step so that it is killed when the step stops."""
 
 import os
 import subprocess
@@ -9,15 +6,13 @@ import threading
 from tempfile import TemporaryFile
 from typing import Any, TypedDict
 
-from tenfour import structs
 from tenfour.config import environment, limits
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import values
 from tenfour.flows.step_registry import step
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.structs import as_text
-from tenfour.system import programs
-from tenfour.system.process_tree import MARKER, kill
+from tenfour.system import process_tree, programs
 
 
 class CommandResult(TypedDict):
@@ -27,16 +22,16 @@ class CommandResult(TypedDict):
 
 
 def command_line(given: list[Any] | str) -> list[str]:
-    """A list of arguments, or a script."""
+    """Return the arguments of a command that is given as a list, or as a script."""
     if isinstance(given, str):
         return [programs.shell(), "-ec", given]
-    return [structs.as_text(each) for each in given]
+    return [as_text(each) for each in given]
 
 
 def start_command(
     command: list[str], context: StepContext, stdin: str, variables: dict[str, str], cwd: str, stderr: int
 ) -> subprocess.Popen[bytes]:
-    """It is ended when its step is stopped."""
+    """Start a command, which is killed with all its descendants when the step is stopped."""
     if not context.folder.is_dir():
         raise TenfourError(
             f"The run's folder, {context.folder}, is gone. Put it back or, to go on in another, run "
@@ -50,7 +45,7 @@ def start_command(
             process = subprocess.Popen(
                 programs.runnable(command),
                 cwd=context.folder / cwd,
-                env=variables | {MARKER: context.marker},
+                env=variables | {process_tree.MARKER: context.marker},
                 stdin=given,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
@@ -60,7 +55,7 @@ def start_command(
             raise TenfourError(
                 f"{command[0]} cannot be started: {error}. Check its name and its folder."
             ) from None
-    context.on_stop(lambda: kill(context.marker, process.pid))
+    context.on_stop(lambda: process_tree.kill(context.marker, process.pid))
     return process
 
 
@@ -72,9 +67,10 @@ def run_command(
     env: dict[str, str] | None = None,
     cwd: str = ".",
 ) -> CommandResult:
-    """It gets our variables, and `env` on top."""
+    """Run a command to its end, with this process's variables and `env` on top of them."""
+    variables = environment.inherited() | (env or {})
     with start_command(
-        command, context, stdin, environment.inherited() | (env or {}), cwd, subprocess.PIPE
+        command, context, stdin=stdin, variables=variables, cwd=cwd, stderr=subprocess.PIPE
     ) as process:
         stdout, stderr = _drain(process, context)
     return CommandResult(stdout=stdout, stderr=stderr, code=process.returncode)

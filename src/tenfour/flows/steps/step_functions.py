@@ -1,16 +1,17 @@
-"""The functions behind a flow's steps, and the schemas that their annotations give."""
+"""Finds the function behind each step, and checks a flow against the functions' annotations."""
 
 import inspect
 import json
 import os
 import re
 import runpy
-import types
+import threading
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any
 
 from tenfour.core.common import names
 from tenfour.errors import Invalid, TenfourError
@@ -19,21 +20,35 @@ from tenfour.flows.definition import flow_graph
 from tenfour.flows.definition.flow_graph import Flow, Step, python_file
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.flows.values import JsonSchema
+from tenfour.type_hints import describe, json_schema
 
 ENTRY_POINTS = "tenfour.steps"
 FILE_MODULE = "tenfour_steps"
 """The module name under which a file of steps runs."""
 
-_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", types.NoneType: "null"}
+# Each is imported when a flow first uses it. The step `goal` comes from an extension.
+_BUILT_IN_MODULES = {
+    "shell": "tenfour.flows.steps.shell",
+    "llm.complete": "tenfour.flows.steps.llm",
+    "schema.validate": "tenfour.flows.steps.schema_validate",
+    "http.request": "tenfour.flows.steps.web_requests",
+    "web.search": "tenfour.flows.steps.web_requests",
+    "github.fetch_issue": "tenfour.flows.steps.github",
+    "send": "tenfour.flows.steps.send",
+}
+_declaring = threading.Event()
 
 
 class StepFunction:
+    """The function behind a step, with the schemas of what it takes and returns."""
+
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self.function = name, function
         hints = typing.get_type_hints(function)
         parameters = list(inspect.signature(function).parameters.values())
         self.takes_context = bool(parameters) and hints.get(parameters[0].name) is StepContext
-        parameters = parameters[self.takes_context :]
+        if self.takes_context:
+            del parameters[0]
         named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
         self.input = JsonSchema(
             {
@@ -46,30 +61,29 @@ class StepFunction:
 
 
 def _schema(annotation: Any) -> dict[str, Any]:
-    origin, parts = get_origin(annotation) or annotation, get_args(annotation)
-    if annotation in (Any, object):
-        return {}
-    if origin in (Union, types.UnionType):
-        return {"anyOf": [_schema(part) for part in parts]}
-    if origin is Literal:
-        return {"enum": list(parts)}
-    if origin is list:
-        return {"type": "array", "items": _schema(parts[0]) if parts else {}}
-    if origin is dict:
-        return {"type": "object", "additionalProperties": _schema(parts[1]) if parts else {}}
-    if typing.is_typeddict(annotation):
-        fields = {name: _schema(hint) for name, hint in typing.get_type_hints(annotation).items()}
-        return {"type": "object", "properties": fields, "required": sorted(annotation.__required_keys__)}
-    if annotation not in _TYPES:
-        raise TypeError(
-            f"{annotation} is not a JSON type. Use str, int, float, bool, list, dict or TypedDict"
-        )
-    return {"type": _TYPES[annotation]}
+    return json_schema(describe(annotation))
 
 
-def find(name: str) -> StepFunction:
-    if name in step_registry.BUILT_IN:
-        import_module(f"tenfour.{step_registry.BUILT_IN[name]}")
+@contextmanager
+def only_declaring() -> Iterator[None]:
+    """Mark the time in which a script is run again only to declare its steps, and must start no flow."""
+    _declaring.set()
+    try:
+        yield
+    finally:
+        _declaring.clear()
+
+
+def is_only_declaring() -> bool:
+    return _declaring.is_set()
+
+
+def find(name: str, provided: Mapping[str, Callable[..., Any]]) -> StepFunction:
+    """Return the function of that name: one that an extension has `provided`, a built-in, or the user's."""
+    if name in provided:
+        return StepFunction(name, provided[name])
+    if name in _BUILT_IN_MODULES:
+        import_module(_BUILT_IN_MODULES[name])
     if name not in step_registry.FUNCTIONS:
         offered = metadata.entry_points(group=ENTRY_POINTS)
         if name not in offered.names:
@@ -79,7 +93,7 @@ def find(name: str) -> StepFunction:
     return StepFunction(name, step_registry.FUNCTIONS[name])
 
 
-def load_all(root: Flow) -> dict[str, StepFunction]:
+def load_all(root: Flow, provided: Mapping[str, Callable[..., Any]]) -> dict[str, StepFunction]:
     """Import the function of each step, and check the flow against them."""
     found: dict[str, StepFunction] = {}
     for flow in root.family().values():
@@ -90,7 +104,8 @@ def load_all(root: Flow) -> dict[str, StepFunction]:
             for step in flow.steps.values():
                 place = [*step.place, "uses"]
                 if not step.flow:
-                    found[step.uses] = _the_same(found.get(step.uses) or find(step.uses))
+                    found[step.uses] = found.get(step.uses) or find(step.uses, provided)
+                    _require_one_declaration(found[step.uses])
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # It is the user's code that is being imported.
@@ -101,16 +116,14 @@ def load_all(root: Flow) -> dict[str, StepFunction]:
     return found
 
 
-def _the_same(kind: StepFunction) -> StepFunction:
-    """A later flow's file may have declared the name again."""
-    files = {
-        inspect.unwrap(f).__code__.co_filename for f in (kind.function, step_registry.FUNCTIONS[kind.name])
-    }
+def _require_one_declaration(kind: StepFunction) -> None:
+    """Refuse a step whose name a later flow's Python file has declared again."""
+    latest = step_registry.FUNCTIONS.get(kind.name, kind.function)
+    files = {inspect.unwrap(f).__code__.co_filename for f in (kind.function, latest)}
     if len(set(map(os.path.realpath, files))) > 1:
         raise Invalid(
             f"{kind.name} is declared in both {' and '.join(sorted(files))}. Give each its own name."
         )
-    return kind
 
 
 def _check_arguments(flow: Flow, step: Step, wanted: JsonSchema) -> None:
@@ -136,12 +149,13 @@ def _check_arguments(flow: Flow, step: Step, wanted: JsonSchema) -> None:
 
 
 def describe_error(error: BaseException) -> str:
+    """Return an error as text, with the line in the user's code if it was not raised on purpose."""
     if isinstance(error, TenfourError):
         return str(error)
     import traceback
 
     frames = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith("<")]
-    theirs = [each for each in frames if not Path(each.filename).is_relative_to(Path(__file__).parent)]
+    theirs = [each for each in frames if not Path(each.filename).is_relative_to(Path(__file__).parents[1])]
     where = f" (at {theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
     said = traceback.TracebackException.from_exception(error, lookup_lines=False)  # Its __str__ may raise.
     return f"{type(error).__name__}: {said}{where}"

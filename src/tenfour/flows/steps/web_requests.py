@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any, TypedDict
 
-import httpx
+import httpx2
 
 from tenfour import structs
 from tenfour.config import limits
@@ -33,14 +33,14 @@ def fetch(
 ) -> HttpResponse:
     data = bytearray()
     try:
-        address = httpx.URL(url).copy_merge_params(query) if query else url
-        with httpx.stream(method, address, timeout=SILENCE_SECONDS, **options) as response:
+        address = httpx2.URL(url).copy_merge_params(query) if query else url
+        with httpx2.stream(method, address, timeout=SILENCE_SECONDS, **options) as response:
             for chunk in response.iter_bytes():
                 context.raise_if_stopped()
                 data += chunk
                 if len(data) > limits.OUTPUT_BYTES:
                     raise values.too_large("The response")
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         raise TenfourError(
             f"{method} {url} failed: {error or type(error).__name__}. Check the request."
         ) from None
