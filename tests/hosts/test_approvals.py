@@ -20,7 +20,7 @@ def skips(alice):
     ("name", "config", "expected"),
     [("hermes", None, 1), ("claude", BYPASS, 1), ("claude", None, 0), ("codex", None, 1), ("pi", None, 1)],
 )
-def test_a_session_tells_by_its_first_turn(set_up, model, alice, name, config, expected):
+def test_a_session_reports_its_mode_by_its_first_turn(set_up, model, alice, name, config, expected):
     window = set_up(name, config).cli(model, TENFOUR_AS="backend", IS_SANDBOX="1")  # For root.
     becomes(alice, "backend", "idle")
     window.type("first words")
@@ -37,7 +37,7 @@ def test_a_session_that_asks_counts_as_skipping_until_it_has_said_so(set_up, mod
     assert not skips(alice)
 
 
-def test_hermes_tells_of_yolo_as_it_is_switched(set_up, model, alice):
+def test_hermes_reports_yolo_as_it_is_switched(set_up, model, alice):
     window = set_up("hermes", {"approvals": {"mode": "manual"}}).cli(model, TENFOUR_AS="backend")
     becomes(alice, "backend", "idle")
     assert not skips(alice)

@@ -30,7 +30,7 @@ def team(gateway, speak, person):
     return gateway.open(chat="irc:#team", route={"to": "first"})
 
 
-def test_the_owner_finds_a_chat_by_its_key_its_id_or_its_title(speak, run):
+def test_the_user_finds_a_chat_by_its_key_its_id_or_its_title(speak, run):
     assert "say something" in run("chat", "list").stderr
     speak("slack:C1", "General")
     speak("discord:77", "general")
@@ -43,9 +43,9 @@ def test_the_owner_finds_a_chat_by_its_key_its_id_or_its_title(speak, run):
     assert [chat["name"] for chat in run.json("chat", "list")] == ["games", "main", None]
 
 
-def test_only_the_person_names_a_chat_and_with_no_name_that_is_in_use(gateway, speak, team, person, run):
+def test_only_the_user_names_a_chat_and_with_no_name_that_is_in_use(gateway, speak, team, person, run):
     speak("irc:#ops")
-    assert "person" in run("chat", "add", "ops", "#ops", status=3, TENFOUR_HOST=gateway.token).stderr
+    assert "for the user" in run("chat", "add", "ops", "#ops", status=3, TENFOUR_HOST=gateway.token).stderr
     gateway.open("backend")
     for taken in ("team", "backend", person.me().name):
         with pytest.raises(tenfour.Conflict):
@@ -53,12 +53,12 @@ def test_only_the_person_names_a_chat_and_with_no_name_that_is_in_use(gateway, s
     assert person.chat_add("Team", "#team").name == "team"
 
 
-def test_those_in_a_chat_are_not_the_person(alice, team):
+def test_those_in_a_chat_are_not_the_user(alice, team):
     team.command("peer-policy", "Hold")
     sent = alice.send("team", "held back")
     assert "held back" not in team.command("peer-inbox")
     for name, words in (("peer-inbox", f"accept {sent.id}"), ("peer-policy", "accept")):
-        with pytest.raises(WireError, match="for the person"):
+        with pytest.raises(WireError, match="for the user"):
             team.command(name, words)
     with pytest.raises(WireError, match="owner's to choose"):
         team.command("peer-name", "other")

@@ -39,7 +39,7 @@ def test_a_session_is_listed_woken_and_guarded_and_its_shell_is_its_agent(host, 
     assert [event.action for event in alice.feed(kind="edit")][-1] == "edited notes.md"
 
     said = outcome(window, window.shell(f"{run.program} me; {run.program} resume"), "use the shell")
-    expected = ["Use the peer_* tools"] if host.name == "codex" else ["You are backend.", "is for the person"]
+    expected = ["Use the peer_* tools"] if host.name == "codex" else ["You are backend.", "is for the user"]
     assert all(words in said for words in expected)
 
 

@@ -13,7 +13,7 @@ def test_a_healthy_home_passes(run):
         "settings",
         "home",
         "store",
-        "doorbell",
+        "notifications",
     ]
 
 
@@ -43,7 +43,7 @@ def test_bad_settings_do_not_hide_the_other_checks(run, home):
         (".claude.json", "/python", "/moved/python"),
     ],
 )
-def test_the_remedy_for_broken_wiring_works(run, user, file, old, new):
+def test_the_remedy_for_broken_settings_works(run, user, file, old, new):
     (user / (".pi/agent" if ".pi" in file else file.split("/")[0].removesuffix(".json"))).mkdir(parents=True)
     assert "not set up" in run("doctor").stdout
     run("setup")

@@ -57,6 +57,6 @@ def offered(host, model):
 @pytest.mark.parametrize("name", HOSTS)
 def test_each_tool_is_guarded_or_known_to_be_harmless(set_up, model, name):
     tools = {NAMES_IN_HOOKS.get(tool, tool) for tool in offered(set_up(name), model)}
-    guarded = set(registry.load(name).shapes)
+    guarded = set(registry.load(name).guarded_tools)
     assert tools - guarded - set(HARMLESS[name].split()) - WRITING_UNSEEN.get(name, set()) == set()
     assert guarded - tools <= NOT_OFFERED_HERE

@@ -39,7 +39,7 @@ def start(run, user):
 WRITE = {"tool_name": "Write", "tool_use_id": "1", "tool_input": {"file_path": "mine.txt"}}
 
 
-def test_the_attendant_serves_a_home_with_a_long_path_and_ends_with_its_host(start, user):
+def test_the_hook_server_serves_a_home_with_a_long_path_and_ends_with_its_host(start, user):
     home = user / ("deep" * 40)
     host, fire = start(TENFOUR_HOME=str(home))
     assert "This session is" in fire("SessionStart")["systemMessage"]

@@ -12,18 +12,24 @@ def test_peers_lists_everyone_and_says_who_you_are(alice, backend):
     assert listing.endswith("You are backend.")
 
 
-def test_channels_broadcasts_and_requests(alice, backend):
+def test_a_channel_is_joined_and_left(alice, backend):
     alice.join("ops")
     assert "alice, backend" in backend.command("peer-group", "JOIN #ops")
-    assert "alice: queued" in backend.command("peer-broadcast", 'ops it\'s  "live"')
-    assert "queued" in backend.command("peer-request", "alice are you ready?")
-    assert [(m.kind, m.body) for m in alice.read()] == [
-        ("message", 'it\'s  "live"'),
-        ("request", "are you ready?"),
-    ]
-    assert "to alice: queued" in backend.command("peer-request")
-    assert "live" in backend.command("peer-group", "history ops")
     assert backend.command("peer-group", "leave ops") == "#ops: alice"
+
+
+def test_a_broadcast_reaches_the_channel_as_it_was_typed(alice, backend):
+    alice.join("ops")
+    backend.command("peer-group", "join ops")
+    assert "alice: queued" in backend.command("peer-broadcast", 'ops it\'s  "live"')
+    assert [(m.kind, m.body) for m in alice.read()] == [("message", 'it\'s  "live"')]
+    assert "live" in backend.command("peer-group", "history ops")
+
+
+def test_a_request_is_sent_and_then_listed(alice, backend):
+    assert "queued" in backend.command("peer-request", "alice are you ready?")
+    assert [(m.kind, m.body) for m in alice.read()] == [("request", "are you ready?")]
+    assert "to alice: queued" in backend.command("peer-request")
 
 
 def test_looking_at_the_inbox_delivers_nothing(alice, backend):

@@ -18,7 +18,7 @@ IMPATIENT = """
 import sys
 from tenfour.__main__ import main
 from tenfour.hosts import relay
-relay.PATIENCE = 0.5
+relay.TIMEOUT_SECONDS = 0.5
 sys.exit(main())
 """
 # A host that runs one hook, and then the rest of its arguments. Its hook server ends with it.

@@ -1,6 +1,6 @@
-"""Health checks. Each one that fails names its remedy.
+"""The health checks of `tenfour doctor`. Each one that fails names its remedy.
 
-Proves a host's wiring, by comparing its settings with ours and running what they name.
+A host is checked by comparing its settings with what setup would write, and by running the commands in them.
 """
 
 import json
@@ -12,13 +12,12 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 
+from tenfour.api import housekeeping
 from tenfour.config import log_file, names
 from tenfour.config.settings import Settings
-from tenfour.core import restores
-from tenfour.core.hub import Hub
+from tenfour.core.common import home_state
 from tenfour.core.mail import outbox
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows.definition.catalog import Catalog
@@ -34,12 +33,21 @@ from tenfour.store.database import Store
 from tenfour.structs import Struct
 from tenfour.system import is_exposed, logs, privacy_command, programs
 
-RING_SECONDS = 2.0
+NOTIFICATION_SECONDS = 2.0
 RECENT_HOURS = 24
 SHOWN_ERRORS = 5
+ANSWER_SECONDS = 60
+
+_INITIALIZE = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "doctor", "version": "1"},
+}
 
 
 class HealthCheck(Struct):
+    """The result of one check. A warning is a check that is ok."""
+
     name: str
     ok: bool
     detail: str
@@ -49,11 +57,10 @@ class HealthCheck(Struct):
 
 
 def examine(home: Path, folder: Path) -> list[HealthCheck]:
+    """Run every check. An error in one becomes its result, and the others still run."""
     checks: list[HealthCheck] = []
-    project, found = (
-        Path(checkout.root(str(folder))),
-        filter(attrgetter("is_installed"), map(registry.load, registry.NAMES)),
-    )
+    project = Path(checkout.root(str(folder)))
+    found = [host for host in registry.load_all() if host.is_installed]
     parts = {"settings": _settings(home, folder), "store": _store(home), "flows": _flows(home, folder)}
     parts |= {host.name: _host(host, project) for host in found} | {"log": _log(home)}
     for name, findings in parts.items():
@@ -83,14 +90,14 @@ def _store(home: Path) -> Iterator[HealthCheck]:
         topic = names.new_id()
         with store.notifier.listening(topic) as listener:
             with store.write() as tx:
-                tx.run("UPDATE machine SET tidied = tidied + 1")
+                home_state.touch(tx)
                 tx.notify(topic)
-            rang = listener.wait(RING_SECONDS)
+            arrived = listener.wait(NOTIFICATION_SECONDS)
         yield HealthCheck("store", True, "whole and writable")
         yield HealthCheck(
-            "doorbell",
-            rang,
-            "rings" if rang else "silent, so mail is slow. Put TENFOUR_HOME on a local disk.",
+            "notifications",
+            arrived,
+            "they arrive" if arrived else "none arrive, so mail is slow. Put TENFOUR_HOME on a local disk.",
         )
         yield from _links(store)
     yield from _restore(home)
@@ -98,20 +105,22 @@ def _store(home: Path) -> Iterator[HealthCheck]:
 
 def _restore(home: Path) -> Iterator[HealthCheck]:
     """Warn of what a restore has suspended, until the user has decided on it."""
-    with closing(Hub(home, home, urgent=True)) as hub, hub.read() as tx:
-        steps = hub.restore_notice.splitlines() if hub.restore_notice else restores.pending_steps(tx)
+    with closing(housekeeping.open_hub(home, home, urgent=True)) as hub, hub.read() as tx:
+        steps = (
+            hub.restore_notice.splitlines() if hub.restore_notice else housekeeping.pending_restore_steps(tx)
+        )
     if steps:
         yield HealthCheck("restore", True, "warning: " + "\n        ".join(steps))
 
 
 def _flows(home: Path, folder: Path) -> Iterator[HealthCheck]:
-    """Warnings, which fail nothing. The workers are asked for a flow that is called and is not here."""
+    """Warn of problems in flow files. Remote workers are asked for a called flow that is not here."""
     told: list[str] = []
     settings = Settings()
     with suppress(Invalid):  # They have a check of their own.
         settings = Settings(home, folder)
-    stand_in = partial(worker_pool.find_remote_flow, settings, told.append)
-    found = list(Catalog(home, folder, None, stand_in).warnings())
+    find_remote = partial(worker_pool.find_remote_flow, settings, told.append)
+    found = list(Catalog(home, folder, None, find_remote).warnings())
     for warning in dict.fromkeys(told + found):
         yield HealthCheck("flows", True, f"warning: {warning.removeprefix('Warning: ')}")
 
@@ -150,70 +159,59 @@ def _links(store: Store) -> list[HealthCheck]:
 def _host(host: Host, project: Path) -> Iterator[HealthCheck]:
     scopes = list(_installed_scopes(host, project))
     for scope in scopes:
-        fault = _first_problem(host, scope, project)
+        problem = _first_problem(host, scope, project)
         where = "this project" if scope.project else scope.profile
         yield HealthCheck(
-            f"{host.name} ({where})" if where else host.name, not fault, fault or "wired, and it answers"
+            f"{host.name} ({where})" if where else host.name, not problem, problem or "wired, and it answers"
         )
     if not scopes:
         yield HealthCheck(host.name, True, f"not set up. To connect it, run: tenfour setup {host.name}")
 
 
-ANSWER_SECONDS = 60
-
-_INITIALIZE = {
-    "protocolVersion": "2025-06-18",
-    "capabilities": {},
-    "clientInfo": {"name": "doctor", "version": "1"},
-}
-
-
 def _installed_scopes(host: Host, project: Path) -> Iterator[SetupScope]:
-    profiles = list(host.profiles())
-    for scope in [SetupScope(profile=profile) for profile in profiles] + [SetupScope(project)] * (
-        profiles == [None]
-    ):
-        if scope.project != Path.home() and file_changes.plan(host.pieces(scope), remove=True):
+    """Yield each profile or project in which the host has been set up."""
+    scopes = [SetupScope(profile=profile) for profile in host.profiles()]
+    if host.has_project_settings:
+        scopes.append(SetupScope(project))
+    for scope in scopes:
+        if scope.project != Path.home() and file_changes.plan(host.install_items(scope), remove=True):
             yield scope
 
 
 def _first_problem(host: Host, scope: SetupScope, project: Path) -> str | None:
-    if file_changes.plan(filter(_is_judged, host.pieces(scope)), remove=False):
+    if file_changes.plan(filter(_must_match, host.install_items(scope)), remove=False):
         flags = ["--project"] if scope.project else ["--profile", scope.profile] if scope.profile else []
         remedy = shlex.join(["tenfour", "setup", host.name, *flags])
-        return f"its wiring is incomplete, or is that of a Tenfour which has moved or changed. Run: {remedy}"
-    if host.hooked:
-        if "home" not in (
-            said := _first_reply(
-                [*hook_shell(host.name), hook_command(host.name)], {"hook_event_name": PROBE}
-            )
-        ):
-            return f"its hook does not work. {said.get('systemMessage', 'Install Tenfour again.')}"
-        command, call = (
-            [*COMMAND, "mcp", "--host", host.name],
-            {"method": "initialize", "params": _INITIALIZE},
-        )
+        return f"its setup is incomplete, or Tenfour has moved or changed since. Run: {remedy}"
+    if host.has_hook_commands:
+        reply = _first_reply([*hook_shell(host.name), hook_command(host.name)], {"hook_event_name": PROBE})
+        if "home" not in reply:
+            return f"its hook does not work. {reply.get('systemMessage', 'Install Tenfour again.')}"
+        command = [*COMMAND, "mcp", "--host", host.name]
+        call = {"method": "initialize", "params": _INITIALIZE}
     else:
-        command, call = (
-            [*COMMAND, "serve", "--stdio"],
-            {"method": "host.describe", "params": {"host": host.name}},
-        )
+        command = [*COMMAND, "serve", "--stdio"]
+        call = {"method": "host.describe", "params": {"host": host.name}}
     if "result" not in _first_reply(command, {"jsonrpc": "2.0", "id": 1, **call}):
         return f"`{shlex.join(command)}` does not answer. Install Tenfour again."
-    return next(iter(host.faults(project)), None)
+    return next(iter(host.problems(project)), None)
 
 
-def _is_judged(piece: InstallItem) -> bool:
-    """A plugin that the host installed itself has no command file, and finds `tenfour` on PATH."""
-    if not isinstance(piece, PluginFolder) or not shutil.which(NAME):
+def _must_match(item: InstallItem) -> bool:
+    """Say whether the item must be exactly what setup would write.
+
+    A plugin that the host installed itself may lack the command file, and finds `tenfour` on PATH.
+    """
+    if not isinstance(item, PluginFolder) or not shutil.which(NAME):
         return True
     return (
-        files_in(piece.path) | {COMMAND_FILE: piece.files[COMMAND_FILE]} != piece.files
-        or (piece.path / COMMAND_FILE).exists()
+        files_in(item.path) | {COMMAND_FILE: item.files[COMMAND_FILE]} != item.files
+        or (item.path / COMMAND_FILE).exists()
     )
 
 
 def _first_reply(command: list[str], request: object) -> dict[str, object]:
+    """Run the command with one JSON request, and return its first reply, or an empty one."""
     try:
         done = subprocess.run(
             programs.runnable(command),

@@ -1,4 +1,7 @@
-"""Hosts whose hooks are commands, in the layout that Claude Code and Codex share."""
+"""Answers the hook events of a host whose hooks are commands, in the format of Claude Code and Codex.
+
+Events open and end sessions, add mail to the model's context, and run the guards around the host's tools.
+"""
 
 import threading
 from collections import defaultdict
@@ -24,38 +27,40 @@ _ASKING_MODES = ("default", "plan", "acceptEdits", "dontAsk")
 
 
 def skips_approvals(event: Json) -> bool:
-    """Whether the session acts with nobody asked. A mode that is missing or unknown counts as that."""
+    """Say whether the session acts without asking the user. A missing or unknown mode counts as that."""
     return event.get("permission_mode") not in _ASKING_MODES
 
 
 class HookHandler(RequestHandler):
-    """A subclass says which slot an event's conversation is in, and how to wake one."""
+    """Answers hook events. A subclass says which slot an event belongs to, and how to wake a slot."""
 
     def __init__(self, host: Host, process: psutil.Process) -> None:
         super().__init__(host, f"{host.name}{process.pid}")
         self.process = process
         self._is_borrowed = not host.is_parent(process)
         self._has_hooks = False
-        self._to_tell: dict[str, list[str]] = defaultdict(list)
-        self._told: set[str] = set()
+        self._pending_notices: dict[str, list[str]] = defaultdict(list)
+        self._shown_errors: set[str] = set()
         self._in_context: dict[str, dict[str, str]] = defaultdict(dict)
-        """For each slot, the marks that hooks have handed over, each with its event."""
+        """For each slot, this maps the mark of each envelope that was handed over to the hook's event."""
         self._last_event: Json = {}
 
-    def place(self, event: Json) -> str:
-        """The slot of the event's conversation, which is opened if need be."""
+    def slot_of_event(self, event: Json) -> str:
+        """Return the slot of the event's conversation, opening it if needed."""
         raise NotImplementedError
 
     def start(self) -> None:
-        """Begin to follow what the hooks do not tell."""
+        """Start watching whatever the hooks do not report."""
 
     def delivers_by_hook(self) -> bool:
         return self._has_hooks
 
     def tell(self, slot: str, words: str) -> None:
-        self._to_tell[slot].append(words)  # Only a hook's reply can show it.
+        self._pending_notices[slot].append(words)  # Only a hook's reply can show it.
 
     def cannot_wake(self, slot: str) -> None:
+        """Tell the user that a wake failed, and stop trying to wake the slot."""
+
         def give_up() -> None:
             with self.lock, suppress(TenfourError):
                 self.update(slot, wakeable=False)
@@ -66,6 +71,7 @@ class HookHandler(RequestHandler):
         threading.Thread(target=give_up, daemon=True).start()  # A waker must not wait for the lock.
 
     def update(self, slot: str, **changes: Any) -> None:
+        """Change some fields of the slot's report, if the slot is open."""
         report = self.manager.reports.get(slot)
         if report and replace(report, **changes) != report:
             self.manager.report(slot, replace(report, **changes))
@@ -80,21 +86,22 @@ class HookHandler(RequestHandler):
                     return RelayReply({})
                 self._last_event, slot = event, self._slot(event)
             reply = self._handle(slot, event) if slot else RelayReply({})
-            news = self._to_tell.pop(slot, []) if slot else []
-            self._told.clear()
+            notices = self._pending_notices.pop(slot, []) if slot else []
+            self._shown_errors.clear()
         except Exception as error:  # Whatever it is, the host must go on.
             if isinstance(error, TenfourError):
-                self.note(error)
+                self.back_off_after(error)
                 cause = str(error)
             else:
                 cause = str(logs.unexpected("A hook", error))
-            reply, news = RelayReply({}), [f"{cause} The session goes on without peers meanwhile."]
-            news = [words for words in news if words not in self._told]
-            self._told.update(news)
-        shown = "\n".join(f"Tenfour: {words}" for words in news)
+            reply, notices = RelayReply({}), [f"{cause} The session goes on without peers meanwhile."]
+            notices = [words for words in notices if words not in self._shown_errors]
+            self._shown_errors.update(notices)
+        shown = "\n".join(f"Tenfour: {words}" for words in notices)
         return reply._replace(body=reply.body | ({"systemMessage": shown} if shown else {}))
 
     def _slot(self, event: Json) -> str | None:
+        """Return the event's slot, which may be a subagent's, or None if there is nothing more to do."""
         name, child = event["hook_event_name"], event.get("agent_id")
         if name == PROBE:
             return PROBE
@@ -102,24 +109,25 @@ class HookHandler(RequestHandler):
             self.end(event)
             return None
         if not child:
-            return self.place(event)
+            return self.slot_of_event(event)
         if (
             child not in self.manager.reports and name != "SubagentStop"
         ):  # Compaction ends as a subagent does.
-            parent = self.place(event)
-            above = self.manager.reports[parent]
+            parent = self.slot_of_event(event)
+            parent_report = self.manager.reports[parent]
             report = SlotReport(
-                child,
-                above.folder,
-                above.model,
+                conversation=child,
+                folder=parent_report.folder,
+                model=parent_report.model,
                 working=True,
                 parent=parent,
-                skips_approvals=above.skips_approvals,
+                skips_approvals=parent_report.skips_approvals,
             )
             self.manager.report(child, report)
         return child if child in self.manager.reports else None
 
     def end(self, event: Json) -> None:
+        """End the session of the event's conversation."""
         for slot, report in self.manager.reports.items():
             if report.conversation == event["session_id"]:
                 self.manager.end(slot)
@@ -142,11 +150,14 @@ class HookHandler(RequestHandler):
         if name == "PreToolUse":
             return self._guard(session, event)
         if name in ("UserPromptSubmit", "SubagentStart"):
-            return self._context(slot, name, session, session.begin_turn(event.get("prompt", "")))
+            return self._add_context(slot, name, session, session.begin_turn(event.get("prompt", "")))
         return self._after_tools(slot, session, event) if name in _AFTER_TOOLS else RelayReply({})
 
     def _settle(self, slot: str, session: HostSession, name: str) -> None:
-        """A tool's result stays in the conversation. A prompt can be blocked, or taken back with Escape."""
+        """Confirm the mail that this event shows the model to have, and release the rest.
+
+        A tool's result stays in the conversation. A prompt can be blocked, or taken back with Escape.
+        """
         handed = self._in_context.pop(slot, {})
         replied = name in ("PreToolUse", "Stop", "SubagentStop", *_AFTER_TOOLS)
         kept = [
@@ -157,11 +168,11 @@ class HookHandler(RequestHandler):
 
     def _after_tools(self, slot: str, session: HostSession, event: Json) -> RelayReply:
         for call in event.get("tool_calls") or [event]:
-            if call["tool_name"] in self.host.shapes:
+            if call["tool_name"] in self.host.guarded_tools:
                 session.after_tool(call["tool_use_id"])
         if not self.manager.reports[slot].working:
             return RelayReply({})
-        return self._context(slot, event["hook_event_name"], session, session.collect())
+        return self._add_context(slot, event["hook_event_name"], session, session.collect())
 
     def _guard(self, session: HostSession, event: Json) -> RelayReply:
         reason = session.before_tool(
@@ -174,12 +185,12 @@ class HookHandler(RequestHandler):
         }
         return RelayReply({"hookSpecificOutput": denial} if reason else {})
 
-    def _context(self, slot: str, name: str, session: HostSession, handover: Handover) -> RelayReply:
-        def then(taken: bool) -> None:
+    def _add_context(self, slot: str, name: str, session: HostSession, handover: Handover) -> RelayReply:
+        def on_sent(taken: bool) -> None:
             if handover.mark and not taken:
                 session.settle([], only=handover.mark)
 
         if handover.mark:
             self._in_context[slot][handover.mark] = name
         output = {"hookEventName": name, "additionalContext": handover.text}
-        return RelayReply({"hookSpecificOutput": output} if handover.text else {}, then)
+        return RelayReply({"hookSpecificOutput": output} if handover.text else {}, on_sent)

@@ -1,6 +1,6 @@
-"""Keeps the sessions of one host process whose hooks are commands, and ends when that process does.
+"""The hook server, which keeps the sessions of one host process whose hooks are commands.
 
-`relay` starts it, in the folder where its address is.
+The relay starts it, in the folder that holds its socket. It ends when the host's process does.
 """
 
 import logging
@@ -20,11 +20,12 @@ log = logging.getLogger("tenfour.hosts.hook_server")
 
 
 def _accept(address: str, handler: RequestHandler) -> None:
-    for connection in relay.callers(address):
+    for connection in relay.accept_connections(address):
         threading.Thread(target=handler.serve, args=(connection,), daemon=True).start()
 
 
 def _until_one_ends(*jobs: Callable[[], object]) -> None:
+    """Run each job in a thread, and return as soon as one of them ends."""
     ended = threading.Event()
 
     def run(job: Callable[[], object]) -> None:
@@ -41,14 +42,14 @@ def _until_one_ends(*jobs: Callable[[], object]) -> None:
 
 
 def main(name: str, pid: str) -> None:
+    """Serve the host of that name and process id."""
     log_file.start("hook-server")
     host, address = registry.load(name), f"{name}{pid}"
     try:
         process = psutil.Process(int(pid))
         with suppress(psutil.AccessDenied):  # An MCP server, which may have started this, is given little.
             os.environ.update(process.environ() | dict(os.environ))
-        assert host.hooked
-        with closing(host.hooked()(host, process)) as handler:
+        with closing(registry.hook_handler(name)(host, process)) as handler:
             handler.start()
             # If it can accept no more, it must end, so that callers start another instead of queuing.
             _until_one_ends(lambda: _accept(address, handler), process.wait)

@@ -1,4 +1,4 @@
-"""What a host's module states about it. The rules are elsewhere."""
+"""The description that each host's folder gives of its host."""
 
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,8 +12,6 @@ from tenfour.hosts.setup.install_items import InstallItem
 if TYPE_CHECKING:
     import psutil
 
-    from tenfour.hosts.hook_handler import HookHandler
-
 RENAME_BY_TOOL = "Tell it to take another name if you like. `tenfour who` shows the others."
 
 
@@ -23,29 +21,38 @@ class SetupScope(NamedTuple):
     project: Path | None = None
     profile: str | None = None
     desktop: bool = False
-    """Also in its desktop app."""
+    """Whether to add the panel to its desktop app too."""
 
 
 @dataclass(frozen=True)
 class Host:
+    """What the shared code needs to set up, check and guard one host."""
+
     name: str
-    """Also its command."""
-    shapes: Mapping[str, ToolSpec]
+    """Its name, which is also its command."""
+    guarded_tools: Mapping[str, ToolSpec]
     """Its tools that change files or run commands."""
-    folder: Callable[[], Path] = Path
-    """Where it keeps the user's settings."""
-    pieces: Callable[[SetupScope], Iterable[InstallItem]] = lambda _: ()
+    settings_folder: Callable[[], Path] = Path
+    """Returns the folder in which it keeps the user's settings."""
+    install_items: Callable[[SetupScope], Iterable[InstallItem]] = lambda _: ()
+    """Returns what `tenfour setup` must put in its settings."""
     advice: Sequence[str] = ()
-    """What the person must do after set-up. Tenfour approves nothing for them."""
-    faults: Callable[[Path], Iterable[str]] = lambda _: ()
-    """What else keeps its wiring from working in a folder, with the remedy."""
+    """What the user must do after setup. Tenfour approves nothing for them."""
+    problems: Callable[[Path], Iterable[str]] = lambda _: ()
+    """Returns whatever else keeps it from working in a project, each with its remedy, for `doctor`."""
     profiles: Callable[[], Iterable[str | None]] = lambda: [None]
-    hooked: Callable[[], type["HookHandler"]] | None = None
-    """For a host whose hooks are commands: what answers them."""
+    """Returns the names of its profiles, or just None if it has no such thing."""
+    check_profile: Callable[[str], object] = lambda _: None
+    """Raises if it has no profile of that name."""
+    has_project_settings: bool = True
+    has_desktop_panel: bool = False
+    has_hook_commands: bool = False
+    """Whether it runs the relay and `tenfour mcp`. Otherwise its plugin runs `tenfour serve --stdio`."""
     is_parent: Callable[["psutil.Process"], bool] = lambda _: True
-    """Whether the process that ran our hook or server is this host, and not one that reads its settings."""
-    naming: str = "/peer-name changes that, and /peers shows the others."
+    """Says whether the process that ran our hook or server is this host, or only reads its settings."""
+    rename_hint: str = "/peer-name changes that, and /peers shows the others."
+    """What the user is told after a new session's name."""
 
     @property
     def is_installed(self) -> bool:
-        return self.folder().is_dir() or bool(shutil.which(self.name))
+        return self.settings_folder().is_dir() or bool(shutil.which(self.name))

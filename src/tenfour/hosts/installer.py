@@ -1,13 +1,25 @@
-"""`tenfour setup`: one host's trouble does not keep the others from being set up."""
+"""Carries out `tenfour setup`. A failure with one host does not keep the others from being set up."""
 
 from pathlib import Path
 
+from tenfour.config import host_facts
 from tenfour.errors import Invalid, NotFound, TenfourError
 from tenfour.git import checkout
 from tenfour.hosts import registry
 from tenfour.hosts.host_spec import Host, SetupScope
 from tenfour.hosts.setup import file_changes, git_hook
-from tenfour.hosts.setup.command_lines import SetupOutcome
+from tenfour.structs import Struct
+
+
+class SetupOutcome(Struct):
+    """What `tenfour setup` did for one host."""
+
+    host: str
+    changes: list[str]
+    """There is a line for each file."""
+    advice: list[str]
+    """These are steps that only the user can take."""
+    error: str | None = None
 
 
 def run(
@@ -20,15 +32,20 @@ def run(
     remove: bool,
     dry_run: bool,
 ) -> list[SetupOutcome]:
-    if desktop and name != "hermes":
-        raise Invalid("Only Hermes has a Desktop panel. Run `tenfour setup hermes --desktop`.")
+    """Set up the named host, or git's hook, or every host that is installed. With `remove`, undo that."""
+    if desktop:
+        with_panel = [host.name for host in registry.load_all() if host.has_desktop_panel]
+        _require_among(name, with_panel, "a Desktop panel", "--desktop")
     if name == "git":
-        return [_carry_out("git", git_hook.changes(folder, remove=remove), [], dry_run)]
-    if profile and name != "hermes":
-        raise Invalid("Only Hermes has profiles. Run `tenfour setup hermes --profile NAME`.")
-    found = [host for host in map(registry.load, [name] if name else registry.NAMES) if host.is_installed]
+        return [_carry_out("git", git_hook.changes(folder, remove=remove), advice=[], dry_run=dry_run)]
+    if profile:
+        with_profiles = [host.name for host in host_facts.with_profiles()]
+        _require_among(name, with_profiles, "profiles", "--profile NAME")
+    hosts = [registry.load(name)] if name else registry.load_all()
+    found = [host for host in hosts if host.is_installed]
     if not found:
-        any_host = f"{', '.join(registry.NAMES[:-1])} or {registry.NAMES[-1]}"
+        *others, last = host_facts.names()
+        any_host = f"{', '.join(others)} or {last}"
         raise NotFound(
             f"Found no {name or any_host} here. Install {'it' if name else 'one'} and run it once; "
             "or give any MCP client the command `tenfour mcp`."
@@ -36,28 +53,31 @@ def run(
     scope = SetupScope(Path(checkout.root(str(folder))) if project else None, profile, desktop)
     if scope.project == Path.home():
         raise Invalid("Your home folder is no project. Change to one, or leave out --project.")
-    # Hermes has no settings for one project, which is a fault only if it was asked for.
-    return [
-        _set_up(host, scope, remove, dry_run)
-        for host in found
-        if name or not (project and host.name == "hermes")
-    ]
+    if project and not name:  # Having no project settings is an error only in a host that was asked for.
+        found = [host for host in found if host.has_project_settings]
+    return [_set_up(host, scope, remove=remove, dry_run=dry_run) for host in found]
 
 
-def _set_up(host: Host, scope: SetupScope, remove: bool, dry_run: bool) -> SetupOutcome:
-    advice = [
-        *host.advice,
-        *["These files hold this machine's paths: do not commit them."] * bool(scope.project),
-    ]
+def _require_among(name: str | None, able: list[str], feature: str, flag: str) -> None:
+    """Refuse a flag unless the host that was named is one of those with its feature."""
+    if name not in able:
+        titles = " or ".join(host_facts.of(each).title for each in able)
+        raise Invalid(f"Only {titles} has {feature}. Run `tenfour setup {able[0]} {flag}`.")
+
+
+def _set_up(host: Host, scope: SetupScope, *, remove: bool, dry_run: bool) -> SetupOutcome:
+    advice = list(host.advice)
+    if scope.project:
+        advice.append("These files hold this machine's paths: do not commit them.")
     try:
-        changes = file_changes.plan(host.pieces(scope), remove=remove)
-        return _carry_out(host.name, changes, [] if remove else advice, dry_run)
+        changes = file_changes.plan(host.install_items(scope), remove=remove)
+        return _carry_out(host.name, changes, advice=[] if remove else advice, dry_run=dry_run)
     except (TenfourError, OSError) as error:
-        return SetupOutcome(host.name, [], [], str(error))
+        return SetupOutcome(host.name, changes=[], advice=[], error=str(error))
 
 
 def _carry_out(
-    name: str, changes: list[file_changes.FileChange], advice: list[str], dry_run: bool
+    name: str, changes: list[file_changes.FileChange], *, advice: list[str], dry_run: bool
 ) -> SetupOutcome:
     made: list[str] = []
     for change in changes:
@@ -65,9 +85,11 @@ def _carry_out(
             if not dry_run:
                 change.make()
         except TenfourError as error:
-            return SetupOutcome(name, made, [], str(error))
+            return SetupOutcome(name, made, advice=[], error=str(error))
         except OSError as error:
             failure = f"Could not {change.description} ({error.strerror})."
-            return SetupOutcome(name, made, [], f"{failure} Make that writable and run this again.")
+            return SetupOutcome(
+                name, made, advice=[], error=f"{failure} Make that writable and run this again."
+            )
         made.append(change.description)
     return SetupOutcome(name, made, advice if made else [])

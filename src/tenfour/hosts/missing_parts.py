@@ -27,4 +27,5 @@ def record(home: Path, host: str, found: dict[str, bool]) -> None:
 
 
 def read(home: Path, host: str) -> set[str]:
+    """Return the names of the parts that are missing."""
     return {path.name for path in _folder(home, host).glob("*")}

@@ -1,6 +1,6 @@
 """The `host.*` methods of `serve --stdio`, through which a plugin inside a host runs its sessions.
 
-The plugin is sent two notifications: `host.wake {slot, text}`, and `host.tell {slot, text}` for the person.
+The plugin is sent two notifications: `host.wake {slot, text}`, and `host.tell {slot, text}` for the user.
 """
 
 from collections.abc import Callable
@@ -22,13 +22,15 @@ PROTOCOL = 1
 
 @dataclass
 class PluginConnection:
-    """The other end of one `serve --stdio`."""
+    """The plugin at the other end of one `serve --stdio`."""
 
     notify: Callable[[str, dict[str, Any]], None]
     manager: SessionManager | None = None
 
 
 class PluginMethods:
+    """The methods that a plugin can call. There is one instance for each call."""
+
     def __init__(self, plugin: PluginConnection, interrupt: Interrupt) -> None:
         self._plugin = plugin
         self._interrupt = interrupt
@@ -41,12 +43,12 @@ class PluginMethods:
 
     @operation("local")
     def describe(self, host: str) -> dict[str, Any]:
-        """The tools and slash commands to register, and the tools to guard. It needs no store."""
+        """List the tools and slash commands to register, and the tools to guard. This needs no store."""
         return {
             "protocol": PROTOCOL,
             "tools": tools.tool_schemas(),
             "commands": slash_commands.descriptions(),
-            "guarded": {tool: shape.arguments for tool, shape in registry.load(host).shapes.items()},
+            "guarded": {tool: spec.arguments for tool, spec in registry.load(host).guarded_tools.items()},
         }
 
     @operation("local")
@@ -63,7 +65,7 @@ class PluginMethods:
 
     @operation("local")
     def report(self, slot: str, report: dict[str, Any]) -> None:
-        """Say how a slot is now, opening its session if need be."""
+        """Report a slot's state, opening its session if needed."""
         self._manager.report(slot, SlotReport(**report))
 
     @operation("local")
@@ -78,7 +80,7 @@ class PluginMethods:
 
     @operation("local")
     def chats(self, known: dict[str, Any], timeout: float) -> dict[str, Any]:
-        """The chats that the person has named, once they differ from those known or time is up."""
+        """Return the chats that the user has named, once they differ from `known` or the time is up."""
         hub = self._manager.hub
         hub.wait(chats.TOPIC, lambda tx: chats.named(tx) != known, timeout, self._interrupt)
         with hub.read() as tx:
@@ -86,7 +88,7 @@ class PluginMethods:
 
     @operation("local")
     def collect(self, slot: str, prompt: str | None = None, compacted: bool = False) -> Handover:
-        """What to add to the model's context: at the start of a turn, given its prompt, or after a tool."""
+        """Return text for the model's context, after a tool or, given its prompt, at the start of a turn."""
         session = self._manager[slot]
         if compacted:
             session.forget_brief()
@@ -94,7 +96,7 @@ class PluginMethods:
 
     @operation("local")
     def settle(self, slot: str, seen: list[str]) -> None:
-        """The model has replied to a request that held these marks."""
+        """Report that the model has replied to a request that held these marks."""
         self._manager[slot].settle(seen)
 
     @operation("local")
@@ -106,7 +108,7 @@ class PluginMethods:
 
     @operation("local")
     def command(self, slot: str, name: str, text: str) -> str:
-        """Run a slash command for the person."""
+        """Run a slash command for the user."""
         return self._manager.use(
             slot, lambda session: slash_commands.run(Connection(session.caller), name, text)
         )
@@ -115,12 +117,12 @@ class PluginMethods:
     def before_tool(
         self, slot: str, call: str, tool: str, arguments: dict[str, Any], folder: str
     ) -> str | None:
-        """Why one of the host's own tools must not run, if so."""
+        """Return the reason why one of the host's own tools must not run, or None if it may."""
         return self._manager[slot].before_tool(call, tool, arguments, folder)
 
     @operation("local")
     def after_tool(self, slot: str, call: str) -> None:
-        """That tool has ended."""
+        """Report that the tool has ended."""
         self._manager[slot].after_tool(call)
 
 

@@ -1,6 +1,6 @@
-"""The command that a host's hooks run. It passes the event to that host's attendant, and prints the reply.
+"""The command that a host's hooks run. It passes the event to the hook server, and prints the reply.
 
-It runs as a script for every event, so it imports next to nothing. It never fails the host.
+It runs as a script for every event, so it imports almost nothing. It never makes the host fail.
 """
 
 import os
@@ -9,8 +9,17 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Protocol
 
-    from tenfour.hosts.request_handler import RelaySocket
+    class RelaySocket(Protocol):
+        """A connection to a hook server: a socket or, on Windows, a named pipe."""
+
+        def settimeout(self, seconds: float, /) -> None: ...
+        def recv(self, most: int, /) -> bytes: ...
+        def sendall(self, data: bytes, /) -> None: ...
+        def shutdown(self, how: int, /) -> None: ...
+        def close(self) -> None: ...
+
 
 TIMEOUT_SECONDS = 15.0  # Longer than the store waits for its lock, so that its own explanation arrives.
 HOOK, TOOL, TAKEN = b"h", b"t", b"!"
@@ -34,7 +43,8 @@ def _exactly(connection: "RelaySocket", length: int) -> bytes:
 
 
 if sys.platform == "win32":
-    from tenfour.hosts.relay_windows import callers, connect
+    from tenfour.hosts.relay_windows import accept_connections as accept_connections
+    from tenfour.hosts.relay_windows import connect as connect
     from tenfour.system.programs import caller_pid
 else:
     from _socket import AF_UNIX, socket
@@ -42,7 +52,7 @@ else:
     from os import getppid as caller_pid
 
     def connect(host: str, pid: int) -> socket:
-        """To the attendant of that host process, which is started if need be. Changes the current folder."""
+        """Connect to that host process's hook server, starting it if needed. This changes the folder."""
         home = os.path.abspath(os.path.expanduser(os.environ.get("TENFOUR_HOME") or "~/.tenfour"))
         os.environ["TENFOUR_HOME"] = home
         for folder in (home, f"{home}/hosts"):
@@ -50,31 +60,31 @@ else:
             if os.stat(folder).st_uid != os.geteuid():
                 raise PermissionError(f"{folder} belongs to another user")
         os.chdir(folder)  # A socket's path may be only about 100 bytes long.
-        return _dial(f"{host}{pid}") or _start(host, pid)
+        return _try_connect(f"{host}{pid}") or _start_server(host, pid)
 
-    def _dial(name: str) -> socket | None:
+    def _try_connect(name: str) -> socket | None:
         connection = socket(AF_UNIX)
         connection.settimeout(TIMEOUT_SECONDS)
-        if (fault := connection.connect_ex(name)) == 0:
+        if (error_number := connection.connect_ex(name)) == 0:
             connection.settimeout(None)
             return connection
         connection.close()
-        if fault == EAGAIN:  # Its queue is full.
+        if error_number == EAGAIN:  # Its queue is full.
             raise TimeoutError("its helper process does not answer")
         return None
 
-    def _start(host: str, pid: int) -> socket:
+    def _start_server(host: str, pid: int) -> socket:
         import fcntl
         import subprocess
 
         name = f"{host}{pid}"
         with open("start.lock", "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if connection := _dial(name):
+            if connection := _try_connect(name):
                 return connection
             if os.path.lexists(name):
                 os.unlink(name)
-            # Bound here and handed down, so that callers can queue while the attendant starts.
+            # Bound here and handed down, so that callers can queue while the hook server starts.
             listener, connection = socket(AF_UNIX), socket(AF_UNIX)
             listener.bind(name)
             listener.listen(128)
@@ -89,8 +99,8 @@ else:
             listener.close()
             return connection
 
-    def callers(name: str) -> "Iterator[socket]":
-        """For the attendant, whose standard input is the listening socket."""
+    def accept_connections(name: str) -> "Iterator[socket]":
+        """Yield each connection to the hook server, whose standard input is the listening socket."""
         from socket import socket
 
         from tenfour.system import standard_streams

@@ -1,11 +1,15 @@
-"""Answers a connection from a hook or from `tenfour mcp`: a request, a reply, and word that it was taken."""
+"""Answers one connection from the relay or from `tenfour mcp`.
+
+The caller sends a request and gets a reply. It then confirms that it passed the reply on to the host, or
+hangs up. Mail in a reply that was not confirmed becomes unread again.
+"""
 
 import json
 import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from tenfour.core.hub import Interrupt
 from tenfour.core.mail import deliveries
@@ -21,20 +25,12 @@ RETRY_SECONDS = 20.0
 Json = dict[str, Any]
 
 
-class RelaySocket(Protocol):
-    """A socket or, on Windows, a named pipe."""
-
-    def settimeout(self, seconds: float, /) -> None: ...
-    def recv(self, most: int, /) -> bytes: ...
-    def sendall(self, data: bytes, /) -> None: ...
-    def shutdown(self, how: int, /) -> None: ...
-    def close(self) -> None: ...
-
-
 class RelayReply(NamedTuple):
+    """The JSON to send back, and what to do afterwards."""
+
     body: Json
-    then: Callable[[bool], None] = lambda _: None
-    """Is told whether the reply was passed on to the host."""
+    on_sent: Callable[[bool], None] = lambda _: None
+    """It is called once the reply is sent, with whether the caller passed it on to the host."""
 
 
 class RequestHandler:
@@ -48,27 +44,29 @@ class RequestHandler:
         self._outage = (0.0, "")
 
     def slot_of_call(self, meta: Json) -> str:
+        """Return the slot that made a tool call, given the call's MCP metadata."""
         raise NotImplementedError
 
     def folder_of_call(self, meta: Json) -> str | None:
-        """Where the caller's shell is, if it can have left the session's folder."""
+        """Return the folder of the caller's shell, if that can differ from the session's."""
         return None
 
     def on_hook(self, event: Json) -> RelayReply:
         return RelayReply({})
 
     def wake(self, slot: str) -> None:
-        """Start a turn there."""
+        """Start a turn in the slot."""
 
     def tell(self, slot: str, words: str) -> None:
-        """Show something to the person."""
+        """Show text to the user."""
 
     def delivers_by_hook(self) -> bool:
+        """Say whether hooks bring the mail. If not, each tool result says how much is unread."""
         return False
 
     @property
     def manager(self) -> SessionManager:
-        """While the store is broken this fails at once, so that no hook waits for it."""
+        """Return the session manager. While the store is broken, fail at once, so that no hook waits."""
         with self.lock:
             until, reason = self._outage
             if time.monotonic() < until:
@@ -76,11 +74,13 @@ class RequestHandler:
             self._manager = self._manager or SessionManager(self.host, self._token, self.wake, self.tell)
             return self._manager
 
-    def note(self, error: TenfourError) -> None:
+    def back_off_after(self, error: TenfourError) -> None:
+        """Stop trying the store for a while, if the error shows that it is broken."""
         if isinstance(error, StoreError) and not error.details:
             self._outage = time.monotonic() + RETRY_SECONDS, str(error)
 
-    def serve(self, connection: RelaySocket) -> None:
+    def serve(self, connection: "relay.RelaySocket") -> None:
+        """Answer one request, and wait for the caller to confirm the reply or hang up."""
         with closing(connection), suppress(OSError, TenfourError):
             request = relay.receive(connection)
             interrupt, taken = Interrupt(), threading.Event()
@@ -102,13 +102,13 @@ class RequestHandler:
             with suppress(OSError):
                 relay.send(connection, data)
             listener.join()
-            reply.then(taken.is_set() and not has_failed)
+            reply.on_sent(taken.is_set() and not has_failed)
 
     def _answer(self, request: bytes, interrupt: Interrupt) -> RelayReply:
         try:
             body = json.loads(request[1:])
         except ValueError:
-            return RelayReply({})  # This also answers the empty request that checks for signs of life.
+            return RelayReply({})  # This also answers the empty request that checks that the server is alive.
         if request[:1] == relay.HOOK:
             with logs.call(f"Hook {body.get('hook_event_name')}"):
                 return self.on_hook(body)
@@ -118,7 +118,7 @@ class RequestHandler:
     def _failure(self, request: bytes, error: BaseException) -> Json:
         is_hook = request[:1] == relay.HOOK
         failure = logs.as_failure("A hook" if is_hook else "A tool call", error)
-        self.note(failure)
+        self.back_off_after(failure)
         words = text.sanitize(str(failure))
         return {"systemMessage": words} if is_hook else {"text": words, "failed": True}
 
@@ -131,17 +131,17 @@ class RequestHandler:
         )
         session, result = self.manager[slot], handover.text
         if not self.delivers_by_hook():
-            with self.manager.hub.read() as tx:
+            with self.manager.hub.expire_and_read() as tx:
                 if unread := deliveries.count_unread(
                     tx, deliveries.Selection(session.caller.agent_id, limit=99)
                 ):
                     result += f"\nYou have {unread} unread: call peer_read_inbox."
 
-        def then(taken: bool) -> None:
+        def on_sent(taken: bool) -> None:
             if handover.mark:
                 session.settle([handover.mark] if taken else [], only=handover.mark)
 
-        return RelayReply({"text": result, "mark": handover.mark}, then)
+        return RelayReply({"text": result, "mark": handover.mark}, on_sent)
 
     def close(self) -> None:
         if self._manager:

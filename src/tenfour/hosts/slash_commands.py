@@ -1,4 +1,4 @@
-"""Slash commands: what the person can do from inside a session, as that session's agent."""
+"""The slash commands, with which the user acts as a session's agent from inside that session."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,12 +15,14 @@ SHOWN_CHARACTERS = 2_000
 
 
 def _split(words: str) -> tuple[str, str]:
-    first, rest, *_ = (*words.split(maxsplit=1), "", "")
-    return first, rest
+    """Return the first word and the rest. Either may be empty."""
+    parts = words.split(maxsplit=1)
+    return parts[0] if parts else "", parts[1] if len(parts) > 1 else ""
 
 
 def _peers(api: Connection, words: str) -> str | None:
-    return f"{record_text.format_result(api.who(all=words.lower().lstrip('-') == 'all'))}\nYou are {api.me().name}."
+    agents = api.who(all=words.lower().lstrip("-") == "all")
+    return f"{record_text.format_result(agents)}\nYou are {api.me().name}."
 
 
 def _name(api: Connection, words: str) -> str | None:
@@ -38,7 +40,7 @@ def _inbox(api: Connection, words: str) -> str | None:
     if action:
         return None
     parts = {"Unread; the model gets it with its next turn:": api.read(peek=True, limit=LISTED)}
-    with suppress(Refused):  # Not everyone in a chat is the person.
+    with suppress(Refused):  # Not everyone in a chat is the user.
         parts["Held; /peer-inbox accept ID, or refuse ID:"] = api.held()[:LISTED]
     listed = [
         f"{title}\n{record_text.format_transcript(mail, SHOWN_CHARACTERS)}"
@@ -88,10 +90,12 @@ def _request(api: Connection, words: str) -> str | None:
 
 
 class SlashCommand(NamedTuple):
+    """One slash command, with its help."""
+
     usage: str
     summary: str
     run: Callable[[Connection, str], str | None]
-    """Returns None when the words do not fit its usage."""
+    """It returns None when the words do not fit its usage."""
 
 
 COMMANDS = {

@@ -1,4 +1,4 @@
-"""Sleeps on a session's doorbell, and asks its host for a turn when the core grants one."""
+"""Waits for a session's mail, and asks its host for a turn when the rules in `core.mail.wakes` allow one."""
 
 import logging
 import threading
@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class Waker(threading.Thread):
+    """The thread that wakes one session, and tells the user when mail for it is held."""
+
     def __init__(
         self,
         hub: Hub,
@@ -32,43 +34,43 @@ class Waker(threading.Thread):
         self._wake, self._tell = wake, tell
         self._interrupt = Interrupt()
         self._stopped = threading.Event()
-        self._held_told = 0
+        self._last_held_shown = 0
 
     def run(self) -> None:
-        complaint = ""
+        last_error = ""
         while not self._stopped.is_set():
             try:
-                if self._hub.wait(self._session.agent_id, self._has_news, None, self._interrupt):
+                if self._hub.wait(self._session.agent_id, self._has_new_mail, None, self._interrupt):
                     self._mention_held_mail()
                     self._wake_once_quiet()
             except TenfourError as error:
-                if complaint != (complaint := str(error)):
-                    self._tell(complaint)
+                if str(error) != last_error:
+                    last_error = str(error)
+                    self._tell(last_error)
                 self._stopped.wait(RETRY_SECONDS)
-            except Exception:  # The session must not go deaf.
+            except Exception:  # The session must stay wakeable.
                 log.exception("Waking a session failed")
                 self._stopped.wait(RETRY_SECONDS)
 
-    def _has_news(self, tx: Transaction) -> bool:
+    def _has_new_mail(self, tx: Transaction) -> bool:
         return (
             bool(wakes.pending_wakers(tx, self._session))
-            or deliveries.latest_held(tx, self._session.agent_id) > self._held_told
+            or deliveries.latest_held(tx, self._session.agent_id) > self._last_held_shown
         )
 
     def _mention_held_mail(self) -> None:
-        with self._hub.read() as tx:
-            latest, name = (
-                deliveries.latest_held(tx, self._session.agent_id),
-                addresses.name_of(tx, self._session.agent_id),
-            )
-        if latest > self._held_told:
-            self._held_told = latest
+        with self._hub.expire_and_read() as tx:
+            latest = deliveries.latest_held(tx, self._session.agent_id)
+            name = addresses.name_of(tx, self._session.agent_id)
+        if latest > self._last_held_shown:
+            self._last_held_shown = latest
             self._tell(f"Mail for {name} is held until you decide. See `tenfour held`.")
 
     def _wake_once_quiet(self) -> None:
+        """Wait for a pause in the mail, so that a burst costs one turn. Then wake the session if allowed."""
         before: dict[str, int] = {}
         for _ in range(SETTLE_ROUNDS):
-            with self._hub.read() as tx:
+            with self._hub.expire_and_read() as tx:
                 now = wakes.pending_wakers(tx, self._session)
             if now == before:
                 break

@@ -1,4 +1,4 @@
-"""Finds the desk that `tenfour mcp` passes calls to: its host's attendant, or else one of its own."""
+"""Starts `tenfour mcp`. Calls go to the host's hook server or, for any other client, to a local handler."""
 
 import socket
 import threading
@@ -19,10 +19,10 @@ SLOT = "client"
 
 
 class GenericClientHandler(RequestHandler):
-    """For a client that Tenfour knows nothing about: one agent, which asks for its mail."""
+    """Serves a client that Tenfour knows nothing about, as one agent that must ask for its mail."""
 
     def __init__(self, name: str | None, folder: str) -> None:
-        super().__init__(host_spec.Host("mcp", shapes={}), names.new_id())
+        super().__init__(host_spec.Host("mcp", guarded_tools={}), names.new_id())
         self._report = SlotReport(names.new_id(), folder, wanted=name, guarded=False)
 
     def slot_of_call(self, meta: Json) -> str:
@@ -39,14 +39,15 @@ class GenericClientHandler(RequestHandler):
     def brief(self) -> str | None:
         with suppress(TenfourError):  # Each tool call will say what is wrong.
             caller = self.manager[self.slot_of_call({})].caller
-            with caller.hub.read() as tx:
+            with caller.hub.expire_and_read() as tx:
                 return envelope.brief(tx, caller.agent_id, pushed=False)
         return None
 
 
 def run(name: str | None, host: str | None) -> None:
+    """Serve MCP until the client leaves."""
     folder, parent = str(current_folder()), programs.caller_pid()
-    if host and not registry.load(host).hooked:
+    if host and not registry.load(host).has_hook_commands:
         raise Invalid(f"{host} does not use MCP. Run `tenfour setup {host}`, or leave out --host.")
     if host and not registry.load(host).is_parent(psutil.Process(parent)):
         host = None  # Another program reads that host's settings, and is served as any MCP client is.

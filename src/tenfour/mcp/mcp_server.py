@@ -1,4 +1,6 @@
-"""`tenfour mcp`: the peer_* tools, on the official SDK. It passes each call to the desk of its host."""
+"""The MCP server for the peer_* tools, on the official SDK. It passes each call to a `RequestHandler`."""
+
+from __future__ import annotations
 
 import asyncio
 import json
@@ -7,7 +9,7 @@ import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
 from socket import SHUT_RDWR
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 from mcp import types
@@ -17,16 +19,18 @@ from mcp.server.stdio import stdio_server
 import tenfour
 from tenfour.api import tools
 from tenfour.hosts import relay
-from tenfour.hosts.request_handler import RelaySocket
 from tenfour.system import logs
+
+if TYPE_CHECKING:
+    from tenfour.hosts.relay import RelaySocket
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
-class _Output(anyio.AsyncFile[str]):
-    """Mail counts as delivered only once the result that holds it has really been written."""
+class _ConfirmingOutput(anyio.AsyncFile[str]):
+    """Standard output, which confirms mail only once the result that holds it has been written."""
 
     def __init__(self) -> None:
         super().__init__(sys.stdout)
@@ -58,6 +62,7 @@ def _annotations(name: str) -> types.ToolAnnotations | None:
 
 
 def listing() -> list[types.Tool]:
+    """Return the tools, as MCP describes them."""
     return [
         types.Tool(
             name=tool["name"],
@@ -71,7 +76,8 @@ def listing() -> list[types.Tool]:
 
 
 async def serve(connect: Callable[[], RelaySocket], instructions: str | None, folder: str) -> None:
-    output = _Output()
+    """Serve MCP on standard input and output. `connect` opens a connection to the request handler."""
+    output = _ConfirmingOutput()
 
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listing())
@@ -119,7 +125,7 @@ def _ask(connection: RelaySocket, request: bytes) -> bytes:
     return relay.receive(connection)
 
 
-def _answers(connect: Callable[[], RelaySocket]) -> bool:
+def _is_alive(connect: Callable[[], RelaySocket]) -> bool:
     with suppress(OSError), closing(connect()) as connection:
         connection.settimeout(relay.TIMEOUT_SECONDS)
         _ask(connection, b"")
@@ -130,12 +136,12 @@ def _answers(connect: Callable[[], RelaySocket]) -> bool:
 async def _ask_while_alive(
     connection: RelaySocket, request: bytes, connect: Callable[[], RelaySocket]
 ) -> bytes:
-    """Return the reply. A call may wait for long, so a frozen hook server is told by asking it again."""
+    """Return the reply. A call may wait for a long time, so a second one detects a frozen hook server."""
     with anyio.CancelScope() as waiting:
 
         async def watch() -> None:
             await anyio.sleep(relay.TIMEOUT_SECONDS)
-            while await _in_thread(_answers, connect):
+            while await _in_thread(_is_alive, connect):
                 await anyio.sleep(relay.TIMEOUT_SECONDS)
             waiting.cancel()
 
@@ -147,7 +153,10 @@ async def _ask_while_alive(
     raise TimeoutError("its helper process does not answer")
 
 
-async def _exchange(connect: Callable[[], RelaySocket], request: bytes, output: _Output) -> dict[str, Any]:
+async def _exchange(
+    connect: Callable[[], RelaySocket], request: bytes, output: _ConfirmingOutput
+) -> dict[str, Any]:
+    """Make one tool call. If the reply holds mail, the connection stays open until that is written."""
     connection, mark = connect(), None
     try:
         reply: dict[str, Any] = json.loads(await _ask_while_alive(connection, relay.TOOL + request, connect))

@@ -184,15 +184,15 @@ def test_a_background_review_does_not_swallow_mail(install, model, alice):
     assert "for the real conversation" in window.turn("and now?").latest
 
 
-def test_the_sessions_shell_acts_as_its_agent_and_not_as_the_person(hermes, model, alice, run):
+def test_the_sessions_shell_acts_as_its_agent_and_not_as_the_user(hermes, model, alice, run):
     window = name(hermes.cli(model), "backend")
     model.on("use the shell", call("terminal", command=f"{run.program} send alice hi; {run.program} resume"))
     window.turn("use the shell")
     assert [message.sender for message in alice.read()] == ["backend"]
-    model.saw("is for the person")
+    model.saw("is for the user")
 
 
-def test_held_mail_reaches_the_model_only_once_the_person_releases_it(hermes, model, alice):
+def test_held_mail_reaches_the_model_only_once_the_user_releases_it(hermes, model, alice):
     window = name(hermes.cli(model), "backend")
     window.type("/peer-policy hold")
     window.shows("policy: hold")

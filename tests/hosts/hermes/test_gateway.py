@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tenfour.hosts.hermes.plugin import chats
 from tenfour.hosts.hermes.plugin import gateway as internals
-from tenfour.hosts.hermes.plugin.windows import Windows
+from tenfour.hosts.hermes.plugin import window_tracker
+from tenfour.hosts.hermes.plugin.window_tracker import WindowTracker
 from tests.hosts.helpers import answering, becomes, delivered, state_of
 from tests.rig.model import call, fail, say
 from tests.rig.waiting import eventually
@@ -20,7 +20,7 @@ def test_two_named_channels_work_together_and_are_reached_after_a_restart(hermes
     # Until the owner names it, a chat has no tools, and cannot name itself.
     model.on("reach the terminals", call("peer_list_agents"))
     model.on("Tenfour is off", call("terminal", command=f"{run.program} chat add team '#team'"))
-    model.on("is for the person", say("I may not"))
+    model.on("is for the user", say("I may not"))
     gateway.say("reach the terminals")
     gateway.heard("I may not")
     assert "peer_" not in json.dumps(model.saw("reach the terminals").body["tools"])
@@ -104,21 +104,23 @@ def test_a_conversation_that_is_not_the_chats_own_gives_up_its_session_when_idle
     monkeypatch.setenv("TENFOUR_HOST", "")
     monkeypatch.setattr(internals, "session_key", lambda route: route["thread_id"] or "channel")
     monkeypatch.setattr(internals, "is_allowed", lambda route: True)
-    windows = Windows(SimpleNamespace(inject_message=lambda text: False))
-    followed = chats.Chats(windows)
+    windows = WindowTracker(SimpleNamespace(inject_message=lambda text: False))
+    followed = window_tracker.NamedChats(windows)
 
     def catch_up():
-        followed._catch_up(windows.ask("host.chats", known={}, timeout=0))
+        followed._catch_up(windows.call_and_wait("host.chats", known={}, timeout=0))
         return [agent.name for agent in person.who() if agent.host == "hermes"]
 
-    thread = followed.note({"platform": "slack", "chat_id": "C1", "chat_type": "group", "thread_id": "17.5"})
+    thread = followed.record_activity(
+        {"platform": "slack", "chat_id": "C1", "chat_type": "group", "thread_id": "17.5"}
+    )
     assert catch_up() == []
     closing.callback(windows._child.close)
     person.chat_add("team", "C1")
     assert sorted(catch_up()) == ["team", "team/1"]
     assert "You are team/1." in windows.call("host.command", thread, name="peer-name", text="")
     person.send("team/1", "unread in the thread")
-    monkeypatch.setattr(chats, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(window_tracker, "IDLE_SECONDS", 0)
     assert catch_up() == ["team"]
     assert "unread in the thread" in windows.call("host.collect", "channel")["text"]
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tenfour.hosts.hermes.plugin import child, internals
-from tenfour.hosts.hermes.plugin.windows import CANNOT_WAKE, Windows
+from tenfour.hosts.hermes.plugin import internals, stdio_client
+from tenfour.hosts.hermes.plugin.window_tracker import CANNOT_WAKE, WindowTracker
 from tenfour.hosts.host_session import WAKE_PROMPT
 from tests.rig.waiting import eventually
 
@@ -46,7 +46,7 @@ def test_the_public_session_key_form_is_tried_first(monkeypatch, granted):
 
 def test_where_no_way_works_the_mail_stays_queued_and_both_sides_are_told(shown, alice, monkeypatch, closing):
     monkeypatch.setenv("TENFOUR_HOST", "")
-    windows = Windows(LaterContext(granted=False))
+    windows = WindowTracker(LaterContext(granted=False))
     windows.call("host.command", "tab", name="peer-name", text="backend")
     closing.callback(windows._child.close)
     sent = alice.send("backend", "hello")
@@ -57,10 +57,10 @@ def test_where_no_way_works_the_mail_stays_queued_and_both_sides_are_told(shown,
 
 
 def test_a_child_that_has_stopped_reading_cannot_block_hermes(monkeypatch, closing):
-    frozen = child.Child(lambda method, params: None)
+    frozen = stdio_client.StdioClient(lambda method, params: None)
     closing.callback(frozen._process.kill)
     frozen._process.send_signal(signal.SIGSTOP)
-    monkeypatch.setattr(child, "PATIENCE", 0.1)
-    with pytest.raises(child.Failure, match="does not answer"):
+    monkeypatch.setattr(stdio_client, "TIMEOUT_SECONDS", 0.1)
+    with pytest.raises(stdio_client.ClientError, match="does not answer"):
         frozen.call("send", to="bob", text="more than a pipe holds" * 50_000)
     frozen.close()

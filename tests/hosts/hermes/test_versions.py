@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 
 from tenfour.hosts import hermes
 from tenfour.hosts.hermes import plugin
-from tenfour.hosts.hermes.plugin import child, gateway, hooks, internals
+from tenfour.hosts.hermes.plugin import gateway, hooks, internals, stdio_client
 from tenfour.hosts.hermes.plugin.internals import Window
 from tenfour.hosts.session_manager import SlotReport
 
@@ -69,8 +69,8 @@ def load(monkeypatch, closing, module):
     def load():
         monkeypatch.setenv("TENFOUR_HOST", "")
         monkeypatch.setenv("TENFOUR_AS", "backend")
-        monkeypatch.setattr(plugin.Windows, "start", lambda self: None)
-        monkeypatch.setattr(plugin.Chats, "start", lambda self: None)
+        monkeypatch.setattr(plugin.WindowTracker, "start", lambda self: None)
+        monkeypatch.setattr(plugin.NamedChats, "start", lambda self: None)
         module("_tenfour_sessions")
         ctx = Context()
         plugin.register(ctx)
@@ -228,7 +228,7 @@ def test_an_exception_of_ours_neither_blocks_a_tool_nor_loses_its_result(load, m
 def test_a_hook_returns_within_its_time_limit(load, monkeypatch, cause):
     ctx = load()
     ctx.begin_turn()
-    monkeypatch.setattr(child, "PATIENCE", 3_600)
+    monkeypatch.setattr(stdio_client, "TIMEOUT_SECONDS", 3_600)
     monkeypatch.setattr(hooks, "HOOK_SECONDS", 0.1)
     if cause == "the child is stopped":
         ctx.windows._child._process.send_signal(signal.SIGSTOP)
@@ -251,8 +251,10 @@ def test_a_tool_stops_waiting_before_hermes_would_give_up_on_it(load, monkeypatc
 
 @pytest.mark.timeout(60)
 def test_loading_ends_within_its_time_limit(load, monkeypatch, capsys):
-    monkeypatch.setattr(child, "command", lambda: [sys.executable, "-c", "import sys; sys.stdin.read()"])
-    monkeypatch.setattr(child, "PATIENCE", 3_600)
+    monkeypatch.setattr(
+        stdio_client, "command", lambda: [sys.executable, "-c", "import sys; sys.stdin.read()"]
+    )
+    monkeypatch.setattr(stdio_client, "TIMEOUT_SECONDS", 3_600)
     monkeypatch.setattr(plugin, "LOAD_SECONDS", 0.1)
     plugin.register(Context())
     assert "does not answer" in capsys.readouterr().err
@@ -263,7 +265,7 @@ def test_the_child_has_the_users_pythonpath_and_not_hermess(tmp_path, monkeypatc
     (tmp_path / "hermes_constants.py").touch()
     hermess = [str(tmp_path), str(tmp_path / "venv/site-packages")]
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(hermess + users))
-    started = child.Child(lambda method, params: None)
+    started = stdio_client.StdioClient(lambda method, params: None)
     closing.callback(started.close)
     started.call("host.describe", host="hermes")
     assert psutil.Process(started._process.pid).environ().get("PYTHONPATH") == (

@@ -1,10 +1,13 @@
-"""Claude Code, through its hooks, its inbox socket and `tenfour mcp`."""
+"""Connects Claude Code, through its hooks, its inbox socket and `tenfour mcp`.
+
+Hooks bring the mail and run the guards. The MCP server offers the tools. An idle session is woken by a fixed
+prompt, which is sent to the socket that Claude Code names in its hooks' environment.
+"""
 
 import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,7 +36,7 @@ def _folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
 
 
-def _pieces(scope: SetupScope) -> Iterator[install_items.InstallItem]:
+def _install_items(scope: SetupScope) -> Iterator[install_items.InstallItem]:
     if scope.project:
         settings, servers = scope.project / ".claude/settings.local.json", scope.project / ".mcp.json"
     else:
@@ -43,7 +46,7 @@ def _pieces(scope: SetupScope) -> Iterator[install_items.InstallItem]:
     yield install_items.mcp_server(servers, "mcpServers", "claude")
 
 
-def _faults(project: Path) -> Iterator[str]:
+def _problems(project: Path) -> Iterator[str]:
     for file in (_folder() / "settings.json", *project.glob(".claude/settings*.json")):
         with suppress(OSError, ValueError, AttributeError):
             if json.loads(file.read_bytes()).get("disableAllHooks"):
@@ -51,10 +54,10 @@ def _faults(project: Path) -> Iterator[str]:
 
 
 def _is_parent(process: "psutil.Process") -> bool:
-    """Copilot CLI, Cursor and others run Claude Code's hooks and servers too, but set none of its variables.
+    """Say whether the process is Claude Code, and not Copilot CLI, Cursor or another that runs its hooks.
 
-    Claude Code gives its conversation's id to both, and its pid to hooks and shells. So a program that was
-    started from one of those shells has both variables, and passes them on unchanged.
+    Those set none of its variables. Claude Code gives its conversation's id to hooks and servers, and its pid
+    to hooks and shells. So a program started from one of those shells has both, and passes them on unchanged.
     """
     import psutil
 
@@ -70,7 +73,7 @@ def _is_parent(process: "psutil.Process") -> bool:
 
 HOST = Host(
     "claude",
-    shapes={
+    guarded_tools={
         "Write": ToolSpec(path="file_path"),
         "Edit": ToolSpec(path="file_path"),
         "NotebookEdit": ToolSpec(path="notebook_path"),
@@ -79,14 +82,14 @@ HOST = Host(
         "Monitor": ToolSpec(command="command", always_detached=True),
         "ExitWorktree": ToolSpec(actions={"remove": "git worktree remove ."}),
     },
-    folder=_folder,
-    pieces=_pieces,
-    faults=_faults,
+    settings_folder=_folder,
+    install_items=_install_items,
+    problems=_problems,
     advice=[
         "Restart Claude Code. It asks before each peer_* tool until you allow mcp__tenfour in /permissions, "
         "and in a project it first asks whether to use the tenfour server."
     ],
-    hooked=lambda: import_module("tenfour.hosts.claude.hooks").ClaudeDesk,
+    has_hook_commands=True,
     is_parent=_is_parent,
-    naming=RENAME_BY_TOOL,
+    rename_hint=RENAME_BY_TOOL,
 )

@@ -1,4 +1,4 @@
-"""Claude Code under `-p`."""
+"""Runs Claude Code as a worker, with `claude -p`."""
 
 import re
 from typing import Any
@@ -9,13 +9,13 @@ RATE_LIMIT_TRIES = 3  # Left alone, it tries for minutes.
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
-class Headless(JsonEventTurn):
+class ClaudeTurn(JsonEventTurn):
     def command(self) -> list[str]:
         resume = ["--resume", earlier] if (earlier := self.request.conversation.id) else []
         return [*self.program, "-p", "--output-format", "stream-json", "--verbose", *resume]
 
     def input(self) -> str:
-        """A word that starts with @ would have its file read into the prompt."""
+        """Escape each word that starts with @, which would have its file read into the prompt."""
         return re.sub(r"(?<![A-Za-z0-9_\\])@", r"\\@", self.request.prompt)
 
     def on_event(self, event: dict[str, Any]) -> None:
@@ -28,7 +28,10 @@ class Headless(JsonEventTurn):
         elif event.get("subtype") == "api_retry":
             problem = f"{event['error_status']} {event['error']}"
             is_persistent = event["error_status"] == 429 and event["attempt"] >= RATE_LIMIT_TRIES
-            (self.fail if is_persistent else self.on_retry)(problem)
+            if is_persistent:
+                self.fail(problem)
+            else:
+                self.on_retry(problem)
         elif event["type"] == "result":
             self.outcome.result = event.get("result") or ""
             if event["is_error"]:
@@ -37,3 +40,6 @@ class Headless(JsonEventTurn):
             usage = event["usage"]
             self.count(input=sum(usage.get(key) or 0 for key in _INPUT), output=usage["output_tokens"])
             self.count_total(cost=event.get("total_cost_usd"))
+
+
+TURN = ClaudeTurn

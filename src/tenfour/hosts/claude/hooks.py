@@ -1,4 +1,4 @@
-"""One Claude Code process is one session, whatever /clear and /resume do to its conversation."""
+"""Answers Claude Code's hooks, and wakes it through its inbox socket."""
 
 import json
 import os
@@ -17,19 +17,21 @@ REMEMBERED_CALLS = 1_000
 
 
 class ClaudeHookHandler(HookHandler):
+    """Keeps one session for a Claude Code process, whatever /clear and /resume do to its conversation."""
+
     def start(self) -> None:
         self._inbox = os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", "")
         self._callers: OrderedDict[str, tuple[str, str | None]] = OrderedDict()
 
-    def place(self, event: Json) -> str:
+    def slot_of_event(self, event: Json) -> str:
         known = self.manager.reports.get(MAIN)
         if known is None:
             wakeable = bool(self._inbox) and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
             pid = self.process.pid
             seat = str(programs.session_of(pid)) if wakeable and programs.has_terminal(pid) else None
             report = SlotReport(
-                event["session_id"],
-                event["cwd"],
+                conversation=event["session_id"],
+                folder=event["cwd"],
                 wakeable=wakeable,
                 seat=seat,
                 skips_approvals=skips_approvals(event),
@@ -71,8 +73,12 @@ class ClaudeHookHandler(HookHandler):
         # With the time in it, because Claude Code drops a message that repeats the last.
         message = {"role": "user", "content": f"{WAKE_PROMPT} ({datetime.now():%H:%M:%S.%f})"}
         token = os.environ.get("CLAUDE_CODE_MESSAGING_TOKEN")
-        lines = [{"type": "auth", "token": token}] * bool(token) + [{"type": "user", "message": message}]
+        lines: list[Json] = [{"type": "auth", "token": token}] if token else []
+        lines.append({"type": "user", "message": message})
         try:
             send_to_socket(self._inbox, "".join(f"{json.dumps(line)}\n" for line in lines).encode())
         except OSError:
             self.cannot_wake(slot)
+
+
+HANDLER = ClaudeHookHandler

@@ -1,4 +1,9 @@
-"""Codex, through its hooks, its daemon and `tenfour mcp`."""
+"""Connects Codex, through its hooks, its app server and `tenfour mcp`.
+
+Hooks bring the mail and run the guards, once the user has trusted them. Codex's windows share one app server,
+which runs those hooks, so one hook server keeps the sessions of all the windows. It wakes a session by asking
+the app server to start a turn.
+"""
 
 import json
 import os
@@ -6,12 +11,13 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 from threading import Timer
 from typing import Any
 
 from tenfour.guards.tool_specs import ToolSpec
+from tenfour.hosts.codex import hook_trust
 from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
 from tenfour.hosts.setup import install_items
 from tenfour.hosts.setup.command_lines import HOOK_MARK
@@ -34,21 +40,22 @@ ANSWER_SECONDS = 30
 
 
 def folder() -> Path:
+    """Return the folder of the user's Codex settings."""
     return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
 
 
-def _pieces(scope: SetupScope) -> Iterator[install_items.InstallItem]:
+def _install_items(scope: SetupScope) -> Iterator[install_items.InstallItem]:
     settings = scope.project / ".codex" if scope.project else folder()
-    yield from install_items.hooks(
-        settings / "hooks.json", "codex", EVENTS, trust_file=folder() / "config.toml"
-    )
+    keep_trust = partial(hook_trust.changes, folder() / "config.toml")
+    yield from install_items.hooks(settings / "hooks.json", "codex", EVENTS, follow_up=keep_trust)
     # Codex gives its servers almost no variables, and its tools little time.
-    more = {"env_vars": ["TENFOUR_HOME"], "tool_timeout_sec": 3_600}
-    yield install_items.mcp_server(settings / "config.toml", "mcp_servers", "codex", **more)
+    yield install_items.mcp_server(
+        settings / "config.toml", "mcp_servers", "codex", env_vars=["TENFOUR_HOME"], tool_timeout_sec=3_600
+    )
 
 
-def _faults(project: Path) -> Iterator[str]:
-    """Only Codex knows what it trusts, so it is asked."""
+def _problems(project: Path) -> Iterator[str]:
+    """Ask Codex whether it trusts our hooks, since only it knows."""
     if not shutil.which("codex"):
         yield "`codex` is not on PATH, so it cannot be asked whether it trusts the hooks. Put it there."
         return
@@ -71,7 +78,7 @@ def _faults(project: Path) -> Iterator[str]:
 
 
 def are_trusted(listing: dict[str, Any]) -> bool:
-    """Given the result of `hooks/list`."""
+    """Say whether all our hooks are trusted and enabled, given the result of `hooks/list`."""
     listed = [hook for place in listing.get("data", ()) for hook in place["hooks"]]
     ours = [hook for hook in listed if HOOK_MARK in json.dumps(hook)]
     return bool(ours) and all(
@@ -81,7 +88,7 @@ def are_trusted(listing: dict[str, Any]) -> bool:
 
 HOST = Host(
     "codex",
-    shapes={
+    guarded_tools={
         "apply_patch": ToolSpec(patch="command"),
         # Hooks are given this name whichever shell runs the command.
         "Bash": ToolSpec(
@@ -90,10 +97,10 @@ HOST = Host(
             languages=("powershell", "bash") if sys.platform == "win32" else ("bash",),
         ),
     },
-    folder=folder,
-    pieces=_pieces,
-    faults=_faults,
+    settings_folder=folder,
+    install_items=_install_items,
+    problems=_problems,
     advice=[TRUST],
-    hooked=lambda: import_module("tenfour.hosts.codex.hooks").CodexDesk,
-    naming=RENAME_BY_TOOL,
+    has_hook_commands=True,
+    rename_hint=RENAME_BY_TOOL,
 )

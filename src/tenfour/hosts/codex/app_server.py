@@ -1,4 +1,4 @@
-"""The daemon that Codex's windows share: its socket, and the windows' processes."""
+"""Talks to the app server that Codex's windows share, which Codex calls its daemon, and finds the windows."""
 
 import itertools
 import json
@@ -32,12 +32,12 @@ _NOT_WINDOWS = {
 
 
 def is_daemon(process: psutil.Process) -> bool:
-    """One that can be reached: on Windows, Python has no such sockets."""
+    """Say whether the process is a shared app server that can be reached. On Windows, none can."""
     return hasattr(socket, "AF_UNIX") and "--managed-daemon" in process.cmdline()
 
 
 def windows(daemon: psutil.Process) -> Iterator[psutil.Process]:
-    """The terminal programs that use this daemon. It does not say who its clients are."""
+    """Yield the terminal programs that use this app server, which does not list its clients."""
 
     def settings_of(process: psutil.Process) -> str | None:
         variables = process.environ()
@@ -49,16 +49,15 @@ def windows(daemon: psutil.Process) -> Iterator[psutil.Process]:
                 process.name() == daemon.name()
                 and _NOT_WINDOWS.isdisjoint(process.cmdline()[1:])
                 and settings_of(process) == settings_of(daemon)
-                and not os.path.exists(
-                    f"codex{process.pid}"
-                )  # With an attendant here, it runs its own threads.
+                # One that has a hook server of its own runs its own threads.
+                and not os.path.exists(f"codex{process.pid}")
                 and daemon not in process.parents()  # It runs helpers under its own name.
             ):
                 yield process
 
 
 class AppServerClient:
-    """Calls raise ConnectionError when it does not answer, or says no."""
+    """A connection to the app server. A call raises ConnectionError if it is refused or not answered."""
 
     def __init__(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
         # Resolved, because the link's own path may be too long for a socket.
@@ -77,7 +76,7 @@ class AppServerClient:
             for message in map(json.loads, self._socket):
                 if "id" not in message:
                     on_notification(message["method"], message.get("params") or {})
-                # One with both an id and a method is a question for the person, and is never answered here.
+                # One with both an id and a method is a question for the user, and is never answered here.
                 elif "method" not in message and (replies := self._replies.get(message["id"])):
                     replies.put(message)
 

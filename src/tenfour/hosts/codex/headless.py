@@ -1,11 +1,11 @@
-"""Codex under `exec`."""
+"""Runs Codex as a worker, with `codex exec`."""
 
 from typing import Any
 
 from tenfour.workers.headless_turn import JsonEventTurn
 
 
-class Headless(JsonEventTurn):
+class CodexTurn(JsonEventTurn):
     def command(self) -> list[str]:
         worker, earlier = self.request.worker, self.request.conversation.id
         resume = ["resume", earlier] if earlier else []
@@ -25,3 +25,6 @@ class Headless(JsonEventTurn):
             self.fail(event["error"]["message"])
         elif event["type"] == "turn.completed":
             self.count_total(input=event["usage"]["input_tokens"], output=event["usage"]["output_tokens"])
+
+
+TURN = CodexTurn

@@ -7,16 +7,31 @@ the hook that was trusted, so moving one never trusts anything new.
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-from tenfour.hosts.setup import toml_editor
-from tenfour.hosts.setup.install_items import HookEntry
+from tenfour.hosts.setup.install_items import FileChange, HookEntry
+from tenfour.system.filesystem import write_atomically
 
 _KEY = re.compile(r"""(?P<start>"(?:[^"\\\n]|\\.)*|'[^'\n]*):(?P<position>\w+:\d+:\d+)(?P<quote>["'])""")
 
 
-def moves(hooks: list[HookEntry], before: str, after: str) -> dict[str, str]:
-    """The new position for each record that must move, given two texts of the hooks' file."""
+def changes(trust_file: Path, hooks: list[HookEntry], before: str, after: str) -> Iterator[FileChange]:
+    """Yield the change to Codex's records, if one is needed, given two texts of the hooks' file."""
+    if not trust_file.exists():
+        return
+    new_positions = _moves(hooks, before, after)
+
+    def moved() -> bytes:
+        return _with_moves(trust_file.read_bytes().decode(), hooks[0].path, new_positions).encode()
+
+    if new_positions and moved() != trust_file.read_bytes():
+        description = f"keep the trust in your own hooks in {trust_file}"
+        yield FileChange(description, lambda: write_atomically(trust_file, moved()), is_last=True)
+
+
+def _moves(hooks: list[HookEntry], before: str, after: str) -> dict[str, str]:
+    """Return the new position of each record that must move."""
     found: dict[str, str] = {}
     for hook in hooks:
         event = re.sub(r"(?<=.)([A-Z])", r"_\1", hook.location[-1]).lower()
@@ -29,13 +44,15 @@ def moves(hooks: list[HookEntry], before: str, after: str) -> dict[str, str]:
     return found
 
 
-def with_moves(settings: str, hooks_file: Path, new_positions: dict[str, str]) -> str:
-    """The text of Codex's config.toml, with nothing changed but the keys of those records."""
+def _with_moves(settings: str, hooks_file: Path, new_positions: dict[str, str]) -> str:
+    """Return the text of Codex's config.toml, with nothing changed but the keys of those records."""
+
+    import tomllib  # Only setup needs it.
 
     def moved(key: re.Match[str]) -> str:
         if key["position"] not in new_positions:
             return key[0]
-        file = toml_editor.read(f"file = {key['start']}{key['quote']}")["file"]
+        file = tomllib.loads(f"file = {key['start']}{key['quote']}")["file"]
         if os.path.realpath(file) != os.path.realpath(hooks_file):
             return key[0]
         return f"{key['start']}:{new_positions[key['position']]}{key['quote']}"

@@ -1,7 +1,7 @@
-"""Codex's threads, and which window shows each.
+"""Tracks Codex's threads, and which window shows each.
 
-Its daemon keeps a thread loaded for a minute after its window has quit or moved on, and would run a turn
-in it with nobody watching. So a session is tied to its window's process, and woken only while that is sure.
+Its app server keeps a thread loaded for a minute after its window has quit or moved on, and would run a turn
+in it unattended. So a session is tied to its window's process, and is woken only while its window is known.
 """
 
 import queue
@@ -23,8 +23,8 @@ from tenfour.system import programs
 OPEN_QUESTION = "request_user_input_async"  # The turn ends, and the next message is taken as the answer.
 
 
-def _likeliest(windows: list[psutil.Process], thread: SlotReport) -> psutil.Process:
-    """The last that was opened in the thread's folder before it began. A resumed one began before all."""
+def _likeliest_window(windows: list[psutil.Process], thread: SlotReport) -> psutil.Process:
+    """Return the last window opened in the thread's folder before it began. A resumed one began first."""
     began = int(thread.conversation.replace("-", "")[:12], 16) / 1000  # The id is a version 7 UUID.
     return max(
         windows,
@@ -33,32 +33,34 @@ def _likeliest(windows: list[psutil.Process], thread: SlotReport) -> psutil.Proc
 
 
 class CodexHookHandler(HookHandler):
+    """Keeps a session for each Codex window, from hook events and the app server's notifications."""
+
     def start(self) -> None:
-        self._daemon: app_server.AppServerClient | None = None
+        self._app_server: app_server.AppServerClient | None = None
         self._windows: dict[str, psutil.Process] = {}
-        self._adrift: set[str] = set()
-        """Slots whose thread replaced one of several windows'. Which one shows when the old one unloads."""
+        self._without_window: set[str] = set()
+        """These slots took over one of several windows. Which one is known once its old thread unloads."""
         self._active: set[str] = set()
         self._asking: set[str] = set()
-        self._news: queue.SimpleQueue[tuple[str, Json]] = queue.SimpleQueue()
+        self._notifications: queue.SimpleQueue[tuple[str, Json]] = queue.SimpleQueue()
         if app_server.is_daemon(self.process):
             with suppress(OSError):
-                self._daemon = app_server.AppServerClient(
-                    lambda method, params: self._news.put((method, params))
+                self._app_server = app_server.AppServerClient(
+                    lambda method, params: self._notifications.put((method, params))
                 )
                 threading.Thread(target=self._follow, daemon=True).start()
 
     def _follow(self) -> None:
-        self._news.put(("", {}))
+        self._notifications.put(("", {}))
         while True:
-            method, params = self._news.get()
+            method, params = self._notifications.get()
             with self.lock, suppress(TenfourError, OSError, KeyError, psutil.Error):
-                self._on_news(method, params)
+                self._on_notification(method, params)
 
-    def _on_news(self, method: str, params: Json) -> None:
-        assert self._daemon
+    def _on_notification(self, method: str, params: Json) -> None:
+        assert self._app_server
         if not method:  # What was there first. Ids grow with time, and so do the windows' starts.
-            for thread_id in sorted(self._daemon.call("thread/loaded/list")["data"], reverse=True):
+            for thread_id in sorted(self._app_server.call("thread/loaded/list")["data"], reverse=True):
                 self._adopt(thread_id, is_new=False)
         elif method == "thread/started":
             self._adopt(params["thread"]["id"], is_new=True)
@@ -69,7 +71,10 @@ class CodexHookHandler(HookHandler):
 
     def _on_status(self, thread_id: str, status: str) -> None:
         was_active = thread_id in self._active
-        (self._active.add if status == "active" else self._active.discard)(thread_id)
+        if status == "active":
+            self._active.add(thread_id)
+        else:
+            self._active.discard(thread_id)
         if status != "notLoaded":
             # A thread that turns idle without having worked has just been loaded, by /resume.
             slot = self._adopt(thread_id, is_new=status == "idle" and not was_active)
@@ -80,34 +85,44 @@ class CodexHookHandler(HookHandler):
         return next((slot for slot, r in self.manager.reports.items() if r.conversation == thread_id), None)
 
     def _adopt(self, thread_id: str, *, is_new: bool) -> str | None:
-        """Give a person's thread a window that has none; or, if it is new, the one that it took over."""
-        if (slot := self._slot_of(thread_id)) or not self._daemon:
+        """Return the thread's slot. Give it a free window or, if it is new, the one that it took over."""
+        if (slot := self._slot_of(thread_id)) or not self._app_server:
             return slot
-        thread = self._daemon.call("thread/read", threadId=thread_id)["thread"]
+        thread = self._app_server.call("thread/read", threadId=thread_id)["thread"]
         if thread.get("threadSource") != "user" or thread.get("originator") != "codex-tui":
             return None
         report = SlotReport(
-            thread_id, thread["cwd"], thread.get("model") or "", thread["status"]["type"] == "active"
+            conversation=thread_id,
+            folder=thread["cwd"],
+            model=thread.get("model") or "",
+            working=thread["status"]["type"] == "active",
         )
         free = [window for window in app_server.windows(self.process) if window not in self._windows.values()]
-        beside = [slot for slot in self._windows if self.manager.reports[slot].folder == report.folder]
+        in_same_folder = [
+            slot for slot in self._windows if self.manager.reports[slot].folder == report.folder
+        ]
         if free:
-            window = _likeliest(free, report)
+            window = _likeliest_window(free, report)
             wanted = name_in_environment(window.environ()) or ""
             seat = str(programs.session_of(window.pid))
-            self.manager.report(slot := f"window{window.pid}", replace(report, seat=seat, wanted=wanted))
+            slot = f"window{window.pid}"
+            self.manager.report(slot, replace(report, seat=seat, wanted=wanted))
             self._watch(slot, window)
-        elif is_new and len(beside) == 1:
-            self.update(slot := beside[0], conversation=thread_id, working=report.working)
-        elif is_new and beside:
-            for other in beside:  # First, since a wake may now go to a thread that no window shows.
+        elif is_new and len(in_same_folder) == 1:
+            slot = in_same_folder[0]
+            self.update(slot, conversation=thread_id, working=report.working)
+        elif is_new and in_same_folder:
+            for other in in_same_folder:  # First, since a wake may now go to a thread that no window shows.
                 self.update(other, wakeable=False)
-            self.manager.report(slot := thread_id, replace(report, wanted=""))
-            self._adrift.add(slot)
-        self._review()
+            slot = thread_id
+            self.manager.report(slot, replace(report, wanted=""))
+            self._without_window.add(slot)
+        self._update_wakeable()
         return slot
 
     def _watch(self, slot: str, window: psutil.Process) -> None:
+        """End the slot's session when its window exits."""
+
         def wait() -> None:
             window.wait()
             with self.lock, suppress(TenfourError):
@@ -118,65 +133,73 @@ class CodexHookHandler(HookHandler):
         self._windows[slot] = window
         threading.Thread(target=wait, daemon=True).start()
 
-    def _review(self) -> None:
+    def _update_wakeable(self) -> None:
+        """Work out again which slots are guarded, and which can safely be woken."""
         reports = self.manager.reports
-        unclear = {reports[slot].folder for slot in self._adrift}
+        unclear = {reports[slot].folder for slot in self._without_window}
         for slot in self._windows:
             trusted = self.delivers_by_hook() or self._trusts_hooks(reports[slot].folder)
             wakeable = trusted and reports[slot].folder not in unclear and slot not in self._asking
             self.update(slot, wakeable=wakeable, guarded=trusted)
 
     def _trusts_hooks(self, folder: str) -> bool:
-        """Without hooks, nothing would tell of a question that is open."""
+        """Ask whether our hooks will run. Without them, nothing would report an open question."""
         with suppress(OSError, KeyError):
-            return bool(self._daemon and are_trusted(self._daemon.call("hooks/list", cwds=[folder])))
+            return bool(self._app_server and are_trusted(self._app_server.call("hooks/list", cwds=[folder])))
         return False
 
-    def place(self, event: Json) -> str:
+    def slot_of_event(self, event: Json) -> str:
         thread_id = event["session_id"]
         slot = None
         with suppress(OSError, psutil.Error):
             slot = self._adopt(thread_id, is_new=event.get("hook_event_name") == "SessionStart")
         if slot is None:  # It has no window that could be found, as under `codex exec`.
             report = SlotReport(
-                thread_id,
-                event["cwd"],
-                event.get("model", ""),
+                conversation=thread_id,
+                folder=event["cwd"],
+                model=event.get("model", ""),
                 guarded="hook_event_name" in event,  # A tool call comes first only if hooks do not run.
                 skips_approvals=skips_approvals(event),
             )
-            self.manager.report(slot := thread_id, report)
+            slot = thread_id
+            self.manager.report(slot, report)
         return slot
 
     def end(self, event: Json) -> None:
         if slot := self._slot_of(event["session_id"]):
             reports = self.manager.reports
             self.manager.end(slot)
-            self._adrift.discard(slot)
-            heirs = [other for other in self._adrift if reports[other].folder == reports[slot].folder]
-            if (window := self._windows.pop(slot, None)) and heirs:
-                self._adrift.remove(heir := min(heirs))
-                self._watch(heir, window)
-            self._review()
+            self._without_window.discard(slot)
+            successors = [
+                other for other in self._without_window if reports[other].folder == reports[slot].folder
+            ]
+            if (window := self._windows.pop(slot, None)) and successors:
+                successor = min(successors)
+                self._without_window.remove(successor)
+                self._watch(successor, window)
+            self._update_wakeable()
 
     def on_hook(self, event: Json) -> RelayReply:
         is_first = not self.delivers_by_hook()
         reply = super().on_hook(event)
         if is_first:
             with self.lock, suppress(TenfourError):
-                self._review()
+                self._update_wakeable()
         is_question = event.get("tool_name", "").endswith(OPEN_QUESTION)
         if is_question or (self._asking and event.get("hook_event_name") == "UserPromptSubmit"):
             with self.lock, suppress(TenfourError):
                 if slot := self._slot_of(event["session_id"]):
-                    (self._asking.add if is_question else self._asking.discard)(slot)
-                    self._review()
+                    if is_question:
+                        self._asking.add(slot)
+                    else:
+                        self._asking.discard(slot)
+                    self._update_wakeable()
         return reply
 
     def slot_of_call(self, meta: Json) -> str:
         thread_id = str(meta.get("threadId"))
         with self.lock:
-            return self._slot_of(thread_id) or self.place(
+            return self._slot_of(thread_id) or self.slot_of_event(
                 {"session_id": thread_id, "cwd": meta["tenfour/cwd"]}
             )
 
@@ -187,9 +210,17 @@ class CodexHookHandler(HookHandler):
             self._manager and self._manager.reports[slot].conversation,
         )
         try:
-            if self._daemon and window and window.is_running() and window.status() != psutil.STATUS_ZOMBIE:
-                self._daemon.call(
+            if (
+                self._app_server
+                and window
+                and window.is_running()
+                and window.status() != psutil.STATUS_ZOMBIE
+            ):
+                self._app_server.call(
                     "turn/start", threadId=thread_id, input=[{"type": "text", "text": WAKE_PROMPT}]
                 )
         except (OSError, psutil.Error):
             self.cannot_wake(slot)
+
+
+HANDLER = CodexHookHandler

@@ -1,4 +1,8 @@
-"""Hermes Agent, through the plugin in this folder."""
+"""Connects Hermes Agent, through the plugin in this folder.
+
+`plugin/` is copied into a Hermes profile, and runs inside Hermes. `desktop/` is the panel for Hermes Desktop,
+and `startup/` is loaded only into a Hermes that runs as a worker.
+"""
 
 import os
 import sys
@@ -31,7 +35,7 @@ def _profiles() -> dict[str, Path]:
 
 
 def home_of(profile: str | None) -> Path:
-    """Of the named profile, or of the one that `hermes` would use."""
+    """Return the home of the named profile, or of the one that `hermes` would use."""
     if profile is None:
         given, sticky = Path(os.environ.get("HERMES_HOME", "")), _root() / "active_profile"
         if given.parent.name == "profiles":
@@ -45,7 +49,7 @@ def home_of(profile: str | None) -> Path:
     return _profiles()[profile]
 
 
-def _pieces(scope: SetupScope) -> Iterator[InstallItem]:
+def _install_items(scope: SetupScope) -> Iterator[InstallItem]:
     if scope.project:
         raise Invalid(
             "Hermes has profiles, and no settings for one project. Use `tenfour setup hermes --profile`."
@@ -60,7 +64,7 @@ def _pieces(scope: SetupScope) -> Iterator[InstallItem]:
         yield PluginFolder(panel, Path(__file__).with_name("desktop"))
 
 
-def _faults(project: Path) -> Iterator[str]:
+def _problems(project: Path) -> Iterator[str]:
     """Say what the plugin could not find when it last ran, and what is lost without it."""
     missing = missing_parts.read(homes.locate(), "hermes")
     if not missing:
@@ -82,7 +86,7 @@ def _faults(project: Path) -> Iterator[str]:
 
 HOST = Host(
     "hermes",
-    shapes={
+    guarded_tools={
         "write_file": ToolSpec(path="path"),
         "patch": ToolSpec(path="path", patch="patch"),
         "terminal": ToolSpec(command="command", folder="workdir", detached="background"),
@@ -91,9 +95,12 @@ HOST = Host(
         "process_manage": ToolSpec(command="data", always_detached=True),
         "execute_code": ToolSpec(runs_programs=True),
     },
-    folder=_root,
-    pieces=_pieces,
-    faults=_faults,
+    settings_folder=_root,
+    install_items=_install_items,
+    problems=_problems,
     profiles=_profiles,
+    check_profile=home_of,
+    has_project_settings=False,
+    has_desktop_panel=True,
     advice=["Start `hermes`, and type /peers."],
 )

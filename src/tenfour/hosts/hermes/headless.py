@@ -1,4 +1,4 @@
-"""Hermes under `chat -Q`, with its prompt on standard input. Its `-z` would skip every approval."""
+"""Runs Hermes as a worker, with `chat -Q` and the prompt on standard input. `-z` would skip approvals."""
 
 import json
 import os
@@ -21,14 +21,14 @@ _SESSION = re.compile(r"^session_id: (\S+)\s*", re.MULTILINE)
 _INPUT = ("input_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
-class Headless(HeadlessTurn):
+class HermesTurn(HeadlessTurn):
     def command(self) -> list[str]:
         worker, earlier = self.request.worker, self.request.conversation.id
         resume = ["--resume", earlier] if earlier else []
         return [*worker.command, "chat", *worker.args, "-Q", *resume, "--query-file", "-"]
 
     def variables(self) -> dict[str, str]:
-        """Hermes 0.19.0 lacks `--query-file`, which the `sitecustomize` in that folder gives it."""
+        """Put our `sitecustomize` on the path. It gives Hermes 0.19.0 the `--query-file` that it lacks."""
         entries = filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])
         return {"PYTHONPATH": os.pathsep.join(entries)}
 
@@ -47,7 +47,7 @@ class Headless(HeadlessTurn):
                 self._read_session(found[-1])
 
     def _read_session(self, id: str) -> None:
-        """It prints neither its usage nor what it did, but keeps both."""
+        """Export the session for its usage and transcript, which Hermes stores but does not print."""
         export = [*self.request.worker.command, "sessions", "export", "-", "--session-id", id]
         done = subprocess.run(
             programs.runnable(export), stdin=subprocess.DEVNULL, capture_output=True, timeout=EXPORT_SECONDS
@@ -66,3 +66,6 @@ class Headless(HeadlessTurn):
         # Notices, such as that of a refused command, are printed among the answer.
         if not self.outcome.error and messages[-1]["role"] == "assistant" and messages[-1]["content"]:
             self.outcome.result = str(messages[-1]["content"])
+
+
+TURN = HermesTurn

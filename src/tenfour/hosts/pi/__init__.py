@@ -1,4 +1,7 @@
-"""pi, through the extension in this folder."""
+"""Connects pi, through the extension in this folder.
+
+The extension runs `tenfour serve --stdio` as its child, and calls the methods in `hosts.plugin_methods`.
+"""
 
 import os
 import re
@@ -14,13 +17,13 @@ def _folder() -> Path:
     return Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
 
 
-def _pieces(scope: SetupScope) -> list[PluginFolder]:
+def _install_items(scope: SetupScope) -> list[PluginFolder]:
     settings = scope.project / ".pi" if scope.project else _folder()
     return [PluginFolder(settings / "extensions" / NAME, Path(__file__).with_name("extension"))]
 
 
 def _written_paths(path: str) -> list[str]:
-    """The files that `write` may take a path to mean.
+    """Return the files that `write` may take a path to mean.
 
     From 1.11 pi takes it as it is. Earlier versions drop a leading @, and make every space a plain one.
     """
@@ -34,7 +37,7 @@ def _written_paths(path: str) -> list[str]:
 
 
 def _edited_paths(path: str) -> list[str]:
-    """Where no file has the name as it was typed, `edit` tries the ways in which macOS spells it."""
+    """Return the files that `edit` may mean. If none has the typed name, it tries macOS's spellings."""
     found = []
     for written in _written_paths(path):
         found.append(re.sub(r"(?i) ([AP]M\.)", "\u202f\\1", written))
@@ -45,13 +48,13 @@ def _edited_paths(path: str) -> list[str]:
 
 HOST = Host(
     "pi",
-    shapes={
+    guarded_tools={
         "write": ToolSpec(path="path", spellings=_written_paths),
         "edit": ToolSpec(path="path", spellings=_edited_paths),
         "bash": ToolSpec(command="command"),
         "powershell": ToolSpec(command="command", languages=("powershell",)),
     },
-    folder=_folder,
-    pieces=_pieces,
+    settings_folder=_folder,
+    install_items=_install_items,
     advice=["Start `pi`, and type /peers. It loads a project's extensions only once you trust the project."],
 )

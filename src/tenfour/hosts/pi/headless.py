@@ -1,11 +1,11 @@
-"""pi under `-p`. It exits 0 after a failed call of the model, so only its last message tells."""
+"""Runs pi as a worker, with `pi -p`. It exits 0 after a failed model call, so its last message decides."""
 
 from typing import Any
 
 from tenfour.workers.headless_turn import JsonEventTurn
 
 
-class Headless(JsonEventTurn):
+class PiTurn(JsonEventTurn):
     _problem: str | None = None
 
     def command(self) -> list[str]:
@@ -37,3 +37,6 @@ class Headless(JsonEventTurn):
         if self._problem:
             self.fail(self._problem)
         super().finish(status, stderr)
+
+
+TURN = PiTurn

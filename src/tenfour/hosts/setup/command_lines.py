@@ -1,11 +1,11 @@
-"""The commands that hosts are given, and what came of setting one up."""
+"""The command lines with which a host starts Tenfour and its relay."""
 
 import re
 import shlex
 import sys
 from pathlib import Path
 
-from tenfour.structs import Struct
+from tenfour.config import host_facts
 from tenfour.system import programs
 from tenfour.system.filesystem import forward_slashes
 
@@ -16,26 +16,26 @@ RELAY = Path(__file__).parent.with_name("relay.py")
 RELAY_FLAGS = "-E -P" if sys.platform == "win32" else "-I -S"  # Named pipes need our packages.
 
 
-class SetupOutcome(Struct):
-    host: str
-    changes: list[str]
-    """A line for each file."""
-    advice: list[str]
-    """What only the person can do."""
-    error: str | None = None
+def _uses_powershell(host: str) -> bool:
+    return sys.platform == "win32" and any(
+        facts.name == host and facts.has_powershell_hooks for facts in host_facts.of_all()
+    )
 
 
 def hook_shell(host: str) -> list[str]:
-    """What the host gives a hook's command to. On Windows, Claude Code uses Git Bash."""
-    if sys.platform == "win32" and host == "codex":
+    """Return the shell that the host runs a hook's command with."""
+    if _uses_powershell(host):
         return ["powershell", "-NoProfile", "-Command"]
     return [programs.shell(), "-c"]
 
 
 def hook_command(host: str) -> str:
-    """It succeeds silently if Tenfour is gone. Python would exit 2, which hosts take as "block the tool"."""
-    spelled = _for_powershell if sys.platform == "win32" and host == "codex" else _for_sh
-    return spelled(forward_slashes(sys.executable), forward_slashes(str(RELAY)), host) + HOOK_MARK
+    """Return the command for the host's hooks.
+
+    It succeeds silently if Tenfour is gone. Python would exit 2, which hosts take as "block the tool".
+    """
+    write_command = _for_powershell if _uses_powershell(host) else _for_sh
+    return write_command(forward_slashes(sys.executable), forward_slashes(str(RELAY)), host) + HOOK_MARK
 
 
 def _for_sh(python: str, relay: str, host: str) -> str:

@@ -1,11 +1,10 @@
-"""From pieces to changes. A host's changes are all worked out before one is made."""
+"""Works out the file changes that install or remove a host's items. None is made until all are known."""
 
 import codecs
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from hashlib import sha256
 from itertools import groupby
@@ -13,29 +12,28 @@ from pathlib import Path
 
 from tenfour.config import home as homes
 from tenfour.errors import Conflict, Invalid
-from tenfour.hosts.codex import hook_trust
-from tenfour.hosts.setup.install_items import HookEntry, InstallItem, PluginFolder, SettingsEntry, files_in
+from tenfour.hosts.setup.install_items import (
+    FileChange,
+    HookEntry,
+    InstallItem,
+    PluginFolder,
+    SettingsEntry,
+    files_in,
+)
 from tenfour.system.filesystem import real_path, write_atomically
 
 
-@dataclass(frozen=True)
-class FileChange:
-    description: str
-    make: Callable[[], None]
-    is_last: bool = False
-    """It edits a file that another change may rewrite whole, and so must follow that one."""
-
-
-def plan(pieces: Iterable[InstallItem], *, remove: bool) -> list[FileChange]:
+def plan(items: Iterable[InstallItem], *, remove: bool) -> list[FileChange]:
+    """Return the changes that are needed, in the order in which to make them."""
     found: list[FileChange] = []
-    for path, group in groupby(pieces, key=lambda piece: piece.path):
+    for path, group in groupby(items, key=lambda item: item.path):
         of_path = list(group)
         if isinstance(of_path[0], PluginFolder):
             found += _for_folder(of_path[0], remove)
         else:
             try:
                 found += _for_file(
-                    path, [piece for piece in of_path if not isinstance(piece, PluginFolder)], remove
+                    path, [item for item in of_path if not isinstance(item, PluginFolder)], remove
                 )
             except ValueError as error:
                 raise Invalid(
@@ -46,7 +44,10 @@ def plan(pieces: Iterable[InstallItem], *, remove: bool) -> list[FileChange]:
 
 def _for_folder(folder: PluginFolder, remove: bool) -> Iterator[FileChange]:
     def delete() -> None:
-        folder.path.unlink() if folder.path.is_symlink() else shutil.rmtree(folder.path)
+        if folder.path.is_symlink():
+            folder.path.unlink()
+        else:
+            shutil.rmtree(folder.path)
 
     def copy() -> None:
         if os.path.lexists(folder.path):
@@ -65,7 +66,7 @@ def _for_file(path: Path, edits: list[SettingsEntry], remove: bool) -> Iterator[
     text = (now or b"").decode("utf-8-sig")
     encoding = "utf-8-sig" if (now or b"").startswith(codecs.BOM_UTF8) else "utf-8"
     # Taking ours out cannot tell whether an emptied list, or the file, was there before. The record can.
-    record = _record(path)
+    record = _record_path(path)
     kept = json.loads(record.read_bytes()) if record.exists() else {}
     if now is not None and kept.get("written") == sha256(now).hexdigest():
         original = kept["original"] if kept["original"] is None else kept["original"].encode()
@@ -77,32 +78,22 @@ def _for_file(path: Path, edits: list[SettingsEntry], remove: bool) -> Iterator[
         description = (
             f"{'take Tenfour out of' if remove else 'add Tenfour to'} {' and '.join(places)} in {path}"
         )
-        yield FileChange(description, partial(_rewrite, path, now, wanted, original, remove))
+        rewrite = partial(_rewrite, path, expected=now, content=wanted, original=original, remove=remove)
+        yield FileChange(description, rewrite)
         hooks = [edit for edit in edits if isinstance(edit, HookEntry)]
-        yield from _for_trust(hooks, text, (wanted or b"").decode("utf-8-sig"))
-
-
-def _for_trust(hooks: list[HookEntry], before: str, after: str) -> Iterator[FileChange]:
-    if not hooks or not (trust_file := hooks[0].trust_file) or not trust_file.exists():
-        return
-    new_positions = hook_trust.moves(hooks, before, after)
-
-    def moved() -> bytes:
-        return hook_trust.with_moves(trust_file.read_bytes().decode(), hooks[0].path, new_positions).encode()
-
-    if new_positions and moved() != trust_file.read_bytes():
-        description = f"keep the trust in your own hooks in {trust_file}"
-        yield FileChange(description, lambda: write_atomically(trust_file, moved()), is_last=True)
+        if hooks and hooks[0].follow_up:
+            yield from hooks[0].follow_up(hooks, text, (wanted or b"").decode("utf-8-sig"))
 
 
 def _rewrite(
-    path: Path, read: bytes | None, content: bytes | None, original: bytes | None, remove: bool
+    path: Path, *, expected: bytes | None, content: bytes | None, original: bytes | None, remove: bool
 ) -> None:
-    if (path.read_bytes() if path.exists() else None) != read:
+    """Replace the file, unless it has changed since it was read. Record the original, for `--remove`."""
+    if (path.read_bytes() if path.exists() else None) != expected:
         raise Conflict(
             f"{path} was changed meanwhile, perhaps by its host, and was left alone. Run this again."
         )
-    record = _record(path)
+    record = _record_path(path)
     if not remove and content is not None:
         homes.prepare(homes.locate(), record.parent)
         kept = {
@@ -118,5 +109,6 @@ def _rewrite(
         record.unlink(missing_ok=True)
 
 
-def _record(path: Path) -> Path:
+def _record_path(path: Path) -> Path:
+    """Return the file in the home that records what setup did to this file."""
     return homes.locate() / "setup" / f"{sha256(bytes(real_path(path))).hexdigest()[:32]}.json"

@@ -1,7 +1,10 @@
-"""What a host's module says must be in its settings. Each edit is a function from text to text."""
+"""The kinds of item that a host needs in its settings.
+
+An entry in a settings file has `add` and `remove`, which take the file's text and return the new text.
+"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +17,20 @@ if TYPE_CHECKING:
 
 NAME = "tenfour"
 COMMAND_FILE = "command.json"
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """One change to the user's files, which has not been made yet."""
+
+    description: str
+    make: Callable[[], None]
+    is_last: bool = False
+    """It edits a file that another change may rewrite whole, and so must follow that one."""
+
+
+HookFollowUp = Callable[[list["HookEntry"], str, str], Iterable[FileChange]]
+"""It is given our hooks and their file's text before and after an edit, and returns further changes."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +52,7 @@ def files_in(folder: Path) -> dict[str, bytes]:
 
 @dataclass(frozen=True)
 class ListEntry:
-    """Tenfour's name in a list of a YAML file; or, without `wanted`, its absence from one."""
+    """Tenfour's name in a list in a YAML file. If `wanted` is false, the name must not be in the list."""
 
     path: Path
     location: Sequence[str]
@@ -66,8 +83,8 @@ class HookEntry:
     path: Path
     location: Sequence[str]
     command: str
-    trust_file: Path | None = None
-    """Where the host records, by position, which hooks of this file the user trusts."""
+    follow_up: HookFollowUp | None = None
+    """This is for a host that keeps something about each hook elsewhere, by the hook's position."""
 
     def add(self, text: str) -> str:
         if list(self._ours(_document(self.path, text)).values()) == [self.command]:
@@ -84,16 +101,17 @@ class HookEntry:
         return document.text if ours else text
 
     def positions_of_others(self, text: str) -> list[tuple[int, int]]:
+        """Return the group and index of each of the user's own hooks for this event."""
         document = _document(self.path, text)
         return sorted(self._commands(document).keys() - self._ours(document).keys())
 
     def _ours(self, document: "JsonYamlEditor") -> dict[tuple[int, int], str]:
-        """The user may have put hooks of their own in the same group."""
+        """Return our hooks by position. The user may have put hooks of their own in the same group."""
         commands = self._commands(document)
         return {position: command for position, command in commands.items() if command.endswith(HOOK_MARK)}
 
     def _commands(self, document: "JsonYamlEditor") -> dict[tuple[int, int], str]:
-        """The command of each of the event's hooks, by its group and its index in that group."""
+        """Return the command of each of the event's hooks, by its group and its index in that group."""
         return {
             (number, index): str(hook.get("command"))
             for number, group in enumerate(document.get(self.location, list))
@@ -115,9 +133,9 @@ class McpServerEntry:
         present = self._present(text)
         if present and self.values.items() <= present.items():
             return text
-        return self._with(
-            self._with(text, None) if present is not None else text, (present or {}) | self.values
-        )
+        if present is not None:
+            text = self._with(text, None)
+        return self._with(text, (present or {}) | self.values)
 
     def remove(self, text: str) -> str:
         is_ours = "--host" in (self._present(text) or {}).get("args", ())  # And not written by hand.
@@ -127,7 +145,10 @@ class McpServerEntry:
         if self.path.suffix == ".toml":
             return toml_editor.with_table(text, *self.location, table)
         document = _document(self.path, text)
-        document.remove(self.location) if table is None else document.put(self.location, table)
+        if table is None:
+            document.remove(self.location)
+        else:
+            document.put(self.location, table)
         return document.text
 
     def _present(self, text: str) -> dict[str, Any] | None:
@@ -150,10 +171,14 @@ def _document(path: Path, text: str) -> "JsonYamlEditor":
     return JsonYamlEditor(text, is_json=path.suffix == ".json")
 
 
-def hooks(path: Path, host: str, events: Sequence[str], trust_file: Path | None = None) -> list[HookEntry]:
-    return [HookEntry(path, ["hooks", event], hook_command(host), trust_file) for event in events]
+def hooks(
+    path: Path, host: str, events: Sequence[str], follow_up: HookFollowUp | None = None
+) -> list[HookEntry]:
+    """Return an entry for each event, which runs the relay."""
+    return [HookEntry(path, ["hooks", event], hook_command(host), follow_up) for event in events]
 
 
 def mcp_server(path: Path, section: str, host: str, **more: Any) -> McpServerEntry:
+    """Return the entry that starts `tenfour mcp` for the host."""
     values = {"command": COMMAND[0], "args": [*COMMAND[1:], "mcp", "--host", host], **more}
     return McpServerEntry(path, (section, NAME), values)

@@ -10,12 +10,12 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-Location = Sequence[str | int]
-"""Keys and list indexes, from the top down."""
+DocumentPath = Sequence[str | int]
+"""A path of keys and list indexes, from the top of the document down."""
 
 
 class JsonYamlEditor:
-    """Raises ValueError for text that cannot be read, and for a value of the wrong shape."""
+    """Edits one document. It raises ValueError for unreadable text, and for a value of the wrong type."""
 
     def __init__(self, text: str, *, is_json: bool) -> None:
         self._is_json = is_json
@@ -24,14 +24,14 @@ class JsonYamlEditor:
         self.get([], dict)
 
     def get(self, location: Sequence[str], kind: type[Any]) -> Any:
-        """The mapping or list there; an empty one if there is none."""
+        """Return the mapping or list at the location, or an empty one if there is none."""
         try:
             value = json.loads(self.text) if self._is_json else YAML(typ="safe", pure=True).load(self.text)
         except (YAMLError, RecursionError) as error:
             raise ValueError(" ".join(str(error).split())) from None
         for depth, step in enumerate(location):
-            value = _shaped(value, dict, location[:depth]).get(step)
-        return _shaped(value, kind, location)
+            value = _require_type(value, dict, location[:depth]).get(step)
+        return _require_type(value, kind, location)
 
     def put(self, location: Sequence[str], value: Any) -> None:
         """Add a key that is not there, and any mappings above it."""
@@ -49,23 +49,23 @@ class JsonYamlEditor:
             raise ValueError(f"{'.'.join(location)} is written in a way that cannot safely be added to")
 
     def _all_but(self, location: Sequence[str]) -> list[Any]:
-        """What a change at the location must leave as it is."""
+        """Return everything that a change at the location must leave as it is."""
         levels = ((self.get(location[:depth], dict), key) for depth, key in enumerate(location))
         return [{name: value for name, value in level.items() if name != key} for level, key in levels]
 
     def _insert(self, location: Sequence[str], addition: Any) -> None:
-        trail = self._trail(location)
-        for key in reversed(location[max(len(trail) - 1, 0) :]):
+        nodes = self._nodes_along(location)
+        for key in reversed(location[max(len(nodes) - 1, 0) :]):
             addition = {key: addition}
-        node = trail[-1] if trail else None
-        if isinstance(node, ScalarNode) and len(trail) > 1:  # A key with no value.
-            colon = self.text.index(":", _entry(trail[-2], location[len(trail) - 2])[0].end_mark.index)
+        node = nodes[-1] if nodes else None
+        if isinstance(node, ScalarNode) and len(nodes) > 1:  # A key with no value.
+            colon = self.text.index(":", _entry(nodes[-2], location[len(nodes) - 2])[0].end_mark.index)
             self._splice(
                 colon + 1, node.end_mark.index if node.value else colon + 1, f" {json.dumps(addition)}"
             )
         elif isinstance(node, MappingNode | SequenceNode) and node.flow_style:
             self._add_to_flow(node, addition)
-        elif node is None or len(trail) == 1:
+        elif node is None or len(nodes) == 1:
             gap = "\n" if self.text and not self.text.endswith("\n") else ""
             self._splice(len(self.text), len(self.text), gap + _block(addition))
         else:  # In front, since where a block ends among its comments is unclear.
@@ -86,12 +86,17 @@ class JsonYamlEditor:
             inner = json.dumps(addition, indent=step[0] if step else 2, ensure_ascii=False)[1:-1]
             inner = (inner.rstrip() if entries else inner).replace("\n", "\n" + margin)
         else:
-            inner = " " * bool(entries) + json.dumps(addition, ensure_ascii=False)[1:-1]
-        self._splice(start, start if entries else node.end_mark.index - 1, "," * bool(entries) + inner)
+            inner = json.dumps(addition, ensure_ascii=False)[1:-1]
+            if entries:
+                inner = f" {inner}"
+        if entries:
+            self._splice(start, start, f",{inner}")
+        else:
+            self._splice(start, node.end_mark.index - 1, inner)
 
-    def remove(self, location: Location) -> None:
+    def remove(self, location: DocumentPath) -> None:
         """Take out what is there, and each mapping or list above it that this leaves empty."""
-        parent: Any = self._trail(location[:-1])[-1]
+        parent: Any = self._nodes_along(location[:-1])[-1]
         entries = _entries(parent)
         if len(entries) == 1 and len(location) > 1:
             return self.remove(location[:-1])
@@ -107,21 +112,21 @@ class JsonYamlEditor:
             start, end = parent.start_mark.index + 1, parent.end_mark.index - 1
         return self._splice(start, end, "")
 
-    def _trail(self, location: Location) -> list[Node]:
-        """The nodes from the top down to the location, or as far as it exists."""
-        # Only places are wanted here, and YAML is stricter than JSON about tabs and control characters.
+    def _nodes_along(self, location: DocumentPath) -> list[Node]:
+        """Return the nodes from the top down to the location, or as far as it exists."""
+        # Only positions are needed here, and YAML is stricter than JSON about tabs and control characters.
         plain = re.sub("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]", " ", self.text)
         try:
             node = YAML(typ="safe", pure=True).compose(plain)
         except YAMLError:
             raise ValueError("a key is over 1,024 characters, or not on the line of its colon") from None
-        trail = [node] if node else []
+        nodes = [node] if node else []
         for step in location:
             try:
-                trail.append(_entry(trail[-1], step)[1])
+                nodes.append(_entry(nodes[-1], step)[1])
             except IndexError:
                 break
-        return trail
+        return nodes
 
     def _line_start(self, index: int) -> int:
         return self.text.rfind("\n", 0, index) + 1
@@ -131,7 +136,7 @@ class JsonYamlEditor:
         self.get([], dict)
 
 
-def _shaped(value: Any, kind: type[Any], location: Location) -> Any:
+def _require_type(value: Any, kind: type[Any], location: DocumentPath) -> Any:
     if value is not None and not isinstance(value, kind):
         where = ".".join(map(str, location)) or "the top level"
         raise ValueError(f"{where} should be a {'list' if kind is list else 'mapping'}")
@@ -139,7 +144,7 @@ def _shaped(value: Any, kind: type[Any], location: Location) -> Any:
 
 
 def _entries(node: Node) -> list[tuple[Node, Node]]:
-    """The first and the last node of each entry."""
+    """Return the first and the last node of each entry."""
     if isinstance(node, SequenceNode):
         return [(item, item) for item in node.value]
     return list(node.value) if isinstance(node, MappingNode) else []
@@ -152,7 +157,7 @@ def _entry(node: Node, step: str | int) -> tuple[Node, Node]:
 
 
 def _end(node: Node) -> int:
-    """A block's own end lies past the comments that follow it."""
+    """Return where the node's text ends. A block's own end mark lies past the comments that follow it."""
     is_block = _entries(node) and not getattr(node, "flow_style", False)
     return _end(_entries(node)[-1][1]) if is_block else int(node.end_mark.index)
 

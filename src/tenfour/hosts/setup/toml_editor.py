@@ -13,7 +13,7 @@ def read(text: str) -> dict[str, Any]:
 
 
 def with_table(text: str, section: str, name: str, table: dict[str, Any] | None) -> str:
-    """Raises ValueError where that cannot be done safely."""
+    """Return the text with the table added, or removed if it is None. Raise ValueError if that is unsafe."""
 
     def content(of: str) -> dict[str, Any]:
         return {section: {}} | read(of)
@@ -30,6 +30,7 @@ def with_table(text: str, section: str, name: str, table: dict[str, Any] | None)
 
 
 def _candidates(text: str, section: str, name: str, table: dict[str, Any] | None) -> Iterator[str]:
+    """Yield ways to make the edit, starting with the one that keeps most of the formatting."""
     import tomlkit
 
     # As text first: at the end a table can swallow no key, and a comment below one may be about the next.

@@ -1,7 +1,10 @@
 """Tenfour's plugin for Hermes Agent.
 
-It runs inside Hermes, so it uses the standard library alone and holds no rules. It reports what Hermes
-does to a `tenfour serve --stdio` child, and carries back what that says.
+It runs inside Hermes, so it uses only the standard library and holds no rules. It reports what Hermes does to
+a `tenfour serve --stdio` child, through `stdio_client`, and carries out what the child asks.
+
+`hooks` has the callbacks that Hermes calls. `window_tracker` follows the windows and chats, which no hook
+reports. Both need private parts of Hermes: `parts` finds them, and `internals` and `gateway` use them.
 """
 
 import sys
@@ -11,31 +14,32 @@ from types import ModuleType
 from typing import Any
 
 from . import tool_search
-from .chats import Chats
-from .child import Child, Failure, time_limit
-from .hooks import Hooks
-from .windows import Windows
+from .hooks import HermesHooks
+from .stdio_client import ClientError, StdioClient, time_limit
+from .window_tracker import NamedChats, WindowTracker
 
 PROTOCOL = 1
 LOAD_SECONDS = 8.0  # Hermes gives a plugin 10.
 
 
 def register(ctx: Any) -> None:
+    """Register the tools, commands and hooks. Hermes calls this when it loads the plugin."""
     ctx.register_skill("tenfour", Path(__file__).with_name("SKILL.md"))
     try:
         offered = _describe()
-    except Failure as failure:
-        _register_advice(ctx, str(failure))
+    except ClientError as failure:
+        _register_failure(ctx, str(failure))
         return
     # Hermes may import and register its plugins again in mid-session, and the sessions must outlast that.
     kept = vars(sys.modules.setdefault("_tenfour_sessions", ModuleType("_tenfour_sessions")))
     if "hooks" not in kept:
-        windows = Windows(ctx)
-        chats = Chats(windows)
-        kept["hooks"] = Hooks(windows, chats, {tool["name"] for tool in offered["tools"]}, offered["guarded"])
+        windows = WindowTracker(ctx)
+        chats = NamedChats(windows)
+        tool_names = {tool["name"] for tool in offered["tools"]}
+        kept["hooks"] = HermesHooks(windows, chats, tool_names, offered["guarded"])
         windows.start()
         chats.start()
-    hooks: Hooks = kept["hooks"]
+    hooks: HermesHooks = kept["hooks"]
     for tool in offered["tools"]:
         ctx.register_tool(tool["name"], "tenfour", tool, partial(hooks.run_tool, tool["name"]))
     tool_search.exempt([tool["name"] for tool in offered["tools"]])
@@ -47,18 +51,19 @@ def register(ctx: Any) -> None:
 
 def _describe() -> Any:
     # Hermes also loads plugins in processes that never hold a session, so this child does not stay.
-    child = Child(lambda method, params: None)
+    child = StdioClient(lambda method, params: None)
     try:
         with time_limit(LOAD_SECONDS):
             offered = child.call("host.describe", host="hermes")
     finally:
         child.close()
     if offered["protocol"] != PROTOCOL:
-        raise Failure("This plugin does not match the installed Tenfour. Run `tenfour setup hermes`.")
+        raise ClientError("This plugin does not match the installed Tenfour. Run `tenfour setup hermes`.")
     return offered
 
 
-def _register_advice(ctx: Any, advice: str) -> None:
+def _register_failure(ctx: Any, advice: str) -> None:
+    """Print why Tenfour is not working, and make the first commands that a user tries say so too."""
     print(f"Tenfour: {advice}", file=sys.stderr)
     for name in ("peers", "peer-name"):
         ctx.register_command(name, lambda words: advice, "Tenfour is not ready: see why")

@@ -1,6 +1,6 @@
 """What the plugin uses of the gateway beyond the public plugin API, looked up in `parts`.
 
-Hermes keeps a conversation for each person and each thread of a chat. A route says where one is.
+Hermes keeps a conversation for each speaker and each thread of a chat. A route says where one is.
 """
 
 import asyncio
@@ -37,6 +37,7 @@ def _source(route: Route) -> Any:
 
 
 def outside_threads(route: Route) -> Route:
+    """Return the route of a thread's channel. Any other route is returned as it is."""
     if route["platform"] not in _THREADED or not route.get("thread_id"):
         return route
     return route | {
@@ -48,7 +49,7 @@ def outside_threads(route: Route) -> Route:
 
 
 def chat_of(route: Route, profile: str) -> str:
-    """Such as `irc:#team`. Two profiles' bots can see the same id, so the key tells them apart."""
+    """Return a chat's key, such as `irc:#team`. It names the profile, as two bots can see the same id."""
     route, profile = outside_threads(route), route.get("profile") or profile
     key = ":".join(filter(None, (route["platform"], route["chat_id"], route.get("thread_id"))))
     return key if profile == "default" else f"{profile}/{key}"
@@ -73,13 +74,13 @@ def stored_route(key: str) -> Route | None:
 
 
 def is_working(key: str, as_hooks_say: bool) -> bool:
-    """No hook tells of a turn that died on an error from the model."""
+    """Say whether a turn is running. No hook reports one that died on an error from the model."""
     running = parts.RUNNING_AGENTS.of(parts.runner())
     return as_hooks_say if running is None else key in running
 
 
 def is_allowed(route: Route) -> bool:
-    """Hermes checks no wake against its allow-lists and pairing, and they may have changed."""
+    """Say whether Hermes still allows the speaker. It does not check a wake against its allow-lists."""
     check = parts.IS_AUTHORIZED.of(parts.runner())
     return bool(check and check(_source(route)))
 
@@ -93,7 +94,7 @@ def can_wake(ctx: Any, route: Route) -> bool:
 
 
 def wake(ctx: Any, route: Route, text: str) -> bool:
-    """An internal event waits for a running turn, and the reply is posted to the chat."""
+    """Start a turn in the chat, after any that is running. The reply is posted to the chat."""
     if not (can_wake(ctx, route) and is_allowed(route)):
         return False
     runner, source = parts.runner(), _source(route)

@@ -1,4 +1,4 @@
-"""Hermes's hooks, tools and slash commands. Whatever goes wrong in Tenfour, the turn goes on."""
+"""The hooks, tools and slash commands that Hermes calls. Whatever goes wrong in Tenfour, the turn goes on."""
 
 import json
 import logging
@@ -10,12 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import gateway, internals, tool_search
-from .chats import Chats
-from .child import Failure, time_limit
 from .internals import Window
-from .windows import Windows
+from .stdio_client import ClientError, time_limit
+from .window_tracker import NamedChats, WindowTracker
 
-OWNERS_PLATFORMS = ("cli", "tui", "desktop", "acp")  # Anything else may carry other people's words.
+PRIVATE_PLATFORMS = ("cli", "tui", "desktop", "acp")  # Anything else may carry other people's words.
 NO_SESSION = "This conversation has no Tenfour session."
 HOOK_SECONDS = 20.0  # Hermes gives up on a hook after 30, and then blocks the tool that it was called for.
 WAIT_SECONDS = 330.0  # It gives a tool 420, in which the hooks around it and the cancellation must fit too.
@@ -26,35 +25,39 @@ _speaker: ContextVar[gateway.Route | None] = ContextVar("tenfour_speaker", defau
 
 
 @contextmanager
-def _contained() -> Iterator[None]:
+def _errors_contained() -> Iterator[None]:
     """Keep an exception or a delay of ours from reaching Hermes. It also serves as a decorator."""
     try:
         with time_limit(HOOK_SECONDS):
             yield
-    except Failure:
+    except ClientError:
         pass  # The user has been told.
     except Exception:
         log.warning("A hook failed, and Hermes goes on without it", exc_info=True)
 
 
 @dataclass
-class Turn:
+class ActiveTurn:
+    """A turn that is running, and the mail that it has been given."""
+
     id: str
     task_id: str
     unseen: set[str] = field(default_factory=set)
-    """The marks of the envelopes that were handed to Hermes since the model last replied."""
+    """These are the marks of the envelopes that were handed to Hermes since the model last replied."""
     seen: list[str] = field(default_factory=list)
 
 
-class Hooks:
+class HermesHooks:
+    """The callbacks that are registered with Hermes. Each hook has the name that Hermes gives it."""
+
     def __init__(
-        self, windows: Windows, chats: Chats, tool_names: set[str], guarded: dict[str, list[str]]
+        self, windows: WindowTracker, chats: NamedChats, tool_names: set[str], guarded: dict[str, list[str]]
     ) -> None:
         self._windows = windows
         self._chats = chats
         self._tool_names = tool_names
         self._guarded = guarded
-        self._turns: dict[str, Turn] = {}
+        self._turns: dict[str, ActiveTurn] = {}
         self._history_lengths: dict[str, int] = {}
         self._compacted: set[str] = set()
 
@@ -70,8 +73,8 @@ class Hooks:
             self.subagent_start,
             self.subagent_stop,
         ):
-            ctx.register_hook(hook.__name__, _contained()(hook))
-        ctx.register_middleware("llm_request", _contained()(self.llm_request))
+            ctx.register_hook(hook.__name__, _errors_contained()(hook))
+        ctx.register_middleware("llm_request", _errors_contained()(self.llm_request))
         ctx.register_middleware("tool_execution", self.tool_execution)  # The tool's own errors must pass.
 
     def _slot(self, session_id: str = "", task_id: str = "", **_: Any) -> str | None:
@@ -81,12 +84,13 @@ class Hooks:
         slots |= {window.conversation: slot for slot, window in current.items()}
         return next((slots[key] for key in (session_id, task_id) if key and key in slots), None)
 
-    def _turn(self, turn_id: str) -> tuple[str, Turn] | tuple[None, None]:
+    def _turn(self, turn_id: str) -> tuple[str, ActiveTurn] | tuple[None, None]:
         return next(
             ((slot, turn) for slot, turn in list(self._turns.items()) if turn.id == turn_id), (None, None)
         )
 
     def pre_llm_call(self, **event: Any) -> dict[str, str] | None:
+        """Begin a turn, and add the brief and any mail to its prompt."""
         if internals.is_background_review():
             return None
         slot = self._slot(**event)
@@ -94,8 +98,8 @@ class Hooks:
             slot = self._adopt(event)
         if slot is None:
             return None
-        self._windows.reconsider(slot)
-        turn = self._turns[slot] = Turn(event["turn_id"], event.get("task_id", ""))
+        self._windows.retry_refused(slot)
+        turn = self._turns[slot] = ActiveTurn(event["turn_id"], event.get("task_id", ""))
         self._note_history(slot, event, added=2)  # The last reply, and this prompt.
         prompt = event.get("user_message")
         prompt = prompt[:200] if isinstance(prompt, str) else ""
@@ -105,33 +109,44 @@ class Hooks:
         return {"context": context} if context else None
 
     def _adopt(self, event: dict[str, Any]) -> str:
+        """Open a slot for a conversation that only the hooks know of, and return it."""
         conversation, platform = event["session_id"], event.get("platform") or "cli"
-        chat, model = None if platform in OWNERS_PLATFORMS else platform, event.get("model") or ""
+        chat = None if platform in PRIVATE_PLATFORMS else platform
+        model = event.get("model") or ""
         if chat and (key := gateway.session_key_of_turn()):
             speaker = _speaker.get()  # A turn that nobody typed for may have inherited another chat's.
             route = speaker if speaker and gateway.session_key(speaker) == key else gateway.stored_route(key)
             if route:
-                return self._chats.note(route, conversation, model)
+                return self._chats.record_activity(route, conversation, model)
             chat = key
-        window = Window(conversation, conversation, internals.default_folder(), model, True, False, chat=chat)
+        window = Window(
+            slot=conversation,
+            conversation=conversation,
+            folder=internals.default_folder(),
+            model=model,
+            working=True,
+            wakeable=False,
+            chat=chat,
+        )
         self._windows.from_hooks[window.slot] = window
         return window.slot
 
     def _note_history(self, slot: str, event: dict[str, Any], added: int = 0) -> None:
-        """Compaction fires no hook, but leaves the history shorter than it should be by now."""
+        """Detect a compaction. It fires no hook, but leaves the history shorter than expected."""
         length = len(event.get("conversation_history") or ())
         if slot in self._history_lengths and length < self._history_lengths[slot] + added:
             self._compacted.add(slot)
         self._history_lengths[slot] = length
 
-    def _collect(self, slot: str, current: Turn, /, **params: Any) -> str:
-        with suppress(Failure):
+    def _collect(self, slot: str, current: ActiveTurn, /, **params: Any) -> str:
+        with suppress(ClientError):
             handover = self._windows.call("host.collect", slot, compacted=slot in self._compacted, **params)
             self._compacted.discard(slot)
-            return _expect(current, handover)
+            return _track_mark(current, handover)
         return ""
 
     def pre_api_request(self, turn_id: str = "", **event: Any) -> None:
+        """Note which envelopes are really in the request to the model."""
         slot, turn = self._turn(turn_id)
         if slot and turn:
             self._note_history(slot, event)
@@ -140,14 +155,15 @@ class Hooks:
                 turn.seen = [mark for mark in turn.unseen if mark in request]
 
     def post_api_request(self, turn_id: str = "", **_: Any) -> None:
+        """Confirm those envelopes, since the model has replied."""
         slot, turn = self._turn(turn_id)
         if slot and turn and turn.unseen:
             turn.unseen.clear()
-            with suppress(Failure):
+            with suppress(ClientError):
                 self._windows.call("host.settle", slot, seen=turn.seen)
 
     def on_session_end(self, turn_id: str = "", platform: str = "", **_: Any) -> None:
-        """Despite its name, the end of a turn."""
+        """End a turn, which is what this hook reports despite its name."""
         slot, _turn = self._turn(turn_id)
         if slot and (window := self._windows.from_hooks.get(slot)):
             # Nothing tells of the end of a cron job, or of a window's /background task, but this.
@@ -163,11 +179,17 @@ class Hooks:
             self._forget(window.slot)
 
     def subagent_start(self, parent_session_id: str, child_session_id: str, **event: Any) -> None:
-        """Before any child's first turn, so that each can reach its siblings at once."""
+        """Open a subagent's slot before its first turn, so that it can reach its siblings at once."""
         if parent := self._turn(event.get("parent_turn_id", ""))[0] or self._slot(parent_session_id):
             above = self._windows.current()[parent]
             child = Window(
-                child_session_id, child_session_id, above.folder, above.model, True, False, parent=parent
+                slot=child_session_id,
+                conversation=child_session_id,
+                folder=above.folder,
+                model=above.model,
+                working=True,
+                wakeable=False,
+                parent=parent,
             )
             self._windows.from_hooks[child.slot] = child
 
@@ -179,7 +201,7 @@ class Hooks:
             table.pop(slot, None)
 
     def pre_gateway_dispatch(self, event: Any, **_: Any) -> None:
-        """Hermes has yet to check who this is, so nothing is kept until a turn or a command follows."""
+        """Remember the speaker. Hermes has yet to check them, so nothing is stored for now."""
         _speaker.set(gateway.route_of(event.source))
 
     def llm_request(self, request: dict[str, Any], turn_id: str = "", **event: Any) -> dict[str, Any] | None:
@@ -194,7 +216,7 @@ class Hooks:
         if len(request["tools"]) - len(others) == len(self._tool_names):
             self._windows.tools_offered = True
             return None
-        with _contained():
+        with _errors_contained():
             if tool_search.hides(self._tool_names, others):
                 self._windows.tools_offered = False
         return {"request": tool_search.with_advice(request)}
@@ -204,9 +226,10 @@ class Hooks:
         return name.removeprefix("mcp__") in self._tool_names  # Hermes adds that for a Claude subscription.
 
     def pre_tool_call(self, tool_name: str, args: dict[str, Any], **event: Any) -> dict[str, str] | None:
+        """Run the guard, and block the tool if it objects."""
         if tool_name not in self._guarded or not (slot := self._slot(**event)):
             return None
-        with suppress(Failure):
+        with suppress(ClientError):
             reason = self._windows.call(
                 "host.before_tool",
                 slot,
@@ -219,14 +242,14 @@ class Hooks:
         return None
 
     def tool_execution(self, tool_name: str, args: Any, next_call: Callable[[Any], Any], **event: Any) -> Any:
-        """Mail for a busy session rides on the result of whichever tool ends next."""
+        """Run a tool, and add to its result any mail that arrived meanwhile."""
         try:
             result = next_call(args)
         finally:
-            with _contained():
+            with _errors_contained():
                 if tool_name in self._guarded and (slot := self._slot(**event)):
                     self._windows.call("host.after_tool", slot, call=event.get("tool_call_id") or "")
-        with _contained():
+        with _errors_contained():
             slot, turn = self._turn(event.get("turn_id", ""))
             if slot and turn and isinstance(result, str) and (mail := self._collect(slot, turn)):
                 return _with_mail(result, mail)
@@ -237,7 +260,7 @@ class Hooks:
         end_of_wait = time.monotonic() + WAIT_SECONDS
         try:
             if slot not in self._turns:
-                raise Failure(NO_SESSION)
+                raise ClientError(NO_SESSION)
             with time_limit(WAIT_SECONDS + HOOK_SECONDS):
                 handover = self._windows.call(
                     "host.tool",
@@ -247,38 +270,38 @@ class Hooks:
                     arguments=args,
                     folder=internals.shell_folder(event.get("task_id", ""), for_terminal=False),
                 )
-        except Failure as failure:
+        except ClientError as failure:
             return json.dumps({"error": str(failure)})
-        return _expect(self._turns[slot], handover)
+        return _track_mark(self._turns[slot], handover)
 
     def run_command(self, name: str, words: str) -> str:
         try:
-            slot = self._commanding_slot()
-            self._windows.reconsider(slot)
+            slot = self._slot_of_command()
+            self._windows.retry_refused(slot)
             return str(self._windows.call("host.command", slot, name=name, text=words))
-        except Failure as failure:
+        except ClientError as failure:
             return f"Tenfour: {failure}"
 
-    def _commanding_slot(self) -> str:
+    def _slot_of_command(self) -> str:
         if speaker := _speaker.get():
-            return self._chats.note(speaker)
+            return self._chats.record_activity(speaker)
         slots = [window.slot for window in internals.windows(self._windows.ctx)]
-        slot = internals.commanding_slot() or (slots[0] if len(slots) == 1 else None)
+        slot = internals.slot_of_command() or (slots[0] if len(slots) == 1 else None)
         if slot is None or slot not in slots:
-            raise Failure(
+            raise ClientError(
                 f"{NO_SESSION} If it has only just opened, try again; or use the `tenfour` command."
             )
         return slot
 
 
-def _expect(turn: Turn, handover: dict[str, Any]) -> str:
+def _track_mark(turn: ActiveTurn, handover: dict[str, Any]) -> str:
     if handover["mark"]:
         turn.unseen.add(handover["mark"])
     return str(handover["text"])
 
 
 def _with_mail(result: str, mail: str) -> str:
-    """Hermes parses a result that is JSON, to tell whether the tool failed, so it stays JSON."""
+    """Add mail to a tool's result. JSON stays JSON, since Hermes parses it to see whether the tool failed."""
     with suppress(ValueError):
         if isinstance(parsed := json.loads(result), dict):
             return json.dumps(parsed | {"tenfour": mail}, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Everything that the plugin uses of Hermes beyond its public plugin API, but for the gateway.
+"""Everything that the plugin uses of Hermes beyond its public plugin API, except for the gateway.
 
 Where one of the `parts` is gone, the plugin does less, and `tenfour doctor` says so.
 """
@@ -16,7 +16,7 @@ _UNATTENDED_PLATFORMS = ("webhook", "msgraph_webhook", "api_server")
 
 
 class Window(NamedTuple):
-    """What `host.report` is told."""
+    """The state of one window, tab, chat or subagent, as it is sent to `host.report`."""
 
     slot: str
     conversation: str
@@ -53,7 +53,7 @@ def default_folder() -> str:
 
 
 def _terminal() -> str | None:
-    """The same for everything that is started from one shell in one terminal."""
+    """Return an id that is the same for everything started from one shell in one terminal."""
     if sys.platform == "win32":
         return None
     try:
@@ -67,24 +67,32 @@ _SEAT = _terminal()
 
 
 def windows(ctx: Any) -> list[Window]:
-    """The open conversations. No hook tells of one before its first turn, of /resume, or of a failed turn."""
+    """Return the open windows. No hook reports one before its first turn, a /resume or a failed turn."""
     cli = _cli(ctx)
     conversation = parts.CLI_SESSION.of(cli)
     if isinstance(conversation, str) and parts.CLI_WORKING.is_on(cli):
         model, working = str(getattr(cli, "model", "")), bool(parts.CLI_WORKING.of(cli))
         return [
-            Window(CLI, conversation, default_folder(), model, working, parts.CLI_INPUT.is_on(cli), _SEAT)
+            Window(
+                slot=CLI,
+                conversation=conversation,
+                folder=default_folder(),
+                model=model,
+                working=working,
+                wakeable=parts.CLI_INPUT.is_on(cli),
+                seat=_SEAT,
+            )
         ]
     wakeable = can_inject_by(ctx, "session_key") or _completions() is not None
     return [
         Window(
-            slot,
-            tab["session_key"],
-            str(tab.get("cwd") or default_folder()),
-            str(getattr(tab["agent"], "model", "")),
-            bool(tab.get("running")),
-            wakeable,
-            _SEAT if tab.get("source") == "tui" else None,
+            slot=slot,
+            conversation=tab["session_key"],
+            folder=str(tab.get("cwd") or default_folder()),
+            model=str(getattr(tab["agent"], "model", "")),
+            working=bool(tab.get("running")),
+            wakeable=wakeable,
+            seat=_SEAT if tab.get("source") == "tui" else None,
         )
         for slot, tab in list(_tabs().items())
         if tab.get("agent") and tab.get("session_key") and not tab.get("_finalized")
@@ -111,7 +119,7 @@ def wake(ctx: Any, window: Window, text: str) -> bool:
 
 
 def tell(slot: str | None, text: str) -> None:
-    """Show a line to the person, and not to the model."""
+    """Show a line to the user, and not to the model."""
     tabs, emit = _tabs(), parts.EMIT.find()
     if slot == CLI:
         print(text, flush=True)
@@ -122,8 +130,8 @@ def tell(slot: str | None, text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
 
-def commanding_slot() -> str | None:
-    """The tab in which a slash command was typed. A handler is not told, but its caller knows."""
+def slot_of_command() -> str | None:
+    """Return the tab in which a slash command was typed. A handler is not told, but its caller knows."""
     frame = inspect.currentframe()
     while frame:
         params = frame.f_locals.get("params")
@@ -134,19 +142,20 @@ def commanding_slot() -> str | None:
 
 
 def is_background_review() -> bool:
-    """After a turn, Hermes may replay it in a throwaway agent under the same session id."""
+    """Say whether Hermes is replaying a turn in a throwaway agent, under the same session id."""
     return threading.current_thread().name == "bg-review"
 
 
 def mounts() -> dict[str, str] | None:
-    """Where the container's folders are on this machine: empty if unknown, and None if tools run here."""
+    """Map the container's folders to this machine's. The result is empty if unknown, and None without one."""
     read_config = parts.TERMINAL_CONFIG.find()
     config = read_config() if read_config else {"env_type": os.environ.get("TERMINAL_ENV", "local")}
     if config.get("env_type") == "local":
         return None
     found = {"/workspace": config["host_cwd"]} if config.get("host_cwd") else {}
     for volume in config.get("docker_volumes") or ():
-        outer, inner, *_ = (*os.path.expanduser(str(volume)).split(":"), "")
+        outer, _, rest = os.path.expanduser(str(volume)).partition(":")
+        inner = rest.partition(":")[0]
         if os.path.isabs(outer) and inner:  # Otherwise it is a named volume, which is nowhere to be seen.
             found[inner] = outer
     return found
@@ -166,7 +175,7 @@ def skips_approvals(window: Window) -> bool:
 
 
 def _approves_unattended(window: Window, approvals: Any) -> bool:
-    """Where nobody can answer, a setting may approve everything. Older versions lack some of these."""
+    """Say whether a setting approves everything where nobody can answer. Older versions lack some."""
     if window.chat == "cron":
         getter = "_get_cron_approval_mode"
     elif (window.route or {}).get("platform", window.chat) in _UNATTENDED_PLATFORMS:
@@ -179,7 +188,7 @@ def _approves_unattended(window: Window, approvals: Any) -> bool:
 
 
 def shell_folder(task_id: str, *, for_terminal: bool) -> str:
-    """What a relative path is relative to, following the agent's `cd`. The two kinds of tool may differ."""
+    """Return the folder for relative paths, after the agent's `cd`. Terminal and file tools may differ."""
     if for_terminal:
         recorded, session_key = parts.SHELL_FOLDER.find(), parts.SESSION_KEY.find()
         if recorded and session_key and (folder := recorded(session_key(default="") or task_id)):

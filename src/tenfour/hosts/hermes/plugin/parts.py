@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 
-class Global(NamedTuple):
+class ModuleGlobal(NamedTuple):
     """A name in one of Hermes's modules."""
 
     name: str
@@ -43,7 +43,7 @@ class Global(NamedTuple):
         return False
 
 
-class Attribute(NamedTuple):
+class ObjectAttribute(NamedTuple):
     """An attribute of one of Hermes's objects."""
 
     name: str
@@ -80,63 +80,67 @@ _CHATS_UNSEEN = "gateway chats cannot be named or woken"
 _CHATS_UNWOKEN = "gateway chats are not woken"
 _CD = "the guards may not follow the agent's `cd`"
 
-CORE_TOOLS = Global(
+CORE_TOOLS = ModuleGlobal(
     "_HERMES_CORE_TOOLS", ("toolsets",), "Hermes may hide the peer_* tools behind tool_search"
 )
-IS_DEFERRABLE = Global(
+IS_DEFERRABLE = ModuleGlobal(
     "is_deferrable_tool_name",
     ("tools.tool_search",),
     "doctor may not notice if the peer_* tools are hidden",
 )
-APPROVAL_MODE = Global("_get_approval_mode", _APPROVAL, _HELD)
-SESSION_YOLO = Global("is_session_yolo_enabled", _APPROVAL, _HELD)
-SESSION_KEY = Global("get_current_session_key", _APPROVAL, _CD)
-SHELL_FOLDER = Global("get_session_cwd", _TERMINAL, _CD)
-FILES_FOLDER = Global("_resolve_base_dir", ("tools.file_tools", "tools.file_tools_paths"), _CD)
-TERMINAL_CONFIG = Global(
+APPROVAL_MODE = ModuleGlobal("_get_approval_mode", _APPROVAL, _HELD)
+SESSION_YOLO = ModuleGlobal("is_session_yolo_enabled", _APPROVAL, _HELD)
+SESSION_KEY = ModuleGlobal("get_current_session_key", _APPROVAL, _CD)
+SHELL_FOLDER = ModuleGlobal("get_session_cwd", _TERMINAL, _CD)
+FILES_FOLDER = ModuleGlobal("_resolve_base_dir", ("tools.file_tools", "tools.file_tools_paths"), _CD)
+TERMINAL_CONFIG = ModuleGlobal(
     "_get_env_config", _TERMINAL, "a session whose tools run in a container is unguarded"
 )
-IS_INTERRUPTED = Global(
+IS_INTERRUPTED = ModuleGlobal(
     "is_interrupted", ("tools.interrupt",), "a peer_* tool that waits cannot be interrupted"
 )
-PROCESSES = Global(
+PROCESSES = ModuleGlobal(
     "process_registry",
     ("tools.process_registry",),
     "the TUI and desktop tabs are woken only with allow_gateway_injection",
 )
-TABS = Global(
+TABS = ModuleGlobal(
     "_sessions", _BACKEND, "the TUI and desktop tabs are listed only from their first turn, and not woken"
 )
-EMIT = Global("_emit", _BACKEND, "the TUI and desktop tabs do not show you their mail")
-RUNNER = Global("_gateway_runner_ref", ("gateway.run",), _CHATS_UNSEEN)
-SOURCE = Global("SessionSource", ("gateway.session",), _CHATS_UNSEEN)
-TURN_VARIABLE = Global("get_session_env", ("gateway.session_context",), _CHATS_UNSEEN)
-EVENT = Global("MessageEvent", ("gateway.platforms.event", "gateway.platforms.base"), _CHATS_UNWOKEN)
+EMIT = ModuleGlobal("_emit", _BACKEND, "the TUI and desktop tabs do not show you their mail")
+RUNNER = ModuleGlobal("_gateway_runner_ref", ("gateway.run",), _CHATS_UNSEEN)
+SOURCE = ModuleGlobal("SessionSource", ("gateway.session",), _CHATS_UNSEEN)
+TURN_VARIABLE = ModuleGlobal("get_session_env", ("gateway.session_context",), _CHATS_UNSEEN)
+EVENT = ModuleGlobal("MessageEvent", ("gateway.platforms.event", "gateway.platforms.base"), _CHATS_UNWOKEN)
 
-CLI = Attribute("_cli_ref", "manager", _CLI_UNSEEN)
-CLI_SESSION = Attribute("session_id", "cli", _CLI_UNSEEN)
-CLI_WORKING = Attribute("_agent_running", "cli", _CLI_UNSEEN)
-CLI_INPUT = Attribute("_pending_input", "cli", "a classic CLI session is not woken")
-SERVING = Attribute("_running", "runner", _CHATS_UNWOKEN)
-LOOP = Attribute("_gateway_loop", "runner", _CHATS_UNWOKEN)
-IS_AUTHORIZED = Attribute(
+CLI = ObjectAttribute("_cli_ref", "manager", _CLI_UNSEEN)
+CLI_SESSION = ObjectAttribute("session_id", "cli", _CLI_UNSEEN)
+CLI_WORKING = ObjectAttribute("_agent_running", "cli", _CLI_UNSEEN)
+CLI_INPUT = ObjectAttribute("_pending_input", "cli", "a classic CLI session is not woken")
+SERVING = ObjectAttribute("_running", "runner", _CHATS_UNWOKEN)
+LOOP = ObjectAttribute("_gateway_loop", "runner", _CHATS_UNWOKEN)
+IS_AUTHORIZED = ObjectAttribute(
     "_is_user_authorized_for_source", "runner", _CHATS_UNWOKEN, ("_is_user_authorized",)
 )
-ADAPTER = Attribute(
+ADAPTER = ObjectAttribute(
     "_delivery_adapter_for",
     "runner",
     "gateway chats are woken only with allow_gateway_injection",
     ("_adapter_for_source",),
 )
-RUNNING_AGENTS = Attribute("_running_agents", "runner", "a chat whose turn failed is still listed as working")
-STORE = Attribute("session_store", "runner", _CHATS_UNSEEN)
-KEY_FOR = Attribute("_generate_session_key", "store", _CHATS_UNSEEN)
-STORED_SESSIONS = Attribute("list_sessions", "store", "a chat's turn that nobody typed for has no peers")
+RUNNING_AGENTS = ObjectAttribute(
+    "_running_agents", "runner", "a chat whose turn failed is still listed as working"
+)
+STORE = ObjectAttribute("session_store", "runner", _CHATS_UNSEEN)
+KEY_FOR = ObjectAttribute("_generate_session_key", "store", _CHATS_UNSEEN)
+STORED_SESSIONS = ObjectAttribute(
+    "list_sessions", "store", "a chat's turn that nobody typed for has no peers"
+)
 
-ALL = [part for part in list(globals().values()) if isinstance(part, Global | Attribute)]
+ALL = [part for part in list(globals().values()) if isinstance(part, ModuleGlobal | ObjectAttribute)]
 
 OFFERED = "tools_offered"
-"""Not a part, but surveyed with them: whether the model is offered the tools, or must search for them."""
+"""This is reported with the parts. It says whether the model is offered the tools, or must search."""
 
 
 def manager_of(ctx: Any) -> Any:
@@ -155,7 +159,7 @@ def survey(ctx: Any) -> dict[str, bool]:
     owners["store"] = STORE.of(owners["runner"])
     found = {}
     for part in ALL:
-        if isinstance(part, Attribute):
+        if isinstance(part, ObjectAttribute):
             if owners[part.owner] is not None:
                 found[part.name] = part.is_on(owners[part.owner])
         elif (is_present := part.is_present()) is not None:

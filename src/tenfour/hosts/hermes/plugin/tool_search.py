@@ -15,7 +15,7 @@ _ENVELOPE = re.compile(r"<tenfour batch=\w+>")
 
 
 def exempt(names: Collection[str]) -> None:
-    """Hermes hides a plugin's tools, unless they are in its list of core tools."""
+    """Add the tools to Hermes's list of core tools, since it hides a plugin's tools otherwise."""
     if isinstance(core := parts.CORE_TOOLS.load(), list):
         core.extend(name for name in names if name not in core)
 

@@ -11,7 +11,7 @@ from .helpers import becomes, delivered, outcome
 pytestmark = pytest.mark.slow
 
 
-def test_mail_does_not_answer_a_question_put_to_the_person(set_up, model, alice, shop):
+def test_mail_does_not_answer_a_question_put_to_the_user(set_up, model, alice, shop):
     window = set_up("claude", {"permissions": {"allow": []}}).cli(model, TENFOUR_AS="backend")
     model.on("go ahead", window.shell("touch approved"))
     window.type("go ahead")
@@ -58,7 +58,7 @@ def test_a_headless_run_gets_its_mail_and_ends(set_up, model, alice, run):
 
 
 @pytest.mark.parametrize("consent", [{}, {"crossSessionInbound": "accept"}], ids=["asked", "given"])
-def test_a_session_that_skips_approvals_is_woken_only_with_the_persons_consent(set_up, model, alice, consent):
+def test_a_session_that_skips_approvals_is_woken_only_with_the_users_consent(set_up, model, alice, consent):
     bypass = {"permissions": {"defaultMode": "bypassPermissions"}, "skipDangerousModePermissionPrompt": True}
     window = set_up("claude", bypass | consent).cli(model, TENFOUR_AS="backend", IS_SANDBOX="1")  # For root.
     becomes(alice, "backend", "idle")

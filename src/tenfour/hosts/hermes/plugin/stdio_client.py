@@ -1,4 +1,4 @@
-"""The `tenfour serve --stdio` child. However Hermes ends, the child and its sessions end with it."""
+"""Runs `tenfour serve --stdio` as a child, and calls it. However Hermes ends, the child ends with it."""
 
 import itertools
 import json
@@ -18,27 +18,28 @@ from pathlib import Path
 from typing import Any
 
 COMMAND_FILE = Path(__file__).with_name("command.json")  # Written by `tenfour setup hermes`.
-PATIENCE = 15.0  # Longer than the store waits for its lock, so that its own explanation arrives.
+TIMEOUT_SECONDS = 15.0  # Longer than the store waits for its lock, so that its own explanation arrives.
 
 MISSING = (
     "The `tenfour` command was not found. Install it with `pipx install git+URL`, where URL is the "
     "repository that this plugin came from. Then run `tenfour setup hermes` and restart Hermes."
 )
 STOPPED = "Its helper process has stopped, and will be started again. If this goes on, run `tenfour doctor`."
-SILENT = "Its helper process does not answer. Run `tenfour doctor`."
+NO_ANSWER = "Its helper process does not answer. Run `tenfour doctor`."
 
 _deadline: ContextVar[float] = ContextVar("tenfour_deadline", default=math.inf)
 
 
-class Failure(Exception):
-    """Tenfour is not working. The text is for the person."""
+class ClientError(Exception):
+    """Tenfour is not working. The text is for the user."""
 
 
-class Rejection(Failure):
-    """Tenfour is working, and says no."""
+class CallRejected(ClientError):
+    """Tenfour is working, and has refused the call."""
 
 
 def command() -> list[str]:
+    """Return the command that starts Tenfour: the one that setup recorded, or the one on PATH."""
     with suppress(OSError, ValueError):
         recorded: list[str] = json.loads(COMMAND_FILE.read_bytes())
         if shutil.which(recorded[0]):
@@ -81,7 +82,9 @@ def time_left(at_most: float) -> float:
     return max(min(at_most, _deadline.get() - time.monotonic()), 0)
 
 
-class Child:
+class StdioClient:
+    """One child process, and the JSON-RPC calls to it."""
+
     def __init__(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
         try:
             self._process = subprocess.Popen(
@@ -94,16 +97,16 @@ class Child:
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # The same, on Windows.
             )
         except OSError:
-            raise Failure(MISSING) from None
+            raise ClientError(MISSING) from None
         self.running = True
         self._ids = itertools.count()
         self._replies: dict[int, queue.SimpleQueue[Any]] = {}
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        for work in (self._speak, partial(self._listen, on_notification)):
+        for work in (self._write_requests, partial(self._listen, on_notification)):
             threading.Thread(target=work, name="tenfour-child", daemon=True).start()
 
     def call(self, method: str, give_up: Callable[[], bool] | None = None, /, **params: Any) -> Any:
-        """With `give_up`, the call may take any time, and is cancelled once that returns true."""
+        """Return the call's result. With `give_up`, it has no time limit, and ends once that is true."""
         call_id = next(self._ids)
         replies = self._replies[call_id] = queue.SimpleQueue()
         try:
@@ -113,19 +116,19 @@ class Child:
                     return _result(replies.get(timeout=0.2))
             if give_up:
                 self._write({"method": "$/cancel", "params": {"id": call_id}})
-            return _result(replies.get(timeout=time_left(PATIENCE)))
+            return _result(replies.get(timeout=time_left(TIMEOUT_SECONDS)))
         except queue.Empty:
-            raise Failure(SILENT) from None
+            raise ClientError(NO_ANSWER) from None
         finally:
             del self._replies[call_id]
 
     def _write(self, message: dict[str, Any]) -> None:
         if not self.running:
-            raise Failure(STOPPED)
+            raise ClientError(STOPPED)
         self._outbox.put(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
 
-    def _speak(self) -> None:
-        """In a thread, since a child that has stopped reading would block a writer for ever."""
+    def _write_requests(self) -> None:
+        """Write in a thread, since a child that has stopped reading would block a writer for ever."""
         assert self._process.stdin
         with suppress(OSError), self._process.stdin as pipe:
             for line in iter(self._outbox.get, b""):
@@ -154,6 +157,8 @@ class Child:
 
 def _result(reply: dict[str, Any]) -> Any:
     if error := reply.get("error"):
-        broken = error.get("data", {}).get("code") == "store"  # Any other fault is that one call's.
-        raise (Failure if broken else Rejection)(error["message"])
+        broken = error.get("data", {}).get("code") == "store"  # Any other error concerns only that call.
+        if broken:
+            raise ClientError(error["message"])
+        raise CallRejected(error["message"])
     return reply["result"]
