@@ -25,12 +25,13 @@ def type_of(shape):
         found = SCALARS[shape["type"]]
     else:
         return "unknown"
-    return found + " | null" * shape.get("nullable", False)
+    return f"{found} | null" if shape.get("nullable") else found
 
 
 def members(shape):
     for name, each in shape["properties"].items():
-        yield f"{name}{'?' * (name not in shape.get('required', ()))}: {type_of(each)};"
+        optional = "" if name in shape.get("required", ()) else "?"
+        yield f"{name}{optional}: {type_of(each)};"
 
 
 def body_of(part):

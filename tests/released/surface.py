@@ -19,7 +19,7 @@ from unittest import mock
 
 import tenfour
 from tenfour import errors
-from tenfour.api import declare
+from tenfour.api import declare, flow_support
 from tenfour.api.connection import OPERATIONS
 from tenfour.api.tools import TOOLS
 from tenfour.cli import command_line, main
@@ -123,7 +123,7 @@ def python():
         yield from [f"python {owner.__name__} works in `with`"] * issubclass(owner, AbstractContextManager)
         for name in public(owner):
             called = getattr(owner, name)
-            if owner is tenfour.Client and name not in vars(owner):
+            if owner is tenfour.Client and hasattr(called, "__wrapped__"):
                 yield f"python Client.{name} is as Connection.{name}"
             else:
                 yield from function(f"python {owner.__name__}.{name}", called)
@@ -267,7 +267,7 @@ def flows():
             rules = {rule: value for rule, value in each.items() if rule not in ("description", "items")}
             yield f"{owner} key {key}: {json.dumps(rules)}"
     for name in step_registry.BUILT_IN:
-        kind = step_functions.find(name)
+        kind = flow_support.find_step(name)
         yield f"step {name} needs {', '.join(kind.input.schema['required'])}"
         for each in list(inspect.signature(kind.function).parameters.values())[kind.takes_context :]:
             yield f"step {name} takes {each.name}" + f" = {each.default!r}" * (each.default is not REQUIRED)

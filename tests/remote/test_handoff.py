@@ -10,8 +10,7 @@ from tests.flows.helpers import shell, step
 from tests.rig.server import Server
 from tests.rig.waiting import eventually
 from tests.rig.web import Answer, openai_events
-
-from ..rpc.helpers import TOKEN, gated, log, logged, open_gate
+from tests.rpc.helpers import TOKEN, gated, log, logged, open_gate
 
 pytestmark = pytest.mark.slow
 
@@ -66,10 +65,10 @@ def finish(box, run_id):
 @pytest.mark.parametrize(
     "moment",
     [
-        "after flows.handoffs.fence",
-        "after flows.handoffs.note_sending",
-        "before flows.handoffs.conclude",
-        "after flows.handoffs.conclude",
+        "after remote.handoff.fence",
+        "after remote.handoff.count_sending",
+        "before remote.handoff.finish",
+        "after remote.handoff.finish",
     ],
 )
 def test_with_the_sender_killed_it_finishes_once(run, person, box, midway, moment):
@@ -83,7 +82,7 @@ def test_with_the_sender_killed_it_finishes_once(run, person, box, midway, momen
     assert log() == ONCE_EACH
 
 
-@pytest.mark.parametrize("moment", ["before flows.handoffs.adopt", "after flows.handoffs.adopt"])
+@pytest.mark.parametrize("moment", ["before remote.handoff.adopt", "after remote.handoff.adopt"])
 def test_with_the_receiver_killed_it_finishes_once(run, person, machine, job, midway, moment):
     (run_id, _), there = midway, machine("box")
     dying = there.script(
@@ -95,14 +94,14 @@ def test_with_the_receiver_killed_it_finishes_once(run, person, machine, job, mi
         person.run(resume=run_id)
     box = Server(there, "--flows", job, bind=url.removeprefix("http://"), TENFOUR_TOKEN=TOKEN)
     assert "stays fenced" in run("handoff", run_id, url, status=3, TENFOUR_TOKEN="wrong").stderr
-    elsewhere = url.replace("127.0.0.1", "localhost")
-    assert "already" in run("handoff", run_id, elsewhere, status=3, TENFOUR_TOKEN=TOKEN).stderr
+    other_url = url.replace("127.0.0.1", "localhost")
+    assert "already" in run("handoff", run_id, other_url, status=3, TENFOUR_TOKEN=TOKEN).stderr
     run("handoff", run_id, url, TENFOUR_TOKEN=TOKEN)
     assert finish(box, run_id).count("run.completed") == 1
     assert log() == ONCE_EACH
 
 
-def test_nothing_is_sent_while_the_driver_lives_and_its_death_is_enough(run, flow, box, midway, person):
+def test_a_run_is_sent_only_once_its_driver_has_stopped_or_died(run, flow, box, midway, person):
     run_id, driver = midway
     driver.send_signal(signal.SIGSTOP)
     handing = run.start("handoff", run_id, box.url, TENFOUR_TOKEN=TOKEN)

@@ -14,10 +14,9 @@ from tests.flows.helpers import shell, step
 from tests.rig.sealed import PROJECT
 from tests.rig.server import Server
 from tests.rig.waiting import eventually
+from tests.rpc.helpers import TOKEN, gated, log, open_gate
 
-from ..rpc.helpers import TOKEN, gated, log, open_gate
-
-both = pytest.mark.parametrize("carrier", ["nats", "http"])
+both = pytest.mark.parametrize("transport", ["nats", "http"])
 pytestmark = pytest.mark.slow
 
 STEPS = """
@@ -38,9 +37,9 @@ NUMBER = {"type": "object", "required": ["n"], "properties": {"n": {"type": "int
 class Fleet:
     """Workers, and a caller that knows them."""
 
-    def __init__(self, request, carrier):
+    def __init__(self, request, transport):
         self._get, self.workers = request.getfixturevalue, []
-        self.broker = self._get("broker") if carrier == "nats" else None
+        self.broker = self._get("broker") if transport == "nats" else None
 
     def add(self, flows, *words, **env):
         name = f"w{len(self.workers)}"
@@ -59,13 +58,13 @@ class Fleet:
             self._get("monkeypatch").setenv(name, value)
         return self._get("connect")()
 
-    def person_at(self, worker):
+    def user_at(self, worker):
         return self._get("closing").enter_context(tenfour.connect(home=worker.run.user / ".tenfour"))
 
 
 @pytest.fixture
-def fleet(request, carrier):
-    return Fleet(request, carrier)
+def fleet(request, transport):
+    return Fleet(request, transport)
 
 
 @pytest.fixture
@@ -87,7 +86,7 @@ def details(me, run, path):
     return [each.details for each in me.replay_inspect(run.id, step=path).steps[0].attempts]
 
 
-@pytest.mark.parametrize("carrier", ["nats"])
+@pytest.mark.parametrize("transport", ["nats"])
 def test_200_steps_over_three_workers_one_killed_and_then_none(fleet, flow, doubling, pool):
     victim, *others = (fleet.add(doubling, "--runs", "4", STUCK="w0") for _ in range(3))
     each = step("each", "double@1.0.0", {"n": "{{ item }}"}, for_each="{{ input.numbers }}")
@@ -159,7 +158,7 @@ def test_a_slow_worker_keeps_its_step_and_a_frozen_ones_result_is_refused(fleet,
     running = pool.submit(me.run, flow(step("a", "slow")))
     [first] = eventually(log)
     with pytest.raises(TimeoutError):
-        running.result(5)  # Longer than anyone's patience.
+        running.result(5)  # Longer than `remote.patience`.
     assert log() == [first]
 
     frozen = workers[first.split()[1]].process
@@ -174,17 +173,17 @@ def test_a_slow_worker_keeps_its_step_and_a_frozen_ones_result_is_refused(fleet,
         assert client.replay_inspect(attempt["run"]).state == "completed"
 
 
-def test_only_the_current_attempt_settles_a_request(person):
-    job = StepRequest(person._hub, "flow.test", "slow@1.0.0", {}, "key", False, None)
-    job.open("Run it.")
-    old, new = job.accept("one"), job.accept("two")
-    for late in (lambda: job.note(old), lambda: job.settle(old, StepOutcome("a", "stale"))):
+def test_only_the_current_attempt_finishes_a_request(person):
+    request = StepRequest(person._hub, "flow.test", "slow@1.0.0", {}, "key", False, None)
+    request.open("Run it.")
+    old, new = request.accept("one"), request.accept("two")
+    for late in (lambda: request.heartbeat(old), lambda: request.finish(old, StepOutcome("a", "stale"))):
         with pytest.raises(tenfour.Conflict, match="not the current one"):
             late()
-    job.settle(new, StepOutcome("b", "fresh"))
+    request.finish(new, StepOutcome("b", "fresh"))
     with pytest.raises(tenfour.Conflict):
-        job.settle(old, StepOutcome("a", "stale"))
-    assert (job.outcome.output, person.show(job.id).attempt) == ("fresh", 2)
+        request.finish(old, StepOutcome("a", "stale"))
+    assert (request.outcome.output, person.show(request.id).attempt) == ("fresh", 2)
 
 
 @both
@@ -208,7 +207,7 @@ def test_when_its_last_worker_dies_a_step_is_run_here_unless_it_is_once(fleet, f
 
 @both
 def test_a_timeout_stops_the_worker_and_a_killed_caller_finds_its_step_again(fleet, flow, run):
-    there = fleet.person_at(fleet.add(flow(gated("work"), name="slow", file="workers/slow.json")))
+    there = fleet.user_at(fleet.add(flow(gated("work"), name="slow", file="workers/slow.json")))
     me, hasty = fleet.caller(), flow(step("a", "slow", timeout=3), name="hasty")
     assert "timeout" in me.run(hasty, fail_on="never").reason
     eventually(lambda: [each.state for each in there.replay_list()] == ["interrupted"])
@@ -222,9 +221,9 @@ def test_a_timeout_stops_the_worker_and_a_killed_caller_finds_its_step_again(fle
     assert (me.run(resume=me.replay_list()[0].id).state, len(log())) == ("completed", 2)
 
 
-@pytest.mark.parametrize("carrier", ["nats"])
+@pytest.mark.parametrize("transport", ["nats"])
 def test_a_worker_takes_steps_only_under_a_token_that_names_the_flow(fleet, flow, doubling, run):
-    there = fleet.person_at(fleet.add(doubling))
+    there = fleet.user_at(fleet.add(doubling))
     right, other = (there.token_create("laptop", flows=[name]) for name in ("double", "other"))
     main = flow(step("a", "double", {"n": "{{ item }}"}, for_each=[1, 2, 3]))
     assert {each["by"] for each in fleet.caller(right.token).run(main).output} == {"w0"}
@@ -240,7 +239,7 @@ def test_a_worker_takes_steps_only_under_a_token_that_names_the_flow(fleet, flow
     assert "--insecure" in run("serve", "--nats", "nats://broker.invalid:4222", status=3).stderr
 
 
-@pytest.mark.parametrize("carrier", ["nats"])
+@pytest.mark.parametrize("transport", ["nats"])
 def test_a_step_outlasts_a_broker_that_loses_its_disk(fleet, flow, pool):
     fleet.add(flow(gated("work"), name="slow", file="workers/slow.json"))
     me, [node] = fleet.caller(patience=15), fleet.broker.nodes

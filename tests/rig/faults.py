@@ -7,9 +7,9 @@ UNENCODABLE = "a body that JSON cannot hold"
 _SITECUSTOMIZE = f"""
 import builtins
 from tenfour.api.declare import Parameter
-from tenfour.rpc import protocol
+from tenfour.rpc import jsonrpc
 
-check, as_json = Parameter.check, protocol.as_json
+check, as_json = Parameter.check, jsonrpc.as_json
 
 def faulty_check(self, value):
     if value == "raise RecursionError":
@@ -19,7 +19,7 @@ def faulty_check(self, value):
     check(self, value)
 
 Parameter.check = faulty_check
-protocol.as_json = lambda value: object() if {UNENCODABLE!r} in repr(value) else as_json(value)
+jsonrpc.as_json = lambda value: object() if {UNENCODABLE!r} in repr(value) else as_json(value)
 """
 
 

@@ -13,7 +13,7 @@ def broker(tmp_path, closing):
 
 @pytest.fixture
 def machine(tmp_path, closing):
-    """The command of another home. It shares the test's current folder, and so its flows."""
+    """Gives the command of another home, which shares the test's current folder, and so its flows."""
     return lambda name: closing.enter_context(Command(tmp_path / name))
 
 
@@ -23,6 +23,6 @@ def web(closing):
 
 
 @pytest.fixture(autouse=True)
-def _let_orphaned_steps_end(user):
+def end_orphaned_steps(user):
     yield
     (user / "gate").touch()

@@ -4,6 +4,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing as closed
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ import tenfour
 from tenfour.api.client import Client
 from tenfour.config.settings import Settings
 from tenfour.errors import Unauthorized, UnknownMethod
-from tenfour.remote import client_transports
+from tenfour.remote import client_transports, run_client
 from tenfour.structs import as_json
 from tests.flows.helpers import shell, step
 from tests.rig.plugin import Wire
@@ -32,9 +33,9 @@ class Piped(client_transports.Transport):
         super().__init__("stdio", "")
         self._wire = wire
 
-    def _exchange(self, number, text, patience):
+    def _exchange(self, call_id, text, timeout):
         self._wire.write(text)
-        return json.dumps(self._wire.reply(number))
+        return json.dumps(self._wire.reply(call_id))
 
     def close(self):
         pass
@@ -50,7 +51,7 @@ class Served:
         if transport == "stdio":
             self.line = Piped(Wire(run, "--as", "api", *words, **env))
             with get("monkeypatch").context() as patch:
-                patch.setattr(client_transports, "open_transport", lambda *_: self.line)
+                patch.setattr(run_client, "open_transport", lambda *_: self.line)
                 self.client = Client("stdio")
             return
         nats = ["--nats", f"{get('broker').url}/box"] if transport == "nats" else []
@@ -110,6 +111,7 @@ def test_mail_requests_and_reservations(served, alice, run):
     eventually(lambda: not api.me().unread)
 
     api.reserve("src/")
+    assert [Path(each.path).name for each in api.reserve([Path("a.txt")])] == ["a.txt"]
     alice.reserve("docs/")
     with pytest.raises(tenfour.Conflict) as caught:
         api.reserve("docs/guide.md")
@@ -189,13 +191,13 @@ def test_a_missing_wrong_revoked_or_out_of_scope_token_is_refused(served, person
             served.dial(token)
 
     open_gate()
-    mine, stranger = served.client.run("slow"), served.dial(person.token_create("b", flows=["*"]).token)
+    mine, other = served.client.run("slow"), served.dial(person.token_create("b", flows=["*"]).token)
     assert [each.name for each in served.client.hello().flows] == ["greet", "slow"]
-    assert stranger.run("other", fail_on="never").state == "failed"
+    assert other.run("other", fail_on="never").state == "failed"
     with pytest.raises(tenfour.NotFound):
-        stranger.replay_inspect(mine.id)
+        other.replay_inspect(mine.id)
     with pytest.raises(tenfour.NotFound):
-        next(stranger.run_events(mine.id))
+        next(other.run_events(mine.id))
     for method, params in [
         ("run", {"flow": "other"}),
         ("run_start", {"flow": "./slow.json"}),
@@ -226,7 +228,7 @@ def test_a_missing_wrong_revoked_or_out_of_scope_token_is_refused(served, person
         served.client.me()
     with pytest.raises(Unauthorized):
         served.dial(served.token.token)
-    assert stranger.me().name == "b"
+    assert other.me().name == "b"
 
 
 @every_network
@@ -241,9 +243,15 @@ def test_a_stream_outlasts_a_killed_server_with_no_event_missed(served):
         elif events[-1] == ("step.started", "second"):
             open_gate()
     assert events == [
-        *[("run.started", None), ("step.started", "first"), ("step.completed", "first")],
-        *[("step.started", "second"), ("step.interrupted", "second"), ("run.interrupted", None)],
-        *[("run.started", None), ("step.started", "second"), ("step.completed", "second")],
+        ("run.started", None),
+        ("step.started", "first"),
+        ("step.completed", "first"),
+        ("step.started", "second"),
+        ("step.interrupted", "second"),
+        ("run.interrupted", None),
+        ("run.started", None),
+        ("step.started", "second"),
+        ("step.completed", "second"),
         ("run.completed", None),
     ]
     assert log().count("first user") == 1

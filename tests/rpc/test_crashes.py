@@ -3,7 +3,7 @@
 import json
 from contextlib import closing as closed
 
-import httpx
+import httpx2
 import pytest
 
 from tenfour.config.settings import Settings
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.timeout(120)
 
 @pytest.fixture
 def dial(request, transport, run, user, closing):
-    """Starts a faulty server. Gives a function that opens a line to it, as the agent `api`."""
+    """Starts a faulty server. Gives a function that opens a transport to it, as the agent `api`."""
     if transport == "stdio":
         return lambda: Piped(Wire(run, "--as", "api", **faults.faulty(user)))
     nats = ["--nats", f"{request.getfixturevalue('broker').url}/box"] if transport == "nats" else []
@@ -83,9 +83,9 @@ def test_a_call_from_the_control_room_that_crashes_gets_an_error(run, user, home
     server = run.start("web", "--json", "--no-open", "--port", "0", **faults.faulty(user))
     address, _, token = json.loads(server.stdout.readline())["url"].partition("/?token=")
     headers = {"Authorization": f"Bearer {token}"}
-    reply = httpx.post(f"{address}/rpc/me", json={"role": "raise SystemExit"}, headers=headers, timeout=60)
+    reply = httpx2.post(f"{address}/rpc/me", json={"role": "raise SystemExit"}, headers=headers, timeout=60)
     assert "failed unexpectedly (SystemExit)" in reply.json()["error"]["message"]
-    stream = httpx.get(f"{address}/events", params={"run": "raise SystemExit"}, headers=headers, timeout=60)
+    stream = httpx2.get(f"{address}/events", params={"run": "raise SystemExit"}, headers=headers, timeout=60)
     assert "failed unexpectedly (SystemExit)" in stream.json()["error"]["message"]
     assert faults.log_of(home).count(f"ERROR web[{server.pid}]") == 2
     assert token not in faults.log_of(home)

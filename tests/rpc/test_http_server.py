@@ -7,7 +7,7 @@ import ssl
 from contextlib import ExitStack, suppress
 from itertools import islice
 
-import httpx
+import httpx2
 import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -24,14 +24,14 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 EMBEDDED = """
 import pathlib
 from tenfour.core.tokens import Grant
-from tenfour.rpc import http, listener, service
-listener.PATIENCE_SECONDS, listener.CONNECTIONS, service.CALLS_AT_ONCE = 1, 8, 2
-grants = {"a-token-for-tests": Grant(None, is_person=True)}
+from tenfour.rpc import dispatcher, http_server, tcp_server
+tcp_server.TIMEOUT_SECONDS, tcp_server.MAX_CONNECTIONS, dispatcher.CALLS_AT_ONCE = 1, 8, 2
+grants = {"a-token-for-tests": Grant(None, is_user=True)}
 methods = {"big": lambda caller, params: "x" * (16 << 20)}
 home = pathlib.Path.home()
-with service.Service(home / ".tenfour", home, grants, stored_tokens=False, methods=methods) as made:
-    print(listener.url_of(listening := listener.bind("0")))
-    listener.run(http.app(made, is_loopback=True), listening, made.dismiss_all)
+with dispatcher.Dispatcher(home / ".tenfour", home, grants, stored_tokens=False, methods=methods) as made:
+    print(tcp_server.url_of(listening := tcp_server.bind("0")))
+    tcp_server.run(http_server.make_app(made, is_loopback=True), listening, made.disconnect_all)
 """
 
 
@@ -42,7 +42,7 @@ def server(run):
 
 @pytest.fixture
 def web(server):
-    with httpx.Client(base_url=server.url, headers=BEARER, timeout=60) as client:
+    with httpx2.Client(base_url=server.url, headers=BEARER, timeout=60) as client:
         yield client
 
 
@@ -57,14 +57,14 @@ def events_of(response):
 
 
 def dial(url):
-    return socket.create_connection((httpx.URL(url).host, httpx.URL(url).port), timeout=60)
+    return socket.create_connection((httpx2.URL(url).host, httpx2.URL(url).port), timeout=60)
 
 
 def test_only_health_and_the_description_need_no_token_and_no_other_site_gets_in(server, web):
-    assert httpx.get(f"{server.url}/healthz").json() == {"ok": True, "protocol": 1}
-    assert "/rpc/send" in httpx.get(f"{server.url}/openapi.json").json()["paths"]
+    assert httpx2.get(f"{server.url}/healthz").json() == {"ok": True, "protocol": 1}
+    assert "/rpc/send" in httpx2.get(f"{server.url}/openapi.json").json()["paths"]
     for method, path in [("POST", "/rpc"), ("POST", "/rpc/me"), ("GET", "/events")]:
-        refused = httpx.request(method, server.url + path)
+        refused = httpx2.request(method, server.url + path)
         assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer")
     assert web.post("/rpc/me", headers={"Origin": server.url}).json()["name"] == "api"
     for header in [{"Host": "evil.example"}, {"Origin": "http://evil.example"}, {"Origin": "null"}]:
@@ -89,7 +89,7 @@ def test_the_feed_streams_and_resumes_with_none_missed(web, alice):
 
 
 def test_a_reader_that_leaves_takes_no_mail_with_it(server, web, alice):
-    with pytest.raises(httpx.ReadTimeout):
+    with pytest.raises(httpx2.ReadTimeout):
         web.post("/rpc/read", json={"wait": True}, timeout=1)
     web.post("/rpc/me")
     alice.send("api", "hello")
@@ -109,13 +109,13 @@ def test_an_oversized_body_is_refused_unread(server, web):
             ws.recv(60)
 
 
-def test_a_persons_grant_gets_no_local_method_and_clients_are_bounded(run, person):
+def test_the_users_grant_gets_no_local_method_and_clients_are_bounded(run, person):
     process = run.script(EMBEDDED)
     url = process.stdout.readline().strip()
 
     def post(method, headers=BEARER):
-        with suppress(httpx.TransportError):
-            return httpx.post(f"{url}/rpc/{method}", headers=headers, timeout=60).status_code
+        with suppress(httpx2.TransportError):
+            return httpx2.post(f"{url}/rpc/{method}", headers=headers, timeout=60).status_code
 
     def connections():
         return len(psutil.Process(process.pid).net_connections("tcp")) - 1
@@ -158,9 +158,9 @@ def test_another_address_needs_tls_or_the_flag(run, tmp_path):
     secure = Server(run, "--cert", cert, "--cert-key", key, bind="0.0.0.0:0").url.replace(
         "0.0.0.0", "localhost"
     )
-    assert httpx.get(f"{secure}/healthz", verify=ssl.create_default_context(cafile=cert)).json()["ok"]
+    assert httpx2.get(f"{secure}/healthz", verify=ssl.create_default_context(cafile=cert)).json()["ok"]
     plain = Server(run, "--insecure", bind="0.0.0.0:0").url.replace("0.0.0.0", "127.0.0.1")
-    assert httpx.post(f"{plain}/rpc/me").status_code == 401
+    assert httpx2.post(f"{plain}/rpc/me").status_code == 401
     assert "Choose another" in run("serve", "--bind", plain.removeprefix("http://"), status=1).stderr
 
 
@@ -173,21 +173,21 @@ def test_a_signal_ends_it_cleanly_with_streams_open(server, web):
 def test_a_stored_token_in_the_servers_environment_keeps_its_scope_and_can_be_revoked(run, person):
     made = person.token_create("ci")
     url, bearer = Server(run, TENFOUR_TOKEN=made.token).url, {"Authorization": f"Bearer {made.token}"}
-    hello = httpx.post(f"{url}/rpc/hello", headers=bearer, timeout=60).json()
+    hello = httpx2.post(f"{url}/rpc/hello", headers=bearer, timeout=60).json()
     assert (hello["agent"], hello["handoff"]) == ("ci", False)
     person.token_revoke(made.id)
-    assert httpx.post(f"{url}/rpc/hello", headers=bearer, timeout=60).status_code == 401
+    assert httpx2.post(f"{url}/rpc/hello", headers=bearer, timeout=60).status_code == 401
 
 
-def test_a_token_is_shown_once_stored_hashed_and_made_only_by_the_person(run, home, plugin):
+def test_a_token_is_shown_once_stored_hashed_and_made_only_by_the_user(run, home, plugin):
     token = run("token", "create", "ci", "--flows", "One,two@1.0.0").stdout.strip()
     [listed] = run.json("token", "list")
     assert (listed["agent"], listed["flows"], listed["token"]) == ("ci", ["one", "two@1.0.0"], None)
     assert not any(token[3:].encode() in file.read_bytes() for file in home.glob("tenfour.db*"))
-    assert "person" in run("token", "create", "owner", status=3).stderr
+    assert "user" in run("token", "create", "owner", status=3).stderr
     assert "NAME@1.0.0" in run("token", "create", "ci", "--flows", "flows/one.yaml", status=2).stderr
     host = plugin()
     host.open("model")
-    assert "person" in run("token", "create", "x", status=3, TENFOUR_HOST=host.token).stderr
+    assert "user" in run("token", "create", "x", status=3, TENFOUR_HOST=host.token).stderr
     assert "Revoked" in run("token", "revoke", listed["id"]).stdout
     run("token", "revoke", listed["id"], status=2)

@@ -1,4 +1,4 @@
-"""Whether an address stays on this machine. Names are not looked up, since anyone's could point here."""
+"""Tells whether an address is on this machine, and removes credentials from URLs for display."""
 
 import re
 from ipaddress import ip_address
@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 
 def is_loopback_host(host: str) -> bool:
+    """Say whether a host is this machine. No name is looked up, since any name could point here."""
     try:
         return host.lower() == "localhost" or ip_address(host).is_loopback
     except ValueError:

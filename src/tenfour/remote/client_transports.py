@@ -1,4 +1,4 @@
-"""A client's line to a server: JSON-RPC calls over HTTP, WebSocket or NATS. Threads may share one."""
+"""Carries a client's JSON-RPC calls to a server, over HTTP, WebSocket or NATS."""
 
 import asyncio
 import json
@@ -25,7 +25,7 @@ T = TypeVar("T")
 PROTOCOL = 1
 CONNECT_SECONDS = 10
 RPC_SUBJECT = "tenfour.rpc.{}"
-_ADVICE = {
+_TLS_ADVICE = {
     "CERTIFICATE": "Name its authority in SSL_CERT_FILE.",
     "WRONG_VERSION_NUMBER": "It has no TLS. Serve it with --cert, or write http:// or ws://.",
 }
@@ -33,7 +33,7 @@ _ERRORS = {e.code: e for e in vars(errors).values() if isinstance(e, type) and i
 
 
 def result_of(data: str | bytes, source: str) -> Any:
-    """From a JSON-RPC reply. A failure is raised as what it was at the other end."""
+    """Return the result in a JSON-RPC reply, or raise its error as the class that the server raised."""
     try:
         reply = json.loads(data)
         if "error" not in reply:
@@ -53,59 +53,69 @@ def auth_headers(token: str) -> dict[str, str]:
 
 
 class Transport:
+    """A connection to one server. Threads may share it."""
+
     def __init__(self, url: str, token: str) -> None:
-        self.url, self._headers = urls.without_secret(url).rstrip("/"), auth_headers(token)
+        self.url = urls.without_secret(url).rstrip("/")
+        self._headers = auth_headers(token)
         self._ids = count(1)
 
-    def call(self, method: str, params: dict[str, Any], patience: float | None = None) -> Any:
-        """With no `patience`, it waits for as long as the connection lasts."""
-        number = next(self._ids)
+    def call(self, method: str, params: dict[str, Any], timeout: float | None = None) -> Any:
+        """Call a method and return its result. With no timeout, wait while the connection lasts."""
+        call_id = next(self._ids)
         try:
             text = json.dumps(
-                {"jsonrpc": "2.0", "id": number, "method": method, "params": params}, allow_nan=False
+                {"jsonrpc": "2.0", "id": call_id, "method": method, "params": params}, allow_nan=False
             )
         except (TypeError, ValueError) as error:
             raise Invalid(f"That is not JSON ({error}). Use text, numbers, lists and dictionaries.") from None
         if len(text) > limits.CALL_BYTES:
             raise TooLarge
-        return result_of(self._exchange(number, text, patience), self.url)
+        return result_of(self._exchange(call_id, text, timeout), self.url)
 
-    def _exchange(self, number: int, text: str, patience: float | None) -> str | bytes:
+    def hello(self, timeout: float) -> dict[str, Any]:
+        """Agree on the protocol, and return what the server offers to this token."""
+        return dict(self.call("hello", {"protocol": PROTOCOL}, timeout))
+
+    def _exchange(self, call_id: int, text: str, timeout: float | None) -> str | bytes:
+        """Send the text of a request, and return the text of its reply."""
         raise NotImplementedError
 
     def close(self) -> None:
         raise NotImplementedError
 
-    def _lost(self, error: BaseException) -> Unreachable:
+    def _unreachable(self, error: BaseException) -> Unreachable:
         why = str(error) or type(error).__name__
-        advice = next((said for sign, said in _ADVICE.items() if sign in why), "Is it serving?")
+        advice = next((advice for sign, advice in _TLS_ADVICE.items() if sign in why), "Is it serving?")
         return Unreachable(f"No reply came from {self.url} ({why}). {advice}")
 
 
 class HttpTransport(Transport):
+    """Makes each call as one POST to /rpc."""
+
     def __init__(self, url: str, token: str) -> None:
-        import httpx
+        import httpx2
 
         super().__init__(url, token)
-        transport = httpx.HTTPTransport(
+        transport = httpx2.HTTPTransport(
             verify=ssl.create_default_context() if url.lower().startswith("https") else False,
-            limits=httpx.Limits(max_connections=None),
+            limits=httpx2.Limits(max_connections=None),
             socket_options=[(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)],
         )
-        self._client = httpx.Client(transport=transport, headers=self._headers)
+        self._client = httpx2.Client(transport=transport, headers=self._headers)
 
-    def _exchange(self, number: int, text: str, patience: float | None) -> bytes:
-        import httpx
+    def _exchange(self, call_id: int, text: str, timeout: float | None) -> bytes:
+        import httpx2
 
         try:
             reply = self._client.post(
                 f"{self.url.removesuffix('/rpc')}/rpc",
                 content=text,
                 headers={"Content-Type": "application/json"},
-                timeout=httpx.Timeout(patience, connect=CONNECT_SECONDS),
+                timeout=httpx2.Timeout(timeout, connect=CONNECT_SECONDS),
             )
-        except (httpx.HTTPError, httpx.InvalidURL, RuntimeError, UnicodeError) as error:
-            raise self._lost(error) from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, RuntimeError, UnicodeError) as error:
+            raise self._unreachable(error) from None
         if reply.status_code in (502, 503, 504):  # Perhaps from a proxy, which may have passed the call on.
             raise Unreachable(f"{self.url} answered {reply.status_code}. Try again shortly.")
         return reply.content
@@ -115,14 +125,14 @@ class HttpTransport(Transport):
 
 
 class WebSocketTransport(Transport):
-    """Connects again when it is next used, if the connection has dropped."""
+    """Makes all calls on one WebSocket, which the next call opens again if it has dropped."""
 
     def __init__(self, url: str, token: str) -> None:
         super().__init__(url, token)
         self._lock = threading.Lock()
         self._open: tuple[Any, dict[int, Future[str | bytes]]] | None = None
 
-    def _exchange(self, number: int, text: str, patience: float | None) -> str | bytes:
+    def _exchange(self, call_id: int, text: str, timeout: float | None) -> str | bytes:
         from websockets.exceptions import InvalidStatus, WebSocketException
         from websockets.sync.client import connect
 
@@ -135,23 +145,24 @@ class WebSocketTransport(Transport):
                     self._open = opening.__enter__(), {}
                     threading.Thread(target=self._read, args=self._open, daemon=True).start()
                 connection, waiting = self._open
-                waiting[number] = reply
+                waiting[call_id] = reply
             connection.send(text)
             try:
-                return reply.result(patience)
+                return reply.result(timeout)
             finally:
-                if waiting.pop(number, None) and not reply.done():
-                    cancel = {"jsonrpc": "2.0", "method": "$/cancel", "params": {"id": number}}
+                if waiting.pop(call_id, None) and not reply.done():
+                    cancel = {"jsonrpc": "2.0", "method": "$/cancel", "params": {"id": call_id}}
                     connection.send(json.dumps(cancel))
         except InvalidStatus as error:
-            if "Tenfour-Protocol" in error.response.headers:  # The server has said why.
-                said = json.loads(error.response.body)["error"]
-                raise _ERRORS.get(said["code"], TenfourError)(said["message"]) from None
-            raise self._lost(error) from None
+            if "Tenfour-Protocol" in error.response.headers:  # The server has refusal why.
+                refusal = json.loads(error.response.body)["error"]
+                raise _ERRORS.get(refusal["code"], TenfourError)(refusal["message"]) from None
+            raise self._unreachable(error) from None
         except (WebSocketException, OSError, CancelledError) as error:
-            raise self._lost(error) from None
+            raise self._unreachable(error) from None
 
     def _read(self, connection: Any, waiting: dict[int, Future[str | bytes]]) -> None:
+        """Pass each reply to the call that waits for it, and cancel the rest when the socket closes."""
         with suppress(Exception):
             for message in connection:
                 if reply := waiting.get(json.loads(message).get("id")):
@@ -168,7 +179,7 @@ class WebSocketTransport(Transport):
 
 
 class BlockingNatsClient:
-    """A connection to a broker, on an event loop of its own, for callers that have none."""
+    """Holds a connection to a broker on an event loop of its own, for synchronous callers."""
 
     def __init__(self, url: str, settings: Settings) -> None:
         self._loop = asyncio.new_event_loop()
@@ -210,30 +221,33 @@ class BlockingNatsClient:
 
 
 class NatsTransport(Transport):
+    """Makes each call as a request to the subject of a named server."""
+
     def __init__(self, url: str, token: str, settings: Settings) -> None:
         super().__init__(url, token)
         if not (name := broker.parse_url(url).name):
-            raise Invalid("Name the server too, as it said when it started: nats://HOST:PORT/NAME.")
-        self._subject, self._attachment = RPC_SUBJECT.format(name), BlockingNatsClient(url, settings)
+            raise Invalid("Name the server too, as it refusal when it started: nats://HOST:PORT/NAME.")
+        self._subject = RPC_SUBJECT.format(name)
+        self._nats = BlockingNatsClient(url, settings)
 
-    def _exchange(self, number: int, text: str, patience: float | None) -> bytes:
+    def _exchange(self, call_id: int, text: str, timeout: float | None) -> bytes:
         from tenfour.remote import nats_requests
 
-        return self._attachment.run(
-            nats_requests.request(self._attachment.client, self._subject, text.encode(), self._headers)
+        return self._nats.run(
+            nats_requests.request(self._nats.client, self._subject, text.encode(), headers=self._headers)
         )
 
     def close(self) -> None:
-        self._attachment.close()
+        self._nats.close()
 
 
 def open_transport(url: str, token: str, settings: Settings) -> Transport:
-    """Except for a broker's, a URL may bring its own token, as in https://TOKEN@HOST."""
+    """Return the transport for a URL. An HTTP or WebSocket URL may hold a token: https://TOKEN@HOST."""
     if broker.is_broker(url := url.strip()):
         return NatsTransport(url, token.strip(), settings)
     try:
         parts = urlsplit(url)
-        line = {
+        transport = {
             "http": HttpTransport,
             "https": HttpTransport,
             "ws": WebSocketTransport,
@@ -245,10 +259,11 @@ def open_transport(url: str, token: str, settings: Settings) -> Transport:
         raise Invalid(
             "That is not a server's URL. Start it with http://, https://, ws://, wss:// or nats://."
         ) from None
-    return line(url, unquote(parts.username or "") or token.strip())
+    return transport(url, unquote(parts.username or "") or token.strip())
 
 
 def configured_token(settings: Settings) -> str:
-    with suppress(NotFound):  # The server says what it needs.
+    """Return the token in the setting `remote.token`, or an empty string if its variable is not set."""
+    with suppress(NotFound):  # The server then says that it needs a token.
         return Secrets(settings).expand(settings["remote.token"])
     return ""

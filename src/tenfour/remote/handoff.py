@@ -1,8 +1,10 @@
-"""Moving a run to another home. It is fenced before it is sent, and only a sure refusal lifts the fence.
+"""Moves a run to another home, so that two homes never drive it at once.
 
-So a crash can leave a run with nobody driving it, until the hand-off is repeated, but never with two.
+The sender first fences the run: it writes a row in `handoffs`, which stops the run and forbids resuming it.
+Only a definite refusal lifts the fence. So a crash can leave a run that nobody drives, until the hand-off
+is repeated. Each move of a run is a numbered hop, by which the receiver recognises a repeat.
 
-What a local caller does with other runtimes: give them steps, run their flows, and hand them runs.
+`hand_off` is the sender's side. The receiver calls `has_arrived`, `unpack` and `adopt`.
 """
 
 import base64
@@ -10,7 +12,7 @@ import json
 import zlib
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from tenfour.config import limits
 from tenfour.core.agents import identity
@@ -28,15 +30,12 @@ from tenfour.flows.runs import budget, once_steps, run_store
 from tenfour.flows.runs.run_record import RUN, RunEntry, RunRecord
 from tenfour.flows.runs.run_store import RunWriter
 from tenfour.flows.steps import step_context
-from tenfour.remote.client_transports import configured_token
+from tenfour.remote.client_transports import Transport, configured_token, open_transport
 from tenfour.store.database import Transaction
 
-if TYPE_CHECKING:
-    from tenfour.remote.client_transports import Transport
-
-
+STOP_SECONDS = 60
+SEND_SECONDS = 120
 NOT_GRANTED = "This token may hand over no run. Make one with `tenfour token create --handoff`."
-_LATEST = "SELECT hop, url, sent FROM handoffs WHERE run = ? ORDER BY hop DESC LIMIT 1"
 _SENT_HEAD_KEYS = (
     "input",
     "masks",
@@ -51,10 +50,26 @@ _SENT_HEAD_KEYS = (
     "once_starts",
     "once_gap",
 )
-"""Of a record's head. Its definitions and its folder are always the receiver's own."""
+"""The keys of a record's head that are sent. The receiver always uses its own definitions and folder."""
+
+
+class _Hop(NamedTuple):
+    """A row of `handoffs`. The defaults describe a run that has never moved."""
+
+    number: int = 0
+    url: str | None = None
+    """Where the run is going. It is None for a run that came here."""
+    sent: int = 0
+    """How many times the run was sent and not refused."""
+
+
+def _latest_hop(tx: Transaction, run_id: str) -> _Hop:
+    row = tx.one("SELECT hop, url, sent FROM handoffs WHERE run = ? ORDER BY hop DESC LIMIT 1", run_id)
+    return _Hop(*row) if row else _Hop()
 
 
 def require_movable(record: RunRecord) -> None:
+    """Refuse a run that is completed, or that makes commits in this machine's repository."""
     if record[RUN].state == "completed":
         raise Conflict(f"Run {record.id} is completed, so there is nothing to hand off.")
     if "base" in record.head or base_commit.makes_commits(record.flow):
@@ -62,44 +77,48 @@ def require_movable(record: RunRecord) -> None:
 
 
 def fence(hub: Hub, run_id: str, url: str) -> int:
-    """Returns the number of this hop, which a repeat of the hand-off keeps."""
+    """Stop the run and forbid resuming it here. Return the number of this hop, which a repeat keeps."""
     with hub.write() as tx:
-        hop, earlier, sent = tx.one(_LATEST, run_id) or (0, None, 0)
-        if earlier and sent and earlier != url:
-            raise Conflict(f"Run {run_id} may be at {earlier} already. Hand it off there again, to be sure.")
-        hop += earlier is None
-        tx.run(
-            "INSERT OR REPLACE INTO handoffs VALUES (?, ?, ?, ?)", run_id, hop, url, sent if earlier else 0
-        )
-        tx.run("DELETE FROM errands WHERE run = (SELECT seq FROM runs WHERE id = ?)", run_id)
+        latest = _latest_hop(tx, run_id)
+        if latest.url and latest.sent and latest.url != url:
+            raise Conflict(
+                f"Run {run_id} may be at {latest.url} already. Hand it off there again, to be sure."
+            )
+        hop = latest if latest.url else _Hop(latest.number + 1)
+        tx.run("INSERT OR REPLACE INTO handoffs VALUES (?, ?, ?, ?)", run_id, hop.number, url, hop.sent)
+        run_store.clear_actions(tx, run_id)
         tx.notify(run_store.CONTROL_TOPIC)
-    return int(hop)
+    return hop.number
 
 
 def lift_fence(hub: Hub, run_id: str) -> bool:
-    """Unless the other end may have it. Returns whether the run is this home's again."""
+    """Lift the fence unless the receiver may have the run. Return whether the run can go on here."""
     with hub.write() as tx:
         tx.run("DELETE FROM handoffs WHERE run = ? AND url IS NOT NULL AND NOT sent", run_id)
         return not run_store.handoff_url(tx, run_id)
 
 
-def count_sending(hub: Hub, run_id: str, hop: int, url: str, change: int) -> None:
-    """+1 before each sending, and -1 after its sure refusal. It is a count, since two commands may race."""
+def count_sending(hub: Hub, run_id: str, hop: int, url: str, *, change: int) -> None:
+    """Add 1 before each sending, and -1 after its refusal. It is a count because two commands may race."""
     with hub.write() as tx:
         query = "UPDATE handoffs SET sent = sent + ? WHERE run = ? AND hop = ? AND url = ?"
         if not tx.run(query, change, run_id, hop, url):
             raise Conflict(f"Another command changed the hand-off of run {run_id}. Try again.")
 
 
-def end_leftovers(hub: Hub, record: RunRecord) -> None:
-    """What a killed driver left running. Once it is sent, they could be a receiver's on this machine."""
+def _kill_leftovers(hub: Hub, record: RunRecord) -> None:
+    """Kill the processes that a killed runner left behind.
+
+    This is skipped once the run has been sent, since they could belong to a receiver on this machine.
+    """
     with hub.read() as tx:
-        was_sent = (tx.one(_LATEST, record.id) or (0, None, 0))[2]
+        was_sent = _latest_hop(tx, record.id).sent
     if not was_sent:
         step_context.kill_leftovers(record)
 
 
 def pack(hub: Hub, record: RunRecord) -> str:
+    """Return the record as it is sent: its entries in JSON, compressed with zlib, in base64."""
     first, *rest = record.entries
     with hub.read() as tx:
         head = (
@@ -114,14 +133,26 @@ def _sent_head(head: dict[str, Any]) -> dict[str, Any]:
 
 
 def finish(hub: Hub, agent_id: str, record: RunRecord, url: str) -> None:
+    """Mark the run as handed off, and cancel the requests that its interrupted steps had made."""
     with hub.write() as tx:
         if run_store.handoff_url(tx, record.id):  # It may have come back already.
-            RunWriter.end(hub, tx, agent_id, record.id, "handed_off", {"reason": f"It went to {url}."})
+            RunWriter.end(
+                hub,
+                tx,
+                agent_id=agent_id,
+                run_id=record.id,
+                state="handed_off",
+                data={"reason": f"It went to {url}."},
+            )
         for history in record.paths.values():  # The other home asks its own agents.
             if history.state == "interrupted" and (asked := (history.last("details") or {}).get("request")):
-                for header in messages.headers(tx, "id = ?", asked):
-                    with suppress(TenfourError):  # It has ended.
-                        lifecycle.cancel(tx, header)
+                _cancel_request(tx, asked)
+
+
+def _cancel_request(tx: Transaction, request_id: str) -> None:
+    if header := messages.by_id(tx, request_id):
+        with suppress(TenfourError):  # It has already ended.
+            lifecycle.cancel(tx, header)
 
 
 def has_arrived(tx: Transaction, run_id: str, hop: int) -> bool:
@@ -129,6 +160,7 @@ def has_arrived(tx: Transaction, run_id: str, hop: int) -> bool:
 
 
 def unpack(run_id: str, text: str, flow: Flow, folder: Path) -> RunRecord:
+    """Decode a record that was sent, and check that it follows from this home's definition of the flow."""
     try:
         data = zlib.decompressobj().decompress(base64.b64decode(text), limits.EXPORT_BYTES)
         entries = json.loads(data, parse_constant=int)
@@ -149,53 +181,51 @@ def unpack(run_id: str, text: str, flow: Flow, folder: Path) -> RunRecord:
 
 
 def adopt(hub: Hub, agent: str, record: RunRecord, hop: int) -> RunRecord:
+    """Store a received run, as one that this server drives for `agent`."""
     with hub.write() as tx:
-        known, url, _ = tx.one(_LATEST, record.id) or (0, None, 0)
-        label = tx.value("SELECT flow FROM runs WHERE id = ?", record.id)
-        if hop <= known or (label and (url is None or label != record.flow.label)):
+        latest, label = _latest_hop(tx, record.id), run_store.label_of(tx, record.id)
+        if hop <= latest.number or (label and (latest.url is None or label != record.flow.label)):
             raise Conflict(f"This home has run {record.id} already. Hand it to another.")
-        tx.run("DELETE FROM runs WHERE id = ?", record.id)  # What it was when it left.
-        # Interrupted, whatever it was, so that the next server takes it up if this one dies now.
-        again = [RunEntry(tx.now, RUN, state, {}) for state in ("running", "interrupted")]
-        entries = record.entries + again * (record[RUN].state != "interrupted")
-        RunWriter.create(hub, tx, identity.register(tx, agent), record.id, record.flow.label, entries)
+        run_store.delete(tx, record.id)  # A run that comes back replaces the record that it left here.
+        entries = list(record.entries)
+        if record[RUN].state != "interrupted":  # So that the next server resumes it, if this one dies now.
+            entries += [RunEntry(tx.now, RUN, state, {}) for state in ("running", "interrupted")]
+        RunWriter.create(
+            hub,
+            tx,
+            agent_id=identity.register(tx, agent),
+            run_id=record.id,
+            label=record.flow.label,
+            entries=entries,
+        )
         budget.carry_over(tx, record)
-        tx.run("INSERT INTO served_runs VALUES (?, ?, NULL, 1)", run_store.locate(tx, record.id)[0], agent)
+        run_store.mark_served(tx, record.id, agent=agent, key=None, resumes=True)
         tx.run("INSERT INTO handoffs VALUES (?, ?, NULL, 0)", record.id, hop)
     return run_store.load(hub, record.id)
 
 
-STOP_SECONDS = 60
-SEND_SECONDS = 120
-
-
 def hand_off(caller: Caller, run_id: str, url: str) -> Run:
-    from tenfour.remote import client_transports
-
+    """Move a run to the server at `url`. After a failure it is safe to repeat."""
     hub = caller.hub
     record = run_store.load(hub, run_id)
     if record[RUN].state == "handed_off":
-        caller.tell(f"Run {record.id} was handed off already. {record[RUN].last('reason')}")
+        caller.callbacks.tell(f"Run {record.id} was handed off already. {record[RUN].last('reason')}")
         return record.view()
     try:
         require_movable(record)
-        with closing(
-            client_transports.open_transport(url, configured_token(hub.settings), hub.settings)
-        ) as line:
-            _require_accepted(
-                record, line.call("hello", {"protocol": client_transports.PROTOCOL}, SEND_SECONDS), line.url
-            )
-            hop = fence(hub, record.id, line.url)
+        with closing(open_transport(url, configured_token(hub.settings), hub.settings)) as server:
+            _require_accepted(record, server.hello(SEND_SECONDS), server.url)
+            hop = fence(hub, record.id, server.url)
             record = _wait_until_stopped(caller, record.id)
-            _send(hub, line, record, hop)
+            _send(hub, server, record, hop)
     except TenfourError as error:
         raise _with_next_step(hub, record.id, error) from None
-    finish(hub, caller.agent_id, record, line.url)
+    finish(hub, caller.agent_id, record, server.url)
     return run_store.load(hub, record.id).view()
 
 
 def _require_accepted(record: RunRecord, hello: dict[str, Any], url: str) -> None:
-    """Before the run is disturbed."""
+    """Check that the server would take the run, before the run is stopped."""
     if flow_graph.digest_of(record.flow) not in (each["digest"] for each in hello["flows"]):
         raise Refused(
             f"{url} does not offer you {record.flow.label} as this run has it. "
@@ -210,11 +240,11 @@ def _wait_until_stopped(caller: Caller, run_id: str) -> RunRecord:
         raise TimedOut(f"The process that drives run {run_id} did not stop. End it, and try again.")
     record = run_store.load(caller.hub, run_id)
     require_movable(record)  # It may have just completed.
-    end_leftovers(caller.hub, record)
+    _kill_leftovers(caller.hub, record)
     return record
 
 
-def _send(hub: Hub, line: "Transport", record: RunRecord, hop: int) -> None:
+def _send(hub: Hub, server: Transport, record: RunRecord, hop: int) -> None:
     params = {
         "run": record.id,
         "hop": hop,
@@ -222,20 +252,21 @@ def _send(hub: Hub, line: "Transport", record: RunRecord, hop: int) -> None:
         "digest": flow_graph.digest_of(record.flow),
         "record": pack(hub, record),
     }
-    count_sending(hub, record.id, hop, line.url, +1)
+    count_sending(hub, record.id, hop, server.url, change=+1)
     try:
-        line.call("run_adopt", params, SEND_SECONDS)
+        server.call("run_adopt", params, SEND_SECONDS)
     except (Invalid, Refused, Busy):
-        count_sending(hub, record.id, hop, line.url, -1)
+        count_sending(hub, record.id, hop, server.url, change=-1)
         raise
 
 
 def _with_next_step(hub: Hub, run_id: str, error: TenfourError) -> TenfourError:
+    """Lift the fence if that is safe, and add to the error what the user should do next."""
     if not lift_fence(hub, run_id):
-        outlook = f"Run {run_id} may have got there, so it stays fenced here. Repeat this command."
+        next_step = f"Run {run_id} may have got there, so it stays fenced here. Repeat this command."
     elif run_store.load(hub, run_id)[RUN].state in ("interrupted", "queued"):
-        outlook = f"To go on here: tenfour run --resume {run_id}"
+        next_step = f"To go on here: tenfour run --resume {run_id}"
     else:
         return error
-    error.args = (f"{error}\n{outlook}",)
+    error.args = (f"{error}\n{next_step}",)
     return error

@@ -1,9 +1,11 @@
-"""Requests and replies over NATS, of any size, whose two ends each notice when the other is gone.
+"""Sends requests and replies of any size over NATS, so that each end notices when the other is gone.
 
-What exceeds the broker's payload goes in parts, with a header such as `Tenfour-Part: 2/3`.
+Data that exceeds the broker's payload goes in chunks, with a header such as `Tenfour-Part: 2/3`. While a
+server works on a request it pings the caller, which answers each ping.
 """
 
 import asyncio
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -11,7 +13,8 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from tenfour.errors import TooLarge, Unreachable
+from tenfour.errors import Unreachable
+from tenfour.links.nats import chunking
 
 PART = "Tenfour-Part"
 PING = "Tenfour-Ping"
@@ -23,41 +26,37 @@ MAX_UNFINISHED = 32
 
 
 class NoResponders(Unreachable):
-    """The broker is sure that nobody listens."""
+    """The broker reports that nobody subscribes to the subject."""
 
 
 async def send(
-    client: Client, subject: str, data: bytes, reply: str = "", headers: Mapping[str, str] | None = None
+    client: Client, subject: str, data: bytes, *, reply: str = "", headers: Mapping[str, str] | None = None
 ) -> None:
-    size = max(client.max_payload - HEADER_BYTES, client.max_payload // 2)
-    starts = range(0, len(data) or 1, size)
-    for number, start in enumerate(starts, 1):
-        part = {PART: f"{number}/{len(starts)}"} if len(starts) > 1 else {}
-        await client.publish(subject, data[start : start + size], reply, {**(headers or {}), **part} or None)
+    """Publish the data, in numbered chunks if it is too large for one message."""
+    chunks = chunking.split(data, max(client.max_payload - HEADER_BYTES, client.max_payload // 2))
+    for number, chunk in enumerate(chunks, 1):
+        chunk_headers = dict(headers or {})
+        if len(chunks) > 1:
+            chunk_headers[PART] = f"{number}/{len(chunks)}"
+        await client.publish(subject, chunk, reply, chunk_headers or None)
 
 
-class Assembler:
-    """Joins the parts that share a reply subject."""
+class MessageJoiner:
+    """Joins the chunks that `send` made, which share a reply subject."""
 
-    def __init__(self, limit: float) -> None:
-        self._limit = limit
-        self._unfinished: dict[str, tuple[int, bytearray]] = {}
+    def __init__(self, max_bytes: float) -> None:
+        self._chunks = chunking.Reassembler[str, None](
+            max_messages=MAX_UNFINISHED, max_message_bytes=max_bytes
+        )
 
     def add(self, message: Msg) -> bytes | None:
-        """The whole, once it is there. One that lacks a part is dropped, and its sender hears nothing."""
-        number, _, total = (message.headers or {}).get(PART, "1/1").partition("/")
-        count, data = self._unfinished.pop(message.reply, (0, bytearray()))
-        if number != str(count + 1):
+        """Return the whole data if this message completes it. A message with a bad header is ignored."""
+        part = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", (message.headers or {}).get(PART, "1/1"))
+        if not part:
             return None
-        data += message.data
-        if len(data) > self._limit:
-            raise TooLarge
-        if number == total:
-            return bytes(data)
-        if len(self._unfinished) >= MAX_UNFINISHED:
-            del self._unfinished[next(iter(self._unfinished))]
-        self._unfinished[message.reply] = count + 1, data
-        return None
+        return self._chunks.add(
+            message.reply, message.data, index=int(part[1]) - 1, count=int(part[2]), tag=None
+        )
 
 
 def has_no_responders(message: Msg) -> bool:
@@ -68,22 +67,25 @@ async def request(
     client: Client,
     subject: str,
     data: bytes,
+    *,
     headers: Mapping[str, str] | None = None,
-    silence: float = SILENCE_SECONDS,
+    timeout: float = SILENCE_SECONDS,
 ) -> bytes:
-    """Waits for as long as the other end keeps pinging."""
-    assembler = Assembler(float("inf"))
+    """Send a request and return its reply. Fail after `timeout` seconds with no reply and no ping."""
+    joiner = MessageJoiner(float("inf"))
     try:
         inbox = await client.subscribe(client.new_inbox())
         try:
-            await send(client, subject, data, inbox.subject, {**(headers or {}), TAKES_PINGS: "1"})
+            await send(
+                client, subject, data, reply=inbox.subject, headers={**(headers or {}), TAKES_PINGS: "1"}
+            )
             while True:
-                message = await inbox.next_msg(silence)
+                message = await inbox.next_msg(timeout)
                 if has_no_responders(message):
                     raise NoResponders(f"Nobody serves {subject} on the broker. Check the server's name.")
                 if PING in (message.headers or {}):
                     await client.publish(message.reply)
-                elif (whole := assembler.add(message)) is not None:
+                elif (whole := joiner.add(message)) is not None:
                     return whole
         finally:
             with suppress(nats.errors.Error):
@@ -93,7 +95,7 @@ async def request(
 
 
 async def until_caller_leaves(client: Client, request: Msg) -> None:
-    """Returns once nobody waits for its reply."""
+    """Ping the sender of a request, and return once it no longer waits for the reply."""
     if TAKES_PINGS not in (request.headers or {}):  # A plain NATS client would take a ping for the reply.
         await asyncio.Event().wait()
     with suppress(nats.errors.NoRespondersError):

@@ -1,6 +1,6 @@
-"""A remote step, as a request in its caller's store. Whatever carries it, only this decides whose it is.
+"""Keeps a remote step as a request in its caller's store, which alone decides which worker has it.
 
-An agent named `worker.FLOW` stands in for every worker, and each one that accepts gets an attempt's number.
+An agent named `worker.FLOW` represents all workers. Each worker that accepts gets a new attempt number.
 """
 
 import threading
@@ -22,13 +22,15 @@ MAX_ATTEMPTS = 5
 
 @dataclass(frozen=True)
 class StepOutcome:
+    """The result of a step on a worker: the id of its run there, and an output or an error."""
+
     run: str | None
     output: Any = None
     error: str | None = None
 
     @classmethod
-    def of_run(cls, run: str, output: Any, error: str | None, masked: list[str] | None) -> "StepOutcome":
-        """Give the outcome of a worker's run. `masked` names the secrets that its output has masks for."""
+    def from_run(cls, run: str, *, output: Any, error: str | None, masked: list[str] | None) -> "StepOutcome":
+        """Return the outcome of a worker's run. `masked` names the secrets masked in its output."""
         if not masked:
             return cls(run, output, error)
         return cls(
@@ -40,25 +42,28 @@ class StepOutcome:
 
 @dataclass
 class StepRequest:
+    """One remote step, from when it is asked until one worker's result is accepted."""
+
     hub: Hub
     asker: str
     flow: str
-    """As name@version."""
+    """The flow to run, as name@version."""
     input: dict[str, Any]
     key: str
-    """The same for a resumed step, which thus finds its request, and its run on the worker."""
+    """A resumed step has the same key, and so finds its request and its run on the worker."""
     once: bool
     stopped: threading.Event
     is_abandoned: bool = False
     workers: list[str] = field(default_factory=list)
-    """Those that accepted it from this process, in order."""
+    """The workers that have accepted the step from this process, in order."""
     outcome: StepOutcome | None = None
 
     def open(self, text: str) -> str:
+        """Create the request, or find the open one of an interrupted attempt, and return its id."""
         with self.hub.write(durable=False) as tx:
             name = f"worker.{self.flow.partition('@')[0]}"[:64]
             self._asker_id, self._worker_id = identity.register(tx, self.asker), identity.register(tx, name)
-            # One that ended just before a crash gave nothing to the record, and is asked again.
+            # A request that ended just before a crash left nothing in the record, so a new one is made.
             asked = (
                 lifecycle.ask(
                     tx, self._asker_id, f"@{name}", text, key=f"{self.key}:{n}", deadline=None, schema=None
@@ -71,10 +76,10 @@ class StepRequest:
         return self.id
 
     def accept(self, worker: str) -> int:
-        """Takes it from whoever had it. Returns the new attempt's number."""
+        """Give the step to a worker, in place of any earlier one, and return the new attempt's number."""
         if self.workers and (self.once or len(self.workers) >= MAX_ATTEMPTS):
-            self.outcome = self.outcome or StepOutcome(None, error=self.loss)
-            raise Conflict(self.loss)
+            self.outcome = self.outcome or StepOutcome(None, error=self.lost_message)
+            raise Conflict(self.lost_message)
         with self.hub.write(durable=self.once) as tx:
             if lifecycle.status_of(tx, self._header).state != "queued":
                 lifecycle.move(tx, None, self._header, "queued")
@@ -85,17 +90,20 @@ class StepRequest:
             return lifecycle.status_of(tx, self._header).attempt
 
     @property
-    def loss(self) -> str:
+    def lost_message(self) -> str:
         advice = "It is marked `once`, so see whether it took effect." if self.once else "Does it crash them?"
         return f"{self.flow} was lost with its worker ({', '.join(self.workers)}). {advice}"
 
-    def note(self, attempt: int) -> None:
-        """A sign of life. Raises unless that attempt is the current one."""
+    def heartbeat(self, attempt: int) -> None:
+        """Record that the worker is alive. Raise Conflict unless its attempt is the current one."""
         with self.hub.write(durable=False) as tx:
             attempts.respond(tx, self._worker_id, None, self._header, "accepted", None, attempt)
 
-    def settle(self, attempt: int, outcome: StepOutcome) -> None:
-        """Raises unless that attempt is the current one. The output may be large, and goes to the record."""
+    def finish(self, attempt: int, outcome: StepOutcome) -> None:
+        """Accept a worker's outcome. Raise Conflict unless its attempt is the current one.
+
+        The output may be large, so it goes into the run's record and not into the request.
+        """
         state: attempts.ResponseKind = "completed" if outcome.error is None else "failed"
         text = f"Run {outcome.run} on the worker." if outcome.run else "The worker could not start it."
         with self.hub.write(durable=False) as tx:
@@ -103,22 +111,22 @@ class StepRequest:
             self._clear_mail(tx)
             self.outcome = self.outcome or outcome
 
-    def call_off(self) -> None:
+    def cancel(self) -> None:
         with self.hub.write(durable=False) as tx:
             if not lifecycle.status_of(tx, self._header).has_ended:
                 lifecycle.cancel(tx, self._header)
                 self._clear_mail(tx)
 
     def _clear_mail(self, tx: Transaction) -> None:
-        """Neither of the two agents reads, and their inboxes must not fill."""
-        deliveries.confirm(tx, self._worker_id, {self.id: ""})
+        """Empty the inboxes of the two agents, since neither reads its mail."""
+        deliveries.confirm(tx, self._worker_id, [self.id])
         for agent_id in (self._asker_id, self._worker_id):
             lifecycle.discard_replies(tx, self._header, agent_id)
 
 
-def outcome_of(record: RunRecord) -> dict[str, Any]:
-    """Give what a worker tells the caller of a run that has ended."""
+def outcome_of(record: RunRecord) -> StepOutcome:
+    """Return what a worker tells the caller about a run that has ended."""
     run = record[RUN]
-    return vars(
-        StepOutcome.of_run(record.id, run.last("output"), run.last("error"), run.last(MASKED_SECRETS))
+    return StepOutcome.from_run(
+        record.id, output=run.last("output"), error=run.last("error"), masked=run.last(MASKED_SECRETS)
     )

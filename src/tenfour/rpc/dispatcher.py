@@ -1,4 +1,4 @@
-"""What every network transport shares: who a token is, what it may call, and how much at once."""
+"""Decides, for every network transport, whose a token is, what it may call, and how much at once."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,11 +9,12 @@ from time import monotonic
 from typing import Any, Self
 
 from tenfour.api.connection import OPERATIONS, Connection
+from tenfour.api.housekeeping import open_hub
 from tenfour.api.identify import require_stored
 from tenfour.config import names
 from tenfour.core import tokens
 from tenfour.core.agents import identity, sessions
-from tenfour.core.caller import Caller
+from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.tokens import Grant
 from tenfour.errors import Busy, Refused, StoreError, Unauthorized, Unreachable
@@ -28,12 +29,12 @@ LINGER_SECONDS = 60
 NETWORK_OPERATIONS = {
     name: each for name, each in OPERATIONS.items() if each.kind == "agent"
 } | SERVER_OPERATIONS
-"""What a token may call."""
+"""The operations that a token may call."""
 
 
 @dataclass(eq=False)
 class TokenSession:
-    """A token's presence in the store. What it took and did not confirm goes back when the seat ends."""
+    """A token's handle on the store. Mail that it took and did not confirm goes back when it is closed."""
 
     grant: Grant
     hub: Hub
@@ -42,6 +43,8 @@ class TokenSession:
 
 
 class Dispatcher:
+    """Holds what all clients of one server share: the tokens, their sessions and the offered flows."""
+
     def __init__(
         self,
         home: Path,
@@ -54,17 +57,17 @@ class Dispatcher:
         runs_at_once: int = RUNS_AT_ONCE,
         tell: Callable[[str], None] = lambda _: None,
     ) -> None:
-        """`grants` are for tokens that are never stored, and `methods` come beside the declared ones."""
+        """Open the home. `grants` maps tokens that are never stored, and `methods` adds methods."""
         self.home, self.folder, self.tell = home, folder, tell
         self.methods = dict(methods or {})
-        self.room = threading.BoundedSemaphore(CALLS_AT_ONCE)
+        self.call_slots = threading.BoundedSemaphore(CALLS_AT_ONCE)
         self._grants = {tokens.digest(token): grant for token, grant in grants.items()}
         self._unstored_id = names.new_id()  # No row has it, so it names no channel and is not allowed.
-        self._takes_stored = stored_tokens
+        self._accepts_stored_tokens = stored_tokens
         self._sessions: dict[object, TokenSession] = {}
         self._lock = threading.Lock()
         self._closing = Interrupt()
-        self.hub = Hub(home, folder)
+        self.hub = open_hub(home, folder)
         try:
             if self.hub.restore_notice:
                 tell(self.hub.restore_notice)
@@ -77,16 +80,17 @@ class Dispatcher:
                     str(folder),
                     is_user=False,
                     interrupt=Interrupt(),
-                    tell=tell,
+                    callbacks=Callbacks(tell=tell),
                 )
             self.offers = OfferedFlows(owner, flows, runs_at_once)
         except BaseException:
             self.hub.close()
             raise
-        self._usher = threading.Thread(target=self._clear_seats, daemon=True)
-        self._usher.start()
+        self._expirer = threading.Thread(target=self._expire_sessions, daemon=True)
+        self._expirer.start()
 
-    def bearer_of(self, authorization: str) -> Grant:
+    def authenticate(self, authorization: str) -> Grant:
+        """Return the grant for the value of an Authorization header."""
         scheme, _, token = authorization.strip().partition(" ")
         return self.grant_of(token.strip() if scheme.lower() == "bearer" else None)
 
@@ -94,7 +98,7 @@ class Dispatcher:
         if not token:
             raise Unauthorized("This server needs a token. Set TENFOUR_TOKEN, or send it as a bearer token.")
         grant = self._grants.get(tokens.digest(token))
-        if not grant and self._takes_stored:
+        if not grant and self._accepts_stored_tokens:
             with self.hub.read() as tx:
                 grant = tokens.grant_of(tx, token)
         if not grant:
@@ -102,6 +106,7 @@ class Dispatcher:
         return grant
 
     def require_valid(self, grant: Grant) -> None:
+        """Raise if the token has been revoked since it was checked, or the server is stopping."""
         if self._closing.is_set:
             raise Busy("The server is stopping. Try again shortly.")
         with self.hub.read() as tx:
@@ -109,16 +114,19 @@ class Dispatcher:
                 raise _wrong_token()
 
     @contextmanager
-    def connection(self, grant: Grant, *, lasting: bool = False) -> Iterator["ClientConnection"]:
-        """A `lasting` one has a seat and a session of its own. The others share their token's seat."""
-        key = object() if lasting else grant
+    def connection(self, grant: Grant, *, persistent: bool = False) -> Iterator["ClientConnection"]:
+        """Yield the handler for one client's calls.
+
+        A persistent connection, such as a WebSocket, has its own session. Others share their token's.
+        """
+        key = object() if persistent else grant
         with self._lock:
             if key not in self._sessions:
                 token_id = None if grant.is_user else grant.token_id or self._unstored_id
                 self._sessions[key] = TokenSession(grant, Hub(self.home, self.folder, token_id=token_id))
                 self.hub.store.notifier.notify({tokens.TOPIC})
             session = self._sessions[key]
-            session.clients.add(connection := ClientConnection(self, session, lasting))
+            session.clients.add(connection := ClientConnection(self, session, persistent))
         try:
             yield connection
         finally:
@@ -126,52 +134,50 @@ class Dispatcher:
             with self._lock:
                 session.clients.discard(connection)
                 session.last_used = monotonic()
-                if lasting:
-                    self._vacate(key)
+                if persistent:
+                    self._close_session(key)
 
-    def _vacate(self, key: object) -> None:
+    def _close_session(self, key: object) -> None:
         if key in self._sessions:
             self._sessions.pop(key).hub.close()
 
-    def _clear_seats(self) -> None:
-        """Ends the calls of revoked tokens, and the seats of those that have gone quiet."""
+    def _expire_sessions(self) -> None:
+        """Disconnect the clients of revoked tokens, and close idle sessions, until the server stops."""
+
+        def is_due(tx: Transaction, session: TokenSession) -> bool:
+            if not session.clients:
+                return monotonic() - session.last_used > LINGER_SECONDS
+            has_open_client = not all(each.is_ended for each in list(session.clients))
+            return has_open_client and tokens.is_revoked(tx, session.grant)
 
         def look(tx: Transaction) -> list[tuple[object, TokenSession]]:
-            return [
-                (key, session)
-                for key, session in list(self._sessions.items())
-                if (
-                    tokens.is_revoked(tx, session.grant)
-                    and not all(each.is_ended for each in list(session.clients))
-                    if session.clients
-                    else monotonic() - session.last_used > LINGER_SECONDS
-                )
-            ]
+            return [(key, session) for key, session in list(self._sessions.items()) if is_due(tx, session)]
 
         while not self._closing.is_set:
             with suppress(StoreError):
                 for key, session in self.hub.wait(tokens.TOPIC, look, None, self._closing):
                     with self._lock:
                         for connection in session.clients:
-                            connection.dismiss()
+                            connection.disconnect()
                         if not session.clients:
-                            self._vacate(key)
+                            self._close_session(key)
                 continue
             threading.Event().wait(1)
 
     def disconnect_all(self) -> None:
+        """End every wait and refuse further calls, because the server is stopping."""
         self._closing.set()
         with self._lock:
             for session in self._sessions.values():
                 for connection in session.clients:
-                    connection.dismiss()
+                    connection.disconnect()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.disconnect_all()
-        self._usher.join()
+        self._expirer.join()
         self.offers.close()
         with self._lock:
             while self._sessions:
@@ -184,29 +190,31 @@ def _wrong_token() -> Unauthorized:
 
 
 class ClientConnection(CallHandler):
-    def __init__(self, dispatcher: Dispatcher, session: TokenSession, is_lasting: bool) -> None:
-        super().__init__()
-        self._dispatcher, self._session, self._is_lasting = dispatcher, session, is_lasting
-        self.on_dismissal: Callable[[], object] = lambda: None
+    """Carries out the calls of one HTTP request, NATS request or WebSocket, as its token's agent."""
 
-    def dismiss(self) -> None:
+    def __init__(self, dispatcher: Dispatcher, session: TokenSession, is_persistent: bool) -> None:
+        super().__init__()
+        self._dispatcher, self._session, self._is_persistent = dispatcher, session, is_persistent
+        self.on_disconnect: Callable[[], object] = lambda: None
+
+    def disconnect(self) -> None:
         self.end()
-        self.on_dismissal()
+        self.on_disconnect()
 
     def call(self, method: str, params: Json) -> Any:
-        """For a transport's own use, with a method that hands over no mail."""
-        interrupt = self._waits[ticket := object()] = Interrupt()
+        """Call a method for the transport's own use. It must be one that hands over no mail."""
+        interrupt = self._waits[key := object()] = Interrupt()
         if self.is_ended:
             interrupt.set()
         try:
             return self._invoke(method, params, interrupt, [])
         finally:
-            del self._waits[ticket]
+            del self._waits[key]
 
-    def _invoke(self, method: str, params: Json, interrupt: Interrupt, readers: list[Caller]) -> Any:
+    def _invoke(self, method: str, params: Json, interrupt: Interrupt, mail: list[UnconfirmedMail]) -> Any:
         dispatcher, grant = self._dispatcher, self._session.grant
         dispatcher.require_valid(grant)
-        if not dispatcher.room.acquire(blocking=False):
+        if not dispatcher.call_slots.acquire(blocking=False):
             raise Busy(f"The server has its limit of {CALLS_AT_ONCE} calls under way. Try again shortly.")
         has_waited, on_wait = False, interrupt.on_sleep
 
@@ -217,21 +225,22 @@ class ClientConnection(CallHandler):
 
         interrupt.on_sleep = on_sleep
         try:
-            readers.append(caller := self._caller().for_one_call(interrupt))
+            caller, unconfirmed = self._caller().begin_call(interrupt)
+            mail.append(unconfirmed)
             return self._dispatch(caller, method, params)
         finally:
-            dispatcher.room.release()
+            dispatcher.call_slots.release()
             if interrupt.is_set and has_waited:
-                self._explain_the_end(readers)
+                self._raise_if_cut_off(mail)
 
-    def _explain_the_end(self, readers: list[Caller]) -> None:
-        """A wait that was cut short must not pass for one that found nothing. Other results stand."""
+    def _raise_if_cut_off(self, mail: list[UnconfirmedMail]) -> None:
+        """Raise if a revocation or a shutdown ended the wait, which would otherwise look like a timeout."""
         try:
             self._dispatcher.require_valid(self._session.grant)
         except (Busy, Unauthorized) as error:
-            for reader in readers:
-                reader.give_back()
-            if isinstance(error, Busy):  # Which would say that nothing was done.
+            for each in mail:
+                each.give_back()
+            if isinstance(error, Busy):  # Busy would tell the client that nothing was done.
                 raise Unreachable("The server stopped while this call waited. Try again shortly.") from None
             raise
 
@@ -259,7 +268,12 @@ class ClientConnection(CallHandler):
         if not tx.is_committed:
             require_stored(hub, agent_id)
         caller = Caller(
-            hub, agent_id, str(self._dispatcher.folder), grant.is_user, Interrupt(), is_remote=True
+            hub,
+            agent_id,
+            str(self._dispatcher.folder),
+            is_user=grant.is_user,
+            interrupt=Interrupt(),
+            is_remote=True,
         )
-        present = caller.attend()
-        return present if self._is_lasting else caller._replace(session_id=None)
+        present = caller.with_session()
+        return present if self._is_persistent else caller._replace(session_id=None)

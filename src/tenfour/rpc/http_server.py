@@ -1,9 +1,4 @@
-"""What HTTP and WebSocket share: who is let in, and how the rest are told.
-
-The protocol over WebSocket.
-
-The protocol over HTTP, with events by SSE.
-"""
+"""Serves JSON-RPC over HTTP and WebSocket, and streams of events as server-sent events."""
 
 import asyncio
 import json
@@ -33,41 +28,59 @@ from tenfour.structs import as_json
 from tenfour.system import logs
 
 HEADERS = {"Tenfour-Protocol": str(PROTOCOL), "Cache-Control": "no-store"}
+KEEP_ALIVE_SECONDS = 15
 
 
-def json_response(body: object, status: int = 200) -> Response:
+def make_app(dispatcher: Dispatcher, *, is_loopback: bool) -> Starlette:
+    """Return the ASGI application. With `is_loopback`, it answers only under a loopback name."""
+    return Starlette(
+        routes=[
+            Route("/healthz", lambda _: JSONResponse({"ok": True, "protocol": PROTOCOL}, headers=HEADERS)),
+            Route("/openapi.json", lambda _: JSONResponse(openapi.description())),
+            Route("/rpc", _AuthenticatedEndpoint(dispatcher, _post_jsonrpc), methods=["POST"]),
+            Route("/rpc/{method}", _AuthenticatedEndpoint(dispatcher, _post_method), methods=["POST"]),
+            Route("/events", _AuthenticatedEndpoint(dispatcher, _get_events), methods=["GET"]),
+            WebSocketRoute("/ws", _WebSocketEndpoint(dispatcher)),
+        ],
+        middleware=[Middleware(_SameOriginMiddleware, is_loopback=is_loopback)],
+    )
+
+
+def _json_response(body: object, status: int = 200) -> Response:
     headers = HEADERS | ({"WWW-Authenticate": "Bearer"} if status == 401 else {})
     return Response(json.dumps(body), status, headers, "application/json")
 
 
 def _error_response(error: TenfourError, scope: Scope) -> Response:
     reply = jsonrpc.error_reply(None, error)
-    return json_response(
+    return _json_response(
         reply if scope["path"] == "/rpc" else _without_envelope(reply), openapi.STATUSES.get(error.code, 500)
     )
 
 
 def _without_envelope(reply: jsonrpc.Json) -> jsonrpc.Json:
-    """A failure as `--json` prints it."""
+    """Return an error reply in the form that `--json` prints."""
     details = dict(reply["error"].get("data", {}))
     code = details.pop("code", "failed" if reply["error"]["code"] == jsonrpc.INTERNAL_ERROR else "invalid")
     return details | {"error": {"code": code, "message": reply["error"]["message"]}}
 
 
-class SameSite:
-    """Keeps other sites' pages out, also when they have pointed a name of their own at this machine."""
+class _SameOriginMiddleware:
+    """Refuses pages of other sites, also when such a site has pointed its own name at this machine."""
 
     def __init__(self, app: ASGIApp, is_loopback: bool) -> None:
         self._app, self._is_loopback = app, is_loopback
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope) if "headers" in scope else None
-        if headers and (fault := self._fault(headers.get("host", "").lower(), headers.get("origin"))):
-            await _error_response(Refused(fault), scope)(scope, receive, send)
+        if headers and (
+            reason := self._reason_to_refuse(headers.get("host", "").lower(), headers.get("origin"))
+        ):
+            await _error_response(Refused(reason), scope)(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
-    def _fault(self, host: str, origin: str | None) -> str | None:
+    def _reason_to_refuse(self, host: str, origin: str | None) -> str | None:
         if self._is_loopback and not urls.is_loopback(f"//{host}"):
             return "This server answers only as localhost. Use that name, or have your proxy send it as Host."
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
@@ -76,41 +89,41 @@ class SameSite:
 
 
 async def _authenticate(dispatcher: Dispatcher, connection: HTTPConnection) -> Grant:
-    return await in_thread(dispatcher.bearer_of, connection.headers.get("authorization", ""))
+    return await in_thread(dispatcher.authenticate, connection.headers.get("authorization", ""))
 
 
 class _WebSocketEndpoint:
-    """As on standard input: calls run in order, and one that waits lets others by."""
+    """Serves a WebSocket. Calls run in order, except that later ones go ahead while an earlier one waits."""
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        socket = WebSocket(scope, receive, send)
+        websocket = WebSocket(scope, receive, send)
         with ExitStack() as opened:
             try:
-                grant = await _authenticate(self._dispatcher, socket)
-                connection = opened.enter_context(self._dispatcher.connection(grant, lasting=True))
+                grant = await _authenticate(self._dispatcher, websocket)
+                connection = opened.enter_context(self._dispatcher.connection(grant, persistent=True))
             except Exception as error:
-                await socket.send_denial_response(
+                await websocket.send_denial_response(
                     _error_response(logs.as_failure("A WebSocket", error), scope)
                 )
                 return
-            await socket.accept()
+            await websocket.accept()
             async with asyncio.TaskGroup() as calls:
-                loop, reading = (
-                    asyncio.get_running_loop(),
-                    calls.create_task(self._read(socket, connection, calls)),
-                )
-                connection.on_dismissal = lambda: loop.call_soon_threadsafe(reading.cancel)
+                loop = asyncio.get_running_loop()
+                reading = calls.create_task(self._read(websocket, connection, calls))
+                connection.on_disconnect = lambda: loop.call_soon_threadsafe(reading.cancel)
         with suppress(RuntimeError, WebSocketDisconnect):
-            await socket.close(1008, "The token was revoked, or the server is stopping.")
+            await websocket.close(1008, "The token was revoked, or the server is stopping.")
 
-    async def _read(self, socket: WebSocket, connection: ClientConnection, calls: asyncio.TaskGroup) -> None:
+    async def _read(
+        self, websocket: WebSocket, connection: ClientConnection, calls: asyncio.TaskGroup
+    ) -> None:
         async def reply_with(reply: RpcReply) -> bool:
             with suppress(RuntimeError, WebSocketDisconnect):
                 if reply.message is not None:
-                    await socket.send_text(reply.text)
+                    await websocket.send_text(reply.text)
                 return True
             return False
 
@@ -125,33 +138,14 @@ class _WebSocketEndpoint:
             return done_or_waiting
 
         try:
-            while (message := await socket.receive())["type"] == "websocket.receive":
+            while (message := await websocket.receive())["type"] == "websocket.receive":
                 await begin(message.get("bytes") or (message.get("text") or "").encode()).wait()
         finally:
             connection.end()
 
 
-KEEP_ALIVE_SECONDS = 15
-
-
-def make_app(dispatcher: Dispatcher, *, is_loopback: bool) -> Starlette:
-    made = Starlette(
-        routes=[
-            Route("/healthz", lambda _: JSONResponse({"ok": True, "protocol": PROTOCOL}, headers=HEADERS)),
-            Route("/openapi.json", lambda _: JSONResponse(openapi.description())),
-            Route("/rpc", _AuthenticatedEndpoint(dispatcher, _rpc), methods=["POST"]),
-            Route("/rpc/{method}", _AuthenticatedEndpoint(dispatcher, _plain), methods=["POST"]),
-            Route("/events", _AuthenticatedEndpoint(dispatcher, _events), methods=["GET"]),
-            WebSocketRoute("/ws", _WebSocketEndpoint(dispatcher)),
-        ],
-        middleware=[Middleware(SameSite, is_loopback=is_loopback)],
-    )
-    made.state.dispatcher = dispatcher
-    return made
-
-
 class _AuthenticatedEndpoint:
-    """No body is read before its token is checked."""
+    """Checks a request's token before its body is read, and turns any failure into a reply."""
 
     def __init__(
         self, dispatcher: Dispatcher, handle: Callable[[Request, ClientConnection, Send], Any]
@@ -191,8 +185,10 @@ async def _body(request: Request) -> bytes:
 
 
 @asynccontextmanager
-async def _watching(request: Request, connection: ClientConnection) -> AsyncIterator["asyncio.Task[None]"]:
-    """Ends the visit's waits when the client goes."""
+async def _watch_for_disconnect(
+    request: Request, connection: ClientConnection
+) -> AsyncIterator["asyncio.Task[None]"]:
+    """End the connection's waits when the client hangs up. Yield a task that is done from then on."""
 
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
@@ -210,6 +206,7 @@ async def _answer(
     request: Request,
     connection: ClientConnection,
     send: Send,
+    *,
     data: bytes,
     response: Callable[[Any], Response],
 ) -> None:
@@ -218,25 +215,25 @@ async def _answer(
         await response(reply.message)(request.scope, request.receive, send)
         return is_there
 
-    async with _watching(request, connection) as gone:
+    async with _watch_for_disconnect(request, connection) as gone:
         await answer_in_thread(connection, data, reply_with)
 
 
-async def _rpc(request: Request, connection: ClientConnection, send: Send) -> None:
+async def _post_jsonrpc(request: Request, connection: ClientConnection, send: Send) -> None:
     def response(message: Any) -> Response:
-        return Response(status_code=204) if message is None else json_response(message)
+        return Response(status_code=204) if message is None else _json_response(message)
 
-    await _answer(request, connection, send, await _body(request), response)
+    await _answer(request, connection, send, data=await _body(request), response=response)
 
 
-async def _plain(request: Request, connection: ClientConnection, send: Send) -> None:
-    """One method with no envelope, which is what generated clients expect."""
+async def _post_method(request: Request, connection: ClientConnection, send: Send) -> None:
+    """Answer a call that has no JSON-RPC envelope, which is what generated clients send."""
 
     def response(message: Any) -> Response:
         if "result" in message:
-            return json_response(message["result"])
+            return _json_response(message["result"])
         failure = _without_envelope(message)
-        return json_response(failure, openapi.STATUSES.get(failure["error"]["code"], 500))
+        return _json_response(failure, openapi.STATUSES.get(failure["error"]["code"], 500))
 
     try:
         params = json.loads(await _body(request) or b"{}")
@@ -247,11 +244,11 @@ async def _plain(request: Request, connection: ClientConnection, send: Send) -> 
         params = None
     if not isinstance(params, dict):
         raise Invalid("Send the parameters as one JSON object.")
-    await _answer(request, connection, send, data.encode(), response)
+    await _answer(request, connection, send, data=data.encode(), response=response)
 
 
-async def _events(request: Request, connection: ClientConnection, send: Send) -> None:
-    """Events are read from the store as the client takes them, so a slow one makes nothing pile up."""
+async def _get_events(request: Request, connection: ClientConnection, send: Send) -> None:
+    """Stream a run's events, or the feed. They are read as the client takes them, so none pile up."""
     run = request.query_params.get("run")
     after = request.headers.get("last-event-id") or request.query_params.get("after")
 
@@ -273,7 +270,7 @@ async def _events(request: Request, connection: ClientConnection, send: Send) ->
     events, more = await in_thread(page, 0)
     headers = HEADERS | {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
     await send({"type": "http.response.start", "status": 200, "headers": Headers(headers).raw})
-    async with _watching(request, connection):
+    async with _watch_for_disconnect(request, connection):
         with suppress(TenfourError):  # The client learns why when it comes back.
             while not connection.is_ended:
                 lines = (

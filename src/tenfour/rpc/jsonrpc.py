@@ -1,6 +1,7 @@
-"""JSON-RPC 2.0, whatever carries it: from one message's bytes to a reply.
+"""Turns one JSON-RPC 2.0 message into a reply, for every transport.
 
-One client's calls, whatever carries them: their waits, and the mail that a reply hands over.
+A `CallHandler` serves one client. It tracks the calls that wait, so that they can be cancelled, and the
+mail that each reply carries, which is confirmed only once the reply has been sent.
 """
 
 import json
@@ -11,28 +12,28 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tenfour.config import limits, names
-from tenfour.core.caller import Caller
+from tenfour.core.caller import Caller, UnconfirmedMail
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Invalid, TenfourError, UnknownMethod
 from tenfour.structs import as_json
 from tenfour.system import logs
 
-PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, INVALID_PARAMS, INTERNAL_ERROR = (
-    -32700,
-    -32600,
-    -32601,
-    -32602,
-    -32603,
-)
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+UNKNOWN_METHOD = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
 OPERATION_FAILED = -32000
 _NUMBERS = {"unknown_method": UNKNOWN_METHOD, "invalid": INVALID_PARAMS, "too_large": INVALID_REQUEST}
 
 Json = dict[str, Any]
 Invoke = Callable[[str, Json, Any], Any]
-"""Takes a method's name, its parameters and the request's id."""
+"""It takes a method's name, its parameters and the request's id, and returns the result."""
+Method = Callable[[Caller, Json], Any]
 
 
 def respond(data: bytes, invoke: Invoke) -> Json | list[Json] | None:
+    """Return the reply to a request or a batch, or None if it holds only notifications."""
     try:
         message = json.loads(data, parse_constant=int)  # `int` refuses NaN and Infinity, as JSON does.
     except (ValueError, RecursionError) as error:
@@ -71,7 +72,7 @@ def _respond(request: Any, invoke: Invoke) -> Json | None:
     return reply if "id" in request else None
 
 
-def encodable(reply: Json) -> Json:
+def _encodable(reply: Json) -> Json:
     """Return the reply or, if JSON cannot hold it, an error that takes its place."""
     try:
         json.dumps(reply, allow_nan=False)
@@ -80,7 +81,7 @@ def encodable(reply: Json) -> Json:
     return reply
 
 
-def is_crash(reply: Json) -> bool:
+def _is_crash(reply: Json) -> bool:
     return "error" in reply and reply["error"]["code"] == INTERNAL_ERROR
 
 
@@ -98,13 +99,12 @@ def _error_message(call_id: Any, number: int, message: str, data: Json | None = 
     return {"jsonrpc": "2.0", "id": call_id, "error": error}
 
 
-Method = Callable[[Caller, Json], Any]
-
-
 @dataclass
 class RpcReply:
+    """The reply to one message, with the mail that it carries."""
+
     message: Json | list[Json] | None = None
-    readers: list[Caller] = field(default_factory=list)
+    mail: list[UnconfirmedMail] = field(default_factory=list)
     text: str = "null"
     """The message as JSON."""
 
@@ -113,10 +113,10 @@ class RpcReply:
         try:
             self.text = json.dumps(self.message, allow_nan=False)
         except Exception:
-            checked = [encodable(each) for each in self._parts]
+            checked = [_encodable(each) for each in self._parts]
             self.message = checked if isinstance(self.message, list) else checked[0]
             self.text = json.dumps(self.message)
-        if any(map(is_crash, self._parts)):
+        if any(map(_is_crash, self._parts)):
             self.settle(was_sent=False)
 
     @property
@@ -127,47 +127,51 @@ class RpcReply:
 
     @property
     def holds_mail(self) -> bool:
-        return any(reader.unconfirmed for reader in self.readers)
+        return any(each.ids for each in self.mail)
 
     def settle(self, *, was_sent: bool) -> None:
-        for reader in self.readers:
+        """Confirm the mail if the reply was sent, and otherwise make it unread again."""
+        for each in self.mail:
             with suppress(TenfourError):  # Unconfirmed mail comes again.
-                reader.confirm() if was_sent else reader.give_back()
+                if was_sent:
+                    each.confirm()
+                else:
+                    each.give_back()
 
 
 class CallHandler:
-    """A transport says who the caller is, and which methods it has."""
+    """Answers one client's calls. A subclass decides who the caller is, and which methods it has."""
 
     def __init__(self) -> None:
         self._waits: dict[Any, Interrupt] = {}
         self.is_ended = False
 
     def answer(self, data: bytes, on_wait: Callable[[], None] = lambda: None) -> RpcReply:
-        """`make_way` is called when a call begins to wait."""
+        """Carry out the calls in one message. `on_wait` is called when one of them begins to wait."""
         reply = RpcReply()
 
         def invoke(method: str, params: Json, call_id: Any) -> Any:
             if method == "$/cancel":
                 return self._cancel(params.get("id"))
-            interrupt, readers = Interrupt(on_wait), list[Caller]()
-            ticket = object() if call_id is None or call_id in self._waits else call_id
-            self._waits[ticket] = interrupt
+            interrupt, mail = Interrupt(on_wait), list[UnconfirmedMail]()
+            key = object() if call_id is None or call_id in self._waits else call_id
+            self._waits[key] = interrupt
             if self.is_ended:
                 interrupt.set()
             try:
-                return self._invoke(method, params, interrupt, readers)
+                return self._invoke(method, params, interrupt, mail)
             finally:
-                self._waits.pop(ticket, None)
+                self._waits.pop(key, None)
                 if call_id is None:  # What a notification reads reaches nobody.
-                    RpcReply(None, readers).settle(was_sent=False)
-                reply.readers += readers
+                    RpcReply(None, mail).settle(was_sent=False)
+                reply.mail += mail
 
         reply.message = respond(data, invoke)
         reply.encode()
         return reply
 
-    def _invoke(self, method: str, params: Json, interrupt: Interrupt, readers: list[Caller]) -> Any:
-        """Adds its caller to `readers`."""
+    def _invoke(self, method: str, params: Json, interrupt: Interrupt, mail: list[UnconfirmedMail]) -> Any:
+        """Carry out one call, and add to `mail` whatever it may hand over."""
         raise NotImplementedError
 
     def _cancel(self, call_id: Any) -> bool:

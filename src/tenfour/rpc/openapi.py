@@ -1,31 +1,33 @@
-"""The OpenAPI description, from the declarations. It is 3.0, which every client generator reads."""
+"""Builds the OpenAPI description from the declarations. It is 3.0, which every client generator reads."""
 
-import types
 from datetime import datetime
 from functools import cache
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_type_hints
 
 from tenfour.api.declare import REQUIRED, Operation, Parameter
 from tenfour.remote.client_transports import PROTOCOL
 from tenfour.rpc.dispatcher import NETWORK_OPERATIONS
 from tenfour.rpc.jsonrpc import Json
 from tenfour.structs import is_struct, json_fields
+from tenfour.type_hints import TypeInfo, describe, json_schema
 
 STATUSES = {
     "invalid": 400,
     "unauthorized": 401,
     "refused": 403,
-    **dict.fromkeys(["not_found", "unknown_method"], 404),
-    **dict.fromkeys(["conflict", "deadlock"], 409),
+    "not_found": 404,
+    "unknown_method": 404,
+    "conflict": 409,
+    "deadlock": 409,
     "too_large": 413,
-    **dict.fromkeys(["failed", "timed_out"], 422),  # After a 408 or a 504, clients ask again by themselves.
+    "failed": 422,
+    "timed_out": 422,  # After a 408 or a 504, clients ask again by themselves.
     "busy": 429,
     "store": 500,
     "unreachable": 503,
 }
 """The HTTP status of each error code, where there is no JSON-RPC envelope to carry it."""
 
-_SCALARS = {str: "string", bool: "boolean", int: "integer", float: "number"}
 _TEXT = {"type": "string"}
 _FAILURE = {
     "type": "object",
@@ -41,33 +43,32 @@ _FAILURE = {
 }
 
 
-class _Shapes:
+class _Schemas:
+    """Makes the schemas of types, and collects the named ones for the description's components."""
+
     def __init__(self) -> None:
         self.named: dict[str, Json] = {"Failure": _FAILURE}
 
-    def of(self, annotation: Any) -> Json:
-        origin, parts = get_origin(annotation) or annotation, get_args(annotation)
-        if origin in (Union, types.UnionType):
-            options = [self.of(part) for part in parts if part is not types.NoneType]
-            shape: Json = options[0] if len(options) == 1 else {"anyOf": options}
-            if types.NoneType not in parts:
-                return shape
-            if "enum" in shape:
-                shape["enum"].append(None)
-            return (self.named[shape["$ref"].split("/")[-1]] if "$ref" in shape else shape) | {
-                "nullable": True
-            }
-        if origin is Literal:
-            return _TEXT | {"enum": list(parts)}
-        if origin is list:
-            return {"type": "array", "items": self.of(parts[0])}
-        if origin is dict:
-            return {"type": "object", "additionalProperties": parts[1] is Any or self.of(parts[1])}
-        if is_struct(annotation):
-            return self._record(annotation)
-        if annotation is datetime:
+    def of(self, info: TypeInfo) -> Json:
+        """Return a type's schema in OpenAPI 3.0, which has `nullable` in place of a null type."""
+        if info.is_optional:
+            options = [self.of(option) for option in info.options]
+            schema: Json = options[0] if len(options) == 1 else {"anyOf": options}
+            if "$ref" in schema:
+                schema = self.named[schema["$ref"].split("/")[-1]]
+            if "enum" in schema:
+                schema["enum"].append(None)
+            return schema | {"nullable": True}
+        if is_struct(info.python_type):
+            return self._record(info.python_type)
+        if info.python_type is datetime:
             return _TEXT | {"format": "date-time"}
-        return {"nullable": True} if annotation is Any else {"type": _SCALARS[annotation]}
+        if info.python_type is Any:
+            return {"nullable": True}
+        if info.python_type is dict and info.item.python_type is Any:
+            return {"type": "object", "additionalProperties": True}
+        schema = json_schema(info, self.of)
+        return (_TEXT | schema) if info.choices else schema
 
     def _record(self, record: Any) -> Json:
         properties = {name: self.of(hint) for name, hint in json_fields(record).items()}
@@ -75,8 +76,8 @@ class _Shapes:
             record.__name__, {"type": "object", "required": list(properties), "properties": properties}
         )
 
-    def name(self, name: str, shape: Json) -> Json:
-        self.named[name] = shape
+    def name(self, name: str, schema: Json) -> Json:
+        self.named[name] = schema
         return {"$ref": f"#/components/schemas/{name}"}
 
 
@@ -84,8 +85,8 @@ def _parameter(parameter: Parameter) -> Json:
     return parameter.schema() | ({"minimum": 0} if parameter.types[-1] in (int, float) else {})
 
 
-def _content(shape: Json, media: str = "application/json") -> Json:
-    return {"content": {media: {"schema": shape}}}
+def _content(schema: Json, media: str = "application/json") -> Json:
+    return {"content": {media: {"schema": schema}}}
 
 
 def _responses(success: Json) -> Json:
@@ -93,21 +94,23 @@ def _responses(success: Json) -> Json:
     return {"200": {"description": "Done."} | success, "default": failure}
 
 
-def _path(name: str, operation: Operation, shapes: _Shapes) -> Json:
+def _path(name: str, operation: Operation, schemas: _Schemas) -> Json:
     parameters = operation.parameters.values()
     required = [each.json_name for each in parameters if each.default is REQUIRED]
     params: Json = {"type": "object", "properties": {each.json_name: _parameter(each) for each in parameters}}
     params |= {"additionalProperties": False} | ({"required": required} if required else {})
-    body = _content(shapes.name(f"{name.title().replace('_', '')}Params", params))
-    result = _content(shapes.of(get_type_hints(operation.function)["return"]))
+    body = _content(schemas.name(f"{name.title().replace('_', '')}Params", params))
+    result = _content(schemas.of(describe(get_type_hints(operation.function)["return"])))
     post = {"operationId": name, "summary": operation.summary, "requestBody": {"required": True} | body}
     return {"post": post | {"responses": _responses(result)}}
 
 
 @cache
 def description() -> Json:
-    shapes = _Shapes()
-    paths = {f"/rpc/{name}": _path(name, operation, shapes) for name, operation in NETWORK_OPERATIONS.items()}
+    schemas = _Schemas()
+    paths = {
+        f"/rpc/{name}": _path(name, operation, schemas) for name, operation in NETWORK_OPERATIONS.items()
+    }
     health = {"type": "object", "properties": {"ok": {"type": "boolean"}, "protocol": {"type": "integer"}}}
     paths["/healthz"] = {
         "get": {"operationId": "healthz", "security": [], "responses": _responses(_content(health))}
@@ -131,6 +134,6 @@ def description() -> Json:
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": shapes.named,
+            "schemas": schemas.named,
         },
     }

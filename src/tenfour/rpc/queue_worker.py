@@ -1,4 +1,4 @@
-"""A server as a worker: it pulls the tickets of one flow's remote steps, while it has room for them."""
+"""Makes a server a remote worker, which pulls steps from a broker's work queue."""
 
 import asyncio
 import json
@@ -20,44 +20,47 @@ from tenfour.flows.runs import run_store
 from tenfour.flows.runs.run_record import RUN
 from tenfour.remote import client_transports, nats_requests, step_requests, work_queue
 from tenfour.remote.nats_requests import NoResponders
+from tenfour.remote.step_requests import StepOutcome
 from tenfour.rpc.dispatcher import Dispatcher
 from tenfour.rpc.threads import in_thread
 
 PULL_SECONDS = 5
-PASS_SECONDS = 0.2
+REDELIVER_SECONDS = 0.2
 
 log = logging.getLogger(__name__)
 
 
 class QueueWorker:
+    """Pulls the tickets of one flow while it has a free slot, and runs their steps."""
+
     def __init__(self, dispatcher: Dispatcher, client: Client, name: str, flow: Flow) -> None:
         self._dispatcher, self._client, self._name, self._flow = dispatcher, client, name, flow
-        self._patience: float = dispatcher.hub.settings["remote.patience"]
-        self._durable = work_queue.subject_of(flow.label).replace(".", "~")
-        self._beat = min(self._patience / 5, 2)
+        self._timeout: float = dispatcher.hub.settings["remote.patience"]
+        self._consumer = work_queue.subject_of(flow.label).replace(".", "~")
+        self._heartbeat_seconds = min(self._timeout / 5, 2)
 
     async def subscribe(self) -> None:
-        await self._declare()
-        self._tickets = await self._client.jetstream().pull_subscribe_bind(self._durable, work_queue.STREAM)
+        await self._ensure_consumer()
+        self._tickets = await self._client.jetstream().pull_subscribe_bind(self._consumer, work_queue.STREAM)
 
-    async def _declare(self) -> None:
-        """Every worker of a flow shares one consumer."""
+    async def _ensure_consumer(self) -> None:
+        """Create the consumer that all workers of the flow share, unless it exists."""
         config = api.ConsumerConfig(
-            durable_name=self._durable,
-            filter_subject=work_queue.TICKETS.format(f"{work_queue.subject_of(self._flow.label)}.*"),
+            durable_name=self._consumer,
+            filter_subject=work_queue.TICKET_SUBJECT.format(f"{work_queue.subject_of(self._flow.label)}.*"),
             ack_policy=api.AckPolicy.EXPLICIT,
-            ack_wait=self._patience,
+            ack_wait=self._timeout,
             max_ack_pending=-1,
         )
         await work_queue.ensure_queue(self._client)
         await self._client.jetstream().add_consumer(work_queue.STREAM, config)
 
     async def work(self) -> None:
-        room = asyncio.Semaphore(self._dispatcher.offers.at_once)
+        slots = asyncio.Semaphore(self._dispatcher.offers.at_once)
         async with asyncio.TaskGroup() as steps:
             while True:
-                await room.acquire()
-                steps.create_task(self._take(await self._pull())).add_done_callback(lambda _: room.release())
+                await slots.acquire()
+                steps.create_task(self._take(await self._pull())).add_done_callback(lambda _: slots.release())
 
     async def _pull(self) -> Msg:
         while True:
@@ -69,18 +72,18 @@ class QueueWorker:
                 try:
                     await self._tickets.consumer_info()
                 except NotFoundError:  # The broker has lost its disk.
-                    await self._declare()
+                    await self._ensure_consumer()
 
     async def _take(self, ticket: Msg) -> None:
-        """Unless it is done with, a ticket is left to come round again: it may be another worker's by now."""
+        """Run a ticket's step. An unfinished ticket is left alone, since another worker may have it."""
         with suppress(nats.errors.Error):
             try:
-                order = await self._tell(ticket, method="read")
-                if not (grant := await in_thread(self._granted, str(order["token"]))):
-                    await ticket.nak(PASS_SECONDS)  # Another worker may know its token.
+                step = await self._call(ticket, method="read")
+                if not (grant := await in_thread(self._granted, str(step["token"]))):
+                    await ticket.nak(REDELIVER_SECONDS)  # Another worker may know its token.
                     return
-                attempt = await self._tell(ticket, method="accept", worker=self._name)
-                await self._do(ticket, attempt, grant, order)
+                attempt = await self._call(ticket, method="accept", worker=self._name)
+                await self._run_step(ticket, attempt, grant, step)
             except NoResponders:  # Its caller has gone, and will post it again if it comes back.
                 await ticket.ack()
             except (Busy, Unreachable):
@@ -98,18 +101,19 @@ class QueueWorker:
             return grant if grant.covers(self._flow.label) else None
         return None
 
-    async def _tell(self, ticket: Msg, **said: Any) -> Any:
-        asker = work_queue.ASKER.format(ticket.subject.rpartition(".")[2])
-        data = json.dumps(said).encode()
+    async def _call(self, ticket: Msg, **call: Any) -> Any:
+        """Send a call to the process that posted the ticket, and return its result."""
+        subject = work_queue.CALLER_SUBJECT.format(ticket.subject.rpartition(".")[2])
+        data = json.dumps(call).encode()
         return client_transports.result_of(
-            await nats_requests.request(self._client, asker, data, silence=self._patience), asker
+            await nats_requests.request(self._client, subject, data, timeout=self._timeout), subject
         )
 
-    async def _do(self, ticket: Msg, attempt: int, grant: Grant, order: dict[str, Any]) -> None:
+    async def _run_step(self, ticket: Msg, attempt: int, grant: Grant, step: dict[str, Any]) -> None:
         started: list[str] = []
-        keeper = asyncio.create_task(self._keep(ticket))
-        watcher = asyncio.create_task(self._watch(ticket, attempt, grant))
-        result = asyncio.ensure_future(self._run(grant, order, started))
+        keeper = asyncio.create_task(self._keep_ticket(ticket))
+        watcher = asyncio.create_task(self._send_heartbeats(ticket, attempt, grant))
+        result = asyncio.ensure_future(self._run(grant, step, started))
         try:
             await asyncio.wait([watcher, result], return_when=asyncio.FIRST_COMPLETED)
             if not result.done():
@@ -117,55 +121,59 @@ class QueueWorker:
                     await in_thread(self._dispatcher.offers.stop, run_id)
                 watcher.result()
             watcher.cancel()
-            await self._insist(ticket, method="answer", attempt=attempt, **result.result())
+            await self._call_with_retries(ticket, method="answer", attempt=attempt, **vars(result.result()))
         finally:
             for task in (keeper, watcher, result):
                 task.cancel()
 
-    async def _run(self, grant: Grant, order: dict[str, Any], started: list[str]) -> dict[str, Any]:
+    async def _run(self, grant: Grant, step: dict[str, Any], started: list[str]) -> StepOutcome:
         dispatcher, agent = self._dispatcher, grant.agent or ""
         while not started:
             try:
                 started.append(
                     await in_thread(
                         lambda: dispatcher.offers.start(
-                            self._flow, agent, order["input"], order["key"], resumes=False
+                            self._flow, agent, step["input"], step["key"], resumes=False
                         )
                     )
                 )
-            except Busy:  # Its direct callers have the room.
-                await asyncio.sleep(self._beat)
+            except Busy:  # Direct callers have used up the limit on runs.
+                await asyncio.sleep(self._heartbeat_seconds)
             except (Invalid, Refused) as error:
-                return {"run": None, "output": None, "error": str(error)}
+                return StepOutcome(None, error=str(error))
         await in_thread(dispatcher.offers.join, started[0])
         record = await in_thread(run_store.load, dispatcher.hub, started[0])
         if record[RUN].state not in ("completed", "failed", "waiting"):
             raise Unreachable("Its run was cut off.")
         return step_requests.outcome_of(record)
 
-    async def _keep(self, ticket: Msg) -> None:
+    async def _keep_ticket(self, ticket: Msg) -> None:
         while True:
             with suppress(nats.errors.Error):
                 await ticket.in_progress()
-            await asyncio.sleep(self._beat)
+            await asyncio.sleep(self._heartbeat_seconds)
 
-    async def _watch(self, ticket: Msg, attempt: int, grant: Grant) -> None:
-        """Raises once the step is no longer this worker's to do."""
+    async def _send_heartbeats(self, ticket: Msg, attempt: int, grant: Grant) -> None:
+        """Tell the caller that this worker is alive. Raise once the step is no longer this worker's."""
         while True:
-            await asyncio.sleep(self._beat)
+            await asyncio.sleep(self._heartbeat_seconds)
             await in_thread(self._dispatcher.require_valid, grant)
-            await self._insist(ticket, method="note", attempt=attempt)
+            await self._call_with_retries(ticket, method="note", attempt=attempt)
 
-    async def _insist(self, ticket: Msg, **said: Any) -> None:
-        """A caller that is missed may only be reconnecting. While the broker is away, nothing is known."""
-        missed = None
+    async def _call_with_retries(self, ticket: Msg, **call: Any) -> None:
+        """Repeat a call until it is answered, or the caller has been missing for the timeout.
+
+        A missing caller may only be reconnecting. The time does not count while the broker is unreachable.
+        """
+        missing_since = None
         while True:
             try:
-                await self._tell(ticket, **said)
+                await self._call(ticket, **call)
                 return
             except NoResponders:
-                if monotonic() - (missed := missed or monotonic()) > self._patience:
+                missing_since = missing_since or monotonic()
+                if monotonic() - missing_since > self._timeout:
                     raise
             except Unreachable:
-                missed = None
-            await asyncio.sleep(self._beat)
+                missing_since = None
+            await asyncio.sleep(self._heartbeat_seconds)

@@ -1,4 +1,4 @@
-"""Operations that only a server has: on the flows that it offers, within what a token grants."""
+"""Declares the operations that only a server has, on the flows that it offers and a token grants."""
 
 from typing import Any
 
@@ -67,9 +67,8 @@ class ServerOperations(Operations):
         input: Its input.
         key: Makes a retry safe: the same key runs it only once.
         """
-        return run_store.load(
-            self._hub, self._offers.start(self._flow(flow), self._name(), input or {}, key)
-        ).view()
+        run_id = self._offers.start(self._flow(flow), self._name(), input or {}, key)
+        return run_store.load(self._hub, run_id).view()
 
     @operation("agent")
     def run_events(
@@ -82,16 +81,15 @@ class ServerOperations(Operations):
         wait: If there is none, wait for one.
         timeout: Wait no longer than this.
         """
-        run_id = self._own(run)
+        run_id = self._visible_run(run)
 
         def look(tx: Transaction) -> RunEvents | None:
             page = run_events.after(tx, run_id, after)
             return page if page.events or not page.more else None
 
-        patience = durations.wait_seconds(wait, timeout)
-        return self._hub.wait(run_store.ENTRY_TOPIC, look, patience, self._caller.interrupt) or RunEvents(
-            [], more=True
-        )
+        seconds = durations.wait_seconds(wait, timeout)
+        found = self._hub.wait(run_store.ENTRY_TOPIC, look, seconds, self._caller.interrupt)
+        return found or RunEvents([], more=True)
 
     @operation("agent")
     def run_stop(self, run: str) -> Run:
@@ -99,7 +97,7 @@ class ServerOperations(Operations):
 
         run: Its id.
         """
-        self._offers.stop(run_id := self._own(run))
+        self._offers.stop(run_id := self._visible_run(run))
         return run_store.load(self._hub, run_id).view()
 
     @operation("agent")
@@ -110,7 +108,7 @@ class ServerOperations(Operations):
         step: Only this step, by id or number, in full.
         verbose: Every attempt, with its arguments, prompts and replies.
         """
-        record = run_store.load(self._hub, self._own(run))
+        record = run_store.load(self._hub, self._visible_run(run))
         return record.view(step and record.path_of(step), verbose=verbose or bool(step))
 
     @operation("agent")
@@ -133,7 +131,7 @@ class ServerOperations(Operations):
             return addresses.name_of(tx, self._me)
 
     def _flow(self, wanted: str) -> Flow:
-        """One that is not offered and one that is not granted look the same."""
+        """Find a flow. One that is not offered and one that is not granted get the same refusal."""
         if (flow := self._offers.find(wanted)) and self._grant.covers(flow.label):
             return flow
         allowed = ", ".join(f"{each.name}@{each.version}" for each in self.hello().flows)
@@ -142,14 +140,13 @@ class ServerOperations(Operations):
             "Both `tenfour serve --flows` and the token must name it."
         )
 
-    def _own(self, run: str) -> str:
+    def _visible_run(self, run: str) -> str:
+        """Return the id of a run, if this caller may see it. A token sees the runs of its own agent."""
         run_id, name = limits.validate_label(run, "id").lower(), self._name()
         if self._grant.is_user or not self._caller.is_remote:
             return run_id
         with self._hub.read() as tx:
-            label = tx.value(
-                "SELECT flow FROM served_runs JOIN runs ON run = seq WHERE id = ? AND agent = ?", run_id, name
-            )
+            label = run_store.served_label(tx, run_id, name)
         if not (label and self._grant.covers(label)):
             raise NotFound(f"You started no run {run!r:.40} here. Check its id.")
         return run_id

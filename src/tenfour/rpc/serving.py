@@ -1,4 +1,4 @@
-"""`tenfour serve` on a network."""
+"""Starts and stops the network transports of `tenfour serve`."""
 
 import asyncio
 import os
@@ -8,8 +8,7 @@ from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass
 
 from tenfour.api.identify import name_in_environment
-from tenfour.config import home as homes
-from tenfour.config import names
+from tenfour.config import home, names
 from tenfour.core import tokens
 from tenfour.core.caller import current_folder
 from tenfour.core.tokens import Grant
@@ -26,6 +25,8 @@ OPEN_FILES = 8_192
 
 @dataclass(frozen=True)
 class ServeOptions:
+    """The options of `tenfour serve`."""
+
     name: str | None
     bind: str | None
     nats: str | None
@@ -39,14 +40,14 @@ class ServeOptions:
 def serve(
     options: ServeOptions, announce: Callable[[dict[str, str]], None], tell: Callable[[str], None]
 ) -> None:
-    """Until SIGINT or SIGTERM. The runs that are cut off then go on when it next starts."""
+    """Serve until SIGINT or SIGTERM. Runs that are interrupted then are resumed at the next start."""
     if options.key and not options.cert:
         raise Invalid("Give --cert with --cert-key.")
     if not options.runs:
         raise Invalid("Give --runs as 1 or more.")
     grants = {}
     token = os.environ.get(tokens.VARIABLE, "").strip()
-    if token.startswith(tokens.PREFIX):  # As the server's own, it would outgrow its scope and its revocation.
+    if token.startswith(tokens.PREFIX):  # As the server's own, it would escape its scope and revocation.
         tell(f"{tokens.VARIABLE} is from `tenfour token create`, so it counts only as `token list` shows it.")
     elif token:
         name = names.validate(options.name or name_in_environment() or DEFAULT_NAME, "@")
@@ -58,7 +59,7 @@ def serve(
     with suppress(KeyboardInterrupt), ExitStack() as opened:
         dispatcher = opened.enter_context(
             Dispatcher(
-                homes.locate(),
+                home.locate(),
                 current_folder(),
                 grants,
                 flows=options.flows,
@@ -100,13 +101,17 @@ async def _listen(
             addresses["url"] = tcp_server.url_of(listening, is_secure=bool(options.cert))
         dispatcher.offers.resume_all()
         if options.nats:
-            addresses["nats"] = await _attach(dispatcher, options.nats, opened, insecure=options.insecure)
+            addresses["nats"] = await _serve_on_broker(
+                dispatcher, options.nats, opened, insecure=options.insecure
+            )
         ready(addresses)
         await (server.serve([listening]) if server else stopped.wait())
 
 
-async def _attach(dispatcher: Dispatcher, url: str, opened: AsyncExitStack, *, insecure: bool) -> str:
-    """Returns the URL by which to call this server."""
+async def _serve_on_broker(
+    dispatcher: Dispatcher, url: str, opened: AsyncExitStack, *, insecure: bool
+) -> str:
+    """Take calls and remote steps from a broker, and return the URL by which to call this server."""
     address, settings = broker.parse_url(url), dispatcher.hub.settings
     if not (address.is_private or settings["nats.ca"] or settings["nats.cert"] or insecure):
         raise Refused(
@@ -120,23 +125,23 @@ async def _attach(dispatcher: Dispatcher, url: str, opened: AsyncExitStack, *, i
     from tenfour.rpc.queue_worker import QueueWorker
 
     name = address.name or names.generate(8)
-    responder = NatsServer(dispatcher, client)
+    server = NatsServer(dispatcher, client)
     workers = [QueueWorker(dispatcher, client, name, flow) for flow in dispatcher.offers.flows.values()]
     tasks: list[asyncio.Task[None]] = []
 
-    async def detach() -> None:
+    async def stop() -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         dispatcher.disconnect_all()
-        await responder.close()
+        await server.close()
         await broker.close(client)
 
-    opened.push_async_callback(detach)
+    opened.push_async_callback(stop)
     try:
         for worker in workers:
             await worker.subscribe()
-        await responder.listen(name)
+        await server.listen(name)
         await client.flush()
     except nats.errors.Error as error:
         raise TenfourError(f"The broker has no work queue to give ({error}). Start it with -js.") from None

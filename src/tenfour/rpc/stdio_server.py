@@ -1,4 +1,7 @@
-"""`tenfour serve --stdio`: a JSON-RPC message a line. Calls run in order; one that waits lets others by."""
+"""Serves JSON-RPC on standard input and output, one message a line, for `tenfour serve --stdio`.
+
+Calls run in order, except that later calls go ahead while an earlier one waits.
+"""
 
 import json
 import logging
@@ -14,7 +17,7 @@ from tenfour.api.identify import identify_caller
 from tenfour.config.limits import CALL_BYTES
 from tenfour.core import tokens
 from tenfour.core.agents import sessions
-from tenfour.core.caller import Caller
+from tenfour.core.caller import Caller, UnconfirmedMail
 from tenfour.core.hub import Interrupt
 from tenfour.errors import TooLarge
 from tenfour.hosts.plugin_methods import METHODS as HOST_METHODS
@@ -30,6 +33,8 @@ log = logging.getLogger(__name__)
 
 
 class StdioServer(CallHandler):
+    """Answers the one local program at the other end of standard input and output."""
+
     def __init__(self, name: str | None, flows: list[str], runs_at_once: int, output: TextIO) -> None:
         super().__init__()
         self._output = output
@@ -44,29 +49,27 @@ class StdioServer(CallHandler):
         try:
             reply = self.answer(line, on_wait)
             reply.settle(was_sent=bool(reply.message) and self._write_line(reply.text))
-        except Exception:  # The pool would keep it to itself.
+        except Exception:  # The thread pool would hide it.
             log.exception("Finishing a call failed")
         finally:
             on_wait()
 
-    def _invoke(self, method: str, params: Json, interrupt: Interrupt, readers: list[Caller]) -> Any:
+    def _invoke(self, method: str, params: Json, interrupt: Interrupt, mail: list[UnconfirmedMail]) -> Any:
         if host_method := HOST_METHODS.get(method):
             return host_method.call(PluginMethods(self._plugin, interrupt), params)
-        # With flows on offer, `run` is what it is over a network.
+        # With flows on offer, `run` is the server's method, as it is over a network.
         if method in OPERATIONS and not (self._flows and method == "run"):
-            readers.append(caller := self._connect().for_one_call(interrupt))
+            caller, unconfirmed = self._connect().begin_call(interrupt)
+            mail.append(unconfirmed)
             return OPERATIONS[method].call(Connection(caller), params)
-        from tenfour.rpc.server_operations import (
-            SERVER_OPERATIONS,
-            ServerOperations,  # It loads the engine, which no host's plugin needs.
-        )
+        # This loads the flow engine, which a host's plugin does not need.
+        from tenfour.rpc.server_operations import SERVER_OPERATIONS, ServerOperations
 
         if method not in SERVER_OPERATIONS:
             raise unknown_method(method, OPERATIONS | SERVER_OPERATIONS)
         grant = tokens.Grant(self._name, (tokens.EVERY_FLOW,), handoff=True)
-        return SERVER_OPERATIONS[method].call(
-            ServerOperations(self._connect().for_one_call(interrupt), grant, self.offers()), params
-        )
+        caller, _ = self._connect().begin_call(interrupt)
+        return SERVER_OPERATIONS[method].call(ServerOperations(caller, grant, self.offers()), params)
 
     def offers(self) -> "OfferedFlows":
         from tenfour.rpc.offered_flows import OfferedFlows
@@ -76,10 +79,10 @@ class StdioServer(CallHandler):
             return self._offers
 
     def _connect(self) -> Caller:
-        # Not at the start: a host's plugin speaks for its sessions, and is nobody itself.
+        # This waits for the first operation, since a host's plugin acts for its sessions and is no agent.
         with self._connecting:
             if self._caller is None:
-                self._caller = identify_caller(self._name, None, "rpc").attend()
+                self._caller = identify_caller(self._name, None, "rpc").with_session()
             with self._caller.hub.read() as tx:  # It may have taken another agent's name.
                 session = sessions.get(tx, self._caller.session_id or 0)
             return self._caller._replace(agent_id=session.agent_id)
@@ -106,7 +109,7 @@ class StdioServer(CallHandler):
 
 
 def _lines(given: BinaryIO) -> Iterator[bytes | None]:
-    """None stands for a line that is too long."""
+    """Yield each line that is not blank, or None in place of one that is too long."""
     while line := given.readline(CALL_BYTES):
         if len(line) == CALL_BYTES and not line.endswith(b"\n"):
             while line and not line.endswith(b"\n"):
@@ -117,7 +120,7 @@ def _lines(given: BinaryIO) -> Iterator[bytes | None]:
 
 
 def serve(name: str | None, flows: list[str], runs_at_once: int, output: TextIO) -> None:
-    """Until standard input ends, which ends every session that it carried."""
+    """Serve until standard input ends, and then end every session that it carried."""
     server, given = StdioServer(name, flows, runs_at_once, output), standard_streams.reserve_input()
     if flows:
         server.offers().resume_all()

@@ -1,4 +1,4 @@
-"""The listening socket, and the bounds on those who connect to it."""
+"""Listens on a TCP port with Uvicorn, and bounds the number and the slowness of its clients."""
 
 import asyncio
 import socket
@@ -23,8 +23,10 @@ _FULL = (
 
 
 def parse_address(typed: str) -> tuple[str, int]:
+    """Return the host and port in HOST:PORT, HOST or PORT, with defaults for what is left out."""
+    address = typed.strip()
     try:
-        parts = urlsplit(f"//{':' * typed.strip().isdecimal()}{typed.strip()}")
+        parts = urlsplit(f"//:{address}" if address.isdecimal() else f"//{address}")
         if parts.path or parts.query or parts.username:
             raise ValueError
         return parts.hostname or HOST, PORT if parts.port is None else parts.port
@@ -35,47 +37,60 @@ def parse_address(typed: str) -> tuple[str, int]:
 def bind(typed: str) -> socket.socket:
     host, port = parse_address(typed)
     try:
-        made = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listening = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except (OSError, UnicodeError) as error:
         raise TenfourError(f"Cannot listen on {host}:{port} ({error}). Choose another address.") from None
-    made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return made
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
 
 
 def url_of(listening: socket.socket, *, is_secure: bool = False) -> str:
     host, port = listening.getsockname()[:2]
-    return f"http{'s' * is_secure}://{f'[{host}]' if ':' in host else host}:{port}"
+    scheme = "https" if is_secure else "http"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 class _BoundedProtocol(H11Protocol):
-    """Uvicorn would wait for ever on a client that sends half a request, or reads none of a reply."""
+    """Drops clients that send half a request or read no reply, on which Uvicorn would wait for ever."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._watch = self.loop.call_later(TIMEOUT_SECONDS, self._look, 0, None)
+        self._timer = self.loop.call_later(TIMEOUT_SECONDS, self._check_progress, 0, None)
         if len(self.connections) > MAX_CONNECTIONS:
             transport.write(_FULL)
             transport.close()
 
-    def _look(self, was_unsent: int, earlier: object) -> None:
-        """It goes on after an upgrade to WebSocket, where only the unsent bytes count."""
-        is_http, cycle = self.transport.get_protocol() is self, self.cycle
-        is_owed = is_http and (cycle is None or cycle.response_complete or cycle.more_body)
+    def _check_progress(self, was_unsent: int, earlier_cycle: object) -> None:
+        """Drop the connection if it has listening no progress since the last check.
+
+        The checks go on after an upgrade to WebSocket, where only the unsent bytes count.
+        """
         unsent = self.transport.get_write_buffer_size()
-        if (unsent == was_unsent if unsent else is_owed and cycle is earlier) or self._is_shut(unsent):
+        if unsent:
+            is_stalled = unsent == was_unsent
+        else:
+            is_stalled = self.transport.is_closing() or (self._awaits_input() and self.cycle is earlier_cycle)
+        if is_stalled:
             self.transport.abort()
         else:
-            self._watch = self.loop.call_later(TIMEOUT_SECONDS, self._look, unsent, cycle)
+            self._timer = self.loop.call_later(TIMEOUT_SECONDS, self._check_progress, unsent, self.cycle)
 
-    def _is_shut(self, unsent: int) -> bool:
-        return self.transport.is_closing() and not unsent
+    def _awaits_input(self) -> bool:
+        """Say whether it is the HTTP client's turn to send a request, or the rest of one."""
+        if self.transport.get_protocol() is not self:
+            return False
+        return self.cycle is None or self.cycle.response_complete or self.cycle.more_body
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._watch.cancel()
+        self._timer.cancel()
         super().connection_lost(exc)
 
 
 class TcpServer(uvicorn.Server):
+    """Serves an ASGI application, and calls `on_stop` before it waits for open connections to end."""
+
     def __init__(self, app: ASGIApp, on_stop: Callable[[], None], **tls: Any) -> None:
         self._on_stop = on_stop
         config = uvicorn.Config(
@@ -106,5 +121,5 @@ class TcpServer(uvicorn.Server):
 
 
 def run(app: ASGIApp, listening: socket.socket, on_stop: Callable[[], None] = lambda: None) -> None:
-    """Until SIGINT or SIGTERM. Give `Service.dismiss_all` as `on_stop`, so that open streams end at once."""
+    """Serve until SIGINT or SIGTERM. Give `Dispatcher.disconnect_all` as `on_stop`, to end open streams."""
     TcpServer(app, on_stop).run([listening])

@@ -1,4 +1,4 @@
-"""The core is synchronous, and its calls may wait for hours, so each gets a thread."""
+"""Runs each synchronous call in a thread of its own, since it may wait for hours."""
 
 import asyncio
 import sys
@@ -11,7 +11,7 @@ from tenfour.system import logs
 
 T = TypeVar("T")
 
-_POOL = ThreadPoolExecutor(max_workers=sys.maxsize)  # The service bounds the calls.
+_POOL = ThreadPoolExecutor(max_workers=sys.maxsize)  # The dispatcher bounds the calls.
 
 
 def in_thread(function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":

@@ -1,4 +1,4 @@
-"""The one place that connects to NATS. `nats-py` is an extra, so import it only after `connect`."""
+"""Connects to a NATS broker. `nats-py` is optional, so other modules import it only after `connect`."""
 
 import asyncio
 import os
@@ -25,9 +25,11 @@ _TOO_FEW_SERVERS = (10005, 10023, 10074)
 
 
 class BrokerAddress(NamedTuple):
+    """The servers of one broker, and the name of a Tenfour server on it."""
+
     servers: list[str]
     name: str
-    """What follows the last server's slash."""
+    """The path of the last URL, which may be empty."""
 
     @property
     def shown(self) -> str:
@@ -43,7 +45,7 @@ def is_broker(url: str) -> bool:
 
 
 def parse_url(url: str) -> BrokerAddress:
-    """`nats://HOST:PORT`, or `tls://` to insist on TLS. A cluster's servers have commas between."""
+    """Parse `nats://HOST:PORT`, or `tls://` to require TLS. Commas separate a cluster's servers."""
     try:
         parts = [urlsplit(each.strip()) for each in url.split(",")]
         if not all(each.scheme in SCHEMES and each.hostname and each.port != 0 for each in parts):
@@ -64,7 +66,7 @@ def require_library() -> None:
 
 
 async def connect(url: str, settings: Settings, **callbacks: Any) -> "Client":
-    """Fails at once if no server takes it. From then on it reconnects for ever, so close it yourself.
+    """Connect, or fail at once if no server accepts. The client then reconnects until it is closed.
 
     `callbacks` are those of nats-py, such as `reconnected_cb`.
     """
@@ -72,10 +74,10 @@ async def connect(url: str, settings: Settings, **callbacks: Any) -> "Client":
     require_library()
     import nats
 
-    faults: list[Exception] = []
+    last_error: list[Exception] = []
 
-    async def note(fault: Exception) -> None:
-        faults[:] = [fault]
+    async def remember(cause: Exception) -> None:
+        last_error[:] = [cause]
 
     try:
         client = await nats.connect(
@@ -86,12 +88,12 @@ async def connect(url: str, settings: Settings, **callbacks: Any) -> "Client":
             connect_timeout=5,
             ping_interval=5,
             **_credential_options(settings),
-            **{"error_cb": note} | callbacks,
+            **{"error_cb": remember} | callbacks,
         )
     except (nats.errors.Error, OSError) as error:
-        fault = faults[0] if faults else error
-        why = str(fault) or "no reply"
-        has_hung_up = isinstance(fault, ConnectionResetError | BrokenPipeError)  # Before its reason was read.
+        cause = last_error[0] if last_error else error
+        why = str(cause) or "no reply"
+        has_hung_up = isinstance(cause, ConnectionResetError | BrokenPipeError)  # Before it said why.
         if has_hung_up or re.search("authorization|certificate", why.lower()):
             raise Refused(
                 f"The broker at {address.shown} and Tenfour do not trust each other ({why}). "
@@ -108,7 +110,7 @@ async def close(client: "Client") -> None:
 
 
 async def ensure_stream(client: "Client", name: str, subjects: str, **options: Any) -> "StreamInfo":
-    """A stream that is there already is left as its operator has set it."""
+    """Create a stream unless it exists. An existing one keeps the settings that its operator gave it."""
     from nats.js.errors import APIError, NotFoundError
 
     jetstream = client.jetstream()
@@ -123,6 +125,7 @@ async def ensure_stream(client: "Client", name: str, subjects: str, **options: A
 
 
 def _credential_options(settings: Settings) -> dict[str, Any]:
+    """Return the options of `nats.connect` for the credentials and certificates set under [nats]."""
     from nats.aio.client import RawCredentials
 
     credentials, ca, cert, key = (
