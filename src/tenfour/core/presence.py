@@ -1,6 +1,8 @@
-"""Who is there, and what they are doing."""
+"""Presence: which agents are online, what they are doing, and which are stuck.
 
-import json
+An agent is stuck if it holds a request or a reservation, and has been silent for `work.stuck_after`. It
+keeps its work. Those who wait on it are told, and it gets one reminder.
+"""
 
 from tenfour.config import durations, limits
 from tenfour.core.agents import addresses, identity, machines
@@ -13,16 +15,19 @@ from tenfour.core.requests import lifecycle, waits
 from tenfour.git import checkout
 from tenfour.store.database import Transaction
 
-RECENTLY = 86_400
+RECENT_SECONDS = 86_400
+
+_CAN_WORK = """(agents.id IN (SELECT agent_id FROM sessions WHERE alive(life))
+    OR agents.id IN (SELECT agent_id FROM residents))"""
 
 
 def list_agents(tx: Transaction, folder: str, *, all: bool) -> list[Agent]:
-    """The live, the recently seen and those with mail, or else all; those in this project first."""
+    """List the agents that are live, were seen lately or have mail, or else all. This project's are first."""
     ids = tx.column(
         f"""SELECT id FROM agents WHERE {addresses.IS_KNOWN}
             AND (? OR seen > ? OR unread OR id IN (SELECT agent_id FROM sessions WHERE alive(life)))""",
         all,
-        tx.now - RECENTLY,
+        tx.now - RECENT_SECONDS,
     )
     project = checkout.root(folder)
     return sorted(
@@ -37,15 +42,11 @@ def list_agents(tx: Transaction, folder: str, *, all: bool) -> list[Agent]:
 
 
 def view(tx: Transaction, agent_id: str) -> Agent:
-    name = addresses.name_of(tx, agent_id)
-    [(host, folder, model, role, capabilities, status, policy, unread, seen)] = tx.all(
-        """SELECT host, folder, model, role, capabilities, status, policy, unread, seen
-           FROM agents WHERE id = ?""",
-        agent_id,
-    )
+    name = addresses.name_of(tx, agent_id)  # This explains the case of an agent that was merged away.
+    profile = identity.profile(tx, agent_id)
     state, waiting_on = state_of(tx, agent_id)
-    if machine := machines.key_of(agent_id):
-        seen = machines.last_heard(tx, machine)
+    machine = machines.key_of(agent_id)
+    seen = machines.last_heard(tx, machine) if machine else profile.seen
     unguarded = tx.value("SELECT 1 FROM sessions WHERE agent_id = ? AND unguarded AND alive(life)", agent_id)
     return Agent(
         id=agent_id,
@@ -54,28 +55,29 @@ def view(tx: Transaction, agent_id: str) -> Agent:
         waiting_on=waiting_on,
         stuck=is_stuck(tx, agent_id),
         unguarded=bool(unguarded),
-        host=host,
-        folder=folder,
-        branch=folder and checkout.branch(folder),
-        model=model,
-        role=role,
-        capabilities=json.loads(capabilities),
-        status=status,
-        policy=policy,
-        unread=unread,
-        last_seen=seen and to_datetime(seen),
+        host=profile.host,
+        folder=profile.folder,
+        branch=profile.folder and checkout.branch(profile.folder),
+        model=profile.model,
+        role=profile.role,
+        capabilities=profile.capabilities,
+        status=profile.status,
+        policy=profile.policy,
+        unread=profile.unread,
+        last_seen=to_datetime(seen) if seen else None,
         machine=machines.label(tx, machine) if machine else "",
     )
 
 
 def state_of(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
+    """Return an agent's state, and the names of those that it waits on."""
     if machine := machines.key_of(agent_id):
         reported = tx.value("SELECT reported FROM agents WHERE id = ?", agent_id)
         return reported if reported and machines.is_online(tx, machine) else "offline", []
     working = tx.value("SELECT max(working) FROM sessions WHERE agent_id = ? AND alive(life)", agent_id)
     if working is None:
         return "offline", []
-    # An idle asker waits for all its answers; a working one only for those that block it.
+    # An idle asker waits for all its answers, and a working one only for those that block it.
     awaited = tx.column(
         """SELECT coalesce(agents.name, '#' || channels.name)
            FROM requests CROSS JOIN messages USING (seq)
@@ -87,21 +89,21 @@ def state_of(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
         agent_id,
         working,
     )
-    for wait in waits.current(tx, "agent_id = ? AND seq IS NULL", agent_id):
-        awaited += [addresses.name_of(tx, blocker) for blocker in wait.blockers]
-    return "waiting" if awaited else "working" if working else "idle", list(dict.fromkeys(awaited))
-
-
-_CAN_WORK = """(agents.id IN (SELECT agent_id FROM sessions WHERE alive(life))
-    OR agents.id IN (SELECT agent_id FROM residents))"""
+    for wait in waits.of_agent(tx, agent_id):
+        if wait.seq is None:
+            awaited += [addresses.name_of(tx, blocker) for blocker in wait.blockers]
+    if awaited:
+        return "waiting", list(dict.fromkeys(awaited))
+    return "working" if working else "idle", []
 
 
 def can_work(tx: Transaction, agent_id: str | None) -> bool:
+    """Return whether an agent is live, or is a resident that mail would launch."""
     return bool(tx.value(f"SELECT {_CAN_WORK} FROM agents WHERE id = ?", agent_id))
 
 
 def least_busy(tx: Transaction, capability: str) -> str | None:
-    """Of those who can work and have that capability, the name of the one with the fewest open requests."""
+    """Return the name of the agent with the fewest open requests that can work and has this capability."""
     name: str | None = tx.value(
         f"""SELECT name FROM agents WHERE ? IN (SELECT value FROM json_each(capabilities))
             AND policy = 'accept' AND {_CAN_WORK} ORDER BY (
@@ -113,42 +115,40 @@ def least_busy(tx: Transaction, capability: str) -> str | None:
     return name
 
 
-def holds_work(tx: Transaction, agent_id: str) -> bool:
-    return bool(
-        tx.value("SELECT 1 FROM attempts WHERE outcome IS NULL AND agent_id = ?", agent_id)
-        or reservations.select(tx, "agent_id = ? AND wait_id IS NULL", agent_id)
-    )
+# Stuck agents
 
 
 def is_stuck(tx: Transaction, agent_id: str) -> bool:
-    return bool(tx.value("SELECT stuck FROM agents WHERE id = ?", agent_id)) and holds_work(tx, agent_id)
+    return identity.is_flagged_stuck(tx, agent_id) and _holds_work(tx, agent_id)
 
 
-def flag_stuck_agents(tx: Transaction, threshold: float) -> None:
-    for agent_id, nudged in tx.all("SELECT id, nudged FROM agents WHERE watched + ? <= ?", threshold, tx.now):
-        is_blocked = bool(waits.current(tx, "agent_id = ?", agent_id))
-        stuck = holds_work(tx, agent_id) and not is_blocked and agent_id != identity.user(tx)
-        watched = tx.now if is_blocked else None
-        tx.run(
-            "UPDATE agents SET stuck = ?1, nudged = nudged OR ?1, watched = ?2 WHERE id = ?3",
-            stuck,
-            watched,
-            agent_id,
-        )
+def _holds_work(tx: Transaction, agent_id: str) -> bool:
+    owns_request = tx.value("SELECT 1 FROM attempts WHERE outcome IS NULL AND agent_id = ?", agent_id)
+    return bool(owns_request or reservations.held_by(tx, agent_id))
+
+
+def flag_stuck_agents(tx: Transaction, silence: float) -> None:
+    """Flag each agent that holds work and has been silent for this many seconds, unless it is blocked."""
+    for agent_id, was_reminded in identity.silent_for(tx, silence):
+        is_blocked = bool(waits.of_agent(tx, agent_id))
+        stuck = _holds_work(tx, agent_id) and not is_blocked and agent_id != identity.user(tx)
+        identity.settle_silence(tx, agent_id, is_stuck=stuck, keep_watching=is_blocked)
         if stuck:
-            _report_stuck(tx, agent_id, durations.approximate(threshold), nudge=not nudged)
+            _report_stuck(tx, agent_id, durations.approximate(silence), remind=not was_reminded)
 
 
-def _report_stuck(tx: Transaction, agent_id: str, silence: str, *, nudge: bool) -> None:
+def _report_stuck(tx: Transaction, agent_id: str, silence: str, *, remind: bool) -> None:
     feed.record(tx, "agent", agent_id, "is stuck")
     owned = lifecycle.owned_by(tx, agent_id)
     waiting = {header.sender_id for header in owned if header.sender_id}
-    waiting |= {wait.agent_id for wait in waits.current(tx) if agent_id in wait.blockers}
+    waiting |= {wait.agent_id for wait in waits.list_all(tx) if agent_id in wait.blockers}
     name = addresses.name_of(tx, agent_id)
     for waiter_id in waiting:
-        news = f"{name}, whom you wait on, has been silent for {silence}. Only the person can take its work."
-        notices.send(tx, waiter_id, news, wake=True)
-    if nudge:
+        text = f"{name}, whom you wait on, has been silent for {silence}. Only the user can take its work."
+        notices.send(tx, waiter_id, text, wake=True)
+    if remind:
         held = ", ".join(f"request {header.id}" for header in owned[: limits.LISTED_ITEMS]) or "reservations"
-        news = f"You hold {held} and have been silent for {silence}. Finish, report progress, or let go."
-        notices.send(tx, agent_id, news, wake=bool(waiting))  # Nobody pays for a turn that helps nobody.
+        text = f"You hold {held} and have been silent for {silence}. Finish, report progress, or give it up."
+        notices.send(
+            tx, agent_id, text, wake=bool(waiting)
+        )  # A turn is worth its cost only if someone waits.

@@ -1,4 +1,4 @@
-"""The state of things at a glance. The counts and latencies hold no names and no text."""
+"""What `tenfour status` reports. The counts and latencies hold no names and no text."""
 
 from collections import Counter
 
@@ -31,7 +31,7 @@ def view(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> 
         return own
     return own._replace(
         home=home,
-        stopped_loops=stopped_loops(tx),
+        stopped_loops=wakes.stopped_loops(tx),
         counts={
             "agents": dict(Counter(agent.state for agent in presence.list_agents(tx, home, all=True))),
             "messages": _tally(tx, "messages", "kind", usual="message"),
@@ -44,13 +44,8 @@ def view(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> 
     )
 
 
-def stopped_loops(tx: Transaction) -> list[list[str]]:
-    loops = tx.all("SELECT agent_id, waker_id FROM stopped_loops WHERE agent_id <= waker_id")
-    return [sorted(addresses.name_of(tx, member) for member in pair) for pair in loops]
-
-
 def _tally(tx: Transaction, table: str, column: str, *, usual: str) -> dict[str, int]:
-    """Grouping sorts the rows, so the bulk of them is counted by subtraction."""
+    """Count the rows with each value. Grouping sorts them, so the usual value is counted by subtraction."""
     others = f"SELECT {column}, count(*) FROM {table} WHERE {column} != ? GROUP BY 1"
     counts: dict[str, int] = dict(tx.all(others, usual))
     counts[usual] = tx.value(f"SELECT count(*) FROM {table}") - sum(counts.values())
@@ -58,7 +53,7 @@ def _tally(tx: Transaction, table: str, column: str, *, usual: str) -> dict[str,
 
 
 def _latencies(tx: Transaction) -> dict[str, float]:
-    """From sent to delivered, over the latest deliveries."""
+    """Return the milliseconds from sent to delivered, over the latest deliveries."""
     [row] = tx.all(
         """SELECT percentile(ms, 50), percentile(ms, 95), max(ms) FROM (
                SELECT max(settled - time, 0) * 1000 AS ms FROM deliveries JOIN messages USING (seq)

@@ -1,4 +1,4 @@
-"""Tokens, and what each grants over a network. Only a hash is stored."""
+"""Network tokens, and what each grants. Only the hash of a token is stored."""
 
 import json
 import os
@@ -15,12 +15,14 @@ TOPIC = "tokens"
 VARIABLE = "TENFOUR_TOKEN"
 EVERY_FLOW = "*"
 PREFIX = "tf_"
-"""How a stored token starts."""
+"""Every stored token starts with this."""
 
 
 class Grant(NamedTuple):
+    """A grant says as whom a network caller acts, and what it may run."""
+
     agent: str | None
-    """None stands for the person."""
+    """None stands for the user."""
     flows: tuple[str, ...] = ()
     handoff: bool = False
     is_user: bool = False
@@ -33,7 +35,7 @@ class Grant(NamedTuple):
 
 
 def digest(token: str) -> bytes:
-    """A token has 256 random bits, so a slow hash would add nothing."""
+    """Hash a token. It has 256 random bits, so a slow hash would add nothing."""
     from hashlib import sha256
 
     return sha256(token.encode(errors="replace")).digest()
@@ -99,7 +101,7 @@ def find(tx: Transaction, token_id: str) -> Token:
 
 
 def allow(tx: Transaction, token_id: str) -> None:
-    """Let a token's mail reach agents that nobody watches, starting with what was held."""
+    """Let a token's mail reach unattended agents, starting with what was held."""
     tx.run("UPDATE tokens SET allowed = 1 WHERE id = ?", token_id)
     _release_if_allowed(tx, token_id)
 
@@ -135,7 +137,7 @@ def grant_of(tx: Transaction, token: str) -> Grant | None:
             "That token is suspended, since the server's home was restored from a backup. "
             "See `tenfour doctor` there."
         )
-    return Grant(agent, tuple(json.loads(flows)), bool(handoff), token_id=token_id)
+    return Grant(agent, flows=tuple(json.loads(flows)), handoff=bool(handoff), token_id=token_id)
 
 
 def is_revoked(tx: Transaction, grant: Grant) -> bool:
@@ -143,8 +145,9 @@ def is_revoked(tx: Transaction, grant: Grant) -> bool:
 
 
 def agent_of(tx: Transaction, grant: Grant) -> str:
+    """Return the id of the agent that a grant acts as, and register it if it is new."""
     user_id = identity.user(tx)
     agent_id = identity.register(tx, grant.agent) if grant.agent else user_id
     if agent_id == user_id and not grant.is_user:
-        raise Refused(f"A token cannot act as the person, who is {grant.agent} here. Use another name.")
+        raise Refused(f"A token cannot act as the user, who is {grant.agent} here. Use another name.")
     return agent_id

@@ -1,4 +1,4 @@
-"""From what someone typed to the agent or channel that they mean."""
+"""Addresses: finding the agent or channel that a typed name means."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from tenfour.store.database import Transaction
 
 # An agent that was never named is forgotten once it has no session and nothing open. Its row stays
 # while history refers to it, and resuming its conversation brings it back.
-# An agent elsewhere is known only while it is in a linked channel.
+# A remote agent is known only while it is in a linked channel.
 IS_KNOWN = """iif(
     agents.machine IS NOT NULL, EXISTS (SELECT 1 FROM members WHERE agent_id = agents.id),
     agents.named OR agents.unread
@@ -21,7 +21,7 @@ IS_KNOWN = """iif(
 
 
 class Address(NamedTuple):
-    """Exactly one of the two ids is set."""
+    """An address is an agent or a channel, so exactly one of the two ids is set."""
 
     label: str
     agent_id: str | None = None
@@ -29,13 +29,15 @@ class Address(NamedTuple):
 
 
 def resolve(tx: Transaction, typed: str) -> Address:
+    """Find what `name`, `@name`, `#name` or `name@machine` means, among what the caller may reach."""
     sigil = typed[:1] if typed.startswith(("@", "#")) else ""
     name, _, machine = typed.removeprefix(sigil).partition("@")
-    is_elsewhere = machine and sigil != "#"
-    name = names.validate(sigil + name if is_elsewhere else typed, sigil, subagent=True)
-    if is_elsewhere:
+    is_remote = machine and sigil != "#"
+    name = names.validate(sigil + name if is_remote else typed, sigil, subagent=True)
+    if is_remote:
         sigil, key = "@", machines.find(tx, machine)
-        name += "" if key == machines.own_key(tx) else f"@{machines.label(tx, key)}"
+        if key != machines.own_key(tx):
+            name += f"@{machines.label(tx, key)}"
     if sigil == "#":
         access.require_channel(tx, name)
     found = tx.all(
@@ -48,24 +50,29 @@ def resolve(tx: Transaction, typed: str) -> Address:
     )
     if len(found) == 2:
         raise Invalid(f"{name} is both an agent and a channel. Write @{name} or '#{name}'.")
-    if not found and is_elsewhere and names.is_flow_or_schedule(name):
+    if not found and is_remote and names.is_flow_or_schedule(name):
         raise NotFound(f"{name} is a flow or a schedule, and reads only answers. Post in the channel.")
     if not found:
-        known = sorted(
-            tx.column(f"SELECT name FROM agents WHERE {IS_KNOWN} AND {access.AGENT_IN_REACH}")
-            + access.channels_in_reach(tx)
-        )
-        what = {"@": "agent", "#": "channel", "": "agent or channel"}[sigil]
-        namesakes = " or ".join(each for each in known if each.lower().startswith(f"{name.lower()}@"))
-        hint = f" Did you mean {namesakes}?" if namesakes else names.suggestion(name, known)
-        hint = hint or f" See `tenfour {'channels' if sigil == '#' else 'who'}`."
-        if tx.token_id and not sigil:
-            hint += " A token reaches only the channels that it names."
-        raise NotFound(f"There is no {what} named {name}.{hint}")
+        raise _not_found(tx, name, sigil)
     return Address(*found[0])
 
 
+def _not_found(tx: Transaction, name: str, sigil: str) -> NotFound:
+    known = sorted(
+        tx.column(f"SELECT name FROM agents WHERE {IS_KNOWN} AND {access.AGENT_IN_REACH}")
+        + access.channels_in_reach(tx)
+    )
+    what = {"@": "agent", "#": "channel", "": "agent or channel"}[sigil]
+    namesakes = " or ".join(each for each in known if each.lower().startswith(f"{name.lower()}@"))
+    hint = f" Did you mean {namesakes}?" if namesakes else names.suggestion(name, known)
+    hint = hint or f" See `tenfour {'channels' if sigil == '#' else 'who'}`."
+    if tx.token_id and not sigil:
+        hint += " A token reaches only the channels that it names."
+    return NotFound(f"There is no {what} named {name}.{hint}")
+
+
 def is_known(tx: Transaction, agent_id: str) -> bool:
+    """Return whether an agent can be addressed, as opposed to forgotten."""
     return bool(tx.value(f"SELECT {IS_KNOWN} FROM agents WHERE id = ?", agent_id))
 
 

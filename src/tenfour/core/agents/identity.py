@@ -1,29 +1,50 @@
 """Agents: lasting identities, each with a name, a profile and an inbox.
 
-Subagents: each has an address under its parent, and leaves what is open to its parent when it ends.
+Only this module writes the table `agents`, apart from the triggers that count unread mail.
 """
 
 import json
 from itertools import count
+from typing import NamedTuple
 
 from tenfour.config import limits, names
-from tenfour.core.agents import addresses
-from tenfour.core.common.states import Policy
+from tenfour.core.common.states import Policy, Presence
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
 
 POLICIES_BY_STRICTNESS: tuple[Policy, ...] = ("accept", "hold", "refuse")
 
 
+class Profile(NamedTuple):
+    name: str
+    host: str
+    folder: str
+    model: str
+    role: str
+    capabilities: list[str]
+    status: str
+    policy: Policy
+    unread: int
+    seen: float | None
+
+
 def find(tx: Transaction, name: str) -> str | None:
+    """Return the id of the agent with this name."""
     agent_id: str | None = tx.value("SELECT id FROM agents WHERE name = ?", name)
     return agent_id
 
 
+def exists(tx: Transaction, agent_id: str) -> bool:
+    return bool(tx.value("SELECT 1 FROM agents WHERE id = ?", agent_id))
+
+
 def register(tx: Transaction, name: str | None) -> str:
-    """The agent of that name, made if it is new. With no name, a new agent under a made-up one."""
+    """Return the id of the agent with this name, and create it if it is new.
+
+    With no name, create an agent under a generated one.
+    """
     if name and (known := find(tx, name)):
-        tx.run("UPDATE agents SET named = 1 WHERE id = ?", known)
+        mark_named(tx, known)
         return known
     agent_id = names.new_id()
     chosen = name or next(made for made in map(names.generate, count()) if not find(tx, made))
@@ -31,17 +52,8 @@ def register(tx: Transaction, name: str | None) -> str:
     return agent_id
 
 
-def retire(tx: Transaction, agent_id: str) -> None:
-    """Like one that was never named, it is forgotten once it has nothing open."""
-    tx.run("UPDATE agents SET named = 0, watched = NULL, stuck = 0 WHERE id = ?", agent_id)
-
-
-def launch_depth(tx: Transaction, agent_id: str) -> int:
-    return max(int(tx.value("SELECT depth FROM agents WHERE id = ?", each)) for each in lineage(tx, agent_id))
-
-
 def user(tx: Transaction) -> str:
-    """The person is an agent too, at first under their login name."""
+    """Return the id of the user's own agent, which starts out under their login name."""
     agent_id: str | None = tx.value("SELECT id FROM agents WHERE person")
     if agent_id is None:
         agent_id = register(tx, names.login_name())
@@ -53,42 +65,68 @@ def is_live(tx: Transaction, agent_id: str) -> bool:
     return bool(tx.value("SELECT 1 FROM sessions WHERE agent_id = ? AND alive(life)", agent_id))
 
 
-def lineage(tx: Transaction, agent_id: str) -> list[str]:
-    """The agent and, if it is a subagent, those above it."""
-    line = [agent_id]
-    while (
-        parent_id := tx.value("SELECT parent_id FROM agents WHERE id = ?", line[-1])
-    ) and parent_id not in line:
-        line.append(parent_id)
-    return line
+# Names
 
 
-def mark_seen(tx: Transaction, agent_id: str) -> None:
+def is_named(tx: Transaction, agent_id: str) -> bool:
+    """Return whether someone chose the agent's name, as opposed to a generated one."""
+    return bool(tx.value("SELECT named FROM agents WHERE id = ?", agent_id))
+
+
+def mark_named(tx: Transaction, agent_id: str) -> None:
+    tx.run("UPDATE agents SET named = 1 WHERE id = ?", agent_id)
+
+
+def set_name(tx: Transaction, agent_id: str, name: str) -> None:
+    tx.run("UPDATE agents SET name = ?1 WHERE id = ?2 AND name != ?1 COLLATE BINARY", name, agent_id)
+
+
+def retire(tx: Transaction, agent_id: str) -> None:
+    """Treat an agent as one that was never named, so that it is forgotten once it has nothing open."""
+    tx.run("UPDATE agents SET named = 0, watched = NULL, stuck = 0 WHERE id = ?", agent_id)
+
+
+def merge(tx: Transaction, old_id: str, *, into: str) -> None:
+    """Give all that an agent has to another, and delete it. The stricter of the two policies stays.
+
+    Like a cascading delete, this follows the schema's foreign keys, so no table can be left out.
+    """
+    references = tx.all(
+        """SELECT tables.name, keys."from" FROM sqlite_schema AS tables,
+           pragma_foreign_key_list(tables.name) AS keys WHERE keys."table" = 'agents'"""
+    )
+    for table, column in references:
+        tx.run(f"UPDATE OR IGNORE {table} SET {column} = ? WHERE {column} = ?", into, old_id)
+        tx.run(f"DELETE FROM {table} WHERE {column} = ?", old_id)  # What both had, such as one post.
+    policies = tx.column("SELECT policy FROM agents WHERE id IN (?, ?)", into, old_id)
+    tx.run("UPDATE agents SET policy = ? WHERE id = ?", max(policies, key=POLICIES_BY_STRICTNESS.index), into)
+    tx.run("DELETE FROM agents WHERE id = ?", old_id)
+    recount_unread(tx, into)
+
+
+def prune(tx: Transaction, cutoff: float, *, limit: int) -> None:
+    """Delete agents that were never named, have no history, and were last seen before the cutoff."""
     tx.run(
-        "UPDATE agents SET seen = ?1, watched = iif(watched OR stuck, ?1, NULL), stuck = 0 WHERE id = ?2",
-        tx.now,
-        agent_id,
+        """DELETE FROM agents WHERE id IN (
+               SELECT id FROM agents WHERE NOT named AND seen < ?
+               AND id NOT IN (SELECT agent_id FROM sessions)
+               AND id NOT IN (SELECT agent_id FROM deliveries UNION SELECT agent_id FROM attempts)
+               AND id NOT IN (SELECT agent_id FROM declines)
+               AND id NOT IN (SELECT recipient_id FROM messages WHERE recipient_id IS NOT NULL)
+               AND id NOT IN (SELECT sender_id FROM messages WHERE sender_id IS NOT NULL) LIMIT ?
+           )""",
+        cutoff,
+        limit,
     )
 
 
-def mark_progress(tx: Transaction, agent_id: str) -> None:
-    """It took on work, or reported on some. Silence from here on may earn it one nudge."""
-    tx.run("UPDATE agents SET seen = ?1, watched = ?1, stuck = 0, nudged = 0 WHERE id = ?2", tx.now, agent_id)
+# Profiles
 
 
-def recount_unread(tx: Transaction, agent_id: str) -> None:
-    tx.run(
-        """UPDATE agents SET (unread, unread_bytes) = (
-               SELECT count(*), coalesce(sum(octet_length(body)), 0) FROM deliveries JOIN messages USING (seq)
-               WHERE agent_id = ?1 AND settled IS NULL
-           ) WHERE id = ?1""",
-        agent_id,
-    )
-
-
-def is_looser_policy(tx: Transaction, agent_id: str, policy: Policy) -> bool:
-    current = tx.value("SELECT policy FROM agents WHERE id = ?", agent_id)
-    return POLICIES_BY_STRICTNESS.index(policy) < POLICIES_BY_STRICTNESS.index(current)
+def profile(tx: Transaction, agent_id: str) -> Profile:
+    [row] = tx.all(f"SELECT {', '.join(Profile._fields)} FROM agents WHERE id = ?", agent_id)
+    capabilities = json.loads(row[Profile._fields.index("capabilities")])
+    return Profile(*row)._replace(capabilities=capabilities)
 
 
 def update_profile(
@@ -117,8 +155,98 @@ def update_profile(
     )
 
 
+def is_looser_policy(tx: Transaction, agent_id: str, policy: Policy) -> bool:
+    current = tx.value("SELECT policy FROM agents WHERE id = ?", agent_id)
+    return POLICIES_BY_STRICTNESS.index(policy) < POLICIES_BY_STRICTNESS.index(current)
+
+
+def recount_unread(tx: Transaction, agent_id: str) -> None:
+    """Count an agent's unread mail again, after deliveries have moved to it or from it."""
+    tx.run(
+        """UPDATE agents SET (unread, unread_bytes) = (
+               SELECT count(*), coalesce(sum(octet_length(body)), 0) FROM deliveries JOIN messages USING (seq)
+               WHERE agent_id = ?1 AND settled IS NULL
+           ) WHERE id = ?1""",
+        agent_id,
+    )
+
+
+# Where an agent works. A seat is a terminal and a folder, by which a restarted host finds its agent again.
+
+
+def set_location(tx: Transaction, agent_id: str, *, host: str, folder: str, model: str) -> None:
+    printable = (
+        part.encode(errors="replace").decode() for part in (host, folder, model)
+    )  # Paths hold any bytes.
+    tx.run("UPDATE agents SET host = ?, folder = ?, model = ? WHERE id = ?", *printable, agent_id)
+
+
+def in_seat(tx: Transaction, seat: str | None) -> str | None:
+    agent_id: str | None = tx.value("SELECT id FROM agents WHERE seat = ?", seat)
+    return agent_id
+
+
+def set_seat(tx: Transaction, agent_id: str, seat: str | None) -> None:
+    """Give a seat to this agent, and take it from any other."""
+    tx.run("UPDATE agents SET seat = NULL WHERE seat = ?", seat)
+    tx.run("UPDATE agents SET seat = ? WHERE id = ?", seat, agent_id)
+
+
+def move_location(tx: Transaction, old_id: str, new_id: str) -> None:
+    """Give one agent's seat, and where it was last seen, to the agent that its session has become."""
+    set_seat(tx, new_id, tx.value("SELECT seat FROM agents WHERE id = ?", old_id))
+    tx.run(
+        """UPDATE agents SET (host, folder, model, seen) = (
+               SELECT host, folder, model, seen FROM agents WHERE id = ?
+           ) WHERE id = ?""",
+        old_id,
+        new_id,
+    )
+
+
+# Silence. An agent that may hold work is watched, and is flagged as stuck if it stays silent for too long.
+
+
+def mark_seen(tx: Transaction, agent_id: str) -> None:
+    tx.run(
+        "UPDATE agents SET seen = ?1, watched = iif(watched OR stuck, ?1, NULL), stuck = 0 WHERE id = ?2",
+        tx.now,
+        agent_id,
+    )
+
+
+def mark_progress(tx: Transaction, agent_id: str) -> None:
+    """Record that an agent took on work or reported on it. If it then stays silent, it is reminded once."""
+    tx.run("UPDATE agents SET seen = ?1, watched = ?1, stuck = 0, nudged = 0 WHERE id = ?2", tx.now, agent_id)
+
+
+def silent_for(tx: Transaction, seconds: float) -> list[tuple[str, bool]]:
+    """List the watched agents that have been silent for this long, each with whether it was reminded."""
+    rows = tx.all("SELECT id, nudged FROM agents WHERE watched + ? <= ?", seconds, tx.now)
+    return [(agent_id, bool(nudged)) for agent_id, nudged in rows]
+
+
+def settle_silence(tx: Transaction, agent_id: str, *, is_stuck: bool, keep_watching: bool) -> None:
+    """Store what an agent's silence turned out to mean."""
+    tx.run(
+        "UPDATE agents SET stuck = ?1, nudged = nudged OR ?1, watched = ?2 WHERE id = ?3",
+        is_stuck,
+        tx.now if keep_watching else None,
+        agent_id,
+    )
+
+
+def is_flagged_stuck(tx: Transaction, agent_id: str) -> bool:
+    """Return whether an agent went silent while it held work, and has not been heard from since."""
+    return bool(tx.value("SELECT stuck FROM agents WHERE id = ?", agent_id))
+
+
+# Subagents and workers
+
+
 def register_subagent(tx: Transaction, parent_id: str) -> str:
-    parent = addresses.name_of(tx, parent_id)
+    """Create an agent with the next free address under its parent, such as `lead/2`."""
+    parent = tx.value("SELECT name FROM agents WHERE id = ?", parent_id)
     number = tx.value("SELECT count(*) + 1 FROM agents WHERE parent_id = ?", parent_id)
     while find(tx, f"{parent}/{number}"):
         number += 1
@@ -127,9 +255,84 @@ def register_subagent(tx: Transaction, parent_id: str) -> str:
     return agent_id
 
 
+def parent_of(tx: Transaction, agent_id: str) -> str | None:
+    parent_id: str | None = tx.value("SELECT parent_id FROM agents WHERE id = ?", agent_id)
+    return parent_id
+
+
+def lineage(tx: Transaction, agent_id: str) -> list[str]:
+    """List the agent and, if it is a subagent, those above it."""
+    line = [agent_id]
+    while (parent_id := parent_of(tx, line[-1])) and parent_id not in line:
+        line.append(parent_id)
+    return line
+
+
 def siblings(tx: Transaction, agent_id: str) -> list[str]:
+    """List the names of the other subagents of this one's parent that have a session."""
     return tx.column(
         """SELECT name FROM agents WHERE id != ?1 AND parent_id = (SELECT parent_id FROM agents WHERE id = ?1)
            AND id IN (SELECT agent_id FROM sessions) ORDER BY name""",
+        agent_id,
+    )
+
+
+def move_subagents(tx: Transaction, old_id: str, new_id: str) -> None:
+    tx.run("UPDATE agents SET parent_id = ? WHERE parent_id = ?", new_id, old_id)
+
+
+def rename_subagents(tx: Transaction, old_name: str, new_name: str) -> None:
+    """Make the addresses of the subagents that have a session follow their parent's new name."""
+    tx.run(
+        """UPDATE OR IGNORE agents SET name = ?2 || substr(name, length(?1) + 1)
+           WHERE name GLOB ?1 || '/*' AND id IN (SELECT agent_id FROM sessions)""",
+        old_name,
+        new_name,
+    )
+
+
+def set_launch(tx: Transaction, agent_id: str, *, depth: int, role: str) -> None:
+    """Record a launched worker's role, and the number of launches between it and the user."""
+    tx.run("UPDATE agents SET depth = ?, role = ? WHERE id = ?", depth, role, agent_id)
+
+
+def launch_depth(tx: Transaction, agent_id: str) -> int:
+    """Return the number of launches between an agent and the user. A subagent has its parent's."""
+    return max(int(tx.value("SELECT depth FROM agents WHERE id = ?", each)) for each in lineage(tx, agent_id))
+
+
+# Agents on other machines
+
+
+def add_remote(tx: Transaction, agent_id: str, *, name: str, machine: str) -> None:
+    insert = "INSERT INTO agents (id, name, named, machine, seen) VALUES (?, ?, 0, ?, ?)"
+    tx.run(insert, agent_id, name, machine, tx.now)
+
+
+def set_remote_profile(
+    tx: Transaction,
+    agent_id: str,
+    *,
+    state: Presence,
+    host: str,
+    model: str,
+    role: str,
+    capabilities: list[str],
+    status: str,
+    policy: Policy,
+    seen: float | None,
+) -> None:
+    """Store what another machine has reported about one of its agents."""
+    tx.run(
+        """UPDATE agents SET reported = ?, host = ?, model = ?, role = ?, capabilities = ?, status = ?,
+           policy = ?, seen = ? WHERE id = ?""",
+        state,
+        host,
+        model,
+        role,
+        json.dumps(capabilities),
+        status,
+        policy,
+        seen,
         agent_id,
     )

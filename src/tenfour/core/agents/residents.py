@@ -1,4 +1,4 @@
-"""Residents: agents with no terminal, whose host is launched whenever they have mail."""
+"""Residents: agents with no terminal, whose host the daemon launches whenever they have mail."""
 
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ class Resident(NamedTuple):
     profile: str | None
     conversation: str | None = None
     trouble: str | None = None
+    """This says why its last launch failed."""
 
 
 def is_resident(tx: Transaction, agent_id: str) -> bool:
@@ -22,8 +23,18 @@ def is_resident(tx: Transaction, agent_id: str) -> bool:
 
 
 def list_all(tx: Transaction) -> dict[str, Resident]:
+    """Return every resident, by its agent's id."""
     rows = tx.all(f"SELECT {', '.join(Resident._fields)} FROM residents")
     return {row[0]: Resident(*row) for row in rows}
+
+
+def save(tx: Transaction, resident: Resident) -> None:
+    """Add or change a resident. It keeps its conversation if it is still launched in the same way."""
+    earlier = list_all(tx).get(resident.agent_id)
+    if earlier and _launch_of(earlier) == _launch_of(resident):
+        resident = resident._replace(conversation=earlier.conversation)
+    tx.run("INSERT OR REPLACE INTO residents VALUES (?, ?, ?, ?, ?, ?)", *resident)
+    tx.notify(TOPIC)
 
 
 def remove(tx: Transaction, agent_id: str) -> None:
@@ -32,16 +43,22 @@ def remove(tx: Transaction, agent_id: str) -> None:
 
 
 def record_turn(tx: Transaction, before: Resident, conversation: str | None, trouble: str | None) -> None:
+    """Store how a launch went, unless the resident was changed while it ran."""
     tx.run(
         """UPDATE residents SET conversation = ?, trouble = ?
            WHERE (agent_id, worker, folder) = (?, ?, ?) AND profile IS ?""",
         conversation,
         trouble,
-        *before[:4],
+        before.agent_id,
+        *_launch_of(before),
     )
 
 
 def ensure_daemon(tx: Transaction, agent_id: str) -> None:
-    """Mail has come, perhaps after a reboot or `tenfour stop`."""
+    """Start the daemon if this agent is a resident. Its mail may come after a reboot or `tenfour stop`."""
     if is_resident(tx, agent_id) and not daemon_state.pid(tx):
         daemon_state.request(tx)
+
+
+def _launch_of(resident: Resident) -> tuple[str, str, str | None]:
+    return resident.worker, resident.folder, resident.profile

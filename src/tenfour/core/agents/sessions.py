@@ -1,6 +1,7 @@
-"""Sessions: which live process speaks for an agent, and which agent a host's conversation becomes.
+"""Sessions: which live process speaks for an agent, and which agent a shell belongs to.
 
-Which agent a shell belongs to.
+A session is a host's conversation or, if it has none, a connected script or a waiting command. This module
+keeps the rows. `core.session_lifecycle` decides which agent a conversation becomes, and what its end does.
 """
 
 import json
@@ -10,6 +11,9 @@ from tenfour.core.agents import identity, residents
 from tenfour.core.common import feed
 from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Transaction
+
+_IN_HOSTS = "sessions JOIN agents ON agents.id = agent_id WHERE conversation IS NOT NULL AND alive(life)"
+_IS_RUNNING_A_SHELL = "EXISTS (SELECT 1 FROM tool_calls WHERE session_id = sessions.id AND is_shell)"
 
 
 class Session(NamedTuple):
@@ -23,79 +27,114 @@ class Location(NamedTuple):
     model: str = ""
 
 
+def add(tx: Transaction, agent_id: str, process_token: str, conversation: str | None) -> Session:
+    insert = "INSERT INTO sessions (agent_id, life, conversation) VALUES (?, ?, ?)"
+    return Session(tx.insert(insert, agent_id, process_token, conversation), agent_id)
+
+
 def get(tx: Transaction, session_id: int) -> Session:
+    """Return a session with the agent that it speaks for now, which a change of name may have changed."""
     agent_id = tx.value("SELECT agent_id FROM sessions WHERE id = ?", session_id)
     if agent_id is None:
         raise StoreError("This session is gone from the store. Restart it.")
     return Session(session_id, agent_id)
 
 
+def of_process(tx: Transaction, agent_id: str, process_token: str) -> int | None:
+    query = "SELECT id FROM sessions WHERE agent_id = ? AND life = ?"
+    session_id: int | None = tx.value(query, agent_id, process_token)
+    return session_id
+
+
 def main_session(tx: Transaction, agent_id: str, own: int | None = None) -> int | None:
-    """The session that an agent's work lives and dies with: its conversation, or else the caller's own."""
+    """Return the session that an agent's work ends with: its conversation, or else the caller's own."""
     query = "SELECT id FROM sessions WHERE agent_id = ? AND conversation IS NOT NULL AND alive(life)"
     found: int | None = tx.value(query, agent_id) or tx.value("SELECT id FROM sessions WHERE id = ?", own)
     return found
 
 
-def record_visit(tx: Transaction, agent_id: str, place: Location) -> None:
+def list_dead(tx: Transaction, also: str | None) -> list[tuple[Session, str]]:
+    """List the sessions of dead processes and of the token `also`, newest first, each with its token."""
+    query = "SELECT id, agent_id, life FROM sessions WHERE life IS ? OR NOT alive(life) ORDER BY id DESC"
+    return [(Session(session_id, agent_id), token) for session_id, agent_id, token in tx.all(query, also)]
+
+
+def delete(tx: Transaction, session_id: int) -> bool:
+    """Delete a session, and return whether it was a host's conversation."""
+    return bool(tx.value("DELETE FROM sessions WHERE id = ? RETURNING conversation", session_id))
+
+
+def move(tx: Transaction, session_id: int, agent_id: str) -> None:
+    """Make a session speak for another agent, also when its conversation is resumed later."""
+    tx.run("UPDATE sessions SET agent_id = ? WHERE id = ?", agent_id, session_id)
+    tx.run(
+        "UPDATE conversations SET agent_id = ? WHERE id = (SELECT conversation FROM sessions WHERE id = ?)",
+        agent_id,
+        session_id,
+    )
+
+
+# Conversations
+
+
+def set_conversation(tx: Transaction, session_id: int, conversation: str) -> None:
+    tx.run("UPDATE sessions SET conversation = ? WHERE id = ?", conversation, session_id)
+
+
+def remember_conversation(tx: Transaction, conversation: str, agent_id: str) -> None:
+    """Record which agent a conversation becomes when it is resumed, unless that is known."""
+    tx.run("INSERT OR IGNORE INTO conversations VALUES (?, ?)", conversation, agent_id)
+
+
+def agent_of_conversation(tx: Transaction, conversation: str) -> str | None:
+    agent_id: str | None = tx.value("SELECT agent_id FROM conversations WHERE id = ?", conversation)
+    return agent_id
+
+
+def is_named_conversation(tx: Transaction, session_id: int) -> bool:
+    """Return whether a session is a host's conversation, and its agent has a chosen name."""
+    query = """SELECT named FROM sessions JOIN agents ON agents.id = agent_id
+               WHERE sessions.id = ? AND conversation IS NOT NULL"""
+    return bool(tx.value(query, session_id))
+
+
+# What a session is doing
+
+
+def set_state(tx: Transaction, session_id: int, *, working: bool, wakeable: bool, unguarded: bool) -> None:
+    tx.run(
+        # A wake that could not be made is tried again once the session can be woken.
+        """UPDATE sessions SET working = ?, woken_for = iif(wakeable, woken_for, 0), wakeable = ?,
+           unguarded = ? WHERE id = ?""",
+        working,
+        wakeable,
+        unguarded,
+        session_id,
+    )
+
+
+def set_skips_approvals(tx: Transaction, session_id: int, skips_approvals: bool) -> bool:
+    """Store whether a session acts with nobody asked, and return whether that is a change."""
+    update = "UPDATE sessions SET skips_approvals = ?1 WHERE id = ?2 AND skips_approvals != ?1"
+    return bool(tx.run(update, skips_approvals, session_id))
+
+
+def set_location(tx: Transaction, agent_id: str, location: Location) -> None:
+    identity.set_location(tx, agent_id, host=location.host, folder=location.folder, model=location.model)
+
+
+def record_visit(tx: Transaction, agent_id: str, location: Location) -> None:
     """Record where a script or command acted, unless a host's session says where the agent is."""
     if not tx.value("SELECT seen FROM agents WHERE id = ?", agent_id):
-        feed.record(tx, "agent", agent_id, f"joined from {place.host}")
+        feed.record(tx, "agent", agent_id, f"joined from {location.host}")
     if not main_session(tx, agent_id):
-        set_location(tx, agent_id, place)
+        set_location(tx, agent_id, location)
     identity.mark_seen(tx, agent_id)
 
 
-def set_location(tx: Transaction, agent_id: str, place: Location) -> None:
-    printable = (part.encode(errors="replace").decode() for part in place)  # A path may hold any bytes.
-    tx.run("UPDATE agents SET host = ?, folder = ?, model = ? WHERE id = ?", *printable, agent_id)
-
-
-_IN_HOSTS = "sessions JOIN agents ON agents.id = agent_id WHERE conversation IS NOT NULL AND alive(life)"
-
-
-def find_by_conversation(tx: Transaction, conversations: list[str]) -> tuple[int, str] | None:
-    """The youngest live session, and its agent, that has or had one of these conversations."""
-    found = tx.one(
-        f"""WITH named AS (SELECT value FROM json_each(?))
-            SELECT sessions.id, agent_id FROM {_IN_HOSTS} AND (
-                conversation IN named OR agent_id IN (SELECT agent_id FROM conversations WHERE id IN named)
-            ) ORDER BY conversation IN named DESC, sessions.id DESC""",
-        json.dumps(conversations),
-    )
-    return (found[0], found[1]) if found else None
-
-
-def newest_live_process(tx: Transaction, lives: list[str]) -> str:
-    """Of the host processes that a shell's variables name, the live one that came last, if any."""
-    query = "SELECT value FROM json_each(?) WHERE alive(value)"
-    order = "ORDER BY (SELECT min(id) FROM sessions WHERE life = value) DESC"
-    return str(tx.value(f"{query} {order}", json.dumps([life for life in lives if life.isalnum()])) or "")
-
-
-def shell_owner(tx: Transaction, life: str, named: tuple[int, str] | None) -> str | None:
-    """Given the host process, or the session, that the shell's variables name.
-
-    A host that was started from another's shell inherits that one's variables too, so the younger wins.
-    """
-    if named and named[0] > tx.value("SELECT coalesce(min(id), 0) FROM sessions WHERE life = ?", life):
-        return _running_a_shell(tx, "?1 IN (agent_id, parent_id)", named[1]) or named[1]
-    top = f"SELECT agent_id FROM {_IN_HOSTS} AND life = ? AND parent_id IS NULL"
-    return _running_a_shell(tx, "life = ?", life) or _only(tx.column(top, life))
-
-
-def _running_a_shell(tx: Transaction, where: str, value: str) -> str | None:
-    is_running = "EXISTS (SELECT 1 FROM tool_calls WHERE session_id = sessions.id AND is_shell)"
-    return _only(tx.column(f"SELECT agent_id FROM {_IN_HOSTS} AND {where} AND {is_running}", value))
-
-
-def _only(candidates: list[str]) -> str | None:
-    if candidates[1:]:
-        raise Invalid(
-            "This host has several sessions, and it is unclear whose shell this is. "
-            "Use the peer_* tools, or give your name with --as."
-        )
-    return candidates[0] if candidates else None
+def mark_woken(tx: Transaction, session_id: int, seq: int) -> None:
+    """Record the latest message that a session has been woken for."""
+    tx.run("UPDATE sessions SET woken_for = ? WHERE id = ?", seq, session_id)
 
 
 def rearm_wake(tx: Transaction, agent_id: str) -> None:
@@ -103,3 +142,48 @@ def rearm_wake(tx: Transaction, agent_id: str) -> None:
     tx.run("UPDATE sessions SET woken_for = 0 WHERE agent_id = ?", agent_id)
     tx.notify(agent_id)
     residents.ensure_daemon(tx, agent_id)
+
+
+# Whose shell a command runs in
+
+
+def find_by_conversation(tx: Transaction, conversations: list[str]) -> Session | None:
+    """Return the newest live session that has, or whose agent had, one of these conversations."""
+    found = tx.one(
+        f"""WITH named AS (SELECT value FROM json_each(?))
+            SELECT sessions.id, agent_id FROM {_IN_HOSTS} AND (
+                conversation IN named OR agent_id IN (SELECT agent_id FROM conversations WHERE id IN named)
+            ) ORDER BY conversation IN named DESC, sessions.id DESC""",
+        json.dumps(conversations),
+    )
+    return Session(*found) if found else None
+
+
+def newest_live_process(tx: Transaction, process_tokens: list[str]) -> str:
+    """Return the token of the live host process that started last among these, or an empty string."""
+    query = """SELECT value FROM json_each(?) WHERE alive(value)
+               ORDER BY (SELECT min(id) FROM sessions WHERE life = value) DESC"""
+    return str(tx.value(query, json.dumps([token for token in process_tokens if token.isalnum()])) or "")
+
+
+def shell_owner(tx: Transaction, process_token: str, named: Session | None) -> str | None:
+    """Return the agent of a shell whose variables name this host process, or this session.
+
+    A host that was started from another's shell inherits that one's variables too, so the newer one wins.
+    """
+    agents = f"SELECT agent_id FROM {_IN_HOSTS}"
+    first_of_process = "SELECT coalesce(min(id), 0) FROM sessions WHERE life = ?"
+    if named and named.id > tx.value(first_of_process, process_token):
+        in_family = f"{agents} AND ?1 IN (agent_id, parent_id) AND {_IS_RUNNING_A_SHELL}"
+        return _only(tx.column(in_family, named.agent_id)) or named.agent_id
+    running_a_shell = _only(tx.column(f"{agents} AND life = ? AND {_IS_RUNNING_A_SHELL}", process_token))
+    return running_a_shell or _only(tx.column(f"{agents} AND life = ? AND parent_id IS NULL", process_token))
+
+
+def _only(candidates: list[str]) -> str | None:
+    if len(candidates) > 1:
+        raise Invalid(
+            "This host has several sessions, and it is unclear whose shell this is. "
+            "Use the peer_* tools, or give your name with --as."
+        )
+    return candidates[0] if candidates else None

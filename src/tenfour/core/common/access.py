@@ -1,30 +1,45 @@
-"""What a network token may reach, and which senders the user has not allowed.
+"""Who may see what: a network token's reach, and the senders that the user has not allowed.
 
 A server makes each call through a store handle that names the caller's token, so the queries that every
-operation shares apply these conditions. For a local caller `caller_token()` is null, and they hold always.
+operation shares apply these conditions. For a local caller `caller_token()` is null, and they always hold.
 """
 
-from tenfour.core.agents import machines
 from tenfour.errors import Refused
 from tenfour.store.database import Transaction
 
 _NAMED_CHANNELS = """SELECT channels.id FROM token_channels JOIN channels USING (name)
     WHERE token_id = caller_token()"""
 _ALLOWED_TOKENS = "SELECT id FROM tokens WHERE allowed AND NOT suspended"
+_UNALLOWED_AGENTS = "SELECT id FROM machines JOIN agents ON machine = key WHERE NOT allowed"
 
 CHANNEL_IN_REACH = f"(caller_token() IS NULL OR channels.id IN ({_NAMED_CHANNELS}))"
-"""A condition on a row of `channels`."""
+"""This condition on a row of `channels` holds if the caller may use the channel."""
 AGENT_IN_REACH = f"""(caller_token() IS NULL OR agents.machine IS NULL
     OR agents.id IN (SELECT agent_id FROM members WHERE channel_id IN ({_NAMED_CHANNELS})))"""
-"""A condition on a row of `agents`: it is on this machine, or in one of the token's channels."""
+"""This condition on a row of `agents` holds if it is on this machine, or in one of the token's channels."""
 MESSAGE_IN_REACH = f"(caller_token() IS NULL OR channel_id IS NULL OR channel_id IN ({_NAMED_CHANNELS}))"
-"""A condition on a row of `messages`."""
+"""This condition on a row of `messages` holds if it is direct, or in a channel that the caller may use."""
+IS_UNATTENDED = """(
+    EXISTS (SELECT 1 FROM residents WHERE agent_id = ?1)
+    OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = ?1 AND skips_approvals AND alive(life))
+)"""
+"""This condition holds if nobody would be asked before agent ?1 acts on what it reads."""
 UNALLOWED_SOURCE = f"""CASE
-    WHEN instr(sender_id, '@') THEN iif(sender_id IN ({machines.UNTRUSTED_AGENTS}), 'machine', NULL)
+    WHEN instr(sender_id, '@') THEN iif(sender_id IN ({_UNALLOWED_AGENTS}), 'machine', NULL)
     WHEN EXISTS (SELECT 1 FROM token_messages WHERE token_messages.seq = messages.seq
                  AND token_id NOT IN ({_ALLOWED_TOKENS})) THEN 'token'
 END"""
-"""For a row of `messages`: 'machine' or 'token' if it came by one that the user has not allowed, or null."""
+"""For a row of `messages`, this is 'machine' or 'token' if it came by one that is not allowed, or null."""
+MESSAGE_VISIBLE = f"""({MESSAGE_IN_REACH} AND (sender_id IS ?1 OR coalesce(
+    (SELECT state IN ('queued', 'delivered') FROM deliveries WHERE seq = messages.seq AND agent_id = ?1),
+    channel_id IS NOT NULL AND NOT withdrawn
+    AND NOT ({IS_UNATTENDED} AND {UNALLOWED_SOURCE} IS NOT NULL)
+)))"""
+"""Agent ?1 may read what it sent, and what came to it or to a channel, unless that was kept from it."""
+
+
+def is_unattended(tx: Transaction, agent_id: str) -> bool:
+    return bool(tx.value(f"SELECT {IS_UNATTENDED}", agent_id))
 
 
 def channels_in_reach(tx: Transaction) -> list[str]:
@@ -65,14 +80,3 @@ def require_allowed(tx: Transaction, action: str) -> None:
 
 
 # Whether nobody would be asked before agent ?1 acts on what it reads.
-IS_UNATTENDED = """(
-    EXISTS (SELECT 1 FROM residents WHERE agent_id = ?1)
-    OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = ?1 AND skips_approvals AND alive(life))
-)"""
-
-# What agent ?1 may read: what it sent, and what came to it or to a channel, unless that was kept from it.
-MESSAGE_VISIBLE = f"""({MESSAGE_IN_REACH} AND (sender_id IS ?1 OR coalesce(
-    (SELECT state IN ('queued', 'delivered') FROM deliveries WHERE seq = messages.seq AND agent_id = ?1),
-    channel_id IS NOT NULL AND NOT withdrawn
-    AND NOT ({IS_UNATTENDED} AND {UNALLOWED_SOURCE} IS NOT NULL)
-)))"""

@@ -1,4 +1,7 @@
-"""What operations return. Each has the same fields in Python and in JSON, where `sender` is `from`."""
+"""The records that operations return.
+
+Each has the same fields in Python and in JSON, except that `sender` is `from` in JSON.
+"""
 
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -14,7 +17,7 @@ class Agent(Struct):
     waiting_on: list[str]
     stuck: bool
     unguarded: bool
-    """Its host runs tools where Tenfour cannot follow their edits."""
+    """This is set if its host runs tools where Tenfour cannot follow their edits."""
     host: str
     folder: str
     branch: str
@@ -25,9 +28,9 @@ class Agent(Struct):
     policy: Policy
     unread: int
     last_seen: datetime | None
-    """For an agent elsewhere, when its machine was last heard."""
+    """For a remote agent, this is when its machine was last heard."""
     machine: str
-    """The label of its machine, unless that is this one."""
+    """This is the label of its machine, unless that is this one."""
 
 
 class Message(Struct):
@@ -42,7 +45,7 @@ class Message(Struct):
     repeat: bool
     """It was taken before and never confirmed, so its reader may have seen it."""
     schema: dict[str, Any] | None
-    """For a request, the JSON Schema that its answer must fit."""
+    """For a request, this is the JSON Schema that its answer must fit."""
 
 
 class Receipt(Struct):
@@ -57,7 +60,7 @@ class Sent(Struct):
     to: str
     receipts: list[Receipt]
     notes: list[str]
-    """What the sender should know, such as unread mail from the same peer."""
+    """These say what the sender should know, such as unread mail from the same peer."""
     body: str | None
     """Only `show` repeats the text."""
 
@@ -93,7 +96,7 @@ class Peer(Struct):
     path: PathKind
     rtt_ms: float | None
     backlog: int
-    """Messages that it is not yet known to have."""
+    """This counts the messages that it is not yet known to have."""
     last_heard: datetime | None
 
 
@@ -101,6 +104,19 @@ class LinkStatus(Struct):
     channel: str
     note: str
     peers: list[Peer]
+
+
+class Machine(Struct):
+    label: str
+    key: str
+    this: bool
+    allowed: bool
+    """Its mail reaches residents, and sessions that skip approvals."""
+    channels: list[str]
+    pending: list[str]
+    """These are the channels in which it waits for approval."""
+    revoked: list[str]
+    last_heard: datetime | None
 
 
 class Reservation(Struct):
@@ -113,20 +129,20 @@ class Reservation(Struct):
     since: datetime
     expires: datetime | None
     warnings: list[str]
-    """From `reserve`: who works on the same files in another checkout."""
+    """In the result of `reserve`, these say who works on the same files in another checkout."""
 
 
 class MergeConflict(Struct):
     checkouts: list[str]
     agents: list[list[str]]
-    """Those in each of the two checkouts."""
+    """These are the agents in each of the two checkouts."""
     files: list[str]
 
 
 class Chat(Struct):
     key: str
     name: str | None
-    """Of its agent. With none, Tenfour is off there."""
+    """This is the name of its agent. With none, Tenfour is off there."""
     title: str
     last_seen: datetime
 
@@ -159,18 +175,18 @@ class Token(Struct):
     handoff: bool
     time: datetime
     token: str | None
-    """Shown once, when it is made."""
+    """The secret is shown only once, when the token is made."""
     channels: list[str]
     allowed: bool
     """Its mail reaches residents, sessions that skip approvals, and other machines."""
     suspended: bool
     """It is refused, since the home was restored."""
     revoked: bool = False
-    """True in the result of revoking it. A revoked token is not listed."""
+    """This is true in the result of revoking it. A revoked token is not listed."""
 
 
 def why_undeliverable(sent: Sent) -> str | None:
-    """Why nobody will get it, if that is so."""
+    """Return why nobody will get a message, if that is so."""
     if sent.receipts and all(each.state in ("refused", "unreachable") for each in sent.receipts):
         return f"Nobody will get this message ({sent.receipts[0].to}: {sent.receipts[0].detail})."
     return None

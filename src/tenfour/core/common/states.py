@@ -10,6 +10,36 @@ Presence = Literal["working", "idle", "waiting", "offline"]
 ReceiptState = Literal[
     "queued", "forwarded", "held", "delivered", "refused", "unreachable", "expired", "withdrawn"
 ]
+ReceiptReason = Literal[
+    "held_policy",
+    "held_machine",
+    "held_token",
+    "released",
+    "refused_by_user",
+    "policy_refuses",
+    "too_many_unread",
+    "inbox_too_large",
+    "offline",
+    "left_channel",
+    "not_heard_from",
+    "machine_revoked",
+    "secret_changed",
+    "timed_out",
+    "withdrawn_by_sender",
+    "request_cancelled",
+    "reassigned",
+    "task_ended",
+    "subagent_ended",
+    "launch_failed",
+    "worker_ended",
+    "in_launch_prompt",
+    "cut",
+    "other",
+]
+"""These stored codes say why a receipt is in its state. `mail.receipts` has the sentence for each.
+
+`other` is for a sentence that Tenfour 0.1 stored and that has no code.
+"""
 RequestState = Literal[
     "queued", "accepted", "in_progress", "completed", "failed", "refused", "cancelled", "expired"
 ]
@@ -18,6 +48,7 @@ RequestState = Literal[
 class StateInfo(NamedTuple):
     meaning: str
     moves: tuple[str, ...] = ()
+    """These are the states that it can become. A final state has none."""
 
 
 class StateTable(dict[str, StateInfo]):
@@ -25,6 +56,7 @@ class StateTable(dict[str, StateInfo]):
         return not self[state].moves
 
     def check(self, subject: str, old: str, new: str) -> None:
+        """Raise a conflict unless the move is legal."""
         if new not in self[old].moves:
             raise Conflict(f"{subject} is already {old}, so it cannot become {new}.")
 
@@ -39,12 +71,12 @@ RECEIPTS = StateTable(
         ("held", "delivered", "refused", "expired", "withdrawn"),
     ),
     held=StateInfo(
-        "Waiting for the person to release it.", ("queued", "forwarded", "refused", "expired", "withdrawn")
+        "Waiting for the user to release it.", ("queued", "forwarded", "refused", "expired", "withdrawn")
     ),
     delivered=StateInfo("Handed to the reader, or put in the model's context."),
-    refused=StateInfo("Turned away by the recipient's policy, its full inbox, or the person."),
+    refused=StateInfo("Turned away by the recipient's policy, its full inbox, or the user."),
     unreachable=StateInfo(
-        "Sent with `--now` to an agent that was offline, or to one elsewhere that has gone."
+        "Sent with `--now` to an agent that was offline, or to a remote one that has gone."
     ),
     expired=StateInfo("Still unread when its time ran out. The sender is told."),
     withdrawn=StateInfo("Taken back by the sender while unread."),

@@ -1,4 +1,4 @@
-"""Channels: named groups of agents."""
+"""Channels: named groups of agents. Each member gets its own copy of a post."""
 
 from tenfour.config import limits, names
 from tenfour.core.agents import addresses
@@ -9,24 +9,28 @@ from tenfour.core.mail import deliveries, messages, outbox
 from tenfour.errors import Refused
 from tenfour.store.database import Transaction
 
-# An agent that was never named has nobody to come back for its posts, so it is a member only while live.
-_MEMBERS = """members JOIN agents ON agents.id = agent_id WHERE channel_id = ?
+# An agent that was never named will not come back for its posts, so it is a member only while it is live.
+_MEMBERS = """members JOIN agents ON agents.id = agent_id WHERE channel_id = ?1
     AND (named OR machine IS NOT NULL
          OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = agents.id AND alive(life)))"""
 
 
+def find(tx: Transaction, typed: str) -> Address:
+    return addresses.resolve(tx, "#" + names.validate(typed, "#"))
+
+
 def members(tx: Transaction, channel: Address, *, here_only: bool = False) -> dict[str, str]:
-    """Names, by id."""
-    query = f"SELECT agents.id, name FROM {_MEMBERS} {'AND machine IS NULL' * here_only} ORDER BY name"
-    return dict(tx.all(query, channel.channel_id))
+    """Return the names of a channel's members, by their ids."""
+    query = f"SELECT agents.id, name FROM {_MEMBERS} AND (NOT ?2 OR machine IS NULL) ORDER BY name"
+    return dict(tx.all(query, channel.channel_id, here_only))
 
 
 def size(tx: Transaction, channel: Address) -> int:
     return int(tx.value(f"SELECT count(*) FROM {_MEMBERS}", channel.channel_id))
 
 
-def find(tx: Transaction, typed: str) -> Address:
-    return addresses.resolve(tx, "#" + names.validate(typed, "#"))
+def is_member(tx: Transaction, channel_id: str, agent_id: str | None) -> bool:
+    return bool(tx.value("SELECT 1 FROM members WHERE channel_id = ? AND agent_id = ?", channel_id, agent_id))
 
 
 def joined_by(tx: Transaction, agent_id: str) -> list[Address]:
@@ -35,26 +39,31 @@ def joined_by(tx: Transaction, agent_id: str) -> list[Address]:
 
 
 def join(tx: Transaction, agent_id: str, typed: str) -> Address:
-    """Makes the channel if it is new."""
+    """Add an agent to a channel, and give it the recent posts. The channel is created if it is new."""
     name = names.validate(typed, "#")
     if tx.run("INSERT OR IGNORE INTO channels VALUES (?, ?)", names.new_id(), name):
         feed.record(tx, "channel", agent_id, f"created #{name}")
     channel = find(tx, name)
-    if tx.run("INSERT OR IGNORE INTO members VALUES (?, ?)", channel.channel_id, agent_id):
+    if add_member(tx, str(channel.channel_id), agent_id):
         if size(tx, channel) > limits.MEMBERS:
             raise Refused(
                 f"{channel.label} is at the limit of {limits.MEMBERS:,} members. Use another channel."
             )
         feed.record(tx, "channel", agent_id, f"joined {channel.label}")
-        _catch_up(tx, agent_id, channel)
+        _offer_recent_posts(tx, agent_id, channel)
         outbox.announce_members(tx, str(channel.channel_id))
     return channel
 
 
-def _catch_up(tx: Transaction, agent_id: str, channel: Address) -> None:
-    missed = messages.headers(
-        tx,
-        """seq IN (SELECT seq FROM messages WHERE channel_id = ?1 ORDER BY seq DESC LIMIT ?2)
+def add_member(tx: Transaction, channel_id: str, agent_id: str) -> bool:
+    """Record a membership and do nothing more, as for a remote agent. Return whether it is new."""
+    return bool(tx.run("INSERT OR IGNORE INTO members VALUES (?, ?)", channel_id, agent_id))
+
+
+def _offer_recent_posts(tx: Transaction, agent_id: str, channel: Address) -> None:
+    missed = tx.column(
+        """SELECT seq FROM messages
+           WHERE seq IN (SELECT seq FROM messages WHERE channel_id = ?1 ORDER BY seq DESC LIMIT ?2)
            AND sender_id != ?3 AND NOT withdrawn AND (expires IS NULL OR expires > ?4)
            AND NOT EXISTS (SELECT 1 FROM requests WHERE seq = messages.seq AND state != 'queued')
            AND NOT EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND agent_id = ?3)""",
@@ -63,22 +72,35 @@ def _catch_up(tx: Transaction, agent_id: str, channel: Address) -> None:
         agent_id,
         tx.now,
     )
-    for post in missed:
+    for post in messages.by_seqs(tx, missed):
         deliveries.offer(tx, post, agent_id, wake=False)
 
 
 def leave(tx: Transaction, agent_id: str, channel: Address) -> None:
+    """Remove an agent from a channel. If it was the last one here, the caller closes the channel's link."""
     if tx.run("DELETE FROM members WHERE channel_id = ? AND agent_id = ?", channel.channel_id, agent_id):
         feed.record(tx, "channel", agent_id, f"left {channel.label}")
         outbox.announce_members(tx, str(channel.channel_id))
-    if not members(tx, channel, here_only=True):
-        outbox.close(tx, str(channel.channel_id))
+
+
+def remove_remote_members(tx: Transaction, channel_id: str, machine: str) -> list[str]:
+    """Remove one machine's agents from a channel, and return their ids."""
+    return tx.column(
+        """DELETE FROM members WHERE channel_id = ? AND agent_id IN (SELECT id FROM agents WHERE machine = ?)
+           RETURNING agent_id""",
+        channel_id,
+        machine,
+    )
 
 
 def view(tx: Transaction, viewer_id: str, channel: Address) -> Channel:
     inside = members(tx, channel)
-    is_linked = outbox.is_linked(tx, channel.channel_id)
-    return Channel(channel.label, list(inside.values()), viewer_id in inside, is_linked)
+    return Channel(
+        name=channel.label,
+        members=list(inside.values()),
+        joined=viewer_id in inside,
+        linked=outbox.is_linked(tx, channel.channel_id),
+    )
 
 
 def list_all(tx: Transaction, viewer_id: str) -> list[Channel]:

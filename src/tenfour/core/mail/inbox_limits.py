@@ -6,11 +6,10 @@ channel, another machine, or an agent here. Mail from any other source still get
 
 from tenfour.config import limits
 from tenfour.core.agents import machines
+from tenfour.core.common import home_state
+from tenfour.core.common.states import ReceiptReason
 from tenfour.core.mail.messages import Header
 from tenfour.store.database import Transaction
-
-TOO_MANY = "their inbox is at the limit of {:,} unread; try again once they read"
-TOO_LARGE = "their inbox is at its size limit; try again once they read"
 
 SMALLEST_LIMIT = 1 << 19  # Half of one megabyte. Below it, a send need not look the limit up.
 
@@ -19,13 +18,15 @@ SOURCE_MESSAGES = 1_000
 SOURCE_FRACTION = 64
 
 
-def refusal(tx: Transaction, header: Header, agent_id: str, *, unread: int, unread_bytes: int) -> str | None:
+def refusal(
+    tx: Transaction, header: Header, agent_id: str, *, unread: int, unread_bytes: int
+) -> ReceiptReason | None:
     """Return why an inbox with this much unread mail refuses the message, or None if it has room."""
     if unread < limits.UNREAD and unread_bytes < SMALLEST_LIMIT:
         return None
-    if header.to.channel_id and machines.key_of(agent_id):  # A post crosses anyway, so that machine decides.
+    if header.to.channel_id and machines.key_of(agent_id):  # That machine gets the post anyway, and decides.
         return None
-    most_bytes = tx.value("SELECT inbox_bytes FROM machine")
+    most_bytes = home_state.inbox_bytes(tx)
     if unread < limits.UNREAD and unread_bytes < most_bytes:
         return None
     source = header.to.channel_id or header.origin or header.sender_id
@@ -34,7 +35,7 @@ def refusal(tx: Transaction, header: Header, agent_id: str, *, unread: int, unre
     if count < most_messages and size < most_bytes / SOURCE_FRACTION:
         return None
     tx.run("INSERT OR IGNORE INTO full_inboxes (agent_id, source) VALUES (?, ?)", agent_id, source)
-    return TOO_MANY.format(limits.UNREAD) if unread >= limits.UNREAD else TOO_LARGE
+    return "too_many_unread" if unread >= limits.UNREAD else "inbox_too_large"
 
 
 def _waiting_from(tx: Transaction, agent_id: str, source: str | None, most: int) -> tuple[int, float]:
@@ -57,13 +58,13 @@ def _waiting_from(tx: Transaction, agent_id: str, source: str | None, most: int)
 
 def has_refused(tx: Transaction, header: Header) -> bool:
     """Return whether a full inbox turned this direct message away."""
-    detail = tx.value("SELECT detail FROM deliveries WHERE seq = ? AND state = 'refused'", header.seq)
-    return detail in (TOO_MANY.format(limits.UNREAD), TOO_LARGE)
+    reason = tx.value("SELECT reason FROM deliveries WHERE seq = ? AND state = 'refused'", header.seq)
+    return reason in ("too_many_unread", "inbox_too_large")
 
 
 def set_limit(tx: Transaction, inbox_bytes: int) -> None:
     """Store the size limit, and forget the inboxes that have since been read down to half of it."""
-    tx.run("UPDATE machine SET inbox_bytes = ?", inbox_bytes)
+    home_state.set_inbox_bytes(tx, inbox_bytes)
     tx.run(
         """DELETE FROM full_inboxes WHERE told
            AND (SELECT unread * 2 < ? AND unread_bytes * 2 < ? FROM agents WHERE id = agent_id)""",

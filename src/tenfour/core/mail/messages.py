@@ -1,12 +1,12 @@
-"""Stored messages: writing one, finding one, and who may see it."""
+"""Stored messages: writing one, finding one, and reading the history."""
 
 import json
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tenfour.config import limits, names
 from tenfour.core.agents.addresses import Address
 from tenfour.core.common import access
-from tenfour.core.common.access import MESSAGE_VISIBLE
 from tenfour.core.common.records import Message, to_datetime
 from tenfour.core.common.states import MessageKind
 from tenfour.errors import Conflict, NotFound
@@ -19,20 +19,23 @@ TARGET = """coalesce(
 )"""
 COLUMNS = f"""messages.id, kind, {SENDER}, {TARGET}, body, time, reply_to, coalesce(thread, messages.id),
     (SELECT schema FROM requests WHERE seq = messages.seq)"""
+"""These are the columns that `from_row` makes a record of."""
 
 
 class Route(NamedTuple):
-    """How a message crosses between machines."""
+    """A route says how a message travels between machines."""
 
     via: str
-    """The id of the linked channel that carries it."""
+    """This is the id of the linked channel that carries it."""
     origin: str | None
-    """The machine that it came from, unless that is this one."""
+    """This is the machine that it came from, unless that is this one."""
     toward: str | None
-    """The one machine that it goes to, unless it is a post."""
+    """This is the one machine that it goes to, unless it is a post."""
 
 
 class Header(NamedTuple):
+    """A header is all that the rules need to know of a message, without its body."""
+
     seq: int
     id: str
     kind: MessageKind
@@ -46,18 +49,22 @@ class Header(NamedTuple):
         return self.route.origin if self.route else None
 
 
+# Writing
+
+
 def store(
     tx: Transaction,
     kind: MessageKind,
+    *,
     sender_id: str | None,
     to: Address,
     body: str,
-    *,
     parent: Header | None = None,
     key: str | None = None,
     lifetime: float | None = None,
     route: Route | None = None,
 ) -> Header:
+    """Store a message that starts on this machine. It is not yet offered to anyone."""
     if route:
         access.require_may_send_remote(tx, route.via)
     message_id = names.new_id()
@@ -84,40 +91,177 @@ def store(
         tx.run("INSERT INTO token_messages VALUES (?, ?)", seq, tx.token_id)
     if expires is not None and sender_id:
         tx.notify(sender_id)  # Its waiters have a new deadline to sleep until.
-    return Header(seq, message_id, kind, sender_id, parent.thread if parent else message_id, to, route)
+    thread = parent.thread if parent else message_id
+    return Header(seq=seq, id=message_id, kind=kind, sender_id=sender_id, thread=thread, to=to, route=route)
 
 
-def headers(tx: Transaction, where: str, *values: object) -> list[Header]:
+def store_remote(
+    tx: Transaction,
+    *,
+    message_id: str,
+    kind: MessageKind,
+    sender_id: str,
+    to: Address,
+    body: str,
+    time: float,
+    reply_to: str | None,
+    thread: str | None,
+    expires: float | None,
+    route: Route,
+) -> Header:
+    """Store a message that came over a link."""
+    due = None if kind == "request" and route.origin else expires  # The asker's machine ends a request.
+    seq = tx.insert(
+        """INSERT INTO messages (id, kind, sender_id, recipient_id, channel_id, time, reply_to, thread,
+           expires, due, via, origin, toward, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        message_id,
+        kind,
+        sender_id,
+        to.agent_id,
+        to.channel_id,
+        time,
+        reply_to,
+        thread,
+        expires,
+        due and max(due, 1),
+        route.via,
+        route.origin,
+        route.toward,
+        body,
+    )
+    thread = thread or message_id
+    return Header(seq=seq, id=message_id, kind=kind, sender_id=sender_id, thread=thread, to=to, route=route)
+
+
+def mark_withdrawn(tx: Transaction, header: Header) -> None:
+    tx.run("UPDATE messages SET withdrawn = 1 WHERE seq = ?", header.seq)
+
+
+def set_due(tx: Transaction, header: Header, due: float | None) -> None:
+    """Set when a message must next be checked for expiry."""
+    tx.run("UPDATE messages SET due = ? WHERE seq = ?", due, header.seq)
+
+
+def redirect(tx: Transaction, header: Header, agent_id: str) -> Header:
+    """Address a request to one other agent, and return its new header."""
+    tx.run("UPDATE messages SET recipient_id = ?, channel_id = NULL WHERE seq = ?", agent_id, header.seq)
+    return by_seq(tx, header.seq)
+
+
+def clear_key(tx: Transaction, header: Header) -> None:
+    """Let the sender use this message's key again."""
+    tx.run("UPDATE messages SET key = NULL WHERE seq = ?", header.seq)
+
+
+def clear_keys_of(tx: Transaction, sender_id: str) -> None:
+    tx.run("UPDATE messages SET key = NULL WHERE sender_id = ? AND key IS NOT NULL", sender_id)
+
+
+def move_open_requests(tx: Transaction, old_id: str, new_id: str) -> None:
+    """Put another agent in this one's place, as the asker or the recipient of each open request."""
+    is_open = "seq IN (SELECT seq FROM requests WHERE ended IS NULL)"
+    tx.run(f"UPDATE messages SET recipient_id = ? WHERE recipient_id = ? AND {is_open}", new_id, old_id)
+    tx.run(f"UPDATE messages SET sender_id = ?, key = NULL WHERE sender_id = ? AND {is_open}", new_id, old_id)
+
+
+# Finding
+
+
+def find(tx: Transaction, viewer_id: str, message_id: str) -> Header:
+    """Return a message that the viewer may read. The user may read any."""
+    wanted = limits.validate_label(message_id, "id").lower()
+    is_user = "(SELECT person FROM agents WHERE agents.id = ?1)"
+    has_owned = (
+        f"?1 IN (SELECT agent_id FROM attempts WHERE seq = messages.seq) AND {access.MESSAGE_IN_REACH}"
+    )
+    may_read = f"{access.MESSAGE_VISIBLE} OR {has_owned} OR {is_user}"
+    found = _first(tx, f"id = ?2 AND ({may_read})", viewer_id, wanted)
+    if not found:
+        raise NotFound(f"You have no message {message_id!r:.40}. Check the id in `tenfour history`.")
+    return found
+
+
+def find_repeat(
+    tx: Transaction, kind: MessageKind, *, sender_id: str, to: Address, body: str, key: str
+) -> Header | None:
+    """Return what this sender already sent under this key. Refuse a different message under the same key."""
+    earlier = by_key(tx, sender_id, key)
+    if earlier and (earlier.kind, earlier.to, load(tx, earlier).body) != (kind, to, body):
+        raise Conflict(f"The key {key!r} was used for a different message, {earlier.id}. Use a new key.")
+    return earlier
+
+
+def by_id(tx: Transaction, message_id: str | None) -> Header | None:
+    return _first(tx, "id = ?", message_id)
+
+
+def by_key(tx: Transaction, sender_id: str | None, key: str) -> Header | None:
+    return _first(tx, "sender_id = ? AND key = ?", sender_id, key)
+
+
+def by_route(tx: Transaction, message_id: str, *, via: str, origin: str | None) -> Header | None:
+    """Return a message only if this linked channel carries it, and it started on that machine."""
+    return _first(tx, "id = ? AND via = ? AND origin IS ?", message_id, via, origin)
+
+
+def by_seq(tx: Transaction, seq: int) -> Header:
+    [header] = _headers(tx, "seq = ?", seq)
+    return header
+
+
+def by_seqs(tx: Transaction, seqs: Iterable[int]) -> list[Header]:
+    """Return the messages with these numbers, oldest first."""
+    if not (wanted := list(seqs)):
+        return []
+    return _headers(tx, "seq IN (SELECT value FROM json_each(?)) ORDER BY seq", json.dumps(wanted))
+
+
+def overdue(tx: Transaction) -> list[Header]:
+    """List the messages whose time has run out, the earliest first."""
+    return _headers(tx, "due <= ? ORDER BY due", tx.now)
+
+
+def latest_seq(tx: Transaction) -> int:
+    return int(tx.value("SELECT coalesce(max(seq), 0) FROM messages"))
+
+
+def is_visible(tx: Transaction, viewer_id: str, seq: int | None) -> bool:
+    return bool(
+        tx.value(f"SELECT 1 FROM messages WHERE seq = ?2 AND {access.MESSAGE_VISIBLE}", viewer_id, seq)
+    )
+
+
+def is_withdrawn(tx: Transaction, header: Header) -> bool:
+    return bool(tx.value("SELECT withdrawn FROM messages WHERE seq = ?", header.seq))
+
+
+def _first(tx: Transaction, where: str, *values: object) -> Header | None:
+    return next(iter(_headers(tx, where, *values)), None)
+
+
+def _headers(tx: Transaction, where: str, *values: object) -> list[Header]:
     rows = tx.all(
         f"""SELECT seq, id, kind, sender_id, coalesce(thread, id), {TARGET}, recipient_id, channel_id,
             via, origin, toward FROM messages WHERE {where}""",
         *values,
     )
-    return [Header._make((*row[:5], Address(*row[5:8]), row[8] and Route(*row[8:]))) for row in rows]
+    return [_header(row) for row in rows]
 
 
-def find(tx: Transaction, viewer_id: str, message_id: str) -> Header:
-    """A message that the viewer may read. The person may read any."""
-    wanted = limits.validate_label(message_id, "id").lower()
-    is_person = "(SELECT person FROM agents WHERE agents.id = ?1)"
-    has_owned = (
-        f"?1 IN (SELECT agent_id FROM attempts WHERE seq = messages.seq) AND {access.MESSAGE_IN_REACH}"
+def _header(row: Row) -> Header:
+    seq, message_id, kind, sender_id, thread, target, recipient_id, channel_id, via, origin, toward = row
+    return Header(
+        seq=seq,
+        id=message_id,
+        kind=kind,
+        sender_id=sender_id,
+        thread=thread,
+        to=Address(target, recipient_id, channel_id),
+        route=Route(via, origin, toward) if via else None,
     )
-    found = headers(tx, f"id = ?2 AND ({MESSAGE_VISIBLE} OR {has_owned} OR {is_person})", viewer_id, wanted)
-    if not found:
-        raise NotFound(f"You have no message {message_id!r:.40}. Check the id in `tenfour history`.")
-    return found[0]
 
 
-def find_repeat(
-    tx: Transaction, kind: MessageKind, sender_id: str, to: Address, body: str, key: str
-) -> Header | None:
-    """What this sender already sent under this key."""
-    for earlier in headers(tx, "sender_id = ? AND key = ?", sender_id, key):
-        if (earlier.kind, earlier.to, load(tx, earlier).body) != (kind, to, body):
-            raise Conflict(f"The key {key!r} was used for a different message, {earlier.id}. Use a new key.")
-        return earlier
-    return None
+# Reading
 
 
 def load(tx: Transaction, header: Header) -> Message:
@@ -127,16 +271,16 @@ def load(tx: Transaction, header: Header) -> Message:
 def from_row(row: Row, *, repeat: bool = False) -> Message:
     message_id, kind, sender, to, body, time, reply_to, thread, schema = row
     return Message(
-        message_id,
-        kind,
-        sender,
-        to,
-        body,
-        to_datetime(time),
-        reply_to,
-        thread,
-        repeat,
-        schema and json.loads(schema),
+        id=message_id,
+        kind=kind,
+        sender=sender,
+        to=to,
+        body=body,
+        time=to_datetime(time),
+        reply_to=reply_to,
+        thread=thread,
+        repeat=repeat,
+        schema=schema and json.loads(schema),
     )
 
 
@@ -150,7 +294,7 @@ def history(
     everyone: bool,
     limit: int,
 ) -> list[Message]:
-    """The latest messages that fit, oldest first. Reading history delivers nothing."""
+    """Return the latest messages that match, oldest first. Reading history delivers nothing."""
     if everyone:
         scope = "?2 IS NULL OR ?2 IN (sender_id, recipient_id, channel_id)"
     elif peer and peer.agent_id:
@@ -161,7 +305,7 @@ def history(
         scope = """?1 IN (sender_id, recipient_id)
                    OR channel_id IN (SELECT channel_id FROM members WHERE agent_id = ?1)"""
     rows = tx.all(
-        f"""SELECT {COLUMNS} FROM messages WHERE ({scope}) AND (?3 OR {MESSAGE_VISIBLE})
+        f"""SELECT {COLUMNS} FROM messages WHERE ({scope}) AND (?3 OR {access.MESSAGE_VISIBLE})
             AND (?4 IS NULL OR ?4 IN (thread, id)) AND (?5 IS NULL OR instr(casefold(body), ?5))
             ORDER BY seq DESC LIMIT ?6""",
         viewer_id,

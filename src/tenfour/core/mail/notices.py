@@ -1,39 +1,40 @@
-"""Telling the person, who may be away from any terminal."""
+"""Notices: messages from Tenfour itself, to an agent or to the user."""
 
 from tenfour.config.settings import Settings
 from tenfour.core.agents import identity, machines
 from tenfour.core.agents.addresses import Address
 from tenfour.core.mail import deliveries, messages
-from tenfour.core.mail.deliveries import offer
 from tenfour.core.mail.messages import Header
 from tenfour.store.database import Transaction
-
-
-def send_to_user(tx: Transaction, settings: Settings, text: str, *, lifetime: float | None = None) -> None:
-    """A notice for the person's inbox. Their home agent is woken with it too, to pass it on."""
-    user_id, home = identity.user(tx), settings["home.agent"]
-    home_id = identity.find(tx, home)
-    if home and not home_id:
-        text += f"\n(The setting home.agent names {home}, but there is no such agent. See `tenfour who`.)"
-    notice = messages.store(tx, "notice", None, Address("", user_id), text, lifetime=lifetime)
-    deliveries.offer(tx, notice, user_id, wake=False)
-    if home_id and home_id != user_id:
-        deliveries.offer(tx, notice, home_id, wake=True)
 
 
 def send(
     tx: Transaction, agent_id: str, text: str, *, about: Header | None = None, wake: bool = False
 ) -> Header:
-    """A notice from Tenfour itself. An agent elsewhere gets none: its own machine tells it."""
-    notice = messages.store(tx, "notice", None, Address("", agent_id), text, parent=about)
+    """Send a notice to an agent. A remote agent gets none, because its own machine tells it."""
+    notice = messages.store(tx, "notice", sender_id=None, to=Address("", agent_id), body=text, parent=about)
     if not machines.key_of(agent_id):
-        offer(tx, notice, agent_id, wake=wake)
+        deliveries.offer(tx, notice, agent_id, wake=wake)
     return notice
+
+
+def send_to_user(tx: Transaction, settings: Settings, text: str, *, lifetime: float | None = None) -> None:
+    """Put a notice in the user's inbox. Their home agent is woken with it too, so that it can pass it on."""
+    user_id, home = identity.user(tx), settings["home.agent"]
+    home_id = identity.find(tx, home)
+    if home and not home_id:
+        text += f"\n(The setting home.agent names {home}, but there is no such agent. See `tenfour who`.)"
+    notice = messages.store(
+        tx, "notice", sender_id=None, to=Address("", user_id), body=text, lifetime=lifetime
+    )
+    deliveries.offer(tx, notice, user_id, wake=False)
+    if home_id and home_id != user_id:
+        deliveries.offer(tx, notice, home_id, wake=True)
 
 
 def report_held_mail(tx: Transaction, settings: Settings) -> None:
     """Give the user one notice for each machine or token whose mail has begun to be held."""
-    for source, kind in tx.all("UPDATE held_sources SET told = 1 WHERE NOT told RETURNING source, cause"):
+    for source, kind in deliveries.take_new_held_sources(tx):
         if kind == "machine":
             label = machines.label(tx, source)
             sender = f"the machine {label}"

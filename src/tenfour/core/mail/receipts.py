@@ -1,42 +1,90 @@
+"""Receipts: the state of each copy of a message as its sender sees it, with a sentence that says why.
+
+The store holds only codes. The sentences here are for display, and nothing may decide on their wording.
+"""
+
+from tenfour.config import limits
 from tenfour.core.agents import machines, residents
+from tenfour.core.common import home_state
 from tenfour.core.common.records import Receipt
-from tenfour.core.mail.deliveries import UNCLAIMED
+from tenfour.core.common.states import ReceiptReason
+from tenfour.core.mail import deliveries
 from tenfour.core.mail.messages import Header
 from tenfour.store.database import Transaction
 
+_SENTENCES: dict[ReceiptReason, str] = {
+    "held_policy": "their policy holds mail until the user releases it with `tenfour held`",
+    "held_machine": "it waits until the user there allows your machine, with `tenfour pairing allow`",
+    "held_token": "it waits until the user releases it with `tenfour held`, or runs `tenfour token allow`",
+    "released": "released by the user",
+    "refused_by_user": "refused by the user",
+    "policy_refuses": "their policy refuses mail",
+    "too_many_unread": "their inbox is at the limit of {unread_limit:,} unread; try again once they read",
+    "inbox_too_large": "their inbox is at its size limit; try again once they read",
+    "offline": "offline; send without --now, and it waits for them",
+    "left_channel": "they have left the channel",
+    "not_heard_from": "their machine was not heard from for as long as the channel keeps history",
+    "machine_revoked": "their machine was revoked",
+    "secret_changed": "its channel was given another secret",
+    "timed_out": "its time ran out before it was read",
+    "withdrawn_by_sender": "taken back by its sender",
+    "request_cancelled": "the request was cancelled",
+    "reassigned": "reassigned",
+    "task_ended": "the task has ended",
+    "subagent_ended": "it ended, and its parent has a copy",
+    "launch_failed": "its launch failed",
+    "worker_ended": "its worker has ended",
+    "in_launch_prompt": "in the prompt of its launch",
+    "cut": "its first {value} characters, with the call that fetches the rest",
+    "other": "{value}",
+}
+
+
+def explain(reason: ReceiptReason | None, value: str = "") -> str:
+    """Return the sentence for a reason. `value` is the name or the number that was stored with it."""
+    if reason is None:
+        return ""
+    if reason == "reassigned" and value:
+        return f"reassigned to {value}"
+    if reason == "cut":
+        value = f"{int(value):,}"
+    return _SENTENCES[reason].format(value=value, unread_limit=limits.UNREAD)
+
 
 def for_message(tx: Transaction, header: Header) -> list[Receipt]:
+    """List a message's receipts by name. That of a queued copy says when it can be delivered."""
     found = []
-    for agent_id, name, state, detail, wake, unclaimed in tx.all(
-        f"""SELECT agent_id, name, state, detail, wake, {UNCLAIMED}
+    for agent_id, name, state, reason, value, wake, is_unclaimed in tx.all(
+        f"""SELECT agent_id, name, state, reason, reason_value, wake, {deliveries.UNCLAIMED}
             FROM deliveries JOIN agents ON agents.id = agent_id WHERE seq = ? ORDER BY name""",
         header.seq,
     ):
-        if state == "queued" and (machine := machines.key_of(agent_id)):
+        if state != "queued":
+            detail = explain(reason, value)
+        elif machine := machines.key_of(agent_id):
             detail = _remote_outlook(tx, header, machine)
-        elif state == "queued":
-            detail = (
-                _local_outlook(tx, agent_id, header.sender_id, header.seq, wake=wake)
-                if unclaimed
-                else "being handed over"
-            )
+        elif is_unclaimed:
+            detail = _local_outlook(tx, header, agent_id, wake=wake)
+        else:
+            detail = "being handed over"
         found.append(Receipt(name, state, detail))
     return found
 
 
 def _remote_outlook(tx: Transaction, header: Header, machine: str) -> str:
     label = machines.label(tx, machine)
-    if tx.value("SELECT closed FROM links WHERE channel_id = ?", header.route and header.route.via):
+    link = tx.one("SELECT closed, paused FROM links WHERE channel_id = ?", header.route and header.route.via)
+    is_closed, is_paused = link or (False, False)
+    if is_closed:
         return f"not known to have reached {label}; it waits until its channel is linked again"
-    if tx.value("SELECT paused FROM links WHERE channel_id = ?", header.route and header.route.via):
+    if is_paused:
         return "its channel's link is paused since a restore; it waits for `tenfour pairing resume`"
     if machines.is_online(tx, machine):
         return f"on its way to {label}"
     return f"{label} is silent; it waits until that is back"
 
 
-def _local_outlook(tx: Transaction, agent_id: str, sender_id: str | None, seq: int, *, wake: bool) -> str:
-    """When a queued message can be delivered."""
+def _local_outlook(tx: Transaction, header: Header, agent_id: str, *, wake: bool) -> str:
     session = tx.one(
         """SELECT conversation, working, wakeable, woken_for FROM sessions WHERE agent_id = ? AND alive(life)
            ORDER BY conversation IS NULL, NOT wakeable LIMIT 1""",
@@ -54,10 +102,12 @@ def _local_outlook(tx: Transaction, agent_id: str, sender_id: str | None, seq: i
         return "idle, and not woken by this; it arrives with their next turn"
     if not wakeable:
         return "idle, and their host cannot be woken; it arrives with their next turn or read"
-    if tx.value("SELECT paused FROM machine"):
+    if home_state.is_paused(tx):
         return "wakes are paused; it arrives with their next turn, or after `tenfour resume`"
-    if tx.value("SELECT 1 FROM stopped_loops WHERE agent_id = ? AND waker_id = ?", agent_id, sender_id):
+    if tx.value(
+        "SELECT 1 FROM stopped_loops WHERE agent_id = ? AND waker_id = ?", agent_id, header.sender_id
+    ):
         return "woken too often; it arrives with their next turn, or after `tenfour resume`"
-    return (
-        "idle; being woken now" if seq > woken_for else "idle; a wake was sent, and no turn has read it yet"
-    )
+    if header.seq > woken_for:
+        return "idle; being woken now"
+    return "idle; a wake was sent, and no turn has read it yet"

@@ -7,10 +7,12 @@ history or its keys.
 
 from collections.abc import Iterable
 
+from tenfour.core.common import home_state
+from tenfour.core.mail import messages
 from tenfour.store.database import Transaction
 
 RECENT_SECONDS = 3_600
-SPARED = 200  # The latest small messages are kept even over size, so that they can be replied to.
+ALWAYS_KEPT = 200  # The latest small messages are kept even over size, so that they can be replied to.
 JUST_SENT = 4  # The very latest are kept whatever their size, since their senders are reading the receipts.
 ROW_BYTES = 200  # About what a message takes besides its body.
 BYTES_PER_ROW_SCANNED = 100
@@ -41,7 +43,7 @@ def prune(tx: Transaction, *, cutoff: float, budget: int, batch: int) -> None:
 
     A cursor steps over the mail that must stay, however much of it there is.
     """
-    newest = tx.value("SELECT coalesce(max(seq), 0) FROM messages")
+    newest = messages.latest_seq(tx)
     # Large posts pay for a longer scan, or they would come faster than the cursor could reach them.
     batch += min(_count_new_mail(tx, newest) // BYTES_PER_ROW_SCANNED, MOST_ROWS_SCANNED)
     excess = _excess_by_pair(tx, budget)
@@ -63,11 +65,11 @@ def prune(tx: Transaction, *, cutoff: float, budget: int, batch: int) -> None:
                 excess[pair] = excess.get(pair, 0) - _delete(tx, seq, pair)
                 if excess[pair] <= 0:
                     del excess[pair]
-    tx.run("UPDATE machine SET tidied_at_seq = ?, prune_cursor = ?", newest, cursor)
+    home_state.set_prune_position(tx, newest_seq=newest, cursor=cursor)
 
 
 def _count_new_mail(tx: Transaction, newest: int) -> int:
-    """Add the mail since the last tidy to the usage of its pairs, and return its size."""
+    """Add the mail since the last pruning to the usage of its pairs, and return its size."""
     added = tx.all(
         """SELECT pair, count(*), sum(octet_length(body)) FROM messages
            WHERE seq > (SELECT tidied_at_seq FROM machine) AND seq <= ? GROUP BY pair""",
@@ -105,7 +107,7 @@ def _is_needed(tx: Transaction, seq: int, newest: int) -> bool:
                FROM messages WHERE seq = ?1""",
             seq,
             tx.now - RECENT_SECONDS,
-            newest - SPARED,
+            newest - ALWAYS_KEPT,
         )
     )
 

@@ -1,52 +1,54 @@
-"""When mail may start a model's turn. A turn costs money, so every wake is granted here.
+"""Wakes: when mail may start a model's turn. A turn costs money, so every wake is granted here.
 
-The chain of `watch --exec` commands that led to a message, which tells a loop from busy traffic.
+Wakes are counted for each pair of agents. A pair that wakes too often is a loop, which is stopped until the
+user resumes it. The user can also pause all wakes.
 
-`watch` gives its command the chain of the message in hand, with its own agent added. Whatever the command
+A `watch --exec` command is woken by every message, so busy traffic has to be told from a loop. `watch` gives
+its command the chain of agents that led to the message, with its own agent added, and whatever the command
 sends is stored with that chain. Only in a loop does a chain keep coming back to one agent.
 """
 
 import os
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tenfour.config.settings import Settings
-from tenfour.core.agents import addresses, identity
-from tenfour.core.agents.sessions import rearm_wake
-from tenfour.core.common import feed
+from tenfour.core.agents import addresses, identity, sessions
+from tenfour.core.agents.sessions import Session
+from tenfour.core.common import feed, home_state
 from tenfour.core.mail import deliveries, messages, notices
 from tenfour.core.mail.messages import Header
 from tenfour.store.database import Transaction
 
-if TYPE_CHECKING:
-    from tenfour.core.agents.sessions import Session
+CHAIN_VARIABLE = "TENFOUR_CHAIN"
+CHAIN_CHARACTERS = 1_000  # This is enough for the latest 76 agents.
 
 
 class WakeDecision(NamedTuple):
     wake: bool
     warnings: list[str]
-    """For the person, about loops that were just stopped."""
+    """These tell the user of the loops that were just stopped."""
 
 
-def pending_wakers(tx: Transaction, session: "Session") -> dict[str, int]:
-    """Who has mail that should wake this session now, each with the number of their latest.
+def pending_wakers(tx: Transaction, session: Session) -> dict[str, int]:
+    """Return the agents whose mail should wake this session now, each with the number of its latest.
 
     Notices follow from what an agent did itself, so they count as its own. Those that a home agent
-    passes on count as the person's.
+    passes on count as the user's.
     """
     rows = tx.all(
-        f"""SELECT coalesce(sender_id, recipient_id) AS caller, max(seq) FROM sessions
+        f"""SELECT coalesce(sender_id, recipient_id) AS waker, max(seq) FROM sessions
             CROSS JOIN deliveries INDEXED BY inboxes USING (agent_id) JOIN messages USING (seq)
             WHERE sessions.id = ? AND wakeable AND NOT working AND NOT (SELECT paused FROM machine)
             AND state = 'queued' AND seq > woken_for AND wake AND {deliveries.UNCLAIMED}
-            AND caller NOT IN (SELECT waker_id FROM stopped_loops WHERE agent_id = sessions.agent_id)
-            GROUP BY caller""",
+            AND waker NOT IN (SELECT waker_id FROM stopped_loops WHERE agent_id = sessions.agent_id)
+            GROUP BY waker""",
         session.id,
     )
     return dict(rows)
 
 
-def decide(tx: Transaction, session: "Session", settings: Settings) -> WakeDecision:
+def decide(tx: Transaction, session: Session, settings: Settings) -> WakeDecision:
     """Grant one wake for all that is waiting. The same mail does not wake a session twice."""
     granted, warnings = [], []
     for waker_id, latest in pending_wakers(tx, session).items():
@@ -56,7 +58,7 @@ def decide(tx: Transaction, session: "Session", settings: Settings) -> WakeDecis
         else:
             granted.append(latest)
     if granted:
-        tx.run("UPDATE sessions SET woken_for = ? WHERE id = ?", max(granted), session.id)
+        sessions.mark_woken(tx, session.id, max(granted))
         feed.record(tx, "wake", session.agent_id, "was woken")
     return WakeDecision(bool(granted), warnings)
 
@@ -65,6 +67,29 @@ def decide_for_bot(tx: Transaction, agent_id: str, header: Header, settings: Set
     """Grant a run of a `watch --exec` command, for a message that the command's own mail led to."""
     warning = _count(tx, settings, agent_id, waker_id=header.sender_id or agent_id, seq=header.seq)
     return WakeDecision(wake=not warning, warnings=[warning] if warning else [])
+
+
+def woken_for(tx: Transaction, session: Session) -> list[Header]:
+    """List the unread mail that a session has been woken for, oldest first."""
+    seqs = tx.column(
+        f"""SELECT seq FROM deliveries INDEXED BY inboxes JOIN messages USING (seq)
+            WHERE agent_id = ?1 AND state = 'queued' AND wake AND {deliveries.UNCLAIMED}
+            AND seq <= (SELECT woken_for FROM sessions WHERE id = ?2)
+            AND coalesce(sender_id, recipient_id)
+                NOT IN (SELECT waker_id FROM stopped_loops WHERE agent_id = ?1)""",
+        session.agent_id,
+        session.id,
+    )
+    return messages.by_seqs(tx, seqs)
+
+
+def wake_again(tx: Transaction, agent_id: str, header: Header) -> None:
+    """Wake an agent for a request that it owns and has not read. An accepted request wakes nobody."""
+    deliveries.set_wake(tx, header, True, agent_id=agent_id)
+    sessions.rearm_wake(tx, agent_id)
+
+
+# Loops
 
 
 def _count(tx: Transaction, settings: Settings, agent_id: str, *, waker_id: str, seq: int) -> str | None:
@@ -82,22 +107,6 @@ def _count(tx: Transaction, settings: Settings, agent_id: str, *, waker_id: str,
     return warning
 
 
-def woken_for(tx: Transaction, session: "Session") -> list[Header]:
-    """The unread mail that the session has been woken for, oldest first."""
-    return messages.headers(
-        tx,
-        f"""seq IN (
-                SELECT seq FROM deliveries INDEXED BY inboxes WHERE agent_id = ?1 AND state = 'queued'
-                AND wake AND {deliveries.UNCLAIMED}
-                AND seq <= (SELECT woken_for FROM sessions WHERE id = ?2)
-            ) AND coalesce(sender_id, recipient_id)
-            NOT IN (SELECT waker_id FROM stopped_loops WHERE agent_id = ?1)
-            ORDER BY seq""",
-        session.agent_id,
-        session.id,
-    )
-
-
 def _stop_loop(tx: Transaction, agent_id: str, waker_id: str, how_often: str) -> str:
     tx.run("INSERT OR IGNORE INTO stopped_loops VALUES (?1, ?2), (?2, ?1)", agent_id, waker_id)
     agent, waker = addresses.name_of(tx, agent_id), addresses.name_of(tx, waker_id)
@@ -106,38 +115,41 @@ def _stop_loop(tx: Transaction, agent_id: str, waker_id: str, how_often: str) ->
     return f"{cause} woke {agent} {how_often}, and no longer will. Mail stays queued. See `tenfour resume`."
 
 
+def stopped_loops(tx: Transaction) -> list[list[str]]:
+    """List the names of the two agents in each stopped loop."""
+    loops = tx.all("SELECT agent_id, waker_id FROM stopped_loops WHERE agent_id <= waker_id")
+    return [sorted(addresses.name_of(tx, member) for member in pair) for pair in loops]
+
+
 def reset_count(tx: Transaction, agent_id: str) -> None:
-    """The person typed to this agent, so its exchanges so far were no runaway loop."""
+    """Forget an agent's wakes so far. They were no runaway loop, for example because the user typed to it."""
     tx.run("DELETE FROM wakes WHERE ?1 IN (agent_id, waker_id)", agent_id)
 
 
-def wake_again(tx: Transaction, agent_id: str, header: Header) -> None:
-    """For a request that it owns and has not read. Accepting one stops it from waking anybody."""
-    tx.run("UPDATE deliveries SET wake = 1 WHERE seq = ? AND agent_id = ?", header.seq, agent_id)
-    rearm_wake(tx, agent_id)
+# Pausing
 
 
 def is_paused(tx: Transaction) -> bool:
-    return bool(tx.value("SELECT paused FROM machine"))
+    return home_state.is_paused(tx)
 
 
 def pause(tx: Transaction, agent_id: str) -> None:
-    if tx.run("UPDATE machine SET paused = 1 WHERE NOT paused"):
+    if home_state.set_paused(tx, True):
         feed.record(tx, "wake", agent_id, "paused all wakes")
 
 
 def resume(tx: Transaction, agent_id: str) -> None:
-    tx.run("UPDATE machine SET paused = 0")
+    """End a pause, and let the agents of every stopped loop wake each other again."""
+    home_state.set_paused(tx, False)
     tx.run("DELETE FROM stopped_loops")
     tx.run("DELETE FROM wakes")
     for sleeper_id in tx.column("SELECT agent_id FROM sessions WHERE wakeable"):
-        rearm_wake(tx, sleeper_id)
+        sessions.rearm_wake(tx, sleeper_id)
     tx.notify(*tx.column("SELECT agent_id FROM sessions"))  # Bots wait in sessions that cannot be woken.
     feed.record(tx, "wake", agent_id, "resumed wakes")
 
 
-CHAIN_VARIABLE = "TENFOUR_CHAIN"
-CHAIN_CHARACTERS = 1_000  # The latest 76 agents.
+# Chains
 
 
 def inherit_chain(tx: Transaction, header: Header) -> None:
@@ -151,7 +163,7 @@ def store_chain(tx: Transaction, header: Header, chain: str) -> None:
 
 
 def chain_of(tx: Transaction, header: Header) -> str:
-    """Give a message's chain. An answer has that of its request."""
+    """Return a message's chain. An answer has that of its request."""
     query = """SELECT agents FROM chains JOIN messages USING (seq)
         WHERE id = (SELECT iif(kind = 'answer', reply_to, id) FROM messages WHERE seq = ?)"""
     return str(tx.value(query, header.seq) or "")
@@ -162,5 +174,5 @@ def extend_chain(chain: str, agent_id: str) -> str:
 
 
 def is_loop(chain: str, agent_id: str) -> bool:
-    """Coming back once is no loop: that is how a command gets the reply to what it sent."""
+    """Return whether a chain has come back to an agent twice. Once is how a command gets a reply."""
     return chain.split(",").count(agent_id) >= 2

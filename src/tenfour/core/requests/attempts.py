@@ -1,6 +1,7 @@
-"""Responding to a request. Each acceptance is a numbered attempt with one owner.
+"""Attempts: responding to a request, and taking it back from its owner.
 
-Work whose owner has gone quiet or died. A slow owner keeps its work; only death or the person takes it.
+Each acceptance is a numbered attempt with one owner. A slow owner keeps its work. It loses a request only
+when the user reassigns it, or when its session dies, which makes the attempt an orphan.
 """
 
 from typing import Literal
@@ -9,7 +10,7 @@ from tenfour.config import limits
 from tenfour.core.agents import addresses, identity, machines, residents
 from tenfour.core.agents.addresses import Address
 from tenfour.core.common import access, daemon_state, feed
-from tenfour.core.common.states import REQUESTS
+from tenfour.core.common.states import REQUESTS, RequestState
 from tenfour.core.mail import deliveries, messages, notices, outbox
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import frozen_tasks, lifecycle
@@ -18,6 +19,12 @@ from tenfour.errors import Conflict, Invalid, Refused
 from tenfour.store.database import Transaction
 
 ResponseKind = Literal["accepted", "in_progress", "completed", "failed", "refused"]
+
+_ORPHANED = """SELECT seq FROM attempts INDEXED BY one_owner WHERE outcome IS NULL AND session_id IS NOT NULL
+    AND NOT EXISTS (SELECT 1 FROM sessions WHERE id = session_id AND alive(life))"""
+
+
+# Responding
 
 
 def respond(
@@ -29,58 +36,57 @@ def respond(
     text: str | None,
     attempt: int | None,
 ) -> None:
-    """Any response to a request that nobody owns accepts it first."""
+    """Apply an agent's response. Any response to a request that nobody owns accepts it first.
+
+    If `attempt` is given, it must be the current one. The owner counts as dead once `session_id` has ended.
+    """
     if text is not None:
         limits.validate_body(text)
-    now = lifecycle.status_of(tx, header)
-    may_have_other_owner = not now.owner_id or (machines.key_of(agent_id) and agent_id != now.owner_id)
-    if may_have_other_owner and not now.has_ended and frozen_tasks.is_frozen(tx, header):
+    status = lifecycle.status_of(tx, header)
+    may_have_other_owner = not status.owner_id or (machines.key_of(agent_id) and agent_id != status.owner_id)
+    if may_have_other_owner and not status.has_ended and frozen_tasks.is_frozen(tx, header):
         frozen_tasks.defer(tx, header, agent_id=agent_id, response=response, text=text)
         return
     if header.route:
         access.require_may_send_remote(tx, header.route.via)
-    _check_responder(tx, agent_id, header, now, response, attempt)
+    _check_responder(tx, agent_id, header, status, response=response, attempt=attempt)
     if not machines.key_of(agent_id):
         identity.mark_progress(tx, agent_id)
-    if now.state == response and (response == "accepted" or REQUESTS.is_final(response)):
-        if response == "accepted" or text == tx.value(
-            "SELECT answer FROM requests WHERE seq = ?", header.seq
-        ):
-            return  # A retry of a call whose reply was lost.
+    if status.state == response and (response == "accepted" or REQUESTS.is_final(response)):
+        stored_answer = "SELECT answer FROM requests WHERE seq = ?"
+        if response == "accepted" or text == tx.value(stored_answer, header.seq):
+            return  # This is a retry of a call whose reply was lost.
         raise Conflict(f"Request {header.id} is already {response}. Send any correction as a reply.")
     if header.origin:
-        _claim(tx, agent_id, session_id, header, now, response, text)
-    elif now.state == "queued" and response == "refused" and header.to.channel_id:
+        _claim(tx, agent_id, header, status, session_id=session_id, response=response, text=text)
+    elif status.state == "queued" and response == "refused" and header.to.channel_id:
         _decline(tx, agent_id, header)
         lifecycle.close_if_unwanted(tx, header)
     else:
-        _grant(tx, agent_id, session_id, header, now, response, text)
+        _grant(tx, agent_id, header, status, session_id=session_id, response=response, text=text)
 
 
 def _check_responder(
     tx: Transaction,
     agent_id: str,
     header: Header,
-    now: RequestStatus,
+    status: RequestStatus,
+    *,
     response: ResponseKind,
     attempt: int | None,
 ) -> None:
-    if now.owner_id and now.owner_id != agent_id:
-        owner = addresses.name_of(tx, now.owner_id)
+    if status.owner_id and status.owner_id != agent_id:
+        owner = addresses.name_of(tx, status.owner_id)
         raise Conflict(
-            f"{owner} got request {header.id} first, and it is {now.state}. Only its owner answers."
+            f"{owner} got request {header.id} first, and it is {status.state}. Only its owner answers."
         )
-    asked = tx.value(
-        "SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ? AND state NOT IN ('held', 'refused')",
-        header.seq,
-        agent_id,
-    )
     superseded = "SELECT 1 FROM attempts WHERE seq = ? AND agent_id = ? AND outcome = 'queued'"
-    if not now.owner_id and response != "accepted" and tx.value(superseded, header.seq, agent_id):
+    if not status.owner_id and response != "accepted" and tx.value(superseded, header.seq, agent_id):
         raise Conflict(f"Your attempt at request {header.id} was taken back. To start again, accept it anew.")
-    if not asked or header.to.agent_id not in (None, agent_id):
+    was_asked = deliveries.state_of(tx, header, agent_id) not in (None, "held", "refused")
+    if not was_asked or header.to.agent_id not in (None, agent_id):
         raise Refused(f"Request {header.id} has not come to you. Leave it to {header.to.label}.")
-    if attempt is not None and (attempt != now.attempt or not now.owner_id):
+    if attempt is not None and (attempt != status.attempt or not status.owner_id):
         raise Conflict(f"Attempt {attempt} is not the current one of request {header.id}. Stop work on it.")
 
 
@@ -92,85 +98,130 @@ def _decline(tx: Transaction, agent_id: str, header: Header) -> None:
 def _grant(
     tx: Transaction,
     agent_id: str,
-    session_id: int | None,
     header: Header,
-    now: RequestStatus,
+    status: RequestStatus,
+    *,
+    session_id: int | None,
     response: ResponseKind,
     text: str | None,
 ) -> None:
-    if now.state == "queued" and response != "refused":
-        _accept(tx, agent_id, session_id, header, now.attempt + 1)
-    if response != "accepted" or now.state not in ("queued", "in_progress"):
+    if status.state == "queued" and response != "refused":
+        lifecycle.move(tx, agent_id, header, "accepted")
+        add(tx, header, number=status.attempt + 1, agent_id=agent_id, session_id=session_id)
+        report_owner(tx, header, agent_id)
+    if response != "accepted" or status.state not in ("queued", "in_progress"):
         lifecycle.move(tx, agent_id, header, response)
-    _tell_asker(tx, agent_id, header, response, text)
+    _reply_to_asker(tx, agent_id, header, response=response, text=text)
 
 
-def _accept(tx: Transaction, agent_id: str, session_id: int | None, header: Header, attempt: int) -> None:
-    lifecycle.move(tx, agent_id, header, "accepted")
-    tx.run("INSERT INTO attempts VALUES (?, ?, ?, ?, NULL)", header.seq, attempt, agent_id, session_id)
-    report_owner(tx, header, agent_id)
+def add(
+    tx: Transaction,
+    header: Header,
+    *,
+    number: int,
+    agent_id: str | None,
+    session_id: int | None = None,
+    outcome: RequestState | None = None,
+) -> None:
+    """Store an attempt. One with no outcome is the current one."""
+    tx.run("INSERT INTO attempts VALUES (?, ?, ?, ?, ?)", header.seq, number, agent_id, session_id, outcome)
 
 
 def report_owner(tx: Transaction, header: Header, owner_id: str | None) -> None:
-    tx.run("UPDATE deliveries SET wake = 0 WHERE seq = ?", header.seq)
+    """Tell the others who were asked that a request has an owner, and stop it from waking them."""
+    deliveries.set_wake(tx, header, False)
     owner = addresses.name_of(tx, owner_id) if owner_id else "An agent elsewhere"
-    news = f"{owner} took task {header.id} in {header.to.label}. Leave it to them."
+    text = f"{owner} took task {header.id} in {header.to.label}. Leave it to them."
     for other_id in tx.column(
         """SELECT agent_id FROM deliveries JOIN agents ON id = agent_id
            WHERE seq = ? AND agent_id IS NOT ? AND state IN ('queued', 'delivered') AND machine IS NULL""",
         header.seq,
         owner_id,
     ):
-        notices.send(tx, other_id, news, about=header)
+        notices.send(tx, other_id, text, about=header)
 
 
-def _tell_asker(
-    tx: Transaction, agent_id: str, header: Header, response: ResponseKind, text: str | None
+def _reply_to_asker(
+    tx: Transaction, agent_id: str, header: Header, *, response: ResponseKind, text: str | None
 ) -> None:
-    """The end of a request wakes its asker. Progress waits for the asker's next turn."""
-    final = REQUESTS.is_final(response)
-    tx.run(f"UPDATE requests SET {'answer' if final else 'progress'} = ? WHERE seq = ?", text, header.seq)
-    if (text or final) and header.sender_id:
-        label = response.replace("_", " ")
-        body = text if text and response == "completed" else f"{label}: {text}" if text else label
-        asker = addresses.of_agent(tx, header.sender_id)
-        reply = messages.store(tx, "answer" if final else "notice", agent_id, asker, body, parent=header)
-        deliveries.offer(tx, reply, header.sender_id, wake=final)
+    """Send a response to the asker as mail. An end wakes the asker, and progress waits for its next turn."""
+    is_final = REQUESTS.is_final(response)
+    lifecycle.store_text(tx, header, text, is_answer=is_final)
+    if not header.sender_id or not (text or is_final):
+        return
+    label = response.replace("_", " ")
+    if not text:
+        body = label
+    elif response == "completed":
+        body = text
+    else:
+        body = f"{label}: {text}"
+    reply = messages.store(
+        tx,
+        "answer" if is_final else "notice",
+        sender_id=agent_id,
+        to=addresses.of_agent(tx, header.sender_id),
+        body=body,
+        parent=header,
+    )
+    deliveries.offer(tx, reply, header.sender_id, wake=is_final)
+
+
+# Responding to another machine's request
 
 
 def _claim(
     tx: Transaction,
     agent_id: str,
-    session_id: int | None,
     header: Header,
-    now: RequestStatus,
+    status: RequestStatus,
+    *,
+    session_id: int | None,
     response: ResponseKind,
     text: str | None,
 ) -> None:
-    """The asker's machine decides, so that a partition cannot yield two owners. Until then nothing moves."""
-    if now.has_ended:
-        REQUESTS.check(f"Request {header.id}", now.state, response)
-    if (
-        (now.state, response) == ("queued", "refused")
-        and header.to.channel_id
-        and not lifecycle.is_pending(tx, agent_id, header)
-    ):
+    """Store a response and send it to the asker's machine. The request does not move until that grants it."""
+    if status.has_ended:
+        REQUESTS.check(f"Request {header.id}", status.state, response)
+    is_declining = status.state == "queued" and response == "refused" and header.to.channel_id
+    if is_declining and not lifecycle.is_pending(tx, agent_id, header):
         _decline(tx, agent_id, header)
     else:
-        claim = (header.seq, agent_id, session_id, response, text)
-        tx.run("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?)", *claim)
+        insert = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?)"
+        tx.run(insert, header.seq, agent_id, session_id, response, text)
     send_response(tx, agent_id, header, response, text)
 
 
 def send_response(tx: Transaction, agent_id: str, header: Header, response: str, text: str | None) -> None:
-    now = lifecycle.status_of(tx, header)
-    who = {"agent_id": agent_id, "name": addresses.name_of(tx, agent_id)}
-    attempt = now.attempt if now.owner_id else None
-    outbox.add(tx, "response", header, **who, response=response, text=text, attempt=attempt)
+    status = lifecycle.status_of(tx, header)
+    outbox.add(
+        tx,
+        "response",
+        header,
+        agent_id=agent_id,
+        name=addresses.name_of(tx, agent_id),
+        response=response,
+        text=text,
+        attempt=status.attempt if status.owner_id else None,
+    )
 
 
-_ORPHANED = """SELECT seq FROM attempts INDEXED BY one_owner WHERE outcome IS NULL AND session_id IS NOT NULL
-    AND NOT EXISTS (SELECT 1 FROM sessions WHERE id = session_id AND alive(life))"""
+def drop_claims(tx: Transaction, header: Header, agent_id: str | None = None) -> bool:
+    """Delete one agent's claim on a request, or every claim. Return whether there was any."""
+    delete = "DELETE FROM claims WHERE seq = ?1 AND (?2 IS NULL OR agent_id = ?2)"
+    return bool(tx.run(delete, header.seq, agent_id))
+
+
+# Owners that died
+
+
+def detach_from_scripts(tx: Transaction, process_token: str) -> None:
+    """Let the attempts of this process's script sessions outlast it, so that they do not become orphans."""
+    tx.run(
+        """UPDATE attempts SET session_id = NULL WHERE outcome IS NULL
+           AND session_id IN (SELECT id FROM sessions WHERE life = ? AND conversation IS NULL)""",
+        process_token,
+    )
 
 
 def has_orphans(tx: Transaction) -> bool:
@@ -178,13 +229,12 @@ def has_orphans(tx: Transaction) -> bool:
 
 
 def requeue_orphans(tx: Transaction) -> None:
-    """A dead owner's task goes back to its channel. A direct request has nobody else, so it waits.
+    """Deal with each request whose owner's session has died.
 
-    A flow's goal goes back in any case, and is offered anew when its agent returns.
-    A resident takes its turn again when its process returns, which is before another machine could hear
-    of the death. So it keeps all but a task from here.
+    A resident takes its turn again when the daemon returns, which is before another machine could hear
+    of its death. So it keeps everything but a task that was asked on this machine.
     """
-    for header in messages.headers(tx, f"seq IN ({_ORPHANED})"):
+    for header in messages.by_seqs(tx, tx.column(_ORPHANED)):
         tx.run("UPDATE attempts SET session_id = NULL WHERE seq = ?", header.seq)
         owner_id = str(lifecycle.status_of(tx, header).owner_id)
         if (header.to.agent_id or header.origin) and residents.is_resident(tx, owner_id):
@@ -196,11 +246,15 @@ def requeue_orphans(tx: Transaction) -> None:
 
 
 def requeue_orphan(tx: Transaction, header: Header) -> None:
+    """Put a dead owner's task or goal back in the queue. Any other request has nobody else, so it waits."""
     if header.to.channel_id or tx.value("SELECT is_goal FROM requests WHERE seq = ?", header.seq):
         reassign(tx, None, header, None)
     elif header.sender_id:
-        news = f"{header.to.label} went offline during request {header.id}. It stays theirs for now."
-        notices.send(tx, header.sender_id, news, about=header)
+        text = f"{header.to.label} went offline during request {header.id}. It stays theirs for now."
+        notices.send(tx, header.sender_id, text, about=header)
+
+
+# Reassigning
 
 
 def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None) -> None:
@@ -209,40 +263,43 @@ def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None
         raise Invalid("Reassign it to one agent other than its asker.")
     if header.origin:
         raise Refused(f"The asker's machine decides. Reassign it on {machines.label(tx, header.origin)}.")
-    now, asked = lifecycle.status_of(tx, header), lifecycle.possible_answerers(tx, header.seq)
-    has_it = "SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ? AND state IN ('forwarded', 'delivered')"
-    if to and machines.key_of(to.agent_id) and not tx.value(has_it, header.seq, to.agent_id):
+    status, asked = lifecycle.status_of(tx, header), lifecycle.possible_answerers(tx, header.seq)
+    is_remote = bool(to and machines.key_of(to.agent_id))
+    if to and is_remote and deliveries.state_of(tx, header, to.agent_id) not in ("forwarded", "delivered"):
         raise Invalid(f"{to.label} is on another machine, and never got it. Cancel it, and ask them.")
-    if by:  # The user's decision, as opposed to an owner's death.
+    if by:  # This is the user's decision, as opposed to an owner's death.
         frozen_tasks.unfreeze(tx, header)
-    if now.state != "queued":
+    if status.state != "queued":
         lifecycle.move(tx, by, header, "queued")
     if to and to.agent_id:
-        tx.run(
-            "UPDATE messages SET recipient_id = ?, channel_id = NULL WHERE seq = ?", to.agent_id, header.seq
-        )
+        messages.redirect(tx, header, to.agent_id)
         tx.run("DELETE FROM declines WHERE seq = ?", header.seq)
         feed.record(tx, "request", by, f"reassigned to {to.label}", header.id)
-        deliveries.end_unread(tx, header, "withdrawn", f"reassigned to {to.label}", except_for=to.agent_id)
+        deliveries.end_unread(tx, header, "withdrawn", "reassigned", except_for=to.agent_id, value=to.label)
         outbox.add(tx, "standing", header)
-    if to and to.agent_id and not machines.key_of(to.agent_id):
-        tx.run("DELETE FROM deliveries WHERE seq = ? AND agent_id = ? AND settled", header.seq, to.agent_id)
-        if not tx.value("SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ?", header.seq, to.agent_id):
-            deliveries.offer(tx, header, to.agent_id, wake=True)
-    report_requeue(tx, header, now.owner_id, asked, to and to.agent_id)
+        if not is_remote:
+            deliveries.offer_again(tx, header, to.agent_id)
+    report_requeue(tx, header, status.owner_id, asked, to and to.agent_id)
 
 
 def report_requeue(
-    tx: Transaction, header: Header, owner_id: str | None, asked: list[str], heir_id: str | None
+    tx: Transaction, header: Header, owner_id: str | None, asked: list[str], new_recipient_id: str | None
 ) -> None:
-    losers = (
-        [each for each in asked if each != heir_id] if heir_id else [owner_id] * bool(header.to.channel_id)
-    )
-    for loser_id in filter(None, losers):
-        news = f"Request {header.id} was taken back from you. Stop work on it; your answer would be refused."
-        notices.send(tx, loser_id, news, about=header)
-    if heir_id or frozen_tasks.is_frozen(tx, header):
+    """Tell those who have lost a request to stop, and those who can now take it that it is free.
+
+    `owner_id` and `asked` are its owner and its possible answerers from before it went back in the queue.
+    """
+    if new_recipient_id:
+        losers = [each for each in asked if each != new_recipient_id]
+    elif owner_id and header.to.channel_id:
+        losers = [owner_id]
+    else:
+        losers = []
+    for loser_id in losers:
+        text = f"Request {header.id} was taken back from you. Stop work on it; your answer would be refused."
+        notices.send(tx, loser_id, text, about=header)
+    if new_recipient_id or frozen_tasks.is_frozen(tx, header):
         return
     for candidate_id in set(lifecycle.possible_answerers(tx, header.seq)).difference(losers):
-        news = f"Request {header.id} has no owner again. To take it, look at it and accept it."
-        notices.send(tx, candidate_id, news, about=header, wake=True)
+        text = f"Request {header.id} has no owner again. To take it, look at it and accept it."
+        notices.send(tx, candidate_id, text, about=header, wake=True)

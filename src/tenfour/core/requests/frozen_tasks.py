@@ -5,7 +5,7 @@ the user reassigns it. An owner that it knows of, or hears of again from another
 """
 
 from tenfour.core.agents import machines
-from tenfour.core.mail import messages, outbox
+from tenfour.core.mail import deliveries, messages, outbox
 from tenfour.core.mail.messages import Header
 from tenfour.errors import Conflict
 from tenfour.store.database import Transaction
@@ -18,13 +18,14 @@ def freeze_all(tx: Transaction) -> None:
     """Freeze each open task that this home decides. Its owner keeps it, although its session is gone."""
     tx.run(f"INSERT OR IGNORE INTO frozen_tasks {_OPEN_TASKS}")
     tx.run(f"UPDATE attempts SET session_id = NULL WHERE outcome IS NULL AND seq IN ({_OPEN_TASKS})")
-    tx.run(f"UPDATE deliveries SET wake = 0 WHERE seq IN ({_OPEN_TASKS})")
+    for header in messages.by_seqs(tx, tx.column(_OPEN_TASKS)):
+        deliveries.set_wake(tx, header, False)
 
 
 def freeze(tx: Transaction, header: Header) -> None:
     """Freeze a task that this home asked after its backup was made, and has got back from another machine."""
     tx.run("INSERT INTO frozen_tasks VALUES (?)", header.seq)
-    tx.run("UPDATE deliveries SET wake = 0 WHERE seq = ?", header.seq)
+    deliveries.set_wake(tx, header, False)
 
 
 def is_frozen(tx: Transaction, header: Header) -> bool:
@@ -32,8 +33,8 @@ def is_frozen(tx: Transaction, header: Header) -> bool:
 
 
 def open_ids(tx: Transaction) -> list[str]:
-    frozen = f"seq IN (SELECT seq FROM frozen_tasks INTERSECT {_OPEN_TASKS}) ORDER BY seq"
-    return [header.id for header in messages.headers(tx, frozen)]
+    frozen = tx.column(f"SELECT seq FROM frozen_tasks INTERSECT {_OPEN_TASKS}")
+    return [header.id for header in messages.by_seqs(tx, frozen)]
 
 
 def explanation(header: Header) -> str:
@@ -44,7 +45,7 @@ def explanation(header: Header) -> str:
 
 
 def defer(tx: Transaction, header: Header, *, agent_id: str, response: str, text: str | None) -> None:
-    """Keep the response of an agent elsewhere, which may prove to be the owner. Refuse that of one here."""
+    """Keep the response of a remote agent, which may prove to be the owner. Refuse that of a local one."""
     if not machines.key_of(agent_id):
         raise Conflict(explanation(header))
     tx.run("REPLACE INTO deferred_responses VALUES (?, ?, ?, ?)", header.seq, agent_id, response, text)
@@ -63,4 +64,4 @@ def unfreeze(tx: Transaction, header: Header) -> None:
         why = "The asker's home was restored from a backup. To take the task, accept it again."
         outbox.add(tx, "rejection", header, agent_id=agent_id, why=why)
     if tx.run("DELETE FROM frozen_tasks WHERE seq = ?", header.seq):
-        tx.run("UPDATE deliveries SET wake = 1 WHERE seq = ?", header.seq)
+        deliveries.set_wake(tx, header, True)
