@@ -30,7 +30,7 @@ def test_a_goal_is_a_request_that_carries_its_dependencies_results(run, flow, bo
     ("answer", "state", "publish"),
     [("true", "completed", "completed"), ("false", "completed", "skipped"), ("no", "refused", "pending")],
 )
-def test_the_person_approves(run, person, answer, state, publish):
+def test_the_user_approves(run, person, answer, state, publish):
     driver = run.start("run", PROJECT / "examples/approval.yaml", "--json")
     [request] = person.read(wait=True, timeout=60)
     person.answer(request.id, answer, state=state)
@@ -48,7 +48,7 @@ def test_a_resumed_goal_is_not_asked_again(run, flow, bob, number):
     assert bob.read() == []
 
 
-def test_a_goal_that_times_out_is_called_off_and_a_retry_asks_anew(person, flow, bob):
+def test_a_goal_that_times_out_is_cancelled_and_a_retry_asks_again(person, flow, bob):
     goal = {"id": "a", "goal": "Think", "agent": "bob", "timeout": 1, "retries": 1, "backoff": 0}
     result = person.run(flow(goal), fail_on="never")
     asked = {each.details["request"] for each in person.replay_inspect(result.id, step="a").steps[0].attempts}

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -44,11 +46,11 @@ def test_faults_go_back_to_the_planner_and_overlapping_tasks_are_ordered(run, wo
     ) in [*workers.prompts("a"), *workers.prompts("b")][0]
 
 
-def test_work_starts_only_once_the_person_has_approved_that_very_plan(run, workers, shop, planned):
+def test_work_starts_only_once_the_user_has_approved_that_very_plan(run, workers, shop, planned):
     refused = run.json("crew", "work", status=3)
     assert "test -e a # \\x1b[2K" in refused["plan"]
     assert (
-        "for the person"
+        "for the user"
         in run(
             "crew", "work", "--approve", refused["approve"], status=3, TENFOUR_AS="w", TENFOUR_WORKER="1"
         ).stderr
@@ -67,11 +69,12 @@ def test_work_starts_only_once_the_person_has_approved_that_very_plan(run, worke
     )
 
 
-def test_a_mistyped_reviewer_costs_no_planning_and_a_failed_plan_is_not_a_blocked_task(
-    run, workers, shop, person
-):
+def test_a_mistyped_reviewer_costs_no_planning(run, workers, shop):
     assert "claude" in run("crew", "plan", "Do it", "--reviewer", "claud", status=2).stderr
     assert workers.prompts("plan") == []
+
+
+def test_a_failed_plan_is_not_a_blocked_task(run, workers, shop, person):
     workers.will("plan", "echo 401 >&2; exit 1")
     assert "then plan again" in run("crew", "plan", "Do it", status=1).stderr
     assert person.read() == []
@@ -85,7 +88,7 @@ def test_a_plan_shows_whole_goals_and_warns_of_a_host_that_may_not_edit(run, flo
     assert "claude can edit no file unless" in shown
 
 
-def test_on_a_terminal_the_person_is_asked(user, shop, workers, planned, closing):
+def test_on_a_terminal_the_user_is_asked(user, shop, workers, planned, closing):
     terminal = closing.enter_context(Terminal(sealed_environment(user), shop))
     for answer, said in (("n", "nothing was started"), ("y", "git merge tenfour/")):
         terminal.clear()
@@ -118,3 +121,17 @@ def test_a_planners_text_stays_text(text):
     )
     assert rendered == f"Do {text} now"
     assert documents._YamlTree(plans.as_yaml({"goal": text}), "plan").value == {"goal": text}
+
+
+def test_the_planners_check_is_recorded_as_a_command_and_not_as_a_module(person, planned):
+    [attempt] = person.replay_inspect(person.crew_status().id, step="plan").steps[0].attempts
+    assert attempt.arguments["check"][-3:] == ["-m", "tenfour", "_check-plan"]
+
+
+def test_a_planning_run_whose_check_names_the_released_module_opens_and_verifies(person, planned):
+    file = Path(person.replay_export(person.crew_status().id).file)
+    released, count = re.subn(r'"tenfour",\s*"_check-plan"', '"tenfour.flows.crews.plans"', file.read_text())
+    assert count
+    file.write_text(released)
+    assert person.replay_inspect(str(file)).state == "completed"
+    person.replay_verify(str(file))

@@ -16,9 +16,7 @@ LINGERS = "echo half > a; (setsid sleep 600 &); touch $HOME/begun; sleep 600"
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL, "crew stop"])
-def test_no_worker_outlives_its_run_and_its_work_is_taken_up_again(
-    run, flow, workers, shop, user, person, ending
-):
+def test_no_worker_outlives_its_run_and_its_work_is_resumed(run, flow, workers, shop, user, person, ending):
     workers.will("a", LINGERS, "echo whole >> a; echo done")
     driver = run.start("run", flow(task("a", "a")))
     eventually((user / "begun").exists)
@@ -70,7 +68,7 @@ def test_a_checked_out_branch_blocks_the_merge_and_the_work_is_not_done_again(fl
     assert (subjects(result.id), len(workers.prompts("b"))) == (["a", "b"], 1)
 
 
-def test_the_background_process_lets_go_of_a_run_that_is_handed_off(run, flow, workers, person):
+def test_the_background_process_releases_a_run_that_is_handed_off(run, flow, workers, person):
     workers.will("a", "sleep 600")
     run_id = person.run(flow(task("a")), detach=True).id
     workers.launched("a")

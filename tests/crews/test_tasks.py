@@ -108,7 +108,7 @@ def test_what_tools_leave_in_a_worktree_neither_blocks_the_task_nor_stays(run, f
     read_only = "mkdir cache; echo '*' > cache/.gitignore; chmod a-w cache"
     workers.will("a", f"echo 1 > x; {read_only}; touch $(git rev-parse --git-path index.lock); echo done")
     file = flow(task("a", "x", check="git init -q fixture; touch fixture/y"))
-    as_a_user = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     assert on_branch(run.json("run", file, via=as_a_user)["id"], "x") == "1"
     assert (git(".", "branch", "--list", "tenfour/a-*"), list((home / "worktrees").iterdir())) == ("", [])
 
@@ -128,7 +128,7 @@ def test_a_branch_in_the_way_is_refused_before_any_work(flow, workers, shop, per
         person.run(flow(task("a", "a")))
 
 
-def test_the_home_agent_hears_that_a_flow_waits_for_the_person(run, flow, workers, bob, person):
+def test_the_home_agent_hears_that_a_flow_waits_for_the_user(run, flow, workers, bob, person):
     workers.configure('[home]\nagent = "bob"')
     driver = run.start("run", flow(task("a", agent="person")))
     [notice] = bob.read(wait=True, timeout=60)
@@ -136,7 +136,7 @@ def test_the_home_agent_hears_that_a_flow_waits_for_the_person(run, flow, worker
     assert driver.wait(60) == 0
 
 
-def test_a_blocked_task_stops_only_its_dependents_and_the_person_is_told(flow, workers, shop, person):
+def test_a_blocked_task_stops_only_its_dependents_and_the_user_is_told(flow, workers, shop, person):
     workers.will("a", "echo 1 > a; echo done", "echo 2 > a; echo done")
     workers.will("b", "touch b; echo done")
     file = flow(task("a", "a", check="false", attempts=2), task("b", "b"), task("c", "c", depends_on=["a"]))
@@ -162,7 +162,7 @@ def test_edits_outside_a_tasks_files_are_flagged_to_its_reviewer(flow, workers, 
     assert result.output == "README.md\ndocs\nsrc\none\ntwo"
 
 
-def test_with_no_reviewer_flagged_edits_wait_for_the_person(run, flow, workers, shop, person):
+def test_with_no_reviewer_flagged_edits_wait_for_the_user(run, flow, workers, shop, person):
     workers.will("a", "touch a b; echo done")
     driver = run.start("run", flow(task("a", "a")), "--json")
     [request] = person.read(wait=True, timeout=60)
@@ -232,13 +232,13 @@ def test_an_answer_is_validated_whatever_the_worker_reports(flow, workers, perso
 
 def test_an_auth_error_is_not_tried_again(flow, workers, person):
     workers.will("a", "echo 'HTTP 401: bad key' >&2; exit 1", "echo done")
-    assert "See to its key" in person.run(flow(task("a")), fail_on="never").reason
+    assert "Fix its key" in person.run(flow(task("a")), fail_on="never").reason
     assert len(workers.prompts("a")) == 1
 
 
-def test_a_worker_is_an_agent_and_not_the_person(flow, workers, person, bob):
+def test_a_worker_is_an_agent_and_not_the_user(flow, workers, person, bob):
     workers.will("a", "tenfour send bob hi >/dev/null; tenfour resume 2>&1 || true")
-    assert "is for the person" in person.run(flow(task("a"))).output
+    assert "is for the user" in person.run(flow(task("a"))).output
     assert bob.read()[0].sender.startswith("a-")
 
 
@@ -296,7 +296,7 @@ def test_a_slow_live_worker_keeps_its_task_and_a_dead_ones_goes_to_another(
     assert json.load(driver.stdout)["output"] == "4"
 
 
-def test_a_goal_is_offered_anew_to_an_agent_that_died_with_it(run, flow, person):
+def test_a_goal_is_offered_again_to_an_agent_that_died_with_it(run, flow, person):
     alice = run.script(ACCEPTS)
     alice.stdout.readline()
     run.start("run", flow(task("a", agent="alice")))

@@ -1,4 +1,4 @@
-"""A resident's answer cannot keep the background process busy."""
+"""Residents, with a scripted command as their worker and the real daemon."""
 
 import pytest
 

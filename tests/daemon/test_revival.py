@@ -75,3 +75,17 @@ def test_stopping_the_service_is_not_undone(served, run, connect):
     service.terminate()
     assert service.wait(60) == 0
     assert not wait_several_rounds(alice)
+
+
+def test_one_that_ended_for_lack_of_work_is_not_brought_back(served, person, connect):
+    person.schedule_remove("yearly")
+    eventually(lambda: not served())
+    assert not wait_several_rounds(connect("alice"))
+
+
+def test_one_that_a_shutdown_ended_is_brought_back(served, run, user):
+    [process] = running_under(user)
+    process.terminate()
+    eventually(lambda: served() != process.pid)
+    run("who")
+    eventually(served)

@@ -63,7 +63,7 @@ def test_an_answer_reaches_the_home_agent_and_can_be_read_later(run, person, ali
     assert "already" in run("schedule", "add", "Disk", "@daily", "send", "alice", "x", status=3).stderr
     host = plugin()
     refused = run("schedule", "add", "x", "@daily", "send", "alice", "x", status=3, TENFOUR_HOST=host.token)
-    assert "for the person" in refused.stderr
+    assert "for the user" in refused.stderr
     phone = host.open("phone")
     (home / "config.toml").write_text('[home]\nagent = "phone"')
     make_due(person)

@@ -45,7 +45,7 @@ CHANGES = [
 
 
 @given(st.sampled_from(CHANGES), st.sampled_from([23, 0, 1, 2, 3]), st.integers(0, 59), st.integers(0, 7_000))
-def test_a_daily_schedule_fires_once_each_day_however_late_it_is_seen_to(change, hour, minute, lateness):
+def test_a_daily_schedule_fires_once_each_day_however_late_it_is_noticed(change, hour, minute, lateness):
     zone, first = change[0], datetime.fromisoformat(change[1]) - timedelta(days=2)
     time = first.replace(tzinfo=ZoneInfo(zone)).timestamp() - 1
     for day in range(5):

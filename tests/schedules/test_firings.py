@@ -1,4 +1,4 @@
-"""The rules of firing, with the clock moved by hand. tests/runtime has them in the background process."""
+"""The rules of firing, with the clock moved by hand. tests/daemon has them in the background process."""
 
 import pytest
 
@@ -124,7 +124,7 @@ def test_a_frequent_schedule_is_no_loop(person, plugin, tick):
         window.turn()
 
 
-def test_removing_a_schedule_calls_off_its_request(person, alice, tick):
+def test_removing_a_schedule_cancels_its_request(person, alice, tick):
     person.schedule_add("disk", "@hourly", "ask", "alice", "How full?")
     tick(HOUR)
     [request] = alice.read()

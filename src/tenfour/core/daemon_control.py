@@ -1,4 +1,4 @@
-"""Starting and ending the background process."""
+"""Starts or stops the daemon, and waits until that has happened."""
 
 from tenfour.config import log_file
 from tenfour.core.caller import Caller
@@ -10,21 +10,17 @@ TIMEOUT = 60
 
 
 def ensure_running(caller: Caller) -> None:
-    """Returns once it runs. What need not wait for that uses `background.call`, in its own transaction."""
+    """Start the daemon, and wait for it. Code that need not wait uses `daemon_state.request`."""
     hub = caller.hub
     with hub.write(durable=False) as tx:
         daemon_state.request(tx)
-    # With little to do it may have come and gone between two looks.
-    has_reported = "SELECT called IS NULL FROM background"
-    if not hub.wait(
-        daemon_state.TOPIC, lambda tx: daemon_state.pid(tx) or tx.value(has_reported), TIMEOUT, Interrupt()
-    ):
+    if not hub.wait(daemon_state.TOPIC, daemon_state.has_started, TIMEOUT, Interrupt()):
         raise TenfourError(f"The background process did not start. See {hub.store.home / log_file.NAME}.")
 
 
 def stop_and_wait(hub: Hub) -> int | None:
-    """Returns once it has let go of everything. Gives its process id, if it was running."""
-    # One that is on its way would not know that it had been dismissed.
+    """Stop the daemon, and wait until it has ended. Return its process id, if it was running."""
+    # A daemon that is still starting would clear the request to stop.
     hub.wait(
         daemon_state.TOPIC,
         lambda tx: not daemon_state.is_starting(tx),

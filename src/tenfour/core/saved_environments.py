@@ -23,47 +23,51 @@ COMPARED = 8  # The latest saves, with which a new one may share its file.
 
 
 class EnvironmentOwner(NamedTuple):
+    """The piece of background work that an environment is kept for."""
+
     kind: Literal["run", "schedule", "resident"]
     id: str | int
 
 
 class SavedEnvironment(NamedTuple):
+    """What a process needs in order to run as the command that created the work would have."""
+
     variables: dict[str, str]
     python: list[str]
     """The interpreter and its options, which decide what Python steps can import."""
 
 
 def current() -> SavedEnvironment:
-    """Gives this process's environment, without the variables of any agent's session."""
+    """Return this process's environment, without the variables of any agent's session."""
     return SavedEnvironment(environment.outside_sessions(), environment.python_for_steps())
 
 
 def neutral(home: Path) -> SavedEnvironment:
-    """Gives an environment that holds nothing of any project."""
+    """Return an environment that holds nothing of any project."""
     return SavedEnvironment(environment.project_neutral(home), [sys.executable, "-P"])
 
 
-def save(tx: Transaction, home: Path, work: EnvironmentOwner, saved: SavedEnvironment) -> None:
-    """Gives the work this environment, in place of any that it had."""
+def save(tx: Transaction, home: Path, owner: EnvironmentOwner, saved: SavedEnvironment) -> None:
+    """Give the work this environment, in place of any that it had."""
     latest = tx.column("SELECT key FROM environments ORDER BY rowid DESC LIMIT ?", COMPARED)
     key = next((each for each in latest if _read(home, each) == saved), None) or _write(home, saved)
-    tx.run(f"INSERT OR REPLACE INTO environments ({work.kind}_id, key) VALUES (?, ?)", work.id, key)
+    tx.run(f"INSERT OR REPLACE INTO environments ({owner.kind}_id, key) VALUES (?, ?)", owner.id, key)
 
 
-def key_of(tx: Transaction, work: EnvironmentOwner) -> bytes | None:
-    """Gives a value that changes whenever the work's environment does."""
-    key: bytes | None = tx.value(f"SELECT key FROM environments WHERE {work.kind}_id = ?", work.id)
+def key_of(tx: Transaction, owner: EnvironmentOwner) -> bytes | None:
+    """Return a value that changes whenever the work's environment does."""
+    key: bytes | None = tx.value(f"SELECT key FROM environments WHERE {owner.kind}_id = ?", owner.id)
     return key
 
 
-def load(tx: Transaction, home: Path, work: EnvironmentOwner) -> SavedEnvironment | None:
-    """Gives None for work that Tenfour 0.1 stored, or that was restored from a backup."""
-    key = key_of(tx, work)
+def load(tx: Transaction, home: Path, owner: EnvironmentOwner) -> SavedEnvironment | None:
+    """Return None for work that Tenfour 0.1 stored, or that was restored from a backup."""
+    key = key_of(tx, owner)
     return _read(home, key) if key else None
 
 
 def delete_unused(store: Store) -> None:
-    """Deletes the files of work that is gone. Call it once the removal of that work has been committed."""
+    """Delete the files of work that is gone. Call it once the removal of that work has been committed."""
     with store.write(durable=False) as tx:
         used = {_file(store.home, key) for key in tx.column("SELECT DISTINCT key FROM environments")}
         for file in set((store.home / FOLDER).glob("*")) - used:

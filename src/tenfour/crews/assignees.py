@@ -1,4 +1,8 @@
-"""Who does a goal: a live agent, or a worker launched for it. Either way, each turn is a request."""
+"""Who does a task: a live agent, or a worker that is launched for it.
+
+Both kinds offer `ask`, and each call of it is one request. What an assignee must remember across a resumed
+run, such as its conversation, is given by `memory` and restored by `recall`.
+"""
 
 import json
 from collections.abc import Iterator
@@ -9,50 +13,43 @@ from typing import Any, NamedTuple
 
 from tenfour.config import limits, names
 from tenfour.core import presence, session_lifecycle
+from tenfour.core.actions import asking, messaging, reserving
 from tenfour.core.agents import addresses, identity, residents, sessions
+from tenfour.core.caller import Caller
 from tenfour.core.common import schemas
 from tenfour.core.common.records import Request
 from tenfour.core.hub import RECHECK_SECONDS, Interrupt
 from tenfour.core.mail import deliveries, messages, notices
-from tenfour.core.requests import attempts, lifecycle
+from tenfour.core.mail.messages import Header
+from tenfour.core.requests import lifecycle
 from tenfour.errors import Refused, TenfourError, TimedOut
-from tenfour.flows.runs import masking
-from tenfour.flows.steps.step_context import Mail, StepContext
+from tenfour.flows.runs import budget, masking
+from tenfour.flows.steps import send
+from tenfour.flows.steps.step_context import StepContext
 from tenfour.store.database import Transaction
-from tenfour.workers import launching
+from tenfour.workers import launching, turns
 from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult, Worker
+from tenfour.workers.turns import WorkerResponse, WorkerTurn
 
-USER = "person"
 CAPABILITY_PREFIX = "can:"
 
 
 class TaskAnswer(NamedTuple):
+    """What an assignee answered."""
+
     agent: str
     text: str
     problem: str | None = None
-    """Why there is none, where another try may help."""
-
-
-def sender(context: StepContext) -> Mail:
-    interrupt = Interrupt()
-    context.on_stop(interrupt.set)
-    return context.environment.mail(names.FLOW_PREFIX + context.flow, interrupt, None)
-
-
-def address(context: StepContext, to: str) -> str:
-    if to.lower() != USER:
-        return to
-    with context.environment.hub.write(durable=False) as tx:
-        return f"@{addresses.name_of(tx, identity.user(tx))}"
+    """Why there is no answer, if another attempt may help."""
 
 
 class LiveAssignee:
-    """An agent, a channel, the person, or whoever has a capability."""
+    """An agent that is already there: one by name, a channel, the user, or whoever has a capability."""
 
     def __init__(self, context: StepContext, to: str, schema: dict[str, Any] | None) -> None:
         self._context, self._schema = context, schema
-        self._to = self._first_asked = address(context, to)
-        self._mail = sender(context)
+        self._to = self._first_asked = send.address(context, to)
+        self._sender = send.sender(context)
         self.remembers = False
         self.refused_tools: list[str] = []
 
@@ -63,11 +60,12 @@ class LiveAssignee:
         self._to, self.remembers = memory.get("to", self._first_asked), "to" in memory
 
     def ask(self, text: str, turn: object) -> TaskAnswer:
+        """Ask, and wait for the answer. After a resume, the same `turn` finds the same request."""
         tries = (self._ask_once(text, self._context.key(text, turn, n)) for n in count())
         ended = next(each for each in tries if each)
         if ended.state != "completed":
             raise TenfourError(f"Request {ended.id} ended as {ended.state}. {ended.answer or ''}".strip())
-        with self._context.environment.hub.read() as tx:
+        with self._context.hub.read() as tx:
             is_resident = residents.is_resident(tx, identity.find(tx, ended.owner or "") or "")
         if is_resident:
             masking.require_unmasked(ended.answer or "", text, ended.owner or "", self._context.secrets)
@@ -76,48 +74,46 @@ class LiveAssignee:
         return TaskAnswer(ended.owner or "", ended.answer or "")
 
     def _ask_once(self, text: str, key: str) -> Request | None:
-        """None if it is to be asked anew: it was called off by an earlier stop, or its agent has gone."""
-        context, hub = self._context, self._context.environment.hub
+        """Return the ended request, or None to ask again: it had been cancelled, or its agent has left."""
+        context, hub = self._context, self._context.hub
         context.raise_if_stopped()
-        with hub.read() as tx:
-            earlier = messages.headers(
-                tx, "sender_id = ? AND key = ?", identity.find(tx, names.FLOW_PREFIX + context.flow), key
-            )
-            if earlier and lifecycle.status_of(tx, earlier[0]).state == "cancelled":
+        with hub.expire_and_read() as tx:
+            earlier = messages.by_key(tx, self._sender.agent_id, key)
+            if not earlier:
+                to = self._choose(tx)
+            elif lifecycle.status_of(tx, earlier).state == "cancelled":
                 return None
-            to = earlier[0].to.label if earlier else self._choose(tx)
-        to = to if not earlier or to.startswith("#") else f"@{to}"
+            else:
+                to = earlier.to.label if earlier.to.channel_id else f"@{earlier.to.label}"
         schema = None if self._schema is None else schemas.validate_schema(self._schema)
-        with hub.write() as tx:  # A goal from the start, since its agent may accept it and die at once.
-            asker_id = identity.register(tx, names.FLOW_PREFIX + context.flow)
-            asked = lifecycle.ask(tx, asker_id, to, text, key=key, deadline=None, schema=schema)
+        with hub.write() as tx:  # It is marked at once, since its agent may accept it and die at once.
+            asked = lifecycle.ask(tx, self._sender.agent_id, to, text, key=key, deadline=None, schema=schema)
             lifecycle.mark_as_goal(tx, asked)
-            is_persons = asked.to.agent_id == identity.user(tx)
-            if is_persons and hub.settings["home.agent"] and not earlier:  # Their inbox has the request.
-                news = f"Step {context.path} of run {context.run_id} waits for you: tenfour show {asked.id}"
-                notices.send_to_user(tx, hub.settings, news)
+            is_for_user = asked.to.agent_id == identity.user(tx)
+            if is_for_user and hub.settings["home.agent"] and not earlier:  # Their inbox has the request.
+                notice = f"Step {context.path} of run {context.run_id} waits for you: tenfour show {asked.id}"
+                notices.send_to_user(tx, hub.settings, notice)
         context.details["request"] = asked.id
-        context.on_stop(lambda: context.is_abandoned and self._call_off(asked.id))
+        context.on_stop(lambda: context.is_abandoned and self._cancel(asked.id))
         context.environment.tell(
             f"Step {context.path} waits for {asked.to.label}. To read the request: tenfour show {asked.id}\n"
             f"To answer it: tenfour answer {asked.id} TEXT (with --state refused to turn it down)"
         )
-        with context.without_worker() if is_persons else nullcontext():
+        timeout = RECHECK_SECONDS if self._to.startswith(CAPABILITY_PREFIX) else None
+        with context.without_worker() if is_for_user else nullcontext():
             while True:
                 with suppress(TimedOut):
-                    patience = RECHECK_SECONDS if self._to.startswith(CAPABILITY_PREFIX) else None
-                    return self._mail.ask(to, text, key=key, schema=self._schema, timeout=patience)
+                    return asking.ask(self._sender, to, text, key=key, schema=self._schema, timeout=timeout)
                 context.raise_if_stopped()
                 with hub.read() as tx:
-                    is_left = not presence.can_work(tx, addresses.resolve(tx, to).agent_id) and self._capable(
-                        tx
-                    )
-                if is_left and self._call_off(asked.id):
+                    has_left = not presence.can_work(tx, addresses.resolve(tx, to).agent_id)
+                    has_substitute = has_left and self._capable(tx)
+                if has_substitute and self._cancel(asked.id):
                     return None
 
-    def _call_off(self, id: str) -> bool:
+    def _cancel(self, request_id: str) -> bool:
         with suppress(TenfourError):  # It has just ended.
-            return bool(self._mail.cancel(id))
+            return bool(messaging.cancel(self._sender, request_id))
         return False
 
     def _capable(self, tx: Transaction) -> str | None:
@@ -135,138 +131,185 @@ class LiveAssignee:
 
 
 class LaunchedAssignee:
-    """A worker whose requests Tenfour accepts and answers for it, so that its model need remember nothing."""
+    """A worker that is an agent for as long as its task lasts, and is launched once for each request."""
 
     def __init__(
-        self, context: StepContext, worker: Worker, name: str, folder: str, schema: dict[str, Any] | None
+        self, context: StepContext, worker: Worker, *, name: str, folder: str, schema: dict[str, Any] | None
     ) -> None:
-        self._context, self._worker, self._folder, self._schema = context, worker, folder, schema
-        self._hub = context.environment.hub
-        self._conversation = HostConversation()
+        self.context, self.worker, self.folder, self.schema = context, worker, folder, schema
+        self.conversation = HostConversation()
         self.refused_tools: list[str] = []
-        with self._hub.write(durable=False) as tx:
-            self._id = identity.register(tx, name)
-            role = f"Task {context.path} of run {context.run_id}"[: limits.LABEL_CHARACTERS]
-            tx.run("UPDATE agents SET depth = ?, role = ? WHERE id = ?", context.depth + 1, role, self._id)
-            self._session = sessions.Session(
-                session_lifecycle.begin_for_script(tx, self._id, self._hub.life()), self._id
-            )
-            sessions.record_visit(tx, self._id, sessions.Location(worker.name, folder))
-            for left_open in lifecycle.owned_by(tx, self._id):  # By a crash.
-                self._call_off(tx, left_open)
-        self._name = name
+        role = f"Task {context.path} of run {context.run_id}"[: limits.LABEL_CHARACTERS]
+        with context.hub.write(durable=False) as tx:
+            agent_id = identity.register(tx, name)
+            identity.set_launch(tx, agent_id, depth=int(context.record.head.get("depth", 0)) + 1, role=role)
+            session_id = session_lifecycle.begin_for_script(tx, agent_id, context.hub.life())
+            self.session = sessions.Session(session_id, agent_id)
+            sessions.record_visit(tx, agent_id, sessions.Location(worker.name, folder))
+            for header in lifecycle.owned_by(tx, agent_id):  # A crash has left these open.
+                self.close_request(tx, header)
 
     @property
     def remembers(self) -> bool:
-        return bool(self._conversation.id)
+        return bool(self.conversation.id)
 
     def memory(self) -> dict[str, Any]:
-        return {"conversation": asdict(self._conversation)}
+        return {"conversation": asdict(self.conversation)}
 
     def recall(self, memory: dict[str, Any]) -> None:
-        self._conversation = HostConversation(**memory.get("conversation", {}))
+        self.conversation = HostConversation(**memory.get("conversation", {}))
 
-    def own(self, files: list[str]) -> None:
-        as_worker = self._context.environment.mail(self._name, Interrupt(), self._session.id)
-        as_worker.reserve(
-            [f"{self._folder}/{each}" for each in files], reason=f"task {self._context.path}"[:200]
+    def reserve(self, files: list[str]) -> None:
+        """Reserve the task's files in the worker's name, until it is dismissed."""
+        as_worker = Caller(
+            self.context.hub,
+            self.session.agent_id,
+            str(self.context.folder),
+            is_user=False,
+            interrupt=Interrupt(),
+            session_id=self.session.id,
         )
-
-    def _call_off(self, tx: Transaction, header: messages.Header) -> None:
-        """With no notice, since there is nobody to stop."""
-        if not lifecycle.status_of(tx, header).has_ended:
-            lifecycle.move(tx, None, header, "cancelled")
-        deliveries.release(tx, self._id, self._hub.token, only=[header.id])
-        deliveries.end_unread(tx, header, "withdrawn", "its worker has ended")
-
-    def dismiss(self) -> None:
-        with self._hub.write(durable=False) as tx:
-            for header in lifecycle.owned_by(tx, self._id):
-                self._call_off(tx, header)
-            session_lifecycle.end(tx, self._session)
-            identity.retire(tx, self._id)
+        paths = [f"{self.folder}/{each}" for each in files]
+        reserving.reserve(as_worker, paths, reason=f"task {self.context.path}"[:200])
 
     def ask(self, text: str, turn: object) -> TaskAnswer:
-        context = self._context
-        context.raise_if_stopped()
-        context.budget.spend_launch()
-        with self._hub.write() as tx:
-            self._name = addresses.name_of(tx, self._id)
-            asker_id = identity.register(tx, names.FLOW_PREFIX + context.flow)
-            kept = limits.truncate_body(text)  # The request is only a record. The prompt has all of it.
-            header = lifecycle.ask(tx, asker_id, f"@{self._name}", kept, key=None, deadline=None, schema=None)
-            deliveries.take(
-                tx, self._id, self._hub.life(), [messages.load(tx, header)]
-            )  # It goes in the prompt.
-            attempts.respond(tx, self._id, self._session.id, header, "accepted", None, None)
-        context.details.update(agent=self._name, request=header.id)
-        order = LaunchRequest(self._worker, self._prompt(text), self._conversation)
-        report = launching.launch(
-            order, self._hub.store.home, self._name, self._folder, context.marker, context.on_stop
-        )
-        self._account(report)
-        context.raise_if_stopped()
-        answer = self._answer(header, report)
-        if report.is_denied:
-            raise Refused(f"{report.error}\nSee to its key or its quota, then retry the task.")
-        return answer
+        """Launch the worker, and return its answer."""
+        self.context.raise_if_stopped()
+        task_turn = TaskTurn(self, text)
+        launched = task_turn.run()
+        if launched and launched.is_denied:
+            raise Refused(f"{launched.error}\nFix its key or its quota, then retry the task.")
+        return task_turn.answer
 
-    def _prompt(self, text: str) -> str:
-        """It starts with our own words, since a host may take a first word for a command or a file."""
-        fit = f" It must be nothing but JSON that fits {json.dumps(self._schema)}" if self._schema else ""
+    def close_request(self, tx: Transaction, header: Header) -> None:
+        """Cancel a request if it is still open. No notice is sent, since there is nobody to stop."""
+        if not lifecycle.status_of(tx, header).has_ended:
+            lifecycle.move(tx, None, header, "cancelled")
+        turns.withdraw(tx, self.context.hub, self.session.agent_id, header, reason="worker_ended")
+
+    def dismiss(self) -> None:
+        """End the worker's session, and take it off the list of agents."""
+        with self.context.hub.write(durable=False) as tx:
+            for header in lifecycle.owned_by(tx, self.session.agent_id):
+                self.close_request(tx, header)
+            session_lifecycle.end(tx, self.session)
+            identity.retire(tx, self.session.agent_id)
+
+
+class TaskTurn(WorkerTurn):
+    """One launch of a task's worker. The flow's own agent makes the request."""
+
+    receipt_reason = "in_launch_prompt"
+    answer: TaskAnswer
+    """What the worker answered, once the turn has run."""
+    _name: str
+
+    def __init__(self, assignee: LaunchedAssignee, text: str) -> None:
+        super().__init__(assignee.context.hub, assignee.session)
+        self._assignee, self._context, self._text = assignee, assignee.context, text
+
+    def take_mail(self, tx: Transaction) -> list[Header]:
+        context = self._context
+        self._require_tool_allowance(tx)
+        context.budget.spend_launch(tx)
+        self._name = addresses.name_of(tx, self.agent_id)
+        asker_id = identity.register(tx, names.FLOW_PREFIX + context.flow)
+        body = limits.truncate_body(self._text)  # The request is only a record. The prompt has all of it.
+        header = lifecycle.ask(tx, asker_id, f"@{self._name}", body, key=None, deadline=None, schema=None)
+        deliveries.take(tx, self.agent_id, self.hub.life(), [messages.load(tx, header)])
+        context.details.update(agent=self._name, request=header.id)
+        return [header]
+
+    def _require_tool_allowance(self, tx: Transaction) -> None:
+        """Refuse a launch for a run that a tool started, once tools have used up their hourly limit."""
+        limit = self.hub.settings["crew.tool_launches"]
+        if self._context.record.head.get("by_tool") and budget.recent_tool_launches(tx) >= limit:
+            raise Refused(
+                f"Tools have launched {limit} workers within the hour, which is the limit. Do the work "
+                "yourself, or ask the user to raise the setting crew.tool_launches."
+            )
+
+    def prompt(self, tx: Transaction, mail: list[Header]) -> str:
+        """Start with Tenfour's own words, since a host may take a first word for a command or a file."""
+        schema = self._assignee.schema
+        form = f" It must be nothing but JSON that fits {json.dumps(schema)}" if schema else ""
         return (
             "Tenfour has launched you for a task. Nobody can answer questions. "
-            f"Your last message is taken as your answer.{fit}\n\n{text}"
+            f"Your last message is taken as your answer.{form}\n\n{self._text}"
         )
 
-    def _account(self, report: LaunchResult) -> None:
-        context, spent = self._context, report.spent
-        tokens = {side: int(spent.get(side, 0)) for side in ("input", "output")}
-        context.budget.spend(sum(tokens.values()), spent.get("cost", 0))
-        earlier = context.details.get("tokens", {})
-        context.details["tokens"] = {side: earlier.get(side, 0) + n for side, n in tokens.items()}
-        context.details["cost"] = context.details.get("cost", 0) + spent.get("cost", 0)
-        context.add("launches", {"agent": self._name, "worker": self._worker.name, **asdict(report)})
-        self.refused_tools = report.refused_tools
-        # What a host was doing when it died may not be in its conversation, so the next try starts anew.
-        self._conversation = HostConversation() if report.error else report.continuing(self._conversation)
+    def launch(self, prompt: str) -> LaunchResult:
+        assignee, context = self._assignee, self._context
+        launched = launching.launch(
+            LaunchRequest(assignee.worker, prompt, assignee.conversation),
+            home=self.hub.store.home,
+            agent=self._name,
+            folder=assignee.folder,
+            marker=context.marker,
+            on_stop=context.on_stop,
+        )
+        self._record_spending(launched)
+        context.add("launches", {"agent": self._name, "worker": assignee.worker.name, **asdict(launched)})
+        assignee.refused_tools = launched.refused_tools
+        if launched.error:  # What the host was doing when it died may not be in its conversation.
+            assignee.conversation = HostConversation()
+        else:
+            assignee.conversation = launched.continuing(assignee.conversation)
+        context.raise_if_stopped()
+        return launched
 
-    def _answer(self, header: messages.Header, report: LaunchResult) -> TaskAnswer:
-        problem = report.error or (None if report.result.strip() else f"{self._worker.name} gave no answer.")
-        text = limits.truncate_body(self._context.secrets.mask(problem or report.result))
-        with self._hub.write() as tx:
-            if not report.error:
-                deliveries.confirm(tx, self._id, {header.id: "in the prompt of its launch"})
-            used_tool = lifecycle.status_of(tx, header).has_ended
-            if not used_tool:
-                response: attempts.ResponseKind = "failed" if problem else "completed"
-                attempts.respond(tx, self._id, self._session.id, header, response, text, None)
-            self._call_off(tx, header)
-            assert header.sender_id
-            ended = lifecycle.view(tx, header.sender_id, header)
-            lifecycle.discard_replies(tx, header, header.sender_id)
-        if ended.state == "completed":
-            return TaskAnswer(self._name, (ended.answer or "") if used_tool else report.result)
-        return TaskAnswer(self._name, "", ended.answer or f"Its request ended as {ended.state}.")
+    def _record_spending(self, launched: LaunchResult) -> None:
+        details, cost = self._context.details, launched.spent.get("cost", 0)
+        tokens = {side: int(launched.spent.get(side, 0)) for side in ("input", "output")}
+        self._context.budget.spend(sum(tokens.values()), cost)
+        earlier = details.get("tokens", {})
+        details["tokens"] = {side: earlier.get(side, 0) + n for side, n in tokens.items()}
+        details["cost"] = details.get("cost", 0) + cost
+
+    def response_to(self, launched: LaunchResult, schema: dict[str, Any] | None) -> WorkerResponse:
+        if not launched.result.strip():
+            return WorkerResponse("failed", f"{self._assignee.worker.name} gave no answer.")
+        return WorkerResponse("completed", self._as_body(launched.result))
+
+    def failure_text(self, error: str) -> str:
+        return self._as_body(error)
+
+    def _as_body(self, text: str) -> str:
+        return limits.truncate_body(self._context.secrets.mask(text))
+
+    def finish(self, tx: Transaction, header: Header, launched: LaunchResult) -> None:
+        self._assignee.close_request(tx, header)
+        assert header.sender_id
+        request = lifecycle.view(tx, header.sender_id, header)
+        lifecycle.discard_replies(tx, header, header.sender_id)
+        if request.state != "completed":
+            self.answer = TaskAnswer(
+                self._name, "", request.answer or f"Its request ended as {request.state}."
+            )
+        elif self.has_responded:  # The request holds a masked copy, which may be cut.
+            self.answer = TaskAnswer(self._name, launched.result)
+        else:
+            self.answer = TaskAnswer(self._name, request.answer or "")
 
 
 Assignee = LiveAssignee | LaunchedAssignee
 
 
 def worker_named(context: StepContext, to: str) -> Worker | None:
-    """`@claude` is an agent of that name, and a bare `claude` the host."""
-    settings = context.environment.hub.settings
+    """Return the worker that `to` names, if any. With an @ before it, a name means a live agent."""
+    settings = context.hub.settings
     return launching.choose(settings, to) if to.lower() in launching.configured(settings) else None
 
 
 @contextmanager
 def assign(
-    context: StepContext, to: str, name: str, folder: str, schema: dict[str, Any] | None
+    context: StepContext, to: str, *, name: str, folder: str, schema: dict[str, Any] | None
 ) -> Iterator[Assignee]:
+    """Yield the assignee for `to`. A launched one is the agent `name`, and works in `folder`."""
     if not (worker := worker_named(context, to)):
         yield LiveAssignee(context, to, schema)
         return
-    launched = LaunchedAssignee(context, worker, name, folder, schema)
+    launched = LaunchedAssignee(context, worker, name=name, folder=folder, schema=schema)
     try:
         yield launched
     finally:

@@ -1,4 +1,4 @@
-"""A task's check, which Tenfour runs itself. Only a command that ran and exited 0 passes."""
+"""Runs a task's check. Only a command that ran and exited 0 passes."""
 
 import subprocess
 import threading
@@ -13,11 +13,13 @@ from tenfour.system import process_tree
 
 SHOWN_CHARACTERS = 4_000
 CUT_NOTE = "(This is only the end of its output. Run the check to see the rest.)\n"
-KEPT_BYTES = 1 << 16  # Well over what is shown, so that no secret in that is cut before it is hidden.
+KEPT_BYTES = 1 << 16  # Well over what is shown, so that no secret in that is cut before it is masked.
 OUTPUT_TIMEOUT = 5.0  # Seconds for its output to close, which a process that got away could prevent.
 
 
 class CheckResult(NamedTuple):
+    """What a check did. `code` is None if it could not start, or ran out of time."""
+
     command: list[Any] | str
     code: int | None
     output: str
@@ -27,8 +29,8 @@ class CheckResult(NamedTuple):
         return self.code == 0
 
 
-def run(context: StepContext, command: list[Any] | str, folder: str, answer: str) -> CheckResult:
-    """It runs what a worker wrote, so it gets no secrets. The answer is on its standard input."""
+def run(context: StepContext, command: list[Any] | str, *, folder: str, answer: str) -> CheckResult:
+    """Run the check with the answer on its standard input. It runs a worker's code, so it gets no secrets."""
     try:
         with process_tree.killed_if_orphaned(context.marker):
             code, output = _finish(context, _start(context, command, folder, answer))
@@ -46,19 +48,24 @@ def run(context: StepContext, command: list[Any] | str, folder: str, answer: str
 def _start(
     context: StepContext, command: list[Any] | str, folder: str, answer: str
 ) -> subprocess.Popen[bytes]:
-    variables = environment.minimal(context.environment.hub.settings["crew.check_env"])
+    variables = environment.minimal(context.hub.settings["crew.check_env"])
     return shell.start_command(
-        shell.command_line(command), context, answer, variables, folder, subprocess.STDOUT
+        shell.command_line(command),
+        context,
+        stdin=answer,
+        variables=variables,
+        cwd=folder,
+        stderr=subprocess.STDOUT,
     )
 
 
 def _finish(context: StepContext, check: subprocess.Popen[bytes]) -> tuple[int | None, str]:
-    """It is over when its command is, whatever that has left running, such as a server that it tested."""
+    """Wait for the command, and kill what it left running. Return its status and the end of its output."""
     tail = bytearray()
     reader = threading.Thread(target=_keep_tail, args=(check.stdout, tail), daemon=True)
     reader.start()
     try:
-        code, remark = check.wait(context.environment.hub.settings["crew.check_timeout"]), ""
+        code, remark = check.wait(context.hub.settings["crew.check_timeout"]), ""
     except subprocess.TimeoutExpired:
         code, remark = None, "\nIt was stopped at crew.check_timeout."
     process_tree.kill(context.marker, check.pid)

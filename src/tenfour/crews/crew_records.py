@@ -1,3 +1,5 @@
+"""What the crew operations return."""
+
 from tenfour.flows.results import RunSummary
 from tenfour.structs import Struct
 
@@ -5,7 +7,7 @@ from tenfour.structs import Struct
 class CrewTask(Struct):
     id: str
     state: str
-    """As a step's, but one that failed is `blocked`."""
+    """Its step's state, except that a failed one is `blocked`."""
     agent: str | None
     sent_back: int
     commit: str | None
@@ -25,4 +27,4 @@ class Crew(RunSummary):
 class CrewPlan(Struct):
     file: str
     plan: str
-    """As the person is shown it."""
+    """The plan as the user is shown it."""

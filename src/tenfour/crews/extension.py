@@ -1,12 +1,29 @@
+"""What crews add to the flow engine: the `goal` step, a run's base commit, and the clean-up of worktrees.
+
+A run whose tasks own files starts from the checkout's HEAD. A fork starts from the same commit as its parent,
+with the commits of just the tasks that it reuses.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+from tenfour.config import names
+from tenfour.core.agents import identity
+from tenfour.crews import worktrees
 from tenfour.crews.tasks import TaskRunner, TaskSpec
+from tenfour.crews.worktrees import RunBranch
+from tenfour.errors import Refused
 from tenfour.flows import values
-from tenfour.flows.step_registry import step
-from tenfour.flows.steps.step_context import StepContext
+from tenfour.flows.definition.flow_graph import Flow
+from tenfour.flows.extension_point import FlowExtension
+from tenfour.flows.runs.run_record import RunEntry, RunRecord
+from tenfour.flows.steps import step_context
+from tenfour.flows.steps.step_context import RunEnvironment, StepContext
+from tenfour.git import checkout, git_cli
 
 
-@step("goal")
 def goal(
     context: StepContext,
     agent: str,
@@ -18,5 +35,96 @@ def goal(
     attempts: int = 3,
 ) -> Any:
     """Have an agent or a launched worker do it, and give the answer: as text or, under a schema, as JSON."""
-    readable = values.map_strings(results or {}, values.escape_surrogates)  # They follow the goal unasked.
-    return TaskRunner(context, TaskSpec(agent, goal, readable, files, check, review, attempts)).perform()
+    spec = TaskSpec(
+        agent=agent,
+        goal=goal,
+        # The flow did not ask for these, so bytes in them that are not UTF-8 must not fail the step.
+        results=values.map_strings(results or {}, values.escape_surrogates),
+        files=files,
+        check=check,
+        review=review,
+        attempts=attempts,
+    )
+    return TaskRunner(context, spec).run()
+
+
+class CrewExtension(FlowExtension):
+    """Lets a flow have goals."""
+
+    def __init__(self, *, by_tool: bool = False) -> None:
+        """`by_tool` says that a model's tool call asks for the run, which limits its launches."""
+        self._is_by_tool = by_tool
+
+    def step_functions(self) -> dict[str, Callable[..., Any]]:
+        return {"goal": goal}
+
+    def prepare_run(self, environment: RunEnvironment, flow: Flow) -> dict[str, Any]:
+        head = _base_commit(flow, environment.folder)
+        if head and _has_uncommitted_changes(environment.folder):
+            environment.tell(
+                f"Warning: workers start from commit {head['base'][:8]}, "
+                "and will not see your uncommitted changes."
+            )
+        return head | self._nesting(environment, flow)
+
+    def prepare_fork(
+        self,
+        environment: RunEnvironment,
+        parent: RunRecord,
+        flow: Flow,
+        *,
+        at: str | None,
+        reused: list[RunEntry],
+    ) -> tuple[dict[str, Any], list[RunEntry]]:
+        nesting = self._nesting(environment, flow)
+        if "base" not in parent.head:
+            return _base_commit(flow, environment.folder) | nesting, reused
+        base = parent.head["base"]
+        branch = RunBranch(
+            environment.hub.store.home, names.new_id(), {"base": base, "folder": str(environment.folder)}
+        )
+        restored, reused = branch.rebuild(reused)
+        starts = [end.data.get("details", {}).get("start") for _, end in parent[at].attempts()] if at else []
+        head = {"base": base, "restored": restored, "starts": {at: starts[0]} if starts else {}}
+        return head | nesting, reused
+
+    def _nesting(self, environment: RunEnvironment, flow: Flow) -> dict[str, Any]:
+        """Return how deep among workers a run with goals starts. Refuse one that is too deep."""
+        if not any(step.uses == "goal" for step in flow.all_steps()):
+            return {}
+        with environment.hub.read() as tx:
+            depth = identity.launch_depth(tx, environment.agent_id)
+        if depth >= environment.hub.settings["crew.depth"]:
+            raise Refused(
+                "Workers are nested as deep as the setting crew.depth allows. Do the work yourself."
+            )
+        return {"depth": depth, "by_tool": self._is_by_tool or depth > 0}
+
+    @contextmanager
+    def while_running(self, environment: RunEnvironment, record: RunRecord) -> Iterator[None]:
+        branch = worktrees.branch_of(environment.hub, record)
+        if branch:
+            step_context.kill_leftovers(record)
+            branch.clear()
+            if not branch.exists and branch.tip() != record.head["base"]:  # A fork, with reused commits.
+                branch.advance(branch.tip())
+        yield
+        if branch:
+            branch.clear()
+            if branch.exists:
+                environment.tell(f"Accepted work is on the branch {branch.name}.")
+
+    def clean_up(self, environment: RunEnvironment, record: RunRecord) -> None:
+        if branch := worktrees.branch_of(environment.hub, record):
+            branch.clear()
+
+
+def _base_commit(flow: Flow, folder: Path) -> dict[str, Any]:
+    """Return the head's `base`. A run in which no goal has `files` has none, and needs no repository."""
+    if any(step.uses == "goal" and "files" in step.arguments for step in flow.all_steps()):
+        return {"base": worktrees.starting_commit(folder)}
+    return {}
+
+
+def _has_uncommitted_changes(folder: Path) -> bool:
+    return any(not change.untracked for change in git_cli.uncommitted(checkout.root(str(folder))).values())

@@ -1,6 +1,7 @@
-"""From a brief to a flow file, and from a tool's list of tasks to a flow.
+"""Builds the flows of crews: the one that plans, the plan itself, and the one for a tool's list of tasks.
 
-Planning is itself a goal. Its check is this module, run as a program, so faults go back as any check's do.
+Planning is itself a goal. Its check is `tenfour _check-plan`, so a plan's faults go back to the planner as
+those of any check do.
 """
 
 import io
@@ -62,14 +63,17 @@ def _tasks(required: list[str], **properties: Any) -> dict[str, Any]:
     return {"type": "array", "minItems": 1, "maxItems": MAX_TASKS, "items": task}
 
 
-def _built(name: str, value: dict[str, Any]) -> Flow:
-    def none(uses: str) -> Document:
+def _build(name: str, value: dict[str, Any]) -> Flow:
+    """Build a flow that calls no other."""
+
+    def no_flow(uses: str) -> Document:
         raise NotFound(f"There is no flow {uses}.")
 
-    return flow_graph.build(Document(name, value), none)
+    return flow_graph.build(Document(name, value), no_flow)
 
 
 def planning(planner: str, workers: list[str]) -> Flow:
+    """Return the flow in which the planner turns a brief into tasks for these workers."""
     tasks = _tasks(["files", "check"], files=_TEXTS, check=_TEXT, agent={"enum": workers})
     name = {"type": "string", "pattern": "^[a-z][a-z0-9-]{0,39}$"}
     step = {
@@ -77,18 +81,21 @@ def planning(planner: str, workers: list[str]) -> Flow:
         "goal": _INSTRUCTIONS + "{{ input.brief }}",
         "agent": literal(planner),
         "files": [],
-        "check": [*programs.PYTHON, "-m", __spec__.name],
+        "check": [*programs.PYTHON, "-m", "tenfour", "_check-plan"],
         "output": _object(
             ["name", "interfaces", "tasks"], name=name, interfaces={"type": "string"}, tasks=tasks
         ),
     }
-    return _built("The planning", {"name": PLANNING, "version": "1.0.0", "steps": [step]})
+    return _build("The planning", {"name": PLANNING, "version": "1.0.0", "steps": [step]})
 
 
 def as_flow(
     plan: dict[str, Any], brief: str, workers: list[str], reviewer: str, folder: str
 ) -> dict[str, Any]:
-    """Tasks that name no agent go to the workers in turn. Those whose files overlap are put in order."""
+    """Turn a planner's answer into a flow's definition.
+
+    Tasks that name no agent go to the workers in turn. Those whose files overlap are put in order.
+    """
     steps = [
         {
             "id": task["id"],
@@ -111,18 +118,18 @@ def as_flow(
         "steps": steps,
     }
     by_id = {step["id"]: step for step in steps}
-    for earlier, later in list(_clashes(_built("The plan", value), folder, as_if_ordered=True)):
+    for earlier, later in list(_overlaps(_build("The plan", value), folder, as_if_ordered=True)):
         by_id[later]["depends_on"].append(earlier)
     return value
 
 
 def warnings(flow: Flow, folder: str, settings: Settings) -> list[str]:
-    """What the person should know before they pay for the work."""
+    """List what the user should know before they pay for the work."""
     known = launching.configured(settings)
     editors = {str(step.arguments["agent"]).lower() for step in flow.all_steps() if _files(step)}
     return [
-        *(f"{a} and {b} own the same files, and may run at once." for a, b in _clashes(flow, folder)),
-        *(worker.caveat for name, worker in known.items() if name in editors and worker.caveat),
+        *(f"{a} and {b} own the same files, and may run at once." for a, b in _overlaps(flow, folder)),
+        *(worker.edit_warning for name, worker in known.items() if name in editors and worker.edit_warning),
     ]
 
 
@@ -130,8 +137,8 @@ def _files(step: Step) -> Any:
     return step.uses == "goal" and step.arguments.get("files")
 
 
-def _clashes(flow: Flow, folder: str, *, as_if_ordered: bool = False) -> Iterator[tuple[str, str]]:
-    """Pairs of tasks that own the same file, with nothing to keep them from running at once."""
+def _overlaps(flow: Flow, folder: str, *, as_if_ordered: bool = False) -> Iterator[tuple[str, str]]:
+    """Yield each pair of tasks that own the same file and may run at the same time."""
     root = checkout.root(folder)
     owned = {
         step.id: [paths.parse(root, each).pattern for each in files if isinstance(each, str)]
@@ -151,6 +158,8 @@ def _clashes(flow: Flow, folder: str, *, as_if_ordered: bool = False) -> Iterato
 
 
 def as_yaml(value: dict[str, Any]) -> str:
+    """Return a plan as YAML that is easy to edit."""
+
     def readable(part: Any) -> Any:
         if isinstance(part, dict):
             return {key: readable(each) for key, each in part.items() if each != [] or key == "files"}
@@ -169,14 +178,12 @@ def as_yaml(value: dict[str, Any]) -> str:
 
 
 def inline(tasks: list[Any], worker: str) -> Flow:
-    """It holds only goals, and none of their text is a template."""
+    """Return the flow for a tool's list of tasks. It holds only goals, and none of its text is a template."""
     JsonSchema(_tasks([], context={"type": "string"}, agent=_TEXT)).check(tasks, "tasks")
     steps = [
         {
             "id": task["id"],
-            "goal": literal(
-                task["goal"] + (f"\n\nContext:\n{prompts.quoted(c)}" if (c := task.get("context")) else "")
-            ),
+            "goal": literal(_with_context(task)),
             "agent": literal(task.get("agent", worker)),
             "depends_on": task.get("depends_on", []),
             "timeout": "2h",
@@ -185,14 +192,22 @@ def inline(tasks: list[Any], worker: str) -> Flow:
     ]
     value = {"name": "tasks", "version": "1.0.0", "steps": steps}
     grammar.check(Document("tasks", value))  # Before an id is put in a template.
-    return _built(
+    return _build(
         "tasks", value | {"result": {t["id"]: f"{{{{ steps['{t['id']}'].output }}}}" for t in tasks}}
     )
 
 
-if __name__ == "__main__":
+def _with_context(task: dict[str, Any]) -> str:
+    goal: str = task["goal"]
+    return f"{goal}\n\nContext:\n{prompts.quoted(task['context'])}" if task.get("context") else goal
+
+
+def check_plan() -> int:
+    """Check the planner's answer on standard input, as `tenfour _check-plan`. Return the exit status."""
     try:
         answer = sys.stdin.buffer.read().decode()
         as_flow(documents.from_reply(answer), "", ["worker"], "reviewer", os.getcwd())
     except Invalid as error:
-        sys.exit(str(error))
+        print(error, file=sys.stderr)
+        return 1
+    return 0

@@ -1,4 +1,4 @@
-"""What workers and reviewers are told, and how a verdict is read."""
+"""Writes the prompts for a task's author and its reviewer, and reads the reviewer's verdict."""
 
 import json
 import re
@@ -11,8 +11,8 @@ DIFF_CHARACTERS = 30_000
 NAMED_FILES = 100
 
 VERDICTS = (
-    "Start your answer with a line that holds only your verdict: `ship`, `needs work` (it is to be mended) "
-    "or `rethink` (it is to be done afresh). Then give your reasons, which go to the author."
+    "Start your answer with a line that holds only your verdict: `ship`, `needs work` (it is to be fixed) "
+    "or `rethink` (it is to be done again). Then give your reasons, which go to the author."
 )
 _VERDICT = re.compile(
     r"[\s#*_`\ufeff]*(?:verdict[*_]*:[\s*_`]*)?(ship|needs[ _-]work|rethink)[*_`.!]*[ \t]*(?::|\r?\n|\Z)(.*)",
@@ -21,21 +21,24 @@ _VERDICT = re.compile(
 
 
 class Verdict(NamedTuple):
+    """What a reviewer decided."""
+
     word: Literal["ship", "needs work", "rethink"]
     reasons: str
 
 
 def verdict(answer: str) -> Verdict | None:
+    """Read the verdict at the start of an answer, if there is one."""
     if not (found := _VERDICT.match(answer)):
         return None
-    word = found[1].lower()
-    return Verdict(
-        "ship" if word == "ship" else "rethink" if word == "rethink" else "needs work", found[2].strip()
-    )
+    word, reasons = found[1].lower(), found[2].strip()
+    if word == "ship":
+        return Verdict("ship", reasons)
+    return Verdict("rethink" if word == "rethink" else "needs work", reasons)
 
 
 def quoted(text: str) -> str:
-    """So that no line of it can pass for one of ours."""
+    """Mark each line of the text, so that none can pass for one of Tenfour's own."""
     return "\n".join(f"| {line}" for line in text.splitlines())
 
 
@@ -44,10 +47,15 @@ def _names(files: list[str]) -> str:
 
 
 def _some(files: list[str]) -> str:
-    return _names(files[:NAMED_FILES]) + f" and {len(files) - NAMED_FILES} more" * (len(files) > NAMED_FILES)
+    """Name the first files, and count the rest."""
+    named = _names(files[:NAMED_FILES])
+    return f"{named} and {len(files) - NAMED_FILES} more" if len(files) > NAMED_FILES else named
 
 
-def task(goal: str, files: list[str] | None, check: list[Any] | str | None, results: dict[str, Any]) -> str:
+def task(
+    goal: str, *, files: list[str] | None, check: list[Any] | str | None, results: dict[str, Any]
+) -> str:
+    """Return the first prompt for a task."""
     parts = [goal]
     if files:
         parts.append(
@@ -84,7 +92,7 @@ def unsaved(files: list[str]) -> str:
 def review(
     goal: str, answer: str, *, diff: str, outside: list[str], commit: str | None, has_tools: bool
 ) -> str:
-    """Gives a reviewer's question. Only one that has tools to read the rest gets a long diff cut short."""
+    """Return a reviewer's prompt. A long diff is cut only if the reviewer has tools to read the rest."""
     parts = [f"Review this work, and change nothing. {VERDICTS}", f"The task was:\n{quoted(goal)}"]
     if outside:
         shown = _some(outside) if has_tools else _names(outside)

@@ -1,27 +1,41 @@
-"""One goal, from its first request to its merge: claimed, checked, approved, and sent back when need be."""
+"""Takes one task from its first request to its merge.
+
+Each attempt goes through the same stages: the assignee answers (`claimed`), the check passes (`checked`), the
+reviewer agrees (`approved`), and the commit is merged. A stage that fails rejects the attempt (`reworking`),
+and the reason goes back to the assignee. Each stage is recorded, so an interrupted task resumes where it was.
+"""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 from tenfour.core.files import paths, patterns
 from tenfour.core.mail import notices
-from tenfour.crews import assignees, base_commit, checks, plans, prompts, worktrees
+from tenfour.crews import assignees, checks, plans, prompts, worktrees
 from tenfour.crews.assignees import Assignee, LaunchedAssignee, TaskAnswer
 from tenfour.crews.worktrees import Worktree
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.flows.definition import documents
+from tenfour.flows.steps.send import USER
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.flows.values import JsonSchema
 from tenfour.git import git_cli
 
 RECORDED_DIFF = 200_000
 
+# A run's tasks merge one at a time. Its lock is kept for as long as one of them holds it or waits for it.
+_merge_locks: "WeakValueDictionary[str, threading.Lock]" = WeakValueDictionary()
+_merge_locks_guard = threading.Lock()
+
 
 @dataclass(frozen=True)
 class TaskSpec:
+    """The arguments of a `goal` step."""
+
     agent: str
     goal: str
     results: dict[str, Any]
@@ -32,23 +46,23 @@ class TaskSpec:
 
 
 class _Rejected(Exception):
-    """With what the author is told."""
+    """An attempt was not accepted. The message is the feedback for its author."""
 
 
 class TaskRunner:
+    """Runs one task."""
+
     def __init__(self, context: StepContext, spec: TaskSpec) -> None:
         self._context, self._spec = context, spec
         self._name = worktrees.name_for(context.run_id, context.path)
-        self._run_branch = base_commit.branch_of(context.environment.hub, context.record)
+        self._branch = worktrees.branch_of(context.hub, context.record)
         self._worktree: Worktree | None = None
         self._folder = str(context.folder)
         self._reviewer_memory: dict[str, Any] = {}
         self._is_launched = bool(assignees.worker_named(context, spec.agent))
-        if spec.review:
-            assignees.worker_named(
-                context, spec.review
-            )  # One that is not installed is refused before the work.
-        if spec.files is not None and not self._run_branch:
+        if spec.review:  # A reviewer that is not installed is refused before the work is done.
+            assignees.worker_named(context, spec.review)
+        if spec.files is not None and not self._branch:
             raise Invalid(
                 "A run whose tasks have `files` cannot go on away from its repository. Start a new one."
             )
@@ -58,54 +72,56 @@ class TaskRunner:
                 "Name a host, or a worker from the settings."
             )
 
-    def perform(self) -> Any:
-        context = self._context
+    def run(self) -> Any:
+        """Do the task, and return the step's output."""
+        context, spec = self._context, self._spec
         claims = [each.data for each in context.history if each.state == "claimed"]
-        if (
-            self._run_branch and claims and (commit := self._run_branch.merged(context.path))
-        ):  # A crash came just after.
+        # A crash may have come between the merge and its record.
+        if self._branch and claims and (commit := self._branch.merged(context.path)):
             context.details["commit"] = commit
             return self._output(claims[-1]["answer"])
         try:
             with context.cleaning_up, ExitStack() as stack:
-                self._move_in(stack)
-                spec = self._spec
+                self._enter_worktree(stack)
                 assignee = stack.enter_context(
-                    assignees.assign(context, spec.agent, self._name, self._folder, context.schema)
+                    assignees.assign(
+                        context, spec.agent, name=self._name, folder=self._folder, schema=context.schema
+                    )
                 )
                 if spec.files and isinstance(assignee, LaunchedAssignee):
-                    assignee.own(spec.files)
-                return self._rounds(assignee)
+                    assignee.reserve(spec.files)
+                return self._run_attempts(assignee)
         except StoreError:
             raise
         except TenfourError as error:
             self._report_blocked(error)
             raise
 
-    def _move_in(self, stack: ExitStack) -> None:
-        """Where a run has commits, even a task that only reads sees them, and not the person's checkout."""
-        if self._run_branch and self._spec.files:
+    def _enter_worktree(self, stack: ExitStack) -> None:
+        """Give the task its folder. If the run has a branch, even a task that only reads works on that."""
+        if self._branch and self._spec.files:
             start = self._context.record.head.get("starts", {}).get(self._context.path)
-            self._worktree = stack.enter_context(self._run_branch.worktree(self._name, start))
+            self._worktree = stack.enter_context(self._branch.worktree(self._name, start))
             self._folder, self._context.details["start"] = self._worktree.folder, self._worktree.base()
-        elif self._run_branch:
-            tip = self._context.details["start"] = self._run_branch.tip()
+        elif self._branch:
+            tip = self._context.details["start"] = self._branch.tip()
             if self._is_launched or self._spec.check:
-                self._folder = stack.enter_context(self._run_branch.scratch(self._name, tip))
+                self._folder = stack.enter_context(self._branch.scratch(self._name, tip))
 
     def _report_blocked(self, error: TenfourError) -> None:
+        """Tell the user of a crew's blocked task. A plain goal fails like any other step."""
         context, spec = self._context, self._spec
-        is_crews = (spec.files or spec.check or spec.review) and context.flow != plans.PLANNING
-        if is_crews and not context.stopped.is_set():
-            with context.environment.hub.write() as tx:
+        is_crew_task = (spec.files or spec.check or spec.review) and context.flow != plans.PLANNING
+        if is_crew_task and not context.stopped.is_set():
+            with context.hub.write() as tx:
                 reason = context.secrets.mask_error(str(error)).partition("\n")[0][:300]
-                news = (
+                notice = (
                     f"Task {context.path} is blocked. {reason}\nSee `tenfour crew status {context.run_id}`."
                 )
-                notices.send_to_user(tx, context.environment.hub.settings, news)
+                notices.send_to_user(tx, context.hub.settings, notice)
 
-    def _rounds(self, assignee: Assignee) -> Any:
-        """The record says how far an interrupted attempt had come, and it goes on from there."""
+    def _run_attempts(self, assignee: Assignee) -> Any:
+        """Make attempts until one is accepted. An interrupted one goes on from its last recorded stage."""
         context, spec = self._context, self._spec
         used, feedback, answer = 0, None, None
         for entry in context.history:
@@ -115,36 +131,36 @@ class TaskRunner:
                 answer = TaskAnswer(entry.data["agent"], entry.data["answer"])
             elif entry.state == "reworking":
                 used, feedback, answer = used + 1, entry.data["feedback"], None
-            elif entry.state == "failed":  # A claim that was not judged stands, as for want of budget.
+            elif entry.state == "failed":  # An answer that was not evaluated, as for lack of budget, is kept.
                 used = 0
-                if not self._is_launched:  # It may have been a channel's, and its owner be gone.
+                if not self._is_launched:  # A channel may have been asked, and its owner may be gone.
                     assignee.recall({})
         while used < spec.attempts:
             try:
-                return self._judge(assignee, answer or self._ask(assignee, feedback, used))
+                return self._evaluate(assignee, answer or self._ask(assignee, feedback, used))
             except _Rejected as reason:
                 used, feedback, answer = used + 1, str(reason), None
                 context.mark("reworking", feedback=feedback, memory=assignee.memory())
         refused = ", ".join(dict.fromkeys(assignee.refused_tools))
         hint = f"\nIts host refused it {refused}. Allow that in the host's settings." if refused else ""
-        raise TenfourError(f"After {used} attempt{'s' * (used > 1)}: {feedback}{hint}")
+        noun = "attempts" if used > 1 else "attempt"
+        raise TenfourError(f"After {used} {noun}: {feedback}{hint}")
 
     def _ask(self, assignee: Assignee, feedback: str | None, turn: int) -> TaskAnswer:
         spec = self._spec
-        parts = (
-            []
-            if feedback and assignee.remembers
-            else [prompts.task(spec.goal, spec.files, spec.check, spec.results)]
-        )
+        parts = []
+        if not (feedback and assignee.remembers):
+            parts.append(prompts.task(spec.goal, files=spec.files, check=spec.check, results=spec.results))
         if feedback:
-            parts.append(f"An attempt at this task was not accepted. Mend it, and answer again.\n{feedback}")
+            parts.append(f"An attempt at this task was not accepted. Fix it, and answer again.\n{feedback}")
         return assignee.ask(self._context.secrets.mask("\n\n".join(parts)), turn)
 
     def _output(self, text: str) -> Any:
         schema = self._context.schema
         return text if schema is None else JsonSchema(schema).check(documents.from_reply(text), "The answer")
 
-    def _judge(self, assignee: Assignee, answer: TaskAnswer) -> Any:
+    def _evaluate(self, assignee: Assignee, answer: TaskAnswer) -> Any:
+        """Check, review and merge an answer, and return the step's output. Raise `_Rejected` otherwise."""
         context, spec = self._context, self._spec
         if answer.problem:
             raise _Rejected(answer.problem)
@@ -155,33 +171,33 @@ class TaskRunner:
             output = self._output(answer.text)
         except Invalid as error:
             raise _Rejected(f"{error}\nAnswer with nothing but the JSON.") from None
-        outside = self._inspect(self._worktree, commit) if self._worktree and commit else []
+        outside = self._check_changes(self._worktree, commit) if self._worktree and commit else []
         if spec.check:
             try:
-                outcome = checks.run(context, spec.check, self._folder, answer.text)
+                outcome = checks.run(context, spec.check, folder=self._folder, answer=answer.text)
             finally:
                 if self._worktree and commit:
                     self._worktree.restore(commit)  # What the check left behind is no part of the work.
             if not outcome.has_passed:
                 raise _Rejected(prompts.failed_check(outcome))
             context.mark("checked")
-        if reviewer := spec.review or (assignees.USER if outside else None):
+        if reviewer := spec.review or (USER if outside else None):
             self._review(reviewer, answer, commit, outside)
             context.mark("approved")
         if self._worktree and commit:
             self._merge(self._worktree, commit, answer)
         return output
 
-    def _inspect(self, worktree: Worktree, commit: str) -> list[str]:
-        """Gives the changed files that are not its own."""
-        changed = worktree.workshop.changed(commit)
+    def _check_changes(self, worktree: Worktree, commit: str) -> list[str]:
+        """Reject a commit that is not fit to review. Return the changed files that the task does not own."""
+        changed = worktree.branch.changed(commit)
         if marked := worktree.unresolved(commit):
             raise _Rejected(prompts.conflicts(marked))
         if left_out := worktree.unsaved(changed):
             raise _Rejected(prompts.unsaved(left_out))
         if not changed and not self._spec.check:
             raise _Rejected("No file has changed.")
-        # A link that it made in the place of its own path would make it the owner of wherever that leads.
+        # A symlink in the place of one of its paths would make it the owner of wherever the link leads.
         links = tuple(f"{name}/" for name in changed if os.path.islink(f"{worktree.folder}/{name}"))
         owned = [
             paths.parse(worktree.folder, each).pattern
@@ -195,83 +211,94 @@ class TaskRunner:
                 patterns.overlap(each, paths.entry_pattern(f"{worktree.folder}/{name}")) for each in owned
             )
         ]
-        diff = self._context.secrets.mask(worktree.workshop.diff(commit))
+        diff = self._context.secrets.mask(worktree.branch.diff(commit))
         self._context.details.update(diff=diff[:RECORDED_DIFF], outside=outside)
         return outside
 
     def _review(self, reviewer: str, answer: TaskAnswer, commit: str | None, outside: list[str]) -> None:
+        """Ask the reviewer, and raise `_Rejected` unless the verdict is to ship."""
         context, name = self._context, worktrees.name_for(self._context.run_id, self._context.path, "review")
-        worker, hide = assignees.worker_named(context, reviewer), context.secrets.mask
+        worker, mask = assignees.worker_named(context, reviewer), context.secrets.mask
         question = prompts.review(
-            hide(self._spec.goal),
-            hide(answer.text),
-            diff=hide(self._run_branch.diff(commit)) if self._run_branch and commit else "",
-            outside=hide(outside),
+            mask(self._spec.goal),
+            mask(answer.text),
+            diff=mask(self._branch.diff(commit)) if self._branch and commit else "",
+            outside=mask(outside),
             commit=commit,
             has_tools=not worker or bool(worker.host),
         )
         place = (
-            self._run_branch.scratch(name, commit or self._run_branch.tip())
-            if self._run_branch and worker
+            self._branch.scratch(name, commit or self._branch.tip())
+            if self._branch and worker
             else nullcontext(self._folder)
         )
         author = dict(context.details)
-        with place as folder, assignees.assign(context, reviewer, name, folder, None) as assignee:
+        with (
+            place as folder,
+            assignees.assign(context, reviewer, name=name, folder=folder, schema=None) as assignee,
+        ):
             assignee.recall(self._reviewer_memory)
             for turn in range(2):
                 again = f"Your verdict could not be read. {prompts.VERDICTS}"
-                said = assignee.ask(again if turn and assignee.remembers else question, ("review", turn))
-                found = None if said.problem else prompts.verdict(said.text)
+                reply = assignee.ask(again if turn and assignee.remembers else question, ("review", turn))
+                verdict = None if reply.problem else prompts.verdict(reply.text)
                 context.add(
                     "reviews",
-                    {"agent": said.agent, "verdict": found and found.word, "text": said.problem or said.text},
+                    {
+                        "agent": reply.agent,
+                        "verdict": verdict and verdict.word,
+                        "text": reply.problem or reply.text,
+                    },
                 )
-                if found:
+                if verdict:
                     break
             self._reviewer_memory = assignee.memory()
         context.details.update({key: author[key] for key in ("agent", "request") if key in author})
-        if said.agent == answer.agent:
+        if reply.agent == answer.agent:
             raise TenfourError(
-                f"{said.agent} reviewed its own work, which is no approval. Name another reviewer."
+                f"{reply.agent} reviewed its own work, which is no approval. Name another reviewer."
             )
-        if not found:
-            raise TenfourError(f"{said.agent} gave no readable verdict, twice. {said.problem or ''}".strip())
-        if found.word == "rethink" and self._worktree:
-            self._worktree.restore(tip := self._worktree.workshop.tip(), base=tip)
-        if found.word != "ship":
-            undone = " Your changes have been undone." * (found.word == "rethink" and bool(self._worktree))
-            raise _Rejected(f"The reviewer says: {found.word}.{undone}\n{prompts.quoted(found.reasons)}")
+        if not verdict:
+            raise TenfourError(
+                f"{reply.agent} gave no readable verdict, twice. {reply.problem or ''}".strip()
+            )
+        if verdict.word == "rethink" and self._worktree:
+            self._worktree.restore(tip := self._worktree.branch.tip(), base=tip)
+        if verdict.word != "ship":
+            undone = " Your changes have been undone." if verdict.word == "rethink" and self._worktree else ""
+            raise _Rejected(f"The reviewer says: {verdict.word}.{undone}\n{prompts.quoted(verdict.reasons)}")
 
     @contextmanager
-    def _turn_to_merge(self) -> Iterator[None]:
-        while not self._context.merging.acquire(timeout=0.1):
+    def _merge_lock(self) -> Iterator[None]:
+        with _merge_locks_guard:
+            lock = _merge_locks.setdefault(self._context.run_id, threading.Lock())
+        while not lock.acquire(timeout=0.1):
             self._context.raise_if_stopped()
         try:
             yield
         finally:
-            self._context.merging.release()
+            lock.release()
 
     def _merge(self, worktree: Worktree, commit: str, answer: TaskAnswer) -> None:
-        context, spec, run_branch = self._context, self._spec, worktree.workshop
-        with self._turn_to_merge():
-            tip = run_branch.tip()
-            tree, conflicts = git_cli.merge_tree(run_branch.root, tip, commit)
+        """Merge the commit into the run's branch, if the check also passes on the merged result."""
+        context, spec, branch = self._context, self._spec, worktree.branch
+        with self._merge_lock():
+            tip = branch.tip()
+            tree, conflicts = git_cli.merge_tree(branch.root, tip, commit)
             if conflicts:
                 worktree.restore(tree, base=tip)
                 raise _Rejected(prompts.conflicts(conflicts))
-            merged = run_branch.commit(tree, tip, answer.agent, context.path, spec.goal)
+            merged = branch.commit(tree, parent=tip, author=answer.agent, path=context.path, goal=spec.goal)
             if spec.check:
-                with run_branch.scratch(self._name, merged) as folder:
-                    outcome = checks.run(context, spec.check, folder, answer.text)
+                with branch.scratch(self._name, merged) as folder:
+                    outcome = checks.run(context, spec.check, folder=folder, answer=answer.text)
                 if not outcome.has_passed:
                     worktree.restore(tree, base=tip)
                     when = " in a fresh checkout, merged with the other tasks' work as your worktree now is"
                     raise _Rejected(prompts.failed_check(outcome, when))
             context.raise_if_stopped()
-            if run_branch.tip() != tip:
-                raise TenfourError(
-                    f"The branch {run_branch.branch} was moved during the merge. Retry the task."
-                )
-            run_branch.advance(merged)
+            if branch.tip() != tip:
+                raise TenfourError(f"The branch {branch.name} was moved during the merge. Retry the task.")
+            branch.advance(merged)
         context.details["commit"] = merged
         worktree.restore(merged, base=merged)  # Nothing is left to keep.

@@ -1,51 +1,58 @@
-"""The background process: it serves each duty for as long as that is wanted, and ends when none is."""
+"""The daemon's main loop. It runs each service for as long as that has work, and exits when none has."""
 
 import logging
 import signal
 import sys
+import time
 from contextlib import closing, suppress
 from datetime import datetime
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
+from tenfour.api import housekeeping
 from tenfour.config import environment
-from tenfour.core.agents import identity
-from tenfour.core.caller import Caller
 from tenfour.core.common import daemon_state
 from tenfour.core.daemon_control import stop_and_wait
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
+from tenfour.daemon import services
 from tenfour.daemon.supervisor import Supervisor
-from tenfour.errors import StoreError
+from tenfour.errors import Invalid, StoreError
 from tenfour.render import text
 from tenfour.system import programs
 
-GRACE = 30.0  # Seconds that a duty gets to wind up.
+STOP_TIMEOUT = 30.0  # Seconds that a service gets to end.
+PRUNE_CHECK_SECONDS = 600.0
 
 log = logging.getLogger(__name__)
 
 
 def _tell(words: str) -> None:
-    """Show news to a user who runs this process in a terminal. It may quote text, so it is never logged."""
+    """Show a note to a user who runs this process in a terminal. It may quote text, so it is never logged."""
     with suppress(OSError):
         print(f"{datetime.now():%F %T} {text.sanitize(words)}", file=sys.stderr, flush=True)
 
 
-def _serve_duty(home: Path, duty: str, interrupt: Interrupt) -> None:
-    """Each spell begins with fresh settings. It is imported only now, since its libraries take memory."""
+def _run_service(home: Path, name: str, interrupt: Interrupt) -> None:
+    """Run one service with a hub of its own, so that it starts with the current settings."""
     with closing(Hub(home, home)) as hub:
-        with hub.write(durable=False) as tx:
-            owner = identity.user(tx)
-        caller = Caller(hub, owner, str(home), False, tell=_tell, interrupt=interrupt)
-        log.info("Serving %s", duty)
-        import_module(f"tenfour.runtime.{duty}").serve(caller)
-        log.info("Finished serving %s", duty)
+        log.info("Serving %s", name)
+        services.SERVICES[name].serve(hub, interrupt, _tell)
+        log.info("Finished serving %s", name)
+
+
+def _prune_if_due(home: Path) -> None:
+    """Prune through a new hub. The main loop's own reads no settings, so that no mistake there can end it."""
+    with suppress(StoreError, Invalid):
+        housekeeping.open_hub(home, home).close()
 
 
 def serve(home: Path, *, stay: bool) -> bool:
-    """Returns whether it became the background process. One that is to `stay` takes over, and idles."""
+    """Be the daemon until it is no longer needed. Return False at once if another one is running.
+
+    With `stay`, it takes the place of any other, and goes on running when it has no work.
+    """
     environment.restrict_to_daemon(home)
-    with closing(Hub(home, home, urgent=True)) as hub:
+    with closing(housekeeping.open_hub(home, home, urgent=True)) as hub:
         if stay:
             stop_and_wait(hub)
         with hub.write(durable=False) as tx:
@@ -53,35 +60,41 @@ def serve(home: Path, *, stay: bool) -> bool:
                 return False
         for number in (signal.SIGINT, *programs.STOP_SIGNALS):
             signal.signal(number, signal.default_int_handler)
-        shifts = Supervisor(partial(_serve_duty, home), hub, daemon_state.TOPIC, _tell)
+        supervisor = Supervisor[str](_tell, on_exit=lambda: hub.store.notifier.notify({daemon_state.TOPIC}))
         try:
-            _supervise(hub, shifts, stay=stay)
+            _main_loop(hub, supervisor, stay=stay)
         except KeyboardInterrupt:
-            if stay:  # The user has stopped the service, so waiters must not bring it back.
+            if stay:  # The user has stopped the unit, so waiters must not bring the daemon back.
                 with suppress(StoreError), hub.write(durable=False) as tx:
                     daemon_state.request_stop(tx)
         finally:
-            shifts.close(GRACE)
+            supervisor.close(STOP_TIMEOUT)
             with suppress(StoreError), hub.write(durable=False) as tx:
                 daemon_state.release(tx, hub.token)
     return True
 
 
-def _supervise(hub: Hub, shifts: Supervisor[str], *, stay: bool) -> None:
+def _main_loop(hub: Hub, supervisor: Supervisor[str], *, stay: bool) -> None:
+    next_prune = 0.0
     with hub.store.notifier.listening(daemon_state.TOPIC) as listener:
         while hub.store.is_in_place():
             with hub.store.read() as tx:
                 if daemon_state.is_stop_requested(tx):
                     return
-                wanted = daemon_state.wanted(tx)
-            shifts.interrupt_all_but(wanted)
-            for duty in wanted:
-                shifts.start(duty)
-            if wanted or stay:
+                needed = services.needed(tx)
+            for name in set(supervisor.uninterrupted()) - set(needed):
+                supervisor.interrupt(name)
+            for name in needed:
+                supervisor.start(name, partial(_run_service, hub.store.home, name))
+            if needed or stay:
+                if time.monotonic() >= next_prune:
+                    _prune_if_due(hub.store.home)
+                    next_prune = time.monotonic() + PRUNE_CHECK_SECONDS
                 listener.wait(RECHECK_SECONDS)
                 continue
-            shifts.close(GRACE)
+            supervisor.close(STOP_TIMEOUT)
             with hub.store.write(durable=False) as tx:
-                if not daemon_state.wanted(tx):
+                if not services.needed(tx):
+                    daemon_state.mark_unneeded(tx)
                     daemon_state.release(tx, hub.token)
                     return

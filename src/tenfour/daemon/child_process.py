@@ -33,21 +33,21 @@ _REMEDIES = {
 
 
 class Killed(TenfourError):
-    """A signal ended the child, as when the machine shuts down, so its work can be taken up again."""
+    """A signal ended the child, as when the machine shuts down, so its work can be resumed."""
 
 
-def environment_of(hub: Hub, work: EnvironmentOwner, name: str) -> SavedEnvironment:
-    """Gives the work's saved environment. Work that has none gets a neutral one, and the user is told."""
+def environment_of(hub: Hub, owner: EnvironmentOwner, name: str) -> SavedEnvironment:
+    """Return the work's saved environment. Work that has none gets a neutral one, and the user is told."""
     home = hub.store.home
     with hub.write() as tx:
-        if not (saved := saved_environments.load(tx, home, work)):
+        if not (saved := saved_environments.load(tx, home, owner)):
             saved = saved_environments.neutral(home)
-            saved_environments.save(tx, home, work, saved)
-            news = (
-                f"The {work.kind} {name} has no saved environment, since it comes from a backup or an older "
-                f"Tenfour. It runs with only basic variables and a standard PATH. {_REMEDIES[work.kind]}"
+            saved_environments.save(tx, home, owner, saved)
+            notice = (
+                f"The {owner.kind} {name} has no saved environment, since it comes from a backup or an older "
+                f"Tenfour. It runs with only basic variables and a standard PATH. {_REMEDIES[owner.kind]}"
             )
-            notices.send_to_user(tx, hub.settings, news)
+            notices.send_to_user(tx, hub.settings, notice)
     return saved
 
 
@@ -60,7 +60,7 @@ def call(
     folder: str,
     interrupt: Interrupt,
 ) -> Any:
-    """Gives what `function(home, interrupt, **arguments)` returns there, or raises its error here."""
+    """Return what `function(home, interrupt, **arguments)` returns in the child, or raise its error."""
     request = {"module": function.__module__, "name": function.__name__, "arguments": arguments}
     child, reply = _start(saved, home, folder), b""
 
@@ -105,7 +105,8 @@ def _start(saved: SavedEnvironment, home: Path, folder: str) -> subprocess.Popen
         raise TenfourError(f"{python} cannot be started in {folder}: {error.strerror}.") from None
 
 
-def _obey(parent: IO[bytes], interrupt: Interrupt) -> None:
+def _watch_parent(parent: IO[bytes], interrupt: Interrupt) -> None:
+    """Interrupt the call when the parent sends a line, and exit when the parent dies."""
     while parent.readline():
         threading.Thread(target=interrupt.set, daemon=True).start()
     os._exit(1)
@@ -130,7 +131,7 @@ def _main() -> None:
             os.dup2(null.fileno(), 0)
             os.dup2(null.fileno(), 1)
         request = json.loads(requests.readline())
-        threading.Thread(target=_obey, args=(requests, interrupt), daemon=True).start()
+        threading.Thread(target=_watch_parent, args=(requests, interrupt), daemon=True).start()
         replies.write(f"{json.dumps(_outcome(request, home, interrupt))}\n".encode())
         replies.flush()
         os._exit(0)  # A thread that a flow's code has left running must not keep it alive.

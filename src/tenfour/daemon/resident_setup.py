@@ -1,16 +1,18 @@
-"""Putting residents on duty, listing them, and removing agents."""
+"""Adds and lists residents, and removes agents."""
 
 import os
 from typing import Any
 
-from tenfour.config import names
+from tenfour.config import host_facts, names
 from tenfour.core import agent_lifecycle, presence, saved_environments
 from tenfour.core.agents import addresses, identity, residents
 from tenfour.core.caller import Caller
 from tenfour.core.daemon_control import ensure_running
+from tenfour.core.mail import channels
 from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.errors import Invalid
-from tenfour.hosts import hermes
+from tenfour.hosts import registry
+from tenfour.links import membership
 from tenfour.structs import as_json
 from tenfour.system import filesystem
 from tenfour.workers import launching
@@ -26,16 +28,17 @@ def add(
     folder: str,
     profile: str | None,
 ) -> dict[str, Any]:
+    """Add a resident, or change one, with this process's environment. Return it as `listed` does."""
     name = names.validate(name, "@")
     caller.require_user("Adding a resident")
-    worker = launching.choose(caller.hub.settings, host or ("hermes" if profile else None))
+    if profile and not host:
+        host = host_facts.with_profiles()[0].name
+    worker = launching.choose(caller.hub.settings, host)
     place = str(filesystem.real_path(os.path.join(caller.folder, os.path.expanduser(folder))))
     if not os.path.isdir(place) or not place.isprintable():
         raise Invalid(f"{place!r} is not a folder that it can work in. Make it, or name another.")
-    if profile and worker.host != "hermes":
-        raise Invalid("Only Hermes has profiles. Leave out --profile, or use --host hermes.")
     if profile:
-        hermes.home_of(profile)  # Refuses one that does not exist.
+        registry.require_profile(worker.host, profile)
     with caller.hub.write() as tx:
         agent_id = agent_lifecycle.add_resident(
             tx, name, worker.name, place, profile and profile.strip().lower()
@@ -50,7 +53,8 @@ def add(
 
 
 def listed(caller: Caller) -> list[dict[str, Any]]:
-    with caller.hub.read() as tx:
+    """List the residents by name, each with its presence and how it is launched."""
+    with caller.hub.expire_and_read() as tx:
         found = [
             as_json(presence.view(tx, each.agent_id))
             | {"host": each.worker, "folder": each.folder, "profile": each.profile, "trouble": each.trouble}
@@ -60,9 +64,13 @@ def listed(caller: Caller) -> list[dict[str, Any]]:
 
 
 def remove(caller: Caller, name: str) -> bool:
-    """Returns whether it is forgotten already, which it is not while it has something open."""
+    """Remove an agent. Return False if it stays listed for now, because it has something open."""
     caller.require_user("Removing an agent")
     with caller.hub.write() as tx:
-        is_forgotten = agent_lifecycle.remove(tx, addresses.resolve(tx, f"@{name}"))
+        agent = addresses.resolve(tx, f"@{name}")
+        joined = channels.joined_by(tx, str(agent.agent_id))
+        is_forgotten = agent_lifecycle.remove(tx, agent)
+        for channel in joined:
+            membership.close_if_unused(tx, str(channel.channel_id))
     saved_environments.delete_unused(caller.hub.store)
     return is_forgotten

@@ -1,4 +1,4 @@
-"""The user unit with which systemd or launchd keeps the background process running. It is only written."""
+"""Writes the unit with which systemd or launchd keeps the daemon running. The user starts it."""
 
 import hashlib
 import os
@@ -17,22 +17,23 @@ COMMAND = [*TENFOUR, "background", "--stay"]
 
 
 class SystemUnit(NamedTuple):
+    """A unit's file, and the commands with which the user starts and stops it."""
+
     file: Path
     content: bytes
     start: str
     stop: str
-    """These two are commands for the person to run."""
 
 
 def unit(manager: str, home: Path) -> SystemUnit:
-    """The unit takes no variable from this shell, since each piece of work has its own."""
+    """Build the unit. It takes no variable from this shell, since each piece of work has its own."""
     if sys.platform == "win32":
         raise Invalid(
             "Windows has no such unit. Have Task Scheduler run `tenfour background --stay` at logon."
         )
     variables = {"TENFOUR_HOME": str(home)}
     if not all(text.isprintable() for text in (*variables.values(), *COMMAND)):
-        raise Invalid("The path of Tenfour or its home, has an unprintable character. Change it.")
+        raise Invalid("The path of Tenfour or its home has an unprintable character. Change it.")
     is_default = home == homes.locate(homes.DEFAULT)
     name = "tenfour" if is_default else f"tenfour-{hashlib.sha256(bytes(home)).hexdigest()[:8]}"
     return _systemd(name, variables) if manager == "systemd" else _launchd(name, variables, os.getuid())
@@ -89,6 +90,6 @@ def write(unit: SystemUnit) -> None:
 
 
 def remove(unit: SystemUnit) -> None:
-    """With the link that `systemctl enable` made, which would be left dangling."""
+    """Delete the unit, and the link that `systemctl enable` made, which would be left dangling."""
     for file in (unit.file, unit.file.parent / "default.target.wants" / unit.file.name):
         file.unlink(missing_ok=True)

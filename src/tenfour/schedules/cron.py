@@ -1,4 +1,4 @@
-"""When a cron expression is next due. Across a change of the clocks it does as Debian's cron does."""
+"""Parses cron expressions and time zones. When the clocks change, a schedule fires as Debian's cron does."""
 
 import zoneinfo
 from contextlib import suppress
@@ -20,6 +20,7 @@ _FORM = "Write minute, hour, day, month and weekday, in quotes, such as '30 9 * 
 
 
 def expression(typed: str) -> str:
+    """Check a cron expression, and return it in its five-field form."""
     words = limits.validate_label(typed, "cron expression").lower()
     words = _SHORTHANDS.get(words, words)
     try:
@@ -34,7 +35,7 @@ def expression(typed: str) -> str:
 
 
 def zone(typed: str | None) -> str:
-    """An IANA name. With none, this machine's."""
+    """Return a time zone's IANA name. The default is this machine's zone."""
     if typed is None:
         return _local_zone()
     # An abbreviation such as EST stays put when the clocks change, which is seldom what was meant.
@@ -57,6 +58,7 @@ def _local_zone() -> str:
 
 
 def next_after(words: str, zone_name: str, time: float) -> float:
+    """Return the first time after `time` at which the expression is due."""
     # In an hour that repeats, cronsim can offer a time from the first pass, which is over.
     moments = CronSim(words, datetime.fromtimestamp(time, zoneinfo.ZoneInfo(zone_name)))
     return next(due for due in map(datetime.timestamp, moments) if due > time)

@@ -1,6 +1,6 @@
-"""Firing the schedules that are due, keeping what came of each, and reporting it.
+"""Fires the schedules that are due, keeps the outcome of each firing, and reports it to the user.
 
-A firing is a row, so one that is under way is still so after a restart, and holds the next one back.
+A firing is a row, so an open one is still open after a restart, and holds the next one back.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from tenfour.core.common.records import why_undeliverable
 from tenfour.core.mail import messages, notices, sending, wakes
 from tenfour.core.requests import lifecycle
 from tenfour.errors import TenfourError
+from tenfour.flows.runs import run_store
 from tenfour.schedules import cron, timetable
 from tenfour.schedules.timetable import ScheduleSpec
 from tenfour.store.database import Transaction
@@ -26,21 +27,26 @@ _RUNNING = "firings JOIN schedules ON schedules.id = schedule_id WHERE firings.s
 
 
 class FlowFiring(NamedTuple):
+    """An open firing of a schedule that runs a flow. `run_id` is None until the run has begun."""
+
+    schedule_id: int
     spec: ScheduleSpec
     run_id: str | None
     is_driven: bool
 
 
 def next_due(tx: Transaction) -> float:
-    """When `advance` will next have something to do."""
+    """Return the time at which `advance` will next have something to do."""
     if _ended_requests(tx) or tx.value("SELECT 1 FROM schedules WHERE planned > ?", tx.now + SET_BACK):
         return tx.now
     return float(tx.value("SELECT min(due) FROM schedules") or "inf")
 
 
 def advance(tx: Transaction, settings: Settings) -> None:
+    """Finish the firings whose requests have ended, and fire the schedules that are due."""
     for firing_id, request_id in _ended_requests(tx):
-        finish(tx, settings, firing_id, *_answer(tx, request_id))
+        succeeded, output = _answer(tx, request_id)
+        finish(tx, settings, firing_id, succeeded=succeeded, output=output)
     for schedule_id, due in tx.all(
         "SELECT id, due FROM schedules WHERE due <= ? OR planned > ? ORDER BY due", tx.now, tx.now + SET_BACK
     ):
@@ -48,8 +54,12 @@ def advance(tx: Transaction, settings: Settings) -> None:
         # Counting from now, and not from when it was due, is what makes up for downtime only once.
         following = cron.next_after(spec.cron, spec.zone, tx.now)
         tx.run("UPDATE schedules SET due = ?, planned = ? WHERE id = ?", following, tx.now, schedule_id)
-        if restores.latest(tx) < due <= tx.now:  # What was due before a restore may have fired already.
-            (_skip if timetable.is_running(tx, schedule_id) else _fire)(tx, settings, schedule_id, spec)
+        if not restores.latest(tx) < due <= tx.now:  # What was due before a restore may have fired already.
+            continue
+        if timetable.is_running(tx, schedule_id):
+            _skip(tx, settings, schedule_id, spec)
+        else:
+            _fire(tx, settings, schedule_id, spec)
 
 
 def _skip(tx: Transaction, settings: Settings, schedule_id: int, spec: ScheduleSpec) -> None:
@@ -64,6 +74,7 @@ def _fire(tx: Transaction, settings: Settings, schedule_id: int, spec: ScheduleS
     oldest = "SELECT id FROM firings WHERE schedule_id = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
     tx.run(f"DELETE FROM firings WHERE id IN ({oldest})", schedule_id, FIRINGS_KEPT)
     if spec.action == "run":
+        tx.notify(run_store.CONTROL_TOPIC)
         return
     sender_id = _sender(tx, spec)
     try:
@@ -74,25 +85,26 @@ def _fire(tx: Transaction, settings: Settings, schedule_id: int, spec: ScheduleS
         else:
             header = sending.post(tx, "message", sender_id, spec.target, spec.text, wake=True)
     except TenfourError as error:  # Its agent may have been renamed since.
-        finish(tx, settings, firing_id, False, str(error))
+        finish(tx, settings, firing_id, succeeded=False, output=str(error))
         return
-    note_subject(tx, firing_id, header.id)
+    set_subject(tx, firing_id, header.id)
     if spec.action == "send":
         sent = sending.view(tx, sender_id, header)
         missed = why_undeliverable(sent)
-        finish(tx, settings, firing_id, not missed, missed or f"Sent to {sent.to}.")
+        finish(tx, settings, firing_id, succeeded=not missed, output=missed or f"Sent to {sent.to}.")
     maintenance.prune_after_send(tx, settings, header, spec.text)
 
 
 def _sender(tx: Transaction, spec: ScheduleSpec) -> str:
-    """Nobody reads its inbox, so it refuses replies. The person set its pace, so it is never a loop."""
+    """Return the agent that sends a schedule's mail. Nobody reads its inbox, so it refuses replies."""
     sender_id = identity.register(tx, names.SCHEDULE_PREFIX + spec.name)
     identity.update_profile(tx, sender_id, role="a schedule", capabilities=None, status=None, policy="refuse")
-    wakes.reset_count(tx, sender_id)
+    wakes.reset_count(tx, sender_id)  # The user set its pace, so it is never a loop.
     return sender_id
 
 
-def note_subject(tx: Transaction, firing_id: int, subject: str) -> None:
+def set_subject(tx: Transaction, firing_id: int, subject: str) -> None:
+    """Record the id of the message, request or run that a firing has created."""
     tx.run("UPDATE firings SET subject = ? WHERE id = ?", subject, firing_id)
 
 
@@ -105,7 +117,8 @@ def _ended_requests(tx: Transaction) -> list[tuple[int, str]]:
 
 
 def _answer(tx: Transaction, request_id: str) -> tuple[bool, str]:
-    for header in messages.headers(tx, "id = ?", request_id):
+    """Return whether an ended request succeeded, and the output to keep for it."""
+    if header := messages.by_id(tx, request_id):
         assert header.sender_id
         lifecycle.discard_replies(tx, header, header.sender_id)
         request = lifecycle.view(tx, header.sender_id, header)
@@ -116,19 +129,24 @@ def _answer(tx: Transaction, request_id: str) -> tuple[bool, str]:
 
 
 def of_flows(tx: Transaction) -> dict[int, FlowFiring]:
-    """The firings whose run is yet to begin, or to be concluded."""
-    rows = tx.all(
-        f"""SELECT firings.id, schedule_id, subject,
-                EXISTS (SELECT 1 FROM runs WHERE id = subject
-                        AND (state = 'queued' OR life IS NOT NULL AND alive(life)))
-            FROM {_RUNNING} AND action = 'run'"""
-    )
-    return {row[0]: FlowFiring(timetable.spec_of(tx, row[1]), row[2], bool(row[3])) for row in rows}
+    """Return, by id, the open firings of schedules that run a flow."""
+    rows = tx.all(f"SELECT firings.id, schedule_id, subject FROM {_RUNNING} AND action = 'run'")
+    return {
+        firing_id: FlowFiring(
+            schedule_id=schedule_id,
+            spec=timetable.spec_of(tx, schedule_id),
+            run_id=run_id,
+            is_driven=bool(run_id) and run_store.is_active(tx, run_id),
+        )
+        for firing_id, schedule_id, run_id in rows
+    }
 
 
-def finish(tx: Transaction, settings: Settings, firing_id: int, succeeded: bool, output: str) -> None:
-    state, output = "completed" if succeeded else "failed", output.encode(errors="replace").decode()
-    for (schedule_id,) in tx.all(  # None, if the schedule has been removed.
+def finish(tx: Transaction, settings: Settings, firing_id: int, *, succeeded: bool, output: str) -> None:
+    """Store a firing's outcome, and report it to the user."""
+    state = "completed" if succeeded else "failed"
+    output = output.encode(errors="replace").decode()
+    for (schedule_id,) in tx.all(  # There is no row if the schedule has been removed.
         "UPDATE firings SET state = ?, output = ? WHERE id = ? RETURNING schedule_id",
         state,
         _cut(output, KEPT_CHARACTERS),
@@ -139,11 +157,11 @@ def finish(tx: Transaction, settings: Settings, firing_id: int, succeeded: bool,
             _report(tx, settings, spec, f"{state}. {_cut(output, REPORTED_CHARACTERS)}")
 
 
-def _report(tx: Transaction, settings: Settings, spec: ScheduleSpec, news: str) -> None:
-    text = f"Schedule {spec.name} {news}\n(More: `tenfour schedule show {spec.name}`)"
-    # Unread mail is never pruned, and a person who has a home agent may never read their own.
+def _report(tx: Transaction, settings: Settings, spec: ScheduleSpec, outcome: str) -> None:
+    text = f"Schedule {spec.name} {outcome}\n(More: `tenfour schedule show {spec.name}`)"
+    # Unread mail is never pruned, and a user who has a home agent may never read their own.
     notices.send_to_user(tx, settings, text, lifetime=settings.retention)
 
 
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]} [cut: {len(text) - most:,} more characters]"
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]} [cut: {len(text) - limit:,} more characters]"

@@ -1,4 +1,4 @@
-"""Schedules: what is to be sent, asked or run, and when. `firings` carries them out."""
+"""Stores the schedules: what is to be sent, asked or run, and when."""
 
 import json
 from datetime import datetime
@@ -11,6 +11,7 @@ from tenfour.core.common import daemon_state, feed
 from tenfour.core.mail import messages
 from tenfour.core.requests import lifecycle
 from tenfour.errors import Conflict, Invalid, NotFound
+from tenfour.flows.runs import run_store
 from tenfour.schedules import cron
 from tenfour.store.database import Transaction
 from tenfour.structs import Struct
@@ -21,7 +22,7 @@ Action = Literal["send", "ask", "run"]
 
 
 class ScheduleSpec(NamedTuple):
-    """What the person asked for."""
+    """A schedule as the user defined it."""
 
     name: str
     cron: str
@@ -38,7 +39,7 @@ class Firing(Struct):
     time: datetime
     state: str
     skipped: int
-    """The times that came, and were let go, while it ran."""
+    """How many times it was due again, and was skipped, while it ran."""
     subject: str | None
     """The id of its message, request or run."""
     output: str
@@ -54,11 +55,11 @@ class Schedule(Struct):
     input: dict[str, Any] | None
     folder: str
     deadline: float | None
-    """In seconds."""
+    """How long an answer may take, in seconds."""
     quiet: bool
     next: datetime
     firings: list[Firing]
-    """The latest, newest first."""
+    """Its latest firings, newest first."""
 
 
 def checked_name(typed: str) -> str:
@@ -67,11 +68,18 @@ def checked_name(typed: str) -> str:
     return name
 
 
+def exists(tx: Transaction) -> bool:
+    """Tell whether there is any schedule."""
+    return bool(tx.value("SELECT 1 FROM schedules LIMIT 1"))
+
+
 def add(tx: Transaction, spec: ScheduleSpec) -> int:
+    """Store a new schedule, and return its id."""
     if tx.value("SELECT 1 FROM schedules WHERE name = ?", spec.name):
         raise Conflict(f"There is a schedule {spec.name} already. Remove it, or choose another name.")
     due = cron.next_after(spec.cron, spec.zone, tx.now)
     feed.record(tx, "agent", None, f"added the schedule {spec.name}")
+    daemon_state.request(tx)
     return tx.insert(
         "INSERT INTO schedules VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *spec, due, tx.now
     )
@@ -93,7 +101,7 @@ def spec_of(tx: Transaction, schedule_id: int) -> ScheduleSpec:
 
 
 def view(tx: Transaction, schedule_id: int, firings: int) -> Schedule:
-    """Its times are in its own zone."""
+    """Return a schedule with that many of its latest firings. Its times are in its own zone."""
     spec = spec_of(tx, schedule_id)
     zone = ZoneInfo(spec.zone)
     rows = tx.all(
@@ -103,11 +111,11 @@ def view(tx: Transaction, schedule_id: int, firings: int) -> Schedule:
         firings,
     )
     return Schedule(
-        spec.name,
-        spec.cron,
-        spec.zone,
-        spec.action,
-        spec.target,
+        name=spec.name,
+        cron=spec.cron,
+        zone=spec.zone,
+        action=spec.action,
+        target=spec.target,
         text=None if spec.action == "run" else spec.text,
         input=json.loads(spec.text) if spec.action == "run" else None,
         folder=spec.folder,
@@ -123,7 +131,7 @@ def listing(tx: Transaction) -> list[Schedule]:
 
 
 def is_running(tx: Transaction, schedule_id: int) -> bool:
-    """That includes a run of its that had failed, and which the person has since taken up again."""
+    """Tell whether a firing is still open, or the user has resumed the failed run of one."""
     return bool(
         tx.value(
             """SELECT 1 FROM firings LEFT JOIN runs ON runs.id = subject WHERE schedule_id = ? AND (
@@ -135,6 +143,7 @@ def is_running(tx: Transaction, schedule_id: int) -> bool:
 
 
 def fire_now(tx: Transaction, schedule_id: int) -> None:
+    """Make a schedule due at once."""
     if is_running(tx, schedule_id):
         name = spec_of(tx, schedule_id).name
         raise Conflict(f"{name} is still running. See `tenfour schedule show {name}`.")
@@ -142,17 +151,15 @@ def fire_now(tx: Transaction, schedule_id: int) -> None:
 
 
 def remove(tx: Transaction, schedule_id: int) -> None:
-    """Its open request is called off. The background process stops its run, on finding it gone."""
+    """Delete a schedule and cancel its open request. The daemon then stops its run, if it has one."""
     name = spec_of(tx, schedule_id).name
-    for header in messages.headers(
-        tx,
-        """id IN (SELECT subject FROM firings WHERE schedule_id = ?)
-           AND seq IN (SELECT seq FROM requests WHERE ended IS NULL)""",
-        schedule_id,
-    ):
-        lifecycle.cancel(tx, header)
+    for request_id in tx.column("SELECT subject FROM firings WHERE schedule_id = ?", schedule_id):
+        header = messages.by_id(tx, request_id) if request_id else None
+        if header and header.kind == "request" and not lifecycle.status_of(tx, header).has_ended:
+            lifecycle.cancel(tx, header)
     tx.run("DELETE FROM schedules WHERE id = ?", schedule_id)
     if sender_id := identity.find(tx, names.SCHEDULE_PREFIX + name):
         identity.retire(tx, sender_id)
     feed.record(tx, "agent", None, f"removed the schedule {name}")
+    tx.notify(run_store.CONTROL_TOPIC)
     tx.notify(daemon_state.TOPIC)

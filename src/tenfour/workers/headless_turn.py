@@ -1,4 +1,4 @@
-"""One headless turn of a worker. A host's module says how it is started, and what its output means."""
+"""How a worker is started for one turn, and what its output means. Each host's folder has a subclass."""
 
 import io
 import json
@@ -24,7 +24,7 @@ _RATE_LIMITED = re.compile(rf"{_STATUS}429\b|rate.limit(?:ed|.error|.exceeded|.r
 
 
 class HeadlessTurn:
-    """As it is, for a plain command: the prompt goes in, and all that it prints is the answer."""
+    """The turn of a plain command, which reads the prompt and prints nothing but its answer."""
 
     def __init__(self, request: LaunchRequest) -> None:
         self.request = request
@@ -33,7 +33,7 @@ class HeadlessTurn:
 
     @property
     def is_over(self) -> bool:
-        """Whether there is no use in hearing more."""
+        """Tell whether there is no use in reading more of its output."""
         return self.outcome.is_denied or self._printed.tell() > limits.OUTPUT_BYTES
 
     @property
@@ -44,7 +44,7 @@ class HeadlessTurn:
         return self.program
 
     def variables(self) -> dict[str, str]:
-        """What the command's environment has besides the launcher's."""
+        """Return the variables that the command gets on top of the launcher's."""
         return {}
 
     def input(self) -> str:
@@ -74,19 +74,24 @@ class HeadlessTurn:
             self.outcome.spent[what] = self.outcome.spent.get(what, 0) + (amount or 0)
 
     def count_total(self, **totals: float | None) -> None:
-        """For a host that tells what the whole conversation has spent."""
+        """Count what this turn spent, for a host that reports only the whole conversation's total."""
         earlier = self.request.conversation
         before = earlier.spent if earlier.id == self.outcome.conversation else {}
         self.outcome.spent |= {what: max((n or 0) - before.get(what, 0), 0) for what, n in totals.items()}
 
     def on_retry(self, problem: str) -> None:
-        """The host is about to try again, which cures neither a refused key nor a spent quota."""
+        """Fail at once if the host is about to retry a refused key or a spent quota, which cannot help."""
         if _NO_ACCESS.search(problem):
             self.fail(problem)
 
     def fail(self, problem: str, status: int = 0) -> None:
         problem = problem.strip()[-500:]
-        ending = "was killed" if status < 0 else f"exited with status {status}" if status else "failed"
+        if status < 0:
+            ending = "was killed"
+        elif status:
+            ending = f"exited with status {status}"
+        else:
+            ending = "failed"
         self.outcome.error = f"{self.request.worker.name} {ending}{': ' if problem else '.'}{problem}"
         self.outcome.is_denied = status >= 0 and bool(
             _NO_ACCESS.search(problem) or _RATE_LIMITED.search(problem)
@@ -94,13 +99,13 @@ class HeadlessTurn:
 
 
 class JsonEventTurn(HeadlessTurn):
-    """For a host that prints an event a line."""
+    """The turn of a host that prints one JSON event on each line."""
 
     def on_event(self, event: dict[str, Any]) -> None:
         raise NotImplementedError
 
     def on_line(self, line: str) -> None:
-        with suppress(ValueError, LookupError, TypeError, AttributeError):  # Not all that it prints is ours.
+        with suppress(ValueError, LookupError, TypeError, AttributeError):  # Not each line is an event.
             self.on_event(json.loads(line))
 
     def finish(self, status: int, stderr: str) -> None:

@@ -1,7 +1,6 @@
-"""Who can be launched, and one launch of them.
+"""The workers that can be launched, and one launch of a worker.
 
-Each launch has a process of its own, `hosts.usher`, which speaks the host's headless mode and ends the
-worker if we die.
+Each launch starts a `worker_process`, which runs the worker and kills it if this process dies.
 """
 
 import json
@@ -15,33 +14,35 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tenfour.config import environment, names
+from tenfour.config import environment, host_facts
 from tenfour.config.settings import Settings
-from tenfour.core.common import names as common_names
+from tenfour.core.common import names
 from tenfour.errors import Invalid
 from tenfour.system import process_tree, programs
-
-# The hosts that may not edit as they come: what in their arguments changes that, and an example.
-_HELD_BACK = {
-    "claude": ("permission|allowed-?tools|--settings", ["--permission-mode", "acceptEdits"]),
-    "codex": ("sandbox|full-auto|--profile| -[sp] ", ["--sandbox", "workspace-write"]),
-}
 
 
 @dataclass(frozen=True)
 class Worker:
+    """A host or a plain command that Tenfour can launch, as the settings define it."""
+
     name: str
     host: str | None
-    """Without one, the command is given its prompt on standard input, and prints its answer."""
+    """It is None for a plain command, which is given its prompt on standard input, and prints its answer."""
     command: list[str]
     args: list[str]
 
     @property
-    def caveat(self) -> str | None:
-        """A host's own settings have many layers, so what they allow is not guessed."""
-        widening, example = _HELD_BACK.get(self.host or "", ("", []))
-        if re.search(widening, " ".join([*self.command[1:], "", *self.args]), re.IGNORECASE):
+    def edit_warning(self) -> str | None:
+        """Warn of a host that edits no file by default, unless its arguments allow edits.
+
+        A host's own settings have many layers, so Tenfour does not guess what they allow.
+        """
+        if not self.host:
             return None
+        facts = host_facts.of(self.host)
+        if re.search(facts.edit_args_pattern, " ".join([*self.command[1:], "", *self.args]), re.IGNORECASE):
+            return None
+        example = facts.edit_args_example
         return (
             f"{self.name} can edit no file unless its own settings allow that. If they do not, put "
             f"args = {json.dumps(example)} under [crew.workers.{self.name}] in the home's config.toml."
@@ -50,13 +51,17 @@ class Worker:
 
 @dataclass(frozen=True)
 class HostConversation:
+    """The conversation that a launch continues. Without an id, it starts a new one."""
+
     id: str | None = None
     spent: dict[str, float] = field(default_factory=dict)
-    """So far, since some hosts report only a running total."""
+    """What it has spent so far, which is needed because some hosts report only a running total."""
 
 
 @dataclass(frozen=True)
 class LaunchRequest:
+    """What the worker process is asked to do."""
+
     worker: Worker
     prompt: str
     conversation: HostConversation
@@ -64,38 +69,41 @@ class LaunchRequest:
 
 @dataclass
 class LaunchResult:
+    """What came of a launch. `result` is the worker's last message."""
+
     conversation: str | None = None
     result: str = ""
     error: str | None = None
     is_denied: bool = False
-    """By the model's provider, for a key or a quota, so that trying again is no use."""
+    """Whether the model's provider refused a key or a quota, so that trying again is no use."""
     spent: dict[str, float] = field(default_factory=dict)
     """Tokens of `input` and of `output`, and the `cost` in dollars, as far as the host tells."""
     refused_tools: list[str] = field(default_factory=list)
     transcript: list[dict[str, str]] = field(default_factory=list)
 
     def continuing(self, earlier: HostConversation) -> HostConversation:
+        """Return the conversation for the next launch, with this one's spending added."""
         before = earlier.spent if earlier.id == self.conversation else {}
         return HostConversation(self.conversation, {k: before.get(k, 0) + v for k, v in self.spent.items()})
 
 
 def configured(settings: Settings) -> dict[str, Worker]:
-    """Those in the settings, then the hosts."""
+    """Return the workers by name: first those in the settings, then the hosts."""
     tables: dict[str, dict[str, Any]] = settings["crew.workers"]
     found = {}
-    for name in [*tables, *names.HOSTS]:
+    for name in [*tables, *host_facts.names()]:
         table = tables.get(name, {})
-        host = table.get("host", name if name in names.HOSTS else None)
+        host = table.get("host", name if name in host_facts.names() else None)
         program, *words = table.get("command", [host])
         found[name] = Worker(name, host, [os.path.expanduser(program), *words], table.get("args", []))
     return found
 
 
 def choose(settings: Settings, name: str | None) -> Worker:
-    """One that can be started. With no name, the first such."""
+    """Return the named worker, or else the first that is installed. Refuse one that is not installed."""
     known = configured(settings)
     if name and name.lower() not in known:
-        raise Invalid(f"In the settings, {common_names.unknown('host or worker', name, list(known))}")
+        raise Invalid(f"In the settings, {names.unknown('host or worker', name, list(known))}")
     wanted = [known[name.lower()]] if name else list(known.values())
     if usable := next((each for each in wanted if _is_installed(each.command[0])), None):
         return usable
@@ -106,23 +114,25 @@ def choose(settings: Settings, name: str | None) -> Worker:
 
 
 def _is_installed(program: str) -> bool:
-    """A relative path will not do: it would mean another file in each folder that a worker is given."""
+    """Tell whether the program exists. A relative path does not count, as it differs in each folder."""
     return bool(shutil.which(program)) and (os.path.isabs(program) or not os.path.dirname(program))
 
 
 def launch(
     request: LaunchRequest,
+    *,
     home: Path,
     agent: str,
     folder: str,
     marker: str,
     on_stop: Callable[[Callable[[], None]], None],
 ) -> LaunchResult:
+    """Run the worker as that agent, and wait for it. `on_stop` is given a function that kills it."""
     variables = {"TENFOUR_AS": agent, "TENFOUR_HOME": str(home), "PWD": folder}
     variables |= {environment.WORKER: "1", process_tree.MARKER: marker}
     try:
         process = subprocess.Popen(
-            [*programs.PYTHON, "-m", "tenfour.workers.worker_process"],
+            [*programs.PYTHON, "-m", "tenfour", "_worker"],
             cwd=folder,
             env=environment.outside_sessions() | variables,
             stdin=subprocess.PIPE,
@@ -131,12 +141,14 @@ def launch(
         )
     except OSError as error:
         return LaunchResult(error=f"{request.worker.name} cannot be started in {folder}: {error.strerror}.")
-    said = b""
+    reply = b""
     with suppress(BrokenPipeError), process:
         assert process.stdin and process.stdout  # noqa: PT018
         on_stop(lambda: process_tree.kill(marker) if process.returncode is None else None)
         process.stdin.write(f"{json.dumps(asdict(request))}\n".encode())
         process.stdin.flush()
-        said = process.stdout.readline()
+        reply = process.stdout.readline()
     process_tree.kill(marker)
-    return LaunchResult(**json.loads(said)) if said.endswith(b"\n") else LaunchResult(error="It was killed.")
+    return (
+        LaunchResult(**json.loads(reply)) if reply.endswith(b"\n") else LaunchResult(error="It was killed.")
+    )

@@ -1,0 +1,118 @@
+"""One turn of a launched worker: accept its request, launch it, and answer with its last message.
+
+Tenfour does the accepting and the answering, so the worker's model needs no tool and has nothing to remember.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from tenfour.core.agents.sessions import Session
+from tenfour.core.common.states import ReceiptReason
+from tenfour.core.hub import Hub
+from tenfour.core.mail import deliveries, messages
+from tenfour.core.mail.messages import Header
+from tenfour.core.requests import attempts, lifecycle
+from tenfour.store.database import Transaction
+from tenfour.workers.launching import LaunchResult
+
+
+class WorkerResponse(NamedTuple):
+    """What Tenfour says to a request in a worker's name."""
+
+    kind: attempts.ResponseKind
+    text: str
+
+
+class WorkerTurn(ABC):
+    """The accept-launch-answer loop. A subclass supplies the mail, the prompt and the launch."""
+
+    receipt_reason: ReceiptReason | None = None
+    """What the receipts of the turn's mail say once the worker has had it."""
+
+    def __init__(self, hub: Hub, session: Session) -> None:
+        self.hub, self.session, self.agent_id = hub, session, session.agent_id
+        self.has_responded = False
+        """Whether Tenfour responded to a request. It does not if the model has done so with a tool."""
+
+    def run(self) -> LaunchResult | None:
+        """Take the turn. Return None if there was nothing to do, or if the launch was stopped."""
+        with self.hub.write() as tx:
+            mail = self.take_mail(tx)
+            if not mail or not self._accept(tx, mail[-1]):
+                return None
+            prompt = self.prompt(tx, mail)
+        launched = self.launch(prompt)
+        if launched is None:
+            return None
+        responses = {} if launched.error else self._responses(launched)
+        with self.hub.write() as tx:
+            if launched.error:
+                self._fail(tx, mail[-1], self.failure_text(launched.error))
+            else:
+                deliveries.confirm(tx, self.agent_id, [each.id for each in mail], reason=self.receipt_reason)
+                self._answer(tx, mail[-1], responses)
+            self.finish(tx, mail[-1], launched)
+        return launched
+
+    @abstractmethod
+    def take_mail(self, tx: Transaction) -> list[Header]:
+        """Return the mail for this turn. Its last item is the one that the turn replies to."""
+
+    @abstractmethod
+    def prompt(self, tx: Transaction, mail: list[Header]) -> str:
+        """Return what the worker is given."""
+
+    @abstractmethod
+    def launch(self, prompt: str) -> LaunchResult | None:
+        """Launch the worker and wait for it. Return None if it was stopped."""
+
+    @abstractmethod
+    def response_to(self, launched: LaunchResult, schema: dict[str, Any] | None) -> WorkerResponse:
+        """Turn the worker's last message into a response to a request that has this schema."""
+
+    @abstractmethod
+    def failure_text(self, error: str) -> str:
+        """Return what the asker is told when the launch fails."""
+
+    @abstractmethod
+    def finish(self, tx: Transaction, header: Header, launched: LaunchResult) -> None:
+        """Record whatever else the turn changes, in the transaction that responds."""
+
+    def respond(self, tx: Transaction, request: Header, response: WorkerResponse) -> None:
+        """Send a response in the worker's name."""
+        attempts.respond(tx, self.agent_id, self.session.id, request, response.kind, response.text, None)
+        self.has_responded = True
+
+    def _accept(self, tx: Transaction, header: Header) -> bool:
+        """Return whether to start now. A task from another machine waits until that machine grants it."""
+        if header.kind != "request":
+            return True
+        is_queued = lifecycle.status_of(tx, header).state == "queued"
+        if is_queued and not lifecycle.is_pending(tx, self.agent_id, header):
+            attempts.respond(tx, self.agent_id, self.session.id, header, "accepted", None, None)
+        return header in lifecycle.unanswered_by(tx, self.agent_id)
+
+    def _responses(self, launched: LaunchResult) -> dict[str, WorkerResponse]:
+        """Prepare a response to each open request, since a schema check is too slow for the write lock."""
+        with self.hub.read() as tx:
+            requests = [messages.load(tx, each) for each in lifecycle.unanswered_by(tx, self.agent_id)]
+        return {request.id: self.response_to(launched, request.schema) for request in requests}
+
+    def _answer(self, tx: Transaction, header: Header, responses: dict[str, WorkerResponse]) -> None:
+        """Answer the turn's request. A turn that a peer's answer started continues the oldest open one."""
+        unanswered = [each for each in lifecycle.unanswered_by(tx, self.agent_id) if each.id in responses]
+        if header in unanswered:
+            self.respond(tx, header, responses[header.id])
+        elif unanswered and header.kind not in ("message", "request"):
+            self.respond(tx, unanswered[0], responses[unanswered[0].id])
+
+    def _fail(self, tx: Transaction, header: Header, text: str) -> None:
+        if header in lifecycle.unanswered_by(tx, self.agent_id):
+            attempts.respond(tx, self.agent_id, self.session.id, header, "failed", text, None)
+            withdraw(tx, self.hub, self.agent_id, header, reason="launch_failed")
+
+
+def withdraw(tx: Transaction, hub: Hub, agent_id: str, header: Header, *, reason: ReceiptReason) -> None:
+    """Take a request out of a worker's inbox. Left unread, it would be given to a later turn."""
+    deliveries.release(tx, agent_id, hub.token, only=[header.id])
+    deliveries.end_unread(tx, header, "withdrawn", reason)
