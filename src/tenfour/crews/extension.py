@@ -119,11 +119,14 @@ class CrewExtension(FlowExtension):
             branch.clear()
 
 
+def makes_commits(flow: Flow) -> bool:
+    """Tell whether any goal has `files`. A run of any other flow needs no repository."""
+    return any(step.uses == "goal" and "files" in step.arguments for step in flow.all_steps())
+
+
 def _base_commit(flow: Flow, folder: Path) -> dict[str, Any]:
-    """Return the head's `base`. A run in which no goal has `files` has none, and needs no repository."""
-    if any(step.uses == "goal" and "files" in step.arguments for step in flow.all_steps()):
-        return {"base": worktrees.starting_commit(folder)}
-    return {}
+    """Return the `base` for the head of the record, if the run needs one."""
+    return {"base": worktrees.starting_commit(folder)} if makes_commits(flow) else {}
 
 
 def _has_uncommitted_changes(folder: Path) -> bool:
