@@ -68,17 +68,25 @@ __all__ = [
 ]
 
 
-_HOMES = ("errors", "core.records", "flows.registry", "api.connection", "flows.results", "api.client")
-
-
 def __getattr__(name: str) -> object:
-    """Loads a name when it is first used, since every command and hook imports this package."""
-    from importlib import import_module
+    """Import a public name when it is first used, since every command and hook imports this package."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tenfour' has no attribute {name!r}")
+    module: object
+    if name in ("Connection", "connect"):
+        from tenfour.api import connection as module
+    elif name == "Client":
+        from tenfour.api import client as module
+    elif name == "step":
+        from tenfour.flows import step_registry as module
+    elif name in ("Run", "RunEvent"):
+        from tenfour.flows import results as module
+    else:
+        from tenfour import errors as module
 
-    for home in _HOMES if name in __all__ else ():
-        if name in (found := vars(import_module(f"tenfour.{home}"))):
-            return globals().setdefault(name, found[name])
-    raise AttributeError(f"module 'tenfour' has no attribute {name!r}")
+        if not hasattr(module, name):
+            from tenfour.core.common import records as module
+    return globals().setdefault(name, getattr(module, name))
 
 
 def __dir__() -> list[str]:

@@ -1,16 +1,18 @@
 """The `tenfour` command."""
 
 import gc
+import sys
+from collections.abc import Callable
 
 
 def main() -> int:
-    # What is imported stays to the end, so collections, the one at exit too, need never go through it.
+    # Imported modules live until the end, so the garbage collector need never scan them, even at exit.
     gc.disable()
     try:
         from tenfour.config.environment import drop_host_paths
 
         drop_host_paths()  # Before any library is imported.
-        from tenfour.cli.main import main
+        command = _load(sys.argv[1:])
     except Exception:
         from tenfour.config import log_file
 
@@ -19,7 +21,23 @@ def main() -> int:
 
     gc.freeze()
     gc.enable()
-    return main()
+    return command()
+
+
+def _load(arguments: list[str]) -> Callable[[], int]:
+    """Import the command. Those that start with an underscore are for Tenfour's own child processes."""
+    if arguments == ["_worker"]:
+        from tenfour.hosts import registry
+        from tenfour.workers import worker_process
+
+        return lambda: worker_process.main(registry.headless_turn)
+    if arguments == ["_check-plan"]:
+        from tenfour.crews import plans
+
+        return plans.check_plan
+    from tenfour.cli.main import main
+
+    return main
 
 
 if __name__ == "__main__":

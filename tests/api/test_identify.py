@@ -9,7 +9,7 @@ def shell(plugin):
     return {"TENFOUR_HOST": plugin().open("backend").plugin.token}
 
 
-def test_the_caller_is_the_flag_the_session_the_environment_or_the_person(run, shell):
+def test_the_caller_is_the_flag_the_session_the_environment_or_the_user(run, shell):
     def caller(*words, **env):
         return run.json("me", *words, **env)["name"]
 
@@ -32,9 +32,9 @@ def test_the_caller_is_the_flag_the_session_the_environment_or_the_person(run, s
     ],
     ids=" ".join,
 )
-def test_a_sessions_shell_cannot_do_what_is_for_the_person(run, shell, words):
+def test_a_sessions_shell_cannot_do_what_is_for_the_user(run, shell, words):
     run("me", "--policy", "hold", **shell)
-    assert "for the person" in run(*words, status=3, **shell).stderr
+    assert "for the user" in run(*words, status=3, **shell).stderr
     run(*words)
 
 

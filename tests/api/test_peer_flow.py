@@ -74,7 +74,7 @@ def test_an_inline_flow_holds_only_goals(workers, alice, task):
 
 
 @pytest.mark.parametrize("edited", ["outer.json", "inner.json", "steps.py"])
-def test_it_starts_only_the_files_that_the_person_allowed_as_they_were(run, alice, user, edited):
+def test_it_starts_only_the_files_that_the_user_allowed_as_they_were(run, alice, user, edited):
     (user / "steps.py").write_text(
         "import tenfour\n@tenfour.step('peer.greet')\ndef greet(): return 'hello'\n"
     )

@@ -1,6 +1,6 @@
 """The control room inside a real Hermes dashboard."""
 
-import httpx
+import httpx2
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -65,6 +65,6 @@ def test_the_desktop_apps_backend_gives_the_address_while_it_holds_a_session(run
         backend.create().submit("hello")
         eventually(lambda: [agent for agent in person.who() if agent.host == "hermes"])
         login = {"Authorization": "Bearer dummy"}
-        room = httpx.post(f"{backend.url}/api/plugins/tenfour/room", headers=login, timeout=60).json()
+        room = httpx2.post(f"{backend.url}/api/plugins/tenfour/room", headers=login, timeout=60).json()
         assert "url" in room, room
-        assert "<title>Tenfour" in httpx.get(room["url"], timeout=60).text
+        assert "<title>Tenfour" in httpx2.get(room["url"], timeout=60).text

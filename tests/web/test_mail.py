@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 
 
-def test_a_message_appears_without_a_reload_and_the_person_replies(visit, run):
+def test_a_message_appears_without_a_reload_and_the_user_replies(visit, run):
     reader = run.start("--as", "bob", "read", "owner", "--wait")
     page = visit("conversations")
     expect(page.get_by_text("No messages yet")).to_be_visible()
@@ -100,7 +100,7 @@ def test_long_history_is_paged_and_searched(visit, alice, bob):
     page.get_by_role("link", name="alice, bob").click()
     page.get_by_role("button", name="Show all").click()
     expect(bodies).to_have_text([re.compile("the end$")])
-    assert len(bob.read()) == 71, "the person's look delivers nobody else's mail"
+    assert len(bob.read()) == 71, "the user's look delivers nobody else's mail"
 
 
 def test_a_stuck_agent_loses_its_work_and_a_stopped_loop_is_resumed(visit, plugin, shop, run, carol):
@@ -171,7 +171,7 @@ def test_what_an_agent_wrote_stays_text(visit, plugin, user, run):
 
 def test_wakes_are_paused_and_resumed_beside_doctors_findings(visit, person):
     page = visit("health")
-    expect(page.get_by_role("row", name="doorbell")).to_contain_text("rings")
+    expect(page.get_by_role("row", name="notifications")).to_contain_text("they arrive")
     page.get_by_role("button", name="Pause all wakes").click()
     expect(page.get_by_role("alert")).to_contain_text("Wakes are paused")
     assert person.status().paused

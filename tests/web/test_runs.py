@@ -136,7 +136,7 @@ def test_what_a_replay_holds_cannot_pass_for_an_element_or_its_attributes(visit,
     assert not page.locator("#planted").count()
 
 
-def test_a_step_that_only_the_person_may_repeat_is_skipped(visit, run, user):
+def test_a_step_that_only_the_user_may_repeat_is_skipped(visit, run, user):
     flow = "{name: pay, version: 1.0.0, steps: [{id: charge, once: true, uses: shell, with: {run: 'false'}}]}"
     (user / "pay.yaml").write_text(flow)
     waiting = run.json("run", "pay.yaml", status=1)["id"]

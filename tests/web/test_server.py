@@ -2,7 +2,7 @@ import json
 import socket
 from urllib.parse import parse_qs, urlsplit
 
-import httpx
+import httpx2
 
 from tests.rig.waiting import eventually
 
@@ -12,7 +12,7 @@ def rpc(url, method, params=None, **headers):
     headers = {"Authorization": f"Bearer {parse_qs(parts.query)['token'][0]}"} | headers
     request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
     sent = {name: value for name, value in headers.items() if value}
-    return httpx.post(f"http://{parts.netloc}/rpc", json=request, headers=sent, timeout=60)
+    return httpx2.post(f"http://{parts.netloc}/rpc", json=request, headers=sent, timeout=60)
 
 
 def test_a_request_with_no_token_or_from_another_site_is_refused(serve, run):
@@ -23,7 +23,7 @@ def test_a_request_with_no_token_or_from_another_site_is_refused(serve, run):
         assert rpc(url, "pause", Authorization=token).status_code == 401
     for foreign in ({"Origin": "http://example.org"}, {"Origin": "null"}, {"Host": "example.org"}):
         assert rpc(url, "pause", **foreign).status_code == 403
-        assert httpx.get(url, headers=foreign).status_code == 403
+        assert httpx2.get(url, headers=foreign).status_code == 403
     assert not run.json("status")["paused"]
     assert rpc(url, "pause", Origin=f"http://{urlsplit(url).netloc}").json()["result"]["paused"]
 
@@ -59,8 +59,8 @@ def test_an_ordinary_server_offers_none_of_the_pages_methods(run):
 
 
 def test_only_an_embedded_page_may_be_framed_and_it_ends_with_its_host(serve):
-    alone, (process, embedded) = httpx.get(serve()[1]), serve("--embedded")
-    policy = httpx.get(embedded).headers["Content-Security-Policy"]
+    alone, (process, embedded) = httpx2.get(serve()[1]), serve("--embedded")
+    policy = httpx2.get(embedded).headers["Content-Security-Policy"]
     assert policy.startswith("default-src 'none'")
     assert "unsafe" not in policy
     assert alone.headers["Content-Security-Policy"] == f"{policy}; frame-ancestors 'none'"
@@ -75,8 +75,8 @@ def test_the_browser_is_given_an_address_that_works_once_and_holds_no_token(run,
     eventually((user / "opened").exists)
     given = (user / "opened").read_text().strip()
     assert url.partition("token=")[2] not in given
-    assert httpx.get(given, timeout=60).headers["Location"] == url
-    assert httpx.get(given, timeout=60).status_code == 410
+    assert httpx2.get(given, timeout=60).headers["Location"] == url
+    assert httpx2.get(given, timeout=60).status_code == 410
 
 
 def test_a_port_that_cannot_be_used_is_named(run):
@@ -89,4 +89,4 @@ def test_a_port_that_cannot_be_used_is_named(run):
 def test_an_agent_cannot_open_the_control_room(plugin, run):
     host = plugin()
     host.open("alice")
-    assert "for the person" in run("web", "--no-open", status=3, TENFOUR_HOST=host.token).stderr
+    assert "for the user" in run("web", "--no-open", status=3, TENFOUR_HOST=host.token).stderr

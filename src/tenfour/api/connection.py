@@ -14,7 +14,7 @@ from tenfour.api.mail_operations import MailOperations
 from tenfour.api.request_operations import RequestOperations
 from tenfour.api.run_operations import ReplayOperations, RunOperations
 from tenfour.api.schedule_operations import ScheduleOperations
-from tenfour.api.status_operations import BackgroundOperations, StatusOperations
+from tenfour.api.status_operations import StatusOperations
 from tenfour.api.token_operations import TokenOperations
 
 
@@ -27,7 +27,6 @@ class Connection(
     PairingOperations,
     FileOperations,
     StatusOperations,
-    BackgroundOperations,
     RunOperations,
     ReplayOperations,
     CrewOperations,
@@ -35,7 +34,10 @@ class Connection(
     ScheduleOperations,
     TokenOperations,
 ):
-    """Made by `connect`. Threads may share one; a forked process needs its own."""
+    """Every operation, as one agent. `connect` makes one.
+
+    Threads may share one; a forked process needs its own.
+    """
 
     def close(self) -> None:
         """Go offline. Mail that was taken and not confirmed goes back to the inbox."""
@@ -56,4 +58,4 @@ def connect(name: str | None = None, *, home: str | os.PathLike[str] | None = No
 
     With no name, the caller is found as it is for a command. `home` overrides TENFOUR_HOME.
     """
-    return Connection(identify_caller(name, home, "python").attend())
+    return Connection(identify_caller(name, home, "python").with_session())

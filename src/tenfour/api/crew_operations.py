@@ -1,13 +1,12 @@
 """Operations on crews. A crew's work is a run of a flow, so these add only what is particular to it."""
 
-from typing import TYPE_CHECKING, Any
+import os
+from typing import TYPE_CHECKING, Literal
 
-from tenfour.api.declare import operation
-from tenfour.api.flow_support import Driving
+from tenfour.api.declare import StrPath, operation
+from tenfour.api.flow_support import JsonObject, WithFlows
 from tenfour.config import limits
-from tenfour.core.agents import identity
-from tenfour.core.hub import Interrupt
-from tenfour.errors import Conflict, Invalid, NotFound, Refused, TenfourError, TimedOut
+from tenfour.errors import Invalid, NotFound, Refused, TenfourError
 from tenfour.structs import as_json
 from tenfour.system import filesystem
 
@@ -17,16 +16,15 @@ if TYPE_CHECKING:
     from tenfour.flows.runs.run_record import RunRecord
 
 PLAN = "crew.yaml"
-STOP_SECONDS = 180
 
 
-class CrewOperations(Driving):
+class CrewOperations(WithFlows):
     @operation("local")
     def crew_plan(
         self,
-        brief: str,
+        brief: StrPath,
         *,
-        file: str = PLAN,
+        file: StrPath = PLAN,
         worker: list[str] | None = None,
         planner: str | None = None,
         reviewer: str | None = None,
@@ -39,20 +37,22 @@ class CrewOperations(Driving):
         planner: Who plans. The default is the first worker.
         reviewer: Who reviews each task. The default is the last worker, in a conversation of its own.
         """
-        from tenfour.crews import plans
+        from tenfour.crews import assignees, plans
         from tenfour.crews.crew_records import CrewPlan
         from tenfour.workers import launching
 
-        text, target = self._brief(brief), self._path(file)
+        text = self._read_brief(brief)
+        target = self._path(file)
         if target.exists() or not target.parent.is_dir() or target.suffix.lower() not in (".yaml", ".yml"):
             raise Invalid(
                 f"{target} must be a new .yaml file in a folder that exists. Remove it, or use --file."
             )
         workers = [launching.choose(self._hub.settings, each).name for each in worker or [""]]
         for each in filter(None, [planner, reviewer]):
-            self._require_known(each)
+            assignees.require_known(self._hub, each)
         planning = plans.planning(planner or workers[0], workers)
-        run = self._drive(planning, lambda it: it.start({"brief": text}, self._path()), "never")
+        with self._runner() as runner:
+            run = runner.start(planning, {"brief": text}).view()
         if run.state != "completed":  # Resuming it would write no file.
             raise TenfourError(
                 f"No plan was made. {run.reason or 'It was stopped.'}\n"
@@ -60,30 +60,19 @@ class CrewOperations(Driving):
             )
         plan = plans.as_flow(run.output, text, workers, reviewer or workers[-1], str(self._path()))
         target.write_text(plans.as_yaml(plan), encoding="utf-8")
-        return CrewPlan(str(target), self._shown(self._catalog().load(str(target))))
+        return CrewPlan(str(target), self._format_plan(self._load_flow(target)))
 
-    def _require_known(self, agent: str) -> None:
-        """Before a planner is paid for."""
-        from tenfour.crews import assignees
-        from tenfour.workers import launching
-
-        if agent.lower() != assignees.USER and not agent.startswith((assignees.CAPABILITY_PREFIX, "@", "#")):
-            with self._hub.read() as tx:
-                is_agent = identity.find(tx, agent)
-            if not is_agent:
-                launching.choose(self._hub.settings, agent)
-
-    def _shown(self, flow: "Flow") -> str:
+    def _format_plan(self, flow: "Flow") -> str:
         from tenfour.crews import plans
         from tenfour.render import crew_text
 
         return crew_text.format_plan(flow, plans.warnings(flow, str(self._path()), self._hub.settings))
 
-    def _brief(self, given: str) -> str:
-        from os.path import isfile
-
-        is_file = isfile(self._path(given)) or len(given.split()) == 1
-        text = filesystem.read_text(self._path(given), limits.FLOW_BYTES) if is_file else given
+    def _read_brief(self, given: StrPath) -> str:
+        if isinstance(given, str) and len(given.split()) != 1 and not os.path.isfile(self._path(given)):
+            text = given
+        else:
+            text = filesystem.read_text(self._path(given), limits.FLOW_BYTES)
         if not text.strip() or len(text) > limits.BRIEF_CHARACTERS:
             raise Invalid(
                 f"The brief is empty, or over the limit of {limits.BRIEF_CHARACTERS:,} characters. "
@@ -94,13 +83,13 @@ class CrewOperations(Driving):
     @operation("local")
     def crew_work(
         self,
-        plan: str = PLAN,
+        plan: StrPath = PLAN,
         *,
         approve: str | None = None,
-        budget: str | dict[str, Any] | None = None,
+        budget: JsonObject | None = None,
         detach: bool = False,
     ) -> "Crew":
-        """Carry out a plan, once the person has approved it. The work is merged into a new branch.
+        """Carry out a plan, once the user has approved it. The work is merged into a new branch.
 
         plan: Its file or name. The default is crew.yaml.
         approve: The code that was shown beside the plan. On a terminal you are asked instead.
@@ -113,21 +102,26 @@ class CrewOperations(Driving):
         self._caller.require_user("Approving a plan")
         if plan == PLAN and not self._path(plan).exists():
             raise NotFound(f"There is no {PLAN} here. Make one with `tenfour crew plan`, or name your plan.")
-        flow, most = self._catalog().load(plan), self._budget(budget)
-        if approve != (code := allowed_flows.digest(flow)[:12]):
-            shown, changed = self._shown(flow), "That code is not this plan's. " * bool(approve)
-            advice = f"{changed}To approve this plan, add: --approve {code}"
+        flow = self._load_flow(plan)
+        amounts = self._budget(budget)
+        code = allowed_flows.digest(flow)[:12]
+        if approve != code:
+            shown = self._format_plan(flow)
+            advice = f"To approve this plan, add: --approve {code}"
+            if approve:
+                advice = f"That code is not this plan's. {advice}"
             raise Refused(f"{shown}\n\n{advice}", plan=shown, approve=code)
-        run = self._drive(flow, lambda it: it.start({}, self._path()), "never", detached=detach, budget=most)
+        with self._runner() as runner:
+            run = runner.start(flow, {}, budget=amounts, detach=detach).view()
         crew = self.crew_status(run.id)
         if run.state not in ("completed", "queued"):
             raise TenfourError(crew_text.format_status(crew), **as_json(crew))
         return crew
 
-    def _crew(self, run: str | None) -> "RunRecord":
+    def _record_of(self, run: str | None) -> "RunRecord":
         from tenfour.flows.runs import run_store
 
-        with self._hub.read() as tx:
+        with self._hub.expire_and_read() as tx:
             wanted = run or run_store.latest_with_goals(tx)
         return run_store.load(self._hub, wanted)
 
@@ -139,40 +133,20 @@ class CrewOperations(Driving):
         """
         from tenfour.crews import crew_status
 
-        return crew_status.of(self._hub, self._crew(run))
+        return crew_status.of(self._hub, self._record_of(run))
 
-    @operation("person")
+    @operation("user")
     def crew_stop(self, run: str | None = None) -> "Crew":
         """Stop a run and its workers. Unmerged work is kept, and `run --resume` goes on with it.
 
         run: Its id. The default is the latest run with goals.
         """
-        return self.crew_status(self._stop(self._crew(run).id))
+        run_id = self._record_of(run).id
+        with self._runner() as runner:
+            runner.stop(run_id)
+        return self.crew_status(run_id)
 
-    def _stop(self, run_id: str) -> str:
-        from tenfour.crews import base_commit
-        from tenfour.flows.runs import run_store
-        from tenfour.flows.runs.run_record import RUN
-
-        hub = self._hub
-        with hub.write() as tx:
-            if url := run_store.handoff_url(tx, run_id):
-                raise Conflict(f"Run {run_id} was handed to {url}. Stop it there.")
-            run_store.request_stop(tx, run_id)
-        if not run_store.wait_until_stopped(hub, run_id, STOP_SECONDS, Interrupt()):
-            raise TimedOut(f"Run {run_id} is asked to stop, and has not yet. See `tenfour crew status`.")
-        if run_store.load(hub, run_id)[RUN].state in ("queued", "interrupted"):
-            try:  # It may have crashed, and left things behind. Nobody must resume it meanwhile.
-                journal = run_store.RunWriter.take_over(hub, self._me, run_id, heeds_stop=True)
-            except Conflict:  # The background process was just about to begin.
-                return self._stop(run_id)
-            try:
-                base_commit.clean_up(hub, journal.record)
-            finally:
-                journal.write(RUN, "interrupted", {})
-        return run_id
-
-    @operation("person")
+    @operation("user")
     def crew_retry(self, task: str, *, run: str | None = None) -> "Crew":
         """Have the background process try one blocked task again, and go on with those that wait for it.
 
@@ -181,7 +155,7 @@ class CrewOperations(Driving):
         """
         return self._decide(run, "retry", task)
 
-    @operation("person")
+    @operation("user")
     def crew_skip(self, task: str, *, run: str | None = None) -> "Crew":
         """Have the background process go on without one blocked task. Its work is not merged.
 
@@ -190,15 +164,9 @@ class CrewOperations(Driving):
         """
         return self._decide(run, "skip", task)
 
-    def _decide(self, run: str | None, action: str, task: str) -> "Crew":
-        from tenfour.flows import runner
-        from tenfour.flows.runs import run_store
-
-        record = self._crew(run)
-        if record[path := runner.find_undecided_step(record, task)].state not in ("failed", "interrupted"):
-            raise Invalid(f"Task {path} is still under way. Wait for it, or use `tenfour crew stop` first.")
-        if not self._caller.is_remote:  # The control room's own variables may be another project's.
-            self._save_environment(record.id)
-        with self._hub.write() as tx:
-            run_store.queue_action(tx, record.id, self._me, action, path)
+    def _decide(self, run: str | None, action: Literal["retry", "skip"], task: str) -> "Crew":
+        record = self._record_of(run)
+        with self._runner() as runner:
+            # The control room's own variables may be another project's, so the run keeps those it has.
+            runner.queue_decision(record, action, task, save_environment=not self._caller.is_remote)
         return self.crew_status(record.id)

@@ -1,41 +1,37 @@
-"""An operation is a typed function. Its signature and docstring are all that a surface needs.
+"""Declaring an operation: a typed method whose signature and docstring are all that a surface needs.
 
-In the docstring, the first line is the summary, and each `name: text` line is a parameter's help.
+The first paragraph of the docstring is the summary, and each `name: text` line is a parameter's help.
 """
 
+import os
 import re
-import types
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, wraps
-from typing import (
-    Any,
-    Literal,
-    NamedTuple,
-    TypeVar,
-    Union,
-    cast,
-    get_args,
-    get_origin,
-    get_type_hints,
-    is_typeddict,
-)
+from typing import Any, Literal, NamedTuple, TypeVar, cast, is_typeddict
 
+from tenfour.api import housekeeping
 from tenfour.config import names
 from tenfour.core.caller import Caller
 from tenfour.errors import Invalid
 from tenfour.structs import Struct
+from tenfour.type_hints import JSON_TYPES, TypeInfo, describe
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-Audience = Literal["agent", "person", "local"]
-"""Who may call it: any agent; only the person; anyone on this machine, and never over a network."""
+Audience = Literal["agent", "user", "local"]
+"""Who may call an operation: any agent, only the user, or anyone on this machine but never over a network."""
 
-_JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
-_LARGEST = 1 << 53
+StrPath = str | os.PathLike[str]
+"""Text or a path object. Only Python can pass the object; on every other surface it is text."""
+Paths = StrPath | Sequence[StrPath]
+
+_NUMBER_LIMIT = 1 << 53
 REQUIRED: Any = object()
 
 
 class Parameter(NamedTuple):
+    """One parameter of an operation. `types` are those that it can have in JSON."""
+
     name: str
     types: tuple[type, ...]
     choices: tuple[str, ...]
@@ -44,28 +40,45 @@ class Parameter(NamedTuple):
     help: str
     fields: tuple["Parameter", ...] = ()
     """For a list of objects, the fields of each. Any other list holds text."""
+    is_path: bool = False
+    """True if a path object may stand for any of its text."""
 
     @property
     def json_name(self) -> str:
         return "from" if self.name == "sender" else self.name
 
     def schema(self) -> dict[str, Any]:
+        schema: dict[str, Any]
         if self.choices:
-            shape: dict[str, Any] = {"type": "string", "enum": list(self.choices)}
+            schema = {"type": "string", "enum": list(self.choices)}
         else:  # Some model providers refuse a union, and the last type can always be written.
-            shape = {"type": _JSON_TYPES[self.types[-1]]}
+            schema = {"type": JSON_TYPES[self.types[-1]]}
         if list in self.types:
-            shape["items"] = _object_schema(self.fields) if self.fields else {"type": "string"}
-        return shape | ({"description": self.help} if self.help else {})
+            schema["items"] = _object_schema(self.fields) if self.fields else {"type": "string"}
+        if self.help:
+            schema["description"] = self.help
+        return schema
+
+    def to_plain(self, value: Any) -> Any:
+        """Return an argument as it would be in JSON, with text in place of each path object."""
+        if not self.is_path or isinstance(value, str | bytes):
+            return value
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if isinstance(value, Sequence):
+            return [self.to_plain(item) for item in value]
+        return value
 
     def check(self, value: Any) -> None:
+        """Raise `Invalid` unless the value fits this parameter."""
+        value = self.to_plain(value)
         if value is None and self.default is None:
             return
         if self.choices and value not in self.choices:
             raise Invalid(f"{self.json_name} cannot be {value!r:.40}. Choose from {', '.join(self.choices)}.")
         if not isinstance(value, self.types) or (isinstance(value, bool) and bool not in self.types):
             raise Invalid(f"Give {self.json_name} as {self.schema()['type']}, not as {value!r:.40}.")
-        if isinstance(value, int | float) and not 0 <= value < _LARGEST:
+        if isinstance(value, int | float) and not 0 <= value < _NUMBER_LIMIT:
             raise Invalid(f"{self.json_name} is out of range. Give a number from 0 up.")
         if isinstance(value, list | str) and not self.fields:
             for text in value if isinstance(value, list) else [value]:
@@ -84,6 +97,8 @@ class Parameter(NamedTuple):
 
 
 class Operation(Struct):
+    """A declared method, as the surfaces see it."""
+
     function: Callable[..., Any]
     kind: Audience
     piped: str | None
@@ -108,7 +123,11 @@ class Operation(Struct):
         defaults |= plain.__kwdefaults__ or {}
         return {
             name: _parameter(
-                name, hint, defaults.get(name, REQUIRED), name in positional, helps.get(name, "")
+                name,
+                describe(hint),
+                default=defaults.get(name, REQUIRED),
+                positional=name in positional,
+                help=helps.get(name, ""),
             )
             for name, hint in plain.__annotations__.items()
             if name != "return"
@@ -118,7 +137,7 @@ class Operation(Struct):
         return _object_schema(self.parameters.values())
 
     def call(self, receiver: object, arguments: Mapping[str, Any]) -> Any:
-        """Call it with arguments from JSON."""
+        """Call the method of `receiver` with arguments from JSON."""
         known = {each.json_name: each for each in self.parameters.values()}
         for name in arguments.keys() - known.keys():
             hint = names.suggestion(name, known) or f" It takes: {', '.join(known) or 'nothing'}."
@@ -132,45 +151,67 @@ class Operation(Struct):
 def _object_schema(parameters: Collection[Parameter]) -> dict[str, Any]:
     required = [each.json_name for each in parameters if each.default is REQUIRED]
     properties = {each.json_name: each.schema() for each in parameters}
-    return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+    schema = {"type": "object", "properties": properties}
+    if required:
+        schema["required"] = required
+    return schema
 
 
-def _fields(item: Any) -> tuple[Parameter, ...]:
-    """The fields of a TypedDict."""
+def _fields(typed_dict: TypeInfo) -> tuple[Parameter, ...]:
+    required = typed_dict.python_type.__required_keys__
     return tuple(
-        _parameter(name, hint, REQUIRED if name in item.__required_keys__ else None, False, "")
-        for name, hint in get_type_hints(item).items()
+        _parameter(name, info, default=REQUIRED if name in required else None)
+        for name, info in typed_dict.fields.items()
     )
 
 
-def _parameter(name: str, hint: Any, default: Any, positional: bool, help: str) -> Parameter:
-    is_union = get_origin(hint) in (Union, types.UnionType)
+def _parameter(
+    name: str, info: TypeInfo, *, default: Any, positional: bool = False, help: str = ""
+) -> Parameter:
     accepted: list[type] = []
     choices: tuple[str, ...] = ()
     fields: tuple[Parameter, ...] = ()
-    for option in get_args(hint) if is_union else [hint]:
-        if get_origin(option) is Literal:
-            choices = get_args(option)
+    is_path = False
+    for option in info.options:
+        if option.choices:
+            choices = option.choices
             accepted.append(str)
-        elif option is not types.NoneType:
-            accepted += [int, float] if option is float else [get_origin(option) or option]
-        if get_origin(option) is list and is_typeddict(item := get_args(option)[0]):
-            fields = _fields(item)
-    return Parameter(name, tuple(accepted), choices, default, positional, help, fields)
+        elif option.python_type is os.PathLike:
+            is_path = True
+        elif option.python_type is float:
+            accepted += [int, float]
+        elif option.python_type in (list, Sequence):
+            accepted.append(list)
+            if is_typeddict(option.item.python_type):
+                fields = _fields(option.item)
+        else:
+            accepted.append(option.python_type)
+    return Parameter(
+        name=name,
+        types=tuple(accepted),
+        choices=choices,
+        default=default,
+        positional=positional,
+        help=help,
+        fields=fields,
+        is_path=is_path,
+    )
 
 
 def operation(kind: Audience, *, piped: str | None = None, nothing: str = "") -> Callable[[F], F]:
-    """Declare a function. From then on its arguments, and its caller's right to it, are checked."""
+    """Declare a method as an operation. Each call then checks its arguments, and the caller's right to it."""
 
     def declare(function: F) -> F:
         @wraps(function)
         def checked(receiver: Any, /, *positional: Any, **named: Any) -> Any:
-            if kind == "person":
+            if kind == "user":
                 receiver._caller.require_user(f"`tenfour {declaration.name.replace('_', ' ')}`")
             parameters = declaration.parameters
             for name, value in (*zip(parameters, positional, strict=False), *named.items()):
                 if name in parameters:
                     parameters[name].check(value)
+            if isinstance(receiver, Operations):
+                housekeeping.prune_if_due(receiver._hub)
             return function(receiver, *positional, **named)
 
         declaration = vars(checked)["operation"] = Operation(checked, kind, piped, nothing)
@@ -180,7 +221,7 @@ def operation(kind: Audience, *, piped: str | None = None, nothing: str = "") ->
 
 
 def operations_of(owner: type) -> dict[str, Operation]:
-    """The operations of a class, in the order of its bases and of their source."""
+    """Return the operations of a class, in the order of its bases and of their source."""
     members = (member for base in owner.__mro__ for member in vars(base).values())
     return {m.operation.name: m.operation for m in members if hasattr(m, "operation")}
 

@@ -1,8 +1,12 @@
-"""What enters a model's context: one envelope of bounded size, which nothing inside it can close."""
+"""The text that Tenfour puts in a model's context: mail, quotations and the opening brief.
+
+Each batch goes in one envelope, a pair of tags. Its size is bounded, and nothing inside can close it.
+"""
 
 import re
 
 from tenfour.config import limits, names
+from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
 from tenfour.core.common.records import Message
@@ -26,7 +30,7 @@ _TAG = re.compile(r"<(?=[\s/]*tenfour)", re.IGNORECASE)
 
 
 class Envelope:
-    """Filled, then sealed. Its `mark` shows whether the whole of it reached the model."""
+    """One batch of text for a model. A host that finds `mark` in the context knows that all of it arrived."""
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
@@ -35,7 +39,7 @@ class Envelope:
         self._tag = f"tenfour batch={names.new_id()}"
         self.mark = f"</{self._tag}>"
         self.mail: list[Message] = []
-        self._person = ""
+        self._user_name = ""
 
     def add(self, part: str) -> None:
         self._parts.append(part)
@@ -45,67 +49,66 @@ class Envelope:
         self.add(brief(tx, self._caller.agent_id))
 
     def add_quotation(self, quotation: str) -> None:
-        """Text with peers' words in it, which is not mail being delivered."""
+        """Add text with peers' words in it, which is not mail being delivered."""
         safe = escape_tags(quotation[: 2 * self._room])
         self.add(CAUTION)
         self.add(safe if len(safe) <= self._room else f"{safe[: self._room]}\n(Cut here. Ask for less.)")
 
     def add_mail(self, tx: Transaction) -> None:
-        """As much unread mail as fits. A first message that does not fit is cut, and says how to go on."""
+        """Add as much unread mail as fits. A first message that is too long is cut, and says how to go on."""
         wanted = deliveries.Selection(self._caller.agent_id, limit=1)
         while found := deliveries.peek(tx, wanted):
             [message] = found
             if message.kind == "notice":
-                self._person = addresses.name_of(tx, identity.user(tx))
-            letter, shown = self._fitted(message, 0)
-            whole = shown == len(message.body)
-            if self.mail and not whole:
+                self._user_name = addresses.name_of(tx, identity.user(tx))
+            text, shown = self._fitted(message, 0)
+            is_whole = shown == len(message.body)
+            if self.mail and not is_whole:
                 break
             if not self.mail:
                 self._parts.append(CAUTION)
-            self.add(letter)
+            self.add(text)
             self.mail.append(message)
-            self._caller.hand_over(tx, found, _shortfall(message, shown))
+            messaging.hand_over(tx, self._caller, found, _cut(message, shown))
         if found:
             self._parts.append("More mail is waiting: call peer_read_inbox().")
 
-    def add_excerpt(self, message: Message, offset: int) -> str:
-        """Gives what a receipt should say, if it is cut short."""
+    def add_excerpt(self, message: Message, offset: int) -> dict[str, int]:
+        """Add a message from `offset` on. If it is cut short, return its id with how far it got."""
         if CAUTION not in self._parts:
             self._parts.append(CAUTION)
-        letter, shown = self._fitted(message, offset)
-        self.add(letter)
-        return _shortfall(message, shown)
+        text, shown = self._fitted(message, offset)
+        self.add(text)
+        return _cut(message, shown)
 
     def _fitted(self, message: Message, start: int) -> tuple[str, int]:
-        """The longest letter from `start` that there is room for, and where it ends in the body."""
+        """Format as much of the body from `start` as there is room for. Return it, and where it ends."""
         length = max(self._room, 1)
         while True:
             end = min(start + length, len(message.body))
-            letter = record_text.format_message(message._replace(body=message.body[start:end]), self._hint)
+            text = record_text.format_message(message._replace(body=message.body[start:end]), self._hint)
             if end < len(message.body):
-                letter += f'\n    (cut short; go on with peer_read_inbox(id="{message.id}", offset={end}))'
-            letter = escape_tags(letter)
-            if len(letter) <= self._room:
-                return letter, end
+                text += f'\n    (cut short; go on with peer_read_inbox(id="{message.id}", offset={end}))'
+            text = escape_tags(text)
+            if len(text) <= self._room:
+                return text, end
             if length == 1:
-                return letter, start
-            length = max(min(length - 1, (end - start) * self._room // len(letter)), 1)
+                return text, start
+            length = max(min(length - 1, (end - start) * self._room // len(text)), 1)
 
     def _hint(self, message: Message) -> str:
-        return PASS_ON if (message.kind, message.to) == ("notice", self._person) else _tool_hint(message)
+        return PASS_ON if (message.kind, message.to) == ("notice", self._user_name) else _tool_hint(message)
 
     def render(self) -> str:
         return "\n".join([f"<{self._tag}>", *self._parts, self.mark]) if self._parts else ""
 
 
-def _shortfall(message: Message, shown: int) -> str:
-    return f"its first {shown:,} characters, with the call that fetches the rest" * (
-        shown < len(message.body)
-    )
+def _cut(message: Message, shown: int) -> dict[str, int]:
+    return {message.id: shown} if shown < len(message.body) else {}
 
 
 def escape_tags(peer_text: str) -> str:
+    """Keep a peer's text from opening or closing an envelope."""
     return _TAG.sub("&lt;", peer_text)
 
 
@@ -122,7 +125,7 @@ def _tool_hint(message: Message) -> str:
 
 
 def brief(tx: Transaction, agent_id: str, *, pushed: bool = True) -> str:
-    """Who the model is and what is open, in under 800 characters, with none of a peer's words."""
+    """Tell a model who it is and what is open, in under 800 characters, with none of a peer's words."""
     name = addresses.name_of(tx, agent_id)
     if "/" in name:
         others = ", ".join(identity.siblings(tx, agent_id)[:BRIEF_ITEMS]) or "none yet"

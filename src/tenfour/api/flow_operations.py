@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tenfour.api.declare import operation
+from tenfour.api import flow_support
+from tenfour.api.declare import StrPath, operation
 from tenfour.api.flow_support import WithFlows
 from tenfour.system import filesystem
 
@@ -14,43 +15,42 @@ class FlowOperations(WithFlows):
     @operation("local", nothing="No flows. Put them in .tenfour/flows/, in the project or the home.")
     def flow_list(self) -> "list[FlowFile]":
         """List the flows of the project and of the home."""
-        return self._catalog().files
+        return flow_support.catalog(self._caller).files
 
     @operation("local")
-    def flow_show(self, flow: str) -> "FlowDefinition":
+    def flow_show(self, flow: StrPath) -> "FlowDefinition":
         """Show a flow's definition.
 
         flow: Its file, its name, or name@1.0.0.
         """
         from tenfour.flows.results import FlowDefinition
 
-        document = self._catalog().load(flow).document
+        document = self._load_flow(flow).document
         return FlowDefinition(document.name, document.value)
 
     @operation("local")
-    def flow_validate(self, flow: str) -> "Validation":
+    def flow_validate(self, flow: StrPath) -> "Validation":
         """Check a flow, and those that it calls. This imports their Python steps, and runs none.
 
         flow: Its file, its name, or name@1.0.0.
         """
         from tenfour.flows.definition import catalog
         from tenfour.flows.results import Validation
-        from tenfour.flows.steps import step_functions
 
-        step_functions.load_all(found := self._catalog().load(flow))
-        return Validation(
-            True, [w for each in found.family().values() for w in catalog.version_warnings(each)]
-        )
+        found = self._load_flow(flow)
+        flow_support.load_functions(found)
+        warnings = [warning for each in found.family().values() for warning in catalog.version_warnings(each)]
+        return Validation(True, warnings)
 
     @operation("local")
-    def flow_graph(self, flow: str) -> "list[GraphStep]":
+    def flow_graph(self, flow: StrPath) -> "list[GraphStep]":
         """Show what each step of a flow waits for, as a Mermaid diagram.
 
         flow: Its file, its name, or name@1.0.0.
         """
         from tenfour.flows.results import GraphStep
 
-        steps = self._catalog().load(flow).steps.values()
+        steps = self._load_flow(flow).steps.values()
         return [GraphStep(step.id, step.uses, list(step.needs)) for step in steps]
 
     @operation("local")
@@ -61,8 +61,8 @@ class FlowOperations(WithFlows):
         return dict(FLOW_SCHEMA)
 
     @operation("local", nothing="Tools may start no flow file.")
-    def flow_allow(self, flow: str | None = None, *, remove: bool = False) -> "list[AllowedFlow]":
-        """Let `peer_flow` start a flow, while it is unchanged. Lists those allowed. For the person only.
+    def flow_allow(self, flow: StrPath | None = None, *, remove: bool = False) -> "list[AllowedFlow]":
+        """Let `peer_flow` start a flow, while it is unchanged. Lists those allowed. User only.
 
         flow: Its file or its name.
         remove: Take that back.
@@ -70,12 +70,14 @@ class FlowOperations(WithFlows):
         from tenfour.flows.definition import allowed_flows
 
         self._caller.require_user("Allowing a flow")
-        if flow and not remove:
-            file = str(filesystem.real_path(self._path(self._catalog().load(flow).document.name)))
-            code = allowed_flows.digest(found := self._catalog().load(file))
-        with self._hub.write(optional=not flow) as tx:
-            if flow and remove:
-                allowed_flows.forbid(tx, flow, self._path())
-            elif flow:
-                allowed_flows.allow(tx, found, code)
+        if flow and remove:
+            with self._hub.write() as tx:
+                allowed_flows.forbid(tx, self._text(flow), self._path())
+        elif flow:
+            file = filesystem.real_path(self._path(self._load_flow(flow).document.name))
+            found = self._load_flow(file)
+            digest = allowed_flows.digest(found)
+            with self._hub.write() as tx:
+                allowed_flows.allow(tx, found, digest)
+        with self._hub.read() as tx:
             return allowed_flows.list_all(tx)

@@ -1,108 +1,112 @@
-"""What operations on flows and runs share. Their libraries are slow to import, so each waits for use."""
+"""Puts the flow runner together with its extensions, crews and remote workers, for a caller.
 
-from collections.abc import Callable
+Every command imports this module, and flows are slow to import, so each function imports what it needs.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tenfour.api.declare import Operations
-from tenfour.api.file_operations import FileOperations
-from tenfour.api.mail_operations import MailOperations
-from tenfour.api.request_operations import RequestOperations
-from tenfour.core.agents import identity
+from tenfour.api.declare import Operations, StrPath
 from tenfour.core.caller import Caller
-from tenfour.core.hub import Interrupt
-from tenfour.flows.results import FailOn, check_outcome
 
 if TYPE_CHECKING:
     from tenfour.flows.definition.catalog import Catalog
     from tenfour.flows.definition.flow_graph import Flow
-    from tenfour.flows.results import Run
-    from tenfour.flows.runner import Driver
-    from tenfour.flows.runs.run_record import RunRecord
+    from tenfour.flows.runner import Runner
     from tenfour.flows.steps.step_functions import StepFunction
 
+JsonObject = StrPath | dict[str, Any]
+"""An object, its JSON text, or a JSON or YAML file that holds one."""
 
-class _Mail(MailOperations, RequestOperations, FileOperations):
-    pass
+
+@contextmanager
+def open_runner(caller: Caller, *, by_tool: bool = False) -> Iterator["Runner"]:
+    """Open a runner for this caller. `by_tool` says that a model's tool call asks for the run."""
+    from tenfour.crews.extension import CrewExtension
+    from tenfour.flows.runner import Runner
+    from tenfour.flows.steps.step_context import RunEnvironment
+    from tenfour.remote import worker_pool
+
+    environment = RunEnvironment(
+        hub=caller.hub,
+        agent_id=caller.agent_id,
+        folder=Path(caller.folder),
+        tell=caller.callbacks.tell,
+        progress=caller.callbacks.progress,
+        interrupt=caller.interrupt,
+    )
+    crews = CrewExtension(by_tool=by_tool)
+    with worker_pool.open_pool(caller.hub.settings, caller.callbacks.tell) as pool:
+        yield Runner(environment, [crews, pool] if pool else [crews])
+
+
+def catalog(caller: Caller) -> "Catalog":
+    """Return the flows that this caller can name, with those that only its workers offer."""
+    from tenfour.flows.definition.catalog import Catalog
+    from tenfour.remote import worker_pool
+
+    find_remote = partial(worker_pool.find_remote_flow, caller.hub.settings, caller.callbacks.tell)
+    return Catalog(caller.hub.store.home, Path(caller.folder), find_remote=find_remote)
+
+
+def load_functions(flow: "Flow") -> "dict[str, StepFunction]":
+    """Import the function of each step, and check the flow against them."""
+    from tenfour.crews.extension import CrewExtension
+    from tenfour.flows.steps import step_functions
+
+    return step_functions.load_all(flow, CrewExtension().step_functions())
+
+
+def find_step(name: str) -> "StepFunction":
+    from tenfour.crews.extension import CrewExtension
+    from tenfour.flows.steps import step_functions
+
+    return step_functions.find(name, CrewExtension().step_functions())
 
 
 class WithFlows(Operations):
-    def _path(self, name: str = "") -> Path:
-        from os.path import expanduser
+    """The base of the operations on flows and runs."""
 
-        return Path(self._caller.folder, expanduser(name))
+    def _path(self, name: StrPath = "") -> Path:
+        return Path(self._caller.folder, os.path.expanduser(name))
 
-    def _catalog(self) -> "Catalog":
-        from tenfour.flows.definition.catalog import Catalog
-        from tenfour.remote import worker_pool
+    def _text(self, given: StrPath) -> str:
+        """Return an argument that is a file's path or else a name. A path object is always a file."""
+        return given if isinstance(given, str) else str(self._path(given))
 
-        stand_in = partial(worker_pool.find_remote_flow, self._hub.settings, self._caller.tell)
-        return Catalog(self._hub.store.home, self._path(), None, stand_in)
+    def _load_flow(self, flow: StrPath) -> "Flow":
+        return catalog(self._caller).load(self._text(flow))
 
+    def _read_object(self, given: JsonObject | None, what: str) -> dict[str, Any]:
+        from tenfour.flows.definition import documents
 
-class Driving(WithFlows):
-    def _budget(self, given: str | dict[str, Any] | None) -> dict[str, float]:
-        from tenfour.flows.definition import documents, grammar
+        if isinstance(given, os.PathLike):
+            given = self._text(given)
+        return documents.read_object(given, what, self._path)
 
-        return grammar.parse_budget(documents.read_object(given, "budget", self._path))
+    def _budget(self, given: JsonObject | None) -> dict[str, float]:
+        from tenfour.flows.definition import grammar
 
-    def _is_file(self, run: str) -> bool:
-        from os.path import isfile
+        return grammar.parse_budget(self._read_object(given, "budget"))
 
-        return "/" in run or "." in run or isfile(self._path(run))
+    def _is_file(self, run: StrPath) -> bool:
+        """Say whether an argument names an exported run, and not a run's id."""
+        return not isinstance(run, str) or "/" in run or "." in run or os.path.isfile(self._path(run))
 
-    def _export(self, record: "RunRecord", folder: Path, name: str | None = None) -> str:
+    @contextmanager
+    def _runner(self, replay_dir: StrPath | None = None) -> Iterator["Runner"]:
+        """Open a runner. With `replay_dir`, its run is exported there however it ends."""
         from tenfour.flows.replay import exports
 
-        exports.write(record, file := self._path(name) if name else folder / f"{record.id}.json")
-        return str(file)
-
-    def _mail(self, name: str, interrupt: Interrupt, session_id: int | None) -> _Mail:
-        with self._hub.write(durable=False) as tx:
-            agent_id = identity.register(tx, name)
-        return _Mail(Caller(self._hub, agent_id, self._caller.folder, False, interrupt, session_id))
-
-    def _save_environment(self, run_id: str) -> None:
-        """Whatever goes on with the run in the background gets this process's variables."""
-        from tenfour.core import saved_environments
-
-        store, current = self._hub.store, saved_environments.current()
-        with self._hub.write() as tx:
-            saved_environments.save(
-                tx, store.home, saved_environments.EnvironmentOwner("run", run_id), current
-            )
-        saved_environments.delete_unused(store)
-
-    def _drive(
-        self,
-        flow: "Flow",
-        how: Callable[["Driver"], "RunRecord"],
-        fail_on: FailOn = "error",
-        replay_dir: str | None = None,
-        linked: "dict[str, StepFunction] | None" = None,
-        **manner: Any,
-    ) -> "Run":
-        from tenfour.flows.runner import Driver
-        from tenfour.flows.steps.step_context import RunEnvironment
-        from tenfour.remote import worker_pool
-
-        me = self._caller
-        with worker_pool.open_pool(me.hub.settings, me.tell) as workers:
-            environment = RunEnvironment(
-                hub=me.hub,
-                agent_id=me.agent_id,
-                mail=self._mail,
-                tell=me.tell,
-                progress=me.progress,
-                interrupt=me.interrupt,
-                workers=workers,
-                save_environment=self._save_environment,
-            )
-            driver = Driver(flow, environment, linked, **manner)
+        with open_runner(self._caller) as runner:
             try:
-                result = how(driver).view()
+                yield runner
             finally:
-                if replay_dir and driver.record:
-                    me.tell(f"Exported to {self._export(driver.record, self._path(replay_dir))}")
-        return check_outcome(result, fail_on)
+                if replay_dir and runner.record:
+                    file = self._path(replay_dir) / f"{runner.record.id}.json"
+                    exports.write(runner.record, file)
+                    self._caller.callbacks.tell(f"Exported to {file}")

@@ -1,20 +1,19 @@
+"""Finding out which agent runs a command or a script, and opening the store for it."""
+
 import errno
 import os
 from collections.abc import Mapping
 
-from tenfour.config import home as homes
-from tenfour.config import names
+from tenfour.api import housekeeping
+from tenfour.config import host_facts, names
 from tenfour.config.environment import WORKER
+from tenfour.config.home import locate
 from tenfour.core.agents import addresses, identity, sessions
 from tenfour.core.caller import Caller, current_folder, user_only_error
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.errors import StoreError
 from tenfour.store.database import Transaction
 from tenfour.store.failures import disk_full
-
-# What hosts put in their shells, each with the prefix under which the store knows its value.
-PROCESS_VARIABLES = {"TENFOUR_HOST": "", "CLAUDE_PID": "claude"}
-CONVERSATION_VARIABLES = {"CODEX_THREAD_ID": "codex:"}
 
 _SANDBOXED = (
     "This shell is in its host's sandbox, which keeps it from Tenfour's store. "
@@ -32,46 +31,53 @@ def name_in_environment(environment: Mapping[str, str] = os.environ) -> str | No
 def identify_caller(
     name: str | None, home: str | os.PathLike[str] | None, surface: str, *, urgent: bool = False
 ) -> Caller:
-    """The given name; else the session whose shell this is; else the environment's name; else the person."""
-    name = name if name is None else names.validate(name, "@", subagent=True)
+    """Open the store, and return the caller.
+
+    That is the first of these: the given name, the host's session whose shell this is, the name in the
+    environment, and the user. `surface` is what `tenfour who` shows as the host of a new agent.
+    """
+    if name is not None:
+        name = names.validate(name, "@", subagent=True)
     folder = current_folder()
-    lives, conversations = _values_of(PROCESS_VARIABLES), _values_of(CONVERSATION_VARIABLES)
+    processes = _values_of({"TENFOUR_HOST": "", **host_facts.process_variables()})
+    conversations = _values_of(host_facts.conversation_variables())
     try:
-        hub = Hub(homes.locate(home), folder, urgent=urgent)
+        hub = housekeeping.open_hub(locate(home), folder, urgent=urgent)
     except StoreError as error:
-        raise (
-            StoreError(_SANDBOXED) if (lives or conversations) and _is_denied(error.__cause__) else error
-        ) from None
+        if (processes or conversations) and _is_denied(error.__cause__):
+            raise StoreError(_SANDBOXED) from None
+        raise
     try:
         with hub.write(durable=False, optional=True) as tx:
-            host, named = (
-                sessions.newest_live_process(tx, lives),
-                sessions.find_by_conversation(tx, conversations),
-            )
-            in_host = bool(host or named or os.environ.get(WORKER))
-            agent_id = sessions.shell_owner(tx, host, named) if (host or named) and not name else None
+            process = sessions.newest_live_process(tx, processes)
+            session = sessions.find_by_conversation(tx, conversations)
+            is_in_host = bool(process or session or os.environ.get(WORKER))
+            agent_id = None
+            if (process or session) and not name:
+                agent_id = sessions.shell_owner(tx, process, session)
             if agent_id is None:
                 name = name or name_in_environment()
                 agent_id = _agent_named(tx, name) if name else identity.user(tx)
-            if in_host and agent_id == identity.user(tx):
-                raise user_only_error("Acting under the person's name")
+            if is_in_host and agent_id == identity.user(tx):
+                raise user_only_error("Acting under the user's name")
             sessions.record_visit(tx, agent_id, sessions.Location(surface, str(folder)))
         if not tx.is_committed:
             require_stored(hub, agent_id)
     except BaseException:
         hub.close()
         raise
-    return Caller(hub, agent_id, None, is_user=not in_host, interrupt=Interrupt())
+    return Caller(hub, agent_id, fixed_folder=None, is_user=not is_in_host, interrupt=Interrupt())
 
 
 def require_stored(hub: Hub, agent_id: str) -> None:
-    """On a full disk an agent that is known can still read, but a new one cannot be registered."""
-    with hub.store.read() as tx:
-        if not tx.value("SELECT 1 FROM agents WHERE id = ?", agent_id):
+    """Fail if a full disk kept a new agent from being registered. A known agent can still read."""
+    with hub.read() as tx:
+        if not identity.exists(tx, agent_id):
             raise disk_full(hub.store.home)
 
 
 def _values_of(variables: dict[str, str]) -> list[str]:
+    """Return the value of each variable that is set, with the prefix under which the store knows it."""
     return [prefix + os.environ[name] for name, prefix in variables.items() if os.environ.get(name)]
 
 
@@ -80,5 +86,7 @@ def _is_denied(cause: BaseException | None) -> bool:
 
 
 def _agent_named(tx: Transaction, name: str) -> str:
-    """A subagent's address cannot be made up."""
-    return ("/" in name and addresses.resolve(tx, f"@{name}").agent_id) or identity.register(tx, name)
+    """Return the agent with this name, registering it if it is new. A subagent must exist already."""
+    if "/" in name and (agent_id := addresses.resolve(tx, f"@{name}").agent_id):
+        return agent_id
+    return identity.register(tx, name)

@@ -1,13 +1,9 @@
-"""Operations that run a flow, here or elsewhere.
+"""Operations that run a flow, here or on a server, and that work with the records of runs."""
 
-Operations on the records of runs.
-"""
+from typing import TYPE_CHECKING, Literal
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
-
-from tenfour.api.declare import operation
-from tenfour.api.flow_support import Driving
+from tenfour.api.declare import StrPath, operation
+from tenfour.api.flow_support import JsonObject, WithFlows
 from tenfour.errors import Invalid
 from tenfour.flows.results import FailOn, check_outcome
 
@@ -16,20 +12,20 @@ if TYPE_CHECKING:
     from tenfour.flows.runs.run_record import RunRecord
 
 
-class RunOperations(Driving):
+class RunOperations(WithFlows):
     @operation("local")
     def run(
         self,
-        flow: str | None = None,
+        flow: StrPath | None = None,
         *,
-        input: str | dict[str, Any] | None = None,
+        input: JsonObject | None = None,
         resume: str | None = None,
         rerun: list[str] | None = None,
         skip: list[str] | None = None,
-        budget: str | dict[str, Any] | None = None,
+        budget: JsonObject | None = None,
         detach: bool = False,
         fail_on: FailOn = "error",
-        replay_dir: str | None = None,
+        replay_dir: StrPath | None = None,
         remote: str | None = None,
     ) -> "Run":
         """Run a flow, and keep a record of it.
@@ -37,37 +33,34 @@ class RunOperations(Driving):
         flow: Its file, its name, or name@1.0.0.
         input: A JSON object, or a JSON or YAML file that holds one.
         resume: Go on with this run, repeating no step that finished.
-        rerun: With resume, for the person: start this `once` step again.
-        skip: With resume, for the person: go on without this unfinished step.
+        rerun: With resume, for the user: start this `once` step again.
+        skip: With resume, for the user: go on without this unfinished step.
         budget: A JSON object with any of launches, tokens, cost and time, laid over the flow's.
         detach: Leave it to the background process, which tells you how it ends.
         fail_on: With never, a run that does not complete is no error.
         replay_dir: Also export the run into this folder, however it ends.
         remote: The URL of a server that offers the flow. With resume, only follow that run there.
         """
-        from tenfour.flows.definition import documents
         from tenfour.flows.runs import run_store
         from tenfour.remote import run_client
 
         if remote is not None:
             if bool(flow) == bool(resume) or rerun or skip or replay_dir or budget or detach:
                 raise Invalid("With --remote, give a flow's name and its --input, or else --resume.")
-            given = documents.read_object(input, "input", self._path)
-            return check_outcome(
-                run_client.run_on_server(self._caller, remote, flow, given, resume), fail_on, " on the server"
+            name = self._text(flow) if flow else None
+            result = run_client.run_on_server(
+                self._caller, remote, flow=name, input=self._read_object(input, "input"), resume=resume
             )
+            return check_outcome(result, fail_on, " on the server")
         if detach and (rerun or skip or replay_dir):
             raise Invalid("--detach goes with none of --rerun, --skip and --replay-dir. Leave it out.")
-        manner: dict[str, Any] = {"budget": self._budget(budget), "detached": detach}
+        limits = self._budget(budget)
         if flow and not (resume or rerun or skip):
-            given = documents.read_object(input, "input", self._path)
-            return self._drive(
-                self._catalog().load(flow),
-                lambda it: it.start(given, self._path()),
-                fail_on,
-                replay_dir,
-                **manner,
-            )
+            given = self._read_object(input, "input")
+            found = self._load_flow(flow)
+            with self._runner(replay_dir) as runner:
+                record = runner.start(found, given, budget=limits, detach=detach)
+            return check_outcome(record.view(), fail_on)
         if flow or not resume or input is not None:
             raise Invalid("Give a flow and its --input, or else --resume and a run's id.")
         if rerun or skip:
@@ -75,9 +68,9 @@ class RunOperations(Driving):
         if self._is_file(resume):
             raise Invalid(f"A file cannot be resumed. Go on from it with `tenfour replay fork {resume}`.")
         record = run_store.load(self._hub, resume)
-        return self._drive(
-            record.flow, lambda it: it.resume(record, rerun or [], skip or []), fail_on, replay_dir, **manner
-        )
+        with self._runner(replay_dir) as runner:
+            record = runner.resume(record, rerun=rerun or [], skip=skip or [], budget=limits, detach=detach)
+        return check_outcome(record.view(), fail_on)
 
     @operation("local")
     def handoff(self, run: str, url: str) -> "Run":
@@ -91,7 +84,7 @@ class RunOperations(Driving):
         return handoff.hand_off(self._caller, run, url)
 
 
-class ReplayOperations(Driving):
+class ReplayOperations(WithFlows):
     @operation("local", nothing="No flow has been run.")
     def replay_list(self, *, limit: int = 20) -> "list[RunSummary]":
         """List runs, newest first.
@@ -103,7 +96,7 @@ class ReplayOperations(Driving):
         return run_store.latest(self._hub, limit)
 
     @operation("local")
-    def replay_inspect(self, run: str, *, step: str | None = None, verbose: bool = False) -> "Run":
+    def replay_inspect(self, run: StrPath, *, step: str | None = None, verbose: bool = False) -> "Run":
         """Show the record of a run. Nothing is executed.
 
         run: Its id, or an exported file.
@@ -116,16 +109,16 @@ class ReplayOperations(Driving):
     @operation("local")
     def replay_fork(
         self,
-        run: str,
+        run: StrPath,
         *,
         at_step: str | None = None,
-        patch: str | dict[str, Any] | None = None,
-        flow: str | None = None,
+        patch: JsonObject | None = None,
+        flow: StrPath | None = None,
         keep: list[str] | None = None,
         rerun: list[str] | None = None,
         approve: str | None = None,
         fail_on: FailOn = "error",
-        replay_dir: str | None = None,
+        replay_dir: StrPath | None = None,
     ) -> "Run":
         """Start a new run from an old one. It reruns a chosen step, what would change, and their descendants.
 
@@ -135,32 +128,30 @@ class ReplayOperations(Driving):
         flow: An edited flow, to use in place of the recorded one.
         keep: Reuse this step, even if the patch or the edited flow would change it.
         rerun: For the user: start this `once` step again.
-        approve: For the person, to fork a file: the code that was shown beside its commands.
+        approve: For the user, to fork a file: the code that was shown beside its commands.
         fail_on: With never, a run that does not complete is no error.
         replay_dir: Also export the new run into this folder, however it ends.
         """
-        from tenfour.flows.definition import documents
         from tenfour.flows.replay import forks
 
-        parent, changes = self._record(run), documents.read_object(patch, "patch", self._path)
+        parent = self._record(run)
+        changes = self._read_object(patch, "patch")
         at = parent.path_of(at_step) if at_step else None
-        chosen = self._catalog().load(flow) if flow else parent.flow
+        chosen = self._load_flow(flow) if flow else parent.flow
         if parent.is_imported:
             forks.require_consent(parent, chosen, approve)
             self._caller.require_user("Forking a run from a file")
         if rerun:
             self._caller.require_user("Starting a `once` step again")
-        folder = self._path() if parent.is_imported else Path(parent.head["folder"])
-        return self._drive(
-            chosen,
-            lambda it: it.fork(parent, at, changes, folder, keep=keep or [], rerun=rerun or []),
-            fail_on,
-            replay_dir,
-        )
+        with self._runner(replay_dir) as runner:
+            record = runner.fork(
+                parent, flow=chosen, at=at, patch=changes, keep=keep or [], rerun=rerun or []
+            )
+        return check_outcome(record.view(), fail_on)
 
     @operation("local", nothing="They do not differ.")
     def replay_diff(
-        self, a: str, b: str, *, format: Literal["words", "unified"] = "words"
+        self, a: StrPath, b: StrPath, *, format: Literal["words", "unified"] = "words"
     ) -> "list[Difference]":
         """Compare two runs, step by step.
 
@@ -173,7 +164,7 @@ class ReplayOperations(Driving):
         return diffs.between(self._record(a), self._record(b), unified=format == "unified")
 
     @operation("local")
-    def replay_verify(self, run: str, *, flow: str | None = None) -> "Run":
+    def replay_verify(self, run: StrPath, *, flow: StrPath | None = None) -> "Run":
         """Run a flow's logic again on recorded results. It fails at the first divergence, and calls no step.
 
         run: Its id, or an exported file.
@@ -182,22 +173,28 @@ class ReplayOperations(Driving):
         from tenfour.flows.replay import verification
 
         record = self._record(run)
-        unchecked = verification.verify(record, self._catalog().load(flow) if flow else record.flow)
+        unchecked = verification.verify(record, self._load_flow(flow) if flow else record.flow)
         return record.view()._replace(warnings=[*record.warnings(), *unchecked])
 
     @operation("local")
-    def replay_export(self, run: str, file: str | None = None) -> "Export":
+    def replay_export(self, run: StrPath, file: StrPath | None = None) -> "Export":
         """Write a run as one portable file.
 
         run: Its id.
         file: Where. The default is ID.json in the current folder.
         """
+        from tenfour.flows.replay import exports
         from tenfour.flows.results import Export
 
-        return Export(self._export(self._record(run), self._path(), file))
+        record = self._record(run)
+        target = self._path(file or f"{record.id}.json")
+        exports.write(record, target)
+        return Export(str(target))
 
-    def _record(self, run: str) -> "RunRecord":
+    def _record(self, run: StrPath) -> "RunRecord":
         from tenfour.flows.replay import exports
         from tenfour.flows.runs import run_store
 
-        return exports.read(self._path(run)) if self._is_file(run) else run_store.load(self._hub, run)
+        if self._is_file(run):
+            return exports.read(self._path(run))
+        return run_store.load(self._hub, str(run))

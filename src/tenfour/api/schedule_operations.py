@@ -1,13 +1,13 @@
-"""Operations on schedules. The libraries behind them wait for use, as those of flows do."""
+"""Operations on schedules."""
 
 import json
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from tenfour.api.declare import operation
-from tenfour.api.flow_support import WithFlows
+from tenfour.api import flow_support
+from tenfour.api.declare import StrPath, operation
+from tenfour.api.flow_support import JsonObject, WithFlows
 from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
-from tenfour.core.agents import addresses
 from tenfour.core.common import daemon_state
 from tenfour.core.daemon_control import ensure_running
 from tenfour.errors import Invalid
@@ -15,7 +15,7 @@ from tenfour.errors import Invalid
 if TYPE_CHECKING:
     from tenfour.schedules.timetable import Schedule
 
-DEADLINE = "1d"
+DEFAULT_DEADLINE = "1d"
 
 
 class ScheduleOperations(WithFlows):
@@ -25,15 +25,15 @@ class ScheduleOperations(WithFlows):
         name: str,
         cron: str,
         action: Literal["send", "ask", "run"],
-        target: str,
+        target: StrPath,
         text: str | None = None,
         *,
         zone: str | None = None,
-        input: str | dict[str, Any] | None = None,
+        input: JsonObject | None = None,
         deadline: Duration | None = None,
         quiet: bool = False,
     ) -> "Schedule":
-        """Send, ask or run a flow at set times. Each outcome is kept and reported. For the person only.
+        """Send, ask or run a flow at set times. Each outcome is kept and reported. User only.
 
         name: What to call it.
         cron: When, such as '30 9 * * mon-fri' or @daily.
@@ -45,58 +45,59 @@ class ScheduleOperations(WithFlows):
         deadline: For ask: how long an answer may take. The default is a day.
         quiet: Report only failures.
         """
-        from tenfour.core import saved_environments
         from tenfour.schedules import cron as crons
         from tenfour.schedules import timetable
 
         self._caller.require_user("`tenfour schedule add`")
+        target = self._text(target)
         name, cron, zone = timetable.checked_name(name), crons.expression(cron), crons.zone(zone)
         if (text is None) != (action == "run") or (input is not None and action != "run"):
             raise Invalid("Give `send TO TEXT`, `ask TO TEXT` or `run FLOW [--input JSON]`.")
         if deadline is not None and (action != "ask" or not durations.seconds(deadline)):
             raise Invalid("A deadline is for ask, and is longer than 0. A flow's steps have their timeouts.")
         text = self._checked_input(target, input) if text is None else limits.validate_body(text)
-        patience = durations.seconds(deadline or DEADLINE) if action == "ask" else None
-        with self._hub.write() as tx:
-            if action != "run":
-                to = addresses.resolve(tx, target)
-                target = f"@{to.label}" if to.agent_id else to.label
-            order = (name, cron, zone, action, target, text, self._caller.folder, patience, quiet)
-            schedule_id = timetable.add(tx, timetable.ScheduleSpec(*order))
-            if action == "run":
-                work = saved_environments.EnvironmentOwner("schedule", schedule_id)
-                saved_environments.save(tx, self._hub.store.home, work, saved_environments.current())
-            added = timetable.view(tx, schedule_id, 0)
+        spec = timetable.ScheduleSpec(
+            name=name,
+            cron=cron,
+            zone=zone,
+            action=action,
+            target=target,
+            text=text,
+            folder=self._caller.folder,
+            deadline=durations.seconds(deadline or DEFAULT_DEADLINE) if action == "ask" else None,
+            quiet=quiet,
+        )
+        added = timetable.create(self._hub, spec)
         ensure_running(self._caller)
         return added
 
-    def _checked_input(self, flow: str, input: str | dict[str, Any] | None) -> str:
-        """What would fail at three in the morning fails now."""
+    def _checked_input(self, flow: str, input: JsonObject | None) -> str:
+        """Check the flow and its input before the schedule first fires. Return the input as JSON."""
         from tenfour.flows import values
-        from tenfour.flows.definition import documents
         from tenfour.flows.runs.scope import Scope
-        from tenfour.flows.steps import step_functions
 
-        given = values.json_copy(documents.read_object(input, "input", self._path), "The input")
-        step_functions.load_all(found := self._catalog().load(flow))
+        given = values.json_copy(self._read_object(input, "input"), "The input")
+        found = self._load_flow(flow)
+        flow_support.load_functions(found)
         Scope(found, "", given)
         return json.dumps(given)
 
-    @operation("person", nothing="There are no schedules. See `tenfour schedule add --help`.")
+    @operation("user", nothing="There are no schedules. See `tenfour schedule add --help`.")
     def schedule_list(self) -> "list[Schedule]":
         """List the schedules, with when each is next due and how it last went."""
         from tenfour.schedules import timetable
 
-        with self._hub.read() as tx:
-            found, is_served = timetable.listing(tx), daemon_state.pid(tx)
-        if found and not is_served:
-            self._caller.tell(
+        with self._hub.expire_and_read() as tx:
+            found = timetable.listing(tx)
+            is_running = daemon_state.pid(tx)
+        if found and not is_running:
+            self._caller.callbacks.tell(
                 "Nothing fires, as the background process is not running. `tenfour schedule run NAME` "
                 "starts it, and `tenfour service` keeps it running."
             )
         return found
 
-    @operation("person")
+    @operation("user")
     def schedule_show(self, name: str, *, limit: int = 5) -> "Schedule":
         """Show a schedule and its outputs, newest first.
 
@@ -105,10 +106,10 @@ class ScheduleOperations(WithFlows):
         """
         from tenfour.schedules import timetable
 
-        with self._hub.read() as tx:
+        with self._hub.expire_and_read() as tx:
             return timetable.view(tx, timetable.find(tx, name), limit)
 
-    @operation("person")
+    @operation("user")
     def schedule_run(self, name: str) -> "Schedule":
         """Fire a schedule now, in the background, to try it out.
 
@@ -117,12 +118,13 @@ class ScheduleOperations(WithFlows):
         from tenfour.schedules import timetable
 
         with self._hub.write() as tx:
-            timetable.fire_now(tx, schedule_id := timetable.find(tx, name))
-            hastened = timetable.view(tx, schedule_id, 0)
+            schedule_id = timetable.find(tx, name)
+            timetable.fire_now(tx, schedule_id)
+            schedule = timetable.view(tx, schedule_id, 0)
         ensure_running(self._caller)
-        return hastened
+        return schedule
 
-    @operation("person")
+    @operation("user")
     def schedule_remove(self, name: str) -> "Schedule":
         """Remove a schedule and its outputs, and stop what it has under way.
 
@@ -132,7 +134,8 @@ class ScheduleOperations(WithFlows):
         from tenfour.schedules import timetable
 
         with self._hub.write() as tx:
-            removed = timetable.view(tx, schedule_id := timetable.find(tx, name), 0)
+            schedule_id = timetable.find(tx, name)
+            removed = timetable.view(tx, schedule_id, 0)
             timetable.remove(tx, schedule_id)
         saved_environments.delete_unused(self._hub.store)
         return removed

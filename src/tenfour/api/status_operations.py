@@ -1,4 +1,4 @@
-"""Operations for watching the agents and reining them in."""
+"""Operations for watching the agents, and for pausing or stopping what goes on by itself."""
 
 from tenfour.api.declare import Operations, operation
 from tenfour.config import durations, limits
@@ -14,8 +14,12 @@ from tenfour.core.projects import checkouts
 from tenfour.core.requests import lifecycle
 from tenfour.errors import Invalid
 from tenfour.links import linking
-from tenfour.render import status_text  # noqa: F401 (it says how the results are shown)
 from tenfour.structs import Struct
+
+
+class Stop(Struct):
+    stopped: bool
+    """False if the background process was not running."""
 
 
 class StatusOperations(Operations):
@@ -23,7 +27,7 @@ class StatusOperations(Operations):
     def status(self) -> Status:
         """Show your open work, linked machines, whether wakes are stopped, and counts and latencies."""
         self._hub.requeue_orphans()
-        with self._hub.read() as tx:
+        with self._hub.expire_and_read() as tx:
             return status.view(tx, self._me, str(self._hub.store.home), list(linking.statuses(tx)))
 
     @operation("agent")
@@ -47,7 +51,7 @@ class StatusOperations(Operations):
         timeout: Wait no longer than this.
         """
         self._caller.require_within(limit, limits.REPLY_EVENTS)
-        with self._hub.read() as tx:
+        with self._hub.expire_and_read() as tx:
             roots = checkouts.with_new_commits(tx)
         for root in roots:
             with self._hub.write(durable=False, optional=True) as tx:
@@ -60,7 +64,7 @@ class StatusOperations(Operations):
             self._caller.interrupt,
         )
 
-    @operation("person", nothing="No mail is held.")
+    @operation("user", nothing="No mail is held.")
     def held(self, *, accept: str | None = None, refuse: str | None = None) -> list[Message]:
         """List held mail, or decide on one message. It covers every agent, unless you act as one.
 
@@ -82,22 +86,15 @@ class StatusOperations(Operations):
             wakes.pause(tx, self._me)
         return self.status()
 
-    @operation("person")
+    @operation("user")
     def resume(self) -> Status:
         """Let mail wake sessions again, after a pause or a stopped loop."""
         with self._hub.write() as tx:
             wakes.resume(tx, self._me)
         return self.status()
 
-
-class Stop(Struct):
-    stopped: bool
-    """False if it was not running."""
-
-
-class BackgroundOperations(Operations):
     @operation("local")
     def stop(self) -> Stop:
-        """End the background process. It starts again when there is new work for it. For the person only."""
+        """End the background process. It starts again when there is new work for it. User only."""
         self._caller.require_user("`tenfour stop`")
         return Stop(bool(stop_and_wait(self._hub)))

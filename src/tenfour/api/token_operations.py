@@ -16,7 +16,7 @@ class TokenOperations(Operations):
         channels: list[str] | None = None,
         allow: bool = False,
     ) -> Token:
-        """Make a token for `tenfour serve`. It is shown only this once. For the person only.
+        """Make a token for `tenfour serve`. It is shown only this once. User only.
 
         agent: The name that its holder acts under.
         flows: The flows that it may run, with commas between; '*' for all that are served.
@@ -32,14 +32,14 @@ class TokenOperations(Operations):
 
     @operation("local", nothing="There are no tokens. `tenfour token create NAME` makes one.")
     def token_list(self) -> list[Token]:
-        """List the tokens, and what each may do. For the person only."""
+        """List the tokens, and what each may do. User only."""
         self._caller.require_user("Listing the tokens")
-        with self._hub.read() as tx:
+        with self._hub.expire_and_read() as tx:
             return tokens.list_all(tx)
 
     @operation("local")
     def token_update(self, id: str, *, channels: list[str]) -> Token:
-        """Replace the channels that a token may use. For the person only.
+        """Replace the channels that a token may use. User only.
 
         id: Its id, from `tenfour token list`.
         channels: With commas between; '' for none.
@@ -51,7 +51,7 @@ class TokenOperations(Operations):
 
     @operation("local")
     def token_allow(self, id: str) -> Token:
-        """Let a token's mail reach agents that skip approvals, held mail included. For the person only.
+        """Let a token's mail reach agents that skip approvals, held mail included. User only.
 
         id: Its id, from `tenfour token list`.
         """
@@ -62,7 +62,7 @@ class TokenOperations(Operations):
 
     @operation("local")
     def token_resume(self, id: str) -> Token:
-        """Accept a token again, after a restore has suspended it. For the person only.
+        """Accept a token again, after a restore has suspended it. User only.
 
         id: Its id, from `tenfour token list`.
         """
@@ -73,7 +73,7 @@ class TokenOperations(Operations):
 
     @operation("local")
     def token_revoke(self, id: str) -> Token:
-        """Revoke a token, and end the calls that it has open. For the person only.
+        """Revoke a token, and end the calls that it has open. User only.
 
         id: Its id, from `tenfour token list`.
         """

@@ -1,19 +1,19 @@
-"""The tools that models get, the same in every host. Their docstrings cost context in every turn.
-
-The runs that `peer_flow` starts.
-"""
+"""The tools that models get, the same in every host. Their docstrings cost context in every turn."""
 
 import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
+from tenfour.api import flow_support
 from tenfour.api.connection import Connection
-from tenfour.api.crew_operations import CrewOperations
 from tenfour.api.declare import REQUIRED, Operation, Parameter, operation, operations_of
 from tenfour.api.envelope import Envelope
 from tenfour.api.mail_operations import NO_MAIL
+from tenfour.api.request_operations import showing_question
 from tenfour.config import durations, limits, names
 from tenfour.core.actions.asking import wait_for_end
+from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
 from tenfour.core.mail import messages
 from tenfour.core.requests import attempts, lifecycle
@@ -46,7 +46,7 @@ class TaskArgument(TypedDict):
 
 
 class Tools:
-    """One call. Peers' words go in `envelope`, which the host sends on after what the tool returns."""
+    """The tools, for one call. Peers' words go in `envelope`, which the host sends after the result."""
 
     def __init__(self, caller: Caller, envelope: Envelope) -> None:
         self._caller = caller
@@ -144,7 +144,8 @@ class Tools:
         request = self._api.ask(target, message, wait=False, deadline=deadline, schema=schema)
         if not wait:
             return record_text.format_result(request)
-        wait_for_end(self._caller, request.id, wait)
+        with showing_question(self._caller):
+            wait_for_end(self._caller, request.id, wait)
         with self._caller.hub.write(durable=False) as tx:
             self._envelope.add_mail(tx)
             header = messages.find(tx, self._caller.agent_id, request.id)
@@ -159,7 +160,7 @@ class Tools:
             found = self._api.channels(channel)
             return self._quote(record_text.format_result(found)) if found else "There are no channels."
         name = names.validate(channel or "", "#")  # Not a ticket: a peer could talk a model into one.
-        return record_text.format_result((self._api.join if action == "join" else self._api.leave)(name))
+        return record_text.format_result(self._api.join(name) if action == "join" else self._api.leave(name))
 
     @operation("agent")
     def peer_reserve(
@@ -225,12 +226,46 @@ class Tools:
         from tenfour.crews import crew_status
         from tenfour.render import crew_text
 
-        runs = ToolRuns(self._caller)
         if action == "start":
-            started = runs.start(tasks, flow, input)
-            return f"Started run {started}. Its result will wake you, so do not poll."
-        record = (runs.own if action == "status" else runs.cancel_run)(id)
+            started = self._start_run(tasks, flow, input)
+            return f"Started run {started.id}. Its result will wake you, so do not poll."
+        record = self._own_run(id)
+        if action == "cancel":
+            with flow_support.open_runner(self._caller) as runner:
+                runner.stop(record.id)
+            record = self._own_run(record.id)
         return self._quote(crew_text.format_report(crew_status.of(self._caller.hub, record), record))
+
+    def _start_run(
+        self, tasks: list[Any] | None, name: str | None, input: dict[str, Any] | None
+    ) -> "RunRecord":
+        """Start only goals or an allowed flow, since a tool runs outside its host's sandbox and approvals."""
+        from tenfour.crews import plans
+        from tenfour.flows.definition import allowed_flows
+        from tenfour.workers import launching
+
+        if bool(tasks) == bool(name):
+            raise Invalid("Give either tasks, or the name of a flow.")
+        hub = self._caller.hub
+        with hub.read() as tx:
+            host = identity.profile(tx, self._caller.agent_id).host
+            allowed = allowed_flows.find(tx, name, Path(self._caller.folder)) if name else None
+        if allowed:
+            flow = allowed_flows.load(flow_support.catalog(self._caller), allowed)
+        else:
+            if host not in launching.configured(hub.settings):
+                host = launching.choose(hub.settings, None).name
+            flow = plans.inline(tasks or [], host)
+        with flow_support.open_runner(self._caller, by_tool=True) as runner:
+            return runner.start(flow, input or {}, detach=True)
+
+    def _own_run(self, run_id: str | None) -> "RunRecord":
+        """Return a run that this agent started. The default is its latest."""
+        from tenfour.flows.runs import run_store
+
+        with self._caller.hub.read() as tx:
+            found = run_store.started_by(tx, self._caller.agent_id, run_id)
+        return run_store.load(self._caller.hub, found)
 
 
 class ToolOperation(Operation):
@@ -243,7 +278,7 @@ class ToolOperation(Operation):
 
 
 def _without_empty(arguments: Mapping[str, Any], parameters: Iterable[Parameter]) -> dict[str, Any]:
-    """Free-form objects, such as a flow's input, keep their empty values."""
+    """Drop the empty arguments. Free-form objects, such as a flow's input, keep their empty values."""
     kept = dict(arguments)
     for parameter in parameters:
         value = kept.pop(parameter.json_name, None)
@@ -270,39 +305,3 @@ READ_ONLY = {"peer_list_agents"}  # Reading mail marks it delivered.
 
 def tool_schemas() -> list[dict[str, Any]]:
     return [{"name": t.name, "description": t.summary, "parameters": t.schema()} for t in TOOLS.values()]
-
-
-class ToolRuns(CrewOperations):
-    """A tool runs outside its host's sandbox and approvals, so it may start little."""
-
-    def start(self, tasks: list[Any] | None, name: str | None, input: dict[str, Any] | None) -> str:
-        from tenfour.crews import plans
-        from tenfour.flows.definition import allowed_flows
-        from tenfour.workers import launching
-
-        if bool(tasks) == bool(name):
-            raise Invalid("Give either tasks, or the name of a flow.")
-        with self._hub.read() as tx:
-            host = tx.value("SELECT host FROM agents WHERE id = ?", self._me)
-            found = allowed_flows.find(tx, name, self._path()) if name else None
-        if found:
-            flow = allowed_flows.load(self._catalog(), found)
-        else:
-            is_host = host in launching.configured(self._hub.settings)
-            flow = plans.inline(
-                tasks or [], host if is_host else launching.choose(self._hub.settings, None).name
-            )
-        return self._drive(
-            flow, lambda it: it.start(input or {}, self._path()), detached=True, by_tool=True
-        ).id
-
-    def own(self, run: str | None) -> "RunRecord":
-        """A run that this agent started. The default is its latest."""
-        from tenfour.flows.runs import run_store
-
-        with self._hub.read() as tx:
-            found = run_store.started_by(tx, self._me, run)
-        return run_store.load(self._hub, found)
-
-    def cancel_run(self, run: str | None) -> "RunRecord":
-        return self.own(self._stop(self.own(run).id))

@@ -1,91 +1,37 @@
-"""Commands that stream, run programs or edit files. Each imports what it needs when it runs."""
+"""The commands that set up and maintain a machine: hosts, settings, backups, secrets and residents."""
 
 import json
 import os
 import sys
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from tenfour.api.connection import Connection
 from tenfour.api.declare import operation
-from tenfour.cli.server_commands import RoomCommands, ServeCommand
-from tenfour.cli.terminal import Terminal, print_note
-from tenfour.config import home as homes
+from tenfour.cli.terminal import Commands, hidden_text, print_note
+from tenfour.config import home, host_facts, names
 from tenfour.config.settings import Settings
 from tenfour.core.caller import current_folder
-from tenfour.core.common.feed import EventKind
-from tenfour.core.hub import RECHECK_SECONDS
 from tenfour.errors import Invalid, TenfourError
 from tenfour.render import text
 from tenfour.structs import as_json
 
+if TYPE_CHECKING:
+    SetupTarget = str
+else:
+    SetupTarget = Literal[*host_facts.names(), "git"]
 
-def _brief(value: object) -> str:
-    """As TOML would have it, but tables by their names alone. `--json` has them whole."""
+
+def _format_setting(value: object) -> str:
+    """Write a value as TOML would, but a table as its keys alone. `--json` has tables whole."""
     if isinstance(value, dict):
         return ", ".join(value)
     return json.dumps(value, ensure_ascii=False).removesuffix(".0")
 
 
-class LocalCommands(RoomCommands, ServeCommand):
-    def __init__(self, shell: Terminal) -> None:
-        self._terminal = shell
-
-    @operation("local")
-    def connect(self, channel: str, *, secret: str | None = None) -> None:
-        """Join a channel, given as CHANNEL:SECRET.
-
-        channel: Its name, a colon and its secret.
-        secret: The secret, if it does not follow a colon.
-        """
-        joined = Connection(self._terminal.caller).join(channel, secret=secret)
-        if not joined.linked:
-            print_note(f"With no secret, {joined.name} stays on this machine. Give CHANNEL:SECRET.")
-        self._terminal.print(joined)
-
-    @operation("local")
-    def feed(
-        self,
-        *,
-        kind: EventKind | None = None,
-        agent: str | None = None,
-        limit: int = 50,
-        follow: bool = False,
-    ) -> None:
-        """List what happened, oldest first. The feed holds no message text.
-
-        kind: Only events of this kind.
-        agent: Only what was done under this name.
-        limit: The latest this many.
-        follow: Go on printing events as they happen.
-        """
-        api = Connection(self._terminal.caller)
-        after = max((event.seq for event in api.feed(limit=1)), default=0)
-        events = api.feed(kind=kind, agent=agent, limit=limit)
-        if not follow:
-            self._terminal.print(events, None if events else "Nothing has happened.")
-        while follow:
-            for event in events:
-                self._terminal.print(event)
-                after = max(after, event.seq)
-            events = api.feed(
-                kind=kind, agent=agent, after=after, timeout=RECHECK_SECONDS
-            )  # Commits ring no bell.
-
-    @operation("local")
-    def watch(self, sender: str | None = None, *, exec: str | None = None) -> None:
-        """Print your mail as it arrives, or run a command for each message.
-
-        sender: Only mail from this agent or channel.
-        exec: A shell command. It gets the text in $TENFOUR_BODY and on standard input.
-        """
-        from tenfour.cli import watch
-
-        watch.run(self._terminal, sender, exec)
-
+class AdminCommands(Commands):
     @operation("local")
     def setup(
         self,
-        host: Literal["hermes", "claude", "codex", "pi", "git"] | None = None,
+        host: SetupTarget | None = None,
         *,
         project: bool = False,
         profile: str | None = None,
@@ -113,10 +59,11 @@ class LocalCommands(RoomCommands, ServeCommand):
             remove=remove,
             dry_run=dry_run,
         )
-        lines = ["Nothing was changed. Without --dry-run, this is what would be done."] * dry_run
+        lines = ["Nothing was changed. Without --dry-run, this is what would be done."] if dry_run else []
         for outcome in outcomes:
-            changes = outcome.changes or ["nothing to change"] * (not outcome.error)
-            lines += [f"{outcome.host}: {change}" for change in changes]
+            lines += [f"{outcome.host}: {change}" for change in outcome.changes]
+            if not outcome.changes and not outcome.error:
+                lines.append(f"{outcome.host}: nothing to change")
             lines += [f"  {advice}" for advice in outcome.advice]
         errors = [f"{outcome.host}: {outcome.error}" for outcome in outcomes if outcome.error]
         if not errors or (lines and not self._terminal.wants_json):
@@ -125,39 +72,19 @@ class LocalCommands(RoomCommands, ServeCommand):
             raise Invalid("\n".join(errors), hosts=as_json(outcomes))
 
     @operation("local")
-    def mcp(self, *, host: str | None = None) -> None:
-        """Offer the peer_* tools to an MCP client, on standard input and output.
-
-        host: Set by `tenfour setup`, for a host whose hooks also report to Tenfour.
-        """
-        from tenfour.mcp import mcp_command
-
-        mcp_command.run(self._terminal.name, host)
-
-    @operation("local")
-    def completions(self, shell: Literal["bash", "zsh", "fish"]) -> None:
-        """Print a completion script for a shell.
-
-        shell: Which one.
-        """
-        from tenfour.cli import completions
-
-        self._terminal.print({"script": (script := completions.script(shell))}, script)
-
-    @operation("local")
     def doctor(self) -> None:
         """Check the home, the store, the settings and each host, and name each remedy."""
         from tenfour.hosts import doctor
 
-        checks = doctor.examine(homes.locate(), current_folder())
-        faults = sum(not check.ok for check in checks)
-        if not (faults and self._terminal.wants_json):
+        checks = doctor.examine(home.locate(), current_folder())
+        failures = sum(not check.ok for check in checks)
+        if not (failures and self._terminal.wants_json):
             self._terminal.print(
                 {"checks": as_json(checks)}, "\n".join(text.sanitize(str(check)) for check in checks)
             )
-        if faults:
+        if failures:
             raise TenfourError(
-                f"{faults} of {len(checks)} checks failed. Each says what to do.", checks=as_json(checks)
+                f"{failures} of {len(checks)} checks failed. Each says what to do.", checks=as_json(checks)
             )
 
     @operation("local")
@@ -166,11 +93,11 @@ class LocalCommands(RoomCommands, ServeCommand):
 
         action: The default is show.
         """
-        choices = list(Settings(homes.locate(), current_folder()).choices.values())
+        choices = list(Settings(home.locate(), current_folder()).choices.values())
         if action == "validate":
             self._terminal.print({"valid": True}, "The settings are valid.")
         else:
-            rows = [(choice.key, _brief(choice.value), choice.source) for choice in choices]
+            rows = [(choice.key, _format_setting(choice.value), choice.source) for choice in choices]
             self._terminal.print(choices, text.table([("SETTING", "VALUE", "FROM"), *rows]))
 
     @operation("local")
@@ -181,7 +108,7 @@ class LocalCommands(RoomCommands, ServeCommand):
         """
         from tenfour.core import backup
 
-        backup.require_store(homes.locate())
+        backup.require_store(home.locate())
         self._terminal.caller.require_user("`tenfour backup`")
         store, target = self._terminal.caller.hub.store, current_folder() / os.path.expanduser(folder)
         backup.write(store.path, target)
@@ -199,12 +126,12 @@ class LocalCommands(RoomCommands, ServeCommand):
         """
         from tenfour.daemon import background_process
 
-        if not background_process.serve(homes.locate(), stay=stay):
+        if not background_process.serve(home.locate(), stay=stay):
             print_note("The background process runs already.")
 
     @operation("local")
     def service(self, manager: Literal["systemd", "launchd"] | None = None, *, remove: bool = False) -> None:
-        """Write a user unit that keeps the background process running past reboots. For the person only.
+        """Write a user unit that keeps the background process running past reboots. User only.
 
         manager: The default is launchd on macOS, and systemd elsewhere.
         remove: Remove it.
@@ -213,7 +140,7 @@ class LocalCommands(RoomCommands, ServeCommand):
 
         self._terminal.caller.require_user("`tenfour service`")
         unit = system_unit.unit(
-            manager or ("launchd" if sys.platform == "darwin" else "systemd"), homes.locate()
+            manager or ("launchd" if sys.platform == "darwin" else "systemd"), home.locate()
         )
         if remove:
             system_unit.remove(unit)
@@ -222,3 +149,100 @@ class LocalCommands(RoomCommands, ServeCommand):
             system_unit.write(unit)
             then, words = unit.start, f"Wrote {unit.file}. To start it, now and at each login:"
         self._terminal.print({"file": str(unit.file), "then": then}, text.sanitize(f"{words}\n  {then}"))
+
+
+class SecretCommands(Commands):
+    @operation("local")
+    def secrets_set(self, name: str) -> None:
+        """Keep a secret in the system keyring. It is asked for, or read from standard input.
+
+        name: Such as OPENAI_API_KEY.
+        """
+        from tenfour.flows import secrets
+
+        secrets.stored_names()  # This fails with no keyring, before the user types anything.
+        secrets.store(name, hidden_text("Value"))
+        self._terminal.print({"name": name}, f"Stored {name}.")
+
+    @operation("local")
+    def secrets_list(self) -> None:
+        """List the names of the secrets in the system keyring."""
+        from tenfour.flows import secrets
+
+        stored = secrets.stored_names()
+        self._terminal.print(
+            [{"name": name} for name in stored], "\n".join(stored) or "No secrets are stored."
+        )
+
+    @operation("local")
+    def secrets_delete(self, name: str) -> None:
+        """Remove a secret from the system keyring.
+
+        name: Its name.
+        """
+        from tenfour.flows import secrets
+
+        secrets.delete(name)
+        self._terminal.print({"name": name}, f"Deleted {name}.")
+
+
+class ResidentCommands(Commands):
+    @operation("local")
+    def agent_add(
+        self,
+        name: str,
+        *,
+        host: str | None = None,
+        role: str | None = None,
+        can: list[str] | None = None,
+        folder: str = ".",
+        profile: str | None = None,
+    ) -> None:
+        """Keep an agent on duty. Mail wakes it, and it replies. Idle, it costs nothing. User only.
+
+        name: Its name. Adding one again changes it.
+        host: The host or worker to launch. The default is the first installed.
+        role: What it is for, which it is told.
+        can: A capability. Repeat it for several.
+        folder: Where it works. The default is the current folder.
+        profile: A Hermes profile, which has its own SOUL.md and memory.
+        """
+        from tenfour.daemon import resident_setup
+
+        added = resident_setup.add(
+            self._terminal.caller,
+            name,
+            host=host,
+            role=role,
+            capabilities=can,
+            folder=folder,
+            profile=profile,
+        )
+        self._terminal.print(
+            added, f"{added['name']} is on duty. Try: tenfour ask {added['name']} 'Who are you?'"
+        )
+
+    @operation("local")
+    def agent_list(self) -> None:
+        """List the resident agents."""
+        from tenfour.daemon import resident_setup
+
+        found = resident_setup.listed(self._terminal.caller)
+        keys = ("name", "state", "host", "profile", "folder", "role", "capabilities", "trouble")
+        rows = [
+            [", ".join(v) if isinstance(v := each[key], list) else v or "" for key in keys] for each in found
+        ]
+        none = "No residents. Add one with `tenfour agent add`."
+        self._terminal.print(found, text.table([[key.upper() for key in keys], *rows]) if found else none)
+
+    @operation("local")
+    def agent_remove(self, name: str) -> None:
+        """Forget an offline agent, or take a resident off duty. Its mail is kept. User only.
+
+        name: Its name.
+        """
+        from tenfour.daemon import resident_setup
+
+        is_forgotten = resident_setup.remove(self._terminal.caller, name := names.validate(name, "@"))
+        rest = "" if is_forgotten else " It is listed until it has no turn, unread mail or open request."
+        self._terminal.print({"name": name}, f"{name} is removed.{rest}")

@@ -1,4 +1,4 @@
-"""The command line, derived from the declared operations."""
+"""The command line and its help, derived from the declared operations."""
 
 import argparse
 from collections.abc import Callable, Mapping
@@ -11,7 +11,20 @@ from tenfour.config import names
 from tenfour.errors import Invalid
 
 Finder = Callable[[str], Mapping[str, Operation]]
-"""Given the first word of a command, it returns those among which to look."""
+"""Takes the first word of a command, and returns the commands among which to look for it."""
+
+# `--help` describes the everyday commands, and names the rest by topic.
+EVERYDAY = "setup who me send read ask answer reserve release run status web doctor"
+TOPICS = {
+    "mail": "show history cancel reassign held watch pause resume",
+    "channels": "channels create join connect leave chat",
+    "files": "check reservations conflicts",
+    "flows": "flow replay secrets handoff",
+    "crews": "crew agent schedule",
+    "machines": "invite pairing",
+    "programs": "mcp serve token",
+    "upkeep": "feed config backup background service stop completions demo",
+}
 
 # With no width, argparse imports shutil to measure the terminal, even when it prints nothing.
 _LAYOUT = partial(argparse.RawDescriptionHelpFormatter, width=100)
@@ -62,9 +75,7 @@ class _Menu(CommandParser):
         self.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
     def format_help(self) -> str:
-        from tenfour.cli import help_menu
-
-        self.description = help_menu.listing(self._find(self._group), self._group)
+        self.description = _list_commands(self._find(self._group), self._group)
         return super().format_help()
 
     def choice(self, words: list[str], common: argparse.Namespace) -> list[str]:
@@ -77,6 +88,8 @@ class _Menu(CommandParser):
 
 
 class Argument(NamedTuple):
+    """One argument of a command, with its options for argparse."""
+
     name: str
     options: dict[str, Any]
 
@@ -89,9 +102,8 @@ class Argument(NamedTuple):
         value = "|".join(self.options.get("choices", ())) or self.options.get("metavar", "")
         if self.name.startswith("--"):
             return f"{', '.join(self.names)} {value}".strip()
-        return {"?": f"[{value}]", "*": f"[{value}...]", "+": f"{value}...", None: value}[
-            self.options.get("nargs")
-        ]
+        forms = {"?": f"[{value}]", "*": f"[{value}...]", "+": f"{value}...", None: value}
+        return forms[self.options.get("nargs")]
 
 
 def arguments(command: Operation) -> list[Argument]:
@@ -100,7 +112,9 @@ def arguments(command: Operation) -> list[Argument]:
 
 def _argument(parameter: Parameter, *, piped: bool) -> Argument:
     name, flag = parameter.name, parameter.name.replace("_", "-")
-    options: dict[str, Any] = {"help": parameter.help + " Without it, standard input is read." * piped}
+    options: dict[str, Any] = {"help": parameter.help}
+    if piped:
+        options["help"] += " Without it, standard input is read."
     if parameter.default is True:
         help = f"Do not {parameter.help[:1].lower()}{parameter.help[1:]}"
         return Argument(f"--no-{flag}", {"dest": name, "action": "store_false", "help": help})
@@ -111,12 +125,15 @@ def _argument(parameter: Parameter, *, piped: bool) -> Argument:
     else:
         options["metavar"] = _PLACEHOLDERS.get(name, name.upper())
         options["type"] = int if parameter.types == (int,) else str
-    many, optional = list in parameter.types, parameter.default is not REQUIRED or piped
+    is_list = list in parameter.types
+    is_optional = parameter.default is not REQUIRED or piped
     if not parameter.positional:
-        return Argument(f"--{flag}", options | {"action": "append" if many else "store"})
-    return Argument(
-        name, options | {"nargs": ("*" if optional else "+") if many else "?" if optional else None}
-    )
+        return Argument(f"--{flag}", options | {"action": "append" if is_list else "store"})
+    if is_list:
+        options["nargs"] = "*" if is_optional else "+"
+    else:
+        options["nargs"] = "?" if is_optional else None
+    return Argument(name, options)
 
 
 def for_command(command: Operation) -> CommandParser:
@@ -140,3 +157,38 @@ def parse(find: Finder, words: list[str]) -> tuple[Operation, argparse.Namespace
             f"There is no command {name!r:.40}.{names.suggestion(name, commands) or ' See `tenfour --help`.'}"
         )
     return commands[name], for_command(commands[name]).parse_intermixed_args(rest, common)
+
+
+def _list_commands(commands: Mapping[str, Operation], group: str) -> str:
+    if group:
+        inside = {name.split()[1]: each for name, each in commands.items() if name.startswith(f"{group} ")}
+        return f"commands:\n{_described(inside)}"
+    everyday = _described({name: commands[name] for name in EVERYDAY.split()})
+    others = _columns({f"{topic}:": ", ".join(names.split()) for topic, names in TOPICS.items()})
+    return f"{tenfour.__doc__}\n\neveryday commands:\n{everyday}\n\nmore commands:\n{others}"
+
+
+def _described(commands: Mapping[str, Operation]) -> str:
+    return _columns({name: each.summary.split(". ")[0].rstrip(".") for name, each in commands.items()})
+
+
+def _columns(rows: Mapping[str, str]) -> str:
+    return "\n".join(f"  {left:10} {right}" for left, right in rows.items())
+
+
+def completion_script(commands: Mapping[str, Operation], shell: str) -> str:
+    import shtab
+
+    top = argparse.ArgumentParser(prog="tenfour")
+    groups = {"": top.add_subparsers()}
+    for words, command in commands.items():
+        group, _, name = words.rpartition(" ")
+        if group not in groups:
+            groups[group] = groups[""].add_parser(group, help=f"The {group} commands.").add_subparsers()
+        added = groups[group].add_parser(
+            name, help=command.summary, parents=[for_command(command)], add_help=False
+        )
+        for action in added._actions:
+            if action.metavar in ("PATH", "FILE"):
+                vars(action)["complete"] = shtab.FILE
+    return shtab.complete(top, shell)

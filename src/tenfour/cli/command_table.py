@@ -1,33 +1,41 @@
 """Every command, and what runs each."""
 
-from typing import Any
+from typing import Any, Literal
 
 from tenfour.api.connection import OPERATIONS, Connection
-from tenfour.api.declare import Operation, operations_of
-from tenfour.cli import flow_commands, output
-from tenfour.cli.admin_commands import LocalCommands
-from tenfour.cli.resident_commands import ResidentCommands
-from tenfour.cli.secret_commands import SecretCommands, with_secret
+from tenfour.api.declare import Operation, operation, operations_of
+from tenfour.cli import command_line, flow_commands
+from tenfour.cli.admin_commands import AdminCommands, ResidentCommands, SecretCommands
+from tenfour.cli.mail_commands import MailCommands, with_secret
+from tenfour.cli.server_commands import ServerCommands
 from tenfour.cli.terminal import Terminal
 
-# A command cannot take and confirm apart: what it took would go back as it exits.
-SHARED = {name: each for name, each in OPERATIONS.items() if name not in ("take", "confirm")}
+
+class _ShellCommands(ResidentCommands, SecretCommands, MailCommands, AdminCommands, ServerCommands):
+    """The commands that only a shell has."""
+
+    @operation("local")
+    def completions(self, shell: Literal["bash", "zsh", "fish"]) -> None:
+        """Print a completion script for a shell.
+
+        shell: Which one.
+        """
+        script = command_line.completion_script(COMMANDS, shell)
+        self._terminal.print({"script": script}, script)
 
 
-class _Commands(ResidentCommands, SecretCommands, LocalCommands):
-    """Those that only a shell has."""
+# `take` and `confirm` are no commands: what one process took would go back to the inbox as it exits.
+_FROM_API = {name: each for name, each in OPERATIONS.items() if name not in ("take", "confirm")}
+_SHELL_ONLY = operations_of(_ShellCommands)
+COMMANDS = {name.replace("_", " "): each for name, each in (_FROM_API | _SHELL_ONLY).items()}
 
 
-LOCAL = operations_of(_Commands)
-COMMANDS = {name.replace("_", " "): each for name, each in (SHARED | LOCAL).items()}
-
-
-def run(shell: Terminal, command: Operation, arguments: dict[str, Any]) -> None:
+def run(terminal: Terminal, command: Operation, arguments: dict[str, Any]) -> None:
     if command.name in ("create", "join", "connect"):
-        arguments |= with_secret(shell, arguments["channel"], arguments.get("secret"))
-    if command.name in LOCAL:
-        command.function(_Commands(shell), **arguments)
+        arguments |= with_secret(terminal, arguments["channel"], arguments.get("secret"))
+    if command.name in _SHELL_ONLY:
+        command.function(_ShellCommands(terminal), **arguments)
     elif command.name in flow_commands.COMMANDS:
-        flow_commands.run(shell, command, arguments)
+        flow_commands.run(terminal, command, arguments)
     else:
-        output.show(shell, command, arguments, command.function(Connection(shell.caller), **arguments))
+        terminal.show_result(command, arguments, command.function(Connection(terminal.caller), **arguments))

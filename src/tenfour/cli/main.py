@@ -6,7 +6,7 @@ from typing import Any
 
 from tenfour.api.declare import REQUIRED, Operation, operations_of
 from tenfour.api.mail_operations import MailOperations
-from tenfour.cli import command_line, output
+from tenfour.cli import command_line
 from tenfour.cli.terminal import Terminal, json_file, piped_text, print_note
 from tenfour.config import log_file
 from tenfour.errors import Invalid, Refused, TenfourError
@@ -23,19 +23,19 @@ def main() -> int:
     words = sys.argv[1:]
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115  Or `print` would take standard output.
     standard_streams.prepare_output()
-    shell = Terminal(None, "--json" in words)
+    terminal = Terminal(None, "--json" in words)
     name = "command"
     try:
         command, options = command_line.parse(_commands_with, words)
         if (name := command.name) in HELPERS:
             log_file.start(name)
         arguments = vars(options)
-        shell = Terminal(arguments.pop("caller"), arguments.pop("json"), urgent=command.name in URGENT)
-        _run(shell, command, _completed(command, arguments))
+        terminal = Terminal(arguments.pop("caller"), arguments.pop("json"), urgent=command.name in URGENT)
+        _run(terminal, command, _with_input(command, arguments))
     except TenfourError as error:
         if not isinstance(error, Invalid | Refused):
             _log_end(name, error)
-        shell.fail(error)
+        terminal.fail(error)
         return error.exit_status
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -44,7 +44,7 @@ def main() -> int:
             _log_end(name, error)
             print_note(f"tenfour: {error}")
         # Python flushes standard output as it exits, and would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), shell.output.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), terminal.output.fileno())
         return 1
     except SystemExit:  # From --help, or from a signal's handler.
         raise
@@ -52,14 +52,15 @@ def main() -> int:
         from tenfour.system import logs
 
         log_file.start("command")
-        shell.fail(logs.unexpected(name, error))
+        terminal.fail(logs.unexpected(name, error))
         return 1
     finally:
-        shell.close()
+        terminal.close()
     return 0
 
 
 def _log_end(name: str, error: Exception) -> None:
+    """Log why a helper process ended, since nobody reads its standard error."""
     if name in HELPERS:
         import logging
 
@@ -74,8 +75,8 @@ def _commands_with(name: str) -> dict[str, Operation]:
     return COMMANDS
 
 
-def _completed(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The given arguments, with what comes from standard input and from files."""
+def _with_input(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the given arguments, with what comes from standard input and from files."""
     if (piped := command.piped) and arguments[piped] is None:
         if command.parameters[piped].default is REQUIRED:
             arguments[piped] = piped_text()
@@ -88,10 +89,11 @@ def _completed(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _run(shell: Terminal, command: Operation, arguments: dict[str, Any]) -> None:
+def _run(terminal: Terminal, command: Operation, arguments: dict[str, Any]) -> None:
     if command.name in QUICK:
-        output.show(shell, command, arguments, command.function(MailOperations(shell.caller), **arguments))
+        result = command.function(MailOperations(terminal.caller), **arguments)
+        terminal.show_result(command, arguments, result)
     else:
         from tenfour.cli import command_table
 
-        command_table.run(shell, command, arguments)
+        command_table.run(terminal, command, arguments)

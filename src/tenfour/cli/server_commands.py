@@ -1,18 +1,13 @@
-"""The command that offers Tenfour to other programs.
-
-The commands that show agents at work: the control room, and the demo.
-"""
+"""The commands that keep running to serve others: `serve`, `mcp`, `web` and `demo`."""
 
 from tenfour.api.declare import operation
-from tenfour.cli.terminal import Terminal, print_note
+from tenfour.cli.terminal import Commands, print_note
 from tenfour.core.caller import current_folder
 from tenfour.errors import Invalid
 from tenfour.system import standard_streams
 
 
-class ServeCommand:
-    _terminal: Terminal
-
+class ServerCommands(Commands):
     @operation("local")
     def serve(
         self,
@@ -52,15 +47,27 @@ class ServeCommand:
             self._terminal.print(addresses, f"Serving on {' and '.join(addresses.values())}")
 
         self._terminal.output = standard_streams.reserve_output()
-        serve(
-            ServeOptions(self._terminal.name, bind, nats, offered, runs, cert, cert_key, insecure),
-            announce,
-            print_note,
+        options = ServeOptions(
+            name=self._terminal.name,
+            bind=bind,
+            nats=nats,
+            flows=offered,
+            runs=runs,
+            cert=cert,
+            key=cert_key,
+            insecure=insecure,
         )
+        serve(options, announce, print_note)
 
+    @operation("local")
+    def mcp(self, *, host: str | None = None) -> None:
+        """Offer the peer_* tools to an MCP client, on standard input and output.
 
-class RoomCommands:
-    _terminal: Terminal
+        host: Set by `tenfour setup`, for a host whose hooks also report to Tenfour.
+        """
+        from tenfour.mcp import mcp_command
+
+        mcp_command.run(self._terminal.name, host)
 
     @operation("local")
     def web(self, *, port: int | None = None, open: bool = True, embedded: bool = False) -> None:
@@ -91,10 +98,10 @@ class RoomCommands:
         web: Show them in the control room, where you can step in.
         open: Open the control room in your browser.
         """
-        from tenfour.demo import terminal_demo, web_demo
+        from tenfour.demo import scenarios
 
         if web:
-            web_demo.play(lambda url: self._show_page(url, open))
+            scenarios.in_control_room(lambda url: self._show_page(url, open))
             return
-        for line in terminal_demo.play():
+        for line in scenarios.in_terminal():
             self._terminal.print({"line": line}, line)

@@ -1,62 +1,107 @@
-"""What a command has of the shell that ran it: a caller, input and output."""
+"""A command's link to the shell that ran it: who is calling, its input, and the printing of results."""
 
 import codecs
 import json
 import sys
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tenfour.api.declare import Operation
 from tenfour.api.identify import identify_caller
 from tenfour.config import limits
-from tenfour.core.caller import Caller
-from tenfour.errors import Invalid, TenfourError
+from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
+from tenfour.core.common.records import Request, Sent, why_undeliverable
+from tenfour.errors import Invalid, Refused, TenfourError, TimedOut
 from tenfour.render import record_text, text
+from tenfour.render.command_text import format_command_result
 from tenfour.structs import as_json
 from tenfour.system import filesystem, standard_streams
 
+_UNANSWERED = {"failed": TenfourError, "refused": Refused, "cancelled": Refused, "expired": TimedOut}
+
 
 class Terminal:
+    """The caller and the output of one command. The store is opened only if the command needs a caller."""
+
     def __init__(self, name: str | None, wants_json: bool, *, urgent: bool = False) -> None:
-        self._urgent = urgent
         self.name = name
         self.wants_json = wants_json
         self.output = sys.stdout
+        self._urgent = urgent
+        self._caller: Caller | None = None
+        self._unconfirmed: UnconfirmedMail | None = None
 
-    @cached_property
+    @property
     def caller(self) -> Caller:
-        caller = identify_caller(self.name, None, "shell", urgent=self._urgent)
-        if caller.hub.restore_notice:
-            print_note(caller.hub.restore_notice)
-        return caller._replace(tell=print_note).for_one_call()
+        if self._caller is None:
+            caller = identify_caller(self.name, None, "shell", urgent=self._urgent)
+            self._caller, self._unconfirmed = caller._replace(
+                callbacks=Callbacks(tell=print_note)
+            ).begin_call()
+            if caller.hub.restore_notice:
+                print_note(caller.hub.restore_notice)
+        return self._caller
 
     def print(self, result: Any, words: str | None = None) -> None:
-        print(
-            json.dumps(as_json(result))
-            if self.wants_json
-            else record_text.format_result(result)
-            if words is None
-            else words,
-            file=self.output,
-            flush=True,
-        )
+        """Print a result as JSON if that was asked for. Otherwise print `words`, or else its usual text."""
+        if self.wants_json:
+            words = json.dumps(as_json(result))
+        elif words is None:
+            words = record_text.format_result(result)
+        print(words, file=self.output, flush=True)
+
+    def show_result(self, command: Operation, arguments: dict[str, Any], result: Any) -> None:
+        """Print an operation's result, and fail if it is not what the command was for."""
+        failure = _failure(command, result)
+        if self.wants_json:
+            if not failure:  # The error's details hold the result.
+                self.print(result)
+        elif result == []:
+            print_note(command.nothing)
+        else:
+            self.print(result, format_command_result(command.name, arguments, result))
+        if failure:
+            raise failure
+        self.confirm_mail()
+
+    def confirm_mail(self) -> None:
+        """Mark the mail that has been printed as delivered."""
+        if self._unconfirmed:
+            self._unconfirmed.confirm()
 
     def fail(self, error: TenfourError) -> None:
         if self.wants_json:
             self.print(error.details | {"error": {"code": error.code, "message": str(error)}})
         else:
             print_note(f"tenfour: {error}")
-        if error.details and "caller" in vars(self):  # The details held whatever mail was handed over.
+        if error.details:  # The details held whatever mail was handed over.
             with suppress(TenfourError):
-                self.caller.confirm()
+                self.confirm_mail()
 
     def close(self) -> None:
-        if "caller" in vars(self):
-            self.caller.hub.close()
+        if self._caller:
+            self._caller.hub.close()
+
+
+class Commands:
+    """The base of each group of commands that only a shell has."""
+
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+
+
+def _failure(command: Operation, result: Sent) -> TenfourError | None:
+    """Return the error for a request that got no answer, or a message that nobody will get."""
+    if command.name == "ask" and isinstance(result, Request) and result.state in _UNANSWERED:
+        return _UNANSWERED[result.state](f"Request {result.id} ended as {result.state}.", **as_json(result))
+    if command.name == "send" and (missed := why_undeliverable(result)):
+        return Refused(missed, **as_json(result))
+    return None
 
 
 def print_note(words: str) -> None:
+    """Print to standard error what is not the command's result."""
     print(text.sanitize(words), file=sys.stderr, flush=True)
 
 
@@ -79,3 +124,13 @@ def json_file(path: str) -> dict[str, Any]:
     if not isinstance(found, dict):
         raise Invalid(f"{path} does not hold a JSON object. Correct it.")
     return found
+
+
+def hidden_text(prompt: str) -> str:
+    """Ask for text without echoing it, or read it from standard input."""
+    from getpass import getpass
+
+    try:
+        return (getpass(f"{prompt}: ") if standard_streams.has_keyboard() else piped_text()).strip()
+    except EOFError:
+        return ""

@@ -1,7 +1,8 @@
-"""A backup is a new folder that is itself a home, so restoring is putting it in the old one's place.
+"""Writing a backup, which is a new folder that is itself a home.
 
-The old log and the marks of live processes thus stay behind with the old home: neither can meet the copy.
-The copy is marked, so that the first process to open it knows of the restore (see `core/restores.py`).
+To restore it, the user puts it in the old home's place. The old write-ahead log and the lock files of live
+processes thus stay behind, and cannot damage the copy. The copy is marked, so that the first process to open
+it knows of the restore (see `restores`).
 """
 
 import os
@@ -16,7 +17,7 @@ import apsw
 
 from tenfour.config import home as homes
 from tenfour.config import settings
-from tenfour.core import restores
+from tenfour.core.common import home_state
 from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Store
 from tenfour.store.failures import damaged
@@ -28,21 +29,22 @@ FOLDERS = ("flows", "setup")
 
 
 def require_store(home: Path) -> None:
-    """Call it before the home is opened, which would make an empty store to back up."""
+    """Fail if the home has no store. Call this before opening the home, which would make an empty one."""
     if not os.path.lexists(home / homes.DATABASE):
         raise Invalid(f"There is no store in {home}, so no backup was made. Check TENFOUR_HOME.")
 
 
 def write(database: Path, target: Path) -> None:
-    """It holds up no writer. `target` appears whole or not at all."""
+    """Copy the home into `target`, which appears whole or not at all. Writers are not held up."""
     home = database.parent
     if os.path.lexists(target):
         raise Invalid(f"{target} exists, and was left alone. Name a new folder.")
     if filesystem.real_path(target).is_relative_to(filesystem.real_path(home)):
         raise Invalid(f"A backup inside {home} would be lost with it. Name a folder elsewhere.")
-    with _explaining(database, target=target):
-        with TemporaryDirectory(".partial", ".tenfour-", target.parent) as aside:
-            homes.prepare(draft := Path(aside, "home"))
+    with _translating_errors(database, target=target):
+        with TemporaryDirectory(".partial", ".tenfour-", target.parent) as temporary:
+            draft = Path(temporary, "home")
+            homes.prepare(draft)
             _copy_database(database, draft / database.name, shown=target)
             if (home / settings.FILE).exists():
                 _copy_file(home / settings.FILE, draft / settings.FILE)
@@ -54,7 +56,7 @@ def write(database: Path, target: Path) -> None:
 
 
 @contextmanager
-def _explaining(database: Path, *, target: Path) -> Iterator[None]:
+def _translating_errors(database: Path, *, target: Path) -> Iterator[None]:
     """Blame a failure to write on the backup's folder, where the store would blame it on the home."""
     try:
         yield
@@ -68,7 +70,7 @@ def _explaining(database: Path, *, target: Path) -> Iterator[None]:
 
 
 def _dangling(folder: str, names: list[str]) -> list[str]:
-    """`ignore_dangling_symlinks` would leave out every relative link too."""
+    """Return the links that lead nowhere. `ignore_dangling_symlinks` would drop relative links too."""
     return [name for name in names if not os.path.exists(os.path.join(folder, name))]
 
 
@@ -78,11 +80,11 @@ def _copy_database(source: Path, target: Path, *, shown: Path) -> None:
         closing(Store(source.parent)) as store,
         closing(apsw.Connection(str(target))) as copy,
     ):
-        with store.read() as tx, _explaining(source, target=shown):
+        with store.read() as tx, _translating_errors(source, target=shown):
             tx.copy_into(copy)
         if (verdict := copy.execute("PRAGMA integrity_check(1)").get) != "ok":
             raise damaged(source, " ".join(verdict.split()))
-        copy.execute(restores.MARK_AS_BACKUP)
+        copy.execute(home_state.MARK_AS_BACKUP)
 
 
 def _copy_file(source: str | Path, target: str | Path) -> None:

@@ -1,71 +1,90 @@
-"""Who is calling, and what belongs to one call."""
+"""Who makes a call, how to reach them while it runs, and the mail that its reply still has to deliver.
+
+A surface builds a `Caller` for each agent that it serves. The surface decides the other two parts:
+`Callbacks` say where notes and progress go, and `UnconfirmedMail` is there if a reply can be lost.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from tenfour.core import session_lifecycle
-from tenfour.core.common.records import Message
 from tenfour.core.files import refusals
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries
 from tenfour.errors import Invalid, Refused
-from tenfour.store.database import Transaction
+
+
+class Callbacks(NamedTuple):
+    """How a call talks to its caller before it returns."""
+
+    tell: Callable[[str], None] = lambda _: None
+    """Shows a note, such as what the call is waiting for."""
+    progress: Callable[[str, str, str], None] = lambda *_: None
+    """Reports that a step of a run has changed state. It takes the step's path, the state and a detail."""
+    contact_hint: refusals.ContactHint = refusals.contact_by_command
+    """Says how this caller can write to a named agent: by a command, or by a tool."""
+
+
+class UnconfirmedMail:
+    """The mail that one call has taken. It counts as delivered once the surface has sent its reply."""
+
+    def __init__(self, hub: Hub, agent_id: str) -> None:
+        self._hub = hub
+        self._agent_id = agent_id
+        self.ids: list[str] = []
+        self.cut: dict[str, int] = {}
+        """For each message that is shown only in part, the number of characters shown."""
+
+    def confirm(self) -> None:
+        """Mark the mail as delivered, because the reply went out."""
+        ids, cut = self._clear()
+        if ids:
+            self._hub.retry_cleanup(lambda tx: deliveries.confirm(tx, self._agent_id, ids, cut=cut))
+
+    def give_back(self) -> None:
+        """Make the mail unread again, because the reply was lost."""
+        ids, _ = self._clear()
+        if ids:
+            self._hub.retry_cleanup(lambda tx: deliveries.release(tx, self._agent_id, self._hub.token, ids))
+
+    def _clear(self) -> tuple[list[str], dict[str, int]]:
+        ids, cut = self.ids, self.cut
+        self.ids, self.cut = [], {}
+        return ids, cut
 
 
 class Caller(NamedTuple):
+    """The agent on whose behalf an operation runs, and what that agent may do."""
+
     hub: Hub
     agent_id: str
-    place: str | None
-    """The folder of a host's session. A script's is wherever it is now."""
+    fixed_folder: str | None
+    """The folder of a host's session. It is None for a script, which follows its current folder."""
     is_user: bool
-    """The person is at the keyboard, whichever name they act under."""
+    """True if the user is at the keyboard, whichever name they act under."""
     interrupt: Interrupt
     session_id: int | None = None
-    """What its reservations and attempts end with. A command in a plain shell has none."""
+    """The session that its reservations and attempts end with. A command in a plain shell has none."""
     is_guest: bool = False
-    """Others than the owner can speak through it."""
+    """True if people other than the user can speak through it, as in a chat."""
     is_remote: bool = False
-    """It came over a network, with a token."""
-    reach: refusals.ContactHint = refusals.contact_by_command
-    tell: Callable[[str], None] = lambda _: None
-    """Takes news for a caller that is blocked."""
-    progress: Callable[[str, str, str], None] = lambda *_: None
-    """Takes each move of a run that it drives."""
-    unconfirmed: dict[str, str] | None = None
-    """The mail that this call handed over, with each receipt's detail, if the surface will confirm it."""
+    """True if it came over a network, with a token."""
+    callbacks: Callbacks = Callbacks()
+    unconfirmed: UnconfirmedMail | None = None
+    """Where to note the mail that a call returns. Without it, that mail is delivered at once."""
 
     @property
     def folder(self) -> str:
-        return self.place or str(current_folder())
+        return self.fixed_folder or str(current_folder())
 
-    def for_one_call(self, interrupt: Interrupt | None = None) -> Self:
-        """For a surface that calls `confirm` once its reply is out, so that a lost reply loses no mail."""
-        return self._replace(interrupt=interrupt or Interrupt(), unconfirmed={})
+    def begin_call(self, interrupt: Interrupt | None = None) -> tuple[Self, UnconfirmedMail]:
+        """Return a caller for one call, and the mail to confirm or give back when that call is over."""
+        unconfirmed = UnconfirmedMail(self.hub, self.agent_id)
+        return self._replace(interrupt=interrupt or Interrupt(), unconfirmed=unconfirmed), unconfirmed
 
-    def hand_over(self, tx: Transaction, mail: list[Message], detail: str = "") -> None:
-        details = {message.id: detail for message in mail}
-        if self.unconfirmed is None:
-            deliveries.confirm(tx, self.agent_id, details)
-        else:
-            deliveries.take(tx, self.agent_id, self.hub.life(), mail)
-            self.unconfirmed.update(details)
-
-    def confirm(self) -> None:
-        if self.unconfirmed:
-            details = dict(self.unconfirmed)
-            self.hub.retry_cleanup(lambda tx: deliveries.confirm(tx, self.agent_id, details))
-            self.unconfirmed.clear()
-
-    def give_back(self) -> None:
-        """The reply was lost, so its mail is unread again."""
-        if self.unconfirmed:
-            ids = list(self.unconfirmed)
-            self.hub.retry_cleanup(lambda tx: deliveries.release(tx, self.agent_id, self.hub.token, ids))
-            self.unconfirmed.clear()
-
-    def attend(self) -> Self:
-        """The caller with a session, which lists it as present until this process lets go of the store."""
+    def with_session(self) -> Self:
+        """Return this caller with a session, which lists it as present until the hub is closed."""
         if self.session_id:
             return self
         with self.hub.write(durable=False, optional=True) as tx:
@@ -77,14 +96,14 @@ class Caller(NamedTuple):
         if not self.is_user:
             raise user_only_error(what)
 
-    def require_within(self, limit: int, most: int) -> None:
-        """A server holds each reply whole in its memory."""
-        if self.is_remote and limit > most:
-            raise Invalid(f"That is over the limit of {most:,} in one reply over a network. Ask for fewer.")
-
     def require_local(self, what: str) -> None:
         if self.is_remote:
             raise Refused(f"{what} is never offered over a network. Do it on the server's machine.")
+
+    def require_within(self, limit: int, most: int) -> None:
+        """Refuse a remote caller's request for too many items, since a server holds a reply in memory."""
+        if self.is_remote and limit > most:
+            raise Invalid(f"That is over the limit of {most:,} in one reply over a network. Ask for fewer.")
 
 
 def current_folder() -> Path:
@@ -95,4 +114,4 @@ def current_folder() -> Path:
 
 
 def user_only_error(what: str) -> Refused:
-    return Refused(f"{what} is for the person, not for an agent. Ask them to do it from their own terminal.")
+    return Refused(f"{what} is for the user, not for an agent. Ask them to do it from their own terminal.")

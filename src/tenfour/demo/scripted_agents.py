@@ -1,99 +1,132 @@
-"""The agents of `tenfour demo --web`. Each is a process that follows a script in place of a model."""
+"""The demo's agents. Each is a process that follows a script in place of a model.
+
+Run it as `-m MODULE serve NAME THINKING_SECONDS`, or as `-m MODULE edit NAME PATH`.
+"""
 
 import os
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from tenfour.api.connection import Connection
 from tenfour.errors import TenfourError
-from tenfour.hosts import registry
+from tenfour.guards.tool_specs import ToolSpec
+from tenfour.hosts.host_spec import Host
 from tenfour.hosts.session_manager import SessionManager, SlotReport
 
-PERSON = "operator"
+USER = "operator"
 SECOND_CHECKOUT = "shop-form"
-THINKING_SECONDS = 2
+ACTIVITY_SECONDS = 2
+"""How often a healthy agent calls a tool, so that it is not shown as stuck."""
+HOST = Host(
+    "script", guarded_tools={"write_file": ToolSpec(path="path"), "terminal": ToolSpec(command="command")}
+)
 
 
 class ScriptedAgent:
-    def __init__(self, name: str, role: str, status: str, *, working: bool = False) -> None:
-        manager = SessionManager(
-            replace(registry.load("hermes"), name="script"), name, lambda _: None, lambda *_: None
-        )
-        manager.report("window", SlotReport(name, os.getcwd(), working=working, wanted=name))
-        self._session = manager["window"]
-        self.me = Connection(self._session.caller)
-        self.me.me(role=role, status=status)
-        self.me.join("team")
+    """An agent with a session and guarded tools, as a real host would give it."""
 
-    def write(self, path: str, text: str) -> None:
-        self._use("write_file", {"path": path}, lambda: Path(path).write_text(text))
+    def __init__(self, name: str, *, working: bool = False) -> None:
+        self._manager = SessionManager(HOST, name, wake=lambda _: None, tell=lambda *_: None)
+        self._manager.report("window", SlotReport(name, os.getcwd(), working=working, wanted=name))
+        self._session = self._manager["window"]
+        self.api = Connection(self._session.caller)
+        self.answer: str | None = None
+        """Its one answer to every request. With none, it accepts requests and goes silent."""
 
-    def _use(self, tool: str, arguments: dict[str, str], effect: Callable[[], object]) -> None:
-        self._session.before_tool("call", tool, arguments, os.getcwd())
-        effect()
+    def join_team(self, role: str, status: str) -> None:
+        self.api.me(role=role, status=status)
+        self.api.join("team")
+
+    def write(self, path: str, text: str) -> str | None:
+        """Write a file through the guard. If the guard refuses, return its reason instead."""
+        if refusal := self._session.before_tool("call", "write_file", {"path": path}, os.getcwd()):
+            return refusal
+        Path(path).write_text(text)
         self._session.after_tool("call")
+        return None
 
-    def serve(self, answer: str | None) -> None:
-        """Gives one answer to every request. With none, it takes them on and goes silent."""
+    def serve(self, thinking_seconds: float) -> None:
+        """Handle mail until the process is killed."""
         print("ready", flush=True)
         while True:
-            for message in self.me.read(timeout=THINKING_SECONDS):
-                with suppress(TenfourError):  # Another agent took it first, or the person took it back.
+            for message in self.api.read(timeout=ACTIVITY_SECONDS):
+                with suppress(TenfourError):  # Another agent took it first, or the user took it back.
                     if message.kind == "request":
-                        self.me.answer(message.id, "Starting on it.", state="in_progress")
-                        if answer:
-                            time.sleep(THINKING_SECONDS)
-                            self.me.answer(message.id, answer)
-                    elif answer and message.kind == "message" and message.sender == PERSON:
-                        place = message.to if message.to.startswith("#") else message.sender
-                        self.me.send(place, "Ten-four.", reply_to=message.id)
-            if answer:
-                self._use("terminal", {"command": "true"}, lambda: None)  # A sign of life.
+                        self.api.answer(message.id, "Starting on it.", state="in_progress")
+                        if self.answer:
+                            time.sleep(thinking_seconds)
+                            self.api.answer(message.id, self.answer)
+                    elif self.answer and message.kind == "message" and message.sender == USER:
+                        to = message.to if message.to.startswith("#") else message.sender
+                        self.api.send(to, "Ten-four.", reply_to=message.id)
+            if self.answer:
+                self._session.before_tool("call", "terminal", {"command": "true"}, os.getcwd())
+                self._session.after_tool("call")
+
+    def close(self) -> None:
+        self._manager.close()
 
 
-def backend() -> None:
-    actor = ScriptedAgent("backend", "API and database", "Moving orders to tenant_id", working=True)
-    actor.me.reserve("db/", reason="moving to tenant_id")
-    actor.write("db/schema.sql", "CREATE TABLE orders (tenant_id);\n")
-    actor.write("src/api.py", "KEY = 'tenant_id'\n")
-    actor.me.send("team", "tenant_id replaces account_id from today. I hold db/ until the migration is in.")
-    actor.serve("Orders are now keyed by tenant.")
+def backend() -> ScriptedAgent:
+    agent = ScriptedAgent("backend", working=True)
+    agent.join_team("API and database", "Moving orders to tenant_id")
+    agent.api.reserve("db/", reason="moving to tenant_id")
+    agent.write("db/schema.sql", "CREATE TABLE orders (tenant_id);\n")
+    agent.write("src/api.py", "KEY = 'tenant_id'\n")
+    agent.api.send("team", "tenant_id replaces account_id from today. I hold db/ until the migration is in.")
+    agent.answer = "The migration is complete."
+    return agent
 
 
-def tester() -> None:
-    ScriptedAgent("tester", "Runs the test suite", "Watching main").serve("The suite passes.")
+def tester() -> ScriptedAgent:
+    agent = ScriptedAgent("tester")
+    agent.join_team("Runs the test suite", "Watching main")
+    agent.answer = "The suite passes."
+    return agent
 
 
-def writer() -> None:
-    actor = ScriptedAgent("writer", "Keeps the manual", "Rewriting the API guide", working=True)
-    actor.me.reserve("docs/", reason="rewriting the API guide")
-    actor.serve(None)
+def writer() -> ScriptedAgent:
+    agent = ScriptedAgent("writer", working=True)
+    agent.join_team("Keeps the manual", "Rewriting the API guide")
+    agent.api.reserve("docs/", reason="rewriting the API guide")
+    return agent
 
 
-def deployer() -> None:
-    actor = ScriptedAgent("deployer", "Ships to staging", "Takes orders only once you release them")
-    actor.me.leave("team")
-    actor.me.me(policy="hold")
-    actor.serve("It is on staging.")
+def deployer() -> ScriptedAgent:
+    agent = ScriptedAgent("deployer")
+    agent.api.me(role="Ships to staging", status="Takes orders only once you release them", policy="hold")
+    agent.answer = "It is on staging."
+    return agent
 
 
-def frontend() -> None:
+def frontend() -> ScriptedAgent:
     os.chdir(f"../{SECOND_CHECKOUT}")
-    actor = ScriptedAgent("frontend", "The web shop", "New checkout form")
-    actor.write("src/checkout.js", "// The form, in one step.\n")
-    actor.write("src/api.py", "KEY = 'customer_id'\n")
-    [news] = actor.me.read("#team")
-    actor.me.send("team", "Noted. The checkout form will send tenant_id.", reply_to=news.id)
-    actor.me.ask("writer", "Please document the new checkout fields.", wait=False)
-    actor.me.send("deployer", "The checkout form is ready. Please put checkout-form on staging.")
-    actor.serve("Done, on checkout-form.")
+    agent = ScriptedAgent("frontend")
+    agent.join_team("The web shop", "New checkout form")
+    agent.write("src/checkout.js", "// The form, in one step.\n")
+    agent.write("src/api.py", "KEY = 'customer_id'\n")
+    [post] = agent.api.read("#team")
+    agent.api.send("team", "Noted. The checkout form will send tenant_id.", reply_to=post.id)
+    agent.api.ask("writer", "Please document the new checkout fields.", wait=False)
+    agent.api.send("deployer", "The checkout form is ready. Please put checkout-form on staging.")
+    agent.answer = "Done, on checkout-form."
+    return agent
 
 
-PARTS = {part.__name__: part for part in (backend, tester, writer, deployer, frontend)}
+SCRIPTS = {script.__name__: script for script in (backend, tester, writer, deployer, frontend)}
+"""What each agent does as it starts, in the order in which they must start."""
+
+
+def main(action: str, name: str, argument: str) -> None:
+    if action == "serve":
+        SCRIPTS[name]().serve(thinking_seconds=float(argument))
+    else:
+        agent = ScriptedAgent(name)
+        print(agent.write(argument, "") or "It was written.")
+        agent.close()
+
 
 if __name__ == "__main__":
-    PARTS[sys.argv[1]]()
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Plans and crews as text. All of it may come from a model, so it is made inert."""
+"""Plans and crews as text. Any of it may come from a model, so all is sanitized."""
 
 import shlex
 from collections.abc import Iterable, Iterator
@@ -16,13 +16,13 @@ GOAL_CHARACTERS = 300
 
 
 def format_plan(flow: Flow, warnings: Iterable[str]) -> str:
-    """Every command in it is shown whole."""
+    """Format a plan for the user to approve. Goals are shortened, but every command is shown whole."""
     lines = [line for each in flow.family().values() for line in _flow(each)]
     return "\n".join([*lines, *(f"\nWarning: {sanitize(each)}" for each in warnings)])
 
 
 def format_new_plan(made: CrewPlan, file: str | None) -> str:
-    command = shlex.join(["tenfour", "crew", "work", *filter(None, [file])])
+    command = f"tenfour crew work {shlex.quote(file)}" if file else "tenfour crew work"
     return f"{made.plan}\n\nIt is in {made.file}. Edit it as you like, and then: {command}"
 
 
@@ -36,7 +36,8 @@ def _flow(flow: Flow) -> Iterator[str]:
         for key, value in step.items():
             if key == "goal":
                 value = value.replace(plans.SHARED, "").strip()
-                value = value[:GOAL_CHARACTERS] + " [...]" * (len(value) > GOAL_CHARACTERS)
+                if len(value) > GOAL_CHARACTERS:
+                    value = f"{value[:GOAL_CHARACTERS]} [...]"
             elif key in ("files", "depends_on") and isinstance(value, list):
                 value = ", ".join(value) or "none"
             if key != "id":
@@ -66,7 +67,7 @@ def format_status(found: Crew) -> str:
         lines.append("The background process goes on with it, and tells you how it ends.")
     elif found.flow.startswith(f"{plans.PLANNING}@"):  # Only `crew plan` can write down what comes of it.
         return "\n".join(lines)
-    elif any(t.state == "blocked" and budget.BUDGET_SPENT not in (t.note or "") for t in found.tasks):
+    elif any(t.state == "blocked" and t.error_code != "budget_spent" for t in found.tasks):
         lines.append("Decide with `tenfour crew retry TASK` or `tenfour crew skip TASK`.")
     if found.state == "interrupted":
         lines.append(f"To go on: tenfour run --resume {found.id}")
@@ -76,13 +77,15 @@ def format_status(found: Crew) -> str:
 
 
 def format_report(found: Crew, record: RunRecord) -> str:
-    """For whoever started it from afar."""
+    """Format how a run stands, for the agent that left it to the background process."""
     lines = _tasks(found)
     if found.branch:
         lines.append(f"Accepted work is on the branch {found.branch}.")
     if found.state == "completed":
         return "\n".join([*lines, f"Result: {as_text(record[RUN].last('output'), 1)}"])
     done = {t.id: record[t.id].last("output") for t in found.tasks if t.state == "completed"}
-    if not any(task.note for task in found.tasks):
-        lines += filter(None, [record[RUN].last("error")])
-    return "\n".join([*lines, *[f"Results so far: {as_text(done, 1)}"] * bool(done)])
+    if (error := record[RUN].last("error")) and not any(task.note for task in found.tasks):
+        lines.append(error)
+    if done:
+        lines.append(f"Results so far: {as_text(done, 1)}")
+    return "\n".join(lines)

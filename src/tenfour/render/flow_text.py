@@ -1,4 +1,4 @@
-"""Flows and runs as text. All of it may come from a model or a stranger's file, so it is made inert."""
+"""Flows and runs as text. Any of it may come from a model or an untrusted file, so all is sanitized."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -29,8 +29,8 @@ def _run(result: Run) -> str:
         sanitize(f"Run {result.id} of {result.flow}{origin}: {result.state}"),
         table([("#", "STEP", "USES", "STATE", "TIME", "TOKENS"), *rows]),
     ]
-    if closer := [step for step in result.steps if step.attempts is not None]:
-        lines += [_block("input", result.input), *(line for step in closer for line in _step(step))]
+    if detailed := [step for step in result.steps if step.attempts is not None]:
+        lines += [_block("input", result.input), *(line for step in detailed for line in _step(step))]
     if result.state == "completed":
         lines.append(f"Output: {quoted(as_text(result.output, 2))}")
     return "\n".join(lines)
@@ -43,9 +43,11 @@ def format_outcome(result: Run) -> str:
 
 
 def format_record(result: Run) -> str:
-    """With what a live run says as it goes."""
-    notes = [f"Warning: {warning}" for warning in result.warnings] + [result.reason] * bool(result.reason)
-    return "\n".join([_run(result), *(quoted(note or "") for note in notes)])
+    """Format a run with its warnings and its reason for ending, which a live run prints as it goes."""
+    notes = [f"Warning: {warning}" for warning in result.warnings]
+    if result.reason:
+        notes.append(result.reason)
+    return "\n".join([_run(result), *map(quoted, notes)])
 
 
 def _step(step: StepRun) -> Iterator[str]:
@@ -84,7 +86,7 @@ def format_flow_files(found: list[FlowFile]) -> str:
 
 
 def format_graph(steps: list[GraphStep]) -> str:
-    """Nodes are numbered, since an id such as `end` is a word of Mermaid's."""
+    """Draw the steps in Mermaid. Nodes are numbered, since an id such as `end` is a keyword there."""
     nodes = {step.id: f"s{number}" for number, step in enumerate(steps, 1)}
     labels = {step.id: f"{step.id}: {step.uses}".replace('"', "#quot;") for step in steps}
     lines = [f'  {node}["{labels[id]}"]' for id, node in nodes.items()]

@@ -1,3 +1,5 @@
+"""The core's records as text. `format_result` takes any of them, or a list of them."""
+
 from collections.abc import Callable
 from datetime import date
 from functools import singledispatch
@@ -8,12 +10,17 @@ from tenfour.core.common.records import (
     Agent,
     Channel,
     Chat,
+    Event,
     Invitation,
+    LinkStatus,
+    Machine,
     MergeConflict,
     Message,
+    Peer,
     Request,
     Reservation,
     Sent,
+    Status,
     Token,
 )
 from tenfour.render.text import GUTTER, quoted, sanitize, short_path, table, time_or_date, timestamp
@@ -26,7 +33,12 @@ def _shell_hint(message: Message) -> str:
 def format_message(
     message: Message, hint: Callable[[Message], str] = _shell_hint, *, show_to: bool = False
 ) -> str:
-    where = f" in {message.to}" if message.to.startswith("#") else f" to {message.to}" if show_to else ""
+    """Format a message with its sender and a footer. `hint` says how its reader can reply."""
+    where = ""
+    if message.to.startswith("#"):
+        where = f" in {message.to}"
+    elif show_to:
+        where = f" to {message.to}"
     day = message.time.astimezone().date()
     facts = [
         f"{message.kind} {message.id}",
@@ -41,11 +53,13 @@ def format_message(
 
 
 def format_transcript(messages: list[Message], longest: int | None = None) -> str:
-    """For someone looking on: it names each recipient, and may shorten the bodies."""
-    shown = (
-        m._replace(body=m.body[:longest] + " [...]") if longest and m.body[longest:] else m for m in messages
-    )
-    return "\n".join(format_message(message, lambda _: "", show_to=True) for message in shown)
+    """Format messages for a third party: name each recipient, and cut each body at `longest`."""
+    lines = []
+    for message in messages:
+        if longest and len(message.body) > longest:
+            message = message._replace(body=f"{message.body[:longest]} [...]")
+        lines.append(format_message(message, lambda _: "", show_to=True))
+    return "\n".join(lines)
 
 
 def format_held_decision(held: list[Message], *, accepted: bool) -> str:
@@ -90,7 +104,7 @@ def _tokens(tokens: list[Token]) -> str:
 
 @format_result.register
 def _token(token: Token) -> str:
-    """A new one stands alone, so that a shell can catch it."""
+    """A new token is printed alone, so that a shell can capture it."""
     if token.revoked:
         return f"Revoked token {token.id}, of {token.agent}."
     return token.token or _tokens([token])
@@ -129,15 +143,12 @@ def _agent_state(agent: Agent) -> str:
 
 def _reservations(reservations: list[Reservation]) -> str:
     def row(r: Reservation) -> tuple[str, ...]:
-        kind = "queued" if r.queued else "shared" if r.shared else "exclusive"
-        times = (f"{time.astimezone():%H:%M:%S}" if time else "" for time in (r.since, r.expires))
-        return (
-            short_path(r.path.removesuffix("/")) + "/" * r.path.endswith("/"),
-            r.holder,
-            kind,
-            *times,
-            r.reason,
-        )
+        path = short_path(r.path.removesuffix("/"))
+        if r.path.endswith("/"):
+            path += "/"
+        kind = "shared" if r.shared else "exclusive"
+        since, until = (f"{time.astimezone():%H:%M:%S}" if time else "" for time in (r.since, r.expires))
+        return path, r.holder, "queued" if r.queued else kind, since, until, r.reason
 
     heading = ("PATH", "HOLDER", "KIND", "SINCE", "UNTIL", "REASON")
     warnings = [sanitize(warning) for reservation in reservations for warning in reservation.warnings]
@@ -171,7 +182,8 @@ def _sent(sent: Sent) -> str:
         if isinstance(sent, Request)
         else f"Message {sent.id} from {sent.sender} to {sent.to}"
     ]
-    lines += [GUTTER[1:] + quoted(sent.body)] if sent.body else []
+    if sent.body:
+        lines.append(GUTTER[1:] + quoted(sent.body))
     lines += [f"  {r.to}: {r.state}" + (f" ({r.detail})" if r.detail else "") for r in sent.receipts]
     if isinstance(sent, Request):
         parts = {"Progress": sent.progress, "Answer" if sent.state == "completed" else "Reason": sent.answer}
@@ -186,7 +198,9 @@ def request_headline(request: Request) -> str:
 
 @format_result.register
 def _channel(channel: Channel) -> str:
-    marks = ", ".join(["joined"] * channel.joined + ["linked"] * channel.linked)
+    marks = ", ".join(
+        mark for mark, applies in (("joined", channel.joined), ("linked", channel.linked)) if applies
+    )
     return f"{channel.name}{f' ({marks})' if marks else ''}: {', '.join(channel.members) or 'no members'}"
 
 
@@ -199,3 +213,65 @@ def _chat(chat: Chat) -> str:
 @format_result.register
 def _invitation(invitation: Invitation) -> str:
     return invitation.ticket
+
+
+@format_result.register
+def _link(link: LinkStatus) -> str:
+    def row(peer: Peer) -> tuple[str, ...]:
+        trip = "" if peer.rtt_ms is None else f"{peer.rtt_ms:.1f} ms"
+        heard = time_or_date(peer.last_heard) if peer.rtt_ms is None else ""
+        return peer.machine, peer.path, trip, str(peer.backlog), heard
+
+    peers = table([("MACHINE", "PATH", "ROUND TRIP", "BACKLOG", "LAST HEARD"), *map(row, link.peers)])
+    lines = [sanitize(link.note)] if link.note else []
+    lines += peers.splitlines() or ["No other machine has been found. `tenfour doctor` says why."]
+    return "\n  ".join([f"{link.channel} is linked:", *lines])
+
+
+@format_result.register
+def _event(event: Event) -> str:
+    separator = ": " if event.kind == "receipt" else " "
+    subject = f" ({event.subject})" if event.subject else ""
+    return f"{timestamp(event.time)} {event.agent}{separator}{quoted(event.action + subject)}"
+
+
+@format_result.register
+def _status(status: Status) -> str:
+    counts = dict(status.counts)
+    size = counts.pop("store")["bytes"]
+    latencies = ", ".join(f"{name} {ms:,} ms" for name, ms in status.latency_ms.items())
+    lines = [f"You are {status.name}, with {status.unread} unread. Home: {sanitize(short_path(status.home))}"]
+    lines += [request_headline(request) for request in status.requests]
+    lines += [format_result(link) for link in status.links]
+    lines += [format_wake_state(status)]
+    lines += [f"{name.capitalize()}: {_tally(tally)}" for name, tally in counts.items()]
+    return "\n".join(
+        [*lines, f"Store: {size / 1e6:,.1f} MB", f"From sent to delivered: {latencies or 'none yet'}"]
+    )
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
+
+
+def format_wake_state(status: Status) -> str:
+    stopped = ["paused"] if status.paused else []
+    stopped += [f"stopped between {a} and {b}" for a, b in status.stopped_loops]
+    return f"Wakes are {'; '.join(stopped)}. `tenfour resume` restarts them." if stopped else "Wakes are on."
+
+
+@format_result.register
+def _machine(machine: Machine) -> str:
+    lines = [f"{machine.label} (this machine)" if machine.this else machine.label]
+    places = {
+        "in": machine.channels,
+        "waits for approval in": machine.pending,
+        "revoked from": machine.revoked,
+    }
+    lines += [f"{how} {', '.join(names)}" for how, names in places.items() if names]
+    if not machine.this:
+        trust = (
+            "allowed" if machine.allowed else "not allowed: its mail is held for agents that skip approvals"
+        )
+        lines += [f"last heard {time_or_date(machine.last_heard)}", trust]
+    return "\n  ".join([*lines, f"key {machine.key}"])

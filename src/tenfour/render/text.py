@@ -1,8 +1,4 @@
-"""Results as text, for terminals, slash commands and tools alike.
-
-Whatever a peer wrote goes through `inert`, and its lines through `quoted`, so that it cannot move the
-cursor or pass for a line of ours.
-"""
+"""The building blocks of text for display: escaping, quoting, times, paths and tables."""
 
 import re
 from collections.abc import Sequence
@@ -10,15 +6,18 @@ from datetime import date, datetime
 from pathlib import Path
 
 GUTTER = "\n    | "
+"""What starts each further line of quoted text."""
 # Control characters but tab and newline, other line breaks, and marks that reorder text.
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def sanitize(text: str) -> str:
-    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Escape each character that a terminal would act on."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def quoted(body: str) -> str:
+    """Sanitize text, and mark each line after the first as part of it."""
     return sanitize(body.replace("\r\n", "\n").rstrip("\n")).replace("\n", GUTTER)
 
 
@@ -34,7 +33,7 @@ def time_or_date(time: datetime | None) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """The first row is the heading. A column that is empty below it is left out."""
+    """Align rows in columns. The first row is the heading. A column that is empty below it is left out."""
     cells = ([sanitize(cell).replace("\n", " ") for cell in row] for row in rows)
     columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
@@ -43,8 +42,8 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def short_path(folder: str) -> str:
-    return (
-        ("~" / Path(folder).relative_to(Path.home())).as_posix()
-        if Path(folder).is_relative_to(Path.home())
-        else folder
-    )
+    """Write a path in the user's home folder with a ~."""
+    path = Path(folder)
+    if path.is_relative_to(Path.home()):
+        return ("~" / path.relative_to(Path.home())).as_posix()
+    return folder

@@ -6,15 +6,15 @@ import webbrowser
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-PATIENCE = 60.0
+REDIRECT_SECONDS = 60.0
 
 
 def open_privately(url: str) -> None:
-    """The browser is given another address, which leads to this one only once."""
-    ticket = f"/{secrets.token_urlsafe()}"
-    unused = {ticket: url}
+    """Open a URL by giving the browser another address, which redirects to it only once."""
+    path = f"/{secrets.token_urlsafe()}"
+    unused = {path: url}
 
-    class Usher(BaseHTTPRequestHandler):
+    class Redirect(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             if found := unused.pop(self.path, None):
                 self.send_response(HTTPStatus.SEE_OTHER)
@@ -26,14 +26,14 @@ def open_privately(url: str) -> None:
         def log_message(self, *_: object) -> None:
             pass
 
-    door = ThreadingHTTPServer(("127.0.0.1", 0), Usher)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Redirect)
 
-    def attend() -> None:
-        with door:
-            door.serve_forever()
+    def serve() -> None:
+        with server:
+            server.serve_forever()
 
-    closing = threading.Timer(PATIENCE, door.shutdown)
-    opening = threading.Thread(target=webbrowser.open, args=[f"http://127.0.0.1:{door.server_port}{ticket}"])
-    for thread in (threading.Thread(target=attend), closing, opening):
+    closing = threading.Timer(REDIRECT_SECONDS, server.shutdown)
+    opening = threading.Thread(target=webbrowser.open, args=[f"http://127.0.0.1:{server.server_port}{path}"])
+    for thread in (threading.Thread(target=serve), closing, opening):
         thread.daemon = True
         thread.start()

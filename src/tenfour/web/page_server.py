@@ -1,4 +1,4 @@
-"""`tenfour web`: the page's files, and the wire protocol for one token, which speaks as the person."""
+"""`tenfour web`: the page's files, and the wire protocol for one token, which acts as the user."""
 
 import mimetypes
 import os
@@ -16,7 +16,7 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
-from tenfour.config import home as homes
+from tenfour.config import home
 from tenfour.core.tokens import Grant
 from tenfour.errors import Invalid, TenfourError
 from tenfour.rpc import http_server, tcp_server
@@ -32,13 +32,12 @@ POLICY = (
     "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
 
-mimetypes.add_type(
-    "text/javascript", ".js"
-)  # Windows's registry may say otherwise, and no module would load.
+# Windows's registry may say otherwise, and then no module would load.
+mimetypes.add_type("text/javascript", ".js")
 
 
 class _PageFiles(StaticFiles):
-    """The same for everyone, so it needs no token."""
+    """Serves the page's files. They are the same for everyone, so they need no token."""
 
     def __init__(self, is_embedded: bool) -> None:
         super().__init__(directory=PAGE, html=True)
@@ -56,14 +55,14 @@ class _PageFiles(StaticFiles):
 
 
 def run(folder: Path, port: int | None, show: Callable[[str], None], *, is_embedded: bool) -> None:
-    """`show` is given the address, once it can be opened."""
+    """Serve the control room until stopped. `show` is given its address, once that can be opened."""
     # Not TENFOUR_TOKEN, which other servers get to see. Left in, a fork's workers would inherit it.
     token = os.environ.pop("TENFOUR_WEB_TOKEN", "").strip() or secrets.token_urlsafe()
     grants = {token: Grant(agent=None, is_user=True)}
     with (
         _bind(port) as listening,
         Dispatcher(
-            homes.locate(), folder, grants, stored_tokens=False, methods=room_methods.offered()
+            home.locate(), folder, grants, stored_tokens=False, methods=room_methods.offered()
         ) as dispatcher,
     ):
         app = http_server.make_app(dispatcher, is_loopback=True)
@@ -75,7 +74,7 @@ def run(folder: Path, port: int | None, show: Callable[[str], None], *, is_embed
 
 
 def _bind(port: int | None) -> socket.socket:
-    """The usual port if it is free, since bookmarks depend on it."""
+    """Listen on a port. The default is the usual one if it is free, since bookmarks depend on it."""
     if port is None:
         with suppress(TenfourError):
             return _bind(PORT)

@@ -1,0 +1,126 @@
+"""The upkeep of a home that spans the layers: noticing a restore, hourly pruning, and reviving the daemon.
+
+No timer runs these. Each process opens its first hub with `open_hub`, and one that lives for long calls
+`prune_if_due` as it goes. Flows, schedules and links are imported only when they have something to do, since
+every command passes through here.
+"""
+
+import shlex
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from tenfour.core import maintenance, restores
+from tenfour.core.agents import identity, residents
+from tenfour.core.common import home_state
+from tenfour.core.hub import Hub
+from tenfour.core.mail import notices, outbox
+from tenfour.errors import Invalid, StoreError
+from tenfour.store import database
+from tenfour.store.database import Transaction
+from tenfour.store.failures import DiskFull
+
+_RESTORED = (
+    "This home was restored from a backup, or copied. What happened since is undone, so unread "
+    "mail may have been handled already, and an unfinished run's `once` steps need --rerun."
+)
+
+
+def open_hub(home: Path, folder: Path, token: str | None = None, *, urgent: bool = False) -> Hub:
+    """Open a hub. Then act on a restore, prune if that is due, and revive a daemon that has died."""
+    hub = Hub(home, folder, token, urgent=urgent)
+    try:
+        hub.restore_notice = _handle_restore(hub)
+        _prune_hourly(hub)
+        hub.revive_daemon()
+    except BaseException:
+        hub.close()
+        raise
+    return hub
+
+
+def prune_if_due(hub: Hub) -> None:
+    """Prune, and revive the daemon, if this hub has not checked for an hour. Call it outside any transaction.
+
+    It makes no query within that hour. It raises nothing, since the caller's own work is already done.
+    """
+    if abs(database.clock() - hub.last_prune_check) > maintenance.PRUNE_SECONDS:
+        with suppress(StoreError, Invalid):
+            _prune_hourly(hub)
+        hub.revive_daemon()
+
+
+def _prune_hourly(hub: Hub) -> None:
+    with hub.read() as tx:
+        hub.last_prune_check = tx.now
+        if hub.is_urgent or not maintenance.is_prune_due(tx):
+            return
+
+    from tenfour.core import saved_environments
+    from tenfour.flows.runs import run_store
+
+    settings = hub.settings.reloaded()
+    with hub.write(durable=False, optional=True) as tx:
+        identity.user(tx)  # In a new home, this keeps the login name for the user.
+        maintenance.prune(tx, settings)
+        run_store.prune(tx, tx.now - settings.retention)
+        maintenance.prune_old_records(tx, settings)
+        hub.store.liveness.remove_dead()
+    hub.store.notifier.notify()  # Notifying everyone removes the listeners of dead processes.
+    with suppress(DiskFull):
+        saved_environments.delete_unused(hub.store)
+
+
+def _handle_restore(hub: Hub) -> str | None:
+    """If the home was restored, suspend what may be out of date. Return the notice that the user is sent."""
+    with hub.read() as tx:
+        if home_state.file_id(tx) == hub.store.file_id:
+            return None
+    with hub.store.write() as tx:  # `hub.write` would first expire things by the old state.
+        if not restores.adopt_file(tx, hub.store.file_id):
+            return None
+        notice = "\n- ".join([_RESTORED, *_suspend_after_restore(tx)])
+        notices.send_to_user(tx, hub.settings, notice)
+        notices.report_held_mail(tx, hub.settings)
+    return notice
+
+
+def _suspend_after_restore(tx: Transaction) -> list[str]:
+    """Have each layer suspend its part, and return the steps that the user now has to decide on."""
+    from tenfour.flows.definition import allowed_flows
+    from tenfour.flows.runs import run_store
+    from tenfour.links import pairing
+    from tenfour.schedules import timetable
+
+    restores.suspend(tx)
+    run_store.mark_restored(tx)
+    pairing.pause_after_restore(tx)
+    steps = restores.withdraw_permissions(tx)
+    for file in allowed_flows.revoke_all(tx):
+        steps.append(f"If tools may still start this flow, run `tenfour flow allow {shlex.quote(file)}`.")
+    steps += pending_restore_steps(tx)
+    if timetable.exists(tx) or residents.list_all(tx):
+        steps.append(
+            "Schedules and residents are as they were. See `tenfour schedule list` and `tenfour agent list`."
+        )
+    return steps
+
+
+def pending_restore_steps(tx: Transaction) -> list[str]:
+    """Say what a restore has suspended and the user has not yet decided on, each with its commands."""
+    steps = restores.pending_steps(tx)
+    if outbox.has_links(tx):
+        from tenfour.links import pairing
+
+        steps += pairing.paused_notices(tx)
+    return steps
+
+
+def change_stamp(tx: Transaction) -> str:
+    """Return a short text that changes whenever something that the control room shows does."""
+    from tenfour.core import room_views
+    from tenfour.flows.runs import run_store
+    from tenfour.links import pairing
+
+    markers = [room_views.change_marker(tx), run_store.change_marker(tx), pairing.change_marker(tx)]
+    return f"{zlib.crc32(repr(markers).encode()):08x}"
