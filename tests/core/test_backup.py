@@ -108,8 +108,8 @@ def test_a_damaged_store_is_not_passed_off_as_a_backup(run, home, user):
     assert names_in(user) == [".tenfour"]
 
 
-def test_a_backup_is_for_the_person(run, person, user):
-    assert "for the person" in run("backup", "copy", "--as", "bob", status=3, TENFOUR_WORKER="1").stderr
+def test_a_backup_is_for_the_user(run, person, user):
+    assert "for the user" in run("backup", "copy", "--as", "bob", status=3, TENFOUR_WORKER="1").stderr
     assert not (user / "copy").exists()
 
 

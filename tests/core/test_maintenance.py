@@ -77,7 +77,7 @@ def test_a_process_that_outlives_its_settings_does_not_prune_by_them(alice, home
     alice.read()
     (home / "config.toml").write_text(config)
     advance(MONTHS)
-    alice.send("alice", "long enough to set off a tidy".ljust(maintenance.PRUNE_BYTES + 1))
+    alice.send("alice", "long enough to set off pruning".ljust(maintenance.PRUNE_BYTES + 1))
     assert alice.history()[0].body == "finished"
 
 

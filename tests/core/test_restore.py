@@ -156,7 +156,7 @@ def test_unread_mail_comes_as_a_repeat(run, restore, connect):
 def test_a_schedule_does_not_fire_again_for_a_time_before_the_restore(
     run, restore, connect, advance, monkeypatch
 ):
-    monkeypatch.setattr(schedule_operations, "summon", lambda caller: None)
+    monkeypatch.setattr(schedule_operations, "ensure_running", lambda caller: None)
     monkeypatch.setattr(daemon_state, "start", lambda home: None)
     with tenfour.connect("bob"), tenfour.connect() as person:
         person.schedule_add("daily", "0 9 * * *", "send", "bob", "Pay", zone="UTC")

@@ -19,7 +19,7 @@ def confirm_mail_before_the_reader_has_it():
 
     def take_and_confirm(tx, agent_id, life, mail):
         take(tx, agent_id, life, mail)
-        deliveries.confirm(tx, agent_id, {message.id: "" for message in mail if message.kind == "message"})
+        deliveries.confirm(tx, agent_id, [message.id for message in mail if message.kind == "message"])
 
     deliveries.take = take_and_confirm
 
@@ -34,7 +34,7 @@ def compare_patterns_as_text():
 
 
 def let_anyone_accept_a_task():
-    attempts._check_responder = lambda *_: None
+    attempts._check_responder = lambda *_, **__: None
 
 
 def take_a_driver_for_dead():

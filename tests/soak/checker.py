@@ -92,7 +92,7 @@ def two_owners(events):
 
 
 def _terms(events):
-    """An agent surely owns a thing from when it is told so until it starts to let go, or is killed."""
+    """An agent surely owns a thing from when it is told so until it starts to release it, or is killed."""
     kills, jumps = grouped(events["killing"], "name"), events["jumped"]
 
     def after(moment, candidates):

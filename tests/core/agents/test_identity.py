@@ -31,10 +31,10 @@ def test_a_bad_name_is_refused(name):
         tenfour.connect(name)
 
 
-def test_a_live_agents_name_and_the_persons_cannot_be_taken(alice, bob):
+def test_a_live_agents_name_and_the_users_cannot_be_taken(alice, bob):
     with pytest.raises(tenfour.Conflict, match="live"):
         alice.me(name="Bob")
-    with pytest.raises(tenfour.Refused, match="person"):
+    with pytest.raises(tenfour.Refused, match="the user"):
         alice.me(name="owner")
 
 

@@ -37,7 +37,7 @@ def test_a_stopped_loop_reaches_the_home_agent(alice, plugin):
     assert "alice woke backend" in phone.turn()
 
 
-def test_with_no_home_agent_or_a_wrong_one_the_person_still_gets_the_notice(notify, person):
+def test_with_no_home_agent_or_a_wrong_one_the_user_still_gets_the_notice(notify, person):
     for home_agent in ("", person.me().name, "nobody"):
         notify("news", home_agent)
     plain, own, wrong = (message.body for message in person.read())

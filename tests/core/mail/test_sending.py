@@ -51,9 +51,9 @@ def test_a_waiting_reader_is_rung(alice, bob, home, monkeypatch):
         assert bodies(reading.result(60)) == ["hello"]
 
 
-def test_a_reader_finds_mail_whose_sender_died_before_ringing(alice, bob, home, monkeypatch):
+def test_a_reader_finds_mail_whose_sender_died_before_notifying(alice, bob, home, monkeypatch):
     monkeypatch.setattr(hub, "RECHECK_SECONDS", 0.05)
-    monkeypatch.setattr(alice._hub.store.notifier, "ring", lambda topics: None)
+    monkeypatch.setattr(alice._hub.store.notifier, "notify", lambda topics: None)
     with ThreadPoolExecutor() as pool:
         reading = pool.submit(bob.read, wait=True, timeout=200)
         eventually(lambda: list((home / "bells").iterdir()))
@@ -158,7 +158,7 @@ def test_a_refusing_agent_gets_nothing(alice, bob):
     assert bob.read() == bob.history() == []
 
 
-def test_held_mail_is_hidden_until_the_person_releases_it(alice, bob, person):
+def test_held_mail_is_hidden_until_the_user_releases_it(alice, bob, person):
     bob.me(policy="hold")
     good, bad = alice.send("bob", "good"), alice.send("bob", "bad")
     assert states(good) == ["held"]

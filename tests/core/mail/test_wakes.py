@@ -81,7 +81,7 @@ def test_pause_stops_wakes_and_keeps_the_mail(alice, backend, is_woken):
     assert "hello" in backend.turn()
 
 
-def test_a_loop_is_stopped_and_the_person_is_told(alice, bob, backend, person):
+def test_a_loop_is_stopped_and_the_user_is_told(alice, bob, backend, person):
     for round in range(1, 4):
         alice.send("backend", "ping")
         backend.woken(round)
@@ -98,7 +98,7 @@ def test_a_loop_is_stopped_and_the_person_is_told(alice, bob, backend, person):
     backend.woken(4)
 
 
-def test_the_person_is_never_a_loop_and_their_typing_resets_the_count(alice, backend, person):
+def test_the_user_is_never_a_loop_and_their_typing_resets_the_count(alice, backend, person):
     for round in range(1, 11):
         (person if round <= 5 else alice).send("backend", "ping")
         backend.woken(round)

@@ -158,7 +158,7 @@ def test_a_script_that_closes_its_connection_keeps_its_task(alice, bob, connect)
     assert connect("bob").answer(task.id, "done").attempt == 1
 
 
-def test_the_person_reassigns_and_the_old_owner_is_refused(alice, bob, carol, person):
+def test_the_user_reassigns_and_the_old_owner_is_refused(alice, bob, carol, person):
     task = alice.ask("bob", "migrate", wait=False)
     bob.answer(task.id, state="accepted")
     assert person.reassign(task.id, "carol").state == "queued"
