@@ -8,6 +8,7 @@ from tenfour.git import checkout
 from tenfour.hosts import registry
 from tenfour.hosts.host_spec import Host, SetupScope
 from tenfour.hosts.setup import file_changes, git_hook
+from tenfour.hosts.setup.install_items import FileChange
 from tenfour.structs import Struct
 
 
@@ -76,9 +77,7 @@ def _set_up(host: Host, scope: SetupScope, *, remove: bool, dry_run: bool) -> Se
         return SetupOutcome(host.name, changes=[], advice=[], error=str(error))
 
 
-def _carry_out(
-    name: str, changes: list[file_changes.FileChange], *, advice: list[str], dry_run: bool
-) -> SetupOutcome:
+def _carry_out(name: str, changes: list[FileChange], *, advice: list[str], dry_run: bool) -> SetupOutcome:
     made: list[str] = []
     for change in changes:
         try:
