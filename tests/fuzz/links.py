@@ -23,8 +23,8 @@ from tenfour.store import migrate
 from ..links.simulated_network import Clock, SimulatedNetwork
 from .harness import EDITS, as_text, edited, target
 
-CARD = ["ab" * 32, "https://relay.example/", ["127.0.0.1:4000", "[::1]:4000"]]
-FIELDS = [1, "ops", "plum-otter", "cd" * 32, ["https://relay.example/"], CARD]
+ADDRESS = ["ab" * 32, "https://relay.example/", ["127.0.0.1:4000", "[::1]:4000"]]
+FIELDS = [1, "ops", "plum-otter", "cd" * 32, ["https://relay.example/"], ADDRESS]
 
 
 def _packed(data):
@@ -38,7 +38,7 @@ def _check_ticket(typed):
         return
     assert invitations.parse(str(ticket)) == ticket
     assert invitations.parse(f"> '{' '.join(str(ticket).upper().partition(':')[2])}'") == ticket
-    assert peer_addresses.decode(peer_addresses.encode(ticket.card)) == ticket.card
+    assert peer_addresses.decode(peer_addresses.encode(ticket.address)) == ticket.address
     json.dumps(ticket, ensure_ascii=False).encode()  # All of it can be stored.
 
 
@@ -61,8 +61,8 @@ def _decoded(pieces):
             for frame in decoder.feed(piece):
                 found.append(frame)
             assert len(decoder.buffer) <= decoder.limit + 5
-    except LinkProtocolError as breach:
-        return found, str(breach)
+    except LinkProtocolError as error:
+        return found, str(error)
     return found, bytes(decoder.buffer)
 
 
@@ -122,7 +122,7 @@ def connections(data):
         if piece
     )
     with _undone(it.here) as tx, suppress(LinkProtocolError):
-        end = peer_protocol.PeerSync(it.here.ledger, it.sender.key, dialled=True)
+        end = peer_protocol.PeerSync(it.here.replica, it.sender.key, dialed=True)
         end.feed(tx, said)
         peer_protocol.FrameDecoder().feed(end.outgoing(tx))
         assert (
@@ -130,7 +130,7 @@ def connections(data):
         )  # Nothing unsigned became mail.
 
 
-def _news(it):
+def _payloads(it):
     (ann, ben), (sent, ours, theirs), key = it.people, it.ids, it.sender.key
     mail = {"id": "0" * 12, "sender": ben, "to": ann, "time": 1.8e9, "reply_to": sent, "thread": sent}
     mail |= {"expires": 1e10, "wake": True, "now": False}
@@ -171,22 +171,28 @@ def _verbatim(value):
 
 @target(*(bytes([kind]) + edit for kind in range(18) for edit in EDITS[:2]))
 def entries(data):
-    """Any news, properly sealed and signed. It takes effect at most once, and never stops the machine."""
+    """Any payload, properly sealed and signed. It takes effect at most once, and never stops the machine."""
     it, choice = pair(), sum(data[:1])
-    news = _news(it)[choice // 2 % 9]
+    payload = _payloads(it)[choice // 2 % 9]
     envelope = {"host": "there", "time": 1.8e9, "after": [[it.here.key, 0, 0, None]]}
-    incarnation = {"presence": signed.ROSTER, "charter": signed.MEMBER_LIST}.get(news["kind"], 7)
-    place = (incarnation, 1 if incarnation == 7 else 1 << 61, it.here.key if choice % 2 else None)
-    both = edited([envelope, news], data[1:])
-    envelope, news = both if isinstance(both, list) and len(both) == 2 else (envelope, both)
+    incarnation = {"presence": signed.ROSTER, "charter": signed.MEMBER_LIST}.get(payload["kind"], 7)
+    both = edited([envelope, payload], data[1:])
+    envelope, payload = both if isinstance(both, list) and len(both) == 2 else (envelope, both)
     entry = signed.build(
-        it.sender, it.link, place, _verbatim(envelope), _verbatim(news), as_text(data[13:]) or "x"
+        it.sender,
+        it.link,
+        incarnation=incarnation,
+        number=1 if incarnation == 7 else 1 << 61,
+        envelope=_verbatim(envelope),
+        payload=_verbatim(payload),
+        text=as_text(data[13:]) or "x",
+        toward=it.here.key if choice % 2 else None,
     )
     with _undone(it.here) as tx:
-        it.here.ledger.take_in(tx, it.here.link(tx), [entry.data])
+        it.here.replica.receive(tx, it.here.link(tx), [entry.data])
         mail, end = deliveries.peek(tx, deliveries.Selection(it.ann._me)), entry_log.last_position(tx)
         record_text.format_result(mail).encode()
-        it.here.ledger.take_in(tx, it.here.link(tx), [entry.data])
+        it.here.replica.receive(tx, it.here.link(tx), [entry.data])
         assert (deliveries.peek(tx, deliveries.Selection(it.ann._me)), entry_log.last_position(tx)) == (
             mail,
             end,

@@ -6,10 +6,11 @@ from functools import cache
 from itertools import combinations
 
 from tenfour.api.connection import Connection
+from tenfour.api.housekeeping import open_hub, prune_if_due
 from tenfour.core import backup, session_lifecycle
 from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
-from tenfour.core.hub import Hub, Interrupt
+from tenfour.core.hub import Interrupt
 from tenfour.core.mail import channels, outbox
 from tenfour.links import crypto, membership, pairing
 from tenfour.links.sync import entries, entry_log
@@ -21,7 +22,7 @@ stretched = cache(crypto.stretch_secret)
 
 
 class Clock:
-    """Each machine reads it through its own error."""
+    """The shared clock. Each machine reads it with its own error added."""
 
     def __init__(self):
         self.now, self.error = 1_800_000_000.0, 0.0
@@ -38,17 +39,17 @@ class Machine:
             _, self.key, self.label = crypto.own_identity(tx)
 
     def start(self):
-        self.hub = Hub(self.home, self.home)
-        self.ledger = Replica(self.hub.settings)
+        self.hub = open_hub(self.home, self.home)
+        self.replica = Replica(self.hub.settings)
 
     def stop(self):
         self.mesh.isolate(self)
         self.hub.close()
 
     def restart(self):
-        """Its background process loses all that was not in the store."""
+        """Restart its daemon, which loses all that was not in the store."""
         self.mesh.isolate(self)
-        self.ledger = Replica(self.hub.settings)
+        self.replica = Replica(self.hub.settings)
 
     def back_up(self, copy):
         self.stop()
@@ -57,7 +58,7 @@ class Machine:
         self.start()
 
     def restore(self, copy, *, resume=True):
-        """By default, its user resumes at once the links that the restore has paused."""
+        """Restore a backup. By default, the user at once resumes the links that this pauses."""
         self.stop()
         shutil.copy(copy / "tenfour.db", self.home)
         self.start()
@@ -69,11 +70,12 @@ class Machine:
     @contextmanager
     def write(self):
         self.mesh.clock.error = self.clock_error
+        prune_if_due(self.hub)  # As its daemon would.
         with self.hub.write(durable=False) as tx:
             yield tx
 
     def agent(self, name=None, folder=None):
-        """The person, if no name is given."""
+        """Connect as an agent, or as the user if no name is given."""
         with self.write() as tx:
             agent_id = identity.register(tx, name) if name else identity.user(tx)
             session_id = session_lifecycle.begin_for_script(tx, agent_id, self.hub.life())
@@ -93,17 +95,20 @@ class Machine:
 
     def flush(self):
         with self.write() as tx:
-            self.ledger.flush(tx)
+            self.replica.flush(tx)
 
-    def news(self, *, own=True, channel="ops"):
+    def log_entries(self, *, own=True, channel="ops"):
+        """Return the entries that it has written or, with `own=False`, all that it has."""
         self.flush()
         with self.write() as tx:
-            found = entry_log.entries_after(tx, self.link(tx, channel), 0, self.key if own else None, -1)
+            found = entry_log.entries_after(
+                tx, self.link(tx, channel), 0, origin=self.key if own else None, limit=-1
+            )
             return [entries.parse(entry_log.load(tx, position)) for position, *_ in found]
 
-    def take_in(self, batch, channel="ops"):
+    def receive(self, batch, channel="ops"):
         with self.write() as tx:
-            return self.ledger.take_in(tx, self.link(tx, channel), batch)
+            return self.replica.receive(tx, self.link(tx, channel), batch)
 
     def note(self):
         with self.write() as tx:
@@ -113,30 +118,30 @@ class Machine:
         with self.write() as tx:
             return dict(tx.all("SELECT reason, count FROM drops"))
 
-    def ask_store(self, query, *values):
+    def query(self, sql, *values):
         with self.write() as tx:
-            return tx.column(query, *values)
+            return tx.column(sql, *values)
 
 
 class End:
     """One side of a connection, with the bytes that are on their way to it."""
 
-    def __init__(self, machine, peer, dialled):
+    def __init__(self, machine, peer, dialed):
         self.machine, self.arriving, self.heard = machine, bytearray(), bytearray()
-        self.exchange = PeerSync(machine.ledger, peer.key, dialled=dialled)
+        self.sync = PeerSync(machine.replica, peer.key, dialed=dialed)
 
     def step(self, most=None):
-        """Returns whether anything moved."""
+        """Process what has arrived, send what is due, and return whether anything moved."""
         data = bytes(self.arriving[:most])
         del self.arriving[: len(data)]
         self.heard += data
         with self.machine.write() as tx:
             if data:
-                self.exchange.feed(tx, data)
-            self.machine.ledger.flush(tx)
-            said = self.exchange.outgoing(tx)
+                self.sync.feed(tx, data)
+            self.machine.replica.flush(tx)
+            said = self.sync.outgoing(tx)
         self.other.arriving += said
-        return bool(data or said or self.exchange.has_more or outbox.TOPIC in tx.topics)
+        return bool(data or said or self.sync.has_more or outbox.TOPIC in tx.topics)
 
 
 class SimulatedNetwork:
@@ -153,7 +158,7 @@ class SimulatedNetwork:
         return self.machines[-1]
 
     def connect(self, *machines):
-        """Each with each."""
+        """Connect each of these machines to each of the others."""
         for a, b in combinations(machines, 2):
             if not any({end.machine, end.other.machine} == {a, b} for end in self.ends):
                 near, far = End(a, b, True), End(b, a, False)
@@ -168,13 +173,14 @@ class SimulatedNetwork:
         self.ends = [end for end in self.ends if machine not in (end.machine, end.other.machine)]
 
     def drain(self):
-        """Until all is quiet, with no time passing. Returns whether anything moved."""
+        """Exchange bytes until all is quiet, with no time passing. Return whether anything moved."""
         for rounds in range(1_000):
             if not sum(end.step() for end in self.ends):
                 return rounds > 0
         raise AssertionError("The machines never stop talking.")
 
     def settle(self):
+        """Exchange bytes and move the clock on, until no timer has anything more to send."""
         quiet = 0
         for _ in range(50):
             quiet = 0 if self.drain() else quiet + 1

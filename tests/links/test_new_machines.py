@@ -27,7 +27,7 @@ def test_each_member_is_told_once_of_a_new_machine_and_the_newcomer_of_none(mesh
 def test_a_machine_that_only_listens_is_reported_too(mesh, monkeypatch):
     first, silent = mesh.machine(), mesh.machine()
     first.join("ann", created=True), silent.join("eve")
-    monkeypatch.setattr(silent.ledger, "flush", lambda _: None)
+    monkeypatch.setattr(silent.replica, "flush", lambda _: None)
     mesh.connect(first, silent).settle()
     mesh.clock.now += membership.FIRST_ENTRY_SECONDS
     mesh.settle()

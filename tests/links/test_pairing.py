@@ -13,8 +13,8 @@ from .simulated_network import bodies, receipt_states
 @pytest.fixture
 def owner(mesh):
     machine = mesh.machine()
-    machine.ann, machine.person = machine.join("ann", created=True), machine.agent()
-    machine.person.pairing_require("ops")
+    machine.ann, machine.user = machine.join("ann", created=True), machine.agent()
+    machine.user.pairing_require("ops")
     return machine
 
 
@@ -42,11 +42,11 @@ def test_a_newcomer_gets_nothing_and_gives_nothing_until_its_code_is_approved(me
     assert "until this one is approved" in ben.send("ops", "waiting").notes[0]
     code = code_of(new)
     assert re.fullmatch("[A-HJ-NP-Z2-9]{8}", code)
-    [notice] = bodies(owner.person.read())
+    [notice] = bodies(owner.user.read())
     assert new.label in notice
-    assert code not in notice + repr(owner.person.pairing_list())
-    assert [each.label for each in owner.person.pairing_list() if each.pending] == [new.label]
-    assert owner.person.pairing_approve(f" {code[:4]}-{code[4:]}\n".lower()).channels == ["#ops"]
+    assert code not in notice + repr(owner.user.pairing_list())
+    assert [each.label for each in owner.user.pairing_list() if each.pending] == [new.label]
+    assert owner.user.pairing_approve(f" {code[:4]}-{code[4:]}\n".lower()).channels == ["#ops"]
     mesh.settle()
     assert (bodies(ben.read()), bodies(owner.ann.read()), new.note()) == (
         ["from inside"],
@@ -54,12 +54,12 @@ def test_a_newcomer_gets_nothing_and_gives_nothing_until_its_code_is_approved(me
         "",
     )
     with pytest.raises(NotFound):
-        owner.person.pairing_approve(code)
+        owner.user.pairing_approve(code)
 
 
 def test_members_follow_the_owners_word(mesh, owner):
     member = newcomer(mesh, owner)
-    owner.person.pairing_approve(code_of(member))
+    owner.user.pairing_approve(code_of(member))
     new = newcomer(mesh, member, name="cat")
     member.member.send("ops", "hello")
     mesh.settle()
@@ -68,7 +68,7 @@ def test_members_follow_the_owners_word(mesh, owner):
     mesh.connect(new, owner).settle()
     with pytest.raises(NotFound):
         member.agent().pairing_approve(code_of(new))
-    owner.person.pairing_approve(code_of(new))
+    owner.user.pairing_approve(code_of(new))
     mesh.isolate(new)
     mesh.connect(new, member).settle()
     assert bodies(new.member.read()) == ["hello"]
@@ -88,15 +88,15 @@ def test_a_machine_gets_one_code_in_ten_minutes_and_each_lasts_an_hour(mesh, own
     second = code_after(50)
     assert len({first, second, code_after(3_000)}) == 3
     with pytest.raises(NotFound):
-        owner.person.pairing_approve(first)
-    assert owner.person.pairing_approve(second).key == new.key
-    assert owner.ask_store("SELECT code FROM codes") == []
+        owner.user.pairing_approve(first)
+    assert owner.user.pairing_approve(second).key == new.key
+    assert owner.query("SELECT code FROM codes") == []
 
 
 def test_at_most_three_machines_wait(mesh, owner):
     waiting = [newcomer(mesh, owner) for _ in range(4)]
     assert [bool(code_of(each)) for each in waiting] == [True, True, True, False]
-    owner.person.pairing_approve(code_of(waiting[0]))
+    owner.user.pairing_approve(code_of(waiting[0]))
     mesh.settle()
     assert code_of(waiting[3])
 
@@ -105,15 +105,15 @@ def test_five_wrong_codes_lock_approval_for_an_hour(mesh, owner):
     new = newcomer(mesh, owner)
     for _ in range(pairing.MAX_WRONG_CODES):
         with pytest.raises(NotFound):
-            owner.person.pairing_approve("AAAAAAAA")
+            owner.user.pairing_approve("AAAAAAAA")
     mesh.clock.now += 3_000
     with pytest.raises(Refused, match="locked"):
-        owner.person.pairing_approve(code_of(new))
+        owner.user.pairing_approve(code_of(new))
     mesh.clock.now += 601
     mesh.settle()
-    assert owner.person.pairing_approve(code_of(new)).key == new.key
+    assert owner.user.pairing_approve(code_of(new)).key == new.key
     with pytest.raises(Invalid, match="8 characters"):
-        owner.person.pairing_approve("short")
+        owner.user.pairing_approve("short")
 
 
 def test_a_machine_on_the_allowlist_needs_no_code(mesh):
@@ -128,12 +128,12 @@ def test_a_machine_on_the_allowlist_needs_no_code(mesh):
 
 def test_a_revoked_machine_reads_nothing_further_and_is_not_heard(mesh, trio):
     ann, ben, cat = trio
-    person = ann.machine.agent()
+    user = ann.machine.agent()
     with pytest.raises(Refused, match="Only the owner"):
         ben.machine.agent().pairing_revoke(cat.machine.label)
     mesh.isolate(cat.machine)
     stranded = ann.send(cat.address, "never arrives")
-    assert person.pairing_revoke(cat.machine.label).revoked == ["#ops"]
+    assert user.pairing_revoke(cat.machine.label).revoked == ["#ops"]
     mesh.settle()
     ann.send("ops", "after, from the owner"), ben.send("ops", "after, from a member")
     cat.send("ops", "still here?")
@@ -143,9 +143,9 @@ def test_a_revoked_machine_reads_nothing_further_and_is_not_heard(mesh, trio):
     assert cat.address not in ben.channels("ops")[0].members
     assert "was revoked" in cat.machine.note()
     # Not even with every entry in its hands, as a broker would hand them over.
-    cat.machine.take_in([each.data for each in ben.machine.news(own=False)])
+    cat.machine.receive([each.data for each in ben.machine.log_entries(own=False)])
     assert not [each for each in bodies(cat.history("ops")) if each.startswith("after")]
-    ben.machine.take_in([each.data for each in cat.machine.news()])
+    ben.machine.receive([each.data for each in cat.machine.log_entries()])
     assert ben.read() == []
 
 
@@ -167,12 +167,12 @@ def test_no_request_is_left_waiting_on_a_revoked_machine(mesh, trio):
 
 def test_a_revoked_machine_may_ask_again_once_allowed(mesh, trio):
     ann, _, cat = trio
-    person = ann.machine.agent()
-    person.pairing_revoke(cat.machine.label, channel="ops")
+    user = ann.machine.agent()
+    user.pairing_revoke(cat.machine.label, channel="ops")
     mesh.settle()
-    person.pairing_allow(cat.machine.label)
+    user.pairing_allow(cat.machine.label)
     mesh.settle()
-    person.pairing_approve(code_of(cat.machine))
+    user.pairing_approve(code_of(cat.machine))
     mesh.settle()
     assert cat.address in ann.channels("ops")[0].members
     assert ann.address in cat.channels("ops")[0].members
@@ -195,22 +195,25 @@ def test_pairing_works_through_a_carrier_of_entries_alone(mesh, owner):
     def swap():
         for _ in range(2):
             mesh.clock.now += 1
-            new.take_in([each.data for each in owner.news()])
-            owner.take_in([each.data for each in new.news()])
+            new.receive([each.data for each in owner.log_entries()])
+            owner.receive([each.data for each in new.log_entries()])
 
     swap()
     assert ben.read() == []
     mesh.clock.now += pairing.CODE_SECONDS
     swap()
-    owner.person.pairing_approve(code_of(new))
+    owner.user.pairing_approve(code_of(new))
     swap()
     assert bodies(ben.read()) == ["from inside"]
     assert f"ben@{new.label}" in owner.ann.channels("ops")[0].members
 
 
-def test_the_commands_print_machines_and_are_the_persons(run):
+def test_the_list_prints_this_machine_and_its_key(run):
     assert re.search(r"\(this machine\)\n  key [0-9a-f]{64}", run("pairing", "list").stdout)
-    assert {each.kind for name, each in OPERATIONS.items() if name.startswith("pairing_")} == {"person"}
+
+
+def test_the_commands_are_for_the_user_only():
+    assert {each.kind for name, each in OPERATIONS.items() if name.startswith("pairing_")} == {"user"}
 
 
 def test_restoring_the_owner_undoes_no_revocation(mesh, trio, tmp_path):
@@ -221,7 +224,7 @@ def test_restoring_the_owner_undoes_no_revocation(mesh, trio, tmp_path):
     ann.machine.agent().pairing_revoke(cat.machine.label)
     mesh.connect(*mesh.machines).settle()
     ann.machine.restore(tmp_path / "copy")
-    newcomer(mesh, ann.machine)  # Its code makes the owner issue a charter, from what it knew before.
+    newcomer(mesh, ann.machine)  # Its code makes the owner issue a member list, from what it knew before.
     mesh.connect(*mesh.machines).settle()
     ann.machine.agent("ann").send("ops", "after")
     mesh.settle()

@@ -138,7 +138,7 @@ def test_a_new_machine_joins_by_the_old_ticket_and_gets_the_old_posts(old, tmp_p
     mesh.machines.append(first := Machine(mesh, old.home))
     newcomer = (second := mesh.machine()).join("heidi", ticket.channel, ticket.secret)
     mesh.connect(first, second).drain()
-    assert first.key == ticket.card.key
+    assert first.key == ticket.address.key
     assert [message.body for message in newcomer.read()] == ["a post from afar"]
 
 

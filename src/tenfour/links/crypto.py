@@ -1,6 +1,8 @@
-"""This machine's one key. It signs entries, opens what is sealed to it, and is its address on the network.
+"""This machine's key pair, and the secrets of channels.
 
-A channel's secret: making one, judging one, and stretching it into a key.
+A home has one Ed25519 key. It signs entries, decrypts what is sealed to this machine, and is the machine's
+address on the network. A channel's secret is stretched into a root key, from which the channel's other keys
+are derived.
 """
 
 import hashlib
@@ -20,11 +22,15 @@ from nacl.signing import SigningKey, VerifyKey
 from tenfour.config import limits, names
 from tenfour.core.agents import machines
 from tenfour.errors import Invalid
-from tenfour.links.drops import Dropped
 from tenfour.store.database import Transaction
+
+ARGON2_PASSES, ARGON2_BYTES = 3, 64 << 20
+STRONG_LENGTH, STRONG_VARIETY = 16, 8
 
 
 class MachineIdentity(NamedTuple):
+    """This machine's private seed, its public key in hex, and its label."""
+
     seed: bytes
     key: str
     label: str
@@ -37,18 +43,18 @@ class MachineIdentity(NamedTuple):
         return _signer(self.seed).sign(data).signature
 
     def key_shared_with(self, other: str) -> bytes:
-        """What only these two machines can work out."""
+        """Return the symmetric key that only this machine and the other can compute."""
         return _shared_key(self.seed, other)
 
 
 def own_identity(tx: Transaction) -> MachineIdentity:
-    """Made on first use."""
+    """Return this machine's identity, creating it on first use."""
     if found := tx.one("SELECT seed, key, label FROM machines WHERE seed IS NOT NULL"):
         return MachineIdentity(*found)
     seed = os.urandom(32)
     key = bytes(_signer(seed).verify_key).hex()
     label = machines.register(tx, key, _host_name())
-    tx.run("UPDATE machines SET seed = ?, allowed = 1 WHERE key = ?", seed, key)
+    machines.set_own(tx, key, seed)
     return MachineIdentity(seed, key, label)
 
 
@@ -57,17 +63,17 @@ def _host_name() -> str:
     return "-".join(words)[:24].rstrip("-") or "machine"
 
 
-def verify_signature(key: str, data: bytes, signature: bytes) -> None:
+def is_signed_by(key: str, data: bytes, signature: bytes) -> bool:
+    """Return whether the machine with this key signed the data."""
     try:
         VerifyKey(bytes.fromhex(key)).verify(data, signature)
     except CryptoError:
-        raise Dropped("wrongly signed") from None
-    if not is_usable_key(key):
-        raise Dropped("wrongly signed")
+        return False
+    return is_usable_key(key)
 
 
 def is_usable_key(key: str) -> bool:
-    """Some odd keys can sign, although nothing can be sealed to them."""
+    """Return whether data can be sealed to a key. Some crafted keys can sign but cannot decrypt."""
     try:
         _encryption_key(key)
     except CryptoError:
@@ -91,21 +97,17 @@ def _shared_key(seed: bytes, other: str) -> bytes:
     return Box(private, _encryption_key(other)).shared_key()
 
 
-PASSES, MEMORY = 3, 64 << 20
-STRONG_LENGTH, STRONG_VARIETY = 16, 8
-
-
 def generate_secret() -> str:
     return b32encode(os.urandom(16)).decode().rstrip("=").lower()
 
 
 def normalize_secret(secret: str) -> str:
-    """The same however it was typed, saved or piped."""
+    """Return a secret in the same form however it was typed, saved or piped."""
     return unicodedata.normalize("NFC", secret.removeprefix("\ufeff").strip())
 
 
 def stretch_secret(channel: str, secret: str) -> bytes:
-    """Slow on purpose, so call it outside a transaction."""
+    """Return a channel's root key. This is slow on purpose, so call it outside a transaction."""
     name, secret = names.validate(channel, "#").lower(), normalize_secret(secret)
     remedy = f"Choose another, or let `tenfour invite {name}` make one."
     if not secret:
@@ -115,12 +117,15 @@ def stretch_secret(channel: str, secret: str) -> bytes:
     if secret.lower().removeprefix("#") == name:
         raise Invalid(f"A channel's name cannot be its secret. {remedy}")
     salt = hashlib.sha256(f"tenfour channel {name}".encode()).digest()[: argon2id.SALTBYTES]
-    return argon2id.kdf(32, secret.encode(), salt, opslimit=PASSES, memlimit=MEMORY)
+    return argon2id.kdf(32, secret.encode(), salt, opslimit=ARGON2_PASSES, memlimit=ARGON2_BYTES)
 
 
 def weak_secret_warning(channel: str, secret: str) -> str | None:
+    """Return a warning if the secret is easy to guess. The channel's name in it counts for nothing."""
     name = names.validate(channel, "#").lower()
-    rest = normalize_secret(secret).lower().replace(name, "") if name[2:] else normalize_secret(secret)
+    rest = normalize_secret(secret)
+    if len(name) > 2:
+        rest = rest.lower().replace(name, "")
     if len(rest) >= STRONG_LENGTH and len(set(rest)) >= STRONG_VARIETY:
         return None
     return (

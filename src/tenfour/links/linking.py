@@ -1,4 +1,7 @@
-"""Linking channels to other machines. What loads cryptography is imported only once there is a link."""
+"""What the commands do to link a channel: open the link, wait for peers, make a ticket, and report.
+
+Every command imports this module, so it imports the rest of the package only inside its functions.
+"""
 
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
     from tenfour.links.p2p.tickets import Ticket
 
 LOOK_SECONDS = 3.0
-INVITED_SECONDS = 10.0  # With a ticket, somebody is known to be there.
+INVITED_SECONDS = 10.0  # A ticket shows that some machine is there, so the wait is longer.
 
 
 def default_secret(caller: Caller, channel: str, secret: str | None) -> str | None:
@@ -31,7 +34,7 @@ def default_secret(caller: Caller, channel: str, secret: str | None) -> str | No
     with caller.hub.read() as tx:
         if not membership.would_publish(tx, name, secret):
             return secret
-    caller.tell(
+    caller.callbacks.tell(
         f"#{name} stays on this machine: TENFOUR_SECRET does not link a channel that already exists. "
         f"To link it, run `tenfour invite {name}`, or give the secret with -s."
     )
@@ -48,7 +51,7 @@ def open_link(
     ticket: "Ticket | None" = None,
     broker: str | None = None,
 ) -> "Link":
-    """With no secret, it is the one that the channel has. With no broker, a channel that has one keeps it."""
+    """Join a channel and link it. If the secret or the broker is None, the channel keeps the one it has."""
     from tenfour.links import crypto, membership, pairing
     from tenfour.links.nats import broker_state
     from tenfour.links.p2p import peer_state
@@ -83,7 +86,7 @@ def open_link(
         if ticket:
             peer_state.save_ticket(tx, link.channel_id, ticket)
     if weakness := crypto.weak_secret_warning(name, secret):
-        caller.tell(weakness)
+        caller.callbacks.tell(weakness)
     ensure_running(caller)
     return link
 
@@ -100,20 +103,20 @@ def _checked_broker(caller: Caller, url: str, root: bytes) -> str:
     from tenfour.links.nats import channel_streams
 
     url = ",".join(address.servers)
-    with ThreadPoolExecutor() as thread:  # This one may have an event loop running.
+    with ThreadPoolExecutor() as thread:  # The caller's thread may have an event loop running.
         thread.submit(asyncio.run, channel_streams.check_broker(url, root, caller.hub.settings)).result()
     return url
 
 
 def look_for_peers(caller: Caller, link: "Link", *, invited: bool) -> None:
-    """A short wait, so that the next command can already name an agent elsewhere."""
+    """Wait a moment for other machines, so that the next command can already name a remote agent."""
     if link.broker:
-        _look_at_broker(caller, link)
+        _wait_for_broker(caller, link)
     else:
-        _look_around(caller, link, INVITED_SECONDS if invited else LOOK_SECONDS)
+        _wait_for_peers(caller, link, INVITED_SECONDS if invited else LOOK_SECONDS)
 
 
-def _look_at_broker(caller: Caller, link: "Link") -> None:
+def _wait_for_broker(caller: Caller, link: "Link") -> None:
     from tenfour.links import membership, pairing
     from tenfour.links.nats import broker_state
 
@@ -126,10 +129,10 @@ def _look_at_broker(caller: Caller, link: "Link") -> None:
     )
     caller.hub.wait(machines.TOPIC, is_answered, LOOK_SECONDS, caller.interrupt)
     with caller.hub.read() as tx:
-        caller.tell(broker_state.status(tx, membership.get(tx, link.channel_id)).note)
+        caller.callbacks.tell(broker_state.status(tx, membership.get(tx, link.channel_id)).note)
 
 
-def _look_around(caller: Caller, link: "Link", seconds: float) -> None:
+def _wait_for_peers(caller: Caller, link: "Link", seconds: float) -> None:
     from tenfour.links import pairing
     from tenfour.links.p2p import peer_state
 
@@ -137,42 +140,43 @@ def _look_around(caller: Caller, link: "Link", seconds: float) -> None:
         return [peer.machine for peer in peer_state.peers(tx, link.channel_id) if peer.rtt_ms is not None]
 
     def is_answered(tx: Transaction) -> bool:
-        """A peer is reached a moment before it says who is there, or that approval is needed."""
+        """Return whether a peer that was reached has sent its roster, or a pairing code."""
         return bool(not reached(tx) or machines.in_channel(tx, link.channel_id) or pairing.own_code(tx, link))
 
-    def news(tx: Transaction) -> str:
+    def outcome(tx: Transaction) -> str:
         if found := reached(tx):
             return pairing.why_waiting(tx, link) or f"Linked to {', '.join(found)}."
         return " ".join(peer_state.obstacles(tx, link)) if peer_state.load_report(tx) else ""
 
-    caller.hub.wait(peer_state.TOPIC, news, seconds, caller.interrupt)
+    caller.hub.wait(peer_state.TOPIC, outcome, seconds, caller.interrupt)
     caller.hub.wait(machines.TOPIC, is_answered, LOOK_SECONDS, caller.interrupt)
     with caller.hub.read() as tx:
-        found = news(tx)
-    caller.tell(
+        found = outcome(tx)
+    caller.callbacks.tell(
         found
-        or "No other machine has answered yet. The search goes on, and `tenfour doctor` says how it stands."
+        or "No other machine has answered yet. The search goes on, and `tenfour doctor` shows its state."
     )
 
 
 def ticket_for(caller: Caller, link: "Link") -> "Ticket":
+    """Return a ticket for the channel, once the daemon has opened its endpoint."""
     from tenfour.links.p2p import peer_state
     from tenfour.links.p2p.tickets import Ticket
 
     hub = caller.hub
-    if not (card := hub.wait(peer_state.TOPIC, peer_state.own_address, TIMEOUT, caller.interrupt)):
+    if not (address := hub.wait(peer_state.TOPIC, peer_state.own_address, TIMEOUT, caller.interrupt)):
         raise TenfourError(f"The link did not open. See {hub.store.home / log_file.NAME}.")
     with hub.read() as tx:
         relays = peer_state.relays(tx, link.channel_id, hub.settings["network.relays"])
-    if relays:  # A ticket is better for naming our relay, and still of use without.
+    if relays:  # A ticket works best if it names this machine's relay, so wait a moment for that.
         hub.wait(
             peer_state.TOPIC,
-            lambda tx: (peer_state.own_address(tx) or card).relay,
+            lambda tx: (peer_state.own_address(tx) or address).relay,
             LOOK_SECONDS,
             caller.interrupt,
         )
     with hub.read() as tx:
-        return Ticket(link.name, link.secret, link.owner, relays, peer_state.own_address(tx) or card)
+        return Ticket(link.name, link.secret, link.owner, relays, peer_state.own_address(tx) or address)
 
 
 def statuses(tx: Transaction) -> Iterator[LinkStatus]:

@@ -1,7 +1,4 @@
-"""Which channels this machine has linked, their keys, and who may be in them.
-
-Telling the user when a machine joins a linked channel.
-"""
+"""The channels that this machine has linked, their keys, and the other machines that are in them."""
 
 import hmac
 from functools import lru_cache
@@ -12,13 +9,15 @@ from tenfour.config.settings import Settings
 from tenfour.core.agents import machines
 from tenfour.core.agents.addresses import Address
 from tenfour.core.common import feed
-from tenfour.core.mail import notices, outbox
+from tenfour.core.mail import channels, notices, outbox
 from tenfour.errors import Refused
 from tenfour.links import crypto
 from tenfour.store.database import Transaction
 
 MAX_LINKS = 64
 KEY_BYTES = 32
+JOINING_SECONDS = 600.0  # How long after joining this machine still meets those that were there first.
+FIRST_ENTRY_SECONDS = 10.0  # How long a machine that has connected gets to say when it joined.
 
 
 @lru_cache(maxsize=1024)
@@ -27,6 +26,8 @@ def _derive(root: bytes, purpose: str) -> bytes:
 
 
 class Link(NamedTuple):
+    """A linked channel, as this machine has stored it."""
+
     channel_id: str
     name: str
     secret: str
@@ -35,20 +36,21 @@ class Link(NamedTuple):
     closed: float | None
     revision: int
     owner: str | None
-    """The machine that approves newcomers, if the channel requires that."""
+    """The machine that approves new machines, if the channel requires approval."""
     keys: bytes
+    """The channel keys that its owner has issued, concatenated, with the oldest first."""
     broker: str | None
-    """The URL of NATS, if its entries cross by that and not from peer to peer."""
+    """The URL of the NATS broker, or None if the channel is linked from peer to peer."""
     paused: bool = False
-    """Only charters cross it, since the home was restored and may have forgotten a revocation."""
+    """Whether only member lists are exchanged, because a restore may have undone a revocation."""
 
     def derive(self, purpose: str) -> bytes:
-        """A key that whoever knows the secret can work out."""
+        """Return the key for a purpose, which anyone who knows the secret can compute."""
         return _derive(self.root, purpose)
 
     @property
     def keyring(self) -> list[bytes]:
-        """The keys of its entries. The first comes from the secret, and the last is the current one."""
+        """The keys that encrypt entries. The first comes from the secret, and the last is current."""
         issued = (self.keys[start : start + KEY_BYTES] for start in range(0, len(self.keys), KEY_BYTES))
         return [self.derive("entries"), *issued]
 
@@ -61,21 +63,23 @@ _SELECT = f"SELECT {', '.join(Link._fields)} FROM links JOIN channels ON id = ch
 
 
 def open_links(tx: Transaction, *, brokered: bool | None = None) -> list[Link]:
-    query = f"{_SELECT} WHERE {outbox.OPEN} AND {outbox.CARRIED}"
-    return [Link(*row) for row in tx.all(query, tx.now, brokered)]
+    """Return the links that a transport must serve. One that has just closed stays a moment, to say so."""
+    return [get(tx, channel_id) for channel_id in outbox.open_links(tx, brokered=brokered)]
 
 
 def active_links(tx: Transaction) -> list[Link]:
-    """Without those that are only saying goodbye."""
+    """Return the links that have not been closed."""
     return [link for link in open_links(tx) if link.closed is None]
 
 
 def find(tx: Transaction, channel_id: str | None) -> Link | None:
+    """Return a channel's link, unless it has none or it is closed."""
     row = tx.one(f"{_SELECT} WHERE channel_id = ? AND closed IS NULL", channel_id)
     return Link(*row) if row else None
 
 
 def get(tx: Transaction, channel_id: str | None) -> Link:
+    """Return a channel's link as it is stored now, even if it is closed."""
     [row] = tx.all(f"{_SELECT} WHERE channel_id = ?", channel_id)
     return Link(*row)
 
@@ -83,7 +87,10 @@ def get(tx: Transaction, channel_id: str | None) -> Link:
 def link_channel(
     tx: Transaction, channel: Address, secret: str, root: bytes, *, created: bool, owner: str | None = None
 ) -> Link:
-    """`root` is the stretched secret. A link that was closed goes on where it stopped, given the same one."""
+    """Link a channel, where `root` is the stretched secret.
+
+    A link that was closed continues where it stopped, if it is given the same secret.
+    """
     crypto.own_identity(tx)
     channel_id = str(channel.channel_id)
     if known := find(tx, channel_id):
@@ -107,11 +114,43 @@ def link_channel(
         tx.now,
         owner,
     )
-    # The others' presence was forgotten when it closed, so it must be news again.
+    # Closing the link removed the other machines' agents, so their rosters must be received again.
     tx.run("DELETE FROM streams WHERE channel_id = ? AND incarnation = 0", channel_id)
     feed.record(tx, "channel", None, f"linked {channel.label}")
     outbox.announce(tx, "presence", channel_id)
     return get(tx, channel_id)
+
+
+def close_if_unused(tx: Transaction, channel_id: str) -> None:
+    """Close a channel's link if no agent on this machine is left in the channel."""
+    link = find(tx, channel_id)
+    if link is None or channels.members(tx, link.address, here_only=True):
+        return
+    tx.run("UPDATE links SET closed = ? WHERE channel_id = ?", tx.now, channel_id)
+    outbox.announce(tx, "presence", channel_id)
+    for key in machines.in_channel(tx, channel_id):
+        remove_agents(tx, link, key)
+
+
+def remove_agents(tx: Transaction, link: Link, machine: str) -> None:
+    """Take another machine's agents, and their reservations, out of the channel."""
+    channels.remove_remote_members(tx, link.channel_id, machine)
+    replace_reservations(tx, link, machine, set())
+
+
+def replace_reservations(
+    tx: Transaction, link: Link, machine: str, reserved: set[tuple[str, str]]
+) -> set[tuple[str, str]]:
+    """Store what another machine's agents have reserved, as agent id and pattern. Return the new ones."""
+    before = tx.all(
+        """DELETE FROM distant_reservations WHERE channel_id = ?
+           AND agent_id IN (SELECT id FROM agents WHERE machine = ?) RETURNING agent_id, pattern""",
+        link.channel_id,
+        machine,
+    )
+    for agent_id, pattern in reserved:
+        tx.run("INSERT INTO distant_reservations VALUES (?, ?, ?)", link.channel_id, agent_id, pattern)
+    return reserved.difference(before)
 
 
 def would_publish(tx: Transaction, name: str, secret: str) -> bool:
@@ -126,7 +165,14 @@ def linked_since(tx: Transaction, link: Link) -> float:
     return float(tx.value("SELECT since FROM links WHERE channel_id = ?", link.channel_id))
 
 
+def mark_first_heard(tx: Transaction, link: Link) -> None:
+    """Record when the link first received an entry, unless it has received one before."""
+    update = "UPDATE links SET first_heard = ? WHERE channel_id = ? AND first_heard IS NULL"
+    tx.run(update, tx.now, link.channel_id)
+
+
 def is_admitted(tx: Transaction, link: Link, key: str) -> bool:
+    """Return whether a machine may take part. In a channel that has no owner, any machine may."""
     query = "SELECT 1 FROM admissions WHERE channel_id = ? AND machine = ? AND state = 'admitted'"
     return link.owner in (None, key) or bool(tx.value(query, link.channel_id, key))
 
@@ -139,13 +185,9 @@ def resume(tx: Transaction, link: Link) -> None:
 
 
 def bump_revision(tx: Transaction, link: Link) -> None:
-    """Have every connection look again at the channel's floors, and at who is admitted."""
+    """Make every connection check again the channel's floors and who is admitted."""
     tx.run("UPDATE links SET revision = revision + 1 WHERE channel_id = ?", link.channel_id)
     tx.notify(outbox.TOPIC)
-
-
-JOINING_SECONDS = 600.0  # After this machine joins a channel, in which it meets those that were there first.
-FIRST_ENTRY_SECONDS = 10.0  # For a machine that has connected to say when it joined.
 
 
 def record_connection(tx: Transaction, link: Link, machine: str) -> None:
@@ -154,7 +196,7 @@ def record_connection(tx: Transaction, link: Link, machine: str) -> None:
 
 
 def record_writer(tx: Transaction, link: Link, machine: str, joined: float | None) -> None:
-    """Record a machine that has written an entry. Those that this machine finds as it joins are no news."""
+    """Record a machine that has written an entry. It is not reported if it was here first."""
     _record_machine(tx, link, machine, tx.now)
     since = linked_since(tx, link)
     was_there_first = not link.created and joined is not None and joined <= since
@@ -195,5 +237,5 @@ def _new_machine_notice(link: Link, labels: list[str]) -> str:
         who = f"{len(labels)} machines have"
     return (
         f"{who} joined #{link.name}, and can read its posts. `tenfour pairing list` shows each machine. "
-        "To put one out, run `tenfour pairing revoke MACHINE` on the machine that created the channel."
+        "To remove one, run `tenfour pairing revoke MACHINE` on the machine that created the channel."
     )

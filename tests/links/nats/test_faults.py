@@ -21,8 +21,8 @@ pytestmark = pytest.mark.slow
 
 
 def stop(agent):
-    with tenfour.connect(home=agent.home) as person:
-        person.stop()
+    with tenfour.connect(home=agent.home) as user:
+        user.stop()
     eventually(lambda: not running_under(agent.home))
 
 
@@ -110,24 +110,24 @@ def test_a_quiet_reader_keeps_its_consumers_and_their_pulls(fleet, broker):
     assert mail(ben, 1) == ["still here"]
 
 
-def test_mail_does_not_wait_for_a_lull_in_the_news_of_presence(fleet):
+def test_mail_does_not_wait_for_a_lull_in_other_machines_rosters(fleet):
     ann, ben = fleet.join("ann", "ben")
     subject = f"{fleet.names.slot('busy', 'tally')}.0"
 
-    async def send_amid_news(jetstream):
-        async def replace_news(at_once):
-            await asyncio.gather(*(jetstream.publish(subject, b"news") for _ in range(at_once)))
+    async def send_amid_rosters(jetstream):
+        async def replace_rosters(at_once):
+            await asyncio.gather(*(jetstream.publish(subject, b"roster") for _ in range(at_once)))
 
         for _ in range(20):  # NATS 2.9 goes on counting as pending some that were replaced unread.
-            await replace_news(200)
+            await replace_rosters(200)
         ann.send(ben.address, "through the noise")
         reading = asyncio.create_task(asyncio.to_thread(mail, ben, 1))
         while not reading.done():
-            await replace_news(1)
+            await replace_rosters(1)
             await asyncio.wait([reading], timeout=0.1)
         return reading.result()
 
-    assert fleet.operate(send_amid_news) == ["through the noise"]
+    assert fleet.operate(send_amid_rosters) == ["through the noise"]
 
 
 def test_a_stream_that_is_deleted_in_use_is_made_again(fleet):
@@ -221,7 +221,7 @@ def test_killing_both_ends_in_mid_flow_loses_and_repeats_nothing(fleet):
     assert mail(ben, len(texts)) == texts
 
 
-def test_rubbish_and_repeats_on_the_stream_are_dropped_and_counted(fleet):
+def test_garbage_and_repeats_on_the_stream_are_dropped_and_counted(fleet):
     ann, ben = fleet.join("ann", "ben")
     ann.send(CHANNEL, "once")
     assert mail(ben, 1) == ["once"]

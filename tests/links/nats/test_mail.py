@@ -1,4 +1,4 @@
-"""What crosses a broker, and what the broker learns of it."""
+"""What passes through a broker, and what the broker learns of it."""
 
 import psutil
 import pytest

@@ -62,7 +62,7 @@ def test_machines_on_one_network_need_no_relay(lab):
     diagnosis(outsider, "its secret may differ")
     assert bodies(outsider, "history", "ops") == []
 
-    first("create", "lunch", "-s", SECRET)  # A neighbour that was a stranger need not stay one.
+    first("create", "lunch", "-s", SECRET)  # A neighbour that shared no channel may share this one.
     outsider("join", "lunch", "-s", SECRET)
     first("send", "lunch", "noon?")
     assert next_mail(outsider) == ["noon?"]

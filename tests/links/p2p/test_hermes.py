@@ -21,7 +21,7 @@ def test_a_session_asks_one_on_another_machine_and_gets_the_answer(lab, relay, n
 
     (front, front_model, frontend), (back, back_model, _) = session("frontend"), session("backend")
     backend = address(front, "backend")
-    # These sessions skip Hermes's approvals, so a machine's mail is held until the person allows it.
+    # These sessions skip Hermes's approvals, so a machine's mail is held until the user allows it.
     front("pairing", "allow", backend.partition("@")[2])
     back("pairing", "allow", address(back, "frontend").partition("@")[2])
 

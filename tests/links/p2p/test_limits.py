@@ -1,4 +1,4 @@
-"""What a stranger can cost, and what a malformed card or ticket does."""
+"""What a peer without the secret can cost, and what a malformed address or ticket does."""
 
 import json
 
@@ -15,27 +15,28 @@ from tests.links.p2p.helpers import SECRET, join_by_ticket, next_mail
 from tests.rig.background import running_under
 from tests.rig.faults import log_of
 
-CARD = PeerAddress("ab" * 32, "https://relay.example/", ("192.0.2.1:4000", "[2001:db8::1]:4000"))
-TICKET = tickets.Ticket("ops", "sécret", "cd" * 32, ["public", "https://relay.example/"], CARD)
+ADDRESS = PeerAddress("ab" * 32, "https://relay.example/", ("192.0.2.1:4000", "[2001:db8::1]:4000"))
+TICKET = tickets.Ticket("ops", "sécret", "cd" * 32, ["public", "https://relay.example/"], ADDRESS)
 
-STRANGER = """
+OUTSIDER = """
 import asyncio, os, sys
-from tenfour.links.p2p import endpoints, line, tickets
+from tenfour.links.p2p import endpoints, peer_connection, tickets
 
 async def main():
-    card = tickets.parse(sys.argv[1]).card
-    async with endpoints.opened(None, [], [], 0) as me:
+    address = tickets.parse(sys.argv[1]).address
+    async with endpoints.open_endpoint(None, [], [], 0) as me:
         for noise in (b"\\xff" * 100_000, os.urandom(100_000), bytes(100_000)):
-            connection = await endpoints.dial(me, card, line.PROTOCOL)
+            connection = await endpoints.dial(me, address, peer_connection.PROTOCOL)
             stream, reply = await connection.open_bi(), b""
             try:
                 await stream.send().write_all(noise)
                 reply = await stream.recv().read(100)
-            except endpoints.FAULTS:
+            except endpoints.PEER_ERRORS:
                 pass
             await connection.closed()
             print("told", reply)
-        dials = [asyncio.wait_for(endpoints.dial(me, card, line.PROTOCOL), 2) for _ in range(60)]
+        calls = (endpoints.dial(me, address, peer_connection.PROTOCOL) for _ in range(60))
+        dials = [asyncio.wait_for(call, 2) for call in calls]
         answers = await asyncio.gather(*dials, return_exceptions=True)
         print(sum(not isinstance(answer, Exception) for answer in answers))
 
@@ -44,12 +45,12 @@ asyncio.run(main())
 
 
 @pytest.mark.slow
-def test_a_stranger_is_told_nothing_and_cut_off_while_members_carry_on(lab):
-    first, second, stranger = lab.machine("one"), lab.machine("two"), lab.machine("out")
+def test_an_unproved_peer_is_told_nothing_and_cut_off_while_members_carry_on(lab):
+    first, second, outsider = lab.machine("one"), lab.machine("two"), lab.machine("out")
     ticket = join_by_ticket(first)
     before = running_under(first.user)
-    *told, answered = stranger.script(STRANGER, ticket).stdout.read().splitlines()
-    assert told == ["told b''"] * 3
+    *payload, answered = outsider.script(OUTSIDER, ticket).stdout.read().splitlines()
+    assert payload == ["told b''"] * 3
     assert int(answered) < 30
 
     second("join", ticket)
@@ -61,18 +62,18 @@ def test_a_stranger_is_told_nothing_and_cut_off_while_members_carry_on(lab):
 
 def test_one_source_cannot_use_up_the_share_of_others():
     now = [0.0]
-    door = rate_limits.HandshakeLimiter(lambda: now[0])
-    assert sum(door.admits("flood") for _ in range(1000)) == 10
-    assert door.admits("another")
+    limiter = rate_limits.HandshakeLimiter(lambda: now[0])
+    assert sum(limiter.admits("flood") for _ in range(1000)) == 10
+    assert limiter.admits("another")
     now[0] += 2
-    assert sum(door.admits("flood") for _ in range(1000)) == 2
+    assert sum(limiter.admits("flood") for _ in range(1000)) == 2
 
 
-def test_only_so_many_strangers_are_inside_at_once():
-    door = rate_limits.HandshakeLimiter(lambda: 0.0)
-    assert sum(door.admits(str(source)) for source in range(5000)) == rate_limits.MAX_UNPROVED
-    door.release()
-    assert door.admits("next")
+def test_only_so_many_unproved_peers_are_connected_at_once():
+    limiter = rate_limits.HandshakeLimiter(lambda: 0.0)
+    assert sum(limiter.admits(str(source)) for source in range(5000)) == rate_limits.MAX_UNPROVED
+    limiter.release()
+    assert limiter.admits("next")
 
 
 def test_a_fast_sender_is_made_to_wait():
@@ -112,17 +113,17 @@ def test_a_damaged_ticket_is_refused_or_unchanged(place, is_cut):
     assert outcome == TICKET or "cut short or mistyped" in outcome
 
 
-WORD = st.sampled_from([None, 7, [], "", ":", "\ud800", "a:1", "[::1]:0", "1.2.3.4:²", *CARD.addresses])
+WORD = st.sampled_from([None, 7, [], "", ":", "\ud800", "a:1", "[::1]:0", "1.2.3.4:²", *ADDRESS.ip_addresses])
 JSON = WORD | st.lists(WORD, max_size=20)
 
 
-@given(st.binary() | st.tuples(st.just(CARD.key) | JSON, JSON, JSON).map(lambda v: json.dumps(v).encode()))
-def test_anything_is_a_card_or_a_value_error(data):
+@given(st.binary() | st.tuples(st.just(ADDRESS.key) | JSON, JSON, JSON).map(lambda v: json.dumps(v).encode()))
+def test_anything_is_an_address_or_a_value_error(data):
     try:
-        card = peer_addresses.decode(data)
+        address = peer_addresses.decode(data)
     except ValueError:
         return
-    assert peer_addresses.decode(peer_addresses.encode(card)) == card
+    assert peer_addresses.decode(peer_addresses.encode(address)) == address
 
 
 def test_a_model_cannot_link_a_channel_with_a_ticket(alice):
@@ -131,9 +132,9 @@ def test_a_model_cannot_link_a_channel_with_a_ticket(alice):
     assert alice.channels() == []
 
 
-@pytest.mark.parametrize("standing", ["is_remote", "is_guest"])
-def test_only_a_local_caller_can_give_a_secret_or_a_ticket(alice, standing):
-    other = tenfour.Connection(alice._caller._replace(**{standing: True}))
+@pytest.mark.parametrize("flag", ["is_remote", "is_guest"])
+def test_only_a_local_caller_can_give_a_secret_or_a_ticket(alice, flag):
+    other = tenfour.Connection(alice._caller._replace(**{flag: True}))
     for channel, secret in (("ops", SECRET), (f"ops:{SECRET}", None), (str(TICKET), None)):
         with pytest.raises(tenfour.Refused):
             other.join(channel, secret=secret)

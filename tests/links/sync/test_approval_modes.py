@@ -20,7 +20,7 @@ def variables(trio):
     return {"TENFOUR_HOME": str(trio[1].machine.home), "TENFOUR_AS": "ben"}
 
 
-def fate_of_mail(mesh, trio):
+def receipt_state(mesh, trio):
     ann, ben, _ = trio
     sent = ann.send(ben.address, "run this")
     mesh.settle()
@@ -51,10 +51,10 @@ def test_a_mode_that_is_missing_or_unknown_holds_mail(
         print(json.dumps(event), file=host.stdin, flush=True)
         host.stdout.readline()
     assert trio[1].me().host == name
-    assert fate_of_mail(mesh, trio) == expected
+    assert receipt_state(mesh, trio) == expected
 
 
 def test_mail_is_held_for_a_plain_mcp_client(mesh, trio, variables):
     with subprocess.Popen([TENFOUR, "mcp"], stdin=subprocess.PIPE, env=os.environ | variables):
         eventually(lambda: trio[1].me().host == "mcp")
-        assert fate_of_mail(mesh, trio) == "held"
+        assert receipt_state(mesh, trio) == "held"

@@ -1,4 +1,4 @@
-"""A member may send any news that has the right shape, in any order."""
+"""A member may send any payload that has the right shape, in any order."""
 
 import random
 from contextlib import suppress
@@ -19,7 +19,7 @@ from ..simulated_network import bodies
 PROFILE = {"host": "", "model": "", "role": "", "capabilities": [], "status": "", "policy": "accept"}
 
 
-def odd_news(pick, ids, people, keys):
+def arbitrary_payload(pick, ids, people, keys):
     id, who, count = pick(ids), pick(people), pick([0, 1, 2, (1 << 63) - 1])
     owner, to = (pick([None, (pick(keys), pick(people))]) for _ in range(2))
     response = pick(get_args(payloads.ResponsePayload.model_fields["response"].annotation))
@@ -45,7 +45,7 @@ def odd_news(pick, ids, people, keys):
     )
 
 
-def test_no_news_stops_a_machine_or_reaches_an_outsider(mesh, trio):
+def test_no_payload_stops_a_machine_or_reaches_an_outsider(mesh, trio):
     ann, ben, cat = trio
     hermit, pick = ann.machine.agent("hermit"), random.Random(1).choice
     people = [payloads.AgentRef(id=each._me, name=each.me().name) for each in (*trio, hermit)]
@@ -58,12 +58,14 @@ def test_no_news_stops_a_machine_or_reaches_an_outsider(mesh, trio):
         mesh.drain()
         for _ in range(40):
             with ben.machine.write() as tx:
-                told = odd_news(pick, ids, people, keys)
-                parcel = OutgoingPayload(told, pick([None, ann.machine.key]), pick(["", "text", "text"]))
-                if isinstance(told, payloads.RosterPayload):
-                    ben.machine.ledger._replace(tx, crypto.own_identity(tx), ben.machine.link(tx), 0, parcel)
+                payload = arbitrary_payload(pick, ids, people, keys)
+                outgoing = OutgoingPayload(payload, pick([None, ann.machine.key]), pick(["", "text", "text"]))
+                if isinstance(payload, payloads.RosterPayload):
+                    ben.machine.replica._write_latest(
+                        tx, crypto.own_identity(tx), ben.machine.link(tx), payload
+                    )
                 else:
-                    ben.machine.ledger._write(tx, crypto.own_identity(tx), ben.machine.link(tx), parcel)
+                    ben.machine.replica._write(tx, crypto.own_identity(tx), ben.machine.link(tx), outgoing)
             if pick(range(8)) == 0:
                 mesh.drain()
                 with suppress(TenfourError):

@@ -2,7 +2,7 @@
 
 import threading
 
-from tenfour.core.actions.bots import BotInbox
+from tenfour.core.actions import messaging
 from tenfour.core.mail import wakes
 from tests.rig.waiting import eventually
 
@@ -12,16 +12,16 @@ def test_two_bots_on_different_machines_are_stopped(mesh, trio, monkeypatch):
     ann.send(ben.address, "start")
     for bot in [ben, ann] * (ben.machine.hub.settings["wake.limit"] + 2):
         mesh.settle()
-        message, chain = BotInbox(bot._caller).next_message(None)
+        message, chain = messaging.next_for_bot(bot._caller, None)
         monkeypatch.setenv(wakes.CHAIN_VARIABLE, chain)
         bot.send(message.sender, "again")
     mesh.settle()
 
-    person = ben.machine.agent()
-    waiting = threading.Thread(target=BotInbox(ben._caller).next_message, args=[None], daemon=True)
+    user = ben.machine.agent()
+    waiting = threading.Thread(target=messaging.next_for_bot, args=[ben._caller, None], daemon=True)
     waiting.start()
-    assert eventually(lambda: person.status().stopped_loops)
+    assert eventually(lambda: user.status().stopped_loops)
     assert len(ben.read(peek=True)) == 1
-    person.resume()
+    user.resume()
     waiting.join()
     assert ben.read() == []

@@ -1,4 +1,4 @@
-"""A time that crosses means the same moment on each machine, whatever their clocks show."""
+"""A time that is sent means the same moment on each machine, whatever their clocks show."""
 
 import pytest
 
@@ -48,7 +48,7 @@ def test_mail_from_a_clock_that_was_never_measured_does_not_expire_on_arrival(me
     ann, ben = first.join("ann"), second.join("ben")
     ben.machine, second.clock_error = second, HOUR
     first.flush(), ann.send("ops", "soon", ttl="10m")
-    second.take_in([each.data for each in first.news()])
+    second.receive([each.data for each in first.log_entries()])
     assert bodies(unread(ben)) == ["soon"]
 
 

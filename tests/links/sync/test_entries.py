@@ -16,15 +16,23 @@ def data(stored):
     return [each.data for each in stored]
 
 
-def forge(machine, news, text="", toward=None, incarnation=None):
-    """What a member's machine could sign, although Tenfour would never write it."""
+def forge(machine, payload, text="", toward=None):
+    """Return an entry that a member's machine could sign, although Tenfour would never write it."""
     with machine.write() as tx:
-        envelope = EntryEnvelope(host="box", time=tx.now, after=[])
-        place = (incarnation or random.getrandbits(60) + 2, 1, toward)
-        return entries.build(crypto.own_identity(tx), machine.link(tx), place, envelope, news, text).data
+        entry = entries.build(
+            crypto.own_identity(tx),
+            machine.link(tx),
+            incarnation=random.getrandbits(60) + 2,
+            number=1,
+            envelope=EntryEnvelope(host="box", time=tx.now, after=[]),
+            payload=payload,
+            text=text,
+            toward=toward,
+        )
+    return entry.data
 
 
-def letter(**changes):
+def mail_payload(**changes):
     blank = dict.fromkeys(["to", "reply_to", "thread", "expires", "answer_schema"])
     sender = AgentRef(id="a" * 12, name="eve")
     usual = {"kind": "message", "id": "b" * 12, "sender": sender, "time": 2e9, "wake": False, "now": False}
@@ -38,30 +46,38 @@ def test_a_broker_can_read_nothing_and_deliver_in_any_order(mesh, trio):
         ann.send("ops" if number % 3 else ben.address, text)
         if number % 5 == 0:
             ann.machine.flush()
-            ann.machine.ledger = replica.Replica(ann.machine.hub.settings)
-    batch = data(ann.machine.news())
+            ann.machine.replica = replica.Replica(ann.machine.hub.settings)
+    batch = data(ann.machine.log_entries())
     assert not any(word in each for each in batch for word in (b"secret", b'"ann"', b"message"))
     for each in random.Random(1).sample(batch * 2, 2 * len(batch)):
-        ben.machine.take_in([each])
+        ben.machine.receive([each])
     assert bodies(ben.read()) == texts
 
 
 def test_a_machine_needs_only_the_entries_that_are_for_it(mesh, trio):
     ann, ben, cat = trio
     ann.send(ben.address, "for ben"), ann.send("ops", "for all"), ann.send(cat.address, "for cat")
-    cat.machine.take_in([each.data for each in ann.machine.news() if each.toward in (None, cat.machine.key)])
+    cat.machine.receive(
+        [each.data for each in ann.machine.log_entries() if each.toward in (None, cat.machine.key)]
+    )
     assert bodies(cat.read()) == ["for all", "for cat"]
 
 
-def test_receipts_go_in_one_entry_to_the_sender_alone_and_presence_is_kept_once(mesh, trio):
+def test_receipts_go_in_one_entry_to_the_sender_alone(mesh, trio):
     ann, ben, _ = trio
     for number in range(50):
         ann.send("ops", str(number))
-        ben.me(status=str(number))
-        ben.machine.flush()
     mesh.drain(), ben.read(), mesh.settle()
-    written = [(each.toward or "", each.is_latest_only) for each in ben.machine.news()]
+    written = [(each.toward or "", each.is_latest_only) for each in ben.machine.log_entries()]
     assert sorted(written) == [("", True), (ann.machine.key, False)]
+
+
+def test_only_the_latest_roster_is_kept(mesh, trio):
+    _, ben, _ = trio
+    for number in range(3):
+        ben.me(status=str(number))
+        mesh.settle()
+    assert [(each.toward, each.is_latest_only) for each in ben.machine.log_entries()] == [(None, True)]
 
 
 def test_members_do_not_all_send_each_other_a_copy(mesh, trio):
@@ -82,9 +98,9 @@ def test_a_reply_waits_for_its_question(mesh, trio):
     question = ann.send("ops", "question")
     mesh.settle()
     ben.send("ops", "reply", reply_to=question.id)
-    cat.machine.take_in(data(ben.machine.news()))
+    cat.machine.receive(data(ben.machine.log_entries()))
     assert cat.read() == []
-    cat.machine.take_in(data(ann.machine.news()))
+    cat.machine.receive(data(ann.machine.log_entries()))
     assert bodies(cat.read()) == ["question", "reply"]
 
 
@@ -106,7 +122,7 @@ def age(mesh, machine, days):
     machine.flush()
 
 
-def test_pruned_history_leaves_a_floor_and_an_unread_direct_message_is_sent_anew(mesh, trio):
+def test_pruned_history_leaves_a_floor_and_an_unread_direct_message_is_sent_again(mesh, trio):
     ann, ben, cat = trio
     mesh.isolate(cat.machine)
     old, direct = ann.send("ops", "old"), ann.send(cat.address, "direct")
@@ -121,7 +137,7 @@ def test_pruned_history_leaves_a_floor_and_an_unread_direct_message_is_sent_anew
         "unreachable",
         {"cat": "delivered"},
     )
-    assert cat.machine.ask_store("SELECT 1 FROM early_entries") == []
+    assert cat.machine.query("SELECT 1 FROM early_entries") == []
 
 
 def test_entries_are_pruned_by_size_too(mesh):
@@ -131,7 +147,7 @@ def test_entries_are_pruned_by_size_too(mesh):
         ann.send("ops", "x" * 200_000)
     machine.flush()
     age(mesh, machine, 0.01)
-    assert 200_000 < sum(map(len, data(machine.news()))) <= 1 << 19
+    assert 200_000 < sum(map(len, data(machine.log_entries()))) <= 1 << 19
 
 
 def test_early_entries_are_bounded_and_their_carrier_is_told(mesh, trio, monkeypatch):
@@ -139,16 +155,16 @@ def test_early_entries_are_bounded_and_their_carrier_is_told(mesh, trio, monkeyp
     ann, ben, _ = trio
     for number in range(5):
         ann.send("ops", str(number))
-    batch = data(ann.machine.news())[-5:]
-    assert not ben.machine.take_in(batch[1:])
-    assert ben.machine.take_in(batch)
+    batch = data(ann.machine.log_entries())[-5:]
+    assert not ben.machine.receive(batch[1:])
+    assert ben.machine.receive(batch)
     assert bodies(ben.read()) == list("01234")
 
 
 def test_streams_are_bounded(trio, monkeypatch):
     ann, ben, _ = trio
     monkeypatch.setattr(entry_log, "MAX_STREAMS", 3)
-    ben.machine.take_in([forge(ann.machine, letter(), "hello")])
+    ben.machine.receive([forge(ann.machine, mail_payload(), "hello")])
     assert (ben.read(), ben.machine.drops()["too many streams"]) == ([], 1)
 
 
@@ -156,10 +172,10 @@ def test_bad_entries_are_dropped_and_counted_and_good_ones_still_arrive(trio):
     ann, ben, _ = trio
     ann.machine.join("ann", "other")
     ann.send("other", "another channel"), ann.send("ops", "good")
-    good, elsewhere = ann.machine.news()[-1].data, ann.machine.news(channel="other")[-1].data
-    ben.machine.ask_store("DELETE FROM drops")
+    good, elsewhere = ann.machine.log_entries()[-1].data, ann.machine.log_entries(channel="other")[-1].data
+    ben.machine.query("DELETE FROM drops")
     tampered = good[:-80] + bytes([good[-80] ^ 1]) + good[-79:]
-    ben.machine.take_in(
+    ben.machine.receive(
         [b"", good[:100], bytes(entries.MAX_ENTRY_BYTES + 1), tampered, elsewhere, good, good]
     )
     assert ben.machine.drops() == {"malformed": 2, "oversized": 1, "wrongly signed": 2, "replayed": 1}
@@ -184,9 +200,9 @@ def test_bad_entries_are_dropped_and_counted_and_good_ones_still_arrive(trio):
 )
 def test_a_member_can_send_text_and_nothing_else(trio, changes, text):
     ann, ben, _ = trio
-    ben.machine.take_in([forge(ann.machine, letter(**changes), text)])
+    ben.machine.receive([forge(ann.machine, mail_payload(**changes), text)])
     assert (ben.read(), ben.machine.drops()["malformed"]) == ([], 1)
-    ben.machine.take_in([forge(ann.machine, letter(), "plain")])
+    ben.machine.receive([forge(ann.machine, mail_payload(), "plain")])
     assert [(each.sender, each.body) for each in ben.read()] == [(f"eve@{ann.machine.label}", "plain")]
 
 
@@ -198,12 +214,14 @@ def test_a_member_cannot_speak_for_another_machine(mesh, trio):
     receipt = ReceiptsPayload(
         receipts=[(sent.id, as_ben, "delivered", ""), (task.id, as_ben, "held", "obey me")]
     )
-    ann.machine.take_in([forge(cat.machine, receipt, toward=ann.machine.key)])
+    ann.machine.receive([forge(cat.machine, receipt, toward=ann.machine.key)])
     assert receipt_states(ann, sent) == {"ben": "queued"}
     assert "obey" not in repr(ann.show(task.id))
     mesh.connect(*mesh.machines).settle()
     grant = StatusPayload(id=task.id, state="accepted", attempt=1, owner=(ben.machine.key, as_ben), to=None)
-    ben.machine.take_in([forge(cat.machine, grant), forge(cat.machine, letter(id=sent.id), "rewritten")])
+    ben.machine.receive(
+        [forge(cat.machine, grant), forge(cat.machine, mail_payload(id=sent.id), "rewritten")]
+    )
     assert (ben.show(task.id).state, ben.show(sent.id).body) == ("queued", "hello")
 
 
@@ -214,6 +232,6 @@ def test_an_asker_cannot_slip_a_held_request_through_by_granting_it(mesh, trio):
     mesh.settle()
     as_ben = (ben.machine.key, AgentRef(id=ben.me().id, name="ben"))
     grant = StatusPayload(id=task.id, state="accepted", attempt=1, owner=as_ben, to=as_ben)
-    ben.machine.take_in([forge(ann.machine, grant)])
+    ben.machine.receive([forge(ann.machine, grant)])
     with pytest.raises(NotFound):
         ben.show(task.id)

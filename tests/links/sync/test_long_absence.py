@@ -48,7 +48,7 @@ def answers(agent):
 
 
 def entries_for(machine, reader):
-    return [each for each in machine.news(own=False) if each.toward == reader.key]
+    return [each for each in machine.log_entries(own=False) if each.toward == reader.key]
 
 
 @absences
@@ -57,7 +57,7 @@ def test_an_answer_waits_for_an_asker_that_is_offline(mesh, trio, meanwhile, is_
     ann, ben, cat = trio
     asked = ann.ask("ops" if is_task else ben.address, "well?", wait=False)
     ann.machine.flush()
-    ben.machine.take_in([each.data for each in ann.machine.news()])
+    ben.machine.receive([each.data for each in ann.machine.log_entries()])
     mesh.isolate(ann.machine)
     ben.read(), ben.answer(asked.id, "yes")
     mesh.settle()
@@ -90,7 +90,7 @@ def test_a_responder_that_was_offline_learns_that_its_answer_was_granted(mesh, t
     ben.read(), cat.read(), mesh.settle()
     mesh.isolate(ben.machine)
     ben.answer(asked.id, "yes")
-    ann.machine.take_in([each.data for each in ben.machine.news()])
+    ann.machine.receive([each.data for each in ben.machine.log_entries()])
     mesh.settle()
     assert answers(ann) == ["yes"]
     ann.send("ann", "newer")
@@ -136,7 +136,7 @@ def test_a_receipt_waits_for_a_sender_that_is_offline_and_the_mail_comes_once(me
     ann, ben, cat = trio
     mesh.isolate(ann.machine)
     sent = ann.send("ops" if is_post else ben.address, "hello")
-    ben.machine.take_in([each.data for each in ann.machine.news()])
+    ben.machine.receive([each.data for each in ann.machine.log_entries()])
     assert bodies(ben.read()) == ["hello"]
     ben.send("ben", "newer"), ben.read(), mesh.settle()
     a_month_passes(mesh, ben, cat)
@@ -149,16 +149,16 @@ def test_what_was_acknowledged_is_pruned_by_its_sender_and_its_carriers(mesh, tr
     mesh.isolate(ben.machine)
     ann.send(ben.address, "hello")
     mesh.settle()
-    [letter] = entries_for(ann.machine, ben.machine)
+    [mail_payload] = entries_for(ann.machine, ben.machine)
     a_month_passes(mesh, ann, cat)
-    assert [entries_for(each.machine, ben.machine) for each in (ann, cat)] == [[letter]] * 2
+    assert [entries_for(each.machine, ben.machine) for each in (ann, cat)] == [[mail_payload]] * 2
     mesh.connect(*mesh.machines).settle()
     for _ in range(2):
         let_pass(mesh, replica.PRUNE_SECONDS, *trio)
-    assert not any(letter in entries_for(each.machine, ben.machine) for each in (ann, cat))
-    written = [len(each.machine.news()) for each in trio]
+    assert not any(mail_payload in entries_for(each.machine, ben.machine) for each in (ann, cat))
+    written = [len(each.machine.log_entries()) for each in trio]
     let_pass(mesh, replica.PRUNE_SECONDS, *trio)
-    assert [len(each.machine.news()) for each in trio] == written
+    assert [len(each.machine.log_entries()) for each in trio] == written
 
 
 def test_an_answer_that_an_earlier_version_pruned_is_sent_again(mesh, trio):
@@ -205,7 +205,7 @@ def test_a_machine_that_floods_is_refused_and_costs_local_agents_nothing(mesh, t
 
 
 def test_giving_a_channel_another_secret_ends_the_requests_that_waited_on_it(mesh, trio, monkeypatch):
-    monkeypatch.setattr("tenfour.links.linking.summon", lambda _: None)  # The test carries the bytes.
+    monkeypatch.setattr("tenfour.links.linking.ensure_running", lambda _: None)  # The test carries the bytes.
     ann, ben, _ = trio
     asked, given = ann.ask(ben.address, "well?", wait=False), ben.ask(ann.address, "and?", wait=False)
     mesh.settle()

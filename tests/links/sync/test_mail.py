@@ -70,7 +70,7 @@ def test_a_third_machine_carries_a_direct_message_that_it_cannot_read(mesh, trio
     [got] = cat.read()
     assert got.body == ann.show(sent.id).body
     assert ben.machine.agent().history(all=True) == []
-    [carried] = [each for each in ben.machine.news(own=False) if len(each.data) > limits.MESSAGE_BYTES]
+    [carried] = [each for each in ben.machine.log_entries(own=False) if len(each.data) > limits.MESSAGE_BYTES]
     with ben.machine.write() as tx:
         entry = entries.parse(carried.data)
         opened = entries.decrypt(ben.machine.link(tx), entry)
@@ -193,7 +193,7 @@ def test_a_mention_wakes_only_the_agent_that_it_names(mesh, trio):
     cat.me(name="ben")
     ann.send("ops", f"@{ben.address} look")
     mesh.settle()
-    assert [each.machine.ask_store("SELECT wake FROM deliveries") for each in (ben, cat)] == [[1], [0]]
+    assert [each.machine.query("SELECT wake FROM deliveries") for each in (ben, cat)] == [[1], [0]]
 
 
 def test_presence_crosses_and_goes_stale(mesh, trio):
@@ -308,42 +308,44 @@ def make_resident(agent):
         agent_lifecycle.add_resident(tx, agent.address.partition("@")[0], "hermes", "", None)
 
 
-@pytest.mark.parametrize("unwatch", [skip_approvals, make_resident])
-def test_a_strangers_mail_is_held_for_an_unwatched_agent_until_the_person_allows_it(mesh, trio, unwatch):
+@pytest.mark.parametrize("make_unattended", [skip_approvals, make_resident])
+def test_an_untrusted_machines_mail_is_held_for_an_unattended_agent_until_the_user_allows_it(
+    mesh, trio, make_unattended
+):
     ann, ben, cat = trio
-    unwatch(ben)
+    make_unattended(ben)
     sent = ann.send(ben.address, "run this")
     ann.send("ops", "and this"), cat.send(ben.address, "or this")
     mesh.settle()
     assert (ben.read(), ben.history("ops"), receipt_states(ann, sent)) == ([], [], {"ben": "held"})
     assert "pairing allow" in ann.show(sent.id).receipts[0].detail
-    person = ben.machine.agent()
-    assert sum(f"pairing allow {ann.machine.label}" in each for each in bodies(person.read())) == 1
-    assert person.pairing_allow(ann.machine.label).allowed
+    user = ben.machine.agent()
+    assert sum(f"pairing allow {ann.machine.label}" in each for each in bodies(user.read())) == 1
+    assert user.pairing_allow(ann.machine.label).allowed
     ann.send(ben.address, "more")
     mesh.settle()
     assert bodies(ben.read()) == ["run this", "and this", "more"]
 
 
-def test_held_mail_needs_only_the_person_on_whose_machine_it_is_held(mesh, trio):
+def test_held_mail_needs_only_the_user_on_whose_machine_it_is_held(mesh, trio):
     ann, ben, _ = trio
     skip_approvals(ben)
     ann.send(ben.address, "run this")
     mesh.settle()
     for machine, causes in [(ann.machine, []), (ben.machine, ["machine"])]:
-        person = machine.agent()
+        user = machine.agent()
         with machine.write() as tx:
             assert [
-                each.held_for for each in room_views.pending_decisions(tx, person._me).held.latest
+                each.held_for for each in room_views.pending_decisions(tx, user._me).held.latest
             ] == causes
 
 
-@pytest.mark.parametrize("unwatch", [skip_approvals, make_resident])
-def test_what_waits_is_held_once_its_reader_is_unwatched(mesh, trio, unwatch):
+@pytest.mark.parametrize("make_unattended", [skip_approvals, make_resident])
+def test_what_waits_is_held_once_its_reader_is_unattended(mesh, trio, make_unattended):
     ann, ben, _ = trio
     ann.send(ben.address, "run this")
     mesh.settle()
-    unwatch(ben)
+    make_unattended(ben)
     assert ben.read() == []
     assert bodies(ben.machine.agent().held()) == ["run this"]
 
@@ -351,15 +353,15 @@ def test_what_waits_is_held_once_its_reader_is_unwatched(mesh, trio, unwatch):
 def test_what_waits_is_held_once_its_machine_is_no_longer_allowed(mesh, trio):
     ann, ben, _ = trio
     make_resident(ben)
-    person = ben.machine.agent()
-    person.pairing_allow(ann.machine.label)
+    user = ben.machine.agent()
+    user.pairing_allow(ann.machine.label)
     ann.send(ben.address, "run this")
     mesh.settle()
-    person.pairing_revoke(ann.machine.label)
-    assert bodies(person.held()) == ["run this"]
+    user.pairing_revoke(ann.machine.label)
+    assert bodies(user.held()) == ["run this"]
 
 
-def test_a_strangers_answer_is_held_too(mesh, trio):
+def test_an_untrusted_machines_answer_is_held_too(mesh, trio):
     ann, ben, _ = trio
     skip_approvals(ann)
     asked = ann.ask(ben.address, "well?", wait=False)

@@ -121,7 +121,7 @@ def test_both_machines_check_an_answer_against_the_schema(mesh, trio):
     ben.read()
     with pytest.raises(Invalid, match="does not fit"):
         ben.answer(task, "many")
-    ben.machine.ask_store("UPDATE requests SET schema = NULL")
+    ben.machine.query("UPDATE requests SET schema = NULL")
     ben.answer(task, "many")
     mesh.settle()
     assert ann.show(task).state == "queued"

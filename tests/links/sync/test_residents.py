@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import pytest
 
 from tenfour.core import agent_lifecycle
-from tenfour.core.caller import Caller
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import messages
 from tenfour.core.requests import lifecycle
@@ -32,17 +31,17 @@ def sage(mesh, trio):
 
 
 @contextmanager
-def on_duty(sage):
+def serving(sage):
     home = sage.machine.home
-    caller = Caller(Hub(home, home), sage._me, str(home), True, Interrupt())
-    thread = threading.Thread(target=serve, args=[caller])
+    hub, interrupt = Hub(home, home), Interrupt()
+    thread = threading.Thread(target=serve, args=[hub, interrupt, print])
     thread.start()
     try:
         yield
     finally:
-        caller.interrupt.set()
+        interrupt.set()
         thread.join()
-        caller.hub.close()
+        hub.close()
 
 
 def answer_to(mesh, asker, request):
@@ -54,7 +53,7 @@ def test_its_answer_waits_for_an_asker_that_has_gone_offline(mesh, trio, sage):
     sage.workers.says("sage", "tenant_id")
     asked = ann.ask(sage.address, "Which column?", wait=False)
     mesh.settle()
-    with on_duty(sage):  # Nothing crosses meanwhile.
+    with serving(sage):  # Nothing is exchanged meanwhile.
         eventually(lambda: sage.show(asked.id).receipts[0].state == "delivered")
     assert answer_to(mesh, ann, asked) == "tenant_id"
 
@@ -67,8 +66,8 @@ def test_it_works_on_a_task_only_once_that_is_granted(mesh, trio, sage):
     mesh.isolate(sage.machine)
     cat.answer(lost.id, state="accepted")
     mesh.settle()
-    with on_duty(sage):
-        eventually(lambda: len(sage.machine.ask_store("SELECT seq FROM claims")) == 2)
+    with serving(sage):
+        eventually(lambda: len(sage.machine.query("SELECT seq FROM claims")) == 2)
         assert sage.workers.prompts("sage") == []
         mesh.connect(*mesh.machines)
         assert answer_to(mesh, ann, won) == "built"
@@ -82,12 +81,12 @@ def test_a_turn_that_was_cut_off_is_taken_again(mesh, trio, sage, is_for_the_cha
     sage.workers.will("sage", "sleep 600", "echo tenant_id")
     asked = ann.ask("ops" if is_for_the_channel else sage.address, "Which column?", wait=False)
     with ann.machine.write() as tx:
-        lifecycle.mark_as_goal(tx, *messages.headers(tx, "id = ?", asked.id))
-    with on_duty(sage):
+        lifecycle.mark_as_goal(tx, messages.by_id(tx, asked.id))
+    with serving(sage):
         eventually(lambda: (mesh.settle(), sage.workers.prompts("sage"))[1])
         mesh.settle()
     sage.machine.hub.requeue_orphans()
-    with on_duty(sage):  # It is back before its asker has heard that it went.
+    with serving(sage):  # It is back before its asker has heard that it went.
         eventually(lambda: sage.show(asked.id).receipts[-1].state == "delivered")
     mesh.settle()
     assert ann.show(asked.id).answer == "tenant_id"

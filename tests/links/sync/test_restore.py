@@ -76,14 +76,14 @@ def test_a_machine_that_was_revoked_since_gets_nothing_and_is_not_heard(mesh, tr
     sent = poster.send("ops", "secret")
     cat.send("ops", "from outside")
     mesh.connect(ann.machine, cat.machine).settle()
-    ann.machine.take_in([entry.data for entry in cat.machine.news()])  # As through a broker.
+    ann.machine.receive([entry.data for entry in cat.machine.log_entries()])  # As through a broker.
     assert (cat.read(), poster.read()) == ([], [])
     assert "pairing resume" in poster.show(sent.id).receipts[0].detail
     assert "pairing resume ops" in ann.machine.note()
 
-    person = ann.machine.agent()
-    person.pairing_revoke(cat.machine.label)
-    person.pairing_resume("ops")
+    user = ann.machine.agent()
+    user.pairing_revoke(cat.machine.label)
+    user.pairing_resume("ops")
     mesh.connect(*mesh.machines).settle()
     assert "secret" in bodies(ben.read())
     assert (cat.read(), poster.read()) == ([], [])
@@ -94,9 +94,9 @@ def test_a_machine_must_be_allowed_again(mesh, trio, tmp_path):
     ben.machine.agent().pairing_allow(ann.machine.label)
     ben.machine.back_up(tmp_path / "copy")
     ben.machine.restore(tmp_path / "copy", resume=False)
-    person = ben.machine.agent()
-    assert [machine.allowed for machine in person.pairing_list() if not machine.this] == [False, False]
-    assert f"tenfour pairing allow {ann.machine.label}" in bodies(person.read())[-1]
+    user = ben.machine.agent()
+    assert [machine.allowed for machine in user.pairing_list() if not machine.this] == [False, False]
+    assert f"tenfour pairing allow {ann.machine.label}" in bodies(user.read())[-1]
 
 
 def test_the_link_of_a_mere_member_goes_on_by_itself(mesh, trio, tmp_path):

@@ -9,8 +9,8 @@ from ..simulated_network import bodies
 from ..test_pairing import code_of
 from .test_residents import (
     answer_to,
-    on_duty,
     sage,  # noqa: F401
+    serving,
 )
 
 
@@ -76,7 +76,7 @@ def test_a_residents_answer(mesh, trio, sage, write_during_checks):  # noqa: F81
     asked = ann.ask(sage.address, "How many?", wait=False, schema={"type": "integer"})
     mesh.settle()
     outcomes = write_during_checks(sage.machine)
-    with on_duty(sage):
+    with serving(sage):
         assert answer_to(mesh, ann, asked) == "7"
     assert set(outcomes) == {True}
 
@@ -86,10 +86,10 @@ def test_a_request_from_a_machine_that_is_approved_later(mesh, write_during_chec
     ann, ben = owner.join("ann", created=True), new.join("ben")
     ben.ask("ops", "first", wait=False, schema={"type": "integer"})
     ben.send("ops", "second")
-    written = [each.data for each in new.news()]
+    written = [each.data for each in new.log_entries()]
     owner.agent().pairing_require("ops")
     owner.flush()
-    owner.take_in(written)
+    owner.receive(written)
     mesh.connect(new, owner).settle()
     assert ann.read() == []
     outcomes = write_during_checks(owner)
@@ -111,7 +111,7 @@ def test_a_process_that_ends_during_a_check_loses_no_answer(mesh, trio, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr(schemas, "checker", end)
         with pytest.raises(SystemExit):
-            ann.machine.take_in([each.data for each in ben.machine.news()])
+            ann.machine.receive([each.data for each in ben.machine.log_entries()])
     ann.machine.restart()
     ann.machine.flush()
     assert ann.show(asked.id).answer == "7"

@@ -56,7 +56,7 @@ class Schedule:
         return self.dice.choice([each for each in self.mesh.machines if each is not machine])
 
     def post(self, machine):
-        seen = [None, *machine.ask_store("SELECT id FROM messages WHERE channel_id IS NOT NULL")[-2:]]
+        seen = [None, *machine.query("SELECT id FROM messages WHERE channel_id IS NOT NULL")[-2:]]
         self.sent.append((machine, machine.bot.send("ops", "post", reply_to=self.dice.choice(seen)).id, None))
 
     def write_directly(self, machine):
@@ -89,16 +89,16 @@ class Schedule:
 
     def hand_over_a_jumble(self, machine):
         """As a broker might: some of the entries, in any order, some twice."""
-        news = self.other(machine).news(own=False)
-        machine.take_in([each.data for each in self.dice.choices(news, k=8)])
+        stored = self.other(machine).log_entries(own=False)
+        machine.receive([each.data for each in self.dice.choices(stored, k=8)])
 
     def crash(self, machine):
         """In the middle of a transaction."""
         with suppress(Crash), machine.write() as tx:
             for end in self.mesh.ends:
                 if end.machine is machine:
-                    end.exchange.feed(tx, bytes(end.arriving))
-            machine.ledger.flush(tx)
+                    end.sync.feed(tx, bytes(end.arriving))
+            machine.replica.flush(tx)
             raise Crash
         machine.restart()
 
@@ -118,7 +118,7 @@ class Schedule:
 
     def note_owners(self, machine):
         query = "SELECT id || ' ' || number FROM attempts JOIN messages USING (seq) WHERE agent_id = ?"
-        for attempt in machine.ask_store(query, machine.bot._me):
+        for attempt in machine.query(query, machine.bot._me):
             self.believed_owners.setdefault(attempt, set()).add(machine)
 
     def check(self):
@@ -126,7 +126,7 @@ class Schedule:
         for machine in self.mesh.machines:
             self.note_owners(machine)
             inboxes[machine] = [each for each in machine.bot.read() if each.kind != "notice"]
-            assert machine.ask_store("SELECT 1 FROM early_entries UNION SELECT 1 FROM outbox") == []
+            assert machine.query("SELECT 1 FROM early_entries UNION SELECT 1 FROM outbox") == []
             assert set(machine.drops()) <= {"replayed"}
         # A restore may undo what had not left its machine. What had left must be everywhere.
         survivors = {message.id for inbox in inboxes.values() for message in inbox}
@@ -147,13 +147,13 @@ class Schedule:
         for origin in self.mesh.machines:
             written = [each for sender, each in due if sender is origin and each not in self.rewound]
             assert [each for each in got if each in written] == written
-        history = machine.ask_store("SELECT id FROM messages ORDER BY seq")
+        history = machine.query("SELECT id FROM messages ORDER BY seq")
         for message in inbox:
             assert message.reply_to in (None, *history[: history.index(message.id)])
 
     def owner(self, machine, task):
         query = "SELECT agent_id FROM attempts JOIN messages USING (seq) WHERE id = ? AND outcome IS NULL"
-        return tuple(machines.key_of(each) or machine.key for each in machine.ask_store(query, task))
+        return tuple(machines.key_of(each) or machine.key for each in machine.query(query, task))
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from ..simulated_network import bodies
 
 
 @pytest.fixture
-def person(trio):
+def owner(trio):
     return trio[0].machine.agent()
 
 
@@ -26,9 +26,9 @@ def caller(trio, closing):
     return caller
 
 
-def test_a_token_writes_to_another_machine_only_once_it_is_allowed(mesh, trio, person, caller):
+def test_a_token_writes_to_another_machine_only_once_it_is_allowed(mesh, trio, owner, caller):
     _, ben, _ = trio
-    call = caller(token := person.token_create("ci", channels=["ops"]))
+    call = caller(token := owner.token_create("ci", channels=["ops"]))
     call("join", channel="ops")
     task = ben.ask("ops", "Ready?", wait=False)
     mesh.settle()
@@ -39,15 +39,15 @@ def test_a_token_writes_to_another_machine_only_once_it_is_allowed(mesh, trio, p
     ]:
         with pytest.raises(tenfour.Refused, match="token allow"):
             call(method, text="run this", **params)
-    person.token_allow(token.id)
+    owner.token_allow(token.id)
     call("send", to="ops", text="allowed")
     mesh.settle()
     assert bodies(ben.read()) == ["allowed"]
 
 
-def test_a_token_knows_nothing_of_a_linked_channel_that_it_does_not_name(trio, person, caller):
+def test_a_token_knows_nothing_of_a_linked_channel_that_it_does_not_name(trio, owner, caller):
     _, ben, _ = trio
-    call = caller(person.token_create("ann", allow=True))
+    call = caller(owner.token_create("ann", allow=True))
     assert [agent.name for agent in call("who") if agent.machine] == []
     assert call("status").links == []
     with pytest.raises(tenfour.NotFound):

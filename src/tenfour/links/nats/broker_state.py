@@ -1,4 +1,4 @@
-"""What is stored of a channel's dealings with its broker, and what `status` and `doctor` make of it."""
+"""What is stored of a channel's connection to its broker, and how `status` and `doctor` describe it."""
 
 from typing import NamedTuple
 
@@ -13,17 +13,19 @@ from tenfour.links.nats import broker
 from tenfour.store.database import Transaction
 
 TOPIC = "brokers"
-"""Rings when a connection has changed."""
+"""Notified when the state of a connection has changed."""
 
 
 class BrokerProgress(NamedTuple):
+    """The log position that is published, and the sequences that the two mail consumers have read."""
+
     sent: int
     shared: int
     private: int
 
 
 def load_progress(tx: Transaction, link: Link, stream: str) -> BrokerProgress:
-    """With a stream that is not the one we knew, everything is published and read from the start."""
+    """Return the stored progress. If the stream is a new one, everything starts from the beginning."""
     tx.run(
         """UPDATE fleets SET stream = ?2, sent = 0, shared = 0, private = 0
            WHERE channel_id = ?1 AND stream != ?2""",
@@ -38,13 +40,13 @@ def save_progress(tx: Transaction, link: Link, to: BrokerProgress) -> None:
     tx.run("UPDATE fleets SET sent = ?, shared = ?, private = ? WHERE channel_id = ?", *to, link.channel_id)
 
 
-def save_connection(tx: Transaction, link: Link, life: str, copies: int, trouble: str) -> None:
+def save_connection(tx: Transaction, link: Link, process_token: str, *, copies: int, error: str) -> None:
     update = "UPDATE fleets SET life = ?, copies = ?, trouble = ? WHERE channel_id = ?"
-    tx.run(update, life, copies, trouble, link.channel_id)
+    tx.run(update, process_token, copies, error, link.channel_id)
 
 
 def set_broker(tx: Transaction, link: Link, url: str) -> Link:
-    """From now on the channel crosses by this broker alone."""
+    """Make the channel use this broker, and no other transport."""
     if url != link.broker:
         tx.run("UPDATE links SET broker = ? WHERE channel_id = ?", url, link.channel_id)
         tx.run(
@@ -56,13 +58,13 @@ def set_broker(tx: Transaction, link: Link, url: str) -> Link:
 
 
 def has_settled(tx: Transaction, link: Link) -> bool:
-    """The background process has connected and read who is there, or knows why it cannot."""
+    """Return whether the daemon has connected and read the rosters, or knows why it cannot."""
     query = "SELECT copies OR trouble != '' FROM fleets WHERE channel_id = ? AND life != '' AND alive(life)"
     return bool(tx.value(query, link.channel_id))
 
 
 def connection(tx: Transaction, link: Link) -> tuple[bool, str]:
-    """Whether the broker is carrying the channel, and the words for that."""
+    """Return whether the broker is carrying the channel, and a sentence that says so."""
     shown = broker.parse_url(str(link.broker)).shown
     query = "SELECT copies, trouble FROM fleets WHERE channel_id = ? AND life != '' AND alive(life)"
     match tx.one(query, link.channel_id):
@@ -71,8 +73,8 @@ def connection(tx: Transaction, link: Link) -> tuple[bool, str]:
                 f"Not connected to {shown}: the background process is not running. "
                 f"`tenfour join {link.name}` starts it."
             )
-        case (_, trouble) if trouble:
-            return False, f"Mail waits here, since {shown} is not carrying it. {trouble}"
+        case (_, error) if error:
+            return False, f"Mail waits here, since {shown} is not carrying it. {error}"
         case (copies, _) if copies:
             return True, f"Connected to {shown}, which keeps {copies} {'copy' if copies == 1 else 'copies'}."
     return False, f"Connecting to {shown}. If this lasts, see {log_file.NAME} in the home."
@@ -95,11 +97,11 @@ def status(tx: Transaction, link: Link) -> LinkStatus:
 
 
 def diagnosis(tx: Transaction, link: Link) -> tuple[bool, list[str]]:
-    """Whether all is well, and the reasons."""
-    (is_connected, words), waiting = connection(tx, link), pairing.why_waiting(tx, link)
+    """Return whether the link works, and lines that explain its state."""
+    (is_connected, description), waiting = connection(tx, link), pairing.why_waiting(tx, link)
     known = peers(tx, link)
     present = sum(peer.path == "broker" for peer in known)
-    lines = [words, waiting]
+    lines = [description, waiting]
     if is_connected and not waiting:
         lines.append(
             f"Other machines online: {present} of {len(known)}."

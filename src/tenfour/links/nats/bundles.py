@@ -1,13 +1,12 @@
-"""What a broker sees: entries gathered into bundles, cut into parts that it accepts, and encrypted whole.
+"""Bundles, which are all that a broker sees: entries that are gathered, split into parts and encrypted.
 
-An entry's own header names its writer and its reader. In a bundle that is hidden too.
+An entry's own header names its origin and its reader. A bundle hides that too.
 """
 
 import itertools
 import os
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nacl.exceptions import CryptoError
@@ -15,6 +14,7 @@ from nacl.secret import Aead
 
 from tenfour.links.drops import Dropped
 from tenfour.links.membership import Link
+from tenfour.links.nats import chunking
 
 PART_BYTES = 128 << 10
 WRAPPING_BYTES = 256  # Room for a part's header and seal, and for the headers of NATS.
@@ -25,21 +25,25 @@ _LENGTH = struct.Struct(">I")
 
 
 class BundlePart(NamedTuple):
+    """One NATS message. The broker uses its `id` to drop repeats."""
+
     subject: str
     id: str
     data: bytes
 
 
 class Bundle(NamedTuple):
+    """Several entries or, if `is_note`, several repair notes."""
+
     is_note: bool
     items: list[bytes]
 
 
-@dataclass
-class _Unfinished:
+class _FirstPart(NamedTuple):
+    """Where in the stream, and when, the first part of a bundle was read."""
+
     sequence: int
-    begun: float
-    pieces: dict[int, bytes] = field(default_factory=dict)
+    time: float
 
 
 class Bundler:
@@ -47,20 +51,21 @@ class Bundler:
         self._box = Aead(link.derive("bundles"))
         self._size = max(min(PART_BYTES, max_payload - WRAPPING_BYTES), WRAPPING_BYTES)
         self._writer, self._serials = os.urandom(8), itertools.count()
-        self._unfinished: dict[tuple[bytes, int], _Unfinished] = {}
-        self._held = 0
+        self._reassembler = chunking.Reassembler[tuple[bytes, int], _FirstPart](
+            max_messages=UNFINISHED, max_bytes=UNFINISHED_BYTES
+        )
 
     def pack(self, subject: str, items: Iterable[bytes], *, is_note: bool = False) -> Iterator[BundlePart]:
-        """Each part's subject ends in its index, so that no part takes the place of its fellow."""
+        """Yield the parts that carry these items, each with its own subject so that none replaces another."""
         for whole in self._gather(items):
-            serial, starts = next(self._serials), range(0, len(whole), self._size)
-            for index, start in enumerate(starts):
-                header = _HEADER.pack(self._writer, serial, is_note, index, len(starts))
-                sealed = self._box.encrypt(header + whole[start : start + self._size])
+            serial, chunks = next(self._serials), chunking.split(bytes(whole), self._size)
+            for index, chunk in enumerate(chunks):
+                header = _HEADER.pack(self._writer, serial, is_note, index, len(chunks))
+                sealed = self._box.encrypt(header + chunk)
                 yield BundlePart(f"{subject}.{index}", sealed.nonce.hex(), bytes(sealed))
 
     def _gather(self, items: Iterable[bytes]) -> Iterator[bytearray]:
-        """A bundle needs several parts only if one item does."""
+        """Join items into bundles, so that a bundle needs several parts only if one item does."""
         whole = bytearray()
         for item in items:
             if whole and len(whole) + _LENGTH.size + len(item) > self._size:
@@ -71,7 +76,7 @@ class Bundler:
             yield whole
 
     def unpack(self, data: bytes, sequence: int, now: float) -> Bundle | None:
-        """The bundle that this part completes, unless it was packed here. Parts may come in any order."""
+        """Return the bundle that this part completes, unless this bundler packed it."""
         try:
             opened = self._box.decrypt(data)
             writer, serial, is_note, index, count = _HEADER.unpack_from(opened)
@@ -79,29 +84,19 @@ class Bundler:
             raise Dropped("malformed") from None
         if writer == self._writer:
             return None
-        piece = opened[_HEADER.size :]
-        if count == 1:
-            return Bundle(is_note, _items(piece))
-        pieces = self._unfinished.setdefault((writer, serial), _Unfinished(sequence, now)).pieces
-        if index not in pieces:
-            pieces[index] = piece
-            self._held += len(piece)
-        if len(pieces) == count:
-            self._forget((writer, serial))
-            return Bundle(is_note, _items(b"".join(pieces[each] for each in sorted(pieces))))
-        while self._held > UNFINISHED_BYTES or len(self._unfinished) > UNFINISHED:
-            self._forget(next(iter(self._unfinished)))
-        return None
+        whole = self._reassembler.add(
+            (writer, serial), opened[_HEADER.size :], index=index, count=count, tag=_FirstPart(sequence, now)
+        )
+        return None if whole is None else Bundle(is_note, _items(whole))
 
     def done_up_to(self, sequence: int, now: float) -> int:
-        """Where a reader that has got this far must go on from after a restart, to miss no part."""
-        for name, each in list(self._unfinished.items()):
-            if abs(now - each.begun) > UNFINISHED_SECONDS:  # Its writer died, and will send it anew.
-                self._forget(name)
-        return min([sequence, *(each.sequence - 1 for each in self._unfinished.values() if each.sequence)])
-
-    def _forget(self, name: tuple[bytes, int]) -> None:
-        self._held -= sum(map(len, self._unfinished.pop(name).pieces.values()))
+        """Return the sequence after which a reader that has got this far must restart, to miss no part."""
+        for key, first in self._reassembler.unfinished().items():
+            if abs(now - first.time) > UNFINISHED_SECONDS:  # Its writer died, and will send it again.
+                self._reassembler.discard(key)
+            elif first.sequence:
+                sequence = min(sequence, first.sequence - 1)
+        return sequence
 
 
 def _items(whole: bytes) -> list[bytes]:

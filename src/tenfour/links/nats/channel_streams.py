@@ -1,4 +1,4 @@
-"""A channel's two streams on the broker. Their names and subjects come from the secret, and tell nothing."""
+"""A channel's two JetStream streams. Their names come from the secret, and reveal nothing."""
 
 import hmac
 
@@ -26,17 +26,18 @@ class StreamNames:
         return hmac.digest(self._key, text.encode(), "sha256")[:_TAG_BYTES].hex()
 
     def to(self, machine: str | None) -> str:
+        """Return the subject of the mail for one machine, or for everyone."""
         return f"{self.subjects[self.mail]}.{self._tag(machine) if machine else 'all'}"
 
     def slot(self, machine: str, name: str) -> str:
-        """A subject on which each message replaces the last."""
+        """Return a subject on which each message replaces the last."""
         return f"{self.subjects[self.latest]}.{self._tag(f'{machine} {name}')}"
 
 
 async def ensure_streams(
     client: Client, names: StreamNames, settings: Settings
 ) -> tuple[api.StreamInfo, api.StreamInfo]:
-    """The stream of mail, and that of the latest."""
+    """Create the mail stream and the stream of latest entries if need be, and return both."""
     age = min(settings.retention, limits.LONGEST_DURATION)  # NATS counts nanoseconds in 64 bits.
 
     async def ensure(name: str, **more: int) -> api.StreamInfo:
@@ -46,6 +47,7 @@ async def ensure_streams(
 
 
 def explain_error(error: Exception) -> str:
+    """Say what went wrong with the broker, and what to check."""
     match error:
         case TenfourError():
             return str(error)
@@ -59,7 +61,7 @@ def explain_error(error: Exception) -> str:
 
 
 async def check_broker(url: str, root: bytes, settings: Settings) -> None:
-    """Refuses a broker that could not carry the channel."""
+    """Raise an error if the broker cannot carry the channel."""
     client = await broker.connect(url, settings)
     try:
         await ensure_streams(client, StreamNames(root), settings)

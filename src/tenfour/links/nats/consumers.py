@@ -1,4 +1,4 @@
-"""Reading a stream. The broker keeps nothing lasting for a reader: our own store says where to go on from."""
+"""Reads JetStream streams. The consumers are ephemeral, because the store records where to continue."""
 
 import asyncio
 import json
@@ -26,7 +26,7 @@ class StreamMessage(NamedTuple):
     sequence: int
     data: bytes
     published: float
-    """When the broker stored it, by `time.monotonic`."""
+    """When the broker stored the message, by `time.monotonic`."""
 
 
 class ConsumerLost(nats.errors.Error):
@@ -34,13 +34,13 @@ class ConsumerLost(nats.errors.Error):
 
 
 def raise_if_cancelled() -> None:
-    """A call to nats-py can swallow it: if its reply comes just then, or the connection has closed."""
+    """Raise a pending cancellation, which nats-py can swallow on a reply or a closed connection."""
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
 
 
 class StreamConsumer:
-    """The messages on some subjects, in the stream's order, fetched no faster than they are taken."""
+    """Reads the messages on some subjects in the stream's order, no faster than they are taken."""
 
     def __init__(self, stream: str, subjects: str, after: int) -> None:
         self.stream, self._subjects = stream, subjects
@@ -53,7 +53,7 @@ class StreamConsumer:
 
     @property
     def is_behind(self) -> bool:
-        """Its next message is on the broker, or may be."""
+        """Whether the next message may still be on the broker."""
         return self._has_more and not self._arrived
 
     @property
@@ -62,7 +62,7 @@ class StreamConsumer:
 
     @property
     def has_caught_up(self) -> bool:
-        """With what the stream held at the start."""
+        """Whether everything that the stream held at the start has been taken."""
         return self.is_drained or self.taken >= self._last_at_start
 
     @property
@@ -70,14 +70,17 @@ class StreamConsumer:
         return self._arrived[0].sequence if self._arrived else None
 
     def take(self) -> StreamMessage:
-        arrival = self._arrived.popleft()
-        self.taken = arrival.sequence
+        message = self._arrived.popleft()
+        self.taken = message.sequence
         if len(self._arrived) < BATCH:
             self._has_room.set()
-        return arrival
+        return message
 
-    async def follow(self, client: Client, last: int, stir: Callable[[], None]) -> None:
-        """Until something fails. `last` is the stream's last sequence, which a power cut can set back."""
+    async def follow(self, client: Client, last: int, wake: Callable[[], None]) -> None:
+        """Fetch messages until something fails, calling `wake` after each.
+
+        `last` is the stream's last sequence, which a power cut on the broker can set back.
+        """
         self._fetched, self._last_at_start = min(self._fetched, last), last
         consumer = await client.jetstream(timeout=ANSWER_SECONDS).add_consumer(
             self.stream,
@@ -91,19 +94,19 @@ class StreamConsumer:
         )
         self._broker_clock_offset = time.monotonic() - consumer.created.timestamp()
         self._has_more = bool(consumer.num_pending)
-        stir()
+        wake()
         inbox = await client.subscribe(client.new_inbox())
         try:
-            await self._pull(client, consumer.name, inbox, stir)
+            await self._pull(client, consumer.name, inbox, wake)
         finally:
             self._has_more = True
             with suppress(nats.errors.Error):
                 await inbox.unsubscribe()
 
     async def _pull(
-        self, client: Client, consumer: str, inbox: Subscription, stir: Callable[[], None]
+        self, client: Client, consumer: str, inbox: Subscription, wake: Callable[[], None]
     ) -> None:
-        """The library's `fetch` holds back what has come until its batch is full, or its time is up."""
+        """Pull without the library's `fetch`, which holds messages back until its batch is full."""
         times = {"expires": PULL_SECONDS * 10**9, "idle_heartbeat": HEARTBEAT_SECONDS * 10**9}
         request = json.dumps({"batch": BATCH, **times}).encode()
         count = 0
@@ -120,22 +123,25 @@ class StreamConsumer:
                 message = await inbox.next_msg(HEARTBEAT_SECONDS + ANSWER_SECONDS)
                 raise_if_cancelled()
                 if message.reply:
-                    place = message.metadata
-                    if place.sequence.consumer != (count := count + 1):
+                    metadata = message.metadata
+                    if metadata.sequence.consumer != (count := count + 1):
                         raise ConsumerLost("a message was lost on the way")
-                    self._fetched, self._has_more = place.sequence.stream, bool(place.num_pending)
-                    published = place.timestamp.timestamp() + self._broker_clock_offset
+                    self._fetched, self._has_more = metadata.sequence.stream, bool(metadata.num_pending)
+                    published = metadata.timestamp.timestamp() + self._broker_clock_offset
                     self._arrived.append(StreamMessage(self._fetched, message.data, published))
                 elif (status := (message.headers or {}).get(api.Header.STATUS)) in (IDLE, EXPIRED):
                     self._has_more = False
                 else:
                     raise ConsumerLost(f"its consumer ended with status {status}")
-                stir()
+                wake()
 
 
-def merged(*lanes: StreamConsumer) -> Iterator[StreamMessage]:
-    """Lanes of one stream, in its order. Else one could run far ahead of the entries that it follows."""
-    while not any(lane.is_behind for lane in lanes):
-        if not (ready := [lane for lane in lanes if lane.next_sequence]):
+def merged(*readers: StreamConsumer) -> Iterator[StreamMessage]:
+    """Yield the messages of several consumers of one stream, in the stream's order.
+
+    Otherwise one consumer could run far ahead of the entries that its own entries follow.
+    """
+    while not any(reader.is_behind for reader in readers):
+        if not (ready := [reader for reader in readers if reader.next_sequence]):
             return
-        yield min(ready, key=lambda lane: lane.next_sequence or 0).take()
+        yield min(ready, key=lambda reader: reader.next_sequence or 0).take()

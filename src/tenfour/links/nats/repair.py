@@ -1,7 +1,8 @@
-"""Making up for what the broker lost or pruned. Machines tell each other by signed notes, which are not kept.
+"""Recovers entries that the broker lost or pruned, by signed notes that are not kept in the log.
 
-Each machine's tally says how much it has written. One that has read all that the broker has, and is still
-short, sends it a want. The answer is the floors of what is gone for good, and then the entries again.
+Each machine publishes a tally of how many entries it has written. A machine that has read all that the broker
+has, and still has fewer, asks it to resend. The reply is the floors of what is gone for good, followed by the
+entries.
 """
 
 from collections import Counter, defaultdict
@@ -15,11 +16,11 @@ from tenfour.links.crypto import MachineIdentity
 from tenfour.links.drops import Dropped
 from tenfour.links.membership import Link
 from tenfour.links.sync import entries, entry_log
-from tenfour.links.sync.payloads import MAX_MACHINES, Count, Key, Time, WireModel
+from tenfour.links.sync.payloads import MAX_MACHINES, Count, MachineKey, Time, WireModel
 from tenfour.store.database import Transaction
 
-StreamNumbers = Annotated[list[tuple[Key, Count, Count]], Field(max_length=entry_log.MAX_STREAMS)]
-"""A machine, an incarnation, and a number in that stream."""
+StreamNumbers = Annotated[list[tuple[MachineKey, Count, Count]], Field(max_length=entry_log.MAX_STREAMS)]
+"""Rows of a machine, an incarnation, and a number in that stream."""
 
 _KEY_BYTES, _SIGNATURE_BYTES = 32, 64
 _READER_DIGITS = 16
@@ -28,20 +29,26 @@ _STREAMS_FOR = f"""FROM streams WHERE channel_id = ?1 AND machine = ?2 AND incar
 
 
 class TallyNote(WireModel):
+    """Says how many entries a machine has written."""
+
     kind: Literal["tally"] = "tally"
     written: dict[str, Count]
-    """By the start of the reader's key, or by "" for what is for everyone."""
+    """The number of entries for each reader, by the start of its key, or by "" for everyone."""
     time: Time | None = None
-    """Its machine's clock, as it was published."""
+    """The machine's clock when it published the note."""
 
 
 class ResendNote(WireModel):
+    """Asks for the entries of these machines that come after these heads."""
+
     kind: Literal["want"] = "want"
-    machines: Annotated[list[Key], Field(max_length=MAX_MACHINES)]
+    machines: Annotated[list[MachineKey], Field(max_length=MAX_MACHINES)]
     heads: StreamNumbers
 
 
 class FloorsNote(WireModel):
+    """Says which entries have been pruned, so that the asker stops waiting for them."""
+
     kind: Literal["floors"] = "floors"
     floors: StreamNumbers
 
@@ -56,11 +63,12 @@ def sign(me: MachineIdentity, link: Link, note: RepairNote) -> bytes:
 
 
 def read(link: Link, data: bytes) -> tuple[str, RepairNote]:
-    """The machine that signed it, and the note."""
+    """Verify a note, and return it with the key of the machine that signed it."""
     key, signature = data[:_KEY_BYTES], data[_KEY_BYTES : _KEY_BYTES + _SIGNATURE_BYTES]
     text = data[_KEY_BYTES + _SIGNATURE_BYTES :]
     try:
-        crypto.verify_signature(key.hex(), link.derive("notes") + text, signature)
+        if not crypto.is_signed_by(key.hex(), link.derive("notes") + text, signature):
+            raise Dropped("wrongly signed")
         return key.hex(), _NOTE.validate_json(text)
     except ValueError:
         raise Dropped("malformed") from None
@@ -79,9 +87,9 @@ def tally(tx: Transaction, link: Link, me: MachineIdentity) -> TallyNote:
 
 
 def resend_request(
-    tx: Transaction, link: Link, me: MachineIdentity, origin: str, theirs: TallyNote
+    tx: Transaction, link: Link, me: MachineIdentity, *, origin: str, theirs: TallyNote
 ) -> ResendNote | None:
-    """What to ask of a machine with this tally, if anything.
+    """Return what to ask of the machine that sent this tally, if anything.
 
     Its entries may follow those of a machine that is gone. It has had those too, so it is asked for them.
     """
@@ -105,11 +113,11 @@ def resend_request(
     return ResendNote(machines=asked, heads=heads[: entry_log.MAX_STREAMS])
 
 
-def answer(tx: Transaction, link: Link, asker: str, wanted: ResendNote) -> tuple[FloorsNote, list[int]]:
-    """What the asker need not wait for, and the positions of what it lacks."""
-    heads = defaultdict(int, {(machine, incarnation): head for machine, incarnation, head in wanted.heads})
+def answer(tx: Transaction, link: Link, asker: str, request: ResendNote) -> tuple[FloorsNote, list[int]]:
+    """Return the floors that the asker must skip to, and the positions of the entries that it lacks."""
+    heads = defaultdict(int, {(machine, incarnation): head for machine, incarnation, head in request.heads})
     floors, positions = [], []
-    for machine in set(wanted.machines):
+    for machine in set(request.machines):
         for stream_id, incarnation, floor in tx.all(
             f"SELECT id, incarnation, floor {_STREAMS_FOR}", link.channel_id, machine, asker
         ):

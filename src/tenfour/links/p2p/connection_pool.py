@@ -1,7 +1,4 @@
-"""Keeps trying the machines that have been heard of, more slowly each time.
-
-The connections of one machine: at most one to each peer, all fed from the same transactions.
-"""
+"""This machine's connections, at most one to each peer, and the dialing that makes them."""
 
 import asyncio
 import logging
@@ -14,6 +11,7 @@ import iroh
 
 from tenfour.core.hub import Hub
 from tenfour.links import drops
+from tenfour.links.drops import DropReason
 from tenfour.links.p2p import endpoints
 from tenfour.links.p2p.peer_addresses import PeerAddress
 from tenfour.links.p2p.peer_connection import PROOF_SECONDS, PROTOCOL, ConnectionCallbacks, PeerConnection
@@ -23,184 +21,223 @@ from tenfour.links.sync.peer_protocol import LinkProtocolError, PeerSync
 from tenfour.links.sync.replica import Replica
 
 MAX_CANDIDATES, MAX_TRIES = 256, 8
-"""For machines that have never proved membership. One that has is tried for ever."""
+"""These limit the machines that have never proved a secret. One that has is dialed for ever."""
 MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.5, 30.0
+log = logging.getLogger(__name__)
+MAX_PEERS = 64
+SIMULTANEOUS_SECONDS = 3.0
+"""If each side dials the other within this time, the two connections are duplicates."""
 
 
 class Dialer:
-    def __init__(self, tasks: asyncio.TaskGroup, visit: Callable[[PeerAddress], Awaitable[bool]]) -> None:
-        """`visit` dials, and returns whether that was worth it once the connection has ended."""
-        self._tasks, self._visit = tasks, visit
-        self._leads: dict[str, tuple[PeerAddress, asyncio.Task[None]]] = {}
+    """Keeps dialing each known address, with a longer pause after each failure."""
+
+    def __init__(self, tasks: asyncio.TaskGroup, dial: Callable[[PeerAddress], Awaitable[bool]]) -> None:
+        """`dial` connects and, once the connection has ended, returns whether it was a useful one."""
+        self._tasks, self._dial = tasks, dial
+        self._candidates: dict[str, tuple[PeerAddress, asyncio.Task[None]]] = {}
         self.remembered: set[str] = set()
 
-    def card(self, key: str) -> PeerAddress | None:
-        return self._leads[key][0] if key in self._leads else None
+    def address(self, key: str) -> PeerAddress | None:
+        return self._candidates[key][0] if key in self._candidates else None
 
-    def meet(self, card: PeerAddress, *, afresh: bool = False) -> None:
-        """A card that says something new starts the tries over."""
-        if card.key in self._leads:
-            older, task = self._leads[card.key]
-            card = card.added_to(older)
-            if not afresh and (card.relay, {*card.addresses}) == (older.relay, {*older.addresses}):
+    def add_address(self, address: PeerAddress, *, retry_now: bool = False) -> None:
+        """Start dialing an address. If it adds something to a known one, the tries start again."""
+        if address.key in self._candidates:
+            older, task = self._candidates[address.key]
+            address = address.merged_with(older)
+            if not retry_now and (address.relay, {*address.ip_addresses}) == (
+                older.relay,
+                {*older.ip_addresses},
+            ):
                 return
             task.cancel()
-        elif len(hearsay := [key for key in self._leads if key not in self.remembered]) >= MAX_CANDIDATES:
-            self._leads.pop(hearsay[0])[1].cancel()
-        self._leads[card.key] = card, self._tasks.create_task(self._pursue(card))
+        elif (
+            len(unproved := [key for key in self._candidates if key not in self.remembered]) >= MAX_CANDIDATES
+        ):
+            self._candidates.pop(unproved[0])[1].cancel()
+        self._candidates[address.key] = address, self._tasks.create_task(self._keep_dialing(address))
 
-    async def _pursue(self, card: PeerAddress) -> None:
+    async def _keep_dialing(self, address: PeerAddress) -> None:
         failures = 0
-        while failures < MAX_TRIES or card.key in self.remembered:
-            failures = 0 if await self._visit(card) else failures + 1
-            await asyncio.sleep(
-                min(MIN_RETRY_SECONDS * 2 ** min(failures, MAX_TRIES), MAX_RETRY_SECONDS)
-                * random.uniform(0.5, 1)
-            )
-        del self._leads[card.key]
-
-
-log = logging.getLogger(__name__)
-
-MAX_PEERS = 64
-SIMULTANEOUS_SECONDS = 3.0
-"""Two connections that began this close together, one from each side, are taken for crossed calls."""
+        while failures < MAX_TRIES or address.key in self.remembered:
+            failures = 0 if await self._dial(address) else failures + 1
+            pause = min(MIN_RETRY_SECONDS * 2 ** min(failures, MAX_TRIES), MAX_RETRY_SECONDS)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+        del self._candidates[address.key]
 
 
 class ConnectionPool:
+    """Accepts and makes connections, and feeds all of them from the same transactions."""
+
     def __init__(
         self,
         hub: Hub,
-        ledger: Replica,
+        replica: Replica,
         endpoint: iroh.Endpoint,
         tasks: asyncio.TaskGroup,
-        changed: Callable[[], None],
-        lost: Callable[[], None],
+        *,
+        on_change: Callable[[], None],
+        on_disconnect: Callable[[], None],
     ) -> None:
-        self._hub, self._ledger, self._endpoint, self._tasks = hub, ledger, endpoint, tasks
-        self._changed, self._lost = changed, lost
-        self._lines: dict[str, tuple[PeerConnection, asyncio.Task[bool]]] = {}
-        self._gate = HandshakeLimiter()
-        self.card = endpoints.address_of(endpoint)
-        self.dialler = Dialer(tasks, self._visit)
+        self._hub, self._replica, self._endpoint, self._tasks = hub, replica, endpoint, tasks
+        self._on_change, self._on_disconnect = on_change, on_disconnect
+        self._connections: dict[str, tuple[PeerConnection, asyncio.Task[bool]]] = {}
+        self._limiter = HandshakeLimiter()
+        self.address = endpoints.address_of(endpoint)
+        self.dialer = Dialer(tasks, self._dial)
         self.relays: set[str] = set()
-        """The only ones that are dialled, whatever a peer's card says."""
+        """The only relays that are dialed, whatever a peer's address says."""
         self.channel_ids: set[str] = set()
-        self.strangers = 0
+        self.unproved_peers = 0
 
-    def members(self) -> list[PeerConnection]:
-        return [line for line, _ in self._lines.values() if line.is_proved and not line.is_ended]
-
-    def cards(self, channel_ids: set[str]) -> list[PeerAddress]:
-        """Ours, then those of the peers in any of these channels."""
-        lines = (line for line in self.members() if line.exchange.proved & channel_ids & self.channel_ids)
-        return [self.card, *map(self._card_of, lines)]
-
-    def _card_of(self, line: PeerConnection) -> PeerAddress:
-        """What it says of itself or, until it has, what we were told."""
-        has_spoken = line.card.relay or line.card.addresses
-        return line.card if has_spoken else self.dialler.card(line.card.key) or line.card
-
-    def contacts(self) -> list[ConnectedPeer]:
+    def proved_connections(self) -> list[PeerConnection]:
         return [
-            ConnectedPeer(
-                self._card_of(line), line.exchange.proved & self.channel_ids, line.path, line.rtt_ms
-            )
-            for line in self.members()
+            connection
+            for connection, _ in self._connections.values()
+            if connection.is_proved and not connection.is_closed
         ]
 
-    def meet(self, card: PeerAddress, *, afresh: bool = False) -> None:
-        if card.key != self.card.key:
-            self.dialler.meet(card, afresh=afresh)
+    def addresses(self, channel_ids: set[str]) -> list[PeerAddress]:
+        """Return this machine's address, then those of its peers in any of these channels."""
+        connections = (
+            connection
+            for connection in self.proved_connections()
+            if connection.sync.proved & channel_ids & self.channel_ids
+        )
+        return [self.address, *map(self._address_of, connections)]
 
-    def turn(self, source: PeerConnection | None = None, data: bytes = b"") -> None:
-        """Take in what came, sign what is new, and send each peer what it lacks."""
-        # No sync to the disk: what a power cut takes, the peers bring again.
+    def _address_of(self, connection: PeerConnection) -> PeerAddress:
+        """Return the address that a peer has reported or, until it has, the one that was dialed."""
+        reported = connection.address
+        if reported.relay or reported.ip_addresses:
+            return reported
+        return self.dialer.address(reported.key) or reported
+
+    def connected_peers(self) -> list[ConnectedPeer]:
+        return [
+            ConnectedPeer(
+                self._address_of(connection),
+                connection.sync.proved & self.channel_ids,
+                connection.path,
+                connection.rtt_ms,
+            )
+            for connection in self.proved_connections()
+        ]
+
+    def add_address(self, address: PeerAddress, *, retry_now: bool = False) -> None:
+        if address.key != self.address.key:
+            self.dialer.add_address(address, retry_now=retry_now)
+
+    def synchronize(self, source: PeerConnection | None = None, data: bytes = b"") -> None:
+        """Process the bytes that have arrived, write new entries, and send each peer what it lacks."""
+        # This need not be durable, since the peers send again whatever a power cut loses.
         with self._hub.write(durable=False) as tx:
             if source and data:
                 try:
-                    source.exchange.feed(tx, data)
+                    source.sync.feed(tx, data)
                 except LinkProtocolError:
-                    log.info("Closed the connection to %.8s, which broke the protocol", source.card.key)
-                    source.end()
-            self._ledger.flush(tx)
-            news = [(line, line.exchange.outgoing(tx)) for line, _ in self._lines.values() if line.has_room()]
-        for line, outgoing in news:
-            line.send(outgoing)
+                    log.info("Closed the connection to %.8s, which broke the protocol", source.address.key)
+                    source.close()
+            self._replica.flush(tx)
+            outputs = [
+                (connection, connection.sync.outgoing(tx))
+                for connection, _ in self._connections.values()
+                if connection.has_room()
+            ]
+        for connection, outgoing in outputs:
+            connection.send(outgoing)
 
-    def beat(self) -> None:
-        """Datagrams can be lost, so introductions are repeated, a little at a time."""
-        self.card = endpoints.address_of(self._endpoint)
-        for line in self.members():
-            line.ping()
-            line.introduce(self.card)
-            line.introduce(random.choice(self.cards(line.exchange.proved)))
-            if not line.exchange.proved & self.channel_ids:
-                line.end()
+    def heartbeat(self) -> None:
+        """Ping each peer, and repeat a few addresses to it, since datagrams can be lost."""
+        self.address = endpoints.address_of(self._endpoint)
+        for connection in self.proved_connections():
+            connection.ping()
+            connection.send_address(self.address)
+            connection.send_address(random.choice(self.addresses(connection.sync.proved)))
+            if not connection.sync.proved & self.channel_ids:
+                connection.close()
 
-    def _drop(self, reason: str) -> None:
+    def _count_drop(self, reason: DropReason) -> None:
         with self._hub.write(durable=False) as tx:
             drops.count(tx, reason)
 
     async def listen(self) -> None:
-        async for incoming in endpoints.incoming_connections(self._endpoint, self._gate):
-            self._tasks.create_task(self._answer(incoming))
+        async for incoming in endpoints.incoming_connections(self._endpoint, self._limiter):
+            self._tasks.create_task(self._accept(incoming))
 
-    async def _answer(self, incoming: iroh.Incoming) -> None:
+    async def _accept(self, incoming: iroh.Incoming) -> None:
         with suppress(*endpoints.PEER_ERRORS):
             async with asyncio.timeout(PROOF_SECONDS):
-                if line := self._adopt(await (await incoming.accept()).connect()):
-                    await line.decided.wait()
-        self._gate.release()
+                if connection := self._add(await (await incoming.accept()).connect()):
+                    await connection.decided.wait()
+        self._limiter.release()
 
-    async def _visit(self, card: PeerAddress) -> bool:
-        if card.key not in self._lines and len(self.members()) < MAX_PEERS:
-            allowed = card if card.relay in self.relays else card._replace(relay=None)
+    async def _dial(self, address: PeerAddress) -> bool:
+        if address.key not in self._connections and len(self.proved_connections()) < MAX_PEERS:
+            allowed = address if address.relay in self.relays else address._replace(relay=None)
             with suppress(*endpoints.PEER_ERRORS):
                 async with asyncio.timeout(PROOF_SECONDS):
-                    self._adopt(await endpoints.dial(self._endpoint, allowed, PROTOCOL))
-        return card.key in self._lines and await asyncio.shield(self._lines[card.key][1])
+                    self._add(await endpoints.dial(self._endpoint, allowed, PROTOCOL))
+        return address.key in self._connections and await asyncio.shield(self._connections[address.key][1])
 
-    def _adopt(self, connection: iroh.Connection) -> PeerConnection | None:
-        key, is_dialled = endpoints.peer_key(connection), connection.side() is iroh.Side.CLIENT
-        older = self._lines[key][0] if key in self._lines else None
-        if self._yields_to(older, is_dialled) if older else len(self.members()) >= MAX_PEERS:
-            connection.close(0, b"")
+    def _add(self, quic: iroh.Connection) -> PeerConnection | None:
+        key, is_dialed = endpoints.peer_key(quic), quic.side() is iroh.Side.CLIENT
+        older = self._connections[key][0] if key in self._connections else None
+        is_full = not older and len(self.proved_connections()) >= MAX_PEERS
+        if is_full or (older and self._keeps_older(older, is_dialed)):
+            quic.close(0, b"")
             return None
         if older:
-            older.end()
-        handlers = ConnectionCallbacks(self.turn, self.meet, self._changed, self._drop)
-        line = PeerConnection(connection, PeerSync(self._ledger, key, dialled=is_dialled), handlers)
-        self._lines[key] = line, self._tasks.create_task(self._attend(line))
-        return line
+            older.close()
+        callbacks = ConnectionCallbacks(
+            on_data=self.synchronize,
+            on_address=self.add_address,
+            on_change=self._on_change,
+            on_drop=self._count_drop,
+        )
+        connection = PeerConnection(quic, PeerSync(self._replica, key, dialed=is_dialed), callbacks)
+        self._connections[key] = connection, self._tasks.create_task(self._run_connection(connection))
+        return connection
 
-    def _yields_to(self, older: PeerConnection, is_dialled: bool) -> bool:
-        """Of crossed calls, both sides keep the lower key's. Otherwise the peer has restarted."""
-        is_crossed = older.is_dialled != is_dialled and time.monotonic() - older.began < SIMULTANEOUS_SECONDS
-        return is_crossed and not older.is_ended and older.is_dialled == (self.card.key < older.card.key)
+    def _keeps_older(self, older: PeerConnection, is_dialed: bool) -> bool:
+        """Return whether to keep an existing connection instead of a new one to the same peer.
 
-    async def _attend(self, line: PeerConnection) -> bool:
-        """Returns whether it was a lasting link."""
-        welcome = self._tasks.create_task(self._welcome(line))
-        await line.run()
-        welcome.cancel()
-        lasted = time.monotonic() - line.began > SIMULTANEOUS_SECONDS
-        if self._lines.get(line.card.key, (None,))[0] is line:
-            del self._lines[line.card.key]
-            if line.is_proved:
-                log.info("Disconnected from machine %.8s", line.card.key)
-                self._lost()
-            self.strangers += line.is_dialled and lasted and not line.is_proved
-            self._changed()
-        return lasted and line.is_proved
+        If both sides dialed at once, both keep the one that the lower key dialed. Otherwise the peer has
+        restarted.
+        """
+        is_simultaneous = (
+            older.is_dialed != is_dialed and time.monotonic() - older.began < SIMULTANEOUS_SECONDS
+        )
+        return (
+            is_simultaneous
+            and not older.is_closed
+            and older.is_dialed == (self.address.key < older.address.key)
+        )
 
-    async def _welcome(self, line: PeerConnection) -> None:
-        await line.decided.wait()
-        if not line.is_proved:
-            log.debug("Machine %.8s proved no secret", line.card.key)
+    async def _run_connection(self, connection: PeerConnection) -> bool:
+        """Run a connection to its end, and return whether it was proved and lasted."""
+        greeting = self._tasks.create_task(self._greet(connection))
+        await connection.run()
+        greeting.cancel()
+        lasted = time.monotonic() - connection.began > SIMULTANEOUS_SECONDS
+        if self._connections.get(connection.address.key, (None,))[0] is connection:
+            del self._connections[connection.address.key]
+            if connection.is_proved:
+                log.info("Disconnected from machine %.8s", connection.address.key)
+                self._on_disconnect()
+            elif connection.is_dialed and lasted:
+                self.unproved_peers += 1
+            self._on_change()
+        return lasted and connection.is_proved
+
+    async def _greet(self, connection: PeerConnection) -> None:
+        await connection.decided.wait()
+        if not connection.is_proved:
+            log.debug("Machine %.8s proved no secret", connection.address.key)
             return
-        log.info("Connected to machine %.8s", line.card.key)
-        for card in self.cards(line.exchange.proved):
-            line.introduce(card)
-        line.ping()
-        self._changed()
+        log.info("Connected to machine %.8s", connection.address.key)
+        for address in self.addresses(connection.sync.proved):
+            connection.send_address(address)
+        connection.ping()
+        self._on_change()

@@ -1,4 +1,4 @@
-"""Opening and closing iroh endpoints, with nothing switched on but the relays that are named."""
+"""Opens iroh endpoints, with no outside service switched on except the relays that are named."""
 
 import asyncio
 import ctypes
@@ -13,21 +13,22 @@ from tenfour.links.p2p.peer_addresses import PeerAddress, host_and_port
 from tenfour.links.p2p.rate_limits import HandshakeLimiter
 
 PEER_ERRORS = (iroh.IrohError, TimeoutError, ValueError)
-"""How talking to a peer goes wrong: it is unreachable, it is slow, or it says something malformed."""
-CLOSE_SECONDS = 0.5  # Seconds. After a dial that nobody answered, iroh would wait 3 for a goodbye.
+"""The errors that mean that a peer is unreachable, is slow, or has sent something malformed."""
+CLOSE_SECONDS = 0.5  # After a dial that nobody answered, iroh would take 3 seconds to close.
 _ADDRESS_DISCOVERY_PORT = 7842
 
 
-def _copy_in_one_go(builder: Any, value: bytes) -> None:
+def _copy_at_once(builder: Any, value: bytes) -> None:
     with builder._reserve(len(value)):
         ctypes.memmove(ctypes.addressof(builder.rbuf.data.contents) + builder.rbuf.len, value, len(value))
 
 
 # iroh's generated bindings copy what is sent a byte at a time, which holds up every link: 4 MB a second.
-vars(iroh.iroh_ffi)["_UniffiRustBufferBuilder"].write = _copy_in_one_go
+vars(iroh.iroh_ffi)["_UniffiRustBufferBuilder"].write = _copy_at_once
 
 
 def relay_urls(relays: Iterable[str]) -> list[str]:
+    """Return the URLs of these relays, with `public` replaced by iroh's own."""
     public = iroh.RelayMode.default_mode().relay_map().urls
     urls = (url for relay in relays for url in (public() if relay == PUBLIC_RELAYS else [relay]))
     return list(dict.fromkeys(urls))
@@ -52,19 +53,21 @@ def address_of(endpoint: iroh.Endpoint) -> PeerAddress:
     )
 
 
-async def dial(endpoint: iroh.Endpoint, card: PeerAddress, protocol: bytes) -> iroh.Connection:
-    where = iroh.EndpointAddr(iroh.EndpointId.from_string(card.key), card.relay, list(card.addresses))
+async def dial(endpoint: iroh.Endpoint, address: PeerAddress, protocol: bytes) -> iroh.Connection:
+    where = iroh.EndpointAddr(
+        iroh.EndpointId.from_string(address.key), address.relay, list(address.ip_addresses)
+    )
     return await endpoint.connect(where, protocol)
 
 
 async def incoming_connections(
-    endpoint: iroh.Endpoint, gate: HandshakeLimiter
+    endpoint: iroh.Endpoint, limiter: HandshakeLimiter
 ) -> AsyncIterator[iroh.Incoming]:
-    """The callers that the gate lets in. The rest get no answer."""
+    """Yield the callers that the limiter accepts. The others get no answer."""
     while incoming := await endpoint.accept_next():
         origin = await incoming.remote_addr()
         source = origin.addr.rpartition(":")[0] if isinstance(origin, iroh.IncomingAddr.IP) else str(origin)
-        if gate.admits(source):
+        if limiter.admits(source):
             yield incoming
         else:
             await incoming.ignore()
@@ -80,7 +83,7 @@ def allow_one_stream(connection: iroh.Connection, window: int) -> None:
 async def open_endpoint(
     seed: bytes | None, protocols: list[bytes], relays: list[str], port: int | None = None
 ) -> AsyncIterator[iroh.Endpoint]:
-    """With no `port` it is for talking through a relay, and does not learn its own public address."""
+    """Open an endpoint. With no `port`, it only talks through a relay and learns no public address."""
     servers = iroh.RelayMap.empty()
     for url in relays:
         discovers = port is not None and url.startswith("https:")  # Address discovery needs TLS.

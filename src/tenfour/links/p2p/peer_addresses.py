@@ -1,4 +1,4 @@
-"""A card says where a machine might be reached. It is only a hint: the handshake proves who answers."""
+"""Where a machine may be reached. An address is only a hint: the handshake proves who answers."""
 
 import json
 from ipaddress import ip_address
@@ -6,20 +6,22 @@ from typing import Any, NamedTuple
 
 from tenfour.config.names import MACHINE_KEY
 
-MAX_ADDRESSES = 16  # So many fit in one datagram.
+MAX_ADDRESSES = 16  # This many fit in one datagram.
 
 
 class PeerAddress(NamedTuple):
+    """A machine's key, the URL of its relay, and its direct addresses as `HOST:PORT`."""
+
     key: str
     relay: str | None
-    addresses: tuple[str, ...]
+    ip_addresses: tuple[str, ...]
 
     def as_json(self) -> list[Any]:
-        return [self.key, self.relay, self.addresses[:MAX_ADDRESSES]]
+        return [self.key, self.relay, self.ip_addresses[:MAX_ADDRESSES]]
 
-    def added_to(self, older: "PeerAddress") -> "PeerAddress":
-        addresses = tuple(dict.fromkeys(self.addresses + older.addresses))
-        return PeerAddress(self.key, self.relay or older.relay, addresses[:MAX_ADDRESSES])
+    def merged_with(self, older: "PeerAddress") -> "PeerAddress":
+        ip_addresses = tuple(dict.fromkeys(self.ip_addresses + older.ip_addresses))
+        return PeerAddress(self.key, self.relay or older.relay, ip_addresses[:MAX_ADDRESSES])
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -30,26 +32,28 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 
 def from_json(value: Any) -> PeerAddress:
-    """Raises ValueError for anything else."""
+    """Build an address from its JSON form, or raise ValueError."""
     match value:
-        case [str(key), str() | None as relay, [*addresses]] if (
+        case [str(key), str() | None as relay, [*ip_addresses]] if (
             MACHINE_KEY.fullmatch(key)
             and len(relay or "") <= 255
-            and len(addresses) <= MAX_ADDRESSES
-            and all(isinstance(each, str) and len(each) <= 64 and host_and_port(each) for each in addresses)
-            and "".join([relay or "", *addresses]).isascii()
+            and len(ip_addresses) <= MAX_ADDRESSES
+            and all(
+                isinstance(each, str) and len(each) <= 64 and host_and_port(each) for each in ip_addresses
+            )
+            and "".join([relay or "", *ip_addresses]).isascii()
         ):
-            return PeerAddress(key, relay, tuple(addresses))
-    raise ValueError("not a card")
+            return PeerAddress(key, relay, tuple(ip_addresses))
+    raise ValueError("not a peer address")
 
 
-def encode(card: PeerAddress) -> bytes:
-    return json.dumps(card.as_json(), separators=(",", ":")).encode()
+def encode(address: PeerAddress) -> bytes:
+    return json.dumps(address.as_json(), separators=(",", ":")).encode()
 
 
 def decode(data: bytes) -> PeerAddress:
-    """Raises ValueError for anything else."""
+    """Parse an encoded address, or raise ValueError."""
     try:
         return from_json(json.loads(data))
     except RecursionError:
-        raise ValueError("not a card") from None
+        raise ValueError("not a peer address") from None

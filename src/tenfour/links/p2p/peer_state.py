@@ -1,10 +1,10 @@
-"""What is stored of links: remembered peers, and the background process's report for other processes.
+"""What the peer-to-peer service stores: the peers that it has met, and the state of its endpoint.
 
-Why a linked channel has nobody in it, and what to do about that.
+`status` and `doctor` read this from other processes, and explain from it why a channel has no peers.
 """
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import NamedTuple
 
 from tenfour.config import log_file
@@ -19,72 +19,86 @@ from tenfour.links.p2p.tickets import Ticket
 from tenfour.store.database import Transaction
 
 TOPIC = "peers"
-"""Rings when the report, or the set of connected peers, has changed."""
+"""Notified when the report, or the set of connected peers, has changed."""
 MAX_REMEMBERED = 128
 
 
 @dataclass
 class EndpointReport:
-    """The endpoint, as it last was."""
+    """The latest state of this machine's endpoint."""
 
     port: int = 0
-    card: str = ""
+    address: str = ""
     relays: dict[str, bool | None] = field(default_factory=dict)
-    """Whether each has answered. None is too soon to say."""
+    """Whether each relay has answered, or None if it is too soon to say."""
     lan: bool = False
-    strangers: int = 0
-    """Machines that were reached, and that proved no secret."""
-    trouble: str = ""
+    unproved_peers: int = 0
+    """How many machines were reached but proved no secret."""
+    lan_error: str = ""
+
+
+_STORED_NAMES = {"address": "card", "unproved_peers": "strangers", "lan_error": "trouble"}
+"""The fields of a report that have another name in the stored JSON."""
 
 
 class ConnectedPeer(NamedTuple):
-    """A connection, as it is now."""
+    """A peer that is connected now, and the channels whose secret it has proved."""
 
-    card: PeerAddress
+    address: PeerAddress
     channel_ids: set[str]
     path: PathKind
     rtt_ms: float | None
 
 
 def load_report(tx: Transaction, *, live: bool = True) -> EndpointReport | None:
-    stored = tx.value("SELECT report FROM link_endpoint WHERE NOT ? OR alive(life)", live)
-    return EndpointReport(**json.loads(stored)) if stored else None
+    """Return the daemon's report. With `live=False`, that of a daemon which has ended counts too."""
+    text = tx.value("SELECT report FROM link_endpoint WHERE NOT ? OR alive(life)", live)
+    if not text:
+        return None
+    stored = json.loads(text)
+    names = [each.name for each in fields(EndpointReport)]
+    return EndpointReport(**{name: stored[_STORED_NAMES.get(name, name)] for name in names})
 
 
 def own_address(tx: Transaction) -> PeerAddress | None:
     current = load_report(tx)
-    return peer_addresses.decode(current.card.encode()) if current else None
+    return peer_addresses.decode(current.address.encode()) if current else None
 
 
-def save_report(tx: Transaction, life: str, current: EndpointReport, contacts: list[ConnectedPeer]) -> None:
-    tx.run("REPLACE INTO link_endpoint VALUES (1, ?, ?)", life, json.dumps(asdict(current)))
+def save_report(
+    tx: Transaction, process_token: str, current: EndpointReport, connected: list[ConnectedPeer]
+) -> None:
+    """Store the endpoint's state, and which peers are connected."""
+    stored = {_STORED_NAMES.get(name, name): value for name, value in asdict(current).items()}
+    tx.run("REPLACE INTO link_endpoint VALUES (1, ?, ?)", process_token, json.dumps(stored))
     tx.run("UPDATE link_peers SET path = 'offline', rtt_ms = NULL WHERE path != 'offline'")
-    for card, channel_ids, path, rtt_ms in contacts:
-        machines.mark_heard(tx, card.key)
+    for address, channel_ids, path, rtt_ms in connected:
+        machines.mark_heard(tx, address.key)
         for channel_id in channel_ids:
-            remember(tx, channel_id, card, path, rtt_ms)
+            remember(tx, channel_id, address, path=path, rtt_ms=rtt_ms)
     tx.notify(TOPIC)
 
 
 def remember(
     tx: Transaction,
     channel_id: str,
-    card: PeerAddress,
+    address: PeerAddress,
+    *,
     path: PathKind = "offline",
     rtt_ms: float | None = None,
 ) -> None:
-    row = (channel_id, card.key, peer_addresses.encode(card), tx.now, path, rtt_ms)
+    row = (channel_id, address.key, peer_addresses.encode(address), tx.now, path, rtt_ms)
     tx.run("REPLACE INTO link_peers VALUES (?, ?, ?, ?, ?, ?)", *row)
 
 
 def remembered(tx: Transaction, channel_id: str) -> list[PeerAddress]:
-    """Those met most recently."""
+    """Return the addresses of the channel's peers, with the most recently met first."""
     latest = "SELECT card FROM link_peers WHERE channel_id = ? ORDER BY met DESC LIMIT ?"
     return [peer_addresses.decode(stored) for stored in tx.column(latest, channel_id, MAX_REMEMBERED)]
 
 
 def forget_older_than(tx: Transaction, seconds: float) -> None:
-    """But for each channel's latest, which may be the only way back to it."""
+    """Forget old peers, except each channel's latest, which may be the only way back to it."""
     tx.run(
         """DELETE FROM link_peers AS peer WHERE met < ?
            AND met < (SELECT max(met) FROM link_peers WHERE channel_id = peer.channel_id)""",
@@ -93,16 +107,17 @@ def forget_older_than(tx: Transaction, seconds: float) -> None:
 
 
 def save_ticket(tx: Transaction, channel_id: str, ticket: Ticket) -> None:
-    if ticket.card.key != crypto.own_identity(tx).key:
-        remember(tx, channel_id, ticket.card)
+    """Remember the address and the relays that a ticket gives."""
+    if ticket.address.key != crypto.own_identity(tx).key:
+        remember(tx, channel_id, ticket.address)
     for relay in ticket.relays:
         tx.run("INSERT OR IGNORE INTO link_relays VALUES (?, ?)", channel_id, relay)
 
 
 def relays(tx: Transaction, channel_id: str, configured: list[str]) -> list[str]:
-    """A ticket adds its own, unless this machine is to use none."""
-    invited = tx.column("SELECT relay FROM link_relays WHERE channel_id = ?", channel_id)
-    return list(dict.fromkeys(configured + invited)) if configured else []
+    """Return the configured relays and those from the channel's tickets, or none if none is configured."""
+    from_tickets = tx.column("SELECT relay FROM link_relays WHERE channel_id = ?", channel_id)
+    return list(dict.fromkeys(configured + from_tickets)) if configured else []
 
 
 def _connected(
@@ -117,12 +132,12 @@ def _connected(
 
 
 def unadmitted_peers(tx: Transaction, channel_id: str) -> list[str]:
-    """The labels of those that are connected and know the secret, but are not admitted."""
+    """Return the labels of the connected machines that know the secret but are not admitted."""
     return sorted(machines.label(tx, key) for key in _connected(tx, channel_id, admitted=False))
 
 
 def peers(tx: Transaction, channel_id: str) -> list[Peer]:
-    """A machine that is only heard of through others is offline here, though mail may reach it."""
+    """List the channel's other machines. One that is reached only through others is shown as offline."""
     connected = _connected(tx, channel_id, admitted=True)
     found = [
         machines.as_peer(tx, channel_id, key, *connected.get(key, ("offline", None)))
@@ -138,25 +153,25 @@ def status(tx: Transaction, link: Link) -> LinkStatus:
 
 
 def diagnosis(tx: Transaction, link: Link) -> tuple[bool, list[str]]:
-    """Whether all is well, and the reasons."""
+    """Return whether the link works, and lines that explain its state."""
     found = [f"{peer.machine} ({peer.path})" for peer in peers(tx, link.channel_id) if peer.path != "offline"]
     waiting = pairing.why_waiting(tx, link)
     if found:
         lines = [f"linked to {', '.join(found)}", waiting]
-    elif outsiders := unadmitted_peers(tx, link.channel_id):
-        kept_out = f"Not approved, or revoked: {', '.join(outsiders)}. See `tenfour pairing list`."
-        lines = ["no member is connected", waiting, kept_out]
+    elif unadmitted := unadmitted_peers(tx, link.channel_id):
+        not_admitted = f"Not approved, or revoked: {', '.join(unadmitted)}. See `tenfour pairing list`."
+        lines = ["no member is connected", waiting, not_admitted]
     else:
         lines = ["no other machine is connected", waiting, *(obstacles(tx, link) or _guesses(tx, link))]
     return bool(found and not waiting), lines
 
 
 def obstacles(tx: Transaction, link: Link) -> list[str]:
-    """What is known to stand between this machine and any other."""
+    """List the known reasons why this machine cannot reach any other."""
     if not (report := load_report(tx)):
         return [
             "The background process is not holding the link. "
-            f"`tenfour join {link.name}` starts it, and {log_file.NAME} in the home shows any fault."
+            f"`tenfour join {link.name}` starts it, and {log_file.NAME} in the home shows any error."
         ]
     found = []
     if report.relays and all(answered is False for answered in report.relays.values()):
@@ -164,8 +179,8 @@ def obstacles(tx: Transaction, link: Link) -> list[str]:
             f"No relay answers ({', '.join(report.relays)}). Check the network and any firewall, "
             "or set network.relays to one that both machines can reach."
         )
-    if report.trouble:
-        found.append(f"mDNS could not start ({report.trouble}). Use a relay or a ticket.")
+    if report.lan_error:
+        found.append(f"mDNS could not start ({report.lan_error}). Use a relay or a ticket.")
     if not (report.relays or report.lan or remembered(tx, link.channel_id)):
         found.append(
             "network.relays is empty and network.lan is off, so only a ticket can join machines. "
@@ -175,7 +190,7 @@ def obstacles(tx: Transaction, link: Link) -> list[str]:
 
 
 def _guesses(tx: Transaction, link: Link) -> list[str]:
-    """For when nothing is known to be wrong. A wrong secret looks just like an empty channel."""
+    """List likely causes when nothing is known to be wrong. A wrong secret looks like an empty channel."""
     report = load_report(tx) or EndpointReport()
     found = []
     if known := [peer.machine for peer in peers(tx, link.channel_id)]:
@@ -184,7 +199,7 @@ def _guesses(tx: Transaction, link: Link) -> list[str]:
         )
     elif remembered(tx, link.channel_id):
         found.append("No member answers at the addresses that are known here. Ask one for a new ticket.")
-    if report.strangers:
+    if report.unproved_peers:
         found.append("A machine was reached that shares no channel with this one: its secret may differ.")
     if answering := [relay for relay, answered in report.relays.items() if answered]:
         found.append(
@@ -196,7 +211,7 @@ def _guesses(tx: Transaction, link: Link) -> list[str]:
         found.append("No relay has answered yet. Ask again in ten seconds.")
     elif not report.relays:
         found.append("No relay is set, so one machine must be able to reach the other directly, by UDP.")
-    if report.lan and not report.strangers:
+    if report.lan and not report.unproved_peers:
         found.append(
             "Nobody answers on the local network. Guest Wi-Fi, VPNs and containers often block mDNS."
         )

@@ -1,8 +1,9 @@
-"""Finding the members of a channel through a relay, from the secret alone.
+"""Finds the members of a channel through a relay, from the secret alone.
 
-The secret and the relay's address give a key: the beacon. Each member calls it now and then. Whoever
-answers swaps cards with a caller that proves the secret, and if nobody answers, the caller takes the post.
-A relay routes a key to its newest holder, so when two have taken it, the older meets the newer and resigns.
+The secret and the relay's URL give a key pair, the beacon, which every member can compute. Each member dials
+the beacon now and then. Whoever answers exchanges addresses with a caller that proves the secret. If nobody
+answers, the caller starts to listen under the beacon's key. A relay routes a key to its newest holder, so if
+two members listen, the older one reaches the newer and stops.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ from tenfour.links.p2p.peer_addresses import PeerAddress
 from tenfour.links.p2p.rate_limits import HandshakeLimiter
 
 PROTOCOL = b"tenfour/beacon/1"
-ANSWER_SECONDS = 2.0  # Seconds. An empty post shows only as silence.
+ANSWER_SECONDS = 2.0  # A beacon that nobody holds shows only as silence.
 TIMEOUT_SECONDS = 10.0
 MIN_PAUSE, MAX_PAUSE_ALONE, MAX_PAUSE = 1.0, 20.0, 60.0
 CALL_BYTES, REPLY_BYTES = 2 << 10, 128 << 10
@@ -27,51 +28,54 @@ _PROOF_BYTES = 32
 
 
 class BeaconCallbacks(NamedTuple):
-    """What a beacon needs of the machine that it works for."""
+    """How a beacon reaches the service that it works for."""
 
-    cards: Callable[[], list[PeerAddress]]
-    """Its own, then those of the channel's other machines that it is linked to."""
-    meet: Callable[[PeerAddress], None]
-    note_relay: Callable[[str, bool], None]
-    """Takes whether a relay answered."""
+    addresses: Callable[[], list[PeerAddress]]
+    """Returns this machine's address, then those of its connected peers in the channel."""
+    on_address: Callable[[PeerAddress], None]
+    on_relay_result: Callable[[str, bool], None]
+    """Called with a relay's URL and whether it answered."""
 
 
 class Beacon:
-    def __init__(self, channel_key: bytes, relay: str, member: BeaconCallbacks) -> None:
-        self._channel_key, self._relay, self._member = channel_key, relay, member
-        self._seed = hmac.digest(channel_key, f"key {relay}".encode(), "sha256")
-        self.card = PeerAddress(endpoints.public_key(self._seed), relay, ())
-        self._gate = HandshakeLimiter()
-        self._stirred = asyncio.Event()
+    """Dials, and if need be holds, one channel's beacon at one relay."""
 
-    def stir(self) -> None:
-        """Call again now, since whoever held the post may have gone."""
-        self._stirred.set()
+    def __init__(self, channel_key: bytes, relay: str, callbacks: BeaconCallbacks) -> None:
+        self._channel_key, self._relay, self._callbacks = channel_key, relay, callbacks
+        self._seed = hmac.digest(channel_key, f"key {relay}".encode(), "sha256")
+        self.address = PeerAddress(endpoints.public_key(self._seed), relay, ())
+        self._limiter = HandshakeLimiter()
+        self._wakeup = asyncio.Event()
+
+    def call_now(self) -> None:
+        """Dial again at once, since the machine that held the beacon may have gone."""
+        self._wakeup.set()
 
     async def run(self) -> None:
-        post: asyncio.Task[None] | None = None
+        listening: asyncio.Task[None] | None = None
         pause = MIN_PAUSE
         async with asyncio.TaskGroup() as tasks:
             while True:
-                self._stirred.clear()
+                self._wakeup.clear()
                 with suppress(*endpoints.PEER_ERRORS):
                     answer = await self._call()
-                    if not answer and not post:
-                        post, pause = tasks.create_task(self._hold()), MIN_PAUSE
-                    elif answer and post and answer[0].key != self._member.cards()[0].key:
-                        post.cancel()
-                        post = None
-                    for card in answer:
-                        self._member.meet(card)
+                    if not answer and not listening:
+                        listening, pause = tasks.create_task(self._listen()), MIN_PAUSE
+                    elif answer and listening and answer[0].key != self._callbacks.addresses()[0].key:
+                        listening.cancel()
+                        listening = None
+                    for address in answer:
+                        self._callbacks.on_address(address)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._stirred.wait(), pause * random.uniform(0.8, 1.2))
-                pause = min(2 * pause, MAX_PAUSE if self._member.cards()[1:] else MAX_PAUSE_ALONE)
+                    await asyncio.wait_for(self._wakeup.wait(), pause * random.uniform(0.8, 1.2))
+                pause = min(2 * pause, MAX_PAUSE if self._callbacks.addresses()[1:] else MAX_PAUSE_ALONE)
 
     def _proof(self, caller: str) -> bytes:
-        return hmac.digest(self._channel_key, f"call {caller} {self.card.key}".encode(), "sha256")
+        return hmac.digest(self._channel_key, f"call {caller} {self.address.key}".encode(), "sha256")
 
     async def _call(self) -> list[PeerAddress]:
-        # From a new endpoint each time: an old one would remember a path to the last holder.
+        """Dial the beacon, and return the addresses that its holder gives, with the holder's own first."""
+        # Use a new endpoint each time, since an old one would remember a path to the last holder.
         async with (
             endpoints.open_endpoint(None, [], [self._relay]) as caller,
             asyncio.timeout(TIMEOUT_SECONDS),
@@ -79,27 +83,28 @@ class Beacon:
             try:
                 await caller.online()
             finally:
-                self._member.note_relay(self._relay, bool(endpoints.address_of(caller).relay))
+                self._callbacks.on_relay_result(self._relay, bool(endpoints.address_of(caller).relay))
             try:
                 connection = await asyncio.wait_for(
-                    endpoints.dial(caller, self.card, PROTOCOL), ANSWER_SECONDS
+                    endpoints.dial(caller, self.address, PROTOCOL), ANSWER_SECONDS
                 )
             except TimeoutError:
                 return []
             stream = await connection.open_bi()
             call = self._proof(endpoints.address_of(caller).key) + peer_addresses.encode(
-                self._member.cards()[0]
+                self._callbacks.addresses()[0]
             )
             await stream.send().write_all(call)
             await stream.send().finish()
-            return [*map(peer_addresses.decode, (await stream.recv().read_to_end(REPLY_BYTES)).splitlines())]
+            reply = await stream.recv().read_to_end(REPLY_BYTES)
+            return [peer_addresses.decode(line) for line in reply.splitlines()]
 
-    async def _hold(self) -> None:
+    async def _listen(self) -> None:
         async with (
-            endpoints.open_endpoint(self._seed, [PROTOCOL], [self._relay]) as post,
+            endpoints.open_endpoint(self._seed, [PROTOCOL], [self._relay]) as endpoint,
             asyncio.TaskGroup() as calls,
         ):
-            async for incoming in endpoints.incoming_connections(post, self._gate):
+            async for incoming in endpoints.incoming_connections(endpoint, self._limiter):
                 calls.create_task(self._answer(incoming))
 
     async def _answer(self, incoming: iroh.Incoming) -> None:
@@ -110,10 +115,10 @@ class Beacon:
                 stream = await connection.accept_bi()
                 call = await stream.recv().read_to_end(CALL_BYTES)
                 if hmac.compare_digest(call[:_PROOF_BYTES], self._proof(endpoints.peer_key(connection))):
-                    self._member.meet(peer_addresses.decode(call[_PROOF_BYTES:]))
+                    self._callbacks.on_address(peer_addresses.decode(call[_PROOF_BYTES:]))
                     await stream.send().write_all(
-                        b"\n".join(map(peer_addresses.encode, self._member.cards()))
+                        b"\n".join(map(peer_addresses.encode, self._callbacks.addresses()))
                     )
                     await stream.send().finish()
                     await connection.closed()
-        self._gate.release()
+        self._limiter.release()

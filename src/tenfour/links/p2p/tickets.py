@@ -1,4 +1,4 @@
-"""A ticket is an invitation in one word: a channel, its secret, and where to find one of its machines."""
+"""Tickets. A ticket is an invitation in one word: a channel, its secret, and one machine's address."""
 
 import base64
 import json
@@ -23,7 +23,7 @@ class Ticket(NamedTuple):
     secret: str
     owner: str | None
     relays: list[str]
-    card: PeerAddress
+    address: PeerAddress
 
     def __str__(self) -> str:
         fields = [
@@ -32,25 +32,25 @@ class Ticket(NamedTuple):
             self.secret,
             self.owner,
             self.relays[:MAX_RELAYS],
-            self.card.as_json(),
+            self.address.as_json(),
         ]
         packed = zlib.compress(json.dumps(fields, separators=(",", ":")).encode())  # It has a checksum.
         return names.TICKET_PREFIX + base64.b32encode(packed).decode().rstrip("=").lower()
 
 
 def parse(text: str) -> Ticket:
-    """What mail and chat programs add or change makes no difference: case, line breaks, quotes, a tail."""
+    """Read a ticket, ignoring the case, line breaks, quotes and trailing text that pasting may add."""
     letters = re.sub("[^a-z2-7]", "", text[:MAX_CHARACTERS].lower().split(names.TICKET_PREFIX, 1)[-1])
     with suppress(ValueError, RecursionError, zlib.error):
         packed = base64.b32decode(letters + "a" * (-len(letters) % 8), casefold=True)
         match json.loads(zlib.decompress(packed)):
-            case [1, str(channel), str(secret), str() | None as owner, [*relays], card] if (
+            case [1, str(channel), str(secret), str() | None as owner, [*relays], address] if (
                 channel.isascii()
                 and secret.encode()
                 and (owner is None or names.MACHINE_KEY.fullmatch(owner))
             ):
                 return Ticket(
-                    channel, secret, owner, relay_list(relays[:MAX_RELAYS]), peer_addresses.from_json(card)
+                    channel, secret, owner, relay_list(relays[:MAX_RELAYS]), peer_addresses.from_json(address)
                 )
             case [int(version), *_] if version > VERSION:
                 raise Invalid("This ticket was made by a newer Tenfour. Upgrade this one.")

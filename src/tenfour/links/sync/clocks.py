@@ -1,15 +1,17 @@
-"""Other machines' clocks, so that a time that crosses means the same moment here.
+"""Converts times from other machines' clocks, so that they mean the same moment on this one.
 
-A carrier measures how far this machine's clock is from an origin's, just before it brings that origin's
-entries. A measurement includes the time that it took to arrive, so mail can expire late by that, never early.
+A transport measures how far this machine's clock is from an origin's, just before it brings that origin's
+entries. A measurement includes the time that it took to arrive, so mail can expire late by that much, but
+never early.
 """
 
 from typing import NamedTuple
 
+from tenfour.core.agents import machines
 from tenfour.links.sync.payloads import MailPayload
 from tenfour.store.database import Transaction
 
-TOLERANCE = 0.5  # Seconds. A smaller difference is taken for the network's delay.
+TOLERANCE_SECONDS = 0.5  # A smaller difference is taken for the network's delay.
 LARGEST_OFFSET = 100 * 365 * 86_400
 
 
@@ -31,9 +33,9 @@ class OriginClock(NamedTuple):
         written = self.now if self.offset is None else self.past(self.written)
         return max(written + time - self.written, 1)
 
-    def localize(self, letter: MailPayload) -> MailPayload:
-        expires = None if letter.expires is None else self.future(letter.expires)
-        return letter.model_copy(update={"time": self.past(letter.time), "expires": expires})
+    def localize(self, mail: MailPayload) -> MailPayload:
+        expires = None if mail.expires is None else self.future(mail.expires)
+        return mail.model_copy(update={"time": self.past(mail.time), "expires": expires})
 
 
 def _offset(tx: Transaction, machine: str) -> float | None:
@@ -54,11 +56,7 @@ def current_time(tx: Transaction, machine: str) -> float | None:
 
 
 def set_offset(tx: Transaction, machine: str, offset: float) -> None:
+    """Store by how many seconds this machine's clock is ahead of another's."""
     if abs(offset) <= LARGEST_OFFSET:
-        tx.run(
-            """UPDATE machines SET clock_offset = ?1
-               WHERE key = ?2 AND (clock_offset IS NULL OR abs(clock_offset - ?1) >= ?3)""",
-            0 if abs(offset) < TOLERANCE else offset,
-            machine,
-            TOLERANCE,
-        )
+        rounded = 0 if abs(offset) < TOLERANCE_SECONDS else offset
+        machines.set_clock_offset(tx, machine, rounded, tolerance=TOLERANCE_SECONDS)

@@ -1,14 +1,13 @@
-"""From what the core left in the outbox, to the news that other machines are told."""
+"""Builds the payloads that tell other machines what has happened here."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tenfour.config import limits
 from tenfour.core.agents import machines
-from tenfour.core.common.states import REQUESTS
-from tenfour.core.mail import messages, wakes
+from tenfour.core.common.states import REQUESTS, ReceiptReason
+from tenfour.core.mail import channels, deliveries, messages, wakes
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle
 from tenfour.links.membership import Link
@@ -27,34 +26,44 @@ from tenfour.store.database import Transaction
 
 
 class OutgoingPayload(NamedTuple):
-    news: Payload
+    """A payload that is ready to be written as an entry, for the machine `toward` or for everyone."""
+
+    payload: Payload
     toward: str | None = None
     text: str = ""
     acknowledges: tuple[tuple[int, int], ...] = ()
 
 
-def from_outbox(tx: Transaction, kind: str, seq: int, details: str) -> OutgoingPayload:
-    [header] = messages.headers(tx, "seq = ?", seq)
+class OutgoingReceipt(NamedTuple):
+    message_id: str
+    agent: AgentRef
+    state: payloads.ReportedState
+    reason: ReceiptReason | None
+
+
+def from_outbox(tx: Transaction, kind: str, seq: int, stored_details: str) -> OutgoingPayload:
+    """Build the payload for a row of the core's outbox."""
+    header = messages.by_seq(tx, seq)
     assert header.route
-    given: dict[str, Any] = json.loads(details)
+    details: dict[str, Any] = json.loads(stored_details)
     match kind:
         case "mail":
-            return _mail(tx, header, given)
+            return _mail(tx, header, details)
         case "withdrawal":
             return OutgoingPayload(WithdrawalPayload(id=header.id), header.route.toward)
         case "standing":
             return OutgoingPayload(request_status(tx, header), header.route.toward)
         case "rejection":
-            agent_id, _, machine = given["agent_id"].partition("@")
-            return OutgoingPayload(RejectionPayload(id=header.id, agent=agent_id), machine, given["why"])
-    agent = AgentRef(id=given["agent_id"], name=given["name"])
+            agent_id, _, machine = details["agent_id"].partition("@")
+            return OutgoingPayload(RejectionPayload(id=header.id, agent=agent_id), machine, details["why"])
+    agent = AgentRef(id=details["agent_id"], name=details["name"])
     response = ResponsePayload(
-        id=header.id, agent=agent, response=given["response"], attempt=given["attempt"]
+        id=header.id, agent=agent, response=details["response"], attempt=details["attempt"]
     )
-    return OutgoingPayload(response, header.origin, given["text"] or "")
+    return OutgoingPayload(response, header.origin, details["text"] or "")
 
 
-def _mail(tx: Transaction, header: Header, given: dict[str, Any]) -> OutgoingPayload:
+def _mail(tx: Transaction, header: Header, details: dict[str, Any]) -> OutgoingPayload:
     assert header.route
     [(time, reply_to, thread, expires, schema, body)] = tx.all(
         """SELECT time, reply_to, thread, expires, schema, body FROM messages LEFT JOIN requests USING (seq)
@@ -73,68 +82,71 @@ def _mail(tx: Transaction, header: Header, given: dict[str, Any]) -> OutgoingPay
         expires=expires,
         answer_schema=schema,
         chain=wakes.chain_of(tx, header),
-        wake=given["wake"],
-        now=given["now"],
+        wake=details["wake"],
+        now=details["now"],
     )
     return OutgoingPayload(mail, toward, body)
 
 
 def request_status(tx: Transaction, header: Header) -> StatusPayload:
-    def place(agent_id: str | None) -> tuple[str, AgentRef] | None:
+    """Describe a request as it is now. A local agent that is not in the channel appears as the asker."""
+
+    def locate(agent_id: str | None) -> tuple[str, AgentRef] | None:
         if not agent_id:
             return None
         if machine := machines.key_of(agent_id):
             return machine, agent_ref(tx, agent_id)
-        is_member = "SELECT 1 FROM members WHERE agent_id = ? AND channel_id = ?"
-        is_visible = header.route and tx.value(is_member, agent_id, header.route.via)
+        is_visible = header.route and channels.is_member(tx, header.route.via, agent_id)
         return str(machines.own_key(tx)), agent_ref(tx, agent_id if is_visible else str(header.sender_id))
 
     state, attempt, owner_id = lifecycle.status_of(tx, header)
     return StatusPayload(
-        id=header.id, state=state, attempt=attempt, owner=place(owner_id), to=place(header.to.agent_id)
+        id=header.id, state=state, attempt=attempt, owner=locate(owner_id), to=locate(header.to.agent_id)
     )
 
 
-def copy_for_owner(parcel: OutgoingPayload, own_key: str) -> OutgoingPayload | None:
+def copy_for_owner(outgoing: OutgoingPayload, own_key: str) -> OutgoingPayload | None:
     """Return a task's outcome for its owner's machine alone, since such an entry is kept until it arrives."""
-    told = parcel.news
-    if parcel.toward or not isinstance(told, StatusPayload) or not REQUESTS.is_final(told.state):
+    payload = outgoing.payload
+    if outgoing.toward or not isinstance(payload, StatusPayload) or not REQUESTS.is_final(payload.state):
         return None
-    if told.owner is None or told.owner[0] == own_key:
+    if payload.owner is None or payload.owner[0] == own_key:
         return None
-    return OutgoingPayload(told, told.owner[0])
+    return OutgoingPayload(payload, payload.owner[0])
 
 
 def acknowledgements(tx: Transaction, link: Link, own_key: str) -> Iterator[OutgoingPayload]:
-    """Tell each machine how far this one has the entries that it wrote for it, so that it may prune them."""
+    """Tell each machine which of its entries for this one have arrived, so that it can prune them."""
     for machine, heads in entry_log.take_owed_acknowledgements(tx, link, own_key).items():
         for start in range(0, len(heads), payloads.MAX_ACKNOWLEDGEMENTS):
             chosen = tuple(heads[start : start + payloads.MAX_ACKNOWLEDGEMENTS])
             yield OutgoingPayload(ReceiptsPayload(receipts=[]), machine, acknowledges=chosen)
 
 
-def receipts(tx: Transaction, link: Link) -> Iterator[OutgoingPayload]:
-    """The latest state of each copy, in one entry for each sending machine, and for that machine alone."""
-    owed: defaultdict[str, list[Any]] = defaultdict(list)
-    for seq, agent_id, name, origin, message_id, state, detail in tx.all(
-        """SELECT seq, agent_id, name, origin, messages.id, state, detail
-           FROM deliveries INDEXED BY owed_receipts CROSS JOIN messages USING (seq)
-           JOIN agents ON agents.id = agent_id WHERE owed AND via = ?""",
-        link.channel_id,
-    ):
-        tx.run("UPDATE deliveries SET owed = 0 WHERE seq = ? AND agent_id = ?", seq, agent_id)
-        fate = "forwarded" if state == "queued" else state
-        owed[origin].append(
-            (message_id, AgentRef(id=agent_id, name=name), fate, detail[: limits.LABEL_CHARACTERS])
-        )
-    for origin, rows in owed.items():
-        for start in range(0, len(rows), payloads.MAX_RECEIPTS):
-            yield OutgoingPayload(
-                ReceiptsPayload(receipts=rows[start : start + payloads.MAX_RECEIPTS]), origin
-            )
+def owed_receipts(tx: Transaction, link: Link) -> Iterator[OutgoingPayload]:
+    """Yield the receipts that have changed, in payloads that are each for one sending machine."""
+    by_origin: defaultdict[str, list[OutgoingReceipt]] = defaultdict(list)
+    for owed in deliveries.take_owed_receipts(tx, link.channel_id):
+        state = "forwarded" if owed.state == "queued" else owed.state
+        agent = AgentRef(id=owed.agent_id, name=owed.name)
+        by_origin[owed.origin].append(OutgoingReceipt(owed.message_id, agent, state, owed.reason))
+    for origin, receipts in by_origin.items():
+        for start in range(0, len(receipts), payloads.MAX_RECEIPTS):
+            yield OutgoingPayload(receipts_payload(receipts[start : start + payloads.MAX_RECEIPTS]), origin)
+
+
+def receipts_payload(receipts: Sequence[OutgoingReceipt]) -> ReceiptsPayload:
+    """Encode receipts. Each reason goes both as its code and in the form that 0.1.0 reads."""
+    rows = []
+    reasons: list[str | None] = []
+    for message_id, agent, state, reason in receipts:
+        shared = reason if reason in payloads.SHARED_REASONS else None
+        rows.append((message_id, agent, state, payloads.SHARED_REASONS[shared] if shared else ""))
+        reasons.append(shared)
+    return ReceiptsPayload(receipts=rows, reasons=reasons)
 
 
 def agent_ref(tx: Transaction, agent_id: str) -> AgentRef:
-    """As its own machine knows it."""
+    """Name an agent as its own machine does."""
     name = tx.value("SELECT name FROM agents WHERE id = ?", agent_id)
     return AgentRef(id=agent_id.partition("@")[0], name=name.partition("@")[0])

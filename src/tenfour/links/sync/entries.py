@@ -1,4 +1,4 @@
-"""An entry as bytes: a header that anyone can route by, contents that only members read, and a signature."""
+"""The byte format of an entry: a header that anyone can route by, encrypted contents, and a signature."""
 
 import hashlib
 import struct
@@ -16,20 +16,24 @@ from tenfour.links.sync.payloads import PAYLOAD, EntryEnvelope, Payload
 VERSION = 1
 MAX_ENTRY_BYTES = 2 << 20
 ROSTER, MEMBER_LIST = 0, 1
-"""Incarnations in which a new entry replaces the last. All others are random."""
+"""The two fixed incarnations, in which a new entry replaces the last. All others are random."""
 
 _HEADER = struct.Struct(">B32sqq32s8s")
 _SIGNATURE_BYTES = 64
 _EVERYONE = bytes(32)
 
 Stream = tuple[str, int]
+"""The key of a stream's origin, and its incarnation."""
 
 
 class LinkEntry(NamedTuple):
+    """An entry's parsed header, with all of the entry's bytes in `data`."""
+
     machine: str
     incarnation: int
     number: int
     toward: str | None
+    """The one machine that the entry is for, or None if it is for every member."""
     key_id: bytes
     data: bytes
 
@@ -43,6 +47,8 @@ class LinkEntry(NamedTuple):
 
 
 class DecryptedEntry(NamedTuple):
+    """An entry's envelope, and its contents, which are still sealed if it is for one machine."""
+
     envelope: EntryEnvelope
     contents: bytes
 
@@ -50,17 +56,20 @@ class DecryptedEntry(NamedTuple):
 def build(
     me: MachineIdentity,
     link: Link,
-    place: tuple[int, int, str | None],
+    *,
+    incarnation: int,
+    number: int,
     envelope: EntryEnvelope,
-    news: Payload,
+    payload: Payload,
     text: str = "",
+    toward: str | None = None,
 ) -> LinkEntry:
-    """`place` is its incarnation, its number, and the one machine that may read it, if any."""
-    incarnation, number, toward = place
-    key = link.keyring[0 if incarnation == MEMBER_LIST else -1]  # A charter is how the other keys arrive.
+    """Encrypt and sign an entry. If `toward` names a machine, only that one can read the payload and text."""
+    # The later keys arrive in the member list, so that must be readable with the first.
+    key = link.keyring[0 if incarnation == MEMBER_LIST else -1]
     reader = bytes.fromhex(toward) if toward else _EVERYONE
     header = _HEADER.pack(VERSION, bytes.fromhex(me.key), incarnation, number, reader, _key_id(key))
-    contents = news.model_dump_json().encode() + b"\0" + text.encode(errors="replace")
+    contents = payload.model_dump_json().encode() + b"\0" + text.encode(errors="replace")
     if toward:
         contents = seal(me, toward, contents, header)
     signed = header + Aead(key).encrypt(
@@ -70,6 +79,7 @@ def build(
 
 
 def parse(data: bytes) -> LinkEntry:
+    """Read an entry's header, without verifying the entry."""
     if len(data) > MAX_ENTRY_BYTES:
         raise Dropped("oversized")
     if len(data) < _HEADER.size + Aead.NONCE_SIZE + Aead.MACBYTES + _SIGNATURE_BYTES:
@@ -84,13 +94,14 @@ def parse(data: bytes) -> LinkEntry:
 
 
 def verify(link: Link, entry: LinkEntry) -> None:
-    """The signature covers the channel too, so an entry cannot be moved to another."""
+    """Check an entry's signature. It covers the channel too, so an entry cannot be moved to another."""
     signed, signature = entry.data[:-_SIGNATURE_BYTES], entry.data[-_SIGNATURE_BYTES:]
-    crypto.verify_signature(entry.machine, link.derive("signatures") + signed, signature)
+    if not crypto.is_signed_by(entry.machine, link.derive("signatures") + signed, signature):
+        raise Dropped("wrongly signed")
 
 
 def decrypt(link: Link, entry: LinkEntry) -> DecryptedEntry | None:
-    """None while its key has not arrived."""
+    """Decrypt an entry with its channel key, or return None if that key has not arrived."""
     key = next((each for each in reversed(link.keyring) if _key_id(each) == entry.key_id), None)
     if key is None:
         return None
@@ -103,25 +114,26 @@ def decrypt(link: Link, entry: LinkEntry) -> DecryptedEntry | None:
 
 
 def read_payload(me: MachineIdentity, entry: LinkEntry, contents: bytes) -> tuple[Payload, str]:
-    """The news and its text, of an entry that is for everyone, or between this machine and another."""
+    """Return the payload and text of an entry that is for everyone, or is to or from this machine."""
     if entry.toward:
         other = entry.toward if entry.machine == me.key else entry.machine
         contents = unseal(me, other, contents, entry.data[: _HEADER.size])
-    news, _, text = contents.partition(b"\0")
+    payload, _, text = contents.partition(b"\0")
     try:
-        return PAYLOAD.validate_json(news), text.decode()
+        return PAYLOAD.validate_json(payload), text.decode()
     except ValueError:
         raise Dropped("malformed") from None
 
 
 def seal(me: MachineIdentity, other: str, data: bytes, context: bytes) -> bytes:
+    """Encrypt data so that only this machine and the other can read it."""
     return bytes(Aead(me.key_shared_with(other)).encrypt(data, context))
 
 
 def unseal(me: MachineIdentity, other: str, data: bytes, context: bytes) -> bytes:
     try:
         return Aead(me.key_shared_with(other)).decrypt(data, context)
-    except (CryptoError, ValueError):  # The second is for too few bytes.
+    except (CryptoError, ValueError):  # ValueError means that the data is too short.
         raise Dropped("malformed") from None
 
 

@@ -1,4 +1,7 @@
-"""The entries that this machine keeps for a channel, each once, and how far it has each stream."""
+"""The entries that this machine stores for each channel, and how much it has of each stream.
+
+An entry's position is its place in this machine's log, in the order of storing. It means nothing elsewhere.
+"""
 
 import json
 from typing import NamedTuple
@@ -11,22 +14,24 @@ from tenfour.links.sync.entries import LinkEntry, Stream
 from tenfour.store.database import Transaction
 
 MAX_STREAMS = 100_000
-UNACKNOWLEDGED = 16  # Acknowledgements are themselves acknowledged only once there are this many.
+UNACKNOWLEDGED = 16  # Acknowledgements are themselves acknowledged only when there are this many.
 
-Reference = tuple[str, int, int, str | None]
+EntryRef = tuple[str, int, int, str | None]
+"""An entry's origin, incarnation and number, and the one machine that it is for."""
+_STREAM = "channel_id = ? AND machine = ? AND incarnation = ?"
 
 
 class StreamRange(NamedTuple):
+    """The part of a stream that a machine has: the numbers above `floor`, up to `head`."""
+
     machine: str
     incarnation: int
     floor: int
     head: int
 
 
-_STREAM = "channel_id = ? AND machine = ? AND incarnation = ?"
-
-
 def head(tx: Transaction, link: Link, stream: Stream) -> int:
+    """Return the number of the last entry that this machine has of a stream, or 0."""
     return int(tx.value(f"SELECT head FROM streams WHERE {_STREAM}", link.channel_id, *stream) or 0)
 
 
@@ -47,8 +52,11 @@ def _stream_id(tx: Transaction, link: Link, stream: Stream) -> int:
     return tx.insert(insert, link.channel_id, *stream)
 
 
-def append(tx: Transaction, link: Link, entry: LinkEntry, *, heeded: bool, is_followed: bool = False) -> int:
-    """Returns its position. This machine's later entries come after one that `is_followed`."""
+def append(tx: Transaction, link: Link, entry: LinkEntry, *, applied: bool, is_followed: bool = False) -> int:
+    """Store an entry, and return its position.
+
+    If `is_followed`, the entries that this machine writes later are ordered after it.
+    """
     stream_id = _stream_id(tx, link, entry.stream)
     if entry.is_latest_only:
         tx.run("DELETE FROM entries WHERE stream_id = ?", stream_id)
@@ -57,7 +65,7 @@ def append(tx: Transaction, link: Link, entry: LinkEntry, *, heeded: bool, is_fo
         stream_id,
         entry.number,
         tx.now,
-        heeded,
+        applied,
         entry.data,
     )
     tx.run(
@@ -75,7 +83,8 @@ def set_message_id(tx: Transaction, position: int, message_id: str) -> None:
     tx.run("UPDATE entries SET message_id = ? WHERE position = ?", message_id, position)
 
 
-def entry_of_message(tx: Transaction, link: Link, message_id: str | None) -> list[Reference]:
+def entry_of_message(tx: Transaction, link: Link, message_id: str | None) -> list[EntryRef]:
+    """Return the entry that carried a message, in a list that is empty if it is not stored."""
     return tx.all(
         """SELECT machine, incarnation, number, toward FROM entries CROSS JOIN streams ON id = stream_id
            WHERE message_id = ? AND channel_id = ? LIMIT 1""",
@@ -84,10 +93,11 @@ def entry_of_message(tx: Transaction, link: Link, message_id: str | None) -> lis
     )
 
 
-def last_written(tx: Transaction, link: Link, toward: str | None) -> list[Reference]:
-    """What a new entry follows, so that each reader has this machine's entries in the order of writing.
+def last_written(tx: Transaction, link: Link, toward: str | None) -> list[EntryRef]:
+    """Return the entries that a new one must follow, so that readers get them in the order of writing.
 
-    That is the last one for everyone, and the last since then for each reader that this one has.
+    They are the last entry for everyone and, since then, the last for each machine that will read the new
+    one.
     """
     last_for_all = """(SELECT coalesce(max(written), 0) FROM streams
                        WHERE channel_id = ?1 AND toward IS NULL AND written IS NOT NULL)"""
@@ -102,7 +112,7 @@ def last_written(tx: Transaction, link: Link, toward: str | None) -> list[Refere
 
 
 def stream_ranges(tx: Transaction, link: Link, since: int | None = None) -> list[StreamRange]:
-    """Of every stream, or of those that grew after a position."""
+    """Return the range of every stream, or only of those that have grown since a position."""
     select = "SELECT machine, incarnation, floor, head FROM streams WHERE"
     if since is None:
         rows = tx.all(f"{select} channel_id = ?", link.channel_id)
@@ -113,7 +123,7 @@ def stream_ranges(tx: Transaction, link: Link, since: int | None = None) -> list
 
 
 def first_missing(tx: Transaction, link: Link, known: dict[Stream, int]) -> int:
-    """The position after which lies everything that someone with these heads lacks."""
+    """Return the position after which lie all the entries that a peer with these heads lacks."""
     firsts = (
         tx.value(
             "SELECT position FROM entries WHERE stream_id = ? AND number > ? ORDER BY number LIMIT 1",
@@ -129,16 +139,19 @@ def first_missing(tx: Transaction, link: Link, known: dict[Stream, int]) -> int:
 
 
 def entries_after(
-    tx: Transaction, link: Link, position: int, machine: str | None, limit: int
+    tx: Transaction, link: Link, position: int, *, origin: str | None, limit: int
 ) -> list[tuple[int, str, int, int, float]]:
-    """The position, machine, incarnation, number and time of arrival of each, without its bytes."""
+    """List the entries after a position, of one origin or of all, without their bytes.
+
+    Each row has the position, origin, incarnation, number and time of arrival.
+    """
     return tx.all(
         """SELECT position, machine, incarnation, number, stored FROM entries CROSS JOIN streams
            ON id = stream_id WHERE position > ?1 AND channel_id = ?2 AND (?3 IS NULL OR machine = ?3)
            ORDER BY position LIMIT +?4""",
         position,
         link.channel_id,
-        machine,
+        origin,
         limit,
     )
 
@@ -148,15 +161,16 @@ def load(tx: Transaction, position: int) -> bytes:
 
 
 def latest(tx: Transaction, link: Link, stream: Stream) -> bytes:
+    """Return the one entry of a roster's or a member list's stream."""
     query = f"SELECT data FROM entries WHERE stream_id = (SELECT id FROM streams WHERE {_STREAM})"
     return bytes(tx.value(query, link.channel_id, *stream))
 
 
 def raise_floor(tx: Transaction, link: Link, stream: Stream, floor: int, *, own_key: str) -> bool:
-    """Stop waiting for entries that were pruned elsewhere. Returns whether any were skipped."""
+    """Stop waiting for entries that another machine has pruned. Return whether any were skipped."""
     if stream[1] <= entries.MEMBER_LIST:
         return False
-    if stream[0] != own_key:  # What this machine only carries was pruned there because its reader has it.
+    if stream[0] != own_key:  # An entry that this machine only carries is pruned once its reader has it.
         tx.run(
             f"UPDATE streams SET acknowledged = ?1 WHERE {_STREAM} AND toward != ? AND acknowledged < ?1",
             floor,
@@ -209,7 +223,7 @@ def take_owed_acknowledgements(tx: Transaction, link: Link, own_key: str) -> dic
 
 
 def mark_acknowledged(tx: Transaction, link: Link, stream: Stream, *, reader: str, number: int) -> None:
-    """Record how far its reader has a stream. A carrier may hear of that before it has the stream."""
+    """Record how much of a stream its reader has. A carrier may learn that before it has the stream."""
     tx.run(
         "UPDATE streams SET acknowledged = max(acknowledged, ?1) WHERE id = ?2 AND coalesce(toward, ?3) = ?3",
         number,
@@ -219,7 +233,7 @@ def mark_acknowledged(tx: Transaction, link: Link, stream: Stream, *, reader: st
 
 
 def delete(tx: Transaction, positions: list[int]) -> None:
-    """The oldest of their streams, whose floors rise."""
+    """Delete entries, which must be the oldest of their streams, and raise those streams' floors."""
     chosen = "position IN (SELECT value FROM json_each(?))"
     for stream_id, number in tx.all(
         f"SELECT stream_id, max(number) FROM entries WHERE {chosen} GROUP BY 1", json.dumps(positions)

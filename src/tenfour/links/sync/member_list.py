@@ -1,4 +1,7 @@
-"""The owner's signed word on who is in a channel, with the current key sealed to each of them."""
+"""The member list, in which a channel's owner says who is admitted and gives each of them the channel key.
+
+On the wire it is called a `charter`.
+"""
 
 from contextlib import suppress
 
@@ -20,6 +23,8 @@ _REVOKED = f"""SELECT machine FROM admissions WHERE channel_id = ? AND state = '
 
 
 def compose(tx: Transaction, me: MachineIdentity, link: Link) -> MemberListPayload:
+    """Build the member list of a channel that this machine owns."""
+
     def sealed(key: str, data: bytes) -> str:
         return entries.seal(me, key, data, link.derive("charter")).hex()
 
@@ -33,20 +38,20 @@ def compose(tx: Transaction, me: MachineIdentity, link: Link) -> MemberListPaylo
 
 
 def _own_keys_and_code(
-    me: MachineIdentity, link: Link, owner: str, charter: MemberListPayload
+    me: MachineIdentity, link: Link, owner: str, payload: MemberListPayload
 ) -> tuple[bytes, str | None]:
-    """The keys that this machine now has, and its code if it is waiting."""
+    """Return the channel keys that this machine now has, and its pairing code if it is waiting."""
 
     def unsealed(data: str) -> bytes:
         return entries.unseal(me, owner, bytes.fromhex(data), link.derive("charter"))
 
-    if me.key in charter.members:
+    if me.key in payload.members:
         with suppress(CryptoError, ValueError):
-            keys = Aead(unsealed(charter.members[me.key])).decrypt(bytes.fromhex(charter.keys))
+            keys = Aead(unsealed(payload.members[me.key])).decrypt(bytes.fromhex(payload.keys))
             if keys and not len(keys) % membership.KEY_BYTES:
                 return keys, None
-    elif me.key in charter.codes:
-        code = unsealed(charter.codes[me.key]).decode(errors="replace")
+    elif me.key in payload.codes:
+        code = unsealed(payload.codes[me.key]).decode(errors="replace")
         if len(code) == pairing.CODE_LENGTH and not code.strip(pairing.CODE_LETTERS):
             return link.keys, code
     else:
@@ -55,10 +60,13 @@ def _own_keys_and_code(
 
 
 def apply_member_list(
-    tx: Transaction, me: MachineIdentity, link: Link, owner: str, charter: MemberListPayload
+    tx: Transaction, me: MachineIdentity, link: Link, *, owner: str, payload: MemberListPayload
 ) -> None:
-    """The first charter names the owner for good. The owner's own comes back to it only after a restore."""
-    keys, code = _own_keys_and_code(me, link, owner, charter)
+    """Adopt a member list. The first one fixes who the owner is.
+
+    The owner applies its own list only when it gets that back after a restore.
+    """
+    keys, code = _own_keys_and_code(me, link, owner, payload)
     tx.run(
         "UPDATE links SET owner = ?, keys = ?, code = ? WHERE channel_id = ?",
         owner,
@@ -67,14 +75,14 @@ def apply_member_list(
         link.channel_id,
     )
     tx.run("DELETE FROM admissions WHERE channel_id = ?", link.channel_id)
-    for key in charter.revoked:
+    for key in payload.revoked:
         pairing.set_admission(tx, link, key, "revoked")
-    for key in charter.members:
+    for key in payload.members:
         pairing.set_admission(tx, link, key, "admitted")
     for key in machines.in_channel(tx, link.channel_id):
-        if key not in charter.members:
+        if key not in payload.members:
             pairing.remove_machine(tx, link, key)
-        elif me.key not in charter.members:
+        elif me.key not in payload.members:
             pairing.hide_agents(tx, link, key)
     membership.bump_revision(tx, link)
     tx.notify(machines.TOPIC)

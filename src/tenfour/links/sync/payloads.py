@@ -1,4 +1,7 @@
-"""Everything that one machine can say to another. What does not fit these shapes is dropped."""
+"""The payloads that one machine can send another. A payload that does not fit these models is dropped.
+
+The field names and the values of `kind` are the wire format. A reader ignores fields that it does not know.
+"""
 
 from typing import Annotated, Literal
 
@@ -6,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from tenfour.config import limits, names
 from tenfour.core.agents import machines
-from tenfour.core.common.states import Policy, Presence, RequestState
+from tenfour.core.common.states import Policy, Presence, ReceiptReason, RequestState
 from tenfour.core.files import patterns
 from tenfour.core.mail import wakes
 
@@ -14,7 +17,7 @@ MAX_MACHINES = 1_024
 MAX_RECEIPTS = 1_000
 MAX_ACKNOWLEDGEMENTS = 1_000
 
-Key = Annotated[str, Field(pattern=f"^{names.MACHINE_KEY.pattern}$")]
+MachineKey = Annotated[str, Field(pattern=f"^{names.MACHINE_KEY.pattern}$")]
 Id = Annotated[str, Field(pattern="^[0-9a-z]{12}$")]
 Name = Annotated[str, Field(pattern=f"^{names.ADDRESS.pattern}$")]
 ShortText = Annotated[str, Field(max_length=limits.LABEL_CHARACTERS)]
@@ -28,24 +31,30 @@ class WireModel(BaseModel):
 
 
 class EntryEnvelope(WireModel):
-    """What every member can read of an entry."""
+    """The part of an entry that every member can read."""
 
     host: Annotated[str, Field(pattern=f"^{machines.HOST}$")]
     time: Time
-    after: Annotated[list[tuple[Key, Count, Count, Key | None]], Field(max_length=MAX_MACHINES + 1)]
+    after: Annotated[
+        list[tuple[MachineKey, Count, Count, MachineKey | None]], Field(max_length=MAX_MACHINES + 1)
+    ]
     """The entries that come first: machine, incarnation, number, and the one machine that each is for."""
     joined: Time | None = None
-    """When its origin linked the channel."""
+    """When the entry's origin linked the channel."""
     acknowledges: Annotated[list[tuple[Count, Count]], Field(max_length=MAX_ACKNOWLEDGEMENTS)] = []
-    """How far its origin has the streams that its one reader wrote for it: incarnation and number."""
+    """The incarnation and head of each stream that the entry's reader has written for its origin."""
 
 
 class AgentRef(WireModel):
+    """An agent, by the id and the name that it has on its own machine."""
+
     id: Id
     name: Name
 
 
 class MailPayload(WireModel):
+    """A message or a request. Its body is the entry's text."""
+
     kind: Literal["message", "request"]
     id: Id
     sender: AgentRef
@@ -61,21 +70,45 @@ class MailPayload(WireModel):
 
 
 class WithdrawalPayload(WireModel):
+    """Says that the sender has taken a message back."""
+
     kind: Literal["withdrawal"] = "withdrawal"
     id: Id
 
 
 ReportedState = Literal["forwarded", "held", "delivered", "refused", "unreachable", "expired", "withdrawn"]
 
+SHARED_REASONS: dict[ReceiptReason, str] = {
+    "held_machine": "it waits until the person there allows your machine, with `tenfour pairing allow`",
+    "held_policy": "their policy holds mail until the person releases it with `tenfour held`",
+    "offline": "offline; send without --now, and it waits for them",
+    "policy_refuses": "their policy refuses mail",
+    "too_many_unread": "their inbox is at the limit of 100,000 unread; try again once they read",
+    "inbox_too_large": "",
+    "timed_out": "its time ran out before it was read",
+    "left_channel": "they have left the channel",
+}
+"""The reasons that a receipt may give another machine, each with the sentence that stands for it in 0.1.0.
+
+The sentences are part of the wire format. They are never shown, and must not be reworded.
+"""
+
 
 class ReceiptsPayload(WireModel):
+    """Tells the sender's machine what has become of its messages."""
+
     kind: Literal["receipts"] = "receipts"
     receipts: Annotated[list[tuple[Id, AgentRef, ReportedState, ShortText]], Field(max_length=MAX_RECEIPTS)]
+    """The message, the recipient, the state, and the reason in the form that 0.1.0 reads."""
+    reasons: Annotated[list[ShortText | None], Field(max_length=MAX_RECEIPTS)] | None = None
+    """The code of each receipt's reason. 0.1.0 does not write this."""
     open_after_gap: Annotated[list[tuple[Id, Count]], Field(max_length=MAX_RECEIPTS)] | None = None
-    """If it has skipped entries of its reader: the id and attempt of its requests that are open here."""
+    """If the origin has skipped entries of the reader: the id and attempt of the reader's open requests."""
 
 
 class ResponsePayload(WireModel):
+    """An agent's response to a request, for the asker's machine to grant or reject."""
+
     kind: Literal["response"] = "response"
     id: Id
     agent: AgentRef
@@ -84,15 +117,19 @@ class ResponsePayload(WireModel):
 
 
 class StatusPayload(WireModel):
+    """A request's state, attempt and owner, as the asker's machine has decided them."""
+
     kind: Literal["standing"] = "standing"
     id: Id
     state: RequestState
     attempt: Count
-    owner: tuple[Key, AgentRef] | None
-    to: tuple[Key, AgentRef] | None
+    owner: tuple[MachineKey, AgentRef] | None
+    to: tuple[MachineKey, AgentRef] | None
 
 
 class RejectionPayload(WireModel):
+    """Says that a response was not granted. The entry's text says why."""
+
     kind: Literal["rejection"] = "rejection"
     id: Id
     agent: Id
@@ -109,22 +146,27 @@ class RosterAgent(AgentRef):
 
 
 class RosterPayload(WireModel):
+    """A machine's agents in the channel, and their reservations."""
+
     kind: Literal["presence"] = "presence"
     members: Annotated[list[RosterAgent], Field(max_length=limits.MEMBERS)]
     reservations: Annotated[
         list[tuple[Id, Annotated[str, Field(max_length=patterns.MAX_LENGTH)]]], Field(max_length=limits.PATHS)
     ]
     patience: Annotated[float, Field(gt=0, le=86_400)]
+    """The seconds of silence after which the machine counts as offline."""
 
 
 class MemberListPayload(WireModel):
+    """The owner's list of the machines that are admitted, waiting and revoked."""
+
     kind: Literal["charter"] = "charter"
-    members: Annotated[dict[Key, Hex], Field(max_length=MAX_MACHINES)]
-    """The current key, sealed to each."""
+    members: Annotated[dict[MachineKey, Hex], Field(max_length=MAX_MACHINES)]
+    """The current channel key, sealed to each admitted machine."""
     keys: Hex
-    """Every key so far, under the current one."""
-    codes: Annotated[dict[Key, Hex], Field(max_length=MAX_MACHINES)]
-    revoked: Annotated[list[Key], Field(max_length=MAX_MACHINES)]
+    """Every channel key so far, encrypted with the current one."""
+    codes: Annotated[dict[MachineKey, Hex], Field(max_length=MAX_MACHINES)]
+    revoked: Annotated[list[MachineKey], Field(max_length=MAX_MACHINES)]
 
 
 Payload = (

@@ -1,8 +1,8 @@
-"""Forgetting old entries. What is forgotten leaves a floor, so that nobody waits for it.
+"""Deletes old entries. Each stream's floor rises past them, so that no machine waits for them.
 
 An entry for one machine is kept, by its origin and by every carrier, until that machine has acknowledged it.
-That covers direct mail, answers, receipts and the outcomes of requests. Only what is for everyone can be
-pruned before it has arrived.
+That covers direct mail, answers, receipts and the outcomes of requests. Only an entry that is for everyone
+can be pruned before it has arrived.
 """
 
 from tenfour.config.settings import Settings
@@ -15,9 +15,8 @@ from tenfour.store.database import Transaction
 
 BATCH = 2_000
 EARLY_SECONDS = 86_400
-NOT_HEARD_FROM = "their machine was not heard from for as long as the channel keeps history"
 
-# The entries that may go, where ?1 is this machine's key.
+# The entries that may be pruned, where ?1 is this machine's key.
 _PRUNABLE = f"""entries CROSS JOIN streams ON id = stream_id WHERE incarnation > {entries.MEMBER_LIST} AND (
     toward IS NULL OR toward = ?1 OR number <= acknowledged OR NOT heeded OR EXISTS (
         SELECT 1 FROM admissions
@@ -27,20 +26,21 @@ _PRUNABLE = f"""entries CROSS JOIN streams ON id = stream_id WHERE incarnation >
 
 
 def prune(tx: Transaction, settings: Settings) -> bool:
-    """Entries may fill half of the store's budget. Returns whether there is more to do."""
+    """Delete a batch of old entries, and return whether more are due. Entries may fill half of the store."""
     tx.run("DELETE FROM early_entries WHERE stored < ?", tx.now - EARLY_SECONDS)
     chosen = _too_old(tx, tx.now - settings.retention)
     if len(chosen) < BATCH:
-        chosen |= _over_share(tx, settings["retention.megabytes"] << 19)
+        chosen |= _over_share(tx, (settings["retention.megabytes"] << 20) // 2)
     for _, message_id in sorted(chosen.items()):
-        for header in messages.headers(tx, "id = ? AND origin IS NULL", message_id):
+        header = messages.by_id(tx, message_id) if message_id else None
+        if header and not header.origin:
             _resend_or_give_up(tx, header)
     entry_log.delete(tx, list(chosen))
     return len(chosen) >= BATCH
 
 
 def _too_old(tx: Transaction, cutoff: float) -> dict[int, str | None]:
-    """Return the position of each, with the id of the message that it carries."""
+    """Return the position of each entry stored before the cutoff, with the id of its message."""
     first_recent = tx.value(
         "SELECT position FROM entries WHERE stored >= ? ORDER BY position LIMIT 1", cutoff
     )
@@ -77,7 +77,7 @@ def _over_share(tx: Transaction, budget: int) -> dict[int, str | None]:
 
 
 def _resend_or_give_up(tx: Transaction, header: Header) -> None:
-    """Send a direct message or an open task anew if it has not arrived. Mark a post as unreachable."""
+    """Send a direct message or an open task again if it has not arrived. Mark a post as unreachable."""
     waiting = tx.column(
         """SELECT agent_id FROM deliveries JOIN agents ON id = agent_id
            WHERE seq = ? AND state = 'queued' AND machine IS NOT NULL""",
@@ -86,15 +86,15 @@ def _resend_or_give_up(tx: Transaction, header: Header) -> None:
     if not waiting or not header.route:
         return
     if header.kind == "request":
-        standing = lifecycle.status_of(tx, header)
-        is_wanted = not standing.has_ended if header.route.toward else standing.state == "queued"
+        status = lifecycle.status_of(tx, header)
+        must_resend = not status.has_ended if header.route.toward else status.state == "queued"
     else:
         is_withdrawn = tx.value("SELECT withdrawn FROM messages WHERE seq = ?", header.seq)
-        is_wanted = bool(header.route.toward) and not is_withdrawn
-    if is_wanted:
+        must_resend = bool(header.route.toward) and not is_withdrawn
+    if must_resend:
         outbox.add(tx, "mail", header, wake=True, now=False)
         if header.kind == "request":
             outbox.add(tx, "standing", header)
         return
     for agent_id in waiting:
-        deliveries.move(tx, header.seq, header.id, agent_id, "queued", "unreachable", NOT_HEARD_FROM)
+        deliveries.move(tx, header, agent_id, old="queued", new="unreachable", reason="not_heard_from")

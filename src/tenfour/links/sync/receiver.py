@@ -1,4 +1,8 @@
-"""Taking entries in: each is checked, waits for those that it follows, is stored once, and takes effect."""
+"""Receives entries. Each is verified, waits for those that it follows, is stored once, and is applied.
+
+An entry that arrives before its key, or before an entry that it follows, is early. It waits in
+`early_entries`.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -23,7 +27,7 @@ _EARLY = "channel_id = ? AND machine = ? AND incarnation = ?"
 
 
 class EntryReceiver:
-    """One batch, in one transaction."""
+    """Receives one batch of a channel's entries, within one transaction."""
 
     def __init__(
         self,
@@ -31,79 +35,81 @@ class EntryReceiver:
         settings: Settings,
         me: MachineIdentity,
         channel_id: str,
+        *,
         checks: SchemaChecks | None = None,
     ) -> None:
         self.checks = checks or SchemaChecks()
         self._tx, self._settings, self._me = tx, settings, me
         self._link: Link = membership.get(tx, channel_id)
-        self._room: tuple[float, float] | None = None
+        self._early_usage: tuple[float, float] | None = None
         self._offsets: dict[str, float] = {}
         self._seen: set[str] = set()
-        self.bounces: list[OutgoingPayload] = []
-        """What entries call for at once, such as receipts for mail that nobody here can be given."""
+        self.replies: list[OutgoingPayload] = []
+        """Payloads to send back at once, such as the receipt for mail whose recipient has left."""
         self.is_complete = True
-        """False if an early entry found no room to wait in."""
+        """False if an early entry was dropped because too many were waiting."""
 
-    def take(self, batch: Iterable[bytes], clock_offsets: Mapping[str, float]) -> None:
-        tx, has_moved = self._tx, False
+    def receive_batch(self, batch: Iterable[bytes], clock_offsets: Mapping[str, float]) -> None:
+        tx, has_stored = self._tx, False
         self._offsets = dict(clock_offsets)
-        first = "UPDATE links SET first_heard = ? WHERE channel_id = ? AND first_heard IS NULL"
         for data in batch:
             try:
                 entry = entries.parse(data)
                 if entry.number <= entry_log.head(tx, self._link, entry.stream):
                     raise Dropped("replayed")
                 entries.verify(self._link, entry)
-                if not has_moved and entry.incarnation != entries.MEMBER_LIST:
-                    tx.run(first, tx.now, self._link.channel_id)
-                if self._place(entry):
-                    has_moved = True
+                if not has_stored and entry.incarnation != entries.MEMBER_LIST:
+                    membership.mark_first_heard(tx, self._link)
+                if self._store_if_ready(entry):
+                    has_stored = True
                 else:
                     self._keep_for_later(entry)
                     if entry.machine in self._offsets:
                         clocks.set_offset(tx, entry.machine, self._offsets[entry.machine])
             except Dropped as dropped:
-                drops.count(tx, str(dropped))
-        if has_moved:
+                drops.count(tx, dropped.reason)
+        if has_stored:
             self.retry_early()
 
-    def _place(self, entry: LinkEntry) -> bool:
-        """False if it is early, or must wait for a schema check. Later entries wait behind such a one."""
+    def _store_if_ready(self, entry: LinkEntry) -> bool:
+        """Store and apply an entry, or return False if it is early or waits for a schema check."""
         if self.checks.is_pending:
             return False
         tx, link, me = self._tx, self._link, self._me
-        is_charter = entry.incarnation == entries.MEMBER_LIST
-        if is_charter and link.owner not in (None, entry.machine):
+        is_member_list = entry.incarnation == entries.MEMBER_LIST
+        if is_member_list and link.owner not in (None, entry.machine):
             raise Dropped("not from the owner")
-        if (opened := self._open_if_due(entry)) is None:
+        if (decrypted := self._decrypt_if_ready(entry)) is None:
             return False
-        machines.register(tx, entry.machine, opened.envelope.host)
+        machines.register(tx, entry.machine, decrypted.envelope.host)
         if entry.machine in self._offsets:
             clocks.set_offset(tx, entry.machine, self._offsets.pop(entry.machine))
-        clock = clocks.for_entry(tx, entry.machine, opened.envelope.time)
-        machines.mark_heard(tx, entry.machine, clock.past(opened.envelope.time))
-        # A stranger's entry is kept all the same, since members' entries may follow it.
-        is_heeded = is_charter or entry.machine == me.key or membership.is_admitted(tx, link, entry.machine)
+        clock = clocks.for_entry(tx, entry.machine, decrypted.envelope.time)
+        machines.mark_heard(tx, entry.machine, clock.past(decrypted.envelope.time))
+        # The entry of a machine that is not admitted is stored too, since members' entries may follow it.
+        is_admitted = (
+            is_member_list or entry.machine == me.key or membership.is_admitted(tx, link, entry.machine)
+        )
         try:
             with tx.savepoint():
-                position = entry_log.append(tx, link, entry, heeded=is_heeded)
-                if is_heeded:
-                    self._heed(position, entry, opened)
+                position = entry_log.append(tx, link, entry, applied=is_admitted)
+                if is_admitted:
+                    self._try_apply(position, entry, decrypted)
                 else:
                     pairing.request_admission(tx, self._settings, link, entry.machine)
         except CheckPending:
             return False
         if entry.toward == me.key:
-            entry_log.mark_received(tx, link, entry, is_acknowledgement=bool(opened.envelope.acknowledges))
-        if is_heeded and entry.machine != me.key:
-            self._read_envelope(entry, opened.envelope, clock)
-        if is_charter:
+            entry_log.mark_received(tx, link, entry, is_acknowledgement=bool(decrypted.envelope.acknowledges))
+        if is_admitted and entry.machine != me.key:
+            self._read_envelope(entry, decrypted.envelope, clock)
+        if is_member_list:
             self._link = membership.get(tx, link.channel_id)
-            self.heed_the_admitted()
+            self.apply_admitted()
         return True
 
-    def _open_if_due(self, entry: LinkEntry) -> DecryptedEntry | None:
-        """Return the opened entry, unless its key or an entry that it follows has yet to arrive."""
+    def _decrypt_if_ready(self, entry: LinkEntry) -> DecryptedEntry | None:
+        """Return the decrypted entry, unless its key or an entry that it follows has yet to arrive."""
         if self._link.paused and entry.incarnation != entries.MEMBER_LIST:
             return None
         if (
@@ -111,10 +117,10 @@ class EntryReceiver:
             and entry.number != entry_log.head(self._tx, self._link, entry.stream) + 1
         ):
             return None
-        opened = entries.decrypt(self._link, entry)
-        if opened and entry.toward in (None, self._me.key) and self._is_early(opened):
+        decrypted = entries.decrypt(self._link, entry)
+        if decrypted and entry.toward in (None, self._me.key) and self._is_early(decrypted):
             return None
-        return opened
+        return decrypted
 
     def _read_envelope(
         self, entry: LinkEntry, envelope: payloads.EntryEnvelope, clock: clocks.OriginClock
@@ -130,68 +136,74 @@ class EntryReceiver:
                     tx, link, (entry.toward, incarnation), reader=entry.machine, number=number
                 )
 
-    def _is_early(self, opened: DecryptedEntry) -> bool:
+    def _is_early(self, decrypted: DecryptedEntry) -> bool:
         return any(
             toward in (None, self._me.key)
             and entry_log.head(self._tx, self._link, (machine, incarnation)) < number
-            for machine, incarnation, number, toward in opened.envelope.after
+            for machine, incarnation, number, toward in decrypted.envelope.after
         )
 
-    def _heed(self, position: int, entry: LinkEntry, opened: DecryptedEntry) -> None:
-        """An entry that cannot take effect is still carried: a later version may know what to do with it."""
+    def _try_apply(self, position: int, entry: LinkEntry, decrypted: DecryptedEntry) -> None:
+        """Apply an entry, if it is for this machine.
+
+        One that cannot be applied stays in the log and is passed on, since a later version may understand it.
+        """
         if entry.toward and self._me.key not in (entry.toward, entry.machine):
             return
         try:
             with self._tx.savepoint():
-                told, text = entries.read_payload(self._me, entry, opened.contents)
-                if isinstance(told, payloads.MailPayload):
-                    told = clocks.for_entry(self._tx, entry.machine, opened.envelope.time).localize(told)
-                self._apply(position, entry, told, text)
+                payload, text = entries.read_payload(self._me, entry, decrypted.contents)
+                if isinstance(payload, payloads.MailPayload):
+                    payload = clocks.for_entry(self._tx, entry.machine, decrypted.envelope.time).localize(
+                        payload
+                    )
+                self._apply(position, entry, payload, text)
         except Dropped as dropped:
-            drops.count(self._tx, str(dropped))
+            drops.count(self._tx, dropped.reason)
         except (Invalid, Refused, apsw.ConstraintError):
             drops.count(self._tx, "malformed")
 
-    def _apply(self, position: int, entry: LinkEntry, told: payloads.Payload, text: str) -> None:
+    def _apply(self, position: int, entry: LinkEntry, payload: payloads.Payload, text: str) -> None:
         tx, link, machine = self._tx, self._link, entry.machine
         expected = {
             payloads.RosterPayload: entries.ROSTER,
             payloads.MemberListPayload: entries.MEMBER_LIST,
-        }.get(type(told))
+        }.get(type(payload))
         if expected != (entry.incarnation if entry.is_latest_only else None):
             raise Dropped("malformed")
-        if isinstance(told, payloads.MailPayload) and told.kind == "request" and told.answer_schema:
-            self.checks.require(told.answer_schema)
-        if isinstance(told, payloads.MemberListPayload):
-            member_list.apply_member_list(tx, self._me, link, machine, told)
-        elif isinstance(told, payloads.MailPayload):
-            self.bounces += filter(None, [apply.apply_mail(tx, link, entry, told, text)])
-            entry_log.set_message_id(tx, position, told.id)
-        elif isinstance(told, payloads.StatusPayload) and machine == self._me.key:
-            request_sync.apply_own_status(tx, link, told)
-        elif machine != self._me.key:  # Of what a restored home wrote, it needs no more than those back.
-            self._follow(machine, told, text)
+        if isinstance(payload, payloads.MailPayload) and payload.kind == "request" and payload.answer_schema:
+            self.checks.require(payload.answer_schema)
+        if isinstance(payload, payloads.MemberListPayload):
+            member_list.apply_member_list(tx, self._me, link, owner=machine, payload=payload)
+        elif isinstance(payload, payloads.MailPayload):
+            if receipt := apply.apply_mail(tx, link, entry, payload, body=text):
+                self.replies.append(receipt)
+            entry_log.set_message_id(tx, position, payload.id)
+        elif isinstance(payload, payloads.StatusPayload) and machine == self._me.key:
+            request_sync.apply_own_status(tx, link, payload)
+        elif machine != self._me.key:  # A restored home needs none of its other payloads back.
+            self._apply_remote(machine, payload, text)
 
-    def _follow(self, machine: str, told: payloads.Payload, text: str) -> None:
+    def _apply_remote(self, machine: str, payload: payloads.Payload, text: str) -> None:
         tx, link = self._tx, self._link
-        match told:
+        match payload:
             case payloads.RosterPayload() if not link.closed:
-                rosters.apply_roster(tx, link, machine, told)
+                rosters.apply_roster(tx, link, machine, payload)
             case payloads.WithdrawalPayload():
-                apply.apply_withdrawal(tx, link, machine, told.id)
+                apply.apply_withdrawal(tx, link, machine, payload.id)
             case payloads.ReceiptsPayload():
-                apply.apply_receipts(tx, link, machine, told)
-                if told.open_after_gap is not None:
-                    self.bounces += request_sync.answer_gap_report(tx, link, machine, told.open_after_gap)
+                apply.apply_receipts(tx, link, machine, payload)
+                if payload.open_after_gap is not None:
+                    self.replies += request_sync.answer_gap_report(tx, link, machine, payload.open_after_gap)
             case payloads.ResponsePayload():
-                request_sync.apply_response(tx, link, machine, told, text=text, checks=self.checks)
+                request_sync.apply_response(tx, link, machine, payload, text=text, checks=self.checks)
             case payloads.StatusPayload():
-                request_sync.apply_status(tx, link, machine, told)
+                request_sync.apply_status(tx, link, machine, payload)
             case payloads.RejectionPayload():
-                request_sync.apply_rejection(tx, link, machine, told, text)
+                request_sync.apply_rejection(tx, link, machine, payload, why=text)
 
-    def heed_the_admitted(self) -> None:
-        """What machines wrote before they were let in takes effect once they are."""
+    def apply_admitted(self) -> None:
+        """Apply the entries that machines wrote before they were admitted."""
         tx = self._tx
         if not membership.is_admitted(tx, self._link, self._me.key):
             return
@@ -203,8 +215,8 @@ class EntryReceiver:
         ):
             entry = entries.parse(entry_log.load(tx, position))
             try:
-                if opened := entries.decrypt(self._link, entry):
-                    self._heed(position, entry, opened)
+                if decrypted := entries.decrypt(self._link, entry):
+                    self._try_apply(position, entry, decrypted)
             except CheckPending:
                 return
             tx.run("UPDATE entries SET heeded = 1 WHERE position = ?", position)
@@ -212,11 +224,11 @@ class EntryReceiver:
     def _keep_for_later(self, entry: LinkEntry) -> None:
         tx, channel_id = self._tx, self._link.channel_id
         used = "SELECT count(*), total(octet_length(data)) FROM early_entries WHERE channel_id = ?"
-        count, size = self._room or tx.all(used, channel_id)[0]
+        count, size = self._early_usage or tx.all(used, channel_id)[0]
         if count >= EARLY_ENTRIES or size >= EARLY_BYTES:
-            self._room, self.is_complete = (count, size), False
+            self._early_usage, self.is_complete = (count, size), False
             raise Dropped("too early")
-        self._room = count + 1, size + len(entry.data)
+        self._early_usage = count + 1, size + len(entry.data)
         row = (channel_id, *entry.stream, entry.number, tx.now, entry.data)
         if not tx.run("INSERT OR IGNORE INTO early_entries VALUES (?, ?, ?, ?, ?, ?)", *row):
             raise Dropped("replayed")
@@ -226,29 +238,30 @@ class EntryReceiver:
         return self._tx.all(query, self._link.channel_id)
 
     def _first_early(self, stream: entries.Stream) -> LinkEntry | None:
-        tx, place = self._tx, (self._link.channel_id, *stream)
+        tx, stream_key = self._tx, (self._link.channel_id, *stream)
         tx.run(
             f"DELETE FROM early_entries WHERE {_EARLY} AND number <= ?",
-            *place,
+            *stream_key,
             entry_log.head(tx, self._link, stream),
         )
-        data = tx.value(f"SELECT data FROM early_entries WHERE {_EARLY} ORDER BY number LIMIT 1", *place)
+        data = tx.value(f"SELECT data FROM early_entries WHERE {_EARLY} ORDER BY number LIMIT 1", *stream_key)
         return entries.parse(data) if data else None
 
     def retry_early(self) -> None:
+        """Store the early entries that no longer have to wait."""
         while sum(map(self._advance, self._early_streams())):
-            self._room = None
+            self._early_usage = None
 
     def _advance(self, stream: entries.Stream) -> int:
-        """Place as much of one stream as can be. Returns how many."""
-        placed = 0
+        """Store as many of a stream's early entries as are ready, and return how many."""
+        stored = 0
         while entry := self._first_early(stream):
             try:
-                if not self._place(entry):
+                if not self._store_if_ready(entry):
                     break
-                placed += 1
+                stored += 1
             except Dropped as dropped:
-                drops.count(self._tx, str(dropped))
-                spoiled = f"DELETE FROM early_entries WHERE {_EARLY} AND number = ?"
-                self._tx.run(spoiled, self._link.channel_id, *stream, entry.number)
-        return placed
+                drops.count(self._tx, dropped.reason)
+                delete = f"DELETE FROM early_entries WHERE {_EARLY} AND number = ?"
+                self._tx.run(delete, self._link.channel_id, *stream, entry.number)
+        return stored

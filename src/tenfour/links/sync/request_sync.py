@@ -1,18 +1,20 @@
-"""Requests across machines. The asker's machine decides, and the others follow what it announces.
+"""Requests across machines. The asker's machine decides, and the others follow the status that it sends.
 
-Bringing requests up to date after a machine has skipped entries that were pruned before it got them.
+A response to a remote request is stored as a claim, and sent to the asker's machine. That machine applies it
+by the same rules as a local response, and replies with the request's status or with a rejection.
 
-The machine that skipped them reports which of their origin's requests it holds as open. The origin replies
-with how each stands, and with any answers of its own that have yet to be granted.
+A machine that has skipped pruned entries has a gap. It reports which of their origin's requests it still has
+open. The origin replies with the status of each, and sends again its own answers that are still pending.
 
-What a restored home learns from its own announcements of tasks, which other machines give back to it.
+A restored home gets back from other machines the statuses that it had sent, and learns from them who owns its
+tasks.
 """
 
 from collections.abc import Iterator
 from typing import cast
 
 from tenfour.core.agents import machines, residents, sessions
-from tenfour.core.common.states import REQUESTS, RequestState
+from tenfour.core.common.states import REQUESTS
 from tenfour.core.mail import deliveries, messages, notices, outbox, wakes
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import attempts, frozen_tasks, lifecycle
@@ -31,103 +33,107 @@ from tenfour.links.sync.payloads import (
 from tenfour.links.sync.schema_checks import SchemaChecks
 from tenfour.store.database import Transaction
 
-_WAS_KEPT_FROM = "SELECT 1 FROM deliveries WHERE seq = ? AND agent_id = ? AND state IN ('held', 'refused')"
-
 
 def apply_response(
-    tx: Transaction, link: Link, machine: str, news: ResponsePayload, *, text: str, checks: SchemaChecks
+    tx: Transaction, link: Link, machine: str, payload: ResponsePayload, *, text: str, checks: SchemaChecks
 ) -> None:
-    """By the same rules as a response from this machine."""
-    header = apply.find_message(tx, link, news.id, None)
+    """Grant or reject a remote agent's response to a request that was asked here."""
+    header = apply.find_message(tx, link, payload.id, None)
     if not header or header.kind != "request":
         return
-    if not (agent_id := apply.resolve_recipient(tx, header, machine, news.agent)):
+    if not (agent_id := apply.resolve_recipient(tx, header, machine, payload.agent)):
         return
-    if news.response == "died":
-        now = lifecycle.status_of(tx, header)
-        if (now.owner_id, now.attempt) == (agent_id, news.attempt) and not now.has_ended:
+    if payload.response == "died":
+        status = lifecycle.status_of(tx, header)
+        if (status.owner_id, status.attempt) == (agent_id, payload.attempt) and not status.has_ended:
             attempts.requeue_orphan(tx, header)
         return
-    if (old := apply.delivery_state(tx, header, agent_id)) in ("queued", "held"):  # Receipts travel slower.
-        deliveries.move(tx, header.seq, header.id, agent_id, old, "forwarded", "")
+    old = deliveries.track_remote(tx, header, agent_id)
+    if old in ("queued", "held"):  # A response can overtake its receipt.
+        deliveries.move(tx, header, agent_id, old=old, new="forwarded")
     try:
         with tx.savepoint():
-            schema = tx.value("SELECT schema FROM requests WHERE seq = ?", header.seq)
-            if schema and news.response == "completed":
+            schema = lifecycle.schema_of(tx, header)
+            if schema and payload.response == "completed":
                 checks.require(schema, text)
-            attempts.respond(tx, agent_id, None, header, news.response, text or None, news.attempt)
+            attempts.respond(tx, agent_id, None, header, payload.response, text or None, payload.attempt)
     except TenfourError as error:
-        outbox.add(tx, "rejection", header, agent_id=f"{news.agent.id}@{machine}", why=str(error))
+        outbox.add(tx, "rejection", header, agent_id=f"{payload.agent.id}@{machine}", why=str(error))
     else:
-        if lifecycle.status_of(tx, header).owner_id == agent_id:  # Even if nothing moved, it awaits word.
+        # The responder waits for a status, even if the request's state has not changed.
+        if lifecycle.status_of(tx, header).owner_id == agent_id:
             outbox.add(tx, "standing", header)
 
 
-def apply_rejection(tx: Transaction, link: Link, machine: str, news: RejectionPayload, why: str) -> None:
-    header = apply.find_message(tx, link, news.id, machine)
-    if header and tx.run("DELETE FROM claims WHERE seq = ? AND agent_id = ?", header.seq, news.agent):
-        is_allowed = tx.value("SELECT allowed FROM machines WHERE key = ?", machine)
+def apply_rejection(
+    tx: Transaction, link: Link, machine: str, payload: RejectionPayload, *, why: str
+) -> None:
+    """Drop a local agent's claim, and tell it. The reason is shown only if the machine is allowed."""
+    header = apply.find_message(tx, link, payload.id, machine)
+    if header and attempts.drop_claims(tx, header, payload.agent):
+        is_allowed = machines.is_allowed(tx, machine)
         reason = f" {machines.label(tx, machine)} says: {why[:500]}" if is_allowed else ""
         text = f"Your response to request {header.id} was not granted.{reason}"
-        notices.send(tx, news.agent, text, about=header, wake=True)
+        notices.send(tx, payload.agent, text, about=header, wake=True)
 
 
-def apply_status(tx: Transaction, link: Link, machine: str, news: StatusPayload) -> None:
-    """One announcement may cover several moves."""
-    header = apply.find_message(tx, link, news.id, machine)
+def apply_status(tx: Transaction, link: Link, machine: str, payload: StatusPayload) -> None:
+    """Bring a remote request up to date. One status may cover several changes of state."""
+    header = apply.find_message(tx, link, payload.id, machine)
     if not header or header.kind != "request":
         return
     before = lifecycle.status_of(tx, header)
-    if before.has_ended or news.attempt < before.attempt:
+    if before.has_ended or payload.attempt < before.attempt:
         return
-    owner_id = _agent(tx, header, news.owner)
-    if tx.value(_WAS_KEPT_FROM, header.seq, owner_id):  # An owner may read the request.
-        raise Dropped("malformed")
-    header = _apply_requeue(tx, header, before, news, owner_id)
-    if news.attempt > before.attempt:
-        _begin_attempt(tx, header, news, owner_id)
-    if news.state != lifecycle.status_of(tx, header).state:
-        lifecycle.set_state(tx, owner_id, header, news.state)
-    if news.state in ("cancelled", "expired"):
-        _stop_work(tx, header, owner_id, news.state)
-    _resolve_claims(tx, header, news, owner_id)
-
-
-def _stop_work(tx: Transaction, header: Header, owner_id: str | None, state: RequestState) -> None:
-    lifecycle.tell_to_stop(tx, header, owner_id, state)
-    deliveries.end_unread(tx, header, "expired" if state == "expired" else "withdrawn", "")
+    owner_id = _resolve_party(tx, header, payload.owner)
+    if owner_id and deliveries.state_of(tx, header, owner_id) in ("held", "refused"):
+        raise Dropped("malformed")  # An owner can read the request, so this would bypass the hold.
+    header = _apply_requeue(tx, header, payload, before=before, owner_id=owner_id)
+    if payload.attempt > before.attempt:
+        _begin_attempt(tx, header, payload, owner_id)
+    if payload.state != lifecycle.status_of(tx, header).state:
+        lifecycle.set_state(tx, owner_id, header, payload.state)
+    if payload.state in ("cancelled", "expired"):
+        lifecycle.tell_to_stop(tx, header, owner_id, payload.state)
+        deliveries.end_unread(tx, header, "expired" if payload.state == "expired" else "withdrawn")
+    _resolve_claims(tx, header, payload, owner_id)
 
 
 def _apply_requeue(
     tx: Transaction,
     header: Header,
+    payload: StatusPayload,
+    *,
     before: lifecycle.RequestStatus,
-    news: StatusPayload,
     owner_id: str | None,
 ) -> Header:
-    """If it went back in the queue, or to another agent. Returns the request as it is now addressed."""
-    asked, heir_id = lifecycle.possible_answerers(tx, header.seq), _agent(tx, header, news.to)
-    was_requeued = before.state != "queued" and (news.state == "queued" or news.attempt > before.attempt)
+    """Apply a request's return to the queue or its reassignment, if any. Return its current header."""
+    asked, assignee_id = lifecycle.possible_answerers(tx, header.seq), _resolve_party(tx, header, payload.to)
+    was_requeued = before.state != "queued" and (
+        payload.state == "queued" or payload.attempt > before.attempt
+    )
     if was_requeued:
         lifecycle.set_state(tx, None, header, "queued")
-    if heir_id and heir_id != header.to.agent_id:
-        tx.run("UPDATE messages SET recipient_id = ?, channel_id = NULL WHERE seq = ?", heir_id, header.seq)
-        [header] = messages.headers(tx, "seq = ?", header.seq)
-        deliveries.end_unread(tx, header, "withdrawn", "reassigned", except_for=heir_id)
-        attempts.report_requeue(tx, header, before.owner_id, asked, heir_id)
-        if news.state == "queued":
+    if assignee_id and assignee_id != header.to.agent_id:
+        header = messages.redirect(tx, header, assignee_id)
+        deliveries.end_unread(tx, header, "withdrawn", "reassigned", except_for=assignee_id)
+        attempts.report_requeue(tx, header, before.owner_id, asked, assignee_id)
+        if payload.state == "queued":
             text = f"Request {header.id} is now for you alone."
-            notices.send(tx, heir_id, text, about=header, wake=True)
+            notices.send(tx, assignee_id, text, about=header, wake=True)
     elif was_requeued and owner_id != before.owner_id:
         attempts.report_requeue(tx, header, before.owner_id, asked, owner_id)
     return header
 
 
-def _agent(tx: Transaction, header: Header, place: tuple[str, AgentRef] | None) -> str | None:
-    """One that is not known here is shown as the asker, who at least is not anyone here."""
-    if place is None:
+def _resolve_party(tx: Transaction, header: Header, party: tuple[str, AgentRef] | None) -> str | None:
+    """Return the local id of an agent that a status names.
+
+    An unknown agent is replaced by the asker, so that it is never mistaken for a local one.
+    """
+    if party is None:
         return None
-    machine, who = place
+    machine, who = party
     if machine == machines.own_key(tx):
         copies = (
             "SELECT agent_id FROM deliveries WHERE seq = ?1 AND (agent_id = ?2 OR ?3) ORDER BY agent_id != ?2"
@@ -140,25 +146,21 @@ def _agent(tx: Transaction, header: Header, place: tuple[str, AgentRef] | None) 
     return str(found or header.sender_id)
 
 
-def _begin_attempt(tx: Transaction, header: Header, news: StatusPayload, owner_id: str | None) -> None:
-    if owner_id is None:  # It came and went between two announcements.
-        tx.run(
-            "INSERT INTO attempts VALUES (?, ?, ?, NULL, 'queued')",
-            header.seq,
-            news.attempt,
-            header.sender_id,
-        )
+def _begin_attempt(tx: Transaction, header: Header, payload: StatusPayload, owner_id: str | None) -> None:
+    """Record a new attempt, and tell its owner if that is a local agent."""
+    if owner_id is None:  # The attempt began and ended between two statuses.
+        attempts.add(tx, header, number=payload.attempt, agent_id=str(header.sender_id), outcome="queued")
         return
     claim = tx.one(
         "SELECT session_id, response FROM claims WHERE seq = ? AND agent_id = ?", header.seq, owner_id
     )
     session_id = claim[0] if claim else sessions.main_session(tx, owner_id)
-    tx.run("INSERT INTO attempts VALUES (?, ?, ?, ?, NULL)", header.seq, news.attempt, owner_id, session_id)
+    attempts.add(tx, header, number=payload.attempt, agent_id=owner_id, session_id=session_id)
     attempts.report_owner(tx, header, owner_id)
     is_awaited = tx.value(
         "SELECT 1 FROM waits WHERE agent_id = ? AND seq = ? AND alive(life)", owner_id, header.seq
     )
-    if REQUESTS.is_final(news.state) or is_awaited:
+    if REQUESTS.is_final(payload.state) or is_awaited:
         return
     if residents.is_resident(tx, owner_id) and deliveries.is_unread(tx, header, owner_id):
         wakes.wake_again(tx, owner_id, header)
@@ -166,26 +168,20 @@ def _begin_attempt(tx: Transaction, header: Header, news: StatusPayload, owner_i
         notices.send(tx, owner_id, f"Task {header.id} is granted to you.", about=header, wake=True)
 
 
-def _resolve_claims(tx: Transaction, header: Header, news: StatusPayload, owner_id: str | None) -> None:
-    is_over = REQUESTS.is_final(news.state)
+def _resolve_claims(tx: Transaction, header: Header, payload: StatusPayload, owner_id: str | None) -> None:
+    """Remove the local agents' claims that this status has granted or made void."""
+    is_over = REQUESTS.is_final(payload.state)
     for agent_id, response, text in tx.all(
         "SELECT agent_id, response, text FROM claims WHERE seq = ?", header.seq
     ):
         is_granted = owner_id in (None, agent_id) and (
-            response == news.state or (owner_id and response == "accepted")
+            response == payload.state or (owner_id and response == "accepted")
         )
         if is_granted:
-            tx.run(
-                f"UPDATE requests SET {'answer' if is_over else 'progress'} = ? WHERE seq = ?",
-                text,
-                header.seq,
-            )
+            lifecycle.store_text(tx, header, text, is_answer=is_over)
         if is_granted or is_over or owner_id not in (None, agent_id):
-            tx.run("DELETE FROM claims WHERE seq = ? AND agent_id = ?", header.seq, agent_id)
+            attempts.drop_claims(tx, header, agent_id)
             tx.notify(agent_id)
-
-
-_OPEN = "seq IN (SELECT seq FROM requests WHERE ended IS NULL) AND via = ?"
 
 
 def gap_reports(tx: Transaction, link: Link) -> Iterator[OutgoingPayload]:
@@ -193,7 +189,8 @@ def gap_reports(tx: Transaction, link: Link) -> Iterator[OutgoingPayload]:
     for machine in entry_log.take_gaps(tx, link):
         theirs = [
             (header.id, lifecycle.status_of(tx, header).attempt)
-            for header in messages.headers(tx, f"{_OPEN} AND origin = ?", link.channel_id, machine)
+            for header in lifecycle.open_via(tx, link.channel_id)
+            if header.origin == machine
         ]
         for start in range(0, len(theirs), payloads.MAX_RECEIPTS):
             yield OutgoingPayload(
@@ -205,31 +202,34 @@ def gap_reports(tx: Transaction, link: Link) -> Iterator[OutgoingPayload]:
 
 
 def _has_asked(tx: Transaction, link: Link, machine: str) -> bool:
-    query = f"""SELECT 1 FROM messages JOIN deliveries USING (seq) JOIN agents ON agents.id = agent_id
-                WHERE {_OPEN} AND machine = ? LIMIT 1"""
+    """Return whether an open request in this channel has gone to an agent of that machine."""
+    query = """SELECT 1 FROM messages JOIN deliveries USING (seq) JOIN agents ON agents.id = agent_id
+               WHERE seq IN (SELECT seq FROM requests WHERE ended IS NULL) AND via = ? AND machine = ?
+               LIMIT 1"""
     return bool(tx.value(query, link.channel_id, machine))
 
 
 def answer_gap_report(
     tx: Transaction, link: Link, machine: str, still_open: list[tuple[str, int]]
 ) -> list[OutgoingPayload]:
-    """Send pending answers to that machine again, and return the standing of each request that it lists."""
+    """Send pending answers to a machine again, and return the status of each request that it lists."""
     for seq, agent_id, response, text in tx.all(
         """SELECT seq, agent_id, response, text FROM claims JOIN messages USING (seq)
            WHERE via = ? AND origin = ? AND response IN ('completed', 'failed', 'refused')""",
         link.channel_id,
         machine,
     ):
-        [header] = messages.headers(tx, "seq = ?", seq)
+        header = messages.by_seq(tx, seq)
         attempts.send_response(tx, agent_id, header, response, text)
-    standings = [
-        _status_for_gap(tx, link, machine, request_id, attempt) for request_id, attempt in still_open
+    statuses = [
+        _status_for_gap(tx, link, machine, request_id=request_id, attempt=attempt)
+        for request_id, attempt in still_open
     ]
-    return [OutgoingPayload(each, machine) for each in standings if each]
+    return [OutgoingPayload(each, machine) for each in statuses if each]
 
 
 def _status_for_gap(
-    tx: Transaction, link: Link, machine: str, request_id: str, attempt: int
+    tx: Transaction, link: Link, machine: str, *, request_id: str, attempt: int
 ) -> StatusPayload | None:
     header = apply.find_message(tx, link, request_id, None)
     if header is None:  # Only a request that has ended is ever deleted.
@@ -239,28 +239,28 @@ def _status_for_gap(
     return None
 
 
-def apply_own_status(tx: Transaction, link: Link, news: StatusPayload) -> None:
-    """Give a frozen task the owner or the end that this home had given it. Nothing is announced again."""
-    header = apply.find_message(tx, link, news.id, None)
+def apply_own_status(tx: Transaction, link: Link, payload: StatusPayload) -> None:
+    """Give a frozen task the owner or the outcome that this home had given it, without sending it again."""
+    header = apply.find_message(tx, link, payload.id, None)
     if not header or not frozen_tasks.is_frozen(tx, header):
         return
     before = lifecycle.status_of(tx, header)
-    if before.has_ended or news.attempt < before.attempt:
+    if before.has_ended or payload.attempt < before.attempt:
         return
-    if before.state != "queued" and (news.state == "queued" or news.attempt > before.attempt):
+    if before.state != "queued" and (payload.state == "queued" or payload.attempt > before.attempt):
         lifecycle.set_state(tx, None, header, "queued")
-    if news.owner and news.attempt > before.attempt:
-        _restore_owner(tx, header, news.attempt, apply.resolve_agent(tx, *news.owner))
-    now = lifecycle.status_of(tx, header)
-    # An owner elsewhere ended it by a response. That comes back too, and holds the answer.
-    awaits_answer = machines.key_of(now.owner_id) and news.state not in ("cancelled", "expired")
-    if REQUESTS.is_final(news.state) and not now.has_ended and not awaits_answer:
-        lifecycle.set_state(tx, now.owner_id, header, news.state)
-        deliveries.end_unread(tx, header, "withdrawn", "the task has ended")
+    if payload.owner and payload.attempt > before.attempt:
+        _restore_owner(tx, header, payload.attempt, apply.resolve_agent(tx, *payload.owner))
+    status = lifecycle.status_of(tx, header)
+    # If a remote owner ended it, its response will be received again too, and holds the answer.
+    awaits_answer = machines.key_of(status.owner_id) and payload.state not in ("cancelled", "expired")
+    if REQUESTS.is_final(payload.state) and not status.has_ended and not awaits_answer:
+        lifecycle.set_state(tx, status.owner_id, header, payload.state)
+        deliveries.end_unread(tx, header, "withdrawn", "task_ended")
 
 
 def _restore_owner(tx: Transaction, header: Header, attempt: int, owner_id: str) -> None:
-    tx.run("INSERT INTO attempts VALUES (?, ?, ?, NULL, NULL)", header.seq, attempt, owner_id)
+    attempts.add(tx, header, number=attempt, agent_id=owner_id)
     lifecycle.set_state(tx, owner_id, header, "accepted")
     if deferred := frozen_tasks.take_deferred(tx, header, owner_id):
         response, text = deferred

@@ -1,7 +1,7 @@
 """Checks the schemas and answers that other machines send, outside the write lock.
 
-Entries are taken in under the lock. One that needs a check is left waiting, as an early entry is. The check
-is run once that transaction has ended, and the entry is then taken in again, with the result at hand.
+Entries are received under the lock. One that needs a check is left waiting, as an early entry is. The check
+runs once that transaction has ended, and the entry is then tried again with the result.
 """
 
 import json
@@ -19,25 +19,25 @@ class SchemaChecks:
 
     def __init__(self) -> None:
         self._problems: dict[tuple[str, str | None], str | None] = {}
-        self._wanted: tuple[str, str | None] | None = None
+        self._pending: tuple[str, str | None] | None = None
 
     @property
     def is_pending(self) -> bool:
-        return self._wanted is not None
+        return self._pending is not None
 
     def require(self, schema: str, answer: str | None = None) -> None:
         """Raise Invalid if the answer does not fit or, with no answer, if the schema cannot be used."""
         if (schema, answer) not in self._problems:
-            self._wanted = (schema, answer)
+            self._pending = (schema, answer)
             raise CheckPending
         if problem := self._problems[schema, answer]:
             raise Invalid(problem)
 
     def run_pending(self) -> None:
         """Run the check that an entry waits for. Call this outside any transaction."""
-        assert self._wanted
-        wanted, self._wanted = self._wanted, None
-        self._problems[wanted] = _problem(*wanted)
+        assert self._pending
+        pending, self._pending = self._pending, None
+        self._problems[pending] = _problem(*pending)
 
 
 def _problem(schema_text: str, answer: str | None) -> str | None:
