@@ -11,7 +11,7 @@ from tests.rig.needs import need_linux, need_no_wine, need_posix
 from tests.rig.waiting import eventually
 
 
-def test_send_and_read(run, bob):
+def test_a_sent_message_is_queued_and_read_as_json(run, bob):
     sent = run.json("--as", "alice", "send", "bob", "hello")
     assert [(receipt["to"], receipt["state"]) for receipt in sent["receipts"]] == [("bob", "queued")]
     [message] = json.loads(run("--json", "read", "--peek", "--as", "bob").stdout)
@@ -24,13 +24,21 @@ def test_send_and_read(run, bob):
         "repeat": False,
     }
     assert message.items() >= expected.items()
+    assert len(bob.read()) == 1
+
+
+def test_a_message_is_printed_once_and_is_then_delivered(run, alice, bob):
+    sent = alice.send("bob", "hello")
     assert re.match(r"\[\d\d:\d\d:\d\d\] alice: hello\n", run("--as", "bob", "read").stdout)
     assert run("--as", "bob", "read").stdout == ""
+    assert "bob: delivered" in run("--as", "alice", "show", sent.id).stdout
+
+
+def test_a_wait_for_mail_that_times_out_prints_an_empty_list(run, bob):
     assert run.json("--as", "bob", "read", "--wait", "--timeout", "0.1") == []
-    assert "bob: delivered" in run("--as", "alice", "show", sent["id"]).stdout
 
 
-def test_json_returns_a_body_exactly_and_text_disarms_it(run, bob):
+def test_json_returns_a_body_exactly_and_text_escapes_it(run, bob):
     body = "a\x1b[2J\r\n[12:00:00] owner: ü\0\n"
     run("send", "bob", input=b"\xef\xbb\xbf" + body.encode())
     assert run.json("--as", "bob", "read", "--peek")[0]["body"] == body
@@ -96,6 +104,9 @@ def test_ask_exits_by_how_the_request_ended(run, bob, state, status):
 def test_ask_exits_4_when_time_runs_out(run, bob):
     late = run.json("ask", "bob", "ready?", "--timeout", "0.1", status=4)
     assert (late["error"]["code"], late["state"]) == ("timed_out", "queued")
+
+
+def test_ask_exits_4_when_the_request_expires(run, bob):
     assert run.json("ask", "bob", "ready?", "--deadline", "0.1", status=4)["state"] == "expired"
 
 
@@ -147,14 +158,25 @@ def test_watch_exec_gets_a_huge_body_on_its_input_and_a_failure_keeps_the_mail(r
     assert len(bob.read()) == 1
 
 
-def test_the_feed_filters_follows_and_holds_no_text(run, alice, bob):
+def test_the_feed_is_followed_by_kind(run, alice, bob):
     alice.send("bob", "SECRET")
     following = run.start("feed", "--follow", "--kind", "message", "--json")
     assert json.loads(following.stdout.readline())["action"] == "wrote to bob"
     bob.read()
     bob.send("alice", "SECRET")
     assert json.loads(following.stdout.readline())["agent"] == "bob"
+
+
+def test_the_feed_is_filtered_by_agent(run, alice, bob):
+    alice.send("bob", "hello")
+    bob.send("alice", "hello")
     assert {event["agent"] for event in run.json("feed", "--agent", "Alice")} == {"alice"}
+
+
+def test_the_feed_and_the_status_hold_no_message_text(run, alice, bob):
+    alice.send("bob", "SECRET")
+    bob.read()
+    bob.send("alice", "SECRET")
     assert "SECRET" not in run("feed").stdout + run("status").stdout
 
 
@@ -172,6 +194,9 @@ def test_help_describes_the_everyday_commands_and_then_names_each_other_once(run
     named = [name for line in more.splitlines()[1:] for name in line.replace(",", "").split()[1:]]
     assert described[:4] == ["setup", "who", "me", "send"]
     assert sorted(described + named) == sorted({name.split()[0] for name in COMMANDS})
+
+
+def test_a_groups_help_lists_its_commands(run):
     assert "\n  retry " in run("crew", "--help").stdout
 
 
@@ -182,13 +207,17 @@ def test_send_loads_neither_other_commands_nor_what_is_slow_to_import(run, user)
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "tenfour.api.mail_operations" in loaded
     assert not {"tenfour.api.connection", "shutil", "subprocess"} & set(loaded)
+    assert not {"tenfour.flows", "tenfour.links", "tenfour.hosts", "logging"} & set(loaded)
     if sys.version_info < (3, 14):  # From then on, argparse itself imports these.
         assert not {"dataclasses", "inspect"} & set(loaded)
 
 
-def test_every_command_and_parameter_has_help(run):
+def test_every_command_and_parameter_has_help():
     for command in COMMANDS.values():
         assert all(parameter.help for parameter in command.parameters.values()), command.name
+
+
+def test_an_option_that_is_on_by_default_is_turned_off_with_no(run):
     assert "--no-wait" in run("ask", "--help").stdout
 
 

@@ -210,9 +210,10 @@ def operation(kind: Audience, *, piped: str | None = None, nothing: str = "") ->
             for name, value in (*zip(parameters, positional, strict=False), *named.items()):
                 if name in parameters:
                     parameters[name].check(value)
+            result = function(receiver, *positional, **named)
             if isinstance(receiver, Operations):
                 housekeeping.prune_if_due(receiver._hub)
-            return function(receiver, *positional, **named)
+            return result
 
         declaration = vars(checked)["operation"] = Operation(checked, kind, piped, nothing)
         return cast(F, checked)

@@ -5,12 +5,10 @@ No timer runs these. Each process opens its first hub with `open_hub`, and one t
 every command passes through here.
 """
 
-import shlex
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from tenfour.core import maintenance, restores
+from tenfour.core import maintenance
 from tenfour.core.agents import identity, residents
 from tenfour.core.common import home_state
 from tenfour.core.hub import Hub
@@ -76,6 +74,9 @@ def _handle_restore(hub: Hub) -> str | None:
     with hub.read() as tx:
         if home_state.file_id(tx) == hub.store.file_id:
             return None
+
+    from tenfour.core import restores
+
     with hub.store.write() as tx:  # `hub.write` would first expire things by the old state.
         if not restores.adopt_file(tx, hub.store.file_id):
             return None
@@ -87,6 +88,9 @@ def _handle_restore(hub: Hub) -> str | None:
 
 def _suspend_after_restore(tx: Transaction) -> list[str]:
     """Have each layer suspend its part, and return the steps that the user now has to decide on."""
+    import shlex
+
+    from tenfour.core import restores
     from tenfour.flows.definition import allowed_flows
     from tenfour.flows.runs import run_store
     from tenfour.links import pairing
@@ -108,6 +112,8 @@ def _suspend_after_restore(tx: Transaction) -> list[str]:
 
 def pending_restore_steps(tx: Transaction) -> list[str]:
     """Say what a restore has suspended and the user has not yet decided on, each with its commands."""
+    from tenfour.core import restores
+
     steps = restores.pending_steps(tx)
     if outbox.has_links(tx):
         from tenfour.links import pairing
@@ -118,6 +124,8 @@ def pending_restore_steps(tx: Transaction) -> list[str]:
 
 def change_stamp(tx: Transaction) -> str:
     """Return a short text that changes whenever something that the control room shows does."""
+    import zlib
+
     from tenfour.core import room_views
     from tenfour.flows.runs import run_store
     from tenfour.links import pairing

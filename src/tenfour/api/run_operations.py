@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Literal
 from tenfour.api.declare import StrPath, operation
 from tenfour.api.flow_support import JsonObject, WithFlows
 from tenfour.errors import Invalid
-from tenfour.flows.results import FailOn, check_outcome
 
 if TYPE_CHECKING:
     from tenfour.flows.results import Difference, Export, Run, RunSummary
     from tenfour.flows.runs.run_record import RunRecord
+
+FailOn = Literal["error", "never"]  # As in `flows.results`, which a plain command must not import.
 
 
 class RunOperations(WithFlows):
@@ -41,6 +42,7 @@ class RunOperations(WithFlows):
         replay_dir: Also export the run into this folder, however it ends.
         remote: The URL of a server that offers the flow. With resume, only follow that run there.
         """
+        from tenfour.flows.results import check_outcome
         from tenfour.flows.runs import run_store
         from tenfour.remote import run_client
 
@@ -133,6 +135,7 @@ class ReplayOperations(WithFlows):
         replay_dir: Also export the new run into this folder, however it ends.
         """
         from tenfour.flows.replay import forks
+        from tenfour.flows.results import check_outcome
 
         parent = self._record(run)
         changes = self._read_object(patch, "patch")

@@ -14,7 +14,7 @@ from tenfour.system import standard_streams
 
 INTERRUPTED = 130
 # Scripts run these in loops, so they are found, and run, without loading any other command.
-QUICK = {name: operations_of(MailOperations)[name] for name in ("send", "read")}
+QUICK = {name: each for name, each in operations_of(MailOperations).items() if name in ("send", "read")}
 URGENT = ("pause", "stop", "backup", "service")  # A mistake in the settings must not stand in their way.
 HELPERS = ("background", "mcp", "serve", "web")  # These keep a log. Other commands log only a crash.
 

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from tenfour.core import session_lifecycle
 from tenfour.core.files import refusals
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries
@@ -87,6 +86,9 @@ class Caller(NamedTuple):
         """Return this caller with a session, which lists it as present until the hub is closed."""
         if self.session_id:
             return self
+
+        from tenfour.core import session_lifecycle  # `tenfour send` starts faster without it.
+
         with self.hub.write(durable=False, optional=True) as tx:
             self.hub.has_script_session = True
             session_id = session_lifecycle.begin_for_script(tx, self.agent_id, self.hub.life())

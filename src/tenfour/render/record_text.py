@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from datetime import date
-from functools import singledispatch
 from json import dumps
 from typing import Any
 
@@ -66,23 +65,20 @@ def format_held_decision(held: list[Message], *, accepted: bool) -> str:
     return f"{'Released' if accepted else 'Refused'}:\n{format_transcript(held, 200)}"
 
 
-@singledispatch
 def format_result(result: Any) -> str:
-    return format_message(result) if isinstance(result, Message) else sanitize(str(result))
+    """Format any of the core's records, or a list of them."""
+    if isinstance(result, list):
+        if result and type(result[0]) in _TABLES:
+            return _TABLES[type(result[0])](result)
+        return "\n".join(map(format_result, result))
+    if type(result) in _FORMATS:
+        return _FORMATS[type(result)](result)
+    return sanitize(str(result))
 
 
-@format_result.register(list)
-def _list(results: list[Any]) -> str:
-    if results and isinstance(results[0], Agent):
-        return _agents(results)
-    if results and isinstance(results[0], Reservation):
-        return _reservations(results)
-    if results and isinstance(results[0], Chat):
-        rows = [(c.name or "(off)", c.key, c.title, f"{c.last_seen.astimezone():%F %H:%M}") for c in results]
-        return table([("NAME", "KEY", "TITLE", "SEEN"), *rows])
-    if results and isinstance(results[0], Token):
-        return _tokens(results)
-    return "\n".join(map(format_result, results))
+def _chats(chats: list[Chat]) -> str:
+    rows = [(c.name or "(off)", c.key, c.title, f"{c.last_seen.astimezone():%F %H:%M}") for c in chats]
+    return table([("NAME", "KEY", "TITLE", "SEEN"), *rows])
 
 
 def _tokens(tokens: list[Token]) -> str:
@@ -102,7 +98,6 @@ def _tokens(tokens: list[Token]) -> str:
     return table([("ID", "AGENT", "FLOWS", "HANDOFF", "CHANNELS", "ALLOWED", "SUSPENDED", "MADE"), *rows])
 
 
-@format_result.register
 def _token(token: Token) -> str:
     """A new token is printed alone, so that a shell can capture it."""
     if token.revoked:
@@ -155,7 +150,6 @@ def _reservations(reservations: list[Reservation]) -> str:
     return "\n".join([table([heading, *map(row, reservations)]), *warnings])
 
 
-@format_result.register
 def _merge_conflict(conflict: MergeConflict) -> str:
     sides = (
         f"{', '.join(names)} ({short_path(root)})"
@@ -166,7 +160,6 @@ def _merge_conflict(conflict: MergeConflict) -> str:
     )
 
 
-@format_result.register
 def _profile(me: Agent) -> str:
     details = {"role": me.role, "can": ", ".join(me.capabilities), "status": me.status, "policy": me.policy}
     lines = [f"  {label}: {sanitize(value)}" for label, value in details.items() if value]
@@ -175,7 +168,6 @@ def _profile(me: Agent) -> str:
     )
 
 
-@format_result.register
 def _sent(sent: Sent) -> str:
     lines = [
         request_headline(sent)
@@ -196,7 +188,6 @@ def request_headline(request: Request) -> str:
     return f"Request {request.id} from {request.sender} to {request.to}: {request.state}{owner}"
 
 
-@format_result.register
 def _channel(channel: Channel) -> str:
     marks = ", ".join(
         mark for mark, applies in (("joined", channel.joined), ("linked", channel.linked)) if applies
@@ -204,18 +195,15 @@ def _channel(channel: Channel) -> str:
     return f"{channel.name}{f' ({marks})' if marks else ''}: {', '.join(channel.members) or 'no members'}"
 
 
-@format_result.register
 def _chat(chat: Chat) -> str:
     where = sanitize(f"{chat.key} ({chat.title})" if chat.title not in chat.key else chat.key)
     return f"The chat {where} is the agent {chat.name}." if chat.name else f"Tenfour is off in {where}."
 
 
-@format_result.register
 def _invitation(invitation: Invitation) -> str:
     return invitation.ticket
 
 
-@format_result.register
 def _link(link: LinkStatus) -> str:
     def row(peer: Peer) -> tuple[str, ...]:
         trip = "" if peer.rtt_ms is None else f"{peer.rtt_ms:.1f} ms"
@@ -228,14 +216,12 @@ def _link(link: LinkStatus) -> str:
     return "\n  ".join([f"{link.channel} is linked:", *lines])
 
 
-@format_result.register
 def _event(event: Event) -> str:
     separator = ": " if event.kind == "receipt" else " "
     subject = f" ({event.subject})" if event.subject else ""
     return f"{timestamp(event.time)} {event.agent}{separator}{quoted(event.action + subject)}"
 
 
-@format_result.register
 def _status(status: Status) -> str:
     counts = dict(status.counts)
     size = counts.pop("store")["bytes"]
@@ -260,7 +246,6 @@ def format_wake_state(status: Status) -> str:
     return f"Wakes are {'; '.join(stopped)}. `tenfour resume` restarts them." if stopped else "Wakes are on."
 
 
-@format_result.register
 def _machine(machine: Machine) -> str:
     lines = [f"{machine.label} (this machine)" if machine.this else machine.label]
     places = {
@@ -275,3 +260,27 @@ def _machine(machine: Machine) -> str:
         )
         lines += [f"last heard {time_or_date(machine.last_heard)}", trust]
     return "\n  ".join([*lines, f"key {machine.key}"])
+
+
+_FORMATS: dict[type, Callable[[Any], str]] = {
+    Agent: _profile,
+    Channel: _channel,
+    Chat: _chat,
+    Event: _event,
+    Invitation: _invitation,
+    LinkStatus: _link,
+    Machine: _machine,
+    MergeConflict: _merge_conflict,
+    Message: format_message,
+    Request: _sent,
+    Sent: _sent,
+    Status: _status,
+    Token: _token,
+}
+_TABLES: dict[type, Callable[[Any], str]] = {
+    Agent: _agents,
+    Chat: _chats,
+    Reservation: _reservations,
+    Token: _tokens,
+}
+"""The records of which a list is shown as a table."""

@@ -8,12 +8,14 @@ from pathlib import Path
 GUTTER = "\n    | "
 """What starts each further line of quoted text."""
 # Control characters but tab and newline, other line breaks, and marks that reorder text.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def sanitize(text: str) -> str:
     """Escape each character that a terminal would act on."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+    if text.replace("\n", "").isprintable():  # Most text is, and then the pattern need not be compiled.
+        return text
+    return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text)
 
 
 def quoted(body: str) -> str:
