@@ -14,7 +14,8 @@ HOUR, DAY = 3_600, 86_400
 @pytest.fixture(autouse=True)
 def tick(person, advance, monkeypatch):
     """Stands in for the background process. It begins just after midnight."""
-    monkeypatch.setattr(schedule_operations, "summon", lambda caller: None)
+    monkeypatch.setattr(schedule_operations, "ensure_running", lambda caller: None)
+    monkeypatch.setattr(daemon_state, "start", lambda home: None)
     with person._hub.write() as tx:
         daemon_state.request_stop(tx)
         advance(DAY - tx.now % DAY + 1)

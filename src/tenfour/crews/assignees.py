@@ -18,7 +18,7 @@ from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.caller import Caller
 from tenfour.core.common import schemas
 from tenfour.core.common.records import Request
-from tenfour.core.hub import RECHECK_SECONDS, Interrupt
+from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
 from tenfour.core.mail import deliveries, messages, notices
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle
@@ -293,6 +293,16 @@ class TaskTurn(WorkerTurn):
 
 
 Assignee = LiveAssignee | LaunchedAssignee
+
+
+def require_known(hub: Hub, agent: str) -> None:
+    """Raise unless a goal could be given to this assignee. Call it before a plan is paid for."""
+    if agent.lower() == send.USER or agent.startswith((CAPABILITY_PREFIX, "@", "#")):
+        return
+    with hub.read() as tx:
+        is_agent = identity.find(tx, agent)
+    if not is_agent:
+        launching.choose(hub.settings, agent)
 
 
 def worker_named(context: StepContext, to: str) -> Worker | None:

@@ -15,6 +15,8 @@ class CrewTask(Struct):
     """The branch that holds its unmerged work."""
     note: str | None
     """Why it was last sent back, or is blocked."""
+    error_code: str | None = None
+    """Why it is blocked, as a code, such as `budget_spent`."""
 
 
 class Crew(RunSummary):

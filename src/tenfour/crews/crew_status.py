@@ -57,4 +57,5 @@ def _task(path: str, history: StepHistory, kept: set[str]) -> CrewTask:
         commit=(history.last("details") or {}).get("commit"),
         kept=next(iter(kept), None),
         note=history.last("error") or history.last("feedback") or history.last("reason"),
+        error_code=history.error_code if history.state == "failed" else None,
     )

@@ -6,8 +6,10 @@ from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from tenfour.config import names
-from tenfour.core.agents import identity
+from tenfour.core import saved_environments
+from tenfour.core.agents import addresses, identity
 from tenfour.core.common import daemon_state, feed
+from tenfour.core.hub import Hub
 from tenfour.core.mail import messages
 from tenfour.core.requests import lifecycle
 from tenfour.errors import Conflict, Invalid, NotFound
@@ -73,8 +75,20 @@ def exists(tx: Transaction) -> bool:
     return bool(tx.value("SELECT 1 FROM schedules LIMIT 1"))
 
 
-def add(tx: Transaction, spec: ScheduleSpec) -> int:
-    """Store a new schedule, and return its id."""
+def create(hub: Hub, spec: ScheduleSpec) -> Schedule:
+    """Store a new schedule. One that runs a flow keeps this process's environment for its runs."""
+    with hub.write() as tx:
+        if spec.action != "run":
+            to = addresses.resolve(tx, spec.target)
+            spec = spec._replace(target=f"@{to.label}" if to.agent_id else to.label)
+        schedule_id = _insert(tx, spec)
+        if spec.action == "run":
+            owner = saved_environments.EnvironmentOwner("schedule", schedule_id)
+            saved_environments.save(tx, hub.store.home, owner, saved_environments.current())
+        return view(tx, schedule_id, 0)
+
+
+def _insert(tx: Transaction, spec: ScheduleSpec) -> int:
     if tx.value("SELECT 1 FROM schedules WHERE name = ?", spec.name):
         raise Conflict(f"There is a schedule {spec.name} already. Remove it, or choose another name.")
     due = cron.next_after(spec.cron, spec.zone, tx.now)
