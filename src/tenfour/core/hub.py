@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from tenfour.config import names
 from tenfour.config.settings import Settings
-from tenfour.core import maintenance, session_lifecycle
+from tenfour.core import maintenance
 from tenfour.core.common import daemon_state
 from tenfour.core.mail import deliveries, notices
 from tenfour.core.requests import attempts
@@ -190,6 +190,8 @@ class Hub:
         for thread in self._retrying:
             thread.join()
         if self.has_script_session:
+            from tenfour.core import session_lifecycle  # A plain command need not load it.
+
             self.has_script_session = False
             # If this fails, closing the store still shows the process as dead.
             with suppress(StoreError), self.write(durable=False) as tx:

@@ -2,16 +2,16 @@
 
 What is overdue is ended at the start of each write, and by `Hub.expire_and_read`. Mail is pruned after a send
 that made it grow. `api.housekeeping` prunes everything once an hour.
+
+Every command imports this module, so what only expiry or pruning needs is imported where it is used.
 """
 
 from tenfour.config.settings import Settings
-from tenfour.core import presence, session_lifecycle
 from tenfour.core.agents import identity
 from tenfour.core.common import feed, home_state
-from tenfour.core.files import edits, reservations
+from tenfour.core.files import reservations
 from tenfour.core.mail import inbox_limits, messages, notices, retention, sending
 from tenfour.core.mail.messages import Header
-from tenfour.core.projects import checkouts
 from tenfour.core.requests import attempts, lifecycle
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
@@ -44,6 +44,8 @@ def is_overdue(tx: Transaction, settings: Settings) -> bool:
 
 def expire_overdue(tx: Transaction, settings: Settings) -> None:
     """End the reservations, requests and mail whose time has run out, and flag the agents that are stuck."""
+    from tenfour.core import presence
+
     reservations.expire_overdue(tx)
     for header in messages.overdue(tx):
         if header.kind == "request":
@@ -84,6 +86,8 @@ def prune(tx: Transaction, settings: Settings) -> None:
 
     Unread mail and open requests are never deleted.
     """
+    from tenfour.core import session_lifecycle
+
     cutoff = tx.now - settings.retention
     budget = settings["retention.megabytes"] << 20
     retention.prune(tx, cutoff=cutoff, budget=budget, batch=BATCH)
@@ -97,6 +101,9 @@ def prune(tx: Transaction, settings: Settings) -> None:
 
 def prune_old_records(tx: Transaction, settings: Settings) -> None:
     """Do the core's hourly pruning: old edits, deleted checkouts, and unnamed agents with no history."""
+    from tenfour.core.files import edits
+    from tenfour.core.projects import checkouts
+
     cutoff = tx.now - settings.retention
     home_state.mark_pruned(tx)
     edits.prune(tx, cutoff)
