@@ -1,7 +1,7 @@
 """Imports a host's code by the host's name, when it is first needed.
 
 A host's folder offers `HOST` in its `__init__.py`, `TURN` in `headless.py` and, if its hooks are commands,
-`HANDLER` in `hooks.py`.
+`HANDLER` in `hooks.py`. Each is imported separately, because a process needs only some of them.
 """
 
 from importlib import import_module
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tenfour.config import host_facts
 from tenfour.errors import Invalid
 
-if TYPE_CHECKING:  # A worker process needs only one of these.
+if TYPE_CHECKING:
     from tenfour.hosts.hook_handler import HookHandler
     from tenfour.hosts.host_spec import Host
     from tenfour.workers.headless_turn import HeadlessTurn

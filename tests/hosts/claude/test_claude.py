@@ -3,10 +3,9 @@ import threading
 
 import pytest
 
+from tests.hosts.helpers import becomes, delivered, outcome
 from tests.rig.model import call, fail, say
 from tests.rig.waiting import eventually
-
-from .helpers import becomes, delivered, outcome
 
 pytestmark = pytest.mark.slow
 

@@ -2,10 +2,9 @@ import time
 
 import pytest
 
+from tests.hosts.helpers import becomes, delivered, outcome
 from tests.rig.model import call
 from tests.rig.waiting import eventually
-
-from .helpers import becomes, delivered, outcome
 
 pytestmark = pytest.mark.slow
 

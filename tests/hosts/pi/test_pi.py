@@ -1,9 +1,8 @@
 import pytest
 
+from tests.hosts.helpers import outcome
 from tests.rig.model import call
 from tests.rig.repositories import write
-
-from .helpers import outcome
 
 pytestmark = pytest.mark.slow
 
