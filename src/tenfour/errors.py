@@ -1,4 +1,4 @@
-"""What can go wrong. Each message says what to do next."""
+"""The errors that Tenfour raises. Each has a code and an exit status, and says what to do next."""
 
 from typing import Any
 
@@ -68,7 +68,7 @@ class Conflict(Refused):
 
 
 class Deadlock(Conflict):
-    """Waiting would close a ring of agents that wait on each other."""
+    """Waiting would close a cycle of agents that wait on each other."""
 
     code = "deadlock"
 
@@ -86,7 +86,7 @@ class Unreachable(TenfourError):
 
 
 class TimedOut(TenfourError):
-    """The wait ended before what it waited for."""
+    """The wait timed out."""
 
     code = "timed_out"
     exit_status = 4

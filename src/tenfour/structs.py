@@ -1,22 +1,58 @@
-"""The base of all that operations return, and its form in JSON, where `sender` is `from`."""
+"""`Struct` is the base class of the records that operations return. This module also converts them to JSON.
+
+A record has the same fields in Python and in JSON, except that `sender` is `from`.
+"""
 
 import json
 from datetime import datetime
 from functools import cache
-from types import NoneType, UnionType
-from typing import Any, Self, TypeVar, Union, cast, dataclass_transform, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Any, Self, TypeVar, cast, dataclass_transform
+
+from tenfour.type_hints import TypeInfo, describe
 
 T = TypeVar("T")
 
 
+class _DataclassAttribute:
+    """One of the attributes by which `dataclasses` knows a dataclass. It is made when it is first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: Any) -> Any:
+        return getattr(_equivalent_dataclass(owner), self._name)
+
+
+@cache
+def _equivalent_dataclass(struct: Any) -> type:
+    from dataclasses import MISSING, field, make_dataclass
+
+    hints = {name: hint for base in struct.__mro__[-2::-1] for name, hint in base.__annotations__.items()}
+    fields = []
+    for name in struct._fields:
+        default = getattr(struct, name, MISSING)
+        if default.__hash__ is None:  # A dataclass refuses a list or a dict as a plain default.
+            fields.append((name, hints[name], field(default_factory=default.copy)))
+        else:
+            fields.append((name, hints[name], field(default=default)))
+    return make_dataclass(struct.__name__, fields, frozen=True)
+
+
 @dataclass_transform(frozen_default=True)
 class Struct:
-    """Fixed, named fields. As dataclasses, they took a quarter of a command's time."""
+    """An immutable record with named fields, which `dataclasses.asdict`, `fields` and `replace` accept.
+
+    Records are not declared with `@dataclass`, because that took a quarter of a command's time.
+    """
 
     _fields: tuple[str, ...] = ()
+    __dataclass_fields__ = _DataclassAttribute()
+    __dataclass_params__ = _DataclassAttribute()
 
     def __init_subclass__(cls) -> None:
         cls._fields += tuple(cls.__annotations__)
+        cls.__match_args__ = cls._fields  # type: ignore[misc]
 
     def __init__(self, *values: Any, **named: Any) -> None:
         given = dict(zip(self._fields[: len(values)], values, strict=True), **named)
@@ -35,23 +71,24 @@ class Struct:
         return hash(tuple(vars(self).values()))
 
     def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
-        )
+        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
 
     def _replace(self, **changes: Any) -> Self:
         return type(self)(**vars(self) | changes)
 
+    __replace__ = _replace  # For `copy.replace`.
 
-def is_struct(shape: Any) -> bool:
-    return isinstance(shape, type) and issubclass(shape, Struct)
+
+def is_struct(python_type: Any) -> bool:
+    return isinstance(python_type, type) and issubclass(python_type, Struct)
 
 
 @cache
-def json_fields(shape: Any) -> dict[str, Any]:
-    """The type of each field of a struct, by its name in JSON."""
-    hints = get_type_hints(shape)
-    return {_json_name(name): hints[name] for name in shape._fields}
+def json_fields(struct: Any) -> dict[str, TypeInfo]:
+    """Return the type of each field of a record class, by the field's name in JSON."""
+    types = describe(struct).fields
+    return {_json_name(name): types[name] for name in struct._fields}
 
 
 def _json_name(name: str) -> str:
@@ -68,24 +105,35 @@ def as_json(value: Any) -> Any:
     return value
 
 
-def from_json(shape: type[T], value: Any) -> T:
-    """The reverse of `as_json`. It passes over a newer server's fields, and defaults an older one's."""
-    found: Any = value
-    if value is not None and get_origin(shape) in (Union, UnionType):
-        options = [each for each in get_args(shape) if each is not NoneType]
-        fitting = [
-            each for each in options if not is_struct(each) or json_fields(each).keys() <= value.keys()
-        ]
-        found = from_json(max(fitting, key=lambda each: is_struct(each) and len(each._fields)), value)
-    elif get_origin(shape) is list:
-        found = [from_json(get_args(shape)[0], item) for item in value]
-    elif is_struct(shape):
-        fields = zip(cast(Any, shape)._fields, json_fields(cast(Any, shape)).items(), strict=True)
-        found = shape(**{name: from_json(hint, value[key]) for name, (key, hint) in fields if key in value})
-    elif shape is datetime:
-        found = datetime.fromisoformat(value)
-    return cast(T, found)
+def from_json(annotation: type[T], value: Any) -> T:
+    """Reverse `as_json`. A newer server's extra fields are ignored, and missing ones get their defaults."""
+    return cast(T, _rebuild(describe(annotation), value))
+
+
+def _rebuild(info: TypeInfo, value: Any) -> Any:
+    python_type = info.python_type
+    if python_type is UnionType and value is not None:
+        return _rebuild(max(info.options, key=lambda option: _fit(option, value)), value)
+    if python_type is list:
+        return [_rebuild(info.item, item) for item in value]
+    if is_struct(python_type):
+        fields = zip(python_type._fields, json_fields(python_type).items(), strict=True)
+        return python_type(
+            **{name: _rebuild(part, value[key]) for name, (key, part) in fields if key in value}
+        )
+    if python_type is datetime:
+        return datetime.fromisoformat(value)
+    return value
+
+
+def _fit(option: TypeInfo, value: Any) -> int:
+    """Rank a member of a union. The best is the record with the most fields, if the value has them all."""
+    if not is_struct(option.python_type):
+        return 0
+    fields = json_fields(option.python_type)
+    return len(fields) if fields.keys() <= value.keys() else -1
 
 
 def as_text(value: Any, indent: int | None = None) -> str:
+    """Return a string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)

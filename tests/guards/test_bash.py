@@ -23,7 +23,7 @@ def folder(tmp_path):
 def written(command, folder):
     """Relative paths, where a trailing slash marks a whole tree."""
     found = effects(command, str(folder), str(folder / "home"))
-    return [os.path.relpath(effect.path, folder) + "/" * effect.tree for effect in found]
+    return [os.path.relpath(effect.path, folder) + ("/" if effect.tree else "") for effect in found]
 
 
 @pytest.mark.parametrize(

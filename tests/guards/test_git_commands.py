@@ -46,11 +46,15 @@ from tenfour.guards.parsers.bash import effects
         ("commit --amend --no-edit", "staged", []),
     ],
 )
-def test_a_sweep_says_what_it_would_take(command, takes, paths, tmp_path):
+def test_a_git_effect_says_what_it_would_take(command, takes, paths, tmp_path):
     (tmp_path / "src").mkdir()
-    (sweep,) = effects(f"git {command}", str(tmp_path), "/")
-    assert (sweep.folder, sweep.command, sweep.takes) == (str(tmp_path), f"git {command.split()[0]}", takes)
-    assert [os.path.relpath(path, tmp_path) for path in sweep.paths] == paths
+    (effect,) = effects(f"git {command}", str(tmp_path), "/")
+    assert (effect.folder, effect.command, effect.takes) == (
+        str(tmp_path),
+        f"git {command.split()[0]}",
+        takes,
+    )
+    assert [os.path.relpath(path, tmp_path) for path in effect.paths] == paths
 
 
 @pytest.mark.parametrize(
@@ -81,23 +85,23 @@ def test_a_sweep_says_what_it_would_take(command, takes, paths, tmp_path):
         "commit --amend --only",
     ],
 )
-def test_other_git_commands_sweep_nothing(command):
+def test_other_git_commands_have_no_effect(command):
     assert effects(f"git {command}", "/repo", "/") == []
 
 
-def test_a_sweep_is_placed_where_git_runs():
+def test_a_git_effect_is_placed_where_git_runs():
     assert effects("cd a && git -c x=y --no-pager -C b -C ../c stash push f", "/repo", "/") == [
         GitEffect("/repo/a/c", "git stash", ("/repo/a/c/f",), "git stash push -- YOUR_FILES", "tracked")
     ]
 
 
-def test_removing_a_worktree_sweeps_that_worktree():
-    (sweep,) = effects("git worktree remove --force ../tree", "/projects/repo", "/")
-    assert (sweep.folder, sweep.paths, sweep.takes) == ("/projects/tree", (), "all")
+def test_removing_a_worktree_affects_that_worktree():
+    (effect,) = effects("git worktree remove --force ../tree", "/projects/repo", "/")
+    assert (effect.folder, effect.paths, effect.takes) == ("/projects/tree", (), "all")
 
 
 def test_a_branch_switch_offers_a_worktree():
-    offers = {sweep.instead for sweep in effects("git checkout x; git switch x", "/repo", "/")}
+    offers = {effect.instead for effect in effects("git checkout x; git switch x", "/repo", "/")}
     assert offers == {"git worktree add FOLDER BRANCH"}
 
 
@@ -119,8 +123,8 @@ CHANGES = {
         ("commit", ["src2/staged.md"]),
     ],
 )
-def test_a_sweep_endangers_only_the_changes_that_it_reaches(command, endangered):
-    (sweep,) = effects(f"git {command}", "/[repo]", "/")
+def test_a_git_effect_endangers_only_the_changes_that_it_reaches(command, endangered):
+    (effect,) = effects(f"git {command}", "/[repo]", "/")
     assert [
-        name for name, change in CHANGES.items() if sweep.endangers(f"/[repo]/{name}", change)
+        name for name, change in CHANGES.items() if effect.endangers(f"/[repo]/{name}", change)
     ] == endangered

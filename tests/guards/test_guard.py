@@ -56,8 +56,8 @@ def test_nothing_stops_an_edit_of_what_was_committed_never_written_or_left_by_th
 ):
     backend.write("src/db.py")
     backend.shell("git commit -qm db src/db.py")
-    backend.attempt("write_file", path="README.md")  # It failed, or the person said no.
-    repositories.write(shop, {"src/db.py": "the person's\n", "README.md": "the person's\n"})
+    backend.attempt("write_file", path="README.md")  # It failed, or the user said no.
+    repositories.write(shop, {"src/db.py": "the user's\n", "README.md": "the user's\n"})
     assert not frontend.write("src/db.py")
     assert not frontend.write("README.md")
     backend.write("docs/guide.md")
@@ -80,7 +80,7 @@ def test_nothing_stops_an_edit_of_what_was_committed_never_written_or_left_by_th
         "git -C ../shop worktree remove .",
     ],
 )
-def test_git_may_not_sweep_up_a_peers_work(backend, frontend, command):
+def test_git_may_not_take_a_peers_work(backend, frontend, command):
     backend.write("src/db.py")
     backend.shell("echo new > src/new.py")
     reason = frontend.shell(command)
@@ -88,7 +88,7 @@ def test_git_may_not_sweep_up_a_peers_work(backend, frontend, command):
     assert "Use `git " in reason
 
 
-def test_the_narrow_commands_work_and_so_does_sweeping_ones_own(backend, frontend, shop):
+def test_the_narrow_commands_work_and_so_does_taking_ones_own_work(backend, frontend, shop):
     backend.write("src/db.py")
     assert not backend.shell("git stash -q && git stash pop -q && git add -A")
     frontend.write("README.md")
@@ -123,7 +123,7 @@ def test_git_may_not_put_another_revision_over_a_reserved_file(backend, frontend
 
 def test_an_edit_that_anyone_has_committed_is_nobodys_any_more(backend, frontend, shop):
     backend.write("src/db.py")
-    repositories.git(shop, "commit", "-am", "By the person")
+    repositories.git(shop, "commit", "-am", "By the user")
     assert not frontend.write("src/db.py", "mine\n")
     assert not frontend.shell("git restore src/db.py")
 
@@ -172,11 +172,11 @@ def test_a_plain_shells_reserved_work_is_protected_too(run, frontend, shop):
     assert "script: docs/guide.md" in frontend.shell("git stash")
 
 
-def test_the_loser_of_a_broken_reservation_is_told_before_its_next_edit(run, backend, frontend):
+def test_the_holder_of_a_broken_reservation_is_told_before_its_next_edit(run, backend, frontend):
     backend.tool("peer_reserve", paths=["src"])
     run("release", "src/db.py", "--force", status=3, TENFOUR_HOST=frontend.plugin.token)
     assert run.json("release", "src/db.py", "--force")[0]["holder"] == "backend"
-    assert "The person broke your reservation" in backend.write("src/db.py")
+    assert "The user broke your reservation" in backend.write("src/db.py")
     assert not backend.write("src/db.py")
     assert "broke" not in backend.turn()
 

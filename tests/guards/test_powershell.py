@@ -35,7 +35,9 @@ CHANGES = [
 
 
 def effects(command, folder):
-    return registry.load("claude").shapes["PowerShell"].effects({"command": command}, str(folder), None)
+    return (
+        registry.load("claude").guarded_tools["PowerShell"].effects({"command": command}, str(folder), None)
+    )
 
 
 @pytest.mark.parametrize(("command", "changed"), CHANGES)

@@ -3,7 +3,7 @@ import os
 from tenfour.store.notifications import Notifier
 
 
-def test_a_ring_reaches_every_listener_of_its_topic_and_no_other(tmp_path):
+def test_a_notification_reaches_every_listener_of_its_topic_and_no_other(tmp_path):
     notifier = Notifier(tmp_path)
     with notifier.listening("a") as one, notifier.listening("a") as two, notifier.listening("b") as other:
         notifier.notify({"a"})
@@ -11,10 +11,11 @@ def test_a_ring_reaches_every_listener_of_its_topic_and_no_other(tmp_path):
     notifier.close()
 
 
-def test_ringing_removes_a_dead_waiters_bell(run, tmp_path):
+def test_notifying_removes_a_listener_whose_process_died(run, tmp_path):
     (folder := tmp_path / "bells").mkdir()
     dying = (
-        "import os, pathlib, sys, tenfour.system as s; bell = s.Bell(pathlib.Path(sys.argv[1])); os._exit(0)"
+        "import os, pathlib, sys, tenfour.system as s\n"
+        "listener = s.Listener(pathlib.Path(sys.argv[1])); os._exit(0)"
     )
     assert run.script(dying, folder / "a.dead").wait() == 0
     assert os.listdir(folder) == ["a.dead"]

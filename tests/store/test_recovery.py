@@ -8,6 +8,7 @@ import apsw
 import pytest
 
 import tenfour
+from tenfour.core.caller import Callbacks
 from tenfour.store import database
 
 from ..rig.waiting import eventually
@@ -60,7 +61,7 @@ def test_a_run_that_could_not_be_recorded_can_be_resumed(alice, bob, user, full_
 
 
 def test_a_request_that_could_not_be_waited_for_says_that_it_was_sent(alice, bob, full_disk):
-    asker = tenfour.Connection(alice._caller._replace(tell=lambda _: full_disk.set()))
+    asker = tenfour.Connection(alice._caller._replace(callbacks=Callbacks(tell=lambda _: full_disk.set())))
     with pytest.raises(tenfour.StoreError, match="is full") as failure:
         asker.ask("bob", "Ready?")
     full_disk.clear()
@@ -70,10 +71,10 @@ def test_a_request_that_could_not_be_waited_for_says_that_it_was_sent(alice, bob
 
 def test_mail_that_could_not_be_given_back_comes_again(alice, bob, full_disk):
     alice.send("bob", "hello")
-    call = bob._caller.for_one_call()
+    call, unconfirmed = bob._caller.begin_call()
     assert tenfour.Connection(call).read()
     full_disk.set()
-    call.give_back()
+    unconfirmed.give_back()
     full_disk.clear()
     assert [message.repeat for message in bob.read(timeout=60)] == [True]
 
@@ -85,7 +86,7 @@ def test_a_send_that_was_stored_never_says_that_it_failed(alice, bob, full_disk,
         advance(120)
         full_disk.set()
 
-    monkeypatch.setattr(alice._hub.store.notifier, "ring", after_commit)
+    monkeypatch.setattr(alice._hub.store.notifier, "notify", after_commit)
     assert alice.send("bob", "stored").receipts[0].state == "queued"
 
 

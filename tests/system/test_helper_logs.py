@@ -94,7 +94,7 @@ def test_background_work_logs_its_progress_but_not_its_data(run, flow, user, hom
     started = run.json("run", file, "--detach")
     eventually(lambda: person.replay_inspect(started["id"]).state == "failed")
     log = faults.log_of(home)
-    assert re.search(r"background\[\d+\] \S+: Serving errands", log)
+    assert re.search(r"background\[\d+\] \S+: Serving runs", log)
     assert f"Run {started['id']}: say is completed" in log
     assert re.search(r"worker\[\d+\] \S+: The worker exited with status 0", log)
     assert re.search(r"step\[\d+\] \S+: Step steps.failing failed: ValueError at steps.py", log)

@@ -7,7 +7,7 @@ from tests.rig.needs import need_linux, need_posix
 
 START = """
 import logging, sys, threading
-from tenfour.core import log_file
+from tenfour.config import log_file
 from tenfour.system import logs
 log_file.start("probe")
 log, secret = logging.getLogger("tenfour.probe"), sys.argv[1]
@@ -35,7 +35,7 @@ def test_an_uncaught_exception_in_a_thread_is_logged(run, home):
 
 def test_of_our_own_error_only_the_fixed_words_are_logged(run, home):
     source = """
-from tenfour.core import setting_parsers
+from tenfour.config import setting_parsers
 try: setting_parsers.count(secret)
 except Exception as error: log.error("Refused: %s", error)
 """

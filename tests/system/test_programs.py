@@ -59,16 +59,16 @@ def test_a_step_that_times_out_takes_its_children_and_orphans_along(person, tree
     pytest.fail("The tree never grew.")
 
 
-def test_a_killed_process_leaves_nothing_that_it_had_tethered(run, tree):
-    tethering = run.script(
+def test_a_killed_process_leaves_none_of_its_marked_processes(run, tree):
+    parent = run.script(
         "import os, subprocess, sys\n"
-        "from tenfour.flows import processes\n"
-        "with processes.tethered(marker := os.urandom(8).hex()):\n"
-        "    subprocess.run(sys.argv[1:], env=os.environ | {processes.MARKER: marker})\n",
+        "from tenfour.system import process_tree\n"
+        "with process_tree.killed_if_orphaned(marker := os.urandom(8).hex()):\n"
+        "    subprocess.run(sys.argv[1:], env=os.environ | {process_tree.MARKER: marker})\n",
         *tree,
     )
     eventually(lambda: len(running()) == 3)
-    tethering.kill()
+    parent.kill()
     eventually(lambda: not running())
 
 

@@ -1,3 +1,5 @@
+"""Reads durations such as `90s` or `1h30m`, and writes them roughly for messages."""
+
 import math
 import re
 
@@ -13,11 +15,14 @@ _UNIT = "(?:ms|[smhd])"
 
 
 def seconds(duration: Duration) -> float:
+    """Return a duration in seconds. Raise Invalid if it cannot be read, or is out of range."""
     if isinstance(duration, str):
         text = "".join(duration.lower().split())
-        readable = len(text) < 40 and re.fullmatch(f"{_NUMBER}|(?:{_NUMBER}{_UNIT})+", text)
-        amounts = re.findall(f"({_NUMBER})({_UNIT}?)", text) if readable else [(math.nan, "")]
-        total = sum(float(number) * _UNITS[unit] for number, unit in amounts)
+        if len(text) < 40 and re.fullmatch(f"{_NUMBER}|(?:{_NUMBER}{_UNIT})+", text):
+            amounts = re.findall(f"({_NUMBER})({_UNIT}?)", text)
+            total = sum(float(number) * _UNITS[unit] for number, unit in amounts)
+        else:
+            total = math.nan
     else:
         total = duration
     if not 0 <= total <= LONGEST_DURATION:
@@ -28,11 +33,14 @@ def seconds(duration: Duration) -> float:
 
 
 def wait_seconds(wait: bool, timeout: Duration | None) -> float | None:
-    """Seconds to wait, or None for no end. A timeout implies waiting."""
-    return seconds(timeout) if timeout is not None else None if wait else 0
+    """Return the seconds to wait, or None to wait for ever. A timeout implies waiting."""
+    if timeout is not None:
+        return seconds(timeout)
+    return None if wait else 0
 
 
 def approximate(seconds: float) -> str:
+    """Return a duration in one whole unit, such as `5 min`."""
     for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"

@@ -1,4 +1,4 @@
-"""The variables that a program gets when Tenfour starts it."""
+"""Decides which environment variables a program gets when Tenfour starts it."""
 
 import os
 import sys
@@ -7,11 +7,12 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from tenfour.config import host_facts
 from tenfour.errors import Invalid
 
 WORKER = "TENFOUR_WORKER"
 
-_OF_THE_USER = (
+_USER_VARIABLES = (
     "HOME",
     "USER",
     "LOGNAME",
@@ -34,11 +35,11 @@ _OF_THE_USER = (
     "PROGRAMDATA",
     "PROGRAMFILES*",
 )
-_PLAIN = (*_OF_THE_USER, "PATH", "TMPDIR", "VIRTUAL_ENV")
+_MINIMAL_VARIABLES = (*_USER_VARIABLES, "PATH", "TMPDIR", "VIRTUAL_ENV")
 # These lead to the keyring, and to a Tenfour that was installed with `pip install --user`.
-_OF_THE_LOGIN = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "PYTHONUSERBASE")
+_LOGIN_VARIABLES = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "PYTHONUSERBASE")
 # Settings of the whole home. Without them a process could dial out, or prune, against the user's will.
-_OF_THE_HOME = (
+_HOME_VARIABLES = (
     "TENFOUR_NETWORK_*",
     "TENFOUR_NATS_*",
     "TENFOUR_PAIRING_*",
@@ -47,9 +48,17 @@ _OF_THE_HOME = (
     "TENFOUR_HOME_AGENT",
     "TENFOUR_LOG_LEVEL",
 )
-_FOR_LINKS = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_*")
-# What says whose session a process is in, and what that session was allowed. Neither is handed on.
-_OF_A_SESSION = (
+_NETWORK_VARIABLES = (
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "SSL_CERT_*",
+)
+# These say whose session a process is in, so no child inherits them. Each host adds its own.
+_SESSION_VARIABLES = (
     "TENFOUR_AS",
     "WALKIE_ID",
     "TENFOUR_HOST",
@@ -58,34 +67,13 @@ _OF_A_SESSION = (
     "TMUX",
     "TMUX_PANE",
     "TENFOUR_SECRET",
-    "CLAUDECODE",
-    "CLAUDE_PID",
-    "CLAUDE_ENV_FILE",
-    "CLAUDE_PROJECT_DIR",
-    "CLAUDE_CODE_ENTRYPOINT",
-    "CLAUDE_CODE_*SESSION*",
-    "CLAUDE_CODE_MESSAGING_*",
-    "CODEX_THREAD_ID",
-    "CODEX_SESSION_ID",
-    "CODEX_SANDBOX*",
-    "PI_SESSION_*",
-    "HERMES_*SESSION*",
-    "HERMES_CRON_AUTO_*",
-    "HERMES_KANBAN_TASK",
-    "HERMES_TUI*",
-    "*HERMES_GATEWAY",
-    "HERMES_YOLO_MODE",
-    "HERMES_ACCEPT_HOOKS",
-    "HERMES_INTERACTIVE",
-    "HERMES_EXEC_ASK",
-    "TERMINAL_CWD",
 )
 
 
 def inherited() -> dict[str, str]:
-    """Gives this process's variables, without what Hermes has put in PYTHONPATH for itself."""
+    """Return this process's variables, without what a host has put in PYTHONPATH for itself."""
     variables = dict(os.environ)
-    if foreign := _hermes_paths():
+    if foreign := _host_paths():
         entries = variables.pop("PYTHONPATH").split(os.pathsep)
         if own := os.pathsep.join(each for each in entries if each not in foreign):
             variables["PYTHONPATH"] = own
@@ -93,49 +81,56 @@ def inherited() -> dict[str, str]:
 
 
 def drop_host_paths() -> None:
-    """Keeps Hermes's packages, which may be for another Python, from this process and its children."""
-    if foreign := _hermes_paths():
+    """Keep a host's packages, which may be for another Python, from this process and its children."""
+    if foreign := _host_paths():
         import site
 
         _replace_environment(inherited())
-        # Tenfour may be installed beside Hermes.
+        # Tenfour may be installed beside the host.
         unwanted = {os.path.abspath(each) for each in foreign} - set(site.getsitepackages())
         sys.path[:] = [each for each in sys.path if each not in unwanted]
 
 
-def _hermes_paths() -> list[str]:
-    """Hermes, when installed from source, lists its checkout in PYTHONPATH and then its site-packages."""
+def _host_paths() -> list[str]:
+    """Return a host's entries in PYTHONPATH. One that runs from source lists its checkout, then
+    site-packages.
+    """
     entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     found = []
     for entry, following in zip(entries, [*entries[1:], ""], strict=True):
-        if os.path.isabs(entry) and os.path.isfile(os.path.join(entry, "hermes_constants.py")):
+        if os.path.isabs(entry) and _is_host_checkout(entry):
             found.append(entry)
             if Path(following).name == "site-packages":
                 found.append(following)
     return found
 
 
+def _is_host_checkout(folder: str) -> bool:
+    return any(os.path.isfile(os.path.join(folder, marker)) for marker in host_facts.checkout_markers())
+
+
 def python_for_steps() -> list[str]:
-    """Gives the command of a Python that runs the user's code. It obeys PYTHONPATH if this one does."""
+    """Return the command of a Python that runs the user's code. It obeys PYTHONPATH if this one does."""
     return [sys.executable, "-E", "-P"] if sys.flags.ignore_environment else [sys.executable, "-P"]
 
 
 def outside_sessions() -> dict[str, str]:
-    """This process's variables, without those of any agent's session that it runs in."""
-    return {name: value for name, value in inherited().items() if not _is_among(name, _OF_A_SESSION)}
+    """Return this process's variables, without those of any agent's session that it runs in."""
+    of_sessions = [*_SESSION_VARIABLES, *host_facts.session_variables()]
+    return {name: value for name, value in inherited().items() if not _is_among(name, of_sessions)}
 
 
 def minimal(also: Iterable[str]) -> dict[str, str]:
-    """Only what any program needs. A secret may have any name, so nothing else is let through."""
-    return _only([*_PLAIN, *also])
+    """Return only the variables that any program needs, and `also`. A secret may have any name."""
+    return _only([*_MINIMAL_VARIABLES, *also])
 
 
 def project_neutral(home: Path) -> dict[str, str]:
-    """Gives the variables that describe the user and the home, and so nothing of this shell's project."""
+    """Return the variables that describe the user and the home, and so nothing of this shell's project."""
     from tenfour.config import settings
     from tenfour.system import programs
 
-    wanted = [*_OF_THE_USER, *_OF_THE_LOGIN, *_OF_THE_HOME]
+    wanted = [*_USER_VARIABLES, *_LOGIN_VARIABLES, *_HOME_VARIABLES]
     with suppress(Invalid):  # Whatever loads the settings reports their mistake.
         wanted += settings.required_variables(home)
     path = os.pathsep.join(programs.standard_folders())
@@ -143,12 +138,12 @@ def project_neutral(home: Path) -> dict[str, str]:
 
 
 def for_daemon(home: Path) -> dict[str, str]:
-    """Gives the variables of the background process, which serves every project and holds the links."""
-    return project_neutral(home) | _only(_FOR_LINKS)
+    """Return the variables of the daemon, which serves every project and holds the links."""
+    return project_neutral(home) | _only(_NETWORK_VARIABLES)
 
 
 def restrict_to_daemon(home: Path) -> None:
-    """Drops this process's other variables, as a shell or a service manager may have started it."""
+    """Drop this process's other variables, as a shell or a service manager may have started it."""
     _replace_environment(for_daemon(home))
 
 

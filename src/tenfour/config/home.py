@@ -1,3 +1,5 @@
+"""Finds and creates the home: the folder that holds the store, which is private to one user."""
+
 import os
 from pathlib import Path
 
@@ -13,6 +15,7 @@ def locate(given: str | os.PathLike[str] | None = None) -> Path:
 
 
 def prepare(home: Path, *subfolders: Path) -> None:
+    """Create the home and these folders in it, where they are missing."""
     home.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     if not is_mine(home):
         raise StoreError(

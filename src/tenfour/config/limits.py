@@ -1,4 +1,4 @@
-"""The stated limits, and the checks that all text and durations pass on their way in."""
+"""The limits that the manual states, and the checks that hold text to them."""
 
 from tenfour.errors import Invalid
 
@@ -23,6 +23,7 @@ NESTING = 64
 OUTPUT_BYTES = 16 << 20
 EXPORT_BYTES = 256 << 20
 LONGEST_DURATION = 3650 * 86_400
+LISTED_ITEMS = 5  # In a message that lists agents or files.
 
 
 def validate_body(text: str) -> str:
@@ -34,7 +35,7 @@ def validate_body(text: str) -> str:
 
 
 def truncate_body(text: str) -> str:
-    """As much as a message holds, of what must be sent whatever its length."""
+    """Return as much of the text as a message holds, for text that must be sent whatever its length."""
     return text.encode(errors="replace")[:MESSAGE_BYTES].decode(errors="ignore")
 
 
@@ -43,15 +44,15 @@ def body_too_large() -> Invalid:
 
 
 def validate_label(text: str, what: str) -> str:
-    """One short line, such as a role or a key."""
+    """Return a role, a key or the like as one line. Raise Invalid if it is too long."""
     if len(text) > LABEL_CHARACTERS:
         raise Invalid(f"The {what} is over the limit of {LABEL_CHARACTERS} characters. Shorten it.")
     return " ".join(text.split())
 
 
-LISTED_ITEMS = 5
-
-
-def abridge(lines: list[str], separator: str = "\n") -> str:
-    more = [f"and {len(lines) - LISTED_ITEMS} more"] if lines[LISTED_ITEMS:] else []
-    return separator.join(lines[:LISTED_ITEMS] + more)
+def abridge(items: list[str], separator: str = "\n", *, total: int | None = None) -> str:
+    """Join the first few items, and count the rest. Give `total` if `items` has already been cut."""
+    shown = items[:LISTED_ITEMS]
+    if more := (total or len(items)) - len(shown):
+        shown.append(f"and {more} more")
+    return separator.join(shown)

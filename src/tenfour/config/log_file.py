@@ -1,4 +1,4 @@
-"""Where a home's log is, and how a process begins to write to it.
+"""Names the home's log file, and starts a process's logging to it.
 
 Plain commands import this module, so it loads `logging` only when a process starts its log.
 """

@@ -1,7 +1,4 @@
-"""Names, which people choose, and ids, which models must be able to retype.
-
-How a flow is asked for: by its name, or as name@1.0.0, in any letter case.
-"""
+"""The rules for names of agents, channels and flows, and for ids, which a model must be able to retype."""
 
 import os
 import re
@@ -12,19 +9,18 @@ from tenfour.errors import Invalid
 SYSTEM = "tenfour"
 """The sender of notices. No agent may have this name."""
 
-HOSTS = ("hermes", "claude", "codex", "pi")
-
 TICKET_PREFIX = f"{SYSTEM}:"
 """How a ticket starts. No channel has this name, so a ticket is never taken for CHANNEL:SECRET."""
 
 FLOW_PREFIX, SCHEDULE_PREFIX = "flow.", "schedule."
-"""How the names start under which these write, so that their mail never passes for the person's."""
+"""Flows and schedules write under names that start with these, so their mail never passes for the user's."""
 
 VARIABLE = "[A-Za-z_][A-Za-z0-9_]*"
+MACHINE_KEY = re.compile("[0-9a-f]{64}")
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 ADDRESS = re.compile(rf"{_NAME.pattern}(?:/[0-9]{{1,9}}){{0,9}}")
-_MENTION = re.compile(rf"(?<![\w@])@({ADDRESS.pattern}(?:@[A-Za-z0-9-]+)?)")
+_MENTION = rf"(?<![\w@])@({ADDRESS.pattern}(?:@[A-Za-z0-9-]+)?)"
 _ID_LETTERS = b"0123456789abcdefghjkmnpqrstvwxyz" * 8  # No i, l, o or u, which are misread.
 _FIRST = "amber brisk calm clever coral dusty eager fleet gentle golden jolly keen lucky misty nimble quiet"
 _SECOND = "badger crane dingo falcon gecko heron ibis koala lynx marten newt otter panda raven tapir wren"
@@ -35,13 +31,14 @@ def new_id() -> str:
 
 
 def generate(tries: int) -> str:
+    """Make up a name such as `calm-otter`. After several `tries` that were taken, it gets a number too."""
     first, second, number = os.urandom(3)
     name = f"{_FIRST.split()[first % 16]}-{_SECOND.split()[second % 16]}"
     return name if tries < 8 else f"{name}-{number + tries}"
 
 
 def validate(name: str, sigil: str, *, subagent: bool = False) -> str:
-    """The name without its `@` or `#`. ASCII only, so that no two names look alike."""
+    """Return the name without its `@` or `#`. It must be ASCII, so that no two names look alike."""
     bare = name.strip().removeprefix(sigil)
     if not (ADDRESS if subagent else _NAME).fullmatch(bare):
         raise Invalid(
@@ -54,12 +51,12 @@ def validate(name: str, sigil: str, *, subagent: bool = False) -> str:
 
 
 def is_flow_or_schedule(name: str) -> bool:
-    """A flow or a schedule, which reads nothing but the answers to its requests."""
+    """Return whether this is a flow or a schedule. They read nothing but the answers to their requests."""
     return name.startswith((FLOW_PREFIX, SCHEDULE_PREFIX))
 
 
 def is_ticket(text: str) -> bool:
-    """Also in quotes, after a command, or with its start lost to a double click."""
+    """Return whether text holds a ticket, even in quotes, after a command, or without its prefix."""
     return bool(re.match(rf"(?i)(?:[^:]*[^\w.:-])?{TICKET_PREFIX}|[a-z2-7\s]{{100,}}$", text))
 
 
@@ -74,11 +71,13 @@ def login_name() -> str:
 
 
 def mentioned(text: str) -> set[str]:
-    found = {name.lower() for name in _MENTION.findall(text)}
+    """Return the lower-case names that the text mentions with `@`."""
+    found = {name.lower() for name in re.findall(_MENTION, text)}
     return found | {name.rstrip(".-") for name in found}
 
 
 def suggestion(wanted: str, known: Iterable[str]) -> str:
+    """Return " Did you mean ...?" with the known names that are close, or else nothing."""
     from difflib import get_close_matches
 
     spellings = {name.lstrip("#").lower(): name for name in known}
@@ -87,6 +86,7 @@ def suggestion(wanted: str, known: Iterable[str]) -> str:
 
 
 def is_flow_label(wanted: str) -> bool:
+    """Return whether the text names a flow, as `name` or `name@1.0.0`, rather than a file."""
     return bool(re.fullmatch(r"[\w-]+(@\d+\.\d+\.\d+)?", wanted, re.ASCII))
 
 
@@ -95,8 +95,5 @@ def matches_flow(wanted: str, name: str, version: str) -> bool:
 
 
 def version_key(version: str) -> list[tuple[int, str]]:
-    """Of those that fit, the highest is meant."""
+    """Return a key that sorts versions numerically."""
     return [(len(part), part) for part in version.split(".")]
-
-
-MACHINE_KEY = re.compile("[0-9a-f]{64}")

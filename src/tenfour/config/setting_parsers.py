@@ -1,16 +1,16 @@
-"""One function for each kind of setting. It takes a value as a file or a variable gives it."""
+"""One parser for each kind of setting. Each takes a value as a file or a variable gives it."""
 
 import json
 import re
 from typing import Any
 
-from tenfour.config import durations, names
+from tenfour.config import durations, host_facts, names
 from tenfour.errors import Invalid
 
 REFERENCE = re.compile(rf"\$\{{({names.VARIABLE})\}}")
 PUBLIC_RELAYS = "public"
 """In a list of relays, it stands for those that iroh's makers run."""
-_RELAY = re.compile(r"(https?)://([a-z0-9.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?")
+_RELAY = r"(https?)://([a-z0-9.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?"
 
 PROVIDER_KEYS = {"api", "base_url", "model", "api_key"}
 WORKER_KEYS = {"host", "command", "args"}
@@ -55,7 +55,7 @@ def keys(value: Any) -> list[str]:
 
 
 def urls(value: Any) -> list[str]:
-    """Commas part the servers of one cluster."""
+    """Split a list of URLs at spaces only, since commas separate the servers of one cluster."""
     return value.split() if isinstance(value, str) else words(value)
 
 
@@ -66,13 +66,14 @@ def timeout(value: Any) -> float:
 
 
 def _relay(typed: str) -> str:
-    """In one spelling, since machines derive the key that they meet under from it."""
-    found = _RELAY.fullmatch(typed.strip().lower())
-    if not found or int(found[3] or 0) >> 16:
+    """Return a relay's URL in one spelling, since machines derive the key that they meet under from it."""
+    found = re.fullmatch(_RELAY, typed.strip().lower())
+    if not found or int(found[3] or 0) > 65_535:
         raise Invalid(f"{typed!r:.80} is not a relay's address. Write one such as https://relay.example.com.")
     usual = {"http": 80, "https": 443}[found[1]]
     port = int(found[3] or usual)
-    return f"{found[1]}://{found[2]}{f':{port}' * (port != usual)}/"
+    suffix = "" if port == usual else f":{port}"
+    return f"{found[1]}://{found[2]}{suffix}/"
 
 
 def relay_list(value: Any) -> list[str]:
@@ -125,7 +126,7 @@ def providers(value: Any) -> dict[str, dict[str, str]]:
 
 
 def workers(value: Any) -> dict[str, dict[str, Any]]:
-    found = _tables(value, "worker", "crew.workers.claude")
+    found = _tables(value, "worker", "crew.workers.NAME")
     for name, table in found.items():
         if names.validate(name, "") != name or table.keys() - WORKER_KEYS:
             raise Invalid(f"{name} has an unknown key. A worker takes host, command and args.")
@@ -134,8 +135,8 @@ def workers(value: Any) -> dict[str, dict[str, Any]]:
         table.update({key: words(table[key]) for key in table.keys() - {"host"}})
         if "host" in table:
             table["host"] = text(table["host"]).lower()
-        if table.get("host", name) not in names.HOSTS and ("host" in table or "command" not in table):
-            raise Invalid(f"Give {name} a command, or a host from {', '.join(names.HOSTS)}.")
+        if table.get("host", name) not in host_facts.names() and ("host" in table or "command" not in table):
+            raise Invalid(f"Give {name} a command, or a host from {', '.join(host_facts.names())}.")
         if table.get("command") == []:
             raise Invalid(f"The command of {name} is empty. Name a program.")
     return found

@@ -1,4 +1,7 @@
-"""Settings: the environment, then the project's file, then the home's, then the defaults."""
+"""Declares every setting and loads its value.
+
+A variable wins over the project's file, that over the home's file, and that over the default.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -20,17 +23,20 @@ class Setting(NamedTuple):
     default: Any
     parse: Callable[[Any], Any]
     help: str
-    in_project: bool = False  # A project's file arrives with any clone, so it is trusted with little.
-    expands_on_use: bool = (
-        False  # Each ${VAR} in it is filled in only when it is used, and may be in the keyring.
-    )
+    in_project: bool = False
+    """A project's file may set it. That file arrives with any clone, so it is trusted with little."""
+    expands_on_use: bool = False
+    """Each ${VAR} in it is filled in only when the setting is used, and may come from the keyring."""
 
 
 SETTINGS = {
-    "log_level": Setting("warning", parse.log_level, "Detail in the log: error, warning, info or debug."),
-    "wake.limit": Setting(15, parse.count, "Times that one agent may wake another within the window.", True),
-    "wake.window": Setting("30m", parse.duration, "How far back those wakes are counted.", True),
-    "wake.settle": Setting("0.5s", parse.duration, "Quiet to wait for, so that a burst is one turn.", True),
+    "wake.limit": Setting(
+        15, parse.count, "Times that one agent may wake another within the window.", in_project=True
+    ),
+    "wake.window": Setting("30m", parse.duration, "How far back those wakes are counted.", in_project=True),
+    "wake.settle": Setting(
+        "0.5s", parse.duration, "Quiet to wait for, so that a burst is one turn.", in_project=True
+    ),
     "work.stuck_after": Setting("15m", parse.duration, "Silence after which an agent with work is stuck."),
     "retention.days": Setting(30, parse.count, "How long finished mail, runs and the feed are kept."),
     "retention.megabytes": Setting(512, parse.count, "Past this size, the oldest finished mail goes sooner."),
@@ -42,7 +48,9 @@ SETTINGS = {
     "crew.check_env": Setting(
         [], parse.words, "Variables that checks get, besides the plainest. * is a wildcard."
     ),
-    "crew.check_timeout": Setting("30m", parse.duration, "The longest that one check may take.", True),
+    "crew.check_timeout": Setting(
+        "30m", parse.duration, "The longest that one check may take.", in_project=True
+    ),
     "crew.depth": Setting(2, parse.count, "How deep workers may launch workers. With 1, they may not."),
     "crew.tool_launches": Setting(30, parse.count, "Launches an hour, in all the runs that tools start."),
     "network.relays": Setting(
@@ -73,6 +81,7 @@ SETTINGS = {
     "trace.endpoint": Setting(
         "", parse.text, "Where to send traces of runs, by OTLP over HTTP.", expands_on_use=True
     ),
+    "log_level": Setting("warning", parse.log_level, "Detail in the log: error, warning, info or debug."),
 }
 
 
@@ -83,6 +92,8 @@ class SettingValue(Struct):
 
 
 class Settings:
+    """The value of each setting, with where it came from. Without a home, these are the defaults."""
+
     def __init__(
         self, home: Path | None = None, folder: Path | None = None, variables: Mapping[str, str] = os.environ
     ) -> None:
@@ -98,12 +109,12 @@ class Settings:
         return self.choices[key].value
 
     def reloaded(self) -> "Settings":
-        """The home's as they are now. A process may run for months, and must not prune by old ones."""
+        """Read the home's settings again. A process may run for months, and must not prune by old ones."""
         return Settings(self._home)
 
     @property
     def retention(self) -> float:
-        """In seconds."""
+        """How long finished work is kept, in seconds."""
         return float(self["retention.days"] * 86_400)
 
 
@@ -112,7 +123,7 @@ def variable(key: str) -> str:
 
 
 def required_variables(home: Path) -> list[str]:
-    """Gives the variables without which the home's settings cannot be loaded."""
+    """Return the variables without which the home's settings cannot be loaded."""
     values = [value for key, value in _read(home / FILE).items() if not SETTINGS[key].expands_on_use]
     return parse.REFERENCE.findall(str([value for value in values if not isinstance(value, dict)]))
 
@@ -120,7 +131,7 @@ def required_variables(home: Path) -> list[str]:
 def _layers(
     home: Path | None, folder: Path | None, variables: Mapping[str, str]
 ) -> Iterator[tuple[str, Any, str]]:
-    """Weakest first."""
+    """Yield (key, value, source) for each place that sets a key. Later ones override earlier ones."""
     for key, setting in SETTINGS.items():
         yield key, setting.default, "default"
     if home is None:
@@ -128,7 +139,7 @@ def _layers(
     for key, value in _read(home / FILE).items():
         yield (
             key,
-            value if SETTINGS[key].expands_on_use else _filled(value, home / FILE, variables),
+            value if SETTINGS[key].expands_on_use else _expand_variables(value, home / FILE, variables),
             str(home / FILE),
         )
     if project := _project_file(home, folder or home):
@@ -142,9 +153,9 @@ def _layers(
             yield key, value, variable(key)
 
 
-def _filled(value: Any, file: Path, variables: Mapping[str, str]) -> Any:
+def _expand_variables(value: Any, file: Path, variables: Mapping[str, str]) -> Any:
     if isinstance(value, list):
-        return [_filled(each, file, variables) for each in value]
+        return [_expand_variables(each, file, variables) for each in value]
     if not isinstance(value, str):
         return value
     try:

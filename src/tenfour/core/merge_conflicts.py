@@ -1,10 +1,12 @@
+"""Finds the checkouts of live agents that would fail to merge with each other."""
+
 from collections import defaultdict
 from itertools import combinations
 
 from tenfour.core.common.records import MergeConflict
 from tenfour.core.files import reservations
 from tenfour.core.hub import Hub
-from tenfour.core.projects.checkouts import repositories
+from tenfour.core.projects import checkouts
 from tenfour.git import checkout
 
 
@@ -12,18 +14,17 @@ def among_agents(hub: Hub) -> list[MergeConflict]:
     """Try a merge for each pair of checkouts of one repository in which live agents work."""
     from tenfour.git import trial_merge
 
-    with hub.read() as tx:
-        rows = tx.all(
-            f"""WITH live AS (SELECT agent_id FROM sessions WHERE alive(life))
-                SELECT name, folder FROM agents WHERE id IN live AND folder != ''
-                UNION SELECT name, root FROM edits JOIN agents ON id = agent_id WHERE id IN live
-                UNION SELECT name, root FROM reservations JOIN agents ON agents.id = agent_id
-                WHERE {reservations._IS_LIVE}"""
+    with hub.expire_and_read() as tx:
+        folders = tx.all(
+            """WITH live AS (SELECT agent_id FROM sessions WHERE alive(life))
+               SELECT name, folder FROM agents WHERE id IN live AND folder != ''
+               UNION SELECT name, root FROM edits JOIN agents ON id = agent_id WHERE id IN live"""
         )
+        folders += reservations.holders_and_roots(tx)
     workers = defaultdict(set)
-    for name, folder in rows:
+    for name, folder in folders:
         workers[checkout.root(folder)].add(name)
-    repository = repositories(hub, workers)
+    repository = checkouts.repositories(hub.store, workers)
     return [
         MergeConflict([a, b], [sorted(workers[a]), sorted(workers[b])], files)
         for a, b in combinations(sorted(repository), 2)

@@ -1,4 +1,4 @@
-"""What can be told of a checkout from git's own files, so that no process is started.
+"""Reads a checkout's root, branch and recent commits from git's own files, so that no process is started.
 
 A reftable repository keeps its refs in a binary form. There git is asked, once for each change of a ref.
 """
@@ -11,8 +11,9 @@ from pathlib import Path
 from tenfour.errors import TenfourError
 from tenfour.system.filesystem import forward_slashes
 
-_COMMIT = re.compile(r"^\w+ (\w{7})\w* ([^<\n]*) <.*\tcommit(?: \([\w-]+\))?: (.*)$", re.MULTILINE)
-_COMMIT_MESSAGE = re.compile(r"commit(?: \([\w-]+\))?: (.*)")
+# These are compiled on first use, since every command imports this module.
+_COMMIT = r"(?m)^\w+ (\w{7})\w* ([^<\n]*) <.*\tcommit(?: \([\w-]+\))?: (.*)$"
+_COMMIT_MESSAGE = r"commit(?: \([\w-]+\))?: (.*)"
 _LOG_BYTES = 1 << 16
 _LOG_ENTRIES = 400  # About as many as fit in those bytes.
 
@@ -22,12 +23,14 @@ def is_git(top: str) -> bool:
 
 
 def root(folder: str) -> str:
-    """The top of the checkout, or the folder itself where there is none."""
-    up = folder = forward_slashes(folder)
-    while not is_git(up):
-        if up == (up := os.path.dirname(up)):
+    """Return the top of the checkout, or the folder itself if it is in none."""
+    top = folder = forward_slashes(folder)
+    while not is_git(top):
+        parent = os.path.dirname(top)
+        if parent == top:
             return folder
-    return up
+        top = parent
+    return top
 
 
 def _own_file(top: str, name: str) -> Path:
@@ -38,7 +41,7 @@ def _own_file(top: str, name: str) -> Path:
 
 
 def _reftables(top: str) -> bytes | None:
-    """The list of a reftable repository's tables, which changes whenever a ref does. Others have none."""
+    """Return a reftable repository's list of tables, which changes whenever a ref does. Others have none."""
     try:
         return _own_file(top, "reftable/tables.list").read_bytes()
     except OSError:
@@ -71,7 +74,7 @@ def branch(folder: str) -> str:
 
 
 def reflog_length(top: str, if_unknown: int = 0) -> int:
-    """The size of the reflog: in bytes or, with reftable, in entries. git shows none on an unborn branch."""
+    """Return the reflog's size in bytes or, with reftable, in entries. An unborn branch has none to show."""
     try:
         if (reftables := _reftables(top)) is not None:
             return len(_reflog_from_git(top, reftables))
@@ -83,18 +86,18 @@ def reflog_length(top: str, if_unknown: int = 0) -> int:
 
 
 def commits(top: str, start: int, end: int) -> list[tuple[str, str, str]]:
-    """The short id, committer and subject of each commit in a stretch of the reflog."""
+    """Return the short id, committer and subject of each commit between two lengths of the reflog."""
     try:
         if (reftables := _reftables(top)) is not None:
             entries = _reflog_from_git(top, reftables)[max(start, end - _LOG_ENTRIES) : end]
             return [
                 (commit[:7], committer, found[1])
                 for commit, committer, message in entries
-                if (found := _COMMIT_MESSAGE.fullmatch(message))
+                if (found := re.fullmatch(_COMMIT_MESSAGE, message))
             ]
         start = max(start, end - _LOG_BYTES)
         with _own_file(top, "logs/HEAD").open("rb") as log:
             log.seek(start)
-            return _COMMIT.findall(log.read(max(end - start, 0)).decode(errors="replace"))
+            return re.findall(_COMMIT, log.read(max(end - start, 0)).decode(errors="replace"))
     except (OSError, TenfourError):
         return []

@@ -1,4 +1,4 @@
-"""Questions put to git about a checkout. Asking changes nothing in it, and runs none of its hooks.
+"""Runs the git program. It runs none of the repository's hooks, and the named queries change nothing.
 
 `root` is always the top folder of a checkout.
 """
@@ -37,9 +37,9 @@ class FileStatus:
 
 
 def repository_id(root: str) -> str:
-    """Text that the worktrees and clones of one repository share: its first commit, where that is known.
+    """Return an id that the worktrees and clones of one repository share: its first commit, if known.
 
-    Shallow clones lack it, and go by their origin. With neither, only worktrees can be told to be related.
+    Shallow clones lack that, and go by their origin. With neither, only worktrees are known to be related.
     """
     if run_for_line(root, "rev-parse", "--is-shallow-repository") == "true":
         if origin := run_for_line(root, "config", "remote.origin.url", accept=(0, 1)):
@@ -61,18 +61,18 @@ def require_version(root: str) -> None:
 
 
 def head(root: str) -> str | None:
-    """The full id of the commit that is checked out, or None before the first."""
+    """Return the full id of the commit that is checked out, or None before the first."""
     return run_for_line(root, "rev-parse", "--quiet", "--verify", "HEAD", accept=(0, 1)) or None
 
 
 def branch(root: str) -> str:
-    """The branch that is checked out, or else the start of the commit's id."""
+    """Return the branch that is checked out, or else the start of the commit's id."""
     name = run_for_line(root, "symbolic-ref", "--quiet", "HEAD", accept=(0, 1))
     return name.removeprefix("refs/heads/") or (head(root) or "")[:8]
 
 
 def reflog(root: str) -> list[tuple[str, str, str]]:
-    """The commit, the committer and the message of each entry in HEAD's reflog, oldest first."""
+    """Return the commit, the committer and the message of each entry in HEAD's reflog, oldest first."""
     options = ("-z", "--walk-reflogs", "--no-show-signature", "--format=%H%n%gn%n%gs")
     entries = run(root, "log", *options, "HEAD", "--").decode(errors="replace").split("\0")[:-1]
     fields = (entry.split("\n", 2) for entry in reversed(entries))
@@ -80,8 +80,10 @@ def reflog(root: str) -> list[tuple[str, str, str]]:
 
 
 def uncommitted(root: str, *within: str, ignored: bool = False) -> dict[str, FileStatus]:
-    """The paths, relative to `root`, that differ from HEAD. A rename is two."""
-    options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", *["--ignored"] * ignored]
+    """Return the paths, relative to `root`, that differ from HEAD. A rename counts as two paths."""
+    options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all"]
+    if ignored:
+        options.append("--ignored")
     changes: dict[str, FileStatus] = {}
     for entry in run_for_list(root, "--literal-pathspecs", "status", *options, "--", *within):
         in_index, path = entry[0], entry[3:].removesuffix("/")
@@ -97,13 +99,13 @@ def changed_files(root: str, old: str, new: str) -> list[str]:
 
 
 def staged(root: str) -> list[str]:
-    """What a commit would hold. In a hook, git names a temporary index for `commit -a` and `commit FILE`."""
+    """Return the files that a commit would hold. In a hook, git may name a temporary index for them."""
     index = {"GIT_INDEX_FILE": os.path.abspath(name)} if (name := os.environ.get("GIT_INDEX_FILE")) else {}
     return run_for_list(root, "diff", "-z", "--cached", "--name-only", "--no-renames", variables=index)
 
 
 def merge_tree(root: str, ours: str, theirs: str, *options: str) -> tuple[str, list[str]]:
-    """The tree that a merge would give, with markers where it conflicts, and the names of those files."""
+    """Return the tree that a merge would give, with conflict markers, and the files that conflict."""
     quietly = ("-z", "--write-tree", "--name-only", "--no-messages")
     tree, *conflicts = run_for_list(root, "merge-tree", *quietly, *options, ours, theirs, accept=(0, 1))
     return tree, conflicts
@@ -116,19 +118,19 @@ def hooks_folder(root: str) -> str:
 
 
 def run_for_line(folder: str, *arguments: str, accept: Container[int] = (0,)) -> str:
-    """What `run` returns, for a command that prints one line."""
+    """Run a command that prints one line, and return that line."""
     return os.fsdecode(run(folder, *arguments, accept=accept)).removesuffix("\n")
 
 
 def run_for_list(folder: str, *arguments: str, **options: Any) -> list[str]:
-    """What `run` returns, for a command that is given `-z`."""
+    """Run a command that is given `-z`, and return the entries that it prints."""
     return [each for each in os.fsdecode(run(folder, *arguments, **options)).split("\0") if each]
 
 
 def run(
     folder: str, *arguments: str, accept: Container[int] = (0,), variables: Mapping[str, str] | None = None
 ) -> bytes:
-    """Git's output. An exit status that is not in `accept` is an error."""
+    """Run git and return its output. An exit status that is not in `accept` is an error."""
     inherited = {k: v for k, v in os.environ.items() if k.startswith(_INHERITED) or not k.startswith("GIT_")}
     try:
         done = subprocess.run(
@@ -153,5 +155,5 @@ def run(
 
 
 def _digest(text: str) -> str:
-    """Hashed, since a remote's address may hold a password."""
+    """Hash the text, since a remote's address may hold a password."""
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:40]

@@ -1,4 +1,4 @@
-"""A trial merge of two checkouts as they stand, uncommitted work included.
+"""Tries to merge two checkouts as they are, uncommitted work included, and changes neither.
 
 It happens in a scratch repository that borrows the objects of both, and receives all that git writes.
 """
@@ -16,7 +16,7 @@ _IDENTITY = ("-c", "user.name=Tenfour", "-c", "user.email=tenfour@localhost")
 
 
 def merge_conflicts(root_a: str, root_b: str) -> list[str]:
-    """The files, relative to either root, that would conflict if the two checkouts were merged now."""
+    """Return the files, relative to either root, that would conflict if the checkouts were merged now."""
     git_cli.require_version(root_a)
     try:
         with TemporaryDirectory(prefix="tenfour-merge-") as scratch:
@@ -42,7 +42,7 @@ def _merge(scratch: str, *roots: str) -> list[str]:
 
 
 def _borrow_history(scratch: str, roots: tuple[str, ...]) -> bool:
-    """Lets the scratch repository read the commits of each root, and says whether any root is shallow."""
+    """Let the scratch repository read the commits of each root, and return whether any root is shallow."""
     stores = b"".join(os.fsencode(_git_path(root, "objects").as_posix()) + b"\n" for root in roots)
     Path(scratch, ".git/objects/info/alternates").write_bytes(stores)
     boundaries = [path.read_bytes() for root in roots if (path := _git_path(root, "shallow")).exists()]
@@ -52,7 +52,7 @@ def _borrow_history(scratch: str, roots: tuple[str, ...]) -> bool:
 
 
 def _snapshot(scratch: str, root: str) -> str:
-    """Commits all that is in the checkout to the scratch repository, on top of the checkout's HEAD."""
+    """Commit everything in the checkout to the scratch repository, on top of the checkout's HEAD."""
     parent = git_cli.head(root)
     index = Path(scratch, ".git/snapshot-index")
     index.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""What a command would do to files that someone else may be working on."""
+"""The effects that a tool call can have on files that someone else may be working on."""
 
 import glob
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class GitEffect:
     only_switches: bool = False  # so it does nothing if that is the current branch
 
     def endangers(self, path: str, change: FileStatus) -> bool:
-        """Whether it would take this change, given the absolute path of a file in its checkout."""
+        """Return whether it would take this change, given the absolute path of a file in its checkout."""
         taken: dict[ChangeKind, bool] = {
             "all": True,
             "tracked": not change.untracked,

@@ -1,89 +1,86 @@
-"""Who has a stake in which files of a checkout. git is slow, so it is asked only when a peer has one."""
+"""Works out which uncommitted changes in a checkout belong to which agent. All paths here are absolute."""
 
-import json
 import os
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice, takewhile
 
-from tenfour.core.files import paths, patterns
+from tenfour.core.files import paths, patterns, tool_calls
 from tenfour.core.files.edits import FileEdit
 from tenfour.errors import TenfourError
 from tenfour.git import checkout, git_cli
 from tenfour.store.database import Transaction
 from tenfour.system.filesystem import forward_slashes
 
-EXAMPLES = 20  # Files that are found for each reservation. Any one of them decides the matter.
+EXAMPLES = 20  # The files to find for each reservation. Any one of them is enough to block a call.
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
-def changes(root: str, within: Iterable[str] = (), *, ignored: bool = False) -> dict[str, git_cli.FileStatus]:
-    """By absolute path. Where git fails, so will the command that is being judged."""
+def uncommitted_files(
+    root: str, within: Iterable[str] = (), *, ignored: bool = False
+) -> dict[str, git_cli.FileStatus]:
+    """Return the files that differ from HEAD, or none if git fails, as the guarded command then will."""
     with suppress(TenfourError):
-        return {
-            f"{root}/{name}": change
-            for name, change in git_cli.uncommitted(root, *within, ignored=ignored).items()
-        }
+        found = git_cli.uncommitted(root, *within, ignored=ignored)
+        return {f"{root}/{name}": status for name, status in found.items()}
     return {}
 
 
-def differences(root: str, old: str, new: str) -> set[str]:
+def changed_between(root: str, old: str, new: str) -> set[str]:
     with suppress(TenfourError):
         return {f"{root}/{name}" for name in git_cli.changed_files(root, old, new)}
     return set()
 
 
 def not_since_committed(root: str, made: Iterable[FileEdit]) -> list[FileEdit]:
-    """Whoever made the commit, the work in it is safe, and later changes to the file are someone else's."""
+    """Return the edits whose files no commit has changed since.
+
+    Once anyone has committed a file, that work is safe, and later changes to the file are someone else's.
+    """
     made = list(made)
-    empty = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"  # git's tree with nothing in it.
-    committed = {head: differences(root, head or empty, "HEAD") for head in {edit.head for edit in made}}
+    heads = {edit.head for edit in made}
+    committed = {head: changed_between(root, head or EMPTY_TREE, "HEAD") for head in heads}
     return [edit for edit in made if edit.path not in committed[edit.head]]
 
 
 def still_uncommitted(made: Iterable[FileEdit]) -> Iterator[FileEdit]:
+    """Yield the edits that have been neither committed nor undone. Outside git, that is all of them."""
     by_root = defaultdict(list)
     for edit in made:
         by_root[edit.root].append(edit)
-    for root, of_root in by_root.items():
+    for root, in_root in by_root.items():
         if not checkout.is_git(root):
-            yield from of_root
+            yield from in_root
             continue
-        dirty = {path.casefold() for path in changes(root, [os.path.commonpath([e.path for e in of_root])])}
-        yield from not_since_committed(root, (edit for edit in of_root if edit.path.casefold() in dirty))
+        common = os.path.commonpath([edit.path for edit in in_root])
+        dirty = {path.casefold() for path in uncommitted_files(root, [common])}
+        yield from not_since_committed(root, (edit for edit in in_root if edit.path.casefold() in dirty))
 
 
-def under_way(tx: Transaction, root: str) -> list[tuple[str, str]]:
-    """The files that running tool calls were expected to change, each with its agent."""
-    rows = tx.all(
-        "SELECT agent_id, expected FROM tool_calls, sessions WHERE sessions.id = session_id AND alive(life)"
-    )
-    found = [
-        (paths.resolved(file[0]), agent_id) for agent_id, calls in rows for file in json.loads(calls)["files"]
-    ]
+def edits_in_progress(tx: Transaction, root: str) -> list[tuple[str, str]]:
+    """Return (path, agent id) for each file in a checkout that a running tool call is expected to change."""
+    found = [(paths.resolved(path), agent_id) for path, agent_id in tool_calls.expected_files(tx)]
     return [(path, agent_id) for path, agent_id in found if path.startswith(f"{root}/")]
 
 
 class FileIndex:
-    """Many files, among which those of a pattern are found without spelling out each."""
+    """A sorted list of files, in which a pattern's files are found without comparing it with each one."""
 
     def __init__(self, files: Iterable[str]) -> None:
         self._sorted = sorted((path.casefold(), path) for path in files)
 
     def covered_by(self, pattern: str) -> list[str]:
+        """Return the first few files that the pattern covers."""
         head, tail = (anchor.casefold() for anchor in patterns.anchors(pattern))
-        onwards = (
-            self._sorted[index] for index in range(bisect_left(self._sorted, (head, "")), len(self._sorted))
-        )
-        near = (
-            path
-            for key, path in takewhile(lambda each: each[0].startswith(head), onwards)
-            if key.endswith(tail)
-        )
-        return list(
-            islice((p for p in near if patterns.overlap(pattern, paths.of_file(p).pattern)), EXAMPLES)
-        )
+        found: list[str] = []
+        for index in range(bisect_left(self._sorted, (head, "")), len(self._sorted)):
+            key, path = self._sorted[index]
+            if not key.startswith(head) or len(found) == EXAMPLES:
+                break
+            if key.endswith(tail) and patterns.overlap(pattern, paths.of_file(path).pattern):
+                found.append(path)
+        return found
 
 
 def files_beneath(folder: str) -> Iterator[str]:

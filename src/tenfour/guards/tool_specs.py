@@ -1,4 +1,4 @@
-"""A host says which arguments of its tools name files or hold commands. That is all it says of guards."""
+"""How a host describes its tools to the guard: which of their arguments name files or hold commands."""
 
 import os
 import re
@@ -18,7 +18,7 @@ LONGEST_PATH = 3_900  # Linux takes 4,096 bytes, and a repository's id may be pu
 
 @dataclass(frozen=True)
 class ToolSpec:
-    """The names of a tool's arguments."""
+    """Describes one tool. Each text field holds the name of one of the tool's arguments."""
 
     path: str = ""
     patch: str = ""
@@ -27,7 +27,7 @@ class ToolSpec:
     detached: str = ""
     """A flag that sends the command to the background."""
     runs_programs: bool = False
-    """It does so with no command that could be read."""
+    """The tool runs programs, but has no command that could be read."""
     always_detached: bool = False
     """Its command goes on in the background, with no flag."""
     languages: tuple[Literal["bash", "powershell"], ...] = ("bash",)
@@ -53,7 +53,9 @@ class ToolSpec:
     def effects(
         self, arguments: Mapping[str, Any], folder: str, mounts: Mapping[str, str] | None
     ) -> list[Effect]:
-        """`mounts` maps a container's folders to this machine's. None means that there is no container."""
+        """Return what a call would do. `mounts` maps a container's folders to this machine's, if there is
+        one.
+        """
         given = {
             name: value
             for name, value in arguments.items()
@@ -61,7 +63,7 @@ class ToolSpec:
         }
         folder = os.path.join(folder, os.path.expanduser(given.get(self.folder, "")))
         found = self._effects(given, host_path(folder, mounts) or folder)
-        return [moved for effect in found if (moved := _moved_outside(effect, mounts))]
+        return [moved for effect in found if (moved := _on_host(effect, mounts))]
 
     def _effects(self, given: Mapping[str, str], folder: str) -> Iterator[Effect]:
         spellings = self.spellings(given[self.path]) if self.path in given else ()
@@ -79,7 +81,7 @@ class ToolSpec:
                     yield from bash.effects(script, folder, os.path.expanduser("~"))
 
 
-def _moved_outside(effect: Effect, mounts: Mapping[str, str] | None) -> Effect | None:
+def _on_host(effect: Effect, mounts: Mapping[str, str] | None) -> Effect | None:
     if isinstance(effect, FileWrite):
         path = host_path(effect.path, mounts)
         return replace(effect, path=path) if path and len(path) < LONGEST_PATH else None
@@ -89,7 +91,7 @@ def _moved_outside(effect: Effect, mounts: Mapping[str, str] | None) -> Effect |
 
 
 def host_path(path: str, mounts: Mapping[str, str] | None) -> str | None:
-    """Where a path is on this machine, if it is anywhere."""
+    """Return where a container's path is on this machine, or None if it is not mounted."""
     if mounts is None:
         return path
     path = os.path.normpath(path)

@@ -1,4 +1,4 @@
-"""Transactions on the one SQLite database."""
+"""Opens the database, and runs transactions on it."""
 
 import os
 import threading
@@ -29,9 +29,9 @@ clock = time.time  # The one clock behind every deadline, so that tests can move
 
 
 class Transaction:
-    """Queries at one instant, `now`. The topics in `rings` are rung once it has committed.
+    """Runs queries at one instant, `now`. The listeners of its `topics` are woken once it has committed.
 
-    SQL can call `alive(token)`, `casefold(text)` and `caller_token()`, which gives `token_id`.
+    SQL can call `alive(token)`, `casefold(text)` and `caller_token()`, which returns `token_id`.
     """
 
     def __init__(self, db: apsw.Connection, now: float, store: "Store") -> None:
@@ -58,12 +58,12 @@ class Transaction:
         return [row[0] for row in self.all(sql, *values)]
 
     def run(self, sql: str, *values: Any) -> int:
-        """Returns how many rows changed."""
+        """Run a statement, and return how many rows it changed."""
         self._db.execute(sql, values)
         return self._db.changes()
 
     def insert(self, sql: str, *values: Any) -> int:
-        """Returns the new row's number."""
+        """Run an INSERT, and return the new row's id."""
         self._db.execute(sql, values)
         return self._db.last_insert_rowid()
 
@@ -72,7 +72,7 @@ class Transaction:
         self.topics.update(topics)
 
     def savepoint(self) -> AbstractContextManager[object]:
-        """A part that is undone if it raises, while the rest goes on."""
+        """Return a context whose changes are undone if it raises, while the transaction goes on."""
         return self._db
 
     def copy_into(self, target: apsw.Connection) -> None:
@@ -136,7 +136,7 @@ class Store:
                     migrate.upgrade(db)
             db.pragma("foreign_keys", True)
             # SQLite keeps the log while any connection is open, and takes no lock on it that this disturbs.
-            self._log = opened.enter_context(open(f"{self.path}-wal", "r+b", buffering=0))
+            self._wal = opened.enter_context(open(f"{self.path}-wal", "r+b", buffering=0))
             self._db, self._connected = db, opened.pop_all()
         return self._db
 
@@ -165,8 +165,8 @@ class Store:
             yield db
 
     @contextmanager
-    def _alone(self) -> Iterator[apsw.Connection]:
-        """A connection that keeps all others out, and so needs no shared memory. Nothing is saved by it."""
+    def _open_exclusively(self) -> Iterator[apsw.Connection]:
+        """Open a connection that keeps all others out, and so needs no shared memory. It saves nothing."""
         with self._write_lock, self._open(locking_mode="exclusive") as db:
             db.execute("BEGIN")
             if migrate.is_behind(db):
@@ -179,7 +179,7 @@ class Store:
     def read(self) -> Iterator[Transaction]:
         with self._while_open(), self.explaining_failures:
             if not (db := self._db or self._connect_if_room()):
-                with self._alone() as db:
+                with self._open_exclusively() as db:
                     yield Transaction(db, clock(), self)
                 return
             db.execute("BEGIN")
@@ -190,19 +190,20 @@ class Store:
 
     @contextmanager
     def write(self, *, durable: bool = True, optional: bool = False) -> Iterator[Transaction]:
-        """A durable transaction is on the disk when it ends. Any other survives all but a power cut.
+        """Run a write transaction. If `durable`, it is on the disk when it ends; if not, a power cut may lose
+        it.
 
-        On a full disk an optional one runs as usual, and is then dropped with no error. See `is_committed`.
+        On a full disk an `optional` one runs as usual, and is then dropped with no error. See `is_committed`.
         """
         with self._while_open(), self.explaining_failures:
             if not (db := self._db or self._connect_if_room()):
                 if not optional:
                     raise disk_full(self.home)
-                with self._alone() as db:
+                with self._open_exclusively() as db:
                     yield Transaction(db, clock(), self)
                 return
             with self._write_lock:
-                if self._log.seek(0, os.SEEK_END) > LOG_CEILING:
+                if self._wal.seek(0, os.SEEK_END) > LOG_CEILING:
                     db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
                 try:
                     db.execute("BEGIN IMMEDIATE")
@@ -222,13 +223,13 @@ class Store:
             work(self)
 
     def _sync(self) -> None:
-        """What `synchronous = FULL` would do, but after the lock is let go, so that nobody waits on our disk.
+        """Sync the write-ahead log, as `synchronous = FULL` would, but after the lock has been released.
 
-        A reader may thus see a commit just before it is durable. Whatever it stores in turn goes into
-        the same log, and so cannot outlast that commit.
+        A reader may thus see a commit just before it is durable. Whatever it stores in turn goes into the
+        same log, and so cannot outlast that commit.
         """
         try:
-            sync(self._log)
+            sync(self._wal)
         except OSError as error:
             raise StoreError(
                 f"The disk under {self.home} did not confirm a write ({error.strerror}), so the last change "
@@ -242,11 +243,11 @@ class Store:
 
     @property
     def file_id(self) -> str:
-        """Tells the database's file from a copy. The device is left out, as a reboot may renumber it."""
+        """An id that tells this file from a copy. It omits the device, which a reboot may renumber."""
         return str(self._file.st_ino)
 
     def is_in_place(self) -> bool:
-        """Not once the home has been deleted, or moved away for a backup to take its place."""
+        """Return False once the home has been deleted, or moved away for a backup to take its place."""
         try:
             return os.path.samestat(self._file, self.path.stat())
         except OSError:

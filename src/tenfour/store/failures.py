@@ -38,12 +38,12 @@ def is_out_of_room(error: BaseException) -> bool:
 
 
 @contextmanager
-def already_stored(standing: str) -> Iterator[None]:
-    """For the rest of a call that has stored something: a failure says so, lest the call be repeated."""
+def already_stored(status: str) -> Iterator[None]:
+    """Wrap the rest of a call that has stored something. A failure then says so, to prevent a repeat."""
     try:
         yield
     except StoreError as error:
-        raise StoreError(f"{standing} After that: {error}") from error
+        raise StoreError(f"{status} After that: {error}") from error
 
 
 class FailureExplainer:

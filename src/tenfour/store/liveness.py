@@ -1,4 +1,4 @@
-"""File locks, which the operating system releases however their holder ends."""
+"""Tells which processes are alive, by file locks that are released however a process ends."""
 
 import os
 from contextlib import suppress
@@ -8,7 +8,7 @@ from tenfour.system import LivenessLock, is_held
 
 
 class Liveness:
-    """Tells whether the process behind a token still runs, with no heartbeat to wait for."""
+    """The locks of one home. Each is a file named by a process token."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

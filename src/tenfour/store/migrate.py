@@ -14,7 +14,7 @@ MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 
 
 def create(path: Path) -> None:
-    """Make the database aside and rename it, so that an empty file at `path` can only mean damage."""
+    """Create the database under another name and rename it, so that an empty file always means damage."""
     if Path(f"{path}-wal").exists():
         raise damaged(path, "it is missing, but its log is there")
     draft = path.with_suffix(".new")
@@ -35,6 +35,7 @@ def create(path: Path) -> None:
 
 
 def is_behind(db: apsw.Connection) -> bool:
+    """Return whether the database needs migrating. Raise StoreError if it is newer than this program."""
     version: int = db.execute("PRAGMA user_version").get
     if version > len(MIGRATIONS):
         db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # Even closing it must not write.

@@ -1,4 +1,4 @@
-"""Wakes waiting processes. A ring carries no data: it only says "look at the database again"."""
+"""Wakes waiting processes. A notification carries no data: it only says "look at the database again"."""
 
 import os
 from collections.abc import Container, Iterator
@@ -9,13 +9,15 @@ from tenfour.system import Listener, notify_listener
 
 
 class Notifier:
+    """Each listener is a file in one folder, and its name starts with the topic that it waits on."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._spare: dict[str, list[Listener]] = {}
 
     @contextmanager
     def listening(self, topic: str) -> Iterator[Listener]:
-        # Bells are reused: making a file for each wait would slow the next fsync.
+        # Listeners are reused: making a file for each wait would slow the next fsync.
         spare = self._spare.setdefault(topic, [])
         try:
             listener = spare.pop()
@@ -27,7 +29,7 @@ class Notifier:
             spare.append(listener)
 
     def notify(self, topics: Container[str] | None = None) -> None:
-        """Ring for these topics, or for all. Never fails: the commit stands, and waiters re-check."""
+        """Wake the listeners of these topics, or all. Errors are ignored, since waiters also poll."""
         with suppress(OSError):
             for name in os.listdir(self.folder):
                 topic = name.partition(".")[0]

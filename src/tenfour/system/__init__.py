@@ -1,4 +1,12 @@
-"""What differs between operating systems. `posix` and `windows` offer the same names."""
+"""Everything that differs between Linux, macOS and Windows, and the plumbing that any process needs.
+
+`posix` and `windows` implement the same few primitives, and this package exports the ones for the system that
+it runs on. A `FileLock` queues writers. A `LivenessLock` is held for as long as its process lives. A
+`Listener` sleeps until another process calls `notify_listener`. The rest sync files and keep them private.
+
+The other modules are imported by name, and branch on `sys.platform` inside. No module here knows about the
+store or about agents.
+"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Hearing a bell in an event loop."""
+"""Lets an asyncio event loop react to a `Listener`."""
 
 import asyncio
 import sys
@@ -11,13 +11,13 @@ from tenfour.system import Listener
 if sys.platform == "win32":
 
     @contextmanager
-    def on_notification(listener: Listener, act: Callable[[], None]) -> Iterator[None]:
+    def on_notification(listener: Listener, callback: Callable[[], None]) -> Iterator[None]:
         loop, is_over = asyncio.get_running_loop(), threading.Event()
 
         def listen() -> None:
             while not is_over.is_set():
                 if listener.wait(60):
-                    loop.call_soon_threadsafe(act)
+                    loop.call_soon_threadsafe(callback)
 
         thread = threading.Thread(target=listen, daemon=True)  # This loop can watch only sockets.
         thread.start()
@@ -31,13 +31,13 @@ if sys.platform == "win32":
 else:
 
     @contextmanager
-    def on_notification(listener: Listener, act: Callable[[], None]) -> Iterator[None]:
-        def hear() -> None:
+    def on_notification(listener: Listener, callback: Callable[[], None]) -> Iterator[None]:
+        def on_readable() -> None:
             listener.wait(0)
-            act()
+            callback()
 
         loop = asyncio.get_running_loop()
-        loop.add_reader(listener, hear)
+        loop.add_reader(listener, on_readable)
         try:
             yield
         finally:

@@ -1,9 +1,4 @@
-"""The folder that holds everything, private to one user.
-
-Reading a file that a person wrote, and writing one whole or not at all.
-
-How a system spells paths.
-"""
+"""Reads a file that the user wrote, writes a file atomically, and spells paths alike on every system."""
 
 import errno
 import os
@@ -29,13 +24,14 @@ def real_path(path: str | Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def read_text(file: Path, most: int) -> str:
+def read_text(file: Path, max_bytes: int) -> str:
+    """Return a file's UTF-8 text, without any BOM. A file of over `max_bytes` is refused."""
     real_path(file)  # For its clear errors.
     try:
         with file.open("rb") as opened:
-            data = opened.read(most + 1) if file.stat().st_size <= most else None
-        if data is None or len(data) > most:
-            raise Invalid(f"{file} is over the limit of {most >> 20} MiB. Is it the right file?")
+            data = opened.read(max_bytes + 1) if file.stat().st_size <= max_bytes else None
+        if data is None or len(data) > max_bytes:
+            raise Invalid(f"{file} is over the limit of {max_bytes >> 20} MiB. Is it the right file?")
         return data.decode("utf-8-sig")
     except OSError as error:
         raise Invalid(f"{file} cannot be read: {error.strerror}. Check its name.") from None
@@ -44,7 +40,7 @@ def read_text(file: Path, most: int) -> str:
 
 
 def write_atomically(file: Path, content: bytes, mode: int = PRIVATE_FILE) -> None:
-    """The mode is for a new file."""
+    """Write the whole file or leave it as it was. `mode` applies only if the file is new."""
     # A symlink stays one, unless it leads only to itself.
     target = Path(os.path.realpath(real_path(file.parent) / file.name))
     draft = target.with_name(f".{target.name}.{os.getpid()}")
@@ -60,7 +56,7 @@ def write_atomically(file: Path, content: bytes, mode: int = PRIVATE_FILE) -> No
 
 
 IGNORES_COMPOSITION = sys.platform == "darwin"
-"""Whether `é` as one character and as two name the same file, even on a disk that minds case."""
+"""Whether `é` as one character and as two name the same file, even on a case-sensitive disk."""
 
 if sys.platform == "win32":
     import re
@@ -68,7 +64,7 @@ if sys.platform == "win32":
     _DRIVE = re.compile(r"^(?:([a-z]):|/([a-z])(?:/|$))", re.IGNORECASE)
 
     def forward_slashes(path: str) -> str:
-        r"""The one spelling that is stored and compared: `c:\a`, and Git Bash's `/c/a`, are `C:/a`."""
+        r"""Return the spelling that is stored and compared: `C:/a` for `c:\a`, or for Git Bash's `/c/a`."""
         return _DRIVE.sub(lambda m: (f"{m[1]}:" if m[1] else f"{m[2]}:/").upper(), path.replace("\\", "/"))
 
 else:

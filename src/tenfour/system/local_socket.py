@@ -1,4 +1,4 @@
-"""Writing to where another program listens: a socket or, on Windows, a named pipe."""
+"""Writes to another program's Unix socket or, on Windows, its named pipe."""
 
 import socket
 import sys

@@ -1,4 +1,4 @@
-"""Windows's named pipes, open to this user alone and only from this machine."""
+"""Windows's named pipes, which only this user can open, and only from this machine."""
 
 import _winapi
 import math
@@ -22,15 +22,15 @@ def _address(name: str) -> str:
 
 
 def create(name: str, *, alone: bool = False) -> int:
-    """A server's end."""
+    """Create a pipe and return the server's handle. With `alone`, it takes one client at a time."""
     mode = win32pipe.PIPE_ACCESS_DUPLEX | win32con.FILE_FLAG_OVERLAPPED
-    most = 1 if alone else win32pipe.PIPE_UNLIMITED_INSTANCES
+    instances = 1 if alone else win32pipe.PIPE_UNLIMITED_INSTANCES
     with windows_security.AsOSError():
         pipe = win32pipe.CreateNamedPipe(
             _address(name),
             mode,
             win32pipe.PIPE_REJECT_REMOTE_CLIENTS,
-            most,
+            instances,
             _BUFFER,
             _BUFFER,
             0,
@@ -40,7 +40,7 @@ def create(name: str, *, alone: bool = False) -> int:
 
 
 def open_client(name: str) -> int:
-    """A client's end."""
+    """Open a pipe and return the client's handle."""
     rights = win32con.GENERIC_READ | win32con.GENERIC_WRITE
     flags = win32con.FILE_FLAG_OVERLAPPED | _NO_IMPERSONATION
     return _winapi.CreateFile(_address(name), rights, 0, _winapi.NULL, win32con.OPEN_EXISTING, flags, 0)
@@ -56,7 +56,7 @@ def milliseconds(seconds: float) -> int:
 
 
 def is_done(operation: "_winapi.Overlapped", seconds: float) -> bool:
-    """Of Windows's waits, Ctrl-C ends only this one."""
+    """Wait for an operation to finish. This is the only kind of wait that Ctrl-C can interrupt."""
     return _winapi.WaitForMultipleObjects([operation.event], False, milliseconds(seconds)) == 0
 
 
@@ -71,9 +71,9 @@ class Pipe:
     def settimeout(self, seconds: float) -> None:
         self._timeout = seconds
 
-    def recv(self, most: int) -> bytes:
+    def recv(self, size: int) -> bytes:
         try:
-            self._reading = reading = _winapi.ReadFile(self._handle, most, overlapped=True)[0]
+            self._reading = reading = _winapi.ReadFile(self._handle, size, overlapped=True)[0]
             self._finish(reading)
         except BrokenPipeError:
             return b""
@@ -99,15 +99,15 @@ class Pipe:
             _winapi.CloseHandle(handle)
 
 
-def connect(name: str, patience: float) -> Pipe:
-    """Raises FileNotFoundError if nobody listens."""
-    give_up = time.monotonic() + patience
+def connect(name: str, timeout: float) -> Pipe:
+    """Connect to this user's pipe. Raise FileNotFoundError if nobody listens."""
+    deadline = time.monotonic() + timeout
     while True:
         try:
             pipe = Pipe(handle := open_client(name))
             break
         except OSError as error:  # A listener is busy from one caller's arrival until its next `accept`.
-            if error.winerror != _winapi.ERROR_PIPE_BUSY or time.monotonic() > give_up:
+            if error.winerror != _winapi.ERROR_PIPE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.005)
     if not windows_security.is_mine(handle):  # Any user may take a name that is free.
@@ -117,6 +117,8 @@ def connect(name: str, patience: float) -> Pipe:
 
 
 class PipeServer:
+    """Accepts connections on a named pipe."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._next = create(name)

@@ -1,4 +1,4 @@
-"""Locks, bells, syncing and privacy on Linux and macOS."""
+"""Locks, listeners, syncing and file privacy on Linux and macOS."""
 
 import errno
 import fcntl
@@ -22,7 +22,7 @@ def _open(path: Path) -> FileIO:
 
 
 class FileLock:
-    """Queues writers in the kernel. SQLite's own busy handler sleeps ever longer, and so can starve one."""
+    """An exclusive lock whose waiters queue in the kernel. SQLite's own busy handler can starve one."""
 
     def __init__(self, path: Path, timeout: float) -> None:
         self._path = path
@@ -30,8 +30,8 @@ class FileLock:
         self._file = _open(path)
 
     def __enter__(self) -> None:
-        give_up = time.monotonic() + RETRY_SECONDS
-        while time.monotonic() < give_up:
+        deadline = time.monotonic() + RETRY_SECONDS
+        while time.monotonic() < deadline:
             try:
                 fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return
@@ -41,9 +41,9 @@ class FileLock:
 
     def _queue(self) -> None:
         # flock has no timeout, and the holder may be a stopped process, so a thread does the waiting.
-        def wait(twin: int) -> None:
-            fcntl.flock(twin, fcntl.LOCK_EX)
-            os.close(twin)
+        def wait(duplicate: int) -> None:
+            fcntl.flock(duplicate, fcntl.LOCK_EX)
+            os.close(duplicate)
             entered.set()
 
         entered, in_time = threading.Event(), False
@@ -51,7 +51,7 @@ class FileLock:
         try:
             in_time = entered.wait(self._timeout)
         finally:
-            if not in_time:  # The twin is now the last reference, so closing it lets the lock go.
+            if not in_time:  # The duplicate is now the last reference, so closing it releases the lock.
                 self._file.close()
                 self._file = _open(self._path)
         if not in_time:
@@ -82,6 +82,7 @@ class LivenessLock:
 
 
 def is_held(path: str) -> bool:
+    """Return whether a running process holds the `LivenessLock` at this path."""
     try:
         file = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
@@ -96,14 +97,15 @@ def is_held(path: str) -> bool:
 
 
 class Listener:
-    """One waiter's FIFO.
+    """A FIFO on which one process sleeps until it is notified.
 
-    On macOS, `poll` misses a FIFO's end and writes that overfill it. We hold both ends, and a ring is a byte.
+    On macOS, `poll` misses a FIFO's end and writes that overfill it. So this holds both ends open, and a
+    notification is one byte.
     """
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        # Opened before it gets its name, since a ringer removes a FIFO that nobody has open.
+        # Opened before it gets its name, since `notify_listener` removes a FIFO that nobody has open.
         draft = path.with_name(f".{path.name}")
         os.mkfifo(draft, 0o600)
         self._pipe = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
@@ -112,11 +114,11 @@ class Listener:
         self._poll.register(self._pipe, select.POLLIN)
 
     def fileno(self) -> int:
-        """Readable once it has rung, for an event loop."""
+        """Return a descriptor that is readable once a notification has come, for an event loop."""
         return self._pipe
 
     def wait(self, seconds: float) -> bool:
-        """Returns whether it rang."""
+        """Sleep for up to this long, and return whether a notification came."""
         return bool(self._poll.poll(max(seconds, 0) * 1000) and os.read(self._pipe, 1 << 16))
 
     def close(self) -> None:
@@ -126,6 +128,7 @@ class Listener:
 
 
 def notify_listener(path: str) -> None:
+    """Wake the listener at this path, or remove it if its process has died."""
     try:
         pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
         try:
@@ -141,7 +144,7 @@ def notify_listener(path: str) -> None:
 if sys.platform == "darwin":
 
     def sync(file: FileIO) -> None:
-        """Here `fsync` stops at the drive's cache."""
+        """Flush a file to the disk. On macOS, `fsync` stops at the drive's cache."""
         try:
             fcntl.fcntl(file, fcntl.F_FULLFSYNC)
         except OSError as error:
@@ -170,10 +173,12 @@ def make_private(folder: Path) -> None:
 
 
 def is_exposed(path: Path) -> bool:
+    """Return whether other users have any access to this path."""
     return bool(path.stat().st_mode & 0o077)
 
 
 def privacy_command(paths: list[Path]) -> str:
+    """Return the shell command that would make these paths private."""
     import shlex
 
     return shlex.join(["chmod", "go-rwx", *map(str, paths)])

@@ -1,4 +1,4 @@
-"""Starting other programs, and telling them apart."""
+"""Finds, starts and identifies other programs, in the same way on each operating system."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 PYTHON = [sys.executable, "-E", "-P"]
-"""Starts Python for Tenfour's own code, which neither PYTHONPATH nor the current folder may replace."""
+"""The command that runs Tenfour's own code, which neither PYTHONPATH nor the folder may replace."""
 
 if sys.platform == "win32":
     import errno
@@ -29,7 +29,7 @@ if sys.platform == "win32":
     _ACTIVE = re.compile(r'["%!^&|<>()\r\n]')  # What cmd.exe acts on. No quoting holds for all of it.
 
     def _on_path(name: str) -> Path | None:
-        """Windows itself would try the current folder first, where any clone may have put a git.exe."""
+        """Find a program on PATH. Windows would try the current folder first, where a clone may hold one."""
         endings = [""] if name.lower().endswith(_PROGRAMS) else _PROGRAMS
         folders = filter(Path.is_absolute, map(Path, os.get_exec_path()))
         return next(
@@ -51,7 +51,7 @@ if sys.platform == "win32":
         return [str(program), *arguments]
 
     def shell() -> str:
-        """Scripts mean the same on every system, so they are run by Git for Windows's `sh`."""
+        """Return the path of Git for Windows's `sh`, so that scripts mean the same on every system."""
         git = _on_path("git")
         beside_git = [folder / "bin/sh.exe" for folder in git.parents[1:3]] if git else []
         if found := next(filter(os.path.isfile, beside_git), None) or _on_path("sh"):
@@ -59,7 +59,7 @@ if sys.platform == "win32":
         raise TenfourError("A script needs `sh`. Install Git for Windows, and put its `git` on PATH.")
 
     def detach(command: list[str], **options: Any) -> None:
-        go_between = [
+        launcher = [
             *_PYTHON,
             "import subprocess as s, sys; s.Popen(sys.argv[1:], stdin=0, stdout=1, stderr=2)",
         ]
@@ -67,16 +67,16 @@ if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
         try:
             subprocess.run(
-                go_between + command, creationflags=flags | subprocess.CREATE_BREAKAWAY_FROM_JOB, **options
+                launcher + command, creationflags=flags | subprocess.CREATE_BREAKAWAY_FROM_JOB, **options
             )
         except PermissionError:  # We are in a job that lets nothing leave, so it will end with that.
-            subprocess.run(go_between + command, creationflags=flags, **options)
+            subprocess.run(launcher + command, creationflags=flags, **options)
 
     def at_end_of_input(command: list[str]) -> list[str]:
         return [*_PYTHON, "import subprocess as s, sys; sys.stdin.read(); s.Popen(sys.argv[1:])", *command]
 
     def session_of(pid: int) -> int:
-        """There are no sessions, so each process leads its own."""
+        """Return the pid itself, since Windows has no sessions."""
         return pid
 
     def has_terminal(pid: int) -> bool:
@@ -86,7 +86,7 @@ if sys.platform == "win32":
         return {os.getpid(), os.getppid()} if _HAS_LAUNCHER else {os.getpid()}
 
     def caller_pid() -> int:
-        """A shell cannot hand its process over here, so it stands between."""
+        """Return the pid of the program that ran this one, skipping the shells and launchers in between."""
         import psutil
 
         try:
@@ -98,10 +98,10 @@ if sys.platform == "win32":
         return ancestor.pid
 
     def allow_open_files(count: int) -> None:
-        """There is no such limit."""
+        """Do nothing, since Windows has no such limit."""
 
     def standard_folders() -> list[str]:
-        """Gives the folders of a PATH that belongs to no project."""
+        """Return the folders of a PATH that belongs to no project."""
         folders = (
             "~/.local/bin",
             "%APPDATA%/npm",
@@ -123,18 +123,18 @@ else:
     caller_pid = os.getppid
 
     def runnable(command: list[str]) -> list[str]:
-        """As `subprocess` needs it, so that it finds the program on PATH and its arguments stay text."""
+        """Return the command in a form that finds its program on PATH and keeps its arguments as text."""
         return command
 
     def shell() -> str:
         return "/bin/sh"
 
     def detach(command: list[str], **options: Any) -> None:
-        """Start it as nobody's child, so that it outlives this process and its terminal."""
+        """Start a command as an orphan, so that it outlives this process and its terminal."""
         subprocess.run([shell(), "-c", '"$@" &', "sh", *command], **NEW_PROCESS_GROUP, **options)
 
     def at_end_of_input(command: list[str]) -> list[str]:
-        """A light command that runs this one once its input is closed."""
+        """Return a lightweight command that runs this one once its standard input is closed."""
         return [shell(), "-c", 'read _ || exec "$@"', "sh", *command]
 
     def has_terminal(pid: int) -> bool:
@@ -146,7 +146,7 @@ else:
         return {os.getpid()}
 
     def standard_folders() -> list[str]:
-        """Gives the folders of a PATH that belongs to no project."""
+        """Return the folders of a PATH that belongs to no project."""
         return [os.path.expanduser("~/.local/bin"), "/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/bin"]
 
     def allow_open_files(count: int) -> None:

@@ -34,11 +34,11 @@ _in_child = threading.Event()
 
 
 class LimitExceeded(Invalid):
-    """Its message is a clause, such as `it is over the limit of 5 s of processor time`."""
+    """A call took too much. The message is a clause, such as `it is over the limit of 256 MiB of memory`."""
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function that is declared at the top of its module, and give its result."""
+    """Call a function that is declared at the top of its module, and return its result."""
     if _in_child.is_set():
         return function(*arguments)
     request = json.dumps([function.__module__, function.__name__, arguments])

@@ -1,4 +1,4 @@
-"""The standard streams."""
+"""Sets up standard input and output, and reserves them for a protocol."""
 
 import io
 import os
@@ -7,7 +7,7 @@ from typing import BinaryIO, TextIO
 
 
 def reserve_output() -> TextIO:
-    """Standard output, for the caller alone. What a Python step or its children print goes to the errors."""
+    """Return standard output for the caller's sole use. Whatever else prints goes to standard error."""
     if not (sys.stdout and sys.stderr):  # If one was closed, its number may be another file's by now.
         return sys.stdout
     reserved = os.fdopen(os.dup(1), "w", -1, sys.stdout.encoding, "backslashreplace", "\n", closefd=False)
@@ -17,7 +17,7 @@ def reserve_output() -> TextIO:
 
 
 def reserve_input() -> BinaryIO:
-    """Standard input, for the caller alone. Whatever else reads it finds it empty."""
+    """Return standard input for the caller's sole use. Whatever else reads it finds it empty."""
     reserved = os.fdopen(os.dup(0), "rb", closefd=False)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -28,13 +28,13 @@ if sys.platform == "win32":
     END_OF_INPUT = "Ctrl-Z"
 
     def prepare_output() -> None:
-        """A pipe would otherwise get a legacy code page, and a message's line ends would be changed."""
+        """Write UTF-8 with plain line ends. A pipe would otherwise get a legacy code page and CRLF."""
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
 
     def has_keyboard() -> bool:
-        """`isatty` is true of the null device too."""
+        """Return whether standard input is a console. `isatty` is true of the null device too."""
         import pywintypes
         import win32console
 

@@ -1,4 +1,4 @@
-"""Locks, bells and syncing on Windows."""
+"""Locks, listeners and syncing on Windows."""
 
 import _winapi
 import os
@@ -20,7 +20,7 @@ assert sys.platform == "win32"
 
 
 class FileLock:
-    """Queues writers in the kernel. SQLite's own busy handler polls, and so can starve one of them."""
+    """An exclusive lock whose waiters queue in the kernel. SQLite's own busy handler can starve one."""
 
     def __init__(self, path: Path, timeout: float) -> None:
         self._timeout = timeout
@@ -31,7 +31,7 @@ class FileLock:
             self._mutex: Any = win32event.CreateMutex(windows_security.private(), False, name)
 
     def __enter__(self) -> None:
-        """If its holder dies, it is handed on."""
+        """Wait for the lock. Windows passes it on if its holder dies."""
         waited = win32event.WaitForSingleObject(self._mutex, named_pipes.milliseconds(self._timeout))
         if waited == win32event.WAIT_TIMEOUT:
             raise TimeoutError
@@ -62,7 +62,7 @@ class LivenessLock:
 
 
 def is_held(path: str) -> bool:
-    """Asks for it with no writer beside us."""
+    """Return whether a process holds this `LivenessLock`, by opening it in a mode that allows no writer."""
     sharing = win32con.FILE_SHARE_READ | win32con.FILE_SHARE_DELETE
     try:
         with windows_security.AsOSError():
@@ -75,20 +75,20 @@ def is_held(path: str) -> bool:
 
 
 class Listener:
-    """One waiter's named pipe, which connecting to rings. An empty file of the same name lists it."""
+    """A named pipe on which one process sleeps until a client connects. An empty file lists it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._pipe = named_pipes.create(path.name, alone=True)
-        self._ringing = _winapi.ConnectNamedPipe(self._pipe, overlapped=True)
+        self._connecting = _winapi.ConnectNamedPipe(self._pipe, overlapped=True)
         path.touch()
 
     def wait(self, seconds: float) -> bool:
-        """Returns whether it rang."""
-        if not named_pipes.is_done(self._ringing, seconds):
+        """Sleep for up to this long, and return whether a notification came."""
+        if not named_pipes.is_done(self._connecting, seconds):
             return False
         named_pipes.disconnect(self._pipe)
-        self._ringing = _winapi.ConnectNamedPipe(self._pipe, overlapped=True)
+        self._connecting = _winapi.ConnectNamedPipe(self._pipe, overlapped=True)
         return True
 
     def notify(self) -> None:
@@ -97,12 +97,12 @@ class Listener:
     def close(self) -> None:
         with suppress(OSError):
             self._path.unlink()
-        self._ringing.cancel()
+        self._connecting.cancel()
         _winapi.CloseHandle(self._pipe)
 
 
 def notify_listener(path: str) -> None:
-    with suppress(OSError):  # One that is busy has been rung, and its waiter has yet to look.
+    with suppress(OSError):  # A busy pipe has already been notified.
         try:
             _winapi.CloseHandle(named_pipes.open_client(os.path.basename(path)))
         except FileNotFoundError:  # Its waiter is dead.
@@ -114,4 +114,4 @@ def sync(file: FileIO) -> None:
 
 
 def sync_folder(path: Path) -> None:
-    """Windows has no such call. NTFS logs a rename, and the next sync of any file flushes that log."""
+    """Do nothing. NTFS logs a rename, and the next sync of any file flushes that log."""

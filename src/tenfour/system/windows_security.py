@@ -1,4 +1,4 @@
-"""Privacy on Windows: access lists that name the user's SID alone."""
+"""Keeps files and pipes private on Windows, with access lists that name only the user's SID."""
 
 import sys
 from functools import cache
@@ -14,7 +14,7 @@ assert sys.platform == "win32"
 PRIVATE_FOLDER = 0o777  # So that it inherits the home's list. For 0o700, Python would write its own.
 
 _OWNER, _LIST = security.OWNER_SECURITY_INFORMATION, security.DACL_SECURITY_INFORMATION
-# The system and the administrators, who are as root is; and two names for a file's owner.
+# The system and the administrators, who are like root; and two names for a file's owner.
 _HARMLESS = ("S-1-5-18", "S-1-5-32-544", "S-1-3-0", "S-1-3-4")
 
 
@@ -31,7 +31,7 @@ class AsOSError:
 
 @cache
 def _identities() -> tuple[str, str]:
-    """The user, and the owner of what this process makes: if it is elevated, the administrators."""
+    """Return the SIDs of the user and of the owner of new files, which differ in an elevated process."""
     token = security.OpenProcessToken(win32api.GetCurrentProcess(), security.TOKEN_QUERY)
     user, _ = security.GetTokenInformation(token, security.TokenUser)
     owner = security.GetTokenInformation(token, security.TokenOwner)
@@ -49,7 +49,7 @@ def _descriptor(inheritance: str) -> Any:
 
 
 def private() -> Any:
-    """The security attributes of a new object that only this user may open."""
+    """Return the security attributes for a new object that only this user may open."""
     attributes = pywintypes.SECURITY_ATTRIBUTES()
     attributes.SECURITY_DESCRIPTOR = _descriptor("")
     attributes.bInheritHandle = False
@@ -57,7 +57,7 @@ def private() -> Any:
 
 
 def is_mine(what: Path | int) -> bool:
-    """A path, or the handle of a pipe."""
+    """Return whether this user owns a path, or the pipe behind a handle."""
     with AsOSError():
         if isinstance(what, Path):
             found = security.GetNamedSecurityInfo(str(what), security.SE_FILE_OBJECT, _OWNER)
@@ -67,7 +67,7 @@ def is_mine(what: Path | int) -> bool:
 
 
 def make_private(folder: Path) -> None:
-    """All that is made in it later inherits that."""
+    """Make a folder private, and with it everything that is created there later."""
     with AsOSError():
         for part in (_LIST, _OWNER):  # The list comes first, since it grants the right to set the owner.
             security.SetFileSecurity(str(folder), part, _descriptor("OICI"))

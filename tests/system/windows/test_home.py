@@ -9,7 +9,8 @@ def test_a_new_home_is_open_to_the_users_sid_alone(alice, home):
     found = security.GetFileSecurity(str(home), security.DACL_SECURITY_INFORMATION)
     entries = found.GetSecurityDescriptorDacl()
     allowed = {security.ConvertSidToStringSid(entries.GetAce(n)[2]) for n in range(entries.GetAceCount())}
-    assert allowed == {windows_security.user(), *["S-1-5-18"] * IS_WINE}  # Wine lists the system everywhere.
+    system = {"S-1-5-18"} if IS_WINE else set()  # Wine lists the system everywhere.
+    assert allowed == {windows_security.user()} | system
 
 
 def test_what_is_made_in_the_home_is_private_too(alice, home):

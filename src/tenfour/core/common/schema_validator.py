@@ -4,9 +4,7 @@ A schema and the value checked against it may both come from a peer. Each keywor
 limit before it runs. The keywords that could run for long in one call, because they use `re` or compare
 every item with every other, are replaced.
 
-Compiles a JSON Schema's patterns for the `regex` library, whose matches take a time limit.
-
-A pattern means what it means to Python's `re`.
+Patterns are matched by the `regex` library, which takes a time limit. They mean what they mean to `re`.
 """
 
 import json
@@ -28,6 +26,11 @@ from tenfour.config import limits
 
 SECONDS = 2
 SECONDS_PER_MIB = 10  # More for a large value, since a plain check of one takes seconds too.
+LONGEST_EXPANSION = 10_000
+
+# Each is plain text to `re` and syntax to `regex`: a brace that holds no count (a fuzzy match), a colon after
+# a bracket (a POSIX class), and unusual white space (skipped in verbose mode).
+_AMBIGUOUS = re.compile(r"(?P<escape>\\N\{|\\.)|\{(?![0-9]*,?[0-9]*\})|(?<=\[):|[^\S \t\n\r\f\v]", re.DOTALL)
 
 Schema = dict[str, Any]
 Errors = Iterator[ValidationError]
@@ -119,7 +122,7 @@ def _timed(keyword: Keyword) -> Keyword:
 
 
 def _shortened(error: ValidationError) -> ValidationError:
-    """A message starts with the whole value and ends with the reason, and `anyOf` keeps every message."""
+    """Cut the middle out of a long message. It quotes the whole value, and `anyOf` keeps every message."""
     if len(error.message) > 203:
         error.message = f"{error.message[:100]} … {error.message[-100:]}"
         error.args = (error.message,)
@@ -241,7 +244,7 @@ def _unique_items(validator: Any, is_required: bool, value: Any, schema: Schema)
 
 
 def _hashable(value: Any) -> Hashable:
-    """Give a form that is equal where JSON values are: 1 is 1.0, and is not true."""
+    """Return a form that is equal where JSON values are: 1 is 1.0, and is not true."""
     _time_limit.get().check()
     if isinstance(value, dict):
         return frozenset((key, _hashable(each)) for key, each in value.items())
@@ -260,16 +263,10 @@ _REPLACED: dict[str, Keyword] = {
     "uniqueItems": _unique_items,
 }
 
-LONGEST_EXPANSION = 10_000
-
-# Each is plain text to `re` and syntax to `regex`: a brace that holds no count (a fuzzy match), a colon after
-# a bracket (a POSIX class), and unusual white space (skipped in verbose mode).
-_AMBIGUOUS = re.compile(r"(?P<escape>\\N\{|\\.)|\{(?![0-9]*,?[0-9]*\})|(?<=\[):|[^\S \t\n\r\f\v]", re.DOTALL)
-
 
 @lru_cache(maxsize=128)
 def compile_pattern(pattern: str) -> "regex.Pattern[str]":
-    """Raise ValueError, with the reason, if the pattern cannot be used."""
+    """Compile a schema's pattern. Raise ValueError, with the reason, if it cannot be used."""
     try:
         # The library copies a repeated part once for each repeat, and its time limit does not cover that.
         if _expanded_size(_parser.parse(pattern)) > LONGEST_EXPANSION + 4 * len(pattern):

@@ -1,4 +1,4 @@
-"""JSON Schemas for answers and flows. The library is slow to import, so only these functions load it."""
+"""Checks JSON Schemas, and values against them. The slow library is imported on first use."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from tenfour.errors import Invalid
 
 
 def validate_schema(schema: dict[str, Any], longest: int = limits.SCHEMA_CHARACTERS) -> str:
-    """The schema as it is stored, if an answer can be checked against it."""
+    """Return the schema as the text to store. Raise Invalid if no value could be checked against it."""
     from jsonschema import Draft202012Validator, ValidationError
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -54,7 +54,7 @@ def _references(value: object) -> Iterator[str]:
 
 
 def checker(schema: dict[str, Any], remedy: str = "Correct it.") -> Callable[[Any], str | None]:
-    """A function that says how a value fails to fit the schema, if it does.
+    """Return a function that says how a value fails to fit the schema, if it does.
 
     It can take seconds, so never call it under the write lock.
     """

@@ -1,4 +1,4 @@
-"""Who edited what, and the warnings that follow from it."""
+"""The record of who last edited each file, and the warnings about work on the same file elsewhere."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,11 @@ from tenfour.core.common.records import to_datetime
 from tenfour.core.files import paths, patterns, reservations
 from tenfour.core.files.paths import FileTarget
 from tenfour.core.mail import notices
+from tenfour.core.projects import checkouts
 from tenfour.store.database import Transaction
 from tenfour.structs import as_json
 
-_LIVE = "EXISTS (SELECT 1 FROM sessions WHERE sessions.agent_id = edits.agent_id AND alive(life))"
+_BY_LIVE_AGENT = "EXISTS (SELECT 1 FROM sessions WHERE sessions.agent_id = edits.agent_id AND alive(life))"
 
 
 class FileEdit(NamedTuple):
@@ -19,13 +20,16 @@ class FileEdit(NamedTuple):
     agent_id: str
     root: str
     head: str | None
+    """The commit that the edit was made on top of."""
     time: float
 
 
 def record(
-    tx: Transaction, agent_id: str, target: FileTarget, repository: str | None, head: str | None
+    tx: Transaction, agent_id: str, target: FileTarget, *, repository: str | None, head: str | None
 ) -> None:
-    row = (
+    tx.run(
+        """INSERT OR REPLACE INTO edits (pattern, agent_id, twin, path, head, root, time)
+           VALUES (?, ?, ?, ?, ?, ?, ?)""",
         target.pattern,
         agent_id,
         target.repository_pattern(repository),
@@ -34,13 +38,23 @@ def record(
         target.root,
         tx.now,
     )
-    tx.run("INSERT OR REPLACE INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
-    feed.record(tx, "edit", agent_id, f"edited {target.shown}")
+    feed.record(tx, "edit", agent_id, f"edited {target.display_path}")
     warn_of_other_checkouts(tx, agent_id, target, repository)
 
 
+def transfer(tx: Transaction, old_agent_id: str, new_agent_id: str) -> None:
+    """Count one agent's edits as another's."""
+    tx.run("UPDATE OR REPLACE edits SET agent_id = ? WHERE agent_id = ?", new_agent_id, old_agent_id)
+
+
+def prune(tx: Transaction, cutoff: float) -> None:
+    """Forget the edits and warnings from before this time."""
+    tx.run("DELETE FROM edits WHERE time < ?", cutoff)
+    tx.run("DELETE FROM warnings WHERE time < ?", cutoff)
+
+
 def latest(tx: Transaction, limit: int) -> list[dict[str, str]]:
-    """Who last changed what, newest first."""
+    """Return who last changed what, newest first."""
     rows = tx.all(
         "SELECT path, root, name, time FROM edits JOIN agents ON id = agent_id ORDER BY time DESC LIMIT ?",
         limit,
@@ -51,66 +65,90 @@ def latest(tx: Transaction, limit: int) -> list[dict[str, str]]:
     ]
 
 
-def by_the_live(tx: Transaction, where: str, *values: object) -> list[FileEdit]:
-    query = f"SELECT {', '.join(FileEdit._fields)} FROM edits WHERE ({where}) AND {_LIVE} ORDER BY time"
-    return [FileEdit(*row) for row in tx.all(query, *values)]
+def in_checkout(tx: Transaction, root: str) -> list[FileEdit]:
+    """Return live agents' edits in one checkout."""
+    return _select(tx, "root = ?", root)
 
 
-def touching(tx: Transaction, column: str, pattern: str) -> list[FileEdit]:
-    """Edits of this path or, if it is a folder, of anything in it."""
-    where = f"{column} = ?1 OR {column} > ?1 || '/' AND {column} < ?1 || '0'"
-    return by_the_live(tx, where, pattern.removesuffix(paths.BENEATH))
+def touching(tx: Transaction, pattern: str) -> list[FileEdit]:
+    """Return live agents' edits of this path or, if it is a folder, of anything in it."""
+    return _at_or_beneath(tx, "pattern", pattern)
 
 
-def is_first_warning(tx: Transaction, agent_id: str, subject: str) -> bool:
-    """True the first time that an agent is to be warned of something."""
+def _in_any_checkout(tx: Transaction, repository_pattern: str) -> list[FileEdit]:
+    return _at_or_beneath(tx, "twin", repository_pattern)
+
+
+def _at_or_beneath(tx: Transaction, column: str, pattern: str) -> list[FileEdit]:
+    where = f"{column} = ?1 OR {column} > ?1 || '/' AND {column} < ?1 || '0'"  # '0' follows '/'.
+    return _select(tx, where, pattern.removesuffix(paths.BENEATH))
+
+
+def _select(tx: Transaction, where: str, value: str) -> list[FileEdit]:
+    columns = ", ".join(FileEdit._fields)
+    rows = tx.all(f"SELECT {columns} FROM edits WHERE ({where}) AND {_BY_LIVE_AGENT} ORDER BY time", value)
+    return [FileEdit(*row) for row in rows]
+
+
+def mark_warned(tx: Transaction, agent_id: str, subject: str) -> bool:
+    """Record that an agent is warned about a subject. Return whether this is the first time."""
     return bool(tx.run("INSERT OR IGNORE INTO warnings VALUES (?, ?, ?)", agent_id, subject, tx.now))
 
 
 def warn_of_other_checkouts(
     tx: Transaction, agent_id: str, target: FileTarget, repository: str | None
 ) -> list[str]:
-    """The same files in another checkout block nobody, but both sides hear of the overlap, once."""
-    repository_pattern = target.repository_pattern(repository)
-    if repository_pattern is None:
+    """Tell both sides, once, of work on the same files in another checkout. Return this agent's warnings."""
+    pattern = target.repository_pattern(repository)
+    if pattern is None:
         return []
-    reserved = reservations.overlapping(
-        tx, [repository_pattern], "wait_id IS NULL AND root != ?", target.root
-    )
-    others = {(x.agent_id, x.root) for x in reserved} | {
-        (x.agent_id, x.root) for x in touching(tx, "twin", repository_pattern)
-    }
+
+    def warn(reader_id: str, worker_id: str, root: str) -> str:
+        warning = (
+            f"{addresses.name_of(tx, worker_id)} also works on {target.display_path}, in {root}. "
+            "Nothing is blocked, but the two may not merge: see `tenfour conflicts`."
+        )
+        if mark_warned(tx, reader_id, f"{worker_id} {pattern}"):
+            notices.send(tx, reader_id, warning)
+        return warning
+
+    held = reservations.held_overlapping(tx, [pattern], except_root=target.root)
+    others = {(row.agent_id, row.root) for row in held}
+    others |= {(edit.agent_id, edit.root) for edit in _in_any_checkout(tx, pattern)}
     warnings = []
-    for other_id, root in sorted(others):
-        if other_id != agent_id and root != target.root:
-            for reader_id, worker_id, place in (
-                (other_id, agent_id, target.root),
-                (agent_id, other_id, root),
-            ):
-                warning = (
-                    f"{addresses.name_of(tx, worker_id)} also works on {target.shown}, in {place}. "
-                    "Nothing is blocked, but the two may not merge: see `tenfour conflicts`."
-                )
-                if is_first_warning(tx, reader_id, f"{worker_id} {repository_pattern}"):
-                    notices.send(tx, reader_id, warning)
-            warnings.append(warning)
-    for other_id, pattern in tx.all(
+    for other_id, other_root in sorted(others):
+        if other_id != agent_id and other_root != target.root:
+            warn(other_id, agent_id, target.root)
+            warnings.append(warn(agent_id, other_id, other_root))
+    remote = tx.all(
         "SELECT agent_id, pattern FROM distant_reservations WHERE pattern >= ?1 AND pattern < ?1 || '0'",
         repository,
-    ):
+    )
+    for other_id, other_pattern in remote:
         if machines.is_online(tx, str(machines.key_of(other_id))) and patterns.overlap(
-            repository_pattern, pattern
+            pattern, other_pattern
         ):
-            warnings.append(warn_of_remote_reservation(tx, agent_id, other_id, target.shown))
+            warnings.append(_warn_of_remote_holder(tx, agent_id, other_id, target.display_path))
     return list(dict.fromkeys(warnings))
 
 
-def warn_of_remote_reservation(tx: Transaction, agent_id: str, other_id: str, shown: str) -> str:
-    """It names only a path from this machine, so that no other machine can put text in a notice."""
+def warn_of_remote_reservation(tx: Transaction, holder_id: str, pattern: str) -> None:
+    """Tell the agents here that have reserved or edited files which an agent on another machine reserves."""
+    patterns.anchors(pattern)  # This refuses a pattern that is past the limits.
+    if not checkouts.is_known_repository(tx, pattern.partition("/")[0]):
+        return
+    for row in reservations.held_overlapping(tx, [pattern]):
+        _warn_of_remote_holder(tx, row.agent_id, holder_id, row.display_path)
+    for edit in _in_any_checkout(tx, pattern):
+        _warn_of_remote_holder(tx, edit.agent_id, holder_id, paths.for_display(edit.path, edit.root))
+
+
+def _warn_of_remote_holder(tx: Transaction, agent_id: str, holder_id: str, local_path: str) -> str:
+    # It names only a path from this machine, so that no other machine can put text in a notice.
     warning = (
-        f"{addresses.name_of(tx, other_id)} has reserved files that overlap {shown}, on their machine. "
+        f"{addresses.name_of(tx, holder_id)} has reserved files that overlap {local_path}, on their machine. "
         "Nothing is blocked, but the two may not merge."
     )
-    if is_first_warning(tx, agent_id, f"{other_id} {shown}"):
+    if mark_warned(tx, agent_id, f"{holder_id} {local_path}"):
         notices.send(tx, agent_id, warning)
     return warning

@@ -1,4 +1,4 @@
-"""From any spelling of a path or a glob to the one pattern that stands for it."""
+"""Turns any spelling of a path or a glob into the one pattern that stands for it."""
 
 import os
 import unicodedata
@@ -16,22 +16,25 @@ BENEATH = "/**"
 
 
 class FileTarget(NamedTuple):
+    """A file, a folder or a glob, with the root of the checkout that it is in."""
+
     path: str
-    """Absolute, with symlinks followed and forward slashes. For showing."""
+    """The absolute path, with symlinks followed and forward slashes. It is for display."""
     root: str
     pattern: str
 
     @property
-    def shown(self) -> str:
+    def display_path(self) -> str:
         return for_display(self.path, self.root)
 
     def repository_pattern(self, repository: str | None) -> str | None:
-        """The pattern that the same files have in every checkout of the repository."""
+        """Return the pattern that the same files have in every checkout of the repository."""
         within = self.pattern.split("/")[len(self.root.rstrip("/").split("/")) :]
         return repository and "/".join([repository, *within])
 
 
 def for_display(path: str, root: str) -> str:
+    """Return a path relative to its checkout, if it is in one."""
     return path.removeprefix(f"{root}/") if checkout.is_git(root) and path != f"{root}/" else path
 
 
@@ -40,21 +43,22 @@ def resolved(path: str) -> str:
 
 
 def of_file(path: str, *, tree: bool = False) -> FileTarget:
-    """That very path, whatever characters it holds."""
+    """Return the target for exactly this path. No character in it counts as a wildcard."""
     real = resolved(path)
     spelled, _ = _path_pattern(real)
-    return FileTarget(_storable(real), _storable(checkout.root(real)), _storable(spelled) + BENEATH * tree)
+    pattern = spelled + BENEATH if tree else spelled
+    return FileTarget(_storable(real), _storable(checkout.root(real)), _storable(pattern))
 
 
 def entry_pattern(path: str) -> str:
-    """The pattern of a name in a folder, as git sees it: a symlink is not followed."""
+    """Return the pattern of a name in a folder as git sees it, which does not follow a symlink."""
     folder, name = os.path.split(path)
     spelled, ignores_case = _path_pattern(resolved(folder))
     return _storable(f"{spelled}/{patterns.escape(_fold(name, ignores_case))}")
 
 
 def parse(folder: str, text: str) -> FileTarget:
-    """A file, a folder or a glob, which need not exist."""
+    """Return the target for a file, a folder or a glob as the user typed it. It need not exist."""
     if not text.strip() or "\0" in text or len(text) > patterns.MAX_LENGTH:
         raise Invalid(f"{text!r:.40} is not a path. Give one of up to {patterns.MAX_LENGTH:,} characters.")
     text = forward_slashes(os.path.expanduser(text))
@@ -71,17 +75,18 @@ def parse(folder: str, text: str) -> FileTarget:
         is_folder = text.endswith("/")
         covers_beneath = is_folder or "." not in os.path.basename(path)
     patterns.anchors(pattern)  # Refuses one that is past the limits.
-    return FileTarget(
-        _storable(path.rstrip("/") + "/" * is_folder),
-        _storable(checkout.root(real)),
-        _storable(pattern.removesuffix(BENEATH) + BENEATH if covers_beneath else pattern),
-    )
+    path = path.rstrip("/")
+    if is_folder:
+        path += "/"
+    if covers_beneath:
+        pattern = pattern.removesuffix(BENEATH) + BENEATH
+    return FileTarget(_storable(path), _storable(checkout.root(real)), _storable(pattern))
 
 
 def _split(folder: str, text: str) -> tuple[str, list[str]]:
-    """The part that names one place, and the segments from the first wildcard on."""
+    """Split a glob into the part that names one place, and the segments from the first wildcard on."""
     drive, text = os.path.splitdrive(text)
-    fixed = os.path.join(folder, drive + "/" * text.startswith("/"))
+    fixed = os.path.join(folder, f"{drive}/" if text.startswith("/") else drive)
     rest = [segment for segment in text.split("/") if segment not in ("", ".")]
     # What exists is meant literally: `app/[id]` is then no set of letters. Braces may span segments.
     while rest and (
@@ -92,7 +97,7 @@ def _split(folder: str, text: str) -> tuple[str, list[str]]:
 
 
 def _path_pattern(real: str) -> tuple[str, bool]:
-    """A real path as a pattern, folded where its folder ignores case; and whether that holds beneath it."""
+    """Return a real path as a pattern, case-folded where the disk ignores case, and whether it does there."""
     drive, names = os.path.splitdrive(real)
     folder, spelled, ignores_case = f"{drive}/", patterns.escape(drive.casefold()), bool(drive)
     for name in filter(None, names.split("/")):
@@ -103,17 +108,17 @@ def _path_pattern(real: str) -> tuple[str, bool]:
 
 
 def _ignores_case(folder: str, name: str, inherited: bool) -> bool:
-    """Asks for an entry under its other case: the given one, or failing that a neighbour."""
-    if (verdict := _answers_to_both(folder, name)) is not None:
+    """Find out whether a folder ignores case, by looking up this entry, or another, in the opposite case."""
+    if (verdict := _has_both_cases(folder, name)) is not None:
         return verdict
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in islice(entries, 20):
-            if (verdict := _answers_to_both(folder, entry.name)) is not None:
+            if (verdict := _has_both_cases(folder, entry.name)) is not None:
                 return verdict
     return inherited
 
 
-def _answers_to_both(folder: str, name: str) -> bool | None:
+def _has_both_cases(folder: str, name: str) -> bool | None:
     other = name.encode(errors="replace").swapcase().decode()  # ASCII letters only: their case is simple.
     if other == name or not os.path.lexists(os.path.join(folder, name)):
         return None
@@ -129,5 +134,5 @@ def _fold(name: str, ignores_case: bool) -> str:
 
 
 def _storable(path: str) -> str:
-    """A file's name may hold any bytes, and the database only text."""
+    """Replace what is not UTF-8, since a file's name may hold any bytes and the database only text."""
     return path.encode(errors="surrogateescape").decode(errors="replace")

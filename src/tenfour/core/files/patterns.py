@@ -1,4 +1,4 @@
-r"""Path patterns: which paths one covers, and whether two could cover the same path. No I/O.
+r"""Decides which paths a pattern covers, and whether two could cover the same path. It does no I/O.
 
     *  ?               any run of characters, or any one, within a segment; dots too
     **                 as a whole segment, any number of segments; so `src/**` covers `src` itself
@@ -10,8 +10,6 @@ Brackets and braces also stand for themselves, so `app/[id]/*.tsx` covers the Ne
 
 Nothing is implied about what lies beneath a match: a folder is written `folder/**`. Otherwise `**/*.py`
 and `**/*.md` would overlap at `x.py/y.md`. Absolute and relative patterns never meet.
-
-Brace expansion: `a.{js,ts}` stands for `a.js` and `a.ts`.
 """
 
 import re
@@ -24,15 +22,19 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from tenfour.errors import Invalid
 
 MAX_LENGTH = 4096
+MAX_ALTERNATIVES = 128  # that braces may expand to
+MAX_CHARACTERS = 16_384  # in all of those alternatives
 MAX_EXACT_WORK = 400_000  # the two patterns' lengths, with braces expanded, multiplied
 CHEAP_LENGTH = 400
 CHEAP_INTRICATE = 16  # patterns with brackets or braces, in one list
 
-_SPECIAL = re.compile(r"[\\*?\[\]{}]")
-_ESCAPED = re.compile(r"\\([^/])")
-_CHARACTER = re.compile(r"\\?.", re.DOTALL)
-_SET_OR_CHARACTER = re.compile(r"\[[!^]?+\]?+(?:\\.|[^\\\]])*+\]|\\?.", re.DOTALL)
-_RANGE = re.compile(r"\\?(.)(?:-\\?(.))?", re.DOTALL)
+# These are compiled on first use, since every command imports this module.
+_SPECIAL = r"[\\*?\[\]{}]"
+_ESCAPED = r"\\([^/])"
+_CHARACTER = r"(?s)\\?."
+_SET_OR_CHARACTER = r"(?s)\[[!^]?+\]?+(?:\\.|[^\\\]])*+\]|\\?."
+_BRACE_TOKEN = r"(?s)\\.?|[{,}]|[^\\{,}]+"
+_RANGE = r"(?s)\\?(.)(?:-\\?(.))?"
 
 
 class _Set(NamedTuple):
@@ -43,7 +45,7 @@ class _Set(NamedTuple):
         return any(low <= code <= high for low, high in self.ranges) != self.negated
 
     def edges(self) -> set[int]:
-        """Every character at which a run of members could start."""
+        """Return every character at which a run of members could start."""
         return {0}.union(*((low, high + 1) for low, high in self.ranges))
 
 
@@ -57,19 +59,19 @@ _WILDCARDS = {"*": None, "?": _Set((), negated=True)}
 
 
 def escape(path: str) -> str:
-    """The pattern that covers this very path and no other."""
-    return _SPECIAL.sub(r"\\\g<0>", path)
+    """Return the pattern that covers exactly this path."""
+    return re.sub(_SPECIAL, r"\\\g<0>", path)
 
 
 def unescape(pattern: str) -> str:
-    """The pattern without its escapes, for display."""
-    return _ESCAPED.sub(r"\1", pattern)
+    """Return the pattern without its escapes, for display."""
+    return re.sub(_ESCAPED, r"\1", pattern)
 
 
 def is_glob(segment: str) -> bool:
-    """Whether a segment, or a whole pattern, can match more than one spelling."""
+    """Return whether a segment, or a whole pattern, can match more than one spelling."""
     first, *others = _alternatives(segment)
-    return bool(others) or not all(isinstance(atom, str) for atom in _spell(first, absolute=False))
+    return bool(others) or not all(isinstance(atom, str) for atom in _all_atoms(first, absolute=False))
 
 
 def covers(pattern: str, path: str) -> bool:
@@ -77,7 +79,7 @@ def covers(pattern: str, path: str) -> bool:
 
 
 def overlap(a: str, b: str) -> bool:
-    """Whether some path is covered by both.
+    """Return whether some path is covered by both.
 
     It errs only towards True: over names that no file can have, as `.?` and `?.` share `..`, and for a pair
     so large that only their anchors are compared.
@@ -90,8 +92,8 @@ def overlap(a: str, b: str) -> bool:
 
 
 def anchors(pattern: str) -> tuple[str, str]:
-    """Text that every covered path starts with, and text that it ends with. The two may share characters."""
-    rows = [list(_spell(segments, pattern.startswith("/"))) for segments in _alternatives(pattern)]
+    """Return text that every covered path starts with, and text that it ends with. The two may overlap."""
+    rows = [list(_all_atoms(segments, pattern.startswith("/"))) for segments in _alternatives(pattern)]
     return _common_start(rows), _common_start([row[::-1] for row in rows])[::-1]
 
 
@@ -102,10 +104,10 @@ def simplify_costly(given: Iterable[str]) -> Iterator[str]:
     """
     intricate = 0
     for pattern in given:
-        is_intricate = not {"[", "{"}.isdisjoint(_ESCAPED.sub("", pattern))
+        is_intricate = not {"[", "{"}.isdisjoint(re.sub(_ESCAPED, "", pattern))
         intricate += is_intricate
         if len(pattern) > CHEAP_LENGTH or (is_intricate and intricate > CHEAP_INTRICATE):
-            start = _SPECIAL.split(pattern[:CHEAP_LENGTH], maxsplit=1)[0]
+            start = re.split(_SPECIAL, pattern[:CHEAP_LENGTH], maxsplit=1)[0]
             yield start.rpartition("/")[0] + "/**"
         else:
             yield pattern
@@ -121,14 +123,15 @@ def _common_start(rows: list[list[_Atom | None]]) -> str:
     return "".join(str(column[0]) for column in shared)
 
 
-def _spell(segments: _Segments, absolute: bool) -> Iterator[_Atom | None]:
-    """A whole pattern as atoms. The slashes beside `**` are left out, since it may match nothing."""
+def _all_atoms(segments: _Segments, absolute: bool) -> Iterator[_Atom | None]:
+    """Yield a whole pattern as atoms. The slashes beside `**` are left out, since it may match nothing."""
     needs_slash = absolute
     for segment in segments:
         if segment is None:
             yield None
         else:
-            yield from "/" if needs_slash else ""
+            if needs_slash:
+                yield "/"
             yield from _readings(segment)[0]
         needs_slash = segment is not None
 
@@ -145,8 +148,8 @@ def _alternatives(pattern: str) -> tuple[_Segments, ...]:
 
 @lru_cache(maxsize=4096)
 def _readings(segment: str) -> tuple[_Atoms, ...]:
-    """The segment with its brackets read as sets and then, if that differs, as plain characters."""
-    readings = (tuple(map(_atom, lexer.findall(segment))) for lexer in (_SET_OR_CHARACTER, _CHARACTER))
+    """Return the segment with its brackets read as sets and then, if that differs, as plain characters."""
+    readings = (tuple(map(_atom, re.findall(lexer, segment))) for lexer in (_SET_OR_CHARACTER, _CHARACTER))
     return tuple(dict.fromkeys(readings))
 
 
@@ -154,7 +157,7 @@ def _atom(token: str) -> _Atom | None:
     if token == "[" or not token.startswith("["):
         return _WILDCARDS.get(token, token[-1])
     negated = token[1] in "!^"
-    members = _RANGE.findall(token[2:-1] if negated else token[1:-1])
+    members = re.findall(_RANGE, token[2:-1] if negated else token[1:-1])
     return _Set(tuple((ord(low), ord(high or low)) for low, high in members), negated)
 
 
@@ -175,7 +178,7 @@ def _atoms_meet(a: _Atom, b: _Atom) -> bool:
 def _rows_meet(
     a: Sequence[_Item | None], b: Sequence[_Item | None], meet: Callable[[_Item, _Item], bool]
 ) -> bool:
-    """Whether one sequence could match both rows, where a star matches any run of items."""
+    """Return whether one sequence could match both rows, where a star matches any run of items."""
     if None not in b:
         return _matches(a, b, meet)
     if None not in a:
@@ -198,7 +201,7 @@ def _starts_agree(
 def _matches(
     row: Sequence[_Item | None], starless: Sequence[_Item | None], meet: Callable[[_Item, _Item], bool]
 ) -> bool:
-    """Only the latest star is ever stretched: that is enough, and keeps the time quadratic at worst."""
+    """Match a row against one with no star. Stretching only the latest star keeps the time quadratic."""
     items = [item for item in starless if item is not None]
     here = there = 0
     retry: tuple[int, int] | None = None
@@ -215,15 +218,9 @@ def _matches(
     return all(item is None for item in row[here:])
 
 
-MAX_ALTERNATIVES = 128
-MAX_CHARACTERS = 16_384
-
-_BRACE_TOKEN = re.compile(r"\\.?|[{,}]|[^\\{,}]+", re.DOTALL)
-
-
 def expand_braces(text: str, *, keep_spelling: bool = False) -> list[str]:
-    """Every alternative, with escapes intact. With `keep_spelling`, a group also stands for itself."""
-    tokens: list[str] = _BRACE_TOKEN.findall(text)
+    """Expand `a.{js,ts}` to `a.js` and `a.ts`. With `keep_spelling`, a group also stands for itself."""
+    tokens: list[str] = re.findall(_BRACE_TOKEN, text)
     punctuation = _brace_punctuation(tokens)
     if not punctuation:
         return [text]
@@ -250,7 +247,7 @@ def expand_braces(text: str, *, keep_spelling: bool = False) -> list[str]:
 
 
 def _brace_punctuation(tokens: list[str]) -> set[int]:
-    """Where the braces and commas of real groups are: those that close, and hold a comma."""
+    """Return the positions of the braces and commas of real groups: those that close, and hold a comma."""
     found: set[int] = set()
     unclosed: list[list[int]] = []
     for index, token in enumerate(tokens):

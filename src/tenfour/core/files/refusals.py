@@ -1,19 +1,20 @@
-"""The words for being kept out of a file: who has it, why, since when, and the call that reaches them."""
+"""Explains to an agent why it is kept out of a file: who has it, why, since when, and how to reach them."""
 
 import json
 from collections.abc import Callable
 
-from tenfour.config.durations import approximate
-from tenfour.config.limits import LISTED_ITEMS, abridge
-from tenfour.core import presence
-from tenfour.core.agents import addresses
-from tenfour.core.files import paths, reservations
+from tenfour.config import durations, limits
+from tenfour.core.agents import addresses, identity
+from tenfour.core.files import reservations
 from tenfour.core.files.reservations import ReservationRow
 from tenfour.errors import Conflict
 from tenfour.store.database import Transaction
 from tenfour.structs import as_json
 
+LISTED_HOLDERS = 100  # In an error's details.
+
 ContactHint = Callable[[str], str]
+"""Takes an agent's name, and returns the command or the tool call that sends that agent a message."""
 
 
 def contact_by_command(name: str) -> str:
@@ -24,36 +25,35 @@ def contact_by_tool(name: str) -> str:
     return f'peer_send_message(target="@{name}", message=...)'
 
 
-def describe(tx: Transaction, reserved: list[ReservationRow], reach: ContactHint) -> str:
-    def line(reservation: ReservationRow) -> str:
-        name = addresses.name_of(tx, reservation.agent_id)
-        verb = (
-            "is queued for"
-            if reservation.wait_id
-            else "shares a reservation of"
-            if reservation.shared
-            else "reserved"
-        )
-        facts = [
-            f"{approximate(tx.now - reservation.time)} ago",
-            reservation.expires and f"{approximate(reservation.expires - tx.now)} left",
-            f"their reason: {json.dumps(reservation.reason, ensure_ascii=False)}"
-            if reservation.reason
-            else "no reason given",
-            presence.is_stuck(tx, reservation.agent_id) and "they seem stuck",
-        ]
-        where = paths.for_display(reservation.path, reservation.root)
-        known = "; ".join(fact for fact in facts if fact)
-        return f"{name} {verb} {where} ({known}). Reach them with: {reach(name)}"
-
-    return abridge(
-        [line(reservation) for reservation in reserved[:LISTED_ITEMS]] + [""] * len(reserved[LISTED_ITEMS:])
-    )
+def conflict(tx: Transaction, rows: list[ReservationRow], contact_hint: ContactHint) -> Conflict:
+    """Return the error for a caller whom these reservations keep out."""
+    return Conflict(describe(tx, rows, contact_hint), **details(tx, rows))
 
 
-def details(tx: Transaction, reserved: list[ReservationRow]) -> dict[str, object]:
-    return {"holders": as_json([reservations.as_record(tx, reservation) for reservation in reserved[:100]])}
+def details(tx: Transaction, rows: list[ReservationRow]) -> dict[str, object]:
+    return {"holders": as_json([reservations.as_record(tx, row) for row in rows[:LISTED_HOLDERS]])}
 
 
-def conflict(tx: Transaction, reserved: list[ReservationRow], reach: ContactHint) -> Conflict:
-    return Conflict(describe(tx, reserved, reach), **details(tx, reserved))
+def describe(tx: Transaction, rows: list[ReservationRow], contact_hint: ContactHint) -> str:
+    lines = [_describe_one(tx, row, contact_hint) for row in rows[: limits.LISTED_ITEMS]]
+    return limits.abridge(lines, total=len(rows))
+
+
+def _describe_one(tx: Transaction, row: ReservationRow, contact_hint: ContactHint) -> str:
+    name = addresses.name_of(tx, row.agent_id)
+    if row.wait_id:
+        verb = "is queued for"
+    elif row.shared:
+        verb = "shares a reservation of"
+    else:
+        verb = "reserved"
+    facts = [f"{durations.approximate(tx.now - row.time)} ago"]
+    if row.expires:
+        facts.append(f"{durations.approximate(row.expires - tx.now)} left")
+    if row.reason:
+        facts.append(f"their reason: {json.dumps(row.reason, ensure_ascii=False)}")
+    else:
+        facts.append("no reason given")
+    if identity.is_flagged_stuck(tx, row.agent_id):
+        facts.append("they seem stuck")
+    return f"{name} {verb} {row.display_path} ({'; '.join(facts)}). Reach them with: {contact_hint(name)}"

@@ -1,6 +1,8 @@
-"""Reservations: leases on files, folders and globs. Those that are waited for queue in the same table.
+"""Reservations of files, folders and globs, and the queue of agents that wait for them.
 
-An index of reservations' patterns, so that checking a path costs the same however many there are.
+A queued reservation is a row of the same table, with a `wait_id`. Each pattern is also stored in `spans`,
+with the text that its paths must start and end with. That index makes the cost of checking a path
+independent of the number of reservations.
 """
 
 import json
@@ -19,14 +21,26 @@ from tenfour.store.database import Transaction
 
 TOPIC = "files"
 
+# A reservation stops counting as soon as the process behind its session or its wait has died.
 _IS_LIVE = """(session_id IS NULL OR (SELECT alive(life) FROM sessions WHERE sessions.id = session_id))
     AND (wait_id IS NULL OR (SELECT alive(life) FROM waits WHERE waits.id = wait_id))"""
+
+# A path can be covered only by a pattern whose head is a prefix of the path, and whose tail is a suffix.
+_BY_HEAD = """WITH heads AS MATERIALIZED (
+    SELECT value FROM json_each(?1) WHERE EXISTS (SELECT 1 FROM spans WHERE head = value)
+) SELECT reservation_id, pattern FROM heads CROSS JOIN spans ON head = heads.value"""
+_NEAR_PATH = f"{_BY_HEAD} AND tail IN (SELECT value FROM json_each(?2))"
+_TAILS_AGREE = "(tail = '' OR ?3 = '' OR substr(?3, -length(tail)) = substr(tail, -length(?3)))"
+_NEAR_GLOB = f"""{_BY_HEAD} AND {_TAILS_AGREE} UNION ALL
+    SELECT reservation_id, pattern FROM spans
+    WHERE head > ?2 AND head < ?2 || char(1114111) AND {_TAILS_AGREE}"""
 
 
 class ReservationRow(NamedTuple):
     id: int
     agent_id: str
     wait_id: int | None
+    """It is set while the reservation is only queued for."""
     path: str
     pattern: str
     root: str
@@ -34,6 +48,10 @@ class ReservationRow(NamedTuple):
     reason: str
     time: float
     expires: float | None
+
+    @property
+    def display_path(self) -> str:
+        return paths.for_display(self.path, self.root)
 
 
 class ReservationTerms(NamedTuple):
@@ -43,54 +61,117 @@ class ReservationTerms(NamedTuple):
     lifetime: float | None
 
 
-def select(tx: Transaction, where: str, *values: object) -> list[ReservationRow]:
-    query = f"SELECT {', '.join(ReservationRow._fields)} FROM reservations WHERE ({where}) AND {_IS_LIVE} ORDER BY id"
-    return [ReservationRow(*row) for row in tx.all(query, *values)]
+def list_all(tx: Transaction) -> list[ReservationRow]:
+    """Return every reservation, held or queued for."""
+    return _select(tx, "1")
 
 
-def overlapping(
-    tx: Transaction, patterns: Iterable[str], where: str = "1", *values: object
+def held_by(tx: Transaction, agent_id: str) -> list[ReservationRow]:
+    return _select(tx, "agent_id = ? AND wait_id IS NULL", agent_id)
+
+
+def held_within(tx: Transaction, agent_id: str, targets: list[FileTarget] | None) -> list[ReservationRow]:
+    """Return an agent's own reservations: all of them, or those that are at or beneath these paths."""
+    if targets is None:
+        return held_by(tx, agent_id)
+    # Patterns rather than paths are compared, so that every spelling releases what any spelling reserved.
+    bases = tuple(_base(target.pattern) for target in targets)
+    held = held_overlapping(tx, [target.pattern for target in targets])
+    return [row for row in held if row.agent_id == agent_id and _base(row.pattern).startswith(bases)]
+
+
+def _base(pattern: str) -> str:
+    return pattern.replace("\\", "").removesuffix(paths.BENEATH) + "/"
+
+
+def overlapping(tx: Transaction, wanted: Iterable[str]) -> list[ReservationRow]:
+    """Return the reservations, held or queued for, that could share a file with any of these patterns."""
+    return _overlapping(tx, wanted, "1")
+
+
+def held_overlapping(
+    tx: Transaction, wanted: Iterable[str], *, except_root: str | None = None
 ) -> list[ReservationRow]:
-    ids = [each for pattern in patterns for each in _overlapping_ids(tx, pattern, where, *values)]
-    return select(tx, "id IN (SELECT value FROM json_each(?))", json.dumps(ids)) if ids else []
+    """Return the held reservations that could share a file with any of these patterns."""
+    return _overlapping(tx, wanted, "wait_id IS NULL AND root IS NOT ?", except_root)
 
 
 def blocking_edit(tx: Transaction, agent_id: str, targets: Iterable[FileTarget]) -> list[ReservationRow]:
-    """What keeps an agent from changing these. It may use its own reservations and its ancestors'."""
-    kin = identity.lineage(tx, agent_id)
-    barring: dict[int, ReservationRow] = {}
+    """Return the reservations that keep an agent from these files. Its own and its ancestors' do not."""
+    lineage = identity.lineage(tx, agent_id)
+    blocking: dict[int, ReservationRow] = {}
     for target in targets:
-        held = [
-            reservation for reservation in overlapping(tx, [target.pattern]) if reservation.wait_id is None
-        ]
-        # To change a folder, it must share the folder, and not just something in it.
-        is_tree = target.pattern.endswith(paths.BENEATH)
-        around = overlapping(tx, [target.pattern.removesuffix(paths.BENEATH)]) if is_tree else held
-        is_sharer = any(x.shared and x.wait_id is None and x.agent_id in kin for x in around)
-        barring |= {x.id: x for x in held if x.agent_id not in kin and not (x.shared and is_sharer)}
-    return list(barring.values())
+        held = covering = held_overlapping(tx, [target.pattern])
+        if target.pattern.endswith(paths.BENEATH):
+            # To change a folder, the agent must share the folder itself, and not just something in it.
+            covering = held_overlapping(tx, [target.pattern.removesuffix(paths.BENEATH)])
+        is_sharer = any(row.shared and row.agent_id in lineage for row in covering)
+        for row in held:
+            if row.agent_id not in lineage and not (row.shared and is_sharer):
+                blocking[row.id] = row
+    return list(blocking.values())
 
 
 def ahead_of(tx: Transaction, wait_id: int) -> list[ReservationRow]:
-    """What a queued set must wait for: rival holders, and rivals that queued before it.
+    """Return what a queued set must wait for: clashing reservations that are held, or were queued earlier.
 
-    It may pass one that is waiting for this very agent, or a holder could never add to what it has.
+    It may pass a set that is waiting for this very agent. Otherwise a holder could never add to what it has.
     """
-    mine, rivals = _rivals(tx, wait_id)
+    lineage, clashing = _clashing(tx, wait_id)
 
-    def awaits_me(other_wait: int) -> bool:
-        return any(x.wait_id is None and x.agent_id in mine for x in _rivals(tx, other_wait)[1])
+    def waits_for_this_agent(other_wait_id: int) -> bool:
+        _, in_its_way = _clashing(tx, other_wait_id)
+        return any(row.wait_id is None and row.agent_id in lineage for row in in_its_way)
 
-    return [x for x in rivals if x.wait_id is None or (x.wait_id < wait_id and not awaits_me(x.wait_id))]
+    return [
+        row
+        for row in clashing
+        if row.wait_id is None or (row.wait_id < wait_id and not waits_for_this_agent(row.wait_id))
+    ]
 
 
-def _rivals(tx: Transaction, wait_id: int) -> tuple[list[str], list[ReservationRow]]:
-    """The waiter's lineage, and the reservations that clash with what it wants."""
-    wanted = tx.all("SELECT agent_id, shared, pattern FROM reservations WHERE wait_id = ?", wait_id)
-    agent_id, shared, _ = wanted[0]
-    kin = identity.lineage(tx, agent_id)
+def _clashing(tx: Transaction, wait_id: int) -> tuple[list[str], list[ReservationRow]]:
+    """Return the waiter's lineage, and the reservations that clash with those it has queued for."""
+    queued = tx.all("SELECT agent_id, shared, pattern FROM reservations WHERE wait_id = ?", wait_id)
+    agent_id, shared, _ = queued[0]
+    lineage = identity.lineage(tx, agent_id)
+    wanted = [pattern for _, _, pattern in queued]
     clashes = "agent_id NOT IN (SELECT value FROM json_each(?)) AND NOT (shared AND ?)"
-    return kin, overlapping(tx, [pattern for *_, pattern in wanted], clashes, json.dumps(kin), shared)
+    return lineage, _overlapping(tx, wanted, clashes, json.dumps(lineage), shared)
+
+
+def repository_patterns(tx: Transaction, channel_id: str) -> list[tuple[str, str]]:
+    """Return (agent id, pattern) for what a channel's members hold in repositories that others may have."""
+    return tx.all(
+        f"""SELECT agent_id, spans.pattern FROM reservations JOIN spans ON reservation_id = id
+            WHERE agent_id IN (SELECT agent_id FROM members WHERE channel_id = ?) AND wait_id IS NULL
+            AND spans.pattern NOT GLOB '/*' AND spans.pattern NOT GLOB 'folder:*'
+            AND length(spans.pattern) <= ? AND {_IS_LIVE} ORDER BY id LIMIT ?""",
+        channel_id,
+        patterns.MAX_LENGTH,
+        limits.PATHS,
+    )
+
+
+def holders_and_roots(tx: Transaction) -> list[tuple[str, str]]:
+    """Return (agent name, root) for each checkout in which an agent holds or has queued for a reservation."""
+    return tx.all(
+        f"SELECT DISTINCT name, root FROM reservations JOIN agents ON agents.id = agent_id WHERE {_IS_LIVE}"
+    )
+
+
+def as_record(tx: Transaction, row: ReservationRow, warnings: Iterable[str] = ()) -> Reservation:
+    return Reservation(
+        path=row.path,
+        checkout=row.root if checkout.is_git(row.root) else None,
+        holder=addresses.name_of(tx, row.agent_id),
+        shared=bool(row.shared),
+        queued=row.wait_id is not None,
+        reason=row.reason,
+        since=to_datetime(row.time),
+        expires=to_datetime(row.expires) if row.expires else None,
+        warnings=list(warnings),
+    )
 
 
 def queue(
@@ -100,6 +181,7 @@ def queue(
     targets: Iterable[FileTarget],
     repositories: dict[str, str],
 ) -> None:
+    """Queue for a set of files. `repositories` maps the root of each checkout to its repository's id."""
     for target in targets:
         reservation_id = tx.insert(
             """INSERT INTO reservations (agent_id, wait_id, path, pattern, root, shared, reason, time)
@@ -113,25 +195,24 @@ def queue(
             terms.reason,
             tx.now,
         )
-        for pattern in filter(
-            None, (target.pattern, target.repository_pattern(repositories.get(target.root)))
-        ):
-            _index_pattern(tx, reservation_id, pattern)
+        _index(tx, reservation_id, target.pattern)
+        if in_repository := target.repository_pattern(repositories.get(target.root)):
+            _index(tx, reservation_id, in_repository)
 
 
 def grant(
     tx: Transaction, wait_id: int, terms: ReservationTerms, session_id: int | None
 ) -> list[ReservationRow]:
     """Turn a whole queued set into reservations. One that the agent already had is renewed."""
-    queued = select(tx, "wait_id = ?", wait_id)
+    queued = _select(tx, "wait_id = ?", wait_id)
     lifetime = terms.lifetime or (None if session_id else limits.SHELL_RESERVATION)
-    expires = lifetime and tx.now + lifetime
-    for reservation in queued:
-        reason = tx.value(
+    expires = tx.now + lifetime if lifetime else None
+    for row in queued:
+        earlier_reason = tx.value(
             """DELETE FROM reservations WHERE agent_id = ? AND path IN (?2, ?2 || '/') AND wait_id IS NULL
                AND session_id IS ?3 RETURNING reason""",
             terms.agent_id,
-            reservation.path.rstrip("/"),
+            row.path.rstrip("/"),
             session_id,
         )
         tx.run(
@@ -140,103 +221,102 @@ def grant(
             session_id,
             tx.now,
             expires,
-            terms.reason or reason or "",
-            reservation.id,
+            terms.reason or earlier_reason or "",
+            row.id,
         )
-        feed.record(
-            tx,
-            "reservation",
-            terms.agent_id,
-            f"reserved {paths.for_display(reservation.path, reservation.root)}",
-        )
+        feed.record(tx, "reservation", terms.agent_id, f"reserved {row.display_path}")
     identity.mark_progress(tx, terms.agent_id)
     tx.notify(TOPIC)
-    return select(
-        tx, "id IN (SELECT value FROM json_each(?))", json.dumps([reservation.id for reservation in queued])
-    )
+    return _by_ids(tx, [row.id for row in queued])
 
 
-def held_within(tx: Transaction, agent_id: str, targets: list[FileTarget] | None) -> list[ReservationRow]:
-    """An agent's own reservations: all, or those that are these paths or lie beneath them."""
-    if targets is None:
-        return select(tx, "agent_id = ? AND wait_id IS NULL", agent_id)
-    # Patterns rather than paths are compared, so that every spelling releases what any spelling reserved.
-    bases = tuple(_base(target.pattern) for target in targets)
-    near = overlapping(tx, [target.pattern for target in targets])
-    return [
-        x for x in near if x.agent_id == agent_id and x.wait_id is None and _base(x.pattern).startswith(bases)
-    ]
-
-
-def _base(pattern: str) -> str:
-    return pattern.replace("\\", "").removesuffix(paths.BENEATH) + "/"
-
-
-def release(tx: Transaction, reserved: Iterable[ReservationRow], by: str | None, verb: str) -> None:
-    for reservation in reserved:
-        tx.run("DELETE FROM reservations WHERE id = ?", reservation.id)
-        feed.record(
-            tx,
-            "reservation",
-            by or reservation.agent_id,
-            f"{verb} {paths.for_display(reservation.path, reservation.root)}",
-        )
+def cancel_wait(tx: Transaction, wait_id: int) -> None:
+    """Take whatever this wait has queued for out of the queue."""
+    if tx.run("DELETE FROM reservations WHERE wait_id = ?", wait_id):
         tx.notify(TOPIC)
 
 
-def force_release(tx: Transaction, reserved: list[ReservationRow], by: str) -> None:
-    for reservation in reserved:
-        release(
-            tx,
-            [reservation],
-            by,
-            f"broke the reservation of {addresses.name_of(tx, reservation.agent_id)} on",
-        )
-        news = (
-            f"The person broke your reservation of {reservation.path}. Leave it alone, unless told otherwise."
-        )
-        tx.run("INSERT INTO losses VALUES (?)", notices.send(tx, reservation.agent_id, news).seq)
+def release(tx: Transaction, rows: Iterable[ReservationRow], by: str | None, verb: str) -> None:
+    """End these reservations. The feed says that `by`, or else each holder, did `verb` to the path."""
+    for row in rows:
+        tx.run("DELETE FROM reservations WHERE id = ?", row.id)
+        feed.record(tx, "reservation", by or row.agent_id, f"{verb} {row.display_path}")
+        tx.notify(TOPIC)
 
 
-def as_record(tx: Transaction, reservation: ReservationRow, warnings: Iterable[str] = ()) -> Reservation:
-    return Reservation(
-        path=reservation.path,
-        checkout=reservation.root if checkout.is_git(reservation.root) else None,
-        holder=addresses.name_of(tx, reservation.agent_id),
-        shared=bool(reservation.shared),
-        queued=reservation.wait_id is not None,
-        reason=reservation.reason,
-        since=to_datetime(reservation.time),
-        expires=to_datetime(reservation.expires) if reservation.expires else None,
-        warnings=list(warnings),
+def release_for_session(tx: Transaction, session_id: int, agent_id: str) -> bool:
+    """End the reservations of a session that is over. Return whether it had any."""
+    if not tx.run("DELETE FROM reservations WHERE session_id = ?", session_id):
+        return False
+    feed.record(tx, "reservation", agent_id, "released all its reservations")
+    tx.notify(TOPIC)
+    return True
+
+
+def force_release(tx: Transaction, rows: list[ReservationRow], by: str) -> None:
+    """End other agents' reservations for the user. Each holder is told before its next edit."""
+    for row in rows:
+        release(tx, [row], by, f"broke the reservation of {addresses.name_of(tx, row.agent_id)} on")
+        text = f"The user broke your reservation of {row.path}. Leave it alone, unless told otherwise."
+        tx.run("INSERT INTO losses VALUES (?)", notices.send(tx, row.agent_id, text).seq)
+
+
+def unread_release_notices(tx: Transaction, agent_id: str) -> dict[str, str]:
+    """Return the text, by message id, of the first few notices of `force_release` that are still unread."""
+    rows = tx.all(
+        """SELECT id, body FROM losses CROSS JOIN deliveries USING (seq) JOIN messages USING (seq)
+           WHERE agent_id = ? AND state = 'queued' LIMIT ?""",
+        agent_id,
+        limits.LISTED_ITEMS,
     )
+    return dict(rows)
 
 
-# A path can only be covered by a pattern whose head is one of its starts, and whose tail one of its ends.
-_AROUND = """WITH heads AS MATERIALIZED (
-    SELECT value FROM json_each(?1) WHERE EXISTS (SELECT 1 FROM spans WHERE head = value)
-) SELECT reservation_id, pattern FROM heads CROSS JOIN spans ON head = heads.value"""
-_FOR_PATH = f"{_AROUND} AND tail IN (SELECT value FROM json_each(?2))"
-_TAILS_AGREE = "(tail = '' OR ?3 = '' OR substr(?3, -length(tail)) = substr(tail, -length(?3)))"
-_FOR_GLOB = f"""{_AROUND} AND {_TAILS_AGREE} UNION ALL
-    SELECT reservation_id, pattern FROM spans
-    WHERE head > ?2 AND head < ?2 || char(1114111) AND {_TAILS_AGREE}"""
+def expire_overdue(tx: Transaction) -> None:
+    release(tx, _select(tx, "expires <= ?", tx.now), None, "ran out of time on")
+    tx.run("DELETE FROM reservations WHERE expires <= ?", tx.now)  # What is left belongs to dead sessions.
 
 
-def _index_pattern(tx: Transaction, reservation_id: int, pattern: str) -> None:
-    tx.run("INSERT INTO spans VALUES (?, ?, ?, ?)", reservation_id, pattern, *patterns.anchors(pattern))
+def move_session(tx: Transaction, session_id: int, new_agent_id: str) -> None:
+    """Give a session's reservations to the agent that the session has become."""
+    tx.run("UPDATE reservations SET agent_id = ? WHERE session_id = ?", new_agent_id, session_id)
 
 
-def _overlapping_ids(tx: Transaction, pattern: str, where: str, *values: object) -> list[int]:
-    """Of the reservations that fit `where`, those that could cover a file which this pattern covers."""
+def _select(tx: Transaction, where: str, *values: object) -> list[ReservationRow]:
+    columns = ", ".join(ReservationRow._fields)
+    rows = tx.all(f"SELECT {columns} FROM reservations WHERE ({where}) AND {_IS_LIVE} ORDER BY id", *values)
+    return [ReservationRow(*row) for row in rows]
+
+
+def _by_ids(tx: Transaction, ids: list[int]) -> list[ReservationRow]:
+    return _select(tx, "id IN (SELECT value FROM json_each(?))", json.dumps(ids)) if ids else []
+
+
+def _index(tx: Transaction, reservation_id: int, pattern: str) -> None:
     head, tail = patterns.anchors(pattern)
-    starts = json.dumps([head[:length] for length in range(len(head) + 1)])
-    keys: tuple[str, ...]
+    tx.run("INSERT INTO spans VALUES (?, ?, ?, ?)", reservation_id, pattern, head, tail)
+
+
+def _overlapping(tx: Transaction, wanted: Iterable[str], where: str, *values: object) -> list[ReservationRow]:
+    ids = []
+    for pattern in wanted:
+        near, keys = _index_query(pattern)
+        # Comparing two patterns is the slow part, so the query rules out everything else first.
+        candidates = tx.all(
+            f"""SELECT id, near.pattern FROM ({near}) AS near CROSS JOIN reservations ON id = reservation_id
+                WHERE {where}""",
+            *keys,
+            *values,
+        )
+        ids += [row_id for row_id, other in candidates if patterns.overlap(pattern, other)]
+    return _by_ids(tx, ids)
+
+
+def _index_query(pattern: str) -> tuple[str, tuple[str, ...]]:
+    """Return a query for the indexed patterns whose heads and tails fit this one, and the query's values."""
+    head, tail = patterns.anchors(pattern)
+    prefixes = json.dumps([head[:length] for length in range(len(head) + 1)])
     if patterns.is_glob(pattern):
-        near, keys = _FOR_GLOB, (starts, head, tail)
-    else:
-        near, keys = _FOR_PATH, (starts, json.dumps([tail[start:] for start in range(len(tail) + 1)]))
-    # Comparing two patterns is the slow part, so everything else is ruled out first.
-    query = f"SELECT id, near.pattern FROM ({near}) AS near CROSS JOIN reservations ON id = reservation_id"
-    found = tx.all(f"{query} WHERE {where}", *keys, *values)
-    return [reservation_id for reservation_id, other in found if patterns.overlap(pattern, other)]
+        return _NEAR_GLOB, (prefixes, head, tail)
+    suffixes = json.dumps([tail[start:] for start in range(len(tail) + 1)])
+    return _NEAR_PATH, (prefixes, suffixes)

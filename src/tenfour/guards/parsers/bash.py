@@ -1,4 +1,4 @@
-"""What a shell command would do to files, found without running it.
+"""Finds what a bash command would do to files, without running it.
 
 This is best effort: it guards against accidents, and is no sandbox. A word that only running the command
 would reveal is skipped, and so is whatever a script, an interpreter, `find` or `xargs` goes on to do.
@@ -28,7 +28,7 @@ _DECLARATIONS = {"declare", "export", "local", "readonly", "typeset"}
 
 
 def effects(command: str, folder: str, home: str) -> list[Effect]:
-    """The effects of running `command` in `folder`, in order and each once."""
+    """Return the effects of running `command` in `folder`, in order and each once."""
     if len(command) > MAX_LENGTH:
         raise Invalid(f"A command may have at most {MAX_LENGTH:,} characters. Split it into smaller ones.")
     scope = ShellState(
@@ -76,7 +76,7 @@ def _deeper(depth: int) -> int:
 
 
 def _rounds(statement: bash_syntax.Statement, scope: ShellState) -> Iterator[None]:
-    """Yields once, or for a `for` loop once with its variable set to each value."""
+    """Yield once, or for a `for` loop once with its variable set to each value."""
     if not statement.loop:
         yield
         return

@@ -53,7 +53,7 @@ def parse(script: str, budget: StepBudget) -> list[Node]:
 
 
 def _count_reads(source: bytes, most_reads: int) -> int:
-    """How many reads a parse takes. Some text is reread over and over, so the input ends at a limit."""
+    """Return how many reads a parse takes. Some text is reread many times, so the input ends at a limit."""
     reads = 0
 
     def read(offset: int, _point: object) -> bytes:
@@ -66,7 +66,7 @@ def _count_reads(source: bytes, most_reads: int) -> int:
 
 
 def statements(nodes: list[Node]) -> list[Statement]:
-    """Chains are flattened, because the grammar hangs the redirection in `a && b > f` on the whole list."""
+    """Return the statements with chains flattened, since the grammar puts `> f` in `a && b > f` on both."""
     found: list[Statement] = []
     pending = nodes[::-1]
     piped = False
@@ -107,7 +107,7 @@ def _statement(node: Node, forked: bool) -> Statement:
 
 
 def _redirect(statement: Statement, node: Node) -> list[Node]:
-    """Records a redirection, and returns the rest of its line, which the grammar puts within a heredoc."""
+    """Record a redirection, and return the rest of its line, which the grammar puts within a heredoc."""
     if node.type == "heredoc_redirect":
         return _heredoc(statement, node)
     operator = next((child.type for child in node.children if not child.is_named), "")
@@ -136,7 +136,7 @@ def _heredoc(statement: Statement, node: Node) -> list[Node]:
 
 
 def _words(nodes: Iterable[Node]) -> list[str]:
-    """Nodes that touch are one word: the grammar breaks `$A/$B.txt` in two."""
+    """Join nodes that touch into one word, since the grammar breaks `$A/$B.txt` in two."""
     words: list[list[str]] = []
     end = None
     for node in nodes:

@@ -40,7 +40,7 @@ _WILDCARD = re.compile(r"(?:\\.|[^\\*?\[])*+[*?\[]", re.DOTALL)
 
 @dataclass
 class StepBudget:
-    """Parsing, loops, globs and variables multiply one another, so all draw on one allowance."""
+    """Bounds the work on one command. Parsing, loops, globs and variables multiply, so they share it."""
 
     steps_left: int = MAX_STEPS
 
@@ -70,17 +70,17 @@ class ShellState:
 
 
 def locate(folder: str, word: str) -> str:
-    """The absolute path that a word names, or UNKNOWN."""
+    """Return the absolute path that a word names, or UNKNOWN."""
     path = forward_slashes(os.path.join(folder, forward_slashes(word)))
     if not word or UNKNOWN in path or len(path) > MAX_LENGTH:
         return UNKNOWN
-    tidy = forward_slashes(os.path.normpath(path))
+    normalized = forward_slashes(os.path.normpath(path))
     # After a symlink, `..` does not undo the segment before it.
-    return path if "/.." in path and os.path.realpath(path) != os.path.realpath(tidy) else tidy
+    return path if "/.." in path and os.path.realpath(path) != os.path.realpath(normalized) else normalized
 
 
 def expand(word: str, scope: ShellState) -> list[str]:
-    """The arguments that a word becomes."""
+    """Return the arguments that a word becomes."""
     fields = [
         field for choice in patterns.expand_braces(_pattern(word, scope)) for field in _FIELD.findall(choice)
     ]
@@ -91,12 +91,12 @@ def expand(word: str, scope: ShellState) -> list[str]:
 
 
 def _cost(length: int) -> int:
-    """Following a path looks at each of its starts. What is too long to be one is not followed."""
-    return 1 + (length // 100) ** 2 * (length <= MAX_LENGTH)
+    """Return the steps needed to resolve a path of this length. One that is too long is not resolved."""
+    return 1 + (length // 100) ** 2 if length <= MAX_LENGTH else 1
 
 
 def expand_value(word: str, scope: ShellState) -> str:
-    """The right side of an assignment, which is neither split nor globbed."""
+    """Expand the right side of an assignment, which is neither split nor globbed."""
     return unescape(_pattern(word, scope))
 
 
@@ -133,7 +133,7 @@ def _quote(text: str, active: re.Pattern[str] = _ACTIVE) -> str:
 
 
 def _glob(pattern: str, scope: ShellState) -> list[str]:
-    """The paths that match. The standard library's `glob` cannot be stopped in a search that finds none."""
+    """Return the paths that match. The standard library's `glob` cannot be stopped in a long search."""
     if UNKNOWN in pattern or len(pattern) > MAX_LENGTH or not _WILDCARD.match(pattern):
         return []
     found = [""]

@@ -10,7 +10,7 @@ from tenfour.guards.parsers.options import OptionGrammar, ParsedArguments
 
 
 def writes(folder: str, words: Iterable[str], *, tree: bool = False) -> list[FileWrite]:
-    """A write to each word that is known, and names no device."""
+    """Return a write for each word that is known and names no device."""
     paths = (locate(folder, word) for word in words)
     return [FileWrite(path, tree) for path in paths if path != UNKNOWN and not _is_device(path)]
 
@@ -50,7 +50,7 @@ def _link(arguments: ParsedArguments, folder: str) -> list[FileWrite]:
 
 
 def _install(arguments: ParsedArguments, folder: str) -> list[FileWrite]:
-    return (_operands if arguments.has("-d --directory") else _copy)(arguments, folder)
+    return _operands(arguments, folder) if arguments.has("-d --directory") else _copy(arguments, folder)
 
 
 def _operands(arguments: ParsedArguments, folder: str) -> list[FileWrite]:
@@ -69,7 +69,7 @@ def _edit_in_place(script_options: str, arguments: ParsedArguments, folder: str)
 
 
 def _transfers(arguments: ParsedArguments, folder: str) -> list[tuple[str, str]]:
-    """Each source of a `cp`, `mv`, `ln` or `install`, with where it ends up."""
+    """Return each source of a `cp`, `mv`, `ln` or `install`, with where it ends up."""
     operands = arguments.operands + arguments.values("-t --target-directory")[-1:]
     if len(operands) < 2:
         return []
@@ -94,7 +94,7 @@ def _is_device(path: str) -> bool:
 
 
 def _is_leaf(folder: str, word: str) -> bool:
-    """Whether it is known to have nothing beneath it. A path that does not exist yet may have."""
+    """Return whether a path is known to have nothing beneath it. One that does not exist yet may have."""
     path = locate(folder, word)
     return os.path.isfile(path) or (os.path.islink(path) and not word.endswith("/"))
 

@@ -30,7 +30,7 @@ _INSTEAD = {
 
 
 def effects(words: Sequence[str], folder: str) -> Sequence[Effect]:
-    """What `git` would do with these arguments."""
+    """Return what `git` would do with these arguments."""
     outer = _GLOBAL.parse(words)
     name, *rest = outer.operands or [""]
     if name not in _SUBCOMMANDS:
@@ -49,12 +49,15 @@ def _effect(
     paths = tuple(locate(folder, spec) for spec in included)
     if UNKNOWN in paths or any(spec.startswith(":") for spec in included):  # these may reach anywhere
         paths = ()
-    return [GitEffect(folder, f"git {name}", paths, instead or _INSTEAD[name], takes, **more)]
+    instead = instead or _INSTEAD[name]
+    return [GitEffect(folder, command=f"git {name}", paths=paths, instead=instead, takes=takes, **more)]
 
 
 def _revision(words: Sequence[str]) -> str:
     word = words[0] if words else ""
-    return "@{-1}" if word == "-" else "" if UNKNOWN in word else word
+    if word == "-":
+        return "@{-1}"
+    return "" if UNKNOWN in word else word
 
 
 def _add(arguments: ParsedArguments, folder: str) -> list[GitEffect]:
@@ -153,7 +156,7 @@ def _leaves_head(revisions: list[str]) -> bool:
 
 
 def _is_pathspec(folder: str, word: str) -> bool:
-    """No branch's name holds a wildcard or starts with a colon. An unknown word is given the doubt."""
+    """Guess whether a word is a path. A branch's name has no wildcard and no leading colon."""
     return bool(re.search(rf"^:|[*?\[{UNKNOWN}]", word)) or os.path.lexists(locate(folder, word))
 
 

@@ -14,14 +14,14 @@ class ParsedArguments:
         return bool(self.values(names))
 
     def values(self, names: str) -> list[str]:
-        """The value at each use of any of these options. A flag's is empty."""
+        """Return the value at each use of any of these options. A flag's value is empty."""
         wanted = names.split()
         return [value for name, value in self.options if name in wanted]
 
 
 @dataclass(frozen=True)
 class OptionGrammar:
-    """Options are listed with spaces between. Any that is not listed is taken for a flag."""
+    """One program's options, listed with spaces between. Any that is not listed is taken for a flag."""
 
     valued: str = ""  # take a value, attached or in the next word
     attached: str = ""  # take a value only if it is attached, as in `-i.bak`

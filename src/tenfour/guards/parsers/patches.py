@@ -1,4 +1,4 @@
-"""The files named by a patch in the V4A format, which Hermes and Codex edit with."""
+"""Lists the files named by a patch in the V4A format, which several hosts edit with."""
 
 import re
 
@@ -6,7 +6,7 @@ _HEADER = re.compile(r"(\s*)\*\*\*\s*(?:(Add|Update|Delete|Move)\s+File|Move\s+t
 
 
 def paths(patch: str) -> list[str]:
-    """Each file that is added, updated, deleted, moved or moved onto: once, in order, as it is spelled."""
+    """Return each file that is added, updated, deleted, moved or moved onto: once, in order, as spelled."""
     names: list[str] = []
     updating = False
     for line in patch.split("\n"):

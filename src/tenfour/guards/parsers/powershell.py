@@ -1,4 +1,4 @@
-"""Restates a PowerShell command as the bash that would change the same files, for `shell` to read.
+"""Restates a PowerShell command as the bash that would change the same files, for `bash` to read.
 
 The result is never run. As with bash, this is best effort: every branch is taken to run, and a value that
 only running the command would reveal is skipped.
@@ -76,7 +76,7 @@ class _PowerShellStatement:
     """Each is a list of words as they were typed, since `a, b` is one argument."""
     outputs: list[str] = field(default_factory=list)
     variable: str = ""
-    """The one that it assigns to."""
+    """The variable that it assigns to."""
     after: str = ""
     """The kind of the token before, if that was a comma or a redirection."""
     is_file_method: bool = False
@@ -98,7 +98,7 @@ def as_bash(command: str) -> str:
 
 
 def _statements(command: str) -> list[_PowerShellStatement]:
-    """The statements in the order that they run: those in brackets come before the one around them."""
+    """Return the statements in the order that they run: those in brackets come before the one around them."""
     finished: list[_PowerShellStatement] = []
     enclosing: list[_PowerShellStatement] = []
     current = _PowerShellStatement()
@@ -165,7 +165,7 @@ def _cmdlet(command: str, arguments: list[list[str]]) -> list[str]:
 
 
 def _bind(arguments: list[list[str]]) -> tuple[dict[str, list[str]], list[list[str]]]:
-    """The named and the positional arguments. A name may be in any letter case, and cut short."""
+    """Return the named and the positional arguments. A name may be in any letter case, and cut short."""
     named: dict[str, list[str]] = {}
     positional = []
     rest = iter(arguments)
@@ -184,7 +184,7 @@ def _bind(arguments: list[list[str]]) -> tuple[dict[str, list[str]], list[list[s
 
 
 def _word(typed: str, *, wildcards: bool = False) -> str:
-    """The bash word with the same value. Cmdlets expand wildcards even within quotes."""
+    """Return the bash word with the same value. Cmdlets expand wildcards even within quotes."""
     pieces = ['"${HOME}"'] if re.match(r"""['"]?~[\\/]""", typed) else []
     for part in _PART.findall(typed.replace("~", "", 1) if pieces else typed):
         if part.startswith("'"):

@@ -1,0 +1,80 @@
+"""Reads what the layers below `hosts` must know about each host, without importing one.
+
+Each host's folder holds a `facts.json`, whose keys are the fields of `HostFacts`. A folder that has this
+file is a host, and its name is the host's name and its command.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+_HOSTS_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "hosts")
+
+
+class HostFacts(NamedTuple):
+    """The contents of one host's `facts.json`."""
+
+    name: str
+    title: str
+    """What messages call it."""
+    order: int
+    """Hosts are listed in this order, and the first that is installed is the default worker."""
+    session_variables: Sequence[str] = ()
+    """Patterns for the variables that say whose session a process is in, or what that session may do."""
+    process_variable: str | None = None
+    """The variable in which its shells have its process id."""
+    conversation_variable: str | None = None
+    """The variable in which its shells have their conversation's id."""
+    checkout_marker: str | None = None
+    """A file that identifies its source checkout, if it puts that in PYTHONPATH."""
+    edit_args_pattern: str = ""
+    """If it edits no file by default when headless: a regular expression for arguments that allow edits."""
+    edit_args_example: Sequence[str] = ()
+    profile_flag: str | None = None
+    """If it has profiles, the flag that chooses one."""
+    has_powershell_hooks: bool = False
+    """Whether it runs hook commands with PowerShell on Windows. Otherwise it uses Git Bash."""
+
+
+@cache
+def of_all() -> tuple[HostFacts, ...]:
+    """Return the facts of every host, in order."""
+    found = []
+    for name in os.listdir(_HOSTS_FOLDER):
+        if "." not in name and os.path.isfile(path := os.path.join(_HOSTS_FOLDER, name, "facts.json")):
+            with open(path, "rb") as file:
+                found.append(HostFacts(name, **json.load(file)))
+    return tuple(sorted(found, key=lambda host: (host.order, host.name)))
+
+
+def of(name: str) -> HostFacts:
+    """Return the facts of the host, which must be one of `names()`."""
+    return {host.name: host for host in of_all()}[name]
+
+
+def names() -> tuple[str, ...]:
+    return tuple(host.name for host in of_all())
+
+
+def with_profiles() -> list[HostFacts]:
+    return [host for host in of_all() if host.profile_flag]
+
+
+def session_variables() -> list[str]:
+    return [pattern for host in of_all() for pattern in host.session_variables]
+
+
+def checkout_markers() -> list[str]:
+    return [host.checkout_marker for host in of_all() if host.checkout_marker]
+
+
+def process_variables() -> dict[str, str]:
+    """Map each variable that holds a host's process id to the prefix that its value has in the store."""
+    return {host.process_variable: host.name for host in of_all() if host.process_variable}
+
+
+def conversation_variables() -> dict[str, str]:
+    """Map each variable that holds a conversation's id to the prefix that its value has in the store."""
+    return {host.conversation_variable: f"{host.name}:" for host in of_all() if host.conversation_variable}
