@@ -7,9 +7,11 @@ import ast
 import inspect
 import io
 import json
+import os
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, redirect_stderr, redirect_stdout
 from importlib import import_module
 from pathlib import Path
@@ -42,7 +44,9 @@ from tests.rig.sealed import PROJECT
 PACKAGE = Path(tenfour.__file__).parent
 REQUIRED = inspect.Parameter.empty
 # Operations name these in quotes, so as not to import them.
-QUOTED = vars(import_module("tenfour.flows.results")) | vars(import_module("tenfour.schedules.timetable"))
+QUOTED = {}
+for _module in ("flows.results", "schedules.timetable", "crews.crew_records"):
+    QUOTED |= vars(import_module(f"tenfour.{_module}"))
 INTERNAL_DETAILS = {None, "repeated"}  # None stands for `**`.
 INTERNAL_VARIABLES = {"TENFOUR_STEP", "TENFOUR_STEPS", "TENFOUR_WORKER"}
 FOR_WHAT_SETUP_WROTE = re.compile(r"\S+ (background|mcp.*--host|web.*--embedded|TENFOUR_(HOST|WEB_TOKEN)$)")
@@ -96,8 +100,19 @@ def function(owner, called, *, by_name=None):
     for number, each in enumerate(parameters, 1):
         default = "" if each.default is REQUIRED else f" = {each.default!r}"
         place = "" if by_name or each.kind is each.KEYWORD_ONLY else f", in place {number}"
-        yield f"{owner} takes {names[each.name]}: {spelled(hints[each.name])}{default}{place}"
-        yield from within(f"{owner}'s {names[each.name]}", hints[each.name])
+        hint = hints[each.name]
+        if hasattr(called, "operation") and called.operation.parameters[each.name].is_path:
+            hint = without_paths(hint)
+            if not by_name:
+                yield f"{owner}'s {each.name} can be a path object"
+        yield f"{owner} takes {names[each.name]}: {spelled(hint)}{default}{place}"
+        yield from within(f"{owner}'s {names[each.name]}", hint)
+
+
+def without_paths(hint):
+    """Return the type that a parameter has in JSON, where a path is text."""
+    options = [each for each in get_args(hint) if get_origin(each) is not os.PathLike]
+    return Union[tuple(list[str] if get_origin(each) is Sequence else each for each in options)]  # noqa: UP007
 
 
 def method(owner, operation):
@@ -120,7 +135,8 @@ def python():
         yield f"python TenfourError.{name}"
     yield from function("python Client", tenfour.Client.__init__)
     for owner in (tenfour.Connection, tenfour.Client):
-        yield from [f"python {owner.__name__} works in `with`"] * issubclass(owner, AbstractContextManager)
+        if issubclass(owner, AbstractContextManager):
+            yield f"python {owner.__name__} works in `with`"
         for name in public(owner):
             called = getattr(owner, name)
             if owner is tenfour.Client and hasattr(called, "__wrapped__"):
@@ -140,12 +156,14 @@ def commands():
         required = [each.name.upper() for each in places if each.options["nargs"] in (None, "+")]
         yield f"command {name}: tenfour {' '.join([name, *required])}"
         result = get_type_hints(command.function, localns=QUOTED)["return"]
-        yield from [f"command {name} prints {spelled(result)}"] * (result is not NoneType)
+        if result is not NoneType:
+            yield f"command {name} prints {spelled(result)}"
         for each in arguments:
             repeats = each.options.get("nargs") in ("*", "+") or each.options.get("action") == "append"
-            value = " VALUE" * ("type" in each.options) + "..." * repeats
+            dots = "..." if repeats else ""
+            value = f" VALUE{dots}" if "type" in each.options else dots
             if each in places:
-                spellings = [f"{each.name.upper()}{'...' * repeats} in place {places.index(each) + 1}"]
+                spellings = [f"{each.name.upper()}{dots} in place {places.index(each) + 1}"]
             else:
                 spellings = [flag + value for flag in each.names]
             yield from (f"command {name} takes {spelling}" for spelling in spellings)
@@ -180,11 +198,11 @@ def printed():
         return [f"command {name} prints {path}" for path in paths if not path.startswith(".error")]
 
     Path(".claude").mkdir()
-    keyring = {"stored": lambda: ["A"], "store": mock.DEFAULT, "delete": mock.DEFAULT}
+    keyring = {"stored_names": lambda: ["A"], "store": mock.DEFAULT, "delete": mock.DEFAULT}
     with (
         mock.patch.multiple(secrets, **keyring),
-        mock.patch("tenfour.daemon.resident_setup.summon"),
-        mock.patch("tenfour.demo.terminal_demo.play", return_value=["Its only line"]),
+        mock.patch("tenfour.daemon.resident_setup.ensure_running"),
+        mock.patch("tenfour.demo.scenarios.in_terminal", return_value=["Its only line"]),
         mock.patch("tenfour.core.common.daemon_state.start"),
     ):
         for words in [
@@ -270,7 +288,8 @@ def flows():
         kind = flow_support.find_step(name)
         yield f"step {name} needs {', '.join(kind.input.schema['required'])}"
         for each in list(inspect.signature(kind.function).parameters.values())[kind.takes_context :]:
-            yield f"step {name} takes {each.name}" + f" = {each.default!r}" * (each.default is not REQUIRED)
+            default = "" if each.default is REQUIRED else f" = {each.default!r}"
+            yield f"step {name} takes {each.name}{default}"
         yield from (f"step {name} gives {key}" for key in kind.output.keys or ())
     yield f"step entry points are in the group {step_functions.ENTRY_POINTS}"
     yield from (f"record StepRun.state can be {state}" for state, _ in run_record.STEP_STATES.items())
@@ -280,7 +299,8 @@ def flows():
 def configuration(sources):
     for key, each in settings.SETTINGS.items():
         yield f"setting {key}, or {settings.variable(key)}, is by default {json.dumps(each.default)}"
-        yield from [f"setting {key} may be in a project's file"] * each.in_project
+        if each.in_project:
+            yield f"setting {key} may be in a project's file"
     yield from (f"setting llm.providers has the provider {name}" for name in setting_parsers.providers({}))
     yield from (f"setting llm.providers.NAME.{key}" for key in setting_parsers.PROVIDER_KEYS)
     yield from (f"setting crew.workers.NAME.{key}" for key in setting_parsers.WORKER_KEYS)
@@ -300,7 +320,9 @@ def installed():
         yield f"installed {name}: {command.replace(str(PACKAGE), 'PACKAGE')}"
     yield f"installed plugins speak protocol {plugin_methods.PROTOCOL}"
     shared = [line for name, each in plugin_methods.METHODS.items() for line in method(name, each)]
-    yield from (f"installed {line}" for line in [*shared, *within("", SlotReport)])
+    # Plugins send this record's fields, and never its class's name, which the list keeps as it was released.
+    report = [line.replace("SlotReport", "Report") for line in within("", SlotReport)]
+    yield from (f"installed {line}" for line in [*shared, *report])
 
 
 def facts():

@@ -20,7 +20,7 @@ from tenfour.core.caller import Caller
 from tenfour.core.hub import Hub
 from tenfour.core.mail import messages
 from tenfour.core.requests import lifecycle
-from tenfour.crews import base_commit
+from tenfour.crews.extension import makes_commits
 from tenfour.errors import Busy, Conflict, Invalid, Refused, TenfourError, TimedOut
 from tenfour.flows.definition import flow_graph
 from tenfour.flows.definition.flow_graph import Flow, definitions_of
@@ -72,7 +72,7 @@ def require_movable(record: RunRecord) -> None:
     """Refuse a run that is completed, or that makes commits in this machine's repository."""
     if record[RUN].state == "completed":
         raise Conflict(f"Run {record.id} is completed, so there is nothing to hand off.")
-    if "base" in record.head or base_commit.makes_commits(record.flow):
+    if "base" in record.head or makes_commits(record.flow):
         raise Refused(f"Run {record.id} makes commits in the repository where it began. Let it finish there.")
 
 
