@@ -81,7 +81,7 @@ def _main_loop(hub: Hub, supervisor: Supervisor[str], *, stay: bool) -> None:
             with hub.store.read() as tx:
                 if daemon_state.is_stop_requested(tx):
                     return
-                needed = services.needed(tx)
+                needed = services.needed_services(tx)
             for name in set(supervisor.uninterrupted()) - set(needed):
                 supervisor.interrupt(name)
             for name in needed:
@@ -94,7 +94,7 @@ def _main_loop(hub: Hub, supervisor: Supervisor[str], *, stay: bool) -> None:
                 continue
             supervisor.close(STOP_TIMEOUT)
             with hub.store.write(durable=False) as tx:
-                if not services.needed(tx):
+                if not services.needed_services(tx):
                     daemon_state.mark_unneeded(tx)
                     daemon_state.release(tx, hub.token)
                     return

@@ -78,6 +78,6 @@ SERVICES = {
 }
 
 
-def needed(tx: Transaction) -> list[str]:
+def needed_services(tx: Transaction) -> list[str]:
     """List the names of the services that have work."""
     return [name for name, service in SERVICES.items() if service.is_needed(tx)]
