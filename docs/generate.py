@@ -24,7 +24,7 @@ def commands():
     yield "Every command takes `--as NAME` and `--json`, before or after its name."
     for name, command in COMMANDS.items():
         yield f"### {name}"
-        yield command.summary + (" For the person only." if command.kind == "person" else "")
+        yield command.summary + (" User only." if command.kind == "user" else "")
         if arguments := command_line.arguments(command):
             yield "\n".join(f"- `{argument.spelling}`: {argument.options['help']}" for argument in arguments)
 

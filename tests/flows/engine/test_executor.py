@@ -113,21 +113,34 @@ def test_each_item_is_retried_on_its_own_with_a_doubling_pause(person, flow, cal
 NUMBER = {"properties": {"value": {"type": "integer", "default": 5}}}
 
 
-def test_every_boundary_has_its_schema(person, flow):
-    flow(echo("a", "{{ input.value }}"), name="inner", input=NUMBER, output={"maximum": 5})
-    assert person.run(flow(step("a", "inner"))).output == 5
-    assert person.run(flow(step("a", "test.echo", input=NUMBER))).output == 5
-    for bad, cause in [
+@pytest.fixture
+def inner(flow):
+    return flow(echo("a", "{{ input.value }}"), name="inner", input=NUMBER, output={"maximum": 5})
+
+
+@pytest.mark.parametrize("good", [step("a", "inner"), step("a", "test.echo", input=NUMBER)])
+def test_the_defaults_of_an_input_schema_are_filled_in(person, flow, inner, good):
+    assert person.run(flow(good)).output == 5
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
         (step("a", "inner", {"value": "x"}), "input of inner@1.0.0"),
         (step("a", "inner", {"value": 6}), "output of inner@1.0.0"),
         (echo("a", "x", input=NUMBER), "step's input"),
         (echo("a", "x", output={"type": "integer"}), "step's output"),
         (echo("a", 1, fails="{{ 'x' }}"), "input of test.echo"),
-    ]:
-        with pytest.raises(tenfour.TenfourError, match=f"{cause} does not fit"):
-            person.run(flow(bad))
+    ],
+)
+def test_every_boundary_has_its_schema(person, flow, inner, bad, cause):
+    with pytest.raises(tenfour.TenfourError, match=f"{cause} does not fit"):
+        person.run(flow(bad))
+
+
+def test_an_input_that_does_not_fit_is_refused(person, inner):
     with pytest.raises(tenfour.Invalid, match=r"\$\.value"):
-        person.run("inner.json", input={"value": "x"})
+        person.run(inner, input={"value": "x"})
 
 
 class Size(TypedDict):
@@ -140,7 +153,7 @@ def test_a_python_step_is_held_to_its_annotations(person, flow):
         return {"length": {"right": len(words), "wrong": "two", "huge": "x" * (17 << 20), "odd": {1}}[how]}
 
     def output(**arguments):
-        result = person.run(flow(step("a", "test_engine.measure", arguments)), fail_on="never")
+        result = person.run(flow(step("a", "test_executor.measure", arguments)), fail_on="never")
         return result.output or result.reason
 
     assert output(words=["a", "b"]) == {"length": 2}
@@ -247,7 +260,7 @@ def test_a_once_step_that_was_cut_off_waits_for_the_user(run, flow, person, deci
     assert f"--resume {cut.id} {decision} b" in waiting["error"]["message"]
     assert person.replay_fork(cut.id, at_step="c", fail_on="never").state == "waiting"
     as_agent = {"TENFOUR_HOST": person._hub.token, "TENFOUR_AS": "bob"}
-    assert "for the person" in run("run", "--resume", cut.id, decision, "b", status=3, **as_agent).stderr
+    assert "for the user" in run("run", "--resume", cut.id, decision, "b", status=3, **as_agent).stderr
     run("run", "--resume", cut.id, decision, "b")
     assert written("log") == log
     eventually(lambda: is_gone(pid))

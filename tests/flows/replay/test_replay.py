@@ -110,7 +110,7 @@ def test_a_file_opens_elsewhere_runs_nothing_and_forks_only_with_consent(
     fork = ["replay", "fork", exported, "--at-step", "b", "--approve"]
     run(*fork, "guess", status=3, **elsewhere)
     as_agent = {"TENFOUR_HOST": connect()._hub.token, "TENFOUR_AS": "bob"}
-    assert "for the person" in run(*fork, refusal.split()[-1], status=3, **as_agent).stderr
+    assert "for the user" in run(*fork, refusal.split()[-1], status=3, **as_agent).stderr
     assert Path("log").read_text() == "imported a "
 
     Path("mended").touch()

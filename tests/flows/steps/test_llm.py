@@ -5,6 +5,7 @@ import threading
 import pytest
 
 import tenfour
+from tenfour.core.caller import Callbacks
 from tests.rig.web import Answer, anthropic_events, openai_events
 
 from ..helpers import step
@@ -46,7 +47,8 @@ def ask(me, flow):
 
 def test_a_reply_streams_and_is_recorded_with_its_tokens(me, ask, web, api):
     seen = threading.Event()
-    me._caller = me._caller._replace(progress=lambda _, state, words: words == "Ten" and seen.set())
+    callbacks = Callbacks(progress=lambda _, state, words: words == "Ten" and seen.set())
+    me._caller = me._caller._replace(callbacks=callbacks)
 
     def halting():
         for event in EVENTS[api]("Ten", "-four"):

@@ -32,23 +32,37 @@ def me(web, settings, connect, monkeypatch):
     return connect()
 
 
-def test_a_request_keeps_text_as_text(me, flow, web):
-    web.on(
-        "/x", Answer({"ok": True}, headers={"Set-Cookie": "a=b"}), Answer("gone", 410), Answer("gone", 410)
-    )
+@pytest.fixture
+def http_request(me, flow, web):
+    def make(**arguments):
+        file = flow(step("a", "http.request", {"url": f"{web.url}/x?a=1"} | arguments))
+        return me.run(file, fail_on="never")
 
-    def request(**arguments):
-        return me.run(
-            flow(step("a", "http.request", {"url": f"{web.url}/x?a=1"} | arguments)), fail_on="never"
-        )
+    return make
 
-    output = request(method="post", query={"q": "x&y=#z"}, json={"n": 1}).output
-    assert (output["body"], "set-cookie" in output["headers"]) == ({"ok": True}, False)
+
+def test_a_request_keeps_text_as_text(http_request, web):
+    web.on("/x", Answer({"ok": True}))
+    assert http_request(method="post", query={"q": "x&y=#z"}, json={"n": 1}).output["body"] == {"ok": True}
     assert (web.asked[0].query, web.asked[0].json) == ({"a": "1", "q": "x&y=#z"}, {"n": 1})
-    assert "answered 410: gone" in request().reason
-    assert request(check=False).output["status"] == 410
-    assert request(headers={"X": "a\r\nInjected: 1"}).state == "failed"
-    assert len(web.asked) == 3
+
+
+def test_a_cookie_is_left_out_of_the_response(http_request, web):
+    web.on("/x", Answer({"ok": True}, headers={"Set-Cookie": "a=b"}))
+    assert "set-cookie" not in http_request().output["headers"]
+
+
+def test_an_error_status_fails_the_step_unless_check_is_off(http_request, web):
+    web.on("/x", Answer("gone", 410), Answer("gone", 410))
+    assert "answered 410: gone" in http_request().reason
+    assert http_request(check=False).output["status"] == 410
+    assert len(web.asked) == 2
+
+
+def test_a_line_break_in_a_header_is_never_sent(http_request, web):
+    web.on("/x", Answer())
+    assert http_request(headers={"X": "a\r\nInjected: 1"}).state == "failed"
+    assert not web.asked
 
 
 def test_an_issue_comes_with_every_page_of_comments_despite_a_rate_limit(me, flow, web):

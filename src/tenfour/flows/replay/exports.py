@@ -78,7 +78,7 @@ def read(file: Path) -> RunRecord:
 
 
 def parse(text: str, file: str) -> RunRecord:
-    given = documents.from_json(text, file, deepest=512)
+    given = documents.from_json(text, file, max_depth=512)
     if not isinstance(given, dict) or not str(given.get("format")).startswith(_FAMILY):
         raise Invalid(f"{file} is not a run in the format {FORMAT}. Make one with `tenfour replay export`.")
     if given["format"] != FORMAT:

@@ -39,7 +39,7 @@ class TokenRecorder:
         self._keep(self._context.secrets.mask_error(self._unsure))
 
     def _keep(self, text: str) -> None:
-        if not text or self._context.stopped.is_set():
+        if not (text and self._row) or self._context.stopped.is_set():
             return
         with self._context.hub.write(durable=False) as tx:
             run_store.add_token(tx, self._row, self._context.path, text)
