@@ -29,7 +29,7 @@ def write_during_checks(monkeypatch):
 
             return wrapper
 
-        for name in ("checked", "judge"):
+        for name in ("validate_schema", "checker"):
             monkeypatch.setattr(schemas, name, after_writes(getattr(schemas, name)))
         return outcomes
 

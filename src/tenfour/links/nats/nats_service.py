@@ -156,11 +156,11 @@ class BrokerSession:
 
         The timeout grows, in case the network is only slow.
         """
-        jetstream, timeout = client.jetstream(), float(consumers.ANSWER_SECONDS)
+        context, timeout = client.jetstream(), float(consumers.ANSWER_SECONDS)
 
         async def failed(part: BundlePart) -> bool:
             try:
-                await jetstream.publish(part.subject, part.data, timeout, headers={"Nats-Msg-Id": part.id})
+                await context.publish(part.subject, part.data, timeout, headers={"Nats-Msg-Id": part.id})
             except nats.errors.Error as error:
                 self._errors[client] = channel_streams.explain_error(error)
                 return True
