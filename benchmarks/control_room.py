@@ -60,7 +60,11 @@ def fill(stack, size):
             reader = (number * 7 + 1) % size.agents
             to = f"agent{reader}" if number % 10 else "#team"
             sent = sending.post(
-                tx, "message", ids[number % size.agents], to, f"Note {number}. " + "word " * 20
+                tx,
+                "message",
+                sender_id=ids[number % size.agents],
+                target=to,
+                body=f"Note {number}. " + "word " * 20,
             )
             for each in [ids[reader]] if number % 10 else ids[:5]:
                 deliveries.confirm(tx, each, {sent.id: ""})

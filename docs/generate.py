@@ -3,14 +3,14 @@
 import inspect
 import json
 
-from tenfour.api import flow_support
+from tenfour.api import flow_runner
 from tenfour.api.tools import TOOLS
 from tenfour.cli import command_line
 from tenfour.cli.command_table import COMMANDS
 from tenfour.config import settings
-from tenfour.core.common import states
+from tenfour.core import states
 from tenfour.flows import step_registry
-from tenfour.flows.definition import grammar
+from tenfour.flows.definition import flow_graph
 from tenfour.flows.runs import run_record
 from tenfour.hosts import slash_commands
 
@@ -35,13 +35,13 @@ def state_table(moves):
 
 
 def flows():
-    keys = grammar.FLOW_SCHEMA["properties"]
+    keys = flow_graph.FLOW_SCHEMA["properties"]
     for title, part in {"a flow": keys, "a step": keys["steps"]["items"]["properties"]}.items():
         yield f"## Keys of {title}"
         yield table(["Key", "Meaning"], [[f"`{key}`", each["description"]] for key, each in part.items()])
     yield "## Built-in steps"
     rows = []
-    for kind in map(flow_support.find_step, step_registry.BUILT_IN):
+    for kind in map(flow_runner.find_step, step_registry.BUILT_IN):
         _, *parameters = inspect.signature(kind.function).parameters.values()
         takes = [p.name if p.default is p.empty else f"{p.name}={json.dumps(p.default)}" for p in parameters]
         gives = ", ".join(dict.fromkeys(kind.output.keys or ()))

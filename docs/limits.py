@@ -19,8 +19,8 @@ SECTIONS = {
         A role, status, capability or key | {config.limits:LABEL_CHARACTERS} characters | Refused
         An agent's capabilities | {config.limits:CAPABILITIES} | Refused
         An answer's schema | {config.limits:SCHEMA_CHARACTERS} characters | Refused
-        Checking a value against a schema | {core.common.schema_validator:SECONDS seconds} of processor time, and {core.common.schema_validator:SECONDS_PER_MIB seconds} more for each MiB | The value is refused
-        A schema's pattern, with its required repeats written out | About {core.common.schema_validator:LONGEST_EXPANSION} characters | Refused
+        Checking a value against a schema | {core.requests.schema_validator:SECONDS seconds} of processor time, and {core.requests.schema_validator:SECONDS_PER_MIB seconds} more for each MiB | The value is refused
+        A schema's pattern, with its required repeats written out | About {core.requests.schema_validator:LONGEST_EXPANSION} characters | Refused
         What a model is given at a time | {config.limits:HANDOVER_CHARACTERS} characters | The rest waits
         `TENFOUR_BODY`, under `watch --exec` | {system.programs:VARIABLE_BYTES} bytes | Cut; standard input has it all
         A settings file | {config.settings:FILE_BYTES bytes} | Refused
@@ -44,7 +44,7 @@ SECTIONS = {
         Memory for either | {system.resource_limits:MEMORY bytes}, and {system.resource_limits:MEMORY_PER_BYTE} times the data | It fails
         Defaults that a schema adds to one value | {flows.values:MAX_DEFAULTS} | Refused
         Steps that have not started, in an exported run | {flows.runs.run_record:MAX_UNSTARTED} | Refused
-        Open approvals in one run | {flows.engine.approvals:OPEN_AT_ONCE} | The rest are asked as those are answered
+        Open approvals in one run | {flows.engine.executor:MAX_OPEN_APPROVALS} | The rest are asked as those are answered
         A crew's brief | {config.limits:BRIEF_CHARACTERS} characters | Refused
         Tasks from a planner or from `peer_flow` | {crews.plans:MAX_TASKS} | Refused
         A schedule's outputs | The last {schedules.firings:FIRINGS_KEPT} | Older ones go
@@ -56,23 +56,23 @@ SECTIONS = {
         Calls in a batch | {config.limits:BATCH_CALLS} | An invalid request
         Messages from one `read`, `take` or `history` | {config.limits:REPLY_MESSAGES}, over a network | Unread ones wait for the next call
         Events from one `feed` | {config.limits:REPLY_EVENTS}, over a network | Ask for fewer
-        Connections | {rpc.tcp_server:MAX_CONNECTIONS} | Status 503
+        Connections | {rpc.http_server:MAX_CONNECTIONS} | Status 503
         Calls under way, waits included | {rpc.dispatcher:CALLS_AT_ONCE} | `busy`
         Runs of one flow | {rpc.offered_flows:RUNS_AT_ONCE}, or `--runs` | `busy`
-        An unfinished request or an unread reply | {rpc.tcp_server:TIMEOUT_SECONDS seconds}, to twice that | Closed
+        An unfinished request or an unread reply | {rpc.http_server:TIMEOUT_SECONDS seconds}, to twice that | Closed
     """,
     "Links": """
         Linked channels | {links.membership:MAX_LINKS} | Refused
-        Peers connected to one machine | {links.p2p.connection_pool:MAX_PEERS} | Mail reaches the others through them
+        Peers connected to one machine | {links.p2p.peer_connections:MAX_PEERS} | Mail reaches the others through them
         Handshakes, for one source | 10 at once, then 1 a second | Refused
         Handshakes, in all | 64 at once, then 20 a second | Refused
-        Connections that have not proved membership | {links.p2p.rate_limits:MAX_UNPROVED} | Refused
-        Each of those | {links.p2p.peer_connection:PROOF_SECONDS seconds}, {links.p2p.peer_connection:UNPROVED_BYTES bytes} | Closed
+        Connections that have not proved membership | {links.p2p.endpoints:MAX_UNPROVED} | Refused
+        Each of those | {links.p2p.peer_connections:PROOF_SECONDS seconds}, {links.p2p.peer_connections:UNPROVED_BYTES bytes} | Closed
         A frame | {links.sync.peer_protocol:UNPROVED_FRAME_BYTES bytes} before a proof, then one entry | Closed at its header
-        What a member may send | {links.p2p.peer_connection:BYTES_A_SECOND bytes} a second | It is made to wait
+        What a member may send | {links.p2p.peer_connections:BYTES_A_SECOND bytes} a second | It is made to wait
         An entry | {links.sync.entries:MAX_ENTRY_BYTES bytes} | Dropped
         Entries that wait, in a channel | {links.sync.receiver:EARLY_ENTRIES}, or {links.sync.receiver:EARLY_BYTES bytes} | Dropped, to be sent again
-        How long an entry waits | {links.sync.pruning:EARLY_SECONDS seconds} | Dropped, to be sent again
+        How long an entry waits | {links.sync.entry_log:EARLY_SECONDS seconds} | Dropped, to be sent again
         Streams in a channel | {links.sync.entry_log:MAX_STREAMS} | New ones from other machines are dropped
         Reservations that a machine announces | 1,000, or {links.sync.rosters:PATTERN_BYTES bytes} | The rest cause no warning
         The life of a pairing code | {links.pairing:CODE_SECONDS seconds} | Refused

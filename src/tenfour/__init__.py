@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tenfour.api.client import Client
     from tenfour.api.connection import Connection, connect
-    from tenfour.core.common.records import (
+    from tenfour.core.records import (
         Agent,
         Channel,
         Event,
@@ -85,7 +85,7 @@ def __getattr__(name: str) -> object:
         from tenfour import errors as module
 
         if not hasattr(module, name):
-            from tenfour.core.common import records as module
+            from tenfour.core import records as module
     return globals().setdefault(name, getattr(module, name))
 
 

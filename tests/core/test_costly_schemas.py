@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 import tenfour
-from tenfour.core.common import schemas
+from tenfour.core.requests import schemas
 
 pytestmark = pytest.mark.timeout(60)
 
@@ -62,7 +62,7 @@ def test_a_pattern_that_backtracks_gets_its_verdict(answer, schema, value):
     ids=["pattern", "anyOf", "unevaluatedProperties"],
 )
 def test_a_check_that_would_not_end_is_refused(answer, monkeypatch, schema, value):
-    monkeypatch.setattr("tenfour.core.common.schema_validator.SECONDS", 0.1)
+    monkeypatch.setattr("tenfour.core.requests.schema_validator.SECONDS", 0.1)
     with pytest.raises(tenfour.Invalid, match="takes too long"):
         answer(schema, value)
 

@@ -8,8 +8,8 @@ import pytest
 import tenfour
 from tenfour.api import schedule_operations
 from tenfour.config import log_file
+from tenfour.core import daemon_state
 from tenfour.core.agents import chats
-from tenfour.core.common import daemon_state
 from tenfour.errors import Unauthorized
 from tenfour.schedules import firings
 from tests.rig.server import Server

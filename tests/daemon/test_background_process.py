@@ -22,7 +22,7 @@ def test_with_nothing_to_do_it_ends_at_once(run, user):
 
 def test_a_stop_ends_one_that_is_still_starting(person, user):
     with person._hub.write() as tx:
-        agent_lifecycle.add_resident(tx, "sage", "pi", str(user), None)
+        agent_lifecycle.add_resident(tx, "sage", worker="pi", folder=str(user), profile=None)
     assert person.stop().stopped
     eventually(lambda: not background.running_under(user))
 
@@ -31,9 +31,9 @@ def test_after_a_reboot_any_command_brings_back_a_resident_that_has_mail(
     run, workers, alice, user, monkeypatch
 ):
     workers.says("sage", "tenant_id")
-    monkeypatch.setattr("tenfour.core.common.daemon_state.start", lambda _: None)
+    monkeypatch.setattr("tenfour.core.daemon_state.start", lambda _: None)
     with alice._hub.write() as tx:
-        agent_lifecycle.add_resident(tx, "sage", "script", str(user), None)
+        agent_lifecycle.add_resident(tx, "sage", worker="script", folder=str(user), profile=None)
     asked = alice.ask("sage", "Which column?", wait=False)
     with alice._hub.write() as tx:
         tx.run("UPDATE machine SET tidied = 0")

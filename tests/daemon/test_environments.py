@@ -196,7 +196,7 @@ def test_work_with_no_saved_environment_gets_no_projects_and_the_user_is_told_on
     run.start("background", "--stay", **OF_A)
     eventually(lambda: any("background" in each.action for each in person.feed()))
     with person._hub.write() as tx:  # As the release stored it.
-        agent_lifecycle.add_resident(tx, "sage", "script", str(user), None)
+        agent_lifecycle.add_resident(tx, "sage", worker="script", folder=str(user), profile=None)
     workers.will("sage", SHOW, SHOW)
     assert [alice.ask("sage", "Where?", timeout=60).answer for _ in range(2)] == ["unset unset"] * 2
     [notice] = person.read()

@@ -16,7 +16,7 @@ from .harness import ODD_WORDS, TARGETS
 def load():
     for name in ("files", "links", "typed"):
         import_module(f"{__package__}.{name}")
-    import_module("tenfour.core.common.daemon_state").start = lambda _: None
+    import_module("tenfour.core.daemon_state").start = lambda _: None
 
 
 def fuzz(name, seconds, seed):

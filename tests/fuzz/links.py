@@ -17,7 +17,7 @@ from tenfour.links.p2p import tickets as invitations
 from tenfour.links.sync import entries as signed
 from tenfour.links.sync import entry_log, peer_protocol
 from tenfour.links.sync.peer_protocol import FrameType, LinkProtocolError
-from tenfour.render import record_text
+from tenfour.render import result_text
 from tenfour.store import migrate
 
 from ..links.simulated_network import Clock, SimulatedNetwork
@@ -191,7 +191,7 @@ def entries(data):
     with _undone(it.here) as tx:
         it.here.replica.receive(tx, it.here.link(tx), [entry.data])
         mail, end = deliveries.peek(tx, deliveries.Selection(it.ann._me)), entry_log.last_position(tx)
-        record_text.format_result(mail).encode()
+        result_text.format_result(mail).encode()
         it.here.replica.receive(tx, it.here.link(tx), [entry.data])
         assert (deliveries.peek(tx, deliveries.Selection(it.ann._me)), entry_log.last_position(tx)) == (
             mail,

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from tenfour.api.connection import Connection
 from tenfour.api.housekeeping import open_hub, prune_if_due
-from tenfour.core import backup, session_lifecycle
+from tenfour.core import agent_lifecycle, backups
 from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Interrupt
@@ -54,7 +54,7 @@ class Machine:
     def back_up(self, copy):
         self.stop()
         shutil.rmtree(copy, ignore_errors=True)
-        backup.write(self.home / "tenfour.db", copy)
+        backups.write(self.home / "tenfour.db", copy)
         self.start()
 
     def restore(self, copy, *, resume=True):
@@ -78,7 +78,7 @@ class Machine:
         """Connect as an agent, or as the user if no name is given."""
         with self.write() as tx:
             agent_id = identity.register(tx, name) if name else identity.user(tx)
-            session_id = session_lifecycle.begin_for_script(tx, agent_id, self.hub.life())
+            session_id = agent_lifecycle.begin_script_session(tx, agent_id, self.hub.process_token())
         return Connection(Caller(self.hub, agent_id, str(folder or self.home), True, Interrupt(), session_id))
 
     def join(self, name, channel="ops", secret=SECRET, *, created=False, folder=None, owner=None):

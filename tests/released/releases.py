@@ -10,7 +10,7 @@ from unittest import mock
 
 import tenfour
 from tenfour.api.connection import OPERATIONS
-from tenfour.flows.definition import allowed_flows, flow_graph
+from tenfour.flows.definition import catalog, flow_graph
 from tenfour.flows.replay import exports
 from tenfour.store import migrate
 from tenfour.structs import as_json
@@ -34,9 +34,7 @@ class Release(ExitStack):
         self.enter_context(
             mock.patch("tenfour.store.database.clock", side_effect=lambda: time.time() + error)
         )
-        self.enter_context(
-            mock.patch("tenfour.core.common.daemon_state.start")
-        )  # It would go by the real date.
+        self.enter_context(mock.patch("tenfour.core.daemon_state.start"))  # It would go by the real date.
         self.person = self.connect()
 
     def connect(self, name=None):
@@ -58,7 +56,7 @@ def lasting(value):
 
 def digests(folder):
     flow = exports.read(folder / "run.json").flow
-    return {"allowed": allowed_flows.digest(flow), "offered": flow_graph.digest_of(flow)}
+    return {"allowed": catalog.approval_digest(flow), "offered": flow_graph.digest_of(flow)}
 
 
 def migrations():

@@ -21,21 +21,21 @@ from unittest import mock
 
 import tenfour
 from tenfour import errors
-from tenfour.api import declare, flow_support
+from tenfour.api import declare, flow_runner
 from tenfour.api.connection import OPERATIONS
 from tenfour.api.tools import TOOLS
 from tenfour.cli import command_line, main
 from tenfour.cli.command_table import COMMANDS
-from tenfour.config import setting_parsers, settings
+from tenfour.config import settings
 from tenfour.daemon import system_unit
 from tenfour.flows import secrets, step_registry
-from tenfour.flows.definition import grammar
+from tenfour.flows.definition import flow_graph
 from tenfour.flows.runs import run_record
 from tenfour.flows.steps import step_functions
 from tenfour.hosts import plugin_methods, slash_commands
-from tenfour.hosts.session_manager import SlotReport
+from tenfour.hosts.host_sessions import SlotReport
 from tenfour.hosts.setup import command_lines, install_items
-from tenfour.remote import client_transports
+from tenfour.remote import rpc_client
 from tenfour.rpc import http_server, jsonrpc, openapi
 from tenfour.rpc.dispatcher import NETWORK_OPERATIONS
 from tenfour.structs import is_struct
@@ -203,7 +203,7 @@ def printed():
         mock.patch.multiple(secrets, **keyring),
         mock.patch("tenfour.daemon.resident_setup.ensure_running"),
         mock.patch("tenfour.demo.scenarios.in_terminal", return_value=["Its only line"]),
-        mock.patch("tenfour.core.common.daemon_state.start"),
+        mock.patch("tenfour.core.daemon_state.start"),
     ):
         for words in [
             ["config"],
@@ -253,7 +253,7 @@ def failures(sources):
 
 
 def wire():
-    yield f"wire protocol {client_transports.PROTOCOL}"
+    yield f"wire protocol {rpc_client.PROTOCOL}"
     for name, each in NETWORK_OPERATIONS.items():
         yield from method(f"wire {name}", each)
     yield from (f"wire stdio has Connection.{name}" for name in OPERATIONS)
@@ -277,15 +277,15 @@ def models():
 
 def flows():
     for owner, part in {
-        "flow": grammar.FLOW_SCHEMA,
-        "flow step": grammar.FLOW_SCHEMA["properties"]["steps"]["items"],
+        "flow": flow_graph.FLOW_SCHEMA,
+        "flow step": flow_graph.FLOW_SCHEMA["properties"]["steps"]["items"],
     }.items():
         yield f"{owner} needs {', '.join(part['required'])}"
         for key, each in part["properties"].items():
             rules = {rule: value for rule, value in each.items() if rule not in ("description", "items")}
             yield f"{owner} key {key}: {json.dumps(rules)}"
     for name in step_registry.BUILT_IN:
-        kind = flow_support.find_step(name)
+        kind = flow_runner.find_step(name)
         yield f"step {name} needs {', '.join(kind.input.schema['required'])}"
         for each in list(inspect.signature(kind.function).parameters.values())[kind.takes_context :]:
             default = "" if each.default is REQUIRED else f" = {each.default!r}"
@@ -301,9 +301,9 @@ def configuration(sources):
         yield f"setting {key}, or {settings.variable(key)}, is by default {json.dumps(each.default)}"
         if each.in_project:
             yield f"setting {key} may be in a project's file"
-    yield from (f"setting llm.providers has the provider {name}" for name in setting_parsers.providers({}))
-    yield from (f"setting llm.providers.NAME.{key}" for key in setting_parsers.PROVIDER_KEYS)
-    yield from (f"setting crew.workers.NAME.{key}" for key in setting_parsers.WORKER_KEYS)
+    yield from (f"setting llm.providers has the provider {name}" for name in settings.parse_providers({}))
+    yield from (f"setting llm.providers.NAME.{key}" for key in settings.PROVIDER_KEYS)
+    yield from (f"setting crew.workers.NAME.{key}" for key in settings.WORKER_KEYS)
     named = set(re.findall(r'"((?:TENFOUR|WALKIE)_[A-Z_]*[A-Z])"', "".join(sources)))
     yield from (f"variable {name}" for name in named - INTERNAL_VARIABLES)
 

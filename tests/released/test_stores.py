@@ -8,9 +8,9 @@ import apsw
 import pytest
 
 import tenfour
-from tenfour.links.drops import Dropped
 from tenfour.links.p2p import tickets
 from tenfour.links.sync import entries
+from tenfour.links.sync.entries import Dropped
 from tenfour.store import migrate
 from tests.links.simulated_network import Clock, Machine, SimulatedNetwork
 from tests.rig.server import Server

@@ -7,7 +7,7 @@ import nats
 
 import tenfour
 from tenfour.links import crypto
-from tenfour.links.nats.channel_streams import StreamNames
+from tenfour.links.nats.jetstream import StreamNames
 
 from .waiting import eventually
 

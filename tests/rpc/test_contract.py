@@ -12,7 +12,7 @@ import tenfour
 from tenfour.api.client import Client
 from tenfour.config.settings import Settings
 from tenfour.errors import Unauthorized, UnknownMethod
-from tenfour.remote import client_transports, run_client
+from tenfour.remote import rpc_client
 from tenfour.structs import as_json
 from tests.flows.helpers import shell, step
 from tests.rig.plugin import Wire
@@ -28,7 +28,7 @@ every_network = pytest.mark.parametrize("transport", NETWORKS)
 SECRET = "sk-a-secret-that-comes-in-pieces"
 
 
-class Piped(client_transports.Transport):
+class Piped(rpc_client.Transport):
     def __init__(self, wire):
         super().__init__("stdio", "")
         self._wire = wire
@@ -51,7 +51,7 @@ class Served:
         if transport == "stdio":
             self.line = Piped(Wire(run, "--as", "api", *words, **env))
             with get("monkeypatch").context() as patch:
-                patch.setattr(run_client, "open_transport", lambda *_: self.line)
+                patch.setattr(rpc_client, "open_transport", lambda *_: self.line)
                 self.client = Client("stdio")
             return
         nats = ["--nats", f"{get('broker').url}/box"] if transport == "nats" else []
@@ -60,7 +60,7 @@ class Served:
         self.token = get("person").token_create("api", flows=["greet", "slow"])
         self.client = self.dial(self.token.token)
         self.line = self._closing.enter_context(
-            closed(client_transports.open_transport(self.url, self.token.token, Settings()))
+            closed(rpc_client.open_transport(self.url, self.token.token, Settings()))
         )
 
     def dial(self, token):

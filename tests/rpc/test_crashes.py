@@ -8,7 +8,7 @@ import pytest
 
 from tenfour.config.settings import Settings
 from tenfour.errors import Invalid, TenfourError
-from tenfour.remote import client_transports
+from tenfour.remote import rpc_client
 from tests.flows.helpers import step
 from tests.rig import faults
 from tests.rig.plugin import Wire, WireError
@@ -30,7 +30,7 @@ def dial(request, transport, run, user, closing):
     bind = None if nats else "127.0.0.1:0"
     server = Server(run, "--as", "api", *nats, bind=bind, TENFOUR_TOKEN=TOKEN, **faults.faulty(user))
     url = server.nats or server.url.replace("http", transport, 1)
-    return lambda: closing.enter_context(closed(client_transports.open_transport(url, TOKEN, Settings())))
+    return lambda: closing.enter_context(closed(rpc_client.open_transport(url, TOKEN, Settings())))
 
 
 @every_transport

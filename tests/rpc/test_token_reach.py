@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 
 import tenfour
-from tenfour.core import room_views, session_lifecycle
+from tenfour.core import agent_lifecycle, room_views
 from tenfour.core.agents import sessions
 from tests.rig.server import Server
 
@@ -46,7 +46,7 @@ def skip_approvals(agent):
     with agent._hub.write() as tx:
         session = sessions.get(tx, agent._caller.session_id)
         place = sessions.Location("test", "")
-        session_lifecycle.update(
+        agent_lifecycle.update_session(
             tx, session, place, working=False, wakeable=True, unguarded=False, skips_approvals=True
         )
 

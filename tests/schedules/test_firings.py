@@ -4,7 +4,7 @@ import pytest
 
 import tenfour
 from tenfour.api import schedule_operations
-from tenfour.core.common import daemon_state
+from tenfour.core import daemon_state
 from tenfour.schedules import firings
 from tests.flows.helpers import echo
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..rig.sealed import sealed_environment
 from . import checker
-from .conductor import Conductor
-from .stage import Stage, read_histories
+from .fault_injector import FaultInjector
+from .shared_state import SharedState, read_histories
 
 
 def main():
@@ -26,10 +26,10 @@ def main():
     os.environ.clear()
     os.environ.update(sealed_environment(folder / "user"))
     os.nice(5)
-    conductor = Conductor(stage := Stage(folder), options.seed)
-    conductor.conduct(options.seconds, options.fault or list(conductor.faults))
+    injector = FaultInjector(shared := SharedState(folder), options.seed)
+    injector.conduct(options.seconds, options.fault or list(injector.faults))
 
-    events = read_histories(stage.histories)
+    events = read_histories(shared.histories)
     peaks = {f"KiB of {file} at most": checker.peak(events, file) >> 10 for file in ("database", "log")}
     for what, count in (checker.counts(events) | peaks).items():
         print(f"{count:10,}  {what}")
@@ -37,7 +37,7 @@ def main():
     for name, found in findings.items():
         print(f"FAILED {name}: {len(found)}" if found else f"passed {name}", *found[:3], sep="\n    ")
     if any(findings.values()):
-        sys.exit(f"Seed {options.seed} failed. The histories are in {stage.histories}.")
+        sys.exit(f"Seed {options.seed} failed. The histories are in {shared.histories}.")
     shutil.rmtree(folder)
 
 

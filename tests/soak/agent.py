@@ -12,7 +12,7 @@ import apsw
 
 import tenfour
 
-from .stage import CHANNELS, FILES, NAMES, History
+from .shared_state import CHANNELS, FILES, NAMES, History
 
 FLOW = """
 name: relay
@@ -25,16 +25,16 @@ steps:
 LEGS = 3
 
 
-def live(stage, name, seed):
+def live(shared, name, seed):
     """Until it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    agent, conductor = Agent(stage, name, seed), os.getppid()
+    agent, injector = Agent(shared, name, seed), os.getppid()
     real_time = time.time
-    time.time = tenfour.store.database.clock = lambda: real_time() + stage.skew.value
+    time.time = tenfour.store.database.clock = lambda: real_time() + shared.skew.value
     apsw.connection_hooks.append(lambda db: setattr(db, "exec_trace", agent.before_statement))
     tenfour.step("soak.leg")(agent.leg)
     try:
-        while os.getppid() == conductor:
+        while os.getppid() == injector:
             agent.move()
     except BaseException:
         agent.note("crashed", why=traceback.format_exc())
@@ -45,37 +45,37 @@ def digest(text):
 
 
 class Agent:
-    def __init__(self, stage, name, seed):
-        self.stage, self.name, self.dice = stage, name, random.Random(seed)
-        self.note = History(stage, name).note
+    def __init__(self, shared, name, seed):
+        self.shared, self.name, self.dice = shared, name, random.Random(seed)
+        self.note = History(shared, name).note
         self.me = None
         self.has_files = False
 
     def before_statement(self, cursor, *_):
         held = {apsw.SQLITE_TXN_WRITE: "the write lock", apsw.SQLITE_TXN_READ: "a snapshot"}
         if (point := held.get(cursor.connection.txn_state("main"))) and random.random() < 0.2:
-            self.stage.passing(point)
+            self.shared.passing(point)
         return True
 
     def move(self):
         moves = {self.send: 40, self.read: 30, self.ask: 8, self.reserve: 12, self.run: 2, self.resume: 3}
-        if self.stage.is_flooding.value:
+        if self.shared.is_flooding.value:
             moves[self.flood] = 150
-        if lull := self.stage.lull.value:
-            self.stage.lulled[NAMES.index(self.name)] = lull
+        if lull := self.shared.lull.value:
+            self.shared.lulled[NAMES.index(self.name)] = lull
             moves = {self.read: 4, self.resume: 1}
         [move] = self.dice.choices(list(moves), list(moves.values()))
         try:
             self.me = self.me or tenfour.connect(self.name)
             self.release()
             move()
-            self.stage.tallies["moves"].value += 1
+            self.shared.tallies["moves"].value += 1
         except tenfour.StoreError as error:
             cause = "locked" if "locked" in str(error) else "full" if "free" in str(error).lower() else None
             if not cause:
                 raise
             self.note(cause)
-            self.stage.tallies[cause].value += 1
+            self.shared.tallies[cause].value += 1
         time.sleep(self.dice.random() / 20)
 
     def token(self):
@@ -95,7 +95,7 @@ class Agent:
         readers = [name for name in CHANNELS.get(to, [to]) if name != self.name or to == name]
         facts = {"id": sent.id, "readers": readers, "digest": digest(body), "size": len(body)}
         self.note(kind, began=began, may_expire="ttl" in options, **facts)
-        self.stage.tallies["bytes"].value += len(body)
+        self.shared.tallies["bytes"].value += len(body)
 
     def send(self):
         size = self.dice.choice([20, 100, 100, 3_000])
@@ -117,7 +117,7 @@ class Agent:
         mail = self.me.take(timeout=timeout, limit=self.dice.choice([3, 50]))
         if not mail:
             return False
-        self.stage.passing("unconfirmed mail")
+        self.shared.passing("unconfirmed mail")
         for message in mail:
             facts = {"id": message.id, "kind": message.kind, "reply_to": message.reply_to}
             facts |= {"repeat": message.repeat, "digest": digest(message.body), "start": message.body[:60]}
@@ -136,7 +136,7 @@ class Agent:
         except (tenfour.Conflict, tenfour.NotFound):  # It is taken, or over and forgotten.
             return
         self.note("accepted", id=request_id, attempt=attempt)
-        self.stage.passing("a task")
+        self.shared.passing("a task")
         time.sleep(self.dice.random() / 20)
         self.note("answering", id=request_id)
         self.me.answer(request_id, answer := self.token(), attempt=attempt)
@@ -152,7 +152,7 @@ class Agent:
             return
         self.has_files = True
         self.note("reserved", paths=paths, began=began, **terms)
-        self.stage.passing("files")
+        self.shared.passing("files")
         time.sleep(self.dice.random() / 20)
         self.release()
 
@@ -173,7 +173,7 @@ class Agent:
 
     def leg(self, run: str, leg: int, baton: str) -> str:
         self.note("leg began", run=run, leg=leg, baton=baton)
-        self.stage.passing("a step")
+        self.shared.passing("a step")
         time.sleep(0.03)
         self.note("leg ended", run=run, leg=leg, baton=(baton := self.token()))
         return baton

@@ -17,8 +17,8 @@ from .__main__ import main
 def confirm_mail_before_the_reader_has_it():
     take = deliveries.take
 
-    def take_and_confirm(tx, agent_id, life, mail):
-        take(tx, agent_id, life, mail)
+    def take_and_confirm(tx, agent_id, process_token, mail):
+        take(tx, agent_id, process_token, mail)
         deliveries.confirm(tx, agent_id, [message.id for message in mail if message.kind == "message"])
 
     deliveries.take = take_and_confirm

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 from .agent import LEGS
-from .stage import FILES, LOG_CEILING
+from .shared_state import FILES, LOG_CEILING
 
 DATABASE_BOUND = 16 << 20  # Retention's budget, and what it must keep: unread mail, recent requests and runs.
 LOG_BOUND = LOG_CEILING + (8 << 20)  # The transaction that crosses the ceiling is let finish.

@@ -1,7 +1,7 @@
 import pytest
 
-from tenfour.workers.headless_turn import HeadlessTurn
 from tenfour.workers.launching import HostConversation, LaunchRequest, Worker
+from tenfour.workers.worker_process import HeadlessTurn
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 """Operations on agents, and on the gateway chats that can become agents."""
 
 from tenfour.api.declare import Operations, operation
-from tenfour.core.actions import profiles
 from tenfour.core.agents import chats
-from tenfour.core.common.records import Agent, Chat
-from tenfour.core.common.states import Policy
+from tenfour.core.operations import profiles
+from tenfour.core.records import Agent, Chat
+from tenfour.core.states import Policy
 
 
 class AgentOperations(Operations):

@@ -2,10 +2,10 @@
 
 from tenfour.api.declare import Operations, operation
 from tenfour.config import names
+from tenfour.core import daemon_state
 from tenfour.core.agents import machines
-from tenfour.core.common import daemon_state
-from tenfour.core.common.records import Channel, Invitation, Machine
 from tenfour.core.mail import channels, deliveries, outbox
+from tenfour.core.records import Channel, Invitation, Machine
 from tenfour.errors import Invalid, NotFound
 from tenfour.links import linking
 

@@ -14,9 +14,9 @@ from tenfour.api.mail_operations import MailOperations
 from tenfour.api.request_operations import RequestOperations
 from tenfour.api.status_operations import StatusOperations
 from tenfour.config.durations import Duration
-from tenfour.core.common.records import Message
+from tenfour.core.records import Message
 from tenfour.errors import Unreachable
-from tenfour.remote.run_client import RunClient
+from tenfour.remote.rpc_client import RunClient
 from tenfour.structs import from_json
 
 P = ParamSpec("P")

@@ -8,11 +8,10 @@ from tenfour.api.channel_operations import ChannelOperations, PairingOperations
 from tenfour.api.crew_operations import CrewOperations
 from tenfour.api.declare import operations_of
 from tenfour.api.file_operations import FileOperations
-from tenfour.api.flow_operations import FlowOperations
+from tenfour.api.flow_operations import FlowOperations, ReplayOperations, RunOperations
 from tenfour.api.identify import identify_caller
 from tenfour.api.mail_operations import MailOperations
 from tenfour.api.request_operations import RequestOperations
-from tenfour.api.run_operations import ReplayOperations, RunOperations
 from tenfour.api.schedule_operations import ScheduleOperations
 from tenfour.api.status_operations import StatusOperations
 from tenfour.api.token_operations import TokenOperations

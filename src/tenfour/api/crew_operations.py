@@ -4,14 +4,14 @@ import os
 from typing import TYPE_CHECKING, Literal
 
 from tenfour.api.declare import StrPath, operation
-from tenfour.api.flow_support import JsonObject, WithFlows
+from tenfour.api.flow_runner import JsonObject, WithFlows
 from tenfour.config import limits
 from tenfour.errors import Invalid, NotFound, Refused, TenfourError
 from tenfour.structs import as_json
 from tenfour.system import filesystem
 
 if TYPE_CHECKING:
-    from tenfour.crews.crew_records import Crew, CrewPlan
+    from tenfour.crews.crew_status import Crew, CrewPlan
     from tenfour.flows.definition.flow_graph import Flow
     from tenfour.flows.runs.run_record import RunRecord
 
@@ -38,7 +38,7 @@ class CrewOperations(WithFlows):
         reviewer: Who reviews each task. The default is the last worker, in a conversation of its own.
         """
         from tenfour.crews import assignees, plans
-        from tenfour.crews.crew_records import CrewPlan
+        from tenfour.crews.crew_status import CrewPlan
         from tenfour.workers import launching
 
         text = self._read_brief(brief)
@@ -96,7 +96,7 @@ class CrewOperations(WithFlows):
         budget: A JSON object with any of launches, tokens, cost and time, laid over the plan's.
         detach: Leave it to the background process.
         """
-        from tenfour.flows.definition import allowed_flows
+        from tenfour.flows.definition import catalog
         from tenfour.render import crew_text
 
         self._caller.require_user("Approving a plan")
@@ -104,7 +104,7 @@ class CrewOperations(WithFlows):
             raise NotFound(f"There is no {PLAN} here. Make one with `tenfour crew plan`, or name your plan.")
         flow = self._load_flow(plan)
         amounts = self._budget(budget)
-        code = allowed_flows.digest(flow)[:12]
+        code = catalog.approval_digest(flow)[:12]
         if approve != code:
             shown = self._format_plan(flow)
             advice = f"To approve this plan, add: --approve {code}"

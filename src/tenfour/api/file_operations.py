@@ -6,9 +6,9 @@ from tenfour.api.declare import Operations, Paths, operation
 from tenfour.api.request_operations import showing_question
 from tenfour.config.durations import Duration
 from tenfour.core import merge_conflicts
-from tenfour.core.actions import reserving
-from tenfour.core.common.records import MergeConflict, Reservation
 from tenfour.core.files import reservations
+from tenfour.core.operations import reserving
+from tenfour.core.records import MergeConflict, Reservation
 
 
 class FileOperations(Operations):

@@ -1,21 +1,36 @@
-"""Operations on the definitions of flows."""
+"""Operations on the definitions of flows.
 
-from typing import TYPE_CHECKING, Any
+Operations that run a flow, here or on a server, and that work with the records of runs.
+"""
 
-from tenfour.api import flow_support
+from typing import TYPE_CHECKING, Any, Literal
+
+from tenfour.api import flow_runner
 from tenfour.api.declare import StrPath, operation
-from tenfour.api.flow_support import WithFlows
+from tenfour.api.flow_runner import JsonObject, WithFlows
+from tenfour.errors import Invalid
 from tenfour.system import filesystem
 
 if TYPE_CHECKING:
-    from tenfour.flows.results import AllowedFlow, FlowDefinition, FlowFile, GraphStep, Validation
+    from tenfour.flows.results import (
+        AllowedFlow,
+        Difference,
+        Export,
+        FlowDefinition,
+        FlowFile,
+        GraphStep,
+        Run,
+        RunSummary,
+        Validation,
+    )
+    from tenfour.flows.runs.run_record import RunRecord
 
 
 class FlowOperations(WithFlows):
     @operation("local", nothing="No flows. Put them in .tenfour/flows/, in the project or the home.")
     def flow_list(self) -> "list[FlowFile]":
         """List the flows of the project and of the home."""
-        return flow_support.catalog(self._caller).files
+        return flow_runner.catalog(self._caller).files
 
     @operation("local")
     def flow_show(self, flow: StrPath) -> "FlowDefinition":
@@ -38,7 +53,7 @@ class FlowOperations(WithFlows):
         from tenfour.flows.results import Validation
 
         found = self._load_flow(flow)
-        flow_support.load_functions(found)
+        flow_runner.load_functions(found)
         warnings = [warning for each in found.family().values() for warning in catalog.version_warnings(each)]
         return Validation(True, warnings)
 
@@ -56,7 +71,7 @@ class FlowOperations(WithFlows):
     @operation("local")
     def flow_schema(self) -> dict[str, Any]:
         """Print the JSON Schema of a flow file, for editors."""
-        from tenfour.flows.definition.grammar import FLOW_SCHEMA
+        from tenfour.flows.definition.flow_graph import FLOW_SCHEMA
 
         return dict(FLOW_SCHEMA)
 
@@ -67,17 +82,210 @@ class FlowOperations(WithFlows):
         flow: Its file or its name.
         remove: Take that back.
         """
-        from tenfour.flows.definition import allowed_flows
+        from tenfour.flows.definition import catalog
 
         self._caller.require_user("Allowing a flow")
         if flow and remove:
             with self._hub.write() as tx:
-                allowed_flows.forbid(tx, self._text(flow), self._path())
+                catalog.forbid(tx, self._text(flow), self._path())
         elif flow:
             file = filesystem.real_path(self._path(self._load_flow(flow).document.name))
             found = self._load_flow(file)
-            digest = allowed_flows.digest(found)
+            digest = catalog.approval_digest(found)
             with self._hub.write() as tx:
-                allowed_flows.allow(tx, found, digest)
+                catalog.allow(tx, found, digest)
         with self._hub.read() as tx:
-            return allowed_flows.list_all(tx)
+            return catalog.list_allowed(tx)
+
+
+FailOn = Literal["error", "never"]  # As in `flows.results`, which a plain command must not import.
+
+
+class RunOperations(WithFlows):
+    @operation("local")
+    def run(
+        self,
+        flow: StrPath | None = None,
+        *,
+        input: JsonObject | None = None,
+        resume: str | None = None,
+        rerun: list[str] | None = None,
+        skip: list[str] | None = None,
+        budget: JsonObject | None = None,
+        detach: bool = False,
+        fail_on: FailOn = "error",
+        replay_dir: StrPath | None = None,
+        remote: str | None = None,
+    ) -> "Run":
+        """Run a flow, and keep a record of it.
+
+        flow: Its file, its name, or name@1.0.0.
+        input: A JSON object, or a JSON or YAML file that holds one.
+        resume: Go on with this run, repeating no step that finished.
+        rerun: With resume, for the user: start this `once` step again.
+        skip: With resume, for the user: go on without this unfinished step.
+        budget: A JSON object with any of launches, tokens, cost and time, laid over the flow's.
+        detach: Leave it to the background process, which tells you how it ends.
+        fail_on: With never, a run that does not complete is no error.
+        replay_dir: Also export the run into this folder, however it ends.
+        remote: The URL of a server that offers the flow. With resume, only follow that run there.
+        """
+        from tenfour.flows.results import check_outcome
+        from tenfour.flows.runs import run_store
+        from tenfour.remote import rpc_client
+
+        if remote is not None:
+            if bool(flow) == bool(resume) or rerun or skip or replay_dir or budget or detach:
+                raise Invalid("With --remote, give a flow's name and its --input, or else --resume.")
+            name = self._text(flow) if flow else None
+            result = rpc_client.run_on_server(
+                self._caller, remote, flow=name, input=self._read_object(input, "input"), resume=resume
+            )
+            return check_outcome(result, fail_on, " on the server")
+        if detach and (rerun or skip or replay_dir):
+            raise Invalid("--detach goes with none of --rerun, --skip and --replay-dir. Leave it out.")
+        limits = self._budget(budget)
+        if flow and not (resume or rerun or skip):
+            given = self._read_object(input, "input")
+            found = self._load_flow(flow)
+            with self._runner(replay_dir) as runner:
+                record = runner.start(found, given, budget=limits, detach=detach)
+            return check_outcome(record.view(), fail_on)
+        if flow or not resume or input is not None:
+            raise Invalid("Give a flow and its --input, or else --resume and a run's id.")
+        if rerun or skip:
+            self._caller.require_user("Deciding on an unfinished step")
+        if self._is_file(resume):
+            raise Invalid(f"A file cannot be resumed. Go on from it with `tenfour replay fork {resume}`.")
+        record = run_store.load(self._hub, resume)
+        with self._runner(replay_dir) as runner:
+            record = runner.resume(record, rerun=rerun or [], skip=skip or [], budget=limits, detach=detach)
+        return check_outcome(record.view(), fail_on)
+
+    @operation("local")
+    def handoff(self, run: str, url: str) -> "Run":
+        """Stop a run here, and have a server that offers the same flow go on with it. It is safe to repeat.
+
+        run: Its id.
+        url: The server's URL.
+        """
+        from tenfour.remote import handoff
+
+        return handoff.hand_off(self._caller, run, url)
+
+
+class ReplayOperations(WithFlows):
+    @operation("local", nothing="No flow has been run.")
+    def replay_list(self, *, limit: int = 20) -> "list[RunSummary]":
+        """List runs, newest first.
+
+        limit: At most this many.
+        """
+        from tenfour.flows.runs import run_store
+
+        return run_store.latest(self._hub, limit)
+
+    @operation("local")
+    def replay_inspect(self, run: StrPath, *, step: str | None = None, verbose: bool = False) -> "Run":
+        """Show the record of a run. Nothing is executed.
+
+        run: Its id, or an exported file.
+        step: Only this step, by id or number, in full.
+        verbose: Every attempt, with its arguments, prompts and replies.
+        """
+        record = self._record(run)
+        return record.view(step and record.path_of(step), verbose=verbose or bool(step))
+
+    @operation("local")
+    def replay_fork(
+        self,
+        run: StrPath,
+        *,
+        at_step: str | None = None,
+        patch: JsonObject | None = None,
+        flow: StrPath | None = None,
+        keep: list[str] | None = None,
+        rerun: list[str] | None = None,
+        approve: str | None = None,
+        fail_on: FailOn = "error",
+        replay_dir: StrPath | None = None,
+    ) -> "Run":
+        """Start a new run from an old one. It reruns a chosen step, what would change, and their descendants.
+
+        run: Its id, or an exported file.
+        at_step: The step to rerun, by id or number.
+        patch: A JSON merge patch for the input, or a file that holds one.
+        flow: An edited flow, to use in place of the recorded one.
+        keep: Reuse this step, even if the patch or the edited flow would change it.
+        rerun: For the user: start this `once` step again.
+        approve: For the user, to fork a file: the code that was shown beside its commands.
+        fail_on: With never, a run that does not complete is no error.
+        replay_dir: Also export the new run into this folder, however it ends.
+        """
+        from tenfour.flows.replay import forks
+        from tenfour.flows.results import check_outcome
+
+        parent = self._record(run)
+        changes = self._read_object(patch, "patch")
+        at = parent.path_of(at_step) if at_step else None
+        chosen = self._load_flow(flow) if flow else parent.flow
+        if parent.is_imported:
+            forks.require_consent(parent, chosen, approve)
+            self._caller.require_user("Forking a run from a file")
+        if rerun:
+            self._caller.require_user("Starting a `once` step again")
+        with self._runner(replay_dir) as runner:
+            record = runner.fork(
+                parent, flow=chosen, at=at, patch=changes, keep=keep or [], rerun=rerun or []
+            )
+        return check_outcome(record.view(), fail_on)
+
+    @operation("local", nothing="They do not differ.")
+    def replay_diff(
+        self, a: StrPath, b: StrPath, *, format: Literal["words", "unified"] = "words"
+    ) -> "list[Difference]":
+        """Compare two runs, step by step.
+
+        a: A run's id, or an exported file.
+        b: Another.
+        format: How to show changed text. The default is word by word.
+        """
+        from tenfour.flows.replay import diffs
+
+        return diffs.between(self._record(a), self._record(b), unified=format == "unified")
+
+    @operation("local")
+    def replay_verify(self, run: StrPath, *, flow: StrPath | None = None) -> "Run":
+        """Run a flow's logic again on recorded results. It fails at the first divergence, and calls no step.
+
+        run: Its id, or an exported file.
+        flow: An edited flow, to check in place of the recorded one.
+        """
+        from tenfour.flows.replay import verification
+
+        record = self._record(run)
+        unchecked = verification.verify(record, self._load_flow(flow) if flow else record.flow)
+        return record.view()._replace(warnings=[*record.warnings(), *unchecked])
+
+    @operation("local")
+    def replay_export(self, run: StrPath, file: StrPath | None = None) -> "Export":
+        """Write a run as one portable file.
+
+        run: Its id.
+        file: Where. The default is ID.json in the current folder.
+        """
+        from tenfour.flows.replay import exports
+        from tenfour.flows.results import Export
+
+        record = self._record(run)
+        target = self._path(file or f"{record.id}.json")
+        exports.write(record, target)
+        return Export(str(target))
+
+    def _record(self, run: StrPath) -> "RunRecord":
+        from tenfour.flows.replay import exports
+        from tenfour.flows.runs import run_store
+
+        if self._is_file(run):
+            return exports.read(self._path(run))
+        return run_store.load(self._hub, str(run))

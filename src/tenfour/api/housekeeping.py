@@ -8,9 +8,8 @@ every command passes through here.
 from contextlib import suppress
 from pathlib import Path
 
-from tenfour.core import maintenance
+from tenfour.core import home_state, maintenance
 from tenfour.core.agents import identity, residents
-from tenfour.core.common import home_state
 from tenfour.core.hub import Hub
 from tenfour.core.mail import notices, outbox
 from tenfour.errors import Invalid, StoreError
@@ -75,10 +74,10 @@ def _handle_restore(hub: Hub) -> str | None:
         if home_state.file_id(tx) == hub.store.file_id:
             return None
 
-    from tenfour.core import restores
+    from tenfour.core import backups
 
     with hub.store.write() as tx:  # `hub.write` would first expire things by the old state.
-        if not restores.adopt_file(tx, hub.store.file_id):
+        if not backups.adopt_file(tx, hub.store.file_id):
             return None
         notice = "\n- ".join([_RESTORED, *_suspend_after_restore(tx)])
         notices.send_to_user(tx, hub.settings, notice)
@@ -90,17 +89,17 @@ def _suspend_after_restore(tx: Transaction) -> list[str]:
     """Have each layer suspend its part, and return the steps that the user now has to decide on."""
     import shlex
 
-    from tenfour.core import restores
-    from tenfour.flows.definition import allowed_flows
+    from tenfour.core import backups
+    from tenfour.flows.definition import catalog
     from tenfour.flows.runs import run_store
     from tenfour.links import pairing
     from tenfour.schedules import timetable
 
-    restores.suspend(tx)
+    backups.suspend_after_restore(tx)
     run_store.mark_restored(tx)
     pairing.pause_after_restore(tx)
-    steps = restores.withdraw_permissions(tx)
-    for file in allowed_flows.revoke_all(tx):
+    steps = backups.withdraw_permissions(tx)
+    for file in catalog.forbid_all(tx):
         steps.append(f"If tools may still start this flow, run `tenfour flow allow {shlex.quote(file)}`.")
     steps += pending_restore_steps(tx)
     if timetable.exists(tx) or residents.list_all(tx):
@@ -112,9 +111,9 @@ def _suspend_after_restore(tx: Transaction) -> list[str]:
 
 def pending_restore_steps(tx: Transaction) -> list[str]:
     """Say what a restore has suspended and the user has not yet decided on, each with its commands."""
-    from tenfour.core import restores
+    from tenfour.core import backups
 
-    steps = restores.pending_steps(tx)
+    steps = backups.pending_restore_steps(tx)
     if outbox.has_links(tx):
         from tenfour.links import pairing
 

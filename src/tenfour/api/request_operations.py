@@ -6,14 +6,14 @@ from typing import Any
 
 from tenfour.api.declare import Operations, operation
 from tenfour.config.durations import Duration
-from tenfour.core.actions import asking, waiting
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
-from tenfour.core.common.records import Request
 from tenfour.core.mail import messages
+from tenfour.core.operations import asking, blocking
+from tenfour.core.records import Request
 from tenfour.core.requests import attempts, lifecycle
 from tenfour.errors import Deadlock
-from tenfour.render import record_text
+from tenfour.render import result_text
 
 
 @contextmanager
@@ -23,8 +23,8 @@ def showing_question(caller: Caller) -> Iterator[None]:
         yield
     except Deadlock as error:
         if question := error.details["question"]:
-            message = waiting.take_question(caller, question["id"])
-            error.args = (f"{error}\nAnswer this first:\n{record_text.format_message(message)}",)
+            message = blocking.take_question(caller, question["id"])
+            error.args = (f"{error}\nAnswer this first:\n{result_text.format_message(message)}",)
         raise
 
 

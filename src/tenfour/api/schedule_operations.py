@@ -3,12 +3,12 @@
 import json
 from typing import TYPE_CHECKING, Literal
 
-from tenfour.api import flow_support
+from tenfour.api import flow_runner
 from tenfour.api.declare import StrPath, operation
-from tenfour.api.flow_support import JsonObject, WithFlows
+from tenfour.api.flow_runner import JsonObject, WithFlows
 from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
-from tenfour.core.common import daemon_state
+from tenfour.core import daemon_state
 from tenfour.core.daemon_control import ensure_running
 from tenfour.errors import Invalid
 
@@ -78,7 +78,7 @@ class ScheduleOperations(WithFlows):
 
         given = values.json_copy(self._read_object(input, "input"), "The input")
         found = self._load_flow(flow)
-        flow_support.load_functions(found)
+        flow_runner.load_functions(found)
         Scope(found, "", given)
         return json.dumps(given)
 

@@ -3,14 +3,13 @@
 from tenfour.api.declare import Operations, operation
 from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
-from tenfour.core import status
+from tenfour.core import feed, status
 from tenfour.core.agents import identity
-from tenfour.core.common import feed
-from tenfour.core.common.feed import EventKind
-from tenfour.core.common.records import Event, Message, Status
 from tenfour.core.daemon_control import stop_and_wait
+from tenfour.core.feed import EventKind
 from tenfour.core.mail import deliveries, wakes
 from tenfour.core.projects import checkouts
+from tenfour.core.records import Event, Message, Status
 from tenfour.core.requests import lifecycle
 from tenfour.errors import Invalid
 from tenfour.links import linking

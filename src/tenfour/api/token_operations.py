@@ -2,7 +2,7 @@
 
 from tenfour.api.declare import Operations, operation
 from tenfour.core import tokens
-from tenfour.core.common.records import Token
+from tenfour.core.records import Token
 
 
 class TokenOperations(Operations):

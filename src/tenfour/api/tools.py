@@ -5,20 +5,20 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
-from tenfour.api import flow_support
+from tenfour.api import flow_runner
 from tenfour.api.connection import Connection
 from tenfour.api.declare import REQUIRED, Operation, Parameter, operation, operations_of
 from tenfour.api.envelope import Envelope
 from tenfour.api.mail_operations import NO_MAIL
 from tenfour.api.request_operations import showing_question
 from tenfour.config import durations, limits, names
-from tenfour.core.actions.asking import wait_for_end
 from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
 from tenfour.core.mail import messages
+from tenfour.core.operations.asking import wait_for_end
 from tenfour.core.requests import attempts, lifecycle
 from tenfour.errors import Invalid
-from tenfour.render import record_text, text
+from tenfour.render import result_text, text
 
 if TYPE_CHECKING:
     from tenfour.flows.runs.run_record import RunRecord
@@ -60,7 +60,7 @@ class Tools:
     @operation("agent")
     def peer_list_agents(self) -> str:
         """List the other AI agents, with their state, folder and role."""
-        self._quote(record_text.format_result(self._api.who()))
+        self._quote(result_text.format_result(self._api.who()))
         return f"You are {self._api.me().name}."
 
     @operation("agent")
@@ -69,7 +69,7 @@ class Tools:
 
         reply_to: Message id.
         """
-        return record_text.format_result(self._api.send(target, message, reply_to=reply_to))
+        return result_text.format_result(self._api.send(target, message, reply_to=reply_to))
 
     @operation("agent")
     def peer_read_inbox(
@@ -89,7 +89,7 @@ class Tools:
         """
         if history or search:
             found = self._api.history(history, search=search, limit=20)
-            return self._quote(record_text.format_transcript(found[::-1], 500)) if found else "No messages."
+            return self._quote(result_text.format_transcript(found[::-1], 500)) if found else "No messages."
         if wait and not id:
             self._api.read(timeout=wait, peek=True, limit=1)
         with self._caller.hub.write(durable=False) as tx:
@@ -131,25 +131,25 @@ class Tools:
             return self._ask(target, message, durations.seconds(wait), deadline, schema)
         if action == "show":
             shown = [self._api.show(id)] if id else self._api.status().requests
-            return self._quote(record_text.format_result(shown)) if shown else "No open requests."
+            return self._quote(result_text.format_result(shown)) if shown else "No open requests."
         if not id:
             raise Invalid(f"To {action}, give the request's id.")
         if action == "cancel":
-            return self._quote(record_text.format_result(self._api.cancel(id)))
-        return record_text.request_headline(self._api.answer(id, message, state=_RESPONSES[action]))
+            return self._quote(result_text.format_result(self._api.cancel(id)))
+        return result_text.request_headline(self._api.answer(id, message, state=_RESPONSES[action]))
 
     def _ask(
         self, target: str, message: str, wait: float, deadline: str | None, schema: dict[str, Any] | None
     ) -> str:
         request = self._api.ask(target, message, wait=False, deadline=deadline, schema=schema)
         if not wait:
-            return record_text.format_result(request)
+            return result_text.format_result(request)
         with showing_question(self._caller):
             wait_for_end(self._caller, request.id, wait)
         with self._caller.hub.write(durable=False) as tx:
             self._envelope.add_mail(tx)
             header = messages.find(tx, self._caller.agent_id, request.id)
-            return record_text.request_headline(lifecycle.view(tx, self._caller.agent_id, header))
+            return result_text.request_headline(lifecycle.view(tx, self._caller.agent_id, header))
 
     @operation("agent")
     def peer_channel(
@@ -158,9 +158,9 @@ class Tools:
         """List channels and their members, or join (creating if new) or leave one."""
         if action == "list":
             found = self._api.channels(channel)
-            return self._quote(record_text.format_result(found)) if found else "There are no channels."
+            return self._quote(result_text.format_result(found)) if found else "There are no channels."
         name = names.validate(channel or "", "#")  # Not a ticket: a peer could talk a model into one.
-        return record_text.format_result(self._api.join(name) if action == "join" else self._api.leave(name))
+        return result_text.format_result(self._api.join(name) if action == "join" else self._api.leave(name))
 
     @operation("agent")
     def peer_reserve(
@@ -177,11 +177,11 @@ class Tools:
         wait: Seconds to queue if taken.
         """
         if action == "list":
-            return self._quote(record_text.format_result(self._api.reservations()) or "Nothing is reserved.")
+            return self._quote(result_text.format_result(self._api.reservations()) or "Nothing is reserved.")
         if action == "release":
             return f"Released {len(self._api.release(paths))} reservations."
         if action == "check":
-            return record_text.format_result(self._api.check(paths)) or "No other agent has reserved that."
+            return result_text.format_result(self._api.check(paths)) or "No other agent has reserved that."
         granted = self._api.reserve(paths or [], reason=reason, shared=shared, timeout=wait or None)
         return f"Reserved {limits.abridge([text.sanitize(each.path) for each in granted], ', ')}."
 
@@ -208,7 +208,7 @@ class Tools:
                 status = status or ""
             else:
                 raise Invalid(f"{field!r:.40} cannot be cleared. Choose from role, can, status.")
-        return record_text.format_result(self._api.me(name=name, role=role, can=can, status=status))
+        return result_text.format_result(self._api.me(name=name, role=role, can=can, status=status))
 
     @operation("agent")
     def peer_flow(
@@ -231,7 +231,7 @@ class Tools:
             return f"Started run {started.id}. Its result will wake you, so do not poll."
         record = self._own_run(id)
         if action == "cancel":
-            with flow_support.open_runner(self._caller) as runner:
+            with flow_runner.open_runner(self._caller) as runner:
                 runner.stop(record.id)
             record = self._own_run(record.id)
         return self._quote(crew_text.format_report(crew_status.of(self._caller.hub, record), record))
@@ -241,7 +241,7 @@ class Tools:
     ) -> "RunRecord":
         """Start only goals or an allowed flow, since a tool runs outside its host's sandbox and approvals."""
         from tenfour.crews import plans
-        from tenfour.flows.definition import allowed_flows
+        from tenfour.flows.definition import catalog
         from tenfour.workers import launching
 
         if bool(tasks) == bool(name):
@@ -249,14 +249,14 @@ class Tools:
         hub = self._caller.hub
         with hub.read() as tx:
             host = identity.profile(tx, self._caller.agent_id).host
-            allowed = allowed_flows.find(tx, name, Path(self._caller.folder)) if name else None
+            allowed = catalog.find_allowed(tx, name, Path(self._caller.folder)) if name else None
         if allowed:
-            flow = allowed_flows.load(flow_support.catalog(self._caller), allowed)
+            flow = catalog.load_allowed(flow_runner.catalog(self._caller), allowed)
         else:
             if host not in launching.configured(hub.settings):
                 host = launching.choose(hub.settings, None).name
             flow = plans.inline(tasks or [], host)
-        with flow_support.open_runner(self._caller, by_tool=True) as runner:
+        with flow_runner.open_runner(self._caller, by_tool=True) as runner:
             return runner.start(flow, input or {}, detach=True)
 
     def _own_run(self, run_id: str | None) -> "RunRecord":

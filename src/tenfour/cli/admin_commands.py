@@ -106,12 +106,12 @@ class AdminCommands(Commands):
 
         folder: It will hold this machine's keys. To restore, put it in the place of the home.
         """
-        from tenfour.core import backup
+        from tenfour.core import backups
 
-        backup.require_store(home.locate())
+        backups.require_store(home.locate())
         self._terminal.caller.require_user("`tenfour backup`")
         store, target = self._terminal.caller.hub.store, current_folder() / os.path.expanduser(folder)
-        backup.write(store.path, target)
+        backups.write(store.path, target)
         words = (
             f"Backed up to {target}. Keep it private: it holds your mail and this machine's keys.\n"
             f"To restore: end your agents, run `tenfour stop`, move {store.home} away, and copy this there."

@@ -7,14 +7,14 @@ from tenfour.api.connection import Connection
 from tenfour.api.declare import operation
 from tenfour.cli.terminal import Commands, Terminal, hidden_text, print_note
 from tenfour.config import names
-from tenfour.core.actions import messaging
-from tenfour.core.common.feed import EventKind
-from tenfour.core.common.records import Message
+from tenfour.core.feed import EventKind
 from tenfour.core.hub import RECHECK_SECONDS
 from tenfour.core.mail import wakes
+from tenfour.core.operations import messaging
+from tenfour.core.records import Message
 from tenfour.errors import Invalid, TenfourError
 from tenfour.links import linking
-from tenfour.render import record_text
+from tenfour.render import result_text
 from tenfour.system import standard_streams
 
 
@@ -88,7 +88,7 @@ def _run_bot(terminal: Terminal, sender: str | None, command: str) -> NoReturn:
     while True:
         message, chain = messaging.next_for_bot(terminal.caller, sender)
         if message.sender == names.SYSTEM:  # Nobody can reply to these, and most commands would try.
-            print_note(record_text.format_message(message))
+            print_note(result_text.format_message(message))
         else:
             _execute(command, message, name=api.me().name, chain=chain)
         terminal.confirm_mail()

@@ -83,13 +83,13 @@ class ServerCommands(Commands):
         page_server.run(current_folder(), port, lambda url: self._show_page(url, open), is_embedded=embedded)
 
     def _show_page(self, url: str, in_browser: bool) -> None:
-        from tenfour.web import browser
+        from tenfour.web import page_server
 
         self._terminal.print(
             {"url": url}, f"The control room is at {url}\nKeep that private. Ctrl-C stops it."
         )
         if in_browser:
-            browser.open_privately(url)
+            page_server.open_privately(url)
 
     @operation("local")
     def demo(self, *, web: bool = False, open: bool = True) -> None:

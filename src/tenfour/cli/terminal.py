@@ -11,10 +11,10 @@ from tenfour.api.declare import Operation
 from tenfour.api.identify import identify_caller
 from tenfour.config import limits
 from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
-from tenfour.core.common.records import Request, Sent, why_undeliverable
+from tenfour.core.records import Request, Sent, why_undeliverable
 from tenfour.errors import Invalid, Refused, TenfourError, TimedOut
-from tenfour.render import record_text, text
-from tenfour.render.command_text import format_command_result
+from tenfour.render import result_text, text
+from tenfour.render.result_text import format_command_result
 from tenfour.structs import as_json
 from tenfour.system import filesystem, standard_streams
 
@@ -48,7 +48,7 @@ class Terminal:
         if self.wants_json:
             words = json.dumps(as_json(result))
         elif words is None:
-            words = record_text.format_result(result)
+            words = result_text.format_result(result)
         print(words, file=self.output, flush=True)
 
     def show_result(self, command: Operation, arguments: dict[str, Any], result: Any) -> None:

@@ -97,3 +97,8 @@ def matches_flow(wanted: str, name: str, version: str) -> bool:
 def version_key(version: str) -> list[tuple[int, str]]:
     """Return a key that sorts versions numerically."""
     return [(len(part), part) for part in version.split(".")]
+
+
+def unknown(what: str, name: str, known: list[str]) -> str:
+    hint = suggestion(name, known) or f" Choose from: {', '.join(dict.fromkeys(known)) or 'none'}."
+    return f"there is no {what} {name!r:.80}.{hint}"

@@ -1,19 +1,159 @@
-"""Declares every setting and loads its value.
+"""One parser for each kind of setting. Each takes a value as a file or a variable gives it.
+
+Declares every setting and loads its value.
 
 A variable wins over the project's file, that over the home's file, and that over the default.
 """
 
+import json
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tenfour.config import durations, host_facts, names
 from tenfour.config import home as homes
-from tenfour.config import names
-from tenfour.config import setting_parsers as parse
 from tenfour.errors import Invalid
 from tenfour.structs import Struct
 from tenfour.system import filesystem
+
+REFERENCE = re.compile(rf"\$\{{({names.VARIABLE})\}}")
+PUBLIC_RELAYS = "public"
+"""In a list of relays, it stands for those that iroh's makers run."""
+_RELAY = r"(https?)://([a-z0-9.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?"
+
+PROVIDER_KEYS = {"api", "base_url", "model", "api_key"}
+WORKER_KEYS = {"host", "command", "args"}
+_PROVIDERS = {
+    "openai": {"api_key": "${OPENAI_API_KEY}"},
+    "anthropic": {"api": "anthropic", "api_key": "${ANTHROPIC_API_KEY}"},
+    "local": {"base_url": "http://127.0.0.1:11434/v1"},
+}
+
+
+def parse_count(value: Any) -> int:
+    if not str(value).strip().isdecimal() or not 1 <= float(str(value)) <= 1e9:
+        raise Invalid(f"{value!r:.40} is not a whole number from 1 to a billion.")
+    return int(value)
+
+
+def parse_log_level(value: Any) -> str:
+    if (level := str(value).strip().lower()) not in ("error", "warning", "info", "debug"):
+        raise Invalid(f"{value!r:.40} is not a level. Choose from error, warning, info and debug.")
+    return level
+
+
+def parse_duration(value: Any) -> float:
+    return durations.seconds(str(value))
+
+
+def parse_words(value: Any) -> list[str]:
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
+        raise Invalid('Write a list of strings, such as ["one", "two"].')
+    return value
+
+
+def parse_machine_keys(value: Any) -> list[str]:
+    found = [word.strip().lower() for word in parse_words(value)]
+    if not all(map(names.MACHINE_KEY.fullmatch, found)):
+        raise Invalid(
+            "Write each machine's whole key: the 64 digits that `tenfour pairing list` shows there."
+        )
+    return found
+
+
+def parse_urls(value: Any) -> list[str]:
+    """Split a list of URLs at spaces only, since commas separate the servers of one cluster."""
+    return value.split() if isinstance(value, str) else parse_words(value)
+
+
+def parse_timeout(value: Any) -> float:
+    if (seconds := parse_duration(value)) < 1:
+        raise Invalid("Give a second or more.")
+    return seconds
+
+
+def _relay(typed: str) -> str:
+    """Return a relay's URL in one spelling, since machines derive the key that they meet under from it."""
+    found = re.fullmatch(_RELAY, typed.strip().lower())
+    if not found or int(found[3] or 0) > 65_535:
+        raise Invalid(f"{typed!r:.80} is not a relay's address. Write one such as https://relay.example.com.")
+    usual = {"http": 80, "https": 443}[found[1]]
+    port = int(found[3] or usual)
+    suffix = "" if port == usual else f":{port}"
+    return f"{found[1]}://{found[2]}{suffix}/"
+
+
+def parse_relays(value: Any) -> list[str]:
+    if isinstance(value, str) and value.lstrip().startswith("["):  # A variable, written as the file would be.
+        value = value.strip()[1:].removesuffix("]").replace('"', "")
+    return [PUBLIC_RELAYS if word.lower() == PUBLIC_RELAYS else _relay(word) for word in parse_words(value)]
+
+
+def parse_boolean(value: Any) -> bool:
+    if (word := str(value).strip().lower()) not in ("true", "false", "1", "0"):
+        raise Invalid(f"{value!r:.40} is neither true nor false.")
+    return word in ("true", "1")
+
+
+def parse_text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise Invalid("Write it as text, in quotes.")
+    return value.strip()
+
+
+def parse_agent(value: Any) -> str:
+    return (name := parse_text(value)) and names.validate(name, "@")
+
+
+def parse_secret(value: Any) -> str:
+    if (given := parse_text(value)) and not REFERENCE.fullmatch(given):
+        raise Invalid('Do not write a secret here. Write "${NAME}", and run `tenfour secrets set NAME`.')
+    return given
+
+
+def _tables(value: Any, what: str, example: str) -> dict[str, dict[str, Any]]:
+    try:
+        tables = json.loads(value) if isinstance(value, str) else value
+        return {name.lower(): {k.lower(): v for k, v in table.items()} for name, table in tables.items()}
+    except (ValueError, AttributeError):
+        raise Invalid(f"Give each {what} a table of its own, such as [{example}].") from None
+
+
+def parse_providers(value: Any) -> dict[str, dict[str, str]]:
+    given = _tables(value, "provider", "llm.providers.local")
+    found = dict(_PROVIDERS)
+    for name, table in given.items():
+        if table.keys() - PROVIDER_KEYS:
+            raise Invalid(f"{name} has an unknown key. A provider takes api, base_url, model and api_key.")
+        if table.get("api", "openai") not in ("openai", "anthropic"):
+            raise Invalid(f"{name} has an unknown api. Choose from openai and anthropic.")
+        parsed = {
+            key: (parse_secret if key == "api_key" else parse_text)(each) for key, each in table.items()
+        }
+        found[name] = found.get(name, {}) | parsed
+    return found
+
+
+def parse_workers(value: Any) -> dict[str, dict[str, Any]]:
+    found = _tables(value, "worker", "crew.workers.NAME")
+    for name, table in found.items():
+        if names.validate(name, "") != name or table.keys() - WORKER_KEYS:
+            raise Invalid(f"{name} has an unknown key. A worker takes host, command and args.")
+        if not all(isinstance(table.get(key, []), list) for key in ("command", "args")):
+            raise Invalid(f'Give the command and args of {name} as lists, such as ["--model", "small"].')
+        table.update({key: parse_words(table[key]) for key in table.keys() - {"host"}})
+        if "host" in table:
+            table["host"] = parse_text(table["host"]).lower()
+        if table.get("host", name) not in host_facts.names() and ("host" in table or "command" not in table):
+            raise Invalid(f"Give {name} a command, or a host from {', '.join(host_facts.names())}.")
+        if table.get("command") == []:
+            raise Invalid(f"The command of {name} is empty. Name a program.")
+    return found
+
 
 FILE = "config.toml"
 FILE_BYTES = 1 << 20
@@ -31,57 +171,57 @@ class Setting(NamedTuple):
 
 SETTINGS = {
     "wake.limit": Setting(
-        15, parse.count, "Times that one agent may wake another within the window.", in_project=True
+        15, parse_count, "Times that one agent may wake another within the window.", in_project=True
     ),
-    "wake.window": Setting("30m", parse.duration, "How far back those wakes are counted.", in_project=True),
+    "wake.window": Setting("30m", parse_duration, "How far back those wakes are counted.", in_project=True),
     "wake.settle": Setting(
-        "0.5s", parse.duration, "Quiet to wait for, so that a burst is one turn.", in_project=True
+        "0.5s", parse_duration, "Quiet to wait for, so that a burst is one turn.", in_project=True
     ),
-    "work.stuck_after": Setting("15m", parse.duration, "Silence after which an agent with work is stuck."),
-    "retention.days": Setting(30, parse.count, "How long finished mail, runs and the feed are kept."),
-    "retention.megabytes": Setting(512, parse.count, "Past this size, the oldest finished mail goes sooner."),
-    "home.agent": Setting("", parse.agent, "The agent, such as a chat, that passes notices on to you."),
-    "pairing.allowlist": Setting([], parse.keys, "Keys of machines that need no code to join your channels."),
+    "work.stuck_after": Setting("15m", parse_duration, "Silence after which an agent with work is stuck."),
+    "retention.days": Setting(30, parse_count, "How long finished mail, runs and the feed are kept."),
+    "retention.megabytes": Setting(512, parse_count, "Past this size, the oldest finished mail goes sooner."),
+    "home.agent": Setting("", parse_agent, "The agent, such as a chat, that passes notices on to you."),
+    "pairing.allowlist": Setting(
+        [], parse_machine_keys, "Keys of machines that need no code to join your channels."
+    ),
     "crew.workers": Setting(
-        {}, parse.workers, "What a goal can launch, and with what arguments: a table for each."
+        {}, parse_workers, "What a goal can launch, and with what arguments: a table for each."
     ),
     "crew.check_env": Setting(
-        [], parse.words, "Variables that checks get, besides the plainest. * is a wildcard."
+        [], parse_words, "Variables that checks get, besides the plainest. * is a wildcard."
     ),
     "crew.check_timeout": Setting(
-        "30m", parse.duration, "The longest that one check may take.", in_project=True
+        "30m", parse_duration, "The longest that one check may take.", in_project=True
     ),
-    "crew.depth": Setting(2, parse.count, "How deep workers may launch workers. With 1, they may not."),
-    "crew.tool_launches": Setting(30, parse.count, "Launches an hour, in all the runs that tools start."),
-    "network.relays": Setting(
-        [parse.PUBLIC_RELAYS], parse.relay_list, "Where linked machines meet. Empty means none."
-    ),
-    "network.lan": Setting(True, parse.boolean, "Whether linked machines also look for each other by mDNS."),
-    "llm.providers": Setting({}, parse.providers, "Model servers: a table for each.", expands_on_use=True),
+    "crew.depth": Setting(2, parse_count, "How deep workers may launch workers. With 1, they may not."),
+    "crew.tool_launches": Setting(30, parse_count, "Launches an hour, in all the runs that tools start."),
+    "network.relays": Setting([PUBLIC_RELAYS], parse_relays, "Where linked machines meet. Empty means none."),
+    "network.lan": Setting(True, parse_boolean, "Whether linked machines also look for each other by mDNS."),
+    "llm.providers": Setting({}, parse_providers, "Model servers: a table for each.", expands_on_use=True),
     "github.url": Setting(
-        "https://api.github.com", parse.text, "The address of GitHub's API.", expands_on_use=True
+        "https://api.github.com", parse_text, "The address of GitHub's API.", expands_on_use=True
     ),
     "github.token": Setting(
-        "${GITHUB_TOKEN}", parse.secret, "Sent to GitHub, if it is set.", expands_on_use=True
+        "${GITHUB_TOKEN}", parse_secret, "Sent to GitHub, if it is set.", expands_on_use=True
     ),
-    "search.url": Setting("", parse.text, "The SearXNG server for `web.search`.", expands_on_use=True),
+    "search.url": Setting("", parse_text, "The SearXNG server for `web.search`.", expands_on_use=True),
     "remote.workers": Setting(
-        [], parse.urls, "URLs of servers and brokers that may do steps.", expands_on_use=True
+        [], parse_urls, "URLs of servers and brokers that may do steps.", expands_on_use=True
     ),
     "remote.token": Setting(
-        "${TENFOUR_TOKEN}", parse.secret, "Shown to them, and to any server.", expands_on_use=True
+        "${TENFOUR_TOKEN}", parse_secret, "Shown to them, and to any server.", expands_on_use=True
     ),
-    "remote.patience": Setting("15s", parse.timeout, "Silence after which a worker counts as dead."),
-    "nats.credentials": Setting("", parse.text, "A .creds file, with which to log in to NATS."),
+    "remote.patience": Setting("15s", parse_timeout, "Silence after which a worker counts as dead."),
+    "nats.credentials": Setting("", parse_text, "A .creds file, with which to log in to NATS."),
     "nats.ca": Setting(
-        "", parse.text, "A PEM file of the authorities to trust for NATS. It makes TLS a must."
+        "", parse_text, "A PEM file of the authorities to trust for NATS. It makes TLS a must."
     ),
-    "nats.cert": Setting("", parse.text, "A PEM file with the certificate to show to NATS."),
-    "nats.key": Setting("", parse.text, "A PEM file with that certificate's private key."),
+    "nats.cert": Setting("", parse_text, "A PEM file with the certificate to show to NATS."),
+    "nats.key": Setting("", parse_text, "A PEM file with that certificate's private key."),
     "trace.endpoint": Setting(
-        "", parse.text, "Where to send traces of runs, by OTLP over HTTP.", expands_on_use=True
+        "", parse_text, "Where to send traces of runs, by OTLP over HTTP.", expands_on_use=True
     ),
-    "log_level": Setting("warning", parse.log_level, "Detail in the log: error, warning, info or debug."),
+    "log_level": Setting("warning", parse_log_level, "Detail in the log: error, warning, info or debug."),
 }
 
 
@@ -125,7 +265,7 @@ def variable(key: str) -> str:
 def required_variables(home: Path) -> list[str]:
     """Return the variables without which the home's settings cannot be loaded."""
     values = [value for key, value in _read(home / FILE).items() if not SETTINGS[key].expands_on_use]
-    return parse.REFERENCE.findall(str([value for value in values if not isinstance(value, dict)]))
+    return REFERENCE.findall(str([value for value in values if not isinstance(value, dict)]))
 
 
 def _layers(
@@ -159,7 +299,7 @@ def _expand_variables(value: Any, file: Path, variables: Mapping[str, str]) -> A
     if not isinstance(value, str):
         return value
     try:
-        return parse.REFERENCE.sub(lambda found: variables[found[1]], value)
+        return REFERENCE.sub(lambda found: variables[found[1]], value)
     except KeyError as error:
         raise Invalid(
             f"{file} uses the variable {error}, which is not set. Set it, or write a value."

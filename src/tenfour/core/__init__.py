@@ -14,4 +14,10 @@ The packages build on each other in this order, and each is the only writer of i
 What spans several subjects is a module of this folder. Ending a session, for example, releases its
 reservations, gives back its mail and hands a subagent's work to its parent (`session_lifecycle`).
 `actions/` is the top: what a caller can do, with its transactions and its waiting.
+
+What every other part of the core builds on.
+
+`records` holds what operations return, and `states` the legal moves of receipts and requests. `access` holds
+the SQL conditions that say who may see what. `feed` is the log of events that every subject writes to.
+`home_state` and `daemon_state` each own a table of one row. `schemas` checks an answer against a JSON Schema.
 """

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from tenfour.core.files import refusals
+from tenfour.core.files import reservations
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries
 from tenfour.errors import Invalid, Refused
@@ -21,7 +21,7 @@ class Callbacks(NamedTuple):
     """Shows a note, such as what the call is waiting for."""
     progress: Callable[[str, str, str], None] = lambda *_: None
     """Reports that a step of a run has changed state. It takes the step's path, the state and a detail."""
-    contact_hint: refusals.ContactHint = refusals.contact_by_command
+    contact_hint: reservations.ContactHint = reservations.contact_by_command
     """Says how this caller can write to a named agent: by a command, or by a tool."""
 
 
@@ -87,11 +87,11 @@ class Caller(NamedTuple):
         if self.session_id:
             return self
 
-        from tenfour.core import session_lifecycle  # `tenfour send` starts faster without it.
+        from tenfour.core import agent_lifecycle  # `tenfour send` starts faster without it.
 
         with self.hub.write(durable=False, optional=True) as tx:
             self.hub.has_script_session = True
-            session_id = session_lifecycle.begin_for_script(tx, self.agent_id, self.hub.life())
+            session_id = agent_lifecycle.begin_script_session(tx, self.agent_id, self.hub.process_token())
         return self._replace(session_id=session_id) if tx.is_committed else self
 
     def require_user(self, what: str) -> None:

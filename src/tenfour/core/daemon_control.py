@@ -1,8 +1,8 @@
 """Starts or stops the daemon, and waits until that has happened."""
 
 from tenfour.config import log_file
+from tenfour.core import daemon_state
 from tenfour.core.caller import Caller
-from tenfour.core.common import daemon_state
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.errors import TenfourError, TimedOut
 

@@ -14,8 +14,7 @@ from typing import TypeVar
 
 from tenfour.config import names
 from tenfour.config.settings import Settings
-from tenfour.core import maintenance
-from tenfour.core.common import daemon_state
+from tenfour.core import daemon_state, maintenance
 from tenfour.core.mail import deliveries, notices
 from tenfour.core.requests import attempts
 from tenfour.errors import StoreError
@@ -68,7 +67,7 @@ class Hub:
         self._closing = threading.Event()
         self._retrying: list[threading.Thread] = []
 
-    def life(self) -> str:
+    def process_token(self) -> str:
         """Return the token under which this process holds sessions, mail and waits, and mark it as alive.
 
         Call it in a write transaction.
@@ -190,11 +189,11 @@ class Hub:
         for thread in self._retrying:
             thread.join()
         if self.has_script_session:
-            from tenfour.core import session_lifecycle  # A plain command need not load it.
+            from tenfour.core import agent_lifecycle  # A plain command need not load it.
 
             self.has_script_session = False
             # If this fails, closing the store still shows the process as dead.
             with suppress(StoreError), self.write(durable=False) as tx:
-                session_lifecycle.disconnect(tx, self.token)
+                agent_lifecycle.disconnect(tx, self.token)
                 attempts.requeue_orphans(tx)
         self.store.close()

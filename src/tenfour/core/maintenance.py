@@ -7,10 +7,10 @@ Every command imports this module, so what only expiry or pruning needs is impor
 """
 
 from tenfour.config.settings import Settings
+from tenfour.core import feed, home_state
 from tenfour.core.agents import identity
-from tenfour.core.common import feed, home_state
 from tenfour.core.files import reservations
-from tenfour.core.mail import inbox_limits, messages, notices, retention, sending
+from tenfour.core.mail import messages, notices, retention, sending
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import attempts, lifecycle
 from tenfour.errors import Invalid
@@ -86,16 +86,16 @@ def prune(tx: Transaction, settings: Settings) -> None:
 
     Unread mail and open requests are never deleted.
     """
-    from tenfour.core import session_lifecycle
+    from tenfour.core import agent_lifecycle
 
     cutoff = tx.now - settings.retention
     budget = settings["retention.megabytes"] << 20
     retention.prune(tx, cutoff=cutoff, budget=budget, batch=BATCH)
-    inbox_limits.set_limit(tx, budget // 2)
-    for text in inbox_limits.take_notices(tx):
+    retention.set_inbox_limit(tx, budget // 2)
+    for text in retention.take_full_inbox_notices(tx):
         notices.send_to_user(tx, settings, text)
     feed.prune(tx, cutoff=cutoff, keep=budget // BYTES_PER_EVENT, batch=20 * BATCH)
-    session_lifecycle.end_dead(tx)
+    agent_lifecycle.end_dead_sessions(tx)
     attempts.requeue_orphans(tx)
 
 

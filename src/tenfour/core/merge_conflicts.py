@@ -3,10 +3,10 @@
 from collections import defaultdict
 from itertools import combinations
 
-from tenfour.core.common.records import MergeConflict
 from tenfour.core.files import reservations
 from tenfour.core.hub import Hub
 from tenfour.core.projects import checkouts
+from tenfour.core.records import MergeConflict
 from tenfour.git import checkout
 
 

@@ -5,13 +5,13 @@ keeps its work. Those who wait on it are told, and it gets one reminder.
 """
 
 from tenfour.config import durations, limits
+from tenfour.core import feed
 from tenfour.core.agents import addresses, identity, machines
-from tenfour.core.common import feed
-from tenfour.core.common.records import Agent, to_datetime
-from tenfour.core.common.states import Presence
 from tenfour.core.files import reservations
 from tenfour.core.mail import notices
+from tenfour.core.records import Agent, to_datetime
 from tenfour.core.requests import lifecycle, waits
+from tenfour.core.states import Presence
 from tenfour.git import checkout
 from tenfour.store.database import Transaction
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from tenfour.core import presence
 from tenfour.core.agents import addresses
 from tenfour.core.agents.addresses import Address
-from tenfour.core.common.records import Agent, Event, Message, Receipt, Reservation, to_datetime
-from tenfour.core.common.states import RequestState
 from tenfour.core.files import reservations
 from tenfour.core.mail import deliveries, messages, receipts, wakes
 from tenfour.core.mail.messages import Header
+from tenfour.core.records import Agent, Event, Message, Receipt, Reservation, to_datetime
 from tenfour.core.requests import lifecycle
+from tenfour.core.states import RequestState
 from tenfour.store.database import Row, Transaction
 from tenfour.structs import Struct
 

@@ -2,11 +2,10 @@
 
 from collections import Counter
 
-from tenfour.core import presence
+from tenfour.core import access, presence
 from tenfour.core.agents import addresses
-from tenfour.core.common import access
-from tenfour.core.common.records import LinkStatus, Status
 from tenfour.core.mail import deliveries, retention, wakes
+from tenfour.core.records import LinkStatus, Status
 from tenfour.core.requests import lifecycle
 from tenfour.store.database import Transaction
 

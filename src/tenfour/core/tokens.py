@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tenfour.config import names
 from tenfour.core.agents import identity
-from tenfour.core.common.records import Token, to_datetime
 from tenfour.core.mail import deliveries
+from tenfour.core.records import Token, to_datetime
 from tenfour.errors import Invalid, NotFound, Refused, Unauthorized
 from tenfour.store.database import Transaction
 

@@ -12,16 +12,15 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from tenfour.config import limits, names
-from tenfour.core import presence, session_lifecycle
-from tenfour.core.actions import asking, messaging, reserving
+from tenfour.core import agent_lifecycle, presence
 from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.caller import Caller
-from tenfour.core.common import schemas
-from tenfour.core.common.records import Request
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
 from tenfour.core.mail import deliveries, messages, notices
 from tenfour.core.mail.messages import Header
-from tenfour.core.requests import lifecycle
+from tenfour.core.operations import asking, messaging, reserving
+from tenfour.core.records import Request
+from tenfour.core.requests import lifecycle, schemas
 from tenfour.errors import Refused, TenfourError, TimedOut
 from tenfour.flows.runs import budget, masking
 from tenfour.flows.steps import send
@@ -143,7 +142,7 @@ class LaunchedAssignee:
         with context.hub.write(durable=False) as tx:
             agent_id = identity.register(tx, name)
             identity.set_launch(tx, agent_id, depth=int(context.record.head.get("depth", 0)) + 1, role=role)
-            session_id = session_lifecycle.begin_for_script(tx, agent_id, context.hub.life())
+            session_id = agent_lifecycle.begin_script_session(tx, agent_id, context.hub.process_token())
             self.session = sessions.Session(session_id, agent_id)
             sessions.record_visit(tx, agent_id, sessions.Location(worker.name, folder))
             for header in lifecycle.owned_by(tx, agent_id):  # A crash has left these open.
@@ -192,7 +191,7 @@ class LaunchedAssignee:
         with self.context.hub.write(durable=False) as tx:
             for header in lifecycle.owned_by(tx, self.session.agent_id):
                 self.close_request(tx, header)
-            session_lifecycle.end(tx, self.session)
+            agent_lifecycle.end_session(tx, self.session)
             identity.retire(tx, self.session.agent_id)
 
 
@@ -216,7 +215,7 @@ class TaskTurn(WorkerTurn):
         asker_id = identity.register(tx, names.FLOW_PREFIX + context.flow)
         body = limits.truncate_body(self._text)  # The request is only a record. The prompt has all of it.
         header = lifecycle.ask(tx, asker_id, f"@{self._name}", body, key=None, deadline=None, schema=None)
-        deliveries.take(tx, self.agent_id, self.hub.life(), [messages.load(tx, header)])
+        deliveries.take(tx, self.agent_id, self.hub.process_token(), [messages.load(tx, header)])
         context.details.update(agent=self._name, request=header.id)
         return [header]
 

@@ -1,13 +1,45 @@
-"""Reads the status of a crew's run, task by task, from its record."""
+"""What the crew operations return.
 
-from tenfour.core.common import daemon_state
-from tenfour.core.common.records import to_datetime
+Reads the status of a crew's run, task by task, from its record.
+"""
+
+from tenfour.core import daemon_state
 from tenfour.core.hub import Hub
+from tenfour.core.records import to_datetime
 from tenfour.crews import worktrees
-from tenfour.crews.crew_records import Crew, CrewTask
+from tenfour.flows.results import RunSummary
 from tenfour.flows.runs import budget, run_store
 from tenfour.flows.runs.run_record import RUN, RunRecord, StepHistory
 from tenfour.git import checkout
+from tenfour.structs import Struct
+
+
+class CrewTask(Struct):
+    id: str
+    state: str
+    """Its step's state, except that a failed one is `blocked`."""
+    agent: str | None
+    sent_back: int
+    commit: str | None
+    kept: str | None
+    """The branch that holds its unmerged work."""
+    note: str | None
+    """Why it was last sent back, or is blocked."""
+    error_code: str | None = None
+    """Why it is blocked, as a code, such as `budget_spent`."""
+
+
+class Crew(RunSummary):
+    branch: str | None
+    budget: dict[str, float]
+    spent: dict[str, float]
+    tasks: list[CrewTask]
+
+
+class CrewPlan(Struct):
+    file: str
+    plan: str
+    """The plan as the user is shown it."""
 
 
 def of(hub: Hub, record: RunRecord) -> Crew:

@@ -17,7 +17,7 @@ from tenfour.config.settings import Settings
 from tenfour.core.files import paths, patterns
 from tenfour.crews import prompts
 from tenfour.errors import Invalid, NotFound
-from tenfour.flows.definition import documents, flow_graph, grammar
+from tenfour.flows.definition import documents, flow_graph
 from tenfour.flows.definition.documents import Document
 from tenfour.flows.definition.flow_graph import Flow, Step
 from tenfour.flows.definition.templates import literal
@@ -191,7 +191,7 @@ def inline(tasks: list[Any], worker: str) -> Flow:
         for task in tasks
     ]
     value = {"name": "tasks", "version": "1.0.0", "steps": steps}
-    grammar.check(Document("tasks", value))  # Before an id is put in a template.
+    flow_graph.check_keys(Document("tasks", value))  # Before an id is put in a template.
     return _build(
         "tasks", value | {"result": {t["id"]: f"{{{{ steps['{t['id']}'].output }}}}" for t in tasks}}
     )

@@ -1,24 +1,104 @@
-"""The daemon's main loop. It runs each service for as long as that has work, and exits when none has."""
+"""The daemon's services: what each is needed for, and the function that serves it.
+
+A service is imported only when it starts, since its libraries take memory.
+
+The daemon's main loop. It runs each service for as long as that has work, and exits when none has.
+"""
 
 import logging
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from tenfour.api import housekeeping
 from tenfour.config import environment
-from tenfour.core.common import daemon_state
+from tenfour.core import daemon_state
+from tenfour.core.agents import residents
 from tenfour.core.daemon_control import stop_and_wait
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
-from tenfour.daemon import services
+from tenfour.core.mail import outbox
 from tenfour.daemon.supervisor import Supervisor
 from tenfour.errors import Invalid, StoreError
+from tenfour.flows.runs import run_store
 from tenfour.render import text
+from tenfour.schedules import timetable
+from tenfour.store.database import Transaction
 from tenfour.system import programs
+
+Tell = Callable[[str], None]
+
+
+class DaemonService(NamedTuple):
+    """One kind of background work."""
+
+    is_needed: Callable[[Transaction], object]
+    serve: Callable[[Hub, Interrupt, Tell], None]
+    """Does the work until it is interrupted."""
+
+
+def _serve_residents(hub: Hub, interrupt: Interrupt, tell: Tell) -> None:
+    from tenfour.daemon import resident_sessions
+
+    resident_sessions.serve(hub, interrupt, tell)
+
+
+def _serve_runs(hub: Hub, interrupt: Interrupt, tell: Tell) -> None:
+    from tenfour.daemon import background_runs
+
+    background_runs.serve(hub, interrupt, tell)
+
+
+def _serve_schedules(hub: Hub, interrupt: Interrupt, tell: Tell) -> None:
+    """Fire each schedule when it is due. The service for runs drives the flows that they ask for."""
+    from tenfour.schedules import firings
+
+    interrupt.on_interrupt = lambda: hub.store.notifier.notify({daemon_state.TOPIC})
+    with hub.store.notifier.listening(daemon_state.TOPIC) as listener:
+        while not interrupt.is_set:
+            with hub.expire_and_read() as tx:
+                left = firings.next_due(tx) - tx.now
+            if left <= 0:
+                with hub.write() as tx:
+                    firings.advance(tx, hub.settings.reloaded())
+            # The waits are short, as the clock may be set, the machine may sleep, and answers notify others.
+            elif not listener.wait(min(left, RECHECK_SECONDS)):
+                hub.requeue_orphans()
+
+
+def _serve_direct_links(hub: Hub, interrupt: Interrupt, tell: Tell) -> None:
+    from tenfour.links.p2p import p2p_service
+
+    p2p_service.serve(hub, interrupt)
+
+
+def _serve_broker_links(hub: Hub, interrupt: Interrupt, tell: Tell) -> None:
+    from tenfour.links.nats import broker
+
+    broker.require_library()
+    from tenfour.links.nats import nats_service
+
+    nats_service.serve(hub, interrupt)
+
+
+SERVICES = {
+    "residents": DaemonService(residents.list_all, _serve_residents),
+    "runs": DaemonService(lambda tx: run_store.has_queued_actions(tx) or timetable.exists(tx), _serve_runs),
+    "schedules": DaemonService(timetable.exists, _serve_schedules),
+    "links": DaemonService(lambda tx: outbox.has_links(tx, brokered=False), _serve_direct_links),
+    "fleets": DaemonService(lambda tx: outbox.has_links(tx, brokered=True), _serve_broker_links),
+}
+
+
+def needed_services(tx: Transaction) -> list[str]:
+    """List the names of the services that have work."""
+    return [name for name, service in SERVICES.items() if service.is_needed(tx)]
+
 
 STOP_TIMEOUT = 30.0  # Seconds that a service gets to end.
 PRUNE_CHECK_SECONDS = 600.0
@@ -36,7 +116,7 @@ def _run_service(home: Path, name: str, interrupt: Interrupt) -> None:
     """Run one service with a hub of its own, so that it starts with the current settings."""
     with closing(Hub(home, home)) as hub:
         log.info("Serving %s", name)
-        services.SERVICES[name].serve(hub, interrupt, _tell)
+        SERVICES[name].serve(hub, interrupt, _tell)
         log.info("Finished serving %s", name)
 
 
@@ -56,7 +136,7 @@ def serve(home: Path, *, stay: bool) -> bool:
         if stay:
             stop_and_wait(hub)
         with hub.write(durable=False) as tx:
-            if not daemon_state.claim(tx, hub.life()):
+            if not daemon_state.claim(tx, hub.process_token()):
                 return False
         for number in (signal.SIGINT, *programs.STOP_SIGNALS):
             signal.signal(number, signal.default_int_handler)
@@ -81,7 +161,7 @@ def _main_loop(hub: Hub, supervisor: Supervisor[str], *, stay: bool) -> None:
             with hub.store.read() as tx:
                 if daemon_state.is_stop_requested(tx):
                     return
-                needed = services.needed_services(tx)
+                needed = needed_services(tx)
             for name in set(supervisor.uninterrupted()) - set(needed):
                 supervisor.interrupt(name)
             for name in needed:
@@ -94,7 +174,7 @@ def _main_loop(hub: Hub, supervisor: Supervisor[str], *, stay: bool) -> None:
                 continue
             supervisor.close(STOP_TIMEOUT)
             with hub.store.write(durable=False) as tx:
-                if not services.needed_services(tx):
+                if not needed_services(tx):
                     daemon_state.mark_unneeded(tx)
                     daemon_state.release(tx, hub.token)
                     return

@@ -12,13 +12,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from tenfour.api import flow_support
+from tenfour.api import flow_runner
 from tenfour.api.connection import Connection
 from tenfour.config import limits
 from tenfour.config.settings import Settings
+from tenfour.core import daemon_state
 from tenfour.core.agents import identity
 from tenfour.core.caller import Callbacks, Caller
-from tenfour.core.common import daemon_state
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import notices
 from tenfour.core.saved_environments import EnvironmentOwner
@@ -121,7 +121,7 @@ def _drive_detached(
     """Drive a detached run in the child process, with its project's current settings."""
     with closing(Hub(home, Path(folder))) as hub:
         caller = Caller(hub, agent_id, folder, is_user=False, interrupt=interrupt)
-        with flow_support.open_runner(caller) as runner:
+        with flow_runner.open_runner(caller) as runner:
             state = runner.resume_queued(run_store.load(hub, run_id), actions)[RUN].state
         if state == "interrupted":
             return None

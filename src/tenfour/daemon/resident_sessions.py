@@ -15,14 +15,14 @@ from typing import Any
 from tenfour.api.envelope import CAUTION, Envelope, escape_tags
 from tenfour.config import host_facts, limits
 from tenfour.config.settings import Settings
-from tenfour.core import saved_environments, session_lifecycle
+from tenfour.core import agent_lifecycle, saved_environments
 from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.agents.residents import Resident
 from tenfour.core.caller import Caller
-from tenfour.core.common.records import Message
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries, messages, notices, sending, wakes
 from tenfour.core.mail.messages import Header
+from tenfour.core.records import Message
 from tenfour.core.requests import attempts, lifecycle
 from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.daemon import child_process
@@ -31,7 +31,7 @@ from tenfour.flows.definition import documents
 from tenfour.flows.secrets import Secrets
 from tenfour.flows.values import JsonSchema
 from tenfour.hosts.waker import Waker
-from tenfour.render.record_text import format_message
+from tenfour.render.result_text import format_message
 from tenfour.store.database import Transaction
 from tenfour.workers import launching
 from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult
@@ -206,7 +206,14 @@ class ResidentTurn(WorkerTurn):
             return  # Two residents would otherwise answer each other's replies for ever.
         to = header.to.label if header.to.channel_id else f"@{messages.load(tx, header).sender}"
         with suppress(NotFound, Refused):  # Its sender is gone, or no longer shares a linked channel.
-            sending.post(tx, "message", self.agent_id, to, _as_message(self._text), reply_to=header.id)
+            sending.post(
+                tx,
+                "message",
+                sender_id=self.agent_id,
+                target=to,
+                body=_as_message(self._text),
+                reply_to=header.id,
+            )
 
 
 class ResidentSession:
@@ -219,7 +226,7 @@ class ResidentSession:
         self.environment_key: bytes | None = None
         self.load_settings()
         with hub.write(durable=False) as tx:
-            session_id = session_lifecycle.begin_for_script(tx, agent_id, hub.life())
+            session_id = agent_lifecycle.begin_script_session(tx, agent_id, hub.process_token())
             self._session = sessions.Session(session_id, agent_id)
             for header in lifecycle.owned_by(tx, agent_id):
                 if deliveries.is_unread(tx, header, agent_id):
@@ -247,7 +254,7 @@ class ResidentSession:
 
     def _update_presence(self, tx: Transaction, *, working: bool) -> None:
         if resident := residents.list_all(tx).get(self._id):
-            session_lifecycle.update(
+            agent_lifecycle.update_session(
                 tx,
                 self._session,
                 sessions.Location(resident.worker, resident.folder),
@@ -263,7 +270,7 @@ class ResidentSession:
         self._waker.stop()
         with self._hub.write(durable=False) as tx:
             deliveries.release(tx, self._id, self._hub.token)
-            session_lifecycle.end(tx, self._session)
+            agent_lifecycle.end_session(tx, self._session)
 
     def _take_turns(self) -> None:
         """Take a turn for each batch of the mail that woke the resident."""

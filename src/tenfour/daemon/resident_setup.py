@@ -41,7 +41,7 @@ def add(
         registry.require_profile(worker.host, profile)
     with caller.hub.write() as tx:
         agent_id = agent_lifecycle.add_resident(
-            tx, name, worker.name, place, profile and profile.strip().lower()
+            tx, name, worker=worker.name, folder=place, profile=profile and profile.strip().lower()
         )
         identity.update_profile(tx, agent_id, role=role, capabilities=capabilities, status=None, policy=None)
         saved_environments.save(

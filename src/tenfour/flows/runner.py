@@ -19,13 +19,13 @@ from tenfour.flows import values
 from tenfour.flows.definition.flow_graph import Flow, definitions_of
 from tenfour.flows.engine import tracing
 from tenfour.flows.engine.executor import Executor
-from tenfour.flows.engine.run_scope import RunScope
 from tenfour.flows.extension_point import FlowExtension
 from tenfour.flows.replay import forks
 from tenfour.flows.runs import masking, once_steps, run_store
 from tenfour.flows.runs.masking import MaskedValue
 from tenfour.flows.runs.run_record import ACTIVE_STATES, RUN, RunEntry, RunRecord, is_within
 from tenfour.flows.runs.run_store import RunWriter
+from tenfour.flows.runs.scope import RunScope
 from tenfour.flows.secrets import Secrets
 from tenfour.flows.steps import step_functions
 from tenfour.flows.steps.step_context import RunEnvironment, kill_leftovers, marker_of

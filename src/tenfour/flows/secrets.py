@@ -13,8 +13,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from tenfour.config import names
-from tenfour.config.setting_parsers import REFERENCE
-from tenfour.config.settings import Settings
+from tenfour.config.settings import REFERENCE, Settings
 from tenfour.errors import Invalid, NotFound, TenfourError
 
 SERVICE = "tenfour"

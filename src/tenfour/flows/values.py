@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tenfour.config import limits
-from tenfour.core.common import schemas
+from tenfour.core.requests import schemas
 from tenfour.errors import Invalid
 from tenfour.structs import as_text
 

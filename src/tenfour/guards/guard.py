@@ -7,14 +7,13 @@ from contextlib import suppress
 from itertools import islice
 
 from tenfour.config import durations, limits
+from tenfour.core import feed
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
-from tenfour.core.common import feed
-from tenfour.core.files import edits, paths, patterns, refusals, reservations, tool_calls
-from tenfour.core.files.edits import FileEdit
+from tenfour.core.files import edits, paths, patterns, reservations
+from tenfour.core.files.edits import ExpectedChanges, ExpectedFile, FileEdit
 from tenfour.core.files.paths import FileTarget
 from tenfour.core.files.reservations import ReservationRow
-from tenfour.core.files.tool_calls import ExpectedChanges, ExpectedFile
 from tenfour.core.mail import deliveries
 from tenfour.core.projects import checkouts
 from tenfour.errors import TenfourError
@@ -51,21 +50,21 @@ def before(
         # A background command changes its files after its call ends, so an empty stamp counts as changed.
         files = [ExpectedFile(each.path, each.tree, [] if detached else _stamp(each.path)) for each in writes]
         expected = ExpectedChanges(files, commits_in, since=time.time_ns() - CLOCK_TICK_NS)
-        tool_calls.begin(tx, caller.session_id, call_id, is_shell=is_shell, expected=expected)
+        edits.begin_tool_call(tx, caller.session_id, call_id, is_shell=is_shell, expected=expected)
     return None
 
 
 def after(caller: Caller, call_id: str) -> None:
     """Record the files that really changed, and the commits that were made."""
     with caller.hub.read() as tx:
-        expected = tool_calls.expected_of(tx, caller.session_id, call_id)
+        expected = edits.expected_changes(tx, caller.session_id, call_id)
     changed = [paths.of_file(path) for file in expected.files for path in _changed(file, expected.since)]
     repositories = checkouts.repositories(caller.hub.store, (target.root for target in changed))
     heads = {root: _head(root) for root in repositories}
     # This may ask git for the reflog, which is then cached for use under the lock.
     checkouts.repositories(caller.hub.store, expected.commits_in)
     with caller.hub.write(durable=False) as tx:
-        tool_calls.end(tx, caller.session_id, call_id)
+        edits.end_tool_call(tx, caller.session_id, call_id)
         for target in changed:
             repository, head = repositories.get(target.root), heads.get(target.root)
             edits.record(tx, caller.agent_id, target, repository=repository, head=head)
@@ -84,7 +83,7 @@ def _reserved_by_peer(caller: Caller, targets: list[FileTarget]) -> str | None:
                 "Do not work around this. Ask them, queue with peer_reserve(wait=...), or do something else."
             )
             with caller.hub.read() as tx:
-                return f"{refusals.describe(tx, blocking, caller.callbacks.contact_hint)}\n{advice}"
+                return f"{reservations.describe(tx, blocking, caller.callbacks.contact_hint)}\n{advice}"
     return None
 
 

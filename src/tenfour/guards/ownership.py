@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from tenfour.core.files import paths, patterns, tool_calls
+from tenfour.core.files import edits, paths, patterns
 from tenfour.core.files.edits import FileEdit
 from tenfour.errors import TenfourError
 from tenfour.git import checkout, git_cli
@@ -60,7 +60,7 @@ def still_uncommitted(made: Iterable[FileEdit]) -> Iterator[FileEdit]:
 
 def edits_in_progress(tx: Transaction, root: str) -> list[tuple[str, str]]:
     """Return (path, agent id) for each file in a checkout that a running tool call is expected to change."""
-    found = [(paths.resolved(path), agent_id) for path, agent_id in tool_calls.expected_files(tx)]
+    found = [(paths.resolved(path), agent_id) for path, agent_id in edits.expected_files(tx)]
     return [(path, agent_id) for path, agent_id in found if path.startswith(f"{root}/")]
 
 

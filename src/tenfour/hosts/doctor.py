@@ -17,7 +17,7 @@ from pathlib import Path
 from tenfour.api import housekeeping
 from tenfour.config import log_file, names
 from tenfour.config.settings import Settings
-from tenfour.core.common import home_state
+from tenfour.core import home_state
 from tenfour.core.mail import outbox
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows.definition.catalog import Catalog
@@ -25,7 +25,7 @@ from tenfour.git import checkout
 from tenfour.hosts import registry
 from tenfour.hosts.hook_handler import PROBE
 from tenfour.hosts.host_spec import Host, SetupScope
-from tenfour.hosts.setup import file_changes
+from tenfour.hosts.setup import install_items
 from tenfour.hosts.setup.command_lines import COMMAND, hook_command, hook_shell
 from tenfour.hosts.setup.install_items import COMMAND_FILE, NAME, InstallItem, PluginFolder, files_in
 from tenfour.remote import worker_pool
@@ -174,12 +174,14 @@ def _installed_scopes(host: Host, project: Path) -> Iterator[SetupScope]:
     if host.has_project_settings:
         scopes.append(SetupScope(project))
     for scope in scopes:
-        if scope.project != Path.home() and file_changes.plan(host.install_items(scope), remove=True):
+        if scope.project != Path.home() and install_items.plan_changes(
+            host.install_items(scope), remove=True
+        ):
             yield scope
 
 
 def _first_problem(host: Host, scope: SetupScope, project: Path) -> str | None:
-    if file_changes.plan(filter(_must_match, host.install_items(scope)), remove=False):
+    if install_items.plan_changes(filter(_must_match, host.install_items(scope)), remove=False):
         flags = ["--project"] if scope.project else ["--profile", scope.profile] if scope.profile else []
         remedy = shlex.join(["tenfour", "setup", host.name, *flags])
         return f"its setup is incomplete, or Tenfour has moved or changed since. Run: {remedy}"

@@ -14,8 +14,7 @@ from tenfour.core.agents import chats
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Invalid
 from tenfour.hosts import missing_parts, registry, slash_commands
-from tenfour.hosts.host_session import WAKE_PROMPT, Handover
-from tenfour.hosts.session_manager import SessionManager, SlotReport
+from tenfour.hosts.host_sessions import WAKE_PROMPT, Handover, SessionManager, SlotReport
 
 PROTOCOL = 1
 

@@ -14,7 +14,7 @@ from tenfour.errors import Invalid
 if TYPE_CHECKING:
     from tenfour.hosts.hook_handler import HookHandler
     from tenfour.hosts.host_spec import Host
-    from tenfour.workers.headless_turn import HeadlessTurn
+    from tenfour.workers.worker_process import HeadlessTurn
 
 
 def _module(name: str, *inside: str) -> ModuleType:

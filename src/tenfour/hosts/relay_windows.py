@@ -10,14 +10,14 @@ from pathlib import Path
 
 from tenfour.config import home as homes
 from tenfour.errors import StoreError
-from tenfour.system import FileLock, named_pipes, programs
+from tenfour.system import FileLock, programs, windows
 
 assert sys.platform == "win32"
 
 TIMEOUT_SECONDS = 15.0
 
 
-def connect(host: str, pid: int) -> named_pipes.Pipe:
+def connect(host: str, pid: int) -> windows.Pipe:
     """Connect to that host process's hook server, starting it if needed."""
     home = homes.locate()
     os.environ["TENFOUR_HOME"] = str(home)
@@ -29,13 +29,13 @@ def connect(host: str, pid: int) -> named_pipes.Pipe:
     return _try_connect(address) or _start_server(address, host, pid)
 
 
-def _try_connect(address: Path) -> named_pipes.Pipe | None:
+def _try_connect(address: Path) -> windows.Pipe | None:
     with suppress(FileNotFoundError):
-        return named_pipes.connect(address.read_text("ascii"), TIMEOUT_SECONDS)
+        return windows.connect_pipe(address.read_text("ascii"), TIMEOUT_SECONDS)
     return None
 
 
-def _start_server(address: Path, host: str, pid: int) -> named_pipes.Pipe:
+def _start_server(address: Path, host: str, pid: int) -> windows.Pipe:
     with closing(FileLock(address.with_name("start.lock"), TIMEOUT_SECONDS)) as lock, lock:
         if connection := _try_connect(address):
             return connection
@@ -50,6 +50,6 @@ def _start_server(address: Path, host: str, pid: int) -> named_pipes.Pipe:
         return connection
 
 
-def accept_connections(name: str) -> Iterator[named_pipes.Pipe]:
+def accept_connections(name: str) -> Iterator[windows.Pipe]:
     """Yield each connection to the hook server. The file with the pipe's name is in the current folder."""
-    return iter(named_pipes.PipeServer(Path(name).read_text("ascii")).accept, None)
+    return iter(windows.PipeServer(Path(name).read_text("ascii")).accept, None)

@@ -15,8 +15,8 @@ from tenfour.core.hub import Interrupt
 from tenfour.core.mail import deliveries
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.hosts import relay
+from tenfour.hosts.host_sessions import SessionManager
 from tenfour.hosts.host_spec import Host
-from tenfour.hosts.session_manager import SessionManager
 from tenfour.render import text
 from tenfour.system import logs
 

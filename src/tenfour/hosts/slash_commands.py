@@ -6,9 +6,9 @@ from typing import NamedTuple, cast
 
 from tenfour.api.connection import Connection
 from tenfour.api.mail_operations import NO_MAIL
-from tenfour.core.common.states import Policy
+from tenfour.core.states import Policy
 from tenfour.errors import Invalid, Refused
-from tenfour.render import record_text
+from tenfour.render import result_text
 
 LISTED = 20
 SHOWN_CHARACTERS = 2_000
@@ -22,28 +22,28 @@ def _split(words: str) -> tuple[str, str]:
 
 def _peers(api: Connection, words: str) -> str | None:
     agents = api.who(all=words.lower().lstrip("-") == "all")
-    return f"{record_text.format_result(agents)}\nYou are {api.me().name}."
+    return f"{result_text.format_result(agents)}\nYou are {api.me().name}."
 
 
 def _name(api: Connection, words: str) -> str | None:
-    return record_text.format_result(api.me(name=words or None))
+    return result_text.format_result(api.me(name=words or None))
 
 
 def _policy(api: Connection, words: str) -> str | None:
-    return record_text.format_result(api.me(policy=cast(Policy, words.lower()) or None))
+    return result_text.format_result(api.me(policy=cast(Policy, words.lower()) or None))
 
 
 def _inbox(api: Connection, words: str) -> str | None:
     action, message_id = _split(words.lower())
     if action in ("accept", "refuse") and message_id:
-        return record_text.format_held_decision(api.held(**{action: message_id}), accepted=action == "accept")
+        return result_text.format_held_decision(api.held(**{action: message_id}), accepted=action == "accept")
     if action:
         return None
     parts = {"Unread; the model gets it with its next turn:": api.read(peek=True, limit=LISTED)}
     with suppress(Refused):  # Not everyone in a chat is the user.
         parts["Held; /peer-inbox accept ID, or refuse ID:"] = api.held()[:LISTED]
     listed = [
-        f"{title}\n{record_text.format_transcript(mail, SHOWN_CHARACTERS)}"
+        f"{title}\n{result_text.format_transcript(mail, SHOWN_CHARACTERS)}"
         for title, mail in parts.items()
         if mail
     ]
@@ -55,18 +55,18 @@ def _group(api: Connection, words: str) -> str | None:
     match action.lower(), channel:
         case "" | "list", "":
             return (
-                record_text.format_result(api.channels())
+                result_text.format_result(api.channels())
                 or "There are no channels. /peer-group join NAME makes one."
             )
         case "join" | "create", name if name:
-            return record_text.format_result(api.join(name))
+            return result_text.format_result(api.join(name))
         case "leave", name if name:
-            return record_text.format_result(api.leave(name))
+            return result_text.format_result(api.leave(name))
         case "members", name if name:
-            return record_text.format_result(api.channels(name))
+            return result_text.format_result(api.channels(name))
         case "history", name if name:
             posts = api.history(f"#{name.removeprefix('#')}", limit=LISTED)
-            return record_text.format_transcript(posts, SHOWN_CHARACTERS) or "No messages."
+            return result_text.format_transcript(posts, SHOWN_CHARACTERS) or "No messages."
     return None
 
 
@@ -74,7 +74,7 @@ def _broadcast(api: Connection, words: str) -> str | None:
     channel, message = _split(words.removeprefix("--wake "))
     if not message:
         return None
-    return record_text.format_result(
+    return result_text.format_result(
         api.send(f"#{channel.removeprefix('#')}", message, wake=words.startswith("--wake "))
     )
 
@@ -83,10 +83,10 @@ def _request(api: Connection, words: str) -> str | None:
     target, message = _split(words)
     if not target:
         return (
-            record_text.format_result(api.status().requests)
+            result_text.format_result(api.status().requests)
             or "No open requests. /peer-request TO TEXT makes one."
         )
-    return record_text.format_result(api.ask(target, message, wait=False)) if message else None
+    return result_text.format_result(api.ask(target, message, wait=False)) if message else None
 
 
 class SlashCommand(NamedTuple):

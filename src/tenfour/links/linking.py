@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from tenfour.config import log_file, names
 from tenfour.core.agents import machines
 from tenfour.core.caller import Caller
-from tenfour.core.common.records import LinkStatus
 from tenfour.core.daemon_control import TIMEOUT, ensure_running
 from tenfour.core.mail import channels, outbox
+from tenfour.core.records import LinkStatus
 from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.store.database import Transaction
 
@@ -100,11 +100,11 @@ def _checked_broker(caller: Caller, url: str, root: bytes) -> str:
     if (address := broker.parse_url(url)).name:
         raise Invalid("A channel's broker has nothing after its port. Write nats://HOST:PORT.")
     broker.require_library()
-    from tenfour.links.nats import channel_streams
+    from tenfour.links.nats import jetstream
 
     url = ",".join(address.servers)
     with ThreadPoolExecutor() as thread:  # The caller's thread may have an event loop running.
-        thread.submit(asyncio.run, channel_streams.check_broker(url, root, caller.hub.settings)).result()
+        thread.submit(asyncio.run, jetstream.check_broker(url, root, caller.hub.settings)).result()
     return url
 
 

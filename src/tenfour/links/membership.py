@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from tenfour.config import limits
 from tenfour.config.settings import Settings
+from tenfour.core import feed
 from tenfour.core.agents import machines
 from tenfour.core.agents.addresses import Address
-from tenfour.core.common import feed
 from tenfour.core.mail import channels, notices, outbox
 from tenfour.errors import Refused
 from tenfour.links import crypto

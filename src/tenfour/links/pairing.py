@@ -10,10 +10,10 @@ import secrets
 from typing import Any, Literal
 
 from tenfour.config.settings import Settings
+from tenfour.core import feed
 from tenfour.core.agents import machines
-from tenfour.core.common import feed
-from tenfour.core.common.records import Machine, to_datetime
 from tenfour.core.mail import channels, deliveries, notices, outbox
+from tenfour.core.records import Machine, to_datetime
 from tenfour.core.requests import attempts, lifecycle
 from tenfour.errors import Invalid, NotFound, Refused
 from tenfour.links import crypto, membership

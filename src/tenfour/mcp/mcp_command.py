@@ -11,8 +11,8 @@ from tenfour.config import names
 from tenfour.core.caller import current_folder
 from tenfour.errors import Invalid, TenfourError
 from tenfour.hosts import host_spec, registry, relay
+from tenfour.hosts.host_sessions import SlotReport
 from tenfour.hosts.request_handler import Json, RequestHandler
-from tenfour.hosts.session_manager import SlotReport
 from tenfour.system import programs
 
 SLOT = "client"

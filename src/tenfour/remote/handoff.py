@@ -30,7 +30,7 @@ from tenfour.flows.runs import budget, once_steps, run_store
 from tenfour.flows.runs.run_record import RUN, RunEntry, RunRecord
 from tenfour.flows.runs.run_store import RunWriter
 from tenfour.flows.steps import step_context
-from tenfour.remote.client_transports import Transport, configured_token, open_transport
+from tenfour.remote.rpc_client import Transport, configured_token, open_transport
 from tenfour.store.database import Transaction
 
 STOP_SECONDS = 60

@@ -84,7 +84,7 @@ class StepRequest:
             if lifecycle.status_of(tx, self._header).state != "queued":
                 lifecycle.move(tx, None, self._header, "queued")
             note = f"on {limits.validate_label(worker, 'name')}"
-            attempts.respond(tx, self._worker_id, None, self._header, "accepted", note, None)
+            attempts.respond(tx, self._worker_id, self._header, "accepted", text=note)
             self._clear_mail(tx)
             self.workers.append(worker)
             return lifecycle.status_of(tx, self._header).attempt
@@ -97,7 +97,7 @@ class StepRequest:
     def heartbeat(self, attempt: int) -> None:
         """Record that the worker is alive. Raise Conflict unless its attempt is the current one."""
         with self.hub.write(durable=False) as tx:
-            attempts.respond(tx, self._worker_id, None, self._header, "accepted", None, attempt)
+            attempts.respond(tx, self._worker_id, self._header, "accepted", attempt=attempt)
 
     def finish(self, attempt: int, outcome: StepOutcome) -> None:
         """Accept a worker's outcome. Raise Conflict unless its attempt is the current one.
@@ -107,7 +107,7 @@ class StepRequest:
         state: attempts.ResponseKind = "completed" if outcome.error is None else "failed"
         text = f"Run {outcome.run} on the worker." if outcome.run else "The worker could not start it."
         with self.hub.write(durable=False) as tx:
-            attempts.respond(tx, self._worker_id, None, self._header, state, text, attempt)
+            attempts.respond(tx, self._worker_id, self._header, state, text=text, attempt=attempt)
             self._clear_mail(tx)
             self.outcome = self.outcome or outcome
 

@@ -19,7 +19,7 @@ from tenfour.config import limits
 from tenfour.errors import Busy, Invalid, TenfourError
 from tenfour.flows.extension_point import NoWorker
 from tenfour.links.nats import broker
-from tenfour.remote import client_transports, nats_requests
+from tenfour.remote import nats_requests, rpc_client
 from tenfour.remote.step_requests import StepOutcome, StepRequest
 
 STREAM = "TENFOUR_STEPS"
@@ -58,14 +58,14 @@ async def find_offers(client: Client, wanted: str, token: str, timeout: float) -
                 OFFER_SUBJECT.format(subject_of(wanted)),
                 b"",
                 inbox.subject,
-                client_transports.auth_headers(token) or None,
+                rpc_client.auth_headers(token) or None,
             )
             while not (found and "@" in wanted):
                 if nats_requests.has_no_responders(message := await inbox.next_msg(timeout)):
                     break
                 timeout = LATE_OFFER_SECONDS
                 try:
-                    found += client_transports.result_of(message.data, "the broker")["flows"]
+                    found += rpc_client.result_of(message.data, "the broker")["flows"]
                 except Busy:
                     pass
                 except TenfourError as error:

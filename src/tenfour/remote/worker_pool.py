@@ -16,8 +16,8 @@ from tenfour.flows.secrets import Secrets
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.links import urls
 from tenfour.links.nats import broker
-from tenfour.remote import client_transports
-from tenfour.remote.client_transports import configured_token
+from tenfour.remote import rpc_client
+from tenfour.remote.rpc_client import configured_token
 from tenfour.remote.step_requests import StepOutcome, StepRequest
 
 OfferJson = dict[str, Any]
@@ -31,7 +31,7 @@ class DirectWorker:
     """A server that is called directly. It keeps a step for as long as it answers."""
 
     def __init__(self, url: str, token: str, settings: Settings) -> None:
-        self._transport = client_transports.open_transport(url, token, settings)
+        self._transport = rpc_client.open_transport(url, token, settings)
         self._timeout = settings["remote.patience"]
         self.close = self._transport.close
 
@@ -88,7 +88,7 @@ class QueueWorkers:
 
     def __init__(self, url: str, token: str, settings: Settings) -> None:
         self._token, self._timeout = token, settings["remote.patience"]
-        self._nats = client_transports.BlockingNatsClient(url, settings)
+        self._nats = rpc_client.BlockingNatsClient(url, settings)
         self.close = self._nats.close
 
     def offers(self, wanted: str) -> list[OfferJson]:

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from tenfour.crews import plans
-from tenfour.crews.crew_records import Crew, CrewPlan
-from tenfour.flows.definition import flow_graph, grammar
+from tenfour.crews.crew_status import Crew, CrewPlan
+from tenfour.flows.definition import flow_graph
 from tenfour.flows.definition.flow_graph import Flow
 from tenfour.flows.runs import budget
 from tenfour.flows.runs.run_record import RUN, RunRecord
@@ -27,7 +27,7 @@ def format_new_plan(made: CrewPlan, file: str | None) -> str:
 
 
 def _flow(flow: Flow) -> Iterator[str]:
-    most = grammar.parse_budget(flow.document.value.get("budget", {}))
+    most = flow_graph.parse_budget(flow.document.value.get("budget", {}))
     yield sanitize(f"Plan {flow.label}, with {_amounts(most) or 'no budget'}:")
     if file := flow_graph.python_file(flow):
         yield sanitize(f"  runs the Python file {file}")

@@ -1,12 +1,18 @@
-"""Decides, for every network transport, whose a token is, what it may call, and how much at once."""
+"""Decides, for every network transport, whose a token is, what it may call, and how much at once.
 
+Runs each synchronous call in a thread of its own, since it may wait for hours.
+"""
+
+import asyncio
+import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.api.housekeeping import open_hub
@@ -18,10 +24,10 @@ from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.tokens import Grant
 from tenfour.errors import Busy, Refused, StoreError, Unauthorized, Unreachable
-from tenfour.rpc.jsonrpc import CallHandler, Json, Method, unknown_method
-from tenfour.rpc.offered_flows import RUNS_AT_ONCE, OfferedFlows
-from tenfour.rpc.server_operations import SERVER_OPERATIONS, ServerOperations
+from tenfour.rpc.jsonrpc import CallHandler, Json, Method, RpcReply, unknown_method
+from tenfour.rpc.offered_flows import RUNS_AT_ONCE, SERVER_OPERATIONS, OfferedFlows, ServerOperations
 from tenfour.store.database import Transaction
+from tenfour.system import logs
 
 CALLS_AT_ONCE = 256
 LINGER_SECONDS = 60
@@ -277,3 +283,35 @@ class ClientConnection(CallHandler):
         )
         present = caller.with_session()
         return present if self._is_persistent else caller._replace(session_id=None)
+
+
+T = TypeVar("T")
+
+_POOL = ThreadPoolExecutor(max_workers=sys.maxsize)  # The dispatcher bounds the calls.
+
+
+def in_thread(function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+    """Run a function in a thread. It fails only with a TenfourError, since SystemExit would end the loop."""
+
+    def run() -> T:
+        try:
+            return function(*arguments)
+        except BaseException as error:
+            raise logs.as_failure("A call", error) from None
+
+    return asyncio.get_running_loop().run_in_executor(_POOL, run)
+
+
+async def answer_in_thread(
+    calls: CallHandler,
+    data: bytes,
+    send: Callable[[RpcReply], Awaitable[bool]],
+    on_wait: Callable[[], None] = lambda: None,
+) -> None:
+    """Answer one message. Its mail is confirmed only if `send` says that the reply went out."""
+    reply, was_sent = await in_thread(calls.answer, data, on_wait), False
+    try:
+        was_sent = await send(reply)
+    finally:
+        if reply.holds_mail:
+            await in_thread(lambda: reply.settle(was_sent=was_sent))

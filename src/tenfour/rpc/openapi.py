@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, get_type_hints
 
 from tenfour.api.declare import REQUIRED, Operation, Parameter
-from tenfour.remote.client_transports import PROTOCOL
+from tenfour.remote.rpc_client import PROTOCOL
 from tenfour.rpc.dispatcher import NETWORK_OPERATIONS
 from tenfour.rpc.jsonrpc import Json
 from tenfour.structs import is_struct, json_fields

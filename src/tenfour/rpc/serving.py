@@ -15,7 +15,7 @@ from tenfour.core.tokens import Grant
 from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.links import urls
 from tenfour.links.nats import broker
-from tenfour.rpc import http_server, tcp_server
+from tenfour.rpc import http_server
 from tenfour.rpc.dispatcher import Dispatcher
 from tenfour.system import programs
 
@@ -87,18 +87,18 @@ async def _listen(
         server = None
         if options.bind or not options.nats:
             bind = options.bind or ""
-            is_loopback = urls.is_loopback_host(tcp_server.parse_address(bind)[0])
+            is_loopback = urls.is_loopback_host(http_server.parse_address(bind)[0])
             if not (is_loopback or options.cert or options.insecure):
                 raise Refused(
                     f"Tokens would cross the network to {bind} in the clear. "
                     "Give --cert and --cert-key or, on a network that you trust, --insecure."
                 )
             app = http_server.make_app(dispatcher, is_loopback=is_loopback)
-            server = tcp_server.TcpServer(
+            server = http_server.TcpServer(
                 app, dispatcher.disconnect_all, ssl_certfile=options.cert, ssl_keyfile=options.key
             )
-            listening = opened.enter_context(tcp_server.bind(bind))
-            addresses["url"] = tcp_server.url_of(listening, is_secure=bool(options.cert))
+            listening = opened.enter_context(http_server.bind(bind))
+            addresses["url"] = http_server.url_of(listening, is_secure=bool(options.cert))
         dispatcher.offers.resume_all()
         if options.nats:
             addresses["nats"] = await _serve_on_broker(
@@ -121,8 +121,7 @@ async def _serve_on_broker(
     client = await broker.connect(url, settings)
     import nats.errors
 
-    from tenfour.rpc.nats_server import NatsServer
-    from tenfour.rpc.queue_worker import QueueWorker
+    from tenfour.rpc.nats_server import NatsServer, QueueWorker
 
     name = address.name or names.generate(8)
     server = NatsServer(dispatcher, client)

@@ -63,7 +63,7 @@ class StdioServer(CallHandler):
             mail.append(unconfirmed)
             return OPERATIONS[method].call(Connection(caller), params)
         # This loads the flow engine, which a host's plugin does not need.
-        from tenfour.rpc.server_operations import SERVER_OPERATIONS, ServerOperations
+        from tenfour.rpc.offered_flows import SERVER_OPERATIONS, ServerOperations
 
         if method not in SERVER_OPERATIONS:
             raise unknown_method(method, OPERATIONS | SERVER_OPERATIONS)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from tenfour.config import names
 from tenfour.config.settings import Settings
-from tenfour.core import maintenance, restores
+from tenfour.core import backups, maintenance
 from tenfour.core.agents import identity
-from tenfour.core.common.records import why_undeliverable
 from tenfour.core.mail import messages, notices, sending, wakes
+from tenfour.core.records import why_undeliverable
 from tenfour.core.requests import lifecycle
 from tenfour.errors import TenfourError
 from tenfour.flows.runs import run_store
@@ -54,7 +54,9 @@ def advance(tx: Transaction, settings: Settings) -> None:
         # Counting from now, and not from when it was due, is what makes up for downtime only once.
         following = cron.next_after(spec.cron, spec.zone, tx.now)
         tx.run("UPDATE schedules SET due = ?, planned = ? WHERE id = ?", following, tx.now, schedule_id)
-        if not restores.latest(tx) < due <= tx.now:  # What was due before a restore may have fired already.
+        if (
+            not backups.last_restored(tx) < due <= tx.now
+        ):  # What was due before a restore may have fired already.
             continue
         if timetable.is_running(tx, schedule_id):
             _skip(tx, settings, schedule_id, spec)
@@ -83,7 +85,9 @@ def _fire(tx: Transaction, settings: Settings, schedule_id: int, spec: ScheduleS
                 tx, sender_id, spec.target, spec.text, key=None, deadline=spec.deadline, schema=None
             )
         else:
-            header = sending.post(tx, "message", sender_id, spec.target, spec.text, wake=True)
+            header = sending.post(
+                tx, "message", sender_id=sender_id, target=spec.target, body=spec.text, wake=True
+            )
     except TenfourError as error:  # Its agent may have been renamed since.
         finish(tx, settings, firing_id, succeeded=False, output=str(error))
         return

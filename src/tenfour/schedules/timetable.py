@@ -6,9 +6,8 @@ from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from tenfour.config import names
-from tenfour.core import saved_environments
+from tenfour.core import daemon_state, feed, saved_environments
 from tenfour.core.agents import addresses, identity
-from tenfour.core.common import daemon_state, feed
 from tenfour.core.hub import Hub
 from tenfour.core.mail import messages
 from tenfour.core.requests import lifecycle

@@ -1,4 +1,7 @@
-"""`tenfour web`: the page's files, and the wire protocol for one token, which acts as the user."""
+"""`tenfour web`: the page's files, and the wire protocol for one token, which acts as the user.
+
+Opening the page without putting its token on a command line, which other users can read.
+"""
 
 import mimetypes
 import os
@@ -7,8 +10,11 @@ import signal
 import socket
 import sys
 import threading
+import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -19,7 +25,7 @@ from starlette.staticfiles import StaticFiles
 from tenfour.config import home
 from tenfour.core.tokens import Grant
 from tenfour.errors import Invalid, TenfourError
-from tenfour.rpc import http_server, tcp_server
+from tenfour.rpc import http_server
 from tenfour.rpc.dispatcher import Dispatcher
 from tenfour.web import room_methods
 
@@ -69,8 +75,8 @@ def run(folder: Path, port: int | None, show: Callable[[str], None], *, is_embed
         app.mount("/", _PageFiles(is_embedded))
         if is_embedded:
             threading.Thread(target=_end_with_input, daemon=True).start()
-        show(f"{tcp_server.url_of(listening)}/?{urlencode({'token': token})}")
-        tcp_server.run(app, listening, dispatcher.disconnect_all)
+        show(f"{http_server.url_of(listening)}/?{urlencode({'token': token})}")
+        http_server.run(app, listening, dispatcher.disconnect_all)
 
 
 def _bind(port: int | None) -> socket.socket:
@@ -80,10 +86,43 @@ def _bind(port: int | None) -> socket.socket:
             return _bind(PORT)
     if port and port >= 1 << 16:
         raise Invalid(f"There is no port {port}. Choose one below 65536, or leave out --port.")
-    return tcp_server.bind(f"{tcp_server.HOST}:{port or 0}")
+    return http_server.bind(f"{http_server.HOST}:{port or 0}")
 
 
 def _end_with_input() -> None:
     while os.read(sys.stdin.fileno(), 1024):
         pass
     signal.raise_signal(signal.SIGTERM)
+
+
+REDIRECT_SECONDS = 60.0
+
+
+def open_privately(url: str) -> None:
+    """Open a URL by giving the browser another address, which redirects to it only once."""
+    path = f"/{secrets.token_urlsafe()}"
+    unused = {path: url}
+
+    class Redirect(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            if found := unused.pop(self.path, None):
+                self.send_response(HTTPStatus.SEE_OTHER)
+                self.send_header("Location", found)
+                self.end_headers()
+            else:
+                self.send_error(HTTPStatus.GONE, "Open the address that `tenfour web` printed")
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Redirect)
+
+    def serve() -> None:
+        with server:
+            server.serve_forever()
+
+    closing = threading.Timer(REDIRECT_SECONDS, server.shutdown)
+    opening = threading.Thread(target=webbrowser.open, args=[f"http://127.0.0.1:{server.server_port}{path}"])
+    for thread in (threading.Thread(target=serve), closing, opening):
+        thread.daemon = True
+        thread.start()

@@ -12,18 +12,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tenfour.api import flow_support, housekeeping
+from tenfour.api import flow_runner, housekeeping
 from tenfour.api.connection import Connection
 from tenfour.api.declare import Operation, Operations, operation, operations_of
 from tenfour.config import limits
-from tenfour.core import room_views
+from tenfour.core import feed, room_views
 from tenfour.core.agents import addresses, machines
 from tenfour.core.caller import Caller
-from tenfour.core.common import feed
-from tenfour.core.common.records import Event, Status
 from tenfour.core.files import edits
 from tenfour.core.hub import Interrupt
 from tenfour.core.mail import messages
+from tenfour.core.records import Event, Status
 from tenfour.core.room_views import Conversation, MessageView, PendingDecisions
 from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.daemon import child_process
@@ -125,7 +124,7 @@ def _queue(
     """Check a fork or a resume, and leave it to the background process. This runs in a child process."""
     with closing(housekeeping.open_hub(home, Path(folder))) as hub:
         record = run_store.load(hub, run)
-        with flow_support.open_runner(
+        with flow_runner.open_runner(
             Caller(hub, agent_id, folder, is_user=True, interrupt=interrupt)
         ) as runner:
             if fork:

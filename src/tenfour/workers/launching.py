@@ -14,9 +14,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tenfour.config import environment, host_facts
+from tenfour.config import environment, host_facts, names
 from tenfour.config.settings import Settings
-from tenfour.core.common import names
 from tenfour.errors import Invalid
 from tenfour.system import process_tree, programs
 

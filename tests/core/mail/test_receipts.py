@@ -6,8 +6,8 @@ from typing import get_args
 
 import apsw
 
-from tenfour.core.common.states import ReceiptReason
 from tenfour.core.mail import receipts
+from tenfour.core.states import ReceiptReason
 from tenfour.store.database import Store
 from tests.released import releases
 

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tenfour.links.drops import Dropped
 from tenfour.links.membership import Link
 from tenfour.links.nats import bundles
 from tenfour.links.nats.bundles import Bundler
+from tenfour.links.sync.entries import Dropped
 
 LINK = Link(**dict.fromkeys(Link._fields) | {"root": bytes(32)})
 PAYLOAD = 1_024

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 import tenfour
-from tenfour.links.nats import consumers as nats_consumers
+from tenfour.links.nats import jetstream
 from tenfour.links.sync import entry_log
 from tenfour.store.database import Store
 from tests.rig.background import running_under
@@ -103,7 +103,7 @@ def test_a_quiet_reader_keeps_its_consumers_and_their_pulls(fleet, broker):
     ann, ben = fleet.join("ann", "ben")
     before = consumers()
     time.sleep(
-        nats_consumers.HEARTBEAT_SECONDS + nats_consumers.ANSWER_SECONDS + 2
+        jetstream.HEARTBEAT_SECONDS + jetstream.ANSWER_SECONDS + 2
     )  # Past the time that silence is borne.
     assert consumers() == dict.fromkeys(before, 1)
     ann.send(ben.address, "still here")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import tenfour
 from tenfour.api.tools import Tools
 from tenfour.config import names
-from tenfour.links.p2p import peer_addresses, rate_limits, tickets
+from tenfour.links.p2p import endpoints, peer_addresses, tickets
 from tenfour.links.p2p.peer_addresses import PeerAddress
 from tests.links.p2p.helpers import SECRET, join_by_ticket, next_mail
 from tests.rig.background import running_under
@@ -62,7 +62,7 @@ def test_an_unproved_peer_is_told_nothing_and_cut_off_while_members_carry_on(lab
 
 def test_one_source_cannot_use_up_the_share_of_others():
     now = [0.0]
-    limiter = rate_limits.HandshakeLimiter(lambda: now[0])
+    limiter = endpoints.HandshakeLimiter(lambda: now[0])
     assert sum(limiter.admits("flood") for _ in range(1000)) == 10
     assert limiter.admits("another")
     now[0] += 2
@@ -70,14 +70,14 @@ def test_one_source_cannot_use_up_the_share_of_others():
 
 
 def test_only_so_many_unproved_peers_are_connected_at_once():
-    limiter = rate_limits.HandshakeLimiter(lambda: 0.0)
-    assert sum(limiter.admits(str(source)) for source in range(5000)) == rate_limits.MAX_UNPROVED
+    limiter = endpoints.HandshakeLimiter(lambda: 0.0)
+    assert sum(limiter.admits(str(source)) for source in range(5000)) == endpoints.MAX_UNPROVED
     limiter.release()
     assert limiter.admits("next")
 
 
 def test_a_fast_sender_is_made_to_wait():
-    bucket = rate_limits.TokenBucket(100, 50, lambda: 0.0)
+    bucket = endpoints.TokenBucket(100, 50, lambda: 0.0)
     assert [bucket.delay_for(50), bucket.delay_for(200)] == [0, 2]
 
 

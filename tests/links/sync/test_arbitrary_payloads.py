@@ -8,8 +8,8 @@ import pytest
 
 from tenfour import TenfourError
 from tenfour.config import names
-from tenfour.core.common.states import RequestState
 from tenfour.core.requests import lifecycle
+from tenfour.core.states import RequestState
 from tenfour.links import crypto
 from tenfour.links.sync import payloads
 from tenfour.links.sync.encode import OutgoingPayload

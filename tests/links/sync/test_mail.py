@@ -2,7 +2,7 @@ import pytest
 
 from tenfour import Conflict, Invalid, Refused
 from tenfour.config import limits
-from tenfour.core import agent_lifecycle, room_views, session_lifecycle
+from tenfour.core import agent_lifecycle, room_views
 from tenfour.core.agents import identity, machines, sessions
 from tenfour.core.mail import channels
 from tenfour.errors import NotFound
@@ -299,13 +299,15 @@ def skip_approvals(agent):
     with agent.machine.write() as tx:
         session = sessions.get(tx, agent._caller.session_id)
         abilities = {"working": False, "wakeable": True, "unguarded": False, "skips_approvals": True}
-        session_lifecycle.update(tx, session, sessions.Location("test", ""), **abilities)
+        agent_lifecycle.update_session(tx, session, sessions.Location("test", ""), **abilities)
 
 
 def make_resident(agent):
     with agent.machine.write() as tx:
         tx.run("DELETE FROM sessions WHERE agent_id = ?", agent._me)
-        agent_lifecycle.add_resident(tx, agent.address.partition("@")[0], "hermes", "", None)
+        agent_lifecycle.add_resident(
+            tx, agent.address.partition("@")[0], worker="hermes", folder="", profile=None
+        )
 
 
 @pytest.mark.parametrize("make_unattended", [skip_approvals, make_resident])

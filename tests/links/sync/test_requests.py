@@ -1,7 +1,7 @@
 import pytest
 
 from tenfour import Conflict, Invalid, Refused
-from tenfour.core import session_lifecycle
+from tenfour.core import agent_lifecycle
 from tenfour.core.agents import sessions
 
 from ..simulated_network import bodies, receipt_states
@@ -65,7 +65,7 @@ def test_a_dead_owners_task_goes_back_to_the_channel(mesh, trio):
     ben.answer(task, state="accepted")
     mesh.settle()
     with ben.machine.write() as tx:
-        session_lifecycle.end(tx, sessions.get(tx, ben._caller.session_id))
+        agent_lifecycle.end_session(tx, sessions.get(tx, ben._caller.session_id))
     mesh.settle()
     assert "has no owner again" in cat.read()[-1].body
     cat.answer(task, "done")

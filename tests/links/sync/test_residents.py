@@ -20,7 +20,7 @@ def sage(mesh, trio):
     ann, ben, _ = trio
     machine = ben.machine
     with machine.write() as tx:
-        agent_lifecycle.add_resident(tx, "sage", "script", str(machine.home), None)
+        agent_lifecycle.add_resident(tx, "sage", worker="script", folder=str(machine.home), profile=None)
     sage = machine.join("sage")
     sage.machine, sage.address, sage.workers = machine, f"sage@{machine.label}", Workers(machine.home)
     with machine.write() as tx:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tenfour.core.common import schemas
+from tenfour.core.requests import schemas
 from tenfour.store import database
 
 from ..simulated_network import bodies

@@ -1,6 +1,6 @@
 import win32security as security
 
-from tenfour.system import windows_security
+from tenfour.system import windows
 from tests.rig.needs import need_no_wine
 from tests.rig.sealed import IS_WINE
 
@@ -10,22 +10,22 @@ def test_a_new_home_is_open_to_the_users_sid_alone(alice, home):
     entries = found.GetSecurityDescriptorDacl()
     allowed = {security.ConvertSidToStringSid(entries.GetAce(n)[2]) for n in range(entries.GetAceCount())}
     system = {"S-1-5-18"} if IS_WINE else set()  # Wine lists the system everywhere.
-    assert allowed == {windows_security.user()} | system
+    assert allowed == {windows.user_sid()} | system
 
 
 def test_what_is_made_in_the_home_is_private_too(alice, home):
     need_no_wine("access lists that are inherited")
     alice.send("alice", "hello")
-    assert not any(map(windows_security.is_exposed, home.rglob("*")))
+    assert not any(map(windows.is_exposed, home.rglob("*")))
 
 
 def test_doctor_notices_a_home_that_is_open_to_everyone(run, home):
     run("me")
-    assert not windows_security.is_exposed(home)
-    text = f"D:P(A;;FA;;;{windows_security.user()})(A;;FA;;;WD)"
+    assert not windows.is_exposed(home)
+    text = f"D:P(A;;FA;;;{windows.user_sid()})(A;;FA;;;WD)"
     wide = security.ConvertStringSecurityDescriptorToSecurityDescriptor(text, security.SDDL_REVISION_1)
     security.SetFileSecurity(str(home), security.DACL_SECURITY_INFORMATION, wide)
-    assert windows_security.is_exposed(home)
+    assert windows.is_exposed(home)
     assert "icacls" in run("doctor", status=1).stdout
 
 

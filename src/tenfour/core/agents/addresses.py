@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from tenfour.config import names
+from tenfour.core import access
 from tenfour.core.agents import machines
-from tenfour.core.common import access
 from tenfour.errors import Invalid, NotFound
 from tenfour.store.database import Transaction
 

@@ -8,9 +8,9 @@ import shlex
 from typing import Any
 
 from tenfour.config import limits, names
+from tenfour.core import feed
 from tenfour.core.agents import identity, residents, sessions
-from tenfour.core.common import feed
-from tenfour.core.common.records import Chat, to_datetime
+from tenfour.core.records import Chat, to_datetime
 from tenfour.errors import Conflict, Invalid, NotFound, Refused
 from tenfour.store.database import Transaction
 

@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from tenfour.config import limits, names
-from tenfour.core.common.states import Policy, Presence
+from tenfour.core.states import Policy, Presence
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
 

@@ -4,7 +4,7 @@ A remote agent's id is `id@key`, and its name is `name@label`.
 """
 
 from tenfour.config import names
-from tenfour.core.common.records import PathKind, Peer, to_datetime
+from tenfour.core.records import PathKind, Peer, to_datetime
 from tenfour.errors import Invalid, NotFound
 from tenfour.store.database import Transaction
 

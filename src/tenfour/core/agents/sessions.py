@@ -7,8 +7,8 @@ keeps the rows. `core.session_lifecycle` decides which agent a conversation beco
 import json
 from typing import NamedTuple
 
+from tenfour.core import feed
 from tenfour.core.agents import identity, residents
-from tenfour.core.common import feed
 from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Transaction
 

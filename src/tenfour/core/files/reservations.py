@@ -3,21 +3,25 @@
 A queued reservation is a row of the same table, with a `wait_id`. Each pattern is also stored in `spans`,
 with the text that its paths must start and end with. That index makes the cost of checking a path
 independent of the number of reservations.
+
+Explains to an agent why it is kept out of a file: who has it, why, since when, and how to reach them.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from tenfour.config import limits
+from tenfour.config import durations, limits
+from tenfour.core import feed
 from tenfour.core.agents import addresses, identity
-from tenfour.core.common import feed
-from tenfour.core.common.records import Reservation, to_datetime
 from tenfour.core.files import paths, patterns
 from tenfour.core.files.paths import FileTarget
 from tenfour.core.mail import notices
+from tenfour.core.records import Reservation, to_datetime
+from tenfour.errors import Conflict
 from tenfour.git import checkout
 from tenfour.store.database import Transaction
+from tenfour.structs import as_json
 
 TOPIC = "files"
 
@@ -320,3 +324,51 @@ def _index_query(pattern: str) -> tuple[str, tuple[str, ...]]:
         return _NEAR_GLOB, (prefixes, head, tail)
     suffixes = json.dumps([tail[start:] for start in range(len(tail) + 1)])
     return _NEAR_PATH, (prefixes, suffixes)
+
+
+LISTED_HOLDERS = 100  # In an error's details.
+
+ContactHint = Callable[[str], str]
+"""Takes an agent's name, and returns the command or the tool call that sends that agent a message."""
+
+
+def contact_by_command(name: str) -> str:
+    return f"tenfour send @{name} TEXT"
+
+
+def contact_by_tool(name: str) -> str:
+    return f'peer_send_message(target="@{name}", message=...)'
+
+
+def conflict_error(tx: Transaction, rows: list[ReservationRow], contact_hint: ContactHint) -> Conflict:
+    """Return the error for a caller whom these reservations keep out."""
+    return Conflict(describe(tx, rows, contact_hint), **error_details(tx, rows))
+
+
+def error_details(tx: Transaction, rows: list[ReservationRow]) -> dict[str, object]:
+    return {"holders": as_json([as_record(tx, row) for row in rows[:LISTED_HOLDERS]])}
+
+
+def describe(tx: Transaction, rows: list[ReservationRow], contact_hint: ContactHint) -> str:
+    lines = [_describe_one(tx, row, contact_hint) for row in rows[: limits.LISTED_ITEMS]]
+    return limits.abridge(lines, total=len(rows))
+
+
+def _describe_one(tx: Transaction, row: ReservationRow, contact_hint: ContactHint) -> str:
+    name = addresses.name_of(tx, row.agent_id)
+    if row.wait_id:
+        verb = "is queued for"
+    elif row.shared:
+        verb = "shares a reservation of"
+    else:
+        verb = "reserved"
+    facts = [f"{durations.approximate(tx.now - row.time)} ago"]
+    if row.expires:
+        facts.append(f"{durations.approximate(row.expires - tx.now)} left")
+    if row.reason:
+        facts.append(f"their reason: {json.dumps(row.reason, ensure_ascii=False)}")
+    else:
+        facts.append("no reason given")
+    if identity.is_flagged_stuck(tx, row.agent_id):
+        facts.append("they seem stuck")
+    return f"{name} {verb} {row.display_path} ({'; '.join(facts)}). Reach them with: {contact_hint(name)}"

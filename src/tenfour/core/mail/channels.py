@@ -1,11 +1,11 @@
 """Channels: named groups of agents. Each member gets its own copy of a post."""
 
 from tenfour.config import limits, names
+from tenfour.core import access, feed
 from tenfour.core.agents import addresses
 from tenfour.core.agents.addresses import Address
-from tenfour.core.common import access, feed
-from tenfour.core.common.records import Channel
 from tenfour.core.mail import deliveries, messages, outbox
+from tenfour.core.records import Channel
 from tenfour.errors import Refused
 from tenfour.store.database import Transaction
 

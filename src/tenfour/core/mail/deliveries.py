@@ -12,13 +12,13 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from tenfour.config import limits
+from tenfour.core import access, feed
 from tenfour.core.agents import identity, machines, residents, sessions
 from tenfour.core.agents.addresses import Address
-from tenfour.core.common import access, feed
-from tenfour.core.common.records import Message
-from tenfour.core.common.states import RECEIPTS, ReceiptReason, ReceiptState
-from tenfour.core.mail import inbox_limits, messages
+from tenfour.core.mail import messages, retention
 from tenfour.core.mail.messages import Header
+from tenfour.core.records import Message
+from tenfour.core.states import RECEIPTS, ReceiptReason, ReceiptState
 from tenfour.errors import NotFound
 from tenfour.store.database import Transaction
 
@@ -117,7 +117,7 @@ def _admit(
     is_remote = bool(machines.key_of(agent_id))
     if policy == "refuse" and not is_remote:
         return "refused", "policy_refuses"
-    if reason := inbox_limits.refusal(tx, header, agent_id, unread=unread, unread_bytes=size):
+    if reason := retention.full_inbox_reason(tx, header, agent_id, unread=unread, unread_bytes=size):
         return "refused", reason
     if is_remote:  # Its own machine decides the rest.
         return "queued", None

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tenfour.config import limits, names
+from tenfour.core import access
 from tenfour.core.agents.addresses import Address
-from tenfour.core.common import access
-from tenfour.core.common.records import Message, to_datetime
-from tenfour.core.common.states import MessageKind
+from tenfour.core.records import Message, to_datetime
+from tenfour.core.states import MessageKind
 from tenfour.errors import Conflict, NotFound
 from tenfour.store.database import Row, Transaction
 

@@ -4,12 +4,12 @@ The store holds only codes. The sentences here are for display, and nothing may 
 """
 
 from tenfour.config import limits
+from tenfour.core import home_state
 from tenfour.core.agents import machines, residents
-from tenfour.core.common import home_state
-from tenfour.core.common.records import Receipt
-from tenfour.core.common.states import ReceiptReason
 from tenfour.core.mail import deliveries
 from tenfour.core.mail.messages import Header
+from tenfour.core.records import Receipt
+from tenfour.core.states import ReceiptReason
 from tenfour.store.database import Transaction
 
 _SENTENCES: dict[ReceiptReason, str] = {

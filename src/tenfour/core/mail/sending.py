@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from tenfour.config import limits, names
+from tenfour.core import feed
 from tenfour.core.agents import addresses, identity, machines
-from tenfour.core.common import feed
-from tenfour.core.common.records import Sent
-from tenfour.core.common.states import MessageKind, ReceiptState
-from tenfour.core.mail import channels, deliveries, inbox_limits, messages, notices, outbox, receipts
+from tenfour.core.mail import channels, deliveries, messages, notices, outbox, receipts, retention
 from tenfour.core.mail.messages import Header
+from tenfour.core.records import Sent
+from tenfour.core.states import MessageKind, ReceiptState
 from tenfour.errors import Conflict, Invalid
 from tenfour.store.database import Transaction
 
@@ -19,10 +19,10 @@ RECHECK_EXPIRY_SECONDS = 5.0
 def post(
     tx: Transaction,
     kind: MessageKind,
+    *,
     sender_id: str,
     target: str,
     body: str,
-    *,
     reply_to: str | None = None,
     key: str | None = None,
     lifetime: float | None = None,
@@ -55,7 +55,7 @@ def post(
         route=route,
     )
     states = distribute(tx, header, body, wake=wake, now=now)
-    if key and to.agent_id and states == ["refused"] and inbox_limits.has_refused(tx, header):
+    if key and to.agent_id and states == ["refused"] and retention.was_refused_as_full(tx, header):
         messages.clear_key(tx, header)  # The sender is told to try again.
     if route and route.toward and now and states == ["queued"] and not machines.is_online(tx, route.toward):
         deliveries.move(tx, header, str(to.agent_id), old="queued", new="unreachable", reason="offline")

@@ -13,9 +13,9 @@ import re
 from typing import NamedTuple
 
 from tenfour.config.settings import Settings
+from tenfour.core import feed, home_state
 from tenfour.core.agents import addresses, identity, sessions
 from tenfour.core.agents.sessions import Session
-from tenfour.core.common import feed, home_state
 from tenfour.core.mail import deliveries, messages, notices
 from tenfour.core.mail.messages import Header
 from tenfour.store.database import Transaction

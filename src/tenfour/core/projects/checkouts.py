@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from tenfour.core.common import feed
+from tenfour.core import feed
 from tenfour.errors import TenfourError
 from tenfour.git import checkout
 from tenfour.store.database import Store, Transaction

@@ -7,14 +7,14 @@ when the user reassigns it, or when its session dies, which makes the attempt an
 from typing import Literal
 
 from tenfour.config import limits
+from tenfour.core import access, daemon_state, feed
 from tenfour.core.agents import addresses, identity, machines, residents
 from tenfour.core.agents.addresses import Address
-from tenfour.core.common import access, daemon_state, feed
-from tenfour.core.common.states import REQUESTS, RequestState
 from tenfour.core.mail import deliveries, messages, notices, outbox
 from tenfour.core.mail.messages import Header
-from tenfour.core.requests import frozen_tasks, lifecycle
+from tenfour.core.requests import lifecycle
 from tenfour.core.requests.lifecycle import RequestStatus
+from tenfour.core.states import REQUESTS, RequestState
 from tenfour.errors import Conflict, Invalid, Refused
 from tenfour.store.database import Transaction
 
@@ -30,11 +30,12 @@ _ORPHANED = """SELECT seq FROM attempts INDEXED BY one_owner WHERE outcome IS NU
 def respond(
     tx: Transaction,
     agent_id: str,
-    session_id: int | None,
     header: Header,
     response: ResponseKind,
-    text: str | None,
-    attempt: int | None,
+    *,
+    session_id: int | None = None,
+    text: str | None = None,
+    attempt: int | None = None,
 ) -> None:
     """Apply an agent's response. Any response to a request that nobody owns accepts it first.
 
@@ -44,8 +45,8 @@ def respond(
         limits.validate_body(text)
     status = lifecycle.status_of(tx, header)
     may_have_other_owner = not status.owner_id or (machines.key_of(agent_id) and agent_id != status.owner_id)
-    if may_have_other_owner and not status.has_ended and frozen_tasks.is_frozen(tx, header):
-        frozen_tasks.defer(tx, header, agent_id=agent_id, response=response, text=text)
+    if may_have_other_owner and not status.has_ended and lifecycle.is_frozen(tx, header):
+        lifecycle.defer_response(tx, header, agent_id=agent_id, response=response, text=text)
         return
     if header.route:
         access.require_may_send_remote(tx, header.route.via)
@@ -189,10 +190,10 @@ def _claim(
     else:
         insert = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?)"
         tx.run(insert, header.seq, agent_id, session_id, response, text)
-    send_response(tx, agent_id, header, response, text)
+    send_response(tx, agent_id, header, response=response, text=text)
 
 
-def send_response(tx: Transaction, agent_id: str, header: Header, response: str, text: str | None) -> None:
+def send_response(tx: Transaction, agent_id: str, header: Header, *, response: str, text: str | None) -> None:
     status = lifecycle.status_of(tx, header)
     outbox.add(
         tx,
@@ -240,7 +241,7 @@ def requeue_orphans(tx: Transaction) -> None:
         if (header.to.agent_id or header.origin) and residents.is_resident(tx, owner_id):
             daemon_state.revive(tx)
         elif header.origin:
-            send_response(tx, owner_id, header, "died", None)
+            send_response(tx, owner_id, header, response="died", text=None)
         else:
             requeue_orphan(tx, header)
 
@@ -268,7 +269,7 @@ def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None
     if to and is_remote and deliveries.state_of(tx, header, to.agent_id) not in ("forwarded", "delivered"):
         raise Invalid(f"{to.label} is on another machine, and never got it. Cancel it, and ask them.")
     if by:  # This is the user's decision, as opposed to an owner's death.
-        frozen_tasks.unfreeze(tx, header)
+        lifecycle.unfreeze(tx, header)
     if status.state != "queued":
         lifecycle.move(tx, by, header, "queued")
     if to and to.agent_id:
@@ -279,11 +280,11 @@ def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None
         outbox.add(tx, "standing", header)
         if not is_remote:
             deliveries.offer_again(tx, header, to.agent_id)
-    report_requeue(tx, header, status.owner_id, asked, to and to.agent_id)
+    report_requeue(tx, header, owner_id=status.owner_id, asked=asked, new_recipient_id=to and to.agent_id)
 
 
 def report_requeue(
-    tx: Transaction, header: Header, owner_id: str | None, asked: list[str], new_recipient_id: str | None
+    tx: Transaction, header: Header, *, owner_id: str | None, asked: list[str], new_recipient_id: str | None
 ) -> None:
     """Tell those who have lost a request to stop, and those who can now take it that it is free.
 
@@ -298,7 +299,7 @@ def report_requeue(
     for loser_id in losers:
         text = f"Request {header.id} was taken back from you. Stop work on it; your answer would be refused."
         notices.send(tx, loser_id, text, about=header)
-    if new_recipient_id or frozen_tasks.is_frozen(tx, header):
+    if new_recipient_id or lifecycle.is_frozen(tx, header):
         return
     for candidate_id in set(lifecycle.possible_answerers(tx, header.seq)).difference(losers):
         text = f"Request {header.id} has no owner again. To take it, look at it and accept it."

@@ -1,16 +1,21 @@
-"""A request's life cycle: asking it, changing its state, ending it, and describing it."""
+"""A request's life cycle: asking it, changing its state, ending it, and describing it.
+
+Channel tasks that were open when this home was restored.
+
+The home may have granted such a task in the time that the restore undid, so it grants it to nobody until
+the user reassigns it. An owner that it knows of, or hears of again from another machine, can still answer.
+"""
 
 import json
 from typing import NamedTuple
 
+from tenfour.core import access, feed
 from tenfour.core.agents import addresses, machines
-from tenfour.core.common import access, feed
-from tenfour.core.common.records import Message, Request, to_datetime
-from tenfour.core.common.states import REQUESTS, RequestState
 from tenfour.core.mail import deliveries, messages, notices, outbox, sending
 from tenfour.core.mail.messages import Header
-from tenfour.core.requests import frozen_tasks
-from tenfour.errors import Invalid
+from tenfour.core.records import Message, Request, to_datetime
+from tenfour.core.states import REQUESTS, RequestState
+from tenfour.errors import Conflict, Invalid
 from tenfour.store.database import Transaction
 
 
@@ -39,7 +44,9 @@ def ask(
     schema: str | None,
 ) -> Header:
     """Send a request. It is refused at once if every recipient turns it away."""
-    header = sending.post(tx, "request", asker_id, target, text, key=key, lifetime=deadline, wake=True)
+    header = sending.post(
+        tx, "request", sender_id=asker_id, target=target, body=text, key=key, lifetime=deadline, wake=True
+    )
     if header.to.agent_id == asker_id:
         raise Invalid("You cannot ask yourself. Name another agent, or a channel.")
     if add(tx, header, schema):
@@ -150,7 +157,7 @@ def set_state(tx: Transaction, agent_id: str | None, header: Header, new: Reques
     tx.run("UPDATE requests SET state = ?, ended = ? WHERE seq = ?", new, ended, header.seq)
     if ended or new == "queued":
         tx.run("UPDATE attempts SET outcome = ? WHERE seq = ? AND outcome IS NULL", new, header.seq)
-        is_on_offer = not ended and not frozen_tasks.is_frozen(tx, header)
+        is_on_offer = not ended and not is_frozen(tx, header)
         deliveries.set_wake(tx, header, is_on_offer)
     feed.record(tx, "request", agent_id, new, header.id)
     if header.sender_id:
@@ -229,8 +236,8 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
     notes = list(sent.notes)
     if is_pending(tx, viewer_id, header):
         notes.append(f"Your response is pending until {machines.label(tx, str(header.origin))} grants it.")
-    if state == "queued" and frozen_tasks.is_frozen(tx, header):
-        notes.append(frozen_tasks.explanation(header))
+    if state == "queued" and is_frozen(tx, header):
+        notes.append(explain_frozen(header))
     if (progress or answer) and _is_reply_held(tx, viewer_id, header):
         progress = answer = None
         notes.append("The text of the response is held, since the user has not allowed its machine or token.")
@@ -275,3 +282,62 @@ def open_for(tx: Transaction, agent_id: str) -> list[Request]:
         agent_id,
     )
     return [view(tx, agent_id, header, with_body=True) for header in messages.by_seqs(tx, seqs)]
+
+
+_OPEN_TASKS = """SELECT seq FROM requests CROSS JOIN messages USING (seq)
+    WHERE ended IS NULL AND channel_id IS NOT NULL AND origin IS NULL"""
+
+
+def freeze_open_tasks(tx: Transaction) -> None:
+    """Freeze each open task that this home decides. Its owner keeps it, although its session is gone."""
+    tx.run(f"INSERT OR IGNORE INTO frozen_tasks {_OPEN_TASKS}")
+    tx.run(f"UPDATE attempts SET session_id = NULL WHERE outcome IS NULL AND seq IN ({_OPEN_TASKS})")
+    for header in messages.by_seqs(tx, tx.column(_OPEN_TASKS)):
+        deliveries.set_wake(tx, header, False)
+
+
+def freeze(tx: Transaction, header: Header) -> None:
+    """Freeze a task that this home asked after its backup was made, and has got back from another machine."""
+    tx.run("INSERT INTO frozen_tasks VALUES (?)", header.seq)
+    deliveries.set_wake(tx, header, False)
+
+
+def is_frozen(tx: Transaction, header: Header) -> bool:
+    return bool(header.to.channel_id and tx.value("SELECT 1 FROM frozen_tasks WHERE seq = ?", header.seq))
+
+
+def frozen_ids(tx: Transaction) -> list[str]:
+    frozen = tx.column(f"SELECT seq FROM frozen_tasks INTERSECT {_OPEN_TASKS}")
+    return [header.id for header in messages.by_seqs(tx, frozen)]
+
+
+def explain_frozen(header: Header) -> str:
+    return (
+        f"Task {header.id} was open when this home was restored from a backup, and may have been done since. "
+        f"It gets no new owner until the user runs `tenfour reassign {header.id}`."
+    )
+
+
+def defer_response(
+    tx: Transaction, header: Header, *, agent_id: str, response: str, text: str | None
+) -> None:
+    """Keep the response of a remote agent, which may prove to be the owner. Refuse that of a local one."""
+    if not machines.key_of(agent_id):
+        raise Conflict(explain_frozen(header))
+    tx.run("REPLACE INTO deferred_responses VALUES (?, ?, ?, ?)", header.seq, agent_id, response, text)
+
+
+def take_deferred_response(tx: Transaction, header: Header, agent_id: str) -> tuple[str, str | None] | None:
+    """Remove and return the response that was kept for an agent, with its text."""
+    query = "DELETE FROM deferred_responses WHERE seq = ? AND agent_id = ? RETURNING response, text"
+    row = tx.one(query, header.seq, agent_id)
+    return (row[0], row[1]) if row else None
+
+
+def unfreeze(tx: Transaction, header: Header) -> None:
+    """Let a task be granted again. Those whose responses were kept are told to respond anew."""
+    for agent_id in tx.column("SELECT agent_id FROM deferred_responses WHERE seq = ?", header.seq):
+        why = "The asker's home was restored from a backup. To take the task, accept it again."
+        outbox.add(tx, "rejection", header, agent_id=agent_id, why=why)
+    if tx.run("DELETE FROM frozen_tasks WHERE seq = ?", header.seq):
+        deliveries.set_wake(tx, header, True)

@@ -1,17 +1,23 @@
-"""Finds flows: beside the one that calls them, then in the project, then in the home."""
+"""Finds flows: beside the one that calls them, then in the project, then in the home.
 
+The flow files that tools may start: those that the user has allowed, as they were then.
+"""
+
+import hashlib
+import json
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from tenfour.config import names
-from tenfour.errors import Invalid, NotFound
+from tenfour.config import limits, names
+from tenfour.errors import Invalid, NotFound, Refused
 from tenfour.flows.definition import documents, flow_graph
 from tenfour.flows.definition.documents import Document
-from tenfour.flows.definition.flow_graph import Flow
-from tenfour.flows.results import FlowFile
+from tenfour.flows.definition.flow_graph import Flow, definitions_of
+from tenfour.flows.results import AllowedFlow, FlowFile
 from tenfour.flows.step_registry import BUILT_IN
+from tenfour.store.database import Transaction
 from tenfour.system import filesystem
 
 SUFFIXES = (".yaml", ".yml", ".json")
@@ -99,3 +105,45 @@ def version_warnings(flow: Flow) -> list[str]:
         for step in flow.steps.values()
         if step.flow and "@" not in step.uses
     ]
+
+
+def approval_digest(flow: Flow) -> str:
+    """Return a hash of the flow, the flows that it calls, and their Python files."""
+    scripts = filter(None, map(flow_graph.python_file, flow.family().values()))
+    parts = [definitions_of(flow), *(filesystem.read_text(each, limits.OUTPUT_BYTES) for each in scripts)]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def allow(tx: Transaction, flow: Flow, code: str) -> None:
+    tx.run("INSERT OR REPLACE INTO allowed_flows VALUES (?, ?, ?)", flow.document.name, flow.name, code)
+
+
+def forbid(tx: Transaction, wanted: str, folder: Path) -> None:
+    tx.run("DELETE FROM allowed_flows WHERE name = ? OR file = ?", wanted, os.path.realpath(folder / wanted))
+
+
+def forbid_all(tx: Transaction) -> list[str]:
+    """Forbid every flow, and return their files."""
+    return tx.column("DELETE FROM allowed_flows RETURNING file")
+
+
+def list_allowed(tx: Transaction) -> list[AllowedFlow]:
+    return [AllowedFlow(*row) for row in tx.all("SELECT name, file FROM allowed_flows")]
+
+
+def find_allowed(tx: Transaction, wanted: str, folder: Path) -> list[tuple[str, str]]:
+    """Return the file and the digest of each allowed flow of that name. It opens no file."""
+    query = "SELECT file, digest FROM allowed_flows WHERE name = ? OR file = ?"
+    if not (found := tx.all(query, wanted, str(filesystem.real_path(folder / wanted.replace("\0", ""))))):
+        known = ", ".join(each.name for each in list_allowed(tx)) or "none"
+        raise Refused(f"The user has not allowed that flow with `tenfour flow allow`. Allowed: {known}.")
+    return [(file, code) for file, code in found]
+
+
+def load_allowed(catalog: Catalog, found: list[tuple[str, str]]) -> Flow:
+    (file, code), *others = found
+    if others:
+        raise Refused(f"Several allowed flows have that name. Give one of: {', '.join(f for f, _ in found)}")
+    if approval_digest(flow := catalog.load(file)) != code:
+        raise Refused(f"{file}, or a file that it calls, has changed. The user must allow it again.")
+    return flow

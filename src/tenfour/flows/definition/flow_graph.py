@@ -1,24 +1,123 @@
-"""Builds a flow from its document: its steps, their order, and the flows that it calls."""
+"""Checks which keys a flow file has, and that they go together.
+
+Builds a flow from its document: its steps, their order, and the flows that it calls.
+"""
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 from pathlib import Path
 from typing import Any
 
+from jsonschema import Draft202012Validator
+
 from tenfour.config import durations, limits, names
-from tenfour.core.common import schemas
-from tenfour.core.common.names import unknown
+from tenfour.config.names import unknown
+from tenfour.core.requests import schemas
 from tenfour.errors import Invalid
 from tenfour.flows import step_registry
-from tenfour.flows.definition import grammar
 from tenfour.flows.definition.documents import Document, KeyPath
 from tenfour.flows.definition.templates import Reference, Template, is_template
 from tenfour.flows.values import JsonSchema
+from tenfour.system.filesystem import forward_slashes
+
+FLOW_SCHEMA = json.loads(Path(__file__).with_name("flow.schema.json").read_text(encoding="utf-8"))
+GOAL_KEYS = ("agent", "goal", "files", "check", "review", "attempts")
+BUDGET_PARTS = ("launches", "tokens", "cost", "time")
+
+
+@cache
+def _format() -> Draft202012Validator:
+    return Draft202012Validator(FLOW_SCHEMA)
+
+
+def check_keys(document: Document) -> None:
+    given = document.value
+    if not isinstance(given, dict):
+        raise document.error_at([], "this is not a flow. Give it a name, a version and steps.")
+    if isinstance(given.get("steps"), list) and len(given["steps"]) > limits.STEPS:
+        raise document.error_at(["steps"], f"it is over the limit of {limits.STEPS:,} steps. Split it.")
+    problems: Iterator[Any] = _format().iter_errors(given)
+    if not (problem := next(problems, None)):
+        return
+    # A missing key is most often a misspelt one, which the next problem names.
+    if problem.validator == "required" and (after := next(problems, None)) and after.path == problem.path:
+        problem = after
+    place, part = list(problem.path), problem.schema
+    if problem.validator == "additionalProperties":
+        key = next(key for key in problem.instance if key not in part["properties"])
+        raise document.error_at([*place, key], unknown("key", key, list(part["properties"])))
+    if problem.validator == "required":
+        raise document.error_at(place, f"{problem.message}. Add it.")
+    wanted = part.get("description", "Text.")
+    found = "empty" if problem.instance is None else f"{problem.instance!r:.60}"
+    raise document.error_at(place, f"{place[-1]} cannot be {found}. It takes: {wanted}")
+
+
+def parse_budget(given: dict[str, Any]) -> dict[str, float]:
+    found = {}
+    for part, amount in given.items():
+        if part == "time" and isinstance(amount, str):
+            amount = durations.seconds(amount)
+        if part not in BUDGET_PARTS or type(amount) not in (int, float) or amount < 0:
+            raise Invalid(
+                f'{part!r:.40} cannot be {amount!r:.40} in a budget. Write {{"launches": 20, '
+                '"tokens": 2000000, "cost": 5, "time": "2h"}, or any part of that.'
+            )
+        found[part] = amount
+    return found
+
+
+def is_within_repository(path: str) -> bool:
+    drive, path = os.path.splitdrive(forward_slashes(path))
+    return bool(path.strip()) and not (drive or path.startswith(("/", "~"))) and ".." not in path.split("/")
+
+
+def _check_goal(document: Document, place: KeyPath, given: dict[str, Any]) -> None:
+    if "goal" not in given and (stray := [key for key in GOAL_KEYS if key in given]):
+        raise document.error_at(
+            [*place, stray[0]], f"only a step with a `goal` takes `{stray[0]}`. Remove it."
+        )
+    if is_template(given.get("check")):
+        raise document.error_at(
+            [*place, "check"], "a script takes no templates. Make `check` a list of arguments."
+        )
+    for index, path in enumerate(given.get("files", ())):
+        if not is_within_repository(path):
+            raise document.error_at(
+                [*place, "files", index], "give it from the top of the repository, with no `..`."
+            )
+
+
+def check_combination(document: Document, place: KeyPath, given: dict[str, Any]) -> None:
+    if given.keys() & {"uses", "with", "goal", "agent"} not in (
+        {"uses"},
+        {"uses", "with"},
+        {"goal", "agent"},
+    ):
+        raise document.error_at(
+            place, "give a step either `uses` and its `with`, or a `goal` and its `agent`."
+        )
+    _check_goal(document, place, given)
+    if given.get("uses") == "goal":
+        raise document.error_at([*place, "uses"], "write `goal:` and `agent:` in place of `uses: goal`.")
+    if given.get("once") and given.get("retries"):
+        raise document.error_at(
+            [*place, "retries"], "a `once` step cannot have retries. Remove one of the two."
+        )
+    if given.get("uses") == "shell" and is_template(given.get("with", {}).get("run")):
+        raise document.error_at(
+            [*place, "with", "run"],
+            "a script takes no templates, since a value could become a command. "
+            "Pass the value in `env`, or make `run` a list of arguments.",
+        )
+
 
 Mention = tuple[KeyPath, Reference]
 """What a template refers to, and where in the file that template is."""
@@ -124,7 +223,7 @@ def build(root: Document, find: Callable[[str], Document]) -> Flow:
 
 
 def _flow(document: Document) -> Flow:
-    grammar.check(document)
+    check_keys(document)
     given, steps = document.value, dict[str, Step]()
     for number in range(len(given["steps"])):
         step = _step(document, number)
@@ -136,7 +235,7 @@ def _flow(document: Document) -> Flow:
     input = _schema_at(document, ["input"], given.get("input"))
     output = _schema_at(document, ["output"], given.get("output"))
     try:
-        grammar.parse_budget(given.get("budget", {}))
+        parse_budget(given.get("budget", {}))
     except Invalid as error:
         raise document.error_at(["budget"], str(error)) from None
     workers = int(given.get("max_workers", 4))
@@ -185,14 +284,14 @@ def _in_order(steps: dict[str, Step]) -> Iterator[Step]:
 def _step(document: Document, number: int) -> Step:
     place: KeyPath = ["steps", number]
     given = document.value["steps"][number]
-    grammar.check_combination(document, place, given)
+    check_combination(document, place, given)
     mentions: list[Mention] = [
         ([*place, "depends_on", index], ("steps", each))
         for index, each in enumerate(given.get("depends_on", ()))
     ]
     parts = {
         key: _compiled(document, [*place, key], given[key], mentions)
-        for key in ("with", *grammar.GOAL_KEYS, "if", "for_each")
+        for key in ("with", *GOAL_KEYS, "if", "for_each")
         if key in given
     }
     for key in ("if", "for_each"):
@@ -214,7 +313,7 @@ def _step(document: Document, number: int) -> Step:
         id=given["id"],
         place=place,
         uses=given.get("uses", "goal"),
-        arguments={key: parts[key] for key in grammar.GOAL_KEYS if key in parts}
+        arguments={key: parts[key] for key in GOAL_KEYS if key in parts}
         if "goal" in given
         else parts.get("with", {}),
         condition=parts.get("if", True),
@@ -262,7 +361,7 @@ def _all_mentions(flow: Flow) -> Iterator[tuple[Step | None, Mention]]:
 def _check_mentions(flow: Flow) -> None:
     for step, (place, (name, *keys)) in _all_mentions(flow):
         known = ["input", "steps", "output_schema"]
-        if step and place[2] in ("with", *grammar.GOAL_KEYS):
+        if step and place[2] in ("with", *GOAL_KEYS):
             if step.for_each is not None:
                 known += ["item", "index"]
             # Mail and a called flow's input are stored as they are.

@@ -1,4 +1,6 @@
-"""Executes the steps of a run, as far as they can go.
+"""Goals that only ask the user.
+
+Executes the steps of a run, as far as they can go.
 
 A new run, a fork and a resumed run differ only in what their record already holds. One thread decides what
 to start and writes the record. Each attempt at a step works in a thread of its own.
@@ -6,6 +8,7 @@ to start and writes the record. Each attempt at a step works in a thread of its 
 
 import asyncio
 import logging
+import re
 import shlex
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from concurrent import futures
@@ -16,8 +19,7 @@ from typing import Any, NamedTuple
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.flows import values
 from tenfour.flows.definition.flow_graph import Flow, Step
-from tenfour.flows.engine import approvals, remote_steps, step_calls
-from tenfour.flows.engine.run_scope import NO_ITEM, RunScope, StepArguments
+from tenfour.flows.engine import remote_steps, step_calls
 from tenfour.flows.extension_point import FlowExtension
 from tenfour.flows.runs import masking, once_steps
 from tenfour.flows.runs.budget import Budget
@@ -34,11 +36,38 @@ from tenfour.flows.runs.run_record import (
     masking_warning,
 )
 from tenfour.flows.runs.run_store import RunWriter
-from tenfour.flows.runs.scope import fan_out_items
+from tenfour.flows.runs.scope import NO_ITEM, RunScope, StepArguments, fan_out_items
 from tenfour.flows.secrets import Secrets
 from tenfour.flows.steps.step_context import RunEnvironment, StepContext, marker_of
 from tenfour.flows.steps.step_functions import StepFunction, describe_error
 from tenfour.system import process_tree
+
+MAX_OPEN_APPROVALS = 100  # In one run. Each waits in a thread, with a few open files.
+_NO = re.compile(r"\s*(?:no|n|nope|false|reject(?:ed)?|den(?:y|ied)|refused?)\s*(?:[.,;:!]|$)", re.I | re.M)
+
+
+def is_approval(step: Step) -> bool:
+    """Say whether all that a step does is to wait for the user."""
+    agent = step.arguments.get("agent")
+    is_only_asked = not step.arguments.keys() & {"check", "review"}
+    return step.uses == "goal" and isinstance(agent, str) and agent.lower() == "person" and is_only_asked
+
+
+def require_not_ignored(flow: Flow, step: Step, answer: Any) -> None:
+    """Fail an approval whose answer is no, if the steps after it would go on without looking at that."""
+    if not (answer is False or (isinstance(answer, str) and _NO.match(answer))):
+        return
+    later = [each for each in flow.order if step.id in each.needs]
+    is_read = any(
+        place[2] != "depends_on" and reference[:2] == ("steps", step.id)
+        for each in later
+        for place, reference in each.mentions
+    )
+    if later and not is_read:
+        raise TenfourError(
+            "The answer was no, so the steps after it did not run. To ask again, resume the run."
+        )
+
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +143,7 @@ class Executor:
         """The `once` steps that it has started. The user's permission holds for one start of each."""
         self._undecided: list[str] = []
         self._left_failed = left_failed
-        self._approvals = asyncio.Semaphore(approvals.OPEN_AT_ONCE)
+        self._approvals = asyncio.Semaphore(MAX_OPEN_APPROVALS)
         self._budget = Budget(environment.hub, self._record)
         self.is_stopping = False
         self.cancels_requests = False
@@ -267,9 +296,9 @@ class Executor:
                 return
             # A called flow is no work of its own, and would otherwise wait for the place that it holds.
             with closing(WorkerSlots(() if step.flow else options.workers)) as workers:
-                if not approvals.is_approval(step):
+                if not is_approval(step):
                     await workers.take()
-                async with self._approvals if approvals.is_approval(step) else nullcontext():
+                async with self._approvals if is_approval(step) else nullcontext():
                     await self._halt_if_stopping()
                     if not (arguments := self._arguments(scope, step, path, item)):
                         return
@@ -351,7 +380,7 @@ class Executor:
             history=list(history.entries),
             failures=history.count("failed"),
             schema=scope.masked.schema_for(step),
-            without_worker=nullcontext if approvals.is_approval(step) else without_worker,
+            without_worker=nullcontext if is_approval(step) else without_worker,
         )
         return context
 
@@ -393,8 +422,8 @@ class Executor:
                 context.stop()
                 context.cleaning_up.acquire(timeout=CLEANUP_SECONDS)
                 raise
-            if approvals.is_approval(step):
-                approvals.require_not_ignored(scope.flow, step, output)
+            if is_approval(step):
+                require_not_ignored(scope.flow, step, output)
             return MaskedValue(output, output)
 
         async def work() -> dict[str, Any]:

@@ -1,15 +1,21 @@
-"""Calls the function of a step: in a thread or, if it has a timeout and cannot be told to stop, a process."""
+"""Calls the function of a step: in a thread or, if it has a timeout and cannot be told to stop, a process.
+
+The process in which a Python step with a timeout runs, since a thread cannot be ended.
+"""
 
 import asyncio
 import inspect
 import json
+import logging
 import os
+import runpy
 import sys
 import threading
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
-from tenfour.config import environment
+from tenfour.config import environment, log_file
 from tenfour.errors import TenfourError
 from tenfour.flows import values
 from tenfour.flows.steps import shell, step_functions
@@ -46,7 +52,7 @@ def _call_in_process(function: StepFunction, arguments: dict[str, Any], context:
         "arguments": arguments,
     }
     done = shell.run_command(
-        [*environment.python_for_steps(), "-m", "tenfour.flows.engine.step_process"],
+        [*environment.python_for_steps(), "-m", "tenfour.flows.engine.step_calls"],
         context,
         stdin=json.dumps(request),
     )
@@ -93,3 +99,29 @@ async def call(
     if problem is not None:
         raise TenfourError(problem)
     return output
+
+
+log = logging.getLogger("tenfour.flows.engine.step_calls")
+
+
+def main() -> None:
+    request = json.load(sys.stdin)
+    log_file.start("step", request["home"])
+    sys.path[:] = request["path"]
+    with open(os.dup(1), "w", encoding="utf-8", errors="backslashreplace") as result:
+        os.dup2(2, 1)  # What the step prints must not mix with its result.
+        try:
+            with step_functions.only_declaring():
+                if request["file"]:
+                    runpy.run_path(request["file"], run_name=step_functions.FILE_MODULE)
+                else:
+                    import_module(request["module"])
+            reply = {"output": call_here(step_functions.find(request["name"], {}), request["arguments"])}
+        except BaseException as error:
+            log.info("Step %s failed: %s", request["name"], error)
+            reply = {"error": step_functions.describe_error(error)}
+        json.dump(reply, result, ensure_ascii=False, separators=(",", ":"))
+
+
+if __name__ == "__main__":
+    main()

@@ -2,7 +2,7 @@
 
 from tenfour.config import durations
 from tenfour.core.hub import Hub
-from tenfour.flows.definition import grammar
+from tenfour.flows.definition import flow_graph
 from tenfour.flows.runs.run_record import RUN, FlowFailure, RunRecord
 from tenfour.store.database import Transaction
 
@@ -10,7 +10,7 @@ TOOL_WINDOW = 3_600
 
 
 def _declared(record: RunRecord) -> dict[str, float]:
-    return grammar.parse_budget(record.head["definitions"][RUN]["flow"].get("budget", {}))
+    return flow_graph.parse_budget(record.head["definitions"][RUN]["flow"].get("budget", {}))
 
 
 def allowed(record: RunRecord) -> dict[str, float]:
@@ -40,7 +40,7 @@ def recent_tool_launches(tx: Transaction) -> int:
 
 def carry_over(tx: Transaction, record: RunRecord) -> None:
     """Count here too what a run spent in other homes."""
-    used = grammar.parse_budget(record.head.get("spent", {}))
+    used = flow_graph.parse_budget(record.head.get("spent", {}))
     _add(tx, record, launches=used.get("launches", 0), tokens=used.get("tokens", 0), cost=used.get("cost", 0))
 
 
@@ -48,7 +48,7 @@ def cap(record: RunRecord) -> None:
     """Limit the budget of a run from another home, whose sender may lower it but not raise it."""
     most = _declared(record)
     for entry in record[RUN].entries:
-        if given := grammar.parse_budget(entry.data.get("budget", {})):
+        if given := flow_graph.parse_budget(entry.data.get("budget", {})):
             entry.data["budget"] = {part: min(each, most.get(part, each)) for part, each in given.items()}
 
 
@@ -103,7 +103,7 @@ class Budget:
 
     def spend_launch(self, tx: Transaction) -> None:
         """Count the launch of a worker, or raise if the budget does not allow another."""
-        self._require(tx, grammar.BUDGET_PARTS)
+        self._require(tx, flow_graph.BUDGET_PARTS)
         _add(tx, self._record, by_tool=self._is_by_tool, launches=1)
 
     def spend(self, tokens: float, cost: float = 0) -> None:

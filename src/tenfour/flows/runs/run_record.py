@@ -15,8 +15,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tenfour.config import names
-from tenfour.core.common.records import to_datetime
-from tenfour.core.common.states import StateInfo, StateTable
+from tenfour.core.records import to_datetime
+from tenfour.core.states import StateInfo, StateTable
 from tenfour.errors import Invalid, NotFound
 from tenfour.flows.results import Attempt, Run, StepRun
 

@@ -1,18 +1,22 @@
-"""Keeps runs in the database, lets one process at a time add to each, and queues them for the daemon."""
+"""Keeps runs in the database, lets one process at a time add to each, and queues them for the daemon.
+
+A run as a stream: its entries, and what its models wrote between them. It is all on disk.
+"""
 
 import json
+import re
 import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tenfour.config import limits, names
-from tenfour.core.common import daemon_state, feed
-from tenfour.core.common.records import to_datetime
+from tenfour.core import daemon_state, feed
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.errors import Conflict, NotFound
-from tenfour.flows.results import RunSummary
+from tenfour.core.records import to_datetime
+from tenfour.errors import Conflict, Invalid, NotFound
+from tenfour.flows.results import RunEvent, RunEvents, RunSummary
 from tenfour.flows.runs import once_steps
-from tenfour.flows.runs.run_record import RUN, RunEntry, RunRecord
+from tenfour.flows.runs.run_record import MASKED_SECRETS, RUN, RunEntry, RunRecord
 from tenfour.store.database import Transaction
 
 ENTRY_TOPIC = "runs"
@@ -296,7 +300,7 @@ class RunWriter:
             run_id,
             label,
             head.get("parent"),
-            hub.life(),
+            hub.process_token(),
             tx.now,
             "depth" in head,
             agent_id,
@@ -384,7 +388,9 @@ class RunWriter:
         )
         tx.notify(ENTRY_TOPIC)
         if entry.step == RUN:
-            life, ended = (self._hub.life(), None) if entry.state == "running" else (None, tx.now)
+            process_token, ended = (
+                (self._hub.process_token(), None) if entry.state == "running" else (None, tx.now)
+            )
             tx.run(
                 """UPDATE runs SET state = ?2, life = ?3, ended = ?4, bytes = (
                        SELECT sum(octet_length(data) + length(step) + 40) FROM run_entries WHERE run = ?1
@@ -392,10 +398,51 @@ class RunWriter:
                    WHERE seq = ?1""",
                 self._row,
                 entry.state,
-                life,
+                process_token,
                 ended,
             )
             tx.notify(CONTROL_TOPIC)
             if entry.state == "queued":
                 queue_action(tx, self.record.id, self._agent_id, "resume")
             feed.record(tx, "run", self._agent_id, entry.state, self.record.id)
+
+
+PAGE_EVENTS = 500
+PAGE_BYTES = 1 << 20
+
+
+def events_after(tx: Transaction, run_id: str, last_id: str | None) -> RunEvents:
+    """Return a page of events. An id holds the numbers of the latest entry and token, as in `12.340`."""
+    if not (numbers := re.fullmatch(r"([0-9]{1,18})\.([0-9]{1,18})", last_id or "0.0")):
+        raise Invalid(f"{last_id!r:.40} is not the id of an event. Give the last one that you got, or none.")
+    entry, token = map(int, numbers.groups())
+    row, is_driven = locate(tx, run_id)
+    later = "WHERE run = ? AND seq > ? ORDER BY seq LIMIT +?"
+    rows = sorted(
+        tx.all(f"SELECT seq, 0, time, step, state FROM run_entries {later}", row, entry, PAGE_EVENTS + 1)
+        + tx.all(f"SELECT entry, seq, time, step, text FROM run_tokens {later}", row, token, PAGE_EVENTS + 1)
+    )
+    events: list[RunEvent] = []
+    size = 0
+    for entry, number, time, step, said in rows[:PAGE_EVENTS]:
+        token = number or token
+        data: dict[str, Any] = {}
+        if not number and said != "running":
+            data, length = entry_data(tx, entry)
+            size += length
+        kind = f"{'step' if step else 'run'}.{'started' if said == 'running' else said}"
+        events.append(
+            RunEvent(
+                id=f"{entry}.{token}",
+                type="model.token" if number else kind,
+                step=step or None,
+                time=to_datetime(time),
+                text=said if number else None,
+                output=data.get("output"),
+                reason=data.get("error") or data.get("reason"),
+                masked=data.get(MASKED_SECRETS),
+            )
+        )
+        if size > PAGE_BYTES:
+            break
+    return RunEvents(events, more=is_driven or len(events) < len(rows))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tenfour.config import limits
-from tenfour.core.common import schemas
+from tenfour.core.requests import schemas
 from tenfour.flows.definition import documents
 from tenfour.flows.step_registry import step
 from tenfour.flows.values import JsonSchema

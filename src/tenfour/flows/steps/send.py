@@ -3,11 +3,11 @@
 from typing import TypedDict
 
 from tenfour.config import names
-from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
-from tenfour.core.common.records import why_undeliverable
 from tenfour.core.hub import Interrupt
+from tenfour.core.operations import messaging
+from tenfour.core.records import why_undeliverable
 from tenfour.errors import TenfourError
 from tenfour.flows.step_registry import step
 from tenfour.flows.steps.step_context import StepContext

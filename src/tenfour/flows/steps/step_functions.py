@@ -13,7 +13,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-from tenfour.core.common import names
+from tenfour.config import names
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import step_registry
 from tenfour.flows.definition import flow_graph
@@ -33,7 +33,7 @@ _BUILT_IN_MODULES = {
     "schema.validate": "tenfour.flows.steps.schema_validate",
     "http.request": "tenfour.flows.steps.web_requests",
     "web.search": "tenfour.flows.steps.web_requests",
-    "github.fetch_issue": "tenfour.flows.steps.github",
+    "github.fetch_issue": "tenfour.flows.steps.web_requests",
     "send": "tenfour.flows.steps.send",
 }
 _declaring = threading.Event()

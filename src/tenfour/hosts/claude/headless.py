@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tenfour.workers.headless_turn import JsonEventTurn
+from tenfour.workers.worker_process import JsonEventTurn
 
 RATE_LIMIT_TRIES = 3  # Left alone, it tries for minutes.
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")

@@ -6,9 +6,8 @@ from collections import OrderedDict
 from datetime import datetime
 
 from tenfour.hosts.hook_handler import HookHandler, skips_approvals
-from tenfour.hosts.host_session import WAKE_PROMPT
+from tenfour.hosts.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.request_handler import Json, RelayReply
-from tenfour.hosts.session_manager import SlotReport
 from tenfour.system import programs
 from tenfour.system.local_socket import send_to_socket
 

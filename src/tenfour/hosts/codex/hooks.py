@@ -1,24 +1,110 @@
-"""Tracks Codex's threads, and which window shows each.
+"""Talks to the app server that Codex's windows share, which Codex calls its daemon, and finds the windows.
+
+Tracks Codex's threads, and which window shows each.
 
 Its app server keeps a thread loaded for a minute after its window has quit or moved on, and would run a turn
 in it unattended. So a session is tied to its window's process, and is woken only while its window is known.
 """
 
+import itertools
+import json
+import os
 import queue
+import socket
 import threading
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import psutil
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import unix_connect
 
 from tenfour.api.identify import name_in_environment
 from tenfour.errors import TenfourError
-from tenfour.hosts.codex import app_server, are_trusted
+from tenfour.hosts import codex
+from tenfour.hosts.codex import are_trusted
 from tenfour.hosts.hook_handler import HookHandler, skips_approvals
-from tenfour.hosts.host_session import WAKE_PROMPT
+from tenfour.hosts.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.request_handler import Json, RelayReply
-from tenfour.hosts.session_manager import SlotReport
 from tenfour.system import programs
+
+ANSWER_SECONDS = 10
+_NOT_WINDOWS = {
+    "exec",
+    "e",
+    "review",
+    "queue",
+    "login",
+    "app-server",
+    "mcp-server",
+    "--no-daemon",
+    "-c",
+    "--config",
+}
+
+
+def _is_shared_server(process: psutil.Process) -> bool:
+    """Say whether the process is a shared app server that can be reached. On Windows, none can."""
+    return hasattr(socket, "AF_UNIX") and "--managed-daemon" in process.cmdline()
+
+
+def _windows_of(daemon: psutil.Process) -> Iterator[psutil.Process]:
+    """Yield the terminal programs that use this app server, which does not list its clients."""
+
+    def settings_of(process: psutil.Process) -> str | None:
+        variables = process.environ()
+        return variables.get("CODEX_HOME") or variables.get("HOME")
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if (
+                process.name() == daemon.name()
+                and _NOT_WINDOWS.isdisjoint(process.cmdline()[1:])
+                and settings_of(process) == settings_of(daemon)
+                # One that has a hook server of its own runs its own threads.
+                and not os.path.exists(f"codex{process.pid}")
+                and daemon not in process.parents()  # It runs helpers under its own name.
+            ):
+                yield process
+
+
+class AppServerClient:
+    """A connection to the app server. A call raises ConnectionError if it is refused or not answered."""
+
+    def __init__(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
+        # Resolved, because the link's own path may be too long for a socket.
+        path = os.path.realpath(codex.folder() / "app-server-control/app-server-control.sock")
+        try:
+            self._socket = unix_connect(path, compression=None, max_size=None, ping_interval=None)
+        except WebSocketException as error:
+            raise ConnectionError(error) from None
+        self._ids = itertools.count()
+        self._replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
+        threading.Thread(target=self._listen, args=(on_notification,), daemon=True).start()
+        self.call("initialize", **codex.HELLO)
+
+    def _listen(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
+        with suppress(WebSocketException):
+            for message in map(json.loads, self._socket):
+                if "id" not in message:
+                    on_notification(message["method"], message.get("params") or {})
+                # One with both an id and a method is a question for the user, and is never answered here.
+                elif "method" not in message and (replies := self._replies.get(message["id"])):
+                    replies.put(message)
+
+    def call(self, method: str, **params: Any) -> Any:
+        number = next(self._ids)
+        replies = self._replies[number] = queue.SimpleQueue()
+        try:
+            self._socket.send(json.dumps({"id": number, "method": method, "params": params}))
+            return replies.get(timeout=ANSWER_SECONDS)["result"]
+        except (WebSocketException, queue.Empty, KeyError):
+            raise ConnectionError(f"Codex's daemon did not carry out {method}") from None
+        finally:
+            del self._replies[number]
+
 
 OPEN_QUESTION = "request_user_input_async"  # The turn ends, and the next message is taken as the answer.
 
@@ -36,16 +122,16 @@ class CodexHookHandler(HookHandler):
     """Keeps a session for each Codex window, from hook events and the app server's notifications."""
 
     def start(self) -> None:
-        self._app_server: app_server.AppServerClient | None = None
+        self._app_server: AppServerClient | None = None
         self._windows: dict[str, psutil.Process] = {}
         self._without_window: set[str] = set()
         """These slots took over one of several windows. Which one is known once its old thread unloads."""
         self._active: set[str] = set()
         self._asking: set[str] = set()
         self._notifications: queue.SimpleQueue[tuple[str, Json]] = queue.SimpleQueue()
-        if app_server.is_daemon(self.process):
+        if _is_shared_server(self.process):
             with suppress(OSError):
-                self._app_server = app_server.AppServerClient(
+                self._app_server = AppServerClient(
                     lambda method, params: self._notifications.put((method, params))
                 )
                 threading.Thread(target=self._follow, daemon=True).start()
@@ -97,7 +183,7 @@ class CodexHookHandler(HookHandler):
             model=thread.get("model") or "",
             working=thread["status"]["type"] == "active",
         )
-        free = [window for window in app_server.windows(self.process) if window not in self._windows.values()]
+        free = [window for window in _windows_of(self.process) if window not in self._windows.values()]
         in_same_folder = [
             slot for slot in self._windows if self.manager.reports[slot].folder == report.folder
         ]

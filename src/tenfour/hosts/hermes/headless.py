@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tenfour.system import programs
-from tenfour.workers.headless_turn import HeadlessTurn
+from tenfour.workers.worker_process import HeadlessTurn
 
 EXPORT_SECONDS = 120
 NO_QUERY_FILE = (

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenfour.workers.headless_turn import JsonEventTurn
+from tenfour.workers.worker_process import JsonEventTurn
 
 
 class PiTurn(JsonEventTurn):

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from tenfour.config import log_file
+from tenfour.core import daemon_state
 from tenfour.core.agents import machines
-from tenfour.core.common import daemon_state
-from tenfour.core.common.records import LinkStatus, Peer
 from tenfour.core.mail import outbox
+from tenfour.core.records import LinkStatus, Peer
 from tenfour.links import pairing
 from tenfour.links.membership import Link
 from tenfour.links.nats import broker

@@ -1,22 +1,143 @@
-"""Decides what one channel receives from its broker and publishes to it. It does no I/O."""
+"""Recovers entries that the broker lost or pruned, by signed notes that are not kept in the log.
+
+Each machine publishes a tally of how many entries it has written. A machine that has read all that the broker
+has, and still has fewer, asks it to resend. The reply is the floors of what is gone for good, followed by the
+entries.
+
+Decides what one channel receives from its broker and publishes to it. It does no I/O.
+"""
 
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
 
 from tenfour.core.mail import outbox
-from tenfour.links import crypto, drops, membership
-from tenfour.links.drops import Dropped
+from tenfour.links import crypto, membership
+from tenfour.links.crypto import MachineIdentity
 from tenfour.links.membership import Link
-from tenfour.links.nats import broker_state, consumers, repair
+from tenfour.links.nats import broker_state, jetstream
 from tenfour.links.nats.bundles import BundlePart, Bundler
-from tenfour.links.nats.channel_streams import StreamNames
-from tenfour.links.nats.consumers import StreamConsumer, StreamMessage
-from tenfour.links.nats.repair import FloorsNote, RepairNote, ResendNote, TallyNote
+from tenfour.links.nats.jetstream import StreamConsumer, StreamMessage, StreamNames
 from tenfour.links.sync import entries, entry_log, rosters
+from tenfour.links.sync.entries import Dropped
+from tenfour.links.sync.payloads import MAX_MACHINES, Count, MachineKey, Time, WireModel
 from tenfour.links.sync.replica import BATCH, BATCH_BYTES, Replica
 from tenfour.store.database import Transaction
+
+StreamNumbers = Annotated[list[tuple[MachineKey, Count, Count]], Field(max_length=entry_log.MAX_STREAMS)]
+"""Rows of a machine, an incarnation, and a number in that stream."""
+
+_KEY_BYTES, _SIGNATURE_BYTES = 32, 64
+_READER_DIGITS = 16
+_STREAMS_FOR = f"""FROM streams WHERE channel_id = ?1 AND machine = ?2 AND incarnation > {entries.MEMBER_LIST}
+                   AND (toward IS NULL OR toward = ?3)"""
+
+
+class TallyNote(WireModel):
+    """Says how many entries a machine has written."""
+
+    kind: Literal["tally"] = "tally"
+    written: dict[str, Count]
+    """The number of entries for each reader, by the start of its key, or by "" for everyone."""
+    time: Time | None = None
+    """The machine's clock when it published the note."""
+
+
+class ResendNote(WireModel):
+    """Asks for the entries of these machines that come after these heads."""
+
+    kind: Literal["want"] = "want"
+    machines: Annotated[list[MachineKey], Field(max_length=MAX_MACHINES)]
+    heads: StreamNumbers
+
+
+class FloorsNote(WireModel):
+    """Says which entries have been pruned, so that the asker stops waiting for them."""
+
+    kind: Literal["floors"] = "floors"
+    floors: StreamNumbers
+
+
+RepairNote = TallyNote | ResendNote | FloorsNote
+_NOTE: TypeAdapter[RepairNote] = TypeAdapter(Annotated[RepairNote, Field(discriminator="kind")])
+
+
+def sign_note(me: MachineIdentity, link: Link, note: RepairNote) -> bytes:
+    text = note.model_dump_json().encode()
+    return bytes.fromhex(me.key) + me.sign(link.derive("notes") + text) + text
+
+
+def read_note(link: Link, data: bytes) -> tuple[str, RepairNote]:
+    """Verify a note, and return it with the key of the machine that signed it."""
+    key, signature = data[:_KEY_BYTES], data[_KEY_BYTES : _KEY_BYTES + _SIGNATURE_BYTES]
+    text = data[_KEY_BYTES + _SIGNATURE_BYTES :]
+    try:
+        if not crypto.is_signed_by(key.hex(), link.derive("notes") + text, signature):
+            raise Dropped("wrongly signed")
+        return key.hex(), _NOTE.validate_json(text)
+    except ValueError:
+        raise Dropped("malformed") from None
+
+
+def _own_tally(tx: Transaction, link: Link, me: MachineIdentity) -> TallyNote:
+    written: Counter[str] = Counter()
+    for toward, head in tx.all(
+        "SELECT toward, head FROM streams WHERE channel_id = ? AND machine = ? AND incarnation > ?",
+        link.channel_id,
+        me.key,
+        entries.MEMBER_LIST,
+    ):
+        written[(toward or "")[:_READER_DIGITS]] += head
+    return TallyNote(written=written, time=tx.now)
+
+
+def _resend_request(
+    tx: Transaction, link: Link, me: MachineIdentity, *, origin: str, theirs: TallyNote
+) -> ResendNote | None:
+    """Return what to ask of the machine that sent this tally, if anything.
+
+    Its entries may follow those of a machine that is gone. It has had those too, so it is asked for them.
+    """
+    have = sum(tx.column(f"SELECT head {_STREAMS_FOR}", link.channel_id, origin, me.key))
+    early = tx.all(
+        """SELECT min(number), data FROM early_entries WHERE channel_id = ? AND machine = ?
+           GROUP BY incarnation""",
+        link.channel_id,
+        origin,
+    )
+    if not early and have >= theirs.written.get("", 0) + theirs.written.get(me.key[:_READER_DIGITS], 0):
+        return None
+    machines = {origin: None}
+    for _, data in early:
+        with suppress(Dropped):
+            if opened := entries.decrypt(link, entries.parse(data)):
+                machines |= dict.fromkeys(machine for machine, *_ in opened.envelope.after)
+    asked = list(machines)[:MAX_MACHINES]
+    query = f"SELECT machine, incarnation, head {_STREAMS_FOR}"
+    heads = [row for machine in asked for row in tx.all(query, link.channel_id, machine, me.key)]
+    return ResendNote(machines=asked, heads=heads[: entry_log.MAX_STREAMS])
+
+
+def _answer_resend(
+    tx: Transaction, link: Link, asker: str, request: ResendNote
+) -> tuple[FloorsNote, list[int]]:
+    """Return the floors that the asker must skip to, and the positions of the entries that it lacks."""
+    heads = defaultdict(int, {(machine, incarnation): head for machine, incarnation, head in request.heads})
+    floors, positions = [], []
+    for machine in set(request.machines):
+        for stream_id, incarnation, floor in tx.all(
+            f"SELECT id, incarnation, floor {_STREAMS_FOR}", link.channel_id, machine, asker
+        ):
+            if floor > (head := heads[machine, incarnation]):
+                floors.append((machine, incarnation, floor))
+            lacking = "SELECT position FROM entries WHERE stream_id = ? AND number > ?"
+            positions += tx.column(lacking, stream_id, head)
+    return FloorsNote(floors=floors[: entry_log.MAX_STREAMS]), sorted(positions)
+
 
 TALLY_SECONDS = 2.0
 SETTLE_SECONDS = 1.0  # A tally may overtake the entries that it counts, which use the other stream.
@@ -56,13 +177,13 @@ class BrokerSync:
                 bundle = self._bundler.unpack(message.data, 0 if is_latest else message.sequence, tx.now)
                 if bundle and bundle.is_note:
                     for item in bundle.items:
-                        machine, note = repair.read(self._link, item)
+                        machine, note = read_note(self._link, item)
                         self._apply_note(tx, machine, note, message.published)
                 elif bundle:
                     batch += [item for item in bundle.items if not (is_latest and self._is_stored(tx, item))]
                     size += sum(map(len, bundle.items))
             except Dropped as dropped:
-                drops.count(tx, dropped.reason)
+                entries.count_drop(tx, dropped.reason)
             if len(batch) >= BATCH or size >= BATCH_BYTES:  # Other writers are waiting for the lock.
                 tx.notify(outbox.TOPIC)
                 break
@@ -78,10 +199,10 @@ class BrokerSync:
         That stream comes first, since the member list holds the keys to the rest. Its consumer may never seem
         drained, because NATS 2.9 counts a message as pending after another has replaced it.
         """
-        yield from ((message, True) for message in consumers.merged(self._latest))
+        yield from ((message, True) for message in jetstream.merge_in_order(self._latest))
         self.has_read_latest |= self._latest.has_caught_up
         if self.has_read_latest:
-            yield from ((message, False) for message in consumers.merged(self._shared, self._private))
+            yield from ((message, False) for message in jetstream.merge_in_order(self._shared, self._private))
 
     def _is_stored(self, tx: Transaction, item: bytes) -> bool:
         """Return whether an entry is stored. The latest are read at each start, which is not a replay."""
@@ -100,7 +221,7 @@ class BrokerSync:
                 if note.time is not None:
                     self._clocks[machine] = note.time - published
             case ResendNote():
-                floors, positions = repair.answer(tx, link, machine, note)
+                floors, positions = _answer_resend(tx, link, machine, note)
                 if floors.floors:
                     self._notes.append((machine, floors))
                 self._to_resend[machine] = deque(positions)
@@ -117,7 +238,7 @@ class BrokerSync:
         self._request_missing(tx)
         parts: list[BundlePart] = []
         for machine, note in self._notes:
-            parts += pack(names.to(machine), [repair.sign(self._me, link, note)], is_note=True)
+            parts += pack(names.to(machine), [sign_note(self._me, link, note)], is_note=True)
         self._notes.clear()
         mail: defaultdict[str | None, list[bytes]] = defaultdict(list)
         for entry in self._next_batch(tx):
@@ -182,7 +303,7 @@ class BrokerSync:
             return
         for machine in due:
             tally, _ = self._tallies.pop(machine)
-            if not (request := repair.resend_request(tx, link, self._me, origin=machine, theirs=tally)):
+            if not (request := _resend_request(tx, link, self._me, origin=machine, theirs=tally)):
                 continue
             last, when = self._asked.get(machine, (None, 0.0))
             if request == last and abs(tx.now - when) < ASK_AGAIN_SECONDS:
@@ -209,5 +330,5 @@ class BrokerSync:
                 if entry_log.head(tx, link, stream):
                     yield from self._pack_latest(entry_log.latest(tx, link, stream))
         self._tallied, self._has_sent_mail = tx.now, False
-        note = repair.sign(me, link, repair.tally(tx, link, me))
+        note = sign_note(me, link, _own_tally(tx, link, me))
         yield from self._bundler.pack(self._names.slot(me.key, "tally"), [note], is_note=True)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from nacl.exceptions import CryptoError
 from nacl.secret import Aead
 
-from tenfour.links.drops import Dropped
 from tenfour.links.membership import Link
 from tenfour.links.nats import chunking
+from tenfour.links.sync.entries import Dropped
 
 PART_BYTES = 128 << 10
 WRAPPING_BYTES = 256  # Room for a part's header and seal, and for the headers of NATS.

@@ -17,10 +17,10 @@ from tenfour.core.mail import outbox
 from tenfour.errors import Invalid, Refused, Unreachable
 from tenfour.links import membership
 from tenfour.links.membership import Link
-from tenfour.links.nats import broker, broker_state, channel_streams, consumers
+from tenfour.links.nats import broker, broker_state, jetstream
 from tenfour.links.nats.broker_sync import BrokerSync
 from tenfour.links.nats.bundles import BundlePart
-from tenfour.links.nats.consumers import StreamConsumer
+from tenfour.links.nats.jetstream import StreamConsumer
 from tenfour.links.sync import entry_log
 from tenfour.links.sync.replica import TICK_SECONDS, Replica
 from tenfour.store.database import Transaction
@@ -66,7 +66,9 @@ class BrokerSession:
         copies = self._copies if self._sync and self._sync.has_read_latest else 0
         error = min(self._errors.values(), default="")
         if (copies, error) != self._reported:
-            broker_state.save_connection(tx, self._link, self._hub.life(), copies=copies, error=error)
+            broker_state.save_connection(
+                tx, self._link, self._hub.process_token(), copies=copies, error=error
+            )
             tx.notify(broker_state.TOPIC)
             self._reported = copies, error
 
@@ -83,11 +85,11 @@ class BrokerSession:
                     log.warning(
                         "The broker of #%s is not carrying it: %s", self._link.name, errors.exceptions[0]
                     )
-                self._errors = {self: channel_streams.explain_error(errors.exceptions[0])}
+                self._errors = {self: jetstream.explain_error(errors.exceptions[0])}
             await self._pause()
 
     async def _pause(self) -> None:
-        consumers.raise_if_cancelled()
+        jetstream.raise_if_cancelled()
         self._wake()
         # The jitter keeps many machines from reconnecting at the same moment.
         await asyncio.sleep(RETRY_SECONDS * random.uniform(0.25, 1.5))
@@ -103,10 +105,10 @@ class BrokerSession:
         )  # They are read again, in case the credentials have changed.
         client = await broker.connect(str(self._link.broker), settings, disconnected_cb=on_disconnect)
         try:
-            mail, latest = await channel_streams.ensure_streams(
-                client, channel_streams.StreamNames(self._link.root), settings
+            mail, latest = await jetstream.ensure_streams(
+                client, jetstream.StreamNames(self._link.root), settings
             )
-            consumers.raise_if_cancelled()
+            jetstream.raise_if_cancelled()
             with self._hub.write(durable=False) as tx:
                 sync = BrokerSync(
                     tx, self._replica, self._link, stream=str(mail.created), max_payload=client.max_payload
@@ -134,14 +136,14 @@ class BrokerSession:
 
         while True:
             try:
-                stream = await client.jetstream(timeout=consumers.ANSWER_SECONDS).stream_info(reader.stream)
+                stream = await client.jetstream(timeout=jetstream.ANSWER_SECONDS).stream_info(reader.stream)
                 if stream.created != first.created:
                     raise _Reconnect
                 await reader.follow(client, stream.state.last_seq, wake)
             except NotFoundError:
                 raise _Reconnect from None
             except nats.errors.Error as error:
-                self._errors[reader] = channel_streams.explain_error(error)
+                self._errors[reader] = jetstream.explain_error(error)
             await self._pause()
 
     async def _publish_queued(self, client: Client) -> None:
@@ -156,13 +158,13 @@ class BrokerSession:
 
         The timeout grows, in case the network is only slow.
         """
-        context, timeout = client.jetstream(), float(consumers.ANSWER_SECONDS)
+        context, timeout = client.jetstream(), float(jetstream.ANSWER_SECONDS)
 
         async def failed(part: BundlePart) -> bool:
             try:
                 await context.publish(part.subject, part.data, timeout, headers={"Nats-Msg-Id": part.id})
             except nats.errors.Error as error:
-                self._errors[client] = channel_streams.explain_error(error)
+                self._errors[client] = jetstream.explain_error(error)
                 return True
             return False
 

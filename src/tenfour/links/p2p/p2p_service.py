@@ -11,16 +11,15 @@ from typing import Any
 import iroh
 
 from tenfour.config.settings import Settings
-from tenfour.core.common import daemon_state
+from tenfour.core import daemon_state
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import outbox
 from tenfour.errors import Invalid
 from tenfour.links import crypto, membership
 from tenfour.links.p2p import endpoints, peer_addresses, peer_state
-from tenfour.links.p2p.connection_pool import ConnectionPool
+from tenfour.links.p2p.discovery import Beacon, BeaconCallbacks
 from tenfour.links.p2p.peer_addresses import PeerAddress
-from tenfour.links.p2p.peer_connection import PROTOCOL
-from tenfour.links.p2p.relay_discovery import Beacon, BeaconCallbacks
+from tenfour.links.p2p.peer_connections import PROTOCOL, ConnectionPool
 from tenfour.links.sync.replica import TICK_SECONDS, Replica
 from tenfour.system import Listener
 from tenfour.system.async_listener import on_notification
@@ -149,7 +148,7 @@ class P2PService:
                 peer_addresses.encode(pool.address).decode(),
                 pool.unproved_peers,
             )
-            peer_state.save_report(tx, self._hub.life(), report, pool.connected_peers())
+            peer_state.save_report(tx, self._hub.process_token(), report, pool.connected_peers())
         pool.dialer.remembered = {address.key for address in known}
         # An address is not added twice, since a newer one may have replaced it.
         for address in known if is_new else known - self._known:
@@ -190,11 +189,11 @@ class P2PService:
             beacon.call_now()
 
     async def _search_lan(self) -> None:
-        from tenfour.links.p2p import lan_discovery
+        from tenfour.links.p2p import discovery
 
         self._report.lan_error = ""
         try:
-            await lan_discovery.announce_and_listen(self._pool.address, self._dial_now)
+            await discovery.search_lan(self._pool.address, self._dial_now)
         except Exception as error:  # The port is taken, or there is no network. The other ways still work.
             log.warning("The search of the local network failed: %s", error)
             self._report.lan_error = str(error) or repr(error)

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import NamedTuple
 
 from tenfour.config import log_file
+from tenfour.core import daemon_state
 from tenfour.core.agents import machines
-from tenfour.core.common import daemon_state
-from tenfour.core.common.records import LinkStatus, PathKind, Peer
+from tenfour.core.records import LinkStatus, PathKind, Peer
 from tenfour.links import crypto, membership, pairing
 from tenfour.links.membership import Link
 from tenfour.links.p2p import peer_addresses

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tenfour.config import names
-from tenfour.config.setting_parsers import relay_list
+from tenfour.config.settings import parse_relays
 from tenfour.errors import Invalid
 from tenfour.links.p2p import peer_addresses
 from tenfour.links.p2p.peer_addresses import PeerAddress
@@ -50,7 +50,11 @@ def parse(text: str) -> Ticket:
                 and (owner is None or names.MACHINE_KEY.fullmatch(owner))
             ):
                 return Ticket(
-                    channel, secret, owner, relay_list(relays[:MAX_RELAYS]), peer_addresses.from_json(address)
+                    channel,
+                    secret,
+                    owner,
+                    parse_relays(relays[:MAX_RELAYS]),
+                    peer_addresses.from_json(address),
                 )
             case [int(version), *_] if version > VERSION:
                 raise Invalid("This ticket was made by a newer Tenfour. Upgrade this one.")

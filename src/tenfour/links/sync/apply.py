@@ -2,16 +2,15 @@
 
 from tenfour.config import limits, names
 from tenfour.core.agents import addresses, identity, machines
-from tenfour.core.common.states import RECEIPTS, ReceiptReason
 from tenfour.core.mail import channels, deliveries, messages, sending, wakes
 from tenfour.core.mail.messages import Header, Route
-from tenfour.core.requests import frozen_tasks, lifecycle
+from tenfour.core.requests import lifecycle
+from tenfour.core.states import RECEIPTS, ReceiptReason
 from tenfour.links import membership
-from tenfour.links.drops import Dropped
 from tenfour.links.membership import Link
 from tenfour.links.sync import encode, payloads
 from tenfour.links.sync.encode import OutgoingPayload, OutgoingReceipt
-from tenfour.links.sync.entries import LinkEntry
+from tenfour.links.sync.entries import Dropped, LinkEntry
 from tenfour.links.sync.payloads import AgentRef, MailPayload, ReceiptsPayload
 from tenfour.store.database import Transaction
 
@@ -69,7 +68,7 @@ def apply_mail(
     )
     if header.kind == "request" and not origin and not mail.to:
         # This home asked it after its backup was made, and may have granted it.
-        frozen_tasks.freeze(tx, header)
+        lifecycle.freeze(tx, header)
     if is_history:
         deliveries.trim_history(tx, header, since=membership.linked_since(tx, link))
     return None

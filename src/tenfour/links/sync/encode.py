@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tenfour.core.agents import machines
-from tenfour.core.common.states import REQUESTS, ReceiptReason
 from tenfour.core.mail import channels, deliveries, messages, wakes
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle
+from tenfour.core.states import REQUESTS, ReceiptReason
 from tenfour.links.membership import Link
 from tenfour.links.sync import entry_log, payloads
 from tenfour.links.sync.payloads import (

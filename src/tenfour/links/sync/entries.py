@@ -1,17 +1,50 @@
-"""The byte format of an entry: a header that anyone can route by, encrypted contents, and a signature."""
+"""Counts the input from other machines that was thrown away, by reason, for `tenfour status`.
+
+The byte format of an entry: a header that anyone can route by, encrypted contents, and a signature.
+"""
 
 import hashlib
 import struct
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from nacl.exceptions import CryptoError
 from nacl.secret import Aead
 
 from tenfour.links import crypto
 from tenfour.links.crypto import MachineIdentity
-from tenfour.links.drops import Dropped
 from tenfour.links.membership import Link
 from tenfour.links.sync.payloads import PAYLOAD, EntryEnvelope, Payload
+from tenfour.store.database import Transaction
+
+DropReason = Literal[
+    "from a newer Tenfour",
+    "malformed",
+    "malformed frame",
+    "not from the owner",
+    "out of order",
+    "oversized",
+    "oversized frame",
+    "replayed",
+    "too early",
+    "too many streams",
+    "too much before a proof",
+    "wrong proof",
+    "wrongly signed",
+]
+"""These are stored, and are keys in the JSON of `status`, so they cannot be reworded."""
+
+
+class Dropped(Exception):
+    """An entry or a message from another machine must be thrown away."""
+
+    def __init__(self, reason: DropReason) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+def count_drop(tx: Transaction, reason: DropReason) -> None:
+    tx.run("INSERT INTO drops VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1", reason)
+
 
 VERSION = 1
 MAX_ENTRY_BYTES = 2 << 20

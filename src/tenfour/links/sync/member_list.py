@@ -11,9 +11,9 @@ from nacl.secret import Aead
 from tenfour.core.agents import machines
 from tenfour.links import membership, pairing
 from tenfour.links.crypto import MachineIdentity
-from tenfour.links.drops import Dropped
 from tenfour.links.membership import Link
 from tenfour.links.sync import entries
+from tenfour.links.sync.entries import Dropped
 from tenfour.links.sync.payloads import MAX_MACHINES, MemberListPayload
 from tenfour.store.database import Transaction
 

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from tenfour.config import limits, names
 from tenfour.core.agents import machines
-from tenfour.core.common.states import Policy, Presence, ReceiptReason, RequestState
 from tenfour.core.files import patterns
 from tenfour.core.mail import wakes
+from tenfour.core.states import Policy, Presence, ReceiptReason, RequestState
 
 MAX_MACHINES = 1_024
 MAX_RECEIPTS = 1_000

@@ -15,12 +15,11 @@ from contextlib import suppress
 from enum import IntEnum
 
 from tenfour.core.agents import machines
-from tenfour.links import crypto, drops, membership, pairing
+from tenfour.links import crypto, membership, pairing
 from tenfour.links.crypto import MachineIdentity
-from tenfour.links.drops import Dropped, DropReason
 from tenfour.links.membership import Link
-from tenfour.links.sync import clocks, entries, entry_log
-from tenfour.links.sync.entries import Stream
+from tenfour.links.sync import entries, entry_log, receiver
+from tenfour.links.sync.entries import Dropped, DropReason, Stream
 from tenfour.links.sync.entry_log import StreamRange
 from tenfour.links.sync.replica import Replica
 from tenfour.store.database import Transaction
@@ -198,7 +197,7 @@ class EntrySender:
                     return position
                 if machine not in origins:
                     origins.add(machine)
-                    if (reading := clocks.current_time(tx, machine)) is not None:
+                    if (reading := receiver.origin_time(tx, machine)) is not None:
                         yield from _have_frames(
                             [StreamRange(machine, CLOCK_INCARNATION, 0, int(reading * 1000))]
                         )
@@ -256,7 +255,7 @@ class PeerSync:
                     self._handle_frame(tx, kind, payload)
             self._receive_entries(tx, batches)
         except (LinkProtocolError, Dropped) as error:
-            drops.count(tx, error.reason)
+            entries.count_drop(tx, error.reason)
             raise LinkProtocolError(error.reason) from None
         if self._senders:
             machines.mark_heard(tx, self._peer)
@@ -299,7 +298,7 @@ class PeerSync:
                     self._prove(me, link)
                 return
         if self._decoder.limit != MEMBER_FRAME_BYTES:
-            drops.count(tx, "wrong proof")
+            entries.count_drop(tx, "wrong proof")
 
     def _receive_entries(self, tx: Transaction, batches: dict[bytes, list[bytes]]) -> None:
         while batches:

@@ -1,25 +1,83 @@
-"""Receives entries. Each is verified, waits for those that it follows, is stored once, and is applied.
+"""Converts times from other machines' clocks, so that they mean the same moment on this one.
+
+A transport measures how far this machine's clock is from an origin's, just before it brings that origin's
+entries. A measurement includes the time that it took to arrive, so mail can expire late by that much, but
+never early.
+
+Receives entries. Each is verified, waits for those that it follows, is stored once, and is applied.
 
 An entry that arrives before its key, or before an entry that it follows, is early. It waits in
 `early_entries`.
 """
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import apsw
 
 from tenfour.config.settings import Settings
 from tenfour.core.agents import machines
 from tenfour.errors import Invalid, Refused
-from tenfour.links import drops, membership, pairing
+from tenfour.links import membership, pairing
 from tenfour.links.crypto import MachineIdentity
-from tenfour.links.drops import Dropped
 from tenfour.links.membership import Link
-from tenfour.links.sync import apply, clocks, entries, entry_log, member_list, payloads, request_sync, rosters
+from tenfour.links.sync import apply, entries, entry_log, member_list, payloads, request_sync, rosters
 from tenfour.links.sync.encode import OutgoingPayload
-from tenfour.links.sync.entries import DecryptedEntry, LinkEntry
-from tenfour.links.sync.schema_checks import CheckPending, SchemaChecks
+from tenfour.links.sync.entries import DecryptedEntry, Dropped, LinkEntry
+from tenfour.links.sync.payloads import MailPayload
+from tenfour.links.sync.request_sync import CheckPending, SchemaChecks
 from tenfour.store.database import Transaction
+
+TOLERANCE_SECONDS = 0.5  # A smaller difference is taken for the network's delay.
+LARGEST_OFFSET = 100 * 365 * 86_400
+
+
+class OriginClock(NamedTuple):
+    """Converts the times in one entry from its origin's clock to this machine's."""
+
+    now: float
+    offset: float | None
+    """Seconds by which this machine is ahead, if that has been measured."""
+    written: float
+    """When the entry was written, by its origin's clock."""
+
+    def past(self, time: float) -> float:
+        """Convert the time of something that has already happened."""
+        return max(min(time + (self.offset or 0), self.now), 0)
+
+    def future(self, time: float) -> float:
+        """Convert a deadline. If the clock was never measured, the entry counts as written just now."""
+        written = self.now if self.offset is None else self.past(self.written)
+        return max(written + time - self.written, 1)
+
+    def localize(self, mail: MailPayload) -> MailPayload:
+        expires = None if mail.expires is None else self.future(mail.expires)
+        return mail.model_copy(update={"time": self.past(mail.time), "expires": expires})
+
+
+def _clock_offset(tx: Transaction, machine: str) -> float | None:
+    offset: float | None = tx.value(
+        "SELECT iif(seed IS NULL, clock_offset, 0) FROM machines WHERE key = ?", machine
+    )
+    return offset
+
+
+def origin_clock(tx: Transaction, machine: str, written: float) -> OriginClock:
+    return OriginClock(tx.now, _clock_offset(tx, machine), written)
+
+
+def origin_time(tx: Transaction, machine: str) -> float | None:
+    """Return what that machine's clock shows now, if it has been measured."""
+    offset = _clock_offset(tx, machine)
+    return None if offset is None else max(tx.now - offset, 0)
+
+
+def set_clock_offset(tx: Transaction, machine: str, offset: float) -> None:
+    """Store by how many seconds this machine's clock is ahead of another's."""
+    if abs(offset) <= LARGEST_OFFSET:
+        rounded = 0 if abs(offset) < TOLERANCE_SECONDS else offset
+        machines.set_clock_offset(tx, machine, rounded, tolerance=TOLERANCE_SECONDS)
+
 
 EARLY_ENTRIES, EARLY_BYTES = 20_000, 64 << 20
 
@@ -65,9 +123,9 @@ class EntryReceiver:
                 else:
                     self._keep_for_later(entry)
                     if entry.machine in self._offsets:
-                        clocks.set_offset(tx, entry.machine, self._offsets[entry.machine])
+                        set_clock_offset(tx, entry.machine, self._offsets[entry.machine])
             except Dropped as dropped:
-                drops.count(tx, dropped.reason)
+                entries.count_drop(tx, dropped.reason)
         if has_stored:
             self.retry_early()
 
@@ -83,8 +141,8 @@ class EntryReceiver:
             return False
         machines.register(tx, entry.machine, decrypted.envelope.host)
         if entry.machine in self._offsets:
-            clocks.set_offset(tx, entry.machine, self._offsets.pop(entry.machine))
-        clock = clocks.for_entry(tx, entry.machine, decrypted.envelope.time)
+            set_clock_offset(tx, entry.machine, self._offsets.pop(entry.machine))
+        clock = origin_clock(tx, entry.machine, decrypted.envelope.time)
         machines.mark_heard(tx, entry.machine, clock.past(decrypted.envelope.time))
         # The entry of a machine that is not admitted is stored too, since members' entries may follow it.
         is_admitted = (
@@ -122,9 +180,7 @@ class EntryReceiver:
             return None
         return decrypted
 
-    def _read_envelope(
-        self, entry: LinkEntry, envelope: payloads.EntryEnvelope, clock: clocks.OriginClock
-    ) -> None:
+    def _read_envelope(self, entry: LinkEntry, envelope: payloads.EntryEnvelope, clock: OriginClock) -> None:
         """Act on what an entry tells every member, whichever machine its contents are for."""
         tx, link = self._tx, self._link
         if entry.machine not in self._seen:
@@ -154,14 +210,12 @@ class EntryReceiver:
             with self._tx.savepoint():
                 payload, text = entries.read_payload(self._me, entry, decrypted.contents)
                 if isinstance(payload, payloads.MailPayload):
-                    payload = clocks.for_entry(self._tx, entry.machine, decrypted.envelope.time).localize(
-                        payload
-                    )
+                    payload = origin_clock(self._tx, entry.machine, decrypted.envelope.time).localize(payload)
                 self._apply(position, entry, payload, text)
         except Dropped as dropped:
-            drops.count(self._tx, dropped.reason)
+            entries.count_drop(self._tx, dropped.reason)
         except (Invalid, Refused, apsw.ConstraintError):
-            drops.count(self._tx, "malformed")
+            entries.count_drop(self._tx, "malformed")
 
     def _apply(self, position: int, entry: LinkEntry, payload: payloads.Payload, text: str) -> None:
         tx, link, machine = self._tx, self._link, entry.machine
@@ -261,7 +315,7 @@ class EntryReceiver:
                     break
                 stored += 1
             except Dropped as dropped:
-                drops.count(self._tx, dropped.reason)
+                entries.count_drop(self._tx, dropped.reason)
                 delete = f"DELETE FROM early_entries WHERE {_EARLY} AND number = ?"
                 self._tx.run(delete, self._link.channel_id, *stream, entry.number)
         return stored

@@ -11,7 +11,7 @@ from tenfour.core.requests import attempts
 from tenfour.links import crypto, membership, pairing
 from tenfour.links.crypto import MachineIdentity
 from tenfour.links.membership import Link
-from tenfour.links.sync import encode, entries, entry_log, member_list, pruning, request_sync, rosters
+from tenfour.links.sync import encode, entries, entry_log, member_list, request_sync, rosters
 from tenfour.links.sync.encode import OutgoingPayload
 from tenfour.links.sync.payloads import (
     EntryEnvelope,
@@ -21,7 +21,7 @@ from tenfour.links.sync.payloads import (
     RosterPayload,
 )
 from tenfour.links.sync.receiver import EntryReceiver
-from tenfour.links.sync.schema_checks import SchemaChecks
+from tenfour.links.sync.request_sync import SchemaChecks
 from tenfour.store.database import Store, Transaction
 
 TICK_SECONDS = 1.0
@@ -56,7 +56,7 @@ class Replica:
             self._ticked = tx.now
             membership.report_new_machines(tx, self.settings)
             attempts.requeue_orphans(tx)  # A remote asker cannot see that a local owner has died.
-            if abs(tx.now - self._pruned) >= PRUNE_SECONDS and not pruning.prune(tx, self.settings):
+            if abs(tx.now - self._pruned) >= PRUNE_SECONDS and not entry_log.prune(tx, self.settings):
                 self._pruned = tx.now
         for link in membership.open_links(tx, brokered=self._brokered):
             if link.paused:

@@ -1,4 +1,9 @@
-"""Requests across machines. The asker's machine decides, and the others follow the status that it sends.
+"""Checks the schemas and answers that other machines send, outside the write lock.
+
+Entries are received under the lock. One that needs a check is left waiting, as an early entry is. The check
+runs once that transaction has ended, and the entry is then tried again with the result.
+
+Requests across machines. The asker's machine decides, and the others follow the status that it sends.
 
 A response to a remote request is stored as a claim, and sent to the asker's machine. That machine applies it
 by the same rules as a local response, and replies with the request's status or with a rejection.
@@ -10,19 +15,20 @@ A restored home gets back from other machines the statuses that it had sent, and
 tasks.
 """
 
+import json
 from collections.abc import Iterator
 from typing import cast
 
 from tenfour.core.agents import machines, residents, sessions
-from tenfour.core.common.states import REQUESTS
 from tenfour.core.mail import deliveries, messages, notices, outbox, wakes
 from tenfour.core.mail.messages import Header
-from tenfour.core.requests import attempts, frozen_tasks, lifecycle
-from tenfour.errors import TenfourError
-from tenfour.links.drops import Dropped
+from tenfour.core.requests import attempts, lifecycle, schemas
+from tenfour.core.states import REQUESTS
+from tenfour.errors import Invalid, TenfourError
 from tenfour.links.membership import Link
 from tenfour.links.sync import apply, encode, entry_log, payloads
 from tenfour.links.sync.encode import OutgoingPayload
+from tenfour.links.sync.entries import Dropped
 from tenfour.links.sync.payloads import (
     AgentRef,
     ReceiptsPayload,
@@ -30,8 +36,51 @@ from tenfour.links.sync.payloads import (
     ResponsePayload,
     StatusPayload,
 )
-from tenfour.links.sync.schema_checks import SchemaChecks
 from tenfour.store.database import Transaction
+
+
+class CheckPending(Exception):
+    """The entry must wait for a check."""
+
+
+class SchemaChecks:
+    """The results of the checks for one batch of entries."""
+
+    def __init__(self) -> None:
+        self._problems: dict[tuple[str, str | None], str | None] = {}
+        self._pending: tuple[str, str | None] | None = None
+
+    @property
+    def is_pending(self) -> bool:
+        return self._pending is not None
+
+    def require(self, schema: str, answer: str | None = None) -> None:
+        """Raise Invalid if the answer does not fit or, with no answer, if the schema cannot be used."""
+        if (schema, answer) not in self._problems:
+            self._pending = (schema, answer)
+            raise CheckPending
+        if problem := self._problems[schema, answer]:
+            raise Invalid(problem)
+
+    def run_pending(self) -> None:
+        """Run the check that an entry waits for. Call this outside any transaction."""
+        assert self._pending
+        pending, self._pending = self._pending, None
+        self._problems[pending] = _schema_problem(*pending)
+
+
+def _schema_problem(schema_text: str, answer: str | None) -> str | None:
+    try:
+        schema = json.loads(schema_text)
+        if not isinstance(schema, dict):
+            return "The schema is not a JSON object."
+        if answer is None:
+            schemas.validate_schema(schema)
+        else:
+            schemas.check_answer(schema, answer)
+    except (Invalid, ValueError, RecursionError) as error:
+        return str(error)
+    return None
 
 
 def apply_response(
@@ -56,7 +105,9 @@ def apply_response(
             schema = lifecycle.schema_of(tx, header)
             if schema and payload.response == "completed":
                 checks.require(schema, text)
-            attempts.respond(tx, agent_id, None, header, payload.response, text or None, payload.attempt)
+            attempts.respond(
+                tx, agent_id, header, payload.response, text=text or None, attempt=payload.attempt
+            )
     except TenfourError as error:
         outbox.add(tx, "rejection", header, agent_id=f"{payload.agent.id}@{machine}", why=str(error))
     else:
@@ -117,12 +168,14 @@ def _apply_requeue(
     if assignee_id and assignee_id != header.to.agent_id:
         header = messages.redirect(tx, header, assignee_id)
         deliveries.end_unread(tx, header, "withdrawn", "reassigned", except_for=assignee_id)
-        attempts.report_requeue(tx, header, before.owner_id, asked, assignee_id)
+        attempts.report_requeue(
+            tx, header, owner_id=before.owner_id, asked=asked, new_recipient_id=assignee_id
+        )
         if payload.state == "queued":
             text = f"Request {header.id} is now for you alone."
             notices.send(tx, assignee_id, text, about=header, wake=True)
     elif was_requeued and owner_id != before.owner_id:
-        attempts.report_requeue(tx, header, before.owner_id, asked, owner_id)
+        attempts.report_requeue(tx, header, owner_id=before.owner_id, asked=asked, new_recipient_id=owner_id)
     return header
 
 
@@ -220,7 +273,7 @@ def answer_gap_report(
         machine,
     ):
         header = messages.by_seq(tx, seq)
-        attempts.send_response(tx, agent_id, header, response, text)
+        attempts.send_response(tx, agent_id, header, response=response, text=text)
     statuses = [
         _status_for_gap(tx, link, machine, request_id=request_id, attempt=attempt)
         for request_id, attempt in still_open
@@ -242,7 +295,7 @@ def _status_for_gap(
 def apply_own_status(tx: Transaction, link: Link, payload: StatusPayload) -> None:
     """Give a frozen task the owner or the outcome that this home had given it, without sending it again."""
     header = apply.find_message(tx, link, payload.id, None)
-    if not header or not frozen_tasks.is_frozen(tx, header):
+    if not header or not lifecycle.is_frozen(tx, header):
         return
     before = lifecycle.status_of(tx, header)
     if before.has_ended or payload.attempt < before.attempt:
@@ -262,6 +315,6 @@ def apply_own_status(tx: Transaction, link: Link, payload: StatusPayload) -> Non
 def _restore_owner(tx: Transaction, header: Header, attempt: int, owner_id: str) -> None:
     attempts.add(tx, header, number=attempt, agent_id=owner_id)
     lifecycle.set_state(tx, owner_id, header, "accepted")
-    if deferred := frozen_tasks.take_deferred(tx, header, owner_id):
+    if deferred := lifecycle.take_deferred_response(tx, header, owner_id):
         response, text = deferred
-        attempts.respond(tx, owner_id, None, header, cast(attempts.ResponseKind, response), text, None)
+        attempts.respond(tx, owner_id, header, cast(attempts.ResponseKind, response), text=text)

@@ -1,0 +1,125 @@
+"""Asking for an answer and giving one, on a caller's behalf."""
+
+from typing import Any
+
+from tenfour.config import durations
+from tenfour.config.durations import Duration
+from tenfour.core import daemon_state, maintenance
+from tenfour.core.agents import machines, sessions
+from tenfour.core.caller import Caller
+from tenfour.core.mail import deliveries, messages, wakes
+from tenfour.core.operations import blocking, messaging
+from tenfour.core.records import Request
+from tenfour.core.requests import attempts, lifecycle, schemas, waits
+from tenfour.core.states import REQUESTS
+from tenfour.errors import TimedOut
+from tenfour.store.database import Transaction
+from tenfour.store.failures import already_stored
+from tenfour.structs import as_json
+
+GRANT_SECONDS = 3.0
+"""How long a response waits for the asker's machine to say whether it was granted."""
+
+
+def ask(
+    caller: Caller,
+    to: str,
+    text: str,
+    *,
+    timeout: Duration | None = None,
+    wait: bool = True,
+    deadline: Duration | None = None,
+    key: str | None = None,
+    schema: dict[str, Any] | None = None,
+) -> Request:
+    wait_seconds = None if timeout is None else durations.seconds(timeout)
+    lifetime = None if deadline is None else durations.seconds(deadline)
+    stored_schema = None if schema is None else schemas.validate_schema(schema)
+    with caller.hub.write() as tx:
+        header = lifecycle.ask(
+            tx, caller.agent_id, to, text, key=key, deadline=lifetime, schema=stored_schema
+        )
+        wakes.inherit_chain(tx, header)
+        maintenance.prune_after_send(tx, caller.hub.settings, header, text)
+        request = lifecycle.view(tx, caller.agent_id, header)
+    if not wait:
+        return request
+    if not REQUESTS.is_final(request.state):
+        caller.callbacks.tell(_waiting_note(request))
+    with already_stored(f"Request {request.id} was sent, and its answer will arrive as mail."):
+        wait_for_end(caller, header.id, wait_seconds)
+        return _outcome(caller, header)
+
+
+def _waiting_note(request: Request) -> str:
+    sentences = [f"Waiting on request {request.id}, which outlasts Ctrl-C."]
+    if len(request.receipts) == 1:
+        [receipt] = request.receipts
+        sentences.append(f"{receipt.to}: {receipt.detail}.")
+    return " ".join(sentences + request.notes)
+
+
+def _outcome(caller: Caller, header: messages.Header) -> Request:
+    """Return a request that has ended, or raise `TimedOut` for one that has not."""
+    with caller.hub.write(durable=False) as tx:
+        request = lifecycle.view(tx, caller.agent_id, header)
+        if REQUESTS.is_final(request.state):
+            # The result repeats the answer and the notices. Ordinary replies stay in the inbox.
+            replies = deliveries.peek(tx, deliveries.Selection(caller.agent_id, reply_to=header.id))
+            messaging.hand_over(tx, caller, [each for each in replies if each.kind in ("answer", "notice")])
+            return lifecycle.view(tx, caller.agent_id, header)
+    raise TimedOut(
+        f"Request {request.id} is still {request.state}. Its answer will arrive as mail; "
+        f"`tenfour cancel {request.id}` calls it off.",
+        **as_json(request),
+    )
+
+
+def wait_for_end(caller: Caller, request_id: str, timeout: float | None) -> None:
+    """Block until a request has ended or the time is up."""
+
+    def has_ended(tx: Transaction) -> bool:
+        return lifecycle.status_of(tx, header).has_ended
+
+    with caller.hub.write(durable=False) as tx:
+        header = messages.find(tx, caller.agent_id, request_id)
+        wait_id = waits.begin(tx, caller.agent_id, caller.hub.process_token(), header.seq)
+    try:
+        blocking.wait_until(caller, wait_id, topic=caller.agent_id, is_over=has_ended, timeout=timeout)
+    finally:
+        caller.hub.retry_cleanup(lambda tx: waits.end(tx, wait_id))
+
+
+def answer(
+    caller: Caller,
+    request_id: str,
+    text: str | None = None,
+    *,
+    state: attempts.ResponseKind = "completed",
+    attempt: int | None = None,
+) -> Request:
+    hub, agent_id = caller.hub, caller.agent_id
+    hub.requeue_orphans()
+    with hub.read() as tx:
+        schema = lifecycle.view(tx, agent_id, messages.find(tx, agent_id, request_id)).schema
+    if schema is not None and state == "completed":
+        schemas.check_answer(schema, text or "")  # This can be slow, so it is outside the write lock.
+    with hub.write() as tx:
+        header = messages.find(tx, agent_id, request_id)
+        session_id = sessions.main_session(tx, agent_id, caller.session_id)
+        attempts.respond(tx, agent_id, header, state, session_id=session_id, text=text, attempt=attempt)
+        can_reach_asker = header.origin and daemon_state.pid(tx) and machines.is_online(tx, header.origin)
+        if not can_reach_asker:
+            return lifecycle.view(tx, agent_id, header)
+        wait_id = waits.begin(tx, agent_id, hub.process_token(), header.seq)
+    try:
+        hub.wait(
+            agent_id,
+            lambda tx: not lifecycle.is_pending(tx, agent_id, header),
+            GRANT_SECONDS,
+            caller.interrupt,
+        )
+    finally:
+        hub.retry_cleanup(lambda tx: waits.end(tx, wait_id))
+    with hub.expire_and_read() as tx:
+        return lifecycle.view(tx, agent_id, header)

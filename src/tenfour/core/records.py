@@ -1,0 +1,196 @@
+"""The records that operations return.
+
+Each has the same fields in Python and in JSON, except that `sender` is `from` in JSON.
+"""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from tenfour.core.states import MessageKind, Policy, Presence, ReceiptState, RequestState
+from tenfour.structs import Struct
+
+
+class Agent(Struct):
+    id: str
+    name: str
+    state: Presence
+    waiting_on: list[str]
+    stuck: bool
+    unguarded: bool
+    """This is set if its host runs tools where Tenfour cannot follow their edits."""
+    host: str
+    folder: str
+    branch: str
+    model: str
+    role: str
+    capabilities: list[str]
+    status: str
+    policy: Policy
+    unread: int
+    last_seen: datetime | None
+    """For a remote agent, this is when its machine was last heard."""
+    machine: str
+    """This is the label of its machine, unless that is this one."""
+
+
+class Message(Struct):
+    id: str
+    kind: MessageKind
+    sender: str
+    to: str
+    body: str
+    time: datetime
+    reply_to: str | None
+    thread: str
+    repeat: bool
+    """It was taken before and never confirmed, so its reader may have seen it."""
+    schema: dict[str, Any] | None
+    """For a request, this is the JSON Schema that its answer must fit."""
+
+
+class Receipt(Struct):
+    to: str
+    state: ReceiptState
+    detail: str
+
+
+class Sent(Struct):
+    id: str
+    sender: str
+    to: str
+    receipts: list[Receipt]
+    notes: list[str]
+    """These say what the sender should know, such as unread mail from the same peer."""
+    body: str | None
+    """Only `show` repeats the text."""
+
+
+class Request(Sent):
+    state: RequestState
+    owner: str | None
+    attempt: int
+    progress: str | None
+    answer: str | None
+    deadline: datetime | None
+    schema: dict[str, Any] | None
+
+
+class Channel(Struct):
+    name: str
+    members: list[str]
+    joined: bool
+    linked: bool
+    """It spans machines."""
+
+
+class Invitation(Struct):
+    channel: str
+    ticket: str
+
+
+PathKind = Literal["direct", "relayed", "broker", "offline"]
+
+
+class Peer(Struct):
+    machine: str
+    path: PathKind
+    rtt_ms: float | None
+    backlog: int
+    """This counts the messages that it is not yet known to have."""
+    last_heard: datetime | None
+
+
+class LinkStatus(Struct):
+    channel: str
+    note: str
+    peers: list[Peer]
+
+
+class Machine(Struct):
+    label: str
+    key: str
+    this: bool
+    allowed: bool
+    """Its mail reaches residents, and sessions that skip approvals."""
+    channels: list[str]
+    pending: list[str]
+    """These are the channels in which it waits for approval."""
+    revoked: list[str]
+    last_heard: datetime | None
+
+
+class Reservation(Struct):
+    path: str
+    checkout: str | None
+    holder: str
+    shared: bool
+    queued: bool
+    reason: str
+    since: datetime
+    expires: datetime | None
+    warnings: list[str]
+    """In the result of `reserve`, these say who works on the same files in another checkout."""
+
+
+class MergeConflict(Struct):
+    checkouts: list[str]
+    agents: list[list[str]]
+    """These are the agents in each of the two checkouts."""
+    files: list[str]
+
+
+class Chat(Struct):
+    key: str
+    name: str | None
+    """This is the name of its agent. With none, Tenfour is off there."""
+    title: str
+    last_seen: datetime
+
+
+class Event(Struct):
+    seq: int
+    time: datetime
+    kind: str
+    agent: str
+    action: str
+    subject: str | None
+
+
+class Status(Struct):
+    name: str
+    home: str
+    unread: int
+    requests: list[Request]
+    paused: bool
+    stopped_loops: list[list[str]]
+    counts: dict[str, dict[str, int]]
+    latency_ms: dict[str, float]
+    links: list[LinkStatus]
+
+
+class Token(Struct):
+    id: str
+    agent: str
+    flows: list[str]
+    handoff: bool
+    time: datetime
+    token: str | None
+    """The secret is shown only once, when the token is made."""
+    channels: list[str]
+    allowed: bool
+    """Its mail reaches residents, sessions that skip approvals, and other machines."""
+    suspended: bool
+    """It is refused, since the home was restored."""
+    revoked: bool = False
+    """This is true in the result of revoking it. A revoked token is not listed."""
+
+
+def why_undeliverable(sent: Sent) -> str | None:
+    """Return why nobody will get a message, if that is so."""
+    if sent.receipts and all(each.state in ("refused", "unreachable") for each in sent.receipts):
+        return f"Nobody will get this message ({sent.receipts[0].to}: {sent.receipts[0].detail})."
+    return None
+
+
+def to_datetime(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)

@@ -1,0 +1,95 @@
+"""Checks JSON Schemas, and values against them. The slow library is imported on first use."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tenfour.config import limits
+from tenfour.errors import Invalid
+
+
+def validate_schema(schema: dict[str, Any], longest: int = limits.SCHEMA_CHARACTERS) -> str:
+    """Return the schema as the text to store. Raise Invalid if no value could be checked against it."""
+    from jsonschema import Draft202012Validator, ValidationError
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    from tenfour.core.requests import schema_validator
+
+    try:
+        text = json.dumps(schema, separators=(",", ":"), allow_nan=False)
+        if len(text) > longest:
+            raise Invalid(f"The schema is over the limit of {longest:,} characters. Trim it.")
+        Draft202012Validator({"properties": {"$schema": {"type": "string"}}}).validate(schema)
+        if fault := schema_validator.schema_error(schema):
+            raise fault
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+        for reference in _references(schema):
+            resolver.lookup(reference)
+    except ValidationError as error:
+        why = f"{error.message} ({error.cause})" if error.cause else error.message
+        raise Invalid(f"The schema is not valid at {error.json_path}: {why}. Correct it.") from None
+    except Unresolvable as error:
+        raise Invalid(
+            f"The schema refers to {error.ref}, which is not in it. Put that under $defs."
+        ) from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise Invalid(f"The schema is not plain JSON ({error}). Correct it.") from None
+    except Invalid:
+        raise
+    except Exception as error:  # The library trips over some, which another machine may have sent.
+        raise Invalid(f"The schema cannot be used ({error!r:.100}). Correct it.") from None
+    return text
+
+
+def _references(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        if isinstance(value.get("$ref"), str):
+            yield value["$ref"]
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _references(item)
+
+
+def checker(schema: dict[str, Any], remedy: str = "Correct it.") -> Callable[[Any], str | None]:
+    """Return a function that says how a value fails to fit the schema, if it does.
+
+    It can take seconds, so never call it under the write lock.
+    """
+    from tenfour.core.requests import schema_validator
+
+    validator = schema_validator.for_values(schema)
+
+    def misfit(value: Any) -> str | None:
+        try:
+            fault = schema_validator.value_error(validator, value)
+        except TimeoutError:
+            raise Invalid(
+                "The schema takes too long to apply to this value. It needs simpler patterns, "
+                f"or fewer nested alternatives. {remedy}"
+            ) from None
+        except Exception as error:  # A schema can be well formed and still lead nowhere, or in a circle.
+            raise Invalid(f"The schema cannot be applied ({error!r:.100}). {remedy}") from None
+        return None if fault is None else f"at {fault.json_path}, {fault.message}"
+
+    return misfit
+
+
+def check_answer(schema: dict[str, Any], text: str) -> None:
+    def not_json(constant: str) -> None:
+        raise ValueError(f"{constant} is not JSON")
+
+    problem: str | None
+    try:
+        answer = json.loads(text.removeprefix("\ufeff"), parse_constant=not_json)
+    except (ValueError, RecursionError) as error:
+        problem = f"it is not readable JSON: {error}"
+    else:
+        problem = checker(schema, "Fail the request, saying so.")(answer)
+    if problem:
+        raise Invalid(
+            f"The answer does not fit the request's schema ({problem}). "
+            f"Answer again with JSON that fits {json.dumps(schema)}"
+        )

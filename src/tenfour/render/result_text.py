@@ -1,0 +1,388 @@
+"""The core's records as text. `format_result` takes any of them, or a list of them.
+
+The wording of each operation's result on the command line.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from datetime import date
+from json import dumps
+from pathlib import Path
+from typing import Any
+
+from tenfour.core.records import (
+    Agent,
+    Channel,
+    Chat,
+    Event,
+    Invitation,
+    LinkStatus,
+    Machine,
+    MergeConflict,
+    Message,
+    Peer,
+    Request,
+    Reservation,
+    Sent,
+    Status,
+    Token,
+)
+from tenfour.render import text
+from tenfour.render.text import GUTTER, quoted, sanitize, short_path, table, time_or_date, timestamp
+
+
+def _shell_hint(message: Message) -> str:
+    return f"answer with: tenfour answer {message.id} TEXT" if message.kind == "request" else ""
+
+
+def format_message(
+    message: Message, hint: Callable[[Message], str] = _shell_hint, *, show_to: bool = False
+) -> str:
+    """Format a message with its sender and a footer. `hint` says how its reader can reply."""
+    where = ""
+    if message.to.startswith("#"):
+        where = f" in {message.to}"
+    elif show_to:
+        where = f" to {message.to}"
+    day = message.time.astimezone().date()
+    facts = [
+        f"{message.kind} {message.id}",
+        message.reply_to and f"re {message.reply_to}",
+        day != date.today() and f"sent {day}",
+        message.repeat and "a repeat: you may have seen it",
+        message.schema is not None and f"the answer must be JSON that fits {dumps(message.schema)}",
+        hint(message),
+    ]
+    footer = "; ".join(fact for fact in facts if fact)
+    return f"{timestamp(message.time)} {message.sender}{where}: {quoted(message.body)}\n    ({footer})"
+
+
+def format_transcript(messages: list[Message], longest: int | None = None) -> str:
+    """Format messages for a third party: name each recipient, and cut each body at `longest`."""
+    lines = []
+    for message in messages:
+        if longest and len(message.body) > longest:
+            message = message._replace(body=f"{message.body[:longest]} [...]")
+        lines.append(format_message(message, lambda _: "", show_to=True))
+    return "\n".join(lines)
+
+
+def format_held_decision(held: list[Message], *, accepted: bool) -> str:
+    return f"{'Released' if accepted else 'Refused'}:\n{format_transcript(held, 200)}"
+
+
+def format_result(result: Any) -> str:
+    """Format any of the core's records, or a list of them."""
+    if isinstance(result, list):
+        if result and type(result[0]) in _TABLES:
+            return _TABLES[type(result[0])](result)
+        return "\n".join(map(format_result, result))
+    if type(result) in _FORMATS:
+        return _FORMATS[type(result)](result)
+    return sanitize(str(result))
+
+
+def _chats(chats: list[Chat]) -> str:
+    rows = [(c.name or "(off)", c.key, c.title, f"{c.last_seen.astimezone():%F %H:%M}") for c in chats]
+    return table([("NAME", "KEY", "TITLE", "SEEN"), *rows])
+
+
+def _tokens(tokens: list[Token]) -> str:
+    rows = [
+        (
+            token.id,
+            token.agent,
+            ", ".join(token.flows),
+            "yes" if token.handoff else "",
+            ", ".join(token.channels),
+            "yes" if token.allowed else "",
+            "yes" if token.suspended else "",
+            f"{token.time.astimezone():%Y-%m-%d}",
+        )
+        for token in tokens
+    ]
+    return table([("ID", "AGENT", "FLOWS", "HANDOFF", "CHANNELS", "ALLOWED", "SUSPENDED", "MADE"), *rows])
+
+
+def _token(token: Token) -> str:
+    """A new token is printed alone, so that a shell can capture it."""
+    if token.revoked:
+        return f"Revoked token {token.id}, of {token.agent}."
+    return token.token or _tokens([token])
+
+
+def _agents(agents: list[Agent]) -> str:
+    heading = ("NAME", "STATE", "UNREAD", "HOST", "FOLDER", "BRANCH", "MODEL", "ROLE", "CAN", "STATUS")
+    rows = [
+        (
+            a.name,
+            _agent_state(a),
+            str(a.unread or ""),
+            a.host,
+            short_path(a.folder),
+            a.branch,
+            a.model,
+            a.role,
+            ", ".join(a.capabilities),
+            a.status,
+        )
+        for a in agents
+    ]
+    return table([heading, *rows])
+
+
+def _agent_state(agent: Agent) -> str:
+    state = f"waiting on {', '.join(agent.waiting_on)}" if agent.waiting_on else agent.state
+    marks = {
+        f"last heard {time_or_date(agent.last_seen)}": bool(agent.machine),
+        "stuck": agent.stuck,
+        "unguarded": agent.unguarded,
+        f"{agent.policy}s mail": agent.policy != "accept",
+    }
+    return ", ".join([state, *(mark for mark, applies in marks.items() if applies)])
+
+
+def _reservations(reservations: list[Reservation]) -> str:
+    def row(r: Reservation) -> tuple[str, ...]:
+        path = short_path(r.path.removesuffix("/"))
+        if r.path.endswith("/"):
+            path += "/"
+        kind = "shared" if r.shared else "exclusive"
+        since, until = (f"{time.astimezone():%H:%M:%S}" if time else "" for time in (r.since, r.expires))
+        return path, r.holder, "queued" if r.queued else kind, since, until, r.reason
+
+    heading = ("PATH", "HOLDER", "KIND", "SINCE", "UNTIL", "REASON")
+    warnings = [sanitize(warning) for reservation in reservations for warning in reservation.warnings]
+    return "\n".join([table([heading, *map(row, reservations)]), *warnings])
+
+
+def _merge_conflict(conflict: MergeConflict) -> str:
+    sides = (
+        f"{', '.join(names)} ({short_path(root)})"
+        for names, root in zip(conflict.agents, conflict.checkouts, strict=True)
+    )
+    return sanitize(f"{' and '.join(sides)} would conflict in:") + "".join(
+        f"\n  {quoted(name)}" for name in conflict.files
+    )
+
+
+def _profile(me: Agent) -> str:
+    details = {"role": me.role, "can": ", ".join(me.capabilities), "status": me.status, "policy": me.policy}
+    lines = [f"  {label}: {sanitize(value)}" for label, value in details.items() if value]
+    return "\n".join(
+        [f"You are {me.name}." + (f" You have {me.unread} unread." if me.unread else ""), *lines]
+    )
+
+
+def _sent(sent: Sent) -> str:
+    lines = [
+        request_headline(sent)
+        if isinstance(sent, Request)
+        else f"Message {sent.id} from {sent.sender} to {sent.to}"
+    ]
+    if sent.body:
+        lines.append(GUTTER[1:] + quoted(sent.body))
+    lines += [f"  {r.to}: {r.state}" + (f" ({r.detail})" if r.detail else "") for r in sent.receipts]
+    if isinstance(sent, Request):
+        parts = {"Progress": sent.progress, "Answer" if sent.state == "completed" else "Reason": sent.answer}
+        lines += [f"{label}: {quoted(value)}" for label, value in parts.items() if value]
+    return "\n".join(lines + sent.notes)
+
+
+def request_headline(request: Request) -> str:
+    owner = f" ({request.owner}, attempt {request.attempt})" if request.owner else ""
+    return f"Request {request.id} from {request.sender} to {request.to}: {request.state}{owner}"
+
+
+def _channel(channel: Channel) -> str:
+    marks = ", ".join(
+        mark for mark, applies in (("joined", channel.joined), ("linked", channel.linked)) if applies
+    )
+    return f"{channel.name}{f' ({marks})' if marks else ''}: {', '.join(channel.members) or 'no members'}"
+
+
+def _chat(chat: Chat) -> str:
+    where = sanitize(f"{chat.key} ({chat.title})" if chat.title not in chat.key else chat.key)
+    return f"The chat {where} is the agent {chat.name}." if chat.name else f"Tenfour is off in {where}."
+
+
+def _invitation(invitation: Invitation) -> str:
+    return invitation.ticket
+
+
+def _link(link: LinkStatus) -> str:
+    def row(peer: Peer) -> tuple[str, ...]:
+        trip = "" if peer.rtt_ms is None else f"{peer.rtt_ms:.1f} ms"
+        heard = time_or_date(peer.last_heard) if peer.rtt_ms is None else ""
+        return peer.machine, peer.path, trip, str(peer.backlog), heard
+
+    peers = table([("MACHINE", "PATH", "ROUND TRIP", "BACKLOG", "LAST HEARD"), *map(row, link.peers)])
+    lines = [sanitize(link.note)] if link.note else []
+    lines += peers.splitlines() or ["No other machine has been found. `tenfour doctor` says why."]
+    return "\n  ".join([f"{link.channel} is linked:", *lines])
+
+
+def _event(event: Event) -> str:
+    separator = ": " if event.kind == "receipt" else " "
+    subject = f" ({event.subject})" if event.subject else ""
+    return f"{timestamp(event.time)} {event.agent}{separator}{quoted(event.action + subject)}"
+
+
+def _status(status: Status) -> str:
+    counts = dict(status.counts)
+    size = counts.pop("store")["bytes"]
+    latencies = ", ".join(f"{name} {ms:,} ms" for name, ms in status.latency_ms.items())
+    lines = [f"You are {status.name}, with {status.unread} unread. Home: {sanitize(short_path(status.home))}"]
+    lines += [request_headline(request) for request in status.requests]
+    lines += [format_result(link) for link in status.links]
+    lines += [format_wake_state(status)]
+    lines += [f"{name.capitalize()}: {_tally(tally)}" for name, tally in counts.items()]
+    return "\n".join(
+        [*lines, f"Store: {size / 1e6:,.1f} MB", f"From sent to delivered: {latencies or 'none yet'}"]
+    )
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
+
+
+def format_wake_state(status: Status) -> str:
+    stopped = ["paused"] if status.paused else []
+    stopped += [f"stopped between {a} and {b}" for a, b in status.stopped_loops]
+    return f"Wakes are {'; '.join(stopped)}. `tenfour resume` restarts them." if stopped else "Wakes are on."
+
+
+def _machine(machine: Machine) -> str:
+    lines = [f"{machine.label} (this machine)" if machine.this else machine.label]
+    places = {
+        "in": machine.channels,
+        "waits for approval in": machine.pending,
+        "revoked from": machine.revoked,
+    }
+    lines += [f"{how} {', '.join(names)}" for how, names in places.items() if names]
+    if not machine.this:
+        trust = (
+            "allowed" if machine.allowed else "not allowed: its mail is held for agents that skip approvals"
+        )
+        lines += [f"last heard {time_or_date(machine.last_heard)}", trust]
+    return "\n  ".join([*lines, f"key {machine.key}"])
+
+
+_FORMATS: dict[type, Callable[[Any], str]] = {
+    Agent: _profile,
+    Channel: _channel,
+    Chat: _chat,
+    Event: _event,
+    Invitation: _invitation,
+    LinkStatus: _link,
+    Machine: _machine,
+    MergeConflict: _merge_conflict,
+    Message: format_message,
+    Request: _sent,
+    Sent: _sent,
+    Status: _status,
+    Token: _token,
+}
+_TABLES: dict[type, Callable[[Any], str]] = {
+    Agent: _agents,
+    Chat: _chats,
+    Reservation: _reservations,
+    Token: _tokens,
+}
+"""The records of which a list is shown as a table."""
+
+
+def format_command_result(operation: str, arguments: Mapping[str, Any], result: Any) -> str:
+    """Return what the command for an operation prints, given the arguments that it was called with."""
+    match operation.partition("_")[0]:
+        case "run" | "handoff" | "replay":
+            return text.sanitize(_run_result(operation, arguments, result))
+        case "flow":
+            return text.sanitize(_flow_result(operation, result))
+        case "crew":
+            return text.sanitize(_crew_result(operation, arguments, result))
+        case "schedule":
+            return _schedule_result(operation, result)
+    return _core_result(operation, arguments, result)
+
+
+def _core_result(operation: str, arguments: Mapping[str, Any], result: Any) -> str:
+    match operation:
+        case "answer":
+            return request_headline(result)
+        case "held" if arguments:
+            return format_held_decision(result, accepted="accept" in arguments)
+        case "held" | "history":
+            return format_transcript(result)
+        case "pause" | "resume":
+            return format_wake_state(result)
+        case "release":
+            return f"Released:\n{format_result(result)}"
+        case "stop":
+            return f"The background process {'has ended' if result.stopped else 'was not running'}."
+    return format_result(result)
+
+
+def _run_result(operation: str, arguments: Mapping[str, Any], result: Any) -> str:
+    from tenfour.render import flow_text
+
+    match operation:
+        case "run" | "replay_fork":
+            return flow_text.format_outcome(result)
+        case "handoff":
+            return f"Run {result.id} is handed off. {result.reason}"
+        case "replay_inspect":
+            return flow_text.format_record(result)
+        case "replay_list":
+            return flow_text.format_runs(result)
+        case "replay_diff":
+            return flow_text.format_differences(result, unified=arguments.get("format") == "unified")
+        case "replay_verify":
+            return _with_warnings(f"No divergence in run {result.id}.", result.warnings)
+        case "replay_export":
+            return str(result.file)
+    return format_result(result)
+
+
+def _flow_result(operation: str, result: Any) -> str:
+    from tenfour.render import flow_text
+
+    match operation:
+        case "flow_allow":
+            return text.table([("FLOW", "FILE"), *((flow.name, flow.file) for flow in result)])
+        case "flow_list":
+            return flow_text.format_flow_files(result)
+        case "flow_show":
+            return f"# {result.file}\n{Path(result.file).read_text('utf-8-sig').rstrip()}"
+        case "flow_validate":
+            return _with_warnings("The flow is valid.", result.warnings)
+        case "flow_graph":
+            return flow_text.format_graph(result)
+        case "flow_schema":
+            return json.dumps(result, indent=2)
+    return format_result(result)
+
+
+def _with_warnings(line: str, warnings: list[str]) -> str:
+    return "\n".join([line, *(f"Warning: {warning}" for warning in warnings)])
+
+
+def _crew_result(operation: str, arguments: Mapping[str, Any], result: Any) -> str:
+    from tenfour.render import crew_text
+
+    if operation == "crew_plan":
+        return crew_text.format_new_plan(result, arguments.get("file"))
+    return crew_text.format_status(result)
+
+
+def _schedule_result(operation: str, result: Any) -> str:
+    from tenfour.render import schedule_text
+
+    match operation:
+        case "schedule_list":
+            return schedule_text.format_schedules(result)
+        case "schedule_run":
+            return f"Firing {result.name} now. `tenfour schedule show {result.name}` has the outcome."
+        case "schedule_remove":
+            return f"Removed the schedule {result.name}."
+    return schedule_text.format_schedule(result)
