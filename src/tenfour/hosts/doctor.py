@@ -25,9 +25,15 @@ from tenfour.git import checkout
 from tenfour.hosts import registry
 from tenfour.hosts.hook_handler import PROBE
 from tenfour.hosts.host_spec import Host, SetupScope
-from tenfour.hosts.setup import install_items
 from tenfour.hosts.setup.command_lines import COMMAND, hook_command, hook_shell
-from tenfour.hosts.setup.install_items import COMMAND_FILE, NAME, InstallItem, PluginFolder, files_in
+from tenfour.hosts.setup.install_items import (
+    COMMAND_FILE,
+    NAME,
+    InstallItem,
+    PluginFolder,
+    files_in,
+    plan_changes,
+)
 from tenfour.remote import worker_pool
 from tenfour.store.database import Store
 from tenfour.structs import Struct
@@ -174,14 +180,12 @@ def _installed_scopes(host: Host, project: Path) -> Iterator[SetupScope]:
     if host.has_project_settings:
         scopes.append(SetupScope(project))
     for scope in scopes:
-        if scope.project != Path.home() and install_items.plan_changes(
-            host.install_items(scope), remove=True
-        ):
+        if scope.project != Path.home() and plan_changes(host.install_items(scope), remove=True):
             yield scope
 
 
 def _first_problem(host: Host, scope: SetupScope, project: Path) -> str | None:
-    if install_items.plan_changes(filter(_must_match, host.install_items(scope)), remove=False):
+    if plan_changes(filter(_must_match, host.install_items(scope)), remove=False):
         flags = ["--project"] if scope.project else ["--profile", scope.profile] if scope.profile else []
         remedy = shlex.join(["tenfour", "setup", host.name, *flags])
         return f"its setup is incomplete, or Tenfour has moved or changed since. Run: {remedy}"

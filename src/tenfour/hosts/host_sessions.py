@@ -1,8 +1,8 @@
-"""One live conversation in a host: what reaches its model, and when that counts as delivered.
-
-Keeps the sessions of one host process.
+"""The sessions of one host process: what reaches each model, and when that counts as delivered.
 
 A slot is a window, a chat or a subagent. It has one session at a time, and outlasts its conversations.
+`SessionManager` keeps the slots. Each has a `HostSession`, which hands mail to the host in an envelope. The
+mail is delivered once the host reports that the model has seen the envelope, and is otherwise unread again.
 """
 
 import os
@@ -41,6 +41,7 @@ WAKE_PROMPT = "Tenfour: mail from other agents has arrived. If it is not shown, 
 NOTHING_NEW = 'That mail was handed over already. If you do not see it, use peer_read_inbox(history="NAME").'
 SHOWN_CHARACTERS = 600
 
+T = TypeVar("T")
 _FOR_THE_MODEL = Callbacks(contact_hint=reservations.contact_by_tool)
 
 
@@ -177,9 +178,6 @@ class HostSession:
                 self._tell("The model did not get that mail. It stays queued for the next turn.")
             for mark in pending:
                 del self._unseen[mark]
-
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)

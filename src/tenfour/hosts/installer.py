@@ -7,8 +7,8 @@ from tenfour.errors import Invalid, NotFound, TenfourError
 from tenfour.git import checkout
 from tenfour.hosts import registry
 from tenfour.hosts.host_spec import Host, SetupScope
-from tenfour.hosts.setup import git_hook, install_items
-from tenfour.hosts.setup.install_items import FileChange
+from tenfour.hosts.setup import git_hook
+from tenfour.hosts.setup.install_items import FileChange, plan_changes
 from tenfour.structs import Struct
 
 
@@ -71,7 +71,7 @@ def _set_up(host: Host, scope: SetupScope, *, remove: bool, dry_run: bool) -> Se
     if scope.project:
         advice.append("These files hold this machine's paths: do not commit them.")
     try:
-        changes = install_items.plan_changes(host.install_items(scope), remove=remove)
+        changes = plan_changes(host.install_items(scope), remove=remove)
         return _carry_out(host.name, changes, advice=[] if remove else advice, dry_run=dry_run)
     except (TenfourError, OSError) as error:
         return SetupOutcome(host.name, changes=[], advice=[], error=str(error))

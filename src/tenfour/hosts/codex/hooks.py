@@ -1,9 +1,8 @@
-"""Talks to the app server that Codex's windows share, which Codex calls its daemon, and finds the windows.
+"""Answers Codex's hooks, and tracks its threads and which window shows each.
 
-Tracks Codex's threads, and which window shows each.
-
-Its app server keeps a thread loaded for a minute after its window has quit or moved on, and would run a turn
-in it unattended. So a session is tied to its window's process, and is woken only while its window is known.
+Codex's windows share an app server, which Codex calls its daemon. That keeps a thread loaded for a minute
+after its window has quit or moved on, and would run a turn in it unattended. So a session is tied to its
+window's process, and is woken only while its window is known.
 """
 
 import itertools
@@ -31,6 +30,7 @@ from tenfour.hosts.request_handler import Json, RelayReply
 from tenfour.system import programs
 
 ANSWER_SECONDS = 10
+OPEN_QUESTION = "request_user_input_async"  # The turn ends, and the next message is taken as the answer.
 _NOT_WINDOWS = {
     "exec",
     "e",
@@ -104,9 +104,6 @@ class AppServerClient:
             raise ConnectionError(f"Codex's daemon did not carry out {method}") from None
         finally:
             del self._replies[number]
-
-
-OPEN_QUESTION = "request_user_input_async"  # The turn ends, and the next message is taken as the answer.
 
 
 def _likeliest_window(windows: list[psutil.Process], thread: SlotReport) -> psutil.Process:

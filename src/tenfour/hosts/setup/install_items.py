@@ -1,8 +1,7 @@
-"""The kinds of item that a host needs in its settings.
+"""The kinds of item that a host needs in its settings, and the file changes that install or remove them.
 
 An entry in a settings file has `add` and `remove`, which take the file's text and return the new text.
-
-Works out the file changes that install or remove a host's items. None is made until all are known.
+`plan_changes` works out all of a host's changes before any is made.
 """
 
 import codecs
