@@ -1,7 +1,4 @@
-"""What the crew operations return.
-
-Reads the status of a crew's run, task by task, from its record.
-"""
+"""The records that crew operations return, and the status of a run as read from its record."""
 
 from tenfour.core import daemon_state
 from tenfour.core.hub import Hub

@@ -1,8 +1,7 @@
-"""The daemon's services: what each is needed for, and the function that serves it.
+"""The daemon's services, and its main loop, which runs each service for as long as it has work.
 
-A service is imported only when it starts, since its libraries take memory.
-
-The daemon's main loop. It runs each service for as long as that has work, and exits when none has.
+The daemon exits when no service has any. A service is imported only when it starts, since its libraries take
+memory.
 """
 
 import logging
@@ -32,6 +31,11 @@ from tenfour.store.database import Transaction
 from tenfour.system import programs
 
 Tell = Callable[[str], None]
+
+STOP_TIMEOUT = 30.0  # Seconds that a service gets to end.
+PRUNE_CHECK_SECONDS = 600.0
+
+log = logging.getLogger(__name__)
 
 
 class DaemonService(NamedTuple):
@@ -98,12 +102,6 @@ SERVICES = {
 def needed_services(tx: Transaction) -> list[str]:
     """List the names of the services that have work."""
     return [name for name, service in SERVICES.items() if service.is_needed(tx)]
-
-
-STOP_TIMEOUT = 30.0  # Seconds that a service gets to end.
-PRUNE_CHECK_SECONDS = 600.0
-
-log = logging.getLogger(__name__)
 
 
 def _tell(words: str) -> None:

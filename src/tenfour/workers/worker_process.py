@@ -1,9 +1,8 @@
-"""How a worker is started for one turn, and what its output means. Each host's folder has a subclass.
-
-The process that runs one launch of a worker, started as `tenfour _worker`.
+"""The process that runs one launch of a worker, started as `tenfour _worker`.
 
 It reads a `LaunchRequest` as one line of JSON, and prints a `LaunchResult` as one. If its standard input
-closes, its launcher has died, and it kills the worker.
+closes, its launcher has died, and it kills the worker. A `HeadlessTurn` says how the worker is started, and
+what its output means. Each host's folder has a subclass.
 """
 
 import io
@@ -29,6 +28,7 @@ from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchRes
 
 TRANSCRIPT_ENTRIES = 200
 ENTRY_CHARACTERS = 4_000
+EXIT_TIMEOUT = 2.0  # Seconds that a host's children get to exit by themselves after it has.
 
 _STATUS = r"(?:^|(?:HTTP|status|error)(?: code)?\W{1,3})"  # A bare number may be a line of a traceback.
 _NO_ACCESS = re.compile(
@@ -38,6 +38,8 @@ _NO_ACCESS = re.compile(
     re.IGNORECASE,
 )
 _RATE_LIMITED = re.compile(rf"{_STATUS}429\b|rate.limit(?:ed|.error|.exceeded|.reached)", re.IGNORECASE)
+
+log = logging.getLogger(__name__)
 
 
 class HeadlessTurn:
@@ -128,11 +130,6 @@ class JsonEventTurn(HeadlessTurn):
     def finish(self, status: int, stderr: str) -> None:
         if status and not self.outcome.error:
             self.fail(stderr, status)
-
-
-EXIT_TIMEOUT = 2.0  # Seconds that a host's children get to exit by themselves after it has.
-
-log = logging.getLogger(__name__)
 
 
 def _kill_worker() -> None:
