@@ -7,6 +7,7 @@ and calls the packages below, which hold the rules.
 
 `connection.Connection` joins these classes, and acts for one `Caller`, whom `identify` finds. `tools` builds
 the models' tools on it, and `envelope` wraps what they put in a model's context.
+`flow_runner` joins the flow runner to crews and remote workers, and `housekeeping` opens and prunes the home.
 
 Every command but `send` and `read` imports all of the operations. So those on flows, crews, schedules and
 links import their packages only when they are called.

@@ -1,7 +1,4 @@
-"""Operations on the definitions of flows.
-
-Operations that run a flow, here or on a server, and that work with the records of runs.
-"""
+"""Operations on flows: on their definitions, on running them, and on the records of their runs."""
 
 from typing import TYPE_CHECKING, Any, Literal
 

@@ -1,7 +1,4 @@
-"""The demo's throwaway home and project, and the processes that run in them.
-
-What the demo shows: a tour of the commands, or a small team at work in the control room.
-"""
+"""The demo's throwaway home, and what it shows there: a tour of the commands, or a team in the browser."""
 
 import json
 import os
@@ -23,6 +20,8 @@ from tenfour.system import programs
 
 PYTHON = [sys.executable, "-P"]
 STEP_SECONDS = 60
+THINKING_SECONDS = 2
+"""How long an agent in the control room works on a request, so that the work can be seen."""
 INHERITED_VARIABLES = ("PATH", "LANG", "TZ", "SYSTEMROOT", "TEMP")
 
 SHARE_FLOW = """
@@ -159,10 +158,6 @@ def first_line(process: subprocess.Popen[bytes], what: str) -> bytes:
     if not (line := process.stdout and process.stdout.readline()):
         raise TenfourError(f"The demo's {what} did not start. Run `tenfour doctor`.")
     return line
-
-
-THINKING_SECONDS = 2
-"""How long an agent in the control room works on a request, so that the work can be seen."""
 
 
 def in_terminal() -> Iterator[str]:

@@ -1,6 +1,7 @@
-"""The core's records as text. `format_result` takes any of them, or a list of them.
+"""The results of operations as text.
 
-The wording of each operation's result on the command line.
+`format_result` takes any of the core's records, or a list of them. `format_command_result` chooses what each
+command prints.
 """
 
 import json

@@ -1,7 +1,4 @@
-"""`tenfour web`: the page's files, and the wire protocol for one token, which acts as the user.
-
-Opening the page without putting its token on a command line, which other users can read.
-"""
+"""`tenfour web`: serves the page's files and the wire protocol, and opens the page in a browser."""
 
 import mimetypes
 import os
@@ -30,6 +27,7 @@ from tenfour.rpc.dispatcher import Dispatcher
 from tenfour.web import room_methods
 
 PORT = 10004
+REDIRECT_SECONDS = 60.0
 PAGE = Path(__file__).with_name("page")
 
 # Nothing from elsewhere, nothing inline, and no way for a script to turn text into markup.
@@ -95,11 +93,11 @@ def _end_with_input() -> None:
     signal.raise_signal(signal.SIGTERM)
 
 
-REDIRECT_SECONDS = 60.0
-
-
 def open_privately(url: str) -> None:
-    """Open a URL by giving the browser another address, which redirects to it only once."""
+    """Open a URL by giving the browser another address, which redirects to it only once.
+
+    That keeps the token off the browser's command line, which other users can read.
+    """
     path = f"/{secrets.token_urlsafe()}"
     unused = {path: url}
 
