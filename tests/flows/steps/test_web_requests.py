@@ -1,7 +1,4 @@
-"""Steps that call the web, and the examples that use them.
-
-`web.search` tells a search that found nothing from one that could not be made.
-"""
+"""Steps that call the web, and the examples that use them."""
 
 import json
 import time

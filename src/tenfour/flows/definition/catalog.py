@@ -1,6 +1,7 @@
-"""Finds flows: beside the one that calls them, then in the project, then in the home.
+"""Finds flows, and keeps the list of those that the user has allowed tools to start.
 
-The flow files that tools may start: those that the user has allowed, as they were then.
+A flow is looked for beside the one that calls it, then in the project, then in the home. A flow is allowed
+only as it was at the time, so an edit to it must be allowed again.
 """
 
 import hashlib

@@ -1,7 +1,4 @@
-"""Checks which keys a flow file has, and that they go together.
-
-Builds a flow from its document: its steps, their order, and the flows that it calls.
-"""
+"""Checks the keys of a flow's document, and builds the flow: its steps, their order, and what they call."""
 
 import hashlib
 import json

@@ -1,6 +1,4 @@
-"""Goals that only ask the user.
-
-Executes the steps of a run, as far as they can go.
+"""Executes the steps of a run, as far as they can go.
 
 A new run, a fork and a resumed run differ only in what their record already holds. One thread decides what
 to start and writes the record. Each attempt at a step works in a thread of its own.
@@ -42,37 +40,12 @@ from tenfour.flows.steps.step_context import RunEnvironment, StepContext, marker
 from tenfour.flows.steps.step_functions import StepFunction, describe_error
 from tenfour.system import process_tree
 
-MAX_OPEN_APPROVALS = 100  # In one run. Each waits in a thread, with a few open files.
-_NO = re.compile(r"\s*(?:no|n|nope|false|reject(?:ed)?|den(?:y|ied)|refused?)\s*(?:[.,;:!]|$)", re.I | re.M)
-
-
-def is_approval(step: Step) -> bool:
-    """Say whether all that a step does is to wait for the user."""
-    agent = step.arguments.get("agent")
-    is_only_asked = not step.arguments.keys() & {"check", "review"}
-    return step.uses == "goal" and isinstance(agent, str) and agent.lower() == "person" and is_only_asked
-
-
-def require_not_ignored(flow: Flow, step: Step, answer: Any) -> None:
-    """Fail an approval whose answer is no, if the steps after it would go on without looking at that."""
-    if not (answer is False or (isinstance(answer, str) and _NO.match(answer))):
-        return
-    later = [each for each in flow.order if step.id in each.needs]
-    is_read = any(
-        place[2] != "depends_on" and reference[:2] == ("steps", step.id)
-        for each in later
-        for place, reference in each.mentions
-    )
-    if later and not is_read:
-        raise TenfourError(
-            "The answer was no, so the steps after it did not run. To ask again, resume the run."
-        )
-
-
 log = logging.getLogger(__name__)
 
 LONGEST_BACKOFF = 300.0
 CLEANUP_SECONDS = 120
+MAX_OPEN_APPROVALS = 100  # In one run. Each waits in a thread, with a few open files.
+_NO = re.compile(r"\s*(?:no|n|nope|false|reject(?:ed)?|den(?:y|ied)|refused?)\s*(?:[.,;:!]|$)", re.I | re.M)
 
 
 class WorkerSlots:
@@ -480,6 +453,29 @@ class Executor:
                 end("failed", **_failure(error), **_unverifiable(met_secrets))
         else:
             end("completed", **result)
+
+
+def is_approval(step: Step) -> bool:
+    """Say whether all that a step does is to wait for the user."""
+    agent = step.arguments.get("agent")
+    is_only_asked = not step.arguments.keys() & {"check", "review"}
+    return step.uses == "goal" and isinstance(agent, str) and agent.lower() == "person" and is_only_asked
+
+
+def require_not_ignored(flow: Flow, step: Step, answer: Any) -> None:
+    """Fail an approval whose answer is no, if the steps after it would go on without looking at that."""
+    if not (answer is False or (isinstance(answer, str) and _NO.match(answer))):
+        return
+    later = [each for each in flow.order if step.id in each.needs]
+    is_read = any(
+        place[2] != "depends_on" and reference[:2] == ("steps", step.id)
+        for each in later
+        for place, reference in each.mentions
+    )
+    if later and not is_read:
+        raise TenfourError(
+            "The answer was no, so the steps after it did not run. To ask again, resume the run."
+        )
 
 
 def _failure(error: BaseException) -> dict[str, Any]:

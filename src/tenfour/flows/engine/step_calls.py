@@ -1,6 +1,7 @@
-"""Calls the function of a step: in a thread or, if it has a timeout and cannot be told to stop, a process.
+"""Calls the function of a step, in a thread or in a process.
 
-The process in which a Python step with a timeout runs, since a thread cannot be ended.
+A thread can neither be killed nor have a folder of its own. A Python step that needs either runs in a child
+process, which executes `main` of this module.
 """
 
 import asyncio
@@ -21,6 +22,8 @@ from tenfour.flows import values
 from tenfour.flows.steps import shell, step_functions
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.flows.steps.step_functions import StepFunction
+
+log = logging.getLogger("tenfour.flows.engine.step_calls")
 
 _TEXT_ONLY = ("llm.complete", "http.request", "web.search", "github.fetch_issue", "send", "goal")
 _TAKE_BYTES = (("http.request", "body"), ("goal", "results"))
@@ -99,9 +102,6 @@ async def call(
     if problem is not None:
         raise TenfourError(problem)
     return output
-
-
-log = logging.getLogger("tenfour.flows.engine.step_calls")
 
 
 def main() -> None:

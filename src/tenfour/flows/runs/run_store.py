@@ -1,6 +1,7 @@
-"""Keeps runs in the database, lets one process at a time add to each, and queues them for the daemon.
+"""Keeps runs in the database.
 
-A run as a stream: its entries, and what its models wrote between them. It is all on disk.
+One process at a time adds to a record, through a `RunWriter`. Any process can read it, whole or as a stream
+of events. This module also queues runs for the daemon, notes those that a server drives, and prunes old ones.
 """
 
 import json
@@ -23,6 +24,8 @@ ENTRY_TOPIC = "runs"
 CONTROL_TOPIC = "orders"
 """It is notified when a run starts or stops, or is asked to."""
 COMPRESS_FROM = 1_024
+PAGE_EVENTS = 500
+PAGE_BYTES = 1 << 20
 
 
 class QueuedAction(NamedTuple):
@@ -405,10 +408,6 @@ class RunWriter:
             if entry.state == "queued":
                 queue_action(tx, self.record.id, self._agent_id, "resume")
             feed.record(tx, "run", self._agent_id, entry.state, self.record.id)
-
-
-PAGE_EVENTS = 500
-PAGE_BYTES = 1 << 20
 
 
 def events_after(tx: Transaction, run_id: str, last_id: str | None) -> RunEvents:

@@ -1,9 +1,9 @@
-"""Works out a flow's conditions, arguments and result. A run and a replay share it, so they agree.
+"""Works out a flow's conditions, arguments and result from the results so far.
 
-A flow's logic as the engine applies it: to exact data for the steps, and to masked data for the record.
-
-Masking a filled-in template would miss a secret that the template has changed or cut. So where the data
-holds a secret, each template is filled in twice, and the text that is recorded comes from the masked data.
+A run and a replay both use `Scope`, so they cannot disagree. A run has two, inside a `RunScope`: one with
+exact data for the steps, and one with masked data for the record. Masking a filled-in template would miss a
+secret that the template has changed or cut. So where the data holds a secret, each template is filled in
+twice, and the text that is recorded comes from the masked data.
 """
 
 from collections.abc import Callable, Collection

@@ -1,6 +1,6 @@
-"""One streamed exchange with a model, through its maker's SDK. The SDKs retry a 429 or a 5xx themselves.
+"""The `llm.complete` step, and the streamed exchange with a model that it makes through a provider's SDK.
 
-The `llm.complete` step.
+The SDKs retry a 429 or a 5xx themselves, and each is imported only when it is used.
 """
 
 import io
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionChunk
 
 
+MAX_REPAIRS = 5
+SHOWN_CHARACTERS = 400
 SILENCE_SECONDS = 300
 REFUSAL_CHARACTERS = 2_000
 ANTHROPIC_TOKENS = 4_096  # Its API has no default.
@@ -185,9 +187,6 @@ def anthropic(exchange: Exchange, base_url: str | None, key: str, write: Callabl
 
 
 APIS = {"openai": openai, "anthropic": anthropic}
-
-MAX_REPAIRS = 5
-SHOWN_CHARACTERS = 400
 
 
 class TokenRecorder:

@@ -1,7 +1,4 @@
-"""The `http.request` and `web.search` steps.
-
-The `github.fetch_issue` step.
-"""
+"""The steps that call the web: `http.request`, `web.search` and `github.fetch_issue`."""
 
 import json
 import re
@@ -20,6 +17,8 @@ from tenfour.flows.step_registry import step
 from tenfour.flows.steps.step_context import StepContext
 
 SILENCE_SECONDS = 60
+GITHUB_LONGEST_WAIT = 90
+GITHUB_MAX_WAITS = 3
 
 
 class HttpResponse(TypedDict):
@@ -129,10 +128,6 @@ def _engine_failure(failure: Any) -> str:
             return structs.as_text(failure)
 
 
-LONGEST_WAIT = 90
-WAITS = 3
-
-
 class Comment(TypedDict):
     author: str
     time: str
@@ -154,9 +149,9 @@ def fetch_issue(context: StepContext, repo: str, number: int) -> Issue:
     if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repo, re.ASCII):
         raise Invalid(f"{repo!r:.80} is not a repository. Write it as owner/name.")
     url = f"{context.setting('github.url').rstrip('/')}/repos/{repo}/issues/{int(number)}"
-    issue, comments, size = _get(context, url)["body"], list[Comment](), 0
+    issue, comments, size = _github_get(context, url)["body"], list[Comment](), 0
     for page in count(1):
-        response = _get(context, f"{url}/comments", {"per_page": 100, "page": page})
+        response = _github_get(context, f"{url}/comments", {"per_page": 100, "page": page})
         comments += (found := [_comment(each) for each in response["body"]])
         if (size := size + len(structs.as_text(found))) > limits.OUTPUT_BYTES:
             raise values.too_large("The issue")
@@ -179,7 +174,7 @@ def _comment(given: dict[str, Any]) -> Comment:
     return Comment(author=author, time=given["created_at"], body=given.get("body") or "")
 
 
-def _get(context: StepContext, url: str, query: dict[str, Any] | None = None) -> HttpResponse:
+def _github_get(context: StepContext, url: str, query: dict[str, Any] | None = None) -> HttpResponse:
     headers = {"Accept": "application/vnd.github+json"}
     try:
         if token := context.setting("github.token"):
@@ -191,7 +186,7 @@ def _get(context: StepContext, url: str, query: dict[str, Any] | None = None) ->
         response = fetch(context, "GET", url, query, headers=headers, follow_redirects=True)
         if (wait := _rate_limit(response)) is None:
             break
-        if wait > LONGEST_WAIT or waits == WAITS:
+        if wait > GITHUB_LONGEST_WAIT or waits == GITHUB_MAX_WAITS:
             raise TenfourError(
                 f"GitHub's rate limit lasts another {wait:.0f} s. Resume the run then, or set GITHUB_TOKEN."
             )
