@@ -20,13 +20,13 @@ TICKET = tickets.Ticket("ops", "sécret", "cd" * 32, ["public", "https://relay.e
 
 OUTSIDER = """
 import asyncio, os, sys
-from tenfour.links.p2p import endpoints, peer_connection, tickets
+from tenfour.links.p2p import endpoints, peer_connections, tickets
 
 async def main():
     address = tickets.parse(sys.argv[1]).address
     async with endpoints.open_endpoint(None, [], [], 0) as me:
         for noise in (b"\\xff" * 100_000, os.urandom(100_000), bytes(100_000)):
-            connection = await endpoints.dial(me, address, peer_connection.PROTOCOL)
+            connection = await endpoints.dial(me, address, peer_connections.PROTOCOL)
             stream, reply = await connection.open_bi(), b""
             try:
                 await stream.send().write_all(noise)
@@ -35,7 +35,7 @@ async def main():
                 pass
             await connection.closed()
             print("told", reply)
-        calls = (endpoints.dial(me, address, peer_connection.PROTOCOL) for _ in range(60))
+        calls = (endpoints.dial(me, address, peer_connections.PROTOCOL) for _ in range(60))
         dials = [asyncio.wait_for(call, 2) for call in calls]
         answers = await asyncio.gather(*dials, return_exceptions=True)
         print(sum(not isinstance(answer, Exception) for answer in answers))

@@ -1,10 +1,9 @@
-"""Recovers entries that the broker lost or pruned, by signed notes that are not kept in the log.
+"""Decides what one channel receives from its broker and publishes to it, with no I/O.
 
-Each machine publishes a tally of how many entries it has written. A machine that has read all that the broker
-has, and still has fewer, asks it to resend. The reply is the floors of what is gone for good, followed by the
+It also recovers entries that the broker lost or pruned, by signed notes that are not kept in the log. Each
+machine publishes a tally of how many entries it has written. A machine that has read all that the broker has,
+and still has fewer, asks it to resend. The reply is the floors of what is gone for good, followed by the
 entries.
-
-Decides what one channel receives from its broker and publishes to it. It does no I/O.
 """
 
 import time
@@ -35,6 +34,9 @@ _KEY_BYTES, _SIGNATURE_BYTES = 32, 64
 _READER_DIGITS = 16
 _STREAMS_FOR = f"""FROM streams WHERE channel_id = ?1 AND machine = ?2 AND incarnation > {entries.MEMBER_LIST}
                    AND (toward IS NULL OR toward = ?3)"""
+TALLY_SECONDS = 2.0
+SETTLE_SECONDS = 1.0  # A tally may overtake the entries that it counts, which use the other stream.
+ASK_AGAIN_SECONDS = 30.0
 
 
 class TallyNote(WireModel):
@@ -137,11 +139,6 @@ def _answer_resend(
             lacking = "SELECT position FROM entries WHERE stream_id = ? AND number > ?"
             positions += tx.column(lacking, stream_id, head)
     return FloorsNote(floors=floors[: entry_log.MAX_STREAMS]), sorted(positions)
-
-
-TALLY_SECONDS = 2.0
-SETTLE_SECONDS = 1.0  # A tally may overtake the entries that it counts, which use the other stream.
-ASK_AGAIN_SECONDS = 30.0
 
 
 class BrokerSync:

@@ -1,6 +1,7 @@
-"""A channel's two JetStream streams. Their names come from the secret, and reveal nothing.
+"""A channel's two JetStream streams, and the consumers that read them.
 
-Reads JetStream streams. The consumers are ephemeral, because the store records where to continue.
+The streams' names come from the secret, and reveal nothing. The consumers are ephemeral, because the store
+records where to continue.
 """
 
 import asyncio
@@ -25,6 +26,12 @@ from tenfour.errors import TenfourError, Unreachable
 from tenfour.links.nats import broker
 
 _TAG_BYTES = 12
+PULL_BATCH = 128
+PULL_SECONDS = 3_600  # Long, since NATS 2.9 drops a pull in silence if a message comes just as it expires.
+HEARTBEAT_SECONDS = 3
+ANSWER_SECONDS = 3
+ABANDONED_SECONDS = 30
+IDLE, EXPIRED = "100", "408"
 
 
 class StreamNames:
@@ -82,14 +89,6 @@ async def check_broker(url: str, root: bytes, settings: Settings) -> None:
         raise Unreachable(f"The broker at {shown} cannot carry the channel. {explain_error(error)}") from None
     finally:
         await broker.close(client)
-
-
-PULL_BATCH = 128
-PULL_SECONDS = 3_600  # Long, since NATS 2.9 drops a pull in silence if a message comes just as it expires.
-HEARTBEAT_SECONDS = 3
-ANSWER_SECONDS = 3
-ABANDONED_SECONDS = 30
-IDLE, EXPIRED = "100", "408"
 
 
 class StreamMessage(NamedTuple):

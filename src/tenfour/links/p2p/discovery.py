@@ -1,14 +1,13 @@
-"""Finds the members of a channel through a relay, from the secret alone.
+"""Finds other machines, through a relay and on the local network.
 
-The secret and the relay's URL give a key pair, the beacon, which every member can compute. Each member dials
-the beacon now and then. Whoever answers exchanges addresses with a caller that proves the secret. If nobody
-answers, the caller starts to listen under the beacon's key. A relay routes a key to its newest holder, so if
-two members listen, the older one reaches the newer and stops.
+Through a relay, the secret is enough. It and the relay's URL give a key pair, the beacon, which every member
+can compute. Each member dials the beacon now and then. Whoever answers exchanges addresses with a caller that
+proves the secret. If nobody answers, the caller starts to listen under the beacon's key. A relay routes a key
+to its newest holder, so if two members listen, the older one reaches the newer and stops.
 
-Finds machines on the local network, by mDNS.
-
-An announcement holds a machine's key and addresses, and nothing about its channels: a tag made from a secret
-would let any listener guess the secret offline. Every machine that is heard is dialed, and the proofs decide.
+On the local network, each machine announces its key and addresses by mDNS, and nothing about its channels: a
+tag made from a secret would let any listener guess the secret offline. Every machine that is heard is dialed,
+and the proofs decide.
 """
 
 import asyncio
@@ -33,6 +32,7 @@ TIMEOUT_SECONDS = 10.0
 MIN_PAUSE, MAX_PAUSE_ALONE, MAX_PAUSE = 1.0, 20.0, 60.0
 CALL_BYTES, REPLY_BYTES = 2 << 10, 128 << 10
 _PROOF_BYTES = 32
+MDNS_SERVICE = "_tenfour._udp.local."
 
 
 class BeaconCallbacks(NamedTuple):
@@ -130,9 +130,6 @@ class Beacon:
                     await stream.send().finish()
                     await connection.closed()
         self._limiter.release()
-
-
-MDNS_SERVICE = "_tenfour._udp.local."
 
 
 async def search_lan(me: PeerAddress, on_address: Callable[[PeerAddress], None]) -> None:

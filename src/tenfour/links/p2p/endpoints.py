@@ -1,6 +1,6 @@
-"""Limits how many handshakes are accepted, and how fast a peer may send.
+"""Opens iroh endpoints, and limits how many handshakes they accept and how fast a peer may send.
 
-Opens iroh endpoints, with no outside service switched on except the relays that are named.
+No outside service is switched on except the relays that are named.
 """
 
 import asyncio
@@ -18,6 +18,10 @@ from tenfour.links.p2p.peer_addresses import PeerAddress, host_and_port
 MAX_UNPROVED = 32
 """How many connections may be open at once without having proved a secret."""
 MAX_SOURCES = 1024
+PEER_ERRORS = (iroh.IrohError, TimeoutError, ValueError)
+"""The errors that mean that a peer is unreachable, is slow, or has sent something malformed."""
+CLOSE_SECONDS = 0.5  # After a dial that nobody answered, iroh would take 3 seconds to close.
+_ADDRESS_DISCOVERY_PORT = 7842
 
 
 class TokenBucket:
@@ -67,12 +71,6 @@ class HandshakeLimiter:
 
     def release(self) -> None:
         self._unproved -= 1
-
-
-PEER_ERRORS = (iroh.IrohError, TimeoutError, ValueError)
-"""The errors that mean that a peer is unreachable, is slow, or has sent something malformed."""
-CLOSE_SECONDS = 0.5  # After a dial that nobody answered, iroh would take 3 seconds to close.
-_ADDRESS_DISCOVERY_PORT = 7842
 
 
 def _copy_at_once(builder: Any, value: bytes) -> None:

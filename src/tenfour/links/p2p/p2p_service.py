@@ -16,7 +16,7 @@ from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import outbox
 from tenfour.errors import Invalid
 from tenfour.links import crypto, membership
-from tenfour.links.p2p import endpoints, peer_addresses, peer_state
+from tenfour.links.p2p import discovery, endpoints, peer_addresses, peer_state
 from tenfour.links.p2p.discovery import Beacon, BeaconCallbacks
 from tenfour.links.p2p.peer_addresses import PeerAddress
 from tenfour.links.p2p.peer_connections import PROTOCOL, ConnectionPool
@@ -189,8 +189,6 @@ class P2PService:
             beacon.call_now()
 
     async def _search_lan(self) -> None:
-        from tenfour.links.p2p import discovery
-
         self._report.lan_error = ""
         try:
             await discovery.search_lan(self._pool.address, self._dial_now)

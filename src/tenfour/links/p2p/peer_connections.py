@@ -1,6 +1,6 @@
-"""One QUIC connection to a peer: the sync protocol on a stream, with pings and addresses in datagrams.
+"""This machine's QUIC connections, at most one to each peer, and the dialing that makes them.
 
-This machine's connections, at most one to each peer, and the dialing that makes them.
+A connection carries the sync protocol on one stream, and pings and peer addresses in datagrams.
 """
 
 import asyncio
@@ -35,6 +35,13 @@ BYTES_A_SECOND, READS_A_SECOND, DATAGRAMS_A_SECOND = 8 << 20, 5000, 10
 
 PING, PONG, ADDRESS = b"?", b"!", b"@"
 _STAMP = struct.Struct("!d")
+MAX_CANDIDATES, MAX_TRIES = 256, 8
+"""These limit the machines that have never proved a secret. One that has is dialed for ever."""
+MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.5, 30.0
+log = logging.getLogger(__name__)
+MAX_PEERS = 64
+SIMULTANEOUS_SECONDS = 3.0
+"""If each side dials the other within this time, the two connections are duplicates."""
 
 
 class ConnectionCallbacks(NamedTuple):
@@ -165,15 +172,6 @@ class PeerConnection:
             if address.key == self.address.key and address != self.address:
                 self.address = address
                 self._callbacks.on_change()
-
-
-MAX_CANDIDATES, MAX_TRIES = 256, 8
-"""These limit the machines that have never proved a secret. One that has is dialed for ever."""
-MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.5, 30.0
-log = logging.getLogger(__name__)
-MAX_PEERS = 64
-SIMULTANEOUS_SECONDS = 3.0
-"""If each side dials the other within this time, the two connections are duplicates."""
 
 
 class Dialer:

@@ -4,7 +4,7 @@ Each machine keeps a log of entries (`entry_log`). An entry is one payload (`pay
 by its origin, the machine that wrote it (`entries`). It is for every member or for one machine, and any
 member may carry it. Entries are numbered within a stream, which is named by its origin and an incarnation: a
 random number that the writing process picks. A stream's head is the last number that this machine has, and
-its floor is the last that has been pruned (`pruning`).
+its floor is the last that has been pruned.
 
 A transport calls `Replica`. `Replica.flush` turns the core's outbox into entries (`encode`).
 `Replica.receive` takes entries in any order: `receiver` verifies each, keeps it until those that it follows

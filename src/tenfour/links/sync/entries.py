@@ -1,6 +1,7 @@
-"""Counts the input from other machines that was thrown away, by reason, for `tenfour status`.
+"""The byte format of an entry, and the counts of input that was dropped.
 
-The byte format of an entry: a header that anyone can route by, encrypted contents, and a signature.
+An entry has a header that anyone can route by, contents that only members can read, and a signature. Whatever
+another machine sends that is thrown away is counted by reason, for `tenfour status`.
 """
 
 import hashlib
@@ -32,6 +33,15 @@ DropReason = Literal[
     "wrongly signed",
 ]
 """These are stored, and are keys in the JSON of `status`, so they cannot be reworded."""
+VERSION = 1
+MAX_ENTRY_BYTES = 2 << 20
+ROSTER, MEMBER_LIST = 0, 1
+"""The two fixed incarnations, in which a new entry replaces the last. All others are random."""
+_HEADER = struct.Struct(">B32sqq32s8s")
+_SIGNATURE_BYTES = 64
+_EVERYONE = bytes(32)
+Stream = tuple[str, int]
+"""The key of a stream's origin, and its incarnation."""
 
 
 class Dropped(Exception):
@@ -44,19 +54,6 @@ class Dropped(Exception):
 
 def count_drop(tx: Transaction, reason: DropReason) -> None:
     tx.run("INSERT INTO drops VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1", reason)
-
-
-VERSION = 1
-MAX_ENTRY_BYTES = 2 << 20
-ROSTER, MEMBER_LIST = 0, 1
-"""The two fixed incarnations, in which a new entry replaces the last. All others are random."""
-
-_HEADER = struct.Struct(">B32sqq32s8s")
-_SIGNATURE_BYTES = 64
-_EVERYONE = bytes(32)
-
-Stream = tuple[str, int]
-"""The key of a stream's origin, and its incarnation."""
 
 
 class LinkEntry(NamedTuple):

@@ -1,12 +1,10 @@
-"""The entries that this machine stores for each channel, and how much it has of each stream.
+"""The entries that this machine stores for each channel, how much it has of each stream, and their pruning.
 
 An entry's position is its place in this machine's log, in the order of storing. It means nothing elsewhere.
 
-Deletes old entries. Each stream's floor rises past them, so that no machine waits for them.
-
-An entry for one machine is kept, by its origin and by every carrier, until that machine has acknowledged it.
-That covers direct mail, answers, receipts and the outcomes of requests. Only an entry that is for everyone
-can be pruned before it has arrived.
+Pruning raises a stream's floor, so that no machine waits for what is gone. An entry for one machine is kept,
+by its origin and by every carrier, until that machine has acknowledged it. That covers direct mail, answers,
+receipts and the outcomes of requests. Only an entry that is for everyone can be pruned before it has arrived.
 """
 
 import json
@@ -29,6 +27,8 @@ UNACKNOWLEDGED = 16  # Acknowledgements are themselves acknowledged only when th
 EntryRef = tuple[str, int, int, str | None]
 """An entry's origin, incarnation and number, and the one machine that it is for."""
 _STREAM = "channel_id = ? AND machine = ? AND incarnation = ?"
+PRUNE_BATCH = 2_000
+EARLY_SECONDS = 86_400
 
 
 class StreamRange(NamedTuple):
@@ -252,9 +252,6 @@ def delete(tx: Transaction, positions: list[int]) -> None:
     if tx.run(f"DELETE FROM entries WHERE {chosen}", json.dumps(positions)):
         tx.run("UPDATE links SET revision = revision + 1")
 
-
-PRUNE_BATCH = 2_000
-EARLY_SECONDS = 86_400
 
 # The entries that may be pruned, where ?1 is this machine's key.
 _PRUNABLE = f"""entries CROSS JOIN streams ON id = stream_id WHERE incarnation > {entries.MEMBER_LIST} AND (

@@ -1,13 +1,11 @@
-"""Converts times from other machines' clocks, so that they mean the same moment on this one.
-
-A transport measures how far this machine's clock is from an origin's, just before it brings that origin's
-entries. A measurement includes the time that it took to arrive, so mail can expire late by that much, but
-never early.
-
-Receives entries. Each is verified, waits for those that it follows, is stored once, and is applied.
+"""Receives entries. Each is verified, waits for those that it follows, is stored once, and is applied.
 
 An entry that arrives before its key, or before an entry that it follows, is early. It waits in
 `early_entries`.
+
+The times in an entry are converted to this machine's clock. A transport measures how far that is from an
+origin's clock, just before it brings the origin's entries. A measurement includes the time that it took to
+arrive, so mail can expire late by that much, but never early.
 """
 
 from collections.abc import Iterable, Mapping
@@ -30,6 +28,8 @@ from tenfour.store.database import Transaction
 
 TOLERANCE_SECONDS = 0.5  # A smaller difference is taken for the network's delay.
 LARGEST_OFFSET = 100 * 365 * 86_400
+EARLY_ENTRIES, EARLY_BYTES = 20_000, 64 << 20
+_EARLY = "channel_id = ? AND machine = ? AND incarnation = ?"
 
 
 class OriginClock(NamedTuple):
@@ -77,11 +77,6 @@ def set_clock_offset(tx: Transaction, machine: str, offset: float) -> None:
     if abs(offset) <= LARGEST_OFFSET:
         rounded = 0 if abs(offset) < TOLERANCE_SECONDS else offset
         machines.set_clock_offset(tx, machine, rounded, tolerance=TOLERANCE_SECONDS)
-
-
-EARLY_ENTRIES, EARLY_BYTES = 20_000, 64 << 20
-
-_EARLY = "channel_id = ? AND machine = ? AND incarnation = ?"
 
 
 class EntryReceiver:

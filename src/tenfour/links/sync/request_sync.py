@@ -1,12 +1,10 @@
-"""Checks the schemas and answers that other machines send, outside the write lock.
-
-Entries are received under the lock. One that needs a check is left waiting, as an early entry is. The check
-runs once that transaction has ended, and the entry is then tried again with the result.
-
-Requests across machines. The asker's machine decides, and the others follow the status that it sends.
+"""Requests across machines. The asker's machine decides, and the others follow the status that it sends.
 
 A response to a remote request is stored as a claim, and sent to the asker's machine. That machine applies it
 by the same rules as a local response, and replies with the request's status or with a rejection.
+
+Schemas and answers from other machines are checked outside the write lock. An entry that needs a check is
+left waiting, as an early entry is, and is tried again once the check has run.
 
 A machine that has skipped pruned entries has a gap. It reports which of their origin's requests it still has
 open. The origin replies with the status of each, and sends again its own answers that are still pending.
