@@ -1,6 +1,6 @@
-"""Beginning, updating and ending a session, with what that does to mail, requests and files.
+"""How sessions begin and end, and how agents are renamed and removed.
 
-Renaming an agent, making it a resident and removing it, with what that does to its mail and its work.
+Each of these changes an agent's mail, requests and files too, so this module sits above those packages.
 """
 
 from tenfour.config import names
@@ -14,6 +14,8 @@ from tenfour.core.mail import channels, deliveries, messages, notices, outbox
 from tenfour.core.requests import attempts, waits
 from tenfour.errors import Conflict, Refused
 from tenfour.store.database import Transaction
+
+# Sessions
 
 
 def begin_script_session(tx: Transaction, agent_id: str, process_token: str) -> int:
@@ -152,6 +154,9 @@ def end_dead_sessions(tx: Transaction, also: str | None = None) -> None:
         end_session(tx, session)
         deliveries.release(tx, session.agent_id, process_token)
     waits.delete_dead(tx, also)
+
+
+# Agents
 
 
 def rename(tx: Transaction, agent_id: str, session_id: int | None, typed: str) -> str:

@@ -1,16 +1,12 @@
-"""Writing a backup, which is a new folder that is itself a home.
+"""Writing a backup, and noticing that a home was restored from one.
 
-To restore it, the user puts it in the old home's place. The old write-ahead log and the lock files of live
-processes thus stay behind, and cannot damage the copy. The copy is marked, so that the first process to open
-it knows of the restore (see `restores`).
-
-Noticing that a home was restored, and suspending what may have been revoked or granted since its backup.
+A backup is a new folder that is itself a home. To restore it, the user puts it in the old home's place. The
+old write-ahead log and the lock files of live processes thus stay behind, and cannot damage the copy.
 
 The store notes which file it lives in, and a backup holds a note that fits no file. A store that is opened
-in another file has therefore lost some of its history, and cannot know what the user took back in that time.
-
-This module is the core's part. `api.housekeeping` calls it, adds the parts of flows and links, and tells the
-user.
+in another file has lost some of its history, so it suspends what may have been revoked or granted in that
+time. This module does the core's part of that. `api.housekeeping` calls it, adds the parts of flows and
+links, and tells the user.
 """
 
 import os
@@ -38,6 +34,11 @@ from tenfour.system import filesystem, sync_folder
 # Nothing else is copied: not saved environments or logs, which may hold secrets, and not crews' worktrees,
 # whose commits are in the repository.
 FOLDERS = ("flows", "setup")
+
+LISTED_TASKS = 20
+
+
+# Writing a backup
 
 
 def require_store(home: Path) -> None:
@@ -106,7 +107,7 @@ def _copy_file(source: str | Path, target: str | Path) -> None:
     os.chmod(target, os.stat(source).st_mode & stat.S_IRWXU)
 
 
-LISTED_TASKS = 20
+# After a restore
 
 
 def adopt_file(tx: Transaction, file_id: str) -> bool:

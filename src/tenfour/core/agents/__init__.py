@@ -9,5 +9,5 @@ SQL function `alive` says whether that process still runs, so a crash needs no c
 (`chats`) and a resident (`residents`) are agents whose sessions are started for them.
 
 This package only keeps these rows. What beginning a session or renaming an agent does to mail, requests and
-files is in `core.session_lifecycle` and `core.agent_lifecycle`.
+files is in `core.agent_lifecycle`.
 """

@@ -1,7 +1,7 @@
 """Sessions: which live process speaks for an agent, and which agent a shell belongs to.
 
 A session is a host's conversation or, if it has none, a connected script or a waiting command. This module
-keeps the rows. `core.session_lifecycle` decides which agent a conversation becomes, and what its end does.
+keeps the rows. `core.agent_lifecycle` decides which agent a conversation becomes, and what its end does.
 """
 
 import json

@@ -1,12 +1,10 @@
-"""Deleting finished mail, by age and by size.
+"""The limits on stored mail: deleting finished mail by age and size, and refusing more in a full inbox.
 
 Mail is counted for each pair of a writer and a destination. When the store is over its size, only the pairs
 that hold more than a fair share lose their oldest mail. A flood or a backlog thus costs no other pair its
 history or its keys.
 
-The limits on unread mail.
-
-Unread mail is never dropped, so a full inbox refuses more. It refuses only the sources that filled it: a
+Unread mail is never deleted, so a full inbox refuses more. It refuses only the sources that filled it: a
 channel, another machine, or an agent here. Mail from any other source still gets in.
 """
 
@@ -27,7 +25,16 @@ ROW_BYTES = 200  # About what a message takes besides its body.
 BYTES_PER_ROW_SCANNED = 100
 MOST_ROWS_SCANNED = 20_000
 
+SMALLEST_INBOX_LIMIT = 1 << 19  # Half of one megabyte. Below it, a send need not look the limit up.
+
+# What one source may have waiting in an inbox that is full.
+SOURCE_MESSAGES = 1_000
+SOURCE_FRACTION = 64
+
 _SIZE = f"bytes + messages * {ROW_BYTES}"
+
+
+# Deleting finished mail
 
 
 def stored_bytes(tx: Transaction) -> int:
@@ -130,11 +137,7 @@ def _delete(tx: Transaction, seq: int, pair: str) -> int:
     return size + ROW_BYTES
 
 
-SMALLEST_INBOX_LIMIT = 1 << 19  # Half of one megabyte. Below it, a send need not look the limit up.
-
-# What one source may have waiting in an inbox that is full.
-SOURCE_MESSAGES = 1_000
-SOURCE_FRACTION = 64
+# Full inboxes
 
 
 def full_inbox_reason(

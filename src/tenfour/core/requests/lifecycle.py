@@ -1,9 +1,8 @@
 """A request's life cycle: asking it, changing its state, ending it, and describing it.
 
-Channel tasks that were open when this home was restored.
-
-The home may have granted such a task in the time that the restore undid, so it grants it to nobody until
-the user reassigns it. An owner that it knows of, or hears of again from another machine, can still answer.
+A task that was open when the home was restored is frozen. The home may have granted it in the time that the
+restore undid, so it grants it to nobody until the user reassigns it. An owner that it knows of, or hears of
+again from another machine, can still answer.
 """
 
 import json
@@ -17,6 +16,9 @@ from tenfour.core.records import Message, Request, to_datetime
 from tenfour.core.states import REQUESTS, RequestState
 from tenfour.errors import Conflict, Invalid
 from tenfour.store.database import Transaction
+
+_OPEN_TASKS = """SELECT seq FROM requests CROSS JOIN messages USING (seq)
+    WHERE ended IS NULL AND channel_id IS NOT NULL AND origin IS NULL"""
 
 
 class RequestStatus(NamedTuple):
@@ -284,8 +286,7 @@ def open_for(tx: Transaction, agent_id: str) -> list[Request]:
     return [view(tx, agent_id, header, with_body=True) for header in messages.by_seqs(tx, seqs)]
 
 
-_OPEN_TASKS = """SELECT seq FROM requests CROSS JOIN messages USING (seq)
-    WHERE ended IS NULL AND channel_id IS NOT NULL AND origin IS NULL"""
+# Frozen tasks
 
 
 def freeze_open_tasks(tx: Transaction) -> None:

@@ -1,4 +1,4 @@
--- Why a delivery is in its state is a code (`ReceiptReason` in core/common/states.py).
+-- Why a delivery is in its state is a code (`ReceiptReason` in core/states.py).
 -- `reason_value` is the name or the number that the code's sentence mentions.
 ALTER TABLE deliveries ADD COLUMN reason TEXT;
 ALTER TABLE deliveries RENAME COLUMN detail TO reason_value;
