@@ -52,7 +52,7 @@ class Struct:
 
     def __init_subclass__(cls) -> None:
         cls._fields += tuple(cls.__annotations__)
-        cls.__match_args__ = cls._fields  # type: ignore[misc]
+        cls.__match_args__ = cls._fields  # type: ignore[attr-defined, misc]
 
     def __init__(self, *values: Any, **named: Any) -> None:
         given = dict(zip(self._fields[: len(values)], values, strict=True), **named)

@@ -35,8 +35,8 @@ def test_an_uncaught_exception_in_a_thread_is_logged(run, home):
 
 def test_of_our_own_error_only_the_fixed_words_are_logged(run, home):
     source = """
-from tenfour.config import setting_parsers
-try: setting_parsers.count(secret)
+from tenfour.config import settings
+try: settings.parse_count(secret)
 except Exception as error: log.error("Refused: %s", error)
 """
     text = logged(run, home, source)

@@ -1,8 +1,7 @@
-"""One parser for each kind of setting. Each takes a value as a file or a variable gives it.
+"""Declares every setting in `SETTINGS`, and loads its value.
 
-Declares every setting and loads its value.
-
-A variable wins over the project's file, that over the home's file, and that over the default.
+A variable wins over the project's file, that over the home's file, and that over the default. Each `parse_`
+function takes a value as a file or a variable gives it.
 """
 
 import json
@@ -18,6 +17,8 @@ from tenfour.errors import Invalid
 from tenfour.structs import Struct
 from tenfour.system import filesystem
 
+FILE = "config.toml"
+FILE_BYTES = 1 << 20
 REFERENCE = re.compile(rf"\$\{{({names.VARIABLE})\}}")
 PUBLIC_RELAYS = "public"
 """In a list of relays, it stands for those that iroh's makers run."""
@@ -153,10 +154,6 @@ def parse_workers(value: Any) -> dict[str, dict[str, Any]]:
         if table.get("command") == []:
             raise Invalid(f"The command of {name} is empty. Name a program.")
     return found
-
-
-FILE = "config.toml"
-FILE_BYTES = 1 << 20
 
 
 class Setting(NamedTuple):

@@ -1,8 +1,7 @@
-"""Keeps files and pipes private on Windows, with access lists that name only the user's SID.
+"""The Windows side of `system`: access lists, named pipes, locks, listeners and syncing.
 
-Windows's named pipes, which only this user can open, and only from this machine.
-
-Locks, listeners and syncing on Windows.
+Files and pipes are kept private by access lists that name only the user's SID. A pipe can be opened only from
+this machine.
 """
 
 import _winapi
@@ -29,6 +28,8 @@ assert sys.platform == "win32"
 
 PRIVATE_FOLDER = 0o777  # So that it inherits the home's list. For 0o700, Python would write its own.
 
+_BUFFER = 1 << 16
+_NO_IMPERSONATION = 0x100000  # SECURITY_SQOS_PRESENT, at the anonymous level.
 _OWNER, _LIST = security.OWNER_SECURITY_INFORMATION, security.DACL_SECURITY_INFORMATION
 # The system and the administrators, who are like root; and two names for a file's owner.
 _HARMLESS = ("S-1-5-18", "S-1-5-32-544", "S-1-3-0", "S-1-3-4")
@@ -103,13 +104,8 @@ def is_exposed(path: Path) -> bool:
 
 def privacy_command(paths: list[Path]) -> str:
     home = paths[0] if paths[0].is_dir() else paths[0].parent
-    return f'icacls "{home}" /reset /t, and then: icacls "{home}" /inheritance:r /grant:r "*{user_sid()}:(OI)(CI)F"'
-
-
-assert sys.platform == "win32"
-
-_BUFFER = 1 << 16
-_NO_IMPERSONATION = 0x100000  # SECURITY_SQOS_PRESENT, at the anonymous level.
+    grant = f'icacls "{home}" /inheritance:r /grant:r "*{user_sid()}:(OI)(CI)F"'
+    return f'icacls "{home}" /reset /t, and then: {grant}'
 
 
 def _pipe_address(name: str) -> str:
@@ -223,9 +219,6 @@ class PipeServer:
             is_done(_winapi.ConnectNamedPipe(self._next, overlapped=True), math.inf)
         taken, self._next = self._next, create_pipe(self._name)
         return Pipe(taken)
-
-
-assert sys.platform == "win32"
 
 
 class FileLock:

@@ -1,6 +1,7 @@
-"""The record of who last edited each file, and the warnings about work on the same file elsewhere.
+"""Records who last edited each file, and warns of work on the same file in another checkout.
 
-The tool calls that the guard has allowed and that have not ended, with what each is expected to change.
+It also tracks the edits that are under way: the tool calls that the guard has allowed and that have not
+ended, with what each is expected to change.
 """
 
 import json

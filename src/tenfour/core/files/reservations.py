@@ -4,7 +4,7 @@ A queued reservation is a row of the same table, with a `wait_id`. Each pattern 
 with the text that its paths must start and end with. That index makes the cost of checking a path
 independent of the number of reservations.
 
-Explains to an agent why it is kept out of a file: who has it, why, since when, and how to reach them.
+The functions at the end explain to an agent who keeps it out of a file, and how to reach them.
 """
 
 import json
@@ -23,6 +23,7 @@ from tenfour.git import checkout
 from tenfour.store.database import Transaction
 from tenfour.structs import as_json
 
+LISTED_HOLDERS = 100  # In an error's details.
 TOPIC = "files"
 
 # A reservation stops counting as soon as the process behind its session or its wait has died.
@@ -325,8 +326,6 @@ def _index_query(pattern: str) -> tuple[str, tuple[str, ...]]:
     suffixes = json.dumps([tail[start:] for start in range(len(tail) + 1)])
     return _NEAR_PATH, (prefixes, suffixes)
 
-
-LISTED_HOLDERS = 100  # In an error's details.
 
 ContactHint = Callable[[str], str]
 """Takes an agent's name, and returns the command or the tool call that sends that agent a message."""

@@ -1,12 +1,11 @@
-"""Reads tree-sitter's parse of a script as statements in the order that they run.
+"""Finds what a bash command would do to files, without running it.
 
-The grammar strays from bash in a few places, and this is the only module that knows it.
-
-Finds what a bash command would do to files, without running it.
+The first half turns tree-sitter's parse into statements in the order that they run, and corrects the few
+places where the grammar differs from bash. The second half, from `effects` on, walks those statements.
 
 This is best effort: it guards against accidents, and is no sandbox. A word that only running the command
-would reveal is skipped, and so is whatever a script, an interpreter, `find` or `xargs` goes on to do.
-Every branch is taken to run, and every `cd` to succeed. Broken syntax yields what could be found.
+would reveal is skipped, and so is whatever a script, an interpreter, `find` or `xargs` goes on to do. Every
+branch is taken to run, and every `cd` to succeed. Broken syntax yields what could be found.
 """
 
 import os
@@ -25,6 +24,8 @@ from tenfour.guards.parsers.bash_words import UNKNOWN, ShellState, StepBudget, e
 from tenfour.guards.parsers.known_commands import OptionGrammar
 from tenfour.system.filesystem import forward_slashes
 
+MAX_LENGTH = 128 * 1024  # about the most that Linux passes to `bash -c`
+MAX_DEPTH = 64
 MAX_PIPES = 4096  # a broken pipeline costs the parser time and memory by the square of its length
 
 _BASH = Language(tree_sitter_bash.language())
@@ -162,9 +163,6 @@ def _join_words(nodes: Iterable[Node]) -> list[str]:
 def _text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
-
-MAX_LENGTH = 128 * 1024  # about the most that Linux passes to `bash -c`
-MAX_DEPTH = 64
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 _DECLARATIONS = {"declare", "export", "local", "readonly", "typeset"}

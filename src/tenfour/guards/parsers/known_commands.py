@@ -1,8 +1,8 @@
-"""Tells a program's options from its operands, by the conventions of getopt.
+"""The programs that the guard knows, and what each does to files.
 
-The programs that write to the files they are given, and which files those are.
-
-The git commands that write files, or that destroy or absorb uncommitted work.
+`PROGRAMS` lists those that write to the files they are given, such as `cp` and `sed -i`. `git_effects` covers
+the git commands that write files, or that destroy, stash or commit uncommitted work. Both tell options from
+operands by the conventions of getopt.
 """
 
 import os
