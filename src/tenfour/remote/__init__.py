@@ -1,8 +1,8 @@
 """Using a Tenfour server on another machine: calling it, giving it steps, and handing it runs.
 
-This package is the calling side, and `tenfour.rpc` is the serving side. `client_transports` carries one
-JSON-RPC call over HTTP, WebSocket or NATS. `run_client` starts and follows runs through a transport. The
-public `Client`, in `tenfour.api.client`, adds the operations of an agent to that.
+This package is the calling side, and `tenfour.rpc` is the serving side. `rpc_client` carries JSON-RPC calls
+over HTTP, WebSocket or NATS, and starts and follows runs with them. The public `Client`, in
+`tenfour.api.client`, adds the operations of an agent to that.
 
 A step that calls a flow may be done by a remote worker, which is a server that offers that flow. The flow
 engine knows only its extension point, which `worker_pool` implements. The pool either calls a server

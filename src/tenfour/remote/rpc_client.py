@@ -1,6 +1,7 @@
-"""Carries a client's JSON-RPC calls to a server, over HTTP, WebSocket or NATS.
+"""Calls a Tenfour server.
 
-Starts runs on a server, and follows them across dropped connections.
+A `Transport` carries JSON-RPC calls over HTTP, WebSocket or NATS. `RunClient` uses one to start runs on the
+server, and follows them across dropped connections.
 """
 
 import asyncio
@@ -34,6 +35,9 @@ T = TypeVar("T")
 
 PROTOCOL = 1
 CONNECT_SECONDS = 10
+POLL_SECONDS = 20
+SHOWN_CHARACTERS = 400
+_PROGRESS_STATES = {"started": "running", "token": "writing"}
 RPC_SUBJECT = "tenfour.rpc.{}"
 _TLS_ADVICE = {
     "CERTIFICATE": "Name its authority in SSL_CERT_FILE.",
@@ -277,11 +281,6 @@ def configured_token(settings: Settings) -> str:
     with suppress(NotFound):  # The server then says that it needs a token.
         return Secrets(settings).expand(settings["remote.token"])
     return ""
-
-
-POLL_SECONDS = 20
-SHOWN_CHARACTERS = 400
-_PROGRESS_STATES = {"started": "running", "token": "writing"}
 
 
 class RunClient:

@@ -8,6 +8,6 @@ network transports, `http_server` and `nats_server`. Both pass their calls to th
 the token, bounds the calls in progress, and makes each call as the token's agent. Operations are
 synchronous and may wait for hours, so each network call has a thread of its own.
 
-The methods are the operations declared in `tenfour.api`, and those in `server_operations`, which start and
+The methods are the operations declared in `tenfour.api`, and those in `offered_flows`, which start and
 follow runs of the offered flows. `openapi` describes them, from the same declarations.
 """

@@ -1,6 +1,7 @@
 """Decides, for every network transport, whose a token is, what it may call, and how much at once.
 
-Runs each synchronous call in a thread of its own, since it may wait for hours.
+The transports are asynchronous, but an operation is synchronous and may wait for hours. So they make each
+call in a thread of its own, with `in_thread` or `answer_in_thread`.
 """
 
 import asyncio
@@ -31,6 +32,9 @@ from tenfour.system import logs
 
 CALLS_AT_ONCE = 256
 LINGER_SECONDS = 60
+T = TypeVar("T")
+
+_POOL = ThreadPoolExecutor(max_workers=sys.maxsize)  # The dispatcher bounds the calls.
 
 NETWORK_OPERATIONS = {
     name: each for name, each in OPERATIONS.items() if each.kind == "agent"
@@ -283,11 +287,6 @@ class ClientConnection(CallHandler):
         )
         present = caller.with_session()
         return present if self._is_persistent else caller._replace(session_id=None)
-
-
-T = TypeVar("T")
-
-_POOL = ThreadPoolExecutor(max_workers=sys.maxsize)  # The dispatcher bounds the calls.
 
 
 def in_thread(function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":

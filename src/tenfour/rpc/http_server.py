@@ -1,6 +1,7 @@
 """Serves JSON-RPC over HTTP and WebSocket, and streams of events as server-sent events.
 
-Listens on a TCP port with Uvicorn, and bounds the number and the slowness of its clients.
+`make_app` builds the routes. `TcpServer` serves them with Uvicorn, and bounds how many clients connect and
+how long one may stall.
 """
 
 import asyncio
@@ -35,6 +36,13 @@ from tenfour.system import logs
 
 HEADERS = {"Tenfour-Protocol": str(PROTOCOL), "Cache-Control": "no-store"}
 KEEP_ALIVE_SECONDS = 15
+HOST, PORT = "127.0.0.1", 8104
+MAX_CONNECTIONS = 512
+TIMEOUT_SECONDS = 30.0
+
+_FULL = (
+    b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+)
 
 
 def make_app(dispatcher: Dispatcher, *, is_loopback: bool) -> Starlette:
@@ -289,15 +297,6 @@ async def _get_events(request: Request, connection: ClientConnection, send: Send
                 after = events[-1][0] if events else after
                 events, more = await in_thread(page, KEEP_ALIVE_SECONDS)
     await write("", more=False)
-
-
-HOST, PORT = "127.0.0.1", 8104
-MAX_CONNECTIONS = 512
-TIMEOUT_SECONDS = 30.0
-
-_FULL = (
-    b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
-)
 
 
 def parse_address(typed: str) -> tuple[str, int]:

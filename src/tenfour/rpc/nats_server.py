@@ -1,6 +1,7 @@
-"""Serves JSON-RPC over NATS. A call is a request to the server's subject, with its token in a header.
+"""Serves calls and remote steps through a NATS broker.
 
-Makes a server a remote worker, which pulls steps from a broker's work queue.
+`NatsServer` answers JSON-RPC calls, each a request to the server's subject with its token in a header.
+`QueueWorker` makes the server a remote worker, which pulls steps from the broker's work queue.
 """
 
 import asyncio
@@ -31,6 +32,11 @@ from tenfour.rpc.dispatcher import CALLS_AT_ONCE, Dispatcher, answer_in_thread, 
 from tenfour.rpc.jsonrpc import RpcReply
 from tenfour.structs import as_json
 from tenfour.system import logs
+
+PULL_SECONDS = 5
+REDELIVER_SECONDS = 0.2
+
+log = logging.getLogger(__name__)
 
 
 class NatsServer:
@@ -111,12 +117,6 @@ class NatsServer:
             await self._send(message, json.dumps({"jsonrpc": "2.0", "id": None, "result": hello}))
         except Exception as error:
             await self._send_failure(message, error)
-
-
-PULL_SECONDS = 5
-REDELIVER_SECONDS = 0.2
-
-log = logging.getLogger(__name__)
 
 
 class QueueWorker:

@@ -1,6 +1,7 @@
-"""The flows that a server offers, and the runs of them that it drives for others.
+"""Offers flows to a server's clients.
 
-Declares the operations that only a server has, on the flows that it offers and a token grants.
+`OfferedFlows` loads the flows and drives their runs. `ServerOperations` declares the methods by which a
+client starts and follows those runs, within what its token grants.
 """
 
 import logging
