@@ -45,7 +45,7 @@ PACKAGE = Path(tenfour.__file__).parent
 REQUIRED = inspect.Parameter.empty
 # Operations name these in quotes, so as not to import them.
 QUOTED = {}
-for _module in ("flows.results", "schedules.timetable", "crews.crew_records"):
+for _module in ("flows.results", "schedules.timetable", "crews.crew_status"):
     QUOTED |= vars(import_module(f"tenfour.{_module}"))
 INTERNAL_DETAILS = {None, "repeated"}  # None stands for `**`.
 INTERNAL_VARIABLES = {"TENFOUR_STEP", "TENFOUR_STEPS", "TENFOUR_WORKER"}
