@@ -82,7 +82,7 @@ SECTIONS = {
     """,
     "The control room": """
         Messages at a time; pairs in the index | {core.room_views:PAGE} | Search covers everything
-        Edits in Files | The latest {web.room_mail:EDITS} | The feed has the rest
+        Edits in Files | The latest {web.room_methods:EDITS_SHOWN} | The feed has the rest
         Rows of a table | 100, with stuck and waiting agents first | Ask for all
         An opened replay | 4 MiB | Use `tenfour replay inspect`
         Steps in a run's graph | 1,000 | Only the timeline is drawn

@@ -198,7 +198,7 @@ class ResidentCommands(Commands):
         folder: str = ".",
         profile: str | None = None,
     ) -> None:
-        """Keep an agent on duty. Mail wakes it, and it replies. Idle, it costs nothing. User only.
+        """Add a resident agent. Mail wakes it, and it replies. Idle, it costs nothing. User only.
 
         name: Its name. Adding one again changes it.
         host: The host or worker to launch. The default is the first installed.
@@ -219,7 +219,7 @@ class ResidentCommands(Commands):
             profile=profile,
         )
         self._terminal.print(
-            added, f"{added['name']} is on duty. Try: tenfour ask {added['name']} 'Who are you?'"
+            added, f"{added['name']} is ready. Try: tenfour ask {added['name']} 'Who are you?'"
         )
 
     @operation("local")

@@ -14,7 +14,7 @@ CREATE INDEX runs_by_family ON runs (family);
 -- Which run of a family has started which `once` step. A row outlasts its run, for as long as the family does.
 CREATE TABLE once_starts (
     family TEXT NOT NULL,
-    step   TEXT NOT NULL,  -- its path, or another of the keys that flows/once.py gives it
+    step   TEXT NOT NULL,  -- its path, or another of the keys that flows/runs/once_steps.py gives it
     run    TEXT NOT NULL,
     PRIMARY KEY (family, step, run)
 ) STRICT, WITHOUT ROWID;
