@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import fleets, flow_steps, growth, links, mail, processes
+from benchmarks import fleets, flow_steps, growth, links, mail, processes, worktree_copies
 
 MEASURES = {
     f"{measure.__module__.removeprefix('benchmarks.')}.{measure.__name__}": measure
@@ -23,6 +23,7 @@ MEASURES = {
         links.between_machines,
         fleets.beside_floors,
         fleets.growth,
+        worktree_copies.beside_cp,
     )
 }
 

@@ -11,6 +11,7 @@ from tenfour.api.file_operations import FileOperations
 from tenfour.api.flow_operations import FlowOperations, ReplayOperations, RunOperations
 from tenfour.api.identify import identify_caller
 from tenfour.api.mail_operations import MailOperations
+from tenfour.api.project_operations import ProjectOperations
 from tenfour.api.request_operations import RequestOperations
 from tenfour.api.schedule_operations import ScheduleOperations
 from tenfour.api.status_operations import StatusOperations
@@ -29,6 +30,7 @@ class Connection(
     RunOperations,
     ReplayOperations,
     CrewOperations,
+    ProjectOperations,
     FlowOperations,
     ScheduleOperations,
     TokenOperations,

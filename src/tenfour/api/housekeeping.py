@@ -90,6 +90,7 @@ def _suspend_after_restore(tx: Transaction) -> list[str]:
     import shlex
 
     from tenfour.core import backups
+    from tenfour.core.projects import trust
     from tenfour.flows.definition import catalog
     from tenfour.flows.runs import run_store
     from tenfour.links import pairing
@@ -101,6 +102,8 @@ def _suspend_after_restore(tx: Transaction) -> list[str]:
     steps = backups.withdraw_permissions(tx)
     for file in catalog.forbid_all(tx):
         steps.append(f"If tools may still start this flow, run `tenfour flow allow {shlex.quote(file)}`.")
+    if trust.withdraw_all(tx):
+        steps.append("In each project whose commands you still trust, run `tenfour trust` again.")
     steps += pending_restore_steps(tx)
     if timetable.exists(tx) or residents.list_all(tx):
         steps.append(

@@ -20,7 +20,7 @@ TOPICS = {
     "channels": "channels create join connect leave chat",
     "files": "check reservations conflicts",
     "flows": "flow replay secrets handoff",
-    "crews": "crew agent schedule",
+    "crews": "crew trust agent schedule",
     "machines": "invite pairing",
     "programs": "mcp serve token",
     "upkeep": "feed config backup background service stop completions demo",

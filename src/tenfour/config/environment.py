@@ -48,7 +48,7 @@ _HOME_VARIABLES = (
     "TENFOUR_HOME_AGENT",
     "TENFOUR_LOG_LEVEL",
 )
-_NETWORK_VARIABLES = (
+NETWORK_VARIABLES = (
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "NO_PROXY",
@@ -139,7 +139,7 @@ def project_neutral(home: Path) -> dict[str, str]:
 
 def for_daemon(home: Path) -> dict[str, str]:
     """Return the variables of the daemon, which serves every project and holds the links."""
-    return project_neutral(home) | _only(_NETWORK_VARIABLES)
+    return project_neutral(home) | _only(NETWORK_VARIABLES)
 
 
 def restrict_to_daemon(home: Path) -> None:

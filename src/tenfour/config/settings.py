@@ -18,6 +18,7 @@ from tenfour.structs import Struct
 from tenfour.system import filesystem
 
 FILE = "config.toml"
+PROJECT_FILE = f".tenfour/{FILE}"
 FILE_BYTES = 1 << 20
 REFERENCE = re.compile(rf"\$\{{({names.VARIABLE})\}}")
 PUBLIC_RELAYS = "public"
@@ -55,6 +56,13 @@ def parse_words(value: Any) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(word, str) for word in value):
         raise Invalid('Write a list of strings, such as ["one", "two"].')
     return value
+
+
+def parse_copy(value: Any) -> list[str]:
+    found = [word.strip() for word in parse_words(value) if word.strip()]
+    if any(".." in each.split("/") or each.startswith("~") or "\0" in each for each in found):
+        raise Invalid("Give each path from the top of the repository, with no `..` or `~`.")
+    return found
 
 
 def parse_machine_keys(value: Any) -> list[str]:
@@ -181,6 +189,15 @@ SETTINGS = {
     "pairing.allowlist": Setting(
         [], parse_machine_keys, "Keys of machines that need no code to join your channels."
     ),
+    "project.setup": Setting(
+        "", parse_text, "A script to run in each new worktree, once it is trusted.", in_project=True
+    ),
+    "project.check": Setting(
+        "", parse_text, "A script that must pass before work is merged, once it is trusted.", in_project=True
+    ),
+    "project.copy": Setting(
+        [], parse_copy, "Ignored files to copy into each worktree, as in .gitignore.", in_project=True
+    ),
     "crew.workers": Setting(
         {}, parse_workers, "What a goal can launch, and with what arguments: a table for each."
     ),
@@ -261,7 +278,7 @@ def variable(key: str) -> str:
 
 def required_variables(home: Path) -> list[str]:
     """Return the variables without which the home's settings cannot be loaded."""
-    values = [value for key, value in _read(home / FILE).items() if not SETTINGS[key].expands_on_use]
+    values = [value for key, value in read_file(home / FILE).items() if not SETTINGS[key].expands_on_use]
     return REFERENCE.findall(str([value for value in values if not isinstance(value, dict)]))
 
 
@@ -273,14 +290,14 @@ def _layers(
         yield key, setting.default, "default"
     if home is None:
         return
-    for key, value in _read(home / FILE).items():
+    for key, value in read_file(home / FILE).items():
         yield (
             key,
             value if SETTINGS[key].expands_on_use else _expand_variables(value, home / FILE, variables),
             str(home / FILE),
         )
-    if project := _project_file(home, folder or home):
-        for key, value in _read(project).items():
+    if project := project_file(home, folder or home):
+        for key, value in read_file(project).items():
             if not SETTINGS[key].in_project:
                 raise Invalid(f"{project}: a project's file may not set {key}. Move it to {home / FILE}.")
             yield key, value, str(project)
@@ -303,9 +320,10 @@ def _expand_variables(value: Any, file: Path, variables: Mapping[str, str]) -> A
         ) from None
 
 
-def _project_file(home: Path, folder: Path) -> Path | None:
+def project_file(home: Path, folder: Path) -> Path | None:
+    """Return the settings file of the project that the folder is in, if it has one."""
     for parent in (folder, *folder.parents):
-        file = parent / ".tenfour" / FILE
+        file = parent / PROJECT_FILE
         if os.path.isfile(file):
             is_home = os.path.realpath(file.parent) in map(
                 os.path.realpath, (home, homes.locate(homes.DEFAULT))
@@ -314,7 +332,8 @@ def _project_file(home: Path, folder: Path) -> Path | None:
     return None
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_file(file: Path) -> dict[str, Any]:
+    """Return what one file sets, by key, as it is written there."""
     if not os.path.isfile(file):
         filesystem.real_path(file)  # A loop of symlinks must not pass for a missing file.
         return {}

@@ -185,6 +185,15 @@ class Token(Struct):
     """This is true in the result of revoking it. A revoked token is not listed."""
 
 
+class Trust(Struct):
+    """A project's settings file, and the commands in it that the user has approved."""
+
+    file: str
+    commands: dict[str, str]
+    """Each command, under the name of its setting: `setup` or `check`."""
+    trusted: bool
+
+
 def why_undeliverable(sent: Sent) -> str | None:
     """Return why nobody will get a message, if that is so."""
     if sent.receipts and all(each.state in ("refused", "unreachable") for each in sent.receipts):

@@ -27,6 +27,7 @@ from tenfour.core.records import (
     Sent,
     Status,
     Token,
+    Trust,
 )
 from tenfour.render import text
 from tenfour.render.text import GUTTER, quoted, sanitize, short_path, table, time_or_date, timestamp
@@ -269,6 +270,14 @@ def _machine(machine: Machine) -> str:
     return "\n  ".join([*lines, f"key {machine.key}"])
 
 
+def _trust(trust: Trust) -> str:
+    file = text.sanitize(trust.file)
+    if not trust.trusted:
+        return f"The commands in {file} are not trusted."
+    lines = [f"  {name}: {text.quoted(command)}" for name, command in trust.commands.items()]
+    return "\n".join([f"Trusted, until {file} changes:", *(lines or ["  It has no commands."])])
+
+
 _FORMATS: dict[type, Callable[[Any], str]] = {
     Agent: _profile,
     Channel: _channel,
@@ -283,6 +292,7 @@ _FORMATS: dict[type, Callable[[Any], str]] = {
     Sent: _sent,
     Status: _status,
     Token: _token,
+    Trust: _trust,
 }
 _TABLES: dict[type, Callable[[Any], str]] = {
     Agent: _agents,
