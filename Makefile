@@ -119,7 +119,7 @@ $(NPM_HOSTS): | .hosts/node/installed
 
 # The install tests have no network, so what they install is fetched beforehand.
 .hosts/wheels/built: .venv/installed requirements-dev.txt
-	$(BIN)/python $(PIP) wheel --constraint requirements-dev.txt --wheel-dir $(@D) hatchling .
+	$(BIN)/python $(PIP) wheel --constraint requirements-dev.txt --wheel-dir $(@D) hatchling editables==0.6 setuptools==84.2.1 .
 	@rm $(@D)/tenfour-*.whl && touch $@
 
 # Later Pythons ask WMI for the version of Windows, which crashes Wine 8.
