@@ -4,7 +4,7 @@ import os
 import subprocess
 import threading
 from tempfile import TemporaryFile
-from typing import Any, TypedDict
+from typing import IO, Any, TypedDict
 
 from tenfour.config import environment, limits
 from tenfour.errors import Invalid, TenfourError
@@ -29,7 +29,12 @@ def command_line(given: list[Any] | str) -> list[str]:
 
 
 def start_command(
-    command: list[str], context: StepContext, stdin: str, variables: dict[str, str], cwd: str, stderr: int
+    command: list[str],
+    context: StepContext,
+    stdin: IO[bytes],
+    variables: dict[str, str],
+    cwd: str,
+    stderr: int,
 ) -> subprocess.Popen[bytes]:
     """Start a command, which is killed with all its descendants when the step is stopped."""
     if not context.folder.is_dir():
@@ -37,24 +42,21 @@ def start_command(
             f"The run's folder, {context.folder}, is gone. Put it back or, to go on in another, run "
             f"`tenfour replay export {context.run_id}` there and fork that file."
         )
-    with TemporaryFile() as given:
-        given.write(values.as_bytes(stdin, "Its standard input"))
-        given.seek(0)
-        context.raise_if_stopped()
-        try:
-            process = subprocess.Popen(
-                programs.runnable(command),
-                cwd=context.folder / cwd,
-                env=variables | {process_tree.MARKER: context.marker},
-                stdin=given,
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-                **programs.NEW_PROCESS_GROUP,
-            )
-        except (OSError, ValueError) as error:
-            raise TenfourError(
-                f"{command[0]} cannot be started: {error}. Check its name and its folder."
-            ) from None
+    context.raise_if_stopped()
+    try:
+        process = subprocess.Popen(
+            programs.runnable(command),
+            cwd=context.folder / cwd,
+            env=variables | {process_tree.MARKER: context.marker},
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            **programs.NEW_PROCESS_GROUP,
+        )
+    except (OSError, ValueError) as error:
+        raise TenfourError(
+            f"{command[0]} cannot be started: {error}. Check its name and its folder."
+        ) from None
     context.on_stop(lambda: process_tree.kill(context.marker, process.pid))
     return process
 
@@ -69,9 +71,13 @@ def run_command(
 ) -> CommandResult:
     """Run a command to its end, with this process's variables and `env` on top of them."""
     variables = environment.inherited() | (env or {})
-    with start_command(
-        command, context, stdin=stdin, variables=variables, cwd=cwd, stderr=subprocess.PIPE
-    ) as process:
+    with TemporaryFile() as given:
+        given.write(values.as_bytes(stdin, "Its standard input"))
+        given.seek(0)
+        process = start_command(
+            command, context, stdin=given, variables=variables, cwd=cwd, stderr=subprocess.PIPE
+        )
+    with process:
         stdout, stderr = _drain(process, context)
     return CommandResult(stdout=stdout, stderr=stderr, code=process.returncode)
 
