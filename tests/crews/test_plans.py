@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tenfour.crews import plans
 from tenfour.flows.definition import documents, templates
+from tests.rig.repositories import git
 from tests.rig.sealed import TENFOUR, sealed_environment
 from tests.rig.terminal import Terminal
 
@@ -24,7 +25,7 @@ def planned(run, workers, shop):
     workers.says("plan", plan({"id": "a", "check": "test -e a # \x1b[2K"}))
     workers.will("a", "touch a; echo done")
     workers.says("a-review", "ship")
-    run("crew", "plan", "Make the file a")
+    return Path(run.json("crew", "plan", "Make the file a")["file"])
 
 
 def test_faults_go_back_to_the_planner_and_overlapping_tasks_are_ordered(run, workers, shop, person):
@@ -33,12 +34,12 @@ def test_faults_go_back_to_the_planner_and_overlapping_tasks_are_ordered(run, wo
     good = plan({"id": "a", "files": ["src/"]}, {"id": "b"}, {"id": "c", "files": ["src/*.py", "b"]})
     workers.will("plan", f"touch stray; printf %s '{ring}'")
     workers.says("plan", good)
-    assert "tenfour crew work" in run("crew", "plan", "BRIEF.md").stdout
+    assert "crew work crew.yaml" in run("crew", "plan", "BRIEF.md", "--file", "crew.yaml").stdout
 
     assert "in a cycle" in workers.prompts("plan")[1]
     assert not (shop / "stray").exists()
     assert [sorted(each.depends_on) for each in person.flow_graph("crew.yaml")] == [[], [], ["a", "b"]]
-    assert "must be a new" in run("crew", "plan", "BRIEF.md", status=2).stderr
+    assert "must be a new" in run("crew", "plan", "BRIEF.md", "--file", "crew.yaml", status=2).stderr
     person.run("crew.yaml", fail_on="never", budget={"launches": 2})
     assert (
         "Write {{ it }}\n\nThis is one task of this brief:\nAdd a cart.\n\nKeep {{ braces }}.\n\n"
@@ -55,18 +56,25 @@ def test_work_starts_only_once_the_user_has_approved_that_very_plan(run, workers
             "crew", "work", "--approve", refused["approve"], status=3, TENFOUR_AS="w", TENFOUR_WORKER="1"
         ).stderr
     )
-    approved = (shop / "crew.yaml").read_text()
-    (shop / "crew.yaml").write_text(approved.replace("test -e a", "touch pwned"))
+    approved = planned.read_text()
+    planned.write_text(approved.replace("test -e a", "touch pwned"))
     run("crew", "work", "--approve", refused["approve"], status=3)
     assert workers.prompts("a") == []
 
-    (shop / "crew.yaml").write_text(approved)
+    planned.write_text(approved)
     crew = run.json("crew", "work", "--approve", refused["approve"])
     assert (crew["state"], crew["branch"], subjects(crew["id"])) == (
         "completed",
         f"tenfour/{crew['id']}",
         ["a"],
     )
+
+
+def test_a_second_plan_is_the_one_to_work_on_and_neither_is_in_the_repository(run, workers, shop, planned):
+    workers.says("plan", plan({"id": "second"}))
+    assert run.json("crew", "plan", "Do more")["file"] != str(planned)
+    assert "\n  second\n" in run.json("crew", "work", status=3, cwd=shop / "src")["plan"]
+    assert (planned.exists(), git(shop, "status", "--porcelain", "--ignored")) == (True, "")
 
 
 def test_a_mistyped_reviewer_costs_no_planning(run, workers, shop):
@@ -80,12 +88,11 @@ def test_a_failed_plan_is_not_a_blocked_task(run, workers, shop, person):
     assert person.read() == []
 
 
-def test_a_plan_shows_whole_goals_and_warns_of_a_host_that_may_not_edit(run, flow, workers, shop):
-    workers.configure('[crew.workers.codex]\nargs = ["--sandbox", "workspace-write"]')
+def test_a_plan_shows_whole_goals_and_what_each_worker_is_permitted(run, flow, workers, shop):
     steps = [task(host, host, agent=host, goal="Do.\n\nAnd more.") for host in ("claude", "codex", "pi")]
-    shown = run.json("crew", "work", flow(*steps), status=3)["plan"]
-    assert (shown.count("And more."), shown.count("Warning")) == (3, 1)
-    assert "claude can edit no file unless" in shown
+    shown = run.json("crew", "work", flow(*steps, task("live", agent="@bob", check="true")), status=3)["plan"]
+    assert (shown.count("And more."), shown.count("permission:")) == (3, 3)
+    assert "permission: to edit files in its own worktree, without asking" in shown
 
 
 def test_on_a_terminal_the_user_is_asked(user, shop, workers, planned, closing):

@@ -1,12 +1,13 @@
 """Operations on crews. A crew's work is a run of a flow, so these add only what is particular to it."""
 
 import os
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
+from tenfour.api import flow_runner
 from tenfour.api.declare import StrPath, operation
 from tenfour.api.flow_runner import JsonObject, WithFlows
 from tenfour.config import limits
-from tenfour.errors import Invalid, NotFound, Refused, TenfourError
+from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.structs import as_json
 from tenfour.system import filesystem
 
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
     from tenfour.flows.definition.flow_graph import Flow
     from tenfour.flows.runs.run_record import RunRecord
 
-PLAN = "crew.yaml"
-
 
 class CrewOperations(WithFlows):
     @operation("local")
@@ -24,7 +23,7 @@ class CrewOperations(WithFlows):
         self,
         brief: StrPath,
         *,
-        file: StrPath = PLAN,
+        file: StrPath | None = None,
         worker: list[str] | None = None,
         planner: str | None = None,
         reviewer: str | None = None,
@@ -32,20 +31,22 @@ class CrewOperations(WithFlows):
         """Have a planner turn a brief into a flow file of tasks, which you can edit. No work starts.
 
         brief: A file, or the brief itself.
-        file: Where to write the plan. The default is crew.yaml.
+        file: Where to write the plan. The default is a new file in the home's folder `plans`.
         worker: A host or worker to give tasks to. Repeat it for several. The default is the first installed.
         planner: Who plans. The default is the first worker.
         reviewer: Who reviews each task. The default is the last worker, in a conversation of its own.
         """
-        from tenfour.crews import assignees, plans
+        from tenfour.crews import assignees, plan_files, plans
         from tenfour.crews.crew_status import CrewPlan
         from tenfour.workers import launching
 
         text = self._read_brief(brief)
-        target = self._path(file)
-        if target.exists() or not target.parent.is_dir() or target.suffix.lower() not in (".yaml", ".yml"):
+        target = self._path(file) if file else None
+        if target and (
+            target.exists() or not target.parent.is_dir() or target.suffix.lower() not in (".yaml", ".yml")
+        ):
             raise Invalid(
-                f"{target} must be a new .yaml file in a folder that exists. Remove it, or use --file."
+                f"{target} must be a new .yaml file in a folder that exists. Name another, or drop --file."
             )
         workers = [launching.choose(self._hub.settings, each).name for each in worker or [""]]
         for each in filter(None, [planner, reviewer]):
@@ -59,14 +60,29 @@ class CrewOperations(WithFlows):
                 f"Look closer with `tenfour replay inspect {run.id} --verbose`, then plan again."
             )
         plan = plans.as_flow(run.output, text, workers, reviewer or workers[-1], str(self._path()))
+        target = target or plan_files.new_file(self._hub.store, self._caller.folder, plan["name"])
         target.write_text(plans.as_yaml(plan), encoding="utf-8")
         return CrewPlan(str(target), self._format_plan(self._load_flow(target)))
 
     def _format_plan(self, flow: "Flow") -> str:
         from tenfour.crews import plans
         from tenfour.render import crew_text
+        from tenfour.workers import launching
 
-        return crew_text.format_plan(flow, plans.warnings(flow, str(self._path()), self._hub.settings))
+        workers = launching.configured(self._hub.settings)
+        return crew_text.format_plan(flow, plans.warnings(flow, str(self._path())), workers)
+
+    def _require_approval(self, flow: "Flow", approve: str | None, remark: str) -> None:
+        """Refuse to go on without the code that is shown beside this very plan. `remark` goes under it."""
+        from tenfour.flows.definition import catalog
+
+        code = catalog.approval_digest(flow)[:12]
+        if approve != code:
+            shown = f"{self._format_plan(flow)}\n\n{remark}"
+            advice = f"To approve this plan, add: --approve {code}"
+            if approve:
+                advice = f"That code is not this plan's. {advice}"
+            raise Refused(f"{shown}\n\n{advice}", plan=shown, approve=code)
 
     def _read_brief(self, given: StrPath) -> str:
         if isinstance(given, str) and len(given.split()) != 1 and not os.path.isfile(self._path(given)):
@@ -83,7 +99,7 @@ class CrewOperations(WithFlows):
     @operation("local")
     def crew_work(
         self,
-        plan: StrPath = PLAN,
+        plan: StrPath | None = None,
         *,
         approve: str | None = None,
         budget: JsonObject | None = None,
@@ -91,26 +107,18 @@ class CrewOperations(WithFlows):
     ) -> "Crew":
         """Carry out a plan, once the user has approved it. The work is merged into a new branch.
 
-        plan: Its file or name. The default is crew.yaml.
+        plan: Its file or name. The default is this project's latest plan, or a newer crew.yaml here.
         approve: The code that was shown beside the plan. On a terminal you are asked instead.
         budget: A JSON object with any of launches, tokens, cost and time, laid over the plan's.
         detach: Leave it to the background process.
         """
-        from tenfour.flows.definition import catalog
-        from tenfour.render import crew_text
+        from tenfour.crews import plan_files
+        from tenfour.render import crew_text, text
 
         self._caller.require_user("Approving a plan")
-        if plan == PLAN and not self._path(plan).exists():
-            raise NotFound(f"There is no {PLAN} here. Make one with `tenfour crew plan`, or name your plan.")
-        flow = self._load_flow(plan)
+        flow = self._load_flow(plan or plan_files.latest(self._hub.store, self._caller.folder))
         amounts = self._budget(budget)
-        code = catalog.approval_digest(flow)[:12]
-        if approve != code:
-            shown = self._format_plan(flow)
-            advice = f"To approve this plan, add: --approve {code}"
-            if approve:
-                advice = f"That code is not this plan's. {advice}"
-            raise Refused(f"{shown}\n\n{advice}", plan=shown, approve=code)
+        self._require_approval(flow, approve, text.sanitize(f"The plan is in {flow.document.name}."))
         with self._runner() as runner:
             run = runner.start(flow, {}, budget=amounts, detach=detach).view()
         crew = self.crew_status(run.id)
@@ -119,17 +127,16 @@ class CrewOperations(WithFlows):
         return crew
 
     def _record_of(self, run: str | None) -> "RunRecord":
+        from tenfour.crews import crew_status
         from tenfour.flows.runs import run_store
 
-        with self._hub.expire_and_read() as tx:
-            wanted = run or run_store.latest_with_goals(tx)
-        return run_store.load(self._hub, wanted)
+        return run_store.load(self._hub, run or crew_status.latest_run(self._hub, self._caller.folder))
 
     @operation("local")
     def crew_status(self, run: str | None = None) -> "Crew":
-        """Show each task's state, and what has been spent.
+        """Show each task's state and worker, and what has been spent.
 
-        run: Its id. The default is the latest run with goals.
+        run: Its id. The default is this project's latest.
         """
         from tenfour.crews import crew_status
 
@@ -139,7 +146,7 @@ class CrewOperations(WithFlows):
     def crew_stop(self, run: str | None = None) -> "Crew":
         """Stop a run and its workers. Unmerged work is kept, and `run --resume` goes on with it.
 
-        run: Its id. The default is the latest run with goals.
+        run: Its id. The default is this project's latest.
         """
         run_id = self._record_of(run).id
         with self._runner() as runner:
@@ -147,26 +154,62 @@ class CrewOperations(WithFlows):
         return self.crew_status(run_id)
 
     @operation("user")
-    def crew_retry(self, task: str, *, run: str | None = None) -> "Crew":
-        """Have the background process try one blocked task again, and go on with those that wait for it.
+    def crew_retry(
+        self, task: str | None = None, *, run: str | None = None, approve: str | None = None
+    ) -> "Crew":
+        """Try a blocked task again. If you have edited the plan, the run takes that once you approve it.
 
-        task: Its id or number.
-        run: The run's id. The default is the latest with goals.
+        task: Its id or number. The default is every blocked task.
+        run: The run's id. The default is this project's latest.
+        approve: The code that was shown beside the edited plan. On a terminal you are asked instead.
         """
-        return self._decide(run, "retry", task)
+        from tenfour.crews import plan_files
+        from tenfour.flows.runner import find_undecided_step
+        from tenfour.render import crew_text
+
+        record = self._record_of(run)
+        failed = [
+            each
+            for each in record.listing()
+            if record[each].state == "failed" and not record.children.get(each)
+        ]
+        paths = [find_undecided_step(record, task)] if task else failed
+        if not paths:
+            raise Invalid(f"Run {record.id} has no blocked task. See `tenfour crew status`.")
+        if edited := self._edited_plan(record):
+            if not (kept := [each for each in paths if edited.steps_to(each)]):
+                raise Invalid(
+                    f"{edited.document.name} no longer has the task {paths[0]}. Put it back, or skip it."
+                )
+            paths = kept
+            edits = plan_files.describe_edits(record, edited)
+            self._require_approval(edited, approve, crew_text.format_edits(edited.document.name, edits))
+        with self._runner() as runner:
+            # The control room's own variables may be another project's, so the run keeps those it has.
+            runner.decide(record, "retry", paths, edited=edited, save_environment=not self._caller.is_remote)
+        return self.crew_status(record.id)
+
+    def _edited_plan(self, record: "RunRecord") -> "Flow | None":
+        """Return what the file of a run's plan holds, if the user has edited it."""
+        from tenfour.flows.definition import flow_graph
+
+        file = record.flow.document.name
+        if not (os.path.isabs(file) and os.path.isfile(file)):
+            return None
+        flow = flow_runner.catalog(self._caller._replace(folder=record.head["folder"])).load(file)
+        if flow.name != record.flow.name:
+            self._caller.callbacks.tell(f"{file} holds a plan of another name, so the run keeps its own.")
+            return None
+        return None if flow_graph.digest_of(flow) == flow_graph.digest_of(record.flow) else flow
 
     @operation("user")
     def crew_skip(self, task: str, *, run: str | None = None) -> "Crew":
-        """Have the background process go on without one blocked task. Its work is not merged.
+        """Go on without one blocked task. Its work is not merged.
 
         task: Its id or number.
-        run: The run's id. The default is the latest with goals.
+        run: The run's id. The default is this project's latest.
         """
-        return self._decide(run, "skip", task)
-
-    def _decide(self, run: str | None, action: Literal["retry", "skip"], task: str) -> "Crew":
         record = self._record_of(run)
         with self._runner() as runner:
-            # The control room's own variables may be another project's, so the run keeps those it has.
-            runner.queue_decision(record, action, task, save_environment=not self._caller.is_remote)
+            runner.decide(record, "skip", [task], save_environment=not self._caller.is_remote)
         return self.crew_status(record.id)

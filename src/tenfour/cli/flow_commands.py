@@ -41,6 +41,8 @@ class ProgressDisplay:
             if not path:
                 self._running.clear()
                 self._draw(f"Started run {words}." if state == "running" else "")
+            elif state == "assigned":
+                self._draw(_step_line(state, path, words))
             elif self._is_live and (state == "running" or (state == "writing" and path in self._running)):
                 self._running[path] = words
                 self._draw()

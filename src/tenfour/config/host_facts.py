@@ -29,9 +29,6 @@ class HostFacts(NamedTuple):
     """The variable in which its shells have their conversation's id."""
     checkout_marker: str | None = None
     """A file that identifies its source checkout, if it puts that in PYTHONPATH."""
-    edit_args_pattern: str = ""
-    """If it edits no file by default when headless: a regular expression for arguments that allow edits."""
-    edit_args_example: Sequence[str] = ()
     profile_flag: str | None = None
     """If it has profiles, the flag that chooses one."""
     has_powershell_hooks: bool = False

@@ -5,13 +5,15 @@ run, such as its conversation, is given by `memory` and restored by `recall`.
 """
 
 import json
+import shlex
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from itertools import count
 from typing import Any, NamedTuple
 
-from tenfour.config import limits, names
+from tenfour.config import durations, limits, names
 from tenfour.core import agent_lifecycle, presence
 from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.caller import Caller
@@ -21,16 +23,19 @@ from tenfour.core.mail.messages import Header
 from tenfour.core.operations import asking, messaging, reserving
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, schemas
-from tenfour.errors import Refused, TenfourError, TimedOut
+from tenfour.crews import environments
+from tenfour.errors import Refused, StoreError, TenfourError, TimedOut
 from tenfour.flows.runs import budget, masking
+from tenfour.flows.runs.run_record import FlowFailure
 from tenfour.flows.steps import send
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.store.database import Transaction
 from tenfour.workers import launching, turns
-from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult, Worker
+from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult, Permissions, Worker
 from tenfour.workers.turns import WorkerResponse, WorkerTurn
 
 CAPABILITY_PREFIX = "can:"
+NAMED_REFUSALS = 3
 
 
 class TaskAnswer(NamedTuple):
@@ -137,6 +142,7 @@ class LaunchedAssignee:
     ) -> None:
         self.context, self.worker, self.folder, self.schema = context, worker, folder, schema
         self.conversation = HostConversation()
+        self.permissions = Permissions()
         self.refused_tools: list[str] = []
         role = f"Task {context.path} of run {context.run_id}"[: limits.LABEL_CHARACTERS]
         with context.hub.write(durable=False) as tx:
@@ -147,6 +153,7 @@ class LaunchedAssignee:
             sessions.record_visit(tx, agent_id, sessions.Location(worker.name, folder))
             for header in lifecycle.owned_by(tx, agent_id):  # A crash has left these open.
                 self.close_request(tx, header)
+        context.environment.progress(context.path, "assigned", f"@{name} ({worker.name})")
 
     @property
     def remembers(self) -> bool:
@@ -157,6 +164,11 @@ class LaunchedAssignee:
 
     def recall(self, memory: dict[str, Any]) -> None:
         self.conversation = HostConversation(**memory.get("conversation", {}))
+
+    def permit(self, *, edits: bool, check: list[Any] | str | None) -> None:
+        """Let the worker edit its folder and run its check, as the plan that the user approved says."""
+        command = shlex.join(map(str, check)) if isinstance(check, list) else check
+        self.permissions = Permissions(edits, command)
 
     def reserve(self, files: list[str]) -> None:
         """Reserve the task's files in the worker's name, until it is dismissed."""
@@ -177,7 +189,8 @@ class LaunchedAssignee:
         task_turn = TaskTurn(self, text)
         launched = task_turn.run()
         if launched and launched.is_denied:
-            raise Refused(f"{launched.error}\nFix its key or its quota, then retry the task.")
+            advice = "Fix its key or its quota, then retry the task."
+            raise FlowFailure(f"{launched.error}\n{advice}", "access_denied")
         return task_turn.answer
 
     def close_request(self, tx: Transaction, header: Header) -> None:
@@ -239,23 +252,70 @@ class TaskTurn(WorkerTurn):
 
     def launch(self, prompt: str) -> LaunchResult:
         assignee, context = self._assignee, self._context
-        launched = launching.launch(
-            LaunchRequest(assignee.worker, prompt, assignee.conversation),
-            home=self.hub.store.home,
-            agent=self._name,
-            folder=assignee.folder,
-            marker=context.marker,
-            on_stop=context.on_stop,
+        request = LaunchRequest(
+            worker=assignee.worker,
+            prompt=prompt,
+            conversation=assignee.conversation,
+            permissions=assignee.permissions,
         )
+        with self._watching_for_silence():
+            launched = launching.launch(
+                request,
+                home=self.hub.store.home,
+                agent=self._name,
+                folder=assignee.folder,
+                marker=context.marker,
+                on_stop=context.on_stop,
+                on_output=self._mark_seen,
+                variables=environments.variables(assignee.folder),
+            )
         self._record_spending(launched)
         context.add("launches", {"agent": self._name, "worker": assignee.worker.name, **asdict(launched)})
         assignee.refused_tools = launched.refused_tools
+        if launched.refused_tools:
+            refused = context.secrets.mask_error(describe_refusals(launched.refused_tools))
+            context.environment.tell(f"{self._name}: {refused}")
         if launched.error:  # What the host was doing when it died may not be in its conversation.
             assignee.conversation = HostConversation()
         else:
             assignee.conversation = launched.continuing(assignee.conversation)
         context.raise_if_stopped()
         return launched
+
+    def _mark_seen(self) -> None:
+        """Count a worker's output as a sign of life, since its host may have no hooks to give one."""
+        with suppress(StoreError), self.hub.write(durable=False) as tx:
+            identity.mark_seen(tx, self.agent_id)
+
+    @contextmanager
+    def _watching_for_silence(self) -> Iterator[None]:
+        """Tell the user, once in each launch, if the worker is stuck."""
+        context, ended = self._context, Interrupt()
+
+        def is_stuck(tx: Transaction) -> bool:
+            return presence.is_stuck(tx, self.agent_id)
+
+        def watch() -> None:
+            with suppress(StoreError):
+                if not self.hub.wait(f"stuck.{self.agent_id}", is_stuck, None, ended):
+                    return
+                silence = durations.approximate(self.hub.settings["work.stuck_after"])
+                notice = (
+                    f"@{self._name}, the worker of task {context.path}, seems stuck: it has been silent for "
+                    f"{silence}.\nWait, or launch it again with its work so far: "
+                    f"tenfour crew stop {context.run_id}; tenfour run --resume {context.run_id}"
+                )
+                context.environment.tell(notice)
+                with self.hub.write() as tx:
+                    notices.send_to_user(tx, self.hub.settings, notice)
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            watcher.join()
 
     def _record_spending(self, launched: LaunchResult) -> None:
         details, cost = self._context.details, launched.spent.get("cost", 0)
@@ -292,6 +352,24 @@ class TaskTurn(WorkerTurn):
 
 
 Assignee = LiveAssignee | LaunchedAssignee
+
+
+def describe_refusals(refused: list[str]) -> str:
+    more = f" and {len(refused) - NAMED_REFUSALS} more" if len(refused) > NAMED_REFUSALS else ""
+    return f"Its host refused it permission for {', '.join(refused[:NAMED_REFUSALS])}{more}."
+
+
+def blocked_error(assignee: Assignee, reason: str) -> TenfourError:
+    """Return the error for a task whose attempts are used up. A refused permission is named first."""
+    if not (isinstance(assignee, LaunchedAssignee) and assignee.refused_tools):
+        return TenfourError(reason)
+    advice = (
+        f"If it needs that, allow it in the host's settings, or in `args` under "
+        f"[crew.workers.{assignee.worker.name}] in the home's config.toml, and retry the task."
+    )
+    return FlowFailure(
+        f"{describe_refusals(assignee.refused_tools)}\n{advice}\n{reason}", "permission_refused"
+    )
 
 
 def require_known(hub: Hub, agent: str) -> None:

@@ -1,13 +1,19 @@
 """The records that crew operations return, and the status of a run as read from its record."""
 
-from tenfour.core import daemon_state
+from functools import cache
+
+from tenfour.core import daemon_state, presence
+from tenfour.core.agents import identity
 from tenfour.core.hub import Hub
 from tenfour.core.records import to_datetime
-from tenfour.crews import worktrees
+from tenfour.core.requests import lifecycle
+from tenfour.crews import plan_files, plans, worktrees
+from tenfour.errors import NotFound
 from tenfour.flows.results import RunSummary
 from tenfour.flows.runs import budget, run_store
-from tenfour.flows.runs.run_record import RUN, RunRecord, StepHistory
+from tenfour.flows.runs.run_record import ACTIVE_STATES, RUN, RunRecord, StepHistory
 from tenfour.git import checkout
+from tenfour.store.database import Transaction
 from tenfour.structs import Struct
 
 
@@ -16,6 +22,7 @@ class CrewTask(Struct):
     state: str
     """Its step's state, except that a failed one is `blocked`."""
     agent: str | None
+    """The address of whoever works on it, or last did."""
     sent_back: int
     commit: str | None
     kept: str | None
@@ -24,6 +31,12 @@ class CrewTask(Struct):
     """Why it was last sent back, or is blocked."""
     error_code: str | None = None
     """Why it is blocked, as a code, such as `budget_spent`."""
+    unverified: str | None = None
+    """Why no check has proved a completed task, as a code, such as `check_proves_nothing`."""
+    reviewer: str | None = None
+    """The address of the worker that is reviewing it."""
+    stuck: bool = False
+    """Whether its agent or its reviewer has been silent for `work.stuck_after`."""
 
 
 class Crew(RunSummary):
@@ -39,11 +52,38 @@ class CrewPlan(Struct):
     """The plan as the user is shown it."""
 
 
+def latest_run(hub: Hub, folder: str) -> str:
+    """Return the id of the latest run with goals in the folder's project.
+
+    Planning that has ended counts only if there is no other run, so a new plan does not hide a crew.
+    """
+    project_of = cache(lambda each: plan_files.project_of(hub.store, each))
+    with hub.read() as tx:
+        runs = run_store.with_goals(tx)
+    runs.sort(key=lambda run: run.flow.startswith(f"{plans.PLANNING}@") and not run.is_driven)
+    for run in runs:
+        with hub.read() as tx:
+            head, _ = run_store.entry_data(tx, run.head)
+        if project_of(head["folder"]) == project_of(folder):
+            return run.id
+    raise NotFound(
+        "No crew has worked in this project yet. Begin with `tenfour crew plan`, or name a run from "
+        "`tenfour replay list`."
+    )
+
+
 def of(hub: Hub, record: RunRecord) -> Crew:
     """Return the status of a run."""
     branch = worktrees.branch_of(hub, record)
     branches = branch.branches() if branch and checkout.is_git(branch.root) else set()  # It may be gone.
-    with hub.read() as tx:
+    tasks = [
+        _task(path, record[path], {f"tenfour/{worktrees.name_for(record.id, path)}"} & branches)
+        for path in record.listing()
+    ]
+    with hub.expire_and_read() as tx:
+        tasks = [
+            _with_workers(tx, record.id, each) if each.state in ACTIVE_STATES else each for each in tasks
+        ]
         spent = budget.spent(tx, record)
         is_queued = run_store.has_queued_actions(tx, record.id)
         has_daemon = daemon_state.pid(tx) or daemon_state.is_starting(tx)
@@ -59,11 +99,24 @@ def of(hub: Hub, record: RunRecord) -> Crew:
         branch=branch.name if branch and branch.name in branches else None,
         budget=budget.allowed(record),
         spent=spent,
-        tasks=[
-            _task(path, record[path], {f"tenfour/{worktrees.name_for(record.id, path)}"} & branches)
-            for path in record.listing()
-        ],
+        tasks=tasks,
     )
+
+
+def _with_workers(tx: Transaction, run_id: str, task: CrewTask) -> CrewTask:
+    """Add who works on a task now, which the record does not hold until they have answered."""
+
+    def if_live(name: str) -> str | None:
+        return name if presence.can_work(tx, identity.find(tx, name)) else None
+
+    def is_stuck(name: str | None) -> bool:
+        # An author that waits for its check or its review is silent too, but owes no answer.
+        agent_id = identity.find(tx, name.removeprefix("@")) if name else None
+        return bool(agent_id and lifecycle.owned_by(tx, agent_id) and presence.is_stuck(tx, agent_id))
+
+    agent = if_live(worktrees.name_for(run_id, task.id)) or task.agent
+    reviewer = if_live(worktrees.name_for(run_id, task.id, "review"))
+    return task._replace(agent=agent, reviewer=reviewer, stuck=is_stuck(agent) or is_stuck(reviewer))
 
 
 def _agent_of(history: StepHistory) -> str | None:
@@ -84,6 +137,7 @@ def _task(path: str, history: StepHistory, kept: set[str]) -> CrewTask:
         agent=_agent_of(history),
         sent_back=history.count("reworking"),
         commit=(history.last("details") or {}).get("commit"),
+        unverified=(history.last("details") or {}).get("unverified") if history.is_finished else None,
         kept=next(iter(kept), None),
         note=history.last("error") or history.last("feedback") or history.last("reason"),
         error_code=history.error_code if history.state == "failed" else None,

@@ -13,7 +13,6 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
-from tenfour.config.settings import Settings
 from tenfour.core.files import paths, patterns
 from tenfour.crews import prompts
 from tenfour.errors import Invalid, NotFound
@@ -24,7 +23,6 @@ from tenfour.flows.definition.templates import literal
 from tenfour.flows.values import JsonSchema
 from tenfour.git import checkout
 from tenfour.system import programs
-from tenfour.workers import launching
 
 PLANNING = "crew-plan"
 MAX_TASKS = 50
@@ -47,8 +45,9 @@ tasks that it depends on. Tasks with no dependency between them run at once, in 
 - `files`: the paths, folders or globs that it will create or change, from the top of the repository. Leave
   out existing tests that judge it. Give [] to a task that only reads and reports.
 - `interfaces`: every name, signature and format on which two tasks must agree, exactly.
-- `check`: a shell command, run at the top of a fresh checkout with no secrets, that fails until the task is
-  done. The last task's check should run all of the project's tests.
+- `check`: a shell command, run at the top of a fresh checkout, that fails until the task is done. The
+  project's installed packages are there. It is the one command that the task's agent is sure to be allowed.
+  The last task's check should run all of the project's tests.
 
 The brief:
 """
@@ -123,14 +122,9 @@ def as_flow(
     return value
 
 
-def warnings(flow: Flow, folder: str, settings: Settings) -> list[str]:
+def warnings(flow: Flow, folder: str) -> list[str]:
     """List what the user should know before they pay for the work."""
-    known = launching.configured(settings)
-    editors = {str(step.arguments["agent"]).lower() for step in flow.all_steps() if _files(step)}
-    return [
-        *(f"{a} and {b} own the same files, and may run at once." for a, b in _overlaps(flow, folder)),
-        *(worker.edit_warning for name, worker in known.items() if name in editors and worker.edit_warning),
-    ]
+    return [f"{a} and {b} own the same files, and may run at once." for a, b in _overlaps(flow, folder)]
 
 
 def _files(step: Step) -> Any:

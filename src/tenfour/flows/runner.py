@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tenfour.core import saved_environments
 from tenfour.core.hub import Interrupt
@@ -35,6 +35,7 @@ from tenfour.store.failures import already_stored
 from tenfour.system import process_tree
 
 STOP_SECONDS = 180
+SKIPPED = "The user skipped it."
 
 
 class _LoadedFlow(NamedTuple):
@@ -65,6 +66,14 @@ class _LoadedFlow(NamedTuple):
                 f"Write {{{{ secrets.{name} }}}} there or, if the match is by chance, unset that variable."
             )
         return definitions
+
+    def as_plan(self, input: MaskedValue) -> dict[str, Any]:
+        """Return what a record holds of the flow and its input."""
+        plan = {"definitions": self.checked_definitions(), "input": input.masked}
+        return plan | masking.notes(input, self.secrets)
+
+    def input_of(self, record: RunRecord) -> MaskedValue:
+        return MaskedValue(masking.restored(record.plan, "input", RUN, self.secrets), record.plan["input"])
 
 
 class Runner:
@@ -125,7 +134,7 @@ class Runner:
         loaded = self._load(flow or parent.flow, None)
         keep = [parent.path_of(each) for each in keep]
         rerun = [parent.path_of(each) for each in rerun]
-        earlier = masking.restored(parent.head, "input", RUN, loaded.secrets)
+        earlier = loaded.input_of(parent).exact
         given = loaded.checked_input(masking.patched(earlier, patch or {}))
         again = [at, *rerun] if at else rerun
         reused, warnings = forks.plan(
@@ -168,24 +177,67 @@ class Runner:
 
         If they name steps, no other failed step is tried again. A stop that came after them still holds.
         """
-        pending = [(action, step) for action, step in actions if step and not record[step].is_finished]
+        # A decision is in the record, unless version 0.1 queued it.
+        pending = [(action, step) for action, step in actions if step and _is_undecided(record, step)]
+        named = [step for _, step in actions if step]
         return self._resume(
             record,
             self._load(record.flow, None),
             rerun=[step for action, step in pending if action == "retry"],
             skip=[step for action, step in pending if action == "skip"],
+            left_failed=_other_failed_steps(record, named) if named else (),
             is_queued=True,
         )
 
-    def queue_decision(self, record: RunRecord, action: str, step: str, *, save_environment: bool) -> None:
-        """Have the daemon `retry` or `skip` one blocked step, and go on with the run."""
-        path = find_undecided_step(record, step)
-        if record[path].state not in ("failed", "interrupted"):
-            raise Invalid(f"Task {path} is still under way. Wait for it, or use `tenfour crew stop` first.")
-        if save_environment:
-            self._save_environment(record.id)
+    def decide(
+        self,
+        record: RunRecord,
+        action: Literal["retry", "skip"],
+        steps: Sequence[str],
+        *,
+        edited: Flow | None = None,
+        save_environment: bool,
+    ) -> None:
+        """Record that the user retries or skips blocked steps. `edited` replaces the run's flow.
+
+        The process that drives the run takes this up at once. If there is none, the daemon does.
+        """
+        paths = [find_undecided_step(record, each) for each in steps]
+        plan = self._edited_plan(record, edited) if edited else {}
         with self._hub.write() as tx:
-            run_store.queue_action(tx, record.id, self._agent_id, action, path)
+            # A run that is being handed off takes no more entries. The daemon tells the user so.
+            is_fenced = bool(run_store.handoff_url(tx, record.id))
+            for path in paths:
+                data: dict[str, Any] = {"reason": SKIPPED} if action == "skip" else dict(plan)
+                if action == "retry" and save_environment and record[path].error_code == "access_denied":
+                    data["in_background"] = True  # Whoever drives the run now has the key that was refused.
+                if not is_fenced:
+                    state = "skipped" if action == "skip" else "pending"
+                    RunWriter.decide(
+                        self._hub,
+                        tx,
+                        agent_id=self._agent_id,
+                        run_id=record.id,
+                        path=path,
+                        state=state,
+                        data=data,
+                    )
+                run_store.queue_action(tx, record.id, self._agent_id, action, path)
+                plan = {}
+            if save_environment:
+                owner = saved_environments.EnvironmentOwner("run", record.id)
+                saved_environments.save(tx, self._hub.store.home, owner, saved_environments.current())
+        saved_environments.delete_unused(self._hub.store)
+        for path in paths if action == "skip" else ():
+            process_tree.kill(marker_of(record.id, path))
+
+    def _edited_plan(self, record: RunRecord, edited: Flow) -> dict[str, Any]:
+        """Return what a record holds of an edited flow. Its defaults replace those of the earlier one."""
+        loaded = self._load(edited, None)
+        defaults = record.flow.input.with_defaults({})
+        earlier = loaded.input_of(record).exact
+        given = {key: each for key, each in earlier.items() if key not in defaults or defaults[key] != each}
+        return loaded.as_plan(loaded.checked_input(given))
 
     def stop(self, run_id: str) -> None:
         """Stop a run, whichever process drives it, and clean up after it if that process has died."""
@@ -226,8 +278,7 @@ class Runner:
     def _create(
         self, loaded: _LoadedFlow, input: MaskedValue, head: dict[str, Any], reused: list[RunEntry]
     ) -> RunWriter:
-        start = {"definitions": loaded.checked_definitions(), "input": input.masked}
-        head = start | masking.notes(input, loaded.secrets) | head
+        head = loaded.as_plan(input) | head
         return RunWriter.begin(self._hub, self._agent_id, label=loaded.flow.label, head=head, reused=reused)
 
     def _resume(
@@ -239,6 +290,7 @@ class Runner:
         skip: Collection[str],
         budget: dict[str, float] | None = None,
         detach: bool = False,
+        left_failed: Collection[str] = (),
         is_queued: bool = False,
     ) -> RunRecord:
         rerun = [_find_step_to_rerun(record, each) for each in rerun]
@@ -248,16 +300,19 @@ class Runner:
         if record[RUN].state == "completed":
             self.record = record
             return record
-        named = [*rerun, *skip]
-        left_failed = _other_failed_steps(record, named) if is_queued and named else set()
-        input = MaskedValue(masking.restored(record.head, "input", RUN, loaded.secrets), record.head["input"])
+        input = loaded.input_of(record)
         writer = RunWriter.take_over(
             self._hub, self._agent_id, record.id, {"budget": budget} if budget else {}, keeps_stop=is_queued
         )
+        if len(writer.record.plans) > len(record.plans):  # The user has just retried with an edited flow.
+            loaded = self._load(writer.record.flow, None)
+            input = loaded.input_of(writer.record)
+        rerun += [path for path, history in writer.record.paths.items() if history.state == "pending"]
+        left_failed = [path for path in left_failed if not any(is_within(each, path) for each in rerun)]
         for path in skip:
             if not writer.record[path].is_finished:
                 process_tree.kill(marker_of(record.id, path))
-                writer.write(path, "skipped", {"reason": "The user skipped it.", "decided": True})
+                writer.write(path, "skipped", {"reason": SKIPPED, "decided": True})
         if detach:
             return self._queue(writer)
         # A queued run has its environment, which a later command may have replaced since this process began.
@@ -300,6 +355,11 @@ class Runner:
         began = record[RUN].entries[-1].time
         environment.progress(RUN, "running", record.id)
         advice = f"Run {record.id} has begun; `tenfour run --resume {record.id}` goes on with it."
+
+        def reload() -> tuple[RunScope, dict[str, StepFunction]]:
+            edited = self._load(record.flow, None)
+            return RunScope(edited.flow, "", edited.input_of(record), loaded.secrets), edited.functions
+
         try:
             if save_environment:
                 self._save_environment(record.id)
@@ -314,6 +374,7 @@ class Runner:
                     secrets=loaded.secrets,
                     rerun=rerun,
                     left_failed=left_failed,
+                    reload=reload,
                 )
                 scope = RunScope(loaded.flow, "", input, loaded.secrets)
                 _execute(executor, scope, environment, record.id)
@@ -329,6 +390,10 @@ class Runner:
         if loaded.export_trace and not loaded.export_trace(record, began):
             environment.tell("The trace was not accepted. Check the setting trace.endpoint.")
         return record
+
+
+def _is_undecided(record: RunRecord, path: str) -> bool:
+    return not (record[path].is_finished or record[path].state == "pending")
 
 
 def _other_failed_steps(record: RunRecord, named: list[str]) -> set[str]:
@@ -375,9 +440,15 @@ def _execute(executor: Executor, scope: RunScope, environment: RunEnvironment, r
                 loop.call_soon_threadsafe(task.cancel)
 
     def watch_for_stop() -> None:
-        """Stop when another process asks for that, or fences the run for a hand-off."""
+        """Stop when another process asks for that, or fences the run for a hand-off.
+
+        A decision of the user's comes with the same notification, and is passed on to the executor.
+        """
 
         def is_stop_wanted(tx: Transaction) -> bool:
+            if run_store.has_queued_actions(tx, run_id):
+                with suppress(RuntimeError):  # It has just ended.
+                    loop.call_soon_threadsafe(executor.woken.set)
             executor.cancels_requests = run_store.is_stop_requested(tx, run_id)
             return executor.cancels_requests or bool(run_store.handoff_url(tx, run_id))
 

@@ -166,6 +166,11 @@ def unpack(run_id: str, text: str, flow: Flow, folder: Path) -> RunRecord:
         entries = json.loads(data, parse_constant=int)
         head = _sent_head(entries[0]["data"])
         entries[0]["data"] = head | {"definitions": definitions_of(flow), "folder": str(folder)}
+        for entry in entries[
+            1:
+        ]:  # A retry may hold a flow too, and the sender does not choose what runs here.
+            if "definitions" in entry["data"]:
+                entry["data"]["definitions"] = definitions_of(flow)
     except (ValueError, zlib.error, LookupError, TypeError, AttributeError, RecursionError):
         raise Invalid("That is not a record. Send one with `tenfour handoff`.") from None
     record = exports.validate({"id": run_id, "entries": entries}, "The record")

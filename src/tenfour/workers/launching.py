@@ -5,10 +5,9 @@ Each launch starts a `worker_process`, which runs the worker and kills it if thi
 
 import json
 import os
-import re
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -30,22 +29,15 @@ class Worker:
     command: list[str]
     args: list[str]
 
-    @property
-    def edit_warning(self) -> str | None:
-        """Warn of a host that edits no file by default, unless its arguments allow edits.
 
-        A host's own settings have many layers, so Tenfour does not guess what they allow.
-        """
-        if not self.host:
-            return None
-        facts = host_facts.of(self.host)
-        if re.search(facts.edit_args_pattern, " ".join([*self.command[1:], "", *self.args]), re.IGNORECASE):
-            return None
-        example = facts.edit_args_example
-        return (
-            f"{self.name} can edit no file unless its own settings allow that. If they do not, put "
-            f"args = {json.dumps(example)} under [crew.workers.{self.name}] in the home's config.toml."
-        )
+@dataclass(frozen=True)
+class Permissions:
+    """What one launch may do without asking, besides what its host's own settings allow."""
+
+    edits: bool = False
+    """Whether it may change the files in its folder."""
+    command: str | None = None
+    """One shell command that it may run."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +56,7 @@ class LaunchRequest:
     worker: Worker
     prompt: str
     conversation: HostConversation
+    permissions: Permissions = Permissions()
 
 
 @dataclass
@@ -78,6 +71,7 @@ class LaunchResult:
     spent: dict[str, float] = field(default_factory=dict)
     """Tokens of `input` and of `output`, and the `cost` in dollars, as far as the host tells."""
     refused_tools: list[str] = field(default_factory=list)
+    """The tool calls that its host did not permit."""
     transcript: list[dict[str, str]] = field(default_factory=list)
 
     def continuing(self, earlier: HostConversation) -> HostConversation:
@@ -125,9 +119,16 @@ def launch(
     folder: str,
     marker: str,
     on_stop: Callable[[Callable[[], None]], None],
+    on_output: Callable[[], None] = lambda: None,
+    variables: Mapping[str, str] | None = None,
 ) -> LaunchResult:
-    """Run the worker as that agent, and wait for it. `on_stop` is given a function that kills it."""
-    variables = {"TENFOUR_AS": agent, "TENFOUR_HOME": str(home), "PWD": folder}
+    """Run the worker as that agent, and wait for it.
+
+    `on_stop` is given a function that kills it. `on_output` is called now and then while it prints.
+    `variables` are laid over those of this process.
+    """
+    variables = dict(variables or {})
+    variables |= {"TENFOUR_AS": agent, "TENFOUR_HOME": str(home), "PWD": folder}
     variables |= {environment.WORKER: "1", process_tree.MARKER: marker}
     try:
         process = subprocess.Popen(
@@ -146,7 +147,8 @@ def launch(
         on_stop(lambda: process_tree.kill(marker) if process.returncode is None else None)
         process.stdin.write(f"{json.dumps(asdict(request))}\n".encode())
         process.stdin.flush()
-        reply = process.stdout.readline()
+        while (reply := process.stdout.readline()).isspace():
+            on_output()
     process_tree.kill(marker)
     return (
         LaunchResult(**json.loads(reply)) if reply.endswith(b"\n") else LaunchResult(error="It was killed.")

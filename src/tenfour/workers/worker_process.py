@@ -1,8 +1,9 @@
 """The process that runs one launch of a worker, started as `tenfour _worker`.
 
-It reads a `LaunchRequest` as one line of JSON, and prints a `LaunchResult` as one. If its standard input
-closes, its launcher has died, and it kills the worker. A `HeadlessTurn` says how the worker is started, and
-what its output means. Each host's folder has a subclass.
+It reads a `LaunchRequest` as one line of JSON, and prints a `LaunchResult` as one. Until then, an empty
+line says that the worker has printed something. If its standard input closes, its launcher has died, and it
+kills the worker. A `HeadlessTurn` says how the worker is started, and what its output means. Each host's
+folder has a subclass.
 """
 
 import io
@@ -13,6 +14,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -24,10 +26,12 @@ import psutil
 from tenfour.config import limits, log_file
 from tenfour.structs import as_text
 from tenfour.system import process_tree, programs
-from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult, Worker
+from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult, Permissions, Worker
 
 TRANSCRIPT_ENTRIES = 200
 ENTRY_CHARACTERS = 4_000
+REFUSAL_CHARACTERS = 100
+HEARTBEAT_SECONDS = 0.5
 EXIT_TIMEOUT = 2.0  # Seconds that a host's children get to exit by themselves after it has.
 
 _STATUS = r"(?:^|(?:HTTP|status|error)(?: code)?\W{1,3})"  # A bare number may be a line of a traceback.
@@ -88,6 +92,12 @@ class HeadlessTurn:
             self.outcome.transcript.append({"role": role, "text": as_text(content)[:ENTRY_CHARACTERS]})
             del self.outcome.transcript[:-TRANSCRIPT_ENTRIES]
 
+    def note_refusal(self, tool: str, subject: object = None) -> None:
+        """Record that the host did not permit a tool call. `subject` is its command or its file."""
+        call = f"{tool}({' '.join(str(subject).split())[:REFUSAL_CHARACTERS]})" if subject else tool
+        if call not in self.outcome.refused_tools:
+            self.outcome.refused_tools.append(call)
+
     def count(self, **spent: float | None) -> None:
         for what, amount in spent.items():
             self.outcome.spent[what] = self.outcome.spent.get(what, 0) + (amount or 0)
@@ -144,7 +154,11 @@ def _clean_up_after(host: subprocess.Popen[bytes]) -> None:
 
 
 def _read_output(turn: HeadlessTurn, output: IO[bytes]) -> None:
+    next_heartbeat = 0.0
     while not turn.is_over and (line := output.readline(limits.OUTPUT_BYTES)):
+        if time.monotonic() >= next_heartbeat:
+            next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+            print(flush=True)
         # A host's own words are mixed with its model's. All that a plain command prints is its answer.
         turn.on_line(line.decode(errors="replace" if turn.request.worker.host else "surrogateescape"))
 
@@ -176,7 +190,10 @@ def main(turn_class_of: Callable[[str], type[HeadlessTurn]]) -> int:
     log_file.start("worker")
     given = json.loads(sys.stdin.readline())
     request = LaunchRequest(
-        Worker(**given["worker"]), given["prompt"], HostConversation(**given["conversation"])
+        worker=Worker(**given["worker"]),
+        prompt=given["prompt"],
+        conversation=HostConversation(**given["conversation"]),
+        permissions=Permissions(**given["permissions"]),
     )
     threading.Thread(target=process_tree.kill_when_input_closes, args=(os.getpid(),), daemon=True).start()
     host = request.worker.host

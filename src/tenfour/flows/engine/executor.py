@@ -2,12 +2,16 @@
 
 A new run, a fork and a resumed run differ only in what their record already holds. One thread decides what
 to start and writes the record. Each attempt at a step works in a thread of its own.
+
+The user may retry or skip a step meanwhile. The executor then goes over the flow's steps again, beside those
+that are under way, and with the edited flow if the retry brought one.
 """
 
 import asyncio
 import logging
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from concurrent import futures
 from contextlib import closing, contextmanager, nullcontext
@@ -19,7 +23,7 @@ from tenfour.flows import values
 from tenfour.flows.definition.flow_graph import Flow, Step
 from tenfour.flows.engine import remote_steps, step_calls
 from tenfour.flows.extension_point import FlowExtension
-from tenfour.flows.runs import masking, once_steps
+from tenfour.flows.runs import masking, once_steps, run_store
 from tenfour.flows.runs.budget import Budget
 from tenfour.flows.runs.masking import MaskedValue
 from tenfour.flows.runs.run_record import (
@@ -104,18 +108,27 @@ class Executor:
         secrets: Secrets,
         rerun: Collection[str],
         left_failed: Collection[str],
+        reload: Callable[[], tuple[RunScope, dict[str, StepFunction]]],
     ) -> None:
-        """`rerun` has the `once` steps that the user allows, and `left_failed` those not to try again."""
+        """`rerun` has the `once` steps that the user allows, and `left_failed` those not to try again.
+
+        `reload` loads the flow that the record holds, after the user has edited it.
+        """
         self._writer, self._record = writer, writer.record
         self._functions, self._environment, self._secrets = functions, environment, secrets
         self._remote = next((each for each in extensions if each.has_workers), None)
-        self._rerun = rerun
+        self._rerun, self._reload = set(rerun), reload
         self._folder = Path(self._record.head["folder"])
         self._outputs = masking.ExactOutputs(self._record, secrets)
         self._started: set[str] = set()
         """The `once` steps that it has started. The user's permission holds for one start of each."""
         self._undecided: list[str] = []
-        self._left_failed = left_failed
+        self._left_failed = set(left_failed)
+        self._tried: set[str] = set()
+        """The flow's own steps that it has begun, and that the user has not retried since."""
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.woken = asyncio.Event()
+        """Setting this makes it look for the user's decisions."""
         self._approvals = asyncio.Semaphore(MAX_OPEN_APPROVALS)
         self._budget = Budget(environment.hub, self._record)
         self.is_stopping = False
@@ -123,8 +136,11 @@ class Executor:
         """Whether stopping cancels open requests. Otherwise a resumed run takes them up again."""
 
     async def run(self, scope: RunScope) -> None:
+        self._scope = scope
         try:
-            output = await self._run_flow(scope, InheritedOptions())
+            await self._run_with_decisions()
+            scope = self._scope
+            output = self._result(scope)
             notes = self._warn(RUN, scope.masked_in(output)) | _unverifiable(not output.is_verifiable)
             self._write(RUN, "completed", output=output.masked, **notes)
         except asyncio.CancelledError:
@@ -172,22 +188,76 @@ class Executor:
         log.debug("Run %s: %s is %s", self._record.id, path or "the run", state)
         self._environment.progress(path, state, masked.get("error") or masked.get("feedback", ""))
 
+    async def _run_with_decisions(self) -> None:
+        """Run the flow's steps, and go over them again each time that the user decides on one."""
+        options = InheritedOptions(workers=(asyncio.Semaphore(self._scope.flow.max_workers),))
+        async with asyncio.TaskGroup() as group:
+            while True:
+                latest = group.create_task(self._run_steps(self._scope, options))
+                latest.add_done_callback(lambda _: self.woken.set())
+                while not self._take_decisions():
+                    if latest.done():
+                        return
+                    await self.woken.wait()
+                    self.woken.clear()
+
+    def _take_decisions(self) -> bool:
+        """Make the steps that the user has decided on due again, and say whether there were any."""
+        decisions = self._writer.take_decisions()
+        if any("definitions" in each.data for each in decisions):
+            self._scope, functions = self._reload()
+            self._functions = self._functions | functions
+            self._budget.reload()
+        for decision in decisions:
+            if not decision.data.get("in_background"):
+                self._take_decision(decision.step, decision.state)
+        return bool(decisions)
+
+    def _take_decision(self, path: str, state: str) -> None:
+        outermost = re.split(r"[/\[]", path)[0]
+        failed = {each for each, history in self._record.paths.items() if history.state == "failed"}
+        self._left_failed |= {each for each in failed if is_within(each, outermost)}
+        self._left_failed = {each for each in self._left_failed if not is_within(path, each)}
+        self._undecided = [each for each in self._undecided if each != path]
+        self._tried.discard(outermost)
+        self._started.discard(path)
+        self._rerun.add(path)
+        with self._environment.hub.write() as tx:
+            run_store.delete_decision(tx, self._record.id, path)
+        self._environment.progress(path, state, "")
+
     async def _run_flow(self, scope: RunScope, options: InheritedOptions) -> MaskedValue:
-        options = options._replace(workers=(asyncio.Semaphore(scope.flow.max_workers), *options.workers))
+        workers = (asyncio.Semaphore(scope.flow.max_workers), *options.workers)
+        await self._run_steps(scope, options._replace(workers=workers))
+        return self._result(scope)
+
+    async def _run_steps(self, scope: RunScope, options: InheritedOptions) -> None:
         ended = {each: asyncio.Event() for each in scope.flow.steps}
 
         async def run_when_ready(step: Step) -> None:
             for need in step.needs:
                 await ended[need].wait()
             path = scope.prefix + step.id
-            if scope.masked.is_ready(step) and self._is_due(path):
-                await self._run_step(scope, step, path, options.of(step))
+            async with self._turns[path]:  # An earlier pass over the steps may have it under way.
+                if scope.masked.is_ready(step) and self._is_due(path) and self._take_turn(scope, path):
+                    await self._run_step(scope, step, path, options.of(step))
             scope.note(step, self._record[path], self._outputs.of(path))
             ended[step.id].set()
 
         async with asyncio.TaskGroup() as group:
             for step in scope.flow.steps.values():
                 group.create_task(run_when_ready(step))
+
+    def _take_turn(self, scope: RunScope, path: str) -> bool:
+        """Say whether a step may begin. Each of the flow's own does so once, and from the current flow."""
+        if scope.prefix:
+            return True
+        if scope is not self._scope or path in self._tried:
+            return False
+        self._tried.add(path)
+        return True
+
+    def _result(self, scope: RunScope) -> MaskedValue:
         self._require_finished([scope.prefix + step.id for step in scope.flow.order])
         return scope.result()
 
@@ -273,6 +343,12 @@ class Executor:
                     await workers.take()
                 async with self._approvals if is_approval(step) else nullcontext():
                     await self._halt_if_stopping()
+                    # While it waited, the user may have skipped it or edited the flow.
+                    if self._record[path].is_finished:
+                        return
+                    if path == step.id and scope is not self._scope:
+                        self._tried.discard(path)
+                        return
                     if not (arguments := self._arguments(scope, step, path, item)):
                         return
                     if is_once and not self._claim(step, path, arguments):

@@ -19,6 +19,7 @@ from typing import Any
 from tenfour.config import environment, log_file
 from tenfour.errors import TenfourError
 from tenfour.flows import values
+from tenfour.flows.runs.run_record import FlowFailure, error_code_of
 from tenfour.flows.steps import shell, step_functions
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.flows.steps.step_functions import StepFunction
@@ -74,13 +75,14 @@ async def call(
 ) -> Any:
     _require_text(function, arguments)
     loop = asyncio.get_running_loop()
-    ended: asyncio.Future[tuple[Any, str | None]] = loop.create_future()
+    ended: asyncio.Future[tuple[Any, TenfourError | None]] = loop.create_future()
 
     # A thread cannot have a folder of its own, which a run that is continued from elsewhere needs.
     needs_process = is_timed or str(context.folder) != os.getcwd()
 
     def work() -> None:
-        output = problem = None
+        output = None
+        problem: TenfourError | None = None
         try:
             if function.takes_context:
                 output = call_here(function, arguments, context)
@@ -92,7 +94,9 @@ async def call(
                 )
             output = function.output.check(output, f"The output of {function.name}")
         except BaseException as error:  # Even sys.exit() in a step fails only that step.
-            problem = step_functions.describe_error(error)
+            has_code = function.takes_context and isinstance(error, FlowFailure)
+            described = step_functions.describe_error(error)
+            problem = FlowFailure(described, error_code_of(error)) if has_code else TenfourError(described)
         with suppress(RuntimeError):  # The run has ended without it.
             loop.call_soon_threadsafe(lambda: None if ended.done() else ended.set_result((output, problem)))
 
@@ -100,7 +104,7 @@ async def call(
     threading.Thread(target=work, daemon=True).start()
     output, problem = await ended
     if problem is not None:
-        raise TenfourError(problem)
+        raise problem
     return output
 
 

@@ -53,7 +53,7 @@ class BlockedStep(Struct):
 
 def of(record: RunRecord) -> Chart:
     run = record.view(verbose=True)
-    flow = _flow(json.dumps(record.head["definitions"]))
+    flow = _flow(json.dumps(record.plan["definitions"]))
     return Chart(run._replace(steps=[]), record.is_imported, [_node(flow, step) for step in run.steps])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from tenfour import structs
 from tenfour.flows import values
 from tenfour.flows.results import Difference
-from tenfour.flows.runs.run_record import RUN, RunRecord
+from tenfour.flows.runs.run_record import RUN, RunRecord, StepHistory
 
 MAX_COMPARED = 4_000  # Matching is quadratic, so a longer changed stretch is shown as replaced whole.
 CONTEXT_WORDS, CONTEXT_LINES = 8, 3
@@ -28,10 +28,32 @@ def _facts(record: RunRecord, path: str, kinds: dict[str, str]) -> dict[str, Any
     given = (
         {"uses": kinds.get(path), "arguments": history.at_start("arguments")}
         if path
-        else {"input": record.head["input"]}
+        else {"input": record.plan["input"]}
     )
     state = history.state if path in kinds or not path else None
-    return {"state": state, **given, "output": history.last("output"), "error": history.last("error")}
+    outcome = {"output": history.last("output"), "error": history.last("error")}
+    return {"state": state, **given, **outcome, **_work(history)}
+
+
+def _work(history: StepHistory) -> dict[str, Any]:
+    """Return a task's last diff, and its checks and reviews.
+
+    Workers' names and checks' output are left out, since ids and timings make them differ in any two runs.
+    """
+    if history.at_start("uses") != "goal":
+        return {}
+    details = [end.data.get("details", {}) for _, end in history.attempts()]
+
+    def lines(key: str, label: str, text: str) -> str | None:
+        found = [each for attempt in details for each in attempt.get(key, ())]
+        shown = (f"{label} {each.get(label)}: {structs.as_text(each.get(text))}" for each in found)
+        return "\n".join(shown) or None
+
+    return {
+        "diff": next((each["diff"] for each in reversed(details) if "diff" in each), None),
+        "checks": lines("checks", "code", "command"),
+        "reviews": lines("reviews", "verdict", "text"),
+    }
 
 
 def parts(name: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:

@@ -49,7 +49,7 @@ def plan(
     entries = [
         entry._replace(data=entry.data | {"reused": True})
         for entry in [*parent.entries, *parent.interruptions()]
-        if entry.step in planner.reused
+        if entry.step in planner.reused and entry.state != "pending"  # A retry may hold the parent's flow.
     ]
     return ForkPlan(entries, planner.warnings)
 
@@ -60,8 +60,8 @@ def _changes(parent: RunRecord, flow: Flow, input: Any, secrets: Secrets) -> _Ch
     if parent.has_masks:
         record = _unmasked(parent, secrets)
         # The record holds masked arguments, so these steps differ from it even if nothing has changed.
-        stale = {each[:2] for each in verification.divergences(parent, parent.flow, parent.head["input"])}
-        before = verification.divergences(record, parent.flow, record.head["input"])
+        stale = {each[:2] for each in verification.divergences(parent, parent.flow, parent.plan["input"])}
+        before = verification.divergences(record, parent.flow, record.plan["input"])
         excused = {each[:2]: each.now for each in before if each[:2] not in stale}
     checker = verification.Verifier(record)
     changed: dict[str, str] = {}
@@ -76,7 +76,7 @@ def _unmasked(parent: RunRecord, secrets: Secrets) -> RunRecord:
     outputs, entries = masking.ExactOutputs(parent, secrets), list[RunEntry]()
     for entry in parent.entries:
         data = {key: each for key, each in entry.data.items() if key != UNVERIFIABLE}
-        if not entries:
+        if "definitions" in data:
             data["input"] = _or_masked(masking.restored(data, "input", "", secrets), data["input"])
         elif entry.state == "completed":
             data["output"] = _or_masked(outputs.of(entry.step).exact, data.get("output"))
@@ -152,7 +152,7 @@ def require_consent(parent: RunRecord, flow: Flow, approve: str | None) -> None:
     """Refuse to fork a file without its approval code, which is only ever shown beside its commands."""
     if approve != (code := exports.approval_code(parent, flow)):
         commands = list(_commands(flow))
-        shown = "\n".join([*commands, f"input: {structs.as_text(parent.head['input'])}"])
+        shown = "\n".join([*commands, f"input: {structs.as_text(parent.plan['input'])}"])
         raise Refused(
             f"This run is from a file. A fork of it runs these steps as you, with your secrets:\n{shown}\n"
             "Templates are filled from the file's results: see `tenfour replay inspect FILE --verbose`.\n"

@@ -29,8 +29,9 @@ def verify(record: RunRecord, flow: Flow) -> list[str]:
 
     The record may be untrusted, so all of the work is done under limits.
     """
+    edited = None if flow is record.flow else definitions_of(flow)
     try:
-        found = resource_limits.call(_first_divergence, record.id, record.entries, definitions_of(flow))
+        found = resource_limits.call(_first_divergence, record.id, record.entries, edited)
     except TenfourError as error:
         raise Invalid(
             f"Run {record.id} cannot be verified: {error}. Read its flow before you run or fork it."
@@ -50,9 +51,21 @@ def verify(record: RunRecord, flow: Flow) -> list[str]:
     ]
 
 
-def _first_divergence(run_id: str, entries: list[Any], definitions: dict[str, Any]) -> dict[str, Any] | None:
+def _own_divergences(record: RunRecord) -> Iterator[Divergence]:
+    """Compare each step with the version of the flow under which it ran."""
+    for plan in record.plans:
+        found = divergences(record, flow_from(plan["definitions"]), plan["input"])
+        yield from (each for each in found if record.plan_of(each.step) is plan)
+
+
+def _first_divergence(
+    run_id: str, entries: list[Any], edited: dict[str, Any] | None
+) -> dict[str, Any] | None:
     record = RunRecord(run_id, (RunEntry(*each) for each in entries))
-    if not (found := next(divergences(record, flow_from(definitions), record.head["input"]), None)):
+    every = (
+        divergences(record, flow_from(edited), record.plan["input"]) if edited else _own_divergences(record)
+    )
+    if not (found := next(every, None)):
         return None
     field, old, new = next(diffs.parts(found.what, found.recorded, found.now), found[1:])
     return {
@@ -111,9 +124,10 @@ class Verifier:
         history = self._record[path]
         if not scope.is_ready(step) or history.state == "pending":
             was_interrupted = self._record[RUN].state in ("interrupted", "running")
+            is_after_decision = self._record.entries[-1].data.get("decided")
             if not scope.is_ready(step) and history.state != "pending":
                 yield Divergence(path, "presence", history.state, "not reached")
-            elif scope.is_ready(step) and not was_interrupted:
+            elif scope.is_ready(step) and not (was_interrupted or is_after_decision):
                 yield Divergence(path, "presence", history.state, "reached")
             return
         self.compared.add(path)

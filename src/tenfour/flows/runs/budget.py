@@ -10,7 +10,7 @@ TOOL_WINDOW = 3_600
 
 
 def _declared(record: RunRecord) -> dict[str, float]:
-    return flow_graph.parse_budget(record.head["definitions"][RUN]["flow"].get("budget", {}))
+    return flow_graph.parse_budget(record.plan["definitions"][RUN]["flow"].get("budget", {}))
 
 
 def allowed(record: RunRecord) -> dict[str, float]:
@@ -84,6 +84,10 @@ class Budget:
         self._hub, self._record = hub, record
         self._allowed = allowed(record)
         self._is_by_tool = bool(record.head.get("by_tool"))
+
+    def reload(self) -> None:
+        """Take the budget of an edited flow."""
+        self._allowed = allowed(self._record)
 
     def require(self) -> None:
         """Raise if the budget does not allow another step to start."""

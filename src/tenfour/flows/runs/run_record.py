@@ -4,6 +4,9 @@ A step is known by its path, such as `fetch`, `review[2]` or `review[2]/draft`, 
 which it happened to run. The code, the tests and the docs all read the two state tables.
 
 An entry for a failure holds a sentence under `error`, for display, and an `ErrorCode` under `error_code`.
+
+When the user retries or skips a step, its entry has the key `decided`. A retry may bring an edited flow, and
+its entry then holds the `definitions` and the `input` that count from there on.
 """
 
 import re
@@ -12,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tenfour.config import names
@@ -28,14 +32,19 @@ _ENDS = ("completed", "failed", "interrupted")
 ACTIVE_STATES = ("running", "claimed", "checked", "approved", "reworking")
 
 STEP_STATES = StateTable(
-    pending=StateInfo("Not started: a step that it depends on has not finished.", _NEXT_ATTEMPT),
+    pending=StateInfo(
+        "Not started: a step that it depends on has not finished, or the user has just retried it.",
+        _NEXT_ATTEMPT,
+    ),
     running=StateInfo("An attempt is under way.", ("claimed", "reworking", *_ENDS)),
     claimed=StateInfo("Its agent says that the goal is met.", ("checked", "approved", "reworking", *_ENDS)),
     checked=StateInfo("Tenfour ran its check, which passed.", ("approved", "reworking", *_ENDS)),
     approved=StateInfo("Its reviewer said ship.", ("reworking", *_ENDS)),
     reworking=StateInfo("It was sent back to its agent.", ("claimed", "reworking", *_ENDS[1:])),
-    failed=StateInfo("Its latest attempt failed, or its templates could not be filled in.", _NEXT_ATTEMPT),
-    interrupted=StateInfo("Cut off by Ctrl-C or a crash.", _NEXT_ATTEMPT),
+    failed=StateInfo(
+        "Its latest attempt failed, or its templates could not be filled in.", (*_NEXT_ATTEMPT, "pending")
+    ),
+    interrupted=StateInfo("Cut off by Ctrl-C or a crash.", (*_NEXT_ATTEMPT, "pending")),
     completed=StateInfo("Its output is on disk."),
     skipped=StateInfo("Its condition was false, or the user skipped it. Its output is null."),
 )
@@ -75,6 +84,8 @@ ErrorCode = Literal[
     "flow_input_mismatch",
     "flow_output_mismatch",
     "budget_spent",
+    "access_denied",
+    "permission_refused",
     "maybe_started",
     "step_failed",
     "timeout",
@@ -205,6 +216,8 @@ class RunRecord:
         self.entries: list[RunEntry] = []
         self.paths: dict[str, StepHistory] = {}
         self.children: dict[str, list[str]] = defaultdict(list)
+        self.plans: list[dict[str, Any]] = []
+        """The data of each entry that holds definitions and an input: the first, and retries with edits."""
         for entry in entries:
             self.add(entry)
 
@@ -218,6 +231,9 @@ class RunRecord:
             self.children[parent_of(entry.step)].append(entry.step)
         self.paths.setdefault(entry.step, StepHistory()).entries.append(entry)
         self.entries.append(entry)
+        if not self.plans or (entry.state == "pending" and "definitions" in entry.data):
+            self.plans.append(entry.data)
+            vars(self).pop("flow", None)
 
     def interruptions(self) -> list[RunEntry]:
         """Return the entries that the run's process would have written, had it not died."""
@@ -228,6 +244,22 @@ class RunRecord:
     def head(self) -> dict[str, Any]:
         """The data of the first entry: the definitions, the input, the folder and the origin."""
         return self.entries[0].data
+
+    @property
+    def plan(self) -> dict[str, Any]:
+        """The data of the entry that holds the current definitions and input."""
+        return self.plans[-1]
+
+    def plan_of(self, path: str) -> dict[str, Any]:
+        """Return the one of `plans` under which a step last started. It is the current one for any other."""
+        history = self[path]
+        if len(self.plans) == 1 or path == RUN or history.state == "pending":
+            return self.plan
+        start = next(
+            (each for each in reversed(history.entries) if each.state == "running"), history.entries[-1]
+        )
+        earlier = {id(each.data) for each in takewhile(lambda each: each is not start, self.entries)}
+        return next(each for each in reversed(self.plans) if id(each) in earlier)
 
     @property
     def has_masks(self) -> bool:
@@ -242,8 +274,8 @@ class RunRecord:
 
     @cached_property
     def flow(self) -> "Flow":
-        """The flow as it was when the run began."""
-        return flow_from(self.head["definitions"])
+        """The flow as it was when the run began, or when the user last retried with an edited one."""
+        return flow_from(self.plan["definitions"])
 
     def listing(self) -> dict[str, str]:
         """Return each path and what it uses, in the file's order, with a step's parts after it."""
@@ -252,7 +284,7 @@ class RunRecord:
         def visit(uses: str, prefix: str) -> None:
             if self.is_imported and len(found) > len(self.entries) + MAX_UNSTARTED:
                 raise Invalid(f"it is over the limit of {MAX_UNSTARTED:,} steps that have not started")
-            for step in self.head["definitions"][uses]["flow"]["steps"]:
+            for step in self.plan["definitions"][uses]["flow"]["steps"]:
                 path, kind = prefix + step["id"], step.get("uses", "goal")
                 items = [each for each in self.children.get(path, ()) if each.endswith("]")]
                 # A fork keeps the items of its parent, and its own list may be shorter.
@@ -261,7 +293,7 @@ class RunRecord:
                     found[each] = kind
                     is_unit = each != path or "for_each" not in step
                     is_here = self[each].count("running") and not self[each].at_start("remote")
-                    if is_unit and kind in self.head["definitions"] and is_here:
+                    if is_unit and kind in self.plan["definitions"] and is_here:
                         visit(kind, f"{each}/")
 
         visit(RUN, "")
@@ -277,7 +309,7 @@ class RunRecord:
         return path
 
     def view(self, only: str | None = None, *, verbose: bool = False) -> Run:
-        run, root = self[RUN], self.head["definitions"][RUN]["flow"]
+        run, root = self[RUN], self.plan["definitions"][RUN]["flow"]
         steps = [
             self._step(number, path, uses, verbose=verbose)
             for number, (path, uses) in enumerate(self.listing().items(), 1)
@@ -289,7 +321,7 @@ class RunRecord:
             state=run.state,
             time=to_datetime(self.entries[0].time),
             parent=self.head.get("parent"),
-            input=self.head["input"],
+            input=self.plan["input"],
             output=run.last("output"),
             reason=run.last("error") or run.last("reason"),
             warnings=self.warnings(),

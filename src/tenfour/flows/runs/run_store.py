@@ -1,13 +1,14 @@
 """Keeps runs in the database.
 
-One process at a time adds to a record, through a `RunWriter`. Any process can read it, whole or as a stream
-of events. This module also queues runs for the daemon, notes those that a server drives, and prunes old ones.
+One process at a time adds to a record, through a `RunWriter`. The one exception is the user's decision on a
+blocked step, which any process may add. Any process can read a record, whole or as a stream of events. This
+module also queues runs for the daemon, notes those that a server drives, and prunes old ones.
 """
 
 import json
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tenfour.config import limits, names
@@ -35,6 +36,15 @@ class QueuedAction(NamedTuple):
     agent_id: str
     action: str
     step: str | None
+
+
+class GoalRun(NamedTuple):
+    """A run that has goals. `head` is the number of its first entry."""
+
+    id: str
+    flow: str
+    is_driven: bool
+    head: int
 
 
 def _packed(data: dict[str, Any]) -> str | bytes:
@@ -87,11 +97,16 @@ def handoff_url(tx: Transaction, run_id: str) -> str | None:
     return url
 
 
+def _entries(tx: Transaction, row: int, after: int = 0) -> Iterator[tuple[int, RunEntry]]:
+    """Yield a run's entries with their numbers."""
+    query = "SELECT seq, time, step, state, data FROM run_entries WHERE run = ? AND seq > ? ORDER BY seq"
+    for number, time, step, state, data in tx.all(query, row, after):
+        yield number, RunEntry(time, step, state, json.loads(_unpacked(data)))
+
+
 def _stored(tx: Transaction, run_id: str) -> tuple[int, bool, RunRecord]:
     row, has_driver = locate(tx, run_id)
-    rows = tx.all("SELECT time, step, state, data FROM run_entries WHERE run = ? ORDER BY seq", row)
-    entries = (RunEntry(time, step, state, json.loads(_unpacked(data))) for time, step, state, data in rows)
-    return row, has_driver, RunRecord(run_id.strip().lower(), entries)
+    return row, has_driver, RunRecord(run_id.strip().lower(), (entry for _, entry in _entries(tx, row)))
 
 
 def load(hub: Hub, run_id: str) -> RunRecord:
@@ -132,10 +147,14 @@ def possibly_blocked(hub: Hub, limit: int) -> list[tuple[RunSummary, list[str]]]
     ]
 
 
-def latest_with_goals(tx: Transaction) -> str:
-    if not (found := tx.value("SELECT id FROM runs WHERE has_goals ORDER BY seq DESC LIMIT 1")):
-        raise NotFound("No crew has worked yet. Begin with `tenfour crew plan`.")
-    return str(found)
+def with_goals(tx: Transaction) -> list[GoalRun]:
+    """Return the runs that have goals, newest first."""
+    rows = tx.all(
+        """SELECT id, flow, life IS NOT NULL AND alive(life),
+               (SELECT min(seq) FROM run_entries WHERE run = runs.seq)
+           FROM runs WHERE has_goals ORDER BY seq DESC"""
+    )
+    return [GoalRun(id, flow, bool(is_driven), head) for id, flow, is_driven, head in rows]
 
 
 def started_by(tx: Transaction, agent_id: str, run_id: str | None) -> str:
@@ -192,6 +211,12 @@ def has_queued_actions(tx: Transaction, run_id: str | None = None) -> bool:
 def delete_actions(tx: Transaction, ids: Iterable[int]) -> None:
     for each in ids:
         tx.run("DELETE FROM errands WHERE id = ?", each)
+
+
+def delete_decision(tx: Transaction, run_id: str, step: str) -> None:
+    """Spare the daemon the latest decision on a step, which the run's driver has taken up."""
+    delete_actions(tx, [each.id for each in queued_actions(tx, run_id) if each.step == step][-1:])
+    tx.notify(daemon_state.TOPIC)
 
 
 def clear_actions(tx: Transaction, run_id: str) -> None:
@@ -281,6 +306,8 @@ class RunWriter:
         self._hub, self._agent_id, self._row = hub, agent_id, row
         self.record = record
         self._has_ended = False
+        self._last_entry = 0
+        self._decisions: list[RunEntry] = []
 
     @classmethod
     def begin(
@@ -354,8 +381,43 @@ class RunWriter:
                 writer._add(tx, entry)
         return writer
 
+    @classmethod
+    def decide(
+        cls,
+        hub: Hub,
+        tx: Transaction,
+        *,
+        agent_id: str,
+        run_id: str,
+        path: str,
+        state: str,
+        data: dict[str, Any],
+    ) -> None:
+        """Add the user's decision on a step that is not under way, even if a process drives the run."""
+        row, has_driver, record = _stored(tx, run_id)
+        writer = cls(hub, agent_id, row, record)
+        for entry in [] if has_driver else record.interruptions():
+            writer._add(tx, entry)
+        if record[path].state not in ("failed", "interrupted"):
+            raise Invalid(f"Task {path} is still under way. Wait for it, or use `tenfour crew stop` first.")
+        writer._add(tx, RunEntry(tx.now, path, state, data | {"decided": True}))
+
+    def take_decisions(self) -> list[RunEntry]:
+        """Return the entries that `decide` has added since the last call."""
+        with self._hub.read() as tx:
+            self._catch_up(tx)
+        taken, self._decisions = self._decisions, []
+        return taken
+
+    def _catch_up(self, tx: Transaction) -> None:
+        for number, entry in _entries(tx, self._row, after=self._last_entry):
+            self.record.add(entry)
+            self._decisions.append(entry)
+            self._last_entry = number
+
     def write(self, path: str, state: str, data: dict[str, Any], *, durable: bool = True) -> None:
         with self._hub.write(durable=durable) as tx:
+            self._catch_up(tx)
             self._add(tx, RunEntry(tx.now, path, state, data))
         self._has_ended = self.record[RUN].state != "running"
 
@@ -381,7 +443,7 @@ class RunWriter:
 
     def _add(self, tx: Transaction, entry: RunEntry) -> None:
         self.record.add(entry)
-        tx.run(
+        self._last_entry = tx.insert(
             "INSERT INTO run_entries VALUES (NULL, ?, ?, ?, ?, ?)",
             self._row,
             entry.time,

@@ -1,18 +1,43 @@
 """Runs Claude Code as a worker, with `claude -p`."""
 
+import json
 import re
+from contextlib import suppress
 from typing import Any
 
+from tenfour.hosts.claude import _folder
 from tenfour.workers.worker_process import JsonEventTurn
 
 RATE_LIMIT_TRIES = 3  # Left alone, it tries for minutes.
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_WIDER_MODES = ("auto", "bypassPermissions")
+
+
+def _has_wider_mode() -> bool:
+    """Tell whether the user's settings choose a mode that `acceptEdits` would narrow."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        settings = json.loads((_folder() / "settings.json").read_bytes())
+        return settings["permissions"]["defaultMode"] in _WIDER_MODES
+    return False
 
 
 class ClaudeTurn(JsonEventTurn):
     def command(self) -> list[str]:
         resume = ["--resume", earlier] if (earlier := self.request.conversation.id) else []
-        return [*self.program, "-p", "--output-format", "stream-json", "--verbose", *resume]
+        worker = self.request.worker
+        # Of a flag that is given twice the last counts, so the user's own arguments win.
+        program = [*worker.command, *self._permission_flags(), *worker.args]
+        return [*program, "-p", "--output-format", "stream-json", "--verbose", *resume]
+
+    def _permission_flags(self) -> list[str]:
+        permissions, flags = self.request.permissions, []
+        if permissions.edits and not _has_wider_mode():
+            flags += ["--permission-mode", "acceptEdits"]
+        if permissions.command:
+            # --allowedTools would split a command that has parentheses into several rules.
+            exact = re.sub(r"[\\()]", r"\\\g<0>", permissions.command.strip())
+            flags += ["--settings", json.dumps({"permissions": {"allow": [f"Bash({exact})"]}})]
+        return flags
 
     def input(self) -> str:
         """Escape each word that starts with @, which would have its file read into the prompt."""
@@ -36,7 +61,9 @@ class ClaudeTurn(JsonEventTurn):
             self.outcome.result = event.get("result") or ""
             if event["is_error"]:
                 self.fail(self.outcome.result or str(event.get("errors") or event["subtype"]))
-            self.outcome.refused_tools = [each["tool_name"] for each in event.get("permission_denials", ())]
+            for denial in event.get("permission_denials", ()):
+                given = denial.get("tool_input", {})
+                self.note_refusal(denial["tool_name"], given.get("command") or given.get("file_path"))
             usage = event["usage"]
             self.count(input=sum(usage.get(key) or 0 for key in _INPUT), output=usage["output_tokens"])
             self.count_total(cost=event.get("total_cost_usd"))

@@ -1,15 +1,33 @@
 """Runs Codex as a worker, with `codex exec`."""
 
+import re
+import tomllib
+from contextlib import suppress
 from typing import Any
 
+from tenfour.hosts import codex
 from tenfour.workers.worker_process import JsonEventTurn
+
+_SANDBOX_ERROR = re.compile("Read-only file system|Operation not permitted", re.IGNORECASE)
+
+
+def _has_own_permissions() -> bool:
+    """Tell whether the user's settings have permissions that `workspace-write` could narrow."""
+    with suppress(OSError, ValueError):
+        settings = tomllib.loads((codex.folder() / "config.toml").read_text(encoding="utf-8-sig"))
+        return settings.get("sandbox_mode") == "danger-full-access"
+    return False
 
 
 class CodexTurn(JsonEventTurn):
     def command(self) -> list[str]:
         worker, earlier = self.request.worker, self.request.conversation.id
         resume = ["resume", earlier] if earlier else []
-        return [*worker.command, "exec", *worker.args, "--json", "--skip-git-repo-check", *resume, "-"]
+        # Its sandbox lets any command run. The user's own arguments come later, and so win.
+        needs_sandbox = self.request.permissions.edits and not _has_own_permissions()
+        sandbox = ["-c", 'sandbox_mode="workspace-write"'] if needs_sandbox else []
+        options = [*sandbox, *worker.args, "--json", "--skip-git-repo-check"]
+        return [*worker.command, "exec", *options, *resume, "-"]
 
     def on_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "thread.started":
@@ -19,12 +37,19 @@ class CodexTurn(JsonEventTurn):
             self.add_to_transcript("assistant", self.outcome.result)
         elif event["type"] == "item.completed":
             self.add_to_transcript(event["item"]["type"], event["item"])
+            if event["item"].get("exit_code") and _SANDBOX_ERROR.search(event["item"]["aggregated_output"]):
+                self.note_refusal("shell", event["item"]["command"])
         elif event["type"] == "error":
             self.on_retry(event["message"])
         elif event["type"] == "turn.failed":
             self.fail(event["error"]["message"])
         elif event["type"] == "turn.completed":
             self.count_total(input=event["usage"]["input_tokens"], output=event["usage"]["output_tokens"])
+
+    def finish(self, status: int, stderr: str) -> None:
+        if "patch rejected" in stderr:  # No event tells of it.
+            self.note_refusal("apply_patch")
+        super().finish(status, stderr)
 
 
 TURN = CodexTurn

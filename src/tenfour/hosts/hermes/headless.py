@@ -18,6 +18,7 @@ NO_QUERY_FILE = (
 )
 _STARTUP = Path(__file__).with_name("startup")
 _SESSION = re.compile(r"^session_id: (\S+)\s*", re.MULTILINE)
+_REFUSAL = re.compile(r'(?<!\\)"error": "BLOCKED\b')
 _INPUT = ("input_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
@@ -28,9 +29,10 @@ class HermesTurn(HeadlessTurn):
         return [*worker.command, "chat", *worker.args, "-Q", *resume, "--query-file", "-"]
 
     def variables(self) -> dict[str, str]:
-        """Put our `sitecustomize` on the path. It gives Hermes 0.19.0 the `--query-file` that it lacks."""
+        """Put our `sitecustomize` on the path. It adds the options that Hermes lacks."""
         entries = filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])
-        return {"PYTHONPATH": os.pathsep.join(entries)}
+        allowed = self.request.permissions.command or ""
+        return {"PYTHONPATH": os.pathsep.join(entries), "TENFOUR_ALLOWED_COMMAND": allowed}
 
     def input(self) -> str:
         return self.request.prompt.replace("\0", "")
@@ -63,6 +65,8 @@ class HermesTurn(HeadlessTurn):
         for message in messages[prompt + 1 :]:
             self.add_to_transcript(message["role"], message["content"])
             self.add_to_transcript("tool_calls", message.get("tool_calls"))
+            if message["role"] == "tool" and _REFUSAL.search(str(message["content"])):
+                self.note_refusal(message.get("tool_name") or "terminal")
         # Notices, such as that of a refused command, are printed among the answer.
         if not self.outcome.error and messages[-1]["role"] == "assistant" and messages[-1]["content"]:
             self.outcome.result = str(messages[-1]["content"])

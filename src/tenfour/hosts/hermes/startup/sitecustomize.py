@@ -3,12 +3,17 @@
 Without it, a worker's prompt would be on its command line, where every user of the machine can read it.
 Python runs this file as the worker starts, because its folder is first in PYTHONPATH. If it is not run,
 such a Hermes refuses the option, so the prompt never shows.
+
+It also approves the worker's check for this one process, for which Hermes has no option.
 """
 
+import glob
 import os
 import sys
 from argparse import ArgumentParser
+from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 from typing import Any
@@ -27,9 +32,19 @@ def _parse_with_query_file(parser: ArgumentParser, *args: Any, **options: Any) -
     known = parser._option_string_actions
     if "--query" in known:
         _leave_environment()
+        _allow_command()
         if "--query-file" not in known:
             parser.add_argument("--query-file", dest="query", type=_read_standard_input)
     return _parse_known_args(parser, *args, **options)
+
+
+def _allow_command() -> None:
+    """Add the command to the copy of `command_allowlist` that Hermes has in memory."""
+    if command := os.environ.pop("TENFOUR_ALLOWED_COMMAND", ""):
+        with suppress(
+            ImportError, AttributeError
+        ):  # Then a dangerous check is refused, and that is reported.
+            import_module("tools.approval").load_permanent({glob.escape(command)})
 
 
 def _leave_environment() -> None:
