@@ -4,10 +4,12 @@ An agent is stuck if it holds a request or a reservation, and has been silent fo
 keeps its work. Those who wait on it are told, and it gets one reminder.
 """
 
+from typing import NamedTuple
+
 from tenfour.config import durations, limits
 from tenfour.core import feed
 from tenfour.core.agents import addresses, identity, machines
-from tenfour.core.files import reservations
+from tenfour.core.files import paths, reservations
 from tenfour.core.mail import notices
 from tenfour.core.records import Agent, to_datetime
 from tenfour.core.requests import lifecycle, waits
@@ -39,6 +41,41 @@ def list_agents(tx: Transaction, folder: str, *, all: bool) -> list[Agent]:
             agent.name.lower(),
         ),
     )
+
+
+class LocalPeer(NamedTuple):
+    """Another agent in the same checkout, and the paths that it has reserved there."""
+
+    agent_id: str
+    name: str
+    reserved: list[str]
+
+
+def peers_in_checkout(tx: Transaction, agent_id: str, folder: str) -> list[LocalPeer]:
+    """List the other agents that work in a folder's checkout. Those that hold files come first.
+
+    A shell agent has no session between its commands, so it counts for as long as its reservations would
+    last. The user and subagents count only while they hold files.
+    """
+    root = checkout.root(paths.resolved(folder))
+    present = tx.all(
+        """SELECT id, folder FROM agents WHERE NOT person AND parent_id IS NULL AND folder != ''
+           AND (id IN (SELECT agent_id FROM sessions WHERE alive(life)) OR host = 'shell' AND seen > ?)""",
+        tx.now - limits.SHELL_RESERVATION,
+    )
+    here = {
+        place for place in {place for _, place in present} if checkout.root(paths.resolved(place)) == root
+    }
+    reserved: dict[str, list[str]] = {peer_id: [] for peer_id, place in present if place in here}
+    for row in reservations.held_in_checkout(tx, root):
+        reserved.setdefault(row.agent_id, []).append(row.path.removeprefix(f"{root}/") or "./")
+    lineage = identity.lineage(tx, agent_id)
+    peers = [
+        LocalPeer(peer_id, addresses.name_of(tx, peer_id), held)
+        for peer_id, held in reserved.items()
+        if peer_id not in lineage
+    ]
+    return sorted(peers, key=lambda peer: (not peer.reserved, peer.name.lower()))
 
 
 def view(tx: Transaction, agent_id: str) -> Agent:

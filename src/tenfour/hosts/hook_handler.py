@@ -167,7 +167,7 @@ class HookHandler(RequestHandler):
 
     def _after_tools(self, slot: str, session: HostSession, event: Json) -> RelayReply:
         for call in event.get("tool_calls") or [event]:
-            if call["tool_name"] in self.host.guarded_tools:
+            if call["tool_name"] in self.host.watched_tools:
                 session.after_tool(call["tool_use_id"])
         if not self.manager.reports[slot].working:
             return RelayReply({})

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tenfour.api import housekeeping
+from tenfour.api.brief import Briefing
 from tenfour.api.envelope import Envelope, escape_tags
 from tenfour.api.identify import name_in_environment
 from tenfour.api.tools import TOOLS, Tools
@@ -29,7 +30,8 @@ from tenfour.core.hub import Interrupt
 from tenfour.core.mail import deliveries, wakes
 from tenfour.core.requests import attempts
 from tenfour.errors import Invalid, TenfourError
-from tenfour.guards import guard, tool_specs
+from tenfour.guards import guard, reads, tool_specs
+from tenfour.guards.stale_writes import SeenWork
 from tenfour.hosts.host_spec import Host
 from tenfour.hosts.waker import Waker
 from tenfour.render import result_text, text
@@ -65,14 +67,15 @@ class HostSession:
         self.mounts = mounts
         self._host = host
         self._tell = tell
-        self._briefed_as: str | None = None
+        self._briefing = Briefing()
+        self._seen_work = SeenWork()
         self._unseen: dict[str, UnconfirmedMail] = {}
         self._dropped = False
         self._lock = threading.Lock()  # A host may run several tools at once.
 
     def forget_brief(self) -> None:
         """Send the brief again with the next envelope, since the model may have lost it."""
-        self._briefed_as = None
+        self._briefing.forget()
 
     def begin_turn(self, prompt: str) -> Handover:
         """Return what to add to a turn's prompt. A prompt that the user typed resets the count of wakes."""
@@ -81,10 +84,10 @@ class HostSession:
         if prompt and WAKE_PROMPT not in prompt and not prompt.startswith(("[", "<")):
             with self.caller.hub.write(durable=False) as tx:
                 wakes.reset_count(tx, self.caller.agent_id)
-        handover = self.collect()
+        handover = self.collect(is_new_turn=True)
         return handover if handover.text or WAKE_PROMPT not in prompt else Handover(NOTHING_NEW)
 
-    def collect(self) -> Handover:
+    def collect(self, *, is_new_turn: bool = False) -> Handover:
         """Return the brief, if it is due, and new mail. There is one envelope between two model calls."""
         with self._lock:
             if self._unseen:
@@ -93,11 +96,9 @@ class HostSession:
             envelope = Envelope(call)
             with call.hub.write(durable=False) as tx:
                 identity.mark_seen(tx, call.agent_id)
-                name = addresses.name_of(tx, call.agent_id)
-                if name != self._briefed_as:
-                    envelope.add_brief(tx)
+                if news := self._briefing.news(tx, call, is_new_turn=is_new_turn):
+                    envelope.add(news)
                 envelope.add_mail(tx)
-            self._briefed_as = name
             return self._hand_over(unconfirmed, envelope, "")
 
     def use_tool(
@@ -131,7 +132,11 @@ class HostSession:
 
     def before_tool(self, call_id: str, tool: str, arguments: Mapping[str, Any], folder: str) -> str | None:
         """Return the reason why one of the host's own tools must not run, or None if it may."""
-        if (spec := self._host.guarded_tools.get(tool)) is None:
+        spec = self._host.guarded_tools.get(tool)
+        reader = spec or self._host.read_tools.get(tool)
+        if reader and (read := reads.of_call(reader, arguments, folder, self.mounts)):
+            self._seen_work.begin_read(self.caller, call_id, read)
+        if spec is None:
             return None
         effects = spec.effects(arguments, folder, self.mounts)
         caller = self.caller._replace(callbacks=_FOR_THE_MODEL)
@@ -140,6 +145,7 @@ class HostSession:
         return reason and escape_tags(text.sanitize(reason))
 
     def after_tool(self, call_id: str) -> None:
+        self._seen_work.end_read(call_id)
         guard.after(self.caller, call_id)
 
     def _hand_over(self, unconfirmed: UnconfirmedMail, envelope: Envelope, result: str) -> Handover:

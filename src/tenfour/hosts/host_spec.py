@@ -2,10 +2,11 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
 from tenfour.hosts.setup.install_items import InstallItem
 
@@ -32,6 +33,8 @@ class Host:
     """Its name, which is also its command."""
     guarded_tools: Mapping[str, ToolSpec]
     """Its tools that change files or run commands."""
+    read_tools: Mapping[str, ReadSpec] = field(default_factory=dict)
+    """Its tools that show a file to the model."""
     settings_folder: Callable[[], Path] = Path
     """Returns the folder in which it keeps the user's settings."""
     install_items: Callable[[SetupScope], Iterable[InstallItem]] = lambda _: ()
@@ -52,6 +55,11 @@ class Host:
     """Says whether the process that ran our hook or server is this host, or only reads its settings."""
     rename_hint: str = "/peer-name changes that, and /peers shows the others."
     """What the user is told after a new session's name."""
+
+    @property
+    def watched_tools(self) -> dict[str, ToolSpec | ReadSpec]:
+        """Its tools whose start and end Tenfour must hear of."""
+        return {**self.guarded_tools, **self.read_tools}
 
     @property
     def is_installed(self) -> bool:

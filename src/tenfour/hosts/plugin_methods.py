@@ -47,7 +47,7 @@ class PluginMethods:
             "protocol": PROTOCOL,
             "tools": tools.tool_schemas(),
             "commands": slash_commands.descriptions(),
-            "guarded": {tool: spec.arguments for tool, spec in registry.load(host).guarded_tools.items()},
+            "guarded": {tool: spec.arguments for tool, spec in registry.load(host).watched_tools.items()},
         }
 
     @operation("local")

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import psutil
 
-from tenfour.api import envelope
+from tenfour.api import brief
 from tenfour.config import names
 from tenfour.core.caller import current_folder
 from tenfour.errors import Invalid, TenfourError
@@ -40,7 +40,7 @@ class GenericClientHandler(RequestHandler):
         with suppress(TenfourError):  # Each tool call will say what is wrong.
             caller = self.manager[self.slot_of_call({})].caller
             with caller.hub.expire_and_read() as tx:
-                return envelope.brief(tx, caller.agent_id, pushed=False)
+                return brief.without_hooks(tx, caller)
         return None
 
 
@@ -60,7 +60,7 @@ def run(name: str | None, host: str | None) -> None:
     from tenfour.mcp import mcp_server
 
     if host:
-        anyio.run(mcp_server.serve, lambda: relay.connect(host, parent), envelope.INTRODUCTION, folder)
+        anyio.run(mcp_server.serve, lambda: relay.connect(host, parent), brief.INTRODUCTION, folder)
         return
     with closing(GenericClientHandler(name and names.validate(name, "@"), folder)) as handler:
         anyio.run(mcp_server.serve, handler.connect, handler.brief(), folder)

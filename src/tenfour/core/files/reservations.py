@@ -75,6 +75,10 @@ def held_by(tx: Transaction, agent_id: str) -> list[ReservationRow]:
     return _select(tx, "agent_id = ? AND wait_id IS NULL", agent_id)
 
 
+def held_in_checkout(tx: Transaction, root: str) -> list[ReservationRow]:
+    return _select(tx, "root = ? AND wait_id IS NULL", root)
+
+
 def held_within(tx: Transaction, agent_id: str, targets: list[FileTarget] | None) -> list[ReservationRow]:
     """Return an agent's own reservations: all of them, or those that are at or beneath these paths."""
     if targets is None:

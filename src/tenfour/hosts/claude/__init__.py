@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
 from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
 from tenfour.hosts.setup import install_items
@@ -82,6 +83,7 @@ HOST = Host(
         "Monitor": ToolSpec(command="command", always_detached=True),
         "ExitWorktree": ToolSpec(actions={"remove": "git worktree remove ."}),
     },
+    read_tools={"Read": ReadSpec(path="file_path", default_limit=2_000)},
     settings_folder=_folder,
     install_items=_install_items,
     problems=_problems,

@@ -12,6 +12,7 @@ from pathlib import Path
 from tenfour.config import home as homes
 from tenfour.config import names
 from tenfour.errors import Invalid, NotFound
+from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
 from tenfour.hosts import missing_parts
 from tenfour.hosts.host_spec import Host, SetupScope
@@ -95,6 +96,7 @@ HOST = Host(
         "process_manage": ToolSpec(command="data", always_detached=True),
         "execute_code": ToolSpec(runs_programs=True),
     },
+    read_tools={"read_file": ReadSpec(path="path", default_limit=500)},
     settings_folder=_root,
     install_items=_install_items,
     problems=_problems,

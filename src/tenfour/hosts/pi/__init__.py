@@ -8,6 +8,7 @@ import re
 import unicodedata
 from pathlib import Path
 
+from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
 from tenfour.hosts.host_spec import Host, SetupScope
 from tenfour.hosts.setup.install_items import NAME, PluginFolder
@@ -54,6 +55,7 @@ HOST = Host(
         "bash": ToolSpec(command="command"),
         "powershell": ToolSpec(command="command", languages=("powershell",)),
     },
+    read_tools={"read": ReadSpec(path="path", default_limit=2_000)},
     settings_folder=_folder,
     install_items=_install_items,
     advice=["Start `pi`, and type /peers. It loads a project's extensions only once you trust the project."],
