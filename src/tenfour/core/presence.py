@@ -67,7 +67,7 @@ def peers_in_checkout(tx: Transaction, agent_id: str, folder: str) -> list[Local
         place for place in {place for _, place in present} if checkout.root(paths.resolved(place)) == root
     }
     reserved: dict[str, list[str]] = {peer_id: [] for peer_id, place in present if place in here}
-    for row in reservations.held_in_checkout(tx, root):
+    for row in reservations.held_in(tx, [root]):
         reserved.setdefault(row.agent_id, []).append(row.path.removeprefix(f"{root}/") or "./")
     lineage = identity.lineage(tx, agent_id)
     peers = [

@@ -75,8 +75,19 @@ def held_by(tx: Transaction, agent_id: str) -> list[ReservationRow]:
     return _select(tx, "agent_id = ? AND wait_id IS NULL", agent_id)
 
 
-def held_in_checkout(tx: Transaction, root: str) -> list[ReservationRow]:
-    return _select(tx, "root = ? AND wait_id IS NULL", root)
+def held_in(tx: Transaction, roots: list[str]) -> list[ReservationRow]:
+    """Return the reservations that are held under these roots."""
+    return _select(tx, "root IN (SELECT value FROM json_each(?)) AND wait_id IS NULL", json.dumps(roots))
+
+
+def summary_by_agent(tx: Transaction, roots: list[str]) -> dict[str, tuple[object, ...]]:
+    """For each holder under these roots, return numbers that change whenever its reservations there do."""
+    rows = tx.all(
+        """SELECT agent_id, count(*), max(time) FROM reservations
+           WHERE root IN (SELECT value FROM json_each(?)) AND wait_id IS NULL GROUP BY agent_id""",
+        json.dumps(roots),
+    )
+    return {row[0]: row for row in rows}
 
 
 def held_within(tx: Transaction, agent_id: str, targets: list[FileTarget] | None) -> list[ReservationRow]:
