@@ -25,6 +25,7 @@ from tenfour.git import checkout
 from tenfour.hosts import registry
 from tenfour.hosts.hook_handler import PROBE
 from tenfour.hosts.host_spec import Host, SetupScope
+from tenfour.hosts.setup import git_hook
 from tenfour.hosts.setup.command_lines import COMMAND, hook_command, hook_shell
 from tenfour.hosts.setup.install_items import (
     COMMAND_FILE,
@@ -68,7 +69,8 @@ def examine(home: Path, folder: Path) -> list[HealthCheck]:
     project = Path(checkout.root(str(folder)))
     found = [host for host in registry.load_all() if host.is_installed]
     parts = {"settings": _settings(home, folder), "store": _store(home), "flows": _flows(home, folder)}
-    parts |= {host.name: _host(host, project) for host in found} | {"log": _log(home)}
+    parts |= {host.name: _host(host, project) for host in found}
+    parts |= {"git": _git_hook(project), "log": _log(home)}
     for name, findings in parts.items():
         try:
             for check in findings:
@@ -129,6 +131,12 @@ def _flows(home: Path, folder: Path) -> Iterator[HealthCheck]:
     found = list(Catalog(home, folder, None, find_remote).warnings())
     for warning in dict.fromkeys(told + found):
         yield HealthCheck("flows", True, f"warning: {warning.removeprefix('Warning: ')}")
+
+
+def _git_hook(project: Path) -> Iterator[HealthCheck]:
+    if shutil.which("git") and git_hook.is_set_up(project):
+        problem = git_hook.problem(project)
+        yield HealthCheck("git", not problem, problem or "the pre-commit guard is in place")
 
 
 def _log(home: Path) -> Iterator[HealthCheck]:
