@@ -24,7 +24,7 @@ def theirs(request, ours, tmp_path):
 def conflicts(a, b):
     """Also holds every trial merge to changing nothing."""
     before = contents(a.parent)
-    found = merge_conflicts(str(a), str(b))
+    [found] = merge_conflicts([str(a), str(b)]).values()
     assert contents(a.parent) == before
     return found
 

@@ -1,14 +1,17 @@
 """Operations on reservations and checkouts."""
 
 import os
+from functools import partial
 
 from tenfour.api.declare import Operations, Paths, operation
 from tenfour.api.request_operations import showing_question
+from tenfour.config import limits
 from tenfour.config.durations import Duration
 from tenfour.core import merge_conflicts
 from tenfour.core.files import reservations
 from tenfour.core.operations import reserving
 from tenfour.core.records import MergeConflict, Reservation
+from tenfour.render import text
 
 
 class FileOperations(Operations):
@@ -73,16 +76,29 @@ class FileOperations(Operations):
                 if reserving.is_in_reach(self._caller, reservation.path)
             ]
 
-    @operation(
-        "agent", nothing="No conflicts between the checkouts of agents that are live or hold reservations."
-    )
+    @operation("agent", nothing="No conflicts among the checkouts that were compared.")
     def conflicts(self) -> list[MergeConflict]:
-        """Show which live agents' checkouts would fail to merge now, uncommitted changes included."""
-        return [
-            conflict
-            for conflict in merge_conflicts.among_agents(self._hub)
-            if any(reserving.is_in_reach(self._caller, root) for root in conflict.checkouts)
-        ]
+        """Show which lately active checkouts would fail to merge now, uncommitted changes included."""
+        found: list[MergeConflict] = []
+        in_reach = partial(reserving.is_in_reach, self._caller)
+        active = merge_conflicts.active_checkouts(self._hub, self._caller.folder)
+        repositories = [each for each in active if any(map(in_reach, each))]
+        for agents_by_root in repositories:
+            found += merge_conflicts.among(agents_by_root)
+            self._caller.callbacks.tell(_compared(agents_by_root))
+        if not repositories:
+            self._caller.callbacks.tell("Nothing was compared: no git checkout was active in the last day.")
+        return [conflict for conflict in found if any(map(in_reach, conflict.checkouts))]
+
+
+def _compared(agents_by_root: dict[str, list[str]]) -> str:
+    places = [
+        f"{text.short_path(root)} ({limits.abridge(names, ', ') or 'no agent'})"
+        for root, names in agents_by_root.items()
+    ]
+    if len(places) == 1:
+        return f"Not compared: {places[0]} is the only checkout of its repository that was lately active."
+    return "\n  ".join([f"Compared {len(places)} checkouts:", *places])
 
 
 def _as_list(paths: Paths) -> list[str]:

@@ -1,11 +1,12 @@
-"""Tries to merge two checkouts as they are, uncommitted work included, and changes neither.
+"""Tries to merge checkouts as they are, uncommitted work included, and changes none of them.
 
-It happens in a scratch repository that borrows the objects of both, and receives all that git writes.
+It happens in a scratch repository that borrows the objects of each, and receives all that git writes.
 """
 
 import os
 import re
 import shutil
+from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,33 +16,41 @@ from tenfour.git import git_cli
 _IDENTITY = ("-c", "user.name=Tenfour", "-c", "user.email=tenfour@localhost")
 
 
-def merge_conflicts(root_a: str, root_b: str) -> list[str]:
-    """Return the files, relative to either root, that would conflict if the checkouts were merged now."""
-    git_cli.require_version(root_a)
+def merge_conflicts(roots: list[str]) -> dict[tuple[str, str], list[str]]:
+    """Return, for each pair of checkouts, the relative paths that would conflict if they were merged now."""
+    git_cli.require_version(roots[0])
     try:
         with TemporaryDirectory(prefix="tenfour-merge-") as scratch:
-            return _merge(scratch, root_a, root_b)
+            return _merge_pairs(scratch, roots)
     except OSError as error:
         raise TenfourError(f"Could not try the merge ({error}). Check that TMPDIR has room.") from None
 
 
-def _merge(scratch: str, *roots: str) -> list[str]:
+def _merge_pairs(scratch: str, roots: list[str]) -> dict[tuple[str, str], list[str]]:
     object_format = git_cli.run_for_line(roots[0], "rev-parse", "--show-object-format")
     git_cli.run(scratch, "init", "--template=", f"--object-format={object_format}")
     shallow = _borrow_history(scratch, roots)
-    ours, theirs = (_snapshot(scratch, root) for root in roots)
-    if shallow and not git_cli.run_for_line(scratch, "merge-base", ours, theirs, accept=(0, 1)):
-        raise TenfourError(
-            f"{' and '.join(roots)} have no commit in common. Run `git fetch --unshallow` in the shallow one."
-        )
+    snapshots = {root: _snapshot(scratch, root) for root in roots}
+    found = {}
+    for a, b in combinations(roots, 2):
+        ours, theirs = snapshots[a], snapshots[b]
+        if shallow and not git_cli.run_for_line(scratch, "merge-base", ours, theirs, accept=(0, 1)):
+            raise TenfourError(
+                f"{a} and {b} have no commit in common. Run `git fetch --unshallow` in the shallow one."
+            )
+        found[a, b] = _merge(scratch, ours, theirs)
+    return found
+
+
+def _merge(scratch: str, ours: str, theirs: str) -> list[str]:
     # Git reads rules such as `merge=union` from the working tree. Status 1 means that there are none.
-    git_cli.run(scratch, "checkout", ours, "--", ":(glob)**/.gitattributes", accept=(0, 1))
+    git_cli.run(scratch, "checkout", "--no-overlay", ours, "--", ":(glob)**/.gitattributes", accept=(0, 1))
     _, names = git_cli.merge_tree(scratch, ours, theirs, "--allow-unrelated-histories")
     # A file that is in a folder's way is reported under the name it would be moved to.
     return sorted({re.sub(f"~({ours}|{theirs})$", "", name) for name in names})
 
 
-def _borrow_history(scratch: str, roots: tuple[str, ...]) -> bool:
+def _borrow_history(scratch: str, roots: list[str]) -> bool:
     """Let the scratch repository read the commits of each root, and return whether any root is shallow."""
     stores = b"".join(os.fsencode(_git_path(root, "objects").as_posix()) + b"\n" for root in roots)
     Path(scratch, ".git/objects/info/alternates").write_bytes(stores)

@@ -235,4 +235,4 @@ def test_another_checkout_is_not_blocked_but_both_are_warned_and_conflicts_are_f
     ]
     assert repositories.contents(shop) == before
     bob.close()
-    assert alice.conflicts() == []
+    assert [conflict.files for conflict in alice.conflicts()] == [["src/db.py"]]

@@ -40,7 +40,7 @@ export function render([allLeases, allEdits], route) {
           : nothing(
               error?.message ??
                 (clashes
-                  ? "None. The checkouts that live agents work in would merge cleanly."
+                  ? "None. The checkouts that were active in the last day would merge cleanly."
                   : "Trying merges…"),
             ),
       ),
