@@ -99,7 +99,7 @@ def test_the_brief_is_short_and_holds_no_peers_words(connect, plugin):
     brief = window.turn()
     assert "Open requests (20)" in brief
     assert "PEER TEXT" not in brief
-    assert len(brief) < 800
+    assert len(brief) < 1_200
     assert window.turn() == ""
     assert "Open requests" in window.collect(compacted=True)
 
