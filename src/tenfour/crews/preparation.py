@@ -6,6 +6,7 @@ It gets copies of the checkout's installed packages and local settings, and of w
 
 import os
 import re
+import shlex
 import subprocess
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -119,6 +120,7 @@ class PreparedWorktree:
         self._manifest.variables = self._python.variables(
             self._search_path("PATH") or os.get_exec_path(), self._search_path("PYTHONPATH")
         ) | {name: value for name, value in variables.items() if value}
+        self._manifest.variables |= _hook_login_shells(self._copier.beside, self._manifest.variables)
         self._manifest.save(self.folder)
 
     def _files_of(self, name: str) -> list[str]:
@@ -134,6 +136,35 @@ class PreparedWorktree:
     def _search_path(self, variable: str) -> list[str]:
         entries = filter(None, environment.inherited().get(variable, "").split(os.pathsep))
         return [relocate(entry, self._copier.places) for entry in entries]
+
+
+def _hook_login_shells(beside: str, variables: dict[str, str]) -> dict[str, str]:
+    """Return variables that have a login shell activate the worktree's environment after its profile.
+
+    Some hosts run each command in such a shell, and a profile may reset PATH, or activate the user's own.
+    """
+    added = [each for each in variables["PATH"].split(os.pathsep) if each not in os.get_exec_path()]
+    if not added or os.name == "nt":  # The profile of Git Bash keeps PATH.
+        return {}
+    lines = [f'export PATH={shlex.quote(":".join(added))}:"$PATH"']
+    for name in sorted(variables.keys() & {"VIRTUAL_ENV", "PYTHONPATH"}):
+        lines.append(f"export {name}={shlex.quote(variables[name])}")
+    activate, hooks = "\n".join(lines), Path(beside, "shell")
+    own_bash = shlex.quote(os.environ.get("BASH_ENV") or os.devnull)
+    scripts = {"bash": f"[ -f {own_bash} ] && . {own_bash}\nif shopt -q login_shell; then\n{activate}\nfi\n"}
+    own_zsh = shlex.quote(os.environ.get("ZDOTDIR") or os.path.expanduser("~"))
+    for name in (".zshenv", ".zprofile", ".zshrc", ".zlogin"):
+        scripts[name] = (
+            f"_own_zdotdir=${{_own_zdotdir:-{own_zsh}}}\nZDOTDIR=$_own_zdotdir\n"
+            f"[ -f $ZDOTDIR/{name} ] && . $ZDOTDIR/{name}\n"
+            f"_own_zdotdir=$ZDOTDIR\nZDOTDIR={shlex.quote(str(hooks))}\n"
+        )
+    for name in (".zshrc", ".zlogin"):
+        scripts[name] += f"{activate}\n"
+    hooks.mkdir(exist_ok=True)
+    for name, script in scripts.items():
+        (hooks / name).write_bytes(os.fsencode(script))
+    return {"BASH_ENV": str(hooks / "bash"), "ZDOTDIR": str(hooks)}
 
 
 def _untracked(folder: str, *options: str) -> list[str]:

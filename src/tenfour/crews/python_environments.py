@@ -5,6 +5,7 @@ Python, such as conda's or the system's, gets an empty virtual environment on to
 """
 
 import csv
+import filecmp
 import json
 import os
 import re
@@ -209,9 +210,16 @@ class PythonEnvironments:
         }
         if active:
             found["VIRTUAL_ENV"] = active
-        if active and is_within(active, self._copier.beside):
+        if active and not is_virtual(os.path.join(self._copier.folder, ".venv")):  # uv would make a new one.
             found["UV_PROJECT_ENVIRONMENT"] = active
+        if self._active and self._has_same_lock():
+            found["UV_NO_SYNC"] = "1"  # It would build the project again, which needs the network.
         return found
+
+    def _has_same_lock(self) -> bool:
+        """Tell whether the worktree asks uv for just what the checkout does."""
+        names = ["uv.lock", "pyproject.toml"]
+        return filecmp.cmpfiles(self._copier.root, self._copier.folder, names, shallow=False)[0] == names
 
 
 def _is_python_project(root: str) -> bool:
