@@ -24,7 +24,7 @@ def test_status_and_stop_mean_this_projects_run(run, flow, workers, shop, user, 
     assert run.json("crew", "status", cwd=other)["state"] == "running"
 
 
-def test_a_silent_worker_is_shown_as_stuck_and_a_printing_one_is_not(run, flow, workers, user, person):
+def test_a_silent_worker_is_shown_as_stuck_and_a_printing_one_is_not(run, flow, workers, user, person, capfd):
     workers.will("hung", "until_file go; echo done")
     workers.will("busy", "until [ -e $HOME/go ]; do echo working; sleep 0.1; done")
     driver = run.start("run", flow(task("busy"), task("hung")), TENFOUR_WORK_STUCK_AFTER="4s")
@@ -38,7 +38,8 @@ def test_a_silent_worker_is_shown_as_stuck_and_a_printing_one_is_not(run, flow, 
     person.send(busy.agent, "This address works.")
 
     (user / "go").touch()
-    printed = driver.communicate(timeout=60)[1]
+    driver.communicate(timeout=60)
+    printed = capfd.readouterr().err
     assert f"@{busy.agent}" in printed
     assert printed.count("seems stuck") == 1
 

@@ -1,6 +1,7 @@
 """A crew on real hosts whose own settings allow nothing."""
 
 import json
+import sys
 
 import pytest
 
@@ -14,7 +15,7 @@ from .test_workers import WINDOWS, equip, shell, write_flow  # noqa: F401
 pytestmark = pytest.mark.slow
 
 # Each host would ask about this: Hermes because of `-c`, and Claude Code about any command.
-CHECK = "python -c \"print('check-' + open('cart.txt').read().strip())\""
+CHECK = f"{sys.executable} -c \"print('check-' + open('cart.txt').read().strip())\""
 
 
 @pytest.fixture

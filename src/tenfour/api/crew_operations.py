@@ -104,6 +104,7 @@ class CrewOperations(WithFlows):
         approve: str | None = None,
         budget: JsonObject | None = None,
         detach: bool = False,
+        pr: bool = False,
     ) -> "Crew":
         """Carry out a plan, once the user has approved it. The work is merged into a new branch.
 
@@ -111,18 +112,20 @@ class CrewOperations(WithFlows):
         approve: The code that was shown beside the plan. On a terminal you are asked instead.
         budget: A JSON object with any of launches, tokens, cost and time, laid over the plan's.
         detach: Leave it to the background process.
+        pr: Once all tasks are done, push the branch and open a pull request with `gh`.
         """
-        from tenfour.crews import plan_files
+        from tenfour.crews import plan_files, pull_requests
         from tenfour.render import crew_text, text
 
         self._caller.require_user("Approving a plan")
         flow = self._load_flow(plan or plan_files.latest(self._hub.store, self._caller.folder))
         amounts = self._budget(budget)
         self._require_approval(flow, approve, text.sanitize(f"The plan is in {flow.document.name}."))
+        head = pull_requests.destination(self._caller, flow) if pr else None
         with self._runner() as runner:
-            run = runner.start(flow, {}, budget=amounts, detach=detach).view()
+            run = runner.start(flow, {}, budget=amounts, detach=detach, extra_head=head).view()
         crew = self.crew_status(run.id)
-        if run.state not in ("completed", "queued"):
+        if run.state not in ("completed", "queued") or crew.pull_request_error:
             raise TenfourError(crew_text.format_status(crew), **as_json(crew))
         return crew
 
@@ -196,7 +199,7 @@ class CrewOperations(WithFlows):
         file = record.flow.document.name
         if not (os.path.isabs(file) and os.path.isfile(file)):
             return None
-        flow = flow_runner.catalog(self._caller._replace(folder=record.head["folder"])).load(file)
+        flow = flow_runner.catalog(self._caller._replace(fixed_folder=record.head["folder"])).load(file)
         if flow.name != record.flow.name:
             self._caller.callbacks.tell(f"{file} holds a plan of another name, so the run keeps its own.")
             return None

@@ -23,7 +23,7 @@ from tenfour.core.mail.messages import Header
 from tenfour.core.operations import asking, messaging, reserving
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, schemas
-from tenfour.crews import environments
+from tenfour.crews import checkout_watch, environments
 from tenfour.errors import Refused, StoreError, TenfourError, TimedOut
 from tenfour.flows.runs import budget, masking
 from tenfour.flows.runs.run_record import FlowFailure
@@ -187,7 +187,8 @@ class LaunchedAssignee:
         """Launch the worker, and return its answer."""
         self.context.raise_if_stopped()
         task_turn = TaskTurn(self, text)
-        launched = task_turn.run()
+        with checkout_watch.watching(self.context, self.session.agent_id):
+            launched = task_turn.run()
         if launched and launched.is_denied:
             advice = "Fix its key or its quota, then retry the task."
             raise FlowFailure(f"{launched.error}\n{advice}", "access_denied")

@@ -7,7 +7,7 @@ from tenfour.core.agents import identity
 from tenfour.core.hub import Hub
 from tenfour.core.records import to_datetime
 from tenfour.core.requests import lifecycle
-from tenfour.crews import plan_files, plans, worktrees
+from tenfour.crews import checkout_watch, plan_files, plans, pull_requests, worktrees
 from tenfour.errors import NotFound
 from tenfour.flows.results import RunSummary
 from tenfour.flows.runs import budget, run_store
@@ -37,6 +37,10 @@ class CrewTask(Struct):
     """The address of the worker that is reviewing it."""
     stuck: bool = False
     """Whether its agent or its reviewer has been silent for `work.stuck_after`."""
+    kept_files: str | None = None
+    """The folder that holds those of its files that could not be committed."""
+    checkout_changes: list[str] | None = None
+    """The files and refs of the user's own checkout that changed while its workers ran."""
 
 
 class Crew(RunSummary):
@@ -44,6 +48,10 @@ class Crew(RunSummary):
     budget: dict[str, float]
     spent: dict[str, float]
     tasks: list[CrewTask]
+    pull_request: str | None = None
+    """The address of the pull request that `--pr` opened."""
+    pull_request_error: str | None = None
+    """Why it could not be opened."""
 
 
 class CrewPlan(Struct):
@@ -80,6 +88,9 @@ def of(hub: Hub, record: RunRecord) -> Crew:
         _task(path, record[path], {f"tenfour/{worktrees.name_for(record.id, path)}"} & branches)
         for path in record.listing()
     ]
+    if branch:
+        tasks = [each._replace(kept_files=branch.kept_folder(each.id)) for each in tasks]
+    pull_request, pull_request_error = pull_requests.outcome(hub.store.home, record.id)
     with hub.expire_and_read() as tx:
         tasks = [
             _with_workers(tx, record.id, each) if each.state in ACTIVE_STATES else each for each in tasks
@@ -100,6 +111,8 @@ def of(hub: Hub, record: RunRecord) -> Crew:
         budget=budget.allowed(record),
         spent=spent,
         tasks=tasks,
+        pull_request=pull_request,
+        pull_request_error=pull_request_error,
     )
 
 
@@ -139,6 +152,7 @@ def _task(path: str, history: StepHistory, kept: set[str]) -> CrewTask:
         commit=(history.last("details") or {}).get("commit"),
         unverified=(history.last("details") or {}).get("unverified") if history.is_finished else None,
         kept=next(iter(kept), None),
+        checkout_changes=checkout_watch.changes_during(history) or None,
         note=history.last("error") or history.last("feedback") or history.last("reason"),
         error_code=history.error_code if history.state == "failed" else None,
     )

@@ -102,11 +102,12 @@ class Runner:
         budget: dict[str, float] | None = None,
         detach: bool = False,
         functions: dict[str, StepFunction] | None = None,
+        extra_head: dict[str, Any] | None = None,
     ) -> RunRecord:
-        """Start a new run, in the caller's folder."""
+        """Start a new run, in the caller's folder. `extra_head` is recorded for an extension to read."""
         loaded = self._load(flow, functions)
         given = loaded.checked_input(input)
-        head: dict[str, Any] = {"folder": str(self._environment.folder)}
+        head: dict[str, Any] = {"folder": str(self._environment.folder), **(extra_head or {})}
         for extension in self._extensions:
             head |= extension.prepare_run(self._environment, flow)
         if budget:

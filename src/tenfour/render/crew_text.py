@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from tenfour.crews import plans, prompts
+from tenfour.crews import checkout_watch, kept_files, plans, prompts
 from tenfour.crews.crew_status import Crew, CrewPlan, CrewTask
 from tenfour.flows.definition import flow_graph
 from tenfour.flows.definition.flow_graph import Flow
@@ -92,6 +92,15 @@ def _tasks(found: Crew) -> list[str]:
         for task in found.tasks
         if task.unverified
     ]
+    for task in found.tasks:
+        if task.kept_files:
+            lines.append(sanitize(kept_files.describe(task.id, task.kept_files)))
+        if task.checkout_changes:
+            lines.append(sanitize(checkout_watch.describe(task.id, task.checkout_changes)))
+    if found.pull_request:
+        lines.append(sanitize(f"The pull request is {found.pull_request}"))
+    if found.pull_request_error:
+        lines.append(f"No pull request was opened. {quoted(found.pull_request_error)}")
     return lines + [f"{sanitize(task.id)}: {quoted(task.note)}" for task in found.tasks if task.note]
 
 

@@ -85,6 +85,7 @@ ErrorCode = Literal[
     "flow_output_mismatch",
     "budget_spent",
     "access_denied",
+    "environment_failed",
     "permission_refused",
     "maybe_started",
     "step_failed",

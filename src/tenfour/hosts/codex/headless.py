@@ -1,5 +1,6 @@
 """Runs Codex as a worker, with `codex exec`."""
 
+import json
 import re
 import tomllib
 from contextlib import suppress
@@ -8,7 +9,9 @@ from typing import Any
 from tenfour.hosts import codex
 from tenfour.workers.worker_process import JsonEventTurn
 
-_SANDBOX_ERROR = re.compile("Read-only file system|Operation not permitted", re.IGNORECASE)
+_SANDBOX_ERROR = re.compile(
+    r"^.*(?:[:\]] Read-only file system|[:\]] Operation not permitted|patch rejected: ).*", re.MULTILINE
+)
 
 
 def _has_own_permissions() -> bool:
@@ -37,8 +40,6 @@ class CodexTurn(JsonEventTurn):
             self.add_to_transcript("assistant", self.outcome.result)
         elif event["type"] == "item.completed":
             self.add_to_transcript(event["item"]["type"], event["item"])
-            if event["item"].get("exit_code") and _SANDBOX_ERROR.search(event["item"]["aggregated_output"]):
-                self.note_refusal("shell", event["item"]["command"])
         elif event["type"] == "error":
             self.on_retry(event["message"])
         elif event["type"] == "turn.failed":
@@ -47,9 +48,25 @@ class CodexTurn(JsonEventTurn):
             self.count_total(input=event["usage"]["input_tokens"], output=event["usage"]["output_tokens"])
 
     def finish(self, status: int, stderr: str) -> None:
-        if "patch rejected" in stderr:  # No event tells of it.
-            self.note_refusal("apply_patch")
         super().finish(status, stderr)
+        if self.outcome.conversation:
+            with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+                self._read_refusals(self.outcome.conversation)
+
+    def _read_refusals(self, thread: str) -> None:
+        """Find what the sandbox refused in the session's file, since Codex prints no event for that."""
+        for file in codex.folder().glob(f"sessions/*/*/*/rollout-*-{thread}.jsonl"):
+            with file.open("rb") as lines:
+                for item in (json.loads(line)["payload"] for line in lines):
+                    if item.get("type") == "task_started":  # Only the last turn counts.
+                        self.outcome.refused_tools.clear()
+                    elif item.get("type", "").endswith("call_output"):
+                        output = item["output"]
+                        parts = (
+                            [output] if isinstance(output, str) else [each.get("text", "") for each in output]
+                        )
+                        if found := _SANDBOX_ERROR.search("\n".join(parts)):
+                            self.note_refusal("a call outside its sandbox ", found[0])
 
 
 TURN = CodexTurn
