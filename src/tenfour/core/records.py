@@ -132,6 +132,24 @@ class Reservation(Struct):
     """In the result of `reserve`, these say who works on the same files in another checkout."""
 
 
+class Overwrite(Struct):
+    """A change to a file that an agent has reserved or changed. Both versions are kept."""
+
+    id: str
+    """The changes that one command made share it."""
+    path: str
+    checkout: str | None
+    owner: str
+    by: str | None
+    """The agent whose call was running, if there was exactly one."""
+    time: datetime
+    cause: str
+    """It is `command`, `background`, `overlap` (of several agents' calls), `recovery`, `own` or `unknown`."""
+    undone: bool
+    undo_id: str | None
+    """In the result of `recover`, this is the id that brings back what was replaced."""
+
+
 class MergeConflict(Struct):
     checkouts: list[str]
     agents: list[list[str]]

@@ -21,6 +21,7 @@ from tenfour.core.records import (
     Machine,
     MergeConflict,
     Message,
+    Overwrite,
     Peer,
     Request,
     Reservation,
@@ -142,6 +143,25 @@ def _agent_state(agent: Agent) -> str:
         f"{agent.policy}s mail": agent.policy != "accept",
     }
     return ", ".join([state, *(mark for mark, applies in marks.items() if applies)])
+
+
+def _overwrites(changes: list[Overwrite]) -> str:
+    if undo_id := changes[0].undo_id:
+        lines = [f"Recovered {quoted(short_path(change.path))}" for change in changes]
+        return "\n".join([*lines, f"What was replaced is kept. To go back: tenfour recover --id {undo_id}"])
+    rows = [
+        (
+            change.id,
+            short_path(change.path),
+            change.owner,
+            change.by or "(not known)",
+            time_or_date(change.time),
+            change.cause,
+            "yes" if change.undone else "",
+        )
+        for change in changes
+    ]
+    return table([("ID", "PATH", "OWNER", "BY", "TIME", "CAUSE", "UNDONE"), *rows])
 
 
 def _reservations(reservations: list[Reservation]) -> str:
@@ -297,6 +317,7 @@ _FORMATS: dict[type, Callable[[Any], str]] = {
 _TABLES: dict[type, Callable[[Any], str]] = {
     Agent: _agents,
     Chat: _chats,
+    Overwrite: _overwrites,
     Reservation: _reservations,
     Token: _tokens,
 }
