@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import fleets, flow_steps, growth, links, mail, processes, worktree_copies
+from benchmarks import fleets, flow_steps, growth, links, mail, processes, shared_checkout, worktree_copies
 
 MEASURES = {
     f"{measure.__module__.removeprefix('benchmarks.')}.{measure.__name__}": measure
@@ -15,6 +15,8 @@ MEASURES = {
         mail.broadcast,
         processes.send,
         processes.idle_hook,
+        shared_checkout.commands,
+        shared_checkout.commands,
         processes.idle_waiter,
         growth.messages,
         growth.reservations,

@@ -180,7 +180,7 @@ def _reservations(reservations: list[Reservation]) -> str:
 
 def _merge_conflict(conflict: MergeConflict) -> str:
     sides = (
-        f"{', '.join(names)} ({short_path(root)})"
+        f"{', '.join(names) or 'no agent'} ({short_path(root)})"
         for names, root in zip(conflict.agents, conflict.checkouts, strict=True)
     )
     return sanitize(f"{' and '.join(sides)} would conflict in:") + "".join(
