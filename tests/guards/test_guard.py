@@ -139,7 +139,6 @@ def test_work_is_protected_while_its_command_runs_when_ignored_and_from_an_unkno
     def meanwhile():
         repositories.write(shop, {"src/db.py": "half done\n"})
         assert "backend: src/db.py" in frontend.shell('cd "$(git rev-parse --show-toplevel)" && git stash')
-        assert "backend: src/db.py" in frontend.shell("git checkout -- $(git diff --name-only)")
 
     assert not backend.attempt("terminal", meanwhile, command="sed -i s/a/b/ src/db.py && make test")
 

@@ -165,21 +165,24 @@ class Tools:
     @operation("agent")
     def peer_reserve(
         self,
-        action: Literal["reserve", "release", "check", "list"] = "reserve",
+        action: Literal["reserve", "release", "check", "list", "recover"] = "reserve",
         paths: str | list[str] | None = None,
         reason: str = "",
         shared: bool = False,
         wait: float = 0,
+        id: str | None = None,
     ) -> str:
         """Keep other agents out of files, folders or globs while you work. Release them when done.
 
-        action: Default reserve. release with no paths frees all.
+        action: Default reserve. release with no paths frees all. recover undoes an overwrite.
         wait: Seconds to queue if taken.
         """
         if action == "list":
             return self._quote(result_text.format_result(self._api.reservations()) or "Nothing is reserved.")
         if action == "release":
             return f"Released {len(self._api.release(paths))} reservations."
+        if action == "recover":
+            return self._quote(result_text.format_result(self._api.recover(paths, id=id)))
         if action == "check":
             return result_text.format_result(self._api.check(paths)) or "No other agent has reserved that."
         granted = self._api.reserve(paths or [], reason=reason, shared=shared, timeout=wait or None)

@@ -122,6 +122,7 @@ def end_session(tx: Transaction, session: Session) -> None:
         # If the conversation is resumed, its model would think that it still has them.
         notices.send(tx, session.agent_id, "Your reservations ended with your last session.")
     if sessions.delete(tx, session.id):
+        edits.record_exit(tx, session.agent_id)
         feed.record(tx, "agent", session.agent_id, "went offline")
         if parent_id := identity.parent_of(tx, session.agent_id):
             _reparent(tx, session.agent_id, parent_id)

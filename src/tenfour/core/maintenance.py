@@ -100,14 +100,16 @@ def prune(tx: Transaction, settings: Settings) -> None:
 
 
 def prune_old_records(tx: Transaction, settings: Settings) -> None:
-    """Do the core's hourly pruning: old edits, deleted checkouts, and unnamed agents with no history."""
-    from tenfour.core.files import edits
-    from tenfour.core.projects import checkouts
+    """Do the core's hourly pruning: old edits and copies, deleted checkouts, and unused unnamed agents."""
+    from tenfour.core.files import edits, overwrites
+    from tenfour.core.projects import checkouts, git_authors
 
     cutoff = tx.now - settings.retention
     home_state.mark_pruned(tx)
     edits.prune(tx, cutoff)
+    overwrites.prune(tx, cutoff=cutoff, budget=settings["retention.megabytes"] << 20)
     checkouts.prune(tx)
+    git_authors.prune(tx, cutoff)
     # Each agent costs a scan of all mail, under the lock. So in a very full store they wait until it shrinks.
     rows = tx.value("SELECT 1 + (SELECT count(*) FROM messages) + (SELECT count(*) FROM deliveries)")
     identity.prune(tx, cutoff, limit=min(SCANNED_ROWS // rows, BATCH))

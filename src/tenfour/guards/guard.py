@@ -1,142 +1,146 @@
 """Decides whether a tool call may go ahead, and records what it then did. Every host uses this one guard."""
 
 import os
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from tenfour.config import durations, limits
+from tenfour.config import limits
 from tenfour.core import feed
-from tenfour.core.agents import addresses, identity
+from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
-from tenfour.core.files import edits, paths, patterns, reservations
-from tenfour.core.files.edits import ExpectedChanges, ExpectedFile, FileEdit
+from tenfour.core.files import edits, paths, reservations
+from tenfour.core.files.edits import ExpectedChanges, ExpectedFile, NewEdit
 from tenfour.core.files.paths import FileTarget
-from tenfour.core.files.reservations import ReservationRow
 from tenfour.core.mail import deliveries
 from tenfour.core.projects import checkouts
-from tenfour.errors import TenfourError
-from tenfour.git import git_cli
-from tenfour.guards import destructive_git, ownership
+from tenfour.git import checkout
+from tenfour.guards import (
+    authors,
+    destructive_git,
+    git_changes,
+    observer,
+    ownership,
+    predictions,
+    worker_isolation,
+)
 from tenfour.guards.effects import Effect, FileWrite, GitEffect
+from tenfour.guards.watched_files import change_time, file_clock, stamp_of
 from tenfour.store.database import Transaction
-
-CLOCK_TICK_NS = 20_000_000  # A file's times lag the clock by up to this.
 
 
 def before(
-    caller: Caller, call_id: str, effects: list[Effect], *, is_shell: bool, detached: bool = False
+    caller: Caller,
+    call_id: str,
+    effects: list[Effect],
+    *,
+    is_shell: bool,
+    detached: bool = False,
+    folder: str = "",
+    command: str = "",
+    unseen_work: Callable[[], str | None] = lambda: None,
 ) -> str | None:
-    """Return the reason to block a call, for the model. If there is none, call `after` once it ends."""
+    """Return the reason to block a call, for the model. If there is none, call `after` once it ends.
+
+    `unseen_work` gives the reason, if any, why the call would replace work that the caller has not seen.
+    """
+    folder = folder or caller.folder
     writes = [effect for effect in effects if isinstance(effect, FileWrite)]
     git_effects = [effect for effect in effects if isinstance(effect, GitEffect)]
     targets = [paths.of_file(write.path, tree=write.tree) for write in writes]
     commits_in = [destructive_git.root_of(each) for each in git_effects if each.command == "git commit"]
+    can_write = bool(effects) or (is_shell and not authors.only_reads(command))
+    observed = []
+    if can_write:
+        observed = observer.prepare(
+            caller,
+            call_id,
+            _observed_roots(caller, targets, git_effects, shell_folder=folder if is_shell else None),
+            named=[target.path for target in targets],
+            is_shell=is_shell,
+            detached=detached or authors.may_leave_processes(command),
+        )
     # These may run git or walk folders, so they come before the lock is taken.
     checkouts.repositories(caller.hub.store, commits_in)
-    reason = _reserved_by_peer(caller, targets) or _destructive_git(caller, git_effects)
-    peer_edits = [] if reason else _uncommitted_peer_edits(caller, targets)
+    reason = (
+        worker_isolation.reason_to_block(caller, effects)
+        or predictions.reason_to_block(caller, effects)
+        or unseen_work()
+    )
+    git_states = git_changes.before(effects, folder) if is_shell and can_write and not reason else []
     with caller.hub.write(durable=False) as tx:
         identity.mark_seen(tx, caller.agent_id)
-        if effects:
-            reason = _deliver_release_notices(tx, caller) or reason or _warn_once(tx, caller, peer_edits)
+        if can_write:
+            reason = "\n".join(filter(None, [_deliver_notices(tx, caller), reason]))
         if reason:
-            where = targets[0].display_path if targets else git_effects[0].command
-            feed.record(tx, "edit", caller.agent_id, f"was stopped at {where}")
+            observer.cancel(tx, observed)
+            places = [target.display_path for target in targets] + [each.command for each in git_effects]
+            feed.record(tx, "edit", caller.agent_id, f"was stopped at {places[0] if places else 'a command'}")
             return f"Blocked by Tenfour. {reason}"
         for root in commits_in:
             checkouts.record_commits(tx, root, None)
         # A background command changes its files after its call ends, so an empty stamp counts as changed.
         files = [ExpectedFile(each.path, each.tree, [] if detached else _stamp(each.path)) for each in writes]
-        expected = ExpectedChanges(files, commits_in, since=time.time_ns() - CLOCK_TICK_NS)
+        expected = ExpectedChanges(files, commits_in, since=file_clock(), git_states=git_states)
         edits.begin_tool_call(tx, caller.session_id, call_id, is_shell=is_shell, expected=expected)
+        observer.start(tx, observed)
     return None
 
 
 def after(caller: Caller, call_id: str) -> None:
-    """Record the files that really changed, and the commits that were made."""
+    """Report what a call did to peers' files. Record the files that it changed, and the commits it made."""
     with caller.hub.read() as tx:
         expected = edits.expected_changes(tx, caller.session_id, call_id)
-    changed = [paths.of_file(path) for file in expected.files for path in _changed(file, expected.since)]
-    repositories = checkouts.repositories(caller.hub.store, (target.root for target in changed))
-    heads = {root: _head(root) for root in repositories}
-    # This may ask git for the reflog, which is then cached for use under the lock.
-    checkouts.repositories(caller.hub.store, expected.commits_in)
-    with caller.hub.write(durable=False) as tx:
-        edits.end_tool_call(tx, caller.session_id, call_id)
-        for target in changed:
-            repository, head = repositories.get(target.root), heads.get(target.root)
-            edits.record(tx, caller.agent_id, target, repository=repository, head=head)
-        for root in expected.commits_in:
-            checkouts.record_commits(tx, root, caller.agent_id)
+    with observer.ending(caller, call_id):
+        git_changes.after(caller, expected.git_states)
+        changed = [paths.of_file(path) for file in expected.files for path in _changed(file, expected.since)]
+        repositories = checkouts.repositories(caller.hub.store, (target.root for target in changed))
+        heads = {root: ownership.head(root) for root in repositories}
+        # This may ask git for the reflog, which is then cached for use under the lock.
+        checkouts.repositories(caller.hub.store, expected.commits_in)
+        with caller.hub.write(durable=False) as tx:
+            edits.end_tool_call(tx, caller.session_id, call_id)
+            for target in changed:
+                stamp = stamp_of(target.path)
+                edit = NewEdit(
+                    agent_id=caller.agent_id,
+                    target=target,
+                    repository=repositories.get(target.root),
+                    head=heads.get(target.root),
+                    changed=change_time(stamp) if stamp else None,
+                )
+                edits.record(tx, edit)
+            for root in expected.commits_in:
+                checkouts.record_commits(tx, root, caller.agent_id)
 
 
-def _reserved_by_peer(caller: Caller, targets: list[FileTarget]) -> str | None:
+def end_turn(caller: Caller) -> None:
+    """Deal with the calls whose end the host has not reported, because they failed or are still running."""
+    with observer.ending(caller, None):
+        pass
+
+
+def _observed_roots(
+    caller: Caller, targets: list[FileTarget], git_effects: list[GitEffect], *, shell_folder: str | None
+) -> set[str]:
+    """Return the checkouts in which a call may write. Outside git, its folder stands in for one."""
+    own = {observer.scope_of(caller.folder), observer.scope_of(shell_folder or caller.folder)}
+    roots = {paths.storable(destructive_git.root_of(effect)) for effect in git_effects}
     for target in targets:
-        with caller.hub.expire_and_read() as tx:
-            blocking = reservations.blocking_edit(tx, caller.agent_id, [target])
-        if target.pattern.endswith(paths.BENEATH):
-            blocking = _without_unmatched_globs(blocking, target.path)
-        if blocking:
-            advice = (
-                "Do not work around this. Ask them, queue with peer_reserve(wait=...), or do something else."
-            )
-            with caller.hub.read() as tx:
-                return f"{reservations.describe(tx, blocking, caller.callbacks.contact_hint)}\n{advice}"
-    return None
+        if checkout.is_git(target.root):
+            roots.add(target.root)
+        else:
+            roots.update(root for root in own if target.path.startswith(f"{root}/"))
+    return roots | own if shell_folder else roots
 
 
-def _without_unmatched_globs(rows: list[ReservationRow], folder: str) -> list[ReservationRow]:
-    """Leave out the globs that match nothing in this folder. `**/*.md` could match in any, but may not."""
-    globs = [row for row in rows if patterns.is_glob(row.pattern.removesuffix(paths.BENEATH))]
-    if not globs:
-        return rows
-    files = ownership.FileIndex([folder, *ownership.files_beneath(folder)])
-    return [row for row in rows if row not in globs or files.covered_by(row.pattern)]
-
-
-def _destructive_git(caller: Caller, effects: list[GitEffect]) -> str | None:
-    for effect in effects:
-        if reason := destructive_git.reason_to_block(caller, effect):
-            return reason
-    return None
-
-
-def _deliver_release_notices(tx: Transaction, caller: Caller) -> str | None:
-    """Stop one call of an agent whose reservation the user has broken, and tell it so."""
+def _deliver_notices(tx: Transaction, caller: Caller) -> str | None:
+    """Stop one call of an agent that has yet to read of a broken reservation, or of a change to its work."""
     unread = reservations.unread_release_notices(tx, caller.agent_id)
     if not unread:
         return None
     deliveries.confirm(tx, caller.agent_id, list(unread))
     return "\n".join([*unread.values(), "This call was stopped once, so that you know."])
-
-
-def _uncommitted_peer_edits(caller: Caller, targets: list[FileTarget]) -> list[FileEdit]:
-    with caller.hub.read() as tx:
-        lineage = identity.lineage(tx, caller.agent_id)
-        found = [edit for target in targets for edit in edits.touching(tx, target.pattern)]
-    return list(ownership.still_uncommitted(edit for edit in found if edit.agent_id not in lineage))
-
-
-def _warn_once(tx: Transaction, caller: Caller, peer_edits: list[FileEdit]) -> str | None:
-    """Stop the first call that would change a file after a peer's uncommitted edit of it."""
-    lines = []
-    for edit in peer_edits:
-        if edits.mark_warned(tx, caller.agent_id, f"{edit.agent_id} {edit.time} {edit.path}"):
-            name = addresses.name_of(tx, edit.agent_id)
-            age = durations.approximate(tx.now - edit.time)
-            file = paths.for_display(edit.path, edit.root)
-            contact = caller.callbacks.contact_hint(name)
-            lines.append(f"{name} changed {file} {age} ago, uncommitted. Reach them with: {contact}")
-    advice = "Read the file again and keep their changes. Then repeat the call, and it will go through."
-    return f"{limits.abridge(lines)}\n{advice}" if lines else None
-
-
-def _head(root: str) -> str | None:
-    with suppress(TenfourError):
-        return git_cli.head(root)
-    return None
 
 
 def _stamp(path: str) -> list[int] | None:

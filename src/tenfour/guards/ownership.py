@@ -27,6 +27,12 @@ def uncommitted_files(
     return {}
 
 
+def head(root: str) -> str | None:
+    with suppress(TenfourError):
+        return git_cli.head(root)
+    return None
+
+
 def changed_between(root: str, old: str, new: str) -> set[str]:
     with suppress(TenfourError):
         return {f"{root}/{name}" for name in git_cli.changed_files(root, old, new)}

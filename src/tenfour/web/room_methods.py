@@ -19,10 +19,10 @@ from tenfour.config import limits
 from tenfour.core import feed, room_views
 from tenfour.core.agents import addresses, machines
 from tenfour.core.caller import Caller
-from tenfour.core.files import edits
+from tenfour.core.files import edits, overwrites
 from tenfour.core.hub import Interrupt
 from tenfour.core.mail import messages
-from tenfour.core.records import Event, Status
+from tenfour.core.records import Event, Overwrite, Status
 from tenfour.core.room_views import Conversation, MessageView, PendingDecisions
 from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.daemon import child_process
@@ -107,6 +107,12 @@ class RoomMailOperations(Operations):
         """List who last changed what, newest first."""
         with self._hub.expire_and_read() as tx:
             return edits.latest(tx, EDITS_SHOWN)
+
+    @operation("user")
+    def room_overwrites(self) -> list[Overwrite]:
+        """List the files that changed under a peer's command, and the recoveries, newest first."""
+        with self._hub.read() as tx:
+            return overwrites.as_records(tx, overwrites.newest_first(tx, listed_only=True, limit=EDITS_SHOWN))
 
 
 class Overview(Struct):

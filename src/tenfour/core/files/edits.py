@@ -5,19 +5,25 @@ ended, with what each is expected to change.
 """
 
 import json
-from typing import NamedTuple
+import os
+from typing import Any, NamedTuple
 
+from tenfour.config import limits
 from tenfour.core import feed
 from tenfour.core.agents import addresses, machines
-from tenfour.core.files import paths, patterns, reservations
+from tenfour.core.files import observed_calls, paths, patterns, reservations
 from tenfour.core.files.paths import FileTarget
-from tenfour.core.mail import notices
+from tenfour.core.mail import messages, notices
 from tenfour.core.projects import checkouts
-from tenfour.core.records import to_datetime
+from tenfour.core.records import Message, to_datetime
+from tenfour.git import checkout
 from tenfour.store.database import Transaction
 from tenfour.structs import as_json
 
 _BY_LIVE_AGENT = "EXISTS (SELECT 1 FROM sessions WHERE sessions.agent_id = edits.agent_id AND alive(life))"
+_OPEN_IN_ROOTS = "root IN (SELECT value FROM json_each(?1)) AND NOT committed"
+_IS_PROTECTED = """(agent_id IN (SELECT agent_id FROM sessions)
+    OR agent_id IN (SELECT agent_id FROM exits WHERE exits.time > ?2))"""
 
 
 class FileEdit(NamedTuple):
@@ -29,39 +35,148 @@ class FileEdit(NamedTuple):
     time: float
 
 
-def record(
-    tx: Transaction, agent_id: str, target: FileTarget, *, repository: str | None, head: str | None
-) -> None:
+class NewEdit(NamedTuple):
+    agent_id: str
+    target: FileTarget
+    repository: str | None
+    head: str | None
+    changed: int | None
+    """The file's change time afterwards, in nanoseconds. It is None if the file was deleted."""
+    certain: bool = True
+    """If not, another agent's command could have made it. The file is then watched, but blocks nothing."""
+
+
+class OpenEdit(NamedTuple):
+    """An edit that is not known to be committed, by an agent that is live or has lately exited."""
+
+    path: str
+    agent_id: str
+    head: str | None
+    time: float
+    changed: int | None
+    certain: bool
+
+
+def record(tx: Transaction, edit: NewEdit, *, announce: bool = True) -> None:
+    """Store an edit. To announce it is to put it in the feed, and warn those in other checkouts."""
+    target = edit.target
     tx.run(
-        """INSERT OR REPLACE INTO edits (pattern, agent_id, twin, path, head, root, time)
-           VALUES (?, ?, ?, ?, ?, ?, ?)""",
+        """INSERT INTO edits (pattern, agent_id, twin, path, head, root, time, changed, certain)
+           VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+           ON CONFLICT DO UPDATE SET twin = ?3, path = ?4, head = ?5, root = ?6, time = ?7, changed = ?8,
+           certain = ?9 OR (certain AND NOT committed AND head IS ?5), committed = 0""",
         target.pattern,
-        agent_id,
-        target.repository_pattern(repository),
+        edit.agent_id,
+        target.repository_pattern(edit.repository),
         target.path,
-        head,
+        edit.head,
         target.root,
         tx.now,
+        edit.changed,
+        edit.certain,
     )
-    feed.record(tx, "edit", agent_id, f"edited {target.display_path}")
-    warn_of_other_checkouts(tx, agent_id, target, repository)
+    if announce:
+        feed.record(tx, "edit", edit.agent_id, f"edited {target.display_path}")
+        warn_of_other_checkouts(tx, edit.agent_id, target, edit.repository)
+
+
+def is_recorded(tx: Transaction, path: str, changed: int) -> bool:
+    """Return whether it is known who made the change that a file had at this time."""
+    return bool(tx.value("SELECT 1 FROM edits WHERE path = ? AND changed = ?", path, changed))
+
+
+def mark_committed(tx: Transaction, edit: OpenEdit) -> None:
+    update = "UPDATE edits SET committed = 1 WHERE path = ? AND agent_id = ? AND time = ?"
+    tx.run(update, edit.path, edit.agent_id, edit.time)
+
+
+def forget(tx: Transaction, agent_id: str, path: str) -> None:
+    tx.run("DELETE FROM edits WHERE path = ? AND agent_id = ?", path, agent_id)
 
 
 def transfer(tx: Transaction, old_agent_id: str, new_agent_id: str) -> None:
-    """Count one agent's edits as another's."""
+    """Count one agent's edits, and those that its commands are yet found to have made, as another's."""
     tx.run("UPDATE OR REPLACE edits SET agent_id = ? WHERE agent_id = ?", new_agent_id, old_agent_id)
+    observed_calls.transfer(tx, old_agent_id, new_agent_id)
+
+
+def record_exit(tx: Transaction, agent_id: str) -> None:
+    """Note that an agent's session has ended. Its edits stay watched for a while."""
+    tx.run("INSERT OR REPLACE INTO exits VALUES (?, ?)", agent_id, tx.now)
 
 
 def prune(tx: Transaction, cutoff: float) -> None:
-    """Forget the edits and warnings from before this time."""
+    """Forget the edits, calls and warnings from before this time."""
     tx.run("DELETE FROM edits WHERE time < ?", cutoff)
     tx.run("DELETE FROM warnings WHERE time < ?", cutoff)
+    observed_calls.prune(tx, cutoff)
+
+
+def roots_within(tx: Transaction, folder: str) -> list[str]:
+    """Return the roots under which a checkout's, or a plain folder's, edits and reservations are stored.
+
+    Outside git, each path is its own root. A reserved plain folder may also have checkouts inside it.
+    """
+    roots, above = [folder], folder
+    while (parent := os.path.dirname(above)) != above:
+        roots.append(above := parent)
+    if not checkout.is_git(folder):
+        beneath = "root > ?1 || '/' AND root < ?1 || '0'"  # '0' follows '/'.
+        roots += tx.column(
+            f"""SELECT root FROM edits WHERE {beneath}
+                UNION SELECT root FROM reservations WHERE {beneath} AND wait_id IS NULL""",
+            folder,
+        )
+    return [root for root in roots if root == folder or not checkout.is_git(root)]
+
+
+def summary_by_agent(tx: Transaction, roots: list[str]) -> dict[str, tuple[Any, ...]]:
+    """For each agent with open edits under these roots, return numbers that change whenever those do."""
+    rows = tx.all(
+        f"""SELECT agent_id, count(*), max(time) FROM edits INDEXED BY open_edits WHERE {_OPEN_IN_ROOTS}
+            GROUP BY agent_id HAVING {_IS_PROTECTED}""",
+        json.dumps(roots),
+        tx.now - limits.PROTECTED_AFTER_EXIT,
+    )
+    return {row[0]: row for row in rows}
+
+
+def open_in(tx: Transaction, roots: list[str]) -> list[OpenEdit]:
+    rows = tx.all(
+        f"""SELECT {", ".join(OpenEdit._fields)} FROM edits WHERE {_OPEN_IN_ROOTS} AND {_IS_PROTECTED}
+            ORDER BY time""",
+        json.dumps(roots),
+        tx.now - limits.PROTECTED_AFTER_EXIT,
+    )
+    return [OpenEdit(*row) for row in rows]
+
+
+def notify_urgently(tx: Transaction, agent_id: str, text: str, *, stops_next_edit: bool = False) -> None:
+    """Send a notice that goes into the agent's next tool result, whatever other mail is waiting."""
+    seq = notices.send(tx, agent_id, text).seq
+    tx.run("INSERT INTO urgent_notices VALUES (?)", seq)
+    if stops_next_edit:
+        tx.run("INSERT INTO losses VALUES (?)", seq)
+
+
+def urgent_notices(tx: Transaction, agent_id: str) -> list[Message]:
+    """Return the first few urgent notices that no reader has taken."""
+    rows = tx.all(
+        f"""SELECT {messages.COLUMNS} FROM urgent_notices CROSS JOIN deliveries USING (seq)
+            JOIN messages USING (seq)
+            WHERE deliveries.agent_id = ? AND deliveries.state = 'queued' AND taken_by IS NULL
+            ORDER BY seq LIMIT ?""",
+        agent_id,
+        limits.LISTED_ITEMS,
+    )
+    return [messages.from_row(row) for row in rows]
 
 
 def latest(tx: Transaction, limit: int) -> list[dict[str, str]]:
     """Return who last changed what, newest first."""
     rows = tx.all(
-        "SELECT path, root, name, time FROM edits JOIN agents ON id = agent_id ORDER BY time DESC LIMIT ?",
+        """SELECT path, root, name, time FROM edits JOIN agents ON id = agent_id WHERE certain
+           ORDER BY time DESC LIMIT ?""",
         limit,
     )
     return [
@@ -91,7 +206,9 @@ def _at_or_beneath(tx: Transaction, column: str, pattern: str) -> list[FileEdit]
 
 def _select(tx: Transaction, where: str, value: str) -> list[FileEdit]:
     columns = ", ".join(FileEdit._fields)
-    rows = tx.all(f"SELECT {columns} FROM edits WHERE ({where}) AND {_BY_LIVE_AGENT} ORDER BY time", value)
+    rows = tx.all(
+        f"SELECT {columns} FROM edits WHERE ({where}) AND certain AND {_BY_LIVE_AGENT} ORDER BY time", value
+    )
     return [FileEdit(*row) for row in rows]
 
 
@@ -173,6 +290,8 @@ class ExpectedChanges(NamedTuple):
     """The roots of the checkouts in which the call may commit."""
     since: int
     """When the call began, in nanoseconds."""
+    git_states: list[dict[str, Any]]
+    """What `guards.git_changes` noted of the refs before the call."""
 
 
 def begin_tool_call(
@@ -185,7 +304,11 @@ def begin_tool_call(
 def expected_changes(tx: Transaction, session_id: int | None, call_id: str) -> ExpectedChanges:
     """Return what a call was expected to change. A call that the guard never saw changes nothing."""
     stored = tx.value("SELECT expected FROM tool_calls WHERE session_id = ? AND id = ?", session_id, call_id)
-    return _decode_expected(stored) if stored else ExpectedChanges(files=[], commits_in=[], since=0)
+    return (
+        _decode_expected(stored)
+        if stored
+        else ExpectedChanges(files=[], commits_in=[], since=0, git_states=[])
+    )
 
 
 def expected_files(tx: Transaction) -> list[tuple[str, str]]:
@@ -205,5 +328,5 @@ def end_tool_calls(tx: Transaction, session_id: int) -> None:
 
 
 def _decode_expected(stored: str) -> ExpectedChanges:
-    expected = ExpectedChanges(**json.loads(stored))
+    expected = ExpectedChanges(**{"git_states": []} | json.loads(stored))  # An older process stores none.
     return expected._replace(files=[ExpectedFile(*file) for file in expected.files])

@@ -47,14 +47,14 @@ def of_file(path: str, *, tree: bool = False) -> FileTarget:
     real = resolved(path)
     spelled, _ = _path_pattern(real)
     pattern = spelled + BENEATH if tree else spelled
-    return FileTarget(_storable(real), _storable(checkout.root(real)), _storable(pattern))
+    return FileTarget(storable(real), storable(checkout.root(real)), storable(pattern))
 
 
 def entry_pattern(path: str) -> str:
     """Return the pattern of a name in a folder as git sees it, which does not follow a symlink."""
     folder, name = os.path.split(path)
     spelled, ignores_case = _path_pattern(resolved(folder))
-    return _storable(f"{spelled}/{patterns.escape(_fold(name, ignores_case))}")
+    return storable(f"{spelled}/{patterns.escape(_fold(name, ignores_case))}")
 
 
 def parse(folder: str, text: str) -> FileTarget:
@@ -80,7 +80,7 @@ def parse(folder: str, text: str) -> FileTarget:
         path += "/"
     if covers_beneath:
         pattern = pattern.removesuffix(BENEATH) + BENEATH
-    return FileTarget(_storable(path), _storable(checkout.root(real)), _storable(pattern))
+    return FileTarget(storable(path), storable(checkout.root(real)), storable(pattern))
 
 
 def _split(folder: str, text: str) -> tuple[str, list[str]]:
@@ -133,6 +133,6 @@ def _fold(name: str, ignores_case: bool) -> str:
     return name.casefold() if ignores_case else name
 
 
-def _storable(path: str) -> str:
+def storable(path: str) -> str:
     """Replace what is not UTF-8, since a file's name may hold any bytes and the database only text."""
     return path.encode(errors="surrogateescape").decode(errors="replace")

@@ -1,0 +1,106 @@
+"""The tool calls that can write, and when each ran. They are the evidence of who changed a file.
+
+A call is `starting` while the guard decides, and then `running`. A command that leaves processes behind goes
+on in the `background`. One that has `ended` is kept until the checkout has been searched for what it changed.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from tenfour.store.database import Transaction
+
+CallState = Literal["starting", "running", "background", "ended"]
+
+
+class ObservedCall(NamedTuple):
+    id: str
+    root: str
+    agent_id: str
+    session_id: int | None
+    call_id: str
+    state: CallState
+    is_shell: bool
+    detached: bool
+    began: int
+    """This and `ended` are in nanoseconds, to compare with files' change times."""
+    ended: int | None
+    time: float
+    named_paths: list[str]
+    """The files and folders that its arguments say it writes."""
+    processes: list[int]
+    """The ids of the processes that were there before it. In the background, those that it left behind."""
+
+    def names(self, path: str) -> bool:
+        return any(f"{path}/".startswith(f"{named}/") for named in self.named_paths)
+
+
+_COLUMNS = ", ".join(ObservedCall._fields)
+
+
+def add(tx: Transaction, call: ObservedCall) -> None:
+    *plain, named_paths, processes = call
+    insert = f"INSERT INTO observed_calls ({_COLUMNS}) VALUES ({', '.join('?' for _ in call)})"
+    tx.run(insert, *plain, json.dumps(named_paths), json.dumps(processes))
+
+
+def mark_running(tx: Transaction, call: ObservedCall, began: int) -> None:
+    update = "UPDATE observed_calls SET state = 'running', began = ?, time = ? WHERE root = ? AND id = ?"
+    tx.run(update, began, tx.now, call.root, call.id)
+
+
+def mark_background(tx: Transaction, call: ObservedCall, processes: list[int], ended: int | None) -> None:
+    """Note that a command goes on while these processes do or, if none is known, until `ended`."""
+    tx.run(
+        "UPDATE observed_calls SET state = 'background', processes = ?, ended = ? WHERE root = ? AND id = ?",
+        json.dumps(processes),
+        ended,
+        call.root,
+        call.id,
+    )
+
+
+def mark_ended(tx: Transaction, call: ObservedCall, ended: int) -> None:
+    tx.run(
+        """UPDATE observed_calls SET state = 'ended', processes = '[]', ended = coalesce(ended, ?)
+           WHERE root = ? AND id = ?""",
+        ended,
+        call.root,
+        call.id,
+    )
+
+
+def delete(tx: Transaction, calls: Iterable[ObservedCall]) -> None:
+    for call in calls:
+        tx.run("DELETE FROM observed_calls WHERE root = ? AND id = ?", call.root, call.id)
+
+
+def in_checkout(tx: Transaction, root: str) -> list[ObservedCall]:
+    return _select(tx, "root = ?", root)
+
+
+def running_in_session(tx: Transaction, session_id: int | None) -> list[ObservedCall]:
+    return _select(tx, "session_id = ? AND state IN ('starting', 'running')", session_id)
+
+
+def abandoned(tx: Transaction, root: str) -> list[ObservedCall]:
+    """Return the calls whose sessions ended before they did."""
+    is_live = "EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id AND alive(life))"
+    return _select(tx, f"root = ? AND state IN ('starting', 'running') AND NOT {is_live}", root)
+
+
+def roots_with_background_commands(tx: Transaction) -> list[str]:
+    return tx.column("SELECT DISTINCT root FROM observed_calls WHERE state = 'background'")
+
+
+def transfer(tx: Transaction, old_agent_id: str, new_agent_id: str) -> None:
+    tx.run("UPDATE observed_calls SET agent_id = ? WHERE agent_id = ?", new_agent_id, old_agent_id)
+
+
+def prune(tx: Transaction, cutoff: float) -> None:
+    tx.run("DELETE FROM observed_calls WHERE time < ?", cutoff)
+
+
+def _select(tx: Transaction, where: str, value: object) -> list[ObservedCall]:
+    rows = tx.all(f"SELECT {_COLUMNS} FROM observed_calls WHERE {where} ORDER BY rowid", value)
+    return [ObservedCall._make([*row[:-2], json.loads(row[-2]), json.loads(row[-1])]) for row in rows]

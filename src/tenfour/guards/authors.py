@@ -1,0 +1,156 @@
+"""Works out which agent changed a file, from the tool calls that were running at the time.
+
+The operating system does not say who wrote a file. So a change counts as an agent's only if its call was the
+only one that could have made it, and the user's editor is never ruled out.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from tenfour.config import limits
+from tenfour.core.agents import identity
+from tenfour.core.files import edits, observed_calls, paths, reservations
+from tenfour.core.files.observed_calls import ObservedCall
+from tenfour.core.hub import Hub
+from tenfour.core.mail import notices
+from tenfour.core.projects import checkouts
+from tenfour.git import checkout
+from tenfour.guards import ownership
+from tenfour.guards.watched_files import change_time, stamp_of
+from tenfour.store.database import Transaction
+from tenfour.system.filesystem import forward_slashes
+
+FILES_PER_WRITE = 200  # So that no other writer waits long.
+FILES_IN_FEED = 20
+
+_READER = r"(?:cat|cd|echo|grep|head|ls|pwd|rg|sleep|tail|true|wc|git\s+(?:status|diff|log|show|blame))"
+_PLAIN_READER = re.compile(rf"\s*{_READER}(?:\s[^<>`$()&]*)?")
+_READER_WRITES = re.compile(r"--(?:output|pre\b|ext-diff)")
+_LEAVES_PROCESSES = re.compile(
+    r"(?<![&>|<])&(?![&>])|\b(?:nohup|setsid|disown|tmux|screen|Popen|Start-Job|Start-Process)\b"
+)
+
+
+def only_reads(command: str) -> bool:
+    """Return whether a command is made up of a few programs that are known to write no file."""
+    parts = [part for part in re.split(r"&&|[|;\n\r]", command) if part.strip()]
+    return bool(parts) and all(map(_PLAIN_READER.fullmatch, parts)) and not _READER_WRITES.search(command)
+
+
+def may_leave_processes(command: str) -> bool:
+    return bool(_LEAVES_PROCESSES.search(command))
+
+
+def process_ids() -> list[int]:
+    import psutil  # Slow to import.
+
+    return list(psutil.pids())
+
+
+def processes_left_by(call: ObservedCall) -> list[int]:
+    """Return the processes that began during a call and work in its checkout, but for the hook's own."""
+    import psutil
+
+    left = []
+    for pid in set(psutil.pids()).difference(call.processes):
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            is_here = f"{forward_slashes(process.cwd())}/".startswith(f"{call.root}/")
+            if is_here and "relay.py" not in " ".join(process.cmdline()):
+                left.append(pid)
+    return left
+
+
+def has_finished(call: ObservedCall) -> bool:
+    """Return whether a background command is over."""
+    import psutil
+
+    if call.ended:
+        return time.time_ns() > call.ended
+    for pid in call.processes:
+        with suppress(psutil.Error):
+            if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True
+
+
+def possible(calls: list[ObservedCall], path: str, changed: int | None) -> list[ObservedCall]:
+    """Return the calls that could have changed a file. `changed` is None if it was deleted."""
+    return [
+        call
+        for call in calls
+        if call.state != "starting"
+        and (call.is_shell or call.names(path))
+        and (changed is None or call.began <= changed <= (call.ended or changed))
+    ]
+
+
+def record_script_edits(hub: Hub, root: str) -> None:
+    """Find the uncommitted files that changed while commands ran, and record whose edits they are.
+
+    This looks through the whole checkout. So it runs when a peer needs the answer, or else between hooks.
+    """
+    with hub.read() as tx:
+        ended = [call for call in observed_calls.in_checkout(tx, root) if call.state == "ended"]
+    if checkout.is_git(root):
+        files = list(ownership.uncommitted_files(root))
+    else:
+        files = list(islice(_visible_files(root), limits.SEARCHED_FILES + 1))
+    times = {path: change_time(stamp) for path in files if (stamp := stamp_of(path))}
+    with hub.read() as tx:
+        calls = observed_calls.in_checkout(tx, root)
+        found = [
+            (path, changed, suspects)
+            for path, changed in times.items()
+            if (suspects := possible(calls, path, changed))
+            and not edits.is_recorded(tx, paths.storable(path), changed)
+        ]
+    repository = checkouts.repositories(hub.store, [root]).get(root) if found else None
+    head = ownership.head(root) if found else None
+    for start in range(0, len(found), FILES_PER_WRITE):
+        batch = [(paths.of_file(path), path, *rest) for path, *rest in found[start : start + FILES_PER_WRITE]]
+        with hub.write(durable=False) as tx:
+            for number, (target, path, changed, suspects) in enumerate(batch, start):
+                # A symlink stands for another file, and a submodule is listed as one folder.
+                if target.path != paths.storable(path) or os.path.isdir(path):
+                    continue
+                if edits.is_recorded(tx, target.path, changed):
+                    continue
+                agent_ids = _likeliest(tx, suspects, target)
+                for agent_id in agent_ids:
+                    edit = edits.NewEdit(agent_id, target, repository, head, changed, len(agent_ids) == 1)
+                    edits.record(tx, edit, announce=edit.certain and number < FILES_IN_FEED)
+    with hub.write(durable=False) as tx:
+        observed_calls.delete(tx, ended)
+        if len(files) > limits.SEARCHED_FILES and not checkout.is_git(root):
+            _tell_of_limit(tx, root, calls)
+
+
+def _likeliest(tx: Transaction, suspects: list[ObservedCall], target: paths.FileTarget) -> set[str]:
+    """Return the agents that a change belongs to. Writing into a peer's reservation gains no file."""
+    named = [call for call in suspects if call.names(target.path)]
+    in_foreground = [call for call in suspects if call.state != "background" and not call.detached]
+    # An editing tool's change is recorded when that call ends.
+    agent_ids = {call.agent_id for call in named or in_foreground or suspects if call.is_shell}
+    return {agent_id for agent_id in agent_ids if not reservations.blocking_edit(tx, agent_id, [target])}
+
+
+def _visible_files(root: str) -> Iterator[str]:
+    for parent, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if not name.startswith((".", "__pycache__", "node_modules"))]
+        yield from (f"{forward_slashes(parent)}/{name}" for name in names)
+
+
+def _tell_of_limit(tx: Transaction, root: str, calls: list[ObservedCall]) -> None:
+    for agent_id in {identity.lineage(tx, call.agent_id)[-1] for call in calls}:
+        if edits.mark_warned(tx, agent_id, f"unsearched {root}"):
+            notices.send(
+                tx,
+                agent_id,
+                f"{root} is not a git checkout and has over {limits.SEARCHED_FILES:,} files, so Tenfour may "
+                "miss what your commands change there. Reserve the files that you work on.",
+            )
