@@ -8,6 +8,7 @@ import re
 from tenfour.config import limits, names
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
+from tenfour.core.files import edits
 from tenfour.core.mail import deliveries
 from tenfour.core.operations import messaging
 from tenfour.core.records import Message
@@ -42,24 +43,33 @@ class Envelope:
         self.add(CAUTION)
         self.add(safe if len(safe) <= self._room else f"{safe[: self._room]}\n(Cut here. Ask for less.)")
 
+    def add_urgent_notices(self, tx: Transaction) -> None:
+        """Add the notices of changed files, which must not wait behind other mail."""
+        for message in edits.urgent_notices(tx, self._caller.agent_id):
+            if not self._add_message(tx, message):
+                break
+
     def add_mail(self, tx: Transaction) -> None:
-        """Add as much unread mail as fits. A first message that is too long is cut, and says how to go on."""
+        """Add as much unread mail as fits."""
         wanted = deliveries.Selection(self._caller.agent_id, limit=1)
         while found := deliveries.peek(tx, wanted):
-            [message] = found
-            if message.kind == "notice":
-                self._user_name = addresses.name_of(tx, identity.user(tx))
-            text, shown = self._fitted(message, 0)
-            is_whole = shown == len(message.body)
-            if self.mail and not is_whole:
+            if not self._add_message(tx, found[0]):
+                self._parts.append("More mail is waiting: call peer_read_inbox().")
                 break
-            if not self.mail:
-                self._parts.append(CAUTION)
-            self.add(text)
-            self.mail.append(message)
-            messaging.hand_over(tx, self._caller, found, _cut(message, shown))
-        if found:
-            self._parts.append("More mail is waiting: call peer_read_inbox().")
+
+    def _add_message(self, tx: Transaction, message: Message) -> bool:
+        """Add a message, and return whether it had room. A first one is cut to fit, and says how to go on."""
+        if message.kind == "notice":
+            self._user_name = addresses.name_of(tx, identity.user(tx))
+        text, shown = self._fitted(message, 0)
+        if self.mail and shown < len(message.body):
+            return False
+        if not self.mail:
+            self._parts.append(CAUTION)
+        self.add(text)
+        self.mail.append(message)
+        messaging.hand_over(tx, self._caller, [message], _cut(message, shown))
+        return True
 
     def add_excerpt(self, message: Message, offset: int) -> dict[str, int]:
         """Add a message from `offset` on. If it is cut short, return its id with how far it got."""

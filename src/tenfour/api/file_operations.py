@@ -10,7 +10,7 @@ from tenfour.config.durations import Duration
 from tenfour.core import merge_conflicts
 from tenfour.core.files import reservations
 from tenfour.core.operations import reserving
-from tenfour.core.records import MergeConflict, Reservation
+from tenfour.core.records import MergeConflict, Overwrite, Reservation
 from tenfour.render import text
 
 
@@ -89,6 +89,24 @@ class FileOperations(Operations):
         if not repositories:
             self._caller.callbacks.tell("Nothing was compared: no git checkout was active in the last day.")
         return [conflict for conflict in found if any(map(in_reach, conflict.checkouts))]
+
+    @operation("agent", nothing="No command has changed another agent's files here.")
+    def recover(
+        self, paths: Paths | None = None, *, id: str | None = None, list: bool = False, all: bool = False
+    ) -> list[Overwrite]:
+        """Undo what a peer's command did to an agent's files, and keep what was written since.
+
+        paths: Undo the latest change to each of these. The default is all of the latest command's files.
+        id: Undo this command's changes instead.
+        list: Only list the changes, newest first.
+        all: List also the kept versions that no peer's command replaced.
+        """
+        from tenfour.guards import recovery  # Slow to import.
+
+        typed = _as_list(paths or [])
+        if list or all:
+            return recovery.list_changes(self._caller, typed, id, every=all)
+        return recovery.recover(self._caller, typed, id)
 
 
 def _compared(agents_by_root: dict[str, list[str]]) -> str:

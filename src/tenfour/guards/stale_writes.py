@@ -10,9 +10,11 @@ import io
 import os
 import threading
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from tenfour.config import durations, limits
 from tenfour.core.agents import addresses, identity
@@ -24,6 +26,7 @@ from tenfour.git import checkout, git_cli
 from tenfour.guards import ownership
 from tenfour.guards.effects import Effect, FileWrite
 from tenfour.guards.reads import FileRead
+from tenfour.guards.tool_specs import ToolSpec
 
 SHOWN_CHARACTERS = 6_000  # Of differences, in one stopped call.
 COMPARED_BYTES = 1 << 20
@@ -135,6 +138,12 @@ class SeenWork:
             _KEEP if any(edit in replaced and os.path.isfile(edit.path) for edit in made) else _REPEAT
         )
         return "\n".join([limits.abridge(parts, total=len(made)), *closing])
+
+
+def hash_of_call(spec: ToolSpec, arguments: Mapping[str, Any]) -> int | None:
+    """Return a number that a repeat of this call has too, or None if the host did not say what it writes."""
+    text = arguments.get(spec.content or spec.command or spec.patch)
+    return hash(text) if isinstance(text, str) else None
 
 
 def _peer_edits(caller: Caller, write: FileWrite) -> list[FileEdit]:

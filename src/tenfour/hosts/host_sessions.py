@@ -30,8 +30,7 @@ from tenfour.core.hub import Interrupt
 from tenfour.core.mail import deliveries, wakes
 from tenfour.core.requests import attempts
 from tenfour.errors import Invalid, TenfourError
-from tenfour.guards import guard, reads, tool_specs
-from tenfour.guards.stale_writes import SeenWork
+from tenfour.guards import guard, observer, reads, stale_writes, tool_specs
 from tenfour.hosts.host_spec import Host
 from tenfour.hosts.waker import Waker
 from tenfour.render import result_text, text
@@ -68,7 +67,7 @@ class HostSession:
         self._host = host
         self._tell = tell
         self._briefing = Briefing()
-        self._seen_work = SeenWork()
+        self._seen_work = stale_writes.SeenWork()
         self._unseen: dict[str, UnconfirmedMail] = {}
         self._dropped = False
         self._lock = threading.Lock()  # A host may run several tools at once.
@@ -88,17 +87,22 @@ class HostSession:
         return handover if handover.text or WAKE_PROMPT not in prompt else Handover(NOTHING_NEW)
 
     def collect(self, *, is_new_turn: bool = False) -> Handover:
-        """Return the brief, if it is due, and new mail. There is one envelope between two model calls."""
+        """Return the brief, if it is due, and new mail.
+
+        Between two model calls, only the first envelope has those. Notices of changed files never wait.
+        """
+        observer.catch_up(self.caller)
         with self._lock:
-            if self._unseen:
-                return Handover("")
             call, unconfirmed = self.caller.begin_call()
             envelope = Envelope(call)
+            is_first = not self._unseen
             with call.hub.write(durable=False) as tx:
                 identity.mark_seen(tx, call.agent_id)
-                if news := self._briefing.news(tx, call, is_new_turn=is_new_turn):
+                if is_first and (news := self._briefing.news(tx, call, is_new_turn=is_new_turn)):
                     envelope.add(news)
-                envelope.add_mail(tx)
+                envelope.add_urgent_notices(tx)
+                if is_first:
+                    envelope.add_mail(tx)
             return self._hand_over(unconfirmed, envelope, "")
 
     def use_tool(
@@ -140,8 +144,20 @@ class HostSession:
             return None
         effects = spec.effects(arguments, folder, self.mounts)
         caller = self.caller._replace(callbacks=_FOR_THE_MODEL)
-        is_shell, detached = spec.is_shell, spec.is_detached(arguments)
-        reason = guard.before(caller, call_id, effects, is_shell=is_shell, detached=detached)
+        call = stale_writes.hash_of_call(spec, arguments)
+        working_folder = os.path.join(folder, os.path.expanduser(str(arguments.get(spec.folder) or "")))
+        reason = guard.before(
+            caller,
+            call_id,
+            effects,
+            is_shell=spec.is_shell,
+            detached=spec.is_detached(arguments),
+            folder=tool_specs.host_path(working_folder, self.mounts) or "",
+            command=str(arguments.get(spec.command) or ""),
+            unseen_work=partial(
+                self._seen_work.reason_to_stop, caller, effects, call, is_shell=spec.is_shell
+            ),
+        )
         return reason and escape_tags(text.sanitize(reason))
 
     def after_tool(self, call_id: str) -> None:
@@ -271,6 +287,7 @@ class SessionManager:
         """Record a slot's state, and open its session if it is new or its conversation has changed."""
         with self._lock:
             known = self._slots.get(slot)
+            was_working = bool(known and known.report.working)
             if report.chat:
                 self._bind_in_chat(slot, report, report.chat)
             elif not known or (known.report.conversation != report.conversation and not report.parent):
@@ -281,6 +298,8 @@ class SessionManager:
             found.mounts = report.mounts
             if not report.working:
                 found.settle()
+                if was_working:
+                    guard.end_turn(found.caller)
             with self.hub.write(durable=False) as tx:
                 self._store_report(tx, found.session, report)
         housekeeping.prune_if_due(self.hub)

@@ -75,7 +75,7 @@ def _is_parent(process: "psutil.Process") -> bool:
 HOST = Host(
     "claude",
     guarded_tools={
-        "Write": ToolSpec(path="file_path"),
+        "Write": ToolSpec(path="file_path", content="content"),
         "Edit": ToolSpec(path="file_path"),
         "NotebookEdit": ToolSpec(path="notebook_path"),
         "Bash": ToolSpec(command="command", detached="run_in_background"),

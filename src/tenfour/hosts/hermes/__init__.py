@@ -88,7 +88,7 @@ def _problems(project: Path) -> Iterator[str]:
 HOST = Host(
     "hermes",
     guarded_tools={
-        "write_file": ToolSpec(path="path"),
+        "write_file": ToolSpec(path="path", content="content"),
         "patch": ToolSpec(path="path", patch="patch"),
         "terminal": ToolSpec(command="command", folder="workdir", detached="background"),
         # It types into a background process, which may be a shell. Later versions use the second name.

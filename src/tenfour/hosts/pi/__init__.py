@@ -50,7 +50,7 @@ def _edited_paths(path: str) -> list[str]:
 HOST = Host(
     "pi",
     guarded_tools={
-        "write": ToolSpec(path="path", spellings=_written_paths),
+        "write": ToolSpec(path="path", content="content", spellings=_written_paths),
         "edit": ToolSpec(path="path", spellings=_edited_paths),
         "bash": ToolSpec(command="command"),
         "powershell": ToolSpec(command="command", languages=("powershell",)),

@@ -22,11 +22,13 @@ export const title = "Files";
 
 const conflicts = occasional("conflicts", 20); // It tries a merge for each pair of checkouts.
 
-export const load = () => Promise.all([call("reservations"), call("room_edits")]);
+export const load = () => Promise.all([call("reservations"), call("room_edits"), call("room_overwrites")]);
 
-export function render([allLeases, allEdits], route) {
-  const wordsOf = (each) => [each.path, each.holder, each.agent, each.reason];
-  const [leases, edits] = [allLeases, allEdits].map((items) => matching(items, route, wordsOf));
+export function render([allLeases, allEdits, allOverwrites], route) {
+  const wordsOf = (each) => [each.path, each.holder, each.agent, each.reason, each.owner, each.by];
+  const [leases, edits, overwrites] = [allLeases, allEdits, allOverwrites].map((items) =>
+    matching(items, route, wordsOf),
+  );
   const none = (advice) => nothing(route.q ? "None fits that filter." : advice);
   const { value: clashes, error } = conflicts();
   return [
@@ -52,6 +54,8 @@ export function render([allLeases, allEdits], route) {
               "Nothing is reserved. Agents reserve files themselves, and so can you: `tenfour reserve src/auth/`.",
             ),
       ),
+      overwrites.length > 0 &&
+        card({ title: "Changed under a peer's command", count: overwrites.length }, overwritten(overwrites)),
       card(
         { title: "Latest edits" },
         edits.length
@@ -93,6 +97,16 @@ const held = (leases) =>
     Since: (lease) => when(lease.since),
     Ends: (lease) => when(lease.expires) ?? (!lease.queued && h("span.quiet", "with its session")),
     "": (lease) => !lease.queued && breakReservation(lease),
+  });
+
+const overwritten = (changes) =>
+  table(changes, (change) => `${change.id} ${change.path}`, {
+    File: (change) => h("code", file(change)),
+    Owner: (change) => party(change.owner),
+    By: (change) => (change.by ? party(change.by) : h("span.quiet", "not known")),
+    Checkout: place,
+    When: (change) => when(change.time),
+    Undo: (change) => (change.undone ? tag("undone") : h("code", `tenfour recover --id ${change.id}`)),
   });
 
 const changed = (edits) =>
