@@ -23,11 +23,14 @@ def test_work_is_claimed_checked_approved_and_merged_and_the_checkout_is_untouch
     run, flow, workers, shop, person
 ):
     workers.will(
-        "a", "echo done", "echo new > src/new.py; echo really done", "echo newer > src/new.py; echo ok"
+        "a",
+        "touch src/new.py; echo done",
+        "echo new > src/new.py; echo really done",
+        "echo newer > src/new.py; echo ok",
     )
     workers.says("a-review", "**Needs work**\nMake it newer.", "Verdict: SHIP")
     (shop / "src/db.py").write_text("the person's\n")
-    file = flow(task("a", "src/new.py", check="test -e src/new.py && touch litter", review="script"))
+    file = flow(task("a", "src/new.py", check="test -s src/new.py && touch litter", review="script"))
     before = git(".", "status", "--porcelain", "--branch")
     done = run("run", file, "--json")
     result = person.replay_inspect(json.loads(done.stdout)["id"])
@@ -153,7 +156,7 @@ def test_edits_outside_a_tasks_files_are_flagged_to_its_reviewer(flow, workers, 
     workers.will(
         "a",
         "echo x > src/auth/new.py; echo '' > README.md; ln -s src/auth link; echo done",
-        "ls; cat README.md",
+        "touch src/auth/other.py; ls; cat README.md",
     )
     workers.says("a-review", "rethink: leave the rest alone", "ship")
     result = person.run(flow(task("a", "src/auth", review="script", check="true")))
@@ -191,7 +194,7 @@ def test_an_unreadable_verdict_is_no_approval(flow, workers, shop, person):
 
 def test_a_conflict_goes_back_to_its_author(flow, workers, shop, person):
     workers.will("a", "until_file turns/b/0.prompt; echo a > README.md; echo done")
-    merged = "until git branch | grep -q 'tenfour/[a-z0-9]*$'; do sleep 0.05; done"
+    merged = "until git -C ~/shop branch | grep -q 'tenfour/[a-z0-9]*$'; do sleep 0.05; done"
     workers.will(
         "b", f"{merged}; echo b > README.md; echo done", "echo done", "echo ab > README.md; echo done"
     )
@@ -202,7 +205,7 @@ def test_a_conflict_goes_back_to_its_author(flow, workers, shop, person):
 
 def test_work_is_checked_again_after_its_merge(flow, workers, shop, person):
     workers.will("a", "until_file turns/b/0.prompt; touch a; echo done")
-    merged = "until git branch | grep -q 'tenfour/[a-z0-9]*$'; do sleep 0.05; done"
+    merged = "until git -C ~/shop branch | grep -q 'tenfour/[a-z0-9]*$'; do sleep 0.05; done"
     workers.will("b", f"{merged}; touch b; echo done", "test -e a && echo fits > b; echo done")
     result = person.run(flow(task("a", "a"), task("b", "b", check="test ! -e a || grep fits b")))
     assert "in a fresh checkout" in workers.prompts("b")[1]

@@ -6,12 +6,14 @@ with the commits of just the tasks that it reuses.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 from tenfour.config import names
 from tenfour.core.agents import identity
-from tenfour.crews import worktrees
+from tenfour.core.projects import trust
+from tenfour.crews import check_runner, kept_files, pull_requests, worktrees
 from tenfour.crews.tasks import TaskRunner, TaskSpec
 from tenfour.crews.worktrees import RunBranch
 from tenfour.errors import Refused
@@ -45,7 +47,21 @@ def goal(
         review=review,
         attempts=attempts,
     )
+    context.history = _since_last_edit(context)
     return TaskRunner(context, spec).run()
+
+
+def _since_last_edit(context: StepContext) -> list[RunEntry]:
+    """Return the task's history since the user last edited it.
+
+    An edited task keeps its files, but the conversation, the answer and the feedback were about another task.
+    """
+    current = context.record[context.path].at_start("arguments")
+    history = context.history
+    for number in reversed(range(len(history))):
+        if history[number].state == "running" and history[number].data.get("arguments") != current:
+            return list(dropwhile(lambda entry: entry.state != "running", history[number + 1 :]))
+    return history
 
 
 class CrewExtension(FlowExtension):
@@ -60,6 +76,8 @@ class CrewExtension(FlowExtension):
 
     def prepare_run(self, environment: RunEnvironment, flow: Flow) -> dict[str, Any]:
         head = _base_commit(flow, environment.folder)
+        if head:
+            _require_trust(environment)
         if head and _has_uncommitted_changes(environment.folder):
             environment.tell(
                 f"Warning: workers start from commit {head['base'][:8]}, "
@@ -77,6 +95,8 @@ class CrewExtension(FlowExtension):
         reused: list[RunEntry],
     ) -> tuple[dict[str, Any], list[RunEntry]]:
         nesting = self._nesting(environment, flow)
+        if makes_commits(flow):
+            _require_trust(environment)
         if "base" not in parent.head:
             return _base_commit(flow, environment.folder) | nesting, reused
         base = parent.head["base"]
@@ -108,11 +128,16 @@ class CrewExtension(FlowExtension):
             branch.clear()
             if not branch.exists and branch.tip() != record.head["base"]:  # A fork, with reused commits.
                 branch.advance(branch.tip())
-        yield
+        with check_runner.sharing_results(record):
+            yield
         if branch:
             branch.clear()
             if branch.exists:
                 environment.tell(f"Accepted work is on the branch {branch.name}.")
+            for path in record.listing():
+                if folder := branch.kept_folder(path):
+                    environment.tell(kept_files.describe(path, folder))
+            pull_requests.open_if_wanted(environment.hub.store.home, record, branch)
 
     def clean_up(self, environment: RunEnvironment, record: RunRecord) -> None:
         if branch := worktrees.branch_of(environment.hub, record):
@@ -127,6 +152,11 @@ def makes_commits(flow: Flow) -> bool:
 def _base_commit(flow: Flow, folder: Path) -> dict[str, Any]:
     """Return the `base` for the head of the record, if the run needs one."""
     return {"base": worktrees.starting_commit(folder)} if makes_commits(flow) else {}
+
+
+def _require_trust(environment: RunEnvironment) -> None:
+    """Refuse the run before it starts if the project has commands that the user has not trusted."""
+    trust.project_settings(environment.hub.store, environment.folder)
 
 
 def _has_uncommitted_changes(folder: Path) -> bool:

@@ -6,30 +6,27 @@ and the reason goes back to the assignee. Each stage is recorded, so an interrup
 """
 
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakValueDictionary
 
 from tenfour.core.files import paths, patterns
 from tenfour.core.mail import notices
-from tenfour.crews import assignees, checks, plans, prompts, worktrees
+from tenfour.crews import assignees, commit_messages, plans, preparation, prompts, worktrees
 from tenfour.crews.assignees import Assignee, LaunchedAssignee, TaskAnswer
+from tenfour.crews.check_runner import CheckRunner, Rejected
+from tenfour.crews.environments import EnvironmentFailed
 from tenfour.crews.worktrees import Worktree
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.flows.definition import documents
+from tenfour.flows.runs.run_record import FlowFailure
 from tenfour.flows.steps.send import USER
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.flows.values import JsonSchema
 from tenfour.git import git_cli
 
 RECORDED_DIFF = 200_000
-
-# A run's tasks merge one at a time. Its lock is kept for as long as one of them holds it or waits for it.
-_merge_locks: "WeakValueDictionary[str, threading.Lock]" = WeakValueDictionary()
-_merge_locks_guard = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -45,17 +42,13 @@ class TaskSpec:
     attempts: int
 
 
-class _Rejected(Exception):
-    """An attempt was not accepted. The message is the feedback for its author."""
-
-
 class TaskRunner:
     """Runs one task."""
 
     def __init__(self, context: StepContext, spec: TaskSpec) -> None:
         self._context, self._spec = context, spec
         self._name = worktrees.name_for(context.run_id, context.path)
-        self._branch = worktrees.branch_of(context.hub, context.record)
+        self._branch = worktrees.branch_of(context.hub, context.record, stopped=context.stopped)
         self._worktree: Worktree | None = None
         self._folder = str(context.folder)
         self._reviewer_memory: dict[str, Any] = {}
@@ -71,6 +64,7 @@ class TaskRunner:
                 f"A task with `files` needs a worker to launch, and {spec.agent!r:.40} is not one. "
                 "Name a host, or a worker from the settings."
             )
+        self._checks = CheckRunner(context, self._branch, name=self._name, command=spec.check)
 
     def run(self) -> Any:
         """Do the task, and return the step's output."""
@@ -79,20 +73,29 @@ class TaskRunner:
         # A crash may have come between the merge and its record.
         if self._branch and claims and (commit := self._branch.merged(context.path)):
             context.details["commit"] = commit
+            with context.cleaning_up:
+                self._note_unverified(self._checks.why_unverified(commit, claims[-1]["answer"]))
             return self._output(claims[-1]["answer"])
         try:
             with context.cleaning_up, ExitStack() as stack:
+                if self._is_launched or spec.check:
+                    self._checks.before_work()
                 self._enter_worktree(stack)
                 assignee = stack.enter_context(
                     assignees.assign(
                         context, spec.agent, name=self._name, folder=self._folder, schema=context.schema
                     )
                 )
-                if spec.files and isinstance(assignee, LaunchedAssignee):
-                    assignee.reserve(spec.files)
+                if isinstance(assignee, LaunchedAssignee):
+                    assignee.permit(edits=bool(spec.files), check=spec.check)
+                    if spec.files:
+                        assignee.reserve(spec.files)
                 return self._run_attempts(assignee)
         except StoreError:
             raise
+        except EnvironmentFailed as error:
+            self._report_blocked(error)
+            raise FlowFailure(str(error), "environment_failed") from None
         except TenfourError as error:
             self._report_blocked(error)
             raise
@@ -101,12 +104,16 @@ class TaskRunner:
         """Give the task its folder. If the run has a branch, even a task that only reads works on that."""
         if self._branch and self._spec.files:
             start = self._context.record.head.get("starts", {}).get(self._context.path)
-            self._worktree = stack.enter_context(self._branch.worktree(self._name, start))
+            self._worktree = stack.enter_context(
+                self._branch.worktree(self._name, start, files=self._spec.files)
+            )
             self._folder, self._context.details["start"] = self._worktree.folder, self._worktree.base()
+            preparation.prepare(self._context, self._folder)
         elif self._branch:
             tip = self._context.details["start"] = self._branch.tip()
             if self._is_launched or self._spec.check:
                 self._folder = stack.enter_context(self._branch.scratch(self._name, tip))
+                preparation.prepare(self._context, self._folder)
 
     def _report_blocked(self, error: TenfourError) -> None:
         """Tell the user of a crew's blocked task. A plain goal fails like any other step."""
@@ -138,13 +145,11 @@ class TaskRunner:
         while used < spec.attempts:
             try:
                 return self._evaluate(assignee, answer or self._ask(assignee, feedback, used))
-            except _Rejected as reason:
+            except Rejected as reason:
                 used, feedback, answer = used + 1, str(reason), None
                 context.mark("reworking", feedback=feedback, memory=assignee.memory())
-        refused = ", ".join(dict.fromkeys(assignee.refused_tools))
-        hint = f"\nIts host refused it {refused}. Allow that in the host's settings." if refused else ""
         noun = "attempts" if used > 1 else "attempt"
-        raise TenfourError(f"After {used} {noun}: {feedback}{hint}")
+        raise assignees.blocked_error(assignee, f"After {used} {noun}: {feedback}")
 
     def _ask(self, assignee: Assignee, feedback: str | None, turn: int) -> TaskAnswer:
         spec = self._spec
@@ -160,27 +165,28 @@ class TaskRunner:
         return text if schema is None else JsonSchema(schema).check(documents.from_reply(text), "The answer")
 
     def _evaluate(self, assignee: Assignee, answer: TaskAnswer) -> Any:
-        """Check, review and merge an answer, and return the step's output. Raise `_Rejected` otherwise."""
+        """Check, review and merge an answer, and return the step's output. Raise `Rejected` otherwise."""
         context, spec = self._context, self._spec
+        context.details.pop("unverified", None)
         if answer.problem:
-            raise _Rejected(answer.problem)
+            raise Rejected(answer.problem)
         commit = self._worktree.save() if self._worktree else None
         if self._is_launched or spec.check or spec.review:
             context.mark("claimed", agent=answer.agent, answer=answer.text, memory=assignee.memory())
         try:
             output = self._output(answer.text)
         except Invalid as error:
-            raise _Rejected(f"{error}\nAnswer with nothing but the JSON.") from None
-        outside = self._check_changes(self._worktree, commit) if self._worktree and commit else []
+            raise Rejected(f"{error}\nAnswer with nothing but the JSON.") from None
+        outside = self._check_changes(self._worktree, commit, answer) if self._worktree and commit else []
         if spec.check:
-            try:
-                outcome = checks.run(context, spec.check, folder=self._folder, answer=answer.text)
-            finally:
-                if self._worktree and commit:
-                    self._worktree.restore(commit)  # What the check left behind is no part of the work.
-            if not outcome.has_passed:
-                raise _Rejected(prompts.failed_check(outcome))
-            context.mark("checked")
+            if commit:
+                self._checks.check_commit(commit, answer.text)
+            else:
+                self._checks.check_answer(answer.text, self._folder)
+            # With this in the record, the check does not run again after a crash.
+            context.mark("checked", checks=context.details["checks"][-1:])
+        if commit:
+            self._note_unverified(self._checks.why_unverified(commit, answer.text))
         if reviewer := spec.review or (USER if outside else None):
             self._review(reviewer, answer, commit, outside)
             context.mark("approved")
@@ -188,15 +194,19 @@ class TaskRunner:
             self._merge(self._worktree, commit, answer)
         return output
 
-    def _check_changes(self, worktree: Worktree, commit: str) -> list[str]:
+    def _note_unverified(self, reason: str | None) -> None:
+        if reason:
+            self._context.details["unverified"] = reason
+
+    def _check_changes(self, worktree: Worktree, commit: str, answer: TaskAnswer) -> list[str]:
         """Reject a commit that is not fit to review. Return the changed files that the task does not own."""
         changed = worktree.branch.changed(commit)
         if marked := worktree.unresolved(commit):
-            raise _Rejected(prompts.conflicts(marked))
-        if left_out := worktree.unsaved(changed):
-            raise _Rejected(prompts.unsaved(left_out))
-        if not changed and not self._spec.check:
-            raise _Rejected("No file has changed.")
+            raise Rejected(prompts.conflicts(marked))
+        if left_out := worktree.unsaved():
+            raise Rejected(prompts.unsaved(left_out))
+        if not changed:
+            raise Rejected(prompts.unchanged(answer.text))
         # A symlink in the place of one of its paths would make it the owner of wherever the link leads.
         links = tuple(f"{name}/" for name in changed if os.path.islink(f"{worktree.folder}/{name}"))
         owned = [
@@ -216,7 +226,7 @@ class TaskRunner:
         return outside
 
     def _review(self, reviewer: str, answer: TaskAnswer, commit: str | None, outside: list[str]) -> None:
-        """Ask the reviewer, and raise `_Rejected` unless the verdict is to ship."""
+        """Ask the reviewer, and raise `Rejected` unless the verdict is to ship."""
         context, name = self._context, worktrees.name_for(self._context.run_id, self._context.path, "review")
         worker, mask = assignees.worker_named(context, reviewer), context.secrets.mask
         question = prompts.review(
@@ -226,28 +236,26 @@ class TaskRunner:
             outside=mask(outside),
             commit=commit,
             has_tools=not worker or bool(worker.host),
-        )
-        place = (
-            self._branch.scratch(name, commit or self._branch.tip())
-            if self._branch and worker
-            else nullcontext(self._folder)
+            unverified=context.details.get("unverified"),
         )
         author = dict(context.details)
         with (
-            place as folder,
+            self._reviewer_folder(name, commit, is_launched=bool(worker)) as folder,
             assignees.assign(context, reviewer, name=name, folder=folder, schema=None) as assignee,
         ):
             assignee.recall(self._reviewer_memory)
             for turn in range(2):
                 again = f"Your verdict could not be read. {prompts.VERDICTS}"
-                reply = assignee.ask(again if turn and assignee.remembers else question, ("review", turn))
+                if not assignee.remembers:
+                    again = f"{question}\n\n{again}"
+                reply = assignee.ask(again if turn else question, ("review", turn))
                 verdict = None if reply.problem else prompts.verdict(reply.text)
                 context.add(
                     "reviews",
                     {
                         "agent": reply.agent,
                         "verdict": verdict and verdict.word,
-                        "text": reply.problem or reply.text,
+                        "text": reply.problem or (verdict and verdict.reasons) or reply.text,
                     },
                 )
                 if verdict:
@@ -266,39 +274,51 @@ class TaskRunner:
             self._worktree.restore(tip := self._worktree.branch.tip(), base=tip)
         if verdict.word != "ship":
             undone = " Your changes have been undone." if verdict.word == "rethink" and self._worktree else ""
-            raise _Rejected(f"The reviewer says: {verdict.word}.{undone}\n{prompts.quoted(verdict.reasons)}")
+            raise Rejected(f"The reviewer says: {verdict.word}.{undone}\n{prompts.quoted(verdict.reasons)}")
 
     @contextmanager
-    def _merge_lock(self) -> Iterator[None]:
-        with _merge_locks_guard:
-            lock = _merge_locks.setdefault(self._context.run_id, threading.Lock())
-        while not lock.acquire(timeout=0.1):
-            self._context.raise_if_stopped()
-        try:
-            yield
-        finally:
-            lock.release()
+    def _reviewer_folder(self, name: str, commit: str | None, *, is_launched: bool) -> Iterator[str]:
+        if not (self._branch and is_launched):
+            yield self._folder
+            return
+        with self._branch.scratch(name, commit or self._branch.tip()) as folder:
+            try:
+                preparation.prepare(self._context, folder)
+            except EnvironmentFailed as error:
+                if commit:
+                    self._checks.blame_setup(commit, error)
+                raise
+            yield folder
 
     def _merge(self, worktree: Worktree, commit: str, answer: TaskAnswer) -> None:
-        """Merge the commit into the run's branch, if the check also passes on the merged result."""
+        """Merge the commit into the run's branch, if every check passes on the merged result."""
         context, spec, branch = self._context, self._spec, worktree.branch
-        with self._merge_lock():
+        with self._checks.merging():
             tip = branch.tip()
             tree, conflicts = git_cli.merge_tree(branch.root, tip, commit)
             if conflicts:
                 worktree.restore(tree, base=tip)
-                raise _Rejected(prompts.conflicts(conflicts))
-            merged = branch.commit(tree, parent=tip, author=answer.agent, path=context.path, goal=spec.goal)
-            if spec.check:
-                with branch.scratch(self._name, merged) as folder:
-                    outcome = checks.run(context, spec.check, folder=folder, answer=answer.text)
-                if not outcome.has_passed:
-                    worktree.restore(tree, base=tip)
-                    when = " in a fresh checkout, merged with the other tasks' work as your worktree now is"
-                    raise _Rejected(prompts.failed_check(outcome, when))
+                raise Rejected(prompts.conflicts(conflicts))
+            mask = context.secrets.mask
+            merged = branch.commit(
+                tree,
+                parent=tip,
+                path=context.path,
+                message=commit_messages.for_task(
+                    mask(spec.goal), check=mask(spec.check), reviewer=spec.review
+                ),
+                worker=f"{answer.agent} ({spec.agent})",
+            )
+            try:
+                if self._checks.check_merge(merged, answer.text):
+                    self._note_unverified("checks_still_fail")
+            except Rejected:
+                worktree.restore(tree, base=tip)
+                raise
             context.raise_if_stopped()
             if branch.tip() != tip:
                 raise TenfourError(f"The branch {branch.name} was moved during the merge. Retry the task.")
             branch.advance(merged)
+            self._checks.note_merge(answer.text)
         context.details["commit"] = merged
         worktree.restore(merged, base=merged)  # Nothing is left to keep.
