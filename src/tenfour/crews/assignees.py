@@ -272,7 +272,8 @@ class TaskTurn(WorkerTurn):
             )
         self._record_spending(launched)
         context.add("launches", {"agent": self._name, "worker": assignee.worker.name, **asdict(launched)})
-        assignee.refused_tools = launched.refused_tools
+        # A model that was refused once may not try again, so the earlier attempts count too.
+        assignee.refused_tools = list(dict.fromkeys([*launched.refused_tools, *assignee.refused_tools]))
         if launched.refused_tools:
             refused = context.secrets.mask_error(describe_refusals(launched.refused_tools))
             context.environment.tell(f"{self._name}: {refused}")
