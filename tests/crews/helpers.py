@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import psutil
 
 from tests.rig.repositories import git
@@ -17,14 +19,13 @@ def on_branch(run_id, path):
 
 
 def subjects(run_id):
-    return [
-        line.partition(":")[0]
-        for line in git(".", "log", "--format=%s", f"HEAD..tenfour/{run_id}").splitlines()
-    ][::-1]
+    """The task of each commit on the run's branch, oldest first."""
+    trailers = git(".", "log", "--format=%(trailers:key=Tenfour-Task,valueonly)", f"HEAD..tenfour/{run_id}")
+    return [line.split()[1].removesuffix(".") for line in trailers.splitlines() if line][::-1]
 
 
 def worktrees():
-    return git(".", "worktree", "list").splitlines()[1:]
+    return [*git(".", "worktree", "list").splitlines()[1:], *Path.home().glob(".tenfour/worktrees/*/*")]
 
 
 def workers_of(user):

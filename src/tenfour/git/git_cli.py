@@ -7,7 +7,9 @@ import hashlib
 import os
 import re
 import subprocess
+import threading
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +51,8 @@ def repository_id(root: str) -> str:
         return run_for_line(
             root, "--no-replace-objects", "rev-list", "--first-parent", "--max-parents=0", tip, "--"
         )
-    common = os.path.join(root, run_for_line(root, "rev-parse", "--git-common-dir"))
+    source = run_for_line(root, "config", "tenfour.sourceGitDir", accept=(0, 1))  # See `shared_clones`.
+    common = os.path.join(root, source or run_for_line(root, "rev-parse", "--git-common-dir"))
     return f"folder:{_digest(os.path.realpath(common))}"
 
 
@@ -117,9 +120,9 @@ def hooks_folder(root: str) -> str:
     return os.path.join(root, *(configured or [run_for_line(root, "rev-parse", "--git-common-dir"), "hooks"]))
 
 
-def run_for_line(folder: str, *arguments: str, accept: Container[int] = (0,)) -> str:
+def run_for_line(folder: str, *arguments: str, **options: Any) -> str:
     """Run a command that prints one line, and return that line."""
-    return os.fsdecode(run(folder, *arguments, accept=accept)).removesuffix("\n")
+    return os.fsdecode(run(folder, *arguments, **options)).removesuffix("\n")
 
 
 def run_for_list(folder: str, *arguments: str, **options: Any) -> list[str]:
@@ -128,30 +131,55 @@ def run_for_list(folder: str, *arguments: str, **options: Any) -> list[str]:
 
 
 def run(
-    folder: str, *arguments: str, accept: Container[int] = (0,), variables: Mapping[str, str] | None = None
+    folder: str,
+    *arguments: str,
+    accept: Container[int] = (0,),
+    variables: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    slow: bool = False,
+    stopped: threading.Event | None = None,
 ) -> bytes:
-    """Run git and return its output. An exit status that is not in `accept` is an error."""
+    """Run git and return its output. An exit status that is not in `accept` is an error.
+
+    `slow` is for a command whose time grows with the files, such as a checkout. It lifts the time limit.
+    So does `stopped`, for a command with no input, which is ended as soon as that is set.
+    """
     inherited = {k: v for k, v in os.environ.items() if k.startswith(_INHERITED) or not k.startswith("GIT_")}
     try:
-        done = subprocess.run(
+        process = subprocess.Popen(
             programs.runnable(["git", "-C", folder, *_SETTINGS, *arguments]),
             env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(variables or {})},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=TIMEOUT_SECONDS,
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
         )
-    except subprocess.TimeoutExpired:
-        raise TenfourError(
-            f"git took over {TIMEOUT_SECONDS} seconds in {folder}. See whether `git status` works there."
-        ) from None
     except OSError as error:
         raise TenfourError(f"Could not run git ({error.strerror}). Install it and put it on PATH.") from None
     except ValueError:
         raise Invalid(f"{folder!r} cannot name a folder. Pass the path of a checkout.") from None
-    if done.returncode not in accept:
-        reason = done.stderr.decode(errors="replace").strip()
+    with process:
+        try:
+            if stopped:
+                output, errors = _wait_unless_stopped(process, stopped)
+            else:
+                output, errors = process.communicate(stdin, None if slow else TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise TenfourError(
+                f"git took over {TIMEOUT_SECONDS} seconds in {folder}. See whether `git status` works there."
+            ) from None
+        finally:
+            process.kill()
+    if process.returncode not in accept:
+        reason = errors.decode(errors="replace").strip()
         raise TenfourError(f"git failed in {folder} ({reason}). See whether `git status` works there.")
-    return done.stdout
+    return output
+
+
+def _wait_unless_stopped(process: subprocess.Popen[bytes], stopped: threading.Event) -> tuple[bytes, bytes]:
+    while not stopped.is_set():
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=0.2)
+    raise TenfourError("It was stopped.")
 
 
 def _digest(text: str) -> str:

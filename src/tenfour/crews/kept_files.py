@@ -1,0 +1,100 @@
+"""Finds the source files that git ignores, and keeps what a task's commit cannot hold.
+
+They go to `kept/RUN/AGENT` in the home, where they stay until the user removes them.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+STASH_PATCH = "tenfour-stash-{}.patch"
+
+# What tools make again by themselves. Names such as `build` and `lib` are left out: source has them too.
+_GENERATED = (
+    ".git",
+    "node_modules",
+    "__pycache__",
+    "*.egg-info",
+    ".tox",
+    ".nox",
+    ".hypothesis",
+    "htmlcov",
+    ".nyc_output",
+    ".next",
+    ".nuxt",
+    ".svelte-kit",
+    ".turbo",
+    ".gradle",
+    ".cache",
+    ".eslintcache",
+    ".coverage",
+    ".DS_Store",
+    "*.pyc",
+    "*.log",
+    "*.tsbuildinfo",
+)
+_MARKS_OF_GENERATED_FOLDERS = ("CACHEDIR.TAG", "pyvenv.cfg")
+_SNIFFED_BYTES = 8_000  # As many as git reads to tell text from binary.
+
+
+def run_folder(home: Path, run_id: str) -> Path:
+    return home / "kept" / run_id
+
+
+def describe(task: str, folder: str) -> str:
+    return f"Task {task} left files that are in no commit. They are kept in {folder}"
+
+
+def files_in(folder: str, entry: str, *, skip: Callable[[str], bool]) -> Iterator[str]:
+    """Yield the files at or beneath a relative path, except for caches and installed packages."""
+    path = Path(folder, entry)
+    if skip(entry) or any(fnmatchcase(part, each) for part in entry.split("/") for each in _GENERATED):
+        return
+    if path.is_symlink() or path.is_file():
+        yield entry
+    elif not any(os.path.exists(path / each) for each in _MARKS_OF_GENERATED_FOLDERS):
+        with suppress(OSError):
+            for name in sorted(os.listdir(path)):
+                yield from files_in(folder, f"{entry}/{name}", skip=skip)
+
+
+def is_source(file: Path) -> bool:
+    """Say whether a file is text. One that cannot be read may be."""
+    if file.is_symlink() or file.name == ".gitignore":
+        return False
+    try:
+        with file.open("rb") as opened:
+            return b"\0" not in opened.read(_SNIFFED_BYTES)
+    except OSError:
+        return True
+
+
+def keep(folder: str, name: str, kept: Path) -> None:
+    """Move a file or a folder out of a worktree, to the same relative path in `kept`."""
+    target = kept / name
+    while os.path.lexists(target):  # An earlier attempt's is not overwritten.
+        target = target.with_name(f"{target.name}~")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        Path(folder, name).rename(target)
+    except FileNotFoundError:
+        return
+    except OSError:  # Its folder is read-only, or on another disk.
+        copy = shutil.copytree if Path(folder, name).is_dir() else shutil.copy2
+        copy(Path(folder, name), target)
+
+
+def put_back(kept: Path, folder: str) -> None:
+    """Return kept files to the worktree of a task that goes on, wherever no file is in their way."""
+    for parent, folders, files in os.walk(kept):
+        folders[:] = [each for each in folders if each.rstrip("~") != ".git"]
+        for name in files:
+            file = Path(parent, name)
+            target = Path(folder, file.relative_to(kept))
+            is_ours = name == ".git" or fnmatchcase(name, STASH_PATCH.format("*"))
+            if not is_ours and not os.path.lexists(target):
+                with suppress(OSError):
+                    os.renames(file, target)  # This also removes the folders that it leaves empty.
