@@ -60,7 +60,9 @@ def test_no_check_outlives_a_killed_run(run, flow, workers, user):
 
 def test_a_checked_out_branch_blocks_the_merge_and_the_work_is_not_done_again(flow, workers, shop, person):
     workers.will("a", "touch a; echo done")
-    workers.will("b", f"git -C '{shop}' switch -q $(git branch --list 'tenfour/*'); touch b; echo done")
+    workers.will(
+        "b", f"git -C '{shop}' switch -q $(git -C '{shop}' branch --list 'tenfour/*'); touch b; echo done"
+    )
     result = person.run(flow(task("a", "a"), task("b", "b", depends_on=["a"])), fail_on="never")
     assert "git switch --detach" in result.reason
     git(".", "switch", "-")
@@ -158,7 +160,7 @@ def test_a_faulty_budget_is_refused(run, flow, budget):
 
 
 def test_a_fork_holds_just_the_reused_tasks_and_starts_where_its_task_did(flow, workers, shop, person):
-    merged = "until git log --format=%s --branches | grep -q ^c:.Do; do sleep 0.05; done"
+    merged = "until git -C ~/shop log --format=%s --branches | grep -q '^Do c'; do sleep 0.05; done"
     workers.will("a", "touch a; echo done")
     workers.will("b", f"{merged}; touch b; echo done")
     workers.will(

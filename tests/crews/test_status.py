@@ -1,5 +1,7 @@
 """What the user is shown of a crew, and which crew that is."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.rig import repositories
@@ -16,7 +18,7 @@ def test_status_and_stop_mean_this_projects_run(run, flow, workers, shop, user, 
     ours = person.run(flow(task("a"))).id
     (other := user / "other").mkdir()
     assert "in this project" in run("crew", "status", cwd=other, status=2).stderr
-    run.start("run", flow(task("b")), cwd=other)
+    run.start("run", Path(flow(task("b"))).resolve(), cwd=other)
     workers.launched("b")
 
     clone = repositories.clone(shop, user / "clone")

@@ -33,11 +33,12 @@ def new_host(set_up, monkeypatch):
 def test_plan_and_work_need_no_settings(name, new_host, equip, model, run, shop):  # noqa: F811
     host = new_host(name)
     variables = equip(host)
-    tasks = [{"id": "cart", "goal": "Write cart.txt", "files": ["cart.txt"], "check": CHECK}]
+    check = CHECK if name == "hermes" else f"cp cart.t* copy && rm copy && {CHECK}"
+    tasks = [{"id": "cart", "goal": "Write cart.txt", "files": ["cart.txt"], "check": check}]
     model.on("Plan this brief", say(json.dumps({"name": "cart", "interfaces": "", "tasks": tasks})))
     model.on("Review this work", say('{"verdict": "ship", "reasons": "Good."}'))
     model.on("Write cart.txt", shell(host, "echo made > cart.txt; echo written-down"))
-    model.on("written-down", shell(host, CHECK))
+    model.on("written-down", shell(host, check))
     model.on("check-made", say("My check passes."))
 
     run("crew", "plan", "Add a cart", **variables)

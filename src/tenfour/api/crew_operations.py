@@ -162,7 +162,7 @@ class CrewOperations(WithFlows):
     ) -> "Crew":
         """Try a blocked task again. If you have edited the plan, the run takes that once you approve it.
 
-        task: Its id or number. The default is every blocked task.
+        task: Its id or number. The default is each task that is blocked or was stopped.
         run: The run's id. The default is this project's latest.
         approve: The code that was shown beside the edited plan. On a terminal you are asked instead.
         """
@@ -171,12 +171,9 @@ class CrewOperations(WithFlows):
         from tenfour.render import crew_text
 
         record = self._record_of(run)
-        failed = [
-            each
-            for each in record.listing()
-            if record[each].state == "failed" and not record.children.get(each)
-        ]
-        paths = [find_undecided_step(record, task)] if task else failed
+        undecided = [each for each in record.listing() if record[each].state in ("failed", "interrupted")]
+        blocked = [each for each in undecided if not record.children.get(each)]
+        paths = [find_undecided_step(record, task)] if task else blocked
         if not paths:
             raise Invalid(f"Run {record.id} has no blocked task. See `tenfour crew status`.")
         if edited := self._edited_plan(record):
