@@ -135,8 +135,8 @@ def _flows(home: Path, folder: Path) -> Iterator[HealthCheck]:
 
 def _git_hook(project: Path) -> Iterator[HealthCheck]:
     if shutil.which("git") and git_hook.is_set_up(project):
-        problem = git_hook.problem(project)
-        yield HealthCheck("git", not problem, problem or "the pre-commit guard is in place")
+        ok, detail = git_hook.diagnosis(project)
+        yield HealthCheck("git", ok, detail)
 
 
 def _log(home: Path) -> Iterator[HealthCheck]:

@@ -92,32 +92,36 @@ def is_set_up(folder: Path) -> bool:
     return (_git_folder(folder) / RECORD).exists() or bool(_guarded_scripts(folder))
 
 
-def problem(folder: Path) -> str | None:
-    """Return why git does not run the guard in this checkout, with the remedy, or None if it does."""
+def diagnosis(folder: Path) -> tuple[bool, str]:
+    """Return whether git runs the guard in this checkout, and why. A failure names its remedy."""
     hook = _hook(folder)
     script = _read(hook)
     remedy = "so commits of reserved files go through. Run: tenfour setup git"
     if not (script and os.access(hook, os.X_OK)):
-        return f"{hook} is missing or not executable, {remedy}"
-    evidence = os.fsencode("/".join(hook.parts[-3:])) + _without_guard(script)
+        return False, f"{hook} is missing or not executable, {remedy}"
+    if _runs_the_guard(script):
+        return True, "the pre-commit guard is in place"
+    if MARK in script:
+        return False, "its hook runs another copy of Tenfour, which may be gone. Run: tenfour setup git"
+    evidence = os.fsencode("/".join(hook.parts[-3:])) + script
     manager = next((each for each in _MANAGERS if each.sign in evidence), None)
-    scripts = [script]
-    if manager:
-        root = Path(checkout.root(str(folder)))
-        scripts += [_read(file) for pattern in manager.settings for file in root.glob(pattern)]
-        legacy = hook.with_name("pre-commit.legacy")
-        if manager.name == "pre-commit" and os.access(legacy, os.X_OK):  # It runs the hook that it replaced.
-            scripts.append(_read(legacy))
-    if any(_LINE.encode() in each or _CALLS_THE_CHECK.search(_without_guard(each)) for each in scripts):
-        return None
-    if any(MARK in each for each in scripts):
-        return "its hook runs another installation of Tenfour, which may be gone. Run: tenfour setup git"
     if not manager:
-        return f"{hook} has been replaced, {remedy}"
-    return (
+        return False, f"{hook} has been replaced, {remedy}"
+    root = Path(checkout.root(str(folder)))
+    files = [file for pattern in manager.settings for file in root.glob(pattern)]
+    if manager.name == "pre-commit":  # It runs the hook that it has replaced, unless told to overwrite it.
+        files.append(hook.with_name("pre-commit.legacy"))
+    for file in files:
+        if _runs_the_guard(_read(file)):
+            return True, f"{manager.name} has replaced the hook, but runs the guard from {file}"
+    return False, (
         f"{manager.name} has replaced the hook, {remedy}\n        "
-        f"It may do so again. To prevent that, add `tenfour check --staged` {manager.where}."
+        f"It may do so again. For a lasting fix, add `tenfour check --staged` {manager.where}."
     )
+
+
+def _runs_the_guard(script: bytes) -> bool:
+    return _LINE.encode() in script or bool(_CALLS_THE_CHECK.search(_without_guard(script)))
 
 
 def changes(folder: Path, *, remove: bool) -> list[FileChange]:
