@@ -61,6 +61,10 @@ class SeenWork:
         self._reading: dict[str, tuple[FileRead, list[FileEdit]]] = {}
         self._lock = threading.Lock()  # A host may run several tools at once.
 
+    def forget(self) -> None:
+        with self._lock:
+            self._known.clear()
+
     def begin_read(self, caller: Caller, call_id: str, read: FileRead) -> None:
         """Note which edits a read will show. One that is made while it runs may not be among them."""
         if made := _peer_edits(caller, FileWrite(read.path)):

@@ -73,8 +73,9 @@ class HostSession:
         self._lock = threading.Lock()  # A host may run several tools at once.
 
     def forget_brief(self) -> None:
-        """Send the brief again with the next envelope, since the model may have lost it."""
+        """Send the brief again, and count peers' work as unseen, since the model may have lost both."""
         self._briefing.forget()
+        self._seen_work.forget()
 
     def begin_turn(self, prompt: str) -> Handover:
         """Return what to add to a turn's prompt. A prompt that the user typed resets the count of wakes."""
