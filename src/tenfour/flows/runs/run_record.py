@@ -15,7 +15,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tenfour.config import names
@@ -219,6 +218,7 @@ class RunRecord:
         self.children: dict[str, list[str]] = defaultdict(list)
         self.plans: list[dict[str, Any]] = []
         """The data of each entry that holds definitions and an input: the first, and retries with edits."""
+        self._plans_by_path: dict[str, dict[str, Any]] = {}
         for entry in entries:
             self.add(entry)
 
@@ -235,6 +235,10 @@ class RunRecord:
         if not self.plans or (entry.state == "pending" and "definitions" in entry.data):
             self.plans.append(entry.data)
             vars(self).pop("flow", None)
+        if entry.state == "pending":
+            self._plans_by_path.pop(entry.step, None)
+        elif entry.state == "running" or entry.step not in self._plans_by_path:
+            self._plans_by_path[entry.step] = self.plan
 
     def interruptions(self) -> list[RunEntry]:
         """Return the entries that the run's process would have written, had it not died."""
@@ -253,14 +257,7 @@ class RunRecord:
 
     def plan_of(self, path: str) -> dict[str, Any]:
         """Return the one of `plans` under which a step last started. It is the current one for any other."""
-        history = self[path]
-        if len(self.plans) == 1 or path == RUN or history.state == "pending":
-            return self.plan
-        start = next(
-            (each for each in reversed(history.entries) if each.state == "running"), history.entries[-1]
-        )
-        earlier = {id(each.data) for each in takewhile(lambda each: each is not start, self.entries)}
-        return next(each for each in reversed(self.plans) if id(each) in earlier)
+        return self.plan if path == RUN else self._plans_by_path.get(path, self.plan)
 
     @property
     def has_masks(self) -> bool:
