@@ -207,7 +207,7 @@ def _recorded(history: StepHistory, key: str) -> list[dict[str, Any]]:
 def _block(text: str, most: int = QUOTED_CHARACTERS) -> str:
     """Quote text so that it mentions nobody, closes no issue and loads no image."""
     shown = text.strip() if len(text) <= most else f"{text[:most]} [...]"
-    fence = "``" + _ticks(shown)
+    fence = _ticks(shown).ljust(3, "`")
     return f"{fence}text\n{shown}\n{fence}"
 
 

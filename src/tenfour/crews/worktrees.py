@@ -516,6 +516,8 @@ class Worktree:
         self._base = base or self.base()
         shared_clones.detach_head(self.folder, self._base)
         self._ignore_provided()
+        # The tree may have other rules, and what was ignored until now would then be cleaned away.
+        shared_clones.ignore(self.folder, self._staged.ignored)
         self.branch.check_out(self.folder, tree)
         # The second --force removes inner repositories too.
         self._git("clean", "--force", "--force", "-d", "--quiet")
