@@ -124,7 +124,7 @@ def test_a_detached_run_has_the_settings_of_its_project(flow, workers, shop, per
     (shop / ".tenfour/config.toml").write_text('[crew]\ncheck_timeout = "10ms"')
     workers.says("a", "done")
     person.run(flow(task("a", check="sleep 600", attempts=1)), detach=True)
-    assert "The check could not finish" in person.read(wait=True, timeout=60)[0].body
+    assert "did not end within crew.check_timeout" in person.read(wait=True, timeout=60)[0].body
 
 
 def test_a_budget_stops_new_work_survives_a_restart_and_says_why(run, flow, workers):

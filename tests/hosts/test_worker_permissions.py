@@ -33,7 +33,7 @@ def new_host(set_up, monkeypatch):
 def test_plan_and_work_need_no_settings(name, new_host, equip, model, run, shop):  # noqa: F811
     host = new_host(name)
     variables = equip(host)
-    check = CHECK if name == "hermes" else f"cp cart.t* copy && rm copy && {CHECK}"
+    check = CHECK if name == "hermes" else f"A=1 {sys.executable} -V cart.t* && {CHECK}"
     tasks = [{"id": "cart", "goal": "Write cart.txt", "files": ["cart.txt"], "check": check}]
     model.on("Plan this brief", say(json.dumps({"name": "cart", "interfaces": "", "tasks": tasks})))
     model.on("Review this work", say('{"verdict": "ship", "reasons": "Good."}'))

@@ -5,6 +5,9 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from tenfour.errors import Invalid
+from tenfour.guards.parsers import bash
+from tenfour.guards.parsers.bash_words import StepBudget
 from tenfour.hosts.claude import _folder
 from tenfour.workers.worker_process import JsonEventTurn
 
@@ -21,6 +24,21 @@ def _has_wider_mode() -> bool:
     return False
 
 
+def _rules(script: str) -> list[str]:
+    """Return the rules that allow a script. Claude Code wants one for each command in it."""
+    commands = [script.strip()]
+    with suppress(Invalid):  # It is too long to parse, so only the rule for the whole is given.
+        nodes = bash.parse(script, StepBudget())
+        while nodes:
+            node = nodes.pop()
+            nodes += node.children
+            if node.type == "command" and node.text:
+                commands.append(node.text.decode(errors="replace"))
+    # In a rule, a * that stands alone would allow any arguments.
+    exact = (each for each in dict.fromkeys(commands) if "*" not in each.split())
+    return ["Bash({})".format(re.sub(r"[\\()]", r"\\\g<0>", each)) for each in exact]
+
+
 class ClaudeTurn(JsonEventTurn):
     def command(self) -> list[str]:
         resume = ["--resume", earlier] if (earlier := self.request.conversation.id) else []
@@ -35,8 +53,7 @@ class ClaudeTurn(JsonEventTurn):
             flags += ["--permission-mode", "acceptEdits"]
         if permissions.command:
             # --allowedTools would split a command that has parentheses into several rules.
-            exact = re.sub(r"[\\()]", r"\\\g<0>", permissions.command.strip())
-            flags += ["--settings", json.dumps({"permissions": {"allow": [f"Bash({exact})"]}})]
+            flags += ["--settings", json.dumps({"permissions": {"allow": _rules(permissions.command)}})]
         return flags
 
     def input(self) -> str:
