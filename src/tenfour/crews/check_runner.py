@@ -31,7 +31,10 @@ from tenfour.git import checkout, git_cli
 
 NO_ANSWER = "\n"  # It is not empty, so that it shows whether a check reads its input.
 ALLOW_KEY = "allow_failing_checks"
-ADVICE = f"If fixing that is the job, put `{ALLOW_KEY}: true` at the top of the plan, and start it again."
+ADVICE = (
+    "No worker was launched for this task. Fix that and resume the run or, if the fix is a commit, start a "
+    f"new one. If fixing it is the job, put `{ALLOW_KEY}: true` at the top of the plan."
+)
 
 
 class Rejected(Exception):
@@ -136,9 +139,7 @@ class CheckRunner:
                     problem = prompts.failed_check(result, check.title, " before any work")
                 else:
                     continue
-                raise EnvironmentFailed(
-                    f"{problem}\nNo worker was launched for this task. Fix that, and resume the run. {ADVICE}"
-                )
+                raise EnvironmentFailed(f"{problem}\n{ADVICE}")
 
     def check_answer(self, answer: str, folder: str) -> None:
         """Run the check of a task that makes no commit, in the folder where it worked."""
