@@ -9,7 +9,7 @@ from tenfour import Conflict, Invalid
 from tenfour.core.files import paths
 from tenfour.core.files import patterns as files_patterns
 from tenfour.core.files import patterns as globs
-from tenfour.guards.effects import FileWrite
+from tenfour.guards.effects import FileWrite, LimitReached
 from tenfour.guards.parsers import patches as v4a
 from tenfour.guards.tool_specs import ToolSpec
 
@@ -103,6 +103,9 @@ def commands(data):
 
 def _check_effects(shape, text):
     for effect in shape.effects({"text": text}, os.getcwd(), None):
+        if isinstance(effect, LimitReached):
+            assert effect.reason
+            continue
         for path in [effect.path] if isinstance(effect, FileWrite) else [effect.folder, *effect.paths]:
             assert os.path.isabs(path)
             assert "\0" not in path

@@ -38,10 +38,10 @@ def test_a_ticket_holds_no_text_that_cannot_be_stored_or_dialled(channel, relay,
 
 
 def test_a_command_cannot_stall_the_guard_with_ever_deeper_folders(user):
-    with pytest.raises(Invalid, match="steps to check"):
-        bash.effects("cd a; rm ..;" * 1_000, str(user), str(user))
+    *_, limit = bash.effects("cd a; rm ..;" * 1_000, str(user), str(user))
+    assert "steps to check" in limit.reason
 
 
 def test_no_character_crashes_the_shell_parser_and_each_keeps_its_spelling():
-    found = bash.effects("touch {\U0010ffff,é}\u2003中", "/work", "/home")
+    found = bash.effects("tee {\U0010ffff,é}\u2003中", "/work", "/home")
     assert found == [FileWrite("/work/\U0010ffff\u2003中"), FileWrite("/work/é\u2003中")]

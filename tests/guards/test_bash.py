@@ -1,13 +1,11 @@
 import os
 import subprocess
-from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenfour.errors import Invalid
-from tenfour.guards.effects import FileWrite
+from tenfour.guards.effects import FileWrite, GitEffect, LimitReached
 from tenfour.guards.parsers.bash import MAX_LENGTH, effects
 from tests.rig.repositories import contents, write
 from tests.rig.sealed import sealed_environment
@@ -44,6 +42,9 @@ def written(command, folder):
         "sed --in-place s/x/y/ a.py",
         "perl -Mstrict -pi -e s/x/y/ a.py",
         "mv a.py n",
+        "cp -n a.py b.py; cp -n a.py n; mv -n a.py b.py; touch a.py",
+        "cp -r src/. .",
+        'cd src; touch "$(pwd)/n"',
         "mv a.py b.py src",
         "cp a.py b.py; cp a.py src; cp -t app a.py b.py; cp --target-directory=home a.py",
         "unlink a.py; truncate -s 0 b.py; touch -d yesterday n; touch -- -o",
@@ -95,8 +96,8 @@ def test_the_writes_found_are_the_files_that_bash_changes(command, folder):
         ("mv src lib", ["src/", "lib/"]),
         ("mv src/ app", ["src/", "app/src/"]),
         ("cp -r src a.py app", ["app/src/", "app/a.py"]),
-        ("cp -a src/. app", ["app/"]),
-        ("cp -rT src app", ["app/"]),
+        ("cp -a src/. app", ["app/c.py"]),
+        ("cp -rT src app", ["app/c.py"]),
         ("sed -i '' s/x/y/ a.py", ["a.py"]),
         ("sudo -u root rm a.py", ["a.py"]),
         (
@@ -137,9 +138,9 @@ def test_broken_syntax_yields_what_could_be_found(command, folder):
 def test_symlinks_are_left_for_the_caller_to_resolve(folder):
     (folder / "link").symlink_to("app/[id]")
     found = effects("rm -r link link/page.tsx link/../n; cd link/..; rm o", str(folder), "/")
-    assert found == [FileWrite(f"{folder}/{name}") for name in ("link", "link/page.tsx")] + [
-        FileWrite(f"{folder}/link/../n", tree=True),
-        FileWrite(f"{folder}/o"),
+    assert found == [FileWrite(f"{folder}/{name}", removes=True) for name in ("link", "link/page.tsx")] + [
+        FileWrite(f"{folder}/link/../n", tree=True, removes=True),
+        FileWrite(f"{folder}/o", removes=True),
     ]
 
 
@@ -163,9 +164,37 @@ def test_a_long_chain_is_not_deep(folder):
     ],
     ids=lambda command: command[:12],
 )
-def test_a_command_past_a_limit_is_refused(command, folder):
-    with pytest.raises(Invalid, match=r"at most|takes over"):
-        written(command, folder)
+def test_a_command_past_a_limit_says_so(command, folder):
+    *_, last = effects(command, str(folder), "/")
+    assert isinstance(last, LimitReached)
+    assert "at most" in last.reason or "takes over" in last.reason
+
+
+@pytest.mark.parametrize(
+    "large",
+    [
+        "rm " + "{a,b}" * 60,
+        "rm " + "*/../" * 40 + "none",
+        "for x in a b c d; do " * 12 + ":; done" + "; done" * 11,
+    ],
+)
+def test_a_limit_does_not_hide_the_commands_around_it(large, folder):
+    found = effects(f"git reset --hard; {large}; git stash", str(folder), "/")
+    assert [each.command for each in found if isinstance(each, GitEffect)] == ["git reset", "git stash"]
+
+
+@pytest.mark.parametrize(
+    ("command", "partial"),
+    [
+        ("echo > a.py; echo | tee a.py", [False]),
+        ("echo >> a.py; tee -a a.py; sed -i s/x/y/ a.py", [True]),
+        ("echo >> a.py; echo > a.py", [True, False]),
+        ("mv a.py b.py", [True, False]),
+        ("apply_patch '*** Update File: a.py\n*** Add File: b.py'", [True, False]),
+    ],
+)
+def test_a_write_says_whether_it_keeps_what_the_file_holds(command, partial, folder):
+    assert [effect.partial for effect in effects(command, str(folder), "/")] == partial
 
 
 FRAGMENTS = (
@@ -177,8 +206,8 @@ FRAGMENTS = (
 @settings(derandomize=True, database=None, deadline=None, max_examples=500)
 @given(st.lists(st.sampled_from([*FRAGMENTS.split(), "\n"]), max_size=14), st.sampled_from(["", " "]))
 def test_any_text_gives_absolute_paths_or_a_refusal(fragments, joint):
-    with suppress(Invalid):
-        for effect in effects(joint.join(fragments), "/no/such/folder", "/no/such/home"):
+    for effect in effects(joint.join(fragments), "/no/such/folder", "/no/such/home"):
+        if not isinstance(effect, LimitReached):
             for path in [effect.path] if isinstance(effect, FileWrite) else [effect.folder, *effect.paths]:
                 assert os.path.isabs(path)
                 assert "\0" not in path

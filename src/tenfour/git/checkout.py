@@ -1,4 +1,4 @@
-"""Reads a checkout's root, branch and recent commits from git's own files, so that no process is started.
+"""Reads a checkout's root, branch, stashes and commits from git's own files, so that no process is started.
 
 A reftable repository keeps its refs in a binary form. There git is asked, once for each change of a ref.
 """
@@ -40,6 +40,23 @@ def _own_file(top: str, name: str) -> Path:
     return git / name
 
 
+def common_folder(top: str) -> str:
+    """Return the git folder that all the worktrees of a repository share."""
+    pointer = _own_file(top, "commondir")
+    relative = pointer.read_text("utf-8", errors="replace").strip() if pointer.is_file() else "."
+    return forward_slashes(os.path.realpath(pointer.parent / relative))
+
+
+def worktrees(top: str) -> list[str]:
+    """Return the roots of a repository's linked worktrees."""
+    return [
+        forward_slashes(
+            os.path.realpath(file.parent / file.read_text("utf-8", errors="replace").strip() / "..")
+        )
+        for file in Path(common_folder(top), "worktrees").glob("*/gitdir")
+    ]
+
+
 def _reftables(top: str) -> bytes | None:
     """Return a reftable repository's list of tables, which changes whenever a ref does. Others have none."""
     try:
@@ -60,6 +77,37 @@ def _reflog_from_git(top: str, _reftables: bytes) -> list[tuple[str, str, str]]:
     from tenfour.git import git_cli
 
     return git_cli.reflog(top)
+
+
+@lru_cache(maxsize=32)
+def _stashes_from_git(top: str, _reftables: bytes) -> list[str]:
+    from tenfour.git import git_cli
+
+    return git_cli.run_for_line(top, "stash", "list", "--format=%H").split()
+
+
+def stashes(top: str) -> list[str]:
+    """Return the commit of each stash, newest first."""
+    try:
+        common = Path(common_folder(top))
+        if (tables := common / "reftable/tables.list").exists():
+            return _stashes_from_git(top, tables.read_bytes())
+        entries = (common / "logs/refs/stash").read_bytes().splitlines()
+    except (OSError, TenfourError):
+        return []
+    return [commit.decode(errors="replace") for entry in reversed(entries) for commit in entry.split()[1:2]]
+
+
+def head_at(top: str, length: int) -> str:
+    """Return the commit that was checked out when the reflog had this length. It must have grown since."""
+    try:
+        if (reftables := _reftables(top)) is not None:
+            return "".join(entry[0] for entry in _reflog_from_git(top, reftables)[:length][-1:])
+        with _own_file(top, "logs/HEAD").open("rb") as log:
+            log.seek(length)
+            return log.readline().partition(b" ")[0].decode(errors="replace")
+    except (OSError, TenfourError):
+        return ""
 
 
 def branch(folder: str) -> str:

@@ -7,7 +7,8 @@ from typing import Literal, TypeAlias
 
 from tenfour.git.git_cli import FileStatus
 
-ChangeKind: TypeAlias = Literal["all", "tracked", "untracked", "staged"]
+ChangeKind: TypeAlias = Literal["all", "tracked", "untracked", "ignored", "staged", "nothing"]
+ALL_STASHES = "*"
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,13 @@ class FileWrite:
 
     path: str  # absolute, with symlinks unresolved
     tree: bool = False  # and so is everything beneath it
+    partial: bool = False  # it keeps what the file holds, as an edit or an append does
+    removes: bool = False
 
 
 @dataclass(frozen=True)
 class GitEffect:
-    """A git command destroys or absorbs uncommitted work, whoever did it."""
+    """A git command takes or disturbs work in a repository, whoever did that work."""
 
     folder: str  # where git runs, or the worktree that it removes
     command: str  # such as "git stash"
@@ -29,7 +32,13 @@ class GitEffect:
     takes: ChangeKind
     takes_ignored: bool = False
     revision: str = ""  # whose files replace those in the checkout
-    only_switches: bool = False  # so it does nothing if that is the current branch
+    only_switches: bool = False  # so it does nothing if that is the current commit
+    excluded: tuple[str, ...] = ()  # the absolute pathspecs that it leaves alone
+    aborts: bool = False  # so what changed in the meantime may be the aborted command's own doing
+    moves_to: str = ""  # the revision that the branch is moved to, which drops the commits after it
+    drops_stash: str = ""  # such as "stash@{0}", or ALL_STASHES
+    removes_checkouts: bool = False  # those in or beneath `folder` that it reaches
+    hooks: tuple[str, ...] = ()  # the git hooks that it runs
 
     def endangers(self, path: str, change: FileStatus) -> bool:
         """Return whether it would take this change, given the absolute path of a file in its checkout."""
@@ -37,11 +46,15 @@ class GitEffect:
             "all": True,
             "tracked": not change.untracked,
             "untracked": change.untracked,
+            "ignored": change.untracked,
             "staged": change.staged,
+            "nothing": False,
         }
         return taken[self.takes] and self.reaches(path)
 
     def reaches(self, path: str) -> bool:
+        if any(self._selects(spec, path) for spec in self.excluded):
+            return False
         return not self.paths or any(self._selects(spec, path) for spec in self.paths)
 
     def _selects(self, pathspec: str, path: str) -> bool:
@@ -50,4 +63,12 @@ class GitEffect:
         return f"{path}/".startswith(f"{pathspec.rstrip('/')}/") or fnmatchcase(path, pattern)
 
 
-Effect: TypeAlias = FileWrite | GitEffect
+@dataclass(frozen=True)
+class LimitReached:
+    """A limit kept part of the call from being read, so it may have further effects."""
+
+    folder: str
+    reason: str
+
+
+Effect: TypeAlias = FileWrite | GitEffect | LimitReached

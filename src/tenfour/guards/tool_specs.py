@@ -3,12 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from tenfour.errors import Invalid
-from tenfour.guards.effects import Effect, FileWrite
+from tenfour.guards.effects import Effect, FileWrite, LimitReached
 from tenfour.guards.parsers import patches
 from tenfour.system.filesystem import forward_slashes
 
@@ -21,6 +20,8 @@ class ToolSpec:
     """Describes one tool. Each text field holds the name of one of the tool's arguments."""
 
     path: str = ""
+    content: str = ""
+    """The new text of a tool that replaces the whole file."""
     patch: str = ""
     command: str = ""
     folder: str = ""
@@ -47,7 +48,7 @@ class ToolSpec:
     @property
     def arguments(self) -> list[str]:
         action = "action" if self.actions else ""
-        names = (self.path, self.patch, self.command, self.folder, self.detached, action)
+        names = (self.path, self.content, self.patch, self.command, self.folder, self.detached, action)
         return [name for name in names if name]
 
     def effects(
@@ -63,12 +64,16 @@ class ToolSpec:
         }
         folder = os.path.join(folder, os.path.expanduser(given.get(self.folder, "")))
         found = self._effects(given, host_path(folder, mounts) or folder)
-        return [moved for effect in found if (moved := _on_host(effect, mounts))]
+        return [_within_limit(moved, folder) for effect in found if (moved := _on_host(effect, mounts))]
 
     def _effects(self, given: Mapping[str, str], folder: str) -> Iterator[Effect]:
         spellings = self.spellings(given[self.path]) if self.path in given else ()
-        for name in filter(None, [*spellings, *patches.paths(given.get(self.patch, ""))]):
-            yield FileWrite(forward_slashes(os.path.join(folder, forward_slashes(os.path.expanduser(name)))))
+        for name in filter(None, spellings):
+            yield FileWrite(_absolute(folder, name), partial=not self.content)
+        patch = given.get(self.patch, "")
+        replaced = patches.replaced(patch)
+        for name in patches.paths(patch):
+            yield FileWrite(_absolute(folder, name), partial=name not in replaced)
         if command := given.get(self.command) or self.actions.get(given.get("action", "")):
             from tenfour.guards.parsers import (
                 bash,  # Slow to import.
@@ -76,18 +81,34 @@ class ToolSpec:
             )
 
             for language in self.languages:
-                with suppress(Invalid):  # A command past the parser's limits runs unchecked.
+                try:
                     script = powershell.as_bash(command) if language == "powershell" else command
+                except Invalid as error:
+                    yield LimitReached(folder, str(error))
+                else:
                     yield from bash.effects(script, folder, os.path.expanduser("~"))
 
 
+def _absolute(folder: str, name: str) -> str:
+    return forward_slashes(os.path.join(folder, forward_slashes(os.path.expanduser(name))))
+
+
+def _within_limit(effect: Effect, folder: str) -> Effect:
+    if isinstance(effect, FileWrite) and len(effect.path) >= LONGEST_PATH:
+        return LimitReached(folder, f"A path may have at most {LONGEST_PATH - 1:,} characters.")
+    return effect
+
+
 def _on_host(effect: Effect, mounts: Mapping[str, str] | None) -> Effect | None:
+    if isinstance(effect, LimitReached):
+        return effect
     if isinstance(effect, FileWrite):
         path = host_path(effect.path, mounts)
-        return replace(effect, path=path) if path and len(path) < LONGEST_PATH else None
+        return replace(effect, path=path) if path else None
     folder = host_path(effect.folder, mounts)
-    limits = tuple(host_path(path, mounts) or path for path in effect.paths)
-    return replace(effect, folder=folder, paths=limits) if folder else None
+    included = tuple(host_path(path, mounts) or path for path in effect.paths)
+    excluded = tuple(host_path(path, mounts) or path for path in effect.excluded)
+    return replace(effect, folder=folder, paths=included, excluded=excluded) if folder else None
 
 
 def host_path(path: str, mounts: Mapping[str, str] | None) -> str | None:

@@ -3,9 +3,10 @@
 The first half turns tree-sitter's parse into statements in the order that they run, and corrects the few
 places where the grammar differs from bash. The second half, from `effects` on, walks those statements.
 
-This is best effort: it guards against accidents, and is no sandbox. A word that only running the command
-would reveal is skipped, and so is whatever a script, an interpreter, `find` or `xargs` goes on to do. Every
-branch is taken to run, and every `cd` to succeed. Broken syntax yields what could be found.
+It reports only what the text makes plain, and leaves the rest to be observed when the command has run. So a
+word that only running the command would reveal is skipped, and so is whatever a script, an interpreter,
+`find` or `xargs` goes on to do. Every branch is taken to run, and every `cd` to succeed. Broken syntax yields
+what could be found.
 """
 
 import os
@@ -17,9 +18,10 @@ from itertools import dropwhile, takewhile
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from tenfour.config import limits
 from tenfour.errors import Invalid
-from tenfour.guards.effects import Effect, GitEffect
-from tenfour.guards.parsers import known_commands, patches
+from tenfour.guards.effects import Effect, FileWrite, LimitReached
+from tenfour.guards.parsers import git_commands, known_commands, patches
 from tenfour.guards.parsers.bash_words import UNKNOWN, ShellState, StepBudget, expand, expand_value, locate
 from tenfour.guards.parsers.known_commands import OptionGrammar
 from tenfour.system.filesystem import forward_slashes
@@ -45,7 +47,7 @@ class Statement:
 
     forked: bool = False  # it runs in a process of its own, so its `cd` ends with it
     words: list[str] = field(default_factory=list)  # of a simple command, as typed
-    outputs: list[str] = field(default_factory=list)  # the words that output is redirected to
+    outputs: list[tuple[str, str]] = field(default_factory=list)  # each redirection's operator and word
     heredoc: str = ""
     herestring: str = ""  # a word
     loop: tuple[str, list[str]] | None = None  # the variable of a `for`, and the words that it ranges over
@@ -132,7 +134,7 @@ def _redirect(statement: Statement, node: Node) -> list[Node]:
     if operator == "<<<":
         statement.herestring = target
     elif operator in _OUTPUTS and not (operator == ">&" and re.fullmatch(r"\d*-?", target)):
-        statement.outputs.append(target)
+        statement.outputs.append((operator, target))
     return []
 
 
@@ -169,19 +171,39 @@ _DECLARATIONS = {"declare", "export", "local", "readonly", "typeset"}
 
 
 def effects(command: str, folder: str, home: str) -> list[Effect]:
-    """Return the effects of running `command` in `folder`, in order and each once."""
+    """Return the effects of running `command` in `folder`, in order. The last says if a limit was reached."""
+    folder = forward_slashes(os.path.abspath(folder))
     if len(command) > MAX_LENGTH:
-        raise Invalid(f"A command may have at most {MAX_LENGTH:,} characters. Split it into smaller ones.")
-    scope = ShellState(
-        forward_slashes(os.path.abspath(folder)), {"HOME": forward_slashes(home)}, StepBudget()
-    )
-    start = scope.folder  # After `cd "$(git rev-parse --show-toplevel)"`, git is still in this checkout.
-    found = _script(command, scope, depth=0)
-    return list(
-        dict.fromkeys(
-            replace(e, folder=start) if isinstance(e, GitEffect) and e.folder == UNKNOWN else e for e in found
-        )
-    )
+        reason = f"A command may have at most {MAX_LENGTH:,} characters. Split it into smaller ones."
+        return [LimitReached(folder, reason)]
+    variables = {"HOME": forward_slashes(home)}
+    found, limit = _read(command, ShellState(folder, dict(variables), StepBudget()))
+    if not limit:
+        return found
+    # One large glob or loop must not hide the plain commands around it.
+    plain, _ = _read(command, ShellState(folder, variables, StepBudget(), expands=False))
+    return [*dict.fromkeys(found + plain), limit]
+
+
+def _read(command: str, scope: ShellState) -> tuple[list[Effect], LimitReached | None]:
+    """Return the effects that are found before any limit is reached, with each write once."""
+    folder = scope.folder
+    found: list[Effect] = []
+    writes: set[FileWrite] = set()
+    try:
+        for effect in _script(command, scope, depth=0):
+            if effect in writes:
+                continue
+            if len(found) == limits.PATHS:
+                return found, LimitReached(
+                    folder, f"A command is checked for at most {limits.PATHS:,} files."
+                )
+            found.append(effect)
+            if isinstance(effect, FileWrite):
+                writes.add(effect)
+    except Invalid as error:
+        return found, LimitReached(folder, str(error))
+    return found, None
 
 
 @dataclass(frozen=True)
@@ -203,8 +225,8 @@ def _walk(nodes: list[Node], outer: ShellState, depth: int) -> Iterator[Effect]:
     for statement in statements(nodes):
         outer.budget.spend(1)
         scope = outer.fork() if statement.forked else outer
-        for word in statement.outputs:
-            yield from known_commands.writes(scope.folder, expand(word, scope))
+        for operator, word in statement.outputs:
+            yield from known_commands.writes(scope.folder, expand(word, scope), partial=">>" in operator)
         for _ in _rounds(statement, scope):
             yield from _walk(statement.parts, scope, _deeper(depth))
         yield from _command(statement, scope, depth)
@@ -222,7 +244,8 @@ def _rounds(statement: Statement, scope: ShellState) -> Iterator[None]:
         yield
         return
     name, words = statement.loop
-    for value in [value for word in words for value in expand(word, scope)] or [UNKNOWN]:
+    values = [value for word in words for value in expand(word, scope)] if scope.expands else []
+    for value in values or [UNKNOWN]:
         scope.variables[name] = value
         yield
 
@@ -258,17 +281,24 @@ def _run(call: _Invocation) -> Iterator[Effect]:
 
 def _program(call: _Invocation) -> Iterator[Effect]:
     grammar, read = known_commands.PROGRAMS[call.program]
-    yield from read(grammar.parse(call.arguments), call.scope.folder)
+    for write in read(grammar.parse(call.arguments), call.scope.folder):
+        call.scope.budget.spend(1)
+        yield write
 
 
 def _git(call: _Invocation) -> Iterator[Effect]:
-    yield from known_commands.git_effects(call.arguments, call.scope.folder)
+    yield from git_commands.git_effects(call.arguments, call.scope.folder)
+
+
+def _pre_commit(call: _Invocation) -> Iterator[Effect]:
+    yield from git_commands.pre_commit_effects(call.arguments, call.scope.folder)
 
 
 def _apply_patch(call: _Invocation) -> Iterator[Effect]:
-    yield from known_commands.writes(
-        call.scope.folder, patches.paths("\n".join(call.arguments) or call.stdin)
-    )
+    patch = "\n".join(call.arguments) or call.stdin
+    replaced = patches.replaced(patch)
+    for name in patches.paths(patch):
+        yield from known_commands.writes(call.scope.folder, [name], partial=name not in replaced)
 
 
 def _shell(call: _Invocation) -> Iterator[Effect]:
@@ -334,6 +364,7 @@ _HANDLERS: dict[str, Callable[[_Invocation], Iterator[Effect] | None]] = {
     **dict.fromkeys(_SHELLS, _shell),
     "apply_patch": _apply_patch,
     "git": _git,
+    "pre-commit": _pre_commit,
     "eval": _eval,
     "cd": _cd,
     "pushd": _cd,

@@ -14,6 +14,7 @@ from fnmatch import fnmatchcase
 from tenfour.core.files import patterns
 from tenfour.core.files.patterns import MAX_LENGTH, unescape
 from tenfour.errors import Invalid
+from tenfour.git import checkout
 from tenfour.system.filesystem import forward_slashes
 
 MAX_STEPS = 100_000
@@ -24,6 +25,7 @@ UNKNOWN = "\0"
 
 _TILDE = re.compile(r"(\w+=)?~([^/]*)")
 _EXPANSION = (
+    r"\$\((?P<folder>pwd|git rev-parse --show-toplevel)\)|"
     r"\$(?P<variable>[A-Za-z_]\w*|[\d@*#?$!-]|\{\w+\})|(?P<opaque>\$[({\[]|`)|(?P<quote>\")|(?P<joint>\\\n)"
 )
 _IN_QUOTES = re.compile(_EXPANSION + r'|\\(?P<escaped>[$`"\\])|(?P<quoted>[^$`"\\]+|.)', re.DOTALL)
@@ -35,6 +37,7 @@ _OUTSIDE_QUOTES = re.compile(
 _ACTIVE = re.compile(r"[\\*?\[\]{,} \t\n]")
 _ACTIVE_IN_VARIABLES = re.compile(r"[\\{,}]")  # an unquoted value is still split and globbed
 _FIELD = re.compile(r"(?:\\.?|[^\\ \t\n])++", re.DOTALL)
+_MULTIPLE = re.compile(r"(?:\\.|[^\\*?\[{])*+[*?\[{]", re.DOTALL)
 _WILDCARD = re.compile(r"(?:\\.|[^\\*?\[])*+[*?\[]", re.DOTALL)
 
 
@@ -58,6 +61,7 @@ class ShellState:
     variables: dict[str, str]
     budget: StepBudget
     pushed: tuple[str, ...] = ()  # the folders that `popd` returns to
+    expands: bool = True  # if not, globs, braces and the variables of loops count as unknown
 
     def fork(self) -> "ShellState":
         self.budget.spend((len(self.variables) + len(self.pushed)) // 100)
@@ -81,9 +85,10 @@ def locate(folder: str, word: str) -> str:
 
 def expand(word: str, scope: ShellState) -> list[str]:
     """Return the arguments that a word becomes."""
-    fields = [
-        field for choice in patterns.expand_braces(_pattern(word, scope)) for field in _FIELD.findall(choice)
-    ]
+    pattern = _pattern(word, scope)
+    if not scope.expands and _MULTIPLE.match(pattern):
+        return [UNKNOWN]
+    fields = [field for choice in patterns.expand_braces(pattern) for field in _FIELD.findall(choice)]
     scope.budget.spend(sum(_cost(len(scope.folder) + len(field)) for field in fields))
     if not fields and word.endswith(("'", '"')):
         return [""]
@@ -123,6 +128,10 @@ def _pieces(word: str, scope: ShellState) -> Iterator[str]:
                 yield UNKNOWN if "\\" in text else _quote(text)
             case "variable":
                 yield _quote(scope.value(text.strip("{}")), _ACTIVE if in_quotes else _ACTIVE_IN_VARIABLES)
+            case "folder":
+                folder = scope.value("PWD")
+                value = folder if text == "pwd" or folder == UNKNOWN else checkout.root(folder)
+                yield _quote(value, _ACTIVE if in_quotes else _ACTIVE_IN_VARIABLES)
             case "opaque" | "unknown":
                 yield UNKNOWN
                 return

@@ -56,7 +56,8 @@ _SWITCHES = ("force", "recurse", "append", "whatif")
 _COMMANDS = {
     name: command
     for command, names in {
-        "touch": "set-content add-content ac clear-content clc out-file tee-object tee export-csv epcsv "
+        "tee -a": "add-content ac",
+        "tee": "set-content clear-content clc out-file tee-object tee export-csv epcsv "
         "export-clixml new-item ni",
         "rm -r": "remove-item ri rm rmdir del erase rd",
         "cp -r": "copy-item cpi cp copy",
@@ -74,17 +75,18 @@ _COMMANDS = {
 class _PowerShellStatement:
     arguments: list[list[str]] = field(default_factory=list)
     """Each is a list of words as they were typed, since `a, b` is one argument."""
-    outputs: list[str] = field(default_factory=list)
+    outputs: list[tuple[str, str]] = field(default_factory=list)
+    """Each is `>` or `>>`, and the word after it."""
     variable: str = ""
     """The variable that it assigns to."""
     after: str = ""
-    """The kind of the token before, if that was a comma or a redirection."""
+    """The token before, if that was a comma or a redirection."""
     is_file_method: bool = False
 
     def add(self, word: str) -> None:
-        if self.after == "redirect":
-            self.outputs.append(word)
-        elif self.after == "comma" and self.arguments:
+        if self.after in (">", ">>"):
+            self.outputs.append((self.after, word))
+        elif self.after == "," and self.arguments:
             self.arguments[-1].append(word)
         else:
             self.arguments.append([word])
@@ -111,9 +113,9 @@ def _statements(command: str) -> list[_PowerShellStatement]:
             case "assignment":
                 current.variable = token["variable"].upper()
             case "comma":
-                current.after = "comma"
+                current.after = ","
             case "redirect" if "&" not in token[0]:
-                current.after = "redirect"
+                current.after = token[0].lstrip("*0123456789")
             case "open":
                 is_call = bool(current.arguments and _FILE_METHOD.fullmatch(current.arguments[-1][-1]))
                 enclosing.append(current)
@@ -122,20 +124,20 @@ def _statements(command: str) -> list[_PowerShellStatement]:
                 finished.append(current)
                 current = enclosing.pop()
                 current.add("$()")
-            case "end" if current.after != "comma":
+            case "end" if current.after != ",":
                 finished.append(current)
                 current = _PowerShellStatement()
     return [*finished, current, *enclosing]
 
 
 def _lines(statement: _PowerShellStatement) -> list[str]:
-    lines = [f"touch -- {_word(output)}" for output in statement.outputs]
+    lines = [f": {operator} {_word(output)}" for operator, output in statement.outputs]
     words = [word for argument in statement.arguments for word in argument]
     if not words:
         return lines
     program = re.split(r"[\\/]", words[0].strip("'\""))[-1].lower().removesuffix(".exe")
     if statement.is_file_method:
-        lines.append(f"touch -- {_word(words[0])}")
+        lines.append(f"tee -- {_word(words[0])}")
     elif program in _COMMANDS:
         lines += _cmdlet(_COMMANDS[program], statement.arguments[1:])
     elif re.fullmatch(r"\w[\w-]*", program):
@@ -150,6 +152,8 @@ def _cmdlet(command: str, arguments: list[list[str]]) -> list[str]:
     named, positional = _bind(arguments)
     if "whatif" in named:
         return []
+    if command == "tee" and "append" in named:
+        command = "tee -a"
     paths = next((named[name] for name in _PATH_PARAMETERS if name in named), None)
     if paths is None:
         paths = positional.pop(0) if positional else []

@@ -1,0 +1,147 @@
+"""Compares a checkout's branch, commits and stashes before and after a command.
+
+That tells who made each commit and stash. It also catches what could not be predicted: when a script drops a
+peer's commit or stash, both agents are told how to get it back. When the branch changes, everyone in the
+checkout is told. Git is run only if the reflog has grown and agents have made commits there.
+"""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tenfour.core import feed
+from tenfour.core.agents import addresses, identity
+from tenfour.core.caller import Caller
+from tenfour.core.files import edits, paths
+from tenfour.core.mail import notices
+from tenfour.core.projects import git_authors
+from tenfour.core.projects.git_authors import ObjectKind
+from tenfour.errors import TenfourError
+from tenfour.git import checkout, git_cli
+from tenfour.guards import destructive_git
+from tenfour.guards.effects import Effect, GitEffect
+from tenfour.store.database import Transaction
+
+_STASH_REMOVALS = {"git stash pop", "git stash drop", "git stash clear", "git stash branch"}
+_REWRITES = {"git commit", "git reset"}
+_SWITCHES = {"git checkout", "git switch"}
+_RESTORE: dict[ObjectKind, str] = {"commit": "git cherry-pick", "stash": "git stash store -m recovered"}
+
+
+class GitState(NamedTuple):
+    root: str
+    branch: str
+    reflog_length: int
+    stashes: list[str]
+    commands: list[str]
+    """The git commands that the call is expected to run there."""
+
+
+def before(effects: list[Effect], folder: str) -> list[dict[str, Any]]:
+    """Return, as JSON values, the state of each checkout that a command runs in."""
+    commands: dict[str, list[str]] = {checkout.root(paths.resolved(folder)): []}
+    for effect in effects:
+        if isinstance(effect, GitEffect):
+            commands.setdefault(destructive_git.root_of(effect), []).append(effect.command)
+    return [_state(root, commands[root])._asdict() for root in commands if checkout.is_git(root)]
+
+
+def after(caller: Caller, states: list[dict[str, Any]]) -> None:
+    """Record and report what has changed since `before`. Call it outside any transaction."""
+    for old in (GitState(**state) for state in states):
+        new = _state(old.root, old.commands)
+        if new == old or not checkout.is_git(old.root):
+            continue
+        commits = [each[0] for each in checkout.commits(old.root, old.reflog_length, new.reflog_length)]
+        switched = new.branch != old.branch and not _stayed_detached(old, new)
+        lost = {} if switched else _lost_commits(caller, old, new)
+        peers = destructive_git.peers_by_checkout(caller).get(old.root, set()) if switched else set()
+        with caller.hub.write(durable=False) as tx:
+            certain = "git commit" in old.commands
+            git_authors.record(tx, caller.agent_id, "commit", commits, root=old.root, certain=certain)
+            _compare_stashes(tx, caller.agent_id, old, new)
+            for commit, author in lost.items():
+                expected = not _REWRITES.isdisjoint(old.commands)
+                if author == caller.agent_id or _is_callers_doing(tx, author, expected=expected):
+                    _report_loss(tx, caller.agent_id, "commit", commit, author=author, root=old.root)
+            _announce_switch(tx, caller.agent_id, peers, old, new)
+
+
+def _state(root: str, commands: list[str]) -> GitState:
+    return GitState(
+        root, checkout.branch(root), checkout.reflog_length(root), checkout.stashes(root), commands
+    )
+
+
+def _stayed_detached(old: GitState, new: GitState) -> bool:
+    """Return whether it was on no branch, where each commit changes the name, and still is."""
+    head = checkout.head_at(old.root, old.reflog_length)
+    with suppress(TenfourError):
+        return head[:8] == old.branch and (git_cli.head(old.root) or "")[:8] == new.branch
+    return False
+
+
+def _lost_commits(caller: Caller, old: GitState, new: GitState) -> dict[str, str]:
+    """Map each agent's commit that has left the branch to its author. One that was only rebased has not."""
+    if new.reflog_length <= old.reflog_length:
+        return {}
+    with caller.hub.read() as tx:
+        authors = git_authors.of_commits(tx, old.root)
+    if authors:
+        with suppress(TenfourError):
+            span = f"{checkout.head_at(old.root, old.reflog_length)}...HEAD"
+            lost = git_cli.run_for_line(
+                old.root, "rev-list", "--cherry-pick", "--left-only", "--reverse", span
+            )
+            short_ids = (commit[: git_authors.SHORT_ID] for commit in lost.split())
+            return {commit: authors[commit] for commit in short_ids if commit in authors}
+    return {}
+
+
+def _compare_stashes(tx: Transaction, caller_id: str, old: GitState, new: GitState) -> None:
+    # A stash that the command was not expected to make may as well be the user's.
+    if any(command == "git stash" or command.endswith("--autostash") for command in old.commands):
+        added = [stash for stash in new.stashes if stash not in old.stashes]
+        git_authors.record(tx, caller_id, "stash", added, root=old.root, certain=True)
+    expected = not _STASH_REMOVALS.isdisjoint(old.commands)
+    for stash in old.stashes:
+        if stash not in new.stashes:
+            author = git_authors.of_stash(tx, stash)
+            if author == caller_id or _is_callers_doing(tx, author, expected=expected):
+                _report_loss(tx, caller_id, "stash", stash, author=author, root=old.root)
+
+
+def _is_callers_doing(tx: Transaction, author: str | None, *, expected: bool) -> bool:
+    """Return whether a loss is worth reporting, and is not more likely to be its author's own wish."""
+    return expected or (author is not None and not git_authors.is_running_command(tx, author))
+
+
+def _report_loss(
+    tx: Transaction, caller_id: str, kind: ObjectKind, object_id: str, *, author: str | None, root: str
+) -> None:
+    git_authors.forget(tx, kind, object_id)
+    if author in identity.lineage(tx, caller_id):
+        return
+    remedy = f"`{_RESTORE[kind]} {object_id}` brings it back."
+    whose = f"of {addresses.name_of(tx, author)}" if author else "that you did not make"
+    notices.send(tx, caller_id, f"A {kind} {whose} was dropped while your command ran in {root}. {remedy}")
+    if author:
+        name = addresses.name_of(tx, caller_id)
+        notices.send(tx, author, f"Your {kind} was dropped while a command of {name} ran in {root}. {remedy}")
+        feed.record(tx, "commit", caller_id, f"ran a command while a {kind} {whose} was dropped", object_id)
+
+
+def _announce_switch(tx: Transaction, caller_id: str, peers: set[str], old: GitState, new: GitState) -> None:
+    if not peers:
+        return
+    # Every command that was running at the time sees the same switch, and only one should announce it.
+    subject = f"branch {old.root} {old.branch} {new.branch}"
+    is_news = edits.mark_warned(tx, caller_id, subject)
+    if not is_news and _SWITCHES.isdisjoint(old.commands):
+        return
+    text = (
+        f"Your checkout {old.root} moved from {old.branch} to {new.branch} while a command of "
+        f"{addresses.name_of(tx, caller_id)} ran. Whatever you commit there goes to {new.branch}."
+    )
+    for peer_id in sorted(peers):
+        edits.mark_warned(tx, peer_id, subject)
+        notices.send(tx, peer_id, text)
