@@ -1,0 +1,42 @@
+"""What each real host's model is told of a peer in its checkout."""
+
+import pytest
+
+from tests.rig.model import call
+
+from .helpers import outcome
+
+pytestmark = pytest.mark.slow
+
+
+def read(host, window, path):
+    return {
+        "claude": call("Read", file_path=str(host.cwd / path)),
+        "codex": window.shell(f"sed -n '1,200p' {path}"),
+        "hermes": call("read_file", path=path),
+        "pi": call("read", path=path),
+    }[host.name]
+
+
+def test_a_stale_write_is_stopped_until_the_file_is_read(host, model, plugin, shop):
+    window = host.cli(model)
+    outcome(window, read(host, window, "src/db.py"), "look first")
+    peer = plugin().open("backend")
+    peer.write("src/db.py", "one\ntwo\nTHEIR WORK\n")
+    assert "backend holds nothing yet" in window.turn("who is new?").latest
+
+    by_shell = window.shell("echo mine > src/db.py")
+    assert "+THEIR WORK" in outcome(window, by_shell, "try the shell")
+    assert "until you have read the file" in outcome(window, by_shell, "try that again")
+
+    peer.write("src/db.py", "one\ntwo\nMORE WORK\n")
+    stale = window.write("src/db.py", "mine\n")
+    for prompt in ("write it", "repeat it"):
+        said = outcome(window, stale, prompt)
+        # Claude Code has a check of its own, which comes before any hook.
+        assert "backend changed src/db.py" in said or (host.name == "claude" and "modified since" in said)
+        assert "MORE WORK" in (shop / "src/db.py").read_text()
+
+    outcome(window, read(host, window, "src/db.py"), "look again")
+    outcome(window, stale, "replace it after all")
+    assert (shop / "src/db.py").read_text() == "mine\n"
