@@ -15,6 +15,7 @@ LABEL_CHARACTERS = 200
 CAPABILITIES = 32
 PATHS = 1_000
 COPY_BYTES = 16 << 20  # Of one file that is copied before a peer's command.
+COPY_TOTAL_BYTES = 1 << 30  # Of the files that are watched in one checkout.
 COPY_SECONDS = 5  # For first copies, at one tool call. The rest follow at the next.
 SEARCHED_FILES = 20_000  # For scripts' edits, in a folder that is not a git checkout.
 PROTECTED_AFTER_EXIT = 3_600

@@ -109,6 +109,8 @@ def record_script_edits(hub: Hub, root: str) -> None:
             if (suspects := possible(calls, path, changed))
             and not edits.is_recorded(tx, paths.storable(path), changed)
         ]
+        open_edits = edits.open_in(tx, edits.roots_within(tx, root))
+    _follow_moved(hub, open_edits, times)
     repository = checkouts.repositories(hub.store, [root]).get(root) if found else None
     head = ownership.head(root) if found else None
     for start in range(0, len(found), FILES_PER_WRITE):
@@ -128,6 +130,23 @@ def record_script_edits(hub: Hub, root: str) -> None:
         observed_calls.delete(tx, ended)
         if len(files) > limits.SEARCHED_FILES and not checkout.is_git(root):
             _tell_of_limit(tx, root, calls)
+
+
+def _follow_moved(hub: Hub, open_edits: list[edits.OpenEdit], times: dict[str, int]) -> None:
+    """Keep an edit its author's when its folder is renamed, which leaves the file's change time as it was."""
+    gone = {
+        (os.path.basename(edit.path), edit.changed): edit
+        for edit in open_edits
+        if edit.path not in times and not os.path.lexists(edit.path)
+    }
+    for path, changed in times.items():
+        if edit := gone.get((os.path.basename(path), changed)):
+            target = paths.of_file(path)
+            repository = checkouts.repositories(hub.store, [target.root]).get(target.root)
+            with hub.write(durable=False) as tx:
+                if not edits.is_recorded(tx, target.path, changed):
+                    moved = edits.NewEdit(edit.agent_id, target, repository, edit.head, changed, edit.certain)
+                    edits.record(tx, moved, announce=False)
 
 
 def _likeliest(tx: Transaction, suspects: list[ObservedCall], target: paths.FileTarget) -> set[str]:

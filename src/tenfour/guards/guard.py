@@ -44,7 +44,8 @@ def before(
 
     `unseen_work` gives the reason, if any, why the call would replace work that the caller has not seen.
     """
-    folder = folder or caller.folder
+    if not os.path.isdir(folder):  # The tool itself will fail, or it runs in a container.
+        folder = caller.folder
     writes = [effect for effect in effects if isinstance(effect, FileWrite)]
     git_effects = [effect for effect in effects if isinstance(effect, GitEffect)]
     targets = [paths.of_file(write.path, tree=write.tree) for write in writes]

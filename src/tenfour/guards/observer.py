@@ -324,14 +324,19 @@ def _copy_changed(
     updates: dict[str, SeenFile] = {}
     changes: list[Change] = []
     deadline = time.monotonic() + limits.COPY_SECONDS
+    total = 0
     for path, stamp in current.items():
         known = seen.get(path)
+        size = stamp[2] if stamp else 0
+        if size <= limits.COPY_BYTES:
+            total += size
         if known and known.stamp == str(stamp):
             continue
-        # A file that has a copy is always read, so that running out of time loses no evidence.
-        in_time = time.monotonic() < deadline or bool(known and known.version.digest)
-        version = copies.take(home, path, with_content=in_time)
-        is_put_off = version.lacks_copy and not (stamp and stamp[2] > limits.COPY_BYTES)
+        fits = size <= limits.COPY_BYTES and total <= limits.COPY_TOTAL_BYTES
+        # A file that has a copy is always read, so that reaching a limit loses no evidence.
+        is_wanted = (fits and time.monotonic() < deadline) or bool(known and known.version.digest)
+        version = copies.take(home, path, with_content=is_wanted)
+        is_put_off = version.lacks_copy and fits
         is_reliable = is_settled(stamp, clock) and not is_put_off
         updates[path] = SeenFile(str(stamp) if is_reliable else f"{UNRELIABLE}{stamp}", version)
         if not known or _differs(known, version, stamp):

@@ -157,8 +157,9 @@ def tell_of_uncopied(tx: Transaction, agent_id: str, root: str, files: list[str]
     shown = limits.abridge([paths.storable(paths.for_display(path, root)) for path in files], ", ")
     text = (
         f"Tenfour has no copy of {shown}, so it could not undo a peer's change there. It copies readable "
-        f"files of up to {_SIZE_LIMIT}, for up to {limits.COPY_SECONDS} seconds at each tool call, if the "
-        "disk has room. Commit what matters, or work in a worktree of your own."
+        f"files of up to {_SIZE_LIMIT} each and {limits.COPY_TOTAL_BYTES >> 30} GiB in all, for up to "
+        f"{limits.COPY_SECONDS} seconds at each tool call, if the disk has room. Commit what matters, "
+        "reserve less, or work in a worktree of your own."
     )
     notices.send(tx, agent_id, text)
 

@@ -319,6 +319,15 @@ def expected_files(tx: Transaction) -> list[tuple[str, str]]:
     return [(file.path, agent_id) for agent_id, stored in rows for file in _decode_expected(stored).files]
 
 
+def running_file_tools(tx: Transaction) -> list[tuple[str, ExpectedChanges]]:
+    """Return (agent id, what it may change) for each call of a file tool whose end has not been reported."""
+    rows = tx.all(
+        """SELECT agent_id, expected FROM tool_calls, sessions
+           WHERE sessions.id = session_id AND NOT is_shell AND alive(life)"""
+    )
+    return [(agent_id, _decode_expected(stored)) for agent_id, stored in rows]
+
+
 def end_tool_call(tx: Transaction, session_id: int | None, call_id: str) -> None:
     tx.run("DELETE FROM tool_calls WHERE session_id = ? AND id = ?", session_id, call_id)
 

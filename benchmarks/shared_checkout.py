@@ -1,0 +1,73 @@
+"""What the guard adds to a shell command in a large repository, alone and beside a peer."""
+
+import json
+import os
+import subprocess
+from itertools import count
+from statistics import median
+
+import tenfour
+from benchmarks.floors import bare_start, timed
+from benchmarks.table import ms, ratio
+from tenfour.hosts.setup.command_lines import hook_command
+
+FOLDERS = 1_000
+FILES_IN_FOLDER = 100
+HELD_FOLDERS = 10
+ROUNDS = 60
+
+
+def create_repository(root):
+    """Commit 100,000 files, of which 1,000 are beneath `held`."""
+    for number in range(FOLDERS):
+        folder = root / ("held" if number < HELD_FOLDERS else "free") / str(number)
+        folder.mkdir(parents=True)
+        for name in range(FILES_IN_FOLDER):
+            (folder / f"{name}.py").write_text(f"value = {number if number < HELD_FOLDERS else 0}.{name}\n")
+    git = ["git", "-C", root, "-c", "user.name=Timer", "-c", "user.email=timer@example.com"]
+    for words in (["init"], ["add", "--all"], ["commit", "--message", "Add files"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+
+
+def commands(folder):
+    root = folder.resolve() / "repository"
+    create_repository(root)
+    os.environ.update(TENFOUR_HOME=str(folder / "home"), CLAUDE_PID=str(os.getpid()))
+    ids = count()
+
+    def hook(name, **fields):
+        event = json.dumps({"hook_event_name": name, "session_id": "timed", "cwd": str(root), **fields})
+        words = ["sh", "-c", hook_command("claude")]
+        return subprocess.run(words, input=event.encode(), capture_output=True, check=True).stdout
+
+    def call(tool, action=lambda: None):
+        """Run both hooks of one tool call, and return what the model is told."""
+        fields = {"tool_name": tool, "tool_use_id": str(next(ids))}
+        assert hook("PreToolUse", tool_input={"command": "make test"}, **fields) == b""
+        action()
+        return hook("PostToolBatch", tool_calls=[fields])
+
+    def measure():
+        """Return the times of a command's hooks, of an unguarded tool's, and of an interpreter's start."""
+        call("Bash")
+        actions = (lambda: call("Bash"), lambda: call("WebSearch"), bare_start)
+        return map(median, zip(*([timed(each) for each in actions] for _ in range(ROUNDS)), strict=True))
+
+    hook("UserPromptSubmit", prompt="work")
+    alone, unguarded, _ = measure()
+    yield ms("A command's two hooks, 100,000 files", "no peer", alone)
+    yield ms("An unguarded tool's two hooks", "no peer", unguarded)
+    yield ratio("a command's hooks with no peer to an unguarded tool's", alone / unguarded, at_most=1.25)
+
+    held = sorted((root / "held").rglob("*.py"))
+    with tenfour.connect("peer") as peer:
+        for how, paths in (("as one folder", [root / "held"]), ("one by one", held)):
+            peer.reserve(paths)
+            shared, unguarded_now, bare = measure()
+            assert held[0].name.encode() in call("Bash", lambda how=how: held[0].write_text(how))  # It works.
+            peer.release()
+            # Each is taken against the unguarded tool of its own rounds, in case the machine's speed drifts.
+            added = (shared - unguarded_now) - (alone - unguarded)
+            yield ms("A command's two hooks, 100,000 files", f"a peer holds 1,000, {how}", shared)
+            yield ratio(f"what a peer's files add ({how}) to the interpreter", added / bare, at_most=1)
+    hook("SessionEnd")
