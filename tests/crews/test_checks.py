@@ -5,9 +5,12 @@ import sys
 import pytest
 
 from tests.rig import repositories
+from tests.rig.needs import need_program
 from tests.rig.repositories import git
 
 from .helpers import on_branch, subjects, task, tasks, worktrees
+
+pytestmark = pytest.mark.slow
 
 LOGS = "echo {} $(git rev-parse HEAD^{{tree}}) >> $HOME/log; "
 
@@ -46,8 +49,8 @@ def test_a_check_that_cannot_run_stops_the_run_before_any_launch(flow, workers, 
 
 
 def test_a_declared_dependency_that_is_not_installed_stops_the_run(flow, workers, shop, person):
-    repositories.commit(shop, {"requirements.txt": "leftpad>=2\r\n"})
-    file = flow(task("a", "a", check=[sys.executable, "-c", "import leftpad"]))
+    repositories.commit(shop, {"package.json": '{"dependencies": {"leftpad": "^2.0.0"}}'})
+    file = flow(task("a", "a", check=[need_program("node"), "-e", "require('leftpad')"]))
     assert "leftpad is not installed" in person.run(file, fail_on="never").reason
     assert workers.prompts("a") == []
 

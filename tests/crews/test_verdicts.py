@@ -43,6 +43,7 @@ def test_a_clear_verdict_is_read(answer, read):
     assert prompts.verdict(answer) == read
 
 
+@pytest.mark.slow
 def test_an_unclear_reviewer_is_asked_again_and_its_refusal_goes_to_the_author(flow, workers, shop, person):
     workers.will("a", "echo 1 > a; echo done", "echo 2 > a; echo done")
     workers.says(
