@@ -4,6 +4,8 @@ import pytest
 
 from tests.rig import repositories
 
+pytestmark = pytest.mark.slow
+
 LONG = "".join(f"line {number} of the peer's work\n" for number in range(700))
 
 
@@ -45,8 +47,37 @@ def test_a_read_counts_until_the_peer_changes_the_file_again(backend, frontend, 
     assert not write("first\nmine\n")
     frontend.attempt("read_file", path="src/db.py")
     backend.attempt("read_file", path="src/db.py")
+    backend.turn()
     assert not backend.write("src/db.py", "first\nmine\nsecond\n")
     assert "+second" in write("first\nmine again\n")
+
+
+def test_a_read_does_not_outlast_compaction(backend, frontend, write):
+    backend.write("src/db.py", "theirs\n")
+    frontend.attempt("read_file", path="src/db.py")
+    frontend.collect(compacted=True)
+    assert "+theirs" in write("mine\n")
+
+
+def test_a_scripts_work_counts(backend, write):
+    backend.shell("python3 -c \"open('src/db.py', 'a').write('theirs')\"")
+    assert "+theirs" in write("mine\n")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("terminal", {"command": "echo theirs > src/db.py && make test"}),
+        ("write_file", {"path": "src/db.py"}),
+    ],
+)
+def test_work_counts_while_the_peers_call_is_still_running(backend, write, shop, tool, arguments):
+    def meanwhile():
+        repositories.write(shop, {"src/db.py": "theirs\n"})
+        assert "+theirs" in write("mine\n")
+        assert write("mine\n")
+
+    assert not backend.attempt(tool, meanwhile, **arguments)
 
 
 def test_a_change_that_is_made_during_a_read_is_not_seen(backend, frontend, write):

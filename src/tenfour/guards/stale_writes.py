@@ -21,12 +21,14 @@ from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
 from tenfour.core.files import edits, paths
 from tenfour.core.files.edits import FileEdit
+from tenfour.core.files.paths import FileTarget
 from tenfour.errors import TenfourError
 from tenfour.git import checkout, git_cli
 from tenfour.guards import ownership
 from tenfour.guards.effects import Effect, FileWrite
 from tenfour.guards.reads import FileRead
 from tenfour.guards.tool_specs import ToolSpec
+from tenfour.store.database import Transaction
 
 SHOWN_CHARACTERS = 6_000  # Of differences, in one stopped call.
 COMPARED_BYTES = 1 << 20
@@ -151,11 +153,27 @@ def hash_of_call(spec: ToolSpec, arguments: Mapping[str, Any]) -> int | None:
 
 
 def _peer_edits(caller: Caller, write: FileWrite) -> list[FileEdit]:
-    pattern = paths.of_file(write.path, tree=write.tree).pattern
+    target = paths.of_file(write.path, tree=write.tree)
     with caller.hub.read() as tx:
-        made = edits.touching(tx, pattern)
+        made = edits.touching(tx, target.pattern)
+        made += _unreported_edits(tx, target, made)
         lineage = identity.lineage(tx, caller.agent_id) if made else []
     return [edit for edit in made if edit.agent_id not in lineage]
+
+
+def _unreported_edits(tx: Transaction, target: FileTarget, recorded: list[FileEdit]) -> list[FileEdit]:
+    """Find a file tool's write whose end is not yet reported. A host may wait for a whole batch of calls."""
+    found = []
+    for agent_id, expected in edits.running_file_tools(tx):
+        if any(paths.resolved(file.path) == target.path for file in expected.files):
+            with suppress(OSError):
+                status = os.stat(target.path)
+                is_recorded = any(edit.time >= status.st_mtime for edit in recorded)
+                if status.st_mtime_ns >= expected.since and not is_recorded:
+                    found.append(
+                        FileEdit(target.path, agent_id, target.root, head="HEAD", time=status.st_mtime)
+                    )
+    return found
 
 
 def _is_ignored(edit: FileEdit) -> bool:
