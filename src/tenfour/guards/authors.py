@@ -114,9 +114,11 @@ def record_script_edits(hub: Hub, root: str) -> None:
     repository = checkouts.repositories(hub.store, [root]).get(root) if found else None
     head = ownership.head(root) if found else None
     for start in range(0, len(found), FILES_PER_WRITE):
-        batch = [(paths.of_file(path), path, *rest) for path, *rest in found[start : start + FILES_PER_WRITE]]
+        batch = found[start : start + FILES_PER_WRITE]
+        targets = {path: paths.of_file(path) for path, _, _ in batch}
         with hub.write(durable=False) as tx:
-            for number, (target, path, changed, suspects) in enumerate(batch, start):
+            for number, (path, changed, suspects) in enumerate(batch, start):
+                target = targets[path]
                 # A symlink stands for another file, and a submodule is listed as one folder.
                 if target.path != paths.storable(path) or os.path.isdir(path):
                     continue
