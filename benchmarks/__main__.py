@@ -5,7 +5,17 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import fleets, flow_steps, growth, links, mail, processes, shared_checkout, worktree_copies
+from benchmarks import (
+    crew_tasks,
+    fleets,
+    flow_steps,
+    growth,
+    links,
+    mail,
+    processes,
+    shared_checkout,
+    worktree_copies,
+)
 
 MEASURES = {
     f"{measure.__module__.removeprefix('benchmarks.')}.{measure.__name__}": measure
@@ -16,7 +26,6 @@ MEASURES = {
         processes.send,
         processes.idle_hook,
         shared_checkout.commands,
-        shared_checkout.commands,
         processes.idle_waiter,
         growth.messages,
         growth.reservations,
@@ -25,6 +34,7 @@ MEASURES = {
         links.between_machines,
         fleets.beside_floors,
         fleets.growth,
+        crew_tasks.one_task,
         worktree_copies.beside_cp,
     )
 }

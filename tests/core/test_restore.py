@@ -10,6 +10,7 @@ from tenfour.api import schedule_operations
 from tenfour.config import log_file
 from tenfour.core import daemon_state
 from tenfour.core.agents import chats
+from tenfour.core.projects import trust
 from tenfour.errors import Unauthorized
 from tenfour.schedules import firings
 from tests.rig.server import Server
@@ -98,6 +99,18 @@ def test_flows_and_chats_must_be_allowed_again(run, restore, user, connect):
     [notice] = notices(person)
     assert f"tenfour flow allow {user / 'hello.yaml'}" in notice
     assert "tenfour chat add ops 'irc:#ops'" in notice
+
+
+def test_projects_must_be_trusted_again(run, restore, shop, connect):
+    (shop / ".tenfour").mkdir()
+    (shop / ".tenfour/config.toml").write_text('[project]\ncheck = "true"')
+    run("trust")
+    run("backup", "copy", cwd=shop.parent)
+    restore()
+    person = connect()
+    assert "tenfour trust" in notices(person)[0]
+    with pytest.raises(tenfour.Refused):
+        trust.project_settings(person._hub.store, shop)
 
 
 @pytest.fixture

@@ -137,13 +137,15 @@ def test_pip_leaves_the_users_packages_alone(prepare, user, shop, is_virtual):
     else:
         found = run_sealed(user, projects.BASE_PYTHON, "-c", "import site; print(site.USER_SITE)")
         packages, variables = Path(found.strip()), {"PATH": f"{projects.BASE_PYTHON.parent}:/usr/bin:/bin"}
-    install = f"-m pip install --quiet --no-index --no-compile --find-links {projects.wheels()}"
-    run_sealed(user, sys.executable, *install.split(), "--target", packages, "zipp")
+    install = f"pip install --quiet --no-index --no-compile --find-links {projects.wheels()}"
+    run_sealed(user, sys.executable, "-m", *install.split(), "--target", packages, "zipp")
     (packages / "pip").symlink_to(PIP)
     before = snapshot(packages)
     sh = prepare(**variables)
-    script = f"python -B {install} --force-reinstall zipp; python -B -c 'import zipp; print(zipp.__file__)'"
-    assert sh(script)[-1].startswith(str(user / "tree.environment"))
+    sh(f"PYTHONDONTWRITEBYTECODE=1 {install} --force-reinstall zipp")
+    assert sh("python -B -c 'import zipp; print(zipp.__file__)'")[0].startswith(
+        str(user / "tree.environment")
+    )
     assert snapshot(packages) == before
 
 

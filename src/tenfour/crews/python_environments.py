@@ -137,6 +137,7 @@ class PythonEnvironments:
             self._copier.rewrite(script)
             if content := _for_python_in(scripts, script):
                 dependency_copies.replace_content(script, content)
+        _add_pip(scripts)
 
     def _correct_installs(self, packages: Path, original: Path) -> None:
         for file in [*packages.glob("*.pth"), *packages.glob("*.egg-link")]:
@@ -188,14 +189,10 @@ class PythonEnvironments:
         if not is_virtual(overlay):
             return
         self._overlay, scripts = overlay, Path(overlay, SCRIPTS)
-        contents = dict.fromkeys(["pip", "pip3"], _shebang(scripts) + _PIP)
         for script in Path(installed_scripts).glob("*"):
             if content := _for_python_in(scripts, script):
-                contents[script.name] = content
-        for name, content in contents.items():
-            if not os.path.lexists(scripts / name):
-                (scripts / name).write_bytes(content)
-                (scripts / name).chmod(0o755)
+                _add_script(scripts / script.name, content)
+        _add_pip(scripts)
 
     def variables(self, path: list[str], python_path: list[str]) -> dict[str, str]:
         """Return the variables that activate the worktree's environment, which `setup` may have made."""
@@ -239,6 +236,18 @@ def _ask(command: list[str], folder: str) -> list[str]:
         timeout=QUERY_SECONDS,
     )
     return [] if done.returncode else os.fsdecode(done.stdout).splitlines()
+
+
+def _add_script(file: Path, content: bytes) -> None:
+    if file.parent.is_dir() and not os.path.lexists(file):
+        file.write_bytes(content)
+        file.chmod(0o755)
+
+
+def _add_pip(scripts: Path) -> None:
+    """Give an environment a `pip` command if it has none, since the next on PATH is the user's own."""
+    for name in ("pip", "pip3"):
+        _add_script(scripts / name, _shebang(scripts) + _PIP)
 
 
 def _shebang(scripts: Path, flags: bytes = b"") -> bytes:
