@@ -55,6 +55,8 @@ def test_an_old_store_becomes_the_same_as_a_new_one(old, user):
 def test_everything_reads_as_it_did(old):
     for method, params, known in map(json.loads, (old.folder / "answers.jsonl").read_text().splitlines()):
         assert known, f"The fixture has nothing for {method}."
+        if method == "crew_status":  # With no run, it would mean the current project's.
+            params = {"run": known["id"]}
         assert as_far_as(known, old.ask(method, params)) == known, (method, params)
 
 
