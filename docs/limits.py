@@ -57,7 +57,7 @@ SECTIONS = {
         Messages from one `read`, `take` or `history` | {config.limits:REPLY_MESSAGES}, over a network | Unread ones wait for the next call
         Events from one `feed` | {config.limits:REPLY_EVENTS}, over a network | Ask for fewer
         Connections | {rpc.http_server:MAX_CONNECTIONS} | Status 503
-        Calls under way, waits included | {rpc.dispatcher:CALLS_AT_ONCE} | `busy`
+        Calls under way, waits included | {rpc.token_dispatcher:CALLS_AT_ONCE} | `busy`
         Runs of one flow | {rpc.offered_flows:RUNS_AT_ONCE}, or `--runs` | `busy`
         An unfinished request or an unread reply | {rpc.http_server:TIMEOUT_SECONDS seconds}, to twice that | Closed
     """,

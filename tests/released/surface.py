@@ -24,7 +24,7 @@ from tenfour import errors
 from tenfour.api import declare, flow_runner
 from tenfour.api.connection import OPERATIONS
 from tenfour.api.tools import TOOLS
-from tenfour.cli import command_line, main
+from tenfour.cli import argument_parser, main
 from tenfour.cli.command_table import COMMANDS
 from tenfour.config import settings
 from tenfour.daemon import system_unit
@@ -37,7 +37,7 @@ from tenfour.hosts.host_sessions import SlotReport
 from tenfour.hosts.setup import command_lines, install_items
 from tenfour.remote import rpc_client
 from tenfour.rpc import http_server, jsonrpc, openapi
-from tenfour.rpc.dispatcher import NETWORK_OPERATIONS
+from tenfour.rpc.token_dispatcher import NETWORK_OPERATIONS
 from tenfour.structs import is_struct
 from tests.rig.sealed import PROJECT
 
@@ -148,10 +148,10 @@ def python():
 def commands():
     yield from (
         f"every command takes {flag}"
-        for flag in re.findall(r"\[(--.*?)]", command_line.CommandParser().format_usage())
+        for flag in re.findall(r"\[(--.*?)]", argument_parser.CommandParser().format_usage())
     )
     for name, command in COMMANDS.items():
-        arguments = command_line.arguments(command)
+        arguments = argument_parser.arguments(command)
         places = [each for each in arguments if not each.name.startswith("-")]
         required = [each.name.upper() for each in places if each.options["nargs"] in (None, "+")]
         yield f"command {name}: tenfour {' '.join([name, *required])}"

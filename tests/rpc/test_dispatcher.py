@@ -4,7 +4,7 @@ import pytest
 
 import tenfour
 from tenfour.core.tokens import Grant
-from tenfour.rpc.dispatcher import Dispatcher
+from tenfour.rpc.token_dispatcher import Dispatcher
 from tests.rig.waiting import eventually
 
 from .helpers import gated

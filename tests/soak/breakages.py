@@ -6,7 +6,7 @@ import sys
 from tenfour.core import maintenance
 from tenfour.core.files import patterns
 from tenfour.core.mail import deliveries
-from tenfour.core.requests import attempts
+from tenfour.core.requests import request_owners
 from tenfour.flows.runs import run_store
 from tenfour.store import database
 
@@ -34,7 +34,7 @@ def compare_patterns_as_text():
 
 
 def let_anyone_accept_a_task():
-    attempts._check_responder = lambda *_, **__: None
+    request_owners._check_responder = lambda *_, **__: None
 
 
 def take_a_driver_for_dead():

@@ -9,10 +9,10 @@ from tenfour.api.crew_operations import CrewOperations
 from tenfour.api.declare import operations_of
 from tenfour.api.file_operations import FileOperations
 from tenfour.api.flow_operations import FlowOperations, ReplayOperations, RunOperations
-from tenfour.api.identify import identify_caller
 from tenfour.api.mail_operations import MailOperations
 from tenfour.api.project_operations import ProjectOperations
 from tenfour.api.request_operations import RequestOperations
+from tenfour.api.resolve_caller import identify_caller
 from tenfour.api.schedule_operations import ScheduleOperations
 from tenfour.api.status_operations import StatusOperations
 from tenfour.api.token_operations import TokenOperations

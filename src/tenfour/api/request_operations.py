@@ -11,7 +11,7 @@ from tenfour.core.caller import Caller
 from tenfour.core.mail import messages
 from tenfour.core.operations import asking, blocking
 from tenfour.core.records import Request
-from tenfour.core.requests import attempts, lifecycle
+from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Deadlock
 from tenfour.render import result_text
 
@@ -62,7 +62,7 @@ class RequestOperations(Operations):
         id: str,
         text: str | None = None,
         *,
-        state: attempts.ResponseKind = "completed",
+        state: request_owners.ResponseKind = "completed",
         attempt: int | None = None,
     ) -> Request:
         """Answer a request, or accept it, report progress, fail it or refuse it.
@@ -84,5 +84,5 @@ class RequestOperations(Operations):
         with self._hub.write() as tx:
             user_id = identity.user(tx)  # The user sees every request, whichever name they act under.
             header = messages.find(tx, user_id, id)
-            attempts.reassign(tx, self._me, header, addresses.resolve(tx, to) if to else None)
+            request_owners.reassign(tx, self._me, header, addresses.resolve(tx, to) if to else None)
             return lifecycle.view(tx, self._me, messages.find(tx, user_id, id))

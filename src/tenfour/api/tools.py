@@ -16,7 +16,7 @@ from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
 from tenfour.core.mail import messages
 from tenfour.core.operations.asking import wait_for_end
-from tenfour.core.requests import attempts, lifecycle
+from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Invalid
 from tenfour.render import result_text, text
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 RequestAction = Literal["ask", "accept", "progress", "complete", "fail", "refuse", "cancel", "show"]
 
-_RESPONSES: dict[str, attempts.ResponseKind] = {
+_RESPONSES: dict[str, request_owners.ResponseKind] = {
     "accept": "accepted",
     "progress": "in_progress",
     "complete": "completed",

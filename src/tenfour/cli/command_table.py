@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.api.declare import Operation, operation, operations_of
-from tenfour.cli import command_line, flow_commands
+from tenfour.cli import argument_parser, flow_commands
 from tenfour.cli.admin_commands import AdminCommands, ResidentCommands, SecretCommands
 from tenfour.cli.mail_commands import MailCommands, with_secret
 from tenfour.cli.server_commands import ServerCommands
@@ -20,7 +20,7 @@ class _ShellCommands(ResidentCommands, SecretCommands, MailCommands, AdminComman
 
         shell: Which one.
         """
-        script = command_line.completion_script(COMMANDS, shell)
+        script = argument_parser.completion_script(COMMANDS, shell)
         self._terminal.print({"script": script}, script)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tenfour.api.declare import REQUIRED, Operation, operations_of
 from tenfour.api.mail_operations import MailOperations
-from tenfour.cli import command_line
+from tenfour.cli import argument_parser
 from tenfour.cli.terminal import Terminal, json_file, piped_text, print_note
 from tenfour.config import log_file
 from tenfour.errors import Invalid, Refused, TenfourError
@@ -26,7 +26,7 @@ def main() -> int:
     terminal = Terminal(None, "--json" in words)
     name = "command"
     try:
-        command, options = command_line.parse(_commands_with, words)
+        command, options = argument_parser.parse(_commands_with, words)
         if (name := command.name) in HELPERS:
             log_file.start(name)
         arguments = vars(options)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tenfour.api.declare import Operation
-from tenfour.api.identify import identify_caller
+from tenfour.api.resolve_caller import identify_caller
 from tenfour.config import limits
 from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
 from tenfour.core.records import Request, Sent, why_undeliverable

@@ -11,7 +11,7 @@ from tenfour.core.agents.residents import Resident
 from tenfour.core.agents.sessions import Location, Session
 from tenfour.core.files import edits, reservations
 from tenfour.core.mail import channels, deliveries, messages, notices, outbox
-from tenfour.core.requests import attempts, waits
+from tenfour.core.requests import request_owners, wait_graph
 from tenfour.errors import Conflict, Refused
 from tenfour.store.database import Transaction
 
@@ -142,7 +142,7 @@ def disconnect(tx: Transaction, process_token: str) -> None:
 
     A script keeps the requests that it accepted, because its next run may finish them.
     """
-    attempts.detach_from_scripts(tx, process_token)
+    request_owners.detach_from_scripts(tx, process_token)
     end_dead_sessions(tx, also=process_token)
 
 
@@ -154,7 +154,7 @@ def end_dead_sessions(tx: Transaction, also: str | None = None) -> None:
     for session, process_token in sessions.list_dead(tx, also):
         end_session(tx, session)
         deliveries.release(tx, session.agent_id, process_token)
-    waits.delete_dead(tx, also)
+    wait_graph.delete_dead(tx, also)
 
 
 # Agents

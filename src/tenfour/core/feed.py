@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tenfour.config import names
-from tenfour.core import access
+from tenfour.core import visibility
 from tenfour.core.records import Event, to_datetime
 from tenfour.store.database import Transaction
 
@@ -16,7 +16,7 @@ EventKind = Literal[
 # Events of channels and wakes are left out, since they name channels and peers in their text.
 _FOR_A_TOKEN = f"""CASE
     WHEN kind IN ('message', 'receipt', 'request')
-    THEN EXISTS (SELECT 1 FROM messages WHERE id = subject AND {access.MESSAGE_VISIBLE})
+    THEN EXISTS (SELECT 1 FROM messages WHERE id = subject AND {visibility.MESSAGE_VISIBLE})
     ELSE kind IN ('agent', 'reservation', 'run') AND agent = (SELECT name FROM agents WHERE id = ?1)
 END"""
 

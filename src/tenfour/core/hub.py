@@ -16,7 +16,7 @@ from tenfour.config import names
 from tenfour.config.settings import Settings
 from tenfour.core import daemon_state, maintenance
 from tenfour.core.mail import deliveries, notices
-from tenfour.core.requests import attempts
+from tenfour.core.requests import request_owners
 from tenfour.errors import StoreError
 from tenfour.store.database import Store, Transaction
 
@@ -131,10 +131,10 @@ class Hub:
     def requeue_orphans(self) -> None:
         """Take requests back from owners that died. A death sends no notification, so it must be checked."""
         with self.read() as tx:
-            if not attempts.has_orphans(tx):
+            if not request_owners.has_orphans(tx):
                 return
         with self.write(optional=True) as tx:
-            attempts.requeue_orphans(tx)
+            request_owners.requeue_orphans(tx)
 
     def revive_daemon(self) -> None:
         """Start the daemon again if it has died with work to do. This checks at most every few seconds."""
@@ -195,5 +195,5 @@ class Hub:
             # If this fails, closing the store still shows the process as dead.
             with suppress(StoreError), self.write(durable=False) as tx:
                 agent_lifecycle.disconnect(tx, self.token)
-                attempts.requeue_orphans(tx)
+                request_owners.requeue_orphans(tx)
         self.store.close()

@@ -12,7 +12,7 @@ from tenfour.core.agents import identity
 from tenfour.core.files import reservations
 from tenfour.core.mail import messages, notices, retention, sending
 from tenfour.core.mail.messages import Header
-from tenfour.core.requests import attempts, lifecycle
+from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
 
@@ -96,7 +96,7 @@ def prune(tx: Transaction, settings: Settings) -> None:
         notices.send_to_user(tx, settings, text)
     feed.prune(tx, cutoff=cutoff, keep=budget // BYTES_PER_EVENT, batch=20 * BATCH)
     agent_lifecycle.end_dead_sessions(tx)
-    attempts.requeue_orphans(tx)
+    request_owners.requeue_orphans(tx)
 
 
 def prune_old_records(tx: Transaction, settings: Settings) -> None:

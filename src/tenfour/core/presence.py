@@ -12,7 +12,7 @@ from tenfour.core.agents import addresses, identity, machines
 from tenfour.core.files import paths, reservations
 from tenfour.core.mail import notices
 from tenfour.core.records import Agent, to_datetime
-from tenfour.core.requests import lifecycle, waits
+from tenfour.core.requests import lifecycle, wait_graph
 from tenfour.core.states import Presence
 from tenfour.git import checkout
 from tenfour.store.database import Transaction
@@ -126,7 +126,7 @@ def state_of(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
         agent_id,
         working,
     )
-    for wait in waits.of_agent(tx, agent_id):
+    for wait in wait_graph.of_agent(tx, agent_id):
         if wait.seq is None:
             awaited += [addresses.name_of(tx, blocker) for blocker in wait.blockers]
     if awaited:
@@ -167,7 +167,7 @@ def _holds_work(tx: Transaction, agent_id: str) -> bool:
 def flag_stuck_agents(tx: Transaction, silence: float) -> None:
     """Flag each agent that holds work and has been silent for this many seconds, unless it is blocked."""
     for agent_id, was_reminded in identity.silent_for(tx, silence):
-        is_blocked = bool(waits.of_agent(tx, agent_id))
+        is_blocked = bool(wait_graph.of_agent(tx, agent_id))
         stuck = _holds_work(tx, agent_id) and not is_blocked and agent_id != identity.user(tx)
         identity.settle_silence(tx, agent_id, is_stuck=stuck, keep_watching=is_blocked)
         if stuck:
@@ -178,7 +178,7 @@ def _report_stuck(tx: Transaction, agent_id: str, silence: str, *, remind: bool)
     feed.record(tx, "agent", agent_id, "is stuck")
     owned = lifecycle.owned_by(tx, agent_id)
     waiting = {header.sender_id for header in owned if header.sender_id}
-    waiting |= {wait.agent_id for wait in waits.list_all(tx) if agent_id in wait.blockers}
+    waiting |= {wait.agent_id for wait in wait_graph.list_all(tx) if agent_id in wait.blockers}
     name = addresses.name_of(tx, agent_id)
     for waiter_id in waiting:
         text = f"{name}, whom you wait on, has been silent for {silence}. Only the user can take its work."

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tenfour.core import access, presence
+from tenfour.core import presence, visibility
 from tenfour.core.agents import addresses
 from tenfour.core.mail import deliveries, retention, wakes
 from tenfour.core.records import LinkStatus, Status
@@ -14,7 +14,7 @@ LATENCY_SAMPLE = 1_000
 
 def view(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> Status:
     """Describe an agent's work and the home. A token is told only of its own work and its own channels."""
-    channels = access.channels_in_reach(tx)
+    channels = visibility.channels_in_reach(tx)
     own = Status(
         name=addresses.name_of(tx, agent_id),
         home="",

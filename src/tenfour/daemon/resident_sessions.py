@@ -23,7 +23,7 @@ from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries, messages, notices, sending, wakes
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message
-from tenfour.core.requests import attempts, lifecycle
+from tenfour.core.requests import lifecycle, request_owners
 from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.daemon import child_process
 from tenfour.errors import Invalid, NotFound, Refused, TenfourError
@@ -250,7 +250,7 @@ class ResidentSession:
         if header.origin:
             wakes.wake_again(tx, self._id, header)
         else:
-            attempts.reassign(tx, None, header, None)
+            request_owners.reassign(tx, None, header, None)
 
     def _update_presence(self, tx: Transaction, *, working: bool) -> None:
         if resident := residents.list_all(tx).get(self._id):

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from tenfour.api import housekeeping
 from tenfour.api.brief import Briefing
 from tenfour.api.envelope import Envelope, escape_tags
-from tenfour.api.identify import name_in_environment
+from tenfour.api.resolve_caller import name_in_environment
 from tenfour.api.tools import TOOLS, Tools
 from tenfour.config import home as homes
 from tenfour.config import names
@@ -28,7 +28,7 @@ from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
 from tenfour.core.files import reservations
 from tenfour.core.hub import Interrupt
 from tenfour.core.mail import deliveries, wakes
-from tenfour.core.requests import attempts
+from tenfour.core.requests import request_owners
 from tenfour.errors import Invalid, TenfourError
 from tenfour.guards import guard, observer, reads, stale_writes, tool_specs
 from tenfour.hosts.host_spec import Host
@@ -403,7 +403,7 @@ class SessionManager:
                 self._stop_slot(slot)
                 with self.hub.write(durable=False) as tx:
                     agent_lifecycle.end_session(tx, session)
-                    attempts.requeue_orphans(tx)
+                    request_owners.requeue_orphans(tx)
 
     def close(self) -> None:
         try:

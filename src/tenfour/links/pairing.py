@@ -14,7 +14,7 @@ from tenfour.core import feed
 from tenfour.core.agents import machines
 from tenfour.core.mail import channels, deliveries, notices, outbox
 from tenfour.core.records import Machine, to_datetime
-from tenfour.core.requests import attempts, lifecycle
+from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Invalid, NotFound, Refused
 from tenfour.links import crypto, membership
 from tenfour.links.membership import Link
@@ -189,13 +189,13 @@ def _abandon_requests(tx: Transaction, link: Link, machine: str) -> None:
             lifecycle.set_state(tx, None, header, "cancelled")
             lifecycle.tell_to_stop(tx, header, owner_id, "cancelled")
             deliveries.end_unread(tx, header, "withdrawn")
-            attempts.drop_claims(tx, header)
+            request_owners.drop_claims(tx, header)
         elif header.origin:
             continue
         elif machines.key_of(header.to.agent_id) == machine:
             lifecycle.refuse(tx, header)
         elif machines.key_of(owner_id) == machine:
-            attempts.reassign(tx, None, header, None)
+            request_owners.reassign(tx, None, header, None)
         else:
             lifecycle.close_if_unwanted(tx, header)
 

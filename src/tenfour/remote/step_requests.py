@@ -12,7 +12,7 @@ from tenfour.config import limits
 from tenfour.core.agents import identity
 from tenfour.core.hub import Hub
 from tenfour.core.mail import deliveries
-from tenfour.core.requests import attempts, lifecycle
+from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Conflict
 from tenfour.flows.runs.run_record import MASKED_SECRETS, RUN, RunRecord
 from tenfour.store.database import Transaction
@@ -84,7 +84,7 @@ class StepRequest:
             if lifecycle.status_of(tx, self._header).state != "queued":
                 lifecycle.move(tx, None, self._header, "queued")
             note = f"on {limits.validate_label(worker, 'name')}"
-            attempts.respond(tx, self._worker_id, self._header, "accepted", text=note)
+            request_owners.respond(tx, self._worker_id, self._header, "accepted", text=note)
             self._clear_mail(tx)
             self.workers.append(worker)
             return lifecycle.status_of(tx, self._header).attempt
@@ -97,17 +97,17 @@ class StepRequest:
     def heartbeat(self, attempt: int) -> None:
         """Record that the worker is alive. Raise Conflict unless its attempt is the current one."""
         with self.hub.write(durable=False) as tx:
-            attempts.respond(tx, self._worker_id, self._header, "accepted", attempt=attempt)
+            request_owners.respond(tx, self._worker_id, self._header, "accepted", attempt=attempt)
 
     def finish(self, attempt: int, outcome: StepOutcome) -> None:
         """Accept a worker's outcome. Raise Conflict unless its attempt is the current one.
 
         The output may be large, so it goes into the run's record and not into the request.
         """
-        state: attempts.ResponseKind = "completed" if outcome.error is None else "failed"
+        state: request_owners.ResponseKind = "completed" if outcome.error is None else "failed"
         text = f"Run {outcome.run} on the worker." if outcome.run else "The worker could not start it."
         with self.hub.write(durable=False) as tx:
-            attempts.respond(tx, self._worker_id, self._header, state, text=text, attempt=attempt)
+            request_owners.respond(tx, self._worker_id, self._header, state, text=text, attempt=attempt)
             self._clear_mail(tx)
             self.outcome = self.outcome or outcome
 

@@ -6,8 +6,8 @@ from typing import Any, get_type_hints
 
 from tenfour.api.declare import REQUIRED, Operation, Parameter
 from tenfour.remote.rpc_client import PROTOCOL
-from tenfour.rpc.dispatcher import NETWORK_OPERATIONS
 from tenfour.rpc.jsonrpc import Json
+from tenfour.rpc.token_dispatcher import NETWORK_OPERATIONS
 from tenfour.structs import is_struct, json_fields
 from tenfour.type_hints import TypeInfo, describe, json_schema
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass
 
-from tenfour.api.identify import name_in_environment
+from tenfour.api.resolve_caller import name_in_environment
 from tenfour.config import home, names
 from tenfour.core import tokens
 from tenfour.core.caller import current_folder
@@ -16,7 +16,7 @@ from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.links import urls
 from tenfour.links.nats import broker
 from tenfour.rpc import http_server
-from tenfour.rpc.dispatcher import Dispatcher
+from tenfour.rpc.token_dispatcher import Dispatcher
 from tenfour.system import programs
 
 DEFAULT_NAME = "remote"

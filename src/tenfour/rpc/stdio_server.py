@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 
 from tenfour.api.connection import OPERATIONS, Connection
-from tenfour.api.identify import identify_caller
+from tenfour.api.resolve_caller import identify_caller
 from tenfour.config.limits import CALL_BYTES
 from tenfour.core import tokens
 from tenfour.core.agents import sessions

@@ -23,7 +23,7 @@ from tenfour.config import home
 from tenfour.core.tokens import Grant
 from tenfour.errors import Invalid, TenfourError
 from tenfour.rpc import http_server
-from tenfour.rpc.dispatcher import Dispatcher
+from tenfour.rpc.token_dispatcher import Dispatcher
 from tenfour.web import room_methods
 
 PORT = 10004

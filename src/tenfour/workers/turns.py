@@ -10,7 +10,7 @@ from tenfour.core.agents.sessions import Session
 from tenfour.core.hub import Hub
 from tenfour.core.mail import deliveries, messages
 from tenfour.core.mail.messages import Header
-from tenfour.core.requests import attempts, lifecycle
+from tenfour.core.requests import lifecycle, request_owners
 from tenfour.core.states import ReceiptReason
 from tenfour.store.database import Transaction
 from tenfour.workers.launching import LaunchResult
@@ -19,7 +19,7 @@ from tenfour.workers.launching import LaunchResult
 class WorkerResponse(NamedTuple):
     """What Tenfour says to a request in a worker's name."""
 
-    kind: attempts.ResponseKind
+    kind: request_owners.ResponseKind
     text: str
 
 
@@ -80,7 +80,7 @@ class WorkerTurn(ABC):
 
     def respond(self, tx: Transaction, request: Header, response: WorkerResponse) -> None:
         """Send a response in the worker's name."""
-        attempts.respond(
+        request_owners.respond(
             tx, self.agent_id, request, response.kind, session_id=self.session.id, text=response.text
         )
         self.has_responded = True
@@ -91,7 +91,7 @@ class WorkerTurn(ABC):
             return True
         is_queued = lifecycle.status_of(tx, header).state == "queued"
         if is_queued and not lifecycle.is_pending(tx, self.agent_id, header):
-            attempts.respond(tx, self.agent_id, header, "accepted", session_id=self.session.id)
+            request_owners.respond(tx, self.agent_id, header, "accepted", session_id=self.session.id)
         return header in lifecycle.unanswered_by(tx, self.agent_id)
 
     def _responses(self, launched: LaunchResult) -> dict[str, WorkerResponse]:
@@ -110,7 +110,7 @@ class WorkerTurn(ABC):
 
     def _fail(self, tx: Transaction, header: Header, text: str) -> None:
         if header in lifecycle.unanswered_by(tx, self.agent_id):
-            attempts.respond(tx, self.agent_id, header, "failed", session_id=self.session.id, text=text)
+            request_owners.respond(tx, self.agent_id, header, "failed", session_id=self.session.id, text=text)
             withdraw(tx, self.hub, self.agent_id, header, reason="launch_failed")
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 import tenfour
-from tenfour.rpc.dispatcher import Dispatcher
+from tenfour.rpc.token_dispatcher import Dispatcher
 
 from ..simulated_network import bodies
 

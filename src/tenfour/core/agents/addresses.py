@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tenfour.config import names
-from tenfour.core import access
+from tenfour.core import visibility
 from tenfour.core.agents import machines
 from tenfour.errors import Invalid, NotFound
 from tenfour.store.database import Transaction
@@ -39,12 +39,12 @@ def resolve(tx: Transaction, typed: str) -> Address:
         if key != machines.own_key(tx):
             name += f"@{machines.label(tx, key)}"
     if sigil == "#":
-        access.require_channel(tx, name)
+        visibility.require_channel(tx, name)
     found = tx.all(
         f"""SELECT name, id, NULL FROM agents
-            WHERE name = ?1 AND ?2 != '#' AND {IS_KNOWN} AND {access.AGENT_IN_REACH}
+            WHERE name = ?1 AND ?2 != '#' AND {IS_KNOWN} AND {visibility.AGENT_IN_REACH}
             UNION ALL SELECT '#' || name, NULL, id FROM channels
-            WHERE name = ?1 AND ?2 != '@' AND {access.CHANNEL_IN_REACH}""",
+            WHERE name = ?1 AND ?2 != '@' AND {visibility.CHANNEL_IN_REACH}""",
         name,
         sigil,
     )
@@ -59,8 +59,8 @@ def resolve(tx: Transaction, typed: str) -> Address:
 
 def _not_found(tx: Transaction, name: str, sigil: str) -> NotFound:
     known = sorted(
-        tx.column(f"SELECT name FROM agents WHERE {IS_KNOWN} AND {access.AGENT_IN_REACH}")
-        + access.channels_in_reach(tx)
+        tx.column(f"SELECT name FROM agents WHERE {IS_KNOWN} AND {visibility.AGENT_IN_REACH}")
+        + visibility.channels_in_reach(tx)
     )
     what = {"@": "agent", "#": "channel", "": "agent or channel"}[sigil]
     namesakes = " or ".join(each for each in known if each.lower().startswith(f"{name.lower()}@"))

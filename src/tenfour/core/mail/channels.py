@@ -1,7 +1,7 @@
 """Channels: named groups of agents. Each member gets its own copy of a post."""
 
 from tenfour.config import limits, names
-from tenfour.core import access, feed
+from tenfour.core import feed, visibility
 from tenfour.core.agents import addresses
 from tenfour.core.agents.addresses import Address
 from tenfour.core.mail import deliveries, messages, outbox
@@ -104,5 +104,7 @@ def view(tx: Transaction, viewer_id: str, channel: Address) -> Channel:
 
 
 def list_all(tx: Transaction, viewer_id: str) -> list[Channel]:
-    rows = tx.all(f"SELECT '#' || name, NULL, id FROM channels WHERE {access.CHANNEL_IN_REACH} ORDER BY name")
+    rows = tx.all(
+        f"SELECT '#' || name, NULL, id FROM channels WHERE {visibility.CHANNEL_IN_REACH} ORDER BY name"
+    )
     return [view(tx, viewer_id, Address(*row)) for row in rows]

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from tenfour.config import limits
-from tenfour.core import access, feed
+from tenfour.core import feed, visibility
 from tenfour.core.agents import identity, machines, residents, sessions
 from tenfour.core.agents.addresses import Address
 from tenfour.core.mail import messages, retention
@@ -40,14 +40,14 @@ _HELD = """state = 'held' AND (?1 IS NULL OR agent_id = ?1)
     AND (SELECT machine IS NULL FROM agents WHERE agents.id = agent_id)"""
 _SELECTED = f"""deliveries INDEXED BY inboxes JOIN messages USING (seq)
     WHERE agent_id = ?1 AND state = 'queued' AND (taken_by = ?2 OR {UNCLAIMED})
-    AND {access.MESSAGE_IN_REACH}
+    AND {visibility.MESSAGE_IN_REACH}
     AND (?3 IS NULL OR ?3 IN (sender_id, channel_id)) AND (?4 IS NULL OR reply_to = ?4)
     AND NOT (?5 AND (
         (SELECT paused FROM machine)
         OR EXISTS (SELECT 1 FROM stopped_loops WHERE stopped_loops.agent_id = ?1 AND waker_id = sender_id)
     ))"""
 _QUEUED_COPY = f"""agent_id = ? AND state = 'queued'
-    AND seq = (SELECT seq FROM messages WHERE id = ? AND {access.MESSAGE_IN_REACH})"""
+    AND seq = (SELECT seq FROM messages WHERE id = ? AND {visibility.MESSAGE_IN_REACH})"""
 
 
 class Selection(NamedTuple):
@@ -347,10 +347,10 @@ def settle_held(tx: Transaction, agent_id: str | None, message_id: str, *, accep
 def hold_unallowed(tx: Transaction, agent_id: str) -> None:
     """If an agent is unattended, hold its queued mail from machines and tokens that are not allowed."""
     for seq, message_id, source in tx.all(
-        f"""SELECT seq, id, {access.UNALLOWED_SOURCE} AS source
+        f"""SELECT seq, id, {visibility.UNALLOWED_SOURCE} AS source
             FROM deliveries INDEXED BY inboxes JOIN messages USING (seq)
             WHERE agent_id = ?1 AND state = 'queued' AND reason IS NOT 'released' AND {UNCLAIMED}
-            AND {access.IS_UNATTENDED} AND source IS NOT NULL""",
+            AND {visibility.IS_UNATTENDED} AND source IS NOT NULL""",
         agent_id,
     ):
         _move(tx, seq, message_id, agent_id, old="queued", new="held", reason=_HOLD_REASONS[source])
@@ -396,9 +396,9 @@ def take_new_held_sources(tx: Transaction) -> list[tuple[str, SourceKind]]:
 
 
 def _unallowed_source(tx: Transaction, header: Header, agent_id: str) -> SourceKind | None:
-    query = f"SELECT {access.UNALLOWED_SOURCE} FROM messages WHERE seq = ?"
+    query = f"SELECT {visibility.UNALLOWED_SOURCE} FROM messages WHERE seq = ?"
     source: SourceKind | None = tx.value(query, header.seq)
-    return source if source and access.is_unattended(tx, agent_id) else None
+    return source if source and visibility.is_unattended(tx, agent_id) else None
 
 
 def _record_held_source(tx: Transaction, seq: int, kind: SourceKind) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tenfour.config import limits, names
-from tenfour.core import access
+from tenfour.core import visibility
 from tenfour.core.agents.addresses import Address
 from tenfour.core.records import Message, to_datetime
 from tenfour.core.states import MessageKind
@@ -66,7 +66,7 @@ def store(
 ) -> Header:
     """Store a message that starts on this machine. It is not yet offered to anyone."""
     if route:
-        access.require_may_send_remote(tx, route.via)
+        visibility.require_may_send_remote(tx, route.via)
     message_id = names.new_id()
     expires = None if lifetime is None else tx.now + lifetime
     seq = tx.insert(
@@ -172,9 +172,9 @@ def find(tx: Transaction, viewer_id: str, message_id: str) -> Header:
     wanted = limits.validate_label(message_id, "id").lower()
     is_user = "(SELECT person FROM agents WHERE agents.id = ?1)"
     has_owned = (
-        f"?1 IN (SELECT agent_id FROM attempts WHERE seq = messages.seq) AND {access.MESSAGE_IN_REACH}"
+        f"?1 IN (SELECT agent_id FROM attempts WHERE seq = messages.seq) AND {visibility.MESSAGE_IN_REACH}"
     )
-    may_read = f"{access.MESSAGE_VISIBLE} OR {has_owned} OR {is_user}"
+    may_read = f"{visibility.MESSAGE_VISIBLE} OR {has_owned} OR {is_user}"
     found = _first(tx, f"id = ?2 AND ({may_read})", viewer_id, wanted)
     if not found:
         raise NotFound(f"You have no message {message_id!r:.40}. Check the id in `tenfour history`.")
@@ -227,7 +227,7 @@ def latest_seq(tx: Transaction) -> int:
 
 def is_visible(tx: Transaction, viewer_id: str, seq: int | None) -> bool:
     return bool(
-        tx.value(f"SELECT 1 FROM messages WHERE seq = ?2 AND {access.MESSAGE_VISIBLE}", viewer_id, seq)
+        tx.value(f"SELECT 1 FROM messages WHERE seq = ?2 AND {visibility.MESSAGE_VISIBLE}", viewer_id, seq)
     )
 
 
@@ -305,7 +305,7 @@ def history(
         scope = """?1 IN (sender_id, recipient_id)
                    OR channel_id IN (SELECT channel_id FROM members WHERE agent_id = ?1)"""
     rows = tx.all(
-        f"""SELECT {COLUMNS} FROM messages WHERE ({scope}) AND (?3 OR {access.MESSAGE_VISIBLE})
+        f"""SELECT {COLUMNS} FROM messages WHERE ({scope}) AND (?3 OR {visibility.MESSAGE_VISIBLE})
             AND (?4 IS NULL OR ?4 IN (thread, id)) AND (?5 IS NULL OR instr(casefold(body), ?5))
             ORDER BY seq DESC LIMIT ?6""",
         viewer_id,

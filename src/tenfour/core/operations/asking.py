@@ -10,7 +10,7 @@ from tenfour.core.caller import Caller
 from tenfour.core.mail import deliveries, messages, wakes
 from tenfour.core.operations import blocking, messaging
 from tenfour.core.records import Request
-from tenfour.core.requests import attempts, lifecycle, schemas, waits
+from tenfour.core.requests import lifecycle, request_owners, schemas, wait_graph
 from tenfour.core.states import REQUESTS
 from tenfour.errors import TimedOut
 from tenfour.store.database import Transaction
@@ -83,11 +83,11 @@ def wait_for_end(caller: Caller, request_id: str, timeout: float | None) -> None
 
     with caller.hub.write(durable=False) as tx:
         header = messages.find(tx, caller.agent_id, request_id)
-        wait_id = waits.begin(tx, caller.agent_id, caller.hub.process_token(), header.seq)
+        wait_id = wait_graph.begin(tx, caller.agent_id, caller.hub.process_token(), header.seq)
     try:
         blocking.wait_until(caller, wait_id, topic=caller.agent_id, is_over=has_ended, timeout=timeout)
     finally:
-        caller.hub.retry_cleanup(lambda tx: waits.end(tx, wait_id))
+        caller.hub.retry_cleanup(lambda tx: wait_graph.end(tx, wait_id))
 
 
 def answer(
@@ -95,7 +95,7 @@ def answer(
     request_id: str,
     text: str | None = None,
     *,
-    state: attempts.ResponseKind = "completed",
+    state: request_owners.ResponseKind = "completed",
     attempt: int | None = None,
 ) -> Request:
     hub, agent_id = caller.hub, caller.agent_id
@@ -107,11 +107,11 @@ def answer(
     with hub.write() as tx:
         header = messages.find(tx, agent_id, request_id)
         session_id = sessions.main_session(tx, agent_id, caller.session_id)
-        attempts.respond(tx, agent_id, header, state, session_id=session_id, text=text, attempt=attempt)
+        request_owners.respond(tx, agent_id, header, state, session_id=session_id, text=text, attempt=attempt)
         can_reach_asker = header.origin and daemon_state.pid(tx) and machines.is_online(tx, header.origin)
         if not can_reach_asker:
             return lifecycle.view(tx, agent_id, header)
-        wait_id = waits.begin(tx, agent_id, hub.process_token(), header.seq)
+        wait_id = wait_graph.begin(tx, agent_id, hub.process_token(), header.seq)
     try:
         hub.wait(
             agent_id,
@@ -120,6 +120,6 @@ def answer(
             caller.interrupt,
         )
     finally:
-        hub.retry_cleanup(lambda tx: waits.end(tx, wait_id))
+        hub.retry_cleanup(lambda tx: wait_graph.end(tx, wait_id))
     with hub.expire_and_read() as tx:
         return lifecycle.view(tx, agent_id, header)

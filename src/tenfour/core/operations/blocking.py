@@ -8,7 +8,7 @@ from tenfour.core.caller import Caller
 from tenfour.core.mail import deliveries, messages
 from tenfour.core.operations import messaging
 from tenfour.core.records import Message
-from tenfour.core.requests import waits
+from tenfour.core.requests import wait_graph
 from tenfour.errors import Deadlock
 from tenfour.store.database import Transaction
 from tenfour.structs import as_json
@@ -22,15 +22,15 @@ def wait_until(
     """Block, and return whether `is_over` became true in time. The wait lasts until `waits.end`."""
     reported: set[str] = set()
 
-    def look(tx: Transaction) -> bool | list[waits.Wait]:
+    def look(tx: Transaction) -> bool | list[wait_graph.Wait]:
         if is_over(tx):
             return True
-        wait = waits.get(tx, wait_id)
+        wait = wait_graph.get(tx, wait_id)
         for blocker_id in wait.blockers if wait else ():
             if blocker_id not in reported and presence.is_stuck(tx, blocker_id):
                 reported.add(blocker_id)
                 caller.callbacks.tell(f"{addresses.name_of(tx, blocker_id)} seems stuck. Still waiting.")
-        return waits.find_deadlock(tx, wait_id)
+        return wait_graph.find_deadlock(tx, wait_id)
 
     caller.with_session()  # An agent that waits is listed as present.
     found = caller.hub.wait(topic, look, timeout, caller.interrupt)
@@ -40,7 +40,7 @@ def wait_until(
     return bool(found)
 
 
-def _deadlock(tx: Transaction, caller: Caller, cycle: list[waits.Wait]) -> Deadlock:
+def _deadlock(tx: Transaction, caller: Caller, cycle: list[wait_graph.Wait]) -> Deadlock:
     """Describe a cycle of waits. The first is the caller's, and the last one waits for the caller."""
     names = [addresses.name_of(tx, wait.agent_id) for wait in cycle]
     requests = [None if wait.seq is None else messages.by_seq(tx, wait.seq) for wait in cycle]

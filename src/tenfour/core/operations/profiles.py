@@ -1,6 +1,6 @@
 """Listing the agents, and changing the caller's own profile."""
 
-from tenfour.core import access, agent_lifecycle, presence
+from tenfour.core import agent_lifecycle, presence, visibility
 from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
 from tenfour.core.records import Agent
@@ -16,7 +16,7 @@ def list_agents(caller: Caller, *, all: bool = False) -> list[Agent]:
         agents = presence.list_agents(tx, caller.folder, all=all)
         if not tx.token_id:
             return agents
-        in_reach = set(access.agents_in_reach(tx))
+        in_reach = set(visibility.agents_in_reach(tx))
     return [_as_seen_by_token(agent, caller.agent_id) for agent in agents if agent.id in in_reach]
 
 
@@ -46,7 +46,7 @@ def update(
                 raise Refused("A chat's name is its owner's to choose, with `tenfour chat add`.")
             agent_id = agent_lifecycle.rename(tx, agent_id, caller.session_id, name)
         if capabilities:  # A flow gives its goals to whoever claims a capability.
-            access.require_allowed(tx, "claim capabilities")
+            visibility.require_allowed(tx, "claim capabilities")
         if policy and identity.is_looser_policy(tx, agent_id, policy):
             caller.require_user("Loosening a policy")
         identity.update_profile(

@@ -11,7 +11,7 @@ from tenfour.core.files.paths import FileTarget, of_file, parse
 from tenfour.core.operations import blocking
 from tenfour.core.projects import checkouts
 from tenfour.core.records import Reservation
-from tenfour.core.requests import waits
+from tenfour.core.requests import wait_graph
 from tenfour.errors import Invalid, TimedOut
 from tenfour.git import checkout
 from tenfour.store.database import Transaction
@@ -43,7 +43,7 @@ def reserve(
     def grant(tx: Transaction) -> list[Reservation]:
         session_id = sessions.main_session(tx, agent_id, caller.session_id)
         granted = reservations.grant(tx, wait_id, terms, session_id)
-        waits.end(tx, wait_id)
+        wait_graph.end(tx, wait_id)
         records = []
         for reservation, target in zip(granted, targets, strict=True):
             warnings = edits.warn_of_other_checkouts(tx, agent_id, target, repositories.get(target.root))
@@ -51,7 +51,7 @@ def reserve(
         return records
 
     with hub.write() as tx:
-        wait_id = waits.begin(tx, agent_id, hub.process_token())
+        wait_id = wait_graph.begin(tx, agent_id, hub.process_token())
         reservations.queue(tx, wait_id, terms, targets, repositories)
         if not (ahead := reservations.ahead_of(tx, wait_id)):
             return grant(tx)
@@ -74,7 +74,7 @@ def reserve(
                         **reservations.error_details(tx, ahead),
                     )
     finally:
-        hub.retry_cleanup(lambda tx: waits.end(tx, wait_id))
+        hub.retry_cleanup(lambda tx: wait_graph.end(tx, wait_id))
 
 
 def release(caller: Caller, paths: list[str] | None = None, *, force: bool = False) -> list[Reservation]:

@@ -8,7 +8,7 @@ again from another machine, can still answer.
 import json
 from typing import NamedTuple
 
-from tenfour.core import access, feed
+from tenfour.core import feed, visibility
 from tenfour.core.agents import addresses, machines
 from tenfour.core.mail import deliveries, messages, notices, outbox, sending
 from tenfour.core.mail.messages import Header
@@ -262,11 +262,11 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
 
 def _is_reply_held(tx: Transaction, viewer_id: str, header: Header) -> bool:
     """Return whether a response's text is kept from the viewer as mail, so that a view must leave it out."""
-    if not access.is_unattended(tx, viewer_id):
+    if not visibility.is_unattended(tx, viewer_id):
         return False
     replies = "seq > ?2" if header.route else "seq IN (SELECT seq FROM token_messages WHERE seq > ?2)"
     query = f"""SELECT 1 FROM messages WHERE {replies} AND reply_to = ?3 AND kind IN ('answer', 'notice')
-                AND {access.UNALLOWED_SOURCE} IS NOT NULL AND NOT {access.MESSAGE_VISIBLE}"""
+                AND {visibility.UNALLOWED_SOURCE} IS NOT NULL AND NOT {visibility.MESSAGE_VISIBLE}"""
     return bool(tx.value(query, viewer_id, header.seq, header.id))
 
 
@@ -274,7 +274,7 @@ def open_for(tx: Transaction, agent_id: str) -> list[Request]:
     """List the open requests that an agent asked or owns, and those that it could still accept."""
     seqs = tx.column(
         f"""SELECT seq FROM messages
-            WHERE seq IN (SELECT seq FROM requests WHERE ended IS NULL) AND {access.MESSAGE_VISIBLE} AND (
+            WHERE seq IN (SELECT seq FROM requests WHERE ended IS NULL) AND {visibility.MESSAGE_VISIBLE} AND (
                 sender_id = ?1
                 OR ?1 = (SELECT agent_id FROM attempts WHERE seq = messages.seq AND outcome IS NULL)
                 OR (SELECT state FROM requests WHERE seq = messages.seq) = 'queued'

@@ -20,7 +20,7 @@ import psutil
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import unix_connect
 
-from tenfour.api.identify import name_in_environment
+from tenfour.api.resolve_caller import name_in_environment
 from tenfour.errors import TenfourError
 from tenfour.hosts import codex
 from tenfour.hosts.codex import are_trusted

@@ -7,7 +7,7 @@ from functools import partial
 from tenfour.config.settings import Settings
 from tenfour.core import maintenance
 from tenfour.core.mail import messages, outbox
-from tenfour.core.requests import attempts
+from tenfour.core.requests import request_owners
 from tenfour.links import crypto, membership, pairing
 from tenfour.links.crypto import MachineIdentity
 from tenfour.links.membership import Link
@@ -55,7 +55,7 @@ class Replica:
         if is_tick:
             self._ticked = tx.now
             membership.report_new_machines(tx, self.settings)
-            attempts.requeue_orphans(tx)  # A remote asker cannot see that a local owner has died.
+            request_owners.requeue_orphans(tx)  # A remote asker cannot see that a local owner has died.
             if abs(tx.now - self._pruned) >= PRUNE_SECONDS and not entry_log.prune(tx, self.settings):
                 self._pruned = tx.now
         for link in membership.open_links(tx, brokered=self._brokered):

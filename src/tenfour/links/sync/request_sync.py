@@ -20,7 +20,7 @@ from typing import cast
 from tenfour.core.agents import machines, residents, sessions
 from tenfour.core.mail import deliveries, messages, notices, outbox, wakes
 from tenfour.core.mail.messages import Header
-from tenfour.core.requests import attempts, lifecycle, schemas
+from tenfour.core.requests import lifecycle, request_owners, schemas
 from tenfour.core.states import REQUESTS
 from tenfour.errors import Invalid, TenfourError
 from tenfour.links.membership import Link
@@ -93,7 +93,7 @@ def apply_response(
     if payload.response == "died":
         status = lifecycle.status_of(tx, header)
         if (status.owner_id, status.attempt) == (agent_id, payload.attempt) and not status.has_ended:
-            attempts.requeue_orphan(tx, header)
+            request_owners.requeue_orphan(tx, header)
         return
     old = deliveries.track_remote(tx, header, agent_id)
     if old in ("queued", "held"):  # A response can overtake its receipt.
@@ -103,7 +103,7 @@ def apply_response(
             schema = lifecycle.schema_of(tx, header)
             if schema and payload.response == "completed":
                 checks.require(schema, text)
-            attempts.respond(
+            request_owners.respond(
                 tx, agent_id, header, payload.response, text=text or None, attempt=payload.attempt
             )
     except TenfourError as error:
@@ -119,7 +119,7 @@ def apply_rejection(
 ) -> None:
     """Drop a local agent's claim, and tell it. The reason is shown only if the machine is allowed."""
     header = apply.find_message(tx, link, payload.id, machine)
-    if header and attempts.drop_claims(tx, header, payload.agent):
+    if header and request_owners.drop_claims(tx, header, payload.agent):
         is_allowed = machines.is_allowed(tx, machine)
         reason = f" {machines.label(tx, machine)} says: {why[:500]}" if is_allowed else ""
         text = f"Your response to request {header.id} was not granted.{reason}"
@@ -166,14 +166,16 @@ def _apply_requeue(
     if assignee_id and assignee_id != header.to.agent_id:
         header = messages.redirect(tx, header, assignee_id)
         deliveries.end_unread(tx, header, "withdrawn", "reassigned", except_for=assignee_id)
-        attempts.report_requeue(
+        request_owners.report_requeue(
             tx, header, owner_id=before.owner_id, asked=asked, new_recipient_id=assignee_id
         )
         if payload.state == "queued":
             text = f"Request {header.id} is now for you alone."
             notices.send(tx, assignee_id, text, about=header, wake=True)
     elif was_requeued and owner_id != before.owner_id:
-        attempts.report_requeue(tx, header, owner_id=before.owner_id, asked=asked, new_recipient_id=owner_id)
+        request_owners.report_requeue(
+            tx, header, owner_id=before.owner_id, asked=asked, new_recipient_id=owner_id
+        )
     return header
 
 
@@ -200,14 +202,16 @@ def _resolve_party(tx: Transaction, header: Header, party: tuple[str, AgentRef] 
 def _begin_attempt(tx: Transaction, header: Header, payload: StatusPayload, owner_id: str | None) -> None:
     """Record a new attempt, and tell its owner if that is a local agent."""
     if owner_id is None:  # The attempt began and ended between two statuses.
-        attempts.add(tx, header, number=payload.attempt, agent_id=str(header.sender_id), outcome="queued")
+        request_owners.add(
+            tx, header, number=payload.attempt, agent_id=str(header.sender_id), outcome="queued"
+        )
         return
     claim = tx.one(
         "SELECT session_id, response FROM claims WHERE seq = ? AND agent_id = ?", header.seq, owner_id
     )
     session_id = claim[0] if claim else sessions.main_session(tx, owner_id)
-    attempts.add(tx, header, number=payload.attempt, agent_id=owner_id, session_id=session_id)
-    attempts.report_owner(tx, header, owner_id)
+    request_owners.add(tx, header, number=payload.attempt, agent_id=owner_id, session_id=session_id)
+    request_owners.report_owner(tx, header, owner_id)
     is_awaited = tx.value(
         "SELECT 1 FROM waits WHERE agent_id = ? AND seq = ? AND alive(life)", owner_id, header.seq
     )
@@ -231,7 +235,7 @@ def _resolve_claims(tx: Transaction, header: Header, payload: StatusPayload, own
         if is_granted:
             lifecycle.store_text(tx, header, text, is_answer=is_over)
         if is_granted or is_over or owner_id not in (None, agent_id):
-            attempts.drop_claims(tx, header, agent_id)
+            request_owners.drop_claims(tx, header, agent_id)
             tx.notify(agent_id)
 
 
@@ -271,7 +275,7 @@ def answer_gap_report(
         machine,
     ):
         header = messages.by_seq(tx, seq)
-        attempts.send_response(tx, agent_id, header, response=response, text=text)
+        request_owners.send_response(tx, agent_id, header, response=response, text=text)
     statuses = [
         _status_for_gap(tx, link, machine, request_id=request_id, attempt=attempt)
         for request_id, attempt in still_open
@@ -311,8 +315,8 @@ def apply_own_status(tx: Transaction, link: Link, payload: StatusPayload) -> Non
 
 
 def _restore_owner(tx: Transaction, header: Header, attempt: int, owner_id: str) -> None:
-    attempts.add(tx, header, number=attempt, agent_id=owner_id)
+    request_owners.add(tx, header, number=attempt, agent_id=owner_id)
     lifecycle.set_state(tx, owner_id, header, "accepted")
     if deferred := lifecycle.take_deferred_response(tx, header, owner_id):
         response, text = deferred
-        attempts.respond(tx, owner_id, header, cast(attempts.ResponseKind, response), text=text)
+        request_owners.respond(tx, owner_id, header, cast(request_owners.ResponseKind, response), text=text)

@@ -7,7 +7,7 @@ when the user reassigns it, or when its session dies, which makes the attempt an
 from typing import Literal
 
 from tenfour.config import limits
-from tenfour.core import access, daemon_state, feed
+from tenfour.core import daemon_state, feed, visibility
 from tenfour.core.agents import addresses, identity, machines, residents
 from tenfour.core.agents.addresses import Address
 from tenfour.core.mail import deliveries, messages, notices, outbox
@@ -49,7 +49,7 @@ def respond(
         lifecycle.defer_response(tx, header, agent_id=agent_id, response=response, text=text)
         return
     if header.route:
-        access.require_may_send_remote(tx, header.route.via)
+        visibility.require_may_send_remote(tx, header.route.via)
     _check_responder(tx, agent_id, header, status, response=response, attempt=attempt)
     if not machines.key_of(agent_id):
         identity.mark_progress(tx, agent_id)

@@ -17,7 +17,7 @@ from typing import Any, Self, TypeVar
 
 from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.api.housekeeping import open_hub
-from tenfour.api.identify import require_stored
+from tenfour.api.resolve_caller import require_stored
 from tenfour.config import names
 from tenfour.core import tokens
 from tenfour.core.agents import identity, sessions
