@@ -11,6 +11,9 @@ PI_VERSION := 1.11.0
 TYPESCRIPT_VERSION := 7.1.2
 HCOM_VERSION := 0.7.31
 
+SYSTEMS := linux darwin win32
+SLOW_TESTS := crews manual released rpc web flows/engine/test_graphs.py
+
 .PHONY: demo test quick lint wine hosts bench docs surface fixtures soak fuzz
 
 demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
@@ -19,13 +22,14 @@ demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
 test: lint hosts  ## Every check and every test, real hosts included
 	tests/offline $(BIN)/pytest -n 2 --dist worksteal
 
-quick: lint  ## The same without real hosts or installs
-	tests/offline $(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+quick: SYSTEMS := linux
+quick: lint  ## In about a minute: the checks for Linux, and the tests that run in one process
+	tests/offline $(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(addprefix --ignore tests/,$(SLOW_TESTS))
 
 lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	for system in linux darwin win32; do $(BIN)/mypy --platform $$system --cache-dir .mypy_cache/$$system || exit; done
+	for system in $(SYSTEMS); do $(BIN)/mypy --platform $$system --cache-dir .mypy_cache/$$system || exit; done
 	$(BIN)/lint-imports
 
 wine: .hosts/wine/installed  ## The portable tests, in a Windows Python under Wine

@@ -31,7 +31,15 @@ SECTIONS = {
         Paths in one call | {config.limits:PATHS} | Refused
         A path or a glob | {core.files.patterns:MAX_LENGTH} characters | Refused
         A glob's brace alternatives | {core.files.patterns:MAX_ALTERNATIVES} | Refused
-        A shell command that the guard reads | {guards.parsers.bash:MAX_LENGTH bytes} | It runs unchecked
+        A shell command that the guard reads | {guards.parsers.bash:MAX_LENGTH bytes} | It is only observed, and the caller is told
+        Files in one command that are checked before it runs | {config.limits:PATHS} | The rest are only observed, and the caller is told
+        A file that is copied before a peer's command | {config.limits:COPY_BYTES bytes}, and {config.limits:COPY_TOTAL_BYTES bytes} for a checkout | It is still compared, and its owner is told that there is no copy
+        Making first copies, at one tool call | {config.limits:COPY_SECONDS seconds} | The owner is told, and the next call goes on
+        Files searched for scripts' edits, outside git | {config.limits:SEARCHED_FILES} | The agent is told to reserve its files
+        Copies of an agent's work after it exits | {config.limits:PROTECTED_AFTER_EXIT seconds} | No more are made
+        A difference shown in a stopped write | {guards.stale_writes:SHOWN_CHARACTERS} characters | The agent must read the file
+        A file that can count as read | {guards.stale_writes:COMPARED_BYTES bytes} | Edit a part of it, or have the peer commit it
+        What one read counts for | {guards.reads:TOOL_BYTES} bytes, or {guards.reads:SHELL_BYTES} in a shell | The agent is told which line to go on from
     """,
     "Flows and crews": """
         A flow file, or a YAML input file | {config.limits:FLOW_BYTES bytes}; twice that with aliases | Refused
@@ -47,6 +55,7 @@ SECTIONS = {
         Open approvals in one run | {flows.engine.executor:MAX_OPEN_APPROVALS} | The rest are asked as those are answered
         A crew's brief | {config.limits:BRIEF_CHARACTERS} characters | Refused
         Tasks from a planner or from `peer_flow` | {crews.plans:MAX_TASKS} | Refused
+        A pull request's description | {crews.pull_requests:DESCRIPTION_CHARACTERS} characters | Cut
         A schedule's outputs | The last {schedules.firings:FIRINGS_KEPT} | Older ones go
         Each of those | {schedules.firings:KEPT_CHARACTERS} characters | Cut
         A schedule's report | {schedules.firings:REPORTED_CHARACTERS} characters | Cut
@@ -91,7 +100,7 @@ SECTIONS = {
     """,
 }
 UNITS = {
-    "bytes": {1 << 20: "MiB", 1 << 10: "KiB"},
+    "bytes": {1 << 30: "GiB", 1 << 20: "MiB", 1 << 10: "KiB"},
     "seconds": {3_600: "h", 60: "min", 1: "s"},
 }
 

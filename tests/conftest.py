@@ -27,6 +27,13 @@ collect_ignore = [] if IS_WINDOWS else ["system/windows"]
 IN_CI = os.environ.get("CI") == "true"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "run" in item.fixturenames:  # Each command starts Python.
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

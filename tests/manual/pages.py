@@ -35,10 +35,10 @@ def _inline(path, *kinds):
 
 
 def blocks(page):
-    """All that is set as code, except `text`, which is a diagram or sample output."""
+    """All that is set as code, except diagrams and sample output."""
     found, tokens = [], _tokens(PAGES[page])
     for before, token in zip([None, *tokens], tokens, strict=False):
-        if token.type in ("fence", "code_block") and token.info != "text":
+        if token.type in ("fence", "code_block") and token.info not in ("text", "mermaid"):
             notes = dict(re.findall(r"^<!-- (first|not run): (.+) -->$", before.content, re.MULTILINE))
             found.append(
                 Block(

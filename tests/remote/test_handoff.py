@@ -4,6 +4,7 @@ import signal
 import pytest
 
 import tenfour
+from tenfour.core import daemon_state
 from tenfour.flows.runs import run_store
 from tenfour.remote import handoff
 from tests.flows.helpers import shell, step
@@ -171,3 +172,12 @@ def test_a_run_that_makes_commits_is_neither_sent_nor_taken(shop, flow, person):
     assert person.run(resume=record.id, fail_on="never").state == "failed"  # It is not fenced.
     with pytest.raises(tenfour.Refused, match="makes commits"):
         handoff.unpack(record.id, handoff.pack(person._hub, record), record.flow, shop)
+
+
+def test_a_detached_run_that_has_not_started_can_be_handed_off(run, person, box, job, monkeypatch):
+    monkeypatch.setattr(daemon_state, "request", lambda tx: None)
+    run_id = person.run(job, detach=True).id
+    assert person.replay_inspect(run_id).state == "queued"
+    run("handoff", run_id, box.url, TENFOUR_TOKEN=TOKEN)
+    assert finish(box, run_id)[-1] == "run.completed"
+    assert log() == ["first box", "second box", "third box"]

@@ -123,11 +123,11 @@ class Verifier:
     def _step(self, scope: Scope, step: Step, path: str) -> Iterator[Divergence]:
         history = self._record[path]
         if not scope.is_ready(step) or history.state == "pending":
-            was_interrupted = self._record[RUN].state in ("interrupted", "running")
+            is_unfinished = self._record[RUN].state in ("queued", "running", "interrupted")
             is_after_decision = self._record.entries[-1].data.get("decided")
             if not scope.is_ready(step) and history.state != "pending":
                 yield Divergence(path, "presence", history.state, "not reached")
-            elif scope.is_ready(step) and not (was_interrupted or is_after_decision):
+            elif scope.is_ready(step) and not (is_unfinished or is_after_decision):
                 yield Divergence(path, "presence", history.state, "reached")
             return
         self.compared.add(path)
