@@ -31,8 +31,6 @@ export type CheckParams = { paths?: Array<string>; staged?: boolean; };
 export type ReservationsParams = Record<string, never>;
 export type ConflictsParams = Record<string, never>;
 export type MergeConflict = { checkouts: Array<string>; agents: Array<Array<string>>; files: Array<string>; };
-export type RecoverParams = { paths?: Array<string>; id?: string; list?: boolean; all?: boolean; };
-export type Overwrite = { id: string; path: string; checkout: string | null; owner: string; by: string | null; time: string; cause: string; undone: boolean; undo_id: string | null; };
 export type StatusParams = Record<string, never>;
 export type Peer = { machine: string; path: "direct" | "relayed" | "broker" | "offline"; rtt_ms: number | null; backlog: number; last_heard: string | null; };
 export type LinkStatus = { channel: string; note: string; peers: Array<Peer>; };
@@ -95,8 +93,6 @@ export interface Methods {
   reservations: { params: ReservationsParams; result: Array<Reservation> };
   /** Show which lately active checkouts would fail to merge now, uncommitted changes included. */
   conflicts: { params: ConflictsParams; result: Array<MergeConflict> };
-  /** Undo what a peer's command did to an agent's files, and keep what was written since. */
-  recover: { params: RecoverParams; result: Array<Overwrite> };
   /** Show your open work, linked machines, whether wakes are stopped, and counts and latencies. */
   status: { params: StatusParams; result: Status };
   /** List what happened, oldest first. The feed holds no message text. */

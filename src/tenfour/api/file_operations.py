@@ -90,7 +90,7 @@ class FileOperations(Operations):
             self._caller.callbacks.tell("Nothing was compared: no git checkout was active in the last day.")
         return [conflict for conflict in found if any(map(in_reach, conflict.checkouts))]
 
-    @operation("agent", nothing="No command has changed another agent's files here.")
+    @operation("local", nothing="No command has changed another agent's files here.")
     def recover(
         self, paths: Paths | None = None, *, id: str | None = None, list: bool = False, all: bool = False
     ) -> list[Overwrite]:
