@@ -129,6 +129,40 @@ def test_a_command_that_overwrites_and_then_commits_is_still_undone(backend, fro
     assert (shop / "src/db.py").read_text() == WORK
 
 
+def test_work_is_protected_again_when_its_commit_is_undone(backend, frontend, shop, person):
+    backend.write("src/db.py", WORK)
+    assert not backend.shell("git commit -qam draft")
+    script(frontend, "true")
+    assert not backend.shell("git reset -q HEAD~")
+    script(frontend, "echo clobbered > src/db.py")
+    person.recover()
+    assert (shop / "src/db.py").read_text() == WORK
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["cd '../shop ui' && sort -o src/db.py README.md", 'find "../shop ui/src" -name db.py -delete'],
+)
+def test_a_command_that_names_a_peers_worktree_is_observed_there(frontend, plugin, shop, user, run, command):
+    worktree = user / "shop ui"
+    repositories.git(shop, "worktree", "add", "-b", "ui", str(worktree))
+    owner = plugin().open("backend", folder=str(worktree))
+    owner.write("src/db.py", WORK)
+    assert not frontend.shell(command)
+    assert "belongs to backend" in frontend.collect()
+    assert "-the owner's work" in owner.collect()
+    run("recover", cwd=worktree)
+    assert (worktree / "src/db.py").read_text() == WORK
+
+
+def test_a_checkout_is_not_named_by_its_programs_or_by_a_worktree_inside_it(shop):
+    nested = shop / "trees/ui"
+    repositories.git(shop, "worktree", "add", str(nested))
+    named = partial(authors.checkouts_named, folder=nested.as_posix(), roots=[shop.as_posix()])
+    assert not named(f"../../.venv/bin/pytest src/db.py {nested.as_posix()} '\0/' {'x' * 5000}")
+    assert named("make -C ../..") == {shop.as_posix()}
+
+
 def test_nobody_is_blamed_for_what_the_user_or_the_owner_wrote(backend, frontend, shop, person):
     backend.write("src/db.py", WORK)
     script(frontend, "true")

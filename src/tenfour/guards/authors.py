@@ -7,7 +7,7 @@ only one that could have made it, and the user's editor is never ruled out.
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -20,6 +20,7 @@ from tenfour.core.mail import notices
 from tenfour.core.projects import checkouts
 from tenfour.git import checkout
 from tenfour.guards import ownership
+from tenfour.guards.tool_specs import LONGEST_PATH
 from tenfour.guards.watched_files import change_time, stamp_of
 from tenfour.store.database import Transaction
 from tenfour.system.filesystem import forward_slashes
@@ -27,12 +28,15 @@ from tenfour.system.filesystem import forward_slashes
 FILES_PER_WRITE = 200  # So that no other writer waits long.
 FILES_IN_FEED = 20
 
+_PROGRAM_FOLDERS = ("bin", ".bin", "Scripts")
 _READER = r"(?:cat|cd|echo|grep|head|ls|pwd|rg|sleep|tail|true|wc|git\s+(?:status|diff|log|show|blame))"
 _PLAIN_READER = re.compile(rf"\s*{_READER}(?:\s[^<>`$()&]*)?")
 _READER_WRITES = re.compile(r"--(?:output|pre\b|ext-diff)")
 _LEAVES_PROCESSES = re.compile(
     r"(?<![&>|<])&(?![&>])|\b(?:nohup|setsid|disown|tmux|screen|Popen|Start-Job|Start-Process)\b"
 )
+_WORD = re.compile(r"""[^\s'"`;|&()<>=,]+""")
+_QUOTED = re.compile(r"""(?=['"]([^'"\n]+)['"])""")
 
 
 def only_reads(command: str) -> bool:
@@ -43,6 +47,24 @@ def only_reads(command: str) -> bool:
 
 def may_leave_processes(command: str) -> bool:
     return bool(_LEAVES_PROCESSES.search(command))
+
+
+def checkouts_named(command: str, folder: str, roots: Iterable[str]) -> set[str]:
+    """Return those of these checkouts that a command has a path into. A program to run does not count."""
+    prefixes = tuple(f"{root}/" for root in roots if checkout.is_git(root))
+    if not prefixes:
+        return set()
+    words = {*_WORD.findall(command), *_QUOTED.findall(command)}
+    named = set()
+    for word in (word for word in words if len(word) < LONGEST_PATH):
+        with suppress(OSError, ValueError):  # It cannot be a path.
+            path = forward_slashes(os.path.normpath(os.path.join(folder, os.path.expanduser(word))))
+            is_program = os.path.basename(os.path.dirname(path)) in _PROGRAM_FOLDERS
+            if "/" in word and os.path.exists(path):
+                path = paths.resolved(path)
+            if f"{path}/".startswith(prefixes) and not is_program:
+                named.add(checkout.root(path))
+    return {root for root in named if f"{root}/" in prefixes}
 
 
 def process_ids() -> list[int]:
@@ -110,6 +132,12 @@ def record_script_edits(hub: Hub, root: str) -> None:
             and not edits.is_recorded(tx, paths.storable(path), changed)
         ]
         open_edits = edits.open_in(tx, edits.roots_within(tx, root))
+        # Undoing a commit with `git reset` makes its files uncommitted again, and does not touch them.
+        reopened = {
+            path
+            for path, changed in edits.marked_committed(tx, root)
+            if changed and times.get(path) == changed
+        }
     _follow_moved(hub, open_edits, times)
     repository = checkouts.repositories(hub.store, [root]).get(root) if found else None
     head = ownership.head(root) if found else None
@@ -130,6 +158,8 @@ def record_script_edits(hub: Hub, root: str) -> None:
                     edits.record(tx, edit, announce=edit.certain and number < FILES_IN_FEED)
     with hub.write(durable=False) as tx:
         observed_calls.delete(tx, ended)
+        for path in reopened:
+            edits.mark_uncommitted(tx, path, times[path])
         if len(files) > limits.SEARCHED_FILES and not checkout.is_git(root):
             _tell_of_limit(tx, root, calls)
 

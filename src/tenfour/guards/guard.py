@@ -53,10 +53,16 @@ def before(
     can_write = bool(effects) or (is_shell and not authors.only_reads(command))
     observed = []
     if can_write:
+        roots = _observed_roots(caller, targets, git_effects, shell_folder=folder if is_shell else None)
+        if is_shell:
+            elsewhere = destructive_git.peers_by_checkout(caller).keys() - roots
+            roots.update(
+                map(paths.storable, authors.checkouts_named(command, paths.resolved(folder), elsewhere))
+            )
         observed = observer.prepare(
             caller,
             call_id,
-            _observed_roots(caller, targets, git_effects, shell_folder=folder if is_shell else None),
+            roots,
             named=[target.path for target in targets],
             is_shell=is_shell,
             detached=detached or authors.may_leave_processes(command),

@@ -90,6 +90,15 @@ def mark_committed(tx: Transaction, edit: OpenEdit) -> None:
     tx.run(update, edit.path, edit.agent_id, edit.time)
 
 
+def marked_committed(tx: Transaction, root: str) -> list[tuple[str, int | None]]:
+    """Return the path and the change time of each edit in a checkout that counts as committed."""
+    return tx.all("SELECT path, changed FROM edits WHERE root = ? AND committed", root)
+
+
+def mark_uncommitted(tx: Transaction, path: str, changed: int) -> None:
+    tx.run("UPDATE edits SET committed = 0 WHERE path = ? AND changed = ?", path, changed)
+
+
 def forget(tx: Transaction, agent_id: str, path: str) -> None:
     tx.run("DELETE FROM edits WHERE path = ? AND agent_id = ?", path, agent_id)
 
