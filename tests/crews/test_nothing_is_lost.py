@@ -46,6 +46,28 @@ def test_other_ignored_source_is_kept_and_the_report_says_where(run, flow, worke
     assert crew.tasks[0].kept_files in run("crew", "status").stdout
 
 
+def test_a_cache_that_ignores_itself_is_not_kept(flow, workers, shop, person):
+    cache = "mkdir -p .tool/v; echo '*' | tee .tool/.gitignore .tool/CACHEDIR.TAG .tool/v/ids"
+    workers.will("a", f"{cache}; touch a")
+    result = person.run(flow(task("a", "a")))
+    assert (committed(result.id), person.crew_status().tasks[0].kept_files) == (["a"], None)
+
+
+def test_an_edit_to_a_copied_file_that_the_task_names_is_kept_and_never_committed(
+    flow, workers, shop, person
+):
+    commit(shop, {".gitignore": ".env*\n"})
+    for name in (".env", ".env.test"):
+        (shop / name).write_text("KEY=secret\n")
+    workers.will("a", "echo NEW=1 >> .env.test; exit 1", "touch a; echo done")
+    blocked = person.run(flow(task("a", "a .env .env.test", attempts=1)), fail_on="never")
+    person.run(resume=blocked.id)
+    assert committed(blocked.id) == ["a"]
+    assert {name: file.read_text() for name, file in kept(person).items()} == {
+        "tenfour-edited/.env.test": "KEY=secret\nNEW=1\n"
+    }
+
+
 def test_a_task_that_goes_on_has_its_kept_files_again(flow, workers, shop, person):
     commit(shop, {".gitignore": "lib/\n"})
     workers.will("a", "mkdir lib; echo half > lib/x; exit 1", "mv lib/x a; echo done")

@@ -11,6 +11,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 STASH_PATCH = "tenfour-stash-{}.patch"
+EDITED_COPIES = "tenfour-edited"
+"""Holds a task's edits to what Tenfour provided. They are not put back, or they would be committed."""
 
 # What tools make again by themselves. Names such as `build` and `lib` are left out: source has them too.
 _GENERATED = (
@@ -50,15 +52,25 @@ def describe(task: str, folder: str) -> str:
 
 def files_in(folder: str, entry: str, *, skip: Callable[[str], bool]) -> Iterator[str]:
     """Yield the files at or beneath a relative path, except for caches and installed packages."""
+    # Git lists the entries of a cache one by one if the cache has a .gitignore of its own, as pytest's does.
+    if not any(_is_marked_as_generated(Path(folder, each)) for each in Path(entry).parents[:-1]):
+        yield from _walk(folder, entry, skip=skip)
+
+
+def _is_marked_as_generated(folder: Path) -> bool:
+    return any(os.path.exists(folder / each) for each in _MARKS_OF_GENERATED_FOLDERS)
+
+
+def _walk(folder: str, entry: str, *, skip: Callable[[str], bool]) -> Iterator[str]:
     path = Path(folder, entry)
     if skip(entry) or any(fnmatchcase(part, each) for part in entry.split("/") for each in _GENERATED):
         return
     if path.is_symlink() or path.is_file():
         yield entry
-    elif not any(os.path.exists(path / each) for each in _MARKS_OF_GENERATED_FOLDERS):
+    elif not _is_marked_as_generated(path):
         with suppress(OSError):
             for name in sorted(os.listdir(path)):
-                yield from files_in(folder, f"{entry}/{name}", skip=skip)
+                yield from _walk(folder, f"{entry}/{name}", skip=skip)
 
 
 def is_source(file: Path) -> bool:
@@ -90,7 +102,7 @@ def keep(folder: str, name: str, kept: Path) -> None:
 def put_back(kept: Path, folder: str) -> None:
     """Return kept files to the worktree of a task that goes on, wherever no file is in their way."""
     for parent, folders, files in os.walk(kept):
-        folders[:] = [each for each in folders if each.rstrip("~") != ".git"]
+        folders[:] = [each for each in folders if each.rstrip("~") not in (".git", EDITED_COPIES)]
         for name in files:
             file = Path(parent, name)
             target = Path(folder, file.relative_to(kept))

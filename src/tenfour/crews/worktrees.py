@@ -5,6 +5,7 @@ Its HEAD stays on the commit that its task builds on. So that no ending loses it
 branch of the user's repository, and whatever cannot be committed is moved aside (`kept_files`).
 """
 
+import filecmp
 import hashlib
 import json
 import os
@@ -488,8 +489,22 @@ class Worktree:
                 kept_files.keep(self.folder, name.rstrip("/"), kept)
         if submodules and os.path.isdir(f"{self.folder}/.git/modules"):
             kept_files.keep(self.folder, ".git/modules", kept)
+        self._keep_edited_copies(kept)
         self._keep_stashes(kept)
         return bool(staged.changed)
+
+    def _keep_edited_copies(self, kept: Path) -> None:
+        """Keep each provided file, such as `.env`, that the task names and that differs from the user's."""
+        names = [os.path.normpath(each).replace(os.sep, "/") for each in self._files]
+        copies = [
+            name
+            for name in names
+            if _is_within(name, self._provided) and os.path.isfile(f"{self.folder}/{name}")
+            if Path(self.folder, name).resolve().is_relative_to(os.path.realpath(self.folder))
+        ]
+        _, edited, new = filecmp.cmpfiles(self.folder, self.branch.root, copies, shallow=False)
+        for name in [*edited, *new]:
+            kept_files.keep(self.folder, name, kept / kept_files.EDITED_COPIES)
 
     def _is_inner_repository(self, git_folder: str) -> bool:
         path = Path(self.folder, git_folder)
