@@ -12,7 +12,7 @@ TYPESCRIPT_VERSION := 7.1.2
 HCOM_VERSION := 0.7.31
 
 SYSTEMS := linux darwin win32
-SLOW_TESTS := crews manual released rpc web flows/engine/test_graphs.py
+SLOW_TESTS := crews manual released rpc web
 
 .PHONY: demo test quick lint wine hosts bench docs surface fixtures soak fuzz
 
@@ -23,7 +23,7 @@ test: lint hosts  ## Every check and every test, real hosts included
 	tests/offline $(BIN)/pytest -n 2 --dist worksteal
 
 quick: SYSTEMS := linux
-quick: lint  ## In about a minute: the checks for Linux, and the tests that run in one process
+quick: lint  ## In about a minute: the checks for Linux, and the quick tests
 	tests/offline $(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(addprefix --ignore tests/,$(SLOW_TESTS))
 
 lint: .venv/tools

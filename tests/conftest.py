@@ -30,7 +30,7 @@ IN_CI = os.environ.get("CI") == "true"
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "run" in item.fixturenames:  # Each command starts Python.
+        if {"run", "workers"} & set(item.fixturenames):  # Each command and each launch starts Python.
             item.add_marker(pytest.mark.slow)
 
 

@@ -10,6 +10,8 @@ from tenfour.errors import Invalid, NotFound, Refused
 from tests.crews.helpers import workers_of
 from tests.rig.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def use(agent, **arguments):
     envelope = Envelope(agent._caller)

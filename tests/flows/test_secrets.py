@@ -9,6 +9,8 @@ from tests.rig.web import Answer
 
 from .helpers import echo, shell, step
 
+pytestmark = pytest.mark.slow
+
 SECRET = 'hunter2 "/&\\ swordfish'
 
 

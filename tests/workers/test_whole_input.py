@@ -7,6 +7,8 @@ import pytest
 from tests.crews.helpers import task
 from tests.rig.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run_flow(person, user):

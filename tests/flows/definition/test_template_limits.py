@@ -11,6 +11,8 @@ from tests.rig.needs import need_program
 
 from ..helpers import echo, shell, step
 
+pytestmark = pytest.mark.slow
+
 DOUBLING = (
     "{% set n = namespace(s='x') %}{% for _ in range(40) %}{% set n.s = n.s ~ n.s %}{% endfor %}{{ n.s[0] }}"
 )

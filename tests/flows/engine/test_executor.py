@@ -18,6 +18,8 @@ from tests.rig.waiting import eventually
 
 from ..helpers import echo, shell, states, step
 
+pytestmark = pytest.mark.slow
+
 
 def is_gone(pid):
     with suppress(psutil.NoSuchProcess):

@@ -12,6 +12,8 @@ import tenfour
 
 from ..helpers import step
 
+pytestmark = pytest.mark.slow
+
 
 class Graph:
     """Writes the flows, and works out for itself which pieces of work wait for which."""

@@ -12,6 +12,8 @@ from tests.rig.web import Answer, openai_events
 
 from ..helpers import echo, shell, states, step
 
+pytestmark = pytest.mark.slow
+
 NAME, VALUE = "POSTGRES_PASSWORD", "postgres"
 MASK = f"[secret {NAME}]"
 TEXT = f"image: {VALUE}:16 {base64.b64encode(VALUE.encode()).decode()} {MASK} [secret OTHER]"
@@ -229,7 +231,6 @@ def test_a_worker_gets_the_mask_and_its_answer_stays_exact(workers, person, flow
     assert VALUE not in exported(person, done.id)
 
 
-@pytest.mark.slow
 def test_a_residents_answer_that_was_masked_fails_the_goal(workers, run, flow):
     workers.will("sage", "cat compose")
     run("agent", "add", "sage", "--host", "script", **{NAME: VALUE})
@@ -237,7 +238,6 @@ def test_a_residents_answer_that_was_masked_fails_the_goal(workers, run, flow):
     assert f"has a mask in place of the value of {NAME}, since mail" in failed["reason"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("there", "state"), [(VALUE, "completed"), ("another-password", "failed")])
 def test_after_a_hand_off_the_data_is_exact_or_the_step_fails(run, stopped, user, there, state):
     box = {"TENFOUR_HOME": str(user / "box"), "TENFOUR_TOKEN": TOKEN}
@@ -250,7 +250,6 @@ def test_after_a_hand_off_the_data_is_exact_or_the_step_fails(run, stopped, user
     assert [each.read_text() for each in user.glob("copy")] == ([TEXT] if state == "completed" else [])
 
 
-@pytest.mark.slow
 def test_no_mask_passes_for_data_between_a_caller_and_a_worker(run, flow, user):
     flow(READ, name="inner", file="there/inner.json")
     box = {"TENFOUR_HOME": str(user / "box"), "TENFOUR_TOKEN": TOKEN, NAME: VALUE}

@@ -8,6 +8,8 @@ from tests.rig.web import Answer
 
 from ..helpers import shell, step
 
+pytestmark = pytest.mark.slow
+
 DATA = b"caf\xe9 \xff\xfe \xc3\xa9 \xed\xa0\x80 \xef\xbf\xbd\r\n\xc3"
 STDOUT = "{{ steps.read.output.stdout }}"
 READ = shell("read", "cat data")

@@ -10,6 +10,8 @@ from tests.rig.web import Answer, anthropic_events, openai_events
 
 from ..helpers import step
 
+pytestmark = pytest.mark.slow
+
 PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages"}
 EVENTS = {"openai": openai_events, "anthropic": anthropic_events}
 SOON = {"retry-after-ms": "1"}

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SECRET = "kq7d-x2mv-9rtz-hb4w-c8ne"
 
 

@@ -13,6 +13,8 @@ from tests.rig.waiting import eventually
 
 from ..simulated_network import receipt_states
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def variables(trio):

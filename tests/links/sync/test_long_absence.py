@@ -6,6 +6,8 @@ from tenfour.links.sync import entry_log, replica
 
 from ..simulated_network import SECRET, bodies, receipt_states
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 SMALL_STORE = "[retention]\nmegabytes = 1"
 

@@ -13,6 +13,8 @@ from tenfour.daemon.resident_sessions import serve
 from tests.rig.waiting import eventually
 from tests.rig.workers import Workers
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sage(mesh, trio):
