@@ -195,3 +195,12 @@ def test_work_that_no_check_depends_on_is_unverified(run, flow, workers, shop, p
     assert person.crew_status().tasks[0].unverified == reason
     assert ("unverified" in workers.prompts("a-review")[0]) == bool(reason)
     assert ("unverified" in run("crew", "status").stdout) == bool(reason)
+
+
+def test_a_missing_npm_script_stops_the_run_unless_a_task_may_add_it(flow, workers, shop, person):
+    need_program("npm")
+    repositories.commit(shop, {"package.json": "{}", ".npmrc": "update-notifier=false\n"})
+    workers.will("a", """echo '{"scripts": {"unit": "true"}}' > package.json; echo done""")
+    stopped = person.run(flow(task("a", "a", check="npm run unit")), fail_on="never")
+    assert ("no script named unit" in stopped.reason, workers.prompts("a")) == (True, [])
+    assert person.run(flow(task("a", "package.json", check="npm run unit"))).state == "completed"

@@ -23,6 +23,7 @@ _MISSING_IN_SCRIPT = re.compile(rf"{checks.SCRIPT_NAME}: {_MISSING}", re.MULTILI
 _MISSING_FURTHER_DOWN = re.compile(rf"^[^\s:]+: {_MISSING}", re.MULTILINE)
 _MISSING_MODULE = re.compile(r"python[\w.]*: No module named (\w+)\r?$", re.MULTILINE)
 _MISSING_IMPORT = re.compile(r"(?:No module named|Cannot find (?:module|package)) '(@?\w[\w/-]*)")
+_MISSING_NPM_SCRIPT = re.compile(r'^npm \S+ Missing script: "([^"]+)"', re.MULTILINE)
 _SYNTAX_ERROR = re.compile(rf"^{checks.SCRIPT_NAME}: .*(?:syntax error|unexpected EOF)", re.MULTILINE)
 _PYTHON_TOOLS = ("pytest", "mypy", "pyright", "ruff", "flake8", "pylint", "black", "coverage", "tox", "nox")
 _INSTALLED_FOLDERS = {".venv", "venv", "node_modules"}
@@ -62,8 +63,19 @@ def environment_fault(result: CheckResult, planned: PlannedWork, *, diff: str | 
         return "a reader such as `head` or `grep -q` cut off a pipe. Put that pipeline on a line of its own"
     if "No space left on device" in result.output and not _mentions(diff or "", "space left"):
         return "the disk is full"
+    if diff is None and (script := _missing_npm_script(result, planned)):
+        return f"package.json has no script named {script}, and no task owns that file"
     name = _missing_program(result, planned, diff) or _missing_package(result, planned, diff)
     return f"{name} is not installed, or cannot be started" if name else None
+
+
+def _missing_npm_script(result: CheckResult, planned: PlannedWork) -> str | None:
+    """Find a script that the check asks of the top package.json, and that no task is to add."""
+    found = _MISSING_NPM_SCRIPT.search(result.output)
+    if not found or planned.includes("./package.json"):
+        return None
+    words = result.command.split() if isinstance(result.command, str) else result.command
+    return found[1] if words in (["npm", found[1]], ["npm", "run", found[1]]) else None
 
 
 def _missing_program(result: CheckResult, planned: PlannedWork, diff: str | None) -> str | None:
