@@ -129,6 +129,32 @@ def test_a_command_that_overwrites_and_then_commits_is_still_undone(backend, fro
     assert (shop / "src/db.py").read_text() == WORK
 
 
+@pytest.mark.parametrize("later_commits", [0, 1])
+def test_work_that_a_peers_script_commits_stays_watched(backend, frontend, shop, person, later_commits):
+    backend.write("src/db.py", WORK)
+    assert not frontend.shell("echo commit -qam everything | xargs git")
+    for _ in range(later_commits):
+        repositories.commit(shop, {"other.txt": "by the user"})
+    assert not frontend.shell(f"git reset -q --hard HEAD~{1 + later_commits}")
+    assert "src/db.py (changed), which belongs to backend" in frontend.collect()
+    told = backend.collect()
+    assert told.count("changes files you had edited: src/db.py") == 1
+    assert "-the owner's work" in told
+    person.recover()
+    assert (shop / "src/db.py").read_text() == WORK
+
+
+def test_the_owners_next_commit_ends_the_watch_on_what_a_peer_committed(backend, frontend, person):
+    backend.write("src/db.py", WORK)
+    script(frontend, "git commit -qam everything")
+    begin(frontend, "long")
+    assert not backend.shell("git commit -q --allow-empty -m mine")
+    frontend.call("after_tool", call="long")
+    assert "backend: the commit" in frontend.shell("git reset --hard HEAD~2")
+    script(frontend, "echo later > src/db.py")
+    assert person.recover(list=True) == []
+
+
 def test_work_is_protected_again_when_its_commit_is_undone(backend, frontend, shop, person):
     backend.write("src/db.py", WORK)
     assert not backend.shell("git commit -qam draft")
@@ -153,6 +179,31 @@ def test_a_command_that_names_a_peers_worktree_is_observed_there(frontend, plugi
     assert "-the owner's work" in owner.collect()
     run("recover", cwd=worktree)
     assert (worktree / "src/db.py").read_text() == WORK
+
+
+@pytest.mark.parametrize("command", ["find . -name db.py -delete", "find . -delete"])
+def test_a_peers_worktree_inside_the_checkout_is_observed_unnamed(frontend, plugin, shop, person, command):
+    worktree = repositories.worktree(shop, shop / "trees/ui")
+    owner = plugin().open("backend", folder=str(worktree))
+    owner.write("src/db.py", WORK)
+    assert not frontend.shell(command)
+    assert "src/db.py (deleted), which belongs to backend" in frontend.collect()
+    assert "-the owner's work" in owner.collect()
+    person.recover()
+    assert (worktree / "src/db.py").read_text() == WORK
+
+
+def test_a_background_command_is_followed_into_a_worktree_inside_the_checkout(frontend, plugin, shop):
+    worktree = repositories.worktree(shop, shop / "trees/ui")
+    owner = plugin().open("backend", folder=str(worktree))
+    owner.write("src/db.py", WORK)
+    frontend.report(working=True)
+    begin(frontend, "unfinished")
+    with subprocess.Popen(["bash", "-c", "read; find . -name db.py -delete"], stdin=subprocess.PIPE) as job:
+        frontend.report(working=False)
+        job.communicate(b"\n")
+    assert "your background command" in frontend.collect()
+    assert "-the owner's work" in owner.collect()
 
 
 def test_a_checkout_is_not_named_by_its_programs_or_by_a_worktree_inside_it(shop):

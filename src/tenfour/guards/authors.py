@@ -67,6 +67,12 @@ def checkouts_named(command: str, folder: str, roots: Iterable[str]) -> set[str]
     return {root for root in named if f"{root}/" in prefixes}
 
 
+def checkouts_inside(folders: Iterable[str], roots: Iterable[str]) -> set[str]:
+    """Return those of these checkouts that a command can reach by walking down from one of the folders."""
+    prefixes = tuple(f"{folder.rstrip('/')}/" for folder in folders)
+    return {root for root in roots if root.startswith(prefixes) and checkout.is_git(root)}
+
+
 def process_ids() -> list[int]:
     import psutil  # Slow to import.
 
@@ -74,15 +80,17 @@ def process_ids() -> list[int]:
 
 
 def processes_left_by(call: ObservedCall) -> list[int]:
-    """Return the processes that began during a call and work in its checkout, but for the hook's own."""
+    """Return the processes that began during a call and can reach its checkout, but for the hook's own."""
     import psutil
 
     left = []
     for pid in set(psutil.pids()).difference(call.processes):
         with suppress(psutil.Error):
             process = psutil.Process(pid)
-            is_here = f"{forward_slashes(process.cwd())}/".startswith(f"{call.root}/")
-            if is_here and "relay.py" not in " ".join(process.cmdline()):
+            folder = forward_slashes(process.cwd())
+            is_here = f"{folder}/".startswith(f"{call.root}/")
+            is_above = call.root.startswith(f"{folder}/") and checkout.is_git(checkout.root(folder))
+            if (is_here or is_above) and "relay.py" not in " ".join(process.cmdline()):
                 left.append(pid)
     return left
 

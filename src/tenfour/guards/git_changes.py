@@ -8,10 +8,12 @@ checkout is told. Git is run only if the reflog has grown and agents have made c
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from tenfour.config import limits
 from tenfour.core import feed
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
-from tenfour.core.files import edits, paths
+from tenfour.core.files import edits, observed_calls, paths
+from tenfour.core.files.edits import OpenEdit
 from tenfour.core.mail import notices
 from tenfour.core.projects import git_authors
 from tenfour.core.projects.git_authors import ObjectKind
@@ -64,6 +66,38 @@ def after(caller: Caller, states: list[dict[str, Any]]) -> None:
                 if author == caller.agent_id or _is_callers_doing(tx, author, expected=expected):
                     _report_loss(tx, caller.agent_id, "commit", commit, author=author, root=old.root)
             _announce_switch(tx, caller.agent_id, peers, old, new)
+
+
+def record_committed(tx: Transaction, root: str, owner_id: str, committed: list[OpenEdit]) -> None:
+    """Stop watching an agent's edits that are in a commit, unless a peer's command may have made it.
+
+    That peer is free to drop its commit again. So the owner is told, and the edits stay watched until the
+    owner makes a commit on top, which no peer may drop.
+    """
+    calls = [
+        call
+        for call in observed_calls.in_checkout(tx, root)
+        if call.is_shell and call.state in ("running", "background")
+    ]
+    own = [call for call in calls if owner_id in identity.lineage(tx, call.agent_id)]
+    peer_ids = sorted({call.agent_id for call in calls if call not in own})
+    owner_commits = any(
+        root in edits.expected_changes(tx, call.session_id, call.call_id).commits_in for call in own
+    )
+    files = []
+    for edit in committed:
+        subject = f"committed {edit.path} {edit.time}"
+        if owner_commits or not (peer_ids or edits.was_warned(tx, owner_id, subject)):
+            edits.mark_committed(tx, edit)
+        elif edits.mark_warned(tx, owner_id, subject):
+            files.append(paths.for_display(edit.path, root))
+    if files:
+        peers = limits.abridge([addresses.name_of(tx, peer_id) for peer_id in peer_ids], ", ")
+        text = (
+            f"While a command of {peers} ran, {root} moved to a commit that changes files you had edited: "
+            f"{limits.abridge(files, ', ')}. If you did not commit them, check `git log`."
+        )
+        notices.send(tx, owner_id, text)
 
 
 def _state(root: str, commands: list[str]) -> GitState:

@@ -59,6 +59,7 @@ def before(
             roots.update(
                 map(paths.storable, authors.checkouts_named(command, paths.resolved(folder), elsewhere))
             )
+            roots.update(map(paths.storable, authors.checkouts_inside(roots, elsewhere)))
         observed = observer.prepare(
             caller,
             call_id,

@@ -28,7 +28,7 @@ from tenfour.core.files.overwrites import UNRELIABLE, Cause, OverwriteRow, SeenF
 from tenfour.core.hub import Hub
 from tenfour.errors import TenfourError
 from tenfour.git import checkout
-from tenfour.guards import authors, overwrite_notices, ownership
+from tenfour.guards import authors, git_changes, overwrite_notices, ownership
 from tenfour.guards.overwrite_notices import Finding
 from tenfour.guards.watched_files import (
     Owners,
@@ -454,8 +454,11 @@ def _stop_watching_committed(hub: Hub, watched: WatchedFiles) -> None:
     if not made:
         return
     dirty = ownership.uncommitted_files(watched.root)
+    by_owner = defaultdict(list)
+    for edit in made:
+        stamp = stamp_of(edit.path)
+        if not (edit.path in dirty and stamp and change_time(stamp) == edit.changed):
+            by_owner[edit.agent_id].append(edit)
     with hub.write(durable=False) as tx:
-        for edit in made:
-            stamp = stamp_of(edit.path)
-            if not (edit.path in dirty and stamp and change_time(stamp) == edit.changed):
-                edits.mark_committed(tx, edit)
+        for owner_id, owned in by_owner.items():
+            git_changes.record_committed(tx, watched.root, owner_id, owned)

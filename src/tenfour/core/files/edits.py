@@ -226,6 +226,10 @@ def mark_warned(tx: Transaction, agent_id: str, subject: str) -> bool:
     return bool(tx.run("INSERT OR IGNORE INTO warnings VALUES (?, ?, ?)", agent_id, subject, tx.now))
 
 
+def was_warned(tx: Transaction, agent_id: str, subject: str) -> bool:
+    return bool(tx.value("SELECT 1 FROM warnings WHERE agent_id = ? AND subject = ?", agent_id, subject))
+
+
 def warn_of_other_checkouts(
     tx: Transaction, agent_id: str, target: FileTarget, repository: str | None
 ) -> list[str]:
