@@ -18,7 +18,7 @@ EVERYDAY = "setup who me send read ask answer reserve release run status web doc
 TOPICS = {
     "mail": "show history cancel reassign held watch pause resume",
     "channels": "channels create join connect leave chat",
-    "files": "check reservations conflicts",
+    "files": "check reservations conflicts recover",
     "flows": "flow replay secrets handoff",
     "crews": "crew trust agent schedule",
     "machines": "invite pairing",
