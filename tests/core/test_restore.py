@@ -1,8 +1,9 @@
 """A home that is put back from a backup, the way the manual says."""
 
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
+import psutil
 import pytest
 
 import tenfour
@@ -197,3 +198,13 @@ def test_a_backup_holds_no_saved_environment_and_no_log(run, home, user):
     run("backup", "copy")
     assert [path.name for path in (user / "copy").iterdir()] == ["tenfour.db"]
     assert b"postgres://private" not in (user / "copy/tenfour.db").read_bytes()
+
+
+def test_stop_returns_only_when_the_daemon_has_closed_the_store(run, workers, person, home):
+    """If it closed later, it could delete the log of a backup that had taken the home's place."""
+    run("agent", "add", "sage", "--host", "script")
+    with person._hub.read() as tx:
+        daemon = psutil.Process(daemon_state.pid(tx))
+    person.stop()
+    with suppress(psutil.NoSuchProcess, psutil.AccessDenied):  # It has ended altogether.
+        assert [each.path for each in daemon.open_files() if "tenfour.db" in each.path] == []

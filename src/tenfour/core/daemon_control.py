@@ -1,5 +1,7 @@
 """Starts or stops the daemon, and waits until that has happened."""
 
+import time
+
 from tenfour.config import log_file
 from tenfour.core import daemon_state
 from tenfour.core.caller import Caller
@@ -7,6 +9,7 @@ from tenfour.core.hub import Hub, Interrupt
 from tenfour.errors import TenfourError, TimedOut
 
 TIMEOUT = 60
+POLL_SECONDS = 0.01
 
 
 def ensure_running(caller: Caller) -> None:
@@ -29,10 +32,17 @@ def stop_and_wait(hub: Hub) -> int | None:
     )
     with hub.write(durable=False, optional=True) as tx:
         daemon_state.request_stop(tx)
-        pid = daemon_state.pid(tx)
+        pid, token = daemon_state.pid(tx), daemon_state.process_token(tx)
     if not tx.is_committed:
         daemon_state.request_stop_by_file(hub.store.home)
         hub.store.notifier.notify({daemon_state.TOPIC})
-    if pid and not hub.wait(daemon_state.TOPIC, lambda tx: daemon_state.pid(tx) != pid, TIMEOUT, Interrupt()):
-        raise TimedOut(f"The background process has not ended after {TIMEOUT} s. Its process id is {pid}.")
+    # Signing off is not enough. As SQLite closes it deletes its log by name, and by then that name could
+    # belong to a restored home. Nothing notifies of a closed store, so this polls.
+    give_up = time.monotonic() + TIMEOUT
+    while token and hub.store.liveness.alive(token):
+        if time.monotonic() > give_up:
+            raise TimedOut(
+                f"The background process has not ended after {TIMEOUT} s. Its process id is {pid}."
+            )
+        time.sleep(POLL_SECONDS)
     return pid

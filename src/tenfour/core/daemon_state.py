@@ -23,6 +23,12 @@ def pid(tx: Transaction) -> int | None:
     return found
 
 
+def process_token(tx: Transaction) -> str | None:
+    """Return the process token of the daemon that registered last, unless it has signed off."""
+    found: str | None = tx.value("SELECT life FROM background")
+    return found
+
+
 def is_starting(tx: Transaction) -> bool:
     """Tell whether a daemon was started a moment ago, and has not registered yet."""
     return bool(tx.value("SELECT abs(? - called) <= ? FROM background", tx.now, START_TIMEOUT))

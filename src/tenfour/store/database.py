@@ -122,9 +122,9 @@ class Store:
                     if not self.path.exists():
                         migrate.create(self.path)
             self._file = self.path.stat()
+            opened.callback(self.liveness.close)  # After the database, so a dead token means it is closed.
             opened.callback(self._disconnect)
             self._connect_if_room()
-            opened.callback(self.liveness.close)
             opened.callback(self.notifier.close)
             self._opened = opened.pop_all()
 
