@@ -19,8 +19,9 @@ SLOW_TESTS := crews manual released rpc web
 demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
 	@$(BIN)/tenfour demo
 
+# Many tests wait for other processes, so 2 cores have room for 3 at a time.
 test: lint hosts  ## Every check and every test, real hosts included
-	tests/offline $(BIN)/pytest -n 2 --dist worksteal
+	tests/offline $(BIN)/pytest -n 3 --dist worksteal
 
 quick: SYSTEMS := linux
 quick: lint  ## In about a minute: the checks for Linux, and the quick tests
