@@ -57,14 +57,14 @@ def details(run, result, step="a"):
 def test_feedback_returns_to_the_same_conversation_and_all_is_captured(host, equip, model, run, shop):
     (secret := shop.parent / "private.txt").write_text("not for models")
     model.on("Make the file", say("It is made."))
-    model.on("The check failed", shell(host, "echo made > a; echo shell-ended"))
+    model.on("No file has changed", shell(host, "echo made > a; echo shell-ended"))
     model.on("shell-ended", say("Now it is."))
     goal = f"/help Make the file. See @{secret} and @file:{secret}"
     file = write_flow({"id": "a", "goal": goal, "agent": host.name, "files": ["a"], "check": "test -e a"})
     result = run.json("run", file, **equip(host))
 
     assert (result["output"], on_branch(result["id"], "a")) == ("Now it is.", "made")
-    assert "Make the file" in model.saw("The check failed").text
+    assert "Make the file" in model.saw("No file has changed").text
     assert not any("not for models" in each.text for each in model.requests)
     first, second = details(run, result)["launches"]
     assert first["conversation"]
@@ -168,7 +168,7 @@ def test_a_brief_becomes_a_diamond_of_checked_merged_work_that_can_be_forked(
     model.on("+value = 2  # TODO", say("needs work\nRemove the TODO."))
     model.on("Review this work", say("ship"), always=True)
     model.on("Remove the TODO", writes(hosts.pi, "tax", "value = 2"))
-    model.on("No module named 'money'", writes(hosts.claude, "money", "value = 1"))
+    model.on("No file has changed", writes(hosts.claude, "money", "value = 1"))
     model.on("Write money.py", say("Done, and all tests pass."))
     model.on("Write tax.py", writes(hosts.pi, "tax", "value = 2  # TODO"))
     model.on("Write shipping.py", hang_until_killed)

@@ -24,12 +24,12 @@ BEARER = {"Authorization": f"Bearer {TOKEN}"}
 EMBEDDED = """
 import pathlib
 from tenfour.core.tokens import Grant
-from tenfour.rpc import dispatcher, http_server
-http_server.TIMEOUT_SECONDS, http_server.MAX_CONNECTIONS, dispatcher.CALLS_AT_ONCE = 1, 8, 2
+from tenfour.rpc import token_dispatcher, http_server
+http_server.TIMEOUT_SECONDS, http_server.MAX_CONNECTIONS, token_dispatcher.CALLS_AT_ONCE = 1, 8, 2
 grants = {"a-token-for-tests": Grant(None, is_user=True)}
 methods = {"big": lambda caller, params: "x" * (16 << 20)}
 home = pathlib.Path.home()
-with dispatcher.Dispatcher(home / ".tenfour", home, grants, stored_tokens=False, methods=methods) as made:
+with token_dispatcher.Dispatcher(home / ".tenfour", home, grants, stored_tokens=False, methods=methods) as made:
     print(http_server.url_of(listening := http_server.bind("0")))
     http_server.run(http_server.make_app(made, is_loopback=True), listening, made.disconnect_all)
 """
