@@ -29,8 +29,8 @@ http_server.TIMEOUT_SECONDS, http_server.MAX_CONNECTIONS, token_dispatcher.CALLS
 grants = {"a-token-for-tests": Grant(None, is_user=True)}
 methods = {"big": lambda caller, params: "x" * (16 << 20)}
 home = pathlib.Path.home()
-dispatcher = token_dispatcher.Dispatcher(home / ".tenfour", home, grants, stored_tokens=False, methods=methods)
-with dispatcher as made:
+opened = token_dispatcher.Dispatcher(home / ".tenfour", home, grants, stored_tokens=False, methods=methods)
+with opened as made:
     print(http_server.url_of(listening := http_server.bind("0")))
     http_server.run(http_server.make_app(made, is_loopback=True), listening, made.disconnect_all)
 """
