@@ -205,7 +205,7 @@ def test_send_loads_neither_other_commands_nor_what_is_slow_to_import(run, user)
     script = "import sys; from tenfour.__main__ import main; main(); print(*sys.modules)"
     command = [sys.executable, "-c", script, "send", "bob", "hello"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert "tenfour.api.mail_operations" in loaded
+    assert "tenfour.api.operations.mail_operations" in loaded
     assert not {"tenfour.api.connection", "shutil", "subprocess"} & set(loaded)
     assert not {"tenfour.flows", "tenfour.links", "tenfour.hosts", "logging"} & set(loaded)
     if sys.version_info < (3, 14):  # From then on, argparse itself imports these.

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import tenfour
-from tenfour.api import schedule_operations
+from tenfour.api.operations import schedule_operations
 from tenfour.config import log_file
 from tenfour.core import daemon_state
 from tenfour.core.agents import chats

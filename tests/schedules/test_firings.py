@@ -3,7 +3,7 @@
 import pytest
 
 import tenfour
-from tenfour.api import schedule_operations
+from tenfour.api.operations import schedule_operations
 from tenfour.core import daemon_state
 from tenfour.schedules import firings
 from tests.flows.helpers import echo

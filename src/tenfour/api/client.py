@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast, get_type_hints
 
-from tenfour.api.agent_operations import AgentOperations
-from tenfour.api.channel_operations import ChannelOperations
 from tenfour.api.declare import Operation
-from tenfour.api.file_operations import FileOperations
-from tenfour.api.mail_operations import MailOperations
-from tenfour.api.request_operations import RequestOperations
-from tenfour.api.status_operations import StatusOperations
+from tenfour.api.operations.agent_operations import AgentOperations
+from tenfour.api.operations.channel_operations import ChannelOperations
+from tenfour.api.operations.file_operations import FileOperations
+from tenfour.api.operations.mail_operations import MailOperations
+from tenfour.api.operations.request_operations import RequestOperations
+from tenfour.api.operations.status_operations import StatusOperations
 from tenfour.config.durations import Duration
 from tenfour.core.records import Message
 from tenfour.errors import Unreachable

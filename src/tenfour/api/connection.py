@@ -3,19 +3,19 @@
 import os
 from typing import Self
 
-from tenfour.api.agent_operations import AgentOperations, ChatOperations
-from tenfour.api.channel_operations import ChannelOperations, PairingOperations
-from tenfour.api.crew_operations import CrewOperations
 from tenfour.api.declare import operations_of
-from tenfour.api.file_operations import FileOperations
-from tenfour.api.flow_operations import FlowOperations, ReplayOperations, RunOperations
-from tenfour.api.mail_operations import MailOperations
-from tenfour.api.project_operations import ProjectOperations
-from tenfour.api.request_operations import RequestOperations
+from tenfour.api.operations.agent_operations import AgentOperations, ChatOperations
+from tenfour.api.operations.channel_operations import ChannelOperations, PairingOperations
+from tenfour.api.operations.crew_operations import CrewOperations
+from tenfour.api.operations.file_operations import FileOperations
+from tenfour.api.operations.flow_operations import FlowOperations, ReplayOperations, RunOperations
+from tenfour.api.operations.mail_operations import MailOperations
+from tenfour.api.operations.project_operations import ProjectOperations
+from tenfour.api.operations.request_operations import RequestOperations
+from tenfour.api.operations.schedule_operations import ScheduleOperations
+from tenfour.api.operations.status_operations import StatusOperations
+from tenfour.api.operations.token_operations import TokenOperations
 from tenfour.api.resolve_caller import identify_caller
-from tenfour.api.schedule_operations import ScheduleOperations
-from tenfour.api.status_operations import StatusOperations
-from tenfour.api.token_operations import TokenOperations
 
 
 class Connection(

@@ -6,11 +6,11 @@ Each batch goes in one envelope, a pair of tags. Its size is bounded, and nothin
 import re
 
 from tenfour.config import limits, names
+from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
 from tenfour.core.files import edits
 from tenfour.core.mail import deliveries
-from tenfour.core.operations import messaging
 from tenfour.core.records import Message
 from tenfour.render import result_text
 from tenfour.store.database import Transaction

@@ -9,13 +9,13 @@ from tenfour.api import flow_runner
 from tenfour.api.connection import Connection
 from tenfour.api.declare import REQUIRED, Operation, Parameter, operation, operations_of
 from tenfour.api.envelope import Envelope
-from tenfour.api.mail_operations import NO_MAIL
-from tenfour.api.request_operations import showing_question
+from tenfour.api.operations.mail_operations import NO_MAIL
+from tenfour.api.operations.request_operations import showing_question
 from tenfour.config import durations, limits, names
+from tenfour.core.actions.asking import wait_for_end
 from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
 from tenfour.core.mail import messages
-from tenfour.core.operations.asking import wait_for_end
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Invalid
 from tenfour.render import result_text, text

@@ -7,9 +7,9 @@ import threading
 from typing import Any
 
 from tenfour.api.connection import Connection
-from tenfour.api.crew_operations import CrewOperations
 from tenfour.api.declare import Operation, operations_of
-from tenfour.api.flow_operations import FlowOperations, ReplayOperations, RunOperations
+from tenfour.api.operations.crew_operations import CrewOperations
+from tenfour.api.operations.flow_operations import FlowOperations, ReplayOperations, RunOperations
 from tenfour.cli.terminal import Terminal, print_note
 from tenfour.core.caller import Callbacks
 from tenfour.errors import Refused

@@ -7,10 +7,10 @@ from tenfour.api.connection import Connection
 from tenfour.api.declare import operation
 from tenfour.cli.terminal import Commands, Terminal, hidden_text, print_note
 from tenfour.config import names
+from tenfour.core.actions import messaging
 from tenfour.core.feed import EventKind
 from tenfour.core.hub import RECHECK_SECONDS
 from tenfour.core.mail import wakes
-from tenfour.core.operations import messaging
 from tenfour.core.records import Message
 from tenfour.errors import Invalid, TenfourError
 from tenfour.links import linking

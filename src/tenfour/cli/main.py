@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from tenfour.api.declare import REQUIRED, Operation, operations_of
-from tenfour.api.mail_operations import MailOperations
+from tenfour.api.operations.mail_operations import MailOperations
 from tenfour.cli import argument_parser
 from tenfour.cli.terminal import Terminal, json_file, piped_text, print_note
 from tenfour.config import log_file

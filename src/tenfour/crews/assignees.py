@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 from tenfour.config import durations, limits, names
 from tenfour.core import agent_lifecycle, presence
+from tenfour.core.actions import asking, messaging, reserving
 from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.caller import Caller
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
 from tenfour.core.mail import deliveries, messages, notices
 from tenfour.core.mail.messages import Header
-from tenfour.core.operations import asking, messaging, reserving
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, schemas
 from tenfour.crews import checkout_watch, environments

@@ -18,9 +18,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from tenfour.core.projects import trust
-from tenfour.crews import check_failures, checks, plans, preparation, prompts
-from tenfour.crews.check_failures import PlannedWork
-from tenfour.crews.checks import CheckResult, Command
+from tenfour.crews import checks, plans, preparation, prompts
+from tenfour.crews.checks import CheckResult, Command, PlannedWork
 from tenfour.crews.environments import EnvironmentFailed
 from tenfour.crews.worktrees import RunBranch
 from tenfour.flows.definition.flow_graph import Step
@@ -133,7 +132,7 @@ class CheckRunner:
         with self._shared.lock("before work", context), self._checkout:
             for check in filter(None, [self._project, *wanted]):
                 result = self._result(check, base, kept_in="baseline_checks")
-                if fault := check_failures.environment_fault(result, self._planned()):
+                if fault := checks.environment_fault(result, self._planned()):
                     problem = prompts.cannot_run(result, check.title, fault)
                 elif check is self._project and not result.has_passed:
                     problem = prompts.failed_check(result, check.title, " before any work")
@@ -257,7 +256,7 @@ class CheckRunner:
         if result.has_passed or self._allows_failures:
             return
         diff = self._branch.diff(commit) if self._branch and commit else ""
-        if fault := check_failures.environment_fault(result, self._planned(), diff=diff):
+        if fault := checks.environment_fault(result, self._planned(), diff=diff):
             raise EnvironmentFailed(
                 f"{prompts.cannot_run(result, title, fault)}\nFix that, and retry the task. Its work is kept."
             )

@@ -1,13 +1,22 @@
-"""Runs one check. Only a command that ran and exited 0 passes."""
+"""Runs one check, and tells one that cannot run from one that ran and failed.
+
+Only a command that ran and exited 0 passes, and only one that ran says anything about a worker's code. A
+missing script, module or test file is normal while a task has yet to write it, so the plan is needed to tell
+the two kinds of failure apart.
+"""
 
 import os
+import re
 import subprocess
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from io import BufferedReader
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenfour.config import environment
+from tenfour.core.files import paths, patterns
 from tenfour.crews import environments
 from tenfour.errors import TenfourError
 from tenfour.flows import values
@@ -122,3 +131,116 @@ def _keep_tail(output: BufferedReader, tail: bytearray) -> None:
     with output:
         while data := output.read1():
             tail[:] = (tail + data)[-KEPT_BYTES:]
+
+
+_NOT_EXECUTED = (126, 127)
+_MISSING = (
+    r"(?:line \d+: |\d+: )?['\u2018]?([^\s:'\u2019]+)['\u2019]?: "
+    r"(?:(?:[Cc]ommand )?not found|No such file or directory|Permission denied|cannot execute.*)\r?$"
+)
+_MISSING_IN_SCRIPT = re.compile(rf"{SCRIPT_NAME}: {_MISSING}", re.MULTILINE)
+_MISSING_FURTHER_DOWN = re.compile(rf"^[^\s:]+: {_MISSING}", re.MULTILINE)
+_MISSING_MODULE = re.compile(r"python[\w.]*: No module named (\w+)\r?$", re.MULTILINE)
+_MISSING_IMPORT = re.compile(r"(?:No module named|Cannot find (?:module|package)) '(@?\w[\w/-]*)")
+_MISSING_NPM_SCRIPT = re.compile(r'^npm \S+ Missing script: "([^"]+)"', re.MULTILINE)
+_SYNTAX_ERROR = re.compile(rf"^{SCRIPT_NAME}: .*(?:syntax error|unexpected EOF)", re.MULTILINE)
+_PYTHON_TOOLS = ("pytest", "mypy", "pyright", "ruff", "flake8", "pylint", "black", "coverage", "tox", "nox")
+_INSTALLED_FOLDERS = {".venv", "venv", "node_modules"}
+_MANIFESTS = ("package.json", "pyproject.toml", "requirements*.txt")
+
+
+class PlannedWork(NamedTuple):
+    """What a run's tasks are to write."""
+
+    root: str
+    """The top of the user's checkout."""
+    files: list[str]
+    text: str
+    """The goals and the run's input."""
+
+    def includes(self, name: str) -> bool:
+        """Say whether a task may be meant to create the file or module of this name."""
+        if _mentions(" ".join([self.text, *self.files]), os.path.basename(name)):
+            return True
+        wanted = paths.entry_pattern(os.path.normpath(os.path.join(self.root, name)))
+        owned = (paths.parse(self.root, each).pattern for each in self.files)
+        return "/" in name and any(patterns.overlap(each, wanted) for each in owned)
+
+
+def environment_fault(result: CheckResult, planned: PlannedWork, *, diff: str | None = None) -> str | None:
+    """Say why a check could not run, if no worker is to blame.
+
+    `diff` is the work that it judged, and None before any work.
+    """
+    if result.has_passed:
+        return None
+    if result.code is None and result.has_started:  # After the work, it may be the work that hangs.
+        return "it did not end within crew.check_timeout" if diff is None else None
+    if _SYNTAX_ERROR.search(result.output):
+        return "it is not a valid shell script"
+    if result.code == BROKEN_PIPE and isinstance(result.command, str):
+        return "a reader such as `head` or `grep -q` cut off a pipe. Put that pipeline on a line of its own"
+    if "No space left on device" in result.output and not _mentions(diff or "", "space left"):
+        return "the disk is full"
+    if diff is None and (script := _missing_npm_script(result, planned)):
+        return f"package.json has no script named {script}, and no task owns that file"
+    name = _missing_program(result, planned, diff) or _missing_package(result, planned, diff)
+    return f"{name} is not installed, or cannot be started" if name else None
+
+
+def _missing_npm_script(result: CheckResult, planned: PlannedWork) -> str | None:
+    """Find a script that the check asks of the top package.json, and that no task is to add."""
+    found = _MISSING_NPM_SCRIPT.search(result.output)
+    if not found or planned.includes("./package.json"):
+        return None
+    words = result.command.split() if isinstance(result.command, str) else result.command
+    return found[1] if words in (["npm", found[1]], ["npm", "run", found[1]]) else None
+
+
+def _missing_program(result: CheckResult, planned: PlannedWork, diff: str | None) -> str | None:
+    if not result.has_started:
+        name = str(result.command[0]) if isinstance(result.command, list) else "sh"
+    elif found := _MISSING_IN_SCRIPT.search(result.output):
+        name = found[1]
+        if result.code not in _NOT_EXECUTED and not found[0].rstrip().endswith("not found"):
+            return None  # It is a file in a redirection.
+    elif result.code in _NOT_EXECUTED or "] Error 127" in result.output:  # The second is from make.
+        found = _MISSING_FURTHER_DOWN.search(result.output)
+        if not found or _mentions(diff or "", os.path.basename(found[1])):
+            return None
+        name = found[1]
+    else:
+        return None
+    is_in_project = "/" in name and not os.path.isabs(name) and not _INSTALLED_FOLDERS & set(name.split("/"))
+    if is_in_project and (diff is not None or planned.includes(name)):
+        return None
+    return name
+
+
+def _missing_package(result: CheckResult, planned: PlannedWork, diff: str | None) -> str | None:
+    """Find what `python -m` could not run, or a dependency that the project declares and nobody installed."""
+    if found := _MISSING_MODULE.search(result.output):
+        name = found[1]
+        is_own = planned.includes(name) or _mentions(diff or "", name)
+        return name if name in _PYTHON_TOOLS or not is_own else None
+    for name in _MISSING_IMPORT.findall(result.output):
+        if _is_declared(planned.root, name) and not _mentions(" ".join(planned.files), name):
+            return str(name)
+    return None
+
+
+def _is_declared(root: str, name: str) -> bool:
+    """Say whether the project asks for a version of this package, or lists it in a requirements file."""
+    package = re.escape(name)
+    in_json = rf'"{package}"\s*:\s*"[~^>]?=?\d'
+    in_python = rf"""(?:^|["']){package}(?:\[[^]]*])?\s*(?:[=~>]=|[<>]|\r?$)"""
+    for file in (each for pattern in _MANIFESTS for each in Path(root).glob(pattern)):
+        with suppress(OSError):
+            text = file.read_text(encoding="utf-8-sig", errors="replace")
+            if re.search(f"{in_json}|{in_python}", text, re.MULTILINE | re.IGNORECASE):
+                return True
+    return False
+
+
+def _mentions(text: str, name: str) -> bool:
+    return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text))

@@ -7,7 +7,7 @@ from tenfour.core.agents import identity
 from tenfour.core.hub import Hub
 from tenfour.core.records import to_datetime
 from tenfour.core.requests import lifecycle
-from tenfour.crews import checkout_watch, plan_files, plans, pull_requests, worktrees
+from tenfour.crews import checkout_watch, plans, pull_requests, worktrees
 from tenfour.errors import NotFound
 from tenfour.flows.results import RunSummary
 from tenfour.flows.runs import budget, run_store
@@ -65,7 +65,7 @@ def latest_run(hub: Hub, folder: str) -> str:
 
     Planning that has ended counts only if there is no other run, so a new plan does not hide a crew.
     """
-    project_of = cache(lambda each: plan_files.project_of(hub.store, each))
+    project_of = cache(lambda each: plans.project_of(hub.store, each))
     with hub.read() as tx:
         runs = run_store.with_goals(tx)
     runs.sort(key=lambda run: run.flow.startswith(f"{plans.PLANNING}@") and not run.is_driven)

@@ -15,15 +15,7 @@ from tenfour.core.files.paths import FileTarget
 from tenfour.core.mail import deliveries
 from tenfour.core.projects import checkouts
 from tenfour.git import checkout
-from tenfour.guards import (
-    authors,
-    destructive_git,
-    git_changes,
-    observer,
-    ownership,
-    predictions,
-    worker_isolation,
-)
+from tenfour.guards import authors, destructive_git, git_changes, observer, ownership, predictions
 from tenfour.guards.effects import Effect, FileWrite, GitEffect
 from tenfour.guards.watched_files import change_time, file_clock, stamp_of
 from tenfour.store.database import Transaction
@@ -71,7 +63,7 @@ def before(
     # These may run git or walk folders, so they come before the lock is taken.
     checkouts.repositories(caller.hub.store, commits_in)
     reason = (
-        worker_isolation.reason_to_block(caller, effects)
+        predictions.reason_to_block_worker(caller, effects)
         or predictions.reason_to_block(caller, effects)
         or unseen_work()
     )

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple, cast
 
 from tenfour.api.connection import Connection
-from tenfour.api.mail_operations import NO_MAIL
+from tenfour.api.operations.mail_operations import NO_MAIL
 from tenfour.core.states import Policy
 from tenfour.errors import Invalid, Refused
 from tenfour.render import result_text

@@ -408,13 +408,13 @@ def _crew_result(operation: str, arguments: Mapping[str, Any], result: Any) -> s
 
 
 def _schedule_result(operation: str, result: Any) -> str:
-    from tenfour.render import schedule_text
+    from tenfour.render import flow_text
 
     match operation:
         case "schedule_list":
-            return schedule_text.format_schedules(result)
+            return flow_text.format_schedules(result)
         case "schedule_run":
             return f"Firing {result.name} now. `tenfour schedule show {result.name}` has the outcome."
         case "schedule_remove":
             return f"Removed the schedule {result.name}."
-    return schedule_text.format_schedule(result)
+    return flow_text.format_schedule(result)

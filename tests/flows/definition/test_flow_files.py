@@ -181,5 +181,5 @@ def test_other_commands_import_nothing_that_flows_need(run):
     }
     loaded = set(run.script(script).stdout.read().split())
     heavy.add(tenfour.Run.__module__)
-    assert "tenfour.api.flow_operations" in loaded
+    assert "tenfour.api.operations.flow_operations" in loaded
     assert not heavy & loaded

@@ -2,8 +2,8 @@
 
 import threading
 
+from tenfour.core.actions import messaging
 from tenfour.core.mail import wakes
-from tenfour.core.operations import messaging
 from tests.rig.waiting import eventually
 
 

@@ -3,10 +3,10 @@
 from typing import TypedDict
 
 from tenfour.config import names
+from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Interrupt
-from tenfour.core.operations import messaging
 from tenfour.core.records import why_undeliverable
 from tenfour.errors import TenfourError
 from tenfour.flows.step_registry import step

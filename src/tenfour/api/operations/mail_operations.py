@@ -3,9 +3,9 @@
 from tenfour.api.declare import Operations, operation
 from tenfour.config import limits
 from tenfour.config.durations import Duration
+from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses
 from tenfour.core.mail import deliveries, messages
-from tenfour.core.operations import messaging
 from tenfour.core.records import Message, Request, Sent
 
 NO_MAIL = "No new mail."

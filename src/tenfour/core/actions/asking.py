@@ -5,10 +5,10 @@ from typing import Any
 from tenfour.config import durations
 from tenfour.config.durations import Duration
 from tenfour.core import daemon_state, maintenance
+from tenfour.core.actions import blocking, messaging
 from tenfour.core.agents import machines, sessions
 from tenfour.core.caller import Caller
 from tenfour.core.mail import deliveries, messages, wakes
-from tenfour.core.operations import blocking, messaging
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, request_owners, schemas, wait_graph
 from tenfour.core.states import REQUESTS

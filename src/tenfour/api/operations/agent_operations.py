@@ -1,8 +1,8 @@
 """Operations on agents, and on the gateway chats that can become agents."""
 
 from tenfour.api.declare import Operations, operation
+from tenfour.core.actions import profiles
 from tenfour.core.agents import chats
-from tenfour.core.operations import profiles
 from tenfour.core.records import Agent, Chat
 from tenfour.core.states import Policy
 

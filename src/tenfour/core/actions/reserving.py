@@ -4,11 +4,11 @@ from time import monotonic
 
 from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
+from tenfour.core.actions import blocking
 from tenfour.core.agents import sessions
 from tenfour.core.caller import Caller
 from tenfour.core.files import edits, reservations
 from tenfour.core.files.paths import FileTarget, of_file, parse
-from tenfour.core.operations import blocking
 from tenfour.core.projects import checkouts
 from tenfour.core.records import Reservation
 from tenfour.core.requests import wait_graph

@@ -6,10 +6,10 @@ from typing import Any
 
 from tenfour.api.declare import Operations, operation
 from tenfour.config.durations import Duration
+from tenfour.core.actions import asking, blocking
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
 from tenfour.core.mail import messages
-from tenfour.core.operations import asking, blocking
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Deadlock

@@ -4,12 +4,12 @@ import os
 from functools import partial
 
 from tenfour.api.declare import Operations, Paths, operation
-from tenfour.api.request_operations import showing_question
+from tenfour.api.operations.request_operations import showing_question
 from tenfour.config import limits
 from tenfour.config.durations import Duration
 from tenfour.core import merge_conflicts
+from tenfour.core.actions import reserving
 from tenfour.core.files import reservations
-from tenfour.core.operations import reserving
 from tenfour.core.records import MergeConflict, Overwrite, Reservation
 from tenfour.render import text
 

@@ -36,7 +36,7 @@ class CrewOperations(WithFlows):
         planner: Who plans. The default is the first worker.
         reviewer: Who reviews each task. The default is the last worker, in a conversation of its own.
         """
-        from tenfour.crews import assignees, plan_files, plans
+        from tenfour.crews import assignees, plans
         from tenfour.crews.crew_status import CrewPlan
         from tenfour.workers import launching
 
@@ -60,7 +60,7 @@ class CrewOperations(WithFlows):
                 f"Look closer with `tenfour replay inspect {run.id} --verbose`, then plan again."
             )
         plan = plans.as_flow(run.output, text, workers, reviewer or workers[-1], str(self._path()))
-        target = target or plan_files.new_file(self._hub.store, self._caller.folder, plan["name"])
+        target = target or plans.new_file(self._hub.store, self._caller.folder, plan["name"])
         target.write_text(plans.as_yaml(plan), encoding="utf-8")
         return CrewPlan(str(target), self._format_plan(self._load_flow(target)))
 
@@ -114,11 +114,11 @@ class CrewOperations(WithFlows):
         detach: Leave it to the background process.
         pr: Once all tasks are done, push the branch and open a pull request with `gh`.
         """
-        from tenfour.crews import plan_files, pull_requests
+        from tenfour.crews import plans, pull_requests
         from tenfour.render import crew_text, text
 
         self._caller.require_user("Approving a plan")
-        flow = self._load_flow(plan or plan_files.latest(self._hub.store, self._caller.folder))
+        flow = self._load_flow(plan or plans.latest(self._hub.store, self._caller.folder))
         amounts = self._budget(budget)
         self._require_approval(flow, approve, text.sanitize(f"The plan is in {flow.document.name}."))
         head = pull_requests.destination(self._caller, flow) if pr else None
@@ -166,7 +166,7 @@ class CrewOperations(WithFlows):
         run: The run's id. The default is this project's latest.
         approve: The code that was shown beside the edited plan. On a terminal you are asked instead.
         """
-        from tenfour.crews import plan_files
+        from tenfour.crews import plans
         from tenfour.flows.runner import find_undecided_step
         from tenfour.render import crew_text
 
@@ -182,7 +182,7 @@ class CrewOperations(WithFlows):
                     f"{edited.document.name} no longer has the task {paths[0]}. Put it back, or skip it."
                 )
             paths = kept
-            edits = plan_files.describe_edits(record, edited)
+            edits = plans.describe_edits(record, edited)
             self._require_approval(edited, approve, crew_text.format_edits(edited.document.name, edits))
         with self._runner() as runner:
             # The control room's own variables may be another project's, so the run keeps those it has.

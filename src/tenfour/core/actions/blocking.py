@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from tenfour.core import presence
+from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses
 from tenfour.core.caller import Caller
 from tenfour.core.mail import deliveries, messages
-from tenfour.core.operations import messaging
 from tenfour.core.records import Message
 from tenfour.core.requests import wait_graph
 from tenfour.errors import Deadlock
