@@ -3,6 +3,9 @@
 An agent has seen a peer's edit once it has read the file since, or has been shown all the file's uncommitted
 changes. Until then, each call that would replace the whole file is stopped. A call that changes only a part
 of it, or that removes or moves a folder, is stopped once.
+
+A model writes all the calls of one reply before it gets any result. So what a call shows counts only from the
+next reply on.
 """
 
 import difflib
@@ -46,6 +49,9 @@ class _Knowledge:
     is_told: bool = False
     is_shown: bool = False
     is_read: bool = False
+    will_be_shown: bool = False
+    will_be_read: bool = False
+    """These two say what the results of the current reply's calls hold. The model has yet to get those."""
     lines_read: set[int] = field(default_factory=set)
     stopped_calls: set[int] = field(default_factory=set)
     """These are the hashes of the calls that were made without knowing of it."""
@@ -61,7 +67,16 @@ class SeenWork:
     def __init__(self) -> None:
         self._known: dict[FileEdit, _Knowledge] = defaultdict(_Knowledge)
         self._reading: dict[str, tuple[FileRead, list[FileEdit]]] = {}
+        self._reply = ""
         self._lock = threading.Lock()  # A host may run several tools at once.
+
+    def note_reply(self, reply: str) -> None:
+        """Note which reply of the model a call is from. If that is unknown, it counts as a new one."""
+        with self._lock:
+            if not reply or reply != self._reply:
+                for known in self._known.values():
+                    known.is_shown, known.is_read = known.will_be_shown, known.will_be_read
+            self._reply = reply
 
     def forget(self) -> None:
         with self._lock:
@@ -83,7 +98,7 @@ class SeenWork:
             for edit in made:
                 known = self._known[edit]
                 known.lines_read.update(read.lines_shown(lines))
-                known.is_read = len(known.lines_read) >= len(lines)
+                known.will_be_read = len(known.lines_read) >= len(lines)
 
     def reason_to_stop(
         self, caller: Caller, effects: list[Effect], call: int | None, *, is_shell: bool
@@ -135,7 +150,7 @@ class SeenWork:
                 room -= len(difference)
                 shown.add(edit.path)
             if edit.path in shown:
-                known.is_shown = True
+                known.will_be_shown = True
             elif edit in replaced and os.path.isfile(edit.path):
                 lines.append(_how_to_read(known))
             parts.append("\n".join(lines))
@@ -194,6 +209,8 @@ def _heading(caller: Caller, edit: FileEdit) -> str:
 
 
 def _how_to_read(known: _Knowledge) -> str:
+    if known.will_be_read:
+        return "You made this call before you had the result of your read. Look at that result first."
     first_unread = min(set(range(1, len(known.lines_read) + 2)) - known.lines_read)
     return (
         f"This call stays blocked until you have read the file. Read it from line {first_unread} on, "
