@@ -26,9 +26,9 @@ from tenfour.api.connection import OPERATIONS
 from tenfour.api.tools import TOOLS
 from tenfour.cli import argument_parser, main
 from tenfour.cli.command_table import COMMANDS
-from tenfour.config import settings
+from tenfour.config import secrets, settings
 from tenfour.daemon import system_unit
-from tenfour.flows import secrets, step_registry
+from tenfour.flows import step_registry
 from tenfour.flows.definition import flow_graph
 from tenfour.flows.runs import run_record
 from tenfour.flows.steps import step_functions

@@ -158,7 +158,7 @@ class SecretCommands(Commands):
 
         name: Such as OPENAI_API_KEY.
         """
-        from tenfour.flows import secrets
+        from tenfour.config import secrets
 
         secrets.stored_names()  # This fails with no keyring, before the user types anything.
         secrets.store(name, hidden_text("Value"))
@@ -167,7 +167,7 @@ class SecretCommands(Commands):
     @operation("local")
     def secrets_list(self) -> None:
         """List the names of the secrets in the system keyring."""
-        from tenfour.flows import secrets
+        from tenfour.config import secrets
 
         stored = secrets.stored_names()
         self._terminal.print(
@@ -180,7 +180,7 @@ class SecretCommands(Commands):
 
         name: Its name.
         """
-        from tenfour.flows import secrets
+        from tenfour.config import secrets
 
         secrets.delete(name)
         self._terminal.print({"name": name}, f"Deleted {name}.")

@@ -14,6 +14,7 @@ from typing import Any
 
 from tenfour.api.envelope import CAUTION, Envelope, escape_tags
 from tenfour.config import host_facts, limits
+from tenfour.config.secrets import Secrets
 from tenfour.config.settings import Settings
 from tenfour.core import agent_lifecycle, saved_environments
 from tenfour.core.agents import addresses, identity, residents, sessions
@@ -28,7 +29,6 @@ from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.daemon import child_process
 from tenfour.errors import Invalid, NotFound, Refused, TenfourError
 from tenfour.flows.definition import documents
-from tenfour.flows.secrets import Secrets
 from tenfour.flows.values import JsonSchema
 from tenfour.hosts.waker import Waker
 from tenfour.render.result_text import format_message

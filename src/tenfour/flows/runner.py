@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tenfour.config.secrets import Secrets
 from tenfour.core import saved_environments
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Conflict, Invalid, StoreError, TimedOut
@@ -26,7 +27,6 @@ from tenfour.flows.runs.masking import MaskedValue
 from tenfour.flows.runs.run_record import ACTIVE_STATES, RUN, RunEntry, RunRecord, is_within
 from tenfour.flows.runs.run_store import RunWriter
 from tenfour.flows.runs.scope import RunScope
-from tenfour.flows.secrets import Secrets
 from tenfour.flows.steps import step_functions
 from tenfour.flows.steps.step_context import RunEnvironment, kill_leftovers, marker_of
 from tenfour.flows.steps.step_functions import StepFunction

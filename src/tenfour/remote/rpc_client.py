@@ -20,13 +20,13 @@ from urllib.parse import unquote, urlsplit
 
 from tenfour import errors
 from tenfour.config import home, limits, names
+from tenfour.config.secrets import Secrets
 from tenfour.config.settings import Settings
 from tenfour.core import tokens
 from tenfour.core.caller import Caller
 from tenfour.errors import Busy, Invalid, NotFound, TenfourError, TooLarge, Unreachable
 from tenfour.flows.results import FailOn, Hello, Run, RunEvent, RunEvents, check_outcome
 from tenfour.flows.runs.run_record import RUN
-from tenfour.flows.secrets import Secrets
 from tenfour.links import urls
 from tenfour.links.nats import broker
 from tenfour.structs import from_json

@@ -7,12 +7,12 @@ from time import monotonic
 from typing import Any
 
 from tenfour.config import names
+from tenfour.config.secrets import Secrets
 from tenfour.config.settings import Settings
 from tenfour.errors import Busy, Invalid, Refused, StoreError, TenfourError, Unreachable
 from tenfour.flows.definition.documents import Document
 from tenfour.flows.engine import remote_steps
 from tenfour.flows.extension_point import FlowExtension, NoWorker
-from tenfour.flows.secrets import Secrets
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.links import urls
 from tenfour.links.nats import broker

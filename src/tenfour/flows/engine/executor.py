@@ -18,6 +18,7 @@ from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tenfour.config.secrets import Secrets
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.flows import values
 from tenfour.flows.definition.flow_graph import Flow, Step
@@ -39,7 +40,6 @@ from tenfour.flows.runs.run_record import (
 )
 from tenfour.flows.runs.run_store import RunWriter
 from tenfour.flows.runs.scope import NO_ITEM, RunScope, StepArguments, fan_out_items
-from tenfour.flows.secrets import Secrets
 from tenfour.flows.steps.step_context import RunEnvironment, StepContext, marker_of
 from tenfour.flows.steps.step_functions import StepFunction, describe_error
 from tenfour.system import process_tree

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from tenfour import structs
+from tenfour.config.secrets import Secrets
 from tenfour.errors import Invalid, NotFound, Refused
 from tenfour.flows import values
 from tenfour.flows.definition import flow_graph
@@ -11,7 +12,6 @@ from tenfour.flows.definition.flow_graph import Flow, Step
 from tenfour.flows.replay import exports, verification
 from tenfour.flows.runs import masking
 from tenfour.flows.runs.run_record import UNVERIFIABLE, RunEntry, RunRecord, is_within
-from tenfour.flows.secrets import Secrets
 
 
 class ForkPlan(NamedTuple):

@@ -18,10 +18,10 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
 
+from tenfour.config.secrets import NUMBER, Secrets, mask_for
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import values
 from tenfour.flows.runs.run_record import RunRecord
-from tenfour.flows.secrets import NUMBER, Secrets, mask_for
 
 _MASK = re.compile(r"\[secret ([^\s\[\]]+)]")
 

@@ -10,16 +10,16 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tenfour.config import limits
+from tenfour.config import limits, secrets
+from tenfour.config.secrets import Secrets
 from tenfour.errors import Invalid
-from tenfour.flows import secrets, values
+from tenfour.flows import values
 from tenfour.flows.definition import templates
 from tenfour.flows.definition.flow_graph import GOAL_KEYS, Flow, Step
 from tenfour.flows.definition.templates import Reference
 from tenfour.flows.runs import masking
 from tenfour.flows.runs.masking import MaskedValue, MissingSecret
 from tenfour.flows.runs.run_record import FlowFailure, StepHistory, failing_as
-from tenfour.flows.secrets import Secrets
 from tenfour.flows.values import JsonSchema
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tenfour.config.secrets import Secrets
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.errors import TenfourError
 from tenfour.flows.runs.budget import Budget
 from tenfour.flows.runs.run_record import RunEntry, RunRecord
-from tenfour.flows.secrets import Secrets
 from tenfour.system import process_tree
 
 

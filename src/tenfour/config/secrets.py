@@ -1,4 +1,4 @@
-"""Secrets come from the environment or the system keyring, and are masked in all that a run keeps."""
+"""Secrets come from the environment or the system keyring, and are masked in runs and in activity."""
 
 import hashlib
 import json
