@@ -5,6 +5,7 @@ from functools import cache
 from tenfour.core import daemon_state, presence
 from tenfour.core.agents import identity
 from tenfour.core.hub import Hub
+from tenfour.core.projects import project_lookup
 from tenfour.core.records import to_datetime
 from tenfour.core.requests import lifecycle
 from tenfour.crews import checkout_watch, plans, pull_requests, worktrees
@@ -65,7 +66,7 @@ def latest_run(hub: Hub, folder: str) -> str:
 
     Planning that has ended counts only if there is no other run, so a new plan does not hide a crew.
     """
-    project_of = cache(lambda each: plans.project_of(hub.store, each))
+    project_of = cache(lambda each: project_lookup.of_folder(hub.store, each).id)
     with hub.read() as tx:
         runs = run_store.with_goals(tx)
     runs.sort(key=lambda run: run.flow.startswith(f"{plans.PLANNING}@") and not run.is_driven)

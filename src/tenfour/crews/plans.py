@@ -7,7 +7,6 @@ Each project has a folder of numbered plans under the home, so planning leaves t
 never replaces a plan that a run may still need.
 """
 
-import hashlib
 import io
 import os
 import sys
@@ -20,7 +19,7 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 
 from tenfour.config import home as homes
 from tenfour.core.files import paths, patterns
-from tenfour.core.projects import checkouts
+from tenfour.core.projects import project_lookup
 from tenfour.crews import prompts
 from tenfour.errors import Invalid, NotFound
 from tenfour.flows.definition import documents, flow_graph
@@ -219,15 +218,8 @@ def check_plan() -> int:
 HAND_WRITTEN = "crew.yaml"
 
 
-def project_of(store: Store, folder: str) -> str:
-    """Return an id that a repository's worktrees and clones share. Any other folder is a project itself."""
-    root = checkout.root(folder)
-    return checkouts.repositories(store, [root]).get(root, root)
-
-
 def _folder(store: Store, folder: str) -> Path:
-    project = project_of(store, folder).encode(errors="replace")
-    return store.home / "plans" / hashlib.sha256(project).hexdigest()[:8]
+    return store.home / "plans" / project_lookup.of_folder(store, folder).id
 
 
 def _numbered(plans: Path) -> dict[int, Path]:

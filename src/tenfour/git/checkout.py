@@ -14,6 +14,7 @@ from tenfour.system.filesystem import forward_slashes
 # These are compiled on first use, since every command imports this module.
 _COMMIT = r"(?m)^\w+ (\w{7})\w* ([^<\n]*) <.*\tcommit(?: \([\w-]+\))?: (.*)$"
 _COMMIT_MESSAGE = r"commit(?: \([\w-]+\))?: (.*)"
+SOURCE_NOTE = ".git/tenfour-source"
 _LOG_BYTES = 1 << 16
 _LOG_ENTRIES = 400  # About as many as fit in those bytes.
 
@@ -31,6 +32,14 @@ def root(folder: str) -> str:
             return folder
         top = parent
     return top
+
+
+def source_root(folder: str) -> str | None:
+    """Return the checkout that a folder is a clone of, if `shared_clones` made it."""
+    try:
+        return os.fsdecode(Path(folder, SOURCE_NOTE).read_bytes()).removesuffix("\n")
+    except OSError:
+        return None
 
 
 def _own_file(top: str, name: str) -> Path:

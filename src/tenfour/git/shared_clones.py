@@ -13,9 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tenfour.git import git_cli
+from tenfour.git import checkout, git_cli
 
-_SOURCE_NOTE = ".git/tenfour-source"
 _ALTERNATES = ".git/objects/info/alternates"
 _SPARSE_PATTERNS = "info/sparse-checkout"
 
@@ -55,7 +54,7 @@ def create(folder: str, source: CloneSource, *, commit: str, refs: Mapping[str, 
     for name in ("objects/info", "refs/heads", "refs/tags", "info"):
         (git / name).mkdir(parents=True, exist_ok=True)
     _write(Path(folder, _ALTERNATES), [(source.shared / "objects").as_posix()])
-    _write(Path(folder, _SOURCE_NOTE), [source.root])
+    _write(Path(folder, checkout.SOURCE_NOTE), [source.root])
     _write(git / "packed-refs", (f"{target} {name}" for name, target in refs.items()))
     _write(git / "config", _config(source, is_sha256=len(commit) == 64))
     for name in ("shallow", "info/attributes", "info/exclude"):
@@ -104,10 +103,7 @@ def literal_pattern(path: str) -> str:
 
 def source_root(folder: str) -> str | None:
     """Return the checkout that a folder is a clone of, if it is such a clone."""
-    try:
-        return os.fsdecode(Path(folder, _SOURCE_NOTE).read_bytes()).removesuffix("\n")
-    except OSError:
-        return None
+    return checkout.source_root(folder)
 
 
 def detach_head(folder: str, commit: str) -> None:
