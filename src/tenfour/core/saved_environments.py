@@ -1,4 +1,4 @@
-"""The environment that each run, schedule and resident was created in, kept for as long as the work is.
+"""The environment that each run, schedule, resident and spawn was created in, kept while the work is.
 
 The variables are in an encrypted file under the home, and its key is in the work's row of the store. So a
 backup, which copies only the store, holds no variables, and a search through the home's files finds no
@@ -25,7 +25,7 @@ COMPARED = 8  # The latest saves, with which a new one may share its file.
 class EnvironmentOwner(NamedTuple):
     """The piece of background work that an environment is kept for."""
 
-    kind: Literal["run", "schedule", "resident"]
+    kind: Literal["run", "schedule", "resident", "spawn"]
     id: str | int
 
 

@@ -11,15 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from tenfour.config import names
-from tenfour.core.agents import identity
 from tenfour.core.projects import trust
 from tenfour.crews import check_runner, kept_files, pull_requests, worktrees
 from tenfour.crews.tasks import TaskRunner, TaskSpec
 from tenfour.crews.worktrees import RunBranch
-from tenfour.errors import Refused
 from tenfour.flows import values
 from tenfour.flows.definition.flow_graph import Flow
 from tenfour.flows.extension_point import FlowExtension
+from tenfour.flows.runs import budget
 from tenfour.flows.runs.run_record import RunEntry, RunRecord
 from tenfour.flows.steps import step_context
 from tenfour.flows.steps.step_context import RunEnvironment, StepContext
@@ -113,11 +112,7 @@ class CrewExtension(FlowExtension):
         if not any(step.uses == "goal" for step in flow.all_steps()):
             return {}
         with environment.hub.read() as tx:
-            depth = identity.launch_depth(tx, environment.agent_id)
-        if depth >= environment.hub.settings["crew.depth"]:
-            raise Refused(
-                "Workers are nested as deep as the setting crew.depth allows. Do the work yourself."
-            )
+            depth = budget.require_depth(tx, environment.hub.settings, environment.agent_id)
         return {"depth": depth, "by_tool": self._is_by_tool or depth > 0}
 
     @contextmanager

@@ -1,7 +1,10 @@
 """What a run may spend, and has spent. Once a budget is spent no step starts, but none is interrupted."""
 
 from tenfour.config import durations
+from tenfour.config.settings import Settings
+from tenfour.core.agents import identity, spawns
 from tenfour.core.hub import Hub
+from tenfour.errors import Refused
 from tenfour.flows.definition import flow_graph
 from tenfour.flows.runs.run_record import RUN, FlowFailure, RunRecord
 from tenfour.store.database import Transaction
@@ -36,6 +39,24 @@ def recent_tool_launches(tx: Transaction) -> int:
     """Return how many workers were launched in the last hour by runs that tools started."""
     query = "SELECT count(*) FROM spending WHERE by_tool AND launches AND time > ?"
     return int(tx.value(query, tx.now - TOOL_WINDOW))
+
+
+def require_tool_allowance(tx: Transaction, settings: Settings) -> None:
+    """Refuse a launch that the user did not ask for, once such launches have used up their hourly limit."""
+    limit = settings["crew.tool_launches"]
+    if recent_tool_launches(tx) + spawns.count_by_agents(tx, since=tx.now - TOOL_WINDOW) >= limit:
+        raise Refused(
+            f"Tools have launched {limit} workers within the hour, which is the limit. Do the work "
+            "yourself, or ask the user to raise the setting crew.tool_launches."
+        )
+
+
+def require_depth(tx: Transaction, settings: Settings, agent_id: str) -> int:
+    """Return the number of launches between an agent and the user. Refuse one that may launch no other."""
+    depth = identity.launch_depth(tx, agent_id)
+    if depth >= settings["crew.depth"]:
+        raise Refused("Workers are nested as deep as the setting crew.depth allows. Do the work yourself.")
+    return depth
 
 
 def carry_over(tx: Transaction, record: RunRecord) -> None:

@@ -10,7 +10,7 @@ from tenfour.config import environment, limits
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows import values
 from tenfour.flows.step_registry import step
-from tenfour.flows.steps.step_context import StepContext
+from tenfour.flows.steps.step_context import CommandContext, StepContext
 from tenfour.structs import as_text
 from tenfour.system import process_tree, programs
 
@@ -30,18 +30,14 @@ def command_line(given: list[Any] | str) -> list[str]:
 
 def start_command(
     command: list[str],
-    context: StepContext,
+    context: CommandContext,
     stdin: IO[bytes],
     variables: dict[str, str],
     cwd: str,
     stderr: int,
 ) -> subprocess.Popen[bytes]:
     """Start a command, which is killed with all its descendants when the step is stopped."""
-    if not context.folder.is_dir():
-        raise TenfourError(
-            f"The run's folder, {context.folder}, is gone. Put it back or, to go on in another, run "
-            f"`tenfour replay export {context.run_id}` there and fork that file."
-        )
+    context.require_folder()
     context.raise_if_stopped()
     try:
         process = subprocess.Popen(

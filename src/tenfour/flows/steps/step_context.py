@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -36,58 +37,28 @@ def marker_of(run_id: str, path: str) -> str:
     return f"{run_id}:{path}"
 
 
-@dataclass
-class StepContext:
-    """A step whose first parameter has this type is given one, and must end when it is stopped."""
+@dataclass(kw_only=True)
+class CommandContext(ABC):
+    """What it takes to run commands that can be stopped, for a step or for work outside any run."""
 
-    environment: RunEnvironment
     secrets: Secrets
     folder: Path
-    flow: str
-    record: RunRecord
-    path: str
-    budget: Budget
-    mark: Callable[..., None]
-    """Takes a state that the attempt has reached, and what to record with it."""
-    history: list[RunEntry]
-    """The step's entries from before this attempt."""
-    failures: int
-    schema: dict[str, Any] | None
-    """The JSON Schema that its output must fit."""
-    without_worker: Callable[[], AbstractContextManager[None]] = nullcontext
-    """Lets other steps use this one's place among `max_workers`, while it waits for the user."""
-    details: dict[str, Any] = field(default_factory=dict)
-    """These are recorded however the attempt ends."""
-    is_abandoned: bool = False
-    """Whether it was stopped for good. After Ctrl-C it is not, since the run can be resumed."""
     stopped: threading.Event = field(default_factory=threading.Event)
-    cleaning_up: threading.Lock = field(default_factory=threading.Lock)
-    """A step holds this while it has something to clean up, and stopping the step waits for it."""
     _on_stop: list[Callable[[], object]] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
-    def run_id(self) -> str:
-        return self.record.id
+    @abstractmethod
+    def hub(self) -> Hub: ...
 
     @property
-    def hub(self) -> Hub:
-        return self.environment.hub
-
-    def add(self, key: str, detail: Any) -> None:
-        """Add to a list in the details. The list is replaced, since the executor may be copying it."""
-        self.details[key] = [*self.details.get(key, ()), detail]
-
-    @property
+    @abstractmethod
     def marker(self) -> str:
-        return marker_of(self.run_id, self.path)
+        """What all of its processes have in their environment."""
 
-    def key(self, *parts: object) -> str:
-        """Return an idempotency key, under which a resumed attempt finds what it has already sent."""
-        return hashlib.sha256(repr((self.marker, self.failures, *parts)).encode()).hexdigest()
-
-    def setting(self, key: str) -> str:
-        return self.secrets.expand(self.hub.settings[key])
+    def require_folder(self) -> None:
+        if not self.folder.is_dir():
+            raise TenfourError(f"The folder {self.folder} is gone. Put it back, and try again.")
 
     def on_stop(self, action: Callable[[], object]) -> None:
         with self._lock:
@@ -108,6 +79,62 @@ class StepContext:
         """Sleep, but raise as soon as the attempt is stopped."""
         if self.stopped.wait(seconds):
             raise TenfourError("It was stopped.")
+
+
+@dataclass(kw_only=True)
+class StepContext(CommandContext):
+    """A step whose first parameter has this type is given one, and must end when it is stopped."""
+
+    environment: RunEnvironment
+    flow: str
+    record: RunRecord
+    path: str
+    budget: Budget
+    mark: Callable[..., None]
+    """Takes a state that the attempt has reached, and what to record with it."""
+    history: list[RunEntry]
+    """The step's entries from before this attempt."""
+    failures: int
+    schema: dict[str, Any] | None
+    """The JSON Schema that its output must fit."""
+    without_worker: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Lets other steps use this one's place among `max_workers`, while it waits for the user."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """These are recorded however the attempt ends."""
+    is_abandoned: bool = False
+    """Whether it was stopped for good. After Ctrl-C it is not, since the run can be resumed."""
+    cleaning_up: threading.Lock = field(default_factory=threading.Lock)
+    """A step holds this while it has something to clean up, and stopping the step waits for it."""
+
+    @property
+    def run_id(self) -> str:
+        return self.record.id
+
+    @property
+    def hub(self) -> Hub:
+        return self.environment.hub
+
+    def add(self, key: str, detail: Any) -> None:
+        """Add to a list in the details. The list is replaced, since the executor may be copying it."""
+        self.details[key] = [*self.details.get(key, ()), detail]
+
+    @property
+    def marker(self) -> str:
+        return marker_of(self.run_id, self.path)
+
+    def require_folder(self) -> None:
+        if not self.folder.is_dir():
+            raise TenfourError(
+                f"The run's folder, {self.folder}, is gone. Put it back or, to go on in another, run "
+                f"`tenfour replay export {self.run_id}` there and fork that file."
+            )
+
+    def key(self, *parts: object) -> str:
+        """Return an idempotency key, under which a resumed attempt finds what it has already sent."""
+        return hashlib.sha256(repr((self.marker, self.failures, *parts)).encode()).hexdigest()
+
+    def setting(self, key: str) -> str:
+        return self.secrets.expand(self.hub.settings[key])
 
 
 def kill_leftovers(record: RunRecord) -> None:
