@@ -62,6 +62,18 @@ def test_each_table_is_written_by_exactly_one_package(writers, tmp_path, closing
     assert {table: packages for table, packages in owners.items() if len(packages) != 1} == {}
 
 
+def test_the_core_reads_no_table_of_a_layer_above_it(writers, strings_by_file):
+    above = {table for table, files in writers.items() if all(file.parts[0] != "core" for file in files)}
+    assert "admissions" in above
+    read = {
+        (str(file), table)
+        for file, texts in strings_by_file.items()
+        for table in re.findall(r"\b(?:FROM|JOIN)\s+([a-z_]+)", "\n;".join(texts))
+        if file.parts[0] == "core" and table in above
+    }
+    assert read == set()
+
+
 def test_only_merging_two_agents_writes_to_a_table_that_it_does_not_name(writers):
     # It follows each foreign key to `agents`, as SQLite itself does when an agent is deleted.
     assert {package_of(file) for file in writers["{}"]} == {"core/agents"}

@@ -12,7 +12,7 @@ from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Interrupt
 from tenfour.core.mail import channels, outbox
-from tenfour.links import crypto, membership, pairing
+from tenfour.links import crypto, drops, membership, pairing
 from tenfour.links.sync import entries, entry_log
 from tenfour.links.sync.peer_protocol import PeerSync
 from tenfour.links.sync.replica import TICK_SECONDS, Replica
@@ -116,7 +116,7 @@ class Machine:
 
     def drops(self):
         with self.write() as tx:
-            return dict(tx.all("SELECT reason, count FROM drops"))
+            return drops.for_status(tx)
 
     def query(self, sql, *values):
         with self.write() as tx:

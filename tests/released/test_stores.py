@@ -163,5 +163,5 @@ def test_what_a_newer_version_wrote_is_refused_as_newer(folder, person, user):
     (user / "run.json").write_text((folder / "run.json").read_text().replace("run/", "run/99", 1))
     with pytest.raises(tenfour.Invalid, match="newer Tenfour"):
         person.replay_inspect("run.json")
-    with pytest.raises(Dropped, match="newer Tenfour"):
+    with pytest.raises(Dropped, match="newer_version"):
         entries.parse(bytes([entries.VERSION + 1]) + bytes(999))

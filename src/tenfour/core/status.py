@@ -12,7 +12,9 @@ from tenfour.store.database import Transaction
 LATENCY_SAMPLE = 1_000
 
 
-def view(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> Status:
+def view(
+    tx: Transaction, agent_id: str, home: str, *, links: list[LinkStatus], dropped: dict[str, int]
+) -> Status:
     """Describe an agent's work and the home. A token is told only of its own work and its own channels."""
     channels = visibility.channels_in_reach(tx)
     own = Status(
@@ -36,7 +38,7 @@ def view(tx: Transaction, agent_id: str, home: str, links: list[LinkStatus]) -> 
             "messages": _tally(tx, "messages", "kind", usual="message"),
             "receipts": _tally(tx, "deliveries", "state", usual="delivered"),
             "requests": _tally(tx, "requests", "state", usual="completed"),
-            "dropped": dict(tx.all("SELECT reason, count FROM drops ORDER BY reason")),
+            "dropped": dropped,
             "store": {"bytes": retention.stored_bytes(tx)},
         },
         latency_ms=_latencies(tx),

@@ -21,10 +21,10 @@ from tenfour.core import daemon_state
 from tenfour.core.agents import residents
 from tenfour.core.daemon_control import stop_and_wait
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
-from tenfour.core.mail import outbox
 from tenfour.daemon.supervisor import Supervisor
 from tenfour.errors import Invalid, StoreError
 from tenfour.flows.runs import run_store
+from tenfour.links import linking
 from tenfour.render import text
 from tenfour.schedules import timetable
 from tenfour.store.database import Transaction
@@ -94,8 +94,8 @@ SERVICES = {
     "residents": DaemonService(residents.list_all, _serve_residents),
     "runs": DaemonService(lambda tx: run_store.has_queued_actions(tx) or timetable.exists(tx), _serve_runs),
     "schedules": DaemonService(timetable.exists, _serve_schedules),
-    "links": DaemonService(lambda tx: outbox.has_links(tx, brokered=False), _serve_direct_links),
-    "fleets": DaemonService(lambda tx: outbox.has_links(tx, brokered=True), _serve_broker_links),
+    "links": DaemonService(lambda tx: linking.has_links(tx, brokered=False), _serve_direct_links),
+    "fleets": DaemonService(lambda tx: linking.has_links(tx, brokered=True), _serve_broker_links),
 }
 
 

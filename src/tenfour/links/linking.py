@@ -179,6 +179,15 @@ def ticket_for(caller: Caller, link: "Link") -> "Ticket":
         return Ticket(link.name, link.secret, link.owner, relays, peer_state.own_address(tx) or address)
 
 
+def has_links(tx: Transaction, *, brokered: bool) -> bool:
+    """Return whether any link should be up through a broker or, without `brokered`, from peer to peer."""
+    if not outbox.has_links(tx):
+        return False
+    from tenfour.links import membership
+
+    return bool(membership.open_links(tx, brokered=brokered))
+
+
 def statuses(tx: Transaction) -> Iterator[LinkStatus]:
     if outbox.has_links(tx):
         from tenfour.links import membership

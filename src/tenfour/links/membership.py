@@ -59,12 +59,14 @@ class Link(NamedTuple):
         return Address(f"#{self.name}", channel_id=self.channel_id)
 
 
-_SELECT = f"SELECT {', '.join(Link._fields)} FROM links JOIN channels ON id = channel_id"
+_SELECT = f"""SELECT {", ".join(Link._fields)}
+    FROM links JOIN linked_channels USING (channel_id) JOIN channels ON id = channel_id"""
 
 
 def open_links(tx: Transaction, *, brokered: bool | None = None) -> list[Link]:
     """Return the links that a transport must serve. One that has just closed stays a moment, to say so."""
-    return [get(tx, channel_id) for channel_id in outbox.open_links(tx, brokered=brokered)]
+    links = [get(tx, channel_id) for channel_id in outbox.open_links(tx)]
+    return [link for link in links if brokered is None or brokered == (link.broker is not None)]
 
 
 def active_links(tx: Transaction) -> list[Link]:
@@ -106,7 +108,7 @@ def link_channel(
     tx.run(
         """INSERT INTO links (channel_id, secret, root, created, since, owner) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
            ON CONFLICT DO UPDATE
-           SET closed = NULL, since = ?5, first_heard = NULL, broker = NULL, revision = revision + 1""",
+           SET since = ?5, first_heard = NULL, broker = NULL, revision = revision + 1""",
         channel_id,
         crypto.normalize_secret(secret),
         root,
@@ -114,6 +116,8 @@ def link_channel(
         tx.now,
         owner,
     )
+    outbox.mark_linked(tx, channel_id)
+    report_approval(tx, channel_id)
     # Closing the link removed the other machines' agents, so their rosters must be received again.
     tx.run("DELETE FROM streams WHERE channel_id = ? AND incarnation = 0", channel_id)
     feed.record(tx, "channel", None, f"linked {channel.label}")
@@ -126,7 +130,7 @@ def close_if_unused(tx: Transaction, channel_id: str) -> None:
     link = find(tx, channel_id)
     if link is None or channels.members(tx, link.address, here_only=True):
         return
-    tx.run("UPDATE links SET closed = ? WHERE channel_id = ?", tx.now, channel_id)
+    outbox.mark_closed(tx, channel_id)
     outbox.announce(tx, "presence", channel_id)
     for key in machines.in_channel(tx, channel_id):
         remove_agents(tx, link, key)
@@ -156,7 +160,8 @@ def replace_reservations(
 def would_publish(tx: Transaction, name: str, secret: str) -> bool:
     """Return whether the secret would open an existing, unlinked channel to machines that never had it."""
     query = """SELECT 1 FROM channels WHERE name = ? AND NOT EXISTS (
-                   SELECT 1 FROM links WHERE channel_id = id AND (closed IS NULL OR secret = ?)
+                   SELECT 1 FROM links JOIN linked_channels USING (channel_id)
+                   WHERE channel_id = id AND (closed IS NULL OR secret = ?)
                )"""
     return bool(tx.value(query, name, crypto.normalize_secret(secret)))
 
@@ -177,9 +182,15 @@ def is_admitted(tx: Transaction, link: Link, key: str) -> bool:
     return link.owner in (None, key) or bool(tx.value(query, link.channel_id, key))
 
 
+def report_approval(tx: Transaction, channel_id: str) -> None:
+    """Tell the core whether this machine is admitted. Call it when the owner or the members change."""
+    admitted = is_admitted(tx, get(tx, channel_id), crypto.own_identity(tx).key)
+    outbox.set_awaits_approval(tx, channel_id, not admitted)
+
+
 def resume(tx: Transaction, link: Link) -> None:
     """End the pause that a restore began."""
-    tx.run("UPDATE links SET paused = 0 WHERE channel_id = ?", link.channel_id)
+    outbox.set_paused(tx, link.channel_id, False)
     bump_revision(tx, link)
     outbox.announce(tx, "presence", link.channel_id)
 

@@ -174,8 +174,8 @@ def remove_machine(tx: Transaction, link: Link, key: str) -> None:
 
 def abandon_old_secret(tx: Transaction, channel_id: str, root: bytes) -> None:
     """If a closed link is being given another secret, end the requests that wait on its machines."""
-    query = "SELECT 1 FROM links WHERE channel_id = ? AND root != ? AND closed IS NOT NULL"
-    if tx.value(query, channel_id, root):
+    query = "SELECT 1 FROM links WHERE channel_id = ? AND root != ?"
+    if outbox.was_linked(tx, channel_id) and tx.value(query, channel_id, root):
         outbox.abandon(tx, channel_id, "secret_changed")
         for key in tx.column("SELECT machine FROM link_machines WHERE channel_id = ?", channel_id):
             _abandon_requests(tx, membership.get(tx, channel_id), key)
@@ -281,7 +281,9 @@ def machine_view(tx: Transaction, key: str) -> Machine:
 
 def pause_after_restore(tx: Transaction) -> None:
     """Pause the channels from which this machine can revoke another. The rest follow their owner's list."""
-    tx.run("UPDATE links SET paused = 1 WHERE iif(owner IS NULL, created, owner = ?)", machines.own_key(tx))
+    query = "SELECT channel_id FROM links WHERE iif(owner IS NULL, created, owner = ?)"
+    for channel_id in tx.column(query, machines.own_key(tx)):
+        outbox.set_paused(tx, channel_id, True)
     tx.run("DELETE FROM codes")  # Each works once, and may have been used.
 
 

@@ -12,7 +12,7 @@ from tenfour.core.projects import checkouts
 from tenfour.core.records import Event, Message, Status
 from tenfour.core.requests import lifecycle
 from tenfour.errors import Invalid
-from tenfour.links import linking
+from tenfour.links import drops, linking
 from tenfour.structs import Struct
 
 
@@ -27,7 +27,13 @@ class StatusOperations(Operations):
         """Show your open work, linked machines, whether wakes are stopped, and counts and latencies."""
         self._hub.requeue_orphans()
         with self._hub.expire_and_read() as tx:
-            return status.view(tx, self._me, str(self._hub.store.home), list(linking.statuses(tx)))
+            return status.view(
+                tx,
+                self._me,
+                str(self._hub.store.home),
+                links=list(linking.statuses(tx)),
+                dropped=drops.for_status(tx),
+            )
 
     @operation("agent")
     def feed(

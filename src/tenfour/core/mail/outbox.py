@@ -1,6 +1,6 @@
 """The outbox: what has to go to other machines. The core adds to it, and `links` signs and carries it.
 
-This module reads the table `links` to tell which channels span machines. Only `links` writes that table.
+`links` reports here which channels span machines, and the state of each. The core reads none of its tables.
 """
 
 import json
@@ -41,7 +41,7 @@ def announce_members(tx: Transaction, channel_id: str) -> None:
 
 def _insert(tx: Transaction, channel_id: str, kind: OutboxKind, *, seq: int | None, details: object) -> None:
     insert = """INSERT INTO outbox (channel_id, kind, seq, details)
-                SELECT channel_id, ?2, ?3, ?4 FROM links WHERE channel_id = ?1"""
+                SELECT channel_id, ?2, ?3, ?4 FROM linked_channels WHERE channel_id = ?1"""
     if tx.run(insert, channel_id, kind, seq, json.dumps(details)):
         tx.notify(TOPIC)
         if not daemon_state.pid(tx):
@@ -79,7 +79,7 @@ def route(tx: Transaction, sender: Address, to: Address, parent: Header | None) 
         return None
     best = tx.one(
         """SELECT id, name, id IN (SELECT channel_id FROM members WHERE agent_id = ?1) AS is_shared
-           FROM members JOIN links USING (channel_id) JOIN channels ON id = channel_id
+           FROM members JOIN linked_channels USING (channel_id) JOIN channels ON id = channel_id
            WHERE agent_id = ?2 AND closed IS NULL ORDER BY is_shared DESC, id IS ?3 DESC, name""",
         sender.agent_id,
         to.agent_id,
@@ -95,26 +95,23 @@ def route(tx: Transaction, sender: Address, to: Address, parent: Header | None) 
 
 
 def is_linked(tx: Transaction, channel_id: str | None) -> bool:
-    return bool(tx.value("SELECT 1 FROM links WHERE channel_id = ? AND closed IS NULL", channel_id))
+    return bool(tx.value("SELECT 1 FROM linked_channels WHERE channel_id = ? AND closed IS NULL", channel_id))
 
 
 def was_linked(tx: Transaction, channel_id: str | None) -> bool:
-    return bool(tx.value("SELECT 1 FROM links WHERE channel_id = ? AND closed IS NOT NULL", channel_id))
-
-
-def open_links(tx: Transaction, *, brokered: bool | None = None) -> list[str]:
-    """List the ids of the channels whose links should be up: those by a broker, those without, or all."""
-    return tx.column(
-        """SELECT channel_id FROM links WHERE (closed IS NULL OR abs(closed - ?1) < ?2)
-           AND (?3 IS NULL OR ?3 = (broker IS NOT NULL))""",
-        tx.now,
-        LINGER_SECONDS,
-        brokered,
+    return bool(
+        tx.value("SELECT 1 FROM linked_channels WHERE channel_id = ? AND closed IS NOT NULL", channel_id)
     )
 
 
-def has_links(tx: Transaction, *, brokered: bool | None = None) -> bool:
-    return bool(open_links(tx, brokered=brokered))
+def open_links(tx: Transaction) -> list[str]:
+    """List the ids of the channels whose links should be up."""
+    query = "SELECT channel_id FROM linked_channels WHERE closed IS NULL OR abs(closed - ?) < ?"
+    return tx.column(query, tx.now, LINGER_SECONDS)
+
+
+def has_links(tx: Transaction) -> bool:
+    return bool(open_links(tx))
 
 
 def resume_links(tx: Transaction) -> None:
@@ -125,12 +122,24 @@ def resume_links(tx: Transaction) -> None:
 
 def awaits_approval(tx: Transaction, channel_id: str) -> bool:
     """Return whether the channel's owner has yet to admit this machine."""
-    return bool(
-        tx.value(
-            """SELECT owner != ?2 AND NOT EXISTS (
-                   SELECT 1 FROM admissions WHERE channel_id = ?1 AND machine = ?2 AND state = 'admitted'
-               ) FROM links WHERE channel_id = ?1 AND owner IS NOT NULL""",
-            channel_id,
-            machines.own_key(tx),
-        )
-    )
+    return bool(tx.value("SELECT awaits_approval FROM linked_channels WHERE channel_id = ?", channel_id))
+
+
+# What `links` reports of each channel
+
+
+def mark_linked(tx: Transaction, channel_id: str) -> None:
+    insert = "INSERT INTO linked_channels (channel_id) VALUES (?) ON CONFLICT DO UPDATE SET closed = NULL"
+    tx.run(insert, channel_id)
+
+
+def mark_closed(tx: Transaction, channel_id: str) -> None:
+    tx.run("UPDATE linked_channels SET closed = ? WHERE channel_id = ?", tx.now, channel_id)
+
+
+def set_paused(tx: Transaction, channel_id: str, is_paused: bool) -> None:
+    tx.run("UPDATE linked_channels SET paused = ? WHERE channel_id = ?", is_paused, channel_id)
+
+
+def set_awaits_approval(tx: Transaction, channel_id: str, is_waiting: bool) -> None:
+    tx.run("UPDATE linked_channels SET awaits_approval = ? WHERE channel_id = ?", is_waiting, channel_id)

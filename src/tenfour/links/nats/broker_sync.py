@@ -15,7 +15,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from tenfour.core.mail import outbox
-from tenfour.links import crypto, membership
+from tenfour.links import crypto, drops, membership
 from tenfour.links.crypto import MachineIdentity
 from tenfour.links.membership import Link
 from tenfour.links.nats import broker_state, jetstream
@@ -79,7 +79,7 @@ def read_note(link: Link, data: bytes) -> tuple[str, RepairNote]:
     text = data[_KEY_BYTES + _SIGNATURE_BYTES :]
     try:
         if not crypto.is_signed_by(key.hex(), link.derive("notes") + text, signature):
-            raise Dropped("wrongly signed")
+            raise Dropped("wrongly_signed")
         return key.hex(), _NOTE.validate_json(text)
     except ValueError:
         raise Dropped("malformed") from None
@@ -180,7 +180,7 @@ class BrokerSync:
                     batch += [item for item in bundle.items if not (is_latest and self._is_stored(tx, item))]
                     size += sum(map(len, bundle.items))
             except Dropped as dropped:
-                entries.count_drop(tx, dropped.reason)
+                drops.count(tx, dropped.reason)
             if len(batch) >= BATCH or size >= BATCH_BYTES:  # Other writers are waiting for the lock.
                 tx.notify(outbox.TOPIC)
                 break

@@ -16,12 +16,12 @@ import iroh
 
 from tenfour.core.hub import Hub
 from tenfour.core.records import PathKind
+from tenfour.links import drops
+from tenfour.links.drops import DropReason
 from tenfour.links.p2p import endpoints, peer_addresses
 from tenfour.links.p2p.endpoints import HandshakeLimiter, TokenBucket
 from tenfour.links.p2p.peer_addresses import PeerAddress
 from tenfour.links.p2p.peer_state import ConnectedPeer
-from tenfour.links.sync import entries
-from tenfour.links.sync.entries import DropReason
 from tenfour.links.sync.peer_protocol import LinkProtocolError, PeerSync
 from tenfour.links.sync.replica import Replica
 
@@ -143,7 +143,7 @@ class PeerConnection:
                     self.is_proved = True
                     self.decided.set()
                 elif unproved > UNPROVED_BYTES:
-                    self._callbacks.on_drop("too much before a proof")
+                    self._callbacks.on_drop("too_much_before_proof")
                     break
             if delay := max(volume.delay_for(len(data)), reads.delay_for(1)):
                 await asyncio.sleep(delay)  # Nothing is lost: the sender's window fills, and it waits.
@@ -305,7 +305,7 @@ class ConnectionPool:
 
     def _count_drop(self, reason: DropReason) -> None:
         with self._hub.write(durable=False) as tx:
-            entries.count_drop(tx, reason)
+            drops.count(tx, reason)
 
     async def listen(self) -> None:
         async for incoming in endpoints.incoming_connections(self._endpoint, self._limiter):

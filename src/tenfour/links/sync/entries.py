@@ -6,33 +6,17 @@ another machine sends that is thrown away is counted by reason, for `tenfour sta
 
 import hashlib
 import struct
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from nacl.exceptions import CryptoError
 from nacl.secret import Aead
 
 from tenfour.links import crypto
 from tenfour.links.crypto import MachineIdentity
+from tenfour.links.drops import DropReason
 from tenfour.links.membership import Link
 from tenfour.links.sync.payloads import PAYLOAD, EntryEnvelope, Payload
-from tenfour.store.database import Transaction
 
-DropReason = Literal[
-    "from a newer Tenfour",
-    "malformed",
-    "malformed frame",
-    "not from the owner",
-    "out of order",
-    "oversized",
-    "oversized frame",
-    "replayed",
-    "too early",
-    "too many streams",
-    "too much before a proof",
-    "wrong proof",
-    "wrongly signed",
-]
-"""These are stored, and are keys in the JSON of `status`, so they cannot be reworded."""
 VERSION = 1
 MAX_ENTRY_BYTES = 2 << 20
 ROSTER, MEMBER_LIST = 0, 1
@@ -50,10 +34,6 @@ class Dropped(Exception):
     def __init__(self, reason: DropReason) -> None:
         super().__init__(reason)
         self.reason = reason
-
-
-def count_drop(tx: Transaction, reason: DropReason) -> None:
-    tx.run("INSERT INTO drops VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1", reason)
 
 
 class LinkEntry(NamedTuple):
@@ -116,7 +96,7 @@ def parse(data: bytes) -> LinkEntry:
         raise Dropped("malformed")
     version, machine, incarnation, number, reader, key_id = _HEADER.unpack_from(data)
     if version > VERSION:
-        raise Dropped("from a newer Tenfour")
+        raise Dropped("newer_version")
     if version != VERSION or incarnation < 0 or not 0 < number < 1 << 62:
         raise Dropped("malformed")
     toward = None if reader == _EVERYONE else reader.hex()
@@ -127,7 +107,7 @@ def verify(link: Link, entry: LinkEntry) -> None:
     """Check an entry's signature. It covers the channel too, so an entry cannot be moved to another."""
     signed, signature = entry.data[:-_SIGNATURE_BYTES], entry.data[-_SIGNATURE_BYTES:]
     if not crypto.is_signed_by(entry.machine, link.derive("signatures") + signed, signature):
-        raise Dropped("wrongly signed")
+        raise Dropped("wrongly_signed")
 
 
 def decrypt(link: Link, entry: LinkEntry) -> DecryptedEntry | None:

@@ -57,7 +57,7 @@ def _stream_id(tx: Transaction, link: Link, stream: Stream) -> int:
         and tx.value("SELECT count(*) FROM streams WHERE channel_id = ?", link.channel_id) >= MAX_STREAMS
         and not tx.value("SELECT 1 FROM machines WHERE key = ? AND seed IS NOT NULL", stream[0])
     ):
-        raise Dropped("too many streams")
+        raise Dropped("too_many_streams")
     insert = "INSERT INTO streams (channel_id, machine, incarnation) VALUES (?, ?, ?)"
     return tx.insert(insert, link.channel_id, *stream)
 

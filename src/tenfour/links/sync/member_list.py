@@ -79,6 +79,7 @@ def apply_member_list(
         pairing.set_admission(tx, link, key, "revoked")
     for key in payload.members:
         pairing.set_admission(tx, link, key, "admitted")
+    membership.report_approval(tx, link.channel_id)
     for key in machines.in_channel(tx, link.channel_id):
         if key not in payload.members:
             pairing.remove_machine(tx, link, key)

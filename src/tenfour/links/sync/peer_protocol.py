@@ -15,11 +15,12 @@ from contextlib import suppress
 from enum import IntEnum
 
 from tenfour.core.agents import machines
-from tenfour.links import crypto, membership, pairing
+from tenfour.links import crypto, drops, membership, pairing
 from tenfour.links.crypto import MachineIdentity
+from tenfour.links.drops import DropReason
 from tenfour.links.membership import Link
 from tenfour.links.sync import entries, entry_log, receiver
-from tenfour.links.sync.entries import Dropped, DropReason, Stream
+from tenfour.links.sync.entries import Dropped, Stream
 from tenfour.links.sync.entry_log import StreamRange
 from tenfour.links.sync.replica import Replica
 from tenfour.store.database import Transaction
@@ -84,9 +85,9 @@ class FrameDecoder:
             if len(self.buffer) >= _PREFIX.size:
                 length, kind = _PREFIX.unpack_from(self.buffer)
                 if length > self.limit:
-                    raise LinkProtocolError("oversized frame")
+                    raise LinkProtocolError("oversized_frame")
                 if kind not in _TYPES:
-                    raise LinkProtocolError("malformed frame")
+                    raise LinkProtocolError("malformed_frame")
                 needed += length
                 if len(self.buffer) == needed:
                     payload = bytes(self.buffer[_PREFIX.size :])
@@ -105,10 +106,10 @@ Frame = tuple[FrameType, bytes]
 
 def _unpack_ranges(payload: bytes) -> list[StreamRange]:
     if len(payload) % _RANGE.size:
-        raise LinkProtocolError("malformed frame")
+        raise LinkProtocolError("malformed_frame")
     found = [StreamRange(machine.hex(), *rest) for machine, *rest in _RANGE.iter_unpack(payload)]
     if not all(each.incarnation >= 0 and 0 <= each.floor <= each.head < 1 << 62 for each in found):
-        raise LinkProtocolError("malformed frame")
+        raise LinkProtocolError("malformed_frame")
     return found
 
 
@@ -137,7 +138,7 @@ class EntrySender:
 
     def record_head(self, stream: Stream, head: int) -> None:
         if len(self._claimed) > 2 * entry_log.MAX_STREAMS:
-            raise LinkProtocolError("too many streams")
+            raise LinkProtocolError("too_many_streams")
         for heads in (self._claimed, self._known):
             heads[stream] = max(heads.get(stream, 0), head)
 
@@ -255,7 +256,7 @@ class PeerSync:
                     self._handle_frame(tx, kind, payload)
             self._receive_entries(tx, batches)
         except (LinkProtocolError, Dropped) as error:
-            entries.count_drop(tx, error.reason)
+            drops.count(tx, error.reason)
             raise LinkProtocolError(error.reason) from None
         if self._senders:
             machines.mark_heard(tx, self._peer)
@@ -271,7 +272,7 @@ class PeerSync:
             self._senders.pop(tag, None)
             self._answered.discard(tag)
         elif kind not in (FrameType.HAVE, FrameType.READY) or self._decoder.limit != MEMBER_FRAME_BYTES:
-            raise LinkProtocolError("malformed frame")
+            raise LinkProtocolError("malformed_frame")
         elif tag in self._senders:  # Otherwise it has just been closed here.
             link = membership.get(tx, self._links[tag].channel_id)
             if kind == FrameType.READY:
@@ -298,7 +299,7 @@ class PeerSync:
                     self._prove(me, link)
                 return
         if self._decoder.limit != MEMBER_FRAME_BYTES:
-            entries.count_drop(tx, "wrong proof")
+            drops.count(tx, "wrong_proof")
 
     def _receive_entries(self, tx: Transaction, batches: dict[bytes, list[bytes]]) -> None:
         while batches:
@@ -314,7 +315,7 @@ class PeerSync:
             if not membership.is_admitted(tx, link, self._peer):
                 batch = [entry.data for entry in parsed if entry.incarnation == entries.MEMBER_LIST]
             if not self._replica.receive(tx, link, batch, clock_offsets=self._clock_offsets):
-                raise LinkProtocolError("out of order")
+                raise LinkProtocolError("out_of_order")
 
     def outgoing(self, tx: Transaction) -> bytes:
         """Return the bytes to send to the peer now."""

@@ -16,7 +16,7 @@ import apsw
 from tenfour.config.settings import Settings
 from tenfour.core.agents import machines
 from tenfour.errors import Invalid, Refused
-from tenfour.links import membership, pairing
+from tenfour.links import drops, membership, pairing
 from tenfour.links.crypto import MachineIdentity
 from tenfour.links.membership import Link
 from tenfour.links.sync import apply, entries, entry_log, member_list, payloads, request_sync, rosters
@@ -120,7 +120,7 @@ class EntryReceiver:
                     if entry.machine in self._offsets:
                         set_clock_offset(tx, entry.machine, self._offsets[entry.machine])
             except Dropped as dropped:
-                entries.count_drop(tx, dropped.reason)
+                drops.count(tx, dropped.reason)
         if has_stored:
             self.retry_early()
 
@@ -131,7 +131,7 @@ class EntryReceiver:
         tx, link, me = self._tx, self._link, self._me
         is_member_list = entry.incarnation == entries.MEMBER_LIST
         if is_member_list and link.owner not in (None, entry.machine):
-            raise Dropped("not from the owner")
+            raise Dropped("not_from_owner")
         if (decrypted := self._decrypt_if_ready(entry)) is None:
             return False
         machines.register(tx, entry.machine, decrypted.envelope.host)
@@ -208,9 +208,9 @@ class EntryReceiver:
                     payload = origin_clock(self._tx, entry.machine, decrypted.envelope.time).localize(payload)
                 self._apply(position, entry, payload, text)
         except Dropped as dropped:
-            entries.count_drop(self._tx, dropped.reason)
+            drops.count(self._tx, dropped.reason)
         except (Invalid, Refused, apsw.ConstraintError):
-            entries.count_drop(self._tx, "malformed")
+            drops.count(self._tx, "malformed")
 
     def _apply(self, position: int, entry: LinkEntry, payload: payloads.Payload, text: str) -> None:
         tx, link, machine = self._tx, self._link, entry.machine
@@ -276,7 +276,7 @@ class EntryReceiver:
         count, size = self._early_usage or tx.all(used, channel_id)[0]
         if count >= EARLY_ENTRIES or size >= EARLY_BYTES:
             self._early_usage, self.is_complete = (count, size), False
-            raise Dropped("too early")
+            raise Dropped("too_early")
         self._early_usage = count + 1, size + len(entry.data)
         row = (channel_id, *entry.stream, entry.number, tx.now, entry.data)
         if not tx.run("INSERT OR IGNORE INTO early_entries VALUES (?, ?, ?, ?, ?, ?)", *row):
@@ -310,7 +310,7 @@ class EntryReceiver:
                     break
                 stored += 1
             except Dropped as dropped:
-                entries.count_drop(self._tx, dropped.reason)
+                drops.count(self._tx, dropped.reason)
                 delete = f"DELETE FROM early_entries WHERE {_EARLY} AND number = ?"
                 self._tx.run(delete, self._link.channel_id, *stream, entry.number)
         return stored
