@@ -58,6 +58,7 @@ class HealthCheck(Struct):
     name: str
     ok: bool
     detail: str
+    warning: bool = False
 
     def __str__(self) -> str:
         return f"{'ok  ' if self.ok else 'FAIL'}  {self.name}: {self.detail}"
@@ -118,7 +119,7 @@ def _restore(home: Path) -> Iterator[HealthCheck]:
             hub.restore_notice.splitlines() if hub.restore_notice else housekeeping.pending_restore_steps(tx)
         )
     if steps:
-        yield HealthCheck("restore", True, "warning: " + "\n        ".join(steps))
+        yield HealthCheck("restore", True, "warning: " + "\n        ".join(steps), warning=True)
 
 
 def _flows(home: Path, folder: Path) -> Iterator[HealthCheck]:
@@ -130,7 +131,7 @@ def _flows(home: Path, folder: Path) -> Iterator[HealthCheck]:
     find_remote = partial(worker_pool.find_remote_flow, settings, told.append)
     found = list(Catalog(home, folder, None, find_remote).warnings())
     for warning in dict.fromkeys(told + found):
-        yield HealthCheck("flows", True, f"warning: {warning.removeprefix('Warning: ')}")
+        yield HealthCheck("flows", True, f"warning: {warning.removeprefix('Warning: ')}", warning=True)
 
 
 def _git_hook(project: Path) -> Iterator[HealthCheck]:
@@ -151,7 +152,7 @@ def _log(home: Path) -> Iterator[HealthCheck]:
         repeats = f" ({count} times)" if count > 1 else ""
         lines.append(f"{latest[process, summary]:%F %T} {process}: {summary}{repeats}")
     if recent:
-        yield HealthCheck("log", True, "\n        ".join(lines))
+        yield HealthCheck("log", True, "\n        ".join(lines), warning=True)
 
 
 def _links(store: Store) -> list[HealthCheck]:
@@ -165,8 +166,9 @@ def _links(store: Store) -> list[HealthCheck]:
         checks = []
         for link in membership.active_links(tx):
             ok, reasons = (broker_state.diagnosis if link.broker else peer_state.diagnosis)(tx, link)
-            lines = filter(None, [*reasons, crypto.weak_secret_warning(link.name, link.secret)])
-            checks.append(HealthCheck(f"#{link.name}", ok, "\n        ".join(lines)))
+            warning = crypto.weak_secret_warning(link.name, link.secret)
+            detail = "\n        ".join(filter(None, [*reasons, warning]))
+            checks.append(HealthCheck(f"#{link.name}", ok, detail, warning=bool(warning)))
         return checks
 
 

@@ -38,6 +38,7 @@ class CrewOperations(WithFlows):
         """
         from tenfour.crews import assignees, plans
         from tenfour.crews.crew_status import CrewPlan
+        from tenfour.flows.runs import proposed_plans
         from tenfour.workers import launching
 
         text = self._read_brief(brief)
@@ -62,7 +63,10 @@ class CrewOperations(WithFlows):
         plan = plans.as_flow(run.output, text, workers, reviewer or workers[-1], str(self._path()))
         target = target or plans.new_file(self._hub.store, self._caller.folder, plan["name"])
         target.write_text(plans.as_yaml(plan), encoding="utf-8")
-        return CrewPlan(str(target), self._format_plan(self._load_flow(target)))
+        flow = self._load_flow(target)
+        with self._hub.write() as tx:
+            proposed_plans.add(tx, run.id, flow=flow.label, file=str(target), folder=self._caller.folder)
+        return CrewPlan(str(target), self._format_plan(flow))
 
     def _format_plan(self, flow: "Flow") -> str:
         from tenfour.crews import plans

@@ -296,6 +296,7 @@ def change_marker(tx: Transaction) -> list[Any]:
         tx.all("SELECT seq, alive(life) FROM runs WHERE life IS NOT NULL"),
         tx.all("SELECT count(*) FROM runs WHERE stopping"),
         tx.all("SELECT id FROM errands"),
+        tx.all("SELECT run FROM proposed_plans"),
     ]
 
 
