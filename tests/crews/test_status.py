@@ -1,9 +1,11 @@
 """What the user is shown of a crew, and which crew that is."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from tenfour.store import database
 from tests.rig import repositories
 from tests.rig.waiting import eventually
 
@@ -26,13 +28,41 @@ def test_status_and_stop_mean_this_projects_run(run, flow, workers, shop, user, 
     assert run.json("crew", "status", cwd=other)["state"] == "running"
 
 
-def test_a_silent_worker_is_shown_as_stuck_and_a_printing_one_is_not(run, flow, workers, user, person, capfd):
+@pytest.fixture
+def store(home, person):
+    with closing(database.Store(home)) as opened:
+        yield opened
+
+
+def add_silence(store, seconds):
+    """Make each agent's last sign of life older, since the driver's clock cannot be moved."""
+    with store.write() as tx:
+        tx.run("UPDATE agents SET watched = watched - ?", seconds)
+
+
+def heard_lately(store):
+    with store.read() as tx:
+        names = tx.column("SELECT name FROM agents WHERE watched > ?", tx.now - 400)
+    return sorted(name.partition("-")[0] for name in names)
+
+
+def test_a_silent_worker_is_shown_as_stuck_and_a_printing_one_is_not(
+    run, flow, workers, user, person, store, capfd
+):
     workers.will("hung", "until_file go; echo done")
-    workers.will("busy", "until [ -e $HOME/go ]; do echo working; sleep 0.1; done")
-    driver = run.start("run", flow(task("busy"), task("hung")), TENFOUR_WORK_STUCK_AFTER="4s")
+    workers.will("busy", "until_file print; echo working; until_file go")
+    workers.will("noisy", "until_file print; printf . >&2; until_file go; echo done")
+    driver = run.start("run", flow(task("busy"), task("hung"), task("noisy")))
+    for name in ("busy", "hung", "noisy"):
+        workers.launched(name)
+    eventually(lambda: heard_lately(store) == ["busy", "hung", "noisy"])
+    add_silence(store, 500)
+    (user / "print").touch()
+    eventually(lambda: heard_lately(store) == ["busy", "noisy"])
+    add_silence(store, 500)
     [notice] = person.read(wait=True, timeout=60)
-    busy, hung = person.crew_status().tasks
-    assert (busy.stuck, hung.stuck) == (False, True)
+    busy, hung, noisy = person.crew_status().tasks
+    assert (busy.stuck, hung.stuck, noisy.stuck) == (False, True, False)
     assert f"@{hung.agent}, the worker of task hung, seems stuck" in notice.body
     assert ["hung", "stuck", hung.agent] in [
         line.split() for line in run("crew", "status").stdout.splitlines()
@@ -44,6 +74,14 @@ def test_a_silent_worker_is_shown_as_stuck_and_a_printing_one_is_not(run, flow, 
     printed = capfd.readouterr().err
     assert f"@{busy.agent}" in printed
     assert printed.count("seems stuck") == 1
+
+
+def test_a_worker_is_not_stuck_while_its_check_runs(run, flow, workers, shop, user, person, advance):
+    workers.will("a", "touch a; echo done")
+    run.start("run", flow(task("a", "a", check="test -e a; touch $HOME/checking; sleep 600")))
+    eventually((user / "checking").exists)
+    advance(1_000)
+    assert [each.stuck for each in person.who() if each.name.startswith("a-")] == [False]
 
 
 def test_a_reviewer_is_shown_while_it_works(run, flow, workers, person):

@@ -24,7 +24,7 @@ from tenfour.core.mail.messages import Header
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, schemas
 from tenfour.crews import checkout_watch, environments
-from tenfour.errors import Refused, StoreError, TenfourError, TimedOut
+from tenfour.errors import StoreError, TenfourError, TimedOut
 from tenfour.flows.runs import budget, masking
 from tenfour.flows.runs.run_record import FlowFailure
 from tenfour.flows.steps import send
@@ -182,6 +182,12 @@ class LaunchedAssignee:
         )
         paths = [f"{self.folder}/{each}" for each in files]
         reserving.reserve(as_worker, paths, reason=f"task {self.context.path}"[:200])
+        with self.context.hub.write(durable=False) as tx:
+            self.excuse_silence(tx)
+
+    def excuse_silence(self, tx: Transaction) -> None:
+        """Count no silence until the worker's process next starts. Until then it is Tenfour that works."""
+        identity.settle_silence(tx, self.session.agent_id, is_stuck=False, keep_watching=False)
 
     def ask(self, text: str, turn: object) -> TaskAnswer:
         """Launch the worker, and return its answer."""
@@ -223,7 +229,8 @@ class TaskTurn(WorkerTurn):
 
     def take_mail(self, tx: Transaction) -> list[Header]:
         context = self._context
-        self._require_tool_allowance(tx)
+        if context.record.head.get("by_tool"):
+            budget.require_tool_allowance(tx, self.hub.settings)
         context.budget.spend_launch(tx)
         self._name = addresses.name_of(tx, self.agent_id)
         asker_id = identity.register(tx, names.FLOW_PREFIX + context.flow)
@@ -232,15 +239,6 @@ class TaskTurn(WorkerTurn):
         deliveries.take(tx, self.agent_id, self.hub.process_token(), [messages.load(tx, header)])
         context.details.update(agent=self._name, request=header.id)
         return [header]
-
-    def _require_tool_allowance(self, tx: Transaction) -> None:
-        """Refuse a launch for a run that a tool started, once tools have used up their hourly limit."""
-        limit = self.hub.settings["crew.tool_launches"]
-        if self._context.record.head.get("by_tool") and budget.recent_tool_launches(tx) >= limit:
-            raise Refused(
-                f"Tools have launched {limit} workers within the hour, which is the limit. Do the work "
-                "yourself, or ask the user to raise the setting crew.tool_launches."
-            )
 
     def prompt(self, tx: Transaction, mail: list[Header]) -> str:
         """Start with Tenfour's own words, since a host may take a first word for a command or a file."""
@@ -259,6 +257,8 @@ class TaskTurn(WorkerTurn):
             conversation=assignee.conversation,
             permissions=assignee.permissions,
         )
+        with self.hub.write(durable=False) as tx:
+            assignee.excuse_silence(tx)
         with self._watching_for_silence():
             launched = launching.launch(
                 request,
@@ -267,7 +267,7 @@ class TaskTurn(WorkerTurn):
                 folder=assignee.folder,
                 marker=context.marker,
                 on_stop=context.on_stop,
-                on_output=self._mark_seen,
+                on_output=self._mark_alive,
                 variables=environments.variables(assignee.folder),
             )
         self._record_spending(launched)
@@ -284,10 +284,10 @@ class TaskTurn(WorkerTurn):
         context.raise_if_stopped()
         return launched
 
-    def _mark_seen(self) -> None:
-        """Count a worker's output as a sign of life, since its host may have no hooks to give one."""
+    def _mark_alive(self) -> None:
+        """Count a worker's start and its output as signs of life, since its host may have no hooks."""
         with suppress(StoreError), self.hub.write(durable=False) as tx:
-            identity.mark_seen(tx, self.agent_id)
+            identity.mark_progress(tx, self.agent_id)
 
     @contextmanager
     def _watching_for_silence(self) -> Iterator[None]:
@@ -340,6 +340,7 @@ class TaskTurn(WorkerTurn):
 
     def finish(self, tx: Transaction, header: Header, launched: LaunchResult) -> None:
         self._assignee.close_request(tx, header)
+        self._assignee.excuse_silence(tx)
         assert header.sender_id
         request = lifecycle.view(tx, header.sender_id, header)
         lifecycle.discard_replies(tx, header, header.sender_id)

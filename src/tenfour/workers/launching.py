@@ -124,8 +124,8 @@ def launch(
 ) -> LaunchResult:
     """Run the worker as that agent, and wait for it.
 
-    `on_stop` is given a function that kills it. `on_output` is called now and then while it prints.
-    `variables` are laid over those of this process.
+    `on_stop` is given a function that kills it. `on_output` is called once it has started, and now and then
+    while it prints. `variables` are laid over those of this process.
     """
     variables = dict(variables or {})
     variables |= {"TENFOUR_AS": agent, "TENFOUR_HOME": str(home), "PWD": folder}

@@ -1,9 +1,9 @@
 """The process that runs one launch of a worker, started as `tenfour _worker`.
 
 It reads a `LaunchRequest` as one line of JSON, and prints a `LaunchResult` as one. Until then, an empty
-line says that the worker has printed something. If its standard input closes, its launcher has died, and it
-kills the worker. A `HeadlessTurn` says how the worker is started, and what its output means. Each host's
-folder has a subclass.
+line says that the worker has started, or has printed something. If its standard input closes, its launcher
+has died, and it kills the worker. A `HeadlessTurn` says how the worker is started, and what its output means.
+Each host's folder has a subclass.
 """
 
 import io
@@ -14,9 +14,8 @@ import re
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -153,12 +152,34 @@ def _clean_up_after(host: subprocess.Popen[bytes]) -> None:
     _kill_worker()
 
 
-def _read_output(turn: HeadlessTurn, output: IO[bytes]) -> None:
-    next_heartbeat = 0.0
+@contextmanager
+def _sending_heartbeats(stderr: IO[bytes]) -> Iterator[threading.Event]:
+    """Print an empty line at once, and whenever the worker's errors grow or the yielded event is set."""
+    has_printed, has_ended = threading.Event(), threading.Event()
+
+    def send() -> None:
+        reported_size = None
+        while True:
+            size = os.fstat(stderr.fileno()).st_size
+            if has_printed.is_set() or size != reported_size:
+                has_printed.clear()
+                reported_size = size
+                print(flush=True)
+            if has_ended.wait(HEARTBEAT_SECONDS):
+                return
+
+    sender = threading.Thread(target=send, daemon=True)
+    sender.start()
+    try:
+        yield has_printed
+    finally:
+        has_ended.set()
+        sender.join()
+
+
+def _read_output(turn: HeadlessTurn, output: IO[bytes], has_printed: threading.Event) -> None:
     while not turn.is_over and (line := output.readline(limits.OUTPUT_BYTES)):
-        if time.monotonic() >= next_heartbeat:
-            next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
-            print(flush=True)
+        has_printed.set()
         # A host's own words are mixed with its model's. All that a plain command prints is its answer.
         turn.on_line(line.decode(errors="replace" if turn.request.worker.host else "surrogateescape"))
 
@@ -176,7 +197,8 @@ def _run(turn: HeadlessTurn) -> None:
             log.info("Launched %s as process %s", os.path.basename(command[0]), host.pid)
             cleaner = threading.Thread(target=_clean_up_after, args=(host,), daemon=True)
             cleaner.start()
-            _read_output(turn, host.stdout)
+            with _sending_heartbeats(stderr) as has_printed:
+                _read_output(turn, host.stdout, has_printed)
             if turn.is_over:
                 _kill_worker()
             cleaner.join()
