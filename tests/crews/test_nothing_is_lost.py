@@ -68,6 +68,44 @@ def test_an_edit_to_a_copied_file_that_the_task_names_is_kept_and_never_committe
     }
 
 
+def test_an_edit_to_any_copied_file_is_kept_but_not_one_to_installed_packages(flow, workers, shop, person):
+    commit(shop, {".gitignore": ".env*\nlocal/\nnode_modules/\n"})
+    given = (".env", ".env.test", "local/a.ini", "local/b.ini", "node_modules/x/index.js")
+    repositories.write(shop, dict.fromkeys(given, "old\n"))
+    edited = ".env local/a.ini local/c.ini made.ini"
+    workers.will("a", f"touch .env.test; echo new | tee -a a {edited} node_modules/x/index.js")
+    result = person.run(flow(task("a", "a"), copy=["local/"], setup="echo old | tee made.ini same.ini"))
+    assert committed(result.id) == ["a"]
+    assert sorted(kept(person)) == [f"tenfour-edited/{name}" for name in edited.split()]
+    assert kept(person)["tenfour-edited/.env"].read_text() == "old\nnew\n"
+
+
+def test_new_source_among_many_files_that_setup_made_is_committed(flow, workers, shop, person):
+    workers.will("a", "echo mine | tee made/deep/mine.py")
+    setup = "mkdir -p made/deep; cd made/deep; touch $(seq 300)"
+    assert committed(person.run(flow(task("a", "made"), setup=setup)).id) == ["made/deep/mine.py"]
+
+
+def test_kept_files_outlast_their_run_and_are_deleted_only_after_a_warning(
+    flow, workers, shop, person, connect, advance
+):
+    commit(shop, {".gitignore": "lib/\n"})
+    workers.will("a", "mkdir lib; echo 1 | tee a lib/x")
+    person.run(flow(task("a", "a")))
+    file = kept(person)["lib/x"]
+
+    def after(days):
+        advance(days * 86_400)
+        return [each.body for each in connect().read() if "will be deleted" in each.body], file.exists()
+
+    assert after(29) == ([], True)
+    [warning], is_there = after(2)
+    assert (str(file.parents[2]) in warning, is_there) == (True, True)
+    assert after(29) == ([], True)
+    assert after(2) == ([], False)
+    assert not file.parents[2].exists()
+
+
 def test_a_task_that_goes_on_has_its_kept_files_again(flow, workers, shop, person):
     commit(shop, {".gitignore": "lib/\n"})
     workers.will("a", "mkdir lib; echo half > lib/x; exit 1", "mv lib/x a; echo done")
@@ -120,10 +158,22 @@ def test_a_git_crypt_repository_is_read_in_the_clear_and_committed_encrypted(flo
 
 def test_a_checkout_may_take_longer_than_other_git_commands(flow, workers, shop, person, monkeypatch):
     commit(shop, {".gitattributes": "README.md filter=slow\n"})
-    git(".", "config", "filter.slow.smudge", "mkdir ~/once && sleep 4; cat")
-    monkeypatch.setattr(git_cli, "TIMEOUT_SECONDS", 3)
+    git(".", "config", "filter.slow.smudge", "sleep 0.2; cat")
+    run_git = git_cli.run
+
+    def hurry_checkouts(folder, *arguments, **options):
+        """Only a checkout gets the short limit, which any other command could miss on a busy machine."""
+        with monkeypatch.context() as patch:
+            if "read-tree" in arguments:
+                patch.setattr(git_cli, "TIMEOUT_SECONDS", 0.01)
+                hurried.append(folder)
+            return run_git(folder, *arguments, **options)
+
+    hurried = []
+    monkeypatch.setattr(git_cli, "run", hurry_checkouts)
     workers.will("a", "touch a; echo done")
     assert committed(person.run(flow(task("a", "a"))).id) == ["a"]
+    assert hurried
 
 
 def test_a_stop_ends_a_checkout_and_no_half_of_one_is_taken_for_work(run, flow, workers, shop, user, person):

@@ -54,6 +54,7 @@ def _prune_hourly(hub: Hub) -> None:
             return
 
     from tenfour.core import saved_environments
+    from tenfour.crews import kept_files
     from tenfour.flows.runs import run_store
 
     settings = hub.settings.reloaded()
@@ -66,6 +67,8 @@ def _prune_hourly(hub: Hub) -> None:
     hub.store.notifier.notify()  # Notifying everyone removes the listeners of dead processes.
     with suppress(DiskFull):
         saved_environments.delete_unused(hub.store)
+    with suppress(DiskFull, OSError):
+        kept_files.prune(hub, settings.retention)
 
 
 def _handle_restore(hub: Hub) -> str | None:

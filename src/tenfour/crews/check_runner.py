@@ -6,6 +6,7 @@
 
 Each runs in a fresh checkout, since a worker can change what git ignores in its own. A result therefore
 depends only on the tree and, if the check reads it, on the answer. It is kept under those, and reused.
+Only to tell a worker's fault from a change in the environment does a check run again on the same tree.
 """
 
 import hashlib
@@ -14,16 +15,16 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from tenfour.core.projects import trust
-from tenfour.crews import checks, plans, preparation, prompts
+from tenfour.crews import checks, plans, preparation, project_packages, prompts
 from tenfour.crews.checks import CheckResult, Command, PlannedWork
 from tenfour.crews.environments import EnvironmentFailed
 from tenfour.crews.worktrees import RunBranch
-from tenfour.flows.definition.flow_graph import Step
-from tenfour.flows.runs import masking
+from tenfour.flows.runs import forecast, masking
 from tenfour.flows.runs.run_record import RunRecord
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.git import checkout, git_cli
@@ -34,6 +35,7 @@ ADVICE = (
     "No worker was launched for this task. Fix that and resume the run or, if the fix is a commit, start a "
     f"new one. If fixing it is the job, put `{ALLOW_KEY}: true` at the top of the plan."
 )
+RETRY_ADVICE = "Fix that, and retry the task. Its work is kept."
 
 
 class Rejected(Exception):
@@ -123,9 +125,10 @@ class CheckRunner:
             return
         base = context.record.head["base"] if self._branch else None
         wanted = [
-            Check(step.arguments["check"], title=f"The check of task {step.id}")
-            for step in self._goals
-            if _always_runs_check(step) and not context.record[step.id].is_finished
+            Check(goal.arguments["check"], title=f"The check of task {goal.path}")
+            for goal in self._forecast
+            if goal.is_certain and not context.record[goal.path].is_finished
+            if goal.arguments.get("check") and isinstance(goal.arguments["check"], str | list)
         ]
         if self._command:  # A template or a condition may have hidden it until now.
             wanted.append(Check(self._command))
@@ -147,6 +150,8 @@ class CheckRunner:
         self._context.add("checks", result.as_detail())
         self._require_able_to_run(result, "The check", None)
         if not result.has_passed:
+            with self._checkout:
+                self._require_same_environment(Check(self._command), result, None)
             raise Rejected(prompts.failed_check(result))
 
     def check_commit(self, commit: str, answer: str) -> None:
@@ -197,7 +202,7 @@ class CheckRunner:
                     raise Rejected(prompts.failed_check(result, check.title, when))
                 if not (self._allows_failures or "parent" in self._context.record.head):
                     problem = prompts.failed_check(result, check.title, ", with or without this task's work")
-                    raise EnvironmentFailed(f"{problem}\nFix that, and retry the task. Its work is kept.")
+                    raise EnvironmentFailed(f"{problem}\n{RETRY_ADVICE}")
                 if not self._has_tasks_left(earlier):
                     raise Rejected(prompts.failed_check(result, check.title, when) + prompts.LAST_TASK)
                 still_fails = True
@@ -245,40 +250,96 @@ class CheckRunner:
 
     def _judge(self, check: Check, commit: str) -> CheckResult:
         """Run a check on a worker's commit. Raise if it is the environment that fails."""
+        is_new = not self._known_result(check, commit)
         try:
             result = self._result(check, commit, kept_in="checks")
         except EnvironmentFailed as error:
             self.blame_setup(commit, error)
-        self._require_able_to_run(result, check.title, commit)
+        if not result.has_passed:
+            self._require_dependencies(result, check.title, commit)
+            self._require_able_to_run(result, check.title, commit)
+            if is_new:
+                self._require_same_environment(check, result, commit)
         return result
+
+    def _require_dependencies(self, result: CheckResult, title: str, commit: str) -> None:
+        """Raise if a check failed for lack of a dependency that the run's work adds."""
+        assert self._branch
+        root, has_setup = self._branch.root, bool(preparation.setup_commands(self._context))
+        added = project_packages.added_dependencies(root, self._context.record.head["base"], commit)
+        if found := checks.uninstalled_dependency(result, added, has_setup=has_setup):
+            advice = f"Put `setup: {found.install_command(root)}` at the top of the plan"
+            if has_setup:
+                advice = "Make `setup` install it"
+            why = f"the work adds {found.name} to {found.manifest}, and nothing installs it. {advice}"
+            raise EnvironmentFailed(f"{prompts.cannot_run(result, title, why)}\n{RETRY_ADVICE}")
+
+    def _require_same_environment(self, failed: Check, result: CheckResult, commit: str | None) -> None:
+        """Raise if code without this work fails where it did not before, as when a service has died.
+
+        A check that never passed shows that only by a connection error that is new. If this one has such an
+        error, the project's check is asked too.
+        """
+        if not self._branch:
+            return
+        has_no_connection = checks.shows_connection_error(result)
+        suspects = [failed, self._project] if has_no_connection and failed != self._project else [failed]
+        earlier = [f"{commit}^"] if commit else []
+        earlier.append(self._context.record.head["base"])
+        for check in filter(None, suspects):
+            known = ((each, self._known_result(check, each)) for each in earlier)
+            without_work, before = next((each for each in known if each[1]), (None, None))
+            if not before or checks.shows_connection_error(before):
+                continue
+            if before.has_passed or has_no_connection:
+                again = self._execute(check, without_work, [])
+                self._context.add("baseline_checks", again.as_detail())
+                if not again.has_passed and (before.has_passed or checks.shows_connection_error(again)):
+                    raise EnvironmentFailed(
+                        f"{prompts.changed_environment(again, check.title)}\n{RETRY_ADVICE}"
+                    )
 
     def _require_able_to_run(self, result: CheckResult, title: str, commit: str | None) -> None:
         if result.has_passed or self._allows_failures:
             return
         diff = self._branch.diff(commit) if self._branch and commit else ""
         if fault := checks.environment_fault(result, self._planned(), diff=diff):
-            raise EnvironmentFailed(
-                f"{prompts.cannot_run(result, title, fault)}\nFix that, and retry the task. Its work is kept."
-            )
+            raise EnvironmentFailed(f"{prompts.cannot_run(result, title, fault)}\n{RETRY_ADVICE}")
+
+    @cached_property
+    def _forecast(self) -> list[forecast.ForecastStep]:
+        return [each for each in forecast.steps(self._context.record) if each.step.uses == "goal"]
 
     def _planned(self) -> PlannedWork:
         head = self._context.record.head
-        files = [each for step in self._goals for each in step.arguments.get("files", ())]
+        with_files = [goal for goal in self._forecast if goal.step.arguments.get("files")]
+        # Files that are not known yet may be any.
+        files = [each for goal in with_files for each in goal.arguments.get("files", ["**"])]
         goals = [step.arguments["goal"] for step in self._goals]
         own = self._context.record[self._context.path].at_start("arguments") or {}
         return PlannedWork(
             root=checkout.root(head["folder"]),
             files=[each for each in (*files, *own.get("files", ())) if isinstance(each, str)],
             text=" ".join([*(getattr(each, "source", each) for each in goals), str(head["input"])]),
+            base=head.get("base"),
+            has_setup=bool(self._branch and preparation.setup_commands(self._context)),
         )
+
+    def _keys(self, check: Check, commit: str | None, without: list[str] | None = None) -> tuple[str, str]:
+        """Return the keys of a result that holds for any answer, and of one that holds for this answer."""
+        for_any_answer = _digest(check.command, commit and self._resolve(f"{commit}^{{tree}}"), without)
+        return for_any_answer, _digest(for_any_answer, check.answer)
+
+    def _known_result(self, check: Check, commit: str) -> CheckResult | None:
+        for_any_answer, for_this_answer = self._keys(check, commit)
+        return self._shared.results.get(for_this_answer) or self._shared.results.get(for_any_answer)
 
     def _result(
         self, check: Check, commit: str | None, *, kept_in: str, without: list[str] | None = None
     ) -> CheckResult:
         """Return a check's result on a commit, or with none in the run's folder. Run it if it is new."""
         context, results = self._context, self._shared.results
-        for_any_answer = _digest(check.command, commit and self._resolve(f"{commit}^{{tree}}"), without)
-        for_this_answer = _digest(for_any_answer, check.answer)
+        for_any_answer, for_this_answer = self._keys(check, commit, without)
         with self._shared.lock(for_any_answer, context):
             key = for_this_answer if for_this_answer in results else for_any_answer
             if (result := results.get(key)) is None:
@@ -318,15 +379,6 @@ class CheckRunner:
         self._unused = (commit, folder)
         self._checkout.callback(setattr, self, "_unused", None)
         return folder
-
-
-def _always_runs_check(step: Step) -> bool:
-    """Say whether a step has a check with no template in it, and no condition could skip the step."""
-    check = step.arguments.get("check")
-    is_plain = isinstance(check, str) or (
-        isinstance(check, list) and all(isinstance(each, str | int | float) for each in check)
-    )
-    return is_plain and step.condition is True
 
 
 def _check_of_merged(path: str, command: Command | None, answer: str) -> Check | None:

@@ -9,19 +9,22 @@ import os
 import re
 import subprocess
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from io import BufferedReader
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenfour.config import environment
 from tenfour.core.files import paths, patterns
-from tenfour.crews import environments
+from tenfour.crews import environments, project_packages
+from tenfour.crews.project_packages import Dependency
 from tenfour.errors import TenfourError
 from tenfour.flows import values
 from tenfour.flows.steps import shell
-from tenfour.flows.steps.step_context import StepContext
+from tenfour.flows.steps.step_context import CommandContext
+from tenfour.git import git_cli
 from tenfour.system import process_tree, programs
 
 SHOWN_CHARACTERS = 4_000
@@ -64,7 +67,7 @@ class CheckResult(NamedTuple):
 
 
 def execute(
-    context: StepContext, command: Command, *, folder: str, answer: str = "", also: Iterable[str] = ()
+    context: CommandContext, command: Command, *, folder: str, answer: str = "", also: Iterable[str] = ()
 ) -> CheckResult:
     """Run a command with the answer on its standard input.
 
@@ -112,7 +115,7 @@ def _feed(pipe: int, data: bytes) -> None:
         writer.write(data)
 
 
-def _finish(context: StepContext, check: subprocess.Popen[bytes]) -> tuple[int | None, str]:
+def _finish(context: CommandContext, check: subprocess.Popen[bytes]) -> tuple[int | None, str]:
     """Wait for the command, and kill what it left running. Return its status and the end of its output."""
     tail = bytearray()
     reader = threading.Thread(target=_keep_tail, args=(check.stdout, tail), daemon=True)
@@ -141,12 +144,25 @@ _MISSING = (
 _MISSING_IN_SCRIPT = re.compile(rf"{SCRIPT_NAME}: {_MISSING}", re.MULTILINE)
 _MISSING_FURTHER_DOWN = re.compile(rf"^[^\s:]+: {_MISSING}", re.MULTILINE)
 _MISSING_MODULE = re.compile(r"python[\w.]*: No module named (\w+)\r?$", re.MULTILINE)
-_MISSING_IMPORT = re.compile(r"(?:No module named|Cannot find (?:module|package)) '(@?\w[\w/-]*)")
+_MISSING_IMPORT = re.compile(r"(?:No module named|Cannot find (?:module|package)) '(@?\w[\w./-]*)'")
 _MISSING_NPM_SCRIPT = re.compile(r'^npm \S+ Missing script: "([^"]+)"', re.MULTILINE)
 _SYNTAX_ERROR = re.compile(rf"^{SCRIPT_NAME}: .*(?:syntax error|unexpected EOF)", re.MULTILINE)
 _PYTHON_TOOLS = ("pytest", "mypy", "pyright", "ruff", "flake8", "pylint", "black", "coverage", "tox", "nox")
 _INSTALLED_FOLDERS = {".venv", "venv", "node_modules"}
-_MANIFESTS = ("package.json", "pyproject.toml", "requirements*.txt")
+_MISSING_FILE = re.compile(r"not found|No such file|Could not find|Cannot find module|cannot open", re.I)
+_NO_TEST_MATCHES = re.compile(r"No tests? (?:files )?found")
+_MISSING_TEST_MODULE = re.compile(r"No module named '([\w.]+)'")
+_TEST_PATH = re.compile(
+    r"(?=(?:.*[/_.-])?(?:test|spec)s?(?:[/_.-]|$))(?=.*(?:/|\.(?:py|[cm]?[jt]sx?|sh|rb|php)$))\w[\w./-]*"
+)
+"""A relative path with the word "test" or "spec" in it. Any other may be made by the check itself."""
+_FOLDER_OPTIONS = ("cd", "pushd", "-C", "--prefix", "--cwd", "--dir", "--directory", "--root")
+_WORKSPACE_OPTIONS = {"-w", "-ws", "--workspace", "--workspaces", "workspace", "--filter"}
+_CONNECTION_ERROR = re.compile(
+    r"connection (?:refused|reset|timed out)|ECONN(?:REFUSED|RESET)|EAI_AGAIN|ETIMEDOUT|unreachable"
+    r"|(?:could not|couldn't|cannot|can't|failed to|unable to) (?:connect|resolve host)|name resolution",
+    re.IGNORECASE,
+)
 
 
 class PlannedWork(NamedTuple):
@@ -157,6 +173,9 @@ class PlannedWork(NamedTuple):
     files: list[str]
     text: str
     """The goals and the run's input."""
+    base: str | None = None
+    """The commit that the work starts from."""
+    has_setup: bool = False
 
     def includes(self, name: str) -> bool:
         """Say whether a task may be meant to create the file or module of this name."""
@@ -182,19 +201,82 @@ def environment_fault(result: CheckResult, planned: PlannedWork, *, diff: str | 
         return "a reader such as `head` or `grep -q` cut off a pipe. Put that pipeline on a line of its own"
     if "No space left on device" in result.output and not _mentions(diff or "", "space left"):
         return "the disk is full"
-    if diff is None and (script := _missing_npm_script(result, planned)):
+    if script := _missing_npm_script(result, planned, diff):
         return f"package.json has no script named {script}, and no task owns that file"
-    name = _missing_program(result, planned, diff) or _missing_package(result, planned, diff)
-    return f"{name} is not installed, or cannot be started" if name else None
+    if name := _missing_program(result, planned, diff) or _missing_package(result, planned, diff):
+        if diff is None and _may_be_added(name, planned):
+            return None
+        return f"{name} is not installed, or cannot be started"
+    if path := _missing_test(result, planned, diff):
+        return (
+            f"{path} is in no commit, and no task owns it. Correct the path, commit it, or add it to `files`"
+        )
+    return None
 
 
-def _missing_npm_script(result: CheckResult, planned: PlannedWork) -> str | None:
-    """Find a script that the check asks of the top package.json, and that no task is to add."""
-    found = _MISSING_NPM_SCRIPT.search(result.output)
-    if not found or planned.includes("./package.json"):
+def shows_connection_error(result: CheckResult) -> bool:
+    return not result.has_passed and bool(_CONNECTION_ERROR.search(result.output))
+
+
+def uninstalled_dependency(
+    result: CheckResult, added: Sequence[Dependency], *, has_setup: bool
+) -> Dependency | None:
+    """Find the dependency, among those that the work adds, for lack of which a check failed."""
+    patterns = (_MISSING_IMPORT, _MISSING_MODULE, _MISSING_IN_SCRIPT, _MISSING_FURTHER_DOWN)
+    missing = [name for pattern in patterns for name in pattern.findall(result.output)]
+    if not has_setup:  # Otherwise the package may be there, and a path into it be wrong.
+        missing += ["/".join(name.split("/")[: 2 if name.startswith("@") else 1]) for name in missing]
+    return next((each for each in added if any(map(each.provides, missing))), None)
+
+
+def _may_be_added(name: str, planned: PlannedWork) -> bool:
+    """Say whether a task is to add this package to a manifest, from which `setup` will install it."""
+    manifests = (f"./{each.replace('*', '')}" for each in project_packages.MANIFESTS)
+    return planned.has_setup and _mentions(planned.text, name) and any(map(planned.includes, manifests))
+
+
+def _words(command: Command) -> list[str]:
+    text = command if isinstance(command, str) else " ".join(map(str, command))
+    return [each for each in re.split(r"""[\s;&|()='"]+""", text) if each]
+
+
+def _is_planned(name: str, command: Command, planned: PlannedWork) -> bool:
+    """Say whether a task may write the file that a command names, in any folder that the command enters."""
+    words = _words(command)
+    folders = [".", *(folder for option, folder in pairwise(words) if option in _FOLDER_OPTIONS)]
+    if _WORKSPACE_OPTIONS.intersection(words):
+        folders += [str(each) for owned in planned.files for each in (owned, *Path(owned).parents)]
+    return any(planned.includes(f"{folder}/{name}") for folder in folders)
+
+
+def _missing_test(result: CheckResult, planned: PlannedWork, diff: str | None) -> str | None:
+    """Find a test that the check names and could not find, and that no task is to write."""
+    if not (planned.base and planned.files):
         return None
-    words = result.command.split() if isinstance(result.command, str) else result.command
-    return found[1] if words in (["npm", found[1]], ["npm", "run", found[1]]) else None
+    words = [each.partition("::")[0].removeprefix("./").rstrip(".") for each in _words(result.command)]
+    complaints = "\n".join(filter(_MISSING_FILE.search, result.output.splitlines()))
+    if _NO_TEST_MATCHES.search(result.output):  # Jest and Vitest name the pattern some lines further down.
+        complaints = result.output
+    named = [each for each in words if _mentions(complaints, each)]
+    for module in _MISSING_TEST_MODULE.findall(result.output):  # As `unittest` takes them.
+        if "unittest" in words and any(f"{each}.".startswith(f"{module}.") for each in words):
+            named.append(f"{module.replace('.', '/')}.py")
+    for name in filter(_TEST_PATH.fullmatch, named):
+        if _is_planned(name, result.command, planned) or _mentions(diff or "", name):
+            continue
+        committed = git_cli.run_for_list(planned.root, "ls-tree", "-rz", "--name-only", planned.base)
+        is_built = git_cli.run(planned.root, "check-ignore", "--", name, accept=(0, 1, 128))
+        if not is_built and not any(name in each for each in committed):
+            return name
+    return None
+
+
+def _missing_npm_script(result: CheckResult, planned: PlannedWork, diff: str | None) -> str | None:
+    """Find a script that the check asks of npm, and that no task is to add."""
+    found = _MISSING_NPM_SCRIPT.search(result.output)
+    if not found or found[1] not in _words(result.command) or _mentions(diff or "", "package.json"):
+        return None
+    return None if _is_planned("package.json", result.command, planned) else found[1]
 
 
 def _missing_program(result: CheckResult, planned: PlannedWork, diff: str | None) -> str | None:
@@ -234,7 +316,7 @@ def _is_declared(root: str, name: str) -> bool:
     package = re.escape(name)
     in_json = rf'"{package}"\s*:\s*"[~^>]?=?\d'
     in_python = rf"""(?:^|["']){package}(?:\[[^]]*])?\s*(?:[=~>]=|[<>]|\r?$)"""
-    for file in (each for pattern in _MANIFESTS for each in Path(root).glob(pattern)):
+    for file in (each for pattern in project_packages.MANIFESTS for each in Path(root).glob(pattern)):
         with suppress(OSError):
             text = file.read_text(encoding="utf-8-sig", errors="replace")
             if re.search(f"{in_json}|{in_python}", text, re.MULTILINE | re.IGNORECASE):

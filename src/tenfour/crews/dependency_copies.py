@@ -70,7 +70,7 @@ class Copier:
         wanted = relocate(real, self.places)
         if os.path.realpath(copied) != wanted:
             Path(copied).unlink(missing_ok=True)
-            _make_link(wanted, copied, is_folder=os.path.isdir(real))
+            make_link(wanted, copied, is_folder=os.path.isdir(real))
 
     def rewrite(self, file: Path) -> None:
         """Replace the user's paths in a copied text file with their counterparts."""
@@ -116,7 +116,7 @@ if sys.platform == "win32":
         """Count a junction too, which is what npm links a workspace with."""
         return bool(os.lstat(entry).st_reparse_tag & 0x20000000)  # The bit of a name surrogate.
 
-    def _make_link(target: str, link: str, *, is_folder: bool) -> None:
+    def make_link(target: str, link: str, *, is_folder: bool) -> None:
         if is_folder:
             os.makedirs(target, exist_ok=True)
             _winapi.CreateJunction(target, link)
@@ -138,7 +138,7 @@ else:
     def _is_link(entry: os.DirEntry[str]) -> bool:
         return entry.is_symlink()
 
-    def _make_link(target: str, link: str, *, is_folder: bool) -> None:
+    def make_link(target: str, link: str, *, is_folder: bool) -> None:
         os.symlink(target, link)
 
     def _copy_tree(source: str, target: str) -> None:

@@ -61,17 +61,25 @@ def provided(folder: str) -> list[str]:
     return WorktreeManifest.load(folder).paths
 
 
+def is_changed_since_prepared(folder: str, name: str) -> bool:
+    """Tell whether a file was written after the manifest, which is the last thing that preparing writes."""
+    file = os.lstat(os.path.join(folder, name))
+    return max(file.st_mtime_ns, file.st_ctime_ns) > Path(beside(folder), _MANIFEST).stat().st_mtime_ns
+
+
 def is_link_to_provided(folder: str, name: str) -> bool:
     """Tell whether a path is a symlink into something that the worktree was given, or into its original."""
     link = os.path.join(folder, name)
     if not os.path.islink(link):
         return False
     manifest = WorktreeManifest.load(folder)
-    places = [beside(folder), *manifest.originals, *(os.path.join(folder, each) for each in manifest.paths)]
+    top = os.path.realpath(folder)
+    places = [_entry_path(each) for each in (beside(folder), *manifest.originals)]
+    places += [os.path.normpath(os.path.join(top, each)) for each in manifest.paths]
     # The first counts too, since what it names may lead on elsewhere, as an environment's `python` does.
     first = os.path.join(os.path.dirname(link), os.readlink(link))
     targets = (_entry_path(first), os.path.realpath(link))
-    return any(is_within(target, _entry_path(place)) for target in targets for place in places)
+    return any(is_within(target, place) for target in targets for place in places)
 
 
 def _entry_path(path: str) -> str:

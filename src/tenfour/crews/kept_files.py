@@ -1,6 +1,7 @@
 """Finds the source files that git ignores, and keeps what a task's commit cannot hold.
 
-They go to `kept/RUN/AGENT` in the home, where they stay until the user removes them.
+They go to `kept/RUN/AGENT` in the home, where they stay for as long as the run is kept. The user is then
+told, and has some more time before they are deleted.
 """
 
 import os
@@ -10,9 +11,17 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from tenfour.config import durations
+from tenfour.core.hub import Hub
+from tenfour.core.mail import notices
+from tenfour.flows.runs import run_store
+
 STASH_PATCH = "tenfour-stash-{}.patch"
 EDITED_COPIES = "tenfour-edited"
 """Holds a task's edits to what Tenfour provided. They are not put back, or they would be committed."""
+SHORTEST_WARNING = 7 * 86_400
+_WARNED = "deletion-announced"
+"""A file that holds the time at which the user was told that a run's folder will be deleted."""
 
 # What tools make again by themselves. Names such as `build` and `lib` are left out: source has them too.
 _GENERATED = (
@@ -38,12 +47,36 @@ _GENERATED = (
     "*.log",
     "*.tsbuildinfo",
 )
+_PACKAGE_FOLDERS = {"vendor", ".bundle", "bower_components", ".yarn"}
 _MARKS_OF_GENERATED_FOLDERS = ("CACHEDIR.TAG", "pyvenv.cfg")
 _SNIFFED_BYTES = 8_000  # As many as git reads to tell text from binary.
 
 
 def run_folder(home: Path, run_id: str) -> Path:
     return home / "kept" / run_id
+
+
+def prune(hub: Hub, retention: float) -> None:
+    """Delete the folders of runs that are gone. If one holds work, tell the user a retention period ahead."""
+    warning = max(retention, SHORTEST_WARNING)
+    for folder in hub.store.home.glob("kept/*/"):
+        with hub.read() as tx:
+            now, is_run_kept = tx.now, run_store.label_of(tx, folder.name)
+        note = folder / _WARNED
+        if is_run_kept:
+            note.unlink(missing_ok=True)  # A restore may have brought the run back.
+        elif not any(folder.glob("*/")):  # It has only the notes about a pull request.
+            shutil.rmtree(folder, ignore_errors=True)
+        elif not (note.is_file() and (warned := note.read_text(encoding="utf-8")).isdigit()):
+            notice = (
+                f"The tasks of run {folder.name} left files that are in no commit. They will be deleted in "
+                f"{durations.approximate(warning)}. Move any that you want out of {folder}"
+            )
+            with hub.write() as tx:
+                notices.send_to_user(tx, hub.settings, notice)
+            note.write_text(str(int(now)), encoding="utf-8")
+        elif now > int(warned) + warning:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def describe(task: str, folder: str) -> str:
@@ -53,11 +86,15 @@ def describe(task: str, folder: str) -> str:
 def files_in(folder: str, entry: str, *, skip: Callable[[str], bool]) -> Iterator[str]:
     """Yield the files at or beneath a relative path, except for caches and installed packages."""
     # Git lists the entries of a cache one by one if the cache has a .gitignore of its own, as pytest's does.
-    if not any(_is_marked_as_generated(Path(folder, each)) for each in Path(entry).parents[:-1]):
+    if not any(is_marked_as_generated(Path(folder, each)) for each in Path(entry).parents[:-1]):
         yield from _walk(folder, entry, skip=skip)
 
 
-def _is_marked_as_generated(folder: Path) -> bool:
+def is_package_folder(entry: str) -> bool:
+    return not _PACKAGE_FOLDERS.isdisjoint(entry.split("/"))
+
+
+def is_marked_as_generated(folder: Path) -> bool:
     return any(os.path.exists(folder / each) for each in _MARKS_OF_GENERATED_FOLDERS)
 
 
@@ -67,7 +104,7 @@ def _walk(folder: str, entry: str, *, skip: Callable[[str], bool]) -> Iterator[s
         return
     if path.is_symlink() or path.is_file():
         yield entry
-    elif not _is_marked_as_generated(path):
+    elif not is_marked_as_generated(path):
         with suppress(OSError):
             for name in sorted(os.listdir(path)):
                 yield from _walk(folder, f"{entry}/{name}", skip=skip)

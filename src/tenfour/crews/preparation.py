@@ -8,23 +8,21 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from tenfour.config import environment
 from tenfour.core.projects import trust
-from tenfour.crews import checks, environments, python_environments
+from tenfour.crews import checks, environments, kept_files, project_packages, python_environments
 from tenfour.crews.dependency_copies import Copier
 from tenfour.crews.environments import EnvironmentFailed, WorktreeManifest
 from tenfour.crews.import_redirect import is_within, relocate
 from tenfour.crews.python_environments import PythonEnvironments
-from tenfour.flows.steps.step_context import StepContext
+from tenfour.flows.steps.step_context import CommandContext, StepContext
 from tenfour.git import checkout, git_cli
 
 INCLUDE_FILE = ".worktreeinclude"
-LISTED_FILES = 200
-"""A folder in which `setup` made more files than this counts as its own as a whole."""
 
 _ALWAYS_COPIED = ("node_modules", ".env", ".env.local", ".env.test*", ".env.development*", "*.egg-info")
 _COPIED_IF_IGNORED = (
@@ -48,9 +46,25 @@ def prepare(context: StepContext, folder: str) -> None:
     project = trust.project_settings(context.hub.store, context.folder)
     flows = [each.document.value for each in context.record.flow.family().values()]
     patterns = [*project.copy, *(pattern for flow in flows for pattern in flow.get("copy", ()))]
-    commands = dict.fromkeys(filter(None, [project.setup, *(flow.get("setup") for flow in flows)]))
+    root = checkout.root(str(context.folder))
+    prepare_from(context, folder, root=root, patterns=patterns, commands=setup_commands(context))
+
+
+def prepare_from(
+    context: CommandContext,
+    folder: str,
+    *,
+    root: str,
+    patterns: list[str],
+    commands: list[str],
+    siblings: Iterable[str] = (),
+) -> None:
+    """Make any worktree ready, with copies from the checkout at `root` and then the setup commands.
+
+    `siblings` are other checkouts of the project, to whose code this process's environment may lead.
+    """
     try:
-        worktree = PreparedWorktree(checkout.root(str(context.folder)), folder, patterns)
+        worktree = PreparedWorktree(root, folder, patterns, siblings)
         for command in commands:
             _set_up(context, worktree, command)
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
@@ -60,7 +74,14 @@ def prepare(context: StepContext, folder: str) -> None:
         ) from None
 
 
-def _set_up(context: StepContext, worktree: "PreparedWorktree", command: str) -> None:
+def setup_commands(context: StepContext) -> list[str]:
+    """Return the project's `setup`, and those of the run's flows."""
+    project = trust.project_settings(context.hub.store, context.folder)
+    planned = (each.document.value.get("setup") for each in context.record.flow.family().values())
+    return list(dict.fromkeys(filter(None, [project.setup, *planned])))
+
+
+def _set_up(context: CommandContext, worktree: "PreparedWorktree", command: str) -> None:
     folder = worktree.folder
     untracked, modified = set(_untracked(folder)), set(_modified(folder))
     try:
@@ -80,11 +101,13 @@ def _set_up(context: StepContext, worktree: "PreparedWorktree", command: str) ->
 class PreparedWorktree:
     """A worktree with its copies of what the checkout at `root` has untracked. Creating one makes them."""
 
-    def __init__(self, root: str, folder: str, patterns: list[str]) -> None:
+    def __init__(self, root: str, folder: str, patterns: list[str], siblings: Iterable[str] = ()) -> None:
         self.folder = folder
         environments.remove(folder)
         os.mkdir(environments.beside(folder), 0o700)
         copier = self._copier = Copier(root, folder)
+        for sibling in siblings:
+            copier.places[os.path.realpath(sibling)] = copier.folder
         untracked = _untracked(root)
         ignored = _untracked(root, "--ignored", "--exclude-standard") if untracked else []
         wanted = [*_usual(root, untracked, ignored, folder), *_named(root, patterns, ignored)]
@@ -99,7 +122,18 @@ class PreparedWorktree:
         self._manifest.save(folder)  # First, so that a half-made copy is not taken for work after a crash.
         copier.copy()
         self._python.finish()
+        self._link_workspaces()
         self.adopt([])
+
+    def _link_workspaces(self) -> None:
+        """Link the workspaces that the user has not installed, such as one that a task has added."""
+        links = project_packages.missing_workspace_links(self.folder)
+        if links and "node_modules" not in self._manifest.paths:
+            is_tracked = os.path.lexists(os.path.join(self.folder, "node_modules"))
+            self._manifest.paths += [each.path for each in links] if is_tracked else ["node_modules"]
+            self._manifest.save(self.folder)
+        for link in links:
+            link.make(self.folder)
 
     def _can_copy(self, name: str) -> bool:
         copier = self._copier
@@ -123,15 +157,23 @@ class PreparedWorktree:
         self._manifest.variables |= _hook_login_shells(self._copier.beside, self._manifest.variables)
         self._manifest.save(self.folder)
 
-    def _files_of(self, name: str) -> list[str]:
-        """List a new folder's files one by one, so that a worker can still add its own to that folder."""
+    def _files_of(self, name: str) -> Iterator[str]:
+        """List a new folder's files one by one, so that a worker can still add its own to that folder.
+
+        Installed packages, a cache and a repository each count as a whole.
+        """
         path = Path(self.folder, name)
-        if path.is_symlink() or not path.is_dir() or _is_always_copied(self.folder, name):
-            return [name]
-        files = [each for each in path.rglob("*") if each.is_symlink() or not each.is_dir()]
-        if len(files) > LISTED_FILES:
-            return [name]
-        return [each.relative_to(self.folder).as_posix() for each in files]
+        if (
+            path.is_symlink()
+            or not path.is_dir()
+            or _is_always_copied(self.folder, name)
+            or kept_files.is_marked_as_generated(path)
+            or (path / ".git").exists()
+        ):
+            yield name
+        else:
+            for child in os.listdir(path):
+                yield from self._files_of(f"{name}/{child}")
 
     def _search_path(self, variable: str) -> list[str]:
         entries = filter(None, environment.inherited().get(variable, "").split(os.pathsep))

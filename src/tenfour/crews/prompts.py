@@ -124,6 +124,14 @@ def cannot_run(outcome: CheckResult, title: str, why: str) -> str:
     return f"{title} cannot run: {why}.\nIt is: {as_text(outcome.command)}\n{quoted(outcome.output)}".strip()
 
 
+def changed_environment(outcome: CheckResult, title: str) -> str:
+    return (
+        f"{title} fails even without this task's work, and not as it did earlier in the run. So the "
+        f"environment has changed, as when a service stops.\nIt is: {as_text(outcome.command)}\n"
+        f"{quoted(outcome.output)}"
+    ).strip()
+
+
 def broken_setup(error: str) -> str:
     return f"A fresh checkout can be set up without your change, but not with it.\n{quoted(error)}"
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from tenfour.core.files import paths, patterns
 from tenfour.core.mail import notices
-from tenfour.crews import assignees, commit_messages, plans, preparation, prompts, worktrees
+from tenfour.crews import assignees, commit_messages, merging, plans, preparation, prompts, worktrees
 from tenfour.crews.assignees import Assignee, LaunchedAssignee, TaskAnswer
 from tenfour.crews.check_runner import CheckRunner, Rejected
 from tenfour.crews.environments import EnvironmentFailed
@@ -24,7 +24,6 @@ from tenfour.flows.runs.run_record import FlowFailure
 from tenfour.flows.steps.send import USER
 from tenfour.flows.steps.step_context import StepContext
 from tenfour.flows.values import JsonSchema
-from tenfour.git import git_cli
 
 RECORDED_DIFF = 200_000
 
@@ -40,6 +39,8 @@ class TaskSpec:
     check: list[Any] | str | None
     review: str | None
     attempts: int
+    must_change: bool = True
+    """Whether a task with `files` is sent back if it changes nothing."""
 
 
 class TaskRunner:
@@ -171,6 +172,9 @@ class TaskRunner:
         if answer.problem:
             raise Rejected(answer.problem)
         commit = self._worktree.save() if self._worktree else None
+        if self._worktree and commit and not spec.must_change:
+            has_changes = self._worktree.branch.changed(commit) or self._worktree.unsaved()
+            commit = commit if has_changes else None  # With none, the answer is the whole result.
         if self._is_launched or spec.check or spec.review:
             context.mark("claimed", agent=answer.agent, answer=answer.text, memory=assignee.memory())
         try:
@@ -293,12 +297,9 @@ class TaskRunner:
     def _merge(self, worktree: Worktree, commit: str, answer: TaskAnswer) -> None:
         """Merge the commit into the run's branch, if every check passes on the merged result."""
         context, spec, branch = self._context, self._spec, worktree.branch
-        with self._checks.merging():
-            tip = branch.tip()
-            tree, conflicts = git_cli.merge_tree(branch.root, tip, commit)
-            if conflicts:
-                worktree.restore(tree, base=tip)
-                raise Rejected(prompts.conflicts(conflicts))
+
+        def commit_and_check(result: merging.MergedTree) -> str:
+            tip, tree, _ = result
             mask = context.secrets.mask
             merged = branch.commit(
                 tree,
@@ -316,9 +317,14 @@ class TaskRunner:
                 worktree.restore(tree, base=tip)
                 raise
             context.raise_if_stopped()
-            if branch.tip() != tip:
-                raise TenfourError(f"The branch {branch.name} was moved during the merge. Retry the task.")
-            branch.advance(merged)
+            return merged
+
+        with self._checks.merging():
+            try:
+                merged = merging.merge(branch, commit, commit_and_check)
+            except merging.MergeConflicted as error:
+                worktree.restore(error.merged.tree, base=error.merged.tip)
+                raise Rejected(prompts.conflicts(error.merged.conflicts)) from None
             self._checks.note_merge(answer.text)
         context.details["commit"] = merged
         worktree.restore(merged, base=merged)  # Nothing is left to keep.

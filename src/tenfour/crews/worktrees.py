@@ -67,21 +67,12 @@ def _run_as_user(folder: str, *arguments: str, **options: Any) -> str:
         return git_cli.run_for_line(folder, *_FALLBACK_IDENTITY, *arguments, **options)
 
 
-class RunBranch:
-    """The branch `tenfour/RUN` that accepted tasks are merged into, and the worktrees of those tasks."""
+class WorktreeFolder:
+    """A folder of the home in which clones of one repository are made, and removed again."""
 
-    def __init__(
-        self, home: Path, run_id: str, head: dict[str, Any], *, stopped: threading.Event | None = None
-    ) -> None:
-        """Setting `stopped` ends a checkout that is under way."""
-        self.root = checkout.root(head["folder"])
-        self.name = f"tenfour/{run_id}"
-        self._run_id = run_id
-        self._base = _checked_commit(head["base"])
-        self._start = _checked_commit(head.get("restored", head["base"]))
-        self._folder = home / "worktrees" / run_id
-        self._kept = kept_files.run_folder(home, run_id)
-        self._stopped = stopped
+    def __init__(self, root: str, folder: Path, *, base: str, stopped: threading.Event | None = None) -> None:
+        """`base` is the commit that the work starts from. Setting `stopped` ends a checkout under way."""
+        self.root, self._folder, self._base, self._stopped = root, folder, base, stopped
 
     @cached_property
     def source(self) -> shared_clones.CloneSource:
@@ -90,60 +81,11 @@ class RunBranch:
     def _git(self, *arguments: str, **options: Any) -> str:
         return git_cli.run_for_line(self.root, *arguments, **options)
 
-    def _resolve(self, branch: str) -> str:
-        return self._git("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", accept=(0, 1))
-
-    @property
-    def exists(self) -> bool:
-        return bool(self._resolve(self.name))
-
-    def tip(self) -> str:
-        """Return the branch's commit or, until a task has been merged, the commit that it starts from."""
-        return self._resolve(self.name) or self._start
-
-    def advance(self, commit: str) -> None:
-        """Move the branch to the commit."""
-        try:
-            self._git("branch", "--force", self.name, commit)
-        except TenfourError:
-            if place := self._git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{self.name}"):
-                raise Conflict(
-                    f"The branch {self.name} cannot move while it is checked out in {place}. "
-                    "Run `git switch --detach` there, then retry the task."
-                ) from None
-            raise
-
-    def _trailer(self, path: str) -> str:
-        return f"Tenfour-Task: {self._run_id} {path}"
-
-    def merged(self, path: str) -> str:
-        """Return a task's commit if it is on the branch, and otherwise an empty string."""
-        listed = ("rev-list", "--first-parent", "--fixed-strings", f"--grep={self._trailer(path)}.")
-        return self._git(*listed, "-1", f"{self._start}..{self.tip()}", "--")
-
-    def commit(self, tree: str, *, parent: str, path: str, message: str, worker: str) -> str:
-        """Make a task's commit, and return it. No branch is moved."""
-        trailers = f"Tenfour-Worker: {worker}\n{self._trailer(path)}."
-        return self.commit_tree(tree, parent=parent, message=f"{message}\n\n{trailers}")
-
-    def commit_tree(self, tree: str, *, parent: str, message: str) -> str:
-        """Commit a tree as the user, and return the commit. No branch is moved."""
+    def commit_tree(self, tree: str, *, parent: str, message: str, merged: str | None = None) -> str:
+        """Commit a tree as the user, and return the commit. `merged` is its second parent, if it has one."""
         text = f"{message}\n".encode(errors="replace")
-        return _run_as_user(self.root, "commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=text)
-
-    def diff(self, commit: str) -> str:
-        """Return a commit's diff. Attributes could hide a change, so only its bytes make a file binary."""
-        options = ("--no-color", "--no-ext-diff", "--no-textconv", "--text", "--stat", "--patch")
-        whole = git_cli.run(
-            self.root, "-c", "core.quotePath=false", "diff", *options, f"{commit}^", commit, "--"
-        )
-        return "".join(
-            each.partition("\n@@")[0] + "\n(Binary, and not shown.)\n" if "\0" in each else each
-            for each in re.split("(?m)^(?=diff --git )", whole.decode(errors="replace"))
-        )
-
-    def changed(self, commit: str) -> list[str]:
-        return git_cli.changed_files(self.root, f"{commit}^", commit)
+        parents = ["-p", parent, "-p", merged] if merged else ["-p", parent]
+        return _run_as_user(self.root, "commit-tree", "--no-gpg-sign", *parents, tree, stdin=text)
 
     def _add(self, name: str, commit: str, refs: dict[str, str], files: Sequence[str] = ()) -> str:
         """Make a worktree of the commit, and return its folder."""
@@ -189,6 +131,83 @@ class RunBranch:
             yield self._add(name, commit, shared_clones.copied_refs(self.root))
         finally:
             self._remove(name)
+
+    def remove_all(self) -> None:
+        """Remove the worktrees that a killed process has left here, with whatever is in them."""
+        for name in {each.name.removesuffix(environments.SUFFIX) for each in self._folder.glob("*")}:
+            self._remove(name)
+
+
+class RunBranch(WorktreeFolder):
+    """The branch `tenfour/RUN` that accepted tasks are merged into, and the worktrees of those tasks."""
+
+    def __init__(
+        self, home: Path, run_id: str, head: dict[str, Any], *, stopped: threading.Event | None = None
+    ) -> None:
+        """Setting `stopped` ends a checkout that is under way."""
+        root, base = checkout.root(head["folder"]), _checked_commit(head["base"])
+        super().__init__(root, home / "worktrees" / run_id, base=base, stopped=stopped)
+        self.name = f"tenfour/{run_id}"
+        self._run_id = run_id
+        self._start = _checked_commit(head.get("restored", head["base"]))
+        self._kept = kept_files.run_folder(home, run_id)
+
+    def _resolve(self, branch: str) -> str:
+        return self._git("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", accept=(0, 1))
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._resolve(self.name))
+
+    def tip(self) -> str:
+        """Return the branch's commit or, until a task has been merged, the commit that it starts from."""
+        return self._resolve(self.name) or self._start
+
+    def advance(self, commit: str) -> None:
+        """Move the branch to the commit."""
+        try:
+            self._git("branch", "--force", self.name, commit)
+        except TenfourError:
+            if place := self._git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{self.name}"):
+                raise Conflict(
+                    f"The branch {self.name} cannot move while it is checked out in {place}. "
+                    "Run `git switch --detach` there, then retry the task."
+                ) from None
+            raise
+
+    def advance_from(self, tip: str, commit: str) -> bool:
+        """Move the branch from its tip to the commit. Only its run may move it."""
+        if self.tip() != tip:
+            raise TenfourError(f"The branch {self.name} was moved during the merge. Retry the task.")
+        self.advance(commit)
+        return True
+
+    def _trailer(self, path: str) -> str:
+        return f"Tenfour-Task: {self._run_id} {path}"
+
+    def merged(self, path: str) -> str:
+        """Return a task's commit if it is on the branch, and otherwise an empty string."""
+        listed = ("rev-list", "--first-parent", "--fixed-strings", f"--grep={self._trailer(path)}.")
+        return self._git(*listed, "-1", f"{self._start}..{self.tip()}", "--")
+
+    def commit(self, tree: str, *, parent: str, path: str, message: str, worker: str) -> str:
+        """Make a task's commit, and return it. No branch is moved."""
+        trailers = f"Tenfour-Worker: {worker}\n{self._trailer(path)}."
+        return self.commit_tree(tree, parent=parent, message=f"{message}\n\n{trailers}")
+
+    def diff(self, commit: str) -> str:
+        """Return a commit's diff. Attributes could hide a change, so only its bytes make a file binary."""
+        options = ("--no-color", "--no-ext-diff", "--no-textconv", "--text", "--stat", "--patch")
+        whole = git_cli.run(
+            self.root, "-c", "core.quotePath=false", "diff", *options, f"{commit}^", commit, "--"
+        )
+        return "".join(
+            each.partition("\n@@")[0] + "\n(Binary, and not shown.)\n" if "\0" in each else each
+            for each in re.split("(?m)^(?=diff --git )", whole.decode(errors="replace"))
+        )
+
+    def changed(self, commit: str) -> list[str]:
+        return git_cli.changed_files(self.root, f"{commit}^", commit)
 
     @contextmanager
     def worktree(self, name: str, start: str | None, *, files: Sequence[str]) -> Iterator["Worktree"]:
@@ -494,13 +513,21 @@ class Worktree:
         return bool(staged.changed)
 
     def _keep_edited_copies(self, kept: Path) -> None:
-        """Keep each provided file, such as `.env`, that the task names and that differs from the user's."""
-        names = [os.path.normpath(each).replace(os.sep, "/") for each in self._files]
+        """Keep each provided file, such as `.env`, that the worker wrote and that differs from the user's.
+
+        Among installed packages and binary files, only one whose path the task gives counts.
+        """
+        named = {os.path.normpath(each).replace(os.sep, "/") for each in self._files}
+        names = {name for name in named if _is_within(name, self._provided)}
+        for entry in self._provided:
+            names.update(kept_files.files_in(self.folder, entry, skip=kept_files.is_package_folder))
         copies = [
             name
-            for name in names
-            if _is_within(name, self._provided) and os.path.isfile(f"{self.folder}/{name}")
-            if Path(self.folder, name).resolve().is_relative_to(os.path.realpath(self.folder))
+            for name in sorted(names)
+            if os.path.isfile(file := Path(self.folder, name))
+            if environments.is_changed_since_prepared(self.folder, name)
+            if file.resolve().is_relative_to(os.path.realpath(self.folder))
+            if name in named or kept_files.is_source(file)
         ]
         _, edited, new = filecmp.cmpfiles(self.folder, self.branch.root, copies, shallow=False)
         for name in [*edited, *new]:
