@@ -48,6 +48,10 @@ class HookHandler(RequestHandler):
         """Return the slot of the event's conversation, opening it if needed."""
         raise NotImplementedError
 
+    def reply_of_event(self, event: Json) -> str:
+        """Return what tells the model's reply that made a call from its other replies, or "" if unknown."""
+        raise NotImplementedError
+
     def start(self) -> None:
         """Start watching whatever the hooks do not report."""
 
@@ -175,7 +179,11 @@ class HookHandler(RequestHandler):
 
     def _guard(self, session: HostSession, event: Json) -> RelayReply:
         reason = session.before_tool(
-            event["tool_use_id"], event["tool_name"], event["tool_input"], event["cwd"]
+            event["tool_use_id"],
+            event["tool_name"],
+            event["tool_input"],
+            event["cwd"],
+            reply=self.reply_of_event(event),
         )
         denial = {
             "hookEventName": "PreToolUse",

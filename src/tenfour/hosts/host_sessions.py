@@ -135,8 +135,14 @@ class HostSession:
             tool_specs.host_path(path, self.mounts) if isinstance(path, str) and os.path.isabs(path) else None
         )
 
-    def before_tool(self, call_id: str, tool: str, arguments: Mapping[str, Any], folder: str) -> str | None:
-        """Return the reason why one of the host's own tools must not run, or None if it may."""
+    def before_tool(
+        self, call_id: str, tool: str, arguments: Mapping[str, Any], folder: str, *, reply: str = ""
+    ) -> str | None:
+        """Return the reason why one of the host's own tools must not run, or None if it may.
+
+        `reply` is the same for all the calls in one reply of the model. It is empty if the host cannot tell.
+        """
+        self._seen_work.note_reply(reply)
         spec = self._host.guarded_tools.get(tool)
         reader = spec or self._host.read_tools.get(tool)
         if reader and (read := reads.of_call(reader, arguments, folder, self.mounts)):

@@ -114,10 +114,10 @@ class PluginMethods:
 
     @operation("local")
     def before_tool(
-        self, slot: str, call: str, tool: str, arguments: dict[str, Any], folder: str
+        self, slot: str, call: str, tool: str, arguments: dict[str, Any], folder: str, reply: str = ""
     ) -> str | None:
         """Return the reason why one of the host's own tools must not run, or None if it may."""
-        return self._manager[slot].before_tool(call, tool, arguments, folder)
+        return self._manager[slot].before_tool(call, tool, arguments, folder, reply=reply)
 
     @operation("local")
     def after_tool(self, slot: str, call: str) -> None:

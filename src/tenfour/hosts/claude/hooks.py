@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from datetime import datetime
 
 from tenfour.hosts.hook_handler import HookHandler, skips_approvals
@@ -21,6 +21,10 @@ class ClaudeHookHandler(HookHandler):
     def start(self) -> None:
         self._inbox = os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", "")
         self._callers: OrderedDict[str, tuple[str, str | None]] = OrderedDict()
+        self._model_calls: Counter[str] = Counter()
+
+    def reply_of_event(self, event: Json) -> str:
+        return str(self._model_calls[event.get("agent_id") or MAIN])
 
     def slot_of_event(self, event: Json) -> str:
         known = self.manager.reports.get(MAIN)
@@ -46,6 +50,11 @@ class ClaudeHookHandler(HookHandler):
             super().end(event)
 
     def on_hook(self, event: Json) -> RelayReply:
+        if event.get("hook_event_name") in (
+            "UserPromptSubmit",
+            "PostToolBatch",
+        ):  # A model call follows each.
+            self._model_calls[event.get("agent_id") or MAIN] += 1
         # Only the hook before a call says where the shell is, and which subagent makes the call.
         if event.get("hook_event_name") == "PreToolUse" and event.get("tool_name", "").startswith(
             "mcp__tenfour"

@@ -7,6 +7,7 @@ window's process, and is woken only while its window is known.
 
 import itertools
 import json
+import mmap
 import os
 import queue
 import socket
@@ -230,6 +231,21 @@ class CodexHookHandler(HookHandler):
         with suppress(OSError, KeyError):
             return bool(self._app_server and are_trusted(self._app_server.call("hooks/list", cwds=[folder])))
         return False
+
+    def reply_of_event(self, event: Json) -> str:
+        """Return where the last result before the call is in the transcript. No hook tells of a model call.
+
+        Codex records all the calls of a reply first, and then their results.
+        """
+        with (
+            suppress(OSError, ValueError),
+            open(event.get("transcript_path") or "", "rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as transcript,
+        ):
+            call = transcript.rfind(f'"call_id":"{event["tool_use_id"]}"'.encode())
+            if call >= 0:
+                return str(transcript.rfind(b'_call_output"', 0, call))
+        return ""
 
     def slot_of_event(self, event: Json) -> str:
         thread_id = event["session_id"]

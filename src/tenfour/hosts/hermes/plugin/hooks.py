@@ -234,6 +234,7 @@ class HermesHooks:
                 "host.before_tool",
                 slot,
                 call=event.get("tool_call_id") or "",
+                reply=event.get("api_request_id") or "",
                 tool=tool_name,
                 arguments={name: args.get(name) for name in self._guarded[tool_name]},
                 folder=internals.shell_folder(event.get("task_id", ""), for_terminal=tool_name == "terminal"),

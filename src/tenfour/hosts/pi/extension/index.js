@@ -30,6 +30,7 @@ export default async function (pi) {
   const unseen = new Set();
   let seen = [];
   let compacted = false;
+  let reply = "";
 
   function expect(handover) {
     if (handover?.mark) unseen.add(handover.mark);
@@ -78,6 +79,7 @@ export default async function (pi) {
   });
 
   pi.on("message_end", async ({ message }) => {
+    if (message.role === "assistant") reply = crypto.randomUUID();
     if (message.role !== "assistant" || ["error", "aborted"].includes(message.stopReason) || !unseen.size) return;
     unseen.clear();
     await session.attempt("settle", { seen });
@@ -86,7 +88,7 @@ export default async function (pi) {
   pi.on("tool_call", async ({ toolName: tool, toolCallId: call, input }, ctx) => {
     if (!Object.hasOwn(offered.guarded, tool)) return;
     const named = offered.guarded[tool].map((name) => [name, String(input[name] ?? "")]);
-    const reason = await session.attempt("before_tool", { call, tool, arguments: Object.fromEntries(named), folder: ctx.cwd });
+    const reason = await session.attempt("before_tool", { call, tool, arguments: Object.fromEntries(named), folder: ctx.cwd, reply });
     if (reason) return { block: true, reason };
   });
 
