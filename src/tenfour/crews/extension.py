@@ -12,13 +12,13 @@ from typing import Any
 
 from tenfour.config import names
 from tenfour.core.projects import trust
-from tenfour.crews import check_runner, kept_files, pull_requests, worktrees
+from tenfour.crews import approvals, check_runner, kept_files, plans, pull_requests, worktrees
 from tenfour.crews.tasks import TaskRunner, TaskSpec
 from tenfour.crews.worktrees import RunBranch
 from tenfour.flows import values
-from tenfour.flows.definition.flow_graph import Flow
+from tenfour.flows.definition.flow_graph import Flow, Step
 from tenfour.flows.extension_point import FlowExtension
-from tenfour.flows.runs import budget
+from tenfour.flows.runs import budget, masking
 from tenfour.flows.runs.run_record import RunEntry, RunRecord
 from tenfour.flows.steps import step_context
 from tenfour.flows.steps.step_context import RunEnvironment, StepContext
@@ -36,18 +36,37 @@ def goal(
     attempts: int = 3,
 ) -> Any:
     """Have an agent or a launched worker do it, and give the answer: as text or, under a schema, as JSON."""
+    for name, value in {
+        "agent": agent,
+        "goal": goal,
+        "files": files,
+        "check": check,
+        "review": review,
+    }.items():
+        values.require_utf8(value, f"Its argument {name}")
+    context.history = _with_exact_answer(context)
     spec = TaskSpec(
         agent=agent,
         goal=goal,
         # The flow did not ask for these, so bytes in them that are not UTF-8 must not fail the step.
         results=values.map_strings(results or {}, values.escape_surrogates),
         files=files,
-        check=check,
+        check=plans.current_check(check),
         review=review,
         attempts=attempts,
     )
     context.history = _since_last_edit(context)
     return TaskRunner(context, spec).run()
+
+
+def _with_exact_answer(context: StepContext) -> list[RunEntry]:
+    """Return the task's history with the exact answer of its latest claim, unless that was sent back."""
+    turns = [entry for entry in context.history if entry.state in ("claimed", "reworking")]
+    if not turns or (claim := turns[-1]).state != "claimed":
+        return context.history
+    answer = masking.require_whole(masking.restored(claim.data, "answer", claim.step, context.secrets))
+    exact = claim._replace(data=claim.data | {"answer": answer})
+    return [exact if entry is claim else entry for entry in context.history]
 
 
 def _since_last_edit(context: StepContext) -> list[RunEntry]:
@@ -72,6 +91,13 @@ class CrewExtension(FlowExtension):
 
     def step_functions(self) -> dict[str, Callable[..., Any]]:
         return {"goal": goal}
+
+    def only_waits(self, step: Step) -> bool:
+        return approvals.is_approval(step)
+
+    def check_output(self, flow: Flow, step: Step, output: Any) -> None:
+        if approvals.is_approval(step):
+            approvals.require_not_ignored(flow, step, output)
 
     def prepare_run(self, environment: RunEnvironment, flow: Flow) -> dict[str, Any]:
         head = _base_commit(flow, environment.folder)

@@ -33,6 +33,7 @@ from tenfour.store.database import Store
 from tenfour.system import programs
 
 PLANNING = "crew-plan"
+_PLAN_CHECK = [*programs.PYTHON, "-m", "tenfour", "_check-plan"]
 MAX_TASKS = 50
 ATTEMPTS = 3
 
@@ -88,12 +89,22 @@ def planning(planner: str, workers: list[str]) -> Flow:
         "goal": _INSTRUCTIONS + "{{ input.brief }}",
         "agent": literal(planner),
         "files": [],
-        "check": [*programs.PYTHON, "-m", "tenfour", "_check-plan"],
+        "check": _PLAN_CHECK,
         "output": _object(
             ["name", "interfaces", "tasks"], name=name, interfaces={"type": "string"}, tasks=tasks
         ),
     }
     return _build("The planning", {"name": PLANNING, "version": "1.0.0", "steps": [step]})
+
+
+def current_check(recorded: list[Any] | str | None) -> list[Any] | str | None:
+    """Return the command to run for a recorded check.
+
+    A record never changes, and a planning run of version 0.1 names a module that has moved.
+    """
+    if isinstance(recorded, list) and recorded[1:] == ["-P", "-m", "tenfour.flows.crews.plans"]:
+        return _PLAN_CHECK
+    return recorded
 
 
 def as_flow(

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from tenfour.errors import TenfourError
-from tenfour.flows.definition.flow_graph import Flow
+from tenfour.flows.definition.flow_graph import Flow, Step
 from tenfour.flows.runs.run_record import RunEntry, RunRecord
 from tenfour.flows.steps.step_context import RunEnvironment, StepContext
 
@@ -26,6 +26,13 @@ class FlowExtension:
     def step_functions(self) -> dict[str, Callable[..., Any]]:
         """Return the functions of the built-in steps that it provides, by name."""
         return {}
+
+    def only_waits(self, step: Step) -> bool:
+        """Say whether all that a step does is to wait for the user, and so takes no worker."""
+        return False
+
+    def check_output(self, flow: Flow, step: Step, output: Any) -> None:
+        """Raise to fail a step whose function has returned this."""
 
     def prepare_run(self, environment: RunEnvironment, flow: Flow) -> dict[str, Any]:
         """Return what to add to the head of a new run's record, or raise to refuse the run."""
