@@ -32,7 +32,6 @@ from tenfour.flows.runs.run_record import (
     RUN,
     UNVERIFIABLE,
     FlowFailure,
-    RunEntry,
     error_code_of,
     failing_as,
     is_within,
@@ -49,7 +48,6 @@ log = logging.getLogger(__name__)
 LONGEST_BACKOFF = 300.0
 CLEANUP_SECONDS = 120
 MAX_OPEN_APPROVALS = 100  # In one run. Each waits in a thread, with a few open files.
-_NO = re.compile(r"\s*(?:no|n|nope|false|reject(?:ed)?|den(?:y|ied)|refused?)\s*(?:[.,;:!]|$)", re.I | re.M)
 
 
 class WorkerSlots:
@@ -116,6 +114,7 @@ class Executor:
         """
         self._writer, self._record = writer, writer.record
         self._functions, self._environment, self._secrets = functions, environment, secrets
+        self._extensions = extensions
         self._remote = next((each for each in extensions if each.has_workers), None)
         self._rerun, self._reload = set(rerun), reload
         self._folder = Path(self._record.head["folder"])
@@ -329,6 +328,7 @@ class Executor:
     ) -> None:
         """Make attempts until one succeeds or none is left. A step holds no slot while it backs off."""
         is_once = options.once and not step.flow
+        only_waits = self._only_waits(step)
         for retry in range(step.retries + 1):
             if retry:
                 await asyncio.sleep(min(step.backoff * 2 ** (retry - 1), max(step.backoff, LONGEST_BACKOFF)))
@@ -339,9 +339,9 @@ class Executor:
                 return
             # A called flow is no work of its own, and would otherwise wait for the place that it holds.
             with closing(WorkerSlots(() if step.flow else options.workers)) as workers:
-                if not is_approval(step):
+                if not only_waits:
                     await workers.take()
-                async with self._approvals if is_approval(step) else nullcontext():
+                async with self._approvals if only_waits else nullcontext():
                     await self._halt_if_stopping()
                     # While it waited, the user may have skipped it or edited the flow.
                     if self._record[path].is_finished:
@@ -358,6 +358,9 @@ class Executor:
                     )
             if self._record[path].state != "failed" or remote_steps.falls_back(step, self._record[path]):
                 return
+
+    def _only_waits(self, step: Step) -> bool:
+        return any(extension.only_waits(step) for extension in self._extensions)
 
     def _arguments(self, scope: RunScope, step: Step, path: str, item: MaskedValue) -> StepArguments | None:
         """Give the arguments of the next attempt, or fail the step if it cannot have one."""
@@ -401,7 +404,7 @@ class Executor:
 
         def mark(state: str, **data: Any) -> None:
             async def write() -> None:
-                if "answer" in data:  # A resumed goal makes its output from this.
+                if "answer" in data:  # A resumed attempt may make its output from this.
                     data["answer"] = MaskedValue(data["answer"], data["answer"])
                 if not context.stopped.is_set():
                     self._write(path, state, **data)
@@ -429,18 +432,9 @@ class Executor:
             history=list(history.entries),
             failures=history.count("failed"),
             schema=scope.masked.schema_for(step),
-            without_worker=nullcontext if is_approval(step) else without_worker,
+            without_worker=nullcontext if self._only_waits(step) else without_worker,
         )
         return context
-
-    def _with_exact_answer(self, entries: list[RunEntry]) -> list[RunEntry]:
-        """Put back the answer of a goal's latest claim, unless that claim was sent back."""
-        turns = [entry for entry in entries if entry.state in ("claimed", "reworking")]
-        if not turns or (claim := turns[-1]).state != "claimed":
-            return entries
-        answer = masking.require_whole(masking.restored(claim.data, "answer", claim.step, self._secrets))
-        exact = claim._replace(data=claim.data | {"answer": answer})
-        return [exact if entry is claim else entry for entry in entries]
 
     async def _attempt(
         self,
@@ -463,7 +457,6 @@ class Executor:
         async def call_function() -> MaskedValue:
             function = remote_steps.function_for(step, once=options.once) or self._functions[step.uses]
             function.input.check(arguments.given, f"The input of {step.uses}")
-            context.history = self._with_exact_answer(context.history)
             try:
                 output = await step_calls.call(function, arguments.given, context, is_timed=options.is_timed)
             except asyncio.CancelledError:
@@ -471,8 +464,8 @@ class Executor:
                 context.stop()
                 context.cleaning_up.acquire(timeout=CLEANUP_SECONDS)
                 raise
-            if is_approval(step):
-                require_not_ignored(scope.flow, step, output)
+            for extension in self._extensions:
+                extension.check_output(scope.flow, step, output)
             return MaskedValue(output, output)
 
         async def work() -> dict[str, Any]:
@@ -529,29 +522,6 @@ class Executor:
                 end("failed", **_failure(error), **_unverifiable(met_secrets))
         else:
             end("completed", **result)
-
-
-def is_approval(step: Step) -> bool:
-    """Say whether all that a step does is to wait for the user."""
-    agent = step.arguments.get("agent")
-    is_only_asked = not step.arguments.keys() & {"check", "review"}
-    return step.uses == "goal" and isinstance(agent, str) and agent.lower() == "person" and is_only_asked
-
-
-def require_not_ignored(flow: Flow, step: Step, answer: Any) -> None:
-    """Fail an approval whose answer is no, if the steps after it would go on without looking at that."""
-    if not (answer is False or (isinstance(answer, str) and _NO.match(answer))):
-        return
-    later = [each for each in flow.order if step.id in each.needs]
-    is_read = any(
-        place[2] != "depends_on" and reference[:2] == ("steps", step.id)
-        for each in later
-        for place, reference in each.mentions
-    )
-    if later and not is_read:
-        raise TenfourError(
-            "The answer was no, so the steps after it did not run. To ask again, resume the run."
-        )
 
 
 def _failure(error: BaseException) -> dict[str, Any]:

@@ -26,12 +26,12 @@ from tenfour.flows.steps.step_functions import StepFunction
 
 log = logging.getLogger("tenfour.flows.engine.step_calls")
 
-_TEXT_ONLY = ("llm.complete", "http.request", "web.search", "github.fetch_issue", "send", "goal")
-_TAKE_BYTES = (("http.request", "body"), ("goal", "results"))
+_TEXT_ONLY = ("llm.complete", "http.request", "web.search", "github.fetch_issue", "send")
+_TAKE_BYTES = (("http.request", "body"),)
 
 
 def _require_text(function: StepFunction, arguments: dict[str, Any]) -> None:
-    """Fail a step that would have to change bytes that are not UTF-8, in request to send them."""
+    """Fail a step that would have to change bytes that are not UTF-8, in order to send them."""
     for name, value in arguments.items():
         if function.name in _TEXT_ONLY and (function.name, name) not in _TAKE_BYTES:
             values.require_utf8(value, f"Its argument {name}")
