@@ -258,7 +258,20 @@ def compare(hub: Hub, root: str, finished: set[str] | None = None) -> None:
         compare_under_lock(hub, root, finished)
 
 
-def compare_under_lock(hub: Hub, root: str, finished: set[str] | None = None) -> None:
+@contextmanager
+def changed_by_tenfour(hub: Hub, root: str, files: Iterable[str]) -> Iterator[None]:
+    """Put what happens to these files inside the block down to no agent, as when work is landed."""
+    with locked(hub, root):
+        compare_under_lock(hub, root)
+        try:
+            yield
+        finally:
+            compare_under_lock(hub, root, excused=frozenset(files))
+
+
+def compare_under_lock(
+    hub: Hub, root: str, finished: set[str] | None = None, *, excused: frozenset[str] = frozenset()
+) -> None:
     watched = _watched_files(hub.store.home, root, hub.store.file_id)
     with hub.read() as tx:
         watched.load(tx)
@@ -270,7 +283,9 @@ def compare_under_lock(hub: Hub, root: str, finished: set[str] | None = None) ->
     watched.list_files()
     stamps = list(map(stamp_of, watched.files))
     if stamps != watched.compared_stamps:
-        is_reliable = _record_changes(hub, watched, stamps, clock=clock, finished=finished or set())
+        is_reliable = _record_changes(
+            hub, watched, stamps, clock=clock, finished=finished or set(), excused=excused
+        )
         watched.compared_stamps = stamps if is_reliable else None
     _end(hub, over, now)
     # This comes last, since a command may overwrite a file and then commit it.
@@ -280,7 +295,13 @@ def compare_under_lock(hub: Hub, root: str, finished: set[str] | None = None) ->
 
 
 def _record_changes(
-    hub: Hub, watched: WatchedFiles, stamps: list[Stamp | None], *, clock: int, finished: set[str]
+    hub: Hub,
+    watched: WatchedFiles,
+    stamps: list[Stamp | None],
+    *,
+    clock: int,
+    finished: set[str],
+    excused: frozenset[str],
 ) -> bool:
     """Copy and record what differs from the last seen versions. Return whether the stamps are reliable."""
     home, root = hub.store.home, watched.root
@@ -291,6 +312,7 @@ def _record_changes(
     current |= {path: None for path in unlisted if not stamp_of(path) and watched.owners(path).agent_ids}
 
     updates, changes = _copy_changed(home, current, seen, clock)
+    changes = [change for change in changes if change.path not in excused]
     with hub.read() as tx:
         calls = [call for call in observed_calls.in_checkout(tx, root) if call.state != "ended"]
         overlap_id = _new_id()

@@ -107,6 +107,8 @@ def reason_to_block_worker(caller: Caller, effects: list[Effect]) -> str | None:
 
     worktrees = caller.hub.store.home / "worktrees"
     for folder in worktrees.glob(f"*/{glob.escape(name)}*"):
+        if folder.name.partition(".")[0] != name:
+            continue
         root = shared_clones.source_root(str(folder))
         if root and any(
             _reaches(each, paths.resolved(root), paths.resolved(str(worktrees))) for each in effects
