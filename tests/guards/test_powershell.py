@@ -28,6 +28,16 @@ CHANGES = [
     ("if (Test-Path README.md) { Remove-Item README.md }", "README.md"),
     ("[System.IO.File]::WriteAllText(\"$PWD/README.md\", 'src/db.py')", "README.md"),
     ("& git rm README.md", "README.md"),
+    ("sc src/db.py x", "src/db.py"),
+    ("sc -Path README.md -Value x", "README.md"),
+    ("sc query spooler; sc.exe /? README.md; sc \\\\server stop spooler", ""),
+    ("pwsh -NoProfile -c 'Remove-Item README.md'", "README.md"),
+    (
+        'powershell.exe -ExecutionPolicy Bypass -Command "cd src; sc db.py x"; del README.md',
+        "README.md src/db.py",
+    ),
+    ("pwsh -File build.ps1 -c 'Remove-Item README.md'", ""),
+    ("pwsh -WorkingDirectory src -c 'Remove-Item README.md'", ""),
     ("Get-Content README.md | Select-String 'a > src/db.py'", ""),
     ("Remove-Item README.md -WhatIf", ""),
     ("<# Remove-Item README.md #> Get-ChildItem", ""),
@@ -44,6 +54,12 @@ def effects(command, folder):
 def test_the_files_that_a_command_changes_are_found(shop, command, changed):
     written = [effect.path for effect in effects(command, shop) if isinstance(effect, FileWrite)]
     assert sorted(written) == [f"{shop}/{name}" for name in changed.split()]
+
+
+def test_powershell_that_bash_starts_is_read_too(shop):
+    bash = registry.load("claude").guarded_tools["Bash"]
+    found = bash.effects({"command": "cd src && pwsh -c 'Set-Content db.py x'"}, str(shop), None)
+    assert [effect.path for effect in found] == [f"{shop}/src/db.py"]
 
 
 def test_a_git_command_is_judged_as_in_bash(shop):

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from tenfour.errors import Invalid
 from tenfour.guards.effects import Effect, FileWrite, LimitReached
 from tenfour.guards.parsers import patches
 from tenfour.system.filesystem import forward_slashes
@@ -75,18 +74,13 @@ class ToolSpec:
         for name in patches.paths(patch):
             yield FileWrite(_absolute(folder, name), partial=name not in replaced)
         if command := given.get(self.command) or self.actions.get(given.get("action", "")):
-            from tenfour.guards.parsers import (
-                bash,  # Slow to import.
-                powershell,
-            )
+            from tenfour.guards.parsers import bash, powershell  # Slow to import.
 
             for language in self.languages:
-                try:
-                    script = powershell.as_bash(command) if language == "powershell" else command
-                except Invalid as error:
-                    yield LimitReached(folder, str(error))
-                else:
-                    yield from bash.effects(script, folder, os.path.expanduser("~"))
+                # One that is too long is left as it is, for `bash` to report.
+                is_restated = language == "powershell" and len(command) <= bash.MAX_LENGTH
+                script = powershell.as_bash(command) if is_restated else command
+                yield from bash.effects(script, folder, os.path.expanduser("~"))
 
 
 def _absolute(folder: str, name: str) -> str:

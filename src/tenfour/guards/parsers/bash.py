@@ -21,7 +21,7 @@ from tree_sitter import Language, Node, Parser
 from tenfour.config import limits
 from tenfour.errors import Invalid
 from tenfour.guards.effects import Effect, FileWrite, LimitReached
-from tenfour.guards.parsers import git_commands, known_commands, patches
+from tenfour.guards.parsers import git_commands, known_commands, patches, powershell
 from tenfour.guards.parsers.bash_words import UNKNOWN, ShellState, StepBudget, expand, expand_value, locate
 from tenfour.guards.parsers.known_commands import OptionGrammar
 from tenfour.system.filesystem import forward_slashes
@@ -311,6 +311,13 @@ def _shell(call: _Invocation) -> Iterator[Effect]:
         yield from _script(call.stdin, call.scope.fork(), call.depth + 1)
 
 
+def _powershell(call: _Invocation) -> Iterator[Effect]:
+    command = powershell.command_of(call.arguments)
+    if len(command) <= MAX_LENGTH:
+        command = powershell.as_bash(command)
+    return _script(command, call.scope.fork(), call.depth + 1)
+
+
 def _eval(call: _Invocation) -> Iterator[Effect]:
     return _script(" ".join(call.arguments), call.scope, call.depth + 1)
 
@@ -362,6 +369,7 @@ _SHELLS = ("bash", "dash", "ksh", "sh", "zsh")
 _HANDLERS: dict[str, Callable[[_Invocation], Iterator[Effect] | None]] = {
     **dict.fromkeys(known_commands.PROGRAMS, _program),
     **dict.fromkeys(_SHELLS, _shell),
+    **dict.fromkeys(("pwsh", "pwsh.exe", "powershell", "powershell.exe"), _powershell),
     "apply_patch": _apply_patch,
     "git": _git,
     "pre-commit": _pre_commit,

@@ -8,9 +8,6 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-from tenfour.errors import Invalid
-from tenfour.guards.parsers.bash import MAX_LENGTH
-
 _UNKNOWN = '"$?"'  # The bash reader gives this no value.
 _QUOTED = r"""'(?:[^']|'')*+'|"(?:[^"`]|`.|"")*+\""""
 _TOKEN = re.compile(
@@ -93,9 +90,17 @@ class _PowerShellStatement:
         self.after = ""
 
 
+def command_of(arguments: list[str]) -> str:
+    """Return the command that `pwsh` runs with these arguments, or "" if that or its folder is not plain."""
+    for number, argument in enumerate(arguments):
+        if re.fullmatch("--?(c|command)", argument, re.IGNORECASE):
+            return " ".join(arguments[number + 1 :])
+        if re.match("--?(f|wd|wo)", argument, re.IGNORECASE) or argument.lower().endswith(".ps1"):
+            break
+    return ""
+
+
 def as_bash(command: str) -> str:
-    if len(command) > MAX_LENGTH:
-        raise Invalid(f"A command may have at most {MAX_LENGTH:,} characters. Split it into smaller ones.")
     return "\n".join(line for statement in _statements(command) for line in _lines(statement))
 
 
@@ -140,12 +145,19 @@ def _lines(statement: _PowerShellStatement) -> list[str]:
         lines.append(f"tee -- {_word(words[0])}")
     elif program in _COMMANDS:
         lines += _cmdlet(_COMMANDS[program], statement.arguments[1:])
+    elif _is_set_content(words):
+        lines += _cmdlet("tee", statement.arguments[1:])
     elif re.fullmatch(r"\w[\w-]*", program):
         lines.append(" ".join([f"'{program}'", *map(_word, words[1:])]))
     if statement.variable:
         is_text = len(words) == 1 and words[0].startswith(("'", '"', "$"))
         lines.append(f"{statement.variable}={_word(words[0]) if is_text else _UNKNOWN}")
     return lines
+
+
+def _is_set_content(words: list[str]) -> bool:
+    """Say whether this is the alias `sc`. In PowerShell 7 it is a program, which takes a verb first."""
+    return words[0].lower() == "sc" and len(words) > 1 and not re.fullmatch(r"\w+|\\\\[^\\]+|/\?", words[1])
 
 
 def _cmdlet(command: str, arguments: list[list[str]]) -> list[str]:
