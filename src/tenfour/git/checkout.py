@@ -49,6 +49,15 @@ def _own_file(top: str, name: str) -> Path:
     return git / name
 
 
+def tracked_count(top: str) -> int:
+    """Return how many files git tracks, from the header of its index. Outside git there are none."""
+    try:
+        with _own_file(top, "index").open("rb") as index:
+            return int.from_bytes(index.read(12)[8:])
+    except OSError:
+        return 0
+
+
 def common_folder(top: str) -> str:
     """Return the git folder that all the worktrees of a repository share."""
     pointer = _own_file(top, "commondir")

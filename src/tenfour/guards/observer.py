@@ -5,10 +5,15 @@ with it, copies those that differ, and puts each change down to the calls that w
 is registered before its first comparison and stays so until after its last, so parallel calls, calls whose
 end is never reported and background commands need no copies of their own.
 
+A file that a command wrote is found by a search of the whole checkout. In a large one that takes longer than
+a hook may. There a hook waits for the search only if a finished command's work is at stake, or if its call
+plainly reaches what a running command wrote. Otherwise the search runs beside the hooks.
+
 An agent that is alone in a checkout compares nothing. Only the times of its calls are noted.
 """
 
 import hashlib
+import os
 import threading
 import time
 from collections import defaultdict
@@ -36,6 +41,7 @@ from tenfour.guards.watched_files import (
     WatchedFiles,
     change_time,
     file_clock,
+    is_large,
     is_settled,
     stamp_of,
 )
@@ -47,15 +53,7 @@ SEARCH_DELAY_SECONDS = 1.0
 UNSEEN_BACKGROUND_NS = 60 * 10**9  # How long a background command counts if no process of it can be found.
 
 _pending_searches: dict[tuple[Path, str], threading.Timer] = {}
-
-
-class Peers(NamedTuple):
-    """What other agents have to do with a checkout."""
-
-    are_present: bool
-    ran_commands: bool
-    """They may have changed files that are not yet known to be theirs."""
-    are_writing: bool
+_searching = threading.Lock()
 
 
 class Change(NamedTuple):
@@ -71,9 +69,19 @@ def scope_of(folder: str) -> str:
 
 
 def prepare(
-    caller: Caller, call_id: str, roots: Iterable[str], *, named: list[str], is_shell: bool, detached: bool
+    caller: Caller,
+    call_id: str,
+    roots: Iterable[str],
+    *,
+    named: list[str],
+    runs_git: bool,
+    is_shell: bool,
+    detached: bool,
 ) -> list[ObservedCall]:
-    """Register a call and bring the copies up to date. Follow this with `start` or `cancel`."""
+    """Register a call and bring the copies up to date. Follow this with `start` or `cancel`.
+
+    `named` has the files and folders that it is known to write, and `runs_git` says that git may change any.
+    """
     processes = authors.process_ids() if is_shell else []
     shared_id = _new_id()
     with caller.hub.write(durable=False) as tx:
@@ -97,15 +105,39 @@ def prepare(
         ]
         for call in calls:
             observed_calls.add(tx, call)
-        peers = {call.root: _peers(tx, call.root, caller.agent_id) for call in calls}
-    for root, found in peers.items():
+        shared = {
+            call.root: _calls_of_peers(tx, call.root, caller.agent_id)
+            for call in calls
+            if _has_peers(tx, call.root, caller.agent_id)
+        }
+    for root, peer_calls in shared.items():
+        commands = [call for call in peer_calls if call.is_shell and call.state != "starting"]
         with _failure_reported(caller, root):
-            if found.are_present:
-                compare(caller.hub, root)
-            if found.ran_commands:
-                authors.record_script_edits(caller.hub, root)
+            compare(caller.hub, root)
+            if commands and (runs_git or _must_search_first(caller.hub, root, commands, named)):
+                _search(caller.hub, root)
                 compare(caller.hub, root)
     return calls
+
+
+def _must_search_first(hub: Hub, root: str, commands: list[ObservedCall], named: list[str]) -> bool:
+    """Return whether a call must wait until it is known what these commands of peers have written."""
+    searched = _watched_files(hub.store.home, root, hub.store.file_id).searched_calls
+    if not is_large(root) or any(call.state != "running" and call.id not in searched for call in commands):
+        return True
+    stamps = {path: stamp for path in named if (stamp := stamp_of(path))}
+    return any(
+        os.path.isdir(path) or authors.possible(commands, path, change_time(stamp))
+        for path, stamp in stamps.items()
+    )
+
+
+def _search(hub: Hub, root: str) -> None:
+    """Record whose edits the checkout's uncommitted files are."""
+    with hub.read() as tx:
+        background = {call.id for call in observed_calls.in_checkout(tx, root) if call.state == "background"}
+    authors.record_script_edits(hub, root)
+    _watched_files(hub.store.home, root, hub.store.file_id).searched_calls = background
 
 
 def start(tx: Transaction, calls: list[ObservedCall]) -> None:
@@ -127,7 +159,7 @@ def ending(caller: Caller, call_id: str | None) -> Iterator[None]:
     with hub.expire_and_read() as tx:
         running = observed_calls.running_in_session(tx, caller.session_id)
         calls = [call for call in running if call_id in (None, call.call_id)]
-        shared = {call.root for call in calls if _peers(tx, call.root, caller.agent_id).are_present}
+        shared = {call.root for call in calls if _has_peers(tx, call.root, caller.agent_id)}
     for root in shared:
         with _failure_reported(caller, root):
             compare(hub, root, finished={call.id for call in calls} if call_id is not None else set())
@@ -139,15 +171,33 @@ def ending(caller: Caller, call_id: str | None) -> Iterator[None]:
     with hub.write(durable=False) as tx:
         for call in calls:
             _store_end(tx, call, left.get((call.root, call.id), []), ended)
-        at_risk = [call for call in calls if _peers(tx, call.root, caller.agent_id).are_writing]
+        at_risk = {
+            call.root
+            for call in calls
+            if any(each.state != "ended" for each in _calls_of_peers(tx, call.root, caller.agent_id))
+        }
     for call in calls:
-        if call in at_risk:  # A peer's call has begun already, so no later hook would be in time.
+        if call.root not in at_risk:
+            if call.is_shell:
+                _search_later(hub, call.root)
+        # A peer's call has begun already, so no later hook would be in time.
+        elif call.is_shell and is_large(call.root):
+            threading.Thread(target=_search_and_copy, args=(caller, call.root), daemon=True).start()
+        else:
             with _failure_reported(caller, call.root):
                 if call.is_shell:
-                    authors.record_script_edits(hub, call.root)
+                    _search(hub, call.root)
                 compare(hub, call.root)
-        elif call.is_shell:
-            _search_later(hub, call.root)
+
+
+def _search_and_copy(caller: Caller, root: str) -> None:
+    """Search and copy beside the hooks. Commands that end during one search share the next."""
+    with _searching, suppress(TenfourError), _failure_reported(caller, root):
+        with caller.hub.read() as tx:
+            calls = observed_calls.in_checkout(tx, root)
+        if any(call.agent_id == caller.agent_id and call.state in ("ended", "background") for call in calls):
+            _search(caller.hub, root)
+        compare(caller.hub, root)
 
 
 def _store_end(tx: Transaction, call: ObservedCall, processes_left: list[int], ended: int) -> None:
@@ -167,7 +217,7 @@ def catch_up(caller: Caller) -> None:
         roots = [
             root
             for root in observed_calls.roots_with_background_commands(tx)
-            if _concerns(tx, caller, root) and _peers(tx, root, caller.agent_id).are_present
+            if _concerns(tx, caller, root) and _has_peers(tx, root, caller.agent_id)
         ]
     for root in roots:
         with _failure_reported(caller, root):
@@ -179,15 +229,18 @@ def _concerns(tx: Transaction, caller: Caller, root: str) -> bool:
     return has_calls or root == scope_of(caller.folder)
 
 
-def _peers(tx: Transaction, root: str, agent_id: str) -> Peers:
+def _calls_of_peers(tx: Transaction, root: str, agent_id: str) -> list[ObservedCall]:
+    return [call for call in observed_calls.in_checkout(tx, root) if call.agent_id != agent_id]
+
+
+def _has_peers(tx: Transaction, root: str, agent_id: str) -> bool:
+    """Return whether other agents have calls, reservations or edits in a checkout."""
+    if _calls_of_peers(tx, root, agent_id):
+        return True
     roots = edits.roots_within(tx, root)
-    calls = [call for call in observed_calls.in_checkout(tx, root) if call.agent_id != agent_id]
-    owners = {*reservations.summary_by_agent(tx, roots), *edits.summary_by_agent(tx, roots)}
-    return Peers(
-        are_present=bool(calls or owners - {agent_id}),
-        ran_commands=any(call.is_shell and call.state != "starting" for call in calls),
-        are_writing=any(call.state != "ended" for call in calls),
-    )
+    if reservations.has_other_holder(tx, roots, agent_id):
+        return True
+    return bool(edits.summary_by_agent(tx, roots).keys() - {agent_id})
 
 
 @contextmanager
@@ -220,7 +273,7 @@ def _end_finished_if_alone(hub: Hub, root: str) -> None:
     """End the background commands that are over. Where there are peers, a comparison has to do that."""
     with hub.read() as tx:
         calls = [call for call in observed_calls.in_checkout(tx, root) if call.state == "background"]
-        alone = [call for call in calls if not _peers(tx, root, call.agent_id).are_present]
+        alone = [call for call in calls if not _has_peers(tx, root, call.agent_id)]
     _end(hub, [call for call in alone if authors.has_finished(call)], time.time_ns())
 
 

@@ -18,7 +18,7 @@ from tenfour.core.files import edits, paths, patterns, reservations
 from tenfour.core.files.edits import OpenEdit
 from tenfour.core.files.reservations import ReservationRow
 from tenfour.errors import TenfourError
-from tenfour.git import git_cli
+from tenfour.git import checkout, git_cli
 from tenfour.store.database import Transaction
 
 Stamp: TypeAlias = tuple[int, int, int, int]
@@ -28,6 +28,7 @@ _SKIPPED_NAMES = {".git", "__pycache__"}
 _CACHE_MARKERS = {"CACHEDIR.TAG", "pyvenv.cfg"}
 _WILDCARD = re.compile(r"(?<!\\)[*?\[{]")
 _SECOND_NS = 1_000_000_000
+LARGE_CHECKOUT = 5_000  # With more files, `git status` takes longer than a hook may.
 PATHSPECS = 200  # More would not fit on a command line everywhere.
 
 if sys.platform == "linux":
@@ -64,6 +65,10 @@ def is_settled(stamp: Stamp | None, clock: int) -> bool:
     return changed < (clock if changed % _SECOND_NS else clock - 2 * _SECOND_NS)  # Some disks count seconds.
 
 
+def is_large(root: str) -> bool:
+    return checkout.tracked_count(root) > LARGE_CHECKOUT
+
+
 class Owners(NamedTuple):
     reserved: list[ReservationRow]
     edited: list[OpenEdit]
@@ -87,6 +92,8 @@ class WatchedFiles:
         self.compared_stamps: list[Stamp | None] | None = None
         """The stamps of `files` when this process last compared them, if those can be relied on."""
         self.reflog_length: int | None = None
+        self.searched_calls: set[str] = set()
+        """The ids of the commands that were in the background when this process last searched."""
         self._home = paths.resolved(str(home))
         self._summaries: tuple[object, object] = (None, None)
         self._by_path: dict[str, list[ReservationRow]] = {}
