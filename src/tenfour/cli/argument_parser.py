@@ -17,6 +17,7 @@ Finder = Callable[[str], Mapping[str, Operation]]
 EVERYDAY = "setup who me send read ask answer reserve release run status web doctor"
 TOPICS = {
     "mail": "show history cancel reassign held watch pause resume",
+    "watching": "tail",
     "channels": "channels create join connect leave chat",
     "files": "check reservations conflicts recover",
     "flows": "flow replay secrets handoff",

@@ -1,4 +1,4 @@
-"""The commands on mail and channels that only a shell has: `connect`, `feed --follow` and `watch`."""
+"""The commands on mail and channels that only a shell has: `connect`, `feed`, `tail` and `watch`."""
 
 import os
 from typing import NoReturn
@@ -58,6 +58,29 @@ class MailCommands(Commands):
                 after = max(after, event.seq)
             # Nothing announces a commit in git, so the feed is also read again from time to time.
             events = api.feed(kind=kind, agent=agent, after=after, timeout=RECHECK_SECONDS)
+
+    @operation("local")
+    def tail(
+        self, agent: str | None = None, *, all: bool = False, limit: int = 50, follow: bool = False
+    ) -> None:
+        """List the prompts, tool calls and replies of this project's agents, oldest first. User only.
+
+        agent: Only those of this agent and its subagents.
+        all: Those of every project.
+        limit: The latest this many.
+        follow: Go on printing them as they happen.
+        """
+        api = Connection(self._terminal.caller)
+        after = max((entry.seq for entry in api.tail(all=True, limit=1)), default=0)
+        entries = api.tail(agent, all=all, limit=limit)
+        if not follow:
+            hint = "" if agent or all else " in this project. `tenfour tail --all` covers every project"
+            self._terminal.print(entries, None if entries else f"There is no activity{hint}.")
+        while follow:
+            for entry in entries:
+                self._terminal.print(entry)
+                after = max(after, entry.seq)
+            entries = api.tail(agent, all=all, after=after, wait=True)
 
     @operation("local")
     def watch(self, sender: str | None = None, *, exec: str | None = None) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from tenfour.api.declare import Operation
 from tenfour.api.resolve_caller import identify_caller
 from tenfour.config import limits
+from tenfour.core.agents import identity
 from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
 from tenfour.core.records import Request, Sent, why_undeliverable
 from tenfour.errors import Invalid, Refused, TenfourError, TimedOut
@@ -37,7 +38,7 @@ class Terminal:
         if self._caller is None:
             caller = identify_caller(self.name, None, "shell", urgent=self._urgent)
             self._caller, self._unconfirmed = caller._replace(
-                callbacks=Callbacks(tell=print_note)
+                callbacks=Callbacks(tell=print_note), is_typed=_is_typed_by_user(caller)
             ).begin_call()
             if caller.hub.restore_notice:
                 print_note(caller.hub.restore_notice)
@@ -89,6 +90,14 @@ class Commands:
 
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
+
+
+def _is_typed_by_user(caller: Caller) -> bool:
+    """Under any other name the command may be a shell agent's, which can have a terminal too."""
+    if not (caller.is_user and standard_streams.is_typed_command()):
+        return False
+    with caller.hub.read() as tx:
+        return caller.agent_id == identity.user(tx)
 
 
 def _failure(command: Operation, result: Sent) -> TenfourError | None:

@@ -42,6 +42,7 @@ _LOGIN_VARIABLES = ("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "PYTHONUSERBA
 _HOME_VARIABLES = (
     "TENFOUR_NETWORK_*",
     "TENFOUR_NATS_*",
+    "TENFOUR_NOTIFY_*",
     "TENFOUR_PAIRING_*",
     "TENFOUR_RETENTION_*",
     "TENFOUR_WORK_*",
@@ -140,6 +141,11 @@ def project_neutral(home: Path) -> dict[str, str]:
 def for_daemon(home: Path) -> dict[str, str]:
     """Return the variables of the daemon, which serves every project and holds the links."""
     return project_neutral(home) | _only(NETWORK_VARIABLES)
+
+
+def for_desktop(home: Path) -> dict[str, str]:
+    """Return the variables of the process that sends desktop notifications."""
+    return project_neutral(home) | _only(["PATH", "DISPLAY", "WAYLAND_DISPLAY"])
 
 
 def restrict_to_daemon(home: Path) -> None:

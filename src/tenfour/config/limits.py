@@ -28,6 +28,9 @@ NESTING = 64
 OUTPUT_BYTES = 16 << 20
 EXPORT_BYTES = 256 << 20
 LONGEST_DURATION = 3650 * 86_400
+ACTIVITY_ENTRIES = 10_000
+ACTIVITY_CHARACTERS = 2_000
+ACTIVE_SECONDS = 300  # How long a shell agent counts as active after its last command.
 LISTED_ITEMS = 5  # In a message that lists agents or files.
 
 

@@ -31,6 +31,20 @@ _HARMLESS_KEY = re.compile(
     r"(?:^|_)(?:PUBLIC|PUB|PUBLISHABLE|CACHE|PROJECT|ISSUE|OBJECT|PARTITION|SORT)_KEY$", re.IGNORECASE
 )
 _URL_WITH_PASSWORD = re.compile(r"://[^\s/:@]*:[^\s/@]+@")
+# What is a secret by its look, or by the word before it. In each pattern, the group `before` is kept.
+_NAMED = r"(?:api[_-]?key|[_-]key|token|secret|password|passwd|passphrase|[_-]pass|[_-]pwd)"
+_VALUE = r"""(?![$\[{(<-])(?:"[^"\n$]{4,}"|'[^'\n]{4,}'|[^\s"'&;,()]{4,})"""
+_LIKELY_SECRETS = (
+    r"(?P<before>)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*(?:-----END [A-Z ]{0,20}-----)?",
+    r"(?P<before>)(?<![\w-])(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|tf_|npm_"
+    r"|pypi-|AIza|A[KS]IA|tenfour:)(?=[a-zA-Z_-]*\d|[A-Z]{16})[\w-]{16,}",
+    r"(?P<before>)(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
+    r"(?P<before>://[^\s/:@]{0,100}:)(?![$\[])[^\s/@]{1,200}(?=@)",
+    r"(?i)(?P<before>\bbearer |authorization: (?:basic|token) )[\w.~+/=-]{12,}",
+    rf"(?i)(?P<before>{_NAMED}=|--(?:[a-z]{{1,20}}-)?(?:api-key|token|secret|password) ){_VALUE}",
+    rf"""(?i)(?P<before>{_NAMED}["']? ?[:=] ?)(?=["']|[^\s(]{{0,100}}\d){_VALUE}""",
+    r"(?P<before>\btenfour (?:connect|join|create) '?#?[\w-]{1,64}:)[^\s']+",
+)
 
 
 @contextmanager
@@ -86,6 +100,13 @@ def _is_secret_name(name: str) -> bool:
 
 def mask_for(name: str) -> str:
     return f"[secret {name}]"
+
+
+def mask_likely_secrets(text: str) -> str:
+    """Mask what looks like a key or a password, for text that may hold secrets of which nothing is known."""
+    for pattern in _LIKELY_SECRETS:
+        text = re.sub(pattern, r"\g<before>[secret]", text)
+    return text
 
 
 def _encodings(value: str) -> dict[str, str]:

@@ -186,6 +186,7 @@ SETTINGS = {
     "retention.days": Setting(30, parse_count, "How long finished mail, runs and the feed are kept."),
     "retention.megabytes": Setting(512, parse_count, "Past this size, the oldest finished mail goes sooner."),
     "home.agent": Setting("", parse_agent, "The agent, such as a chat, that passes notices on to you."),
+    "notify.desktop": Setting(True, parse_boolean, "Whether your desktop is notified when you are needed."),
     "pairing.allowlist": Setting(
         [], parse_machine_keys, "Keys of machines that need no code to join your channels."
     ),

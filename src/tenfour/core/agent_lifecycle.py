@@ -5,7 +5,7 @@ Each of these changes an agent's mail, requests and files too, so this module si
 
 from tenfour.config import names
 from tenfour.core import daemon_state, feed
-from tenfour.core.agents import addresses, chats, identity, residents, sessions
+from tenfour.core.agents import activity, addresses, chats, identity, residents, sessions
 from tenfour.core.agents.addresses import Address
 from tenfour.core.agents.residents import Resident
 from tenfour.core.agents.sessions import Location, Session
@@ -110,6 +110,7 @@ def update_session(
     sessions.set_state(tx, session.id, working=working, wakeable=wakeable, unguarded=unguarded)
     if not working:
         edits.end_tool_calls(tx, session.id)
+        activity.close(tx, session.id)
     sessions.set_location(tx, session.agent_id, location)
     identity.mark_seen(tx, session.agent_id)
     tx.notify(session.agent_id)
@@ -154,6 +155,9 @@ def end_dead_sessions(tx: Transaction, also: str | None = None) -> None:
     for session, process_token in sessions.list_dead(tx, also):
         end_session(tx, session)
         deliveries.release(tx, session.agent_id, process_token)
+        if process_token != also and identity.is_flagged_stuck(tx, session.agent_id):
+            # It is offline, and counts as stuck again only if it goes on holding work.
+            identity.settle_silence(tx, session.agent_id, is_stuck=False, keep_watching=True)
     wait_graph.delete_dead(tx, also)
 
 

@@ -4,14 +4,16 @@ A surface builds a `Caller` for each agent that it serves. The surface decides t
 `Callbacks` say where notes and progress go, and `UnconfirmedMail` is there if a reply can be lost.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from tenfour.core.files import reservations
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.core.mail import deliveries
+from tenfour.core.mail import deliveries, messages
 from tenfour.errors import Invalid, Refused
+from tenfour.store.database import Transaction
 
 
 class Callbacks(NamedTuple):
@@ -72,6 +74,8 @@ class Caller(NamedTuple):
     callbacks: Callbacks = Callbacks()
     unconfirmed: UnconfirmedMail | None = None
     """Where to note the mail that a call returns. Without it, that mail is delivered at once."""
+    is_typed: bool = False
+    """True if the user typed this call: at a terminal, in a slash command or in the control room."""
 
     @property
     def folder(self) -> str:
@@ -81,6 +85,15 @@ class Caller(NamedTuple):
         """Return a caller for one call, and the mail to confirm or give back when that call is over."""
         unconfirmed = UnconfirmedMail(self.hub, self.agent_id)
         return self._replace(interrupt=interrupt or Interrupt(), unconfirmed=unconfirmed), unconfirmed
+
+    @contextmanager
+    def sending(self) -> Iterator[Transaction]:
+        """Begin a write transaction in which the caller sends mail. What the user typed is labelled so."""
+        with self.hub.write() as tx:
+            earlier = messages.latest_seq(tx) if self.is_typed else None
+            yield tx
+            if earlier is not None:
+                messages.mark_from_user(tx, self.agent_id, after=earlier)
 
     def with_session(self) -> Self:
         """Return this caller with a session, which lists it as present until the hub is closed."""

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from tenfour.config import names
 from tenfour.config.settings import Settings
-from tenfour.core import daemon_state, maintenance
+from tenfour.core import daemon_state, desktop_notifications, maintenance
 from tenfour.core.mail import deliveries, notices
 from tenfour.core.requests import request_owners
 from tenfour.errors import StoreError
@@ -91,10 +91,11 @@ class Hub:
 
     @contextmanager
     def write(self, *, durable: bool = True, optional: bool = False) -> Iterator[Transaction]:
-        """Begin a write transaction, which keeps two rules for its caller.
+        """Begin a write transaction, which keeps three rules for its caller.
 
         It first ends whatever is overdue, so that nothing acts on an expired request or reservation. If it
-        begins to hold the mail of a machine or a token, it also stores the notice that tells the user.
+        begins to hold the mail of a machine or a token, it also stores the notice that tells the user. If it
+        makes something need the user, their desktop is notified.
 
         An `optional` one is for what a reader records in passing. A full disk drops it with no error.
         """
@@ -104,6 +105,8 @@ class Hub:
             yield tx
             if deliveries.NEW_HELD_SOURCE in tx.topics:
                 notices.report_held_mail(tx, self.settings)
+            if desktop_notifications.TOPIC in tx.topics and self.settings["notify.desktop"]:
+                desktop_notifications.request(tx)
 
     def retry_cleanup(self, change: Callable[[Transaction], object]) -> None:
         """Release something that this process holds. If the store cannot be written, retry until it can.

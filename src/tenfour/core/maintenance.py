@@ -100,15 +100,18 @@ def prune(tx: Transaction, settings: Settings) -> None:
 
 
 def prune_old_records(tx: Transaction, settings: Settings) -> None:
-    """Do the core's hourly pruning: old edits and copies, deleted checkouts, and unused unnamed agents."""
+    """Do the core's hourly pruning: old activity, edits and copies, and unused checkouts and agents."""
+    from tenfour.core.agents import activity
     from tenfour.core.files import edits, overwrites
-    from tenfour.core.projects import checkouts, git_authors
+    from tenfour.core.projects import checkouts, git_authors, project_lookup
 
     cutoff = tx.now - settings.retention
     home_state.mark_pruned(tx)
+    activity.prune(tx, cutoff)
     edits.prune(tx, cutoff)
     overwrites.prune(tx, cutoff=cutoff, budget=settings["retention.megabytes"] << 20)
     checkouts.prune(tx)
+    project_lookup.prune(tx)
     git_authors.prune(tx, cutoff)
     # Each agent costs a scan of all mail, under the lock. So in a very full store they wait until it shrinks.
     rows = tx.value("SELECT 1 + (SELECT count(*) FROM messages) + (SELECT count(*) FROM deliveries)")

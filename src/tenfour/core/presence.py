@@ -6,14 +6,15 @@ keeps its work. Those who wait on it are told, and it gets one reminder.
 
 from typing import NamedTuple
 
-from tenfour.config import durations, limits
-from tenfour.core import feed
-from tenfour.core.agents import addresses, identity, machines
+from tenfour.config import durations, limits, names
+from tenfour.core import desktop_notifications, feed
+from tenfour.core.agents import activity, addresses, identity, machines, sessions
 from tenfour.core.files import paths, reservations
 from tenfour.core.mail import notices
+from tenfour.core.projects import project_lookup
 from tenfour.core.records import Agent, to_datetime
 from tenfour.core.requests import lifecycle, wait_graph
-from tenfour.core.states import Presence
+from tenfour.core.states import LinkPresence, Presence
 from tenfour.git import checkout
 from tenfour.store.database import Transaction
 
@@ -23,20 +24,25 @@ _CAN_WORK = """(agents.id IN (SELECT agent_id FROM sessions WHERE alive(life))
     OR agents.id IN (SELECT agent_id FROM residents))"""
 
 
-def list_agents(tx: Transaction, folder: str, *, all: bool) -> list[Agent]:
-    """List the agents that are live, were seen lately or have mail, or else all. This project's are first."""
-    ids = tx.column(
-        f"""SELECT id FROM agents WHERE {addresses.IS_KNOWN}
+def list_agents(tx: Transaction, folder: str, *, all: bool, for_user: bool = False) -> list[Agent]:
+    """List the agents that are live, were seen lately or have mail, or else all, with flows and schedules.
+
+    Those that need the user are first, and then this project's.
+    """
+    rows = tx.all(
+        f"""SELECT id, name FROM agents WHERE {addresses.IS_KNOWN}
             AND (? OR seen > ? OR unread OR id IN (SELECT agent_id FROM sessions WHERE alive(life)))""",
         all,
         tx.now - RECENT_SECONDS,
     )
-    project = checkout.root(folder)
+    ids = [agent_id for agent_id, name in rows if all or not names.is_flow_or_schedule(name)]
+    project = project_lookup.find(tx, folder)
     return sorted(
-        (view(tx, agent_id) for agent_id in ids),
+        (view(tx, agent_id, for_user=for_user) for agent_id in ids),
         key=lambda agent: (
+            agent.state != "needs_you",
             bool(agent.machine),
-            checkout.root(agent.folder) != project,
+            project_lookup.of_agent(tx, agent.id) != project,
             agent.state == "offline",
             agent.name.lower(),
         ),
@@ -78,13 +84,15 @@ def peers_in_checkout(tx: Transaction, agent_id: str, folder: str) -> list[Local
     return sorted(peers, key=lambda peer: (not peer.reserved, peer.name.lower()))
 
 
-def view(tx: Transaction, agent_id: str) -> Agent:
+def view(tx: Transaction, agent_id: str, *, for_user: bool = False) -> Agent:
+    """Describe an agent. Only the user gets the words of its activity, and a token gets none of it."""
     name = addresses.name_of(tx, agent_id)  # This explains the case of an agent that was merged away.
     profile = identity.profile(tx, agent_id)
     state, waiting_on = state_of(tx, agent_id)
     machine = machines.key_of(agent_id)
     seen = machines.last_heard(tx, machine) if machine else profile.seen
     unguarded = tx.value("SELECT 1 FROM sessions WHERE agent_id = ? AND unguarded AND alive(life)", agent_id)
+    doing = None if tx.token_id else activity.current(tx, agent_id)
     return Agent(
         id=agent_id,
         name=name,
@@ -103,7 +111,14 @@ def view(tx: Transaction, agent_id: str) -> Agent:
         unread=profile.unread,
         last_seen=to_datetime(seen) if seen else None,
         machine=machines.label(tx, machine) if machine else "",
+        activity="" if doing is None else _describe(doing, for_user=for_user),
+        activity_since=None if doing is None else to_datetime(doing.since),
+        suspended=sessions.is_suspended(tx, agent_id),
     )
+
+
+def _describe(doing: activity.OpenEntry, *, for_user: bool) -> str:
+    return doing.text if for_user else doing.text_for_peers
 
 
 def state_of(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
@@ -113,7 +128,9 @@ def state_of(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
         return reported if reported and machines.is_online(tx, machine) else "offline", []
     working = tx.value("SELECT max(working) FROM sessions WHERE agent_id = ? AND alive(life)", agent_id)
     if working is None:
-        return "offline", []
+        return "active" if sessions.is_active_in_shell(tx, agent_id) else "offline", []
+    if not tx.token_id and agent_id in activity.asking_agents(tx):
+        return "needs_you", []
     # An idle asker waits for all its answers, and a working one only for those that block it.
     awaited = tx.column(
         """SELECT coalesce(agents.name, '#' || channels.name)
@@ -132,6 +149,17 @@ def state_of(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
     if awaited:
         return "waiting", list(dict.fromkeys(awaited))
     return "working" if working else "idle", []
+
+
+def state_for_links(tx: Transaction, agent_id: str) -> LinkPresence:
+    """Return an agent's state as other machines are told it."""
+    match state_of(tx, agent_id)[0]:
+        case "needs_you":
+            return "working"
+        case "active":
+            return "idle"
+        case state:
+            return state
 
 
 def can_work(tx: Transaction, agent_id: str | None) -> bool:
@@ -156,7 +184,16 @@ def least_busy(tx: Transaction, capability: str) -> str | None:
 
 
 def is_stuck(tx: Transaction, agent_id: str) -> bool:
-    return identity.is_flagged_stuck(tx, agent_id) and _holds_work(tx, agent_id)
+    """Return whether an agent holds work and has gone silent. One that was killed is only offline."""
+    if not identity.is_flagged_stuck(tx, agent_id):
+        return False
+    return _holds_work(tx, agent_id) and not sessions.has_died(tx, agent_id)
+
+
+def stuck_agents(tx: Transaction) -> list[str]:
+    """List the ids of the agents that are stuck, by name."""
+    flagged = tx.column("SELECT id FROM agents WHERE stuck ORDER BY name")
+    return [agent_id for agent_id in flagged if is_stuck(tx, agent_id)]
 
 
 def _holds_work(tx: Transaction, agent_id: str) -> bool:
@@ -176,6 +213,7 @@ def flag_stuck_agents(tx: Transaction, silence: float) -> None:
 
 def _report_stuck(tx: Transaction, agent_id: str, silence: str, *, remind: bool) -> None:
     feed.record(tx, "agent", agent_id, "is stuck")
+    tx.notify(desktop_notifications.TOPIC)
     owned = lifecycle.owned_by(tx, agent_id)
     waiting = {header.sender_id for header in owned if header.sender_id}
     waiting |= {wait.agent_id for wait in wait_graph.list_all(tx) if agent_id in wait.blockers}

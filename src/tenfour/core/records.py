@@ -6,7 +6,7 @@ Each has the same fields in Python and in JSON, except that `sender` is `from` i
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from tenfour.core.states import MessageKind, Policy, Presence, ReceiptState, RequestState
+from tenfour.core.states import ActivityKind, MessageKind, Policy, Presence, ReceiptState, RequestState
 from tenfour.structs import Struct
 
 
@@ -31,6 +31,21 @@ class Agent(Struct):
     """For a remote agent, this is when its machine was last heard."""
     machine: str
     """This is the label of its machine, unless that is this one."""
+    activity: str = ""
+    """This is the tool call that it is in, or what it asks. Other agents get only the kind and the path."""
+    activity_since: datetime | None = None
+    suspended: bool = False
+    """This is set while its host's process is stopped, as by Ctrl-Z."""
+
+
+class Activity(Struct):
+    """One thing that an agent was told, did, said or asked. Secrets are masked."""
+
+    seq: int
+    time: datetime
+    agent: str
+    kind: ActivityKind
+    text: str
 
 
 class Message(Struct):
@@ -46,6 +61,8 @@ class Message(Struct):
     """It was taken before and never confirmed, so its reader may have seen it."""
     schema: dict[str, Any] | None
     """For a request, this is the JSON Schema that its answer must fit."""
+    from_user: bool = False
+    """The user typed it: at a terminal, in a slash command or in the control room."""
 
 
 class Receipt(Struct):

@@ -6,7 +6,11 @@ from tenfour.errors import Conflict
 
 MessageKind = Literal["message", "request", "answer", "notice"]
 Policy = Literal["accept", "hold", "refuse"]
-Presence = Literal["working", "idle", "waiting", "offline"]
+Presence = Literal["needs_you", "working", "idle", "waiting", "active", "offline"]
+LinkPresence = Literal["working", "idle", "waiting", "offline"]
+"""These are the states that cross a link. A machine refuses a roster that has any other."""
+ActivityKind = Literal["prompt", "tool", "reply", "needs_you", "interrupt"]
+ToolAction = Literal["read", "edit", "run", "other"]
 ReceiptState = Literal[
     "queued", "forwarded", "held", "delivered", "refused", "unreachable", "expired", "withdrawn"
 ]

@@ -12,7 +12,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from tenfour.api.envelope import CAUTION, Envelope, escape_tags
+from tenfour.api.envelope import Envelope
 from tenfour.config import host_facts, limits
 from tenfour.config.secrets import Secrets
 from tenfour.config.settings import Settings
@@ -31,7 +31,6 @@ from tenfour.errors import Invalid, NotFound, Refused, TenfourError
 from tenfour.flows.definition import documents
 from tenfour.flows.values import JsonSchema
 from tenfour.hosts.waker import Waker
-from tenfour.render.result_text import format_message
 from tenfour.store.database import Transaction
 from tenfour.workers import launching
 from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult
@@ -135,9 +134,8 @@ class ResidentTurn(WorkerTurn):
             # With no conversation, it cannot recall the request that it was working on.
             mail = lifecycle.unanswered_by(tx, self.agent_id)[:1] + mail
         envelope = Envelope(Caller(self.hub, self.agent_id, None, is_user=False, interrupt=self._ending))
-        envelope.add(CAUTION)
         for header in mail:
-            envelope.add(escape_tags(format_message(messages.load(tx, header), lambda _: "")))
+            envelope.add_whole(messages.load(tx, header))
         role = identity.profile(tx, self.agent_id).role
         return PROMPT.format(
             name=self._name, role=f" Your role: {role}." if role else "", envelope=envelope.render()

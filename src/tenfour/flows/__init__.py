@@ -5,6 +5,6 @@ the function of each step from `steps`, and has `engine` execute them. The engin
 a record, which `runs` stores. `replay` compares, verifies, forks and exports records.
 
 Imports go one way: `definition`, `runs`, `steps`, `engine`, `replay` and `runner` each use only those before
-them. `values`, `secrets`, `results` and `step_registry` are shared by all. Crews and remote workers are in
+them. `values`, `results` and `step_registry` are shared by all. Crews and remote workers are in
 higher layers, and plug in through `extension_point`.
 """

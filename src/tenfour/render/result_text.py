@@ -6,12 +6,13 @@ command prints.
 
 import json
 from collections.abc import Callable, Mapping
-from datetime import date
+from datetime import UTC, date, datetime
 from json import dumps
 from pathlib import Path
 from typing import Any
 
 from tenfour.core.records import (
+    Activity,
     Agent,
     Channel,
     Chat,
@@ -32,6 +33,10 @@ from tenfour.core.records import (
 )
 from tenfour.render import text
 from tenfour.render.text import GUTTER, quoted, sanitize, short_path, table, time_or_date, timestamp
+
+USER_LABEL = "(typed by the user)"
+"""It follows the sender's name, which holds no space, and so no peer can put it there."""
+ACTIVITY_CHARACTERS = 60
 
 
 def _shell_hint(message: Message) -> str:
@@ -57,7 +62,8 @@ def format_message(
         hint(message),
     ]
     footer = "; ".join(fact for fact in facts if fact)
-    return f"{timestamp(message.time)} {message.sender}{where}: {quoted(message.body)}\n    ({footer})"
+    sender = f"{message.sender} {USER_LABEL}" if message.from_user else message.sender
+    return f"{timestamp(message.time)} {sender}{where}: {quoted(message.body)}\n    ({footer})"
 
 
 def format_transcript(messages: list[Message], longest: int | None = None) -> str:
@@ -115,11 +121,24 @@ def _token(token: Token) -> str:
 
 
 def _agents(agents: list[Agent]) -> str:
-    heading = ("NAME", "STATE", "UNREAD", "HOST", "FOLDER", "BRANCH", "MODEL", "ROLE", "CAN", "STATUS")
+    heading = (
+        "NAME",
+        "STATE",
+        "ACTIVITY",
+        "UNREAD",
+        "HOST",
+        "FOLDER",
+        "BRANCH",
+        "MODEL",
+        "ROLE",
+        "CAN",
+        "STATUS",
+    )
     rows = [
         (
             a.name,
             _agent_state(a),
+            _current_activity(a),
             str(a.unread or ""),
             a.host,
             short_path(a.folder),
@@ -138,11 +157,24 @@ def _agent_state(agent: Agent) -> str:
     state = f"waiting on {', '.join(agent.waiting_on)}" if agent.waiting_on else agent.state
     marks = {
         f"last heard {time_or_date(agent.last_seen)}": bool(agent.machine),
+        "suspended": agent.suspended,
         "stuck": agent.stuck,
         "unguarded": agent.unguarded,
         f"{agent.policy}s mail": agent.policy != "accept",
     }
     return ", ".join([state, *(mark for mark, applies in marks.items() if applies)])
+
+
+def _current_activity(agent: Agent) -> str:
+    if not (agent.activity and agent.activity_since):
+        return ""
+    seconds = max(int((datetime.now(UTC) - agent.activity_since).total_seconds()), 0)
+    elapsed = f"{seconds} s" if seconds < 120 else f"{seconds // 60} min"
+    return f"{text.one_line(agent.activity, ACTIVITY_CHARACTERS)}, {elapsed}"
+
+
+def _activity(entry: Activity) -> str:
+    return f"{timestamp(entry.time)} {entry.agent} {entry.kind}: {quoted(entry.text)}"
 
 
 def _overwrites(changes: list[Overwrite]) -> str:
@@ -299,6 +331,7 @@ def _trust(trust: Trust) -> str:
 
 
 _FORMATS: dict[type, Callable[[Any], str]] = {
+    Activity: _activity,
     Agent: _profile,
     Channel: _channel,
     Chat: _chat,

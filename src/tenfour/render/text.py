@@ -23,6 +23,12 @@ def quoted(body: str) -> str:
     return sanitize(body.replace("\r\n", "\n").rstrip("\n")).replace("\n", GUTTER)
 
 
+def one_line(words: str, longest: int) -> str:
+    """Sanitize text, and make it one line of at most about `longest` characters."""
+    line = " ".join(words.split())
+    return sanitize(line if len(line) <= longest else f"{line[:longest]}...")
+
+
 def timestamp(time: datetime) -> str:
     return f"[{time.astimezone():%H:%M:%S}]"
 

@@ -284,6 +284,7 @@ class ClientConnection(CallHandler):
             is_user=grant.is_user,
             interrupt=Interrupt(),
             is_remote=True,
+            is_typed=grant.is_user,  # Only the control room has such a grant.
         )
         present = caller.with_session()
         return present if self._is_persistent else caller._replace(session_id=None)

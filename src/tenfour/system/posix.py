@@ -164,6 +164,19 @@ def sync_folder(path: Path) -> None:
         os.close(folder)
 
 
+def is_stopped(pid: int) -> bool:
+    """Return whether a process is suspended, as by Ctrl-Z."""
+    if sys.platform == "linux":  # Importing psutil would slow down each send.
+        with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
+            return status.read().rpartition(b") ")[2].startswith(b"T")
+    else:
+        import psutil
+
+        with suppress(psutil.Error):
+            return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    return False
+
+
 def is_mine(path: Path) -> bool:
     return path.stat().st_uid == os.geteuid()
 

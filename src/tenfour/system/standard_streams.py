@@ -44,6 +44,10 @@ if sys.platform == "win32":
             return False
         return True
 
+    def is_typed_command() -> bool:
+        """Return whether this command was typed. A console does not tell that from a script run in it."""
+        return has_keyboard()
+
 else:
     END_OF_INPUT = "Ctrl-D"
 
@@ -53,3 +57,24 @@ else:
 
     def has_keyboard() -> bool:
         return bool(sys.stdin) and sys.stdin.isatty()
+
+    def is_typed_command() -> bool:
+        """Return whether this command was typed at a terminal, and not run by a script that has one.
+
+        A shell makes what is typed the leader of the terminal's foreground job. That may be a launcher, such
+        as `uv run`, whose arguments then end with this command's.
+        """
+        try:
+            if not has_keyboard() or (leader := os.tcgetpgrp(sys.stdin.fileno())) != os.getpgrp():
+                return False
+        except OSError:  # It is not this process's own terminal.
+            return False
+        if leader == os.getpid():
+            return True
+
+        import psutil
+
+        try:
+            return psutil.Process(leader).cmdline()[-len(sys.argv[1:]) :] == sys.argv[1:]
+        except psutil.Error:
+            return False

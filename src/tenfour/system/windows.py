@@ -311,6 +311,11 @@ def notify_listener(path: str) -> None:
             os.unlink(path)
 
 
+def is_stopped(pid: int) -> bool:
+    """Return False, since no key suspends a program in a Windows console."""
+    return False
+
+
 def sync(file: FileIO) -> None:
     os.fsync(file)
 

@@ -4,21 +4,35 @@ from tenfour.api.declare import Operations, operation
 from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
 from tenfour.core import feed, status
-from tenfour.core.agents import identity
+from tenfour.core.agents import activity, addresses, identity, machines
 from tenfour.core.daemon_control import stop_and_wait
 from tenfour.core.feed import EventKind
 from tenfour.core.mail import deliveries, wakes
-from tenfour.core.projects import checkouts
-from tenfour.core.records import Event, Message, Status
+from tenfour.core.projects import checkouts, project_lookup
+from tenfour.core.records import Activity, Event, Message, Status
 from tenfour.core.requests import lifecycle
-from tenfour.errors import Invalid
+from tenfour.errors import Invalid, NotFound
 from tenfour.links import drops, linking
+from tenfour.store.database import Transaction
 from tenfour.structs import Struct
 
 
 class Stop(Struct):
     stopped: bool
     """False if the background process was not running."""
+
+
+def _local_agent(tx: Transaction, typed: str) -> str:
+    """Find an agent of this machine. A worker that has ended is forgotten, but still has its activity."""
+    name = typed.removeprefix("@")
+    try:
+        agent_id = str(addresses.resolve(tx, f"@{name}").agent_id)
+    except NotFound:
+        if not (agent_id := identity.find(tx, name) or ""):
+            raise
+    if machines.key_of(agent_id):
+        raise Invalid(f"{name} is on another machine, which keeps its activity. Run `tenfour tail` there.")
+    return agent_id
 
 
 class StatusOperations(Operations):
@@ -65,6 +79,42 @@ class StatusOperations(Operations):
         return self._hub.wait(
             feed.TOPIC,
             lambda tx: feed.events(tx, self._me, after=after, kind=kind, agent=name, limit=limit),
+            durations.wait_seconds(wait, timeout),
+            self._caller.interrupt,
+        )
+
+    @operation("user")
+    def tail(
+        self,
+        agent: str | None = None,
+        *,
+        all: bool = False,
+        after: int | None = None,
+        limit: int = 50,
+        wait: bool = False,
+        timeout: Duration | None = None,
+    ) -> list[Activity]:
+        """List the prompts, tool calls and replies of this project's agents, oldest first.
+
+        agent: Only those of this agent and its subagents.
+        all: Those of every project.
+        after: Start after the entry with this seq, instead of showing the latest.
+        limit: At most this many.
+        wait: If there is none, wait for one.
+        timeout: Wait no longer than this.
+        """
+        self._caller.require_within(limit, limits.REPLY_EVENTS)
+        agent_id = project_id = None
+        if agent:
+            with self._hub.read() as tx:
+                agent_id = _local_agent(tx, agent)
+        elif not all:
+            project_id = project_lookup.current(self._hub.store, self._me, self._caller.folder).id
+        return self._hub.wait(
+            activity.TOPIC,
+            lambda tx: activity.entries(
+                tx, agent_id=agent_id, project_id=project_id, after=after, limit=limit
+            ),
             durations.wait_seconds(wait, timeout),
             self._caller.interrupt,
         )

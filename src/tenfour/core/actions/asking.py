@@ -35,7 +35,7 @@ def ask(
     wait_seconds = None if timeout is None else durations.seconds(timeout)
     lifetime = None if deadline is None else durations.seconds(deadline)
     stored_schema = None if schema is None else schemas.validate_schema(schema)
-    with caller.hub.write() as tx:
+    with caller.sending() as tx:
         header = lifecycle.ask(
             tx, caller.agent_id, to, text, key=key, deadline=lifetime, schema=stored_schema
         )
@@ -104,7 +104,7 @@ def answer(
         schema = lifecycle.view(tx, agent_id, messages.find(tx, agent_id, request_id)).schema
     if schema is not None and state == "completed":
         schemas.check_answer(schema, text or "")  # This can be slow, so it is outside the write lock.
-    with hub.write() as tx:
+    with caller.sending() as tx:
         header = messages.find(tx, agent_id, request_id)
         session_id = sessions.main_session(tx, agent_id, caller.session_id)
         request_owners.respond(tx, agent_id, header, state, session_id=session_id, text=text, attempt=attempt)

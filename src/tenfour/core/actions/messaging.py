@@ -27,7 +27,7 @@ def send(
     now: bool = False,
 ) -> Sent:
     lifetime = None if ttl is None else durations.seconds(ttl)
-    with caller.hub.write() as tx:
+    with caller.sending() as tx:
         header = sending.post(
             tx,
             "message",

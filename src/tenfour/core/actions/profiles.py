@@ -3,6 +3,7 @@
 from tenfour.core import agent_lifecycle, presence, visibility
 from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
+from tenfour.core.projects import project_lookup
 from tenfour.core.records import Agent
 from tenfour.core.states import Policy
 from tenfour.errors import Refused
@@ -12,8 +13,10 @@ def list_agents(caller: Caller, *, all: bool = False) -> list[Agent]:
     """List the agents that the caller may see. A token sees only those in its reach, and little of each."""
     caller.with_session()  # So that the caller is among those who are present.
     caller.hub.requeue_orphans()
+    project_lookup.of_folder(caller.hub.store, caller.folder)  # So that the listing can find it.
     with caller.hub.expire_and_read() as tx:
-        agents = presence.list_agents(tx, caller.folder, all=all)
+        for_user = caller.is_user and caller.agent_id == identity.user(tx)
+        agents = presence.list_agents(tx, caller.folder, all=all, for_user=for_user)
         if not tx.token_id:
             return agents
         in_reach = set(visibility.agents_in_reach(tx))

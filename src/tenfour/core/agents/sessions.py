@@ -7,8 +7,11 @@ keeps the rows. `core.agent_lifecycle` decides which agent a conversation become
 import json
 from typing import NamedTuple
 
+from tenfour import system
+from tenfour.config import limits
 from tenfour.core import feed
 from tenfour.core.agents import identity, residents
+from tenfour.core.states import ActivityKind
 from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Transaction
 
@@ -117,6 +120,41 @@ def set_skips_approvals(tx: Transaction, session_id: int, skips_approvals: bool)
     """Store whether a session acts with nobody asked, and return whether that is a change."""
     update = "UPDATE sessions SET skips_approvals = ?1 WHERE id = ?2 AND skips_approvals != ?1"
     return bool(tx.run(update, skips_approvals, session_id))
+
+
+def set_host_pid(tx: Transaction, session_id: int, pid: int) -> None:
+    tx.run("UPDATE sessions SET host_pid = ? WHERE id = ?", pid, session_id)
+
+
+def is_suspended(tx: Transaction, agent_id: str) -> bool:
+    """Return whether the process of an agent's host is stopped, as by Ctrl-Z."""
+    pids = tx.column(
+        "SELECT host_pid FROM sessions WHERE agent_id = ? AND host_pid AND alive(life)", agent_id
+    )
+    return any(map(system.is_stopped, pids))
+
+
+def has_died(tx: Transaction, agent_id: str) -> bool:
+    """Return whether an agent has sessions that were not ended, and none of their processes is alive."""
+    return bool(tx.value("SELECT NOT max(alive(life)) FROM sessions WHERE agent_id = ?", agent_id))
+
+
+def is_active_in_shell(tx: Transaction, agent_id: str) -> bool:
+    """Return whether an agent ran a command lately. A shell agent has no session between its commands."""
+    query = "SELECT host = 'shell' AND NOT stuck AND abs(? - seen) < ? FROM agents WHERE id = ?"
+    return bool(tx.value(query, tx.now, limits.ACTIVE_SECONDS, agent_id)) and not has_died(tx, agent_id)
+
+
+def set_printed_kinds(tx: Transaction, session_id: int, kinds: list[ActivityKind]) -> None:
+    """Mark a session as a worker's launch, which reads these kinds of activity from the worker's output."""
+    tx.run("UPDATE sessions SET printed_kinds = ?, working = 1 WHERE id = ?", json.dumps(kinds), session_id)
+
+
+def is_printed_elsewhere(tx: Transaction, session: Session, kind: ActivityKind) -> bool:
+    """Return whether a launch of this session's agent already records this kind of activity."""
+    query = """SELECT 1 FROM sessions, json_each(printed_kinds)
+               WHERE agent_id = ? AND sessions.id != ? AND value = ? AND alive(life)"""
+    return bool(tx.value(query, session.agent_id, session.id, kind))
 
 
 def set_location(tx: Transaction, agent_id: str, location: Location) -> None:

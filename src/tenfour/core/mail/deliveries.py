@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from tenfour.config import limits
-from tenfour.core import feed, visibility
+from tenfour.core import desktop_notifications, feed, visibility
 from tenfour.core.agents import identity, machines, residents, sessions
 from tenfour.core.agents.addresses import Address
 from tenfour.core.mail import messages, retention
@@ -95,6 +95,8 @@ def offer(tx: Transaction, header: Header, agent_id: str, *, wake: bool, now: bo
         True if header.origin else None,
     )
     tx.notify(agent_id)
+    if header.kind == "request" and agent_id == identity.user(tx):
+        tx.notify(desktop_notifications.TOPIC)
     if wake and state == "queued":
         residents.ensure_daemon(tx, agent_id)
     return state

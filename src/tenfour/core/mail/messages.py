@@ -18,7 +18,8 @@ TARGET = """coalesce(
     (SELECT '#' || name FROM channels WHERE id = channel_id)
 )"""
 COLUMNS = f"""messages.id, kind, {SENDER}, {TARGET}, body, time, reply_to, coalesce(thread, messages.id),
-    (SELECT schema FROM requests WHERE seq = messages.seq)"""
+    (SELECT schema FROM requests WHERE seq = messages.seq),
+    EXISTS (SELECT 1 FROM user_messages WHERE seq = messages.seq)"""
 """These are the columns that `from_row` makes a record of."""
 
 
@@ -131,6 +132,12 @@ def store_remote(
     )
     thread = thread or message_id
     return Header(seq=seq, id=message_id, kind=kind, sender_id=sender_id, thread=thread, to=to, route=route)
+
+
+def mark_from_user(tx: Transaction, sender_id: str, *, after: int) -> None:
+    """Record that the user typed what this agent has sent since message number `after`."""
+    insert = "INSERT INTO user_messages SELECT seq FROM messages WHERE seq > ? AND sender_id = ?"
+    tx.run(insert, after, sender_id)
 
 
 def mark_withdrawn(tx: Transaction, header: Header) -> None:
@@ -269,7 +276,7 @@ def load(tx: Transaction, header: Header) -> Message:
 
 
 def from_row(row: Row, *, repeat: bool = False) -> Message:
-    message_id, kind, sender, to, body, time, reply_to, thread, schema = row
+    message_id, kind, sender, to, body, time, reply_to, thread, schema, from_user = row
     return Message(
         id=message_id,
         kind=kind,
@@ -281,6 +288,7 @@ def from_row(row: Row, *, repeat: bool = False) -> Message:
         thread=thread,
         repeat=repeat,
         schema=schema and json.loads(schema),
+        from_user=bool(from_user),
     )
 
 

@@ -5,7 +5,7 @@ The store holds only codes. The sentences here are for display, and nothing may 
 
 from tenfour.config import limits
 from tenfour.core import home_state
-from tenfour.core.agents import machines, residents
+from tenfour.core.agents import machines, residents, sessions
 from tenfour.core.mail import deliveries
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Receipt
@@ -73,7 +73,8 @@ def for_message(tx: Transaction, header: Header) -> list[Receipt]:
 
 def _remote_outlook(tx: Transaction, header: Header, machine: str) -> str:
     label = machines.label(tx, machine)
-    link = tx.one("SELECT closed, paused FROM links WHERE channel_id = ?", header.route and header.route.via)
+    query = "SELECT closed, paused FROM linked_channels WHERE channel_id = ?"
+    link = tx.one(query, header.route and header.route.via)
     is_closed, is_paused = link or (False, False)
     if is_closed:
         return f"not known to have reached {label}; it waits until its channel is linked again"
@@ -91,11 +92,12 @@ def _local_outlook(tx: Transaction, header: Header, agent_id: str, *, wake: bool
         agent_id,
     )
     if session is None:
-        is_resident = wake and residents.is_resident(tx, agent_id)
-        return "a resident; being started now" if is_resident else "offline; it waits until they are back"
+        return _outlook_without_session(tx, agent_id, wake=wake)
     conversation, working, wakeable, woken_for = session
     if conversation is None and not wakeable:
         return "connected; it arrives when they next read"
+    if sessions.is_suspended(tx, agent_id):
+        return "suspended; it arrives once their host is continued"
     if working:
         return "working; it arrives after their current tool call or turn"
     if not wake:
@@ -111,3 +113,11 @@ def _local_outlook(tx: Transaction, header: Header, agent_id: str, *, wake: bool
     if header.seq > woken_for:
         return "idle; being woken now"
     return "idle; a wake was sent, and no turn has read it yet"
+
+
+def _outlook_without_session(tx: Transaction, agent_id: str, *, wake: bool) -> str:
+    if wake and residents.is_resident(tx, agent_id):
+        return "a resident; being started now"
+    if sessions.is_active_in_shell(tx, agent_id):
+        return "active in a shell; it arrives when they next read"
+    return "offline; it waits until they are back"

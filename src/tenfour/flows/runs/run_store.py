@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tenfour.config import limits, names
-from tenfour.core import daemon_state, feed
+from tenfour.core import daemon_state, desktop_notifications, feed
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.records import to_datetime
 from tenfour.errors import Conflict, Invalid, NotFound
@@ -453,6 +453,9 @@ class RunWriter:
             _packed(entry.data),
         )
         tx.notify(ENTRY_TOPIC)
+        is_failed_task = entry.state == "failed" and self.record[entry.step].at_start("uses") == "goal"
+        if is_failed_task or (entry.step, entry.state) == (RUN, "waiting"):
+            tx.notify(desktop_notifications.TOPIC)
         if entry.step == RUN:
             process_token, ended = (
                 (self._hub.process_token(), None) if entry.state == "running" else (None, tx.now)

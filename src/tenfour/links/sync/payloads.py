@@ -11,7 +11,7 @@ from tenfour.config import limits, names
 from tenfour.core.agents import machines
 from tenfour.core.files import patterns
 from tenfour.core.mail import wakes
-from tenfour.core.states import Policy, Presence, ReceiptReason, RequestState
+from tenfour.core.states import LinkPresence, Policy, ReceiptReason, RequestState
 
 MAX_MACHINES = 1_024
 MAX_RECEIPTS = 1_000
@@ -136,7 +136,7 @@ class RejectionPayload(WireModel):
 
 
 class RosterAgent(AgentRef):
-    state: Presence
+    state: LinkPresence
     host: ShortText
     model: ShortText
     role: ShortText

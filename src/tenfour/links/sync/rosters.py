@@ -41,7 +41,7 @@ def compose(tx: Transaction, link: Link, heartbeat: float) -> RosterPayload:
         member = RosterAgent(
             id=agent_id,
             name=name,
-            state=presence.state_of(tx, agent_id)[0],
+            state=presence.state_for_links(tx, agent_id),
             host=profile.host[:32],
             model=profile.model[:64],
             role="" if is_brief else profile.role,
