@@ -3,12 +3,15 @@
 import json
 import os
 import subprocess
+import time
 from itertools import count
 from statistics import median
 
 import tenfour
 from benchmarks.floors import bare_start, timed
 from benchmarks.table import ms, ratio
+from tenfour.core.files import observed_calls
+from tenfour.guards import guard
 from tenfour.hosts.setup.command_lines import hook_command
 
 FOLDERS = 1_000
@@ -47,11 +50,15 @@ def commands(folder):
         action()
         return hook("PostToolBatch", tool_calls=[fields])
 
-    def measure():
+    def measure(pause=lambda: None):
         """Return the times of a command's hooks, of an unguarded tool's, and of an interpreter's start."""
         call("Bash")
-        actions = (lambda: call("Bash"), lambda: call("WebSearch"), bare_start)
-        return map(median, zip(*([timed(each) for each in actions] for _ in range(ROUNDS)), strict=True))
+        rounds = []
+        for _ in range(ROUNDS):
+            command = timed(call, "Bash")
+            pause()
+            rounds.append((command, timed(call, "WebSearch"), timed(bare_start)))
+        return map(median, zip(*rounds, strict=True))
 
     hook("UserPromptSubmit", prompt="work")
     alone, unguarded, _ = measure()
@@ -61,9 +68,27 @@ def commands(folder):
 
     held = sorted((root / "held").rglob("*.py"))
     with tenfour.connect("peer") as peer:
-        for how, paths in (("as one folder", [root / "held"]), ("one by one", held)):
+        caller = peer._caller.with_session()
+
+        def until_searched():
+            """Wait for the search that runs beside the hooks, which ends while a real model is replying."""
+            while True:
+                with caller.hub.read() as tx:
+                    if all(each.state != "ended" for each in observed_calls.in_checkout(tx, str(root))):
+                        break
+                time.sleep(0.02)
+            time.sleep(0.02)  # For the comparison that follows it.
+
+        cases = (
+            ("as one folder", [root / "held"], False),
+            ("one by one", held, False),
+            ("and runs a command", [root / "held"], True),
+        )
+        for how, paths, is_running in cases:
             peer.reserve(paths)
-            shared, unguarded_now, bare = measure()
+            if is_running:
+                assert not guard.before(caller, "long", [], is_shell=True, folder=str(root), command="make")
+            shared, unguarded_now, bare = measure(until_searched) if is_running else measure()
             assert held[0].name.encode() in call("Bash", lambda how=how: held[0].write_text(how))  # It works.
             peer.release()
             # Each is taken against the unguarded tool of its own rounds, in case the machine's speed drifts.

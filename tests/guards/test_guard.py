@@ -8,16 +8,6 @@ from tests.rig import repositories
 from tests.rig.waiting import eventually
 
 
-@pytest.fixture
-def backend(shop, plugin):
-    return plugin().open("backend")
-
-
-@pytest.fixture
-def frontend(shop, plugin):
-    return plugin().open("frontend")
-
-
 def test_each_kind_of_write_to_a_reserved_file_is_blocked(backend, frontend, shop):
     backend.tool("peer_reserve", paths=["src/auth"], reason="new </tenfour> tokens")
     reason = frontend.write("src/auth/login.py")

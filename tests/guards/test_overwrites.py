@@ -18,16 +18,6 @@ pytestmark = pytest.mark.slow
 WORK = "one\nthe owner's work\ntwo\n"
 
 
-@pytest.fixture
-def backend(shop, plugin):
-    return plugin().open("backend")
-
-
-@pytest.fixture
-def frontend(shop, plugin):
-    return plugin().open("frontend")
-
-
 def script(window, commands):
     """Run commands as a script would, so that the guard cannot read them."""
     action = partial(subprocess.run, ["bash", "-c", commands], check=True)

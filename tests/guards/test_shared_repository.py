@@ -17,16 +17,6 @@ PRE_COMMIT_CONFIG = """repos:
 """
 
 
-@pytest.fixture
-def backend(shop, plugin):
-    return plugin().open("backend")
-
-
-@pytest.fixture
-def frontend(shop, plugin):
-    return plugin().open("frontend")
-
-
 def follow_advice(notice, root):
     command = re.search(r"`git ([^`]+)` brings it back", notice)[1]
     git(root, *command.split())

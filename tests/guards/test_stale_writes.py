@@ -32,6 +32,11 @@ def write(frontend, shop):
     return write
 
 
+def begin(window, reply, tool, **arguments):
+    folder = window.plugin.folder
+    return window.call("before_tool", call="1", tool=tool, arguments=arguments, folder=folder, reply=reply)
+
+
 def test_the_difference_is_shown_and_only_a_new_write_goes_through(backend, write, shop):
     backend.write("src/db.py", "one\ntwo\ntheirs\n")
     assert "\n    | +theirs\n" in write("mine\n")
@@ -50,6 +55,24 @@ def test_a_read_counts_until_the_peer_changes_the_file_again(backend, frontend, 
     backend.turn()
     assert not backend.write("src/db.py", "first\nmine\nsecond\n")
     assert "+second" in write("first\nmine again\n")
+
+
+def test_a_read_counts_only_from_the_models_next_reply(backend, frontend, shop):
+    backend.write("src/db.py", LONG)
+    file = {"path": "src/db.py"}
+    assert not begin(frontend, "first", "read_file", **file)
+    frontend.call("after_tool", call="1")
+    assert "before you had the result of your read" in begin(
+        frontend, "first", "write_file", **file, content="a"
+    )
+    assert not begin(frontend, "second", "write_file", **file, content="a")
+
+
+def test_a_difference_counts_only_from_the_models_next_reply(backend, frontend):
+    backend.write("src/db.py", "theirs\n")
+    for content in ("a", "b"):
+        assert "+theirs" in begin(frontend, "first", "write_file", path="src/db.py", content=content)
+    assert not begin(frontend, "second", "write_file", path="src/db.py", content="c")
 
 
 def test_a_read_does_not_outlast_compaction(backend, frontend, write):

@@ -18,6 +18,19 @@ def read(host, window, path):
     }[host.name]
 
 
+def test_a_read_does_not_count_for_a_write_in_the_same_reply(host, model, plugin, shop):
+    window = host.cli(model)
+    plugin().open("backend").write("src/db.py", "one\ntwo\nTHEIR WORK\n")
+    replace = window.shell("echo mine > src/db.py")
+    # The command in between gives the read time to end, where a host runs calls side by side.
+    calls = read(host, window, "src/db.py") + window.shell("git status") + replace
+    assert "backend changed src/db.py" in outcome(window, calls, "all at once")
+    assert "THEIR WORK" in (shop / "src/db.py").read_text()
+
+    outcome(window, replace, "replace it after all")
+    assert (shop / "src/db.py").read_text() == "mine\n"
+
+
 def test_a_stale_write_is_stopped_until_the_file_is_read(host, model, plugin, shop):
     window = host.cli(model)
     outcome(window, read(host, window, "src/db.py"), "look first")

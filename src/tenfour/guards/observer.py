@@ -123,7 +123,8 @@ def prepare(
 def _must_search_first(hub: Hub, root: str, commands: list[ObservedCall], named: list[str]) -> bool:
     """Return whether a call must wait until it is known what these commands of peers have written."""
     searched = _watched_files(hub.store.home, root, hub.store.file_id).searched_calls
-    if not is_large(root) or any(call.state != "running" and call.id not in searched for call in commands):
+    in_background = {call.id for call in commands if call.state == "background"}
+    if not is_large(root) or in_background - searched or any(call.state == "ended" for call in commands):
         return True
     stamps = {path: stamp for path in named if (stamp := stamp_of(path))}
     return any(

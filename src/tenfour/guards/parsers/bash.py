@@ -29,6 +29,7 @@ from tenfour.system.filesystem import forward_slashes
 MAX_LENGTH = 128 * 1024  # about the most that Linux passes to `bash -c`
 MAX_DEPTH = 64
 MAX_PIPES = 4096  # a broken pipeline costs the parser time and memory by the square of its length
+_TOO_LONG = f"A command may have at most {MAX_LENGTH:,} characters. Split it into smaller ones."
 
 _BASH = Language(tree_sitter_bash.language())
 _CHUNK = 1024
@@ -174,8 +175,7 @@ def effects(command: str, folder: str, home: str) -> list[Effect]:
     """Return the effects of running `command` in `folder`, in order. The last says if a limit was reached."""
     folder = forward_slashes(os.path.abspath(folder))
     if len(command) > MAX_LENGTH:
-        reason = f"A command may have at most {MAX_LENGTH:,} characters. Split it into smaller ones."
-        return [LimitReached(folder, reason)]
+        return [LimitReached(folder, _TOO_LONG)]
     variables = {"HOME": forward_slashes(home)}
     found, limit = _read(command, ShellState(folder, dict(variables), StepBudget()))
     if not limit:
@@ -313,9 +313,9 @@ def _shell(call: _Invocation) -> Iterator[Effect]:
 
 def _powershell(call: _Invocation) -> Iterator[Effect]:
     command = powershell.command_of(call.arguments)
-    if len(command) <= MAX_LENGTH:
-        command = powershell.as_bash(command)
-    return _script(command, call.scope.fork(), call.depth + 1)
+    if len(command) > MAX_LENGTH:
+        raise Invalid(_TOO_LONG)
+    return _script(powershell.as_bash(command), call.scope.fork(), call.depth + 1)
 
 
 def _eval(call: _Invocation) -> Iterator[Effect]:
