@@ -55,9 +55,10 @@ class Struct:
         cls.__match_args__ = cls._fields  # type: ignore[attr-defined, misc]
 
     def __init__(self, *values: Any, **named: Any) -> None:
-        given = dict(zip(self._fields[: len(values)], values, strict=True), **named)
+        given = dict(zip(self._fields[: len(values)], values, strict=True), **named) if values else named
+        attributes = vars(self)
         for name in self._fields:
-            vars(self)[name] = given.pop(name) if name in given else getattr(self, name)
+            attributes[name] = given.pop(name) if name in given else getattr(self, name)
         if given:
             raise TypeError(f"A {type(self).__name__} has no field {', '.join(given)}.")
 

@@ -1,5 +1,6 @@
 """Brings a database to this program's version. Migrations are numbered and forward-only."""
 
+import os
 from pathlib import Path
 
 import apsw
@@ -10,7 +11,8 @@ from tenfour.system import sync_folder
 from tenfour.system.filesystem import PRIVATE_FILE
 
 APPLICATION_ID = int.from_bytes(b"10-4")
-MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+_FOLDER = Path(__file__).with_name("migrations")
+MIGRATIONS = [_FOLDER / name for name in sorted(os.listdir(_FOLDER)) if name.endswith(".sql")]
 
 
 def create(path: Path) -> None:

@@ -98,12 +98,14 @@ def load_all(root: Flow, provided: Mapping[str, Callable[..., Any]]) -> dict[str
     found: dict[str, StepFunction] = {}
     for flow in root.family().values():
         place: list[str | int] = ["python"]
+        checked: set[str] = set()
         try:
             if file := python_file(flow):
                 runpy.run_path(str(file), run_name=FILE_MODULE)
             for step in flow.steps.values():
                 place = [*step.place, "uses"]
-                if not step.flow:
+                if not step.flow and step.uses not in checked:
+                    checked.add(step.uses)
                     found[step.uses] = found.get(step.uses) or find(step.uses, provided)
                     _require_one_declaration(found[step.uses])
         except KeyboardInterrupt:
