@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from tenfour.core.files import reservations
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries, messages
 from tenfour.errors import Invalid, Refused
@@ -23,7 +22,7 @@ class Callbacks(NamedTuple):
     """Shows a note, such as what the call is waiting for."""
     progress: Callable[[str, str, str], None] = lambda *_: None
     """Reports that a step of a run has changed state. It takes the step's path, the state and a detail."""
-    contact_hint: reservations.ContactHint = reservations.contact_by_command
+    contact_hint: Callable[[str], str] = lambda name: f"tenfour send @{name} TEXT"
     """Says how this caller can write to a named agent: by a command, or by a tool."""
 
 

@@ -16,7 +16,6 @@ from tenfour.config import names
 from tenfour.config.settings import Settings
 from tenfour.core import daemon_state, desktop_notifications, maintenance
 from tenfour.core.mail import deliveries, notices
-from tenfour.core.requests import request_owners
 from tenfour.errors import StoreError
 from tenfour.store.database import Store, Transaction
 
@@ -133,6 +132,8 @@ class Hub:
 
     def requeue_orphans(self) -> None:
         """Take requests back from owners that died. A death sends no notification, so it must be checked."""
+        from tenfour.core.requests import request_owners  # A plain command need not load it.
+
         with self.read() as tx:
             if not request_owners.has_orphans(tx):
                 return
@@ -192,7 +193,8 @@ class Hub:
         for thread in self._retrying:
             thread.join()
         if self.has_script_session:
-            from tenfour.core import agent_lifecycle  # A plain command need not load it.
+            from tenfour.core import agent_lifecycle  # A plain command need not load these.
+            from tenfour.core.requests import request_owners
 
             self.has_script_session = False
             # If this fails, closing the store still shows the process as dead.

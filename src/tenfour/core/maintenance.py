@@ -9,10 +9,8 @@ Every command imports this module, so what only expiry or pruning needs is impor
 from tenfour.config.settings import Settings
 from tenfour.core import feed, home_state
 from tenfour.core.agents import identity
-from tenfour.core.files import reservations
 from tenfour.core.mail import messages, notices, retention, sending
 from tenfour.core.mail.messages import Header
-from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
 
@@ -45,6 +43,8 @@ def is_overdue(tx: Transaction, settings: Settings) -> bool:
 def expire_overdue(tx: Transaction, settings: Settings) -> None:
     """End the reservations, requests and mail whose time has run out, and flag the agents that are stuck."""
     from tenfour.core import presence
+    from tenfour.core.files import reservations
+    from tenfour.core.requests import lifecycle
 
     reservations.expire_overdue(tx)
     for header in messages.overdue(tx):
@@ -87,6 +87,7 @@ def prune(tx: Transaction, settings: Settings) -> None:
     Unread mail and open requests are never deleted.
     """
     from tenfour.core import agent_lifecycle
+    from tenfour.core.requests import request_owners
 
     cutoff = tx.now - settings.retention
     budget = settings["retention.megabytes"] << 20
