@@ -1,15 +1,12 @@
 """Wherever the Python API takes a path, it takes a `pathlib.Path`."""
 
 import json
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import tenfour
-from tests.rig.sealed import PROJECT, sealed_environment
+from tests.rig.type_checking import refused_by_mypy
 
 FLOW = """
 name: greet
@@ -123,14 +120,5 @@ def test_mypy_accepts_a_path_only_where_one_is_taken(tmp_path):
         "me.schedule_add('name', '@daily', 'run', path, input=path)",
         *refused,
     ]
-    (tmp_path / "program.py").write_text("\n".join(lines))
-    checked = subprocess.run(
-        [sys.executable, "-m", "mypy", "--follow-imports=silent", "program.py"],
-        cwd=tmp_path,
-        env=sealed_environment(tmp_path / "user", MYPYPATH=str(PROJECT / "src")),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    numbers = re.findall(r"^program.py:(\d+): error", checked.stdout, re.MULTILINE)
-    assert [lines[int(number) - 1] for number in numbers] == refused, checked.stdout + checked.stderr
+    found = refused_by_mypy(lines, tmp_path)
+    assert list(found) == refused, found

@@ -1,14 +1,10 @@
 """What a type checker accepts on a `Client` is what a `Client` has."""
 
-import re
-import subprocess
-import sys
-
 import pytest
 
 import tenfour
 from tenfour.api.connection import OPERATIONS
-from tests.rig.sealed import PROJECT, sealed_environment
+from tests.rig.type_checking import refused_by_mypy
 
 
 def public_names(owner):
@@ -31,16 +27,7 @@ def test_mypy_accepts_a_method_of_a_client_only_if_it_exists(tmp_path):
         "client.send('bob', 7)",
         *(f"client.{name}" for name in sorted(names)),
     ]
-    (tmp_path / "program.py").write_text("\n".join(lines))
-    checked = subprocess.run(
-        [sys.executable, "-m", "mypy", "--follow-imports=silent", "program.py"],
-        cwd=tmp_path,
-        env=sealed_environment(tmp_path / "user", MYPYPATH=str(PROJECT / "src")),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    refused = {lines[int(n) - 1] for n in re.findall(r"^program.py:(\d+): error", checked.stdout, re.M)}
+    refused = refused_by_mypy(lines, tmp_path)
     missing = {f"client.{name}" for name in names if not hasattr(tenfour.Client, name)}
     assert {"client.pause", "client.invite", "client.held"} <= missing
-    assert refused == missing | {"client.send('bob', 7)"}, checked.stdout + checked.stderr
+    assert refused.keys() == missing | {"client.send('bob', 7)"}, refused
