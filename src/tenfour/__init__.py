@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         Reservation,
         Sent,
         Status,
+        Task,
     )
     from tenfour.errors import (
         Busy,
@@ -61,6 +62,7 @@ __all__ = [
     "Sent",
     "Status",
     "StoreError",
+    "Task",
     "TenfourError",
     "TimedOut",
     "Unauthorized",

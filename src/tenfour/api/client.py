@@ -13,6 +13,7 @@ from tenfour.api.operations.file_operations import FileOperations
 from tenfour.api.operations.mail_operations import MailOperations
 from tenfour.api.operations.request_operations import RequestOperations
 from tenfour.api.operations.status_operations import StatusOperations
+from tenfour.api.operations.task_operations import TaskOperations
 from tenfour.config.durations import Duration
 from tenfour.core.records import Message
 from tenfour.errors import Unreachable
@@ -58,6 +59,11 @@ class Client(RunClient):
     history = _on_server(MailOperations.history)
     ask = _on_server(RequestOperations.ask)
     answer = _on_server(RequestOperations.answer)
+    task_add = _on_server(TaskOperations.task_add)
+    task_claim = _on_server(TaskOperations.task_claim)
+    task_list = _on_server(TaskOperations.task_list)
+    task_edit = _on_server(TaskOperations.task_edit)
+    task_retry = _on_server(TaskOperations.task_retry)
     channels = _on_server(ChannelOperations.channels)
     create = _on_server(ChannelOperations.create)
     join = _on_server(ChannelOperations.join)

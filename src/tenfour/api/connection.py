@@ -14,6 +14,7 @@ from tenfour.api.operations.project_operations import ProjectOperations
 from tenfour.api.operations.request_operations import RequestOperations
 from tenfour.api.operations.schedule_operations import ScheduleOperations
 from tenfour.api.operations.status_operations import StatusOperations
+from tenfour.api.operations.task_operations import TaskOperations
 from tenfour.api.operations.token_operations import TokenOperations
 from tenfour.api.resolve_caller import identify_caller
 
@@ -22,6 +23,7 @@ class Connection(
     AgentOperations,
     MailOperations,
     RequestOperations,
+    TaskOperations,
     ChannelOperations,
     ChatOperations,
     PairingOperations,

@@ -20,6 +20,7 @@ TOPICS = {
     "watching": "tail",
     "channels": "channels create join connect leave chat",
     "files": "check reservations conflicts recover",
+    "teams": "task",
     "flows": "flow replay secrets handoff",
     "crews": "crew trust agent schedule",
     "machines": "invite pairing",
@@ -35,7 +36,7 @@ _PLACEHOLDERS = {
     "schema": "FILE",
     "can": "CAPABILITY",
     "exec": "COMMAND",
-    "paths": "PATH",
+    **dict.fromkeys(["paths", "files"], "PATH"),
     "resume": "RUN",
     "approve": "CODE",
     "bind": "HOST:PORT",
@@ -44,7 +45,7 @@ _PLACEHOLDERS = {
     "replay_dir": "FOLDER",
     **dict.fromkeys(["input", "patch", "budget"], "JSON"),
     **dict.fromkeys(["at_step", "keep", "rerun", "skip"], "STEP"),
-    **dict.fromkeys(["reply_to", "thread", "accept", "refuse"], "ID"),
+    **dict.fromkeys(["reply_to", "thread", "accept", "refuse", "after", "not_after"], "ID"),
     **dict.fromkeys(["ttl", "timeout", "deadline"], "TIME"),
 }
 
@@ -102,7 +103,8 @@ class Argument(NamedTuple):
     def spelling(self) -> str:
         value = "|".join(self.options.get("choices", ())) or self.options.get("metavar", "")
         if self.name.startswith("--"):
-            return f"{', '.join(self.names)} {value}".strip()
+            more = "..." if self.options.get("nargs") == "+" else ""
+            return f"{', '.join(self.names)} {value}{more}".strip()
         forms = {"?": f"[{value}]", "*": f"[{value}...]", "+": f"{value}...", None: value}
         return forms[self.options.get("nargs")]
 
@@ -128,6 +130,8 @@ def _argument(parameter: Parameter, *, piped: bool) -> Argument:
         options["type"] = int if parameter.types == (int,) else str
     is_list = list in parameter.types
     is_optional = parameter.default is not REQUIRED or piped
+    if name == "files" and not parameter.positional:  # A shell expands one glob into several words.
+        return Argument(f"--{flag}", options | {"action": "extend", "nargs": "+"})
     if not parameter.positional:
         return Argument(f"--{flag}", options | {"action": "append" if is_list else "store"})
     if is_list:

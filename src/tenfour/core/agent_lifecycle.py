@@ -236,6 +236,7 @@ def remove(tx: Transaction, agent: Address) -> bool:
         raise Conflict(f"{name} is you. For another name: tenfour me --name NAME")
     elif identity.is_live(tx, agent_id):
         raise Conflict(f"{name} is live. End its session or its program first.")
+    request_owners.return_to_board(tx, agent_id)
     reservations.release(tx, reservations.held_by(tx, agent_id), None, "released")
     for channel in channels.joined_by(tx, agent_id):
         channels.leave(tx, agent_id, channel)

@@ -92,6 +92,29 @@ class Request(Sent):
     schema: dict[str, Any] | None
 
 
+class DependencyAnswer(Struct):
+    """What a peer answered to a task that another comes after."""
+
+    id: str
+    sender: str
+    text: str
+
+
+class Task(Request):
+    """A request on a project's board. A list leaves out its body and all answers."""
+
+    title: str
+    """The start of its first line."""
+    ready: bool
+    """It has no owner, and all that it comes after is completed."""
+    after: list[str]
+    files: list[str]
+    """These are reserved for its owner. They are given from the top of the checkout."""
+    held_back_by: str | None
+    """The id of a failed or cancelled task that it comes after, at any distance."""
+    answers: list[DependencyAnswer]
+
+
 class Channel(Struct):
     name: str
     members: list[str]

@@ -28,6 +28,7 @@ from tenfour.core.records import (
     Reservation,
     Sent,
     Status,
+    Task,
     Token,
     Trust,
 )
@@ -243,6 +244,18 @@ def _sent(sent: Sent) -> str:
     return "\n".join(lines + sent.notes)
 
 
+def _task(task: Task) -> str:
+    from tenfour.render import board_text
+
+    return board_text.format_task(task)
+
+
+def _tasks(tasks: list[Task]) -> str:
+    from tenfour.render import board_text
+
+    return board_text.format_tasks(tasks)
+
+
 def request_headline(request: Request) -> str:
     owner = f" ({request.owner}, attempt {request.attempt})" if request.owner else ""
     return f"Request {request.id} from {request.sender} to {request.to}: {request.state}{owner}"
@@ -344,6 +357,7 @@ _FORMATS: dict[type, Callable[[Any], str]] = {
     Request: _sent,
     Sent: _sent,
     Status: _status,
+    Task: _task,
     Token: _token,
     Trust: _trust,
 }
@@ -352,6 +366,7 @@ _TABLES: dict[type, Callable[[Any], str]] = {
     Chat: _chats,
     Overwrite: _overwrites,
     Reservation: _reservations,
+    Task: _tasks,
     Token: _tokens,
 }
 """The records of which a list is shown as a table."""
@@ -366,6 +381,8 @@ def format_command_result(operation: str, arguments: Mapping[str, Any], result: 
             return text.sanitize(_flow_result(operation, result))
         case "crew":
             return text.sanitize(_crew_result(operation, arguments, result))
+        case "task":
+            return _task_result(operation, result)
         case "schedule":
             return _schedule_result(operation, result)
     return _core_result(operation, arguments, result)
@@ -438,6 +455,17 @@ def _crew_result(operation: str, arguments: Mapping[str, Any], result: Any) -> s
     if operation == "crew_plan":
         return crew_text.format_new_plan(result, arguments.get("file"))
     return crew_text.format_status(result)
+
+
+def _task_result(operation: str, result: Any) -> str:
+    from tenfour.render import board_text
+
+    match operation:
+        case "task_list":
+            return board_text.format_tasks(result)
+        case "task_claim":
+            return board_text.format_claim(result)
+    return board_text.format_change(result)
 
 
 def _schedule_result(operation: str, result: Any) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from tenfour.config import durations
 from tenfour.config.durations import Duration
 from tenfour.core import daemon_state, maintenance
-from tenfour.core.actions import blocking, messaging
+from tenfour.core.actions import blocking, messaging, tasking
 from tenfour.core.agents import machines, sessions
 from tenfour.core.caller import Caller
 from tenfour.core.mail import deliveries, messages, wakes
@@ -104,6 +104,8 @@ def answer(
         schema = lifecycle.view(tx, agent_id, messages.find(tx, agent_id, request_id)).schema
     if schema is not None and state == "completed":
         schemas.check_answer(schema, text or "")  # This can be slow, so it is outside the write lock.
+    if attempt is None:
+        tasking.claim_to_respond(caller, request_id, state, text)
     with caller.sending() as tx:
         header = messages.find(tx, agent_id, request_id)
         session_id = sessions.main_session(tx, agent_id, caller.session_id)

@@ -173,21 +173,28 @@ def show(caller: Caller, message_id: str) -> Sent | Request:
 
 
 def cancel(caller: Caller, message_id: str) -> Sent | Request:
-    """Withdraw an unread message, or cancel a request. Only its sender may."""
+    """Withdraw an unread message, or cancel a request. Only its sender may, or the user on a board."""
     with caller.hub.write() as tx:
         header = messages.find(tx, caller.agent_id, message_id)
-        if header.sender_id != caller.agent_id or header.kind not in ("message", "request"):
+        may_cancel = header.sender_id == caller.agent_id or (
+            caller.is_user and lifecycle.is_on_board(tx, header)
+        )
+        if not may_cancel or header.kind not in ("message", "request"):
             raise Refused(
                 f"{header.id} is not a message or request that you sent. Only its sender cancels it."
             )
         if header.kind == "request":
-            lifecycle.cancel(tx, header)
+            lifecycle.cancel(tx, header, by=caller.agent_id)
         else:
             sending.withdraw(tx, header)
         return _view(tx, caller, header)
 
 
 def _view(tx: Transaction, caller: Caller, header: messages.Header) -> Sent | Request:
+    if lifecycle.is_on_board(tx, header):
+        from tenfour.core.requests import board  # `tenfour send` starts faster without it.
+
+        return board.view(tx, caller.agent_id, header)
     if header.kind == "request":
         return lifecycle.view(tx, caller.agent_id, header, with_body=True)
     return sending.view(tx, caller.agent_id, header, with_body=True)

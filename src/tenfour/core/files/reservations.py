@@ -17,6 +17,7 @@ from tenfour.core.agents import addresses, identity
 from tenfour.core.files import paths, patterns
 from tenfour.core.files.paths import FileTarget
 from tenfour.core.mail import notices
+from tenfour.core.mail.messages import Header
 from tenfour.core.records import Reservation, to_datetime
 from tenfour.errors import Conflict
 from tenfour.git import checkout
@@ -80,6 +81,13 @@ def held_in(tx: Transaction, roots: list[str]) -> list[ReservationRow]:
     return _select(tx, "root IN (SELECT value FROM json_each(?)) AND wait_id IS NULL", json.dumps(roots))
 
 
+def has_other_holder(tx: Transaction, roots: list[str], agent_id: str) -> bool:
+    """Return whether any agent but this one holds something under these roots."""
+    query = """SELECT 1 FROM reservations
+               WHERE root IN (SELECT value FROM json_each(?)) AND wait_id IS NULL AND agent_id != ? LIMIT 1"""
+    return bool(tx.value(query, json.dumps(roots), agent_id))
+
+
 def summary_by_agent(tx: Transaction, roots: list[str]) -> dict[str, tuple[object, ...]]:
     """For each holder under these roots, return numbers that change whenever its reservations there do."""
     rows = tx.all(
@@ -130,6 +138,13 @@ def blocking_edit(tx: Transaction, agent_id: str, targets: Iterable[FileTarget])
             if row.agent_id not in lineage and not (row.shared and is_sharer):
                 blocking[row.id] = row
     return list(blocking.values())
+
+
+def in_the_way_of(tx: Transaction, agent_id: str, targets: list[FileTarget]) -> list[ReservationRow]:
+    """Return the reservations, held or queued for, that keep an agent from having these files to itself."""
+    lineage = identity.lineage(tx, agent_id)
+    wanted = [target.pattern for target in targets]
+    return _overlapping(tx, wanted, "agent_id NOT IN (SELECT value FROM json_each(?))", json.dumps(lineage))
 
 
 def ahead_of(tx: Transaction, wait_id: int) -> list[ReservationRow]:
@@ -215,9 +230,7 @@ def queue(
             terms.reason,
             tx.now,
         )
-        _index(tx, reservation_id, target.pattern)
-        if in_repository := target.repository_pattern(repositories.get(target.root)):
-            _index(tx, reservation_id, in_repository)
+        _index_target(tx, reservation_id, target, repositories)
 
 
 def grant(
@@ -230,7 +243,7 @@ def grant(
     for row in queued:
         earlier_reason = tx.value(
             """DELETE FROM reservations WHERE agent_id = ? AND path IN (?2, ?2 || '/') AND wait_id IS NULL
-               AND session_id IS ?3 RETURNING reason""",
+               AND session_id IS ?3 AND task_seq IS NULL RETURNING reason""",
             terms.agent_id,
             row.path.rstrip("/"),
             session_id,
@@ -248,6 +261,46 @@ def grant(
     identity.mark_progress(tx, terms.agent_id)
     tx.notify(TOPIC)
     return _by_ids(tx, [row.id for row in queued])
+
+
+def hold_for_task(
+    tx: Transaction,
+    agent_id: str,
+    task: Header,
+    *,
+    targets: list[FileTarget],
+    repositories: dict[str, str],
+    session_id: int | None,
+) -> None:
+    """Reserve a task's files for as long as its claim lasts. The caller has checked that they are free."""
+    for target in targets:
+        reservation_id = tx.insert(
+            """INSERT INTO reservations (agent_id, session_id, task_seq, path, pattern, root, shared, reason,
+               time, expires) VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?, ?)""",
+            agent_id,
+            session_id,
+            task.seq,
+            target.path,
+            target.pattern,
+            target.root,
+            f"task {task.id}",
+            tx.now,
+            None if session_id else tx.now + limits.TASK_SILENCE,
+        )
+        _index_target(tx, reservation_id, target, repositories)
+        feed.record(tx, "reservation", agent_id, f"reserved {target.display_path}")
+
+
+def detach_task(tx: Transaction, task_seq: int) -> None:
+    """Let a task's reservations outlast their session, as its claim does."""
+    update = "UPDATE reservations SET session_id = NULL, expires = ? WHERE task_seq = ?"
+    tx.run(update, tx.now + limits.TASK_SILENCE, task_seq)
+
+
+def release_for_task(tx: Transaction, task: Header) -> None:
+    """End the reservations that came with the claim of a task."""
+    release(tx, _select(tx, "task_seq = ?", task.seq), None, "released")
+    tx.run("DELETE FROM reservations WHERE task_seq = ?", task.seq)  # What is left belongs to dead sessions.
 
 
 def cancel_wait(tx: Transaction, wait_id: int) -> None:
@@ -293,6 +346,13 @@ def unread_release_notices(tx: Transaction, agent_id: str) -> dict[str, str]:
 
 
 def expire_overdue(tx: Transaction) -> None:
+    """End the reservations whose time has run out. A task's time counts from when its owner was last seen."""
+    tx.run(
+        """UPDATE reservations SET expires = (SELECT seen + ? FROM agents WHERE agents.id = agent_id)
+           WHERE expires <= ? AND task_seq IS NOT NULL""",
+        limits.TASK_SILENCE,
+        tx.now,
+    )
     release(tx, _select(tx, "expires <= ?", tx.now), None, "ran out of time on")
     tx.run("DELETE FROM reservations WHERE expires <= ?", tx.now)  # What is left belongs to dead sessions.
 
@@ -310,6 +370,14 @@ def _select(tx: Transaction, where: str, *values: object) -> list[ReservationRow
 
 def _by_ids(tx: Transaction, ids: list[int]) -> list[ReservationRow]:
     return _select(tx, "id IN (SELECT value FROM json_each(?))", json.dumps(ids)) if ids else []
+
+
+def _index_target(
+    tx: Transaction, reservation_id: int, target: FileTarget, repositories: dict[str, str]
+) -> None:
+    _index(tx, reservation_id, target.pattern)
+    if in_repository := target.repository_pattern(repositories.get(target.root)):
+        _index(tx, reservation_id, in_repository)
 
 
 def _index(tx: Transaction, reservation_id: int, pattern: str) -> None:

@@ -119,6 +119,8 @@ def _is_needed(tx: Transaction, seq: int, newest: int) -> bool:
             """SELECT EXISTS (SELECT 1 FROM deliveries WHERE seq = ?1 AND (settled IS NULL OR owed))
                    OR EXISTS (SELECT 1 FROM outbox WHERE seq = ?1)
                    OR EXISTS (SELECT 1 FROM requests WHERE seq = ?1 AND (ended IS NULL OR ended > ?2))
+                   OR EXISTS (SELECT 1 FROM task_dependencies JOIN requests USING (seq)
+                              WHERE needs = ?1 AND state != 'completed')
                    OR seq > ?3 AND time > ?2 AND octet_length(body) < 4096
                FROM messages WHERE seq = ?1""",
             seq,

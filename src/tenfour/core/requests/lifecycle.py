@@ -10,15 +10,21 @@ from typing import NamedTuple
 
 from tenfour.core import feed, visibility
 from tenfour.core.agents import addresses, machines
+from tenfour.core.agents.addresses import Address
+from tenfour.core.files import reservations
 from tenfour.core.mail import deliveries, messages, notices, outbox, sending
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message, Request, to_datetime
+from tenfour.core.requests import dependencies
 from tenfour.core.states import REQUESTS, RequestState
 from tenfour.errors import Conflict, Invalid
 from tenfour.store.database import Transaction
 
+BOARD_TOPIC = "board"
+
+# No other machine can have been granted a task of a board, so those are never frozen.
 _OPEN_TASKS = """SELECT seq FROM requests CROSS JOIN messages USING (seq)
-    WHERE ended IS NULL AND channel_id IS NOT NULL AND origin IS NULL"""
+    WHERE ended IS NULL AND board IS NULL AND channel_id IS NOT NULL AND origin IS NULL"""
 
 
 class RequestStatus(NamedTuple):
@@ -38,7 +44,7 @@ class RequestStatus(NamedTuple):
 def ask(
     tx: Transaction,
     asker_id: str,
-    target: str,
+    target: str | Address,
     text: str,
     *,
     key: str | None,
@@ -87,6 +93,11 @@ def status_of(tx: Transaction, header: Header) -> RequestStatus:
     return RequestStatus(*row)
 
 
+def is_on_board(tx: Transaction, header: Header) -> bool:
+    """Return whether a message is a task on a project's board."""
+    return bool(header.to.channel_id and tx.value("SELECT board FROM requests WHERE seq = ?", header.seq))
+
+
 def schema_of(tx: Transaction, header: Header) -> str | None:
     """Return the JSON Schema that a request's answer must fit, as JSON."""
     schema: str | None = tx.value("SELECT schema FROM requests WHERE seq = ?", header.seq)
@@ -115,7 +126,8 @@ def unanswered_by(tx: Transaction, agent_id: str) -> list[Header]:
 
 def open_via(tx: Transaction, channel_id: str) -> list[Header]:
     """List the open requests that a linked channel carries, in either direction."""
-    query = "SELECT seq FROM requests CROSS JOIN messages USING (seq) WHERE ended IS NULL AND via = ?"
+    query = """SELECT seq FROM requests CROSS JOIN messages USING (seq)
+               WHERE ended IS NULL AND board IS NULL AND via = ?"""
     return messages.by_seqs(tx, tx.column(query, channel_id))
 
 
@@ -133,7 +145,7 @@ def possible_answerers(tx: Transaction, seq: int) -> list[str]:
 def is_awaiting(tx: Transaction, agent_id: str, *, since: Header) -> bool:
     """Return whether something that an agent asked after that message is still open."""
     query = """SELECT 1 FROM requests CROSS JOIN messages USING (seq)
-               WHERE ended IS NULL AND seq > ? AND sender_id = ?"""
+               WHERE ended IS NULL AND board IS NULL AND seq > ? AND sender_id = ?"""
     return bool(tx.value(query, since.seq, agent_id))
 
 
@@ -161,6 +173,11 @@ def set_state(tx: Transaction, agent_id: str | None, header: Header, new: Reques
         tx.run("UPDATE attempts SET outcome = ? WHERE seq = ? AND outcome IS NULL", new, header.seq)
         is_on_offer = not ended and not is_frozen(tx, header)
         deliveries.set_wake(tx, header, is_on_offer)
+        if is_on_board(tx, header):
+            reservations.release_for_task(tx, header)
+            if ended:
+                dependencies.settle(tx, header, new)
+            tx.notify(BOARD_TOPIC)
     feed.record(tx, "request", agent_id, new, header.id)
     if header.sender_id:
         tx.notify(header.sender_id)
@@ -199,9 +216,9 @@ def refuse(tx: Transaction, header: Header, *, tell: bool = True) -> None:
         notices.send(tx, header.sender_id, text, about=header, wake=True)
 
 
-def cancel(tx: Transaction, header: Header) -> None:
+def cancel(tx: Transaction, header: Header, *, by: str | None = None) -> None:
     if status_of(tx, header).state != "cancelled":
-        _end_unanswered(tx, header.sender_id, header, "cancelled")
+        _end_unanswered(tx, by or header.sender_id, header, "cancelled")
         deliveries.end_unread(tx, header, "withdrawn", "request_cancelled")
 
 
@@ -235,7 +252,7 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
         header.seq,
     )
     sent = sending.view(tx, viewer_id, header, with_body=with_body)
-    notes = list(sent.notes)
+    notes = [] if is_on_board(tx, header) else list(sent.notes)  # They are about its copies, and it has none.
     if is_pending(tx, viewer_id, header):
         notes.append(f"Your response is pending until {machines.label(tx, str(header.origin))} grants it.")
     if state == "queued" and is_frozen(tx, header):
@@ -271,10 +288,15 @@ def _is_reply_held(tx: Transaction, viewer_id: str, header: Header) -> bool:
 
 
 def open_for(tx: Transaction, agent_id: str) -> list[Request]:
-    """List the open requests that an agent asked or owns, and those that it could still accept."""
+    """List the open requests that an agent asked or owns, and those that it could still accept.
+
+    Of the tasks on a board, these are only the ones that it owns.
+    """
     seqs = tx.column(
         f"""SELECT seq FROM messages
-            WHERE seq IN (SELECT seq FROM requests WHERE ended IS NULL) AND {visibility.MESSAGE_VISIBLE} AND (
+            WHERE seq IN (SELECT seq FROM requests WHERE ended IS NULL AND board IS NULL
+                          UNION SELECT seq FROM attempts WHERE outcome IS NULL AND agent_id = ?1)
+            AND {visibility.MESSAGE_VISIBLE} AND (
                 sender_id = ?1
                 OR ?1 = (SELECT agent_id FROM attempts WHERE seq = messages.seq AND outcome IS NULL)
                 OR (SELECT state FROM requests WHERE seq = messages.seq) = 'queued'

@@ -2,6 +2,9 @@
 
 Each acceptance is a numbered attempt with one owner. A slow owner keeps its work. It loses a request only
 when the user reassigns it, or when its session dies, which makes the attempt an orphan.
+
+A shell has no session, so its death cannot be seen. Since a board must outlast those who work from it, such
+an owner of a task on a board counts as dead once it has been silent for `limits.TASK_SILENCE`.
 """
 
 from typing import Literal
@@ -10,6 +13,7 @@ from tenfour.config import limits
 from tenfour.core import daemon_state, feed, visibility
 from tenfour.core.agents import addresses, identity, machines, residents
 from tenfour.core.agents.addresses import Address
+from tenfour.core.files import reservations
 from tenfour.core.mail import deliveries, messages, notices, outbox
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle
@@ -20,8 +24,14 @@ from tenfour.store.database import Transaction
 
 ResponseKind = Literal["accepted", "in_progress", "completed", "failed", "refused"]
 
-_ORPHANED = """SELECT seq FROM attempts INDEXED BY one_owner WHERE outcome IS NULL AND session_id IS NOT NULL
-    AND NOT EXISTS (SELECT 1 FROM sessions WHERE id = session_id AND alive(life))"""
+# This takes the time now.
+_ORPHANED = f"""SELECT seq FROM attempts INDEXED BY one_owner WHERE outcome IS NULL AND iif(
+    session_id IS NOT NULL,
+    NOT EXISTS (SELECT 1 FROM sessions WHERE id = session_id AND alive(life)),
+    (SELECT seen + {limits.TASK_SILENCE} <= ? AND NOT person FROM agents WHERE id = agent_id)
+    AND (SELECT board IS NOT NULL FROM requests WHERE seq = attempts.seq)
+    AND NOT EXISTS (SELECT 1 FROM sessions WHERE agent_id = attempts.agent_id AND alive(life))
+)"""
 
 
 # Responding
@@ -60,6 +70,8 @@ def respond(
         raise Conflict(f"Request {header.id} is already {response}. Send any correction as a reply.")
     if header.origin:
         _claim(tx, agent_id, header, status, session_id=session_id, response=response, text=text)
+    elif response == "refused" and lifecycle.is_on_board(tx, header):
+        _give_back(tx, agent_id, header, text)
     elif status.state == "queued" and response == "refused" and header.to.channel_id:
         _decline(tx, agent_id, header)
         lifecycle.close_if_unwanted(tx, header)
@@ -81,14 +93,46 @@ def _check_responder(
         raise Conflict(
             f"{owner} got request {header.id} first, and it is {status.state}. Only its owner answers."
         )
-    superseded = "SELECT 1 FROM attempts WHERE seq = ? AND agent_id = ? AND outcome = 'queued'"
-    if not status.owner_id and response != "accepted" and tx.value(superseded, header.seq, agent_id):
+    if not status.owner_id and response != "accepted" and was_taken_back(tx, header, agent_id):
         raise Conflict(f"Your attempt at request {header.id} was taken back. To start again, accept it anew.")
-    was_asked = deliveries.state_of(tx, header, agent_id) not in (None, "held", "refused")
+    if lifecycle.is_on_board(tx, header):
+        visibility.require_allowed(tx, "change the board")
+        if not status.owner_id:
+            advice = "" if status.has_ended else f" To take it: tenfour task claim {header.id}"
+            raise Conflict(f"Task {header.id} is {status.state}, and is not yours.{advice}")
+        was_asked = True
+    else:
+        was_asked = deliveries.state_of(tx, header, agent_id) not in (None, "held", "refused")
     if not was_asked or header.to.agent_id not in (None, agent_id):
         raise Refused(f"Request {header.id} has not come to you. Leave it to {header.to.label}.")
     if attempt is not None and (attempt != status.attempt or not status.owner_id):
         raise Conflict(f"Attempt {attempt} is not the current one of request {header.id}. Stop work on it.")
+
+
+def was_taken_back(tx: Transaction, header: Header, agent_id: str) -> bool:
+    """Return whether an attempt of this agent's ended with the request going back in the queue."""
+    query = "SELECT 1 FROM attempts WHERE seq = ? AND agent_id = ? AND outcome = 'queued'"
+    return bool(tx.value(query, header.seq, agent_id))
+
+
+def _give_back(tx: Transaction, agent_id: str, header: Header, reason: str | None) -> None:
+    """Return a task that its owner turns down to the board, where it is not that agent's next task again."""
+    lifecycle.move(tx, agent_id, header, "queued")
+    _decline(tx, agent_id, header)
+    if reason:
+        lifecycle.store_text(tx, header, reason, is_answer=False)
+    _report_return(tx, header, agent_id)
+
+
+def _report_return(tx: Transaction, header: Header, owner_id: str) -> None:
+    if (author_id := header.sender_id) and _wants_news(tx, header, owner_id):
+        text = f"Task {header.id} is back on the board. {addresses.name_of(tx, owner_id)} did not finish it."
+        notices.send(tx, author_id, text, about=header, wake=True)
+
+
+def _wants_news(tx: Transaction, header: Header, owner_id: str) -> bool:
+    """Return whether the author of a task on a board is someone else, who is still there to be told."""
+    return header.sender_id != owner_id and addresses.is_known(tx, str(header.sender_id))
 
 
 def _decline(tx: Transaction, agent_id: str, header: Header) -> None:
@@ -149,6 +193,8 @@ def _reply_to_asker(
     is_final = REQUESTS.is_final(response)
     lifecycle.store_text(tx, header, text, is_answer=is_final)
     if not header.sender_id or not (text or is_final):
+        return
+    if lifecycle.is_on_board(tx, header) and not _wants_news(tx, header, agent_id):
         return
     label = response.replace("_", " ")
     if not text:
@@ -218,15 +264,25 @@ def drop_claims(tx: Transaction, header: Header, agent_id: str | None = None) ->
 
 def detach_from_scripts(tx: Transaction, process_token: str) -> None:
     """Let the attempts of this process's script sessions outlast it, so that they do not become orphans."""
-    tx.run(
+    for seq in tx.column(
         """UPDATE attempts SET session_id = NULL WHERE outcome IS NULL
-           AND session_id IN (SELECT id FROM sessions WHERE life = ? AND conversation IS NULL)""",
+           AND session_id IN (SELECT id FROM sessions WHERE life = ? AND conversation IS NULL)
+           RETURNING seq""",
         process_token,
-    )
+    ):
+        reservations.detach_task(tx, seq)
+
+
+def return_to_board(tx: Transaction, agent_id: str) -> None:
+    """Put each task that an agent has claimed back on its board."""
+    for header in lifecycle.owned_by(tx, agent_id):
+        if lifecycle.is_on_board(tx, header):
+            lifecycle.move(tx, None, header, "queued")
+            _report_return(tx, header, agent_id)
 
 
 def has_orphans(tx: Transaction) -> bool:
-    return bool(tx.value(f"{_ORPHANED} LIMIT 1"))
+    return bool(tx.value(f"{_ORPHANED} LIMIT 1", tx.now))
 
 
 def requeue_orphans(tx: Transaction) -> None:
@@ -235,7 +291,7 @@ def requeue_orphans(tx: Transaction) -> None:
     A resident takes its turn again when the daemon returns, which is before another machine could hear
     of its death. So it keeps everything but a task that was asked on this machine.
     """
-    for header in messages.by_seqs(tx, tx.column(_ORPHANED)):
+    for header in messages.by_seqs(tx, tx.column(_ORPHANED, tx.now)):
         tx.run("UPDATE attempts SET session_id = NULL WHERE seq = ?", header.seq)
         owner_id = str(lifecycle.status_of(tx, header).owner_id)
         if (header.to.agent_id or header.origin) and residents.is_resident(tx, owner_id):
@@ -249,7 +305,10 @@ def requeue_orphans(tx: Transaction) -> None:
 def requeue_orphan(tx: Transaction, header: Header) -> None:
     """Put a dead owner's task or goal back in the queue. Any other request has nobody else, so it waits."""
     if header.to.channel_id or tx.value("SELECT is_goal FROM requests WHERE seq = ?", header.seq):
+        owner_id = lifecycle.status_of(tx, header).owner_id
         reassign(tx, None, header, None)
+        if owner_id and lifecycle.is_on_board(tx, header):
+            _report_return(tx, header, owner_id)
     elif header.sender_id:
         text = f"{header.to.label} went offline during request {header.id}. It stays theirs for now."
         notices.send(tx, header.sender_id, text, about=header)
@@ -262,6 +321,8 @@ def reassign(tx: Transaction, by: str | None, header: Header, to: Address | None
     """Put a request back in the queue, for whoever was asked or for another agent."""
     if to and to.agent_id in (None, header.sender_id):
         raise Invalid("Reassign it to one agent other than its asker.")
+    if to and lifecycle.is_on_board(tx, header):
+        raise Invalid(f"A task on the board is claimed. Reassign it to nobody, and have {to.label} claim it.")
     if header.origin:
         raise Refused(f"The asker's machine decides. Reassign it on {machines.label(tx, header.origin)}.")
     status, asked = lifecycle.status_of(tx, header), lifecycle.possible_answerers(tx, header.seq)

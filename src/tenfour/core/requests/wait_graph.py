@@ -78,7 +78,8 @@ def find_deadlock(tx: Transaction, wait_id: int) -> list[Wait]:
 
 def _asked_while_idle(tx: Transaction, agent_id: str) -> list[Wait]:
     asked = tx.column(
-        """SELECT seq FROM requests CROSS JOIN messages USING (seq) WHERE ended IS NULL AND sender_id = ?1
+        """SELECT seq FROM requests CROSS JOIN messages USING (seq)
+           WHERE ended IS NULL AND board IS NULL AND sender_id = ?1
            AND ?1 IN (SELECT agent_id FROM sessions WHERE conversation IS NOT NULL AND NOT working)""",
         agent_id,
     )

@@ -1,0 +1,263 @@
+"""Adding, claiming and listing the tasks of a project's board, on a caller's behalf.
+
+A claim looks for its task in a transaction that only reads, since resolving paths is too slow for the write
+lock. It then takes the task if that is still free, and otherwise looks again.
+"""
+
+from collections.abc import Sequence
+from time import monotonic
+from typing import NamedTuple
+
+from tenfour.config import durations, limits
+from tenfour.config.durations import Duration
+from tenfour.core import maintenance, visibility
+from tenfour.core.agents import sessions
+from tenfour.core.caller import Caller
+from tenfour.core.files import edits, paths, reservations
+from tenfour.core.files.paths import FileTarget
+from tenfour.core.files.reservations import ReservationRow
+from tenfour.core.mail import channels, messages
+from tenfour.core.mail.messages import Header
+from tenfour.core.projects import checkouts, project_lookup
+from tenfour.core.projects.project_lookup import Project
+from tenfour.core.records import Task
+from tenfour.core.requests import board, dependencies, lifecycle, request_owners
+from tenfour.errors import Conflict, Invalid, Refused
+from tenfour.git import checkout
+from tenfour.store.database import Transaction
+
+
+def project_of(caller: Caller, *, to_change: bool) -> Project:
+    """Return the project whose board the caller may read or, with `to_change`, write.
+
+    Any agent may act on what is written there, even one that skips approvals. So a token has to be allowed.
+    """
+    if caller.is_guest:
+        raise Refused("A chat cannot use a project's board. Ask an agent that works in the project.")
+    project = project_lookup.current(caller.hub.store, caller.agent_id, caller.folder)
+    if caller.hub.store.token_id:
+        with caller.hub.read() as tx:
+            visibility.require_channel(tx, project.channel.removeprefix("#"))
+            if to_change:
+                visibility.require_allowed(tx, "change the board")
+    return project
+
+
+def _root(caller: Caller) -> str:
+    return checkout.root(paths.resolved(caller.folder)).rstrip("/")
+
+
+# Adding and changing
+
+
+def add(
+    caller: Caller, text: str, *, after: Sequence[str] = (), files: Sequence[str] = (), key: str | None = None
+) -> Task:
+    project = project_of(caller, to_change=True)
+    owned = _from_top(caller, files)
+    with caller.hub.write() as tx:
+        earlier = _find_all(tx, caller, project, after)
+        channel = channels.of_project(tx, project)
+        header = board.add(tx, caller.agent_id, channel, text, after=earlier, files=owned, key=key)
+        maintenance.prune_after_send(tx, caller.hub.settings, header, text)
+        return board.view(tx, caller.agent_id, header)
+
+
+def _from_top(caller: Caller, files: Sequence[str]) -> list[str]:
+    """Spell paths from the top of the checkout, so that they mean the same in the claimer's."""
+    if len(files) > limits.PATHS:
+        raise Invalid(f"That is over the limit of {limits.PATHS:,} paths for a task. Use a folder or a glob.")
+    top, found = f"{_root(caller)}/", []
+    for text in files:
+        path = paths.parse(caller.folder, text).path
+        if not path.startswith(top):
+            raise Invalid(f"{text!r:.80} is outside this checkout. Name only files of the project.")
+        found.append(path.removeprefix(top) or "./")
+    return list(dict.fromkeys(found))
+
+
+def _find_all(tx: Transaction, caller: Caller, project: Project, given: Sequence[str]) -> list[Header]:
+    """Find tasks by their ids. One item may hold several, with commas between."""
+    ids = dict.fromkeys(each.strip().lower() for item in given for each in item.split(","))
+    if len(ids) > limits.TASK_DEPENDENCIES:
+        raise dependencies.too_many()
+    return [board.find(tx, caller.agent_id, project.id, each) for each in ids]
+
+
+def edit(caller: Caller, task_id: str, *, after: Sequence[str] = (), not_after: Sequence[str] = ()) -> Task:
+    """Change what a task comes after. Anyone may add to that, but only its author or the user drops any."""
+    if not after and not not_after:
+        raise Invalid("There is nothing to change. Give --after or --not-after.")
+    project = project_of(caller, to_change=True)
+    with caller.hub.write() as tx:
+        task = board.find(tx, caller.agent_id, project.id, task_id)
+        if not_after:
+            _require_author(caller, task, "drop what it comes after")
+        added, dropped = _find_all(tx, caller, project, after), _find_all(tx, caller, project, not_after)
+        board.reorder(tx, caller.agent_id, task, added=added, dropped=dropped)
+        return board.view(tx, caller.agent_id, task)
+
+
+def retry(caller: Caller, task_id: str) -> Task:
+    """Put a task back. Anyone may if it failed, but only its author or the user if it was cancelled."""
+    project = project_of(caller, to_change=True)
+    with caller.hub.write() as tx:
+        task = board.find(tx, caller.agent_id, project.id, task_id)
+        if lifecycle.status_of(tx, task).state == "cancelled":
+            _require_author(caller, task, "put it back once it is cancelled")
+        board.reopen(tx, caller.agent_id, task)
+        return board.view(tx, caller.agent_id, task)
+
+
+def _require_author(caller: Caller, task: Header, action: str) -> None:
+    if task.sender_id != caller.agent_id and not caller.is_user:
+        raise Refused(f"Only the user or whoever added task {task.id} may {action}. Ask them.")
+
+
+def list_tasks(caller: Caller, *, all: bool = False, limit: int | None = None) -> list[Task]:
+    project = project_of(caller, to_change=False)
+    caller.hub.requeue_orphans()
+    with caller.hub.expire_and_read() as tx:
+        return board.list_tasks(tx, caller.agent_id, project.id, all=all, limit=limit)
+
+
+# Claiming
+
+
+class _Candidate(NamedTuple):
+    """A ready task, with its files in the claimer's checkout."""
+
+    header: Header
+    targets: list[FileTarget]
+
+
+class _Search:
+    """One look through the ready tasks, for the first whose files no peer holds."""
+
+    def __init__(self, caller: Caller, project: Project) -> None:
+        self._caller, self._project, self._root = caller, project, _root(caller)
+        self.passed_over: list[int] = []
+        self.holders: list[ReservationRow] = []
+
+    def targets(self, files: list[str]) -> list[FileTarget]:
+        return [paths.parse(self._root, f"{self._root}/{each}") for each in files]
+
+    def run(self, tx: Transaction) -> _Candidate | None:
+        agent_id = self._caller.agent_id
+        held: dict[str, list[ReservationRow]] = {}
+
+        def is_held(file: str) -> bool:
+            if file not in held:
+                held[file] = reservations.in_the_way_of(tx, agent_id, self.targets([file]))
+            return bool(held[file])
+
+        self.passed_over = []
+        for ready in board.ready_for(tx, agent_id, self._project.id):
+            if not any(map(is_held, ready.files)):
+                return _Candidate(messages.by_seq(tx, ready.seq), self.targets(ready.files))
+            self.passed_over.append(ready.seq)
+        self.holders = list(dict.fromkeys(row for rows in held.values() for row in rows))
+        return None
+
+
+def claim(
+    caller: Caller, task_id: str | None = None, *, wait: bool = False, timeout: Duration | None = None
+) -> Task:
+    """Take one task, or the next that is ready, and reserve its files. Raise `Conflict` if there is none."""
+    hub, project = caller.hub, project_of(caller, to_change=True)
+    seconds = None if timeout is None else durations.seconds(timeout)
+    hub.requeue_orphans()
+    search = _Search(caller, project)
+    if task_id is not None:
+        if wait or timeout is not None:
+            raise Invalid("Only a claim of the next ready task can wait. Leave out the id.")
+        return _claim_by_id(caller, search, project, task_id)
+    deadline = monotonic() + (seconds or 0)
+    while True:
+        left = None if wait and seconds is None else deadline - monotonic()
+        if left is None or left > 0:
+            found = hub.wait(lifecycle.BOARD_TOPIC, search.run, left, caller.interrupt)
+        else:
+            with hub.expire_and_read() as tx:
+                found = search.run(tx)
+        if not found:
+            with hub.read() as tx:
+                raise _nothing_to_claim(tx, caller, project, search)
+        repositories = checkouts.repositories(hub.store, (each.root for each in found.targets))
+        with hub.write() as tx:
+            is_ready = board.is_ready(tx, found.header.seq)
+            if is_ready and not reservations.in_the_way_of(tx, caller.agent_id, found.targets):
+                if len(search.passed_over) >= board.PAGE:
+                    board.set_aside(tx, search.passed_over)
+                return _take(tx, caller, found, repositories)
+
+
+def _claim_by_id(caller: Caller, search: _Search, project: Project, task_id: str) -> Task:
+    with caller.hub.read() as tx:
+        task = board.find(tx, caller.agent_id, project.id, task_id)
+        targets = search.targets(board.files_of(tx, task))
+    repositories = checkouts.repositories(caller.hub.store, (each.root for each in targets))
+    with caller.hub.write() as tx:
+        status = lifecycle.status_of(tx, task)
+        if status.owner_id == caller.agent_id and not status.has_ended:  # The reply may have been lost.
+            return board.view(tx, caller.agent_id, task)
+        if reason := board.why_not_ready(tx, task):
+            raise Conflict(reason)
+        if holders := reservations.in_the_way_of(tx, caller.agent_id, targets):
+            why = reservations.describe(tx, holders, caller.callbacks.contact_hint)
+            details = reservations.error_details(tx, holders)
+            raise Conflict(
+                f"Task {task.id} stays on the board, since a peer holds its files. {why}", **details
+            )
+        return _take(tx, caller, _Candidate(task, targets), repositories)
+
+
+def _take(tx: Transaction, caller: Caller, found: _Candidate, repositories: dict[str, str]) -> Task:
+    agent_id, task = caller.agent_id, found.header
+    session_id = sessions.main_session(tx, agent_id, caller.session_id)
+    board.accept(tx, agent_id, task, session_id=session_id)
+    reservations.hold_for_task(
+        tx, agent_id, task, targets=found.targets, repositories=repositories, session_id=session_id
+    )
+    warnings = []
+    for target in found.targets:
+        warnings += edits.warn_of_other_checkouts(tx, agent_id, target, repositories.get(target.root))
+    return board.view(tx, agent_id, task)._replace(notes=warnings)
+
+
+def _nothing_to_claim(tx: Transaction, caller: Caller, project: Project, search: _Search) -> Conflict:
+    counts = board.count_by_state(tx, project.id)
+    if not counts:
+        return Conflict("The board has no open task. Add one with `tenfour task add TEXT`.", open=0)
+    held_back = len(dependencies.held_back(tx, project.id))
+    reasons = {
+        "claimed": counts.get("claimed", 0),
+        "waiting for other tasks": counts.get("waiting", 0),
+        "with files that a peer holds": len(search.passed_over),
+        "that you gave back or may not read": counts.get("ready", 0) - len(search.passed_over),
+    }
+    listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count > 0)
+    lines = [f"No task is ready for you: {listed}."]
+    if search.holders:
+        lines.append(reservations.describe(tx, search.holders, caller.callbacks.contact_hint))
+    if held_back:
+        lines.append("A task that failed or was cancelled holds others back. See `tenfour task list`.")
+    return Conflict("\n".join(lines), open=sum(counts.values()))
+
+
+def claim_to_respond(
+    caller: Caller, request_id: str, response: request_owners.ResponseKind, text: str | None
+) -> None:
+    """Claim a task that nobody owns, since any response to a request accepts it first.
+
+    An earlier owner has to accept it anew, so that its late answer is never taken for a new attempt's.
+    """
+    with caller.hub.read() as tx:
+        task = messages.find(tx, caller.agent_id, request_id)
+        if not lifecycle.is_on_board(tx, task) or lifecycle.status_of(tx, task).state != "queued":
+            return
+        is_late = request_owners.was_taken_back(tx, task, caller.agent_id)
+    if response == "accepted" or not (is_late or response == "refused"):
+        if text is not None:  # A response that is refused must not leave a claim behind.
+            limits.validate_body(text)
+        claim(caller, task.id)
