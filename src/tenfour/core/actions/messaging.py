@@ -10,7 +10,6 @@ from tenfour.core.agents import addresses
 from tenfour.core.caller import Caller
 from tenfour.core.mail import deliveries, messages, outbox, sending, wakes
 from tenfour.core.records import Message, Request, Sent
-from tenfour.core.requests import lifecycle
 from tenfour.errors import Refused
 from tenfour.store.database import Transaction
 
@@ -174,6 +173,8 @@ def show(caller: Caller, message_id: str) -> Sent | Request:
 
 def cancel(caller: Caller, message_id: str) -> Sent | Request:
     """Withdraw an unread message, or cancel a request. Only its sender may, or the user on a board."""
+    from tenfour.core.requests import lifecycle  # `send` and `read` need not load it.
+
     with caller.hub.write() as tx:
         header = messages.find(tx, caller.agent_id, message_id)
         may_cancel = header.sender_id == caller.agent_id or (
@@ -191,9 +192,9 @@ def cancel(caller: Caller, message_id: str) -> Sent | Request:
 
 
 def _view(tx: Transaction, caller: Caller, header: messages.Header) -> Sent | Request:
-    if lifecycle.is_on_board(tx, header):
-        from tenfour.core.requests import board  # `tenfour send` starts faster without it.
+    from tenfour.core.requests import board, lifecycle  # `send` and `read` need not load these.
 
+    if lifecycle.is_on_board(tx, header):
         return board.view(tx, caller.agent_id, header)
     if header.kind == "request":
         return lifecycle.view(tx, caller.agent_id, header, with_body=True)

@@ -414,10 +414,6 @@ ContactHint = Callable[[str], str]
 """Takes an agent's name, and returns the command or the tool call that sends that agent a message."""
 
 
-def contact_by_command(name: str) -> str:
-    return f"tenfour send @{name} TEXT"
-
-
 def contact_by_tool(name: str) -> str:
     return f'peer_send_message(target="@{name}", message=...)'
 
