@@ -41,15 +41,16 @@ def test_a_peers_uncommitted_file_stops_an_edit_once(backend, frontend):
     assert "frontend changed" in backend.shell("rm -r src")
 
 
-def test_nothing_stops_an_edit_of_what_was_committed_never_written_or_left_by_the_dead(
-    backend, frontend, shop
-):
+def test_nothing_stops_an_edit_of_what_was_committed_or_never_written(backend, frontend, shop):
     backend.write("src/db.py")
     backend.shell("git commit -qm db src/db.py")
     backend.attempt("write_file", path="README.md")  # It failed, or the user said no.
     repositories.write(shop, {"src/db.py": "the user's\n", "README.md": "the user's\n"})
     assert not frontend.write("src/db.py")
     assert not frontend.write("README.md")
+
+
+def test_nothing_stops_an_edit_of_what_a_dead_peer_left(backend, frontend):
     backend.write("docs/guide.md")
     backend.plugin.kill()
     assert not frontend.write("docs/guide.md")
@@ -195,9 +196,7 @@ def test_the_feed_shows_reservations_edits_and_commits(backend, frontend, shop, 
     ]
 
 
-def test_a_containers_paths_are_mapped_and_an_unmapped_session_shows_as_unguarded(
-    backend, frontend, shop, person
-):
+def test_a_containers_paths_are_mapped(backend, frontend, shop, person):
     backend.tool("peer_reserve", paths=["src"])
     frontend.report(mounts={"/workspace": str(shop)})
     assert frontend.attempt("write_file", path="/workspace/src/db.py")
@@ -206,6 +205,10 @@ def test_a_containers_paths_are_mapped_and_an_unmapped_session_shows_as_unguarde
     frontend.tool("peer_reserve", paths="/workspace/docs")
     assert backend.write("docs/guide.md")
     assert not any(agent.unguarded for agent in person.who())
+
+
+def test_a_session_whose_paths_cannot_be_mapped_shows_as_unguarded(backend, frontend, person):
+    backend.tool("peer_reserve", paths=["src"])
     frontend.report(mounts={})
     assert not frontend.attempt("write_file", path="src/db.py")
     assert [agent.name for agent in person.who() if agent.unguarded] == ["frontend"]

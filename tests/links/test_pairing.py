@@ -32,6 +32,18 @@ def code_of(machine):
     return found and found[1]
 
 
+def test_the_owner_is_told_of_a_newcomer_but_never_its_code(mesh, owner):
+    new = mesh.machine()
+    new.join("ben")
+    mesh.connect(new, owner).settle()
+    code = code_of(new)
+    assert re.fullmatch("[A-HJ-NP-Z2-9]{8}", code)
+    [notice] = bodies(owner.user.read())
+    assert new.label in notice
+    assert code not in notice + repr(owner.user.pairing_list())
+    assert [each.label for each in owner.user.pairing_list() if each.pending] == [new.label]
+
+
 def test_a_newcomer_gets_nothing_and_gives_nothing_until_its_code_is_approved(mesh, owner):
     owner.ann.send("ops", "from inside")
     new = mesh.machine()
@@ -41,11 +53,6 @@ def test_a_newcomer_gets_nothing_and_gives_nothing_until_its_code_is_approved(me
     assert (ben.read(), owner.ann.read(), owner.ann.channels("ops")[0].members) == ([], [], ["ann"])
     assert "until this one is approved" in ben.send("ops", "waiting").notes[0]
     code = code_of(new)
-    assert re.fullmatch("[A-HJ-NP-Z2-9]{8}", code)
-    [notice] = bodies(owner.user.read())
-    assert new.label in notice
-    assert code not in notice + repr(owner.user.pairing_list())
-    assert [each.label for each in owner.user.pairing_list() if each.pending] == [new.label]
     assert owner.user.pairing_approve(f" {code[:4]}-{code[4:]}\n".lower()).channels == ["#ops"]
     mesh.settle()
     assert (bodies(ben.read()), bodies(owner.ann.read()), new.note()) == (

@@ -82,7 +82,7 @@ def served(request, transport, flow, web, settings):
 
 
 @every_transport
-def test_mail_requests_and_reservations(served, alice, run):
+def test_mail_is_sent_and_read_whole(served, alice, run):
     api = served.client
     assert (api.hello().protocol, api.hello().agent, api.me(role="robot").role) == (1, "api", "robot")
     sent = api.send("alice", "héllo \0 ✓", key="once")
@@ -101,6 +101,10 @@ def test_mail_requests_and_reservations(served, alice, run):
     api.send("alice", message.body)
     assert alice.read()[0].body == message.body
 
+
+@every_transport
+def test_a_request_is_taken_confirmed_and_answered(served, alice):
+    api = served.client
     asked = alice.ask("api", "ready?", wait=False)
     assert [m.repeat for m in api.take() + api.take()] == [False, True]
     assert api.confirm([asked.id]) == [asked.id]
@@ -110,6 +114,10 @@ def test_mail_requests_and_reservations(served, alice, run):
     assert [m["body"] for m in served.line.call("read", {})] == ["plain"]
     eventually(lambda: not api.me().unread)
 
+
+@every_transport
+def test_reservations_hold_both_ways(served, alice):
+    api = served.client
     api.reserve("src/")
     assert [Path(each.path).name for each in api.reserve([Path("a.txt")])] == ["a.txt"]
     alice.reserve("docs/")
@@ -119,6 +127,9 @@ def test_mail_requests_and_reservations(served, alice, run):
     with pytest.raises(tenfour.Conflict):
         alice.reserve("src/a.py")
 
+
+@every_transport
+def test_each_error_keeps_its_class(served, alice):
     for error, method, params in [
         (UnknownMethod, "sned", {}),
         (tenfour.NotFound, "send", {"to": "nobody", "text": "hi"}),

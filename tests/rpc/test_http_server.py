@@ -61,17 +61,23 @@ def dial(url):
     return socket.create_connection((httpx2.URL(url).host, httpx2.URL(url).port), timeout=60)
 
 
-def test_only_health_and_the_description_need_no_token_and_no_other_site_gets_in(server, web):
+def test_only_health_and_the_description_need_no_token(server):
     assert httpx2.get(f"{server.url}/healthz").json() == {"ok": True, "protocol": 1}
     assert "/rpc/send" in httpx2.get(f"{server.url}/openapi.json").json()["paths"]
     for method, path in [("POST", "/rpc"), ("POST", "/rpc/me"), ("GET", "/events")]:
         refused = httpx2.request(method, server.url + path)
         assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer")
+
+
+def test_no_other_site_gets_in(server, web):
     assert web.post("/rpc/me", headers={"Origin": server.url}).json()["name"] == "api"
     for header in [{"Host": "evil.example"}, {"Origin": "http://evil.example"}, {"Origin": "null"}]:
         assert web.post("/rpc/me", headers=header).status_code == 403
     with pytest.raises(InvalidStatus, match="403"):
         open_socket(f"ws{server.url[4:]}/ws", origin="http://evil.example", additional_headers=BEARER)
+
+
+def test_errors_and_notifications_are_answered_in_kind(web):
     assert web.post("/rpc/send", json={"to": "nobody", "text": "hi"}).json()["error"]["code"] == "not_found"
     assert web.post("/rpc", json={"jsonrpc": "2.0", "method": "me"}).status_code == 204
     assert web.post("/rpc", content=b"{").json()["error"]["code"] == -32700

@@ -214,9 +214,7 @@ def test_sixteen_processes_race_for_overlapping_patterns_and_one_wins_each_round
         assert sum(int(each.stdout.readline()) for each in racers) == 1
 
 
-def test_another_checkout_is_not_blocked_but_both_are_warned_and_conflicts_are_found(
-    alice, connect, shop, user
-):
+def test_another_checkout_is_not_blocked_but_both_are_warned(alice, connect, shop, user):
     alice.reserve("src")
     os.chdir(repositories.clone(shop, user / "clone"))
     bob = connect("bob")
@@ -224,6 +222,12 @@ def test_another_checkout_is_not_blocked_but_both_are_warned_and_conflicts_are_f
     bob.reserve("src/db.py")
     assert [m.body.split(",")[0] for m in alice.read()] == ["bob also works on src/db.py"]
 
+
+def test_conflicts_with_another_checkout_are_found(alice, connect, shop, user):
+    alice.reserve("src")
+    os.chdir(repositories.clone(shop, user / "clone"))
+    bob = connect("bob")
+    bob.reserve("src/db.py")
     assert alice.conflicts() == []
     repositories.commit(user / "clone", {"src/db.py": "theirs\n", "README.md": "fine\n"})
     repositories.write(shop, {"src/db.py": "ours, uncommitted\n"})

@@ -158,15 +158,20 @@ def test_a_refusing_agent_gets_nothing(alice, bob):
     assert bob.read() == bob.history() == []
 
 
-def test_held_mail_is_hidden_until_the_user_releases_it(alice, bob, person):
+def test_held_mail_is_hidden_from_all_but_the_user(alice, bob, person):
     bob.me(policy="hold")
-    good, bad = alice.send("bob", "good"), alice.send("bob", "bad")
+    good, _ = alice.send("bob", "good"), alice.send("bob", "bad")
     assert states(good) == ["held"]
     assert bob.read() == bob.history() == bob.history(search="good") == []
     with pytest.raises(tenfour.NotFound):
         bob.show(good.id)
     assert bodies(person.held()) == ["good", "bad"]
     assert alice.held() == []
+
+
+def test_the_user_releases_or_refuses_held_mail_once(alice, bob, person):
+    bob.me(policy="hold")
+    good, bad = alice.send("bob", "good"), alice.send("bob", "bad")
     person.held(accept=good.id)
     person.held(refuse=bad.id)
     assert bodies(bob.read()) == ["good"]

@@ -135,21 +135,32 @@ def test_flows_nested_past_the_limit_are_refused(person, flow):
         person.run("f64.json")
 
 
-def test_flows_are_found_by_name_and_version_and_doctor_warns_of_unpinned_calls(
-    person, flow, run, home, shop
-):
+@pytest.fixture
+def versions(person, flow, home, shop):
+    """Two versions of `lib` in the home, and the project's `app`, which calls one of them by version."""
     for version in ("1.2.0", "1.10.0"):
         flow(echo("a", version), name="lib", version=version, file=home / f"flows/lib-{version}.json")
     both = ["{{ steps.a.output }}", "{{ steps.b.output }}"]
     flow(step("a", "lib"), step("b", "lib@1.2.0"), name="app", result=both, file=".tenfour/flows/app.json")
+
+
+def test_flows_are_found_by_name_and_version_and_the_projects_come_first(versions, flow):
     with tenfour.connect() as me:
         assert me.run("App").output == ["1.10.0", "1.2.0"]
         flow(echo("a", "near"), name="lib", version="0.1.0", file=".tenfour/flows/lib.json")
         assert me.run("app@1.0.0").output == ["near", "1.2.0"]
+
+
+def test_flows_are_listed_and_shown_and_a_missing_version_gets_a_hint(versions, flow, run):
+    flow(echo("a", "near"), name="lib", version="0.1.0", file=".tenfour/flows/lib.json")
     assert [each["name"] for each in run.json("flow", "list")] == ["app", "lib", "lib", "lib"]
-    assert "warning: app@1.0.0 calls lib with no version. Write lib@0.1.0" in run("doctor").stdout
     assert '"lib@1.2.0"' in run("flow", "show", "app").stdout
     assert "Did you mean lib@" in run("run", "lib@1.3.0", status=2).stderr
+
+
+def test_doctor_warns_of_a_call_with_no_version(versions, flow, run):
+    flow(echo("a", "near"), name="lib", version="0.1.0", file=".tenfour/flows/lib.json")
+    assert "warning: app@1.0.0 calls lib with no version. Write lib@0.1.0" in run("doctor").stdout
 
 
 def test_the_graph_is_a_mermaid_diagram(run, flow):
