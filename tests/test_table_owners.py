@@ -52,6 +52,7 @@ def writers(strings_by_file):
     return found
 
 
+@pytest.mark.slow
 def test_each_table_is_written_by_exactly_one_package(writers, tmp_path, closing):
     store = Store(tmp_path / "home")
     closing.callback(store.close)

@@ -26,6 +26,7 @@ def backend(plugin):
 
 @given(st.text(min_size=1))
 @example(FORGERY)
+@pytest.mark.slow
 def test_no_body_can_start_a_line_or_move_the_cursor(body):
     message = tenfour.Message(
         "id", "message", "alice", "bob", body, datetime.now(UTC), None, "id", False, None

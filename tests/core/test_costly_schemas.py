@@ -12,6 +12,8 @@ from tenfour.core.requests import schemas
 
 pytestmark = pytest.mark.timeout(60)
 
+pytestmark = pytest.mark.slow
+
 WORDS = "^([A-Za-z0-9]+ ?)*$"
 SENTENCE = "The quick brown foxes jumped over several sleeping watchdogs."
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"

@@ -35,6 +35,7 @@ def test_a_wall_of_old_unread_mail_does_not_shield_what_is_behind_it(alice, bob,
     assert len(carol.read()) == 12
 
 
+@pytest.mark.slow
 def test_the_store_stays_within_its_size(connect, home, monkeypatch):
     monkeypatch.setenv("TENFOUR_RETENTION_MEGABYTES", "2")
     alice, bob, carol = map(connect, ("alice", "bob", "carol"))

@@ -57,6 +57,7 @@ def test_the_users_own_entries_still_reach_commands_and_python_steps(run, user, 
     assert run.json("run", file, PYTHONPATH=f"{of_hermes}{os.pathsep}{own}")["output"] == f"shop {own}"
 
 
+@pytest.mark.slow
 def test_it_reaches_neither_the_background_process_nor_its_runs(person, user, of_hermes):
     file = write_flow(user, shell("command", SHOW), result="{{ steps.command.output.stdout }}")
     program = f"import tenfour; print(tenfour.connect().run({file!r}, detach=True).id)"

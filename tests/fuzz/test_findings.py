@@ -37,6 +37,7 @@ def test_a_ticket_holds_no_text_that_cannot_be_stored_or_dialled(channel, relay,
         tickets.parse(str(ticket))
 
 
+@pytest.mark.slow
 def test_a_command_cannot_stall_the_guard_with_ever_deeper_folders(user):
     *_, limit = bash.effects("cd a; rm ..;" * 1_000, str(user), str(user))
     assert "steps to check" in limit.reason

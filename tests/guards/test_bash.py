@@ -164,6 +164,7 @@ def test_a_long_chain_is_not_deep(folder):
     ],
     ids=lambda command: command[:12],
 )
+@pytest.mark.slow
 def test_a_command_past_a_limit_says_so(command, folder):
     *_, last = effects(command, str(folder), "/")
     assert isinstance(last, LimitReached)
@@ -205,6 +206,7 @@ FRAGMENTS = (
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=500)
 @given(st.lists(st.sampled_from([*FRAGMENTS.split(), "\n"]), max_size=14), st.sampled_from(["", " "]))
+@pytest.mark.slow
 def test_any_text_gives_absolute_paths_or_a_refusal(fragments, joint):
     for effect in effects(joint.join(fragments), "/no/such/folder", "/no/such/home"):
         if not isinstance(effect, LimitReached):

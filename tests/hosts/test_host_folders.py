@@ -6,6 +6,8 @@ import shutil
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import pytest
+
 import tenfour
 from tenfour.config import host_facts
 from tests.rig.repositories import write
@@ -33,6 +35,7 @@ def one_word_strings(file):
     return {value for value in values if isinstance(value, str) and " " not in value}
 
 
+@pytest.mark.slow
 def test_no_code_outside_a_hosts_folder_holds_its_name_or_its_variables():
     found = []
     for file in SOURCE.rglob("*.py"):

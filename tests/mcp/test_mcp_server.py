@@ -14,6 +14,8 @@ from tests.rig.waiting import eventually
 
 pytestmark = pytest.mark.anyio
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def anyio_backend():

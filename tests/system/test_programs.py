@@ -48,6 +48,7 @@ def tree():
         process.kill()
 
 
+@pytest.mark.slow
 def test_a_step_that_times_out_takes_its_children_and_orphans_along(person, tree):
     for seconds in (1, 4, 16, 64):  # Until the machine is quick enough to grow the tree in time.
         before = len(list(Path().glob("*.pid")))

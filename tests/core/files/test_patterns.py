@@ -83,12 +83,14 @@ def test_patterns_overlap_when_they_could_name_one_file(a, b, expected):
 
 @seeded
 @given(patterns)
+@pytest.mark.slow
 def test_covers_agrees_with_wcmatch(pattern):
     assert {path for path in PATHS if covers(pattern, path)} == matched_by_wcmatch(pattern, PATHS)
 
 
 @seeded
 @given(patterns, patterns)
+@pytest.mark.slow
 def test_no_overlap_is_missed(a, b):
     if matched_by_wcmatch(a, PATHS) & matched_by_wcmatch(b, PATHS):
         assert overlap(a, b)
@@ -125,6 +127,7 @@ def test_an_escaped_path_covers_itself_alone(path, other):
 
 @seeded
 @given(patterns | odd_paths, st.sampled_from(["", "/"]))
+@pytest.mark.slow
 def test_every_covered_path_has_the_anchors(pattern, root):
     prefix, suffix = anchors(root + pattern)
     for path in [*PATHS, unescape(pattern)]:

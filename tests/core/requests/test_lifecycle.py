@@ -205,6 +205,7 @@ MOVES = ["accepted", "in_progress", "completed", "failed", "refused", "cancel", 
 @given(
     st.sampled_from(["bob", "team"]), st.lists(st.tuples(st.booleans(), st.sampled_from(MOVES)), max_size=6)
 )
+@pytest.mark.slow
 def test_any_sequence_of_calls_follows_the_table(alice, bob, carol, advance, target, moves):
     start = alice.feed(limit=1)[0].seq
     asked = alice.ask(target, "task", wait=False, deadline=60)

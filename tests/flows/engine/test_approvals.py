@@ -42,6 +42,7 @@ def test_a_task_that_waits_for_the_users_review_lets_the_next_one_work(workers, 
     assert json.load(driver.stdout)["state"] == "completed"
 
 
+@pytest.mark.slow
 def test_an_approval_that_times_out_gives_back_no_worker_that_it_did_not_hold(person, flow):
     approve = {"id": "ask", "agent": "{{ 'person' }}", "goal": "Ship?", "timeout": 0.5}
     alone = shell("work", "mkdir busy; sleep 0.3; rmdir busy", for_each=[1, 2, 3, 4])

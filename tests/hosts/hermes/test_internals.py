@@ -44,6 +44,7 @@ def test_the_public_session_key_form_is_tried_first(monkeypatch, granted):
     assert completions.empty() == granted
 
 
+@pytest.mark.slow
 def test_where_no_way_works_the_mail_stays_queued_and_both_sides_are_told(shown, alice, monkeypatch, closing):
     monkeypatch.setenv("TENFOUR_HOST", "")
     windows = WindowTracker(LaterContext(granted=False))

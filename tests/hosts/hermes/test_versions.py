@@ -239,6 +239,7 @@ def test_a_hook_returns_within_its_time_limit(load, monkeypatch, cause):
 
 
 @pytest.mark.timeout(60)
+@pytest.mark.slow
 def test_a_tool_stops_waiting_before_hermes_would_give_up_on_it(load, monkeypatch, alice):
     ctx = load()
     ctx.begin_turn()

@@ -21,6 +21,7 @@ values = st.recursive(
     st.sampled_from(["\n", "\r\n"]),
     st.booleans(),
 )
+@pytest.mark.slow
 def test_json_gains_the_item_and_loses_it_again_without_another_change(
     rest, listed, indent, newline, escaped
 ):

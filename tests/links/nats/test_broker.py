@@ -35,6 +35,7 @@ def test_no_broker_is_said_at_once_and_without_the_password(echo):
         echo("127.0.0.1:4222")
 
 
+@pytest.mark.slow
 def test_a_password_and_tls_with_a_client_certificate(echo, tmp_path, monkeypatch):
     cert, key = self_signed(tmp_path)
     tls = f'tls {{cert_file: "{cert}", key_file: "{key}", ca_file: "{cert}", verify: true}}'

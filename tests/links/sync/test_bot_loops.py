@@ -2,11 +2,14 @@
 
 import threading
 
+import pytest
+
 from tenfour.core.actions import messaging
 from tenfour.core.mail import wakes
 from tests.rig.waiting import eventually
 
 
+@pytest.mark.slow
 def test_two_bots_on_different_machines_are_stopped(mesh, trio, monkeypatch):
     ann, ben, _ = trio
     ann.send(ben.address, "start")

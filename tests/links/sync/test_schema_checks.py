@@ -70,6 +70,7 @@ def test_an_answer_from_another_machine(mesh, trio, write_during_checks):
     assert bodies(ann.read()) == ["7", "after the answer"]
 
 
+@pytest.mark.slow
 def test_a_residents_answer(mesh, trio, sage, write_during_checks):  # noqa: F811
     ann, _, _ = trio
     sage.workers.says("sage", "7")
