@@ -10,9 +10,7 @@ from jsonschema import Draft202012Validator
 import tenfour
 from tenfour.core.requests import schemas
 
-pytestmark = pytest.mark.timeout(60)
-
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.timeout(60), pytest.mark.slow]
 
 WORDS = "^([A-Za-z0-9]+ ?)*$"
 SENTENCE = "The quick brown foxes jumped over several sleeping watchdogs."

@@ -12,9 +12,7 @@ from mcp import Client, StdioServerParameters
 from tests.rig.sealed import TENFOUR
 from tests.rig.waiting import eventually
 
-pytestmark = pytest.mark.anyio
-
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 @pytest.fixture
