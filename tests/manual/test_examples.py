@@ -34,6 +34,7 @@ SEEN = {
     "getting-started": ["claude: wired, and it answers", "config.toml", "tenfour.service"],
     "hosts": ["claude: add Tenfour", "ops: queued"],
     "mail": ["bob: queued", "bob: delivered", "The deploy is frozen.", "Yes"],
+    "watching": ["STATE", "There is no activity"],
     "files": ["new tokens", "Released", "pre-commit"],
     "flows": ["HELLO, ADA!", "Output: 2", "First notes", "Longer"],
     "crews": ["create mode 100644 cart.py", "Answer: ok", "HELLO, WORLD!"],
