@@ -138,7 +138,7 @@ def state_of(tx: Transaction, agent_id: str) -> tuple[Presence, list[str]]:
            LEFT JOIN attempts ON attempts.seq = requests.seq AND outcome IS NULL
            LEFT JOIN agents ON agents.id = coalesce(attempts.agent_id, recipient_id)
            LEFT JOIN channels ON channels.id = channel_id
-           WHERE ended IS NULL AND sender_id = ?
+           WHERE ended IS NULL AND board IS NULL AND sender_id = ?
            AND (NOT ? OR requests.seq IN (SELECT seq FROM waits WHERE alive(life)))""",
         agent_id,
         working,
@@ -173,7 +173,7 @@ def least_busy(tx: Transaction, capability: str) -> str | None:
         f"""SELECT name FROM agents WHERE ? IN (SELECT value FROM json_each(capabilities))
             AND policy = 'accept' AND {_CAN_WORK} ORDER BY (
                 SELECT count(*) FROM requests CROSS JOIN messages USING (seq)
-                WHERE ended IS NULL AND recipient_id = agents.id
+                WHERE ended IS NULL AND board IS NULL AND recipient_id = agents.id
             ), name LIMIT 1""",
         capability,
     )
