@@ -3,6 +3,7 @@
 import errno
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 
 from tenfour.api import housekeeping
 from tenfour.config import host_facts, names
@@ -11,7 +12,9 @@ from tenfour.config.home import locate
 from tenfour.core.agents import addresses, identity, sessions
 from tenfour.core.caller import Caller, current_folder, user_only_error
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.errors import StoreError
+from tenfour.core.projects import project_lookup
+from tenfour.core.projects.project_lookup import Project
+from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Transaction
 from tenfour.store.failures import disk_full
 
@@ -48,6 +51,7 @@ def identify_caller(
             raise StoreError(_SANDBOXED) from None
         raise
     try:
+        project = project_lookup.of_folder(hub.store, str(folder))
         with hub.write(durable=False, optional=True) as tx:
             process = sessions.newest_live_process(tx, processes)
             session = sessions.find_by_conversation(tx, conversations)
@@ -55,9 +59,14 @@ def identify_caller(
             agent_id = None
             if (process or session) and not name:
                 agent_id = sessions.shell_owner(tx, process, session)
+            elif name and (process or session):
+                agent_id = _shell_owner_named(tx, name, process, session)
             if agent_id is None:
+                # A worker keeps the name that it was launched under, in whichever folder it runs a command.
+                is_own_name = os.environ.get(WORKER) and name in (None, name_in_environment())
                 name = name or name_in_environment()
-                agent_id = _agent_named(tx, name) if name else identity.user(tx)
+                within = None if is_own_name else project
+                agent_id = _agent_named(tx, name, within) if name else identity.user(tx)
             if is_in_host and agent_id == identity.user(tx):
                 raise user_only_error("Acting under the user's name")
             sessions.record_visit(tx, agent_id, sessions.Location(surface, str(folder)))
@@ -85,8 +94,19 @@ def _is_denied(cause: BaseException | None) -> bool:
     return getattr(cause, "errno", None) in (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
-def _agent_named(tx: Transaction, name: str) -> str:
+def _shell_owner_named(
+    tx: Transaction, name: str, process: str, session: sessions.Session | None
+) -> str | None:
+    """Return the agent whose shell this is, if the name is its own. It may be in another project's folder."""
+    with suppress(Invalid):  # The host has several sessions, so the name has to decide.
+        owner_id = sessions.shell_owner(tx, process, session)
+        if owner_id and identity.has_short_name(tx, owner_id, name) and identity.is_named(tx, owner_id):
+            return owner_id
+    return None
+
+
+def _agent_named(tx: Transaction, name: str, project: Project | None) -> str:
     """Return the agent with this name, registering it if it is new. A subagent must exist already."""
     if "/" in name and (agent_id := addresses.resolve(tx, f"@{name}").agent_id):
         return agent_id
-    return identity.register(tx, name)
+    return identity.register(tx, name, project)

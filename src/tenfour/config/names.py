@@ -18,6 +18,7 @@ FLOW_PREFIX, SCHEDULE_PREFIX = "flow.", "schedule."
 VARIABLE = "[A-Za-z_][A-Za-z0-9_]*"
 MACHINE_KEY = re.compile("[0-9a-f]{64}")
 
+LONGEST = 64
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}")
 ADDRESS = re.compile(rf"{_NAME.pattern}(?:/[0-9]{{1,9}}){{0,9}}")
 _MENTION = rf"(?<![\w@])@({ADDRESS.pattern}(?:@[A-Za-z0-9-]+)?)"

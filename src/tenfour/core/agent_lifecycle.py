@@ -11,6 +11,8 @@ from tenfour.core.agents.residents import Resident
 from tenfour.core.agents.sessions import Location, Session
 from tenfour.core.files import edits, reservations
 from tenfour.core.mail import channels, deliveries, messages, notices, outbox
+from tenfour.core.projects import project_lookup
+from tenfour.core.projects.project_lookup import Project
 from tenfour.core.requests import request_owners, wait_graph
 from tenfour.errors import Conflict, Refused
 from tenfour.store.database import Transaction
@@ -33,12 +35,13 @@ def begin_session(
     previous: Session | None = None,
     wanted: str | None = None,
     seat: str | None = None,
+    project: Project | None = None,
 ) -> Session:
     """Begin a session for a host's conversation, as the first of these agents that no other conversation has.
 
     1. The agent that the conversation had before, if it is resumed.
     2. The agent of the `previous` session in this window, after a new conversation or a branch.
-    3. The agent with the name that was `wanted` at launch.
+    3. The agent with the name that was `wanted` at launch, within the `project` where it runs.
     4. The agent that was last in this `seat`, after a restart in the same terminal and folder.
     5. A new agent.
     """
@@ -50,7 +53,10 @@ def begin_session(
     else:
         if previous:
             end_session(tx, previous)
-        named = identity.register(tx, wanted) if wanted and not _is_free(tx, resumed) else None
+        named = None
+        if wanted and not _is_free(tx, resumed):
+            identity.confine_if_busy_elsewhere(tx, wanted, project)
+            named = identity.register(tx, wanted, project)
         seated = None if wanted else identity.in_seat(tx, seat)
         free = (agent_id for agent_id in (resumed, named, seated) if _is_free(tx, agent_id))
         session = _open_session(
@@ -167,15 +173,16 @@ def end_dead_sessions(tx: Transaction, also: str | None = None) -> None:
 def rename(tx: Transaction, agent_id: str, session_id: int | None, typed: str) -> str:
     """Give the caller a name, and return the id of the agent that it is from now on.
 
-    If an offline agent has that name, the caller becomes that agent, with its inbox and its work.
+    If an offline agent of its project has that name, the caller becomes it, with its inbox and its work.
     """
     name, old_name = names.validate(typed, "@"), addresses.name_of(tx, agent_id)
-    holder = identity.find(tx, name) or agent_id
+    project = None if agent_id == identity.user(tx) else identity.project_for_name(tx, agent_id)
+    identity.confine_if_busy_elsewhere(tx, name, project)
+    holder = identity.find_within(tx, name, project) or agent_id
     if identity.parent_of(tx, agent_id):
         raise Refused(f"A subagent keeps its address under its parent. Stay {old_name}.")
     if holder == agent_id:
-        identity.set_name(tx, agent_id, name)
-        identity.mark_named(tx, agent_id)
+        identity.give_name(tx, agent_id, name, project)
         feed.record(tx, "agent", agent_id, f"is the new name of {old_name}")
     elif identity.is_live(tx, holder):
         raise Conflict(f"{name} is live in another session. Choose another name, or end that session.")
@@ -184,7 +191,7 @@ def rename(tx: Transaction, agent_id: str, session_id: int | None, typed: str) -
     else:
         _take_over(tx, agent_id, holder, session_id=sessions.main_session(tx, agent_id, session_id))
         feed.record(tx, "agent", holder, f"was taken over by the session of {old_name}")
-    identity.rename_subagents(tx, old_name, name)
+    identity.rename_subagents(tx, old_name, addresses.name_of(tx, holder))
     return holder
 
 
@@ -211,7 +218,7 @@ def _take_over(tx: Transaction, old_id: str, new_id: str, *, session_id: int | N
 
 def add_resident(tx: Transaction, name: str, *, worker: str, folder: str, profile: str | None) -> str:
     """Make the agent with this name a resident, or change how it is launched. Return its id."""
-    agent_id = identity.register(tx, name)
+    agent_id = identity.register(tx, name, project_lookup.find(tx, folder))
     is_new = not residents.is_resident(tx, agent_id)
     if is_new and (identity.is_live(tx, agent_id) or agent_id == identity.user(tx)):
         raise Conflict(f"{name} is in use. Choose another name.")

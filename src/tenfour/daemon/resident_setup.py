@@ -9,6 +9,7 @@ from tenfour.core.agents import addresses, identity, residents
 from tenfour.core.caller import Caller
 from tenfour.core.daemon_control import ensure_running
 from tenfour.core.mail import channels
+from tenfour.core.projects import project_lookup
 from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.errors import Invalid
 from tenfour.hosts import registry
@@ -39,6 +40,7 @@ def add(
         raise Invalid(f"{place!r} is not a folder that it can work in. Make it, or name another.")
     if profile:
         registry.require_profile(worker.host, profile)
+    project_lookup.of_folder(caller.hub.store, place)  # Its name is one within that project.
     with caller.hub.write() as tx:
         agent_id = agent_lifecycle.add_resident(
             tx, name, worker=worker.name, folder=place, profile=profile and profile.strip().lower()
@@ -67,7 +69,7 @@ def remove(caller: Caller, name: str) -> bool:
     """Remove an agent. Return False if it stays listed for now, because it has something open."""
     caller.require_user("Removing an agent")
     with caller.hub.write() as tx:
-        agent = addresses.resolve(tx, f"@{name}")
+        agent = addresses.resolve(tx, f"@{name}", by=caller)
         joined = channels.joined_by(tx, str(agent.agent_id))
         is_forgotten = agent_lifecycle.remove(tx, agent)
         for channel in joined:

@@ -12,6 +12,7 @@ from tenfour.core.agents import machines
 from tenfour.core.caller import Caller
 from tenfour.core.daemon_control import TIMEOUT, ensure_running
 from tenfour.core.mail import channels, outbox
+from tenfour.core.projects import project_lookup
 from tenfour.core.records import LinkStatus
 from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.store.database import Transaction
@@ -32,6 +33,9 @@ def default_secret(caller: Caller, channel: str, secret: str | None) -> str | No
 
     name = names.validate(channel, "#")
     with caller.hub.read() as tx:
+        is_for_project = name.lower().partition(".")[0] == project_lookup.CHANNEL
+        if is_for_project and not any(link.name == name for link in membership.active_links(tx)):
+            return None
         if not membership.would_publish(tx, name, secret):
             return secret
     caller.callbacks.tell(
@@ -61,6 +65,8 @@ def open_link(
         raise Refused("Others can speak in this session, so it cannot link a channel. Use your own terminal.")
     name = names.validate(channel, "#")
     with caller.hub.read() as tx:
+        # When it is joined, `here` can only be another machine's channel of that name.
+        channels.require_linkable(tx, name, by=caller if created else None)
         known = next(
             (link for link in membership.active_links(tx) if link.name.lower() == name.lower()), None
         )

@@ -74,11 +74,11 @@ def exists(tx: Transaction) -> bool:
     return bool(tx.value("SELECT 1 FROM schedules LIMIT 1"))
 
 
-def create(hub: Hub, spec: ScheduleSpec) -> Schedule:
+def create(hub: Hub, spec: ScheduleSpec, *, by: addresses.Typist | None = None) -> Schedule:
     """Store a new schedule. One that runs a flow keeps this process's environment for its runs."""
     with hub.write() as tx:
         if spec.action != "run":
-            to = addresses.resolve(tx, spec.target)
+            to = addresses.resolve(tx, spec.target, by=by)
             spec = spec._replace(target=f"@{to.label}" if to.agent_id else to.label)
         schedule_id = _insert(tx, spec)
         if spec.action == "run":

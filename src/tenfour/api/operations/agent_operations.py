@@ -2,7 +2,7 @@
 
 from tenfour.api.declare import Operations, operation
 from tenfour.core.actions import profiles
-from tenfour.core.agents import chats
+from tenfour.core.agents import addresses, chats
 from tenfour.core.records import Agent, Chat
 from tenfour.core.states import Policy
 
@@ -56,7 +56,7 @@ class ChatOperations(Operations):
         chat: Its key or its title, from `tenfour chat list`.
         """
         with self._hub.write() as tx:
-            return chats.enable(tx, name, chat)
+            return chats.enable(tx, addresses.exact_agent(tx, name, by=self._caller), chat)
 
     @operation("user")
     def chat_remove(self, name: str) -> Chat:

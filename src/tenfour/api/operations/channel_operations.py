@@ -3,7 +3,7 @@
 from tenfour.api.declare import Operations, operation
 from tenfour.config import names
 from tenfour.core import daemon_state
-from tenfour.core.agents import machines
+from tenfour.core.agents import addresses, machines, teams
 from tenfour.core.mail import channels, deliveries, outbox
 from tenfour.core.records import Channel, Invitation, Machine
 from tenfour.errors import Invalid, NotFound
@@ -19,7 +19,7 @@ class ChannelOperations(Operations):
         """
         with self._hub.expire_and_read() as tx:
             if channel:
-                return [channels.view(tx, self._me, channels.find(tx, channel))]
+                return [channels.view(tx, self._me, channels.find(tx, channel, by=self._caller))]
             return channels.list_all(tx, self._me)
 
     @operation("agent")
@@ -73,6 +73,7 @@ class ChannelOperations(Operations):
         from tenfour.links import crypto, membership
 
         with self._hub.write() as tx:
+            channels.require_linkable(tx, channel, by=self._caller)
             link = membership.find(tx, channels.join(tx, self._me, channel).channel_id)
         if link and link.broker:
             raise Invalid(
@@ -95,7 +96,9 @@ class ChannelOperations(Operations):
         channel: Its name, with or without the #.
         """
         with self._hub.write() as tx:
-            found = channels.find(tx, channel)
+            found = channels.find(tx, channel, by=self._caller)
+            if (project := channels.project_of(tx, found)) and self._me in teams.members(tx, project.id):
+                raise Invalid(f"{found.label} reaches every agent of its project, so you cannot leave it.")
             channels.leave(tx, self._me, found)
             if found.channel_id and outbox.is_linked(tx, found.channel_id):
                 from tenfour.links import membership
@@ -106,7 +109,8 @@ class ChannelOperations(Operations):
     def _join_here(self, channel: str) -> Channel:
         """Join the channel on this machine, once any link is open."""
         with self._hub.write() as tx:
-            address = channels.join(tx, self._me, channel)
+            exact = addresses.exact(tx, "#" + names.validate(channel, "#"), by=self._caller)
+            address = channels.join(tx, self._me, exact)
             joined = channels.view(tx, self._me, address)
             if joined.linked:
                 daemon_state.request(tx)

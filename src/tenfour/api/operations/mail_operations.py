@@ -6,7 +6,7 @@ from tenfour.config.durations import Duration
 from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses
 from tenfour.core.mail import deliveries, messages
-from tenfour.core.records import Message, Request, Sent
+from tenfour.core.records import Message, Request, Sent, Task
 
 NO_MAIL = "No new mail."
 
@@ -84,7 +84,7 @@ class MailOperations(Operations):
             return deliveries.confirm(tx, self._me, ids)
 
     @operation("agent")
-    def show(self, id: str) -> Sent | Request:
+    def show(self, id: str) -> Sent | Request | Task:
         """Show a message or a request, and what became of it.
 
         id: Its id.
@@ -92,7 +92,7 @@ class MailOperations(Operations):
         return messaging.show(self._caller, id)
 
     @operation("agent")
-    def cancel(self, id: str) -> Sent | Request:
+    def cancel(self, id: str) -> Sent | Request | Task:
         """Withdraw a message that is still unread, or cancel a request.
 
         id: Its id.
@@ -124,7 +124,7 @@ class MailOperations(Operations):
             return messages.history(
                 tx,
                 self._me,
-                peer=addresses.resolve(tx, peer) if peer else None,
+                peer=addresses.resolve(tx, peer, by=self._caller) if peer else None,
                 thread=messages.find(tx, self._me, thread) if thread else None,
                 search=search,
                 everyone=all,

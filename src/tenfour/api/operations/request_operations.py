@@ -84,5 +84,6 @@ class RequestOperations(Operations):
         with self._hub.write() as tx:
             user_id = identity.user(tx)  # The user sees every request, whichever name they act under.
             header = messages.find(tx, user_id, id)
-            request_owners.reassign(tx, self._me, header, addresses.resolve(tx, to) if to else None)
+            new_owner = addresses.resolve(tx, to, by=self._caller) if to else None
+            request_owners.reassign(tx, self._me, header, new_owner)
             return lifecycle.view(tx, self._me, messages.find(tx, user_id, id))

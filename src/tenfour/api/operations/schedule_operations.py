@@ -67,7 +67,7 @@ class ScheduleOperations(WithFlows):
             deadline=durations.seconds(deadline or DEFAULT_DEADLINE) if action == "ask" else None,
             quiet=quiet,
         )
-        added = timetable.create(self._hub, spec)
+        added = timetable.create(self._hub, spec, by=self._caller)
         ensure_running(self._caller)
         return added
 

@@ -22,11 +22,11 @@ class Stop(Struct):
     """False if the background process was not running."""
 
 
-def _local_agent(tx: Transaction, typed: str) -> str:
+def _local_agent(tx: Transaction, typed: str, by: addresses.Typist) -> str:
     """Find an agent of this machine. A worker that has ended is forgotten, but still has its activity."""
     name = typed.removeprefix("@")
     try:
-        agent_id = str(addresses.resolve(tx, f"@{name}").agent_id)
+        agent_id = str(addresses.resolve(tx, f"@{name}", by=by).agent_id)
     except NotFound:
         if not (agent_id := identity.find(tx, name) or ""):
             raise
@@ -107,7 +107,7 @@ class StatusOperations(Operations):
         agent_id = project_id = None
         if agent:
             with self._hub.read() as tx:
-                agent_id = _local_agent(tx, agent)
+                agent_id = _local_agent(tx, agent, self._caller)
         elif not all:
             project_id = project_lookup.current(self._hub.store, self._me, self._caller.folder).id
         return self._hub.wait(

@@ -2,6 +2,7 @@
 
 from tenfour.api.declare import Operations, operation
 from tenfour.core import tokens
+from tenfour.core.agents import addresses
 from tenfour.core.records import Token
 
 
@@ -26,8 +27,9 @@ class TokenOperations(Operations):
         """
         self._caller.require_user("Making a token")
         with self._hub.write() as tx:
+            name = addresses.exact_agent(tx, agent, by=self._caller)
             return tokens.create(
-                tx, agent, flows=flows or [], channels=channels or [], handoff=handoff, allowed=allow
+                tx, name, flows=flows or [], channels=channels or [], handoff=handoff, allowed=allow
             )
 
     @operation("local", nothing="There are no tokens. `tenfour token create NAME` makes one.")

@@ -6,7 +6,7 @@ from tenfour.config import durations
 from tenfour.config.durations import Duration
 from tenfour.core import daemon_state, maintenance
 from tenfour.core.actions import blocking, messaging, tasking
-from tenfour.core.agents import machines, sessions
+from tenfour.core.agents import addresses, machines, sessions
 from tenfour.core.caller import Caller
 from tenfour.core.mail import deliveries, messages, wakes
 from tenfour.core.records import Request
@@ -36,8 +36,9 @@ def ask(
     lifetime = None if deadline is None else durations.seconds(deadline)
     stored_schema = None if schema is None else schemas.validate_schema(schema)
     with caller.sending() as tx:
+        target = addresses.resolve(tx, to, by=caller)
         header = lifecycle.ask(
-            tx, caller.agent_id, to, text, key=key, deadline=lifetime, schema=stored_schema
+            tx, caller.agent_id, target, text, key=key, deadline=lifetime, schema=stored_schema
         )
         wakes.inherit_chain(tx, header)
         maintenance.prune_after_send(tx, caller.hub.settings, header, text)

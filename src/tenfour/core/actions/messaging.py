@@ -31,7 +31,7 @@ def send(
             tx,
             "message",
             sender_id=caller.agent_id,
-            target=to,
+            target=addresses.resolve(tx, to, by=caller, reply_to=reply_to),
             body=text,
             reply_to=reply_to,
             key=key,
@@ -125,7 +125,7 @@ def _selection(caller: Caller, sender: str | None, limit: int | None) -> deliver
     source = None
     if sender:
         with caller.hub.read() as tx:
-            source = addresses.resolve(tx, sender)
+            source = addresses.resolve(tx, sender, by=caller)
     if caller.is_remote and (limit is None or limit > limits.REPLY_MESSAGES):
         limit = limits.REPLY_MESSAGES  # The rest waits for the next call.
     return deliveries.Selection(caller.agent_id, source, limit=-1 if limit is None else limit)

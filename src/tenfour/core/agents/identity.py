@@ -1,5 +1,9 @@
 """Agents: lasting identities, each with a name, a profile and an inbox.
 
+A name that was chosen in a repository belongs to that project. Once two projects use one name, each of the
+agents gets its project's name too, as in `backend.shop`, and `backend` becomes their short name. So a stored
+name always means one agent, wherever it is shown or typed.
+
 Only this module writes the table `agents`, apart from the triggers that count unread mail.
 """
 
@@ -8,6 +12,8 @@ from itertools import count
 from typing import NamedTuple
 
 from tenfour.config import limits, names
+from tenfour.core.projects import project_lookup
+from tenfour.core.projects.project_lookup import Project
 from tenfour.core.states import Policy, Presence
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
@@ -29,26 +35,53 @@ class Profile(NamedTuple):
 
 
 def find(tx: Transaction, name: str) -> str | None:
-    """Return the id of the agent with this name."""
-    agent_id: str | None = tx.value("SELECT id FROM agents WHERE name = ?", name)
+    """Return the id of the agent that a stored name means: the one that has it, or that had it first."""
+    query = "SELECT id FROM agents WHERE name = ?1 OR short_name = ?1 AND had_name_first"
+    agent_id: str | None = tx.value(query, name)
     return agent_id
+
+
+def find_within(tx: Transaction, name: str, project: Project | None) -> str | None:
+    """Return the agent that you become by taking this name in a project, or None if the name is free there.
+
+    With no project, the name is a stored one. Outside any repository, it may be that of any one agent.
+    """
+    if project is None and (agent_id := find(tx, name)):
+        return agent_id
+    rows = tx.all(
+        """SELECT id, name, coalesce(project_id, ?2) = ?2 OR name = ?1 AND short_name IS NOT NULL
+           FROM agents WHERE name = ?1 OR short_name = ?1""",
+        name,
+        project and project.id,
+    )
+    if project and project.is_repository:
+        return next((agent_id for agent_id, _, is_within in rows if is_within), None)
+    if len(rows) > 1 or (rows and project is None):
+        raise ambiguous(name, [full_name for _, full_name, _ in rows])
+    return str(rows[0][0]) if rows else None
+
+
+def ambiguous(name: str, choices: list[str]) -> Invalid:
+    return Invalid(f"Several projects use the name {name}. Write {' or '.join(sorted(choices))}.")
 
 
 def exists(tx: Transaction, agent_id: str) -> bool:
     return bool(tx.value("SELECT 1 FROM agents WHERE id = ?", agent_id))
 
 
-def register(tx: Transaction, name: str | None) -> str:
-    """Return the id of the agent with this name, and create it if it is new.
+def register(tx: Transaction, name: str | None, project: Project | None = None) -> str:
+    """Return the id of the agent with this name in a project, and create it if it is new.
 
     With no name, create an agent under a generated one.
     """
-    if name and (known := find(tx, name)):
+    if name and (known := find_within(tx, name, project)):
         mark_named(tx, known)
         return known
     agent_id = names.new_id()
-    chosen = name or next(made for made in map(names.generate, count()) if not find(tx, made))
-    tx.run("INSERT INTO agents (id, name, named) VALUES (?, ?, ?)", agent_id, chosen, name is not None)
+    generated = next(made for made in map(names.generate, count()) if not _is_taken(tx, made))
+    tx.run("INSERT INTO agents (id, name, named) VALUES (?, ?, 0)", agent_id, generated)
+    if name:
+        give_name(tx, agent_id, name, project)
     return agent_id
 
 
@@ -57,7 +90,7 @@ def user(tx: Transaction) -> str:
     agent_id: str | None = tx.value("SELECT id FROM agents WHERE person")
     if agent_id is None:
         agent_id = register(tx, names.login_name())
-        tx.run("UPDATE agents SET person = 1 WHERE id = ?", agent_id)
+        tx.run("UPDATE agents SET person = 1, project_id = NULL WHERE id = ?", agent_id)
     return agent_id
 
 
@@ -79,6 +112,76 @@ def mark_named(tx: Transaction, agent_id: str) -> None:
 
 def set_name(tx: Transaction, agent_id: str, name: str) -> None:
     tx.run("UPDATE agents SET name = ?1 WHERE id = ?2 AND name != ?1 COLLATE BINARY", name, agent_id)
+
+
+def give_name(tx: Transaction, agent_id: str, name: str, project: Project | None) -> None:
+    """Give an agent a name that is free in a project, or is its own already."""
+    mark_named(tx, agent_id)
+    query = "SELECT 1 FROM agents WHERE id = ?1 AND short_name IS NOT NULL AND ?2 IN (name, short_name)"
+    if tx.value(f"{query} AND (name = ?2 OR project_id = ?3)", agent_id, name, project and project.id):
+        return
+    project_id = project.id if project and project.is_repository else None
+    tx.run(
+        """UPDATE agents SET project_id = iif(person, NULL, ?), short_name = NULL, had_name_first = 0
+           WHERE id = ?""",
+        project_id,
+        agent_id,
+    )
+    query = "SELECT id, name, short_name FROM agents WHERE (name = ?1 OR short_name = ?1) AND id != ?2"
+    namesakes = tx.all(query, name, agent_id)
+    for namesake_id, spelling, short_name in namesakes:
+        if short_name is None:
+            _add_project_to_name(tx, namesake_id, spelling, had_name_first=True)
+    if namesakes:
+        _add_project_to_name(tx, agent_id, name, had_name_first=False)
+    else:
+        set_name(tx, agent_id, name)
+
+
+def _add_project_to_name(tx: Transaction, agent_id: str, short_name: str, *, had_name_first: bool) -> None:
+    """The result is an ordinary name, so it is valid in a mention, in a variable and on another machine."""
+    [(old_name, project_id)] = tx.all("SELECT name, project_id FROM agents WHERE id = ?", agent_id)
+    separator = "-" if names.is_flow_or_schedule(f"{short_name}.") else "."
+    suffix = separator + project_lookup.get(tx, project_id).name
+    suffixes = (suffix if number == 1 else f"{suffix}.{number}" for number in count(1))
+    choices = (short_name[: names.LONGEST - len(each)] + each for each in suffixes)
+    name = next(each for each in choices if not _is_taken(tx, each))
+    update = "UPDATE agents SET name = ?, short_name = ?, had_name_first = ? WHERE id = ?"
+    tx.run(update, name, short_name, had_name_first, agent_id)
+    rename_subagents(tx, old_name, name)
+
+
+def _is_taken(tx: Transaction, name: str) -> bool:
+    return bool(tx.value("SELECT 1 FROM agents WHERE name = ?1 OR short_name = ?1", name))
+
+
+def confine_if_busy_elsewhere(tx: Transaction, name: str, project: Project | None) -> None:
+    """Free a name of no project, if its agent's host runs in another repository. It then belongs to that."""
+    query = """SELECT id FROM agents WHERE name = ? AND project_id IS NULL AND named AND depth = 0
+               AND id IN (SELECT agent_id FROM sessions WHERE conversation IS NOT NULL AND alive(life))
+               AND NOT EXISTS (SELECT 1 FROM chats WHERE agent_id = agents.id)"""
+    if project and project.is_repository and (agent_id := tx.value(query, name)):
+        theirs = project_lookup.of_agent(tx, agent_id)
+        if theirs and theirs.is_repository and theirs.id != project.id:
+            tx.run("UPDATE agents SET project_id = ? WHERE id = ?", theirs.id, agent_id)
+
+
+def project_for_name(tx: Transaction, agent_id: str) -> Project | None:
+    """Return the project within which an agent takes a new name: the repository where it is, or its own."""
+    here = project_lookup.find(tx, profile(tx, agent_id).folder)
+    return here if here and here.is_repository else project_lookup.of_agent(tx, agent_id)
+
+
+def has_short_name(tx: Transaction, agent_id: str, name: str) -> bool:
+    """Return whether this is the name that was chosen for an agent."""
+    query = "SELECT 1 FROM agents WHERE id = ?1 AND (name = ?2 OR short_name = ?2)"
+    return bool(tx.value(query, agent_id, name))
+
+
+def name_on_links(tx: Transaction, agent_id: str) -> str:
+    """Return the name by which other machines know an agent. It stays when another project takes it too."""
+    query = "SELECT iif(had_name_first, short_name, name) FROM agents WHERE id = ?"
+    return str(tx.value(query, agent_id))
 
 
 def retire(tx: Transaction, agent_id: str) -> None:

@@ -1,12 +1,19 @@
-"""Channels: named groups of agents. Each member gets its own copy of a post."""
+"""Channels: named groups of agents. Each member gets its own copy of a post.
+
+A project's channel also reaches that project's team, which does not join it. It is stored once it is used.
+"""
+
+from contextlib import suppress
 
 from tenfour.config import limits, names
 from tenfour.core import feed, visibility
-from tenfour.core.agents import addresses
-from tenfour.core.agents.addresses import Address
+from tenfour.core.agents import addresses, teams
+from tenfour.core.agents.addresses import Address, Typist
 from tenfour.core.mail import deliveries, messages, outbox
+from tenfour.core.projects import project_lookup
+from tenfour.core.projects.project_lookup import Project
 from tenfour.core.records import Channel
-from tenfour.errors import Refused
+from tenfour.errors import Invalid, NotFound, Refused
 from tenfour.store.database import Transaction
 
 # An agent that was never named will not come back for its posts, so it is a member only while it is live.
@@ -15,14 +22,35 @@ _MEMBERS = """members JOIN agents ON agents.id = agent_id WHERE channel_id = ?1
          OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = agents.id AND alive(life)))"""
 
 
-def find(tx: Transaction, typed: str) -> Address:
-    return addresses.resolve(tx, "#" + names.validate(typed, "#"))
+def find(tx: Transaction, typed: str, *, by: Typist | None = None) -> Address:
+    return addresses.resolve(tx, "#" + names.validate(typed, "#"), by=by)
+
+
+def of_project(tx: Transaction, project: Project) -> Address:
+    """Return a project's channel, and store it if it is new."""
+    tx.run("INSERT OR IGNORE INTO channels VALUES (?, ?)", project.id, project.channel.removeprefix("#"))
+    return addresses.of_project(project)
+
+
+def project_of(tx: Transaction, channel: Address) -> Project | None:
+    """Return the project whose channel this is, if it is one's."""
+    word, _, name = channel.label.partition(".")
+    return project_lookup.by_name(tx, name) if word == f"#{project_lookup.CHANNEL}" else None
+
+
+def require_linkable(tx: Transaction, typed: str, *, by: Typist | None) -> None:
+    """Refuse a project's channel, whose members never chose to write to other machines."""
+    with suppress(NotFound):
+        if project_of(tx, channel := find(tx, typed, by=by)):
+            raise Invalid(f"{channel.label} is a project's channel, and stays here. Link another channel.")
 
 
 def members(tx: Transaction, channel: Address, *, here_only: bool = False) -> dict[str, str]:
     """Return the names of a channel's members, by their ids."""
     query = f"SELECT agents.id, name FROM {_MEMBERS} AND (NOT ?2 OR machine IS NULL) ORDER BY name"
-    return dict(tx.all(query, channel.channel_id, here_only))
+    joined = dict(tx.all(query, channel.channel_id, here_only))
+    project = project_of(tx, channel)
+    return teams.members(tx, project.id) | joined if project else joined
 
 
 def size(tx: Transaction, channel: Address) -> int:
@@ -41,7 +69,9 @@ def joined_by(tx: Transaction, agent_id: str) -> list[Address]:
 def join(tx: Transaction, agent_id: str, typed: str) -> Address:
     """Add an agent to a channel, and give it the recent posts. The channel is created if it is new."""
     name = names.validate(typed, "#")
-    if tx.run("INSERT OR IGNORE INTO channels VALUES (?, ?)", names.new_id(), name):
+    if project := project_of(tx, Address(f"#{name.lower()}")):
+        of_project(tx, project)
+    elif tx.run("INSERT OR IGNORE INTO channels VALUES (?, ?)", names.new_id(), name):
         feed.record(tx, "channel", agent_id, f"created #{name}")
     channel = find(tx, name)
     if add_member(tx, str(channel.channel_id), agent_id):
@@ -63,7 +93,11 @@ def add_member(tx: Transaction, channel_id: str, agent_id: str) -> bool:
 def _offer_recent_posts(tx: Transaction, agent_id: str, channel: Address) -> None:
     missed = tx.column(
         """SELECT seq FROM messages
-           WHERE seq IN (SELECT seq FROM messages WHERE channel_id = ?1 ORDER BY seq DESC LIMIT ?2)
+           WHERE seq IN (
+               SELECT seq FROM messages WHERE channel_id = ?1
+               AND NOT EXISTS (SELECT 1 FROM requests WHERE seq = messages.seq AND board IS NOT NULL)
+               ORDER BY seq DESC LIMIT ?2
+           )
            AND sender_id != ?3 AND NOT withdrawn AND (expires IS NULL OR expires > ?4)
            AND NOT EXISTS (SELECT 1 FROM requests WHERE seq = messages.seq AND state != 'queued')
            AND NOT EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND agent_id = ?3)""",

@@ -311,7 +311,9 @@ def history(
         scope = "?2 IS NULL OR channel_id = ?2"
     else:
         scope = """?1 IN (sender_id, recipient_id)
-                   OR channel_id IN (SELECT channel_id FROM members WHERE agent_id = ?1)"""
+                   OR channel_id IN (SELECT channel_id FROM members WHERE agent_id = ?1)
+                   OR channel_id IN (SELECT id FROM projects)
+                      AND EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND agent_id = ?1)"""
     rows = tx.all(
         f"""SELECT {COLUMNS} FROM messages WHERE ({scope}) AND (?3 OR {visibility.MESSAGE_VISIBLE})
             AND (?4 IS NULL OR ?4 IN (thread, id)) AND (?5 IS NULL OR instr(casefold(body), ?5))

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from tenfour.config import limits, names
 from tenfour.core import feed
 from tenfour.core.agents import addresses, identity, machines
+from tenfour.core.agents.addresses import Address
 from tenfour.core.mail import channels, deliveries, messages, notices, outbox, receipts, retention
 from tenfour.core.mail.messages import Header
+from tenfour.core.projects import project_lookup
 from tenfour.core.records import Sent
 from tenfour.core.states import MessageKind, ReceiptState
 from tenfour.errors import Conflict, Invalid
@@ -21,7 +23,7 @@ def post(
     kind: MessageKind,
     *,
     sender_id: str,
-    target: str,
+    target: str | Address,
     body: str,
     reply_to: str | None = None,
     key: str | None = None,
@@ -36,7 +38,11 @@ def post(
         raise Invalid("With no time to live it would expire unread. Give it a longer one, or none.")
     sender = addresses.of_agent(tx, sender_id)
     identity.mark_seen(tx, sender_id)
-    to = addresses.resolve(tx, target)
+    to = target if isinstance(target, Address) else addresses.resolve(tx, target)
+    if to.channel_id and (project := channels.project_of(tx, to)):
+        channels.of_project(tx, project)
+        if sender_id == identity.user(tx):  # The user is in no team, and would miss the replies.
+            channels.add_member(tx, project.id, sender_id)
     if key and (earlier := messages.find_repeat(tx, kind, sender_id=sender_id, to=to, body=body, key=key)):
         return earlier
     parent = messages.find(tx, sender_id, reply_to) if reply_to else None
@@ -92,7 +98,22 @@ def _mentioned(tx: Transaction, header: Header, body: str) -> set[str]:
         label = machines.label(tx, here)
         spellings = (f"@{label}", f"@{label.rpartition('-')[0]}")
         mentioned |= {each.partition("@")[0] for each in mentioned if each.endswith(spellings)}
+    if mentioned:
+        mentioned |= _mentioned_by_short_name(tx, header, mentioned)
     return mentioned
+
+
+def _mentioned_by_short_name(tx: Transaction, header: Header, mentioned: set[str]) -> set[str]:
+    """Return the full names that short ones stand for: that in the post's own project, or else them all."""
+    found: set[str] = set()
+    for name in mentioned:
+        if rows := tx.all("SELECT lower(name), project_id FROM agents WHERE short_name = ?", name):
+            project = channels.project_of(tx, header.to) or project_lookup.of_agent(
+                tx, header.sender_id or ""
+            )
+            own = {full_name for full_name, project_id in rows if project and project_id == project.id}
+            found |= own or {full_name for full_name, _ in rows}
+    return found
 
 
 def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = False) -> Sent:
@@ -103,9 +124,13 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
         notes.append("No other machine gets it until this one is approved. See `tenfour status`.")
     elif header.to.channel_id and not header.route and outbox.was_linked(tx, header.to.channel_id):
         notes.append(f"The link of {header.to.label} has closed, so this stays on this machine.")
+    elif not copies and channels.project_of(tx, header.to):
+        notes.append("No other agent is in this project. For those who come later, write a note.")
     elif not copies:
         known = "is known to be" if header.route else "is"
         notes.append(f"Nobody else {known} in {header.to.label}. Whoever joins gets its recent posts.")
+    if with_body and messages.load(tx, header).from_user:
+        notes.append("The user typed this.")
     if viewer_id == header.sender_id:
         notes += _reminders(tx, viewer_id, header)
         if header.route and messages.is_withdrawn(tx, header) and _is_unread_remotely(tx, header):

@@ -7,6 +7,7 @@ from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Interrupt
+from tenfour.core.projects import project_lookup
 from tenfour.core.records import why_undeliverable
 from tenfour.errors import TenfourError
 from tenfour.flows.step_registry import step
@@ -38,11 +39,16 @@ def sender(context: StepContext) -> Caller:
 
 
 def address(context: StepContext, to: str) -> str:
-    """Return the address as it is, unless it stands for the user."""
-    if to.lower() != USER:
+    """Return the address that `to` means in the flow's project. `person` stands for the user."""
+    if to.lower() == USER:
+        with context.hub.write(durable=False) as tx:
+            return f"@{addresses.name_of(tx, identity.user(tx))}"
+    if not names.ADDRESS.fullmatch(to.lstrip("@#")):  # A capability, or an agent on another machine.
         return to
-    with context.hub.write(durable=False) as tx:
-        return f"@{addresses.name_of(tx, identity.user(tx))}"
+    caller = sender(context)
+    project_lookup.of_folder(context.hub.store, caller.folder)
+    with context.hub.read() as tx:
+        return addresses.exact(tx, to, by=caller)
 
 
 @step("send")

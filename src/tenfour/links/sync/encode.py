@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tenfour.core.agents import machines
+from tenfour.core.agents import identity, machines
 from tenfour.core.mail import channels, deliveries, messages, wakes
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle
@@ -148,5 +148,5 @@ def receipts_payload(receipts: Sequence[OutgoingReceipt]) -> ReceiptsPayload:
 
 def agent_ref(tx: Transaction, agent_id: str) -> AgentRef:
     """Name an agent as its own machine does."""
-    name = tx.value("SELECT name FROM agents WHERE id = ?", agent_id)
+    name = identity.name_on_links(tx, agent_id)
     return AgentRef(id=agent_id.partition("@")[0], name=name.partition("@")[0])

@@ -34,13 +34,13 @@ def intervals(tx: Transaction, link: Link) -> tuple[float, float]:
 def compose(tx: Transaction, link: Link, heartbeat: float) -> RosterPayload:
     """Build this machine's roster. `heartbeat` is the longest time until its next one."""
     members, size = [], 0
-    for agent_id, name in channels.members(tx, link.address, here_only=True).items():
+    for agent_id in channels.members(tx, link.address, here_only=True):
         profile = identity.profile(tx, agent_id)
         size += len(json.dumps([profile.role, profile.status, profile.capabilities]))
         is_brief = size > PROFILE_BYTES  # All the agents must fit in one entry.
         member = RosterAgent(
             id=agent_id,
-            name=name,
+            name=identity.name_on_links(tx, agent_id),
             state=presence.state_for_links(tx, agent_id),
             host=profile.host[:32],
             model=profile.model[:64],
