@@ -38,6 +38,7 @@ _LIKELY_SECRETS = (
     r"(?P<before>)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*(?:-----END [A-Z ]{0,20}-----)?",
     r"(?P<before>)(?<![\w-])(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|tf_|npm_"
     r"|pypi-|AIza|A[KS]IA|tenfour:)(?=[a-zA-Z_-]*\d|[A-Z]{16})[\w-]{16,}",
+    r"(?m)(?P<before>)^(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[A-Za-z0-9+/]{64,76}$",  # One line of such a key.
     r"(?P<before>)(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
     r"(?P<before>://[^\s/:@]{0,100}:)(?![$\[])[^\s/@]{1,200}(?=@)",
     r"(?i)(?P<before>\bbearer |authorization: (?:basic|token) )[\w.~+/=-]{12,}",

@@ -256,6 +256,7 @@ class TaskTurn(WorkerTurn):
             prompt=prompt,
             conversation=assignee.conversation,
             permissions=assignee.permissions,
+            secret_names=context.secrets.names,
         )
         with self.hub.write(durable=False) as tx:
             assignee.excuse_silence(tx)

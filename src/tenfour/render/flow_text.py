@@ -17,6 +17,36 @@ def _block(label: str, value: Any) -> str:
     return f"  {sanitize(label)}:{GUTTER}{quoted(as_text(value, 2))}"
 
 
+def _detail(label: str, value: Any) -> Iterator[str]:
+    """Format a detail of an attempt. Launches, checks and reviews are lists of records with long text."""
+    if not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
+        yield _block(label, value)
+        return
+    for number, record in enumerate(value, 1):
+        yield _block(f"{label} {number}", "\n".join(_fields(record)))
+
+
+def _fields(record: dict[str, Any]) -> Iterator[str]:
+    for name, value in record.items():
+        if name == "transcript" and isinstance(value, list):
+            yield from map(_transcript_entry, value)
+        elif value not in (None, "", [], {}) and value is not False:
+            yield _field(name, value)
+
+
+def _transcript_entry(entry: Any) -> str:
+    """Format one entry. It may have any shape, since a record can come from a file."""
+    match entry:
+        case {"role": role, "text": text}:
+            return _field(role, text)
+    return as_text(entry)
+
+
+def _field(name: str, value: Any) -> str:
+    """Indent the further lines of a value, so that none of them reads as a field."""
+    return f"{name}: " + as_text(value).rstrip().replace("\n", "\n    ")
+
+
 def _run(result: Run) -> str:
     origin = f", forked from {result.parent}" if result.parent else ""
     rows = [
@@ -66,7 +96,7 @@ def _step(step: StepRun) -> Iterator[str]:
             "error": attempt.error,
         }.items():
             if value:
-                yield _block(label, value)
+                yield from _detail(label, value)
     if step.state == "completed":
         yield _block("output", step.output)
     elif step.reason and not step.attempts:

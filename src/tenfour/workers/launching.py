@@ -57,6 +57,8 @@ class LaunchRequest:
     prompt: str
     conversation: HostConversation
     permissions: Permissions = Permissions()
+    secret_names: list[str] = field(default_factory=list)
+    """Secrets to mask in its activity, besides those that the names of its variables give away."""
 
 
 @dataclass

@@ -3,7 +3,7 @@
 It reads a `LaunchRequest` as one line of JSON, and prints a `LaunchResult` as one. Until then, an empty
 line says that the worker has started, or has printed something. If its standard input closes, its launcher
 has died, and it kills the worker. A `HeadlessTurn` says how the worker is started, and what its output means.
-Each host's folder has a subclass.
+Each host's folder has a subclass. The worker's activity is recorded as it is printed.
 """
 
 import io
@@ -15,15 +15,21 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import psutil
 
-from tenfour.config import limits, log_file
-from tenfour.structs import as_text
+from tenfour.config import home, limits, log_file
+from tenfour.core import agent_lifecycle
+from tenfour.core.activity_recorder import ActivityRecorder
+from tenfour.core.agents import addresses, sessions
+from tenfour.core.agents.activity import ToolUse
+from tenfour.core.hub import Hub
+from tenfour.core.states import ActivityKind
+from tenfour.errors import TenfourError
 from tenfour.system import process_tree, programs
 from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult, Permissions, Worker
 
@@ -48,10 +54,15 @@ log = logging.getLogger(__name__)
 class HeadlessTurn:
     """The turn of a plain command, which reads the prompt and prints nothing but its answer."""
 
+    printed_kinds: tuple[ActivityKind, ...] = ("prompt", "reply")
+    """The kinds of activity that the launch records. Any others are left to the worker's hooks."""
+
     def __init__(self, request: LaunchRequest) -> None:
         self.request = request
         self.outcome = LaunchResult()
+        self.recorder: ActivityRecorder | None = None
         self._printed = io.StringIO()
+        self._printed_lines = 0
 
     @property
     def is_over(self) -> bool:
@@ -74,6 +85,10 @@ class HeadlessTurn:
 
     def on_line(self, line: str) -> None:
         self._printed.write(line)
+        self._printed_lines += 1
+        # A long answer would push everyone else's activity out of the store.
+        if self.recorder and "reply" in self.printed_kinds and self._printed_lines <= TRANSCRIPT_ENTRIES:
+            self.recorder.reply(line)
 
     def finish(self, status: int, stderr: str) -> None:
         if self.is_over:
@@ -86,9 +101,9 @@ class HeadlessTurn:
         elif self.outcome.result != printed:
             self.fail("It printed bytes that are not UTF-8. Have it print text, or encode them as base64.")
 
-    def add_to_transcript(self, role: str, content: Any) -> None:
-        if content:
-            self.outcome.transcript.append({"role": role, "text": as_text(content)[:ENTRY_CHARACTERS]})
+    def add_to_transcript(self, role: Literal["assistant", "tool", "result"], text: str) -> None:
+        if text:
+            self.outcome.transcript.append({"role": role, "text": text[:ENTRY_CHARACTERS]})
             del self.outcome.transcript[:-TRANSCRIPT_ENTRIES]
 
     def note_refusal(self, tool: str, subject: object = None) -> None:
@@ -129,8 +144,29 @@ class HeadlessTurn:
 class JsonEventTurn(HeadlessTurn):
     """The turn of a host that prints one JSON event on each line."""
 
+    printed_kinds = ("prompt", "tool", "reply")
+
     def on_event(self, event: dict[str, Any]) -> None:
         raise NotImplementedError
+
+    def on_text(self, text: str) -> None:
+        """Note something that the model said."""
+        self.add_to_transcript("assistant", text)
+        if self.recorder:
+            self.recorder.reply(text)
+
+    def on_call(self, call_id: str, use: ToolUse) -> None:
+        self.add_to_transcript("tool", use.text)
+        if self.recorder:
+            self.recorder.begin_call(call_id, use)
+
+    def on_result(self, call_id: str, content: str | list[dict[str, Any]] | None) -> None:
+        """Note the end of a tool call. Its result is a text, or a list of parts of which some are text."""
+        if isinstance(content, list):
+            content = "\n".join(part.get("text") or f"({part['type']})" for part in content)
+        self.add_to_transcript("result", content or "")
+        if self.recorder:
+            self.recorder.end_call(call_id)
 
     def on_line(self, line: str) -> None:
         with suppress(ValueError, LookupError, TypeError, AttributeError):  # Not each line is an event.
@@ -207,6 +243,24 @@ def _run(turn: HeadlessTurn) -> None:
         turn.finish(host.returncode, stderr.read().decode(errors="replace"))
 
 
+@contextmanager
+def _recording(turn: HeadlessTurn) -> Iterator[None]:
+    """Give the turn a recorder, in a session that lasts for the launch. Without one, it still runs."""
+    with ExitStack() as opened:
+        with suppress(TenfourError):
+            hub = opened.enter_context(closing(Hub(home.locate(), home.locate())))
+            with hub.write(durable=False) as tx:
+                agent_id = str(addresses.resolve(tx, f"@{os.environ['TENFOUR_AS']}").agent_id)
+                session_id = agent_lifecycle.begin_script_session(tx, agent_id, hub.process_token())
+                sessions.set_printed_kinds(tx, session_id, list(turn.printed_kinds))
+            hub.has_script_session = True
+            turn.recorder = ActivityRecorder(
+                hub, session_id, os.getcwd(), secret_names=turn.request.secret_names
+            )
+            turn.recorder.prompt(turn.request.prompt)
+        yield
+
+
 def main(turn_class_of: Callable[[str], type[HeadlessTurn]]) -> int:
     """Run the launch that standard input asks for. `turn_class_of` takes the name of a host."""
     log_file.start("worker")
@@ -216,12 +270,14 @@ def main(turn_class_of: Callable[[str], type[HeadlessTurn]]) -> int:
         prompt=given["prompt"],
         conversation=HostConversation(**given["conversation"]),
         permissions=Permissions(**given["permissions"]),
+        secret_names=given["secret_names"],
     )
     threading.Thread(target=process_tree.kill_when_input_closes, args=(os.getpid(),), daemon=True).start()
     host = request.worker.host
     turn = turn_class_of(host)(request) if host else HeadlessTurn(request)
     try:
-        _run(turn)
+        with _recording(turn):
+            _run(turn)
     except (OSError, ValueError) as error:
         log.warning("The worker could not run: %s", error)
         _kill_worker()

@@ -1,6 +1,7 @@
 """Runs Claude Code as a worker, with `claude -p`."""
 
 import json
+import os
 import re
 from contextlib import suppress
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 from tenfour.errors import Invalid
 from tenfour.guards.parsers import bash
 from tenfour.guards.parsers.bash_words import StepBudget
-from tenfour.hosts.claude import _folder
+from tenfour.hosts import tool_activity
+from tenfour.hosts.claude import HOST, _folder
 from tenfour.workers.worker_process import JsonEventTurn
 
 RATE_LIMIT_TRIES = 3  # Left alone, it tries for minutes.
@@ -62,11 +64,11 @@ class ClaudeTurn(JsonEventTurn):
 
     def on_event(self, event: dict[str, Any]) -> None:
         self.outcome.conversation = event.get("session_id", self.outcome.conversation)
+        if event.get("parent_tool_use_id"):  # A subagent is an agent of its own, which its hooks report.
+            return
         if event["type"] in ("assistant", "user"):
             for part in event["message"]["content"]:
-                self.add_to_transcript(
-                    event["type"] if part["type"] == "text" else part["type"], part.get("text", part)
-                )
+                self._on_part(event["type"], part)
         elif event.get("subtype") == "api_retry":
             problem = f"{event['error_status']} {event['error']}"
             is_persistent = event["error_status"] == 429 and event["attempt"] >= RATE_LIMIT_TRIES
@@ -84,6 +86,14 @@ class ClaudeTurn(JsonEventTurn):
             usage = event["usage"]
             self.count(input=sum(usage.get(key) or 0 for key in _INPUT), output=usage["output_tokens"])
             self.count_total(cost=event.get("total_cost_usd"))
+
+    def _on_part(self, role: str, part: dict[str, Any]) -> None:
+        if part["type"] == "tool_use":
+            self.on_call(part["id"], tool_activity.describe(HOST, part["name"], part["input"], os.getcwd()))
+        elif part["type"] == "tool_result":
+            self.on_result(part["tool_use_id"], part.get("content"))
+        elif part["type"] == "text" and role == "assistant":
+            self.on_text(part["text"])
 
 
 TURN = ClaudeTurn

@@ -1,12 +1,16 @@
 """Runs Codex as a worker, with `codex exec`."""
 
 import json
+import os
 import re
+import shlex
 import tomllib
 from contextlib import suppress
 from typing import Any
 
-from tenfour.hosts import codex
+from tenfour.core.agents.activity import ToolUse
+from tenfour.hosts import codex, tool_activity
+from tenfour.workers.launching import LaunchRequest
 from tenfour.workers.worker_process import JsonEventTurn
 
 _SANDBOX_ERROR = re.compile(
@@ -22,7 +26,32 @@ def _has_own_permissions() -> bool:
     return False
 
 
+def _describe(item: dict[str, Any]) -> ToolUse:
+    match item["type"]:
+        case "command_execution":
+            return ToolUse("run", _without_shell(item["command"]))
+        case "file_change":
+            return tool_activity.editing([change["path"] for change in item["changes"]], os.getcwd())
+        case "mcp_tool_call":
+            return tool_activity.describe(codex.HOST, item["tool"], item.get("arguments") or {}, "")
+    given = {name: value for name, value in item.items() if name not in ("id", "type", "status")}
+    return tool_activity.describe(codex.HOST, item["type"], given, "")
+
+
+def _without_shell(command: str) -> str:
+    """Return what the model wrote, which Codex prints as the last argument of a shell."""
+    with suppress(ValueError):
+        _, flag, script = shlex.split(command)
+        if flag in ("-c", "-lc"):
+            return script
+    return command
+
+
 class CodexTurn(JsonEventTurn):
+    def __init__(self, request: LaunchRequest) -> None:
+        super().__init__(request)
+        self._started: set[str] = set()
+
     def command(self) -> list[str]:
         worker, earlier = self.request.worker, self.request.conversation.id
         resume = ["resume", earlier] if earlier else []
@@ -37,15 +66,29 @@ class CodexTurn(JsonEventTurn):
             self.outcome.conversation = event["thread_id"]
         elif event["type"] == "item.completed" and event["item"]["type"] == "agent_message":
             self.outcome.result = event["item"]["text"]
-            self.add_to_transcript("assistant", self.outcome.result)
-        elif event["type"] == "item.completed":
-            self.add_to_transcript(event["item"]["type"], event["item"])
+            self.on_text(self.outcome.result)
+        elif event["type"] in ("item.started", "item.completed"):
+            self._on_item(event["item"], has_ended=event["type"] == "item.completed")
         elif event["type"] == "error":
             self.on_retry(event["message"])
         elif event["type"] == "turn.failed":
             self.fail(event["error"]["message"])
         elif event["type"] == "turn.completed":
             self.count_total(input=event["usage"]["input_tokens"], output=event["usage"]["output_tokens"])
+
+    def _on_item(self, item: dict[str, Any], *, has_ended: bool) -> None:
+        """Note a tool call. Some kinds are printed only once they have ended."""
+        if item["type"] == "error":
+            self.add_to_transcript("result", item["message"])
+        if item["type"] in ("error", "reasoning", "agent_message"):
+            return
+        if item["id"] not in self._started:
+            self._started.add(item["id"])
+            self.on_call(item["id"], _describe(item))
+        if has_ended:
+            self.on_result(
+                item["id"], item.get("aggregated_output") or (item.get("result") or {}).get("content")
+            )
 
     def finish(self, status: int, stderr: str) -> None:
         super().finish(status, stderr)

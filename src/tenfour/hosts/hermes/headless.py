@@ -6,7 +6,11 @@ import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from tenfour.hosts import tool_activity
+from tenfour.hosts.hermes import HOST
+from tenfour.structs import as_text
 from tenfour.system import programs
 from tenfour.workers.worker_process import HeadlessTurn
 
@@ -23,6 +27,8 @@ _INPUT = ("input_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
 class HermesTurn(HeadlessTurn):
+    """Hermes prints only its answer, so its tool calls are seen as they happen only through its plugin."""
+
     def command(self) -> list[str]:
         worker, earlier = self.request.worker, self.request.conversation.id
         resume = ["--resume", earlier] if earlier else []
@@ -63,13 +69,37 @@ class HermesTurn(HeadlessTurn):
         messages = session["messages"]
         prompt = max((n for n, message in enumerate(messages) if message["role"] == "user"), default=-1)
         for message in messages[prompt + 1 :]:
-            self.add_to_transcript(message["role"], message["content"])
-            self.add_to_transcript("tool_calls", message.get("tool_calls"))
+            self._add_message(message)
             if message["role"] == "tool" and _REFUSAL.search(str(message["content"])):
                 self.note_refusal(message.get("tool_name") or "terminal")
         # Notices, such as that of a refused command, are printed among the answer.
         if not self.outcome.error and messages[-1]["role"] == "assistant" and messages[-1]["content"]:
             self.outcome.result = str(messages[-1]["content"])
+
+    def _add_message(self, message: dict[str, Any]) -> None:
+        content = as_text(message["content"] or "")
+        if message["role"] == "tool":
+            self.add_to_transcript("result", _fields_as_text(content))
+            return
+        self.add_to_transcript("assistant", content)
+        for call in message.get("tool_calls") or ():
+            function = call["function"]
+            use = tool_activity.describe(HOST, function["name"], _object(function["arguments"]), os.getcwd())
+            self.add_to_transcript("tool", use.text)
+
+
+def _object(text: str) -> dict[str, Any]:
+    """Return the JSON object that a text starts with, or an empty one. Mail may follow a tool's result."""
+    with suppress(ValueError, TypeError):
+        if isinstance(found := json.JSONDecoder().raw_decode(text)[0], dict):
+            return found
+    return {}
+
+
+def _fields_as_text(result: str) -> str:
+    return (
+        "\n".join(f"{name}: {as_text(value)}" for name, value in _object(result).items() if value) or result
+    )
 
 
 TURN = HermesTurn

@@ -1,7 +1,10 @@
 """Runs pi as a worker, with `pi -p`. It exits 0 after a failed model call, so its last message decides."""
 
+import os
 from typing import Any
 
+from tenfour.hosts import tool_activity
+from tenfour.hosts.pi import HOST
 from tenfour.workers.worker_process import JsonEventTurn
 
 
@@ -15,16 +18,19 @@ class PiTurn(JsonEventTurn):
     def on_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "session":
             self.outcome.conversation = event["id"]
-        elif event["type"] == "message_end" and event["message"]["role"] in ("assistant", "toolResult"):
-            message = event["message"]
-            for part in message["content"]:
-                self.add_to_transcript(
-                    message["role"] if part["type"] == "text" else part["type"], part.get("text", part)
-                )
-            if message["role"] == "assistant":
-                self._on_reply(message)
+        elif event["type"] == "message_end" and event["message"]["role"] == "assistant":
+            self._on_reply(event["message"])
+        elif event["type"] == "message_end" and event["message"]["role"] == "toolResult":
+            self.on_result(event["message"]["toolCallId"], event["message"]["content"])
 
     def _on_reply(self, message: dict[str, Any]) -> None:
+        for part in message["content"]:
+            if part["type"] == "text":
+                self.on_text(part["text"])
+            elif part["type"] == "toolCall":
+                self.on_call(
+                    part["id"], tool_activity.describe(HOST, part["name"], part["arguments"], os.getcwd())
+                )
         self.outcome.result = "\n".join(part["text"] for part in message["content"] if part["type"] == "text")
         has_failed = message["stopReason"] in ("error", "aborted")
         self._problem = message.get("errorMessage", message["stopReason"]) if has_failed else None
