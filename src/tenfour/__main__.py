@@ -31,10 +31,18 @@ def _load(arguments: list[str]) -> Callable[[], int]:
         from tenfour.workers import worker_process
 
         return lambda: worker_process.main(registry.headless_turn)
+    if arguments == ["_notify"]:
+        from tenfour.api import needs
+
+        return needs.notify_desktop
     if arguments == ["_check-plan"]:
         from tenfour.crews import plans
 
         return plans.check_plan
+    if arguments[:1] == ["_spawned"]:
+        from tenfour.teams import spawning
+
+        return lambda: spawning.run_in_window(*arguments[1:])
     from tenfour.cli.main import main
 
     return main

@@ -15,6 +15,7 @@ from tenfour.api.operations.request_operations import RequestOperations
 from tenfour.api.operations.schedule_operations import ScheduleOperations
 from tenfour.api.operations.status_operations import StatusOperations
 from tenfour.api.operations.task_operations import TaskOperations
+from tenfour.api.operations.team_operations import TeamOperations
 from tenfour.api.operations.token_operations import TokenOperations
 from tenfour.api.resolve_caller import identify_caller
 
@@ -33,6 +34,7 @@ class Connection(
     ReplayOperations,
     CrewOperations,
     ProjectOperations,
+    TeamOperations,
     FlowOperations,
     ScheduleOperations,
     TokenOperations,

@@ -3,10 +3,11 @@
 import json
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from tenfour.api.declare import operation
-from tenfour.cli.terminal import Commands, hidden_text, print_note
+from tenfour.cli.terminal import Commands, Terminal, hidden_text, print_note
 from tenfour.config import home, host_facts, names
 from tenfour.config.settings import Settings
 from tenfour.core.caller import current_folder
@@ -196,6 +197,7 @@ class ResidentCommands(Commands):
         role: str | None = None,
         can: list[str] | None = None,
         folder: str = ".",
+        worktree: bool = False,
         profile: str | None = None,
     ) -> None:
         """Add a resident agent. Mail wakes it, and it replies. Idle, it costs nothing. User only.
@@ -205,6 +207,7 @@ class ResidentCommands(Commands):
         role: What it is for, which it is told.
         can: A capability. Repeat it for several.
         folder: Where it works. The default is the current folder.
+        worktree: Have it work in a prepared worktree of that repository, on a branch of its own.
         profile: A Hermes profile, which has its own SOUL.md and memory.
         """
         from tenfour.daemon import resident_setup
@@ -216,6 +219,7 @@ class ResidentCommands(Commands):
             role=role,
             capabilities=can,
             folder=folder,
+            worktree=worktree,
             profile=profile,
         )
         self._terminal.print(
@@ -246,3 +250,17 @@ class ResidentCommands(Commands):
         is_forgotten = resident_setup.remove(self._terminal.caller, name := names.validate(name, "@"))
         rest = "" if is_forgotten else " It is listed until it has no turn, unread mail or open request."
         self._terminal.print({"name": name}, f"{name} is removed.{rest}")
+
+
+def warn_unless_set_up(terminal: Terminal, name: str) -> None:
+    """Tell whoever spawns a host if it would never get its mail."""
+    from tenfour.git import checkout
+    from tenfour.hosts import doctor, registry
+    from tenfour.workers import launching
+
+    caller = terminal.caller
+    host = launching.choose(caller.hub.settings, name).host
+    if host and not doctor.is_set_up(registry.load(host), Path(checkout.root(caller.folder))):
+        print_note(
+            f"{host} is not set up, so it gets no mail until you run `tenfour setup {host}` and restart it."
+        )

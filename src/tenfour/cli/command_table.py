@@ -5,7 +5,7 @@ from typing import Any, Literal
 from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.api.declare import Operation, operation, operations_of
 from tenfour.cli import argument_parser, flow_commands
-from tenfour.cli.admin_commands import AdminCommands, ResidentCommands, SecretCommands
+from tenfour.cli.admin_commands import AdminCommands, ResidentCommands, SecretCommands, warn_unless_set_up
 from tenfour.cli.mail_commands import MailCommands, with_secret
 from tenfour.cli.server_commands import ServerCommands
 from tenfour.cli.terminal import Terminal
@@ -33,6 +33,8 @@ COMMANDS = {name.replace("_", " "): each for name, each in (_FROM_API | _SHELL_O
 def run(terminal: Terminal, command: Operation, arguments: dict[str, Any]) -> None:
     if command.name in ("create", "join", "connect"):
         arguments |= with_secret(terminal, arguments["channel"], arguments.get("secret"))
+    if command.name == "spawn":
+        warn_unless_set_up(terminal, arguments["host"])
     if command.name in _SHELL_ONLY:
         command.function(_ShellCommands(terminal), **arguments)
     elif command.name in flow_commands.COMMANDS:

@@ -102,7 +102,7 @@ def prune(tx: Transaction, settings: Settings) -> None:
 
 def prune_old_records(tx: Transaction, settings: Settings) -> None:
     """Do the core's hourly pruning: old activity, edits and copies, and unused checkouts and agents."""
-    from tenfour.core.agents import activity
+    from tenfour.core.agents import activity, spawns
     from tenfour.core.files import edits, overwrites
     from tenfour.core.projects import checkouts, git_authors, project_lookup
 
@@ -114,6 +114,7 @@ def prune_old_records(tx: Transaction, settings: Settings) -> None:
     checkouts.prune(tx)
     project_lookup.prune(tx)
     git_authors.prune(tx, cutoff)
+    spawns.prune(tx)
     # Each agent costs a scan of all mail, under the lock. So in a very full store they wait until it shrinks.
     rows = tx.value("SELECT 1 + (SELECT count(*) FROM messages) + (SELECT count(*) FROM deliveries)")
     identity.prune(tx, cutoff, limit=min(SCANNED_ROWS // rows, BATCH))

@@ -252,6 +252,32 @@ class Trust(Struct):
     trusted: bool
 
 
+class Landing(Struct):
+    """What came of `land`. A landing that fails is an error, whose details have another `state`."""
+
+    state: Literal["landed", "nothing_to_land"]
+    commit: str
+    """The commit that the target points to."""
+    branch: str
+    onto: str
+    checked: bool
+    """Whether the project's check ran on that commit."""
+    notes: list[str]
+
+
+SpawnPlace = Literal["tmux", "terminal"]
+
+
+class Spawned(Struct):
+    """An agent that `spawn` has started, or has made ready to start."""
+
+    name: str
+    folder: str
+    opened: SpawnPlace | None
+    """What was opened for it. If that is None, `command` still has to be run in a terminal."""
+    command: str
+
+
 def why_undeliverable(sent: Sent) -> str | None:
     """Return why nobody will get a message, if that is so."""
     if sent.receipts and all(each.state in ("refused", "unreachable") for each in sent.receipts):

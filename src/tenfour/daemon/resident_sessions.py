@@ -26,6 +26,7 @@ from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.core.saved_environments import EnvironmentOwner
+from tenfour.crews import environments
 from tenfour.daemon import child_process
 from tenfour.errors import Invalid, NotFound, Refused, TenfourError
 from tenfour.flows.definition import documents
@@ -95,6 +96,7 @@ def _launch(
             folder=resident.folder,
             marker=f"resident:{resident.agent_id}",
             on_stop=on_stop,
+            variables=environments.variables(resident.folder),
         )
 
     launched = launch(resident.conversation)

@@ -6,6 +6,8 @@ It happens in a scratch repository that borrows the objects of each, and receive
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,18 +20,30 @@ _IDENTITY = ("-c", "user.name=Tenfour", "-c", "user.email=tenfour@localhost")
 
 def merge_conflicts(roots: list[str]) -> dict[tuple[str, str], list[str]]:
     """Return, for each pair of checkouts, the relative paths that would conflict if they were merged now."""
+    with _scratch_repository(roots) as (scratch, shallow):
+        return _merge_pairs(scratch, roots, shallow=shallow)
+
+
+def conflicts_with(root: str, repository: str, commit: str) -> list[str]:
+    """Return the paths that would conflict if a checkout were merged now with a commit of that repository."""
+    with _scratch_repository([root, repository]) as (scratch, _):
+        return _merge(scratch, _snapshot(scratch, root), commit)
+
+
+@contextmanager
+def _scratch_repository(roots: list[str]) -> Iterator[tuple[str, bool]]:
+    """Yield a repository that can read the commits of each root, and whether any root is shallow."""
     git_cli.require_version(roots[0])
     try:
         with TemporaryDirectory(prefix="tenfour-merge-") as scratch:
-            return _merge_pairs(scratch, roots)
+            object_format = git_cli.run_for_line(roots[0], "rev-parse", "--show-object-format")
+            git_cli.run(scratch, "init", "--template=", f"--object-format={object_format}")
+            yield scratch, _borrow_history(scratch, roots)
     except OSError as error:
         raise TenfourError(f"Could not try the merge ({error}). Check that TMPDIR has room.") from None
 
 
-def _merge_pairs(scratch: str, roots: list[str]) -> dict[tuple[str, str], list[str]]:
-    object_format = git_cli.run_for_line(roots[0], "rev-parse", "--show-object-format")
-    git_cli.run(scratch, "init", "--template=", f"--object-format={object_format}")
-    shallow = _borrow_history(scratch, roots)
+def _merge_pairs(scratch: str, roots: list[str], *, shallow: bool) -> dict[tuple[str, str], list[str]]:
     snapshots = {root: _snapshot(scratch, root) for root in roots}
     found = {}
     for a, b in combinations(roots, 2):

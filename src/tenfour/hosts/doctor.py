@@ -184,6 +184,10 @@ def _host(host: Host, project: Path) -> Iterator[HealthCheck]:
         yield HealthCheck(host.name, True, f"not set up. To connect it, run: tenfour setup {host.name}")
 
 
+def is_set_up(host: Host, project: Path) -> bool:
+    return next(_installed_scopes(host, project), None) is not None
+
+
 def _installed_scopes(host: Host, project: Path) -> Iterator[SetupScope]:
     """Yield each profile or project in which the host has been set up."""
     scopes = [SetupScope(profile=profile) for profile in host.profiles()]

@@ -18,6 +18,7 @@ from tenfour.core.records import (
     Chat,
     Event,
     Invitation,
+    Landing,
     LinkStatus,
     Machine,
     MergeConflict,
@@ -27,6 +28,7 @@ from tenfour.core.records import (
     Request,
     Reservation,
     Sent,
+    Spawned,
     Status,
     Task,
     Token,
@@ -343,6 +345,24 @@ def _trust(trust: Trust) -> str:
     return "\n".join([f"Trusted, until {file} changes:", *(lines or ["  It has no commands."])])
 
 
+def _landing(landing: Landing) -> str:
+    if landing.state == "landed":
+        passed = " The project's check passed." if landing.checked else ""
+        outcome = f"Landed {landing.branch} on {landing.onto}, which is now at {landing.commit[:8]}.{passed}"
+    else:
+        outcome = f"Nothing to land: {landing.onto} has every commit of {landing.branch}."
+    return sanitize("\n".join([outcome, *landing.notes]))
+
+
+def _spawned(spawned: Spawned) -> str:
+    if not spawned.opened:
+        return sanitize(
+            f"There is no terminal to open. To start {spawned.name}, run this in one:\n{spawned.command}"
+        )
+    window = "tmux window" if spawned.opened == "tmux" else "terminal"
+    return sanitize(f"Started {spawned.name} in a new {window}, in {short_path(spawned.folder)}.")
+
+
 _FORMATS: dict[type, Callable[[Any], str]] = {
     Activity: _activity,
     Agent: _profile,
@@ -350,12 +370,14 @@ _FORMATS: dict[type, Callable[[Any], str]] = {
     Chat: _chat,
     Event: _event,
     Invitation: _invitation,
+    Landing: _landing,
     LinkStatus: _link,
     Machine: _machine,
     MergeConflict: _merge_conflict,
     Message: format_message,
     Request: _sent,
     Sent: _sent,
+    Spawned: _spawned,
     Status: _status,
     Task: _task,
     Token: _token,

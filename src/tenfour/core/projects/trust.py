@@ -26,18 +26,23 @@ class ProjectSettings(NamedTuple):
     copy: list[str]
 
 
-def project_settings(store: Store, folder: Path) -> ProjectSettings:
-    """Return the settings of the project in this folder. Refuse commands that the user has not trusted."""
+def project_settings(store: Store, folder: Path, *, copied_from: list[Path] | None = None) -> ProjectSettings:
+    """Return the settings of the project in this folder. Refuse commands that the user has not trusted.
+
+    If the folder only holds a copy of the file, `copied_from` has the checkouts whose approval counts for it.
+    """
     chosen = settings.Settings(store.home, folder)
     file = settings.project_file(store.home, folder)
     if file and (commands := _commands(file)):
-        key = (_name(file), _digest(file, commands))
+        originals = [each / settings.PROJECT_FILE for each in copied_from] if copied_from else [file]
+        keys = [(_name(each), _digest(file, commands)) for each in originals]
         with store.read() as tx:
-            is_trusted = tx.value("SELECT 1 FROM trusted_settings WHERE file = ? AND digest = ?", *key)
+            query = "SELECT 1 FROM trusted_settings WHERE file = ? AND digest = ?"
+            is_trusted = any(tx.value(query, *key) for key in keys)
         if not is_trusted or _has_changed(chosen, file, commands):
             raise Refused(
-                f"{file} has commands, and is new or has changed since you trusted it. "
-                f"Read it, and then run `tenfour trust` in {file.parent.parent}."
+                f"{originals[0]} has commands, and is new or has changed since you trusted it. "
+                f"Read it, and then run `tenfour trust` in {originals[0].parent.parent}."
             )
     return ProjectSettings(chosen["project.setup"], chosen["project.check"], chosen["project.copy"])
 

@@ -1,0 +1,31 @@
+"""Starting teammates, and landing their work. Both run programs, so neither is a tool."""
+
+from tenfour.api.declare import Operations, operation
+from tenfour.core.records import Landing, Spawned
+
+
+class TeamOperations(Operations):
+    @operation("local")
+    def land(self, *, onto: str | None = None) -> Landing:
+        """Merge this worktree's commits into the main branch, if the project's check passes on the result.
+
+        onto: The target. The default is the branch that `spawn` started from, or else the main branch.
+        """
+        from tenfour.teams import landing
+
+        return landing.land(self._caller, onto)
+
+    @operation("local")
+    def spawn(
+        self, host: str, text: str | None = None, *, name: str | None = None, worktree: bool = False
+    ) -> Spawned:
+        """Start an agent in a new tmux window or terminal. With neither, print the command that starts it.
+
+        host: The host to start, such as claude or codex.
+        text: Its first task, which it gets as mail from you.
+        name: Its name. The default is a generated one.
+        worktree: Give it a prepared worktree, on a branch of its own.
+        """
+        from tenfour.teams import spawning
+
+        return spawning.spawn(self._caller, host, text, name=name, worktree=worktree)
