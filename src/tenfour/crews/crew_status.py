@@ -21,7 +21,7 @@ from tenfour.structs import Struct
 class CrewTask(Struct):
     id: str
     state: str
-    """Its step's state, except that a failed one is `blocked`."""
+    """Its step's state, except that a failed one is `blocked`, and one that stayed on the board is `left`."""
     agent: str | None
     """The address of whoever works on it, or last did."""
     sent_back: int
@@ -145,15 +145,18 @@ def _agent_of(history: StepHistory) -> str | None:
 
 
 def _task(path: str, history: StepHistory, kept: set[str]) -> CrewTask:
+    state = "blocked" if history.state == "failed" else history.state
+    if why_left := (history.last("details") or {}).get("left"):
+        state = "left"
     return CrewTask(
         id=path,
-        state="blocked" if history.state == "failed" else history.state,
+        state=state,
         agent=_agent_of(history),
         sent_back=history.count("reworking"),
         commit=(history.last("details") or {}).get("commit"),
         unverified=(history.last("details") or {}).get("unverified") if history.is_finished else None,
         kept=next(iter(kept), None),
         checkout_changes=checkout_watch.changes_during(history) or None,
-        note=history.last("error") or history.last("feedback") or history.last("reason"),
+        note=why_left or history.last("error") or history.last("feedback") or history.last("reason"),
         error_code=history.error_code if history.state == "failed" else None,
     )

@@ -12,7 +12,7 @@ from typing import Any
 
 from tenfour.config import names
 from tenfour.core.projects import trust
-from tenfour.crews import approvals, check_runner, kept_files, plans, pull_requests, worktrees
+from tenfour.crews import approvals, board_work, check_runner, kept_files, plans, pull_requests, worktrees
 from tenfour.crews.tasks import TaskRunner, TaskSpec
 from tenfour.crews.worktrees import RunBranch
 from tenfour.flows import values
@@ -56,6 +56,8 @@ def goal(
         attempts=attempts,
     )
     context.history = _since_last_edit(context)
+    if board_work.HEAD_KEY in context.record.head:
+        return board_work.BoardStep(context, spec).run()
     return TaskRunner(context, spec).run()
 
 

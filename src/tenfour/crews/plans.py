@@ -71,7 +71,7 @@ def _tasks(required: list[str], **properties: Any) -> dict[str, Any]:
     return {"type": "array", "minItems": 1, "maxItems": MAX_TASKS, "items": task}
 
 
-def _build(name: str, value: dict[str, Any]) -> Flow:
+def build(name: str, value: dict[str, Any]) -> Flow:
     """Build a flow that calls no other."""
 
     def no_flow(uses: str) -> Document:
@@ -94,7 +94,7 @@ def planning(planner: str, workers: list[str]) -> Flow:
             ["name", "interfaces", "tasks"], name=name, interfaces={"type": "string"}, tasks=tasks
         ),
     }
-    return _build("The planning", {"name": PLANNING, "version": "1.0.0", "steps": [step]})
+    return build("The planning", {"name": PLANNING, "version": "1.0.0", "steps": [step]})
 
 
 def current_check(recorded: list[Any] | str | None) -> list[Any] | str | None:
@@ -135,10 +135,15 @@ def as_flow(
         "input": {"properties": {key: {"type": "string", "default": text} for key, text in shared.items()}},
         "steps": steps,
     }
-    by_id = {step["id"]: step for step in steps}
-    for earlier, later in list(_overlaps(_build("The plan", value), folder, as_if_ordered=True)):
-        by_id[later]["depends_on"].append(earlier)
+    order_overlapping(value, folder)
     return value
+
+
+def order_overlapping(value: dict[str, Any], folder: str) -> None:
+    """Add dependencies to a plan's definition, so that no two tasks with the same file run at once."""
+    by_id = {step["id"]: step for step in value["steps"]}
+    for earlier, later in list(_overlaps(build("The plan", value), folder, as_if_ordered=True)):
+        by_id[later]["depends_on"].append(earlier)
 
 
 def warnings(flow: Flow, folder: str) -> list[str]:
@@ -205,7 +210,7 @@ def inline(tasks: list[Any], worker: str) -> Flow:
     ]
     value = {"name": "tasks", "version": "1.0.0", "steps": steps}
     flow_graph.check_keys(Document("tasks", value))  # Before an id is put in a template.
-    return _build(
+    return build(
         "tasks", value | {"result": {t["id"]: f"{{{{ steps['{t['id']}'].output }}}}" for t in tasks}}
     )
 
