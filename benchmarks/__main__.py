@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import (
+    board,
     crew_tasks,
     fleets,
     flow_steps,
@@ -29,6 +30,7 @@ MEASURES = {
         processes.idle_waiter,
         growth.messages,
         growth.reservations,
+        board.claims,
         flow_steps.beside_commits,
         flow_steps.growth,
         links.between_machines,
