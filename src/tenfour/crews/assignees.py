@@ -195,6 +195,9 @@ class LaunchedAssignee:
         task_turn = TaskTurn(self, text)
         with checkout_watch.watching(self.context, self.session.agent_id):
             launched = task_turn.run()
+        if task_turn.interruption and task_turn.interruption.seq is None:
+            advice = "Retry the task to go on from its work so far, or skip it."
+            raise FlowFailure(f"The user interrupted its worker.\n{advice}", "interrupted")
         if launched and launched.is_denied:
             advice = "Fix its key or its quota, then retry the task."
             raise FlowFailure(f"{launched.error}\n{advice}", "access_denied")
@@ -226,6 +229,10 @@ class TaskTurn(WorkerTurn):
     def __init__(self, assignee: LaunchedAssignee, text: str) -> None:
         super().__init__(assignee.context.hub, assignee.session)
         self._assignee, self._context, self._text = assignee, assignee.context, text
+
+    @property
+    def marker(self) -> str:
+        return self._context.marker
 
     def take_mail(self, tx: Transaction) -> list[Header]:
         context = self._context
@@ -345,7 +352,11 @@ class TaskTurn(WorkerTurn):
         assert header.sender_id
         request = lifecycle.view(tx, header.sender_id, header)
         lifecycle.discard_replies(tx, header, header.sender_id)
-        if request.state != "completed":
+        if self.interruption and self.interruption.seq:  # The next attempt gets the words as its feedback.
+            [words] = [messages.load(tx, each) for each in messages.by_seqs(tx, [self.interruption.seq])]
+            deliveries.confirm(tx, self.agent_id, [words.id], reason="in_launch_prompt")
+            self.answer = TaskAnswer(self._name, "", self._as_body(f"The user interrupted you: {words.body}"))
+        elif request.state != "completed":
             self.answer = TaskAnswer(
                 self._name, "", request.answer or f"Its request ended as {request.state}."
             )
