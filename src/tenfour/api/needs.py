@@ -14,7 +14,10 @@ from tenfour.core import desktop_notifications, presence, room_views
 from tenfour.core.agents import activity, addresses, identity
 from tenfour.core.hub import Hub
 from tenfour.flows.replay import charts
+from tenfour.flows.replay.charts import BlockedStep
+from tenfour.flows.runs import proposed_plans
 from tenfour.render import text
+from tenfour.store.database import Transaction
 from tenfour.structs import Struct
 from tenfour.system import desktop
 
@@ -22,7 +25,7 @@ SHOWN_CHARACTERS = 200
 SETTLE_SECONDS = 1.0  # What is answered at once is not shown, and a burst is shown as one.
 GAP_SECONDS = 10.0  # The least time between two notifications.
 
-NeedKind = Literal["prompt", "approval", "blocked", "stuck"]
+NeedKind = Literal["prompt", "approval", "plan", "blocked", "stuck"]
 
 log = logging.getLogger(__name__)
 
@@ -38,21 +41,27 @@ class Need(Struct):
 
 
 def list_needs(hub: Hub) -> list[Need]:
-    """List the sessions at a prompt, the requests to the user, the blocked steps and the stuck agents."""
-    needs = []
+    blocked = charts.blocked(hub)
     with hub.expire_and_read() as tx:
-        for agent_id in activity.asking_agents(tx):
-            if asked := activity.current(tx, agent_id):
-                name = addresses.name_of(tx, agent_id)
-                needs.append(_need("prompt", str(asked.seq), f"{name} needs you", asked.text))
-        for view in room_views.pending_decisions(tx, identity.user(tx)).approvals.latest:
-            request = view.message
-            needs.append(_need("approval", request.id, f"{request.sender} asks you", request.body))
-        for agent_id in presence.stuck_agents(tx):
-            agent = identity.profile(tx, agent_id)
-            silent = "It holds work, and has gone silent."
-            needs.append(_need("stuck", f"{agent_id}:{agent.seen}", f"{agent.name} is stuck", silent))
-    for each in charts.blocked(hub):
+        return needs_with(tx, blocked)
+
+
+def needs_with(tx: Transaction, blocked: list[BlockedStep]) -> list[Need]:
+    """List the sessions at a prompt, requests to the user, plans, stuck agents and these blocked steps."""
+    needs = []
+    for agent_id in activity.asking_agents(tx):
+        if asked := activity.current(tx, agent_id):
+            name = addresses.name_of(tx, agent_id)
+            needs.append(_need("prompt", str(asked.seq), f"{name} needs you", asked.text))
+    for request in room_views.latest_questions(tx, identity.user(tx)):
+        needs.append(_need("approval", request.id, f"{request.sender} asks you", request.body))
+    for plan in proposed_plans.waiting(tx):
+        needs.append(_need("plan", plan.run, "A plan waits for your approval", plan.flow))
+    for agent_id in presence.stuck_agents(tx):
+        agent = identity.profile(tx, agent_id)
+        silent = "It holds work, and has gone silent."
+        needs.append(_need("stuck", f"{agent_id}:{agent.seen}", f"{agent.name} is stuck", silent))
+    for each in blocked:
         title = f"{each.step} is blocked in {each.run.flow}"
         needs.append(_need("blocked", f"{each.run.id}:{each.step}:{each.attempts}", title, each.error))
     return needs
