@@ -55,7 +55,7 @@ def pair(stack, home):
 
 
 def checker(holder, editor, folder, count):
-    """Returns a function that checks one edit that is blocked and one that is not."""
+    """Returns a function that times the checks of one edit that is blocked and one that is not."""
     os.chdir(folder)
     (folder / "src/app").mkdir(parents=True, exist_ok=True)
     paths = [FORMS[number % len(FORMS)].format(number) for number in range(count)]
@@ -64,14 +64,20 @@ def checker(holder, editor, folder, count):
     assert len(holder.reservations()) == count
 
     def check(name, blocked):
-        reason = guard.before(editor._caller, "call", [FileWrite(f"{folder}/src/app/{name}")], is_shell=False)
-        assert bool(reason) == blocked
+        def before():
+            writes = [FileWrite(f"{folder}/src/app/{name}")]
+            assert bool(guard.before(editor._caller, "call", writes, is_shell=False)) == blocked
 
-    return lambda number: (check(f"part2_{number}.py", True), check(f"free{number}.py", False))
+        seconds = timed(before)
+        if not blocked:
+            guard.after(editor._caller, "call")  # As a host does, or the calls would all count as running.
+        return seconds
+
+    return lambda number: check(f"part2_{number}.py", True) + check(f"free{number}.py", False)
 
 
 def checks(check, round):
-    return sum(timed(check, number) for number in range(round * EACH, (round + 1) * EACH)) / EACH / 2
+    return sum(check(number) for number in range(round * EACH, (round + 1) * EACH)) / EACH / 2
 
 
 def reservations(folder):

@@ -43,6 +43,15 @@ def begin(caller, *effects):
     )
 
 
+def test_an_edit_of_a_free_file_compares_none_of_a_peers_files(agents, callers, shop, home):
+    agents[0].reserve("src")
+    assert not guard.before(callers[1], "call", [FileWrite(f"{shop}/README.md")], is_shell=False)
+    guard.after(callers[1], "call")
+    assert not list(home.glob("copies/*"))
+    begin(callers[1])
+    assert list(home.glob("copies/*"))
+
+
 def test_no_hook_searches_for_a_peers_running_command(callers, searches):
     owner, other = callers
     begin(owner)

@@ -43,8 +43,11 @@ def before(
     targets = [paths.of_file(write.path, tree=write.tree) for write in writes]
     commits_in = [destructive_git.root_of(each) for each in git_effects if each.command == "git commit"]
     can_write = bool(effects) or (is_shell and not authors.only_reads(command))
+    # An editing tool is judged by reservations alone. Other calls need to know what peers' scripts wrote.
+    is_edit = not (is_shell or git_effects)
+    reason = _predicted_harm(caller, effects) if is_edit else None
     observed = []
-    if can_write:
+    if can_write and not reason:
         roots = _observed_roots(caller, targets, git_effects, shell_folder=folder if is_shell else None)
         if is_shell:
             elsewhere = destructive_git.peers_by_checkout(caller).keys() - roots
@@ -63,11 +66,9 @@ def before(
         )
     # These may run git or walk folders, so they come before the lock is taken.
     checkouts.repositories(caller.hub.store, commits_in)
-    reason = (
-        predictions.reason_to_block_worker(caller, effects)
-        or predictions.reason_to_block(caller, effects)
-        or unseen_work()
-    )
+    if not is_edit:
+        reason = _predicted_harm(caller, effects)
+    reason = reason or unseen_work()
     git_states = git_changes.before(effects, folder) if is_shell and can_write and not reason else []
     with caller.hub.write(durable=False) as tx:
         identity.mark_seen(tx, caller.agent_id)
@@ -119,6 +120,10 @@ def end_turn(caller: Caller) -> None:
     """Deal with the calls whose end the host has not reported, because they failed or are still running."""
     with observer.ending(caller, None):
         pass
+
+
+def _predicted_harm(caller: Caller, effects: list[Effect]) -> str | None:
+    return predictions.reason_to_block_worker(caller, effects) or predictions.reason_to_block(caller, effects)
 
 
 def _observed_roots(

@@ -9,7 +9,8 @@ A file that a command wrote is found by a search of the whole checkout. In a lar
 a hook may. There a hook waits for the search only if a finished command's work is at stake, or if its call
 plainly reaches what a running command wrote. Otherwise the search runs beside the hooks.
 
-An agent that is alone in a checkout compares nothing. Only the times of its calls are noted.
+An agent that is alone in a checkout compares nothing. Only the times of its calls are noted. The same goes
+for an editing tool whose files are no peer's, while no peer has a command there.
 """
 
 import hashlib
@@ -108,7 +109,7 @@ def prepare(
         shared = {
             call.root: _calls_of_peers(tx, call.root, caller.agent_id)
             for call in calls
-            if _has_peers(tx, call.root, caller.agent_id)
+            if _needs_comparing(tx, call)
         }
     for root, peer_calls in shared.items():
         commands = [call for call in peer_calls if call.is_shell and call.state != "starting"]
@@ -160,7 +161,7 @@ def ending(caller: Caller, call_id: str | None) -> Iterator[None]:
     with hub.expire_and_read() as tx:
         running = observed_calls.running_in_session(tx, caller.session_id)
         calls = [call for call in running if call_id in (None, call.call_id)]
-        shared = {call.root for call in calls if _has_peers(tx, call.root, caller.agent_id)}
+        shared = {call.root for call in calls if _needs_comparing(tx, call)}
     for root in shared:
         with _failure_reported(caller, root):
             compare(hub, root, finished={call.id for call in calls} if call_id is not None else set())
@@ -232,6 +233,18 @@ def _concerns(tx: Transaction, caller: Caller, root: str) -> bool:
 
 def _calls_of_peers(tx: Transaction, root: str, agent_id: str) -> list[ObservedCall]:
     return [call for call in observed_calls.in_checkout(tx, root) if call.agent_id != agent_id]
+
+
+def _needs_comparing(tx: Transaction, call: ObservedCall) -> bool:
+    """Return whether a call may change a peer's file, or a peer's command may change files meanwhile."""
+    if call.is_shell or not call.named_paths:
+        return _has_peers(tx, call.root, call.agent_id)
+    if any(each.is_shell for each in _calls_of_peers(tx, call.root, call.agent_id)):
+        return True
+    named = [paths.entry_pattern(path) for path in call.named_paths]
+    owner_ids = {row.agent_id for row in reservations.held_overlapping(tx, named)}
+    owner_ids.update(edit.agent_id for pattern in named for edit in edits.touching(tx, pattern))
+    return bool(owner_ids - {call.agent_id})
 
 
 def _has_peers(tx: Transaction, root: str, agent_id: str) -> bool:
