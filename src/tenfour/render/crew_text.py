@@ -17,12 +17,14 @@ from tenfour.structs import as_text
 GOAL_CHARACTERS = 300
 
 
-def format_plan(flow: Flow, warnings: Iterable[str], workers: Collection[str]) -> str:
+def format_plan(
+    flow: Flow, warnings: Iterable[str], workers: Collection[str], *, whole_goals: bool = False
+) -> str:
     """Format a plan for the user to approve. Goals are shortened, but every command is shown whole.
 
-    `workers` has the names that mean a worker to launch.
+    `workers` has the names that mean a worker to launch. `whole_goals` is for a plan with no file to read.
     """
-    lines = [line for each in flow.family().values() for line in _flow(each, workers)]
+    lines = [line for each in flow.family().values() for line in _flow(each, workers, whole_goals)]
     return "\n".join([*lines, *(f"\nWarning: {sanitize(each)}" for each in warnings)])
 
 
@@ -35,7 +37,7 @@ def format_new_plan(made: CrewPlan, file: str | None) -> str:
     return f"{made.plan}\n\nIt is in {made.file}. Edit it as you like, and then: {command}"
 
 
-def _flow(flow: Flow, workers: Collection[str]) -> Iterator[str]:
+def _flow(flow: Flow, workers: Collection[str], whole_goals: bool) -> Iterator[str]:
     most = flow_graph.parse_budget(flow.document.value.get("budget", {}))
     yield sanitize(f"Plan {flow.label}, with {_amounts(most) or 'no budget'}:")
     if file := flow_graph.python_file(flow):
@@ -47,13 +49,13 @@ def _flow(flow: Flow, workers: Collection[str]) -> Iterator[str]:
     if flow.document.value.get("allow_failing_checks"):
         yield "  starts even if a check cannot run or already fails"
     for step in flow.document.value["steps"]:
-        yield from _step(step, workers)
+        yield from _step(step, workers, whole_goals)
 
 
-def _step(step: dict[str, Any], workers: Collection[str]) -> Iterator[str]:
+def _step(step: dict[str, Any], workers: Collection[str], whole_goals: bool) -> Iterator[str]:
     yield f"\n  {step['id']}"
     for key, value in step.items():
-        if key == "goal":
+        if key == "goal" and not whole_goals:
             value = value.replace(plans.SHARED, "").strip()
             if len(value) > GOAL_CHARACTERS:
                 value = f"{value[:GOAL_CHARACTERS]} [...]"

@@ -68,21 +68,25 @@ class CrewOperations(WithFlows):
             proposed_plans.add(tx, run.id, flow=flow.label, file=str(target), folder=self._caller.folder)
         return CrewPlan(str(target), self._format_plan(flow))
 
-    def _format_plan(self, flow: "Flow") -> str:
+    def _format_plan(self, flow: "Flow", *, is_board: bool = False) -> str:
         from tenfour.crews import plans
         from tenfour.render import crew_text
         from tenfour.workers import launching
 
         workers = launching.configured(self._hub.settings)
+        if is_board:  # Peers wrote its goals, and its tasks that name the same files are in order.
+            return crew_text.format_plan(flow, [], workers, whole_goals=True)
         return crew_text.format_plan(flow, plans.warnings(flow, str(self._path())), workers)
 
-    def _require_approval(self, flow: "Flow", approve: str | None, remark: str) -> None:
+    def _require_approval(
+        self, flow: "Flow", approve: str | None, remark: str, *, is_board: bool = False
+    ) -> None:
         """Refuse to go on without the code that is shown beside this very plan. `remark` goes under it."""
         from tenfour.flows.definition import catalog
 
         code = catalog.approval_digest(flow)[:12]
         if approve != code:
-            shown = f"{self._format_plan(flow)}\n\n{remark}"
+            shown = f"{self._format_plan(flow, is_board=is_board)}\n\n{remark}"
             advice = f"To approve this plan, add: --approve {code}"
             if approve:
                 advice = f"That code is not this plan's. {advice}"
@@ -109,6 +113,8 @@ class CrewOperations(WithFlows):
         budget: JsonObject | None = None,
         detach: bool = False,
         pr: bool = False,
+        board: bool = False,
+        worker: list[str] | None = None,
     ) -> "Crew":
         """Carry out a plan, once the user has approved it. The work is merged into a new branch.
 
@@ -117,15 +123,27 @@ class CrewOperations(WithFlows):
         budget: A JSON object with any of launches, tokens, cost and time, laid over the plan's.
         detach: Leave it to the background process.
         pr: Once all tasks are done, push the branch and open a pull request with `gh`.
+        board: Take the tasks of this project's board, in place of a plan.
+        worker: With --board, a host or worker to give tasks to. Repeat it for several.
         """
-        from tenfour.crews import plans, pull_requests
+        from tenfour.crews import board_work, plans, pull_requests
         from tenfour.render import crew_text, text
+        from tenfour.workers import launching
 
         self._caller.require_user("Approving a plan")
-        flow = self._load_flow(plan or plans.latest(self._hub.store, self._caller.folder))
+        if (board and plan) or (worker and not board):
+            raise Invalid("Give either a plan, which names its own workers, or --board with any --worker.")
+        if board:
+            workers = [launching.choose(self._hub.settings, each).name for each in worker or [""]]
+            flow, remark = board_work.plan(self._caller, workers)
+        else:
+            flow = self._load_flow(plan or plans.latest(self._hub.store, self._caller.folder))
+            remark = f"The plan is in {flow.document.name}."
         amounts = self._budget(budget)
-        self._require_approval(flow, approve, text.sanitize(f"The plan is in {flow.document.name}."))
-        head = pull_requests.destination(self._caller, flow) if pr else None
+        self._require_approval(flow, approve, text.sanitize(remark), is_board=board)
+        head = pull_requests.destination(self._caller, flow) if pr else {}
+        if board:
+            head[board_work.HEAD_KEY] = True
         with self._runner() as runner:
             run = runner.start(flow, {}, budget=amounts, detach=detach, extra_head=head).view()
         crew = self.crew_status(run.id)

@@ -177,10 +177,7 @@ def cancel(caller: Caller, message_id: str) -> Sent | Request:
 
     with caller.hub.write() as tx:
         header = messages.find(tx, caller.agent_id, message_id)
-        may_cancel = header.sender_id == caller.agent_id or (
-            caller.is_user and lifecycle.is_on_board(tx, header)
-        )
-        if not may_cancel or header.kind not in ("message", "request"):
+        if not lifecycle.may_cancel(tx, caller.agent_id, header) or header.kind not in ("message", "request"):
             raise Refused(
                 f"{header.id} is not a message or request that you sent. Only its sender cancels it."
             )

@@ -33,13 +33,13 @@ def project_of(caller: Caller, *, to_change: bool) -> Project:
     Any agent may act on what is written there, even one that skips approvals. So a token has to be allowed.
     """
     if caller.is_guest:
-        raise Refused("A chat cannot use a project's board. Ask an agent that works in the project.")
+        raise Refused("A chat cannot use a project's board or notes. Ask an agent that works in the project.")
     project = project_lookup.current(caller.hub.store, caller.agent_id, caller.folder)
     if caller.hub.store.token_id:
         with caller.hub.read() as tx:
             visibility.require_channel(tx, project.channel.removeprefix("#"))
             if to_change:
-                visibility.require_allowed(tx, "change the board")
+                visibility.require_allowed(tx, "change a project's board or notes")
     return project
 
 
@@ -92,7 +92,7 @@ def edit(caller: Caller, task_id: str, *, after: Sequence[str] = (), not_after: 
     with caller.hub.write() as tx:
         task = board.find(tx, caller.agent_id, project.id, task_id)
         if not_after:
-            _require_author(caller, task, "drop what it comes after")
+            _require_author(tx, caller, task, "drop what it comes after")
         added, dropped = _find_all(tx, caller, project, after), _find_all(tx, caller, project, not_after)
         board.reorder(tx, caller.agent_id, task, added=added, dropped=dropped)
         return board.view(tx, caller.agent_id, task)
@@ -104,13 +104,13 @@ def retry(caller: Caller, task_id: str) -> Task:
     with caller.hub.write() as tx:
         task = board.find(tx, caller.agent_id, project.id, task_id)
         if lifecycle.status_of(tx, task).state == "cancelled":
-            _require_author(caller, task, "put it back once it is cancelled")
+            _require_author(tx, caller, task, "put it back once it is cancelled")
         board.reopen(tx, caller.agent_id, task)
         return board.view(tx, caller.agent_id, task)
 
 
-def _require_author(caller: Caller, task: Header, action: str) -> None:
-    if task.sender_id != caller.agent_id and not caller.is_user:
+def _require_author(tx: Transaction, caller: Caller, task: Header, action: str) -> None:
+    if not lifecycle.may_cancel(tx, caller.agent_id, task):
         raise Refused(f"Only the user or whoever added task {task.id} may {action}. Ask them.")
 
 

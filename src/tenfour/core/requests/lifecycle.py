@@ -9,7 +9,7 @@ import json
 from typing import NamedTuple
 
 from tenfour.core import feed, visibility
-from tenfour.core.agents import addresses, machines
+from tenfour.core.agents import addresses, identity, machines
 from tenfour.core.agents.addresses import Address
 from tenfour.core.files import reservations
 from tenfour.core.mail import deliveries, messages, notices, outbox, sending
@@ -96,6 +96,11 @@ def status_of(tx: Transaction, header: Header) -> RequestStatus:
 def is_on_board(tx: Transaction, header: Header) -> bool:
     """Return whether a message is a task on a project's board."""
     return bool(header.to.channel_id and tx.value("SELECT board FROM requests WHERE seq = ?", header.seq))
+
+
+def may_cancel(tx: Transaction, agent_id: str, header: Header) -> bool:
+    """Return whether an agent sent a message. The user decides on any task of a board, too."""
+    return agent_id == header.sender_id or (is_on_board(tx, header) and agent_id == identity.user(tx))
 
 
 def schema_of(tx: Transaction, header: Header) -> str | None:
