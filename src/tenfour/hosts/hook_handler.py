@@ -1,6 +1,7 @@
 """Answers the hook events of a host whose hooks are commands, in the format of Claude Code and Codex.
 
 Events open and end sessions, add mail to the model's context, and run the guards around the host's tools.
+They also tell what the session does, and when it waits for the user.
 """
 
 import threading
@@ -30,11 +31,16 @@ def skips_approvals(event: Json) -> bool:
     return event.get("permission_mode") not in _ASKING_MODES
 
 
+def _arguments(event: Json) -> Json:
+    given = event.get("tool_input")
+    return given if isinstance(given, dict) else {"input": given}
+
+
 class HookHandler(RequestHandler):
     """Answers hook events. A subclass says which slot an event belongs to, and how to wake a slot."""
 
     def __init__(self, host: Host, process: psutil.Process) -> None:
-        super().__init__(host, f"{host.name}{process.pid}")
+        super().__init__(host, f"{host.name}{process.pid}", process.pid)
         self.process = process
         self._is_borrowed = not host.is_parent(process)
         self._has_hooks = False
@@ -54,6 +60,13 @@ class HookHandler(RequestHandler):
 
     def start(self) -> None:
         """Start watching whatever the hooks do not report."""
+
+    def on_permission_request(self, slot: str) -> None:
+        """Show the slot as waiting for the user. A host that can tell when it really waits does better."""
+        self.manager[slot].turns.begin_asking()
+
+    def on_notification(self, slot: str, event: Json) -> None:
+        """Take note of what the host shows the user by itself."""
 
     def delivers_by_hook(self) -> bool:
         return self._has_hooks
@@ -144,14 +157,27 @@ class HookHandler(RequestHandler):
         session = self.manager[slot]
         if name == "SessionStart":
             session.forget_brief()
-            return RelayReply({})
+        elif name == "PermissionRequest":  # The reply must stay empty, since only the user decides.
+            session.turns.expect_permission_prompt(event["tool_name"], _arguments(event), event["cwd"])
+            self.on_permission_request(slot)
+        elif name == "Notification":
+            self.on_notification(slot, event)
+        else:
+            return self._follow_turn(slot, session, event)
+        return RelayReply({})
+
+    def _follow_turn(self, slot: str, session: HostSession, event: Json) -> RelayReply:
+        """Answer an event that begins a turn, moves it on or ends it."""
+        name = event["hook_event_name"]
         self._settle(slot, session, name)
+        if name in _TURN_ENDS:
+            session.turns.recorder.reply(event.get("last_assistant_message") or "")
         if name == "SubagentStop":
             self.manager.end(slot)
         elif name not in _AFTER_TOOLS:  # Codex may report a tool's end after the turn's.
             self.update(slot, working=name not in _TURN_ENDS)
         if name == "PreToolUse":
-            return self._guard(session, event)
+            return self._before_tool(slot, session, event)
         if name in ("UserPromptSubmit", "SubagentStart"):
             return self._add_context(slot, name, session, session.begin_turn(event.get("prompt", "")))
         return self._after_tools(slot, session, event) if name in _AFTER_TOOLS else RelayReply({})
@@ -171,33 +197,45 @@ class HookHandler(RequestHandler):
 
     def _after_tools(self, slot: str, session: HostSession, event: Json) -> RelayReply:
         for call in event.get("tool_calls") or [event]:
+            session.turns.end_call(call["tool_use_id"])
             if call["tool_name"] in self.host.watched_tools:
                 session.after_tool(call["tool_use_id"])
         if not self.manager.reports[slot].working:
             return RelayReply({})
+        is_subagent = bool(self.manager.reports[slot].parent)
+        if event["hook_event_name"] == "PostToolBatch" and not is_subagent and session.turns.must_stop():
+            self.update(slot, working=False)  # No hook follows.
+            return RelayReply(
+                {"continue": False, "stopReason": "You stopped this turn with `tenfour interrupt`."}
+            )
         return self._add_context(slot, event["hook_event_name"], session, session.collect())
 
-    def _guard(self, session: HostSession, event: Json) -> RelayReply:
-        reason = session.before_tool(
-            event["tool_use_id"],
-            event["tool_name"],
-            event["tool_input"],
-            event["cwd"],
-            reply=self.reply_of_event(event),
-        )
+    def _before_tool(self, slot: str, session: HostSession, event: Json) -> RelayReply:
+        """Deny a call if the user has interrupted the turn, or if the guard objects."""
+        call_id, tool, arguments = event["tool_use_id"], event["tool_name"], _arguments(event)
+        reply = self.reply_of_event(event)
+        handover = session.begin_tool(call_id, tool, arguments, event["cwd"], reply=reply)
+        reason = handover.text or session.before_tool(call_id, tool, arguments, event["cwd"], reply=reply)
+        if not reason:
+            return RelayReply({})
         denial = {
             "hookEventName": "PreToolUse",
             "permissionDecision": "deny",
             "permissionDecisionReason": reason,
         }
-        return RelayReply({"hookSpecificOutput": denial} if reason else {})
+        return self._hand_over(slot, session, handover, denial)
 
     def _add_context(self, slot: str, name: str, session: HostSession, handover: Handover) -> RelayReply:
+        if not handover.text:
+            return RelayReply({})
+        output = {"hookEventName": name, "additionalContext": handover.text}
+        return self._hand_over(slot, session, handover, output)
+
+    def _hand_over(self, slot: str, session: HostSession, handover: Handover, output: Json) -> RelayReply:
         def on_sent(taken: bool) -> None:
             if handover.mark and not taken:
                 session.settle([], only=handover.mark)
 
         if handover.mark:
-            self._in_context[slot][handover.mark] = name
-        output = {"hookEventName": name, "additionalContext": handover.text}
-        return RelayReply({"hookSpecificOutput": output} if handover.text else {}, on_sent)
+            self._in_context[slot][handover.mark] = output["hookEventName"]
+        return RelayReply({"hookSpecificOutput": output}, on_sent)

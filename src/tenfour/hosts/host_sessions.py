@@ -22,16 +22,18 @@ from tenfour.config import home as homes
 from tenfour.config import names
 from tenfour.config.settings import Settings
 from tenfour.core import agent_lifecycle
-from tenfour.core.agents import addresses, chats, identity, sessions
+from tenfour.core.agents import addresses, chats, identity, interrupts, sessions
 from tenfour.core.agents.sessions import Session
 from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
 from tenfour.core.files import reservations
 from tenfour.core.hub import Interrupt
 from tenfour.core.mail import deliveries, wakes
+from tenfour.core.projects import project_lookup
 from tenfour.core.requests import request_owners
 from tenfour.errors import Invalid, TenfourError
 from tenfour.guards import guard, observer, reads, stale_writes, tool_specs
 from tenfour.hosts.host_spec import Host
+from tenfour.hosts.turn_tracker import TurnTracker
 from tenfour.hosts.waker import Waker
 from tenfour.render import result_text, text
 from tenfour.store.database import Transaction
@@ -64,6 +66,7 @@ class HostSession:
         self.session = Session(caller.session_id, caller.agent_id)
         self.caller = caller
         self.mounts = mounts
+        self.turns = TurnTracker(host, caller)
         self._host = host
         self._tell = tell
         self._briefing = Briefing()
@@ -81,7 +84,9 @@ class HostSession:
         """Return what to add to a turn's prompt. A prompt that the user typed resets the count of wakes."""
         self.settle()
         # Hosts put their own prompts, such as the result of a background task, in brackets or tags.
-        if prompt and WAKE_PROMPT not in prompt and not prompt.startswith(("[", "<")):
+        is_typed = bool(prompt) and WAKE_PROMPT not in prompt and not prompt.startswith(("[", "<"))
+        self.turns.begin_turn("(woken by mail)" if WAKE_PROMPT in prompt else prompt, is_typed=is_typed)
+        if is_typed:
             with self.caller.hub.write(durable=False) as tx:
                 wakes.reset_count(tx, self.caller.agent_id)
         handover = self.collect(is_new_turn=True)
@@ -102,7 +107,8 @@ class HostSession:
                 if is_first and (news := self._briefing.news(tx, call, is_new_turn=is_new_turn)):
                     envelope.add(news)
                 envelope.add_urgent_notices(tx)
-                if is_first:
+                # After an interrupt, mail comes with the denial or in the next turn.
+                if is_first and not self.turns.is_interrupted(tx):
                     envelope.add_mail(tx)
             return self._hand_over(unconfirmed, envelope, "")
 
@@ -135,6 +141,18 @@ class HostSession:
             tool_specs.host_path(path, self.mounts) if isinstance(path, str) and os.path.isabs(path) else None
         )
 
+    def begin_tool(
+        self, call_id: str, tool: str, arguments: Mapping[str, Any], folder: str, *, reply: str = ""
+    ) -> Handover:
+        """Record the start of any tool's call. In an interrupted turn, return why it must not run."""
+        call, unconfirmed = self.caller.begin_call()
+        envelope = Envelope(call)
+        if denial := self.turns.denial(reply, envelope, call.agent_id):
+            with self._lock:
+                return self._hand_over(unconfirmed, envelope, denial)
+        self.turns.begin_call(call_id, tool, arguments, folder=folder, reply=reply)
+        return Handover("")
+
     def before_tool(
         self, call_id: str, tool: str, arguments: Mapping[str, Any], folder: str, *, reply: str = ""
     ) -> str | None:
@@ -165,6 +183,8 @@ class HostSession:
                 self._seen_work.reason_to_stop, caller, effects, call, is_shell=spec.is_shell
             ),
         )
+        if reason:
+            self.turns.end_call(call_id)
         return reason and escape_tags(text.sanitize(reason))
 
     def after_tool(self, call_id: str) -> None:
@@ -232,6 +252,8 @@ class SlotReport:
     guarded: bool = True
     skips_approvals: bool = True
     """It counts as true until the host says otherwise, so that mail from an unallowed machine is held."""
+    can_end_turn: bool = False
+    """Whether the host has a way to end this slot's turn. Otherwise an interrupt denies a tool call."""
     wanted: str | None = None
     """The name that it was launched under, if this process's environment does not say."""
 
@@ -246,15 +268,23 @@ class _Slot:
 class SessionManager:
     """Opens, updates and ends the session of each slot, and runs a waker for it.
 
-    `wake` starts a turn in a slot, and `tell` shows text to the user there. `token` is the process token,
-    which the host's shells carry.
+    `wake` starts a turn in a slot, `end_turn` ends one, and `tell` shows text to the user there. `token` is
+    the process token, which the host's shells carry. `host_pid` is the id of the host's own process.
     """
 
     def __init__(
-        self, host: Host, token: str, wake: Callable[[str], None], tell: Callable[[str, str], None]
+        self,
+        host: Host,
+        token: str,
+        wake: Callable[[str], None],
+        tell: Callable[[str, str], None],
+        *,
+        end_turn: Callable[[str], None] = lambda _: None,
+        host_pid: int | None = None,
     ) -> None:
         self.host = host
-        self._wake, self._tell = wake, tell
+        self._wake, self._tell, self._end_turn = wake, tell, end_turn
+        self._host_pid = host_pid
         self._slots: dict[str, _Slot] = {}
         self._lock = threading.RLock()
         self.hub = housekeeping.open_hub(homes.locate(), homes.locate(), token)
@@ -294,6 +324,8 @@ class SessionManager:
         """Record a slot's state, and open its session if it is new or its conversation has changed."""
         with self._lock:
             known = self._slots.get(slot)
+            if not known or known.report.folder != report.folder:
+                project_lookup.of_folder(self.hub.store, report.folder)  # Later lookups then start no git.
             was_working = bool(known and known.report.working)
             if report.chat:
                 self._bind_in_chat(slot, report, report.chat)
@@ -303,12 +335,15 @@ class SessionManager:
             self._slots[slot].report = report
             found.caller = found.caller._replace(fixed_folder=report.folder)
             found.mounts = report.mounts
+            found.turns.can_end_turn = report.can_end_turn
             if not report.working:
                 found.settle()
                 if was_working:
                     guard.end_turn(found.caller)
             with self.hub.write(durable=False) as tx:
                 self._store_report(tx, found.session, report)
+                if not report.working:
+                    found.turns.end_turn(tx)
         housekeeping.prune_if_due(self.hub)
 
     def _store_report(self, tx: Transaction, session: Session, report: SlotReport) -> None:
@@ -322,6 +357,9 @@ class SessionManager:
             unguarded=report.mounts == {} or not report.guarded,
             skips_approvals=report.skips_approvals,
         )
+        if self._host_pid:
+            sessions.set_host_pid(tx, session.id, self._host_pid)
+        interrupts.set_can_end_turn(tx, session.id, report.can_end_turn)
 
     def _bind_in_chat(self, slot: str, report: SlotReport, chat: str) -> None:
         """Give the slot its chat's agent. It runs at each report, as the user may rename the chat."""
@@ -365,7 +403,13 @@ class SessionManager:
                     else report.wanted and names.validate(report.wanted, "@")
                 )
                 session = agent_lifecycle.begin_session(
-                    tx, process_token, conversation, previous=previous, wanted=wanted, seat=seat
+                    tx,
+                    process_token,
+                    conversation,
+                    previous=previous,
+                    wanted=wanted,
+                    seat=seat,
+                    project=project_lookup.find(tx, report.folder),
                 )
             if session != previous:
                 self._store_report(tx, session, report)
@@ -379,6 +423,10 @@ class SessionManager:
         def tell(words: str) -> None:
             self._tell(slot, text.sanitize(words))
 
+        def end_turn() -> None:
+            if host_session.turns.can_end_turn:
+                self._end_turn(slot)
+
         settings = Settings(self.hub.store.home, Path(report.folder))
         self._stop_slot(slot)
         caller = Caller(
@@ -390,8 +438,12 @@ class SessionManager:
             session_id=session.id,
             is_guest=bool(report.chat),
         )
-        waker = Waker(self.hub, session, settings, wake=partial(self._wake, slot), tell=tell)
-        self._slots[slot] = _Slot(report, HostSession(self.host, caller, tell, report.mounts), waker)
+        host_session = HostSession(self.host, caller, tell, report.mounts)
+        host_session.turns.can_end_turn = report.can_end_turn
+        waker = Waker(
+            self.hub, session, settings, wake=partial(self._wake, slot), tell=tell, end_turn=end_turn
+        )
+        self._slots[slot] = _Slot(report, host_session, waker)
         waker.start()
 
     def _stop_slot(self, slot: str) -> None:

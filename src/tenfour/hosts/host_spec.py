@@ -35,6 +35,8 @@ class Host:
     """Its tools that change files or run commands."""
     read_tools: Mapping[str, ReadSpec] = field(default_factory=dict)
     """Its tools that show a file to the model."""
+    question_tools: Sequence[str] = ()
+    """Its tools that put a question to the user, and return the answer."""
     settings_folder: Callable[[], Path] = Path
     """Returns the folder in which it keeps the user's settings."""
     install_items: Callable[[SetupScope], Iterable[InstallItem]] = lambda _: ()

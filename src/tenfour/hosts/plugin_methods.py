@@ -1,6 +1,7 @@
 """The `host.*` methods of `serve --stdio`, through which a plugin inside a host runs its sessions.
 
-The plugin is sent two notifications: `host.wake {slot, text}`, and `host.tell {slot, text}` for the user.
+The plugin is sent three notifications: `host.wake {slot, text}`, `host.tell {slot, text}` for the user, and
+`host.end_turn {slot}` if it has reported that it can do so.
 """
 
 from collections.abc import Callable
@@ -14,7 +15,8 @@ from tenfour.core.agents import chats
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Invalid
 from tenfour.hosts import missing_parts, registry, slash_commands
-from tenfour.hosts.host_sessions import WAKE_PROMPT, Handover, SessionManager, SlotReport
+from tenfour.hosts.host_sessions import WAKE_PROMPT, Handover, HostSession, SessionManager, SlotReport
+from tenfour.system import programs
 
 PROTOCOL = 1
 
@@ -60,6 +62,8 @@ class PluginMethods:
             token,
             wake=lambda slot: self._plugin.notify("host.wake", {"slot": slot, "text": WAKE_PROMPT}),
             tell=lambda slot, text: self._plugin.notify("host.tell", {"slot": slot, "text": text}),
+            end_turn=lambda slot: self._plugin.notify("host.end_turn", {"slot": slot}),
+            host_pid=programs.caller_pid(),
         )
 
     @operation("local")
@@ -108,9 +112,39 @@ class PluginMethods:
     @operation("local")
     def command(self, slot: str, name: str, text: str) -> str:
         """Run a slash command for the user."""
-        return self._manager.use(
-            slot, lambda session: slash_commands.run(Connection(session.caller), name, text)
-        )
+
+        def run(session: HostSession) -> str:
+            caller = session.caller._replace(is_typed=session.caller.is_user)
+            return slash_commands.run(Connection(caller), name, text)
+
+        return self._manager.use(slot, run)
+
+    @operation("local")
+    def replied(self, slot: str, text: str) -> None:
+        """Report what the model said to the user."""
+        self._manager[slot].turns.recorder.reply(text)
+
+    @operation("local")
+    def asking(self, slot: str, question: str, call: str = "") -> None:
+        """Report that the host waits for the user: to permit this call, or else to answer the question."""
+        self._manager[slot].turns.begin_asking(question, call)
+
+    @operation("local")
+    def answered(self, slot: str) -> None:
+        """Report that the host no longer waits for the user."""
+        self._manager[slot].turns.end_asking()
+
+    @operation("local")
+    def begin_tool(
+        self, slot: str, call: str, tool: str, arguments: dict[str, Any], folder: str, reply: str = ""
+    ) -> Handover:
+        """Report a call of any tool. If there is text in the result, deny the call with it."""
+        return self._manager[slot].begin_tool(call, tool, arguments, folder, reply=reply)
+
+    @operation("local")
+    def end_tool(self, slot: str, call: str) -> None:
+        """Report that a call of any tool has ended."""
+        self._manager[slot].turns.end_call(call)
 
     @operation("local")
     def before_tool(

@@ -36,8 +36,9 @@ class RelayReply(NamedTuple):
 class RequestHandler:
     """Runs tools for the sessions of one host process. A subclass says which session is calling."""
 
-    def __init__(self, host: Host, token: str) -> None:
+    def __init__(self, host: Host, token: str, host_pid: int | None = None) -> None:
         self.host = host
+        self._host_pid = host_pid
         self.lock = threading.RLock()
         self._token = token
         self._manager: SessionManager | None = None
@@ -57,6 +58,9 @@ class RequestHandler:
     def wake(self, slot: str) -> None:
         """Start a turn in the slot."""
 
+    def end_turn(self, slot: str) -> None:
+        """End the turn of a slot whose report says that this can be done."""
+
     def tell(self, slot: str, words: str) -> None:
         """Show text to the user."""
 
@@ -71,7 +75,9 @@ class RequestHandler:
             until, reason = self._outage
             if time.monotonic() < until:
                 raise StoreError(reason, repeated=True)
-            self._manager = self._manager or SessionManager(self.host, self._token, self.wake, self.tell)
+            self._manager = self._manager or SessionManager(
+                self.host, self._token, self.wake, self.tell, end_turn=self.end_turn, host_pid=self._host_pid
+            )
             return self._manager
 
     def back_off_after(self, error: TenfourError) -> None:

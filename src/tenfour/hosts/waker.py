@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 from tenfour.config.settings import Settings
-from tenfour.core.agents import addresses
+from tenfour.core.agents import addresses, interrupts
 from tenfour.core.agents.sessions import Session
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries, wakes
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Waker(threading.Thread):
-    """The thread that wakes one session, and tells the user when mail for it is held."""
+    """The thread that wakes one session, ends its turn on an interrupt, and tells the user of held mail."""
 
     def __init__(
         self,
@@ -28,19 +28,23 @@ class Waker(threading.Thread):
         settings: Settings,
         wake: Callable[[], None],
         tell: Callable[[str], None],
+        *,
+        end_turn: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(daemon=True)
         self._hub, self._session, self._settings = hub, session, settings
-        self._wake, self._tell = wake, tell
+        self._wake, self._tell, self._end_turn = wake, tell, end_turn
         self._interrupt = Interrupt()
         self._stopped = threading.Event()
         self._last_held_shown = 0
+        self._last_interrupt_id = 0
 
     def run(self) -> None:
         last_error = ""
         while not self._stopped.is_set():
             try:
-                if self._hub.wait(self._session.agent_id, self._has_new_mail, None, self._interrupt):
+                if self._hub.wait(self._session.agent_id, self._has_news, None, self._interrupt):
+                    self._end_interrupted_turn()
                     self._mention_held_mail()
                     self._wake_once_quiet()
             except TenfourError as error:
@@ -52,11 +56,23 @@ class Waker(threading.Thread):
                 log.exception("Waking a session failed")
                 self._stopped.wait(RETRY_SECONDS)
 
-    def _has_new_mail(self, tx: Transaction) -> bool:
+    def _has_news(self, tx: Transaction) -> bool:
         return (
             bool(wakes.pending_wakers(tx, self._session))
             or deliveries.latest_held(tx, self._session.agent_id) > self._last_held_shown
+            or self._new_interrupt(tx) is not None
         )
+
+    def _new_interrupt(self, tx: Transaction) -> int | None:
+        found = interrupts.pending(tx, self._session.id)
+        return found.id if found and found.id > self._last_interrupt_id else None
+
+    def _end_interrupted_turn(self) -> None:
+        with self._hub.read() as tx:
+            interrupt_id = self._new_interrupt(tx)
+        if interrupt_id:
+            self._last_interrupt_id = interrupt_id
+            self._end_turn()
 
     def _mention_held_mail(self) -> None:
         with self._hub.expire_and_read() as tx:

@@ -3,17 +3,28 @@
 Tenfour does the accepting and the answering, so the worker's model needs no tool and has nothing to remember.
 """
 
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from tenfour.core.agents import interrupts
+from tenfour.core.agents.interrupts import PendingInterrupt
 from tenfour.core.agents.sessions import Session
-from tenfour.core.hub import Hub
+from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries, messages
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.core.states import ReceiptReason
+from tenfour.errors import StoreError
 from tenfour.store.database import Transaction
+from tenfour.system import process_tree
 from tenfour.workers.launching import LaunchResult
+
+INTERRUPTED = "The user interrupted it."
+KILL_AGAIN_SECONDS = 0.2
 
 
 class WorkerResponse(NamedTuple):
@@ -33,6 +44,8 @@ class WorkerTurn(ABC):
         self.hub, self.session, self.agent_id = hub, session, session.agent_id
         self.has_responded = False
         """Whether Tenfour responded to a request. It does not if the model has done so with a tool."""
+        self.interruption: PendingInterrupt | None = None
+        """The user's interrupt, if it ended the launch."""
 
     def run(self) -> LaunchResult | None:
         """Take the turn. Return None if there was nothing to do, or if the launch was stopped."""
@@ -41,11 +54,17 @@ class WorkerTurn(ABC):
             if not mail or not self._accept(tx, mail[-1]):
                 return None
             prompt = self.prompt(tx, mail)
-        launched = self.launch(prompt)
+            interrupts.set_can_end_turn(tx, self.session.id, True)
+        with self._killing_on_interrupt():
+            launched = self.launch(prompt)
         if launched is None:
             return None
+        if self.interruption:
+            launched = replace(launched, error=INTERRUPTED, is_denied=False)
         responses = {} if launched.error else self._responses(launched)
         with self.hub.write() as tx:
+            if self.interruption:  # Left unread, this mail would start the same work again.
+                deliveries.confirm(tx, self.agent_id, [each.id for each in mail], reason="in_launch_prompt")
             if launched.error:
                 self._fail(tx, mail[-1], self.failure_text(launched.error))
             else:
@@ -53,6 +72,41 @@ class WorkerTurn(ABC):
                 self._answer(tx, mail[-1], responses)
             self.finish(tx, mail[-1], launched)
         return launched
+
+    @contextmanager
+    def _killing_on_interrupt(self) -> Iterator[None]:
+        """Kill the worker if the user interrupts its agent, and note that in `interruption`."""
+        stop_waiting, has_ended = Interrupt(), threading.Event()
+
+        def look(tx: Transaction) -> PendingInterrupt | None:
+            return interrupts.pending(tx, self.session.id)
+
+        def watch() -> None:
+            with suppress(StoreError):
+                if self.hub.wait(self.agent_id, look, None, stop_waiting):
+                    while not has_ended.is_set():  # The worker may not have started yet.
+                        process_tree.kill(self.marker)
+                        has_ended.wait(KILL_AGAIN_SECONDS)
+
+        def end(tx: Transaction) -> None:
+            self.interruption = look(tx)
+            interrupts.set_can_end_turn(tx, self.session.id, False)
+            interrupts.remove(tx, self.session.id)
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            has_ended.set()
+            stop_waiting.set()
+            watcher.join()
+            self.hub.retry_cleanup(end)
+
+    @property
+    @abstractmethod
+    def marker(self) -> str:
+        """The marker that the worker's processes have in their environment."""
 
     @abstractmethod
     def take_mail(self, tx: Transaction) -> list[Header]:

@@ -3,6 +3,7 @@
 from tenfour.api.declare import Operations, operation
 from tenfour.core.actions import profiles
 from tenfour.core.agents import addresses, chats
+from tenfour.core.agents.interrupts import Interruption
 from tenfour.core.records import Agent, Chat
 from tenfour.core.states import Policy
 
@@ -39,6 +40,17 @@ class AgentOperations(Operations):
         )
         self._caller = self._caller._replace(agent_id=profile.id)
         return profile
+
+    @operation("user")
+    def interrupt(self, agent: str, text: str | None = None) -> Interruption:
+        """Stop what an agent and its subagents are doing, and say how that was done.
+
+        agent: Its name.
+        text: What to tell it. It goes on from these words.
+        """
+        from tenfour.core.actions import interrupting  # Other commands start faster without it.
+
+        return interrupting.interrupt(self._caller, agent, text)
 
 
 class ChatOperations(Operations):

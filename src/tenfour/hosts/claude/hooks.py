@@ -1,10 +1,18 @@
-"""Answers Claude Code's hooks, and wakes it through its inbox socket."""
+"""Answers Claude Code's hooks, and wakes it through its inbox socket.
+
+No hook tells that a permission prompt was answered. So while one is open, the status that Claude Code keeps
+in its `sessions` folder is watched.
+"""
 
 import json
 import os
+import threading
+import time
 from collections import Counter, OrderedDict
+from contextlib import suppress
 from datetime import datetime
 
+from tenfour.errors import TenfourError
 from tenfour.hosts.hook_handler import HookHandler, skips_approvals
 from tenfour.hosts.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.request_handler import Json, RelayReply
@@ -13,6 +21,9 @@ from tenfour.system.local_socket import send_to_socket
 
 MAIN = "main"
 REMEMBERED_CALLS = 1_000
+POLL_SECONDS = 0.25
+OPENING_POLLS = 40  # A prompt that has not opened by then was decided without the user.
+_DIALOGS = ("permission_prompt", "elicitation_dialog", "elicitation_url_dialog")
 
 
 class ClaudeHookHandler(HookHandler):
@@ -22,6 +33,46 @@ class ClaudeHookHandler(HookHandler):
         self._inbox = os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", "")
         self._callers: OrderedDict[str, tuple[str, str | None]] = OrderedDict()
         self._model_calls: Counter[str] = Counter()
+        self._prompts: Counter[str] = Counter()
+
+    def on_permission_request(self, slot: str) -> None:
+        self._watch_prompt(slot, "")
+
+    def on_notification(self, slot: str, event: Json) -> None:
+        """Watch a dialog that no other hook has told of, such as the sandbox's or an MCP server's."""
+        is_known = any(self.manager[each].turns.is_asking for each in self.manager.reports)
+        if event.get("notification_type") in _DIALOGS and not is_known:
+            self._watch_prompt(slot, str(event.get("message") or ""))
+
+    def _watch_prompt(self, slot: str, question: str) -> None:
+        turns = self.manager[slot].turns
+        if self._status() is None:  # Then the prompt counts as open until its tool call ends.
+            turns.begin_asking(question)
+            return
+        self._prompts[slot] += 1
+        number = self._prompts[slot]
+
+        def watch() -> None:
+            polls = 0
+            while self._prompts[slot] == number and (turns.is_asking or polls < OPENING_POLLS):
+                with self.lock, suppress(TenfourError):
+                    status = self._status()
+                    if status == "waiting":
+                        turns.begin_asking(question)
+                        polls = OPENING_POLLS
+                    elif status and polls >= OPENING_POLLS:
+                        turns.end_asking()
+                polls += 1
+                time.sleep(POLL_SECONDS)
+
+        threading.Thread(target=watch, daemon=True).start()
+
+    def _status(self) -> str | None:
+        """Return `busy`, `waiting` or `idle`, or None if Claude Code does not say."""
+        record = self.host.settings_folder() / "sessions" / f"{self.process.pid}.json"
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            return str(json.loads(record.read_bytes())["status"])
+        return None
 
     def reply_of_event(self, event: Json) -> str:
         return str(self._model_calls[event.get("agent_id") or MAIN])

@@ -28,6 +28,7 @@ from tenfour.hosts.codex import are_trusted
 from tenfour.hosts.hook_handler import HookHandler, skips_approvals
 from tenfour.hosts.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.request_handler import Json, RelayReply
+from tenfour.hosts.turn_tracker import question_in
 from tenfour.system import programs
 
 ANSWER_SECONDS = 10
@@ -125,7 +126,9 @@ class CodexHookHandler(HookHandler):
         self._without_window: set[str] = set()
         """These slots took over one of several windows. Which one is known once its old thread unloads."""
         self._active: set[str] = set()
-        self._asking: set[str] = set()
+        self._asking: dict[str, str] = {}
+        """This maps each slot to the question that its last turn left open."""
+        self._turn_ids: dict[str, str] = {}
         self._notifications: queue.SimpleQueue[tuple[str, Json]] = queue.SimpleQueue()
         if _is_shared_server(self.process):
             with suppress(OSError):
@@ -152,6 +155,7 @@ class CodexHookHandler(HookHandler):
             self.end({"session_id": params["threadId"]})
         elif method == "thread/status/changed":
             self._on_status(params["threadId"], params["status"]["type"])
+            self._on_flags(params["threadId"], params["status"].get("activeFlags") or [])
 
     def _on_status(self, thread_id: str, status: str) -> None:
         was_active = thread_id in self._active
@@ -164,6 +168,36 @@ class CodexHookHandler(HookHandler):
             slot = self._adopt(thread_id, is_new=status == "idle" and not was_active)
             if slot and (status == "systemError" or not self.delivers_by_hook()):  # No hook tells of these.
                 self.update(slot, working=status == "active")
+
+    def _on_flags(self, thread_id: str, flags: list[str]) -> None:
+        """Follow whether the thread waits for the user. No hook tells that they have answered."""
+        if not (slot := self._slot_of(thread_id)) or slot in self._asking:
+            return
+        turns = self.manager[slot].turns
+        if "waitingOnApproval" in flags:
+            turns.begin_asking("asks for approval")
+        elif "waitingOnUserInput" in flags:
+            turns.begin_asking()
+        else:
+            turns.end_asking()
+
+    def on_permission_request(self, slot: str) -> None:
+        if not self._app_server:  # Otherwise the thread's flags say whether the user is really asked.
+            super().on_permission_request(slot)
+
+    def end_turn(self, slot: str) -> None:
+        # Not under the lock, for the same reason as a wake.
+        report = self._manager and self._manager.reports.get(slot)
+        if not (report and self._app_server):
+            return
+        with suppress(OSError, LookupError):  # The turn has ended, or else the hooks deny its tools.
+            thread_id = report.conversation
+            turn_id = self._turn_ids.get(thread_id)
+            if turn_id is None:  # The hooks are not trusted.
+                turn_id = self._app_server.call("thread/turns/list", threadId=thread_id, limit=1)["data"][0][
+                    "id"
+                ]
+            self._app_server.call("turn/interrupt", threadId=thread_id, turnId=turn_id)
 
     def _slot_of(self, thread_id: str) -> str | None:
         return next((slot for slot, r in self.manager.reports.items() if r.conversation == thread_id), None)
@@ -180,6 +214,7 @@ class CodexHookHandler(HookHandler):
             folder=thread["cwd"],
             model=thread.get("model") or "",
             working=thread["status"]["type"] == "active",
+            can_end_turn=True,
         )
         free = [window for window in _windows_of(self.process) if window not in self._windows.values()]
         in_same_folder = [
@@ -269,6 +304,7 @@ class CodexHookHandler(HookHandler):
             reports = self.manager.reports
             self.manager.end(slot)
             self._without_window.discard(slot)
+            self._turn_ids.pop(event["session_id"], None)
             successors = [
                 other for other in self._without_window if reports[other].folder == reports[slot].folder
             ]
@@ -280,6 +316,8 @@ class CodexHookHandler(HookHandler):
 
     def on_hook(self, event: Json) -> RelayReply:
         is_first = not self.delivers_by_hook()
+        if "turn_id" in event and not event.get("agent_id"):
+            self._turn_ids[event["session_id"]] = event["turn_id"]
         reply = super().on_hook(event)
         if is_first:
             with self.lock, suppress(TenfourError):
@@ -289,10 +327,14 @@ class CodexHookHandler(HookHandler):
             with self.lock, suppress(TenfourError):
                 if slot := self._slot_of(event["session_id"]):
                     if is_question:
-                        self._asking.add(slot)
+                        self._asking[slot] = question_in(event["tool_input"])
                     else:
-                        self._asking.discard(slot)
+                        self._asking.pop(slot, None)
                     self._update_wakeable()
+        if self._asking and event.get("hook_event_name") == "Stop":
+            with self.lock, suppress(TenfourError):
+                if (slot := self._slot_of(event["session_id"])) and slot in self._asking:
+                    self.manager[slot].turns.begin_asking(self._asking[slot])
         return reply
 
     def slot_of_call(self, meta: Json) -> str:

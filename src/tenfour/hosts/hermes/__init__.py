@@ -97,6 +97,7 @@ HOST = Host(
         "execute_code": ToolSpec(runs_programs=True),
     },
     read_tools={"read_file": ReadSpec(path="path", default_limit=500)},
+    question_tools=["clarify"],
     settings_folder=_root,
     install_items=_install_items,
     problems=_problems,

@@ -79,6 +79,16 @@ def is_working(key: str, as_hooks_say: bool) -> bool:
     return as_hooks_say if running is None else key in running
 
 
+def can_end_turn() -> bool:
+    return parts.RUNNING_AGENTS.is_on(parts.runner())
+
+
+def end_turn(key: str) -> None:
+    agent = parts.RUNNING_AGENTS.of(parts.runner()).get(key)
+    if hasattr(agent, "interrupt"):  # A placeholder stands there until the agent is built.
+        agent.interrupt()
+
+
 def is_allowed(route: Route) -> bool:
     """Say whether Hermes still allows the speaker. It does not check a wake against its allow-lists."""
     check = parts.IS_AUTHORIZED.of(parts.runner())

@@ -18,6 +18,7 @@ PRIVATE_PLATFORMS = ("cli", "tui", "desktop", "acp")  # Anything else may carry 
 NO_SESSION = "This conversation has no Tenfour session."
 HOOK_SECONDS = 20.0  # Hermes gives up on a hook after 30, and then blocks the tool that it was called for.
 WAIT_SECONDS = 330.0  # It gives a tool 420, in which the hooks around it and the cancellation must fit too.
+REPORTED_CHARACTERS = 100_000
 
 log = logging.getLogger(__name__)
 
@@ -64,12 +65,15 @@ class HermesHooks:
     def register(self, ctx: Any) -> None:
         for hook in (
             self.pre_llm_call,
+            self.post_llm_call,
             self.pre_api_request,
             self.post_api_request,
             self.on_session_end,
             self.on_session_finalize,
             self.pre_gateway_dispatch,
             self.pre_tool_call,
+            self.pre_approval_request,
+            self.post_approval_response,
             self.subagent_start,
             self.subagent_stop,
         ):
@@ -101,12 +105,27 @@ class HermesHooks:
         self._windows.retry_refused(slot)
         turn = self._turns[slot] = ActiveTurn(event["turn_id"], event.get("task_id", ""))
         self._note_history(slot, event, added=2)  # The last reply, and this prompt.
-        prompt = event.get("user_message")
-        prompt = prompt[:200] if isinstance(prompt, str) else ""
+        prompt = _reportable(event.get("user_message"))
         if speaker := _speaker.get():  # In a shared channel, Hermes puts their name first.
             prompt = prompt.removeprefix(f"[{speaker.get('user_name')}] ")
         context = self._collect(slot, turn, prompt=prompt)
         return {"context": context} if context else None
+
+    def post_llm_call(self, turn_id: str = "", assistant_response: object = "", **_: Any) -> None:
+        """Report the reply with which a turn ends."""
+        if slot := self._turn(turn_id)[0]:
+            self._windows.call("host.replied", slot, text=_reportable(assistant_response))
+
+    def pre_approval_request(self, turn_id: str = "", surface: str = "", **event: Any) -> None:
+        """Report that Hermes waits for the user's approval, and not for that of another model."""
+        if surface != "smart" and (slot := self._turn(turn_id)[0]):
+            question = _reportable(f"asks to approve {event.get('command')}")
+            self._windows.call("host.asking", slot, question=question, call=event.get("tool_call_id") or "")
+
+    def post_approval_response(self, turn_id: str = "", surface: str = "", **_: Any) -> None:
+        """Report that the approval was given or refused, or has timed out."""
+        if surface != "smart" and (slot := self._turn(turn_id)[0]):
+            self._windows.call("host.answered", slot)
 
     def _adopt(self, event: dict[str, Any]) -> str:
         """Open a slot for a conversation that only the hooks know of, and return it."""
@@ -226,27 +245,37 @@ class HermesHooks:
         return name.removeprefix("mcp__") in self._tool_names  # Hermes adds that for a Claude subscription.
 
     def pre_tool_call(self, tool_name: str, args: dict[str, Any], **event: Any) -> dict[str, str] | None:
-        """Run the guard, and block the tool if it objects."""
-        if tool_name not in self._guarded or not (slot := self._slot(**event)):
+        """Report the call, and block it if the user has interrupted the turn or the guard objects."""
+        if not (slot := self._slot(**event)):
             return None
-        with suppress(ClientError):
-            reason = self._windows.call(
-                "host.before_tool",
-                slot,
-                call=event.get("tool_call_id") or "",
-                reply=event.get("api_request_id") or "",
-                tool=tool_name,
-                arguments={name: args.get(name) for name in self._guarded[tool_name]},
-                folder=internals.shell_folder(event.get("task_id", ""), for_terminal=tool_name == "terminal"),
-            )
-            return {"action": "block", "message": reason} if reason else None
-        return None
+        call = {
+            "call": event.get("tool_call_id") or "",
+            "reply": event.get("api_request_id") or "",
+            "tool": tool_name,
+            "folder": internals.shell_folder(event.get("task_id", ""), for_terminal=tool_name == "terminal"),
+        }
+        reason = None
+        if slot in self._turns and not internals.is_background_review():
+            shown = {
+                name: _reportable(value) if isinstance(value, str) else value for name, value in args.items()
+            }
+            with suppress(ClientError):
+                denial = self._windows.call("host.begin_tool", slot, arguments=shown, **call)
+                reason = _track_mark(self._turns[slot], denial)
+        if not reason and tool_name in self._guarded:
+            guarded = {name: args.get(name) for name in self._guarded[tool_name]}
+            with suppress(ClientError):
+                reason = self._windows.call("host.before_tool", slot, arguments=guarded, **call)
+        return {"action": "block", "message": reason} if reason else None
 
     def tool_execution(self, tool_name: str, args: Any, next_call: Callable[[Any], Any], **event: Any) -> Any:
         """Run a tool, and add to its result any mail that arrived meanwhile."""
         try:
             result = next_call(args)
         finally:
+            with _errors_contained():
+                if not internals.is_background_review() and (slot := self._slot(**event)):
+                    self._windows.call("host.end_tool", slot, call=event.get("tool_call_id") or "")
             with _errors_contained():
                 if tool_name in self._guarded and (slot := self._slot(**event)):
                     self._windows.call("host.after_tool", slot, call=event.get("tool_call_id") or "")
@@ -293,6 +322,11 @@ class HermesHooks:
                 f"{NO_SESSION} If it has only just opened, try again; or use the `tenfour` command."
             )
         return slot
+
+
+def _reportable(text: object) -> str:
+    """Return valid UTF-8 of a bounded length. What is not text, such as an image, is left out."""
+    return text[:REPORTED_CHARACTERS].encode(errors="replace").decode() if isinstance(text, str) else ""
 
 
 def _track_mark(turn: ActiveTurn, handover: dict[str, Any]) -> str:

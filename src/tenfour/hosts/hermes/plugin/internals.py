@@ -31,6 +31,7 @@ class Window(NamedTuple):
     parent: str | None = None
     mounts: dict[str, str] | None = None
     skips_approvals: bool = True
+    can_end_turn: bool = False
 
 
 def _cli(ctx: Any) -> Any:
@@ -46,6 +47,11 @@ def _tabs() -> dict[str, Any]:
 
 def _completions() -> Any:
     return getattr(parts.PROCESSES.find(), "completion_queue", None)
+
+
+def _interrupt_tab() -> Any:
+    """Return the method behind the Stop button of the TUI and the desktop app."""
+    return (parts.TAB_METHODS.find() or {}).get("session.interrupt")
 
 
 def default_folder() -> str:
@@ -81,6 +87,7 @@ def windows(ctx: Any) -> list[Window]:
                 working=working,
                 wakeable=parts.CLI_INPUT.is_on(cli),
                 seat=_SEAT,
+                can_end_turn=parts.CLI_AGENT.is_on(cli),
             )
         ]
     wakeable = can_inject_by(ctx, "session_key") or _completions() is not None
@@ -93,6 +100,7 @@ def windows(ctx: Any) -> list[Window]:
             working=bool(tab.get("running")),
             wakeable=wakeable,
             seat=_SEAT if tab.get("source") == "tui" else None,
+            can_end_turn=_interrupt_tab() is not None,
         )
         for slot, tab in list(_tabs().items())
         if tab.get("agent") and tab.get("session_key") and not tab.get("_finalized")
@@ -116,6 +124,18 @@ def wake(ctx: Any, window: Window, text: str) -> bool:
         return False
     _completions().put({"type": "watch_disabled", "message": text, "session_id": key, "session_key": key})
     return True
+
+
+def end_turn(ctx: Any, slot: str) -> None:
+    """End a turn as Ctrl-C does. A chat's turn is ended by `gateway.end_turn`."""
+    if slot != CLI:
+        _interrupt_tab()(None, {"session_id": slot})
+        return
+    cli = _cli(ctx)
+    if parts.CLI_WORKING.of(cli) and (agent := parts.CLI_AGENT.of(cli)):
+        agent.interrupt()  # Any text given here would be taken as typing.
+        if close_prompts := parts.CLI_CLOSE_PROMPTS.of(cli):
+            close_prompts()
 
 
 def tell(slot: str | None, text: str) -> None:

@@ -79,6 +79,7 @@ _CLI_UNSEEN = "a classic CLI session is listed only from its first turn, and is 
 _CHATS_UNSEEN = "gateway chats cannot be named or woken"
 _CHATS_UNWOKEN = "gateway chats are not woken"
 _CD = "the guards may not follow the agent's `cd`"
+_NOT_ENDED = "`tenfour interrupt` denies the next tool call, and does not end the turn"
 
 CORE_TOOLS = ModuleGlobal(
     "_HERMES_CORE_TOOLS", ("toolsets",), "Hermes may hide the peer_* tools behind tool_search"
@@ -108,6 +109,7 @@ TABS = ModuleGlobal(
     "_sessions", _BACKEND, "the TUI and desktop tabs are listed only from their first turn, and not woken"
 )
 EMIT = ModuleGlobal("_emit", _BACKEND, "the TUI and desktop tabs do not show you their mail")
+TAB_METHODS = ModuleGlobal("_methods", _BACKEND, f"in the TUI and desktop tabs, {_NOT_ENDED}")
 RUNNER = ModuleGlobal("_gateway_runner_ref", ("gateway.run",), _CHATS_UNSEEN)
 SOURCE = ModuleGlobal("SessionSource", ("gateway.session",), _CHATS_UNSEEN)
 TURN_VARIABLE = ModuleGlobal("get_session_env", ("gateway.session_context",), _CHATS_UNSEEN)
@@ -117,6 +119,12 @@ CLI = ObjectAttribute("_cli_ref", "manager", _CLI_UNSEEN)
 CLI_SESSION = ObjectAttribute("session_id", "cli", _CLI_UNSEEN)
 CLI_WORKING = ObjectAttribute("_agent_running", "cli", _CLI_UNSEEN)
 CLI_INPUT = ObjectAttribute("_pending_input", "cli", "a classic CLI session is not woken")
+CLI_AGENT = ObjectAttribute("agent", "cli", f"in a classic CLI session, {_NOT_ENDED}")
+CLI_CLOSE_PROMPTS = ObjectAttribute(
+    "_clear_active_overlays_for_interrupt",
+    "cli",
+    "`tenfour interrupt` leaves a classic CLI's open prompt open",
+)
 SERVING = ObjectAttribute("_running", "runner", _CHATS_UNWOKEN)
 LOOP = ObjectAttribute("_gateway_loop", "runner", _CHATS_UNWOKEN)
 IS_AUTHORIZED = ObjectAttribute(

@@ -12,12 +12,15 @@ provides_tools:
   - peer_flow
 provides_hooks:
   - pre_llm_call
+  - post_llm_call
   - pre_api_request
   - post_api_request
   - on_session_end
   - on_session_finalize
   - pre_gateway_dispatch
   - pre_tool_call
+  - pre_approval_request
+  - post_approval_response
   - subagent_start
   - subagent_stop
 provides_middleware:

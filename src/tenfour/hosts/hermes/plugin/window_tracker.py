@@ -74,7 +74,9 @@ class WindowTracker:
         if window.route:
             wakeable = gateway.can_wake(self.ctx, window.route)
             window = window._replace(
-                working=gateway.is_working(window.slot, window.working), wakeable=wakeable
+                working=gateway.is_working(window.slot, window.working),
+                wakeable=wakeable,
+                can_end_turn=gateway.can_end_turn(),
             )
         return window._replace(
             wakeable=window.wakeable and window.slot not in self._unwakeable,
@@ -192,6 +194,11 @@ class WindowTracker:
         slot = params["slot"]
         if method == "host.tell":
             self._tell(slot, params["text"])
+        elif method == "host.end_turn":
+            # Hermes may run hooks as it does this, and their replies come through the present thread.
+            threading.Thread(
+                target=self._end_turn, args=(slot,), name="tenfour-interrupt", daemon=True
+            ).start()
         elif method == "host.wake" and not self._wake(slot, params["text"]):
             self._unwakeable.add(slot)
             self._tell_once(slot, CANNOT_WAKE)
@@ -205,6 +212,15 @@ class WindowTracker:
         except Exception:
             log.warning("Could not wake a session", exc_info=True)
             return False
+
+    def _end_turn(self, slot: str) -> None:
+        try:
+            if self.current()[slot].route:
+                gateway.end_turn(slot)
+            else:
+                internals.end_turn(self.ctx, slot)
+        except Exception:
+            log.warning("Could not end a turn, so its tool calls are denied", exc_info=True)
 
     def _tell_once(self, slot: str | None, text: str) -> None:
         if text not in self._told:

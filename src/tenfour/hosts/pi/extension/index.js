@@ -4,6 +4,9 @@ import { Child } from "./child.js";
 import { Session } from "./session.js";
 
 const PROTOCOL = 1;
+const REPORTED_CHARACTERS = 100_000;
+
+const reportable = (text) => String(text).slice(0, REPORTED_CHARACTERS).toWellFormed();
 
 async function describe() {
   const child = new Child(() => {});
@@ -66,10 +69,19 @@ export default async function (pi) {
   pi.on("session_shutdown", ({ reason }) => void (reason === "quit" && session.close()));
   pi.on("session_compact", () => void (compacted = true));
   pi.on("agent_settled", () => session.report(false));
+  pi.on("ui_prompt_start", ({ title }) => session.attempt("asking", { question: title ? reportable(`asks: ${title}`) : "" }));
+  pi.on("ui_prompt_end", () => session.attempt("answered"));
+  pi.on("tool_execution_end", ({ toolCallId: call }) => session.attempt("end_tool", { call }));
+
+  pi.on("message_end", async ({ message }) => {
+    if (message.role !== "assistant") return;
+    const text = message.content.filter((part) => part.type === "text").map((part) => part.text).join("\n");
+    if (text) await session.attempt("replied", { text: reportable(text) });
+  });
 
   pi.on("before_agent_start", async ({ prompt, message }) => {
     await session.report(true);
-    const content = await collect(String(prompt ?? message?.content ?? "").slice(0, 200));
+    const content = await collect(reportable(prompt ?? message?.content ?? ""));
     if (content) return { message: { customType: "tenfour", content, display: false } };
   });
 
@@ -86,6 +98,9 @@ export default async function (pi) {
   });
 
   pi.on("tool_call", async ({ toolName: tool, toolCallId: call, input }, ctx) => {
+    const shown = Object.entries(input).map(([name, value]) => [name, typeof value === "string" ? reportable(value) : value]);
+    const denial = expect(await session.attempt("begin_tool", { call, tool, arguments: Object.fromEntries(shown), folder: ctx.cwd, reply }));
+    if (denial) return { block: true, reason: denial };
     if (!Object.hasOwn(offered.guarded, tool)) return;
     const named = offered.guarded[tool].map((name) => [name, String(input[name] ?? "")]);
     const reason = await session.attempt("before_tool", { call, tool, arguments: Object.fromEntries(named), folder: ctx.cwd, reply });

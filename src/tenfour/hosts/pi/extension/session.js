@@ -22,6 +22,7 @@ export class Session {
       model: this.ctx.model?.id ?? "",
       working,
       wakeable: this.ctx.hasUI,
+      can_end_turn: true,
       skips_approvals: true, // pi has none.
       seat: process.stdin.isTTY ? String(process.ppid) : null,
     };
@@ -50,7 +51,7 @@ export class Session {
   }
 
   async #start() {
-    const child = (this.#child = new Child((method, { text }) => (method === "host.wake" ? this.#wake(text) : this.#tell(text))));
+    const child = (this.#child = new Child((method, { text }) => this.#onNotification(method, text)));
     try {
       await child.call("host.start", { host: "pi", token: this.#token });
       await child.call("host.report", { slot: SLOT, report: this.#report });
@@ -58,6 +59,12 @@ export class Session {
       child.close();
       throw error;
     }
+  }
+
+  #onNotification(method, text) {
+    if (method === "host.wake") this.#wake(text);
+    else if (method === "host.end_turn") this.#unlessReplaced(() => this.ctx.abort());
+    else this.#tell(text);
   }
 
   #wake(content) {
