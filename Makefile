@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip --quiet --disable-pip-version-check
 NPM := npm --prefix . --loglevel error --no-update-notifier
-NPM_HOSTS := .hosts/claude/installed .hosts/codex/installed .hosts/pi/installed .hosts/typescript/installed
+JS_TOOLS := .hosts/typescript/installed .hosts/node-types/installed .hosts/biome/installed
+NPM_HOSTS := .hosts/claude/installed .hosts/codex/installed .hosts/pi/installed $(JS_TOOLS)
 
 HERMES_VERSION := 0.19.0
 CLAUDE_VERSION := 2.1.358
 CODEX_VERSION := 0.177.3
 PI_VERSION := 1.11.0
 TYPESCRIPT_VERSION := 7.1.2
+NODE_TYPES_VERSION := 22.20.8
+BIOME_VERSION := 2.6.12
 HCOM_VERSION := 0.7.31
 
 SYSTEMS := linux darwin win32
@@ -27,11 +30,12 @@ quick: SYSTEMS := linux
 quick: lint  ## In about a minute: the checks for Linux, and the quick tests
 	tests/offline $(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(addprefix --ignore tests/,$(SLOW_TESTS))
 
-lint: .venv/tools
+lint: .venv/tools $(JS_TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	for system in $(SYSTEMS); do $(BIN)/mypy --platform $$system --cache-dir .mypy_cache/$$system || exit; done
 	$(BIN)/lint-imports
+	$(BIN)/python tests/lint_javascript.py
 
 wine: .hosts/wine/installed  ## The portable tests, in a Windows Python under Wine
 	@command -v wine >/dev/null || { echo "Wine is missing. On Debian: apt-get install wine wine64" >&2; exit 1; }
@@ -111,6 +115,10 @@ hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/git/installed .hosts/wheels/b
 .hosts/pi/installed: PACKAGE := @earendil-works/pi-coding-agent@$(PI_VERSION)
 .hosts/typescript/installed: .hosts/versions/typescript@$(TYPESCRIPT_VERSION)
 .hosts/typescript/installed: PACKAGE := typescript@$(TYPESCRIPT_VERSION)
+.hosts/node-types/installed: .hosts/versions/node-types@$(NODE_TYPES_VERSION)
+.hosts/node-types/installed: PACKAGE := @types/node@$(NODE_TYPES_VERSION)
+.hosts/biome/installed: .hosts/versions/biome@$(BIOME_VERSION)
+.hosts/biome/installed: PACKAGE := @biomejs/biome@$(BIOME_VERSION)
 
 # Fetching needs the user's npm settings. Installation scripts do not, so they run afterwards in a
 # throwaway home, away from the hosts that the user really works with.
