@@ -144,7 +144,7 @@ def test_its_mail_to_an_agent_that_skips_approvals_is_held_until_it_is_allowed(d
     [notice] = person.read()
     assert f"tenfour token allow {token.id}" in notice.body
     with person._hub.read() as tx:
-        assert {each.held_for for each in room_views.pending_decisions(tx, person._me).held.latest} == {
+        assert {each.held_for for each in room_views.pending_decisions(tx, person._me).held.shown} == {
             "token"
         }
     person.token_allow(token.id)

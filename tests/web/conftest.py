@@ -48,3 +48,22 @@ def visit(page, serve):
         return page
 
     return visit
+
+
+@pytest.fixture
+def slow_calls(page):
+    """Holds back the page's calls of a method, and gives the list of them. `continue_()` lets one through."""
+
+    def slow_calls(method):
+        held = []
+
+        def hold(route):
+            if route.request.post_data_json["method"] == method:
+                held.append(route)
+            else:
+                route.fallback()
+
+        page.route("**/rpc", hold)
+        return held
+
+    return slow_calls

@@ -1,31 +1,34 @@
-"""What the control room shows of agents and mail: conversations, and what waits for the user's decision.
+"""What the control room shows of agents and mail: conversations, boards, and what waits for the user.
 
 The user may read everyone's mail. It comes a page at a time, however much there is. This module only reads.
 """
 
+import math
 from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
 from tenfour.core import presence
-from tenfour.core.agents import addresses
+from tenfour.core.agents import activity, addresses
 from tenfour.core.agents.addresses import Address
 from tenfour.core.files import reservations
 from tenfour.core.mail import deliveries, messages, receipts, wakes
 from tenfour.core.mail.messages import Header
-from tenfour.core.records import Agent, Event, Message, Receipt, Reservation, to_datetime
-from tenfour.core.requests import lifecycle
+from tenfour.core.records import Agent, Event, Message, Receipt, Reservation, Task, to_datetime
+from tenfour.core.requests import board, lifecycle
 from tenfour.core.states import RequestState
-from tenfour.store.database import Row, Transaction
-from tenfour.structs import Struct
+from tenfour.store.database import Transaction
+from tenfour.structs import Struct, as_json
 
 PAGE = 50
+LONGEST_PAGE = 200
+"""A page that the user is reading keeps its first message, and grows up to this length."""
 PREVIEW_CHARACTERS = 2_000
 NAMED_RECEIPTS = 12
 RECENT_MESSAGES = 5_000
 """This is how far back to look for agents that talk to each other. Older mail is found by agent or search."""
 
-_ANSWERABLE = """requests WHERE ended IS NULL AND iif(
+_ANSWERABLE = """requests WHERE ended IS NULL AND board IS NULL AND iif(
     state = 'queued',
     EXISTS (SELECT 1 FROM deliveries WHERE seq = requests.seq AND agent_id = ?1
             AND state IN ('queued', 'delivered'))
@@ -62,6 +65,8 @@ class MessageView(Struct):
     """This is set while it waits in the viewer's own inbox."""
     held_for: str | None
     task: RequestSummary | None
+    is_answerable: bool
+    """This is set if it is an open request that the viewer may answer."""
 
 
 class MessageFilter(NamedTuple):
@@ -70,11 +75,19 @@ class MessageFilter(NamedTuple):
     search: str | None = None
     only_requests: bool = False
     before: int | None = None
+    since: int | None = None
+    """The page starts at this seq, instead of ending with the latest message."""
+
+
+class MessagePage(NamedTuple):
+    letters: list[MessageView]
+    has_earlier: bool
+    has_later: bool
 
 
 class MessageList(Struct):
     count: int
-    latest: list[MessageView]
+    shown: list[MessageView]
 
 
 class StuckAgent(Struct):
@@ -119,13 +132,16 @@ def recent_conversations(tx: Transaction) -> list[Conversation]:
 
 
 def resolve_party(tx: Transaction, label: str) -> Address:
-    """Find an agent or a channel as a message names it. A forgotten agent still has its history."""
-    found = tx.one("SELECT name, id FROM agents WHERE name = ?", label)
+    """Find an agent or a channel as a message names it, or an agent by its id.
+
+    A forgotten agent still has its history.
+    """
+    found = tx.one("SELECT name, id FROM agents WHERE name = ?1 OR id = ?1", label)
     return Address(*found) if found else addresses.resolve(tx, label)
 
 
-def message_page(tx: Transaction, viewer_id: str, wanted: MessageFilter) -> list[MessageView]:
-    """Return the latest messages that match, oldest first."""
+def message_page(tx: Transaction, viewer_id: str, wanted: MessageFilter) -> MessagePage:
+    """Return a page of the messages that match, oldest first."""
     terms: list[tuple[str, object]] = []
     for party in wanted.parties:
         if party.channel_id:
@@ -134,7 +150,6 @@ def message_page(tx: Transaction, viewer_id: str, wanted: MessageFilter) -> list
             terms.append(("? IN (sender_id, recipient_id)", party.agent_id))
     thread = wanted.thread and wanted.thread.thread
     optional = [
-        ("seq < ?", wanted.before),
         ("? IN (thread, id)", thread),
         ("seq >= coalesce((SELECT seq FROM messages WHERE id = ?), 0)", thread),  # Or all would be scanned.
         ("seq IN (SELECT seq FROM requests WHERE ?)", wanted.only_requests),
@@ -142,8 +157,37 @@ def message_page(tx: Transaction, viewer_id: str, wanted: MessageFilter) -> list
     ]
     terms += [(term, value) for term, value in optional if value]
     where = " AND ".join(term for term, _ in terms) or "TRUE"
-    query = f"SELECT seq FROM messages WHERE {where} ORDER BY seq DESC LIMIT {PAGE}"
-    return _latest(tx, viewer_id, tx.column(query, *(value for _, value in terms)))
+    values = [value for _, value in terms]
+
+    def select(bound: str, seq: float, order: str, limit: int) -> list[int]:
+        query = f"SELECT seq FROM messages WHERE {where} AND seq {bound} ? ORDER BY seq {order} LIMIT {limit}"
+        return tx.column(query, *values, seq)
+
+    if wanted.since:
+        found = select(">=", wanted.since, "ASC", LONGEST_PAGE + 1)
+        has_earlier = bool(select("<", wanted.since, "DESC", 1))
+        return MessagePage(
+            _views(tx, viewer_id, found[:LONGEST_PAGE]), has_earlier, len(found) > LONGEST_PAGE
+        )
+    found = select("<", wanted.before or math.inf, "DESC", PAGE + 1)
+    return MessagePage(_views(tx, viewer_id, found[:PAGE]), len(found) > PAGE, bool(wanted.before))
+
+
+def default_reply(tx: Transaction, viewer_id: str, opened: Header) -> Header:
+    """Choose the message that a reply in a thread answers, if the user has picked none.
+
+    That is an open question for them, or else the last that was written to them alone. Otherwise an answer to
+    a private message could go to the channel in which its thread began.
+    """
+    seq = tx.value(
+        f"""SELECT seq FROM messages WHERE seq >= ?2 AND ?3 IN (thread, id)
+            AND recipient_id = ?1 AND sender_id IS NOT NULL
+            ORDER BY seq IN (SELECT seq FROM {_ANSWERABLE}) DESC, seq DESC LIMIT 1""",
+        viewer_id,
+        opened.seq,
+        opened.thread,
+    )
+    return messages.by_seqs(tx, [seq])[0] if seq else opened
 
 
 def request_events(tx: Transaction, request_id: str) -> list[Event]:
@@ -157,11 +201,11 @@ def request_events(tx: Transaction, request_id: str) -> list[Event]:
     return [Event(seq, to_datetime(time), *rest) for seq, time, *rest in reversed(rows)]
 
 
-def _latest(tx: Transaction, viewer_id: str, seqs: list[int]) -> list[MessageView]:
-    return [_view(tx, viewer_id, header) for header in messages.by_seqs(tx, sorted(seqs)[-PAGE:])]
+def _views(tx: Transaction, viewer_id: str, seqs: list[int]) -> list[MessageView]:
+    return [message_view(tx, viewer_id, header) for header in messages.by_seqs(tx, sorted(seqs))]
 
 
-def _view(tx: Transaction, viewer_id: str, header: Header) -> MessageView:
+def message_view(tx: Transaction, viewer_id: str, header: Header) -> MessageView:
     message, copies = messages.load(tx, header), receipts.for_message(tx, header)
     task = None
     if header.kind == "request":
@@ -177,46 +221,80 @@ def _view(tx: Transaction, viewer_id: str, header: Header) -> MessageView:
         unread=deliveries.is_unread(tx, header, viewer_id),
         held_for=deliveries.why_held(tx, header.seq),
         task=task,
+        is_answerable=bool(
+            task and tx.value(f"SELECT 1 FROM {_ANSWERABLE} AND seq = ?2", viewer_id, header.seq)
+        ),
     )
 
 
 # What waits for the user
 
 
-def pending_decisions(tx: Transaction, user_id: str) -> PendingDecisions:
-    def listed(seqs: list[int]) -> MessageList:
-        return MessageList(len(seqs), _latest(tx, user_id, seqs))
+def pending_decisions(tx: Transaction, user_id: str, limit: int = PAGE) -> PendingDecisions:
+    """Return what waits for the user, with at most `limit` messages of each kind."""
+
+    def oldest(seqs: list[int]) -> MessageList:
+        return MessageList(len(seqs), _views(tx, user_id, sorted(seqs)[:limit]))
+
+    def newest(seqs: list[int]) -> MessageList:
+        return MessageList(len(seqs), _views(tx, user_id, sorted(seqs)[-limit:]))
 
     stuck = [
         StuckAgent(
-            agent=presence.view(tx, agent_id),
-            requests=_latest(tx, user_id, [header.seq for header in lifecycle.owned_by(tx, agent_id)]),
+            agent=presence.view(tx, agent_id, for_user=True),
+            requests=_views(tx, user_id, [header.seq for header in lifecycle.owned_by(tx, agent_id)[:PAGE]]),
             reservations=[
                 reservations.as_record(tx, each) for each in reservations.held_by(tx, agent_id)[:PAGE]
             ],
         )
-        for agent_id in tx.column("SELECT id FROM agents WHERE stuck ORDER BY name")
-        if presence.is_stuck(tx, agent_id)
+        for agent_id in presence.stuck_agents(tx)
     ]
     return PendingDecisions(
         paused=wakes.is_paused(tx),
-        held=listed(deliveries.held_seqs(tx, None)),
-        approvals=listed(tx.column(f"SELECT seq FROM {_ANSWERABLE}", user_id)),
-        unread=listed(tx.column(f"SELECT seq FROM {_UNREAD} AND sender_id IS NOT NULL", user_id)),
-        notices=listed(tx.column(f"SELECT seq FROM {_UNREAD} AND sender_id IS NULL", user_id)),
+        held=oldest(deliveries.held_seqs(tx, None)),
+        approvals=oldest(tx.column(f"SELECT seq FROM {_ANSWERABLE}", user_id)),
+        unread=newest(tx.column(f"SELECT seq FROM {_UNREAD} AND sender_id IS NOT NULL", user_id)),
+        notices=newest(tx.column(f"SELECT seq FROM {_UNREAD} AND sender_id IS NULL", user_id)),
         stuck=stuck,
         stopped_loops=wakes.stopped_loops(tx),
     )
 
 
-def change_marker(tx: Transaction) -> list[list[Row]]:
+def latest_questions(tx: Transaction, user_id: str) -> list[Message]:
+    """Return the latest of the open requests that the user may answer."""
+    seqs = sorted(tx.column(f"SELECT seq FROM {_ANSWERABLE}", user_id))[-PAGE:]
+    return [messages.load(tx, header) for header in messages.by_seqs(tx, seqs)]
+
+
+# Agents and boards
+
+
+def edits_by(tx: Transaction, agent_id: str, limit: int) -> list[dict[str, str]]:
+    """Return what one agent has changed, newest first."""
+    query = "SELECT path, root, time FROM edits WHERE agent_id = ? AND certain ORDER BY time DESC LIMIT ?"
+    return [
+        {"path": path, "checkout": root, "time": as_json(to_datetime(time))}
+        for path, root, time in tx.all(query, agent_id, limit)
+    ]
+
+
+def completed_tasks(tx: Transaction, viewer_id: str, project_id: str, limit: int) -> list[Task]:
+    """Return the tasks on a project's board that were completed last, newest first and without their text."""
+    query = "SELECT seq FROM requests WHERE board = ? AND state = 'completed' ORDER BY ended DESC LIMIT ?"
+    headers = [messages.by_seqs(tx, [seq])[0] for seq in tx.column(query, project_id, limit)]
+    return [board.view(tx, viewer_id, each)._replace(body=None, answer=None, answers=[]) for each in headers]
+
+
+def change_marker(tx: Transaction) -> list[object]:
     """Return a value that changes whenever agents or mail do. The feed alone would miss turns and deaths."""
     queries = [
         "SELECT max(seq) FROM events",
         "SELECT max(seq) FROM messages",
         "SELECT id, working FROM sessions WHERE alive(life)",
         "SELECT id FROM waits",
+        "SELECT max(time) FROM edits",
+        "SELECT count(*), total(version) FROM notes",
         "SELECT name, role, status, policy, stuck, reported FROM agents",
         "SELECT allowed, heard + patience > unixepoch() FROM machines",
     ]
-    return [tx.all(query) for query in queries]
+    return [activity.change_marker(tx), *(tx.all(query) for query in queries)]

@@ -1,54 +1,70 @@
 """The methods that `tenfour web` offers beside the protocol's own. They serve its page, and are not public.
 
-The `replay` operations are never offered over a network, since they open files that the caller names and
-load flows from them. The methods here take only a run's id, so a fork runs no flow but one that has already
-been run on this machine. The room serves every project, so it prepares a fork or a resume in a process that
-has the run's own variables.
+A page can be out of date, and a dialog can stay open for hours. So a method that acts is told what the user
+saw, and refuses if that has changed. Those for runs and plans are in `run_methods`.
 """
 
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tenfour.api import flow_runner, housekeeping
+from tenfour.api import housekeeping, needs
 from tenfour.api.connection import Connection
 from tenfour.api.declare import Operation, Operations, operation, operations_of
-from tenfour.config import limits
-from tenfour.core import feed, room_views
-from tenfour.core.agents import addresses, machines
+from tenfour.core import feed, presence, room_views
+from tenfour.core.agents import activity, addresses, machines
 from tenfour.core.caller import Caller
-from tenfour.core.files import edits, overwrites
-from tenfour.core.hub import Interrupt
+from tenfour.core.files import edits, overwrites, reservations
 from tenfour.core.mail import messages
-from tenfour.core.records import Event, Overwrite, Status
+from tenfour.core.projects import notes, project_lookup
+from tenfour.core.records import (
+    Activity,
+    Agent,
+    Event,
+    Note,
+    Overwrite,
+    Reservation,
+    Status,
+    Task,
+    to_datetime,
+)
+from tenfour.core.requests import board, lifecycle, request_owners
 from tenfour.core.room_views import Conversation, MessageView, PendingDecisions
-from tenfour.core.saved_environments import EnvironmentOwner
-from tenfour.daemon import child_process
-from tenfour.errors import Invalid, NotFound
-from tenfour.flows.definition import documents
-from tenfour.flows.replay import charts, diffs, exports
-from tenfour.flows.replay.charts import BlockedStep, Chart
-from tenfour.flows.results import Difference, RunSummary, StepRun
-from tenfour.flows.runs import run_store
-from tenfour.flows.runs.run_record import RunRecord
+from tenfour.errors import Conflict, NotFound
+from tenfour.flows.replay import charts
+from tenfour.flows.replay.charts import BlockedStep
+from tenfour.flows.runs import proposed_plans
+from tenfour.flows.runs.proposed_plans import ProposedPlan
 from tenfour.hosts import doctor
 from tenfour.links import membership, pairing
+from tenfour.render import result_text
 from tenfour.rpc.jsonrpc import Json
 from tenfour.store.database import Transaction
-from tenfour.structs import Struct
+from tenfour.structs import Struct, as_json
+from tenfour.web.run_methods import RoomMemory, RoomRunOperations
 
 POLL_SECONDS = 1.0  # No notification is sent when a turn or a step ends, or a process dies.
 POLLS_PER_CALL = 25
 EDITS_SHOWN = 200
-UPLOAD_PREFIX = "file-"
-UPLOADS_KEPT = 8
+ACTIVITY_SHOWN = 100
+TASKS_SHOWN = 500
+COMPLETED_TASKS_SHOWN = 20
 
 
-class MessagePage(Struct):
+class Party(Struct):
+    id: str
+    """This outlasts a change of name."""
+    name: str
+
+
+class ConversationPage(Struct):
     letters: list[MessageView]
     has_earlier: bool
+    has_later: bool
+    parties: list[Party]
+    reply_to: MessageView | None
+    """In a thread, this is the message that a reply answers."""
     moves: list[Event]
     """The history of the request that a thread is about."""
 
@@ -85,7 +101,10 @@ class RoomMailOperations(Operations):
         search: str | None = None,
         requests: bool = False,
         before: int | None = None,
-    ) -> MessagePage:
+        since: int | None = None,
+        at: str | None = None,
+        reply: str | None = None,
+    ) -> ConversationPage:
         """Give a page of anyone's messages, with their receipts. It delivers nothing.
 
         parties: A channel, an agent, or two agents.
@@ -93,14 +112,68 @@ class RoomMailOperations(Operations):
         search: Only those that hold this text, in any letter case.
         requests: Only requests.
         before: Only those older than the one with this seq.
+        since: Start at the one with this seq.
+        at: Give a page that has the message with this id.
+        reply: The id of the message that the user is replying to.
         """
         with self._hub.expire_and_read() as tx:
-            first = messages.find(tx, self._me, thread) if thread else None
+            opened = messages.find(tx, self._me, thread) if thread else None
             named = [room_views.resolve_party(tx, each) for each in parties or ()]
-            wanted = room_views.MessageFilter(named, first, search, requests, before)
-            letters = room_views.message_page(tx, self._me, wanted)
-            moves = room_views.request_events(tx, first.thread) if first else []
-        return MessagePage(letters, len(letters) == room_views.PAGE, moves)
+            wanted = room_views.MessageFilter(
+                parties=named,
+                thread=opened,
+                search=search,
+                only_requests=requests,
+                before=before,
+                since=since,
+            )
+            page = room_views.message_page(tx, self._me, wanted)
+            if at and not any(each.message.id == at for each in page.letters):
+                wanted = wanted._replace(since=messages.find(tx, self._me, at).seq)
+                page = room_views.message_page(tx, self._me, wanted)
+            reply_to = None
+            if opened:
+                chosen = messages.by_id(tx, reply) or room_views.default_reply(tx, self._me, opened)
+                reply_to = room_views.message_view(tx, self._me, chosen)
+            return ConversationPage(
+                letters=page.letters,
+                has_earlier=page.has_earlier,
+                has_later=page.has_later,
+                parties=[Party(each.agent_id or each.label, each.label) for each in named],
+                reply_to=reply_to,
+                moves=room_views.request_events(tx, opened.thread) if opened else [],
+            )
+
+    @operation("user")
+    def room_reassign(self, id: str, *, attempt: int, to: str | None = None) -> None:
+        """Reassign a request, unless somebody has accepted it since the user saw it.
+
+        attempt: The number of the attempt that the user saw.
+        """
+        with self._hub.write() as tx:
+            header = messages.find(tx, self._me, id)
+            if lifecycle.status_of(tx, header).attempt != attempt:
+                raise Conflict("Somebody has taken this request meanwhile. Close this, and look at it again.")
+            request_owners.reassign(
+                tx, self._me, header, addresses.resolve(tx, to, by=self._caller) if to else None
+            )
+
+    @operation("user")
+    def room_break(self, *, path: str, holder: str, since: str) -> None:
+        """Break the one reservation that has this path, holder and time, and no other."""
+        with self._hub.write() as tx:
+            held = [
+                row
+                for row in reservations.list_all(tx)
+                if row.path == path and row.wait_id is None and as_json(to_datetime(row.time)) == since
+                if addresses.name_of(tx, row.agent_id) == holder
+            ]
+            if not held:
+                raise Conflict(
+                    f"That reservation of {holder} has ended or changed, so nothing was broken. "
+                    "Close this, and look again."
+                )
+            reservations.force_release(tx, held, self._me)
 
     @operation("user")
     def room_edits(self) -> list[dict[str, str]]:
@@ -115,6 +188,76 @@ class RoomMailOperations(Operations):
             return overwrites.as_records(tx, overwrites.newest_first(tx, listed_only=True, limit=EDITS_SHOWN))
 
 
+class AgentPage(Struct):
+    agent: Agent
+    activity: list[Activity]
+    reservations: list[Reservation]
+    edits: list[dict[str, str]]
+
+
+class BoardPage(Struct):
+    projects: list[dict[str, str]]
+    project: str
+    tasks: list[Task]
+    has_more: bool
+    completed: list[Task]
+    notes: list[Note]
+    """Only the chosen note has its text."""
+
+
+class RoomTeamOperations(Operations):
+    @operation("user")
+    def room_agent(self, agent: str, *, since: float = 0.0) -> AgentPage:
+        """Give one agent with its latest activity and its files.
+
+        agent: Its name or its id.
+        since: Leave out the activity before this time, in seconds since 1970.
+        """
+        with self._hub.expire_and_read() as tx:
+            if not (agent_id := room_views.resolve_party(tx, agent).agent_id):
+                raise NotFound(f"{agent} is a channel, and not an agent. See Conversations.")
+            return AgentPage(
+                agent=presence.view(tx, agent_id, for_user=True),
+                activity=activity.entries(tx, agent_id=agent_id, since=since, limit=ACTIVITY_SHOWN),
+                reservations=[reservations.as_record(tx, row) for row in reservations.held_by(tx, agent_id)],
+                edits=room_views.edits_by(tx, agent_id, EDITS_SHOWN),
+            )
+
+    @operation("user")
+    def room_interrupt(self, id: str, *, text: str | None = None) -> str:
+        """Interrupt the agent with this id, whatever its name has become, and say what happened."""
+        with self._hub.read() as tx:
+            name = addresses.name_of(tx, id)
+        return result_text.format_result(Connection(self._caller).interrupt(f"@{name}", text))
+
+    @operation("user")
+    def room_board(
+        self, project: str | None = None, *, limit: int = TASKS_SHOWN, note: str | None = None
+    ) -> BoardPage:
+        """Give a project's tasks and notes. The user does not become a reader who is told of changes.
+
+        project: Its name. The default is the project in which the control room was started.
+        limit: At most this many of the tasks that are not done.
+        note: The key of the note whose text to give.
+        """
+        chosen = None if project else project_lookup.of_folder(self._hub.store, self._caller.folder)
+        with self._hub.expire_and_read() as tx:
+            if not (chosen := chosen or project_lookup.by_name(tx, project or "")):
+                raise NotFound(f"There is no project {project!r:.40}.")
+            tasks = board.list_tasks(tx, self._me, chosen.id, limit=limit + 1)
+            listed = {each.key: each._replace(text=None) for each in notes.list_all(tx, chosen.id)}
+            if note in listed:
+                listed[note] = notes.load(tx, notes.require(tx, chosen.id, note))
+            return BoardPage(
+                projects=[{"name": each.name, "folder": each.folder} for each in project_lookup.list_all(tx)],
+                project=chosen.name,
+                tasks=tasks[:limit],
+                has_more=len(tasks) > limit,
+                completed=room_views.completed_tasks(tx, self._me, chosen.id, COMPLETED_TASKS_SHOWN),
+                notes=list(listed.values()),
+            )
+
+
 class Overview(Struct):
     name: str
     user_folder: str
@@ -122,118 +265,37 @@ class Overview(Struct):
     blocked: list[BlockedStep]
     pairing: list[dict[str, str]]
     """Machines that ask to join. The code is shown there, so that typing it here proves who is asking."""
+    plans: list[ProposedPlan]
+    sessions: list[Agent]
+    """The agents whose hosts are asking the user something."""
+    notifications: list[needs.Need]
 
 
-def _queue(
-    home: Path, interrupt: Interrupt, *, agent_id: str, folder: str, run: str, fork: dict[str, Any] | None
-) -> str:
-    """Check a fork or a resume, and leave it to the background process. This runs in a child process."""
-    with closing(housekeeping.open_hub(home, Path(folder))) as hub:
-        record = run_store.load(hub, run)
-        with flow_runner.open_runner(
-            Caller(hub, agent_id, folder, is_user=True, interrupt=interrupt)
-        ) as runner:
-            if fork:
-                return runner.fork(
-                    record, at=fork["at_step"] or None, patch=fork["changes"], keep=fork["keep"], detach=True
-                ).id
-            return runner.resume(record, detach=True).id
-
-
-class RoomRunOperations(Operations):
-    def __init__(self, caller: Caller, uploads: dict[str, RunRecord]) -> None:
-        """`uploads` holds the exported runs that the page has opened. It outlasts the call, in memory."""
-        super().__init__(caller)
-        self._uploads = uploads
-
+class RoomMethods(RoomMailOperations, RoomTeamOperations, RoomRunOperations):
     @operation("user")
-    def room_needs(self) -> Overview:
-        """Give all that waits for the user's decision."""
+    def room_needs(self, *, limit: int = room_views.PAGE) -> Overview:
+        """Give all that waits for the user's decision.
+
+        limit: At most this many messages of each kind.
+        """
         blocked = charts.blocked(self._hub)
         with self._hub.expire_and_read() as tx:
-            name = addresses.name_of(tx, self._me)
             asking = [
                 {"machine": machines.label(tx, key), "channel": link.address.label}
                 for link in membership.open_links(tx)
                 for key in pairing.pending_codes(tx, link)
             ]
             return Overview(
-                name, str(Path.home().resolve()), room_views.pending_decisions(tx, self._me), blocked, asking
+                name=addresses.name_of(tx, self._me),
+                user_folder=str(Path.home().resolve()),
+                mail=room_views.pending_decisions(tx, self._me, limit),
+                blocked=blocked,
+                pairing=asking,
+                plans=proposed_plans.waiting(tx),
+                sessions=[presence.view(tx, each, for_user=True) for each in activity.asking_agents(tx)],
+                notifications=needs.needs_with(tx, blocked),
             )
 
-    @operation("user")
-    def room_runs(self, *, limit: int) -> list[RunSummary]:
-        """List runs, newest first."""
-        return run_store.latest(self._hub, limit)
-
-    @operation("user")
-    def room_run(self, run: str) -> Chart:
-        """Give a run in outline."""
-        return charts.of(self._record(run))
-
-    @operation("user")
-    def room_step(self, run: str, step: str) -> StepRun:
-        """Give one step in full."""
-        record = self._record(run)
-        return record.view(record.path_of(step), verbose=True).steps[0]
-
-    @operation("user")
-    def room_diff(self, a: str, b: str) -> list[Difference]:
-        """Compare two runs, step by step."""
-        return diffs.between(self._record(a), self._record(b), unified=False)
-
-    @operation("user")
-    def room_open(self, name: str, text: str) -> str:
-        """Read the contents of an exported run, and give an id by which it can be looked at but not run."""
-        record = exports.parse(text.removeprefix("\ufeff"), limits.validate_label(name, "file's name"))
-        self._uploads[run := UPLOAD_PREFIX + exports.approval_code(record, record.flow)] = record
-        for oldest in list(self._uploads)[:-UPLOADS_KEPT]:
-            self._uploads.pop(oldest, None)
-        return run
-
-    @operation("user")
-    def room_fork(
-        self, run: str, *, at_step: str | None = None, patch: str = "", keep: list[str] | None = None
-    ) -> str:
-        """Start a fork of a run on this machine, and give its id.
-
-        patch: A JSON merge patch for the input. It is never a file's name.
-        keep: Steps to reuse, even if the patch would change them.
-        """
-        changes = documents.from_json(patch.strip() or "{}", "patch")
-        if not isinstance(changes, dict):
-            raise Invalid('The patch is not an object. Write it as {"name": "value"}.')
-        return self._queue_with_its_variables(
-            run, {"at_step": at_step, "changes": changes, "keep": keep or []}
-        )
-
-    @operation("user")
-    def room_resume(self, run: str) -> None:
-        """Have the background process go on with a run."""
-        self._queue_with_its_variables(run, None)
-
-    def _queue_with_its_variables(self, run: str, fork: dict[str, Any] | None) -> str:
-        record = run_store.load(self._hub, run)
-        folder = record.head["folder"]
-        queued: str = child_process.call(
-            _queue,
-            {"agent_id": self._me, "folder": folder, "run": record.id, "fork": fork},
-            saved=child_process.environment_of(self._hub, EnvironmentOwner("run", record.id), record.id),
-            home=self._hub.store.home,
-            folder=folder,
-            interrupt=self._caller.interrupt,
-        )
-        return queued
-
-    def _record(self, run: str) -> RunRecord:
-        if not run.startswith(UPLOAD_PREFIX):
-            return run_store.load(self._hub, run)
-        if record := self._uploads.get(run):
-            return record
-        raise NotFound("That replay is no longer open. Open its file again, under Runs.")
-
-
-class RoomMethods(RoomMailOperations, RoomRunOperations):
     @operation("user")
     def room_doctor(self) -> list[doctor.HealthCheck]:
         """Give the findings of `tenfour doctor`."""
@@ -247,9 +309,9 @@ class RoomMethods(RoomMailOperations, RoomRunOperations):
 
 def offered() -> dict[str, Callable[[Caller, Json], Any]]:
     """Return the methods by name, for one server."""
-    uploads: dict[str, RunRecord] = {}
+    memory = RoomMemory()
 
     def call(method: Operation, caller: Caller, params: Json) -> Any:
-        return method.call(RoomMethods(caller, uploads), params)
+        return method.call(RoomMethods(caller, memory), params)
 
     return {name: partial(call, method) for name, method in operations_of(RoomMethods).items()}

@@ -196,16 +196,21 @@ def test_a_mention_wakes_only_the_agent_that_it_names(mesh, trio):
     assert [each.machine.query("SELECT wake FROM deliveries") for each in (ben, cat)] == [[1], [0]]
 
 
-def test_presence_crosses_and_goes_stale(mesh, trio):
+def test_a_profile_crosses_without_its_folder(mesh, trio):
     ann, ben, _ = trio
     ben.me(role="reviewer", can=["python"], status="reading")
     mesh.settle()
+    [seen] = [each for each in ann.who() if each.name == ben.address]
+    assert (seen.state, seen.role, seen.capabilities) == ("idle", "reviewer", ["python"])
+    assert seen.folder == ""
+
+
+def test_a_silent_machines_agents_go_offline_and_their_mail_waits(mesh, trio):
+    ann, ben, _ = trio
 
     def seen():
         return next(each for each in ann.who() if each.name == ben.address)
 
-    assert (seen().state, seen().role, seen().capabilities) == ("idle", "reviewer", ["python"])
-    assert seen().folder == ""
     mesh.isolate(ben.machine)
     heard = seen().last_seen
     mesh.clock.now += 600
@@ -337,9 +342,7 @@ def test_held_mail_needs_only_the_user_on_whose_machine_it_is_held(mesh, trio):
     for machine, causes in [(ann.machine, []), (ben.machine, ["machine"])]:
         user = machine.agent()
         with machine.write() as tx:
-            assert [
-                each.held_for for each in room_views.pending_decisions(tx, user._me).held.latest
-            ] == causes
+            assert [each.held_for for each in room_views.pending_decisions(tx, user._me).held.shown] == causes
 
 
 @pytest.mark.parametrize("make_unattended", [skip_approvals, make_resident])

@@ -36,6 +36,8 @@ class ChartNode(Struct):
     """The step that it is an item or a part of, if any."""
     needs: list[str]
     spans: list[ChartSpan]
+    error: str | None
+    """The start of why it failed."""
 
 
 class Chart(Struct):
@@ -49,6 +51,9 @@ class BlockedStep(Struct):
     run: RunSummary
     step: str
     error: str
+    attempts: int
+    """How often it has been started. A decision names this, so that it cannot apply to a later attempt."""
+    error_code: str | None
 
 
 def of(record: RunRecord) -> Chart:
@@ -75,6 +80,7 @@ def _node(flow: Flow, step: StepRun) -> ChartNode:
         within=parent_of(step.id),
         needs=_needs(flow, step.id),
         spans=[ChartSpan(each.state, each.time, each.seconds) for each in step.attempts or ()],
+        error=(step.reason or "")[:ERROR_CHARACTERS] if step.state == "failed" else None,
     )
 
 
@@ -91,11 +97,24 @@ def blocked(hub: Hub) -> list[BlockedStep]:
     """Return the steps that are blocked until the user decides on them."""
     found = []
     for run, decided in run_store.possibly_blocked(hub, BLOCKED_RUNS):
-        record = run_store.load(hub, run.id)
-        for path, history in record.paths.items():
-            is_task = history.state == "failed" and history.at_start("uses") == "goal"
-            is_in_doubt = run.state == "waiting" and history.state in ("failed", "interrupted")
-            if (is_task or is_in_doubt) and path not in decided and not record.children.get(path):
-                error = history.last("error") or "It was cut off, and may or may not have taken effect."
-                found.append(BlockedStep(run, path, error[:ERROR_CHARACTERS]))
+        found += [each for each in undecided(run, run_store.load(hub, run.id)) if each.step not in decided]
+    return found
+
+
+def undecided(run: RunSummary, record: RunRecord) -> list[BlockedStep]:
+    """Return the steps of one run that the user may retry or skip, even if they have given up on the run."""
+    found = []
+    for path, history in record.paths.items():
+        is_task = history.state == "failed" and history.at_start("uses") == "goal"
+        is_in_doubt = run.state == "waiting" and history.state in ("failed", "interrupted")
+        if path and (is_task or is_in_doubt) and not record.children.get(path):
+            error = history.last("error") or "It was cut off, and may or may not have taken effect."
+            step = BlockedStep(
+                run=run,
+                step=path,
+                error=error[:ERROR_CHARACTERS],
+                attempts=history.count("running"),
+                error_code=history.error_code,
+            )
+            found.append(step)
     return found

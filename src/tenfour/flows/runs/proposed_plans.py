@@ -7,8 +7,8 @@ is pruned with the run that made it.
 import os
 from datetime import datetime
 
+from tenfour.core import desktop_notifications
 from tenfour.core.records import to_datetime
-from tenfour.flows.runs import run_store
 from tenfour.store.database import Transaction
 from tenfour.structs import Struct
 
@@ -27,7 +27,7 @@ def add(tx: Transaction, run_id: str, *, flow: str, file: str, folder: str) -> N
     tx.run(
         "INSERT INTO proposed_plans SELECT seq, ?, ?, ? FROM runs WHERE id = ?", flow, file, folder, run_id
     )
-    tx.notify(run_store.ENTRY_TOPIC)
+    tx.notify(desktop_notifications.TOPIC)
 
 
 def dismiss(tx: Transaction, run_id: str) -> None:

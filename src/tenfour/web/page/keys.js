@@ -8,11 +8,11 @@ import { switchTheme } from "./theme.js";
 import { TABS } from "./views/index.js";
 
 const HELP = [
-  ["1 – 6", "Go to a view"],
+  ["1 – 7", "Go to a view"],
   ["j  k", "Next and previous row"],
   ["/", "Search or filter"],
   ["w", "Write a message"],
-  ["Enter", "Send it; with Shift, start a new line"],
+  ["Enter", "Open the row, or send the message; with Shift, start a new line"],
   ["Esc", "Leave a field or a dialog"],
   ["t", "Light or dark"],
   ["?", "This list"],
@@ -43,6 +43,8 @@ export function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   if (event.target.matches("input, textarea, select")) {
     if (event.key === "Escape") event.target.blur();
+  } else if (event.key === "Enter" && event.target.matches("[data-row]:not(a)")) {
+    (event.target.querySelector("a[data-opens]") ?? event.target.querySelector("a"))?.click();
   } else if (Object.hasOwn(KEYS, event.key)) {
     event.preventDefault();
     KEYS[event.key]();

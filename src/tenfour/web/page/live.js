@@ -6,7 +6,7 @@ import { call } from "./wire.js";
 const REST_MS = 150;
 const RETRY_MS = 1500;
 const TICK_MS = 5000;
-const HIDDEN_MS = 15_000;
+const HIDDEN_MS = 3000;
 
 /** `link` is connecting, live, offline or locked. `shown` is the route with its data, or its error. */
 export const state = { link: "connecting", needs: null, shown: null };
@@ -20,7 +20,10 @@ export const redraw = () => app.draw();
 export async function refresh() {
   const [turn, route] = [++loads, current()];
   const earlier = state.shown?.route.view === route.view ? state.shown.data : undefined;
-  const [needs, data] = await Promise.allSettled([call("room_needs"), app.load(route, earlier)]);
+  const [needs, data] = await Promise.allSettled([
+    call("room_needs", route.most ? { limit: Number(route.most) } : {}),
+    app.load(route, earlier),
+  ]);
   if (turn !== loads) return;
   const lost = [needs, data].map(({ reason }) => reason?.code).find(isLoss);
   state.link = lost ?? "live";
@@ -66,22 +69,28 @@ export async function run(given) {
   }
 }
 
-/** For a call that is too slow to repeat at each change. The view is drawn again when it ends. */
-export function occasional(method, seconds) {
-  let [began, outcome] = [-Infinity, {}];
-  return ({ now = false } = {}) => {
-    if (!outcome.isBusy && (now || Date.now() - began > seconds * 1000)) {
+/**
+ * For a call that is too slow to repeat at each change. The view is drawn again when it ends.
+ * It is also repeated when `mark` changes, and until then its outcome `isStale`.
+ */
+export function occasional(method, seconds, params = {}) {
+  let [ended, took, outcome] = [-Infinity, 0, {}];
+  return ({ now = false, mark = "" } = {}) => {
+    const isStale = outcome.time !== undefined && mark !== outcome.mark;
+    const pause = isStale ? 2 * took : seconds * 1000;
+    if (!outcome.isBusy && (now || Date.now() - ended > pause)) {
+      const time = Date.now();
       outcome = { ...outcome, isBusy: true };
-      call(method)
+      call(method, params)
         .then(
           (value) => ({ value }),
           (error) => ({ error }),
         )
         .then((found) => {
-          [began, outcome] = [Date.now(), found];
+          [ended, took, outcome] = [Date.now(), Date.now() - time, { ...found, time, mark }];
           redraw();
         });
     }
-    return outcome;
+    return { ...outcome, isStale };
   };
 }

@@ -4,7 +4,7 @@ import { h, render } from "../dom.js";
 import { refresh } from "../live.js";
 import { prose } from "./layout.js";
 
-const TOAST_MS = { good: 4000, bad: 12_000 };
+const TOAST_MS = { good: 4000, warn: 12_000, bad: 12_000 };
 const busy = new WeakSet();
 let fading;
 

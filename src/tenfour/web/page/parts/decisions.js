@@ -2,9 +2,10 @@
 
 import { h } from "../dom.js";
 import { file } from "../format.js";
-import { state } from "../live.js";
 import { call } from "../wire.js";
 import { button, field, opener } from "./actions.js";
+import { answerForm } from "./answer_form.js";
+import { bodyOf } from "./letter.js";
 
 export const onHeld = ({ message: { id, from }, held_for }) => [
   button("Release", () => call("held", { accept: id }), { done: "Released.", tone: "primary" }),
@@ -12,7 +13,8 @@ export const onHeld = ({ message: { id, from }, held_for }) => [
   held_for === "machine" && allow(from.split("@")[1]),
 ];
 
-export function onRequest({ message: { id, schema, from } }) {
+export function onRequest({ message }) {
+  const { id, schema, from } = message;
   async function answer(text, state) {
     await call("answer", { id, text, state });
     await call("confirm", { ids: [id] });
@@ -23,18 +25,13 @@ export function onRequest({ message: { id, schema, from } }) {
       button("Decline", () => answer("false"), { done: "Declined." }),
     ];
   }
-  const body = [
-    field(
-      schema ? "Your answer, as JSON" : "Your answer",
-      h("textarea", { name: "text", rows: 5, required: true }),
-    ),
-    schema && field("It must fit this schema", h("pre", JSON.stringify(schema, null, 2))),
-  ];
+  const { view, textOf } = answerForm(schema);
+  const body = [h("p.question", { dir: "auto" }, bodyOf(message)), view];
   const form = {
     title: `Answer ${from}`,
     body,
     verb: "Answer",
-    work: ({ text }) => answer(text),
+    work: (fields) => answer(textOf(fields)),
     done: "Answered.",
   };
   return [
@@ -43,10 +40,7 @@ export function onRequest({ message: { id, schema, from } }) {
   ];
 }
 
-export const isMine = ({ message }) =>
-  state.needs.mail.approvals.latest.some((each) => each.message.id === message.id);
-
-export function reassign({ id }) {
+export function reassign({ message: { id }, task: { attempt } }) {
   return opener("Reassign…", {
     title: "Reassign this request",
     body: [
@@ -54,7 +48,7 @@ export function reassign({ id }) {
       field("To", h("input", { name: "to", placeholder: "An agent, or nobody to put it back in the queue" })),
     ],
     verb: "Reassign",
-    work: ({ to }) => call("reassign", { id, to: to.trim() || null }),
+    work: ({ to }) => call("room_reassign", { id, attempt, to: to.trim() || null }),
     done: "Reassigned.",
   });
 }
@@ -62,32 +56,20 @@ export function reassign({ id }) {
 export function breakReservation(lease) {
   return opener("Break…", {
     title: "Break this reservation?",
-    body: h(
-      "p",
-      [lease.holder, " loses ", h("code", file(lease)), ", and is told before its next edit. "],
-      "So does any other agent whose reservation touches these files.",
-    ),
+    body: h("p", lease.holder, " loses ", h("code", file(lease)), ", and is told before its next edit."),
     verb: "Break",
     tone: "danger",
-    work: () => call("release", { paths: [lease.path], force: true }),
+    work: () => call("room_break", { path: lease.path, holder: lease.holder, since: lease.since }),
     done: "The reservation is broken.",
   });
 }
-
-export const onStep = (run, task) => [
-  button("Retry", () => call("crew_retry", { run, task }), {
-    done: "It will be tried again.",
-    tone: "primary",
-  }),
-  button("Skip", () => call("crew_skip", { run, task }), { done: "The run goes on without it." }),
-];
 
 export const stopRun = (run, label) =>
   opener(label, {
     title: "Stop this run?",
     body: h(
       "p",
-      "Its workers end, and it no longer asks for you. What it has done is kept, and you can resume it.",
+      "Its workers end, and it no longer asks for you. What it has done is kept, and you can resume it under Runs.",
     ),
     verb: "Stop",
     tone: "danger",

@@ -9,9 +9,9 @@ const ROWS = 100;
 const TYPING_MS = 150;
 
 const TONES = {
-  good: "working completed delivered ok direct broker passed ship",
+  good: "working active completed delivered ok direct broker passed ship",
   busy: "running claimed checked approved accepted in_progress forwarded relayed",
-  warn: "waiting held queued interrupted reworking",
+  warn: "needs_you waiting held queued interrupted reworking warning",
   bad: "failed refused unreachable expired stuck rethink",
   calm: "idle",
 };
@@ -90,7 +90,7 @@ export function search(label, route) {
   const oninput = ({ target }) => {
     clearTimeout(typing);
     const apply = () =>
-      current().view === route.view && amend({ q: target.value, before: null, thread: null });
+      current().view === route.view && amend({ q: target.value, before: null, thread: null, at: null });
     typing = setTimeout(apply, TYPING_MS);
   };
   const props = {

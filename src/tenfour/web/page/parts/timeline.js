@@ -48,5 +48,6 @@ export function timeline(chart, route) {
 
 export function summary(node) {
   if (node.reused) return "reused";
+  if (node.spans.at(-1)?.state === "running") return `${node.state}, ${duration(secondsOf(node))}`;
   return node.state === "completed" ? duration(secondsOf(node)) : node.state;
 }

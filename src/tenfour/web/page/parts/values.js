@@ -10,13 +10,13 @@ const unfolded = new Set();
 
 export function clipped(text, draw = (shown) => shown) {
   const mark = `${text.length} ${text.slice(0, 100)}`;
-  if (text.length <= CHARACTERS || unfolded.has(mark)) return h("pre", { tabindex: 0 }, draw(text));
+  if (text.length <= CHARACTERS || unfolded.has(mark)) return h("pre", { tabindex: 0, dir: "auto" }, draw(text));
   const more = h(
     "button.inline",
     { onclick: () => redraw(unfolded.add(mark)) },
     `Show all ${number(text.length)} characters`,
   );
-  return h("pre", { tabindex: 0 }, draw(text.slice(0, CHARACTERS)), "… ", more);
+  return h("pre", { tabindex: 0, dir: "auto" }, draw(text.slice(0, CHARACTERS)), "… ", more);
 }
 
 /** An object is shown field by field, so that text in it reads as text and not as JSON. */

@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { clock, counted, deed, folder, number } from "../format.js";
 import { state } from "../live.js";
+import { agentLink, doing, presenceOf } from "../parts/activity.js";
 import { graph } from "../parts/graph.js";
 import {
   card,
@@ -12,7 +13,6 @@ import {
   link,
   matching,
   nothing,
-  party,
   search,
   stateOf,
   table,
@@ -27,7 +27,7 @@ export const title = "Agents";
 
 const EVENTS = 200;
 const SHOWN_EVENTS = 15;
-const ORDER = ["stuck", "waiting", "working", "idle", "offline"];
+const ORDER = ["needs_you", "stuck", "waiting", "working", "active", "idle", "offline"];
 
 const condition = (agent) => (agent.stuck ? "stuck" : agent.state);
 const others = (agents) => agents.filter((agent) => agent.name !== state.needs.name);
@@ -35,13 +35,13 @@ const others = (agents) => agents.filter((agent) => agent.name !== state.needs.n
 export const load = () => Promise.all([call("who"), call("feed", { limit: EVENTS })]);
 
 /** How many are in each state. */
-export function census(agents) {
+export function census(agents, chosen) {
   const groups = Map.groupBy(others(agents), condition);
   const chip = (name) =>
     h(
       "a.chip",
-      { href: href({ view: "agents", q: name }) },
-      stateOf(name, `${number(groups.get(name).length)} ${name}`),
+      { href: href({ view: "agents", state: name !== chosen && name }), "aria-current": name === chosen },
+      stateOf(name, `${number(groups.get(name).length)} ${name.replace("_", " ")}`),
     );
   return h(".census", ORDER.filter((name) => groups.has(name)).map(chip));
 }
@@ -62,14 +62,16 @@ export function render([everyone, events], route) {
     each.role,
     each.status,
   ];
-  const shown = matching(agents, route, wordsOf);
+  const inState = agents.filter((each) => !route.state || condition(each) === route.state);
+  const shown = matching(inState, route, wordsOf);
+  const everyState = route.state && link({ ...route, state: null }, "Every state");
   return [
     heading(title, counted(agents.length, "agent"), search("Filter agents", route)),
     h(
       ".stack",
       card({ title: "Who waits on whom" }, waits(everyone)),
       card(
-        { title: "Everyone", tools: census(everyone) },
+        { title: "Everyone", tools: [census(everyone, route.state), everyState] },
         shown.length ? roster(shown) : nothing("No agent fits that filter."),
       ),
       card({ title: "Latest activity" }, activity(events)),
@@ -80,9 +82,10 @@ export function render([everyone, events], route) {
 function roster(agents) {
   const two = (first, second) => (first || second) && [h("", first), h(".quiet.small", second)];
   return table(agents, (agent) => agent.id, {
-    Agent: (agent) => two([party(agent.name), marks(agent)], agent.role),
+    Agent: (agent) => two([agentLink(agent.name), marks(agent)], agent.role),
     State: (agent) =>
-      two(stateOf(condition(agent)), agent.waiting_on.length > 0 && ["on ", joined(agent.waiting_on)]),
+      two(presenceOf(agent), agent.waiting_on.length > 0 && ["on ", joined(agent.waiting_on)]),
+    Doing: doing,
     Status: (agent) => agent.status,
     Host: (agent) => two(agent.host, agent.model),
     Machine: (agent) => agent.machine || h("span.quiet", "here"),
@@ -114,7 +117,7 @@ function activity(events) {
     : nothing("Nothing lately.");
 }
 
-const marks = ({ policy, unguarded }) => [
+export const marks = ({ policy, unguarded }) => [
   policy !== "accept" && tag(`${policy}s mail`),
   unguarded && tag("unguarded", "warn"),
 ];
@@ -139,7 +142,7 @@ function waits(agents) {
       after,
       note,
       tone: name === state.needs.name ? "warn" : toneOf(note),
-      href: href({ view: "conversations", with: name }),
+      href: href(agent ? { view: "agent", name } : { view: "conversations", with: name }),
     };
   };
   return graph(

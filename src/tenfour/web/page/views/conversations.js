@@ -4,11 +4,12 @@ import { h } from "../dom.js";
 import { clock, deed } from "../format.js";
 import { state } from "../live.js";
 import { composer } from "../parts/composer.js";
-import { isMine, onHeld, onRequest, reassign } from "../parts/decisions.js";
+import { onHeld, onRequest, reassign } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
 import { empty, heading, link, search, when } from "../parts/layout.js";
-import { letter, SYSTEM } from "../parts/letter.js";
-import { go, href } from "../route.js";
+import { isWhole, letter, loadWhole, SYSTEM } from "../parts/letter.js";
+import { isFollowing, revealChosen } from "../parts/reading.js";
+import { amend, current, href } from "../route.js";
 import { call } from "../wire.js";
 
 export const title = "Conversations";
@@ -19,19 +20,44 @@ const OPEN = ["queued", "accepted", "in_progress"];
 
 const partiesOf = (route) => route.with?.split(",") ?? [];
 
-export async function load(route) {
-  const wanted = route.thread
-    ? { thread: route.thread }
-    : { parties: partiesOf(route), search: route.q, requests: Boolean(route.requests) };
+/** Names the list of messages that a route shows. */
+const listOf = (route) => href({ ...route, reply: null });
+
+async function loadPage(route, earlier) {
+  const isSame = earlier?.list === listOf(route);
+  const wanted = {
+    ...(route.thread
+      ? { thread: route.thread, reply: route.reply }
+      : { parties: partiesOf(route), search: route.q, requests: Boolean(route.requests) }),
+    before: Number(route.before) || null,
+    at: isSame ? null : route.at,
+  };
+  // New messages must not push out the ones that are being read.
+  if (isSame && !route.before && (earlier.page.has_later || !isFollowing()))
+    wanted.since = earlier.page.letters[0]?.seq;
+  if (!isSame || route.thread) return call("room_messages", wanted);
+  // An agent's id outlasts a change of its name, but not a merge into another.
+  const parties = earlier.page.parties.map(({ id }) => id);
+  return call("room_messages", { ...wanted, parties }).catch(() => call("room_messages", wanted));
+}
+
+export async function load(route, earlier) {
   const [recent, agents, page] = await Promise.all([
     call("room_conversations"),
     call("who"),
-    call("room_messages", { ...wanted, before: Number(route.before) || null }),
+    loadPage(route, earlier),
   ]);
+  const hit = route.q && page.letters.find((each) => each.message.id === route.at && !isWhole(each));
+  if (hit) await loadWhole(hit.message);
   // What is put before the person's eyes is delivered.
-  const ids = page.letters.filter((each) => each.unread && !each.is_cut).map((each) => each.message.id);
+  const ids = page.letters.filter((each) => each.unread && isWhole(each)).map((each) => each.message.id);
   if (ids.length && !document.hidden) await call("confirm", { ids });
-  return { recent, agents, page };
+  // The address keeps the message that is replied to, so that the addressee never changes by itself.
+  const settled = route.thread
+    ? { reply: page.reply_to.message.id }
+    : { with: page.parties.map(({ name }) => name).join(",") };
+  if (href(current()) === href(route) && href({ ...route, ...settled }) !== href(route)) amend(settled);
+  return { recent, agents, page, list: listOf(route) };
 }
 
 export function render({ recent, agents, page }, route) {
@@ -41,10 +67,10 @@ export function render({ recent, agents, page }, route) {
     ...agents.map((agent) => agent.name).filter((name) => name !== state.needs.name),
     ...channels,
   ];
-  const place = href({ ...VIEW, with: route.with, thread: route.thread });
+  const place = page.reply_to?.message.id ?? `with ${page.parties.map(({ id }) => id).sort()}`;
   const back = h(
     "a.button.plain",
-    { href: href({ ...route, thread: null, before: null }), "aria-label": "Back" },
+    { href: href({ ...route, thread: null, before: null, at: null, reply: null }), "aria-label": "Back" },
     icon("back"),
   );
   const name = partiesOf(route).join(" and ") || (route.requests ? "Requests" : "All messages");
@@ -58,7 +84,7 @@ export function render({ recent, agents, page }, route) {
         : heading(name, null, picker(groups, route), search("Search messages", route)),
       h(
         ".letters",
-        { key: href(route), role: "log" },
+        { key: listOf(route), role: "log", created: revealChosen },
         page.letters.length ? h("", letters(page, route)) : vacant(route),
       ),
       composer(place, { ...addressee(page, route), names }),
@@ -100,14 +126,21 @@ function index(groups, route) {
 /** The index, where there is no room for it. */
 function picker(groups, route) {
   const entries = Object.values(groups).flat();
-  const onchange = ({ target }) => go({ ...VIEW, ...entries[target.selectedIndex - 1].route });
-  const options = entries.map(({ label }) => h("option", label));
-  const props = { key: href(route), "aria-label": "Go to a conversation", onchange };
-  return h("select.picker", props, h("option", { disabled: true, selected: true }, "Go to…"), options);
+  const onchange = ({ target }) => (location.hash = target.value);
+  const chosen = entries.find((entry) => isAt(entry, route));
+  // An option is made anew when it becomes the chosen one. The menu itself stays, and so keeps the focus.
+  const option = (label, value, selected) =>
+    h("option", { key: `${label} ${selected}`, value, selected, disabled: !value }, label);
+  return h(
+    "select.picker",
+    { "aria-label": "Go to a conversation", onchange },
+    option("Go to…", "", !chosen),
+    entries.map((entry) => option(entry.label, href({ ...VIEW, ...entry.route }), entry === chosen)),
+  );
 }
 
-function letters({ letters: found, has_earlier, moves }, route) {
-  const pager = (key, before, text) => h("p.nothing", { key }, link({ ...route, before }, text));
+function letters({ letters: found, has_earlier, has_later, moves }, route) {
+  const pager = (key, before, text, at) => h("p.nothing", { key }, link({ ...route, before, at }, text));
   const draw = (each) => [
     letter(each, actions(each, route), { detailed: Boolean(route.thread) }),
     each.task && moves.length > 0 && each.message.id === moves[0].subject && history(moves),
@@ -115,14 +148,15 @@ function letters({ letters: found, has_earlier, moves }, route) {
   return [
     has_earlier && pager("earlier", found[0].seq, "Earlier messages"),
     found.map(draw),
-    route.before && pager("latest", null, "Back to the latest"),
+    has_later && pager("later", null, "Later messages", found.at(-1).message.id),
+    has_later && pager("latest", null, "Back to the latest"),
   ];
 }
 
 function actions(item, route) {
   if (item.held_for) return onHeld(item);
-  if (isMine(item)) return onRequest(item);
-  return (route.thread || route.requests) && OPEN.includes(item.task?.state) && reassign(item.message);
+  if (item.is_answerable) return onRequest(item);
+  return (route.thread || route.requests) && OPEN.includes(item.task?.state) && reassign(item);
 }
 
 function history(moves) {
@@ -158,10 +192,16 @@ function vacant(route) {
 }
 
 /** Whom the person most likely means. Between two others, they must say. */
-function addressee({ letters: found }, route) {
-  // By a thread's first message, so that the addressee never changes while the person types.
-  const first = route.thread && found.find(({ message }) => message.from !== SYSTEM)?.message;
-  if (first) return { to: first.to === state.needs.name ? first.from : first.to, replyTo: first.id };
+function addressee({ reply_to: replied }, route) {
+  if (replied) {
+    const { from, to, schema } = replied.message;
+    const isDirect = !to.startsWith("#");
+    return {
+      to: !isDirect || from === state.needs.name ? to : from === SYSTEM ? "" : from,
+      replyTo: replied.message,
+      isQuestion: replied.is_answerable && isDirect && !schema,
+    };
+  }
   const others = partiesOf(route).filter((name) => name !== state.needs.name);
   return { to: others.length === 1 ? others[0] : "" };
 }

@@ -1,8 +1,8 @@
 // Who holds what, who changed what, and what will not merge.
 
 import { h } from "../dom.js";
-import { file, folder } from "../format.js";
-import { occasional } from "../live.js";
+import { clock, file, folder } from "../format.js";
+import { occasional, redraw } from "../live.js";
 import { breakReservation } from "../parts/decisions.js";
 import {
   card,
@@ -30,19 +30,24 @@ export function render([allLeases, allEdits, allOverwrites], route) {
     matching(items, route, wordsOf),
   );
   const none = (advice) => nothing(route.q ? "None fits that filter." : advice);
-  const { value: clashes, error } = conflicts();
+  const mark = String(allEdits[0]?.time);
+  const { value: clashes, error, time, isBusy, isStale } = conflicts({ mark });
+  const tools = [
+    time && h("span.quiet.small", `as of ${clock(time)}`),
+    h("button", { "aria-busy": isBusy, onclick: () => redraw(conflicts({ now: true, mark })) }, "Try again"),
+  ];
   return [
     heading(title, "Who holds what, and who changed what", search("Filter files", route)),
     h(
       ".stack",
       card(
-        { title: "Coming merge conflicts", count: clashes?.length },
+        { title: "Coming merge conflicts", count: clashes?.length, tools },
         clashes?.length
           ? merges(clashes)
           : nothing(
               error?.message ??
-                (clashes
-                  ? "None. The checkouts that were active in the last day would merge cleanly."
+                (clashes && !isStale
+                  ? "None. The checkouts that were active in the last day merged cleanly."
                   : "Trying merges…"),
             ),
       ),
@@ -84,7 +89,7 @@ function merges(clashes) {
   });
 }
 
-const held = (leases) =>
+export const held = (leases) =>
   table(leases, (lease) => `${lease.holder} ${lease.path} ${lease.queued}`, {
     Path: (lease) => [
       h("code", file(lease)),

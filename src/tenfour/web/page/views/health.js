@@ -54,7 +54,7 @@ function checks() {
     value &&
     table(value, (check) => check.name + check.detail, {
       Check: (check) => h("b", check.name),
-      Result: (check) => stateOf(check.ok ? "ok" : "failed"),
+      Result: (check) => stateOf(!check.ok ? "failed" : check.warning ? "warning" : "ok"),
       Detail: (check) => prose(check.detail.split(" ").map(folder).join(" ")),
     });
   return card({ title: "Doctor", tools: again }, rows ?? nothing(error?.message ?? "Checking…"));

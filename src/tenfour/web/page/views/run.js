@@ -6,10 +6,12 @@ import { ask, button, field } from "../parts/actions.js";
 import { stopRun } from "../parts/decisions.js";
 import { graph } from "../parts/graph.js";
 import { card, heading, joined, link, nothing, prose, stateOf, tag, toneOf, when } from "../parts/layout.js";
+import { resumeRun } from "../parts/run_decisions.js";
 import { lengthOf, summary, timeline } from "../parts/timeline.js";
 import { section, value } from "../parts/values.js";
 import { go, href } from "../route.js";
 import { call } from "../wire.js";
+import { branchCard, failedSteps, isUnderWay, loadTask, tasksUnderWay } from "./run_progress.js";
 import { fork, loadStep, stepPanel } from "./step.js";
 
 export const title = "Run";
@@ -23,12 +25,15 @@ export async function load({ id = "", step: path }, earlier) {
   const chart = isFinal ? earlier.chart : await call("room_run", { run: id });
   const mark = path && JSON.stringify([path, chart.nodes.find((node) => node.id === path)]);
   const step = path && (isSame && earlier.mark === mark ? earlier.step : await loadStep(chart, id, path));
-  return { id, chart, mark, step };
+  const task = step && isUnderWay(step) && !chart.imported && (await loadTask(id, step));
+  return { id, chart, mark, step, task };
 }
 
-export function render({ id, chart, step }, route) {
+export function render({ id, chart, step, task }, route) {
   const { run, nodes, imported } = chart;
-  const total = (name) => nodes.reduce((sum, node) => sum + ((!node.reused && node[name]) || 0), 0);
+  const recorded = (name) => nodes.reduce((sum, node) => sum + ((!node.reused && node[name]) || 0), 0);
+  // A step's record has what it spent only once it has ended.
+  const total = (name) => Math.max(recorded(name), chart.spent?.[name] ?? 0);
   const done = nodes.filter((node) => ["completed", "skipped"].includes(node.state)).length;
   const about = [
     h("code", run.id),
@@ -39,23 +44,25 @@ export function render({ id, chart, step }, route) {
     total("cost") > 0 && dollars(total("cost")),
     run.parent && ["forked from ", link({ view: "run", id: run.parent }, run.parent)],
   ];
-  const canResume = !imported && ["failed", "interrupted"].includes(run.state);
+  const canResume = !imported && ["failed", "interrupted", "waiting"].includes(run.state);
   return [
     heading(
       [run.flow, stateOf(run.state), imported && tag("from a file")],
       joined(about, " · "),
-      canResume && button("Resume", () => call("room_resume", { run: id }), { done: "The run goes on." }),
+      canResume && button("Resume", () => resumeRun(id)),
       ["running", "queued"].includes(run.state) && stopRun(id, "Stop…"),
       button("Compare…", () => chooseOther(id, run)),
       !imported && !step && fork(chart),
     ),
     h(
       ".stack",
+      branchCard(chart),
+      failedSteps(chart, route),
       card({ title: "Graph" }, picture(nodes, route)),
       h(
         ".split",
         card({ title: "Timeline" }, timeline(chart, route)),
-        step ? stepPanel(chart, step, route) : runPanel(chart),
+        step ? stepPanel(chart, step, route, task) : runPanel(chart, route),
       ),
     ),
   ];
@@ -80,12 +87,13 @@ function picture(nodes, route) {
   return graph("Steps, each after those that it waits for", inside.get("").map(box));
 }
 
-function runPanel({ run, imported }) {
+function runPanel({ run, nodes, imported }, route) {
   const advice =
     "This run is from a file. To fork it, use `tenfour replay fork FILE`, which first shows what it would run.";
   return h(
     "aside.card.panel",
     h("header", h("h2", "The whole run")),
+    section("Under way", tasksUnderWay(nodes, route)),
     section("Error", run.reason && h("pre.error", run.reason)),
     section("Warnings", run.warnings.length > 0 && run.warnings.map((warning) => h("p", warning))),
     section("Input", value(run.input)),

@@ -2,14 +2,15 @@
 
 import { h } from "../dom.js";
 import { clock, dollars, duration, number } from "../format.js";
-import { state } from "../live.js";
 import { field, opener } from "../parts/actions.js";
-import { onStep } from "../parts/decisions.js";
 import { icon } from "../parts/icons.js";
 import { facts, link, party, stateOf } from "../parts/layout.js";
+import { onStep } from "../parts/run_decisions.js";
+import { secondsOf } from "../parts/timeline.js";
 import { clipped, patch, section, value } from "../parts/values.js";
 import { go, href } from "../route.js";
 import { call } from "../wire.js";
+import { checkResult, taskProgress } from "./run_progress.js";
 
 /** The details that have a place of their own. */
 const PLACED = "agent request tokens cost exchanges launches checks reviews diff outside".split(" ");
@@ -52,7 +53,7 @@ export function fork({ run }, step) {
   return opener(step ? "Fork from here…" : "Fork…", { title, body, verb: "Fork", work }, "primary");
 }
 
-export function stepPanel(chart, step, route) {
+export function stepPanel(chart, step, route, task) {
   const [last, ...earlier] = step.attempts.toReversed();
   const { agent, request } = last?.details ?? {};
   const close = h(
@@ -60,16 +61,17 @@ export function stepPanel(chart, step, route) {
     { href: href({ ...route, step: null }), "aria-label": "Close" },
     icon("close"),
   );
+  const node = last?.state === "running" && chart.nodes.find(({ id }) => id === step.id);
   const about = facts({
     State: [stateOf(step.state), step.reused && ", reused from the parent run"],
     Uses: h("code", step.uses),
     Agent: agent && (chart.imported ? agent : party(agent)),
     Request: request && !chart.imported && link({ view: "conversations", thread: request }, request),
-    Time: last && last.state !== "running" && duration(step.seconds),
+    Time: last && duration(node ? secondsOf(node) : step.seconds),
     Tokens: step.tokens > 0 && number(step.tokens),
     Cost: step.cost > 0 && dollars(step.cost),
   });
-  const isBlocked = state.needs.blocked.some((each) => each.run.id === route.id && each.step === step.id);
+  const blocked = chart.undecided?.find((each) => each.step === step.id);
   const past = (attempt, index) =>
     h(
       "details",
@@ -82,7 +84,8 @@ export function stepPanel(chart, step, route) {
     { key: step.id, "aria-label": "Step" },
     h("header", h("h2", step.id), h(".tools", !chart.imported && fork(chart, step.id), close)),
     h(".part", about),
-    isBlocked && h(".part.tools", onStep(chart.run.id, step.id)),
+    blocked && h(".part.tools", { key: blocked.attempts }, onStep(blocked)),
+    task && taskProgress(chart.run.id, step, task),
     section(
       step.state === "skipped" ? "Why" : "Error",
       step.reason && h("pre", { class: step.state !== "skipped" && "error" }, step.reason),
@@ -118,16 +121,6 @@ function given({ arguments: input, details: { exchanges, launches } }, prompt) {
 
 function outcome({ error, details }) {
   const { checks, reviews, diff, outside } = details;
-  const check = ({ command, code, output }) => [
-    h(
-      "h4",
-      stateOf(code === 0 ? "passed" : "failed"),
-      " · ",
-      h("code", [command].flat().join(" ")),
-      code > 0 && ` · status ${code}`,
-    ),
-    output.trim() && clipped(output.trimEnd()),
-  ];
   const review = ({ agent, verdict, text }) => [
     h("h4", stateOf(verdict ?? "unreadable"), ` · ${agent}`),
     clipped(text),
@@ -135,7 +128,7 @@ function outcome({ error, details }) {
   const rest = Object.entries(details).filter(([name]) => !PLACED.includes(name));
   return [
     section("Error", error && h("pre.error", error)),
-    section("Checks", checks?.map(check)),
+    section("Checks", checks?.map(checkResult)),
     section("Reviews", reviews?.map(review)),
     section("Changed outside its own files", outside?.length > 0 && h("pre.error", outside.join("\n"))),
     section("Diff", diff && patch(diff)),
