@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -51,6 +52,24 @@ def test_the_remedy_for_broken_settings_works(run, user, file, old, new):
     [found] = faults(run)
     run(*found.partition("Run: tenfour ")[2].split())
     assert "wired, and it answers" in run("doctor").stdout
+
+
+@pytest.mark.parametrize(
+    ("host", "file"), [("claude", ".claude/settings.json"), ("codex", ".codex/hooks.json")]
+)
+def test_an_earlier_setup_that_lacks_a_hook_is_found_upgraded_and_removed(run, user, host, file):
+    settings = user / file
+    settings.parent.mkdir()
+    settings.write_text('{"hooks": {}}')
+    run("setup", host)
+    whole, earlier = json.loads(settings.read_text()), json.loads(settings.read_text())
+    del earlier["hooks"]["PermissionRequest"]
+    settings.write_text(json.dumps(earlier))
+    assert f"Run: tenfour setup {host}" in faults(run)[0]
+    run("setup", host)
+    assert json.loads(settings.read_text()) == whole
+    run("setup", host, "--remove")
+    assert "tenfour" not in settings.read_text()
 
 
 def test_switched_off_hooks_are_found(run, user):

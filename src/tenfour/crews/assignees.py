@@ -197,7 +197,7 @@ class LaunchedAssignee:
             launched = task_turn.run()
         if task_turn.interruption and task_turn.interruption.seq is None:
             advice = "Retry the task to go on from its work so far, or skip it."
-            raise FlowFailure(f"The user interrupted its worker.\n{advice}", "interrupted")
+            raise FlowFailure(f"The user interrupted its worker.\n{advice}", "worker_interrupted")
         if launched and launched.is_denied:
             advice = "Fix its key or its quota, then retry the task."
             raise FlowFailure(f"{launched.error}\n{advice}", "access_denied")

@@ -86,6 +86,7 @@ ErrorCode = Literal[
     "access_denied",
     "environment_failed",
     "permission_refused",
+    "worker_interrupted",
     "maybe_started",
     "step_failed",
     "timeout",
