@@ -241,10 +241,10 @@ def _needs_comparing(tx: Transaction, call: ObservedCall) -> bool:
         return _has_peers(tx, call.root, call.agent_id)
     if any(each.is_shell for each in _calls_of_peers(tx, call.root, call.agent_id)):
         return True
-    named = [paths.entry_pattern(path) for path in call.named_paths]
-    owner_ids = {row.agent_id for row in reservations.held_overlapping(tx, named)}
-    owner_ids.update(edit.agent_id for pattern in named for edit in edits.touching(tx, pattern))
-    return bool(owner_ids - {call.agent_id})
+    if any(edits.is_edited_by_other(tx, path, call.agent_id) for path in call.named_paths):
+        return True
+    held = reservations.held_overlapping(tx, [paths.entry_pattern(path) for path in call.named_paths])
+    return any(row.agent_id != call.agent_id for row in held)
 
 
 def _has_peers(tx: Transaction, root: str, agent_id: str) -> bool:

@@ -199,6 +199,12 @@ def in_checkout(tx: Transaction, root: str) -> list[FileEdit]:
     return _select(tx, "root = ?", root)
 
 
+def is_edited_by_other(tx: Transaction, path: str, agent_id: str) -> bool:
+    """Return whether any agent but this one, live or not, has an uncommitted edit of a file."""
+    query = "SELECT 1 FROM edits WHERE path = ? AND agent_id != ? AND NOT committed"
+    return bool(tx.value(query, path, agent_id))
+
+
 def touching(tx: Transaction, pattern: str) -> list[FileEdit]:
     """Return live agents' edits of this path or, if it is a folder, of anything in it."""
     return _at_or_beneath(tx, "pattern", pattern)
