@@ -59,9 +59,10 @@ def test_a_peers_path_stays_text(host, alice):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("length", [4, 64])
-def test_the_brief_is_short_however_much_there_is_to_say(host, connect, length):
+def test_the_brief_is_short_however_much_there_is_to_say(host, connect, length, shop, user):
     name = "m" * length
-    window = host.open(name)
+    os.chdir(repositories.worktree(shop, user / "tree"))
+    window = host.open(name, folder=os.getcwd())
     itself = connect(name)
     window.tool("peer_profile", role='"' * 200)
     window.tool("peer_reserve", paths=["mine"])
@@ -70,6 +71,9 @@ def test_the_brief_is_short_however_much_there_is_to_say(host, connect, length):
         peer.reserve([os.path.join(f"{number}-{each}", "x" * 100) for each in range(5)])
         itself.join(f"#{number:02}".ljust(length, "c"))
         itself.ask(peer.me().name, "well?", wait=False)
+        peer.note_set(f"{number:02}".ljust(length, "n"), "text")
+        peer.task_add("text")
     brief = window.turn()
     assert len(brief) < 1_200
+    assert all(part in brief for part in ("Ready tasks: 12", "notes: ", "tenfour land"))
     assert all(part in brief for part in ("checkout (12)", "Your role", "Your channels", "requests (12)"))

@@ -83,5 +83,6 @@ def test_few_examples_are_not_run_and_their_commands_parse():
 
 
 def test_the_skills_commands_parse():
-    [source] = re.findall(r"```sh\n(.*?)```", (PROJECT / "skills/tenfour/SKILL.md").read_text(), re.DOTALL)
-    assert commands_parse(source)
+    sources = re.findall(r"```sh\n(.*?)```", (PROJECT / "skills/tenfour/SKILL.md").read_text(), re.DOTALL)
+    assert sources
+    assert all(map(commands_parse, sources))

@@ -56,6 +56,7 @@ async def test_every_tool_works_for_an_unknown_client(alice, shop):
         no_run = await guest.call_tool("peer_flow", {"action": "status"})
         assert no_run.content[0].text == "You have started no run."
         used.add("peer_flow")
+        assert "The board is empty." in await use("peer_project")
 
         wrong = await guest.call_tool("peer_send_message", {"target": "alcie", "message": "x"})
         assert (wrong.is_error, "Did you mean alice" in wrong.content[0].text) == (True, True)

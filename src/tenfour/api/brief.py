@@ -1,9 +1,10 @@
-"""The brief, which tells a model who it is, who else works in its checkout, and what is open.
+"""The brief, which tells a model who it is, who else works in its checkout, and what is open in its project.
 
-The only text in it that a peer chooses is names, which are plain words, and paths, which are quoted.
+The only text in it that a peer chooses is names and keys, which are plain words, and paths, which are quoted.
 """
 
 import json
+import os
 
 from tenfour.api.envelope import escape_tags
 from tenfour.core import presence
@@ -12,13 +13,15 @@ from tenfour.core.caller import Caller
 from tenfour.core.files import reservations
 from tenfour.core.mail import channels
 from tenfour.core.presence import LocalPeer
-from tenfour.core.requests import lifecycle
+from tenfour.core.projects import notes, project_lookup
+from tenfour.core.requests import board, lifecycle
+from tenfour.git import checkout
 from tenfour.render.text import sanitize
 from tenfour.store.database import Transaction
 
 INTRODUCTION = (
-    "peer_list_agents shows the others, peer_send_message tells one something, peer_request asks for an "
-    "answer, and peer_reserve keeps them out of files."
+    "peer_list_agents shows the others, peer_send_message tells one something, peer_request asks when you "
+    "need a reply, peer_reserve keeps them out of files, and peer_project has the task board and notes."
 )
 _PUSHED = "Mail reaches you by itself, so never poll."
 _PULLED = "Mail does not reach you by itself: call peer_read_inbox, which can wait for it."
@@ -26,6 +29,8 @@ _WHEN_TO_RESERVE = (
     "You share its files. Reserve yours with peer_reserve before work of more than one edit, and release "
     "them after. Format, stage and commit only your own."
 )
+_HOW_TO_TEAM = "Look there first, and put each interface that others will use in a note."
+_WHEN_TO_LAND = "When your branch is done, commit and run `tenfour land`."
 MOST_CHARACTERS = 1_120  # With the envelope's tags, that is under 1,200.
 MOST_NAMES = 8
 MOST_DETAILS = 3  # Open requests, and one peer's paths.
@@ -53,7 +58,7 @@ class Briefing:
         newcomers = [peer for peer in peers if peer.agent_id not in self._known_peers]
         self._briefed_as, self._known_peers = name, {peer.agent_id for peer in peers}
         if is_due:
-            return _brief(tx, caller.agent_id, peers, mail=_PUSHED)
+            return _brief(tx, caller, peers, mail=_PUSHED)
         if not newcomers:
             return ""
         return "\n".join(_peer_lines("New in this checkout", newcomers, MOST_DETAILS))
@@ -61,7 +66,7 @@ class Briefing:
 
 def without_hooks(tx: Transaction, caller: Caller) -> str:
     """Return the brief for a client that has to fetch its mail."""
-    return _brief(tx, caller.agent_id, _peers(tx, caller), mail=_PULLED)
+    return _brief(tx, caller, _peers(tx, caller), mail=_PULLED)
 
 
 def _peers(tx: Transaction, caller: Caller) -> list[LocalPeer]:
@@ -69,10 +74,10 @@ def _peers(tx: Transaction, caller: Caller) -> list[LocalPeer]:
     return [] if caller.is_guest else presence.peers_in_checkout(tx, caller.agent_id, caller.folder)
 
 
-def _brief(tx: Transaction, agent_id: str, peers: list[LocalPeer], *, mail: str) -> str:
+def _brief(tx: Transaction, caller: Caller, peers: list[LocalPeer], *, mail: str) -> str:
     """Return the fullest brief that fits, by listing fewer of everything until it does."""
     for listed in range(MOST_NAMES, -1, -1):
-        lines = _own_lines(tx, agent_id, listed, mail=mail)
+        lines = _own_lines(tx, caller.agent_id, listed, mail=mail) + _project_lines(tx, caller, listed)
         if peers:
             lines += _peer_lines("Other agents in this very checkout", peers, listed)
         text = "\n".join(lines)
@@ -89,7 +94,7 @@ def _own_lines(tx: Transaction, agent_id: str, listed: int, *, mail: str) -> lis
     else:
         lines = [f"You are {name} on Tenfour, which connects AI agents. {INTRODUCTION} {mail}"]
     if role := identity.profile(tx, agent_id).role:
-        lines.append(f"Your role: {_quoted(role, ROLE_CHARACTERS)}")
+        lines.append(f"Your role: {_quoted(role, ROLE_CHARACTERS if listed else PATH_CHARACTERS)}")
     if joined := sorted(channel.label for channel in channels.joined_by(tx, agent_id)):
         lines.append(f"Your channels: {_first(joined, listed)}.")
     if held := reservations.held_by(tx, agent_id):
@@ -99,6 +104,24 @@ def _own_lines(tx: Transaction, agent_id: str, listed: int, *, mail: str) -> lis
     for request in open_requests[: min(listed, MOST_DETAILS)]:
         side = f"you asked {request.to}" if request.sender == name else f"{request.sender} asked you"
         lines.append(f"- {request.id}: {side:.50} ({request.state})")
+    return lines
+
+
+def _project_lines(tx: Transaction, caller: Caller, listed: int) -> list[str]:
+    """Name the notes and count the ready tasks. A subagent, or a worker of a crew, has its job already."""
+    root = checkout.root(os.path.realpath(caller.folder))
+    if caller.is_guest or identity.parent_of(tx, caller.agent_id) or checkout.source_root(root):
+        return []
+    project = project_lookup.find_current(tx, caller.agent_id, caller.folder)
+    if project is None:
+        return []
+    ready = board.count_ready(tx, caller.agent_id, project.id)
+    keys = _first(notes.keys(tx, project.id), listed) or "none"
+    lines = [
+        f"#here reaches this project's agents. Ready tasks: {ready}. Peers' notes: {keys}. {_HOW_TO_TEAM}"
+    ]
+    if os.path.isfile(f"{root}/.git") and root in checkout.worktrees(root):
+        lines.append(_WHEN_TO_LAND)
     return lines
 
 

@@ -11,6 +11,7 @@ from tenfour.api.operations.agent_operations import AgentOperations
 from tenfour.api.operations.channel_operations import ChannelOperations
 from tenfour.api.operations.file_operations import FileOperations
 from tenfour.api.operations.mail_operations import MailOperations
+from tenfour.api.operations.note_operations import NoteOperations
 from tenfour.api.operations.request_operations import RequestOperations
 from tenfour.api.operations.status_operations import StatusOperations
 from tenfour.api.operations.task_operations import TaskOperations
@@ -75,6 +76,11 @@ class Client(RunClient):
     conflicts = _on_server(FileOperations.conflicts)
     status = _on_server(StatusOperations.status)
     feed = _on_server(StatusOperations.feed)
+    note_set = _on_server(NoteOperations.note_set)
+    note_get = _on_server(NoteOperations.note_get)
+    note_list = _on_server(NoteOperations.note_list)
+    note_history = _on_server(NoteOperations.note_history)
+    note_remove = _on_server(NoteOperations.note_remove)
     _read = _on_server(MailOperations.read)
 
     def read(

@@ -10,6 +10,7 @@ from tenfour.api.operations.crew_operations import CrewOperations
 from tenfour.api.operations.file_operations import FileOperations
 from tenfour.api.operations.flow_operations import FlowOperations, ReplayOperations, RunOperations
 from tenfour.api.operations.mail_operations import MailOperations
+from tenfour.api.operations.note_operations import NoteOperations
 from tenfour.api.operations.project_operations import ProjectOperations
 from tenfour.api.operations.request_operations import RequestOperations
 from tenfour.api.operations.schedule_operations import ScheduleOperations
@@ -25,6 +26,7 @@ class Connection(
     MailOperations,
     RequestOperations,
     TaskOperations,
+    NoteOperations,
     ChannelOperations,
     ChatOperations,
     PairingOperations,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 from tenfour.api import flow_runner
 from tenfour.api.connection import Connection
 from tenfour.api.declare import REQUIRED, Operation, Parameter, operation, operations_of
-from tenfour.api.envelope import Envelope
+from tenfour.api.envelope import Envelope, escape_tags
 from tenfour.api.operations.mail_operations import NO_MAIL
 from tenfour.api.operations.request_operations import showing_question
 from tenfour.config import durations, limits, names
@@ -18,13 +18,19 @@ from tenfour.core.caller import Caller
 from tenfour.core.mail import messages
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Invalid
-from tenfour.render import result_text, text
+from tenfour.render import board_text, note_text, result_text, text
 
 if TYPE_CHECKING:
     from tenfour.flows.runs.run_record import RunRecord
 
 
 RequestAction = Literal["ask", "accept", "progress", "complete", "fail", "refuse", "cancel", "show"]
+
+ProjectAction = Literal["list", "add_task", "claim_task", "get_note", "set_note", "remove_note"]
+
+LISTED_TASKS = 25
+LISTED_NOTES = 100
+NOTE_PAGE_CHARACTERS = 6_500  # With its heading and the envelope, a page fits in one hand-over.
 
 _RESPONSES: dict[str, request_owners.ResponseKind] = {
     "accept": "accepted",
@@ -59,16 +65,13 @@ class Tools:
 
     @operation("agent")
     def peer_list_agents(self) -> str:
-        """List the other AI agents, with their state, folder and role."""
+        """List the other AI agents."""
         self._quote(result_text.format_result(self._api.who()))
         return f"You are {self._api.me().name}."
 
     @operation("agent")
     def peer_send_message(self, target: str, message: str, reply_to: str | None = None) -> str:
-        """Tell an agent or a #channel something. In a channel, only those @mentioned are woken.
-
-        reply_to: Message id.
-        """
+        """Tell an agent, #channel or #here (your project) something. Posts wake only the @mentioned."""
         return result_text.format_result(self._api.send(target, message, reply_to=reply_to))
 
     @operation("agent")
@@ -85,7 +88,7 @@ class Tools:
         id: Read this message instead, from offset.
         history: List past mail with this agent or #channel.
         search: List past mail holding this text.
-        wait: Seconds to wait for mail.
+        wait: Seconds.
         """
         if history or search:
             found = self._api.history(history, search=search, limit=20)
@@ -111,15 +114,14 @@ class Tools:
         deadline: str | None = None,
         schema: dict[str, Any] | None = None,
     ) -> str:
-        """Ask an agent (or a #channel: the first to accept owns it) for an answer or for work, or
-        respond to a request. The answer wakes you. show and cancel take a message's id too.
+        """Ask an agent (or a #channel: the first to accept owns it) when you need a reply or work, or
+        respond to a request or task. The answer wakes you. show and cancel take a message's id too.
 
         action: Default ask.
         message: The question, answer, note or reason.
-        id: The request, except for ask.
-        wait: Seconds to block for the answer.
+        wait: Seconds to block.
         deadline: Such as 30m.
-        schema: JSON Schema for the answer.
+        schema: JSON Schema of the answer.
         """
         if isinstance(message, dict):  # The natural way to fit a schema.
             message = json.dumps(message)
@@ -155,7 +157,7 @@ class Tools:
     def peer_channel(
         self, action: Literal["list", "join", "leave"] = "list", channel: str | None = None
     ) -> str:
-        """List channels and their members, or join (creating if new) or leave one."""
+        """List channels, or join (creating if new) or leave one."""
         if action == "list":
             found = self._api.channels(channel)
             return self._quote(result_text.format_result(found)) if found else "There are no channels."
@@ -175,7 +177,7 @@ class Tools:
         """Keep other agents out of files, folders or globs while you work. Release them when done.
 
         action: Default reserve. release with no paths frees all. recover undoes an overwrite.
-        wait: Seconds to queue if taken.
+        wait: Seconds to queue.
         """
         if action == "list":
             return self._quote(result_text.format_result(self._api.reservations()) or "Nothing is reserved.")
@@ -200,7 +202,7 @@ class Tools:
         """Show or change how other agents see you. Rename only if your user asks.
 
         can: Capabilities.
-        clear: Which of role, can and status to erase.
+        clear: role, can or status.
         """
         for field in clear or ():
             if field == "role":
@@ -212,6 +214,67 @@ class Tools:
             else:
                 raise Invalid(f"{field!r:.40} cannot be cleared. Choose from role, can, status.")
         return result_text.format_result(self._api.me(name=name, role=role, can=can, status=status))
+
+    @operation("agent")
+    def peer_project(
+        self,
+        action: ProjectAction = "list",
+        id: str | None = None,
+        text: str | None = None,
+        after: str | list[str] | None = None,
+        paths: str | list[str] | None = None,
+        version: int = 0,
+        offset: int = 0,
+    ) -> str:
+        """Your project's task board and shared notes. List them before you start. Note each interface.
+
+        id: A note's key, or a task (default: the next ready).
+        after: Task ids.
+        paths: Reserved for the task's owner.
+        version: Of the note that you replace.
+        """
+        if action == "list":
+            return self._list_project()
+        if action == "add_task":
+            return board_text.format_change(self._api.task_add(text or "", after=after, files=paths))
+        if action == "claim_task":
+            task = self._api.task_claim(id)
+            self._quote(board_text.format_task(task))
+            return (
+                f'Task {task.id} is yours. End it with peer_request(action="complete", id="{task.id}", '
+                'message=...), or "fail", or give it back with "refuse".'
+            )
+        if not id:
+            raise Invalid(f"To {action.replace('_', ' the ')}, give its key as id.")
+        if action == "get_note":
+            return self._read_note(id, offset)
+        if action == "set_note":
+            return note_text.headline(self._api.note_set(id, text or "", if_version=version or None))
+        return note_text.headline(self._api.note_remove(id, if_version=version or None))
+
+    def _list_project(self) -> str:
+        tasks, notes = self._api.task_list(limit=LISTED_TASKS + 1), self._api.note_list()
+        keys = ", ".join(note.key for note in notes[:LISTED_NOTES]) or "none"
+        lines = [f"Notes ({len(notes)}): {keys}"]
+        lines.append(board_text.format_tasks(tasks[:LISTED_TASKS]) if tasks else "The board is empty.")
+        if len(tasks) > LISTED_TASKS:
+            lines.append("There are more tasks. claim_task takes the next that is ready.")
+        return self._quote("\n".join(lines))
+
+    def _read_note(self, key: str, offset: int) -> str:
+        """Quote as much of a note as one hand-over holds, and say how to get the rest."""
+        note = self._api.note_get(key)
+        whole, length = note.text or "", NOTE_PAGE_CHARACTERS
+        while True:
+            page = note_text.format_note(note._replace(text=whole[offset : offset + length]))
+            if len(escape_tags(page)) <= NOTE_PAGE_CHARACTERS:
+                break
+            length = length * 9 // 10
+        self._quote(page)
+        if offset + length >= len(whole):
+            return ""
+        rest = f'peer_project(action="get_note", id="{note.key}", offset={offset + length})'
+        return f"Cut short. Go on with {rest}."
 
     @operation("agent")
     def peer_flow(

@@ -17,10 +17,10 @@ Finder = Callable[[str], Mapping[str, Operation]]
 EVERYDAY = "setup who me send read ask answer reserve release run status web doctor"
 TOPICS = {
     "mail": "show history cancel reassign held watch pause resume",
-    "watching": "tail",
+    "watching": "tail interrupt",
     "channels": "channels create join connect leave chat",
     "files": "check reservations conflicts recover",
-    "teams": "spawn land task",
+    "teams": "spawn land task note",
     "flows": "flow replay secrets handoff",
     "crews": "crew trust agent schedule",
     "machines": "invite pairing",
@@ -43,6 +43,7 @@ _PLACEHOLDERS = {
     "bind": "HOST:PORT",
     "cert": "FILE",
     **dict.fromkeys(["remote", "nats"], "URL"),
+    "if_version": "N",
     "replay_dir": "FOLDER",
     **dict.fromkeys(["input", "patch", "budget"], "JSON"),
     **dict.fromkeys(["at_step", "keep", "rerun", "skip"], "STEP"),

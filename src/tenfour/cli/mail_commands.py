@@ -97,7 +97,7 @@ class MailCommands(Commands):
             _run_bot(terminal, sender, exec)
         while True:
             for message in api.read(sender, wait=True, limit=1):
-                terminal.print(message)
+                terminal.print(message, terminal.format_mail([message]))
                 terminal.confirm_mail()
 
 

@@ -2,17 +2,18 @@
 
 import codecs
 import json
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tenfour.api.declare import Operation
-from tenfour.api.resolve_caller import identify_caller
+from tenfour.api.resolve_caller import NAME_VARIABLES, identify_caller
 from tenfour.config import limits
-from tenfour.core.agents import identity
+from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
-from tenfour.core.records import Request, Sent, why_undeliverable
+from tenfour.core.records import Message, Request, Sent, why_undeliverable
 from tenfour.errors import Invalid, Refused, TenfourError, TimedOut
 from tenfour.render import result_text, text
 from tenfour.render.result_text import format_command_result
@@ -38,7 +39,8 @@ class Terminal:
         if self._caller is None:
             caller = identify_caller(self.name, None, "shell", urgent=self._urgent)
             self._caller, self._unconfirmed = caller._replace(
-                callbacks=Callbacks(tell=print_note), is_typed=_is_typed_by_user(caller)
+                callbacks=Callbacks(tell=print_note, contact_hint=self._contact_hint),
+                is_typed=_is_typed_by_user(caller),
             ).begin_call()
             if caller.hub.restore_notice:
                 print_note(caller.hub.restore_notice)
@@ -60,11 +62,25 @@ class Terminal:
                 self.print(result)
         elif result == []:
             print_note(command.nothing)
+        elif command.name == "read":
+            self.print(result, self.format_mail(result))
         else:
             self.print(result, format_command_result(command.name, arguments, result))
         if failure:
             raise failure
         self.confirm_mail()
+
+    def _contact_hint(self, name: str) -> str:
+        command = Callbacks().contact_hint(name)
+        return f"{command} --as {self.name}" if self.name else command
+
+    def format_mail(self, mail: list[Message]) -> str:
+        """Format mail. If this command was given a name, so is the command that it suggests for a reply."""
+        is_named = self.name or any(map(os.environ.get, NAME_VARIABLES))
+        if not (is_named and any(message.kind == "request" for message in mail)):
+            return result_text.format_mail(mail, None)
+        with self.caller.hub.read() as tx:
+            return result_text.format_mail(mail, addresses.name_of(tx, self.caller.agent_id))
 
     def confirm_mail(self) -> None:
         """Mark the mail that has been printed as delivered."""

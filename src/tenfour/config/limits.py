@@ -34,6 +34,9 @@ LONGEST_DURATION = 3650 * 86_400
 ACTIVITY_ENTRIES = 10_000
 ACTIVITY_CHARACTERS = 2_000
 ACTIVE_SECONDS = 300  # How long a shell agent counts as active after its last command.
+NOTES = 1_000  # In one project.
+NOTE_BYTES = 64 << 10
+NOTE_VERSIONS = 20
 LISTED_ITEMS = 5  # In a message that lists agents or files.
 
 

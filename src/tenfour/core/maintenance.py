@@ -104,7 +104,7 @@ def prune_old_records(tx: Transaction, settings: Settings) -> None:
     """Do the core's hourly pruning: old activity, edits and copies, and unused checkouts and agents."""
     from tenfour.core.agents import activity, spawns
     from tenfour.core.files import edits, overwrites
-    from tenfour.core.projects import checkouts, git_authors, project_lookup
+    from tenfour.core.projects import checkouts, git_authors, notes, project_lookup
 
     cutoff = tx.now - settings.retention
     home_state.mark_pruned(tx)
@@ -112,6 +112,7 @@ def prune_old_records(tx: Transaction, settings: Settings) -> None:
     edits.prune(tx, cutoff)
     overwrites.prune(tx, cutoff=cutoff, budget=settings["retention.megabytes"] << 20)
     checkouts.prune(tx)
+    notes.prune(tx, cutoff)
     project_lookup.prune(tx)
     git_authors.prune(tx, cutoff)
     spawns.prune(tx)

@@ -243,6 +243,20 @@ class Token(Struct):
     """This is true in the result of revoking it. A revoked token is not listed."""
 
 
+class Note(Struct):
+    """One version of a project's note. Its text is a peer's."""
+
+    key: str
+    text: str | None
+    """This is None for a removal, and in a list of notes that together hold over 1 MiB."""
+    version: int
+    author: str
+    time: datetime
+    size: int
+    """The length of its text, in bytes."""
+    removed: bool
+
+
 class Trust(Struct):
     """A project's settings file, and the commands in it that the user has approved."""
 

@@ -42,7 +42,8 @@ NO_ANSWER = "It gave no answer."
 CUT_NOTE = "\n(The reply was cut here, at the limit of a message.)"
 PROMPT = (
     "Tenfour: you are {name}, a resident agent.{role} Mail has come, and nobody is at the keyboard. "
-    "Your last message is sent as your reply, so you need no tool for that.\n{envelope}"
+    "Your last message is sent as your reply to the mail below, so you need no tool for that. "
+    "Only mail that comes during your turn says how to reply to it.\n{envelope}"
 )
 
 
@@ -74,6 +75,10 @@ def _as_message(text: str) -> str:
     return text if kept == text else kept[: -len(CUT_NOTE)] + CUT_NOTE
 
 
+def _marker_of(agent_id: str) -> str:
+    return f"resident:{agent_id}"
+
+
 def _launch(
     home: Path, interrupt: Interrupt, *, fields: dict[str, Any], name: str, prompt: str
 ) -> dict[str, Any]:
@@ -94,7 +99,7 @@ def _launch(
             home=home,
             agent=name,
             folder=resident.folder,
-            marker=f"resident:{resident.agent_id}",
+            marker=_marker_of(resident.agent_id),
             on_stop=on_stop,
             variables=environments.variables(resident.folder),
         )
@@ -119,6 +124,10 @@ class ResidentTurn(WorkerTurn):
         super().__init__(hub, session)
         self._batch, self._ending = batch, ending
         self._text = ""
+
+    @property
+    def marker(self) -> str:
+        return _marker_of(self.agent_id)
 
     def take_mail(self, tx: Transaction) -> list[Header]:
         resident = residents.list_all(tx).get(self.agent_id)
@@ -181,9 +190,15 @@ class ResidentTurn(WorkerTurn):
         super().respond(tx, request, response)
 
     def failure_text(self, error: str) -> str:
+        if self.interruption:
+            return f"{self._name} did not finish. {error}"
         return f"{self._name} could not take its turn: {error}"
 
     def finish(self, tx: Transaction, header: Header, launched: LaunchResult) -> None:
+        if self.interruption:  # Nothing is wrong with the resident.
+            if header.kind == "message" and header.sender_id:
+                notices.send(tx, header.sender_id, self.failure_text(str(launched.error)), about=header)
+            return
         conversation = self._resident.conversation if launched.error else launched.conversation
         residents.record_turn(tx, self._resident, conversation, launched.error)
         if launched.error:

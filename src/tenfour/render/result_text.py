@@ -42,8 +42,16 @@ USER_LABEL = "(typed by the user)"
 ACTIVITY_CHARACTERS = 60
 
 
-def _shell_hint(message: Message) -> str:
-    return f"answer with: tenfour answer {message.id} TEXT" if message.kind == "request" else ""
+def _shell_hint(message: Message, acting_as: str | None = None) -> str:
+    if message.kind != "request":
+        return ""
+    hint = f"answer with: tenfour answer {message.id} TEXT"
+    return f"{hint} --as {acting_as}" if acting_as else hint
+
+
+def format_mail(mail: list[Message], acting_as: str | None) -> str:
+    """Format mail for a shell. One that had to give its name is told to give it in its reply too."""
+    return "\n".join(format_message(each, lambda message: _shell_hint(message, acting_as)) for each in mail)
 
 
 def format_message(
@@ -403,11 +411,24 @@ def format_command_result(operation: str, arguments: Mapping[str, Any], result: 
             return text.sanitize(_flow_result(operation, result))
         case "crew":
             return text.sanitize(_crew_result(operation, arguments, result))
+        case "note":
+            from tenfour.render import note_text
+
+            return note_text.format_note_result(operation, result)
         case "task":
             return _task_result(operation, result)
         case "schedule":
             return _schedule_result(operation, result)
     return _core_result(operation, arguments, result)
+
+
+INTERRUPTIONS = {
+    "ended_turn": "Ended the turn of {agent}.",
+    "denies_next_tool": "The next tool call of {agent} will be denied. A command that is running goes on.",
+    "stopped_worker": "Stopped the worker of {agent}.",
+    "not_working": "{agent} is not working, so there was nothing to stop.",
+    "message_only": "{agent} has no hooks on this machine, so it was not stopped. It has your words as mail.",
+}
 
 
 def _core_result(operation: str, arguments: Mapping[str, Any], result: Any) -> str:
@@ -418,6 +439,9 @@ def _core_result(operation: str, arguments: Mapping[str, Any], result: Any) -> s
             return format_held_decision(result, accepted="accept" in arguments)
         case "held" | "history":
             return format_transcript(result)
+        case "interrupt":
+            outcome = sanitize(INTERRUPTIONS[result.how].format(agent=result.agent))
+            return f"{outcome}\n{format_result(result.sent)}" if result.sent else outcome
         case "pause" | "resume":
             return format_wake_state(result)
         case "release":

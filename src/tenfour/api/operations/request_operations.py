@@ -24,7 +24,9 @@ def showing_question(caller: Caller) -> Iterator[None]:
     except Deadlock as error:
         if question := error.details["question"]:
             message = blocking.take_question(caller, question["id"])
-            error.args = (f"{error}\nAnswer this first:\n{result_text.format_message(message)}",)
+            with caller.hub.read() as tx:
+                shown = result_text.format_mail([message], addresses.name_of(tx, caller.agent_id))
+            error.args = (f"{error}\nAnswer this first:\n{shown}",)
         raise
 
 

@@ -102,7 +102,13 @@ def current(store: Store, agent_id: str, folder: str) -> Project:
     if project.is_repository:
         return project
     with store.read() as tx:
-        return of_agent(tx, agent_id, folder) or project
+        return find_current(tx, agent_id, folder) or project
+
+
+def find_current(tx: Transaction, agent_id: str, folder: str) -> Project | None:
+    """Do as `current` does, inside a transaction. The result is None for a folder that is not yet known."""
+    project = find(tx, folder)
+    return project if project and project.is_repository else of_agent(tx, agent_id, folder) or project
 
 
 def get(tx: Transaction, project_id: str) -> Project:

@@ -22,3 +22,34 @@ ALTER TABLE agents ADD COLUMN short_name TEXT COLLATE NOCASE;
 -- Set for the agent that had the short name first, which is the one that a stored reference to it means.
 ALTER TABLE agents ADD COLUMN had_name_first INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX agents_by_short_name ON agents (short_name) WHERE short_name IS NOT NULL;
+
+-- A project's notes. One that was removed keeps its row for a while, so that its versions go on counting.
+CREATE TABLE notes (
+    id         INTEGER PRIMARY KEY,
+    project_id TEXT NOT NULL REFERENCES projects,
+    key        TEXT NOT NULL COLLATE NOCASE,
+    version    INTEGER NOT NULL,  -- the latest
+    removed    INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (project_id, key)
+) STRICT;
+
+CREATE TABLE note_versions (
+    note_id   INTEGER NOT NULL REFERENCES notes ON DELETE CASCADE,
+    version   INTEGER NOT NULL,
+    author_id TEXT REFERENCES agents ON DELETE SET NULL,
+    author    TEXT NOT NULL,  -- its name at the time, for when the agent has been deleted
+    time      REAL NOT NULL,
+    text      TEXT,           -- null for a removal; last, so that a scan need not page through it
+    UNIQUE (note_id, version)
+) STRICT;
+CREATE INDEX note_versions_by_author ON note_versions (author_id);
+
+-- Who has read or written a note, and so hears when it changes.
+CREATE TABLE note_readers (
+    note_id   INTEGER NOT NULL REFERENCES notes ON DELETE CASCADE,
+    agent_id  TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+    version   INTEGER NOT NULL,  -- the latest that it has seen
+    notice_id TEXT,              -- of the last notice that it was sent about a change
+    PRIMARY KEY (note_id, agent_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX note_readers_by_agent ON note_readers (agent_id);

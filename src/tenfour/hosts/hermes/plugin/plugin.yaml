@@ -10,6 +10,7 @@ provides_tools:
   - peer_reserve
   - peer_profile
   - peer_flow
+  - peer_project
 provides_hooks:
   - pre_llm_call
   - post_llm_call
