@@ -58,7 +58,7 @@ def test_a_read_counts_until_the_peer_changes_the_file_again(backend, frontend, 
 
 
 def test_a_read_counts_only_from_the_models_next_reply(backend, frontend, shop):
-    backend.write("src/db.py", LONG)
+    backend.write("src/db.py", LONG[: len(LONG) // 2])  # Too long to show, and short enough for one read.
     file = {"path": "src/db.py"}
     assert not begin(frontend, "first", "read_file", **file)
     frontend.call("after_tool", call="1")

@@ -51,7 +51,7 @@ def test_a_machine_awaits_approval_as_it_did(home, is_admitted):
 def test_a_planning_run_resumes_although_its_recorded_check_has_moved(workers, shop, person, monkeypatch):
     task = {"id": "a", "goal": "Write it", "files": ["a"], "check": "true"}
     plan = {"name": "shop", "interfaces": "", "tasks": [task]}
-    workers.will("plan", "exit 1")
+    workers.will("plan", *["exit 1"] * 3)
     with monkeypatch.context() as as_released:
         as_released.setattr(plans, "_PLAN_CHECK", [sys.executable, "-P", "-m", "tenfour.flows.crews.plans"])
         with pytest.raises(tenfour.TenfourError):

@@ -9,6 +9,7 @@ from tenfour.config.settings import Settings
 from tenfour.core import feed
 from tenfour.core.agents import machines
 from tenfour.core.agents.addresses import Address
+from tenfour.core.files import edits
 from tenfour.core.mail import channels, notices, outbox
 from tenfour.errors import Refused
 from tenfour.links import crypto
@@ -146,15 +147,7 @@ def replace_reservations(
     tx: Transaction, link: Link, machine: str, reserved: set[tuple[str, str]]
 ) -> set[tuple[str, str]]:
     """Store what another machine's agents have reserved, as agent id and pattern. Return the new ones."""
-    before = tx.all(
-        """DELETE FROM distant_reservations WHERE channel_id = ?
-           AND agent_id IN (SELECT id FROM agents WHERE machine = ?) RETURNING agent_id, pattern""",
-        link.channel_id,
-        machine,
-    )
-    for agent_id, pattern in reserved:
-        tx.run("INSERT INTO distant_reservations VALUES (?, ?, ?)", link.channel_id, agent_id, pattern)
-    return reserved.difference(before)
+    return edits.replace_remote_reservations(tx, link.channel_id, machine, reserved)
 
 
 def would_publish(tx: Transaction, name: str, secret: str) -> bool:

@@ -284,6 +284,21 @@ def warn_of_remote_reservation(tx: Transaction, holder_id: str, pattern: str) ->
         _warn_of_remote_holder(tx, edit.agent_id, holder_id, paths.for_display(edit.path, edit.root))
 
 
+def replace_remote_reservations(
+    tx: Transaction, channel_id: str, machine: str, reserved: set[tuple[str, str]]
+) -> set[tuple[str, str]]:
+    """Store what another machine's agents have reserved, as agent id and pattern. Return the new ones."""
+    before = tx.all(
+        """DELETE FROM distant_reservations WHERE channel_id = ?
+           AND agent_id IN (SELECT id FROM agents WHERE machine = ?) RETURNING agent_id, pattern""",
+        channel_id,
+        machine,
+    )
+    for agent_id, pattern in reserved:
+        tx.run("INSERT INTO distant_reservations VALUES (?, ?, ?)", channel_id, agent_id, pattern)
+    return reserved.difference(before)
+
+
 def _warn_of_remote_holder(tx: Transaction, agent_id: str, holder_id: str, local_path: str) -> str:
     # It names only a path from this machine, so that no other machine can put text in a notice.
     warning = (
