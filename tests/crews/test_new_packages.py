@@ -17,13 +17,13 @@ from .helpers import subjects, task
 def test_a_new_workspace_is_linked_for_its_check_and_for_later_tasks(flow, workers, shop, person):
     node = need_program("node")
     repositories.commit(shop, {"package.json": '\ufeff{"workspaces": ["./packages/*"]}'})
-    manifest = """echo '{"name": "@shop/tax"}' > package.json"""
+    manifest = """echo '{"name": "@shop/tax", "bin": "cli"}' > package.json; echo '#!/bin/sh' > cli"""
     workers.will("a", f"mkdir -p packages/tax; cd packages/tax; {manifest}; echo exports.n=7 | tee index.js")
     workers.will("b", f"""{node} -p 'require("@shop/tax").n' | tee b""")
-    first = task("a", "packages/tax", check=[node, "-e", "require('@shop/tax')"])
+    first = task("a", "packages/tax", check=f"{node} -r @shop/tax -e 0; node_modules/.bin/tax")
     result = person.run(flow(first, task("b", "b", check="grep 7 b", depends_on=["a"])))
     changed = git(".", "diff", "--name-only", "HEAD", f"tenfour/{result.id}").split()
-    assert changed == ["b", "packages/tax/index.js", "packages/tax/package.json"]
+    assert changed == ["b", "packages/tax/cli", "packages/tax/index.js", "packages/tax/package.json"]
     assert not (shop / "node_modules").exists()
 
 

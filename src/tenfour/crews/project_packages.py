@@ -7,6 +7,7 @@ which is made here. A new dependency needs the network, and so a `setup` command
 import json
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -103,7 +104,14 @@ class WorkspaceLink(NamedTuple):
     def make(self, folder: str) -> None:
         link, target = Path(folder, self.path), Path(folder, self.target)
         link.parent.mkdir(parents=True, exist_ok=True)
-        dependency_copies.make_link(str(target), str(link), is_folder=target.is_dir())
+        if target.is_dir():
+            dependency_copies.make_link(str(target), str(link), is_folder=True)
+            return
+        # A program gets a launcher. To make the file executable, as npm does, would change the work.
+        first_line = target.read_bytes().partition(b"\n")[0].decode("utf-8-sig", errors="replace")
+        interpreter = first_line.removeprefix("#!").split() if first_line.startswith("#!") else []
+        link.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join([*interpreter, str(target)])} "$@"\n'))
+        link.chmod(0o755)
 
 
 def missing_workspace_links(folder: str) -> list[WorkspaceLink]:
