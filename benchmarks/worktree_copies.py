@@ -3,15 +3,16 @@
 import os
 import shutil
 import subprocess
+from contextlib import ExitStack
 from statistics import median
 
 from benchmarks.floors import timed
 from benchmarks.table import ms, ratio
-from tenfour.crews import environments
 from tenfour.crews.preparation import PreparedWorktree
+from tenfour.crews.worktrees import RunBranch, starting_commit
 
 PACKAGES, FOLDERS, FILES = 1_000, 3, 10
-ROUNDS, TIMES_CP = 5, 2
+ROUNDS, TIMES_CP = 3, 2
 
 
 def git(root, *arguments):
@@ -34,28 +35,39 @@ def project(root):
     git(root, "commit", "--message", "Start")
 
 
+def time_cp(root, copy):
+    os.sync()  # So that neither pays for writing out the other's files.
+    taken = timed(subprocess.check_call, ["cp", "-a", root / "node_modules", copy])
+    shutil.rmtree(copy)  # At once, so that its files are never written out.
+    return taken
+
+
+def time_worktree(root, home):
+    """Make a task's worktree with the calls that `crews/tasks.py` makes."""
+
+    def make():
+        branch = RunBranch(home, "timed", head)
+        worktree = stack.enter_context(branch.worktree("task", None, files=["index.js"]))
+        PreparedWorktree(str(root), worktree.folder, [])
+
+    head = {"folder": str(root), "base": starting_commit(root)}
+    with ExitStack() as stack:
+        os.sync()
+        taken = timed(make)
+        assert (
+            sum(len(files) for _, _, files in os.walk(home / "worktrees/timed/task/node_modules")) >= 30_000
+        )
+    return taken
+
+
 def beside_cp(folder):
-    root, copy, worktree = folder / "project", folder / "copy", folder / "worktree"
+    root, home = folder / "project", folder / "home"
     project(root)
-
-    def bare():
-        subprocess.run(["cp", "-a", root / "node_modules", copy], check=True)
-
-    def ready():
-        git(root, "worktree", "add", "--force", "--detach", worktree)
-        PreparedWorktree(str(root), str(worktree), [])
-
-    times = {bare: [], ready: []}
+    home.mkdir()
+    bare, ready = [], []
     for _ in range(ROUNDS):
-        for action, taken in times.items():
-            os.sync()  # So that neither pays for writing out the other's files.
-            taken.append(timed(action))
-        assert sum(len(files) for _, _, files in os.walk(worktree / "node_modules")) >= 30_000
-        environments.remove(str(worktree))
-        for each in (copy, worktree):
-            shutil.rmtree(each)
-    yield ms(
-        "A ready worktree, with 30,000 ignored files", "git worktree add, then Tenfour", median(times[ready])
-    )
-    yield ms("A copy of those files", "cp -a", median(times[bare]))
-    yield ratio("worktree to the copy", median(times[ready]) / median(times[bare]), at_most=TIMES_CP)
+        bare.append(time_cp(root, folder / "copy"))
+        ready.append(time_worktree(root, home))
+    yield ms("A ready worktree, with 30,000 ignored files", "a task's clone and copies", median(ready))
+    yield ms("A copy of those files", "cp -a", median(bare))
+    yield ratio("worktree to the copy", median(ready) / median(bare), at_most=TIMES_CP)
