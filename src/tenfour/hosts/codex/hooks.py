@@ -268,16 +268,19 @@ class CodexHookHandler(HookHandler):
         return False
 
     def reply_of_event(self, event: Json) -> str:
-        """Return where the last result before the call is in the transcript. No hook tells of a model call.
+        """Return where in the transcript the last result before the latest call is.
 
-        Codex records all the calls of a reply first, and then their results.
+        No hook tells of a model call. But Codex records all the calls of a reply first, then their results.
         """
+        path = event.get("transcript_path") or ""
+        if (event.get("agent_id") or event["session_id"]) not in path:  # It is not this conversation's own.
+            return ""
         with (
             suppress(OSError, ValueError),
-            open(event.get("transcript_path") or "", "rb") as file,
+            open(path, "rb") as file,
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as transcript,
         ):
-            call = transcript.rfind(f'"call_id":"{event["tool_use_id"]}"'.encode())
+            call = max(map(transcript.rfind, (b'"type":"function_call"', b'"type":"custom_tool_call"')))
             if call >= 0:
                 return str(transcript.rfind(b'_call_output"', 0, call))
         return ""
