@@ -87,6 +87,7 @@ def commands(folder):
         for how, paths, is_running in cases:
             peer.reserve(paths)
             if is_running:
+                peer.read()  # Unread notices of the overwrites above would stop its command.
                 assert not guard.before(caller, "long", [], is_shell=True, folder=str(root), command="make")
             shared, unguarded_now, bare = measure(until_searched) if is_running else measure()
             assert held[0].name.encode() in call("Bash", lambda how=how: held[0].write_text(how))  # It works.
