@@ -101,7 +101,7 @@ def test_a_connection_error_that_the_work_causes_goes_back_to_its_author(flow, w
 @pytest.mark.parametrize(
     "keys",
     [
-        {"check": "{{ input.runner }} -q"},
+        {"check": ["{{ input.runner }}", "-q"]},
         {"check": "missing-runner", "if": "{{ input.runner != '' }}"},
         {"check": ["{{ item }}"], "for_each": ["true", "{{ input.runner }}"]},
     ],
@@ -119,7 +119,7 @@ def test_a_check_that_is_skipped_or_not_yet_known_stops_nothing(flow, workers, s
     workers.will("b", "touch b; echo done")
     file = flow(
         task("a", "a"),
-        task("b", "b", check="{{ steps.a.output | default('missing-runner') }}"),
+        task("b", "b", check=["{{ steps.a.output | default('missing-runner') }}"]),
         task("c", "c", check="missing-runner") | {"if": "{{ 1 > 2 }}"},
         task("d", "d", check="missing-runner") | {"if": "{{ steps.a.output != 'true' }}"},
     )

@@ -56,23 +56,26 @@ def details(run, result, step="a"):
 
 def test_feedback_returns_to_the_same_conversation_and_all_is_captured(host, equip, model, run, shop):
     (secret := shop.parent / "private.txt").write_text("not for models")
-    model.on("Make the file", say("It is made."))
-    model.on("No file has changed", shell(host, "echo made > a; echo shell-ended"))
-    model.on("shell-ended", say("Now it is."))
+    model.on("Make the file", shell(host, "echo made > a; echo shell-ended"))
+    model.on("shell-ended", say("It is there."))
+    model.on("The check failed with status 1", say("made"))
     goal = f"/help Make the file. See @{secret} and @file:{secret}"
-    file = write_flow({"id": "a", "goal": goal, "agent": host.name, "files": ["a"], "check": "test -e a"})
+    file = write_flow({"id": "a", "goal": goal, "agent": host.name, "files": ["a"], "check": "diff -w a -"})
     result = run.json("run", file, **equip(host))
 
-    assert (result["output"], on_branch(result["id"], "a")) == ("Now it is.", "made")
-    assert "Make the file" in model.saw("No file has changed").text
+    assert (result["output"], on_branch(result["id"], "a")) == ("made", "made")
+    feedback = model.saw("The check failed with status 1")
+    assert "| > It is there." in feedback.latest
+    assert "shell-ended" in feedback.text
+    assert "Make the file" in feedback.text
     assert not any("not for models" in each.text for each in model.requests)
     first, second = details(run, result)["launches"]
     assert first["conversation"]
     assert first["conversation"] == second["conversation"]
-    assert [each["spent"]["output"] for each in (first, second)] == [1, 2]
-    assert "echo made" in json.dumps(second["transcript"])
+    assert [each["spent"]["output"] for each in (first, second)] == [2, 1]
+    assert "echo made" in json.dumps(first["transcript"])
     assert result["steps"][0]["tokens"] == 6
-    assert result["steps"][0]["cost"] == pytest.approx(3 * first["spent"].get("cost", 0))
+    assert result["steps"][0]["cost"] == pytest.approx(3 * second["spent"].get("cost", 0))
     assert (worktrees(), workers_of(shop.parent)) == ([], [])
 
 
