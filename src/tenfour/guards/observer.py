@@ -10,7 +10,7 @@ a hook may. There a hook waits for the search only if a finished command's work 
 plainly reaches what a running command wrote. Otherwise the search runs beside the hooks.
 
 An agent that is alone in a checkout compares nothing. Only the times of its calls are noted. The same goes
-for an editing tool whose files are no peer's, while no peer has a command there.
+for an editing tool whose files no peer has changed, while no peer has a command there.
 """
 
 import hashlib
@@ -241,10 +241,8 @@ def _needs_comparing(tx: Transaction, call: ObservedCall) -> bool:
         return _has_peers(tx, call.root, call.agent_id)
     if any(each.is_shell for each in _calls_of_peers(tx, call.root, call.agent_id)):
         return True
-    if any(edits.is_edited_by_other(tx, path, call.agent_id) for path in call.named_paths):
-        return True
-    held = reservations.held_overlapping(tx, [paths.entry_pattern(path) for path in call.named_paths])
-    return any(row.agent_id != call.agent_id for row in held)
+    # A peer's reservation either blocks the call, or is shared with the caller.
+    return any(edits.is_edited_by_other(tx, path, call.agent_id) for path in call.named_paths)
 
 
 def _has_peers(tx: Transaction, root: str, agent_id: str) -> bool:
