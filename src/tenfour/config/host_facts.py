@@ -31,6 +31,8 @@ class HostFacts(NamedTuple):
     """A file that identifies its source checkout, if it puts that in PYTHONPATH."""
     profile_flag: str | None = None
     """If it has profiles, the flag that chooses one."""
+    project_setup_files: Sequence[str] = ()
+    """What `tenfour setup --project` writes. An agent's own worktree needs copies to get mail."""
     has_powershell_hooks: bool = False
     """Whether it runs hook commands with PowerShell on Windows. Otherwise it uses Git Bash."""
 

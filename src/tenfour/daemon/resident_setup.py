@@ -16,6 +16,7 @@ from tenfour.hosts import registry
 from tenfour.links import membership
 from tenfour.structs import as_json
 from tenfour.system import filesystem
+from tenfour.teams import agent_worktrees
 from tenfour.workers import launching
 
 
@@ -27,6 +28,7 @@ def add(
     role: str | None,
     capabilities: list[str] | None,
     folder: str,
+    worktree: bool = False,
     profile: str | None,
 ) -> dict[str, Any]:
     """Add a resident, or change one, with this process's environment. Return it as `listed` does."""
@@ -40,6 +42,8 @@ def add(
         raise Invalid(f"{place!r} is not a folder that it can work in. Make it, or name another.")
     if profile:
         registry.require_profile(worker.host, profile)
+    if worktree:
+        place = agent_worktrees.ensure(caller, name, place)
     project_lookup.of_folder(caller.hub.store, place)  # Its name is one within that project.
     with caller.hub.write() as tx:
         agent_id = agent_lifecycle.add_resident(

@@ -8,6 +8,7 @@ import os
 from contextlib import closing
 from pathlib import Path
 
+from tenfour.config import host_facts
 from tenfour.core.caller import Caller
 from tenfour.core.projects import project_lookup, trust
 from tenfour.crews import environments, worktrees
@@ -30,6 +31,8 @@ def ensure(caller: Caller, name: str, folder: str) -> str:
         raise Invalid("This is a crew's worktree, which is removed with its task. Leave out --worktree.")
     commit = worktrees.starting_commit(Path(root))
     project = trust.project_settings(store, Path(folder))
+    setup_files = [f"/{file}" for host in host_facts.of_all() for file in host.project_setup_files]
+    project = project._replace(copy=[*project.copy, *setup_files])
     place = store.home / "worktrees"
     for part in ("agents", project_lookup.of_folder(store, root).name, name):
         place.mkdir(PRIVATE_FOLDER, exist_ok=True)

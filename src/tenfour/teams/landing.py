@@ -31,6 +31,7 @@ def land(caller: Caller, onto: str | None) -> Landing:
     if checkout.source_root(source):
         raise Refused("This is a crew's worktree. Give your answer, and the crew checks and merges the work.")
     git_cli.require_version(source)
+    fast_forward.finish_interrupted(source)
     return BranchLanding(caller, source, onto).run()
 
 
@@ -47,7 +48,6 @@ class BranchLanding:
     def run(self) -> Landing:
         target = self._target
         with self._explaining_failures():
-            fast_forward.finish_interrupted(self._source)
             untracked = self._require_committed()
             self._work = git_cli.head(self._source) or ""
             with target.turn(self._caller):

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Hub
-from tenfour.errors import Invalid, NotFound, TenfourError
+from tenfour.errors import Invalid, NotFound
 from tenfour.git import checkout, fast_forward, git_cli
 from tenfour.git.fast_forward import BranchMove
 from tenfour.guards import observer
@@ -17,6 +17,7 @@ from tenfour.system import FileLock
 TARGET_KEY = "branch.{}.tenfourTarget"
 """The git setting that names the branch which an agent's branch was started from."""
 USUAL_BRANCHES = ("main", "master")
+BRIEF_SECONDS = 0.1
 QUEUE_SECONDS = 7 * 86_400.0
 _FETCH = (
     "-c",
@@ -80,19 +81,13 @@ class LandingTarget:
     def turn(self, caller: Caller) -> Iterator[None]:
         """Wait until no other landing in the repository is under way. A killed one gives way at once."""
         file = fast_forward.state_folder(self.root) / "queue"
-        for seconds in (0.1, QUEUE_SECONDS):
-            with closing(FileLock(file, seconds)) as lock:
-                try:
-                    lock.__enter__()
-                except TimeoutError:
-                    caller.callbacks.tell("Waiting for another landing in this repository.")
-                    continue
-                try:
-                    yield
-                finally:
-                    lock.__exit__()
-                return
-        raise TenfourError("Another landing has been under way for a week. End its process.")
+        with ExitStack() as held:
+            try:
+                held.enter_context(held.enter_context(closing(FileLock(file, BRIEF_SECONDS))))
+            except TimeoutError:
+                caller.callbacks.tell("Waiting for another landing in this repository.")
+                held.enter_context(held.enter_context(closing(FileLock(file, QUEUE_SECONDS))))
+            yield
 
     def receive(self, commit: str) -> None:
         """Give the target's repository a commit of the lander's."""
@@ -132,7 +127,7 @@ def _local_origin(root: str) -> str | None:
     url = git_cli.run_for_line(root, "config", "remote.origin.url", accept=(0, 1))
     path = url2pathname(urlparse(url).path) if url.startswith("file://") else url
     origin = os.path.realpath(os.path.join(root, path))
-    if not url or not os.path.isdir(origin):
+    if not url or not (checkout.is_git(origin) or os.path.isfile(f"{origin}/HEAD")):
         return None
     return os.path.dirname(origin) if os.path.basename(origin) == ".git" else origin
 
