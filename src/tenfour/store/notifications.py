@@ -32,8 +32,8 @@ class Notifier:
         """Wake the listeners of these topics, or all. Errors are ignored, since waiters also poll."""
         with suppress(OSError):
             for name in os.listdir(self.folder):
-                topic = name.partition(".")[0]
-                if topic and (topics is None or topic in topics):
+                topic = name.rpartition(".")[0]
+                if not name.startswith(".") and (topics is None or topic in topics):
                     notify_listener(f"{self.folder}/{name}")
 
     def close(self) -> None:
