@@ -4,6 +4,7 @@ import pytest
 
 from tests.rig.browser import PATIENCE_MS, chromium
 from tests.rig.needs import need_offline, need_program
+from tests.rig.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -51,19 +52,23 @@ def visit(page, serve):
 
 
 @pytest.fixture
-def slow_calls(page):
-    """Holds back the page's calls of a method, and gives the list of them. `continue_()` lets one through."""
+def hold_call(page):
+    """Holds back the page's next call of a method. Gives a function that waits for it and returns it."""
 
-    def slow_calls(method):
+    def hold_call(method):
         held = []
 
         def hold(route):
-            if route.request.post_data_json["method"] == method:
+            if route.request.post_data_json["method"] == method and not held:
                 held.append(route)
             else:
                 route.fallback()
 
-        page.route("**/rpc", hold)
-        return held
+        def has_come():
+            page.evaluate("0")  # Playwright runs handlers only during one of its own calls.
+            return held
 
-    return slow_calls
+        page.route("**/rpc", hold)
+        return lambda: eventually(has_come)[0]
+
+    return hold_call

@@ -45,7 +45,7 @@ def test_a_button_that_has_just_moved_takes_no_click(visit, page, alice, bob):
     visit("needs")
     release = page.get_by_role("button", name="Release")
     point_at(page, release.first)
-    page.clock.pause_at(page.evaluate("Date.now() / 1000") + 1)
+    page.clock.pause_at(page.evaluate("Date.now() / 1000") + 3600)
     press(page)
     expect(release).to_have_count(1)
     press(page)
@@ -98,16 +98,16 @@ def test_a_reassign_dialog_that_was_left_open_takes_nothing_from_a_newer_owner(v
     assert alice.show(asked.id).owner == "bob"
 
 
-def test_skip_does_not_apply_to_a_later_attempt(visit, run, user, person, slow_calls):
+def test_skip_does_not_apply_to_a_later_attempt(visit, run, user, person, hold_call):
     step = {"id": "charge", "once": True, "uses": "shell", "with": {"run": "false"}}
     (user / "pay.yaml").write_text(json.dumps({"name": "pay", "version": "1.0.0", "steps": [step]}))
     waiting = run.json("run", "pay.yaml", status=1)["id"]
     run("run", "--resume", waiting, status=3)
-    held, page = slow_calls("room_decide"), visit("needs")
-    with page.expect_request(lambda request: "room_decide" in (request.post_data or "")):
-        page.get_by_role("button", name="Skip").click()
+    held, page = hold_call("room_decide"), visit("needs")
+    page.get_by_role("button", name="Skip").click()
+    skip = held()
     run("run", "--resume", waiting, "--rerun", "charge", status=1)
     expect(page.get_by_role("button", name="Skip")).to_be_hidden()
-    held[0].continue_()
+    skip.continue_()
     expect(page.get_by_role("status")).to_contain_text("tried again meanwhile")
     assert person.replay_inspect(waiting).steps[0].state == "failed"

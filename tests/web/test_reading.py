@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -50,10 +51,9 @@ def test_files_says_when_it_tried_the_merges_and_tries_again_after_an_edit(visit
     host = plugin()
     alice, bob = host.open("alice"), host.open("bob", folder=str(user / "form"))
     alice.write("src/db.py", "mine\n")
-    page.clock.install()
+    page.clock.set_fixed_time(time.time())  # So the usual pause between two tries never ends.
     card = visit("files").get_by_label("Coming merge conflicts")
     expect(card).to_contain_text(re.compile(r"as of \d.*merged cleanly"))
-    page.clock.set_fixed_time(page.evaluate("Date.now() / 1000") + 15)  # Its usual pause never ends.
     bob.write("src/db.py", "theirs\n")
     expect(card).to_contain_text("src/db.py")
 

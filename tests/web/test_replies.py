@@ -60,26 +60,24 @@ def test_a_reply_to_a_question_answers_it_unless_it_is_only_a_reply(visit, alice
     eventually(lambda: alice.show(asked.id).answer == "Postgres")
 
 
-def test_what_is_typed_during_a_slow_send_is_a_message_of_its_own(visit, bob, slow_calls):
-    held, page = slow_calls("send"), visit("conversations?with=bob")
+def test_what_is_typed_during_a_slow_send_is_a_message_of_its_own(visit, bob, hold_call):
+    held, page = hold_call("send"), visit("conversations?with=bob")
     page.get_by_label("Write as owner").click()
     page.keyboard.type("first\nsecond\nthird")
     expect(page.get_by_text("Sending…")).to_have_count(2)
-    page.unroute_all(behavior="wait")
-    held[0].continue_()
+    held().continue_()
     expect(page.locator(".letter .body")).to_have_text(["first", "second"])
     expect(page.get_by_label("Write as owner")).to_have_value("third")
     assert [each.body for each in bob.read()] == ["first", "second"]
 
 
-def test_a_message_that_was_not_sent_is_kept_apart_from_the_next(visit, bob, slow_calls):
-    held, page = slow_calls("send"), visit("conversations?with=bob")
+def test_a_message_that_was_not_sent_is_kept_apart_from_the_next(visit, bob, hold_call):
+    held, page = hold_call("send"), visit("conversations?with=bob")
     page.get_by_label("Write as owner").click()
     page.keyboard.type("first\nsecond")
     expect(page.get_by_text("Sending…")).to_be_visible()
-    held[0].abort()
+    held().abort()
     expect(page.get_by_text("Not sent")).to_be_visible()
-    page.unroute_all()
     page.reload()
     page.get_by_role("button", name="Try again").click()
     expect(page.locator(".letter .body")).to_have_text(["first"])

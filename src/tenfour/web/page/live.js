@@ -78,7 +78,7 @@ export function occasional(method, seconds, params = {}) {
   return ({ now = false, mark = "" } = {}) => {
     const isStale = outcome.time !== undefined && mark !== outcome.mark;
     const pause = isStale ? 2 * took : seconds * 1000;
-    if (!outcome.isBusy && (now || Date.now() - ended > pause)) {
+    if (!outcome.isBusy && (now || Date.now() - ended >= pause)) {
       const time = Date.now();
       outcome = { ...outcome, isBusy: true };
       call(method, params)
