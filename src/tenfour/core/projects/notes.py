@@ -86,7 +86,7 @@ def history(tx: Transaction, state: NoteState) -> list[Note]:
 
 def list_all(tx: Transaction, project_id: str) -> list[Note]:
     """List a project's notes by key. Their texts are left out if one reply could not hold them all."""
-    current = f"{_VERSIONS} WHERE project_id = ?1 AND NOT removed AND {_LATEST}"
+    current = f"{_VERSIONS} WHERE notes.project_id = ?1 AND NOT removed AND {_LATEST}"
     fits = tx.value(f"SELECT total(octet_length(text)) FROM {current}", project_id) <= limits.MESSAGE_BYTES
     rows = tx.all(f"SELECT {_COLUMNS}, iif(?2, text, NULL) FROM {current} ORDER BY key", project_id, fits)
     return [_from_row(row) for row in rows]
