@@ -33,6 +33,8 @@ class HostFacts(NamedTuple):
     """If it has profiles, the flag that chooses one."""
     project_setup_files: Sequence[str] = ()
     """What `tenfour setup --project` writes. An agent's own worktree needs copies to get mail."""
+    shell_variables_table: Sequence[str] = ()
+    """If its windows share an environment: a project's TOML file, and the keys of its shells' variables."""
     has_powershell_hooks: bool = False
     """Whether it runs hook commands with PowerShell on Windows. Otherwise it uses Git Bash."""
 

@@ -178,7 +178,7 @@ def _resume(wanted: BranchMove, journal: Path) -> None:
     root, branch, old, new = wanted
     if tip(root, branch) in (old, new):
         folder = checkout_of(root, branch)
-        _remove_abandoned_ref_locks(wanted, folder or root)
+        _remove_abandoned(_ref_locks(wanted, folder or root), wanted)
         if folder:
             with _locked_index(folder) as index:
                 index.adopt_written_files(old, new)
@@ -208,22 +208,27 @@ def _set_ref(wanted: BranchMove, folder: str) -> bool:
     try:
         git_cli.run(folder, "update-ref", "-m", "tenfour land", f"refs/heads/{branch}", new, old)
     except TenfourError:
-        _remove_abandoned_ref_locks(wanted, folder)
+        locks = _ref_locks(wanted, folder)
+        if _read(locks[0]).strip() == new.encode():
+            _remove_abandoned(locks, wanted)
         if (current := tip(root, branch)) == old:
             raise
         return current == new
     return True
 
 
-def _remove_abandoned_ref_locks(wanted: BranchMove, folder: str) -> None:
-    """Remove the locks that this move's `update-ref` left if it was killed. Another command's soon go."""
+def _ref_locks(wanted: BranchMove, folder: str) -> list[Path]:
     common = _git_folder(folder, "--git-common-dir")
-    locks = [common / f"refs/heads/{wanted.branch}.lock", _git_folder(folder) / "HEAD.lock"]
+    return [common / f"refs/heads/{wanted.branch}.lock", _git_folder(folder) / "HEAD.lock"]
+
+
+def _remove_abandoned(locks: list[Path], wanted: BranchMove) -> None:
+    """Remove the locks that this move's `update-ref` left when it was killed. Another command's soon go."""
     deadline = time.monotonic() + GIT_LOCK_SECONDS
     while any(map(os.path.exists, locks)) and time.monotonic() < deadline:
         time.sleep(0.05)
-    if os.path.exists(locks[0]) and _read(locks[0]).strip() == wanted.new.encode():
-        for lock in locks:
+    for lock in filter(os.path.exists, locks):
+        if _read(lock).strip() in (b"", wanted.new.encode()):
             lock.unlink(missing_ok=True)
 
 

@@ -8,6 +8,8 @@ import os
 from contextlib import closing
 from pathlib import Path
 
+import tomlkit
+
 from tenfour.config import host_facts
 from tenfour.core.caller import Caller
 from tenfour.core.projects import project_lookup, trust
@@ -50,6 +52,31 @@ def ensure(caller: Caller, name: str, folder: str) -> str:
             _ignore_provided(own)
             Path(environments.beside(own), _READY).touch()
     return own
+
+
+def variables_for(host: str, folder: str) -> dict[str, str]:
+    """Return the variables with which a host is started, so that its commands run the worktree's code.
+
+    A host whose windows share an environment would pass them on to its other sessions. It gets them through a
+    settings file in the worktree instead, unless the project has committed that file.
+    """
+    manifest = environments.WorktreeManifest.load(folder)
+    if not (table_path := host_facts.of(host).shell_variables_table):
+        return manifest.variables
+    name, *keys = table_path
+    file = Path(folder, name)
+    if file.resolve() == file and not git_cli.run(folder, "ls-files", "--", name):
+        table = document = tomlkit.parse(file.read_text("utf-8-sig") if file.exists() else "")
+        for key in keys:
+            table = table.setdefault(key, tomlkit.table())
+        # The host adds its own programs to PATH. Login shells get the worktree's from the other variables.
+        table.update({key: value for key, value in manifest.variables.items() if key != "PATH"})
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(tomlkit.dumps(document), "utf-8")
+        manifest.paths = list(dict.fromkeys([*manifest.paths, name]))
+        manifest.save(folder)
+        _ignore_provided(folder)
+    return {}
 
 
 def _add(root: str, folder: str, *, branch: str, commit: str) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -116,8 +116,14 @@ def advance(hub: Hub, wanted: BranchMove) -> bool:
         return fast_forward.move(wanted)
     scope = observer.scope_of(folder)
     files = [f"{scope}/{name}" for name in git_cli.changed_files(folder, wanted.old, wanted.new)]
-    with observer.changed_by_tenfour(hub, scope, files):
+    guards = ExitStack()
+    with suppress(OSError):  # A fault of the guards must neither stop a landing nor hide one.
+        guards.enter_context(observer.changed_by_tenfour(hub, scope, files))
+    try:
         return fast_forward.move(wanted)
+    finally:
+        with suppress(OSError):
+            guards.close()
 
 
 def _local_origin(root: str) -> str | None:

@@ -26,10 +26,8 @@ from tenfour.core.projects import project_lookup
 from tenfour.core.projects.project_lookup import Project
 from tenfour.core.records import Spawned
 from tenfour.core.saved_environments import EnvironmentOwner
-from tenfour.crews import environments
 from tenfour.errors import Conflict, Invalid
 from tenfour.flows.runs import budget
-from tenfour.git import checkout
 from tenfour.store.database import Store, Transaction
 from tenfour.system import programs
 from tenfour.teams import agent_worktrees, terminals
@@ -68,7 +66,7 @@ def spawn(caller: Caller, host: str, text: str | None, *, name: str | None, work
         name = addresses.name_of(tx, agent_id)
     folder = agent_worktrees.ensure(caller, name, caller.folder) if worktree else caller.folder
 
-    variables = environments.variables(checkout.root(folder)) if worktree else {}
+    variables = agent_worktrees.variables_for(worker.host, folder) if worktree else {}
     variables |= {"TENFOUR_AS": name, "TENFOUR_HOME": str(hub.store.home)}
     saved = saved_environments.current()
     with hub.write() as tx:
