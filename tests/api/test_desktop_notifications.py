@@ -92,9 +92,10 @@ def test_a_burst_is_one_notification_and_nothing_is_shown_twice(desktop, alice, 
 
 
 def test_a_command_that_hangs_holds_up_nobody(desktop, alice, person, user):
-    desktop.program.write_text('#!/bin/sh\ntouch "$HOME/began"\nexec sleep 600\n')
+    (parent := user / "parent").touch()
+    desktop.program.write_text(f'#!/bin/sh\necho $PPID > "{parent}"\nexec sleep 60\n')
     recorder_of(alice).ask("asks: Which one?")
-    eventually((user / "began").exists)
+    assert int(eventually(parent.read_text)) != os.getpid()
     recorder_of(alice).ask("asks: And now?")
     assert person.who()[0].activity == "asks: And now?"
 

@@ -66,7 +66,8 @@ def test_whoever_was_alive_in_a_backup_is_gone_and_holds_no_files_or_mail(run, a
     run("backup", "copy")
 
     with tenfour.connect("carol", home=user / "copy") as restored:
-        assert [agent.name for agent in restored.who() if agent.state != "offline"] == ["carol"]
+        present = {agent.name: agent.state for agent in restored.who() if agent.state != "offline"}
+        assert present == {"carol": "idle", "owner": "active"}  # The user has just run a command.
         restored.reserve("notes.txt")
         restored.reassign(task.id)
         assert restored.answer(task.id, "swept").attempt == 2

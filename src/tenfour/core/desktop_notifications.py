@@ -54,7 +54,7 @@ def take_news(tx: Transaction) -> bool:
     """Return whether the needs must be looked at again. If not, this process is no longer the sender."""
     if tx.run("UPDATE desktop_notifier SET has_news = 0 WHERE has_news"):
         return True
-    tx.run("UPDATE desktop_notifier SET life = NULL")
+    tx.run("UPDATE desktop_notifier SET life = NULL, started = NULL")
     return False
 
 

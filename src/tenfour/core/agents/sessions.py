@@ -142,7 +142,9 @@ def has_died(tx: Transaction, agent_id: str) -> bool:
 def is_active_in_shell(tx: Transaction, agent_id: str) -> bool:
     """Return whether an agent ran a command lately. A shell agent has no session between its commands."""
     query = "SELECT host = 'shell' AND NOT stuck AND abs(? - seen) < ? FROM agents WHERE id = ?"
-    return bool(tx.value(query, tx.now, limits.ACTIVE_SECONDS, agent_id)) and not has_died(tx, agent_id)
+    if not tx.value(query, tx.now, limits.ACTIVE_SECONDS, agent_id):
+        return False
+    return not (has_died(tx, agent_id) or residents.is_resident(tx, agent_id))
 
 
 def set_printed_kinds(tx: Transaction, session_id: int, kinds: list[ActivityKind]) -> None:
