@@ -1,7 +1,8 @@
 """What a claim costs as a project's board fills."""
 
 import os
-from contextlib import ExitStack
+import subprocess
+from contextlib import ExitStack, suppress
 from statistics import median
 
 import tenfour
@@ -17,7 +18,7 @@ SHAPES = {"all ready": None, "most waiting for a task": "task", "most with held 
 
 
 def claimer(stack, home, count, blocked_by):
-    """Fills a board. Returns a function that times one claim, and then restores the number of tasks."""
+    """Fills a board. Returns its worker, and a function that times one claim and then adds another task."""
     author, worker = (stack.enter_context(tenfour.connect(name, home=home)) for name in ("author", "worker"))
     author.reserve(["held/"])
     first = author.task_add("The task that others wait for")
@@ -34,24 +35,41 @@ def claimer(stack, home, count, blocked_by):
     def claim(number):
         claimed = []
         seconds = timed(lambda: claimed.append(worker.task_claim()))
+        assert claimed[0].files[0].startswith("free/")
+        assert not claimed[0].after
         worker.answer(claimed[0].id, "done")
         author.task_add("One more", files=[f"free/more{number}.py"])
         return seconds
 
-    return claim
+    return worker, claim
+
+
+def claim_nothing(worker):
+    with suppress(tenfour.Conflict):
+        worker.task_claim()
 
 
 def claims(folder):
-    (folder / "project").mkdir()
+    subprocess.run(["git", "init", "--quiet", folder / "project"], check=True)
     os.chdir(folder / "project")
     for shape, blocked_by in SHAPES.items():
         with ExitStack() as stack:
             boards = [
                 claimer(stack, folder / f"{blocked_by}{count}", count, blocked_by) for count in (FEW, MANY)
             ]
-            few, many = zip(*([claim(number) for claim in boards] for number in range(CLAIMS)), strict=True)
-        yield ms(f"Claim, {FEW} tasks, {shape}", PYTHON, median(few))
-        yield ms(f"Claim, {MANY:,} tasks, {shape}", PYTHON, median(many))
-        yield ratio("many to few", median(many) / median(few), at_most=2)
-        if blocked_by == "files":
-            yield ms("  the first claim, which sets those aside", PYTHON, many[0])
+            rounds = [[claim(number) for _, claim in boards] for number in range(CLAIMS)]
+            yield from figures("Claim", shape, rounds)
+            if blocked_by == "files":
+                yield ms("  the first claim, which sets those aside", PYTHON, rounds[0][1])
+            if blocked_by == "task":
+                for worker, _ in boards * READY:
+                    claim_nothing(worker)
+                rounds = [[timed(claim_nothing, worker) for worker, _ in boards] for _ in range(CLAIMS)]
+                yield from figures("Empty claim", "none ready", rounds)
+
+
+def figures(what, shape, rounds):
+    few, many = map(median, zip(*rounds, strict=True))
+    yield ms(f"{what}, {FEW} tasks, {shape}", PYTHON, few)
+    yield ms(f"{what}, {MANY:,} tasks, {shape}", PYTHON, many)
+    yield ratio("many to few", many / few, at_most=2)

@@ -23,7 +23,7 @@ def headline(task: Task) -> str:
 
 def format_change(task: Task) -> str:
     """Format a task that the caller has just added or changed."""
-    return sanitize("\n".join([headline(task), *task.notes]))
+    return sanitize("\n".join([headline(task), *task.notes])) if task.held_back_by else headline(task)
 
 
 def format_task(task: Task, finish_hint: str = "") -> str:

@@ -26,6 +26,8 @@ from tenfour.errors import Conflict, Invalid, Refused
 from tenfour.git import checkout
 from tenfour.store.database import Transaction
 
+MOST_COUNTED = 100  # A claim that gets nothing must not cost more on a full board.
+
 
 def project_of(caller: Caller, *, to_change: bool) -> Project:
     """Return the project whose board the caller may read or, with `to_change`, write.
@@ -145,10 +147,15 @@ class _Search:
     def run(self, tx: Transaction) -> _Candidate | None:
         agent_id = self._caller.agent_id
         held: dict[str, list[ReservationRow]] = {}
+        held_folders: list[str] = []
 
         def is_held(file: str) -> bool:
+            # One reserved folder may keep out thousands of tasks, whose paths then need not be resolved.
+            if any(f"{self._root}/{file}".startswith(folder) for folder in held_folders):
+                return True
             if file not in held:
                 held[file] = reservations.in_the_way_of(tx, agent_id, self.targets([file]))
+                held_folders.extend(row.path for row in held[file] if row.path.endswith("/"))
             return bool(held[file])
 
         self.passed_over = []
@@ -226,23 +233,26 @@ def _take(tx: Transaction, caller: Caller, found: _Candidate, repositories: dict
 
 
 def _nothing_to_claim(tx: Transaction, caller: Caller, project: Project, search: _Search) -> Conflict:
-    counts = board.count_by_state(tx, project.id)
-    if not counts:
-        return Conflict("The board has no open task. Add one with `tenfour task add TEXT`.", open=0)
-    held_back = len(dependencies.held_back(tx, project.id))
+    counts = board.count_by_state(tx, project.id, most=MOST_COUNTED)
+    if not any(counts.values()):
+        return Conflict("The board has no open task. Add one with `tenfour task add TEXT`.", is_empty=True)
     reasons = {
-        "claimed": counts.get("claimed", 0),
-        "waiting for other tasks": counts.get("waiting", 0),
+        "claimed": counts["claimed"],
+        "waiting for other tasks": counts["waiting"],
         "with files that a peer holds": len(search.passed_over),
-        "that you gave back or may not read": counts.get("ready", 0) - len(search.passed_over),
+        "that you gave back or may not read": counts["ready"] - len(search.passed_over),
     }
-    listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count > 0)
-    lines = [f"No task is ready for you: {listed}."]
+    listed = [
+        f"{count:,} or more {reason}" if count == MOST_COUNTED else f"{count:,} {reason}"
+        for reason, count in reasons.items()
+        if count > 0
+    ]
+    lines = [f"No task is ready for you: {', '.join(listed)}."]
     if search.holders:
         lines.append(reservations.describe(tx, search.holders, caller.callbacks.contact_hint))
-    if held_back:
+    if dependencies.is_any_held_back(tx, project.id):
         lines.append("A task that failed or was cancelled holds others back. See `tenfour task list`.")
-    return Conflict("\n".join(lines), open=sum(counts.values()))
+    return Conflict("\n".join(lines), is_empty=False)
 
 
 def claim_to_respond(

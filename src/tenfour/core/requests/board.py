@@ -143,11 +143,15 @@ def count_ready(tx: Transaction, viewer_id: str, project_id: str) -> int:
     return int(tx.value(f"SELECT count(*) FROM {_READY}", viewer_id, project_id))
 
 
-def count_by_state(tx: Transaction, project_id: str) -> dict[str, int]:
-    """Count the open tasks that are `claimed`, `waiting` for others, or `ready`."""
-    query = f"""SELECT CASE WHEN state != 'queued' THEN 'claimed' WHEN unmet THEN 'waiting' ELSE 'ready' END,
-                count(*) FROM requests WHERE board = ? AND state IN {_OPEN_STATES} GROUP BY 1"""
-    return dict(tx.all(query, project_id))
+def count_by_state(tx: Transaction, project_id: str, *, most: int) -> dict[str, int]:
+    """Count the open tasks that are `claimed`, `waiting` for others, and `ready`, each only up to `most`."""
+    conditions = {
+        "claimed": "state IN ('accepted', 'in_progress')",
+        "waiting": "state = 'queued' AND unmet > 0",
+        "ready": "state = 'queued' AND unmet = 0",
+    }
+    query = "SELECT count(*) FROM (SELECT 1 FROM requests WHERE board = ? AND {} LIMIT +?)"
+    return {name: tx.value(query.format(each), project_id, most) for name, each in conditions.items()}
 
 
 def set_aside(tx: Transaction, seqs: list[int]) -> None:
@@ -179,7 +183,7 @@ def _explain_held_back(tx: Transaction, task: Header) -> str | None:
         return None
     state = lifecycle.status_of(tx, cause).state
     way_on = dependencies.way_on(cause.id, task.id if cause in dependencies.of(tx, task) else "ID")
-    return f"Task {task.id} is held back by {cause.id}, which is {state}. {way_on}"
+    return f"Task {task.id} is held back by {cause.id}, which {dependencies.UNDONE[state]}. {way_on}"
 
 
 def accept(tx: Transaction, agent_id: str, task: Header, *, session_id: int | None) -> None:

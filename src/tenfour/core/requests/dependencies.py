@@ -13,6 +13,9 @@ from tenfour.core.states import RequestState
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
 
+UNDONE = {"failed": "has failed", "cancelled": "was cancelled"}
+"""These are the states in which a task holds others back, with the words for each."""
+
 
 def of(tx: Transaction, task: Header) -> list[Header]:
     """List the tasks that this one comes after, oldest first."""
@@ -89,6 +92,14 @@ def held_back(tx: Transaction, project_id: str) -> dict[int, str]:
     return found
 
 
+def is_any_held_back(tx: Transaction, project_id: str) -> bool:
+    query = """SELECT 1 FROM requests CROSS JOIN task_dependencies ON needs = requests.seq
+               CROSS JOIN requests AS later ON later.seq = task_dependencies.seq
+               WHERE requests.board = ? AND requests.state IN ('failed', 'cancelled') AND later.ended IS NULL
+               LIMIT 1"""
+    return bool(tx.value(query, project_id))
+
+
 def settle(tx: Transaction, task: Header, state: RequestState) -> None:
     """Act on the end of a task: let those after it start, or tell their authors that they cannot."""
     dependents = "SELECT seq FROM task_dependencies WHERE needs = ?"
@@ -101,7 +112,8 @@ def settle(tx: Transaction, task: Header, state: RequestState) -> None:
         task.seq,
     ):
         held = limits.abridge(ids.split(","), ", ")
-        notices.send(tx, author_id, f"Task {task.id} is {state}, and holds back {held}. {way_on(task.id)}")
+        text = f"Task {task.id} {UNDONE[state]}, and holds back {held}. {way_on(task.id)}"
+        notices.send(tx, author_id, text)
 
 
 def way_on(cause_id: str, task_id: str = "ID") -> str:
