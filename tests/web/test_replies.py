@@ -60,6 +60,12 @@ def test_a_reply_to_a_question_answers_it_unless_it_is_only_a_reply(visit, alice
     eventually(lambda: alice.show(asked.id).answer == "Postgres")
 
 
+def test_a_message_that_leaves_a_question_open_says_so(visit, alice):
+    alice.ask("owner", "Deploy?", schema={"type": "boolean"}, wait=False)
+    page = visit("conversations?with=alice")
+    expect(page.locator(".composer")).to_contain_text("This does not answer alice's open question")
+
+
 def test_what_is_typed_during_a_slow_send_is_a_message_of_its_own(visit, bob, hold_call):
     held, page = hold_call("send"), visit("conversations?with=bob")
     page.get_by_label("Write as owner").click()

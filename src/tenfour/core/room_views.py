@@ -278,6 +278,13 @@ def edits_by(tx: Transaction, agent_id: str, limit: int) -> list[dict[str, str]]
     ]
 
 
+def latest_board(tx: Transaction) -> str | None:
+    """Return the id of the project that was last given a task."""
+    query = "SELECT board, max(seq) FROM requests INDEXED BY board_tasks WHERE board IS NOT NULL"
+    project_id: str | None = tx.value(query)
+    return project_id
+
+
 def completed_tasks(tx: Transaction, viewer_id: str, project_id: str, limit: int) -> list[Task]:
     """Return the tasks on a project's board that were completed last, newest first and without their text."""
     query = "SELECT seq FROM requests WHERE board = ? AND state = 'completed' ORDER BY ended DESC LIMIT ?"

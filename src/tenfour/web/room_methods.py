@@ -228,7 +228,8 @@ class RoomTeamOperations(Operations):
         """Interrupt the agent with this id, whatever its name has become, and say what happened."""
         with self._hub.read() as tx:
             name = addresses.name_of(tx, id)
-        return result_text.format_result(Connection(self._caller).interrupt(f"@{name}", text))
+        outcome = Connection(self._caller).interrupt(f"@{name}", text)
+        return result_text.INTERRUPTIONS[outcome.how].format(agent=outcome.agent)
 
     @operation("user")
     def room_board(
@@ -236,13 +237,19 @@ class RoomTeamOperations(Operations):
     ) -> BoardPage:
         """Give a project's tasks and notes. The user does not become a reader who is told of changes.
 
-        project: Its name. The default is the project in which the control room was started.
+        project: Its name. The default is the repository that the room was started in, or else the latest.
         limit: At most this many of the tasks that are not done.
         note: The key of the note whose text to give.
         """
-        chosen = None if project else project_lookup.of_folder(self._hub.store, self._caller.folder)
+        here = project_lookup.of_folder(self._hub.store, self._caller.folder)
         with self._hub.expire_and_read() as tx:
-            if not (chosen := chosen or project_lookup.by_name(tx, project or "")):
+            if project:
+                chosen = project_lookup.by_name(tx, project)
+            elif here.is_repository:
+                chosen = here
+            else:
+                chosen = project_lookup.get(tx, room_views.latest_board(tx) or here.id)
+            if not chosen:
                 raise NotFound(f"There is no project {project!r:.40}.")
             tasks = board.list_tasks(tx, self._me, chosen.id, limit=limit + 1)
             listed = {each.key: each._replace(text=None) for each in notes.list_all(tx, chosen.id)}

@@ -5,7 +5,7 @@ import { toast } from "./parts/actions.js";
 
 const SETTLE_MS = 700;
 const SLACK_PIXELS = 8;
-const ACTIONS = "main button[type=button]";
+const ACTIONS = "main button[type=button], dialog footer button";
 
 /** @type {WeakMap<Element, number>} The timer of each button that has just appeared or moved. */
 const settling = new WeakMap();

@@ -6,6 +6,7 @@ import { call } from "./wire.js";
 const REST_MS = 150;
 const RETRY_MS = 1500;
 const TICK_MS = 5000;
+const CLOCK_MS = 1000;
 const HIDDEN_MS = 3000;
 
 /** `link` is connecting, live, offline or locked. `shown` is the route with its data, or its error. */
@@ -52,6 +53,7 @@ export async function run(given) {
     rouse();
   });
   setInterval(() => document.hidden || redraw(), TICK_MS); // "2m ago" and a running step's bar grow old.
+  setInterval(() => document.hidden || (document.querySelector(".doing, .track .busy") && redraw()), CLOCK_MS);
   while (true) {
     try {
       // A browser has few connections for one server, so a tab that nobody sees holds none.

@@ -36,8 +36,9 @@ async function deliver({ kind, to, text, replyTo, ...message }) {
 /**
  * `place` names the conversation, which keeps its draft while the person looks elsewhere.
  * `replyTo` is the message that is replied to, and `isQuestion` says that the reply can be its answer.
+ * `openQuestion` is one that its asker will go on waiting for, whatever is written here.
  */
-export function composer(place, { to, replyTo, isQuestion, names }) {
+export function composer(place, { to, replyTo, isQuestion, openQuestion, names }) {
   const draft = draftAt(place);
   const forget = (message) => {
     draft.outgoing = draft.outgoing.filter((each) => each !== message);
@@ -116,6 +117,8 @@ export function composer(place, { to, replyTo, isQuestion, names }) {
     { key: place, onsubmit, oninput, created },
     draft.outgoing.map(outgoing),
     replyTo && h("p.replying", h("b", `Replying to ${replyTo.from}`), h("span", { dir: "auto" }, replyTo.body)),
+    openQuestion &&
+      h("p.warn.toned", `This does not answer ${openQuestion.from}'s open question. Use its own buttons.`),
     h("textarea", {
       name: "text",
       dir: "auto",

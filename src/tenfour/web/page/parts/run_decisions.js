@@ -1,5 +1,6 @@
 // What the user can decide about a run or a plan: retry, skip, resume with a larger budget, approve.
 
+import { withClickGuard } from "../clicks.js";
 import { h } from "../dom.js";
 import { dollars, duration, number } from "../format.js";
 import { go } from "../route.js";
@@ -13,6 +14,12 @@ const BUDGET_PARTS = {
   cost: { label: "Cost in dollars", format: dollars },
   time: { label: "Time in seconds", format: duration },
 };
+
+/**
+ * Opens a dialog that had to be fetched first. An impatient second click must not land on its button.
+ * @param {Parameters<typeof ask>[0]} dialog
+ */
+const askAfterWait = (dialog) => withClickGuard(() => ask(dialog));
 
 /**
  * Resumes a run. If its budget is spent, the user is first asked to raise that.
@@ -32,7 +39,7 @@ export async function resumeRun(run) {
     const input = h("input", { name, value, type: "number", step: "any", min: 0, required: true });
     return field(`${label}: ${format(spent[name])} spent, of ${format(exhausted[name])}`, input);
   });
-  ask({
+  askAfterWait({
     title: "Raise the budget",
     body: [h("p", "This run's budget is spent. To go on, give it a larger total."), fields],
     verb: "Raise and resume",
@@ -60,7 +67,7 @@ export function onStep({ run, step, attempts, error_code: code }) {
 export function onPlan({ run, flow }) {
   async function review() {
     const { text, code } = await call("room_plan", { run });
-    ask({
+    askAfterWait({
       title: `Approve ${flow}?`,
       body: h("pre.plan", { tabindex: 0, autofocus: true }, text),
       verb: "Approve and start",

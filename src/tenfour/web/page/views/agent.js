@@ -3,15 +3,18 @@
 import { h } from "../dom.js";
 import { file, folder } from "../format.js";
 import { activityList, doing, interrupt, presenceOf } from "../parts/activity.js";
+import { breakReservation } from "../parts/decisions.js";
 import { card, heading, joined, nothing, table, when } from "../parts/layout.js";
 import { amend, current, href } from "../route.js";
 import { call } from "../wire.js";
 import { marks } from "./agents.js";
-import { held } from "./files.js";
 
 export const title = "Agent";
 
-/** @typedef {{path: string, checkout: string, time: string}} Edit */
+/**
+ * @typedef {{path: string, checkout: string, time: string}} Edit
+ * @typedef {{path: string, checkout: string, reason: string}} Reservation
+ */
 
 /**
  * The page stays with its agent when that is renamed.
@@ -26,6 +29,14 @@ export async function load({ name = "" }, earlier) {
   return { ...page, name };
 }
 
+/** @param {Reservation[]} reservations */
+function reserved(reservations) {
+  return table(reservations, (/** @type {Reservation} */ each) => each.path, {
+    Path: (/** @type {Reservation} */ each) => [h("code", file(each)), h(".quiet.small", each.reason)],
+    "": breakReservation,
+  });
+}
+
 /** @param {Edit[]} edits */
 function edited(edits) {
   return table(edits, (/** @type {Edit} */ edit) => edit.path, {
@@ -34,7 +45,7 @@ function edited(edits) {
   });
 }
 
-/** @param {{agent: any, activity: any[], reservations: any[], edits: Edit[]}} page */
+/** @param {{agent: any, activity: any[], reservations: Reservation[], edits: Edit[]}} page */
 export function render({ agent, activity, reservations, edits }) {
   const about = [
     agent.host,
@@ -70,7 +81,7 @@ export function render({ agent, activity, reservations, edits }) {
           ".column",
           card(
             { title: "Reserved", count: reservations.length, tools: null },
-            reservations.length ? held(reservations) : nothing("It has reserved nothing."),
+            reservations.length ? reserved(reservations) : nothing("It has reserved nothing."),
           ),
           card(
             { title: "Edited", count: edits.length, tools: null },

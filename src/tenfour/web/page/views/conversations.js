@@ -68,6 +68,8 @@ export function render({ recent, agents, page }, route) {
     ...channels,
   ];
   const place = page.reply_to?.message.id ?? `with ${page.parties.map(({ id }) => id).sort()}`;
+  const target = addressee(page, route);
+  const open = page.letters.find((each) => each.is_answerable && each.message.from === target.to);
   const back = h(
     "a.button.plain",
     { href: href({ ...route, thread: null, before: null, at: null, reply: null }), "aria-label": "Back" },
@@ -87,7 +89,7 @@ export function render({ recent, agents, page }, route) {
         { key: listOf(route), role: "log", created: revealChosen },
         page.letters.length ? h("", letters(page, route)) : vacant(route),
       ),
-      composer(place, { ...addressee(page, route), names }),
+      composer(place, { ...target, openQuestion: !target.isQuestion && open?.message, names }),
     ),
   );
 }

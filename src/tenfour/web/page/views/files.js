@@ -89,7 +89,7 @@ function merges(clashes) {
   });
 }
 
-export const held = (leases) =>
+const held = (leases) =>
   table(leases, (lease) => `${lease.holder} ${lease.path} ${lease.queued}`, {
     Path: (lease) => [
       h("code", file(lease)),

@@ -101,8 +101,7 @@ function item(key, name, head, body, actions) {
 function waitingSession(agent) {
   const head = [
     agentLink(agent.name),
-    h("span.quiet", `waits in ${agent.host}, in ${folder(agent.folder)}`),
-    when(agent.activity_since),
+    h("span.quiet", `waits in ${agent.host}, in ${folder(agent.folder)}, `, when(agent.activity_since)),
   ];
   const body = [
     h("p.body", { dir: "auto" }, agent.activity),

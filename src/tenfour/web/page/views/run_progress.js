@@ -58,11 +58,11 @@ export const checkResult = ({ command, code, output }) => [
 
 /** @param {{agent: any, activity: any[]}} page */
 function assignee({ agent, activity }) {
-  const tools = h(".tools", agent.state !== "offline" && interrupt(agent));
+  const tools = h(".tools", !["idle", "offline"].includes(agent.state) && interrupt(agent));
   return h(
     ".assignee",
     { key: agent.id },
-    h("header", h("span", agentLink(agent.name), " ", presenceOf(agent)), tools),
+    h("header", h("span", agentLink(agent.name), " · ", presenceOf(agent)), tools),
     h("p", doing(agent)),
     activityList(activity, agent.name),
   );
