@@ -154,7 +154,7 @@ def _uses_channel_named_here(tx: Transaction, agent_id: str) -> bool:
     """
     query = """SELECT EXISTS (SELECT 1 FROM token_channels WHERE token_id = ?1 AND name = ?2) OR EXISTS (
                    SELECT 1 FROM channels JOIN members ON channel_id = channels.id WHERE name = ?2
-                   AND (agent_id = ?3 OR channels.id NOT IN (SELECT channel_id FROM links))
+                   AND (agent_id = ?3 OR channels.id NOT IN (SELECT channel_id FROM linked_channels))
                )"""
     return bool(tx.value(query, tx.token_id, CHANNEL, agent_id))
 
