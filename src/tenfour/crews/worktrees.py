@@ -241,7 +241,7 @@ class RunBranch(WorktreeFolder):
                 worktree = Worktree(self, name, str(folder), files=files)
             if not worktree.salvage(self._kept / name):
                 self._git("update-ref", "-d", f"refs/heads/tenfour/{name}")
-        elif not shared_clones.source_root(str(folder)):
+        elif not checkout.source_root(str(folder)):
             # Its .git is gone or is another, so nothing tells the work from the rest.
             provided = set(environments.provided(str(folder)))
             for entry in sorted(set(os.listdir(folder)) - provided):

@@ -48,7 +48,7 @@ def require_linkable(tx: Transaction, typed: str, *, by: Typist | None) -> None:
 def members(tx: Transaction, channel: Address, *, here_only: bool = False) -> dict[str, str]:
     """Return the names of a channel's members, by their ids."""
     query = f"SELECT agents.id, name FROM {_MEMBERS} AND (NOT ?2 OR machine IS NULL) ORDER BY name"
-    joined = dict(tx.all(query, channel.channel_id, here_only))
+    joined: dict[str, str] = dict(tx.all(query, channel.channel_id, here_only))
     project = project_of(tx, channel)
     return teams.members(tx, project.id) | joined if project else joined
 
