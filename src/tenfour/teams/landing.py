@@ -145,7 +145,7 @@ class BranchLanding:
             ) from None
         except Conflict as error:
             files = error.details.get("files", [])
-            which = f" It is in {listed(files)}. Ask its owner to commit or move it, and land again."
+            which = f" Ask whoever changed {listed(files)} there to commit or move that, and land again."
             text = f"Nothing landed. {error}{which if files else ''}"
             raise Conflict(text, state="blocked", commit=None, files=files) from None
         except TenfourError as error:

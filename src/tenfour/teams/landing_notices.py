@@ -6,9 +6,10 @@ from tenfour.config import limits
 from tenfour.core import feed, merge_conflicts
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
+from tenfour.core.files import paths
 from tenfour.core.mail import notices
 from tenfour.errors import TenfourError
-from tenfour.git import checkout, git_cli, trial_merge
+from tenfour.git import checkout, fast_forward, git_cli, trial_merge
 from tenfour.teams.landing_targets import LandingTarget
 
 
@@ -20,7 +21,11 @@ def listed(files: list[str]) -> str:
 def announce(caller: Caller, target: LandingTarget, *, source: str, old: str, new: str) -> None:
     """Send each teammate a notice. It wakes nobody."""
     groups = merge_conflicts.active_checkouts(caller.hub, source)
-    agents_by_root = next((each for each in groups if source in each), {})
+    # A shallow clone is not known to be related to its origin, so the target's checkouts are looked for too.
+    related = {source, *map(paths.resolved, fast_forward.checkouts(target.root))}
+    agents_by_root = {
+        root: agents for each in groups if related & each.keys() for root, agents in each.items()
+    }
     with caller.hub.read() as tx:
         lander = addresses.name_of(tx, caller.agent_id)
         not_told = {lander, addresses.name_of(tx, identity.user(tx))}
@@ -31,7 +36,7 @@ def announce(caller: Caller, target: LandingTarget, *, source: str, old: str, ne
         if (told := set(agents) - not_told) and not checkout.source_root(root):  # A crew merges by itself.
             texts.update(dict.fromkeys(told, f"{opening}\n{_effect_on(root, target, new)}"))
     with caller.hub.write() as tx:
-        feed.record(tx, "commit", caller.agent_id, f"landed work on {target.name} in {target.root}", new[:7])
+        feed.record(tx, "commit", caller.agent_id, f"landed work on {target.name}", new[:7])
         for name, text in texts.items():
             if agent_id := identity.find(tx, name):
                 notices.send(tx, agent_id, text)
