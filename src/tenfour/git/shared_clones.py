@@ -101,11 +101,6 @@ def literal_pattern(path: str) -> str:
     return "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?")
 
 
-def source_root(folder: str) -> str | None:
-    """Return the checkout that a folder is a clone of, if it is such a clone."""
-    return checkout.source_root(folder)
-
-
 def detach_head(folder: str, commit: str) -> None:
     _write(Path(folder, ".git/HEAD"), [commit])
 

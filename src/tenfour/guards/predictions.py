@@ -103,13 +103,11 @@ def reason_to_block_worker(caller: Caller, effects: list[Effect]) -> str | None:
             return None
         name = addresses.name_of(tx, identity.lineage(tx, caller.agent_id)[-1])
 
-    from tenfour.git import shared_clones
-
     worktrees = caller.hub.store.home / "worktrees"
     for folder in worktrees.glob(f"*/{glob.escape(name)}*"):
         if folder.name.partition(".")[0] != name:
             continue
-        root = shared_clones.source_root(str(folder))
+        root = checkout.source_root(str(folder))
         if root and any(
             _reaches(each, paths.resolved(root), paths.resolved(str(worktrees))) for each in effects
         ):
