@@ -40,7 +40,7 @@ from tenfour.store.database import Transaction
 from tenfour.structs import Struct
 
 # Hosts treat this as typing, so it never holds a peer's words. The mail follows by hook.
-WAKE_PROMPT = "Tenfour: mail from other agents has arrived. If it is not shown, call peer_read_inbox."
+WAKE_PROMPT = "Tenfour: mail has arrived. If it is not shown, call peer_read_inbox."
 NOTHING_NEW = 'That mail was handed over already. If you do not see it, use peer_read_inbox(history="NAME").'
 SHOWN_CHARACTERS = 600
 

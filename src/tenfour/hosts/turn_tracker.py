@@ -21,7 +21,7 @@ from tenfour.hosts.host_spec import Host
 from tenfour.store.database import Transaction
 
 STOP = "Not run: your user has interrupted this turn. Call no more tools, and end your turn."
-STOP_AND_READ = "Not run: your user has interrupted you. Read this before you do anything else."
+STOP_AND_READ = "Not run: you have been interrupted. Read this before you do anything else."
 
 
 class TurnTracker:

@@ -54,7 +54,7 @@ def test_an_answer_wakes_an_asker_that_has_gone_idle(hermes, model, alice):
     [request] = alice.read()
     alice.answer(request.id, state="accepted")
     alice.answer(request.id, "Ready now.")
-    assert model.saw("Ready now.").latest.startswith("Tenfour: mail from other agents has arrived.")
+    assert model.saw("Ready now.").latest.startswith("Tenfour: mail has arrived.")
 
 
 def test_mail_during_a_long_command_arrives_once_after_it(hermes, model, alice, user):

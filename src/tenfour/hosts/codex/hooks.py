@@ -128,7 +128,6 @@ class CodexHookHandler(HookHandler):
         self._active: set[str] = set()
         self._asking: dict[str, str] = {}
         """This maps each slot to the question that its last turn left open."""
-        self._turn_ids: dict[str, str] = {}
         self._notifications: queue.SimpleQueue[tuple[str, Json]] = queue.SimpleQueue()
         if _is_shared_server(self.process):
             with suppress(OSError):
@@ -192,12 +191,8 @@ class CodexHookHandler(HookHandler):
             return
         with suppress(OSError, LookupError):  # The turn has ended, or else the hooks deny its tools.
             thread_id = report.conversation
-            turn_id = self._turn_ids.get(thread_id)
-            if turn_id is None:  # The hooks are not trusted.
-                turn_id = self._app_server.call("thread/turns/list", threadId=thread_id, limit=1)["data"][0][
-                    "id"
-                ]
-            self._app_server.call("turn/interrupt", threadId=thread_id, turnId=turn_id)
+            latest = self._app_server.call("thread/turns/list", threadId=thread_id, limit=1)["data"][0]
+            self._app_server.call("turn/interrupt", threadId=thread_id, turnId=latest["id"])
 
     def _slot_of(self, thread_id: str) -> str | None:
         return next((slot for slot, r in self.manager.reports.items() if r.conversation == thread_id), None)
@@ -307,7 +302,6 @@ class CodexHookHandler(HookHandler):
             reports = self.manager.reports
             self.manager.end(slot)
             self._without_window.discard(slot)
-            self._turn_ids.pop(event["session_id"], None)
             successors = [
                 other for other in self._without_window if reports[other].folder == reports[slot].folder
             ]
@@ -319,8 +313,6 @@ class CodexHookHandler(HookHandler):
 
     def on_hook(self, event: Json) -> RelayReply:
         is_first = not self.delivers_by_hook()
-        if "turn_id" in event and not event.get("agent_id"):
-            self._turn_ids[event["session_id"]] = event["turn_id"]
         reply = super().on_hook(event)
         if is_first:
             with self.lock, suppress(TenfourError):
