@@ -3,17 +3,21 @@ BIN := .venv/bin
 PIP := -m pip --quiet --disable-pip-version-check
 NPM := npm --prefix . --loglevel error --no-update-notifier
 JS_TOOLS := .hosts/typescript/installed .hosts/node-types/installed .hosts/biome/installed
-NPM_HOSTS := .hosts/claude/installed .hosts/codex/installed .hosts/pi/installed $(JS_TOOLS)
 
+# What is installed from npm, as FOLDER=PACKAGE@VERSION. A host's folder has the host's name.
+NPM_PINS := claude=@anthropic-ai/claude-code@2.1.358
+NPM_PINS += codex=@openai/codex@0.177.3
+NPM_PINS += pi=@earendil-works/pi-coding-agent@1.11.0
+NPM_PINS += opencode=opencode-ai@1.19.5
+NPM_PINS += copilot=@github/copilot@1.0.102
+NPM_PINS += gemini=@google/gemini-cli@0.72.0
+NPM_PINS += typescript=typescript@7.1.2
+NPM_PINS += node-types=@types/node@22.20.8
+NPM_PINS += biome=@biomejs/biome@2.6.12
 HERMES_VERSION := 0.19.0
-CLAUDE_VERSION := 2.1.358
-CODEX_VERSION := 0.177.3
-PI_VERSION := 1.11.0
-TYPESCRIPT_VERSION := 7.1.2
-NODE_TYPES_VERSION := 22.20.8
-BIOME_VERSION := 2.6.12
 HCOM_VERSION := 0.7.31
 
+NPM_HOSTS := $(foreach pin,$(NPM_PINS),.hosts/$(firstword $(subst =, ,$(pin)))/installed)
 SYSTEMS := linux darwin win32
 SLOW_TESTS := crews manual released rpc web
 
@@ -107,18 +111,12 @@ hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/git/installed .hosts/wheels/b
 		--override-channels --channel conda-forge 'git>=2.45'; \
 	fi && touch $@
 
-.hosts/claude/installed: .hosts/versions/claude@$(CLAUDE_VERSION)
-.hosts/claude/installed: PACKAGE := @anthropic-ai/claude-code@$(CLAUDE_VERSION)
-.hosts/codex/installed: .hosts/versions/codex@$(CODEX_VERSION)
-.hosts/codex/installed: PACKAGE := @openai/codex@$(CODEX_VERSION)
-.hosts/pi/installed: .hosts/versions/pi@$(PI_VERSION)
-.hosts/pi/installed: PACKAGE := @earendil-works/pi-coding-agent@$(PI_VERSION)
-.hosts/typescript/installed: .hosts/versions/typescript@$(TYPESCRIPT_VERSION)
-.hosts/typescript/installed: PACKAGE := typescript@$(TYPESCRIPT_VERSION)
-.hosts/node-types/installed: .hosts/versions/node-types@$(NODE_TYPES_VERSION)
-.hosts/node-types/installed: PACKAGE := @types/node@$(NODE_TYPES_VERSION)
-.hosts/biome/installed: .hosts/versions/biome@$(BIOME_VERSION)
-.hosts/biome/installed: PACKAGE := @biomejs/biome@$(BIOME_VERSION)
+# The rules for one of NPM_PINS, which is given as two words.
+define npm_pin
+.hosts/$(firstword $1)/installed: .hosts/versions/$(firstword $1)@$(lastword $(subst @, ,$1))
+.hosts/$(firstword $1)/installed: PACKAGE := $(lastword $1)
+endef
+$(foreach pin,$(NPM_PINS),$(eval $(call npm_pin,$(subst =, ,$(pin)))))
 
 # Fetching needs the user's npm settings. Installation scripts do not, so they run afterwards in a
 # throwaway home, away from the hosts that the user really works with.
