@@ -68,3 +68,59 @@ def test_an_empty_or_missing_place_is_filled(text):
 def test_json_whose_places_cannot_be_found_is_refused_by_its_cause(text):
     with pytest.raises(ValueError, match="a key is"):
         JsonYamlEditor(text, is_json=True).append(["hooks"], 1)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '// top\n{\n  "url": "http://x/*,]" // mine\n}\n// end',
+        '{\n  "a": {\n    "b": [\n      1, // one, "two\n      // 2,\n    ],\n  },\n}\n',
+        '{"a": {"b": [1 /* x, y */]}}',
+        '{"a": {"b": [1, 2,],},}',
+        '{"a": {"b": [1 // x\n]}}',
+        '{\n  "a": {\n    // none yet\n  }\n}',
+        '{ /* a\n\tb */ "z": 1, }',
+        "{\n  // nothing\n}\n",
+    ],
+)
+def test_json_keeps_its_comments_and_trailing_commas_through_adding_and_removing(text, newline):
+    text = text.replace("\n", newline)
+    document = JsonYamlEditor(text, is_json=True, allows_comments=True)
+    before = document.get(["a", "b"], list)
+    document.append(["a", "b"], {"ours": [1]})
+    assert document.get(["a", "b"], list) == [*before, {"ours": [1]}]
+    document.remove(["a", "b", -1])
+    assert document.text == text
+
+
+def test_a_comment_stays_on_the_line_of_its_entry():
+    document = JsonYamlEditor('{\n  "a": 1 // about a\n}', is_json=True, allows_comments=True)
+    document.put(["b"], 2)
+    assert document.text == '{\n  "a": 1, // about a\n  "b": 2\n}'
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ('{\n  "ours": 1,\n  // about z\n  "z": 2\n}', '{\n  // about z\n  "z": 2\n}'),
+        ('{"a": 1, // about a\n "ours": 1}', '{"a": 1 // about a\n }'),
+        ('{"ours": 1,}', "{}"),
+    ],
+)
+def test_removing_an_entry_leaves_the_comments_around_it(text, left):
+    document = JsonYamlEditor(text, is_json=True, allows_comments=True)
+    document.remove(["ours"])
+    assert document.text == left
+
+
+def test_a_file_of_only_comments_is_added_to():
+    document = JsonYamlEditor("// mine", is_json=True, allows_comments=True)
+    document.put(["a"], 1)
+    assert document.text == '// mine\n{\n  "a": 1\n}\n'
+
+
+@pytest.mark.parametrize(("text", "allows_comments"), [("{} // x", False), ("{,}", True), ("{} /* x", True)])
+def test_json_that_its_host_could_not_read_is_refused(text, allows_comments):
+    with pytest.raises(ValueError, match="line 1"):
+        JsonYamlEditor(text, is_json=True, allows_comments=allows_comments)

@@ -96,16 +96,17 @@ class HookEntry:
     command: str
     follow_up: HookFollowUp | None = None
     """This is for a host that keeps something about each hook elsewhere, by the hook's position."""
+    allows_comments: bool = False
 
     def add(self, text: str) -> str:
-        if list(self._ours(_document(self.path, text)).values()) == [self.command]:
+        if list(self._ours(_document(self.path, text, self.allows_comments)).values()) == [self.command]:
             return text
-        document = _document(self.path, self.remove(text))
+        document = _document(self.path, self.remove(text), self.allows_comments)
         document.append(self.location, {"hooks": [{"type": "command", "command": self.command}]})
         return document.text
 
     def remove(self, text: str) -> str:
-        document = _document(self.path, text)
+        document = _document(self.path, text, self.allows_comments)
         ours = self._ours(document)
         for group, index in reversed(ours):
             document.remove([*self.location, group, "hooks", index])
@@ -113,7 +114,7 @@ class HookEntry:
 
     def positions_of_others(self, text: str) -> list[tuple[int, int]]:
         """Return the group and index of each of the user's own hooks for this event."""
-        document = _document(self.path, text)
+        document = _document(self.path, text, self.allows_comments)
         return sorted(self._commands(document).keys() - self._ours(document).keys())
 
     def _ours(self, document: "JsonYamlEditor") -> dict[tuple[int, int], str]:
@@ -139,6 +140,7 @@ class McpServerEntry:
     path: Path
     location: tuple[str, str]
     values: dict[str, Any]
+    allows_comments: bool = False
 
     def add(self, text: str) -> str:
         present = self._present(text)
@@ -155,7 +157,7 @@ class McpServerEntry:
     def _with(self, text: str, table: dict[str, Any] | None) -> str:
         if self.path.suffix == ".toml":
             return toml_editor.with_table(text, *self.location, table)
-        document = _document(self.path, text)
+        document = _document(self.path, text, self.allows_comments)
         if table is None:
             document.remove(self.location)
         else:
@@ -164,9 +166,11 @@ class McpServerEntry:
 
     def _present(self, text: str) -> dict[str, Any] | None:
         is_toml = self.path.suffix == ".toml"
-        section = (toml_editor.read(text) if is_toml else _document(self.path, text).get([], dict)).get(
-            self.location[0]
-        )
+        section = (
+            toml_editor.read(text)
+            if is_toml
+            else _document(self.path, text, self.allows_comments).get([], dict)
+        ).get(self.location[0])
         if section and not (isinstance(section, dict) and isinstance(section.get(NAME, {}), dict)):
             raise ValueError(f"{self.location[0]} should hold a table for each server")
         return section.get(NAME) if section else None
@@ -176,23 +180,33 @@ SettingsEntry = ListEntry | HookEntry | McpServerEntry
 InstallItem = PluginFolder | SettingsEntry
 
 
-def _document(path: Path, text: str) -> "JsonYamlEditor":
+def _document(path: Path, text: str, allows_comments: bool = False) -> "JsonYamlEditor":
+    """Open a file's text. Comments in JSON are an error, unless the host reads them too."""
     from tenfour.hosts.setup.json_yaml_editor import JsonYamlEditor  # Its parser is slow to import.
 
-    return JsonYamlEditor(text, is_json=path.suffix == ".json")
+    return JsonYamlEditor(text, is_json=path.suffix in (".json", ".jsonc"), allows_comments=allows_comments)
 
 
 def hooks(
-    path: Path, host: str, events: Sequence[str], follow_up: HookFollowUp | None = None
+    path: Path,
+    host: str,
+    events: Sequence[str],
+    follow_up: HookFollowUp | None = None,
+    *,
+    allows_comments: bool = False,
 ) -> list[HookEntry]:
     """Return an entry for each event, which runs the relay."""
-    return [HookEntry(path, ["hooks", event], hook_command(host), follow_up) for event in events]
+    return [
+        HookEntry(path, ["hooks", event], hook_command(host), follow_up, allows_comments) for event in events
+    ]
 
 
-def mcp_server(path: Path, section: str, host: str, **more: Any) -> McpServerEntry:
+def mcp_server(
+    path: Path, section: str, host: str, *, allows_comments: bool = False, **more: Any
+) -> McpServerEntry:
     """Return the entry that starts `tenfour mcp` for the host."""
     values = {"command": COMMAND[0], "args": [*COMMAND[1:], "mcp", "--host", host], **more}
-    return McpServerEntry(path, (section, NAME), values)
+    return McpServerEntry(path, (section, NAME), values, allows_comments)
 
 
 def plan_changes(items: Iterable[InstallItem], *, remove: bool) -> list[FileChange]:
