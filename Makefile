@@ -118,13 +118,16 @@ define npm_pin
 endef
 $(foreach pin,$(NPM_PINS),$(eval $(call npm_pin,$(subst =, ,$(pin)))))
 
+# Its scripts would download Node's headers, to compile optional modules that it runs without.
+.hosts/gemini/installed: REBUILD_FLAGS := --ignore-scripts
+
 # Fetching needs the user's npm settings. Installation scripts do not, so they run afterwards in a
 # throwaway home, away from the hosts that the user really works with.
 $(NPM_HOSTS): | .hosts/node/installed
 	@mkdir -p $(@D)/home && rm -f $@
 	-PATH="$(CURDIR)/.hosts/node/bin:$$PATH" && cd -P $(@D) \
 		&& $(NPM) install --ignore-scripts --no-package-lock --no-audit --no-fund $(PACKAGE) \
-		&& env -i PATH="$$PATH" HOME="$$PWD/home" $(NPM) rebuild --offline \
+		&& env -i PATH="$$PATH" HOME="$$PWD/home" $(NPM) rebuild --offline $(REBUILD_FLAGS) \
 		&& touch installed
 	@rm -rf $(@D)/home
 
