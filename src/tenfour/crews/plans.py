@@ -52,7 +52,7 @@ Each task is done by an agent that sees only its own goal, the brief, the interf
 tasks that it depends on. Tasks with no dependency between them run at once, in separate worktrees.
 - Use as few tasks as the work needs, and give each file to one task.
 - `files`: the paths, folders or globs that it will create or change, from the top of the repository. Leave
-  out existing tests that judge it. Give [] to a task that only reads and reports.
+  out existing tests that judge it, but list new ones. Give [] to a task that only reads and reports.
 - `interfaces`: every name, signature and format on which two tasks must agree, exactly.
 - `check`: a shell command, run at the top of a fresh checkout, that fails until the task is done. The
   project's installed packages are there. It is the one command that the task's agent is sure to be allowed.
