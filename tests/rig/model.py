@@ -114,7 +114,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        wire = FORMATS.get(self.path.partition("?")[0])
+        wire = FORMATS.get(self.path.partition("?")[0].rpartition(":")[2])  # Gemini's is MODEL:METHOD.
         if wire is None:
             return self._refuse(404)
         request = wire.read(json.loads(content))

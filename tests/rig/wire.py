@@ -144,6 +144,43 @@ class Responses:
         return item | {"type": "function_call", "arguments": json.dumps(arguments)}
 
 
+class GenerateContent:
+    """The Gemini wire format. The model's name and the choice to stream are in the path, not the body."""
+
+    def __init__(self, *, streams):
+        self._streams = streams
+
+    def read(self, body):
+        contents = body["contents"]
+        start = max((i + 1 for i, each in enumerate(contents) if each.get("role") == "model"), default=0)
+        tools = [
+            each["name"] for tool in body.get("tools") or () for each in tool.get("functionDeclarations", ())
+        ]
+        return Request(body, self._text(contents), self._text(contents[start:]), tools)
+
+    def write(self, request, reply):
+        parts = [{"text": reply.text}] if reply.text else []
+        parts += [{"functionCall": {"name": tool, "args": arguments}} for tool, arguments in reply.calls]
+        response = json.dumps(
+            {
+                "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+                "usageMetadata": {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2},
+            }
+        )
+        return (
+            ("text/event-stream", f"data: {response}\n\n")
+            if self._streams
+            else ("application/json", response)
+        )
+
+    def _text(self, contents):
+        found = []
+        for part in (part for content in contents for part in content["parts"]):
+            result = part.get("functionResponse", {}).get("response", {})
+            found += [part.get("text"), result.get("output"), result.get("error")]
+        return _words(found)
+
+
 def _words(content):
     """The text in messages, their parts and their tool results, however they nest."""
     if isinstance(content, list):
@@ -165,4 +202,6 @@ FORMATS = {
     "/v1/chat/completions": ChatCompletions(),
     "/v1/messages": Messages(),
     "/v1/responses": Responses(),
+    "streamGenerateContent": GenerateContent(streams=True),
+    "generateContent": GenerateContent(streams=False),
 }
