@@ -1,11 +1,6 @@
 import pytest
 
-from tests.rig.claude import Claude
-from tests.rig.codex import Codex
-from tests.rig.hermes import EAGER_COMPRESSION, Hermes
-from tests.rig.pi import Pi
-
-HOSTS = {"hermes": Hermes, "claude": Claude, "codex": Codex, "pi": Pi}
+from tests.rig.drivers import DRIVERS
 
 
 @pytest.fixture
@@ -13,8 +8,8 @@ def set_up(user, shop, run, closing):
     """Makes a real host's home, and runs `tenfour setup` for it. Its windows open in a git checkout."""
 
     def set_up(name, config=None):
-        config = config or (EAGER_COMPRESSION if name == "hermes" else None)
-        host = closing.enter_context(HOSTS[name](user, cwd=shop, config=config))
+        driver = DRIVERS[name]
+        host = closing.enter_context(driver(user, cwd=shop, config=config or driver.CONFIG))
         host.name = name
         run("setup", name)
         return host
@@ -22,6 +17,7 @@ def set_up(user, shop, run, closing):
     return set_up
 
 
-@pytest.fixture(params=HOSTS)
+@pytest.fixture(params=[name for name, driver in DRIVERS.items() if driver.IN_EVERY_TEST])
 def host(request, set_up):
+    """Each host that runs in every test. The mark `every_host` adds the others."""
     return set_up(request.param)

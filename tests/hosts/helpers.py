@@ -1,7 +1,13 @@
 import re
 
+import pytest
+
+from tests.rig.drivers import DRIVERS
 from tests.rig.model import call
 from tests.rig.waiting import eventually
+
+every_host = pytest.mark.parametrize("host", DRIVERS, indirect=True)
+"""Marks a test as a part of the contract, which each host must pass."""
 
 
 def name(window, chosen):

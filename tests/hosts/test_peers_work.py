@@ -2,20 +2,9 @@
 
 import pytest
 
-from tests.rig.model import call
-
-from .helpers import outcome
+from .helpers import every_host, outcome
 
 pytestmark = pytest.mark.slow
-
-
-def read(host, window, path):
-    return {
-        "claude": call("Read", file_path=str(host.cwd / path)),
-        "codex": window.shell(f"sed -n '1,200p' {path}"),
-        "hermes": call("read_file", path=path),
-        "pi": call("read", path=path),
-    }[host.name]
 
 
 def test_a_read_does_not_count_for_a_write_in_the_same_reply(host, model, plugin, shop):
@@ -23,7 +12,7 @@ def test_a_read_does_not_count_for_a_write_in_the_same_reply(host, model, plugin
     plugin().open("backend").write("src/db.py", "one\ntwo\nTHEIR WORK\n")
     replace = window.shell("echo mine > src/db.py")
     # The command in between gives the read time to end, where a host runs calls side by side.
-    calls = read(host, window, "src/db.py") + window.shell("git status") + replace
+    calls = window.read("src/db.py") + window.shell("git status") + replace
     assert "backend changed src/db.py" in outcome(window, calls, "all at once")
     assert "THEIR WORK" in (shop / "src/db.py").read_text()
 
@@ -31,9 +20,10 @@ def test_a_read_does_not_count_for_a_write_in_the_same_reply(host, model, plugin
     assert (shop / "src/db.py").read_text() == "mine\n"
 
 
+@every_host
 def test_a_stale_write_is_stopped_until_the_file_is_read(host, model, plugin, shop):
     window = host.cli(model)
-    outcome(window, read(host, window, "src/db.py"), "look first")
+    outcome(window, window.read("src/db.py"), "look first")
     peer = plugin().open("backend")
     peer.write("src/db.py", "one\ntwo\nTHEIR WORK\n")
     assert "backend holds nothing yet" in window.turn("who is new?").latest
@@ -50,6 +40,6 @@ def test_a_stale_write_is_stopped_until_the_file_is_read(host, model, plugin, sh
         assert "backend changed src/db.py" in said or (host.name == "claude" and "modified since" in said)
         assert "MORE WORK" in (shop / "src/db.py").read_text()
 
-    outcome(window, read(host, window, "src/db.py"), "look again")
+    outcome(window, window.read("src/db.py"), "look again")
     outcome(window, stale, "replace it after all")
     assert (shop / "src/db.py").read_text() == "mine\n"

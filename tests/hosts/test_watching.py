@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.rig.codex import _script
+from tests.rig.drivers import DRIVERS
 from tests.rig.model import call, say
 from tests.rig.waiting import eventually
 
@@ -12,23 +13,11 @@ from .helpers import becomes
 
 pytestmark = pytest.mark.slow
 
-ASKING = {
-    "hermes": {"approvals": {"mode": "manual"}},
-    "claude": {"permissions": {"ask": ["Bash(rm *)"]}},
-    "codex": {"approval_policy": "on-request"},
-    "pi": None,
-}
 # pi has no prompts of its own. Its users add them with an extension like this one.
 PI_GATE = """export default (pi) => pi.on("tool_call", async ({ input }, ctx) => {
   if (input.command?.startsWith("rm") && !(await ctx.ui.confirm(`Run ${input.command}?`, "Is that OK?")))
     return { block: true };
 });"""
-PROMPTS = {
-    "hermes": "recursive delete",
-    "claude": "Do you want",
-    "codex": "Would you like",
-    "pi": "Is that OK?",
-}
 SLOW = "rm -rf old; touch started; sh wait.sh"
 
 
@@ -73,19 +62,19 @@ def activity_of(person, name="backend"):
     return next(agent.activity for agent in person.who() if agent.name == name)
 
 
-@pytest.mark.parametrize("name", ASKING)
+@pytest.mark.parametrize("name", DRIVERS)
 def test_a_session_is_seen_asking_and_running_and_is_interrupted(set_up, model, user_at_terminal, shop, name):
-    person, host = user_at_terminal, set_up(name, ASKING[name])
+    person, host = user_at_terminal, set_up(name, DRIVERS[name].ASKING)
     if name == "pi":
         (host.folder / "extensions/gate.js").write_text(PI_GATE)
     window = host.cli(model, TENFOUR_AS="backend")
     model.on("clean up", needing_approval(window, SLOW))
     window.type("clean up")
-    window.shows(PROMPTS[name])
+    window.shows(host.PERMISSION_PROMPT)
     becomes(person, "backend", "needs_you")
     assert "rm -rf old" in activity_of(person)
 
-    answer(window, PROMPTS[name], "Enter")
+    answer(window, host.PERMISSION_PROMPT, "Enter")
     eventually((shop / "started").exists)
     becomes(person, "backend", "working")
     assert SLOW in activity_of(person)
@@ -99,7 +88,7 @@ def test_a_session_is_seen_asking_and_running_and_is_interrupted(set_up, model, 
     model.on("", go_on_unless_told)
     model.on("leave it alone", say("I have stopped"))
     how = person.interrupt("backend", "leave it alone").how
-    assert how == ("denies_next_tool" if name == "claude" else "ended_turn")
+    assert how == ("ended_turn" if "ends_turn" in host.ABILITIES else "denies_next_tool")
     (shop / "go").touch()
     told = model.saw("leave it alone")
     assert "Your user typed the next message" in told.latest
@@ -110,7 +99,7 @@ def test_a_session_is_seen_asking_and_running_and_is_interrupted(set_up, model, 
 
 
 def test_claude_code_ends_its_turn_after_the_running_command(set_up, model, person, shop):
-    window = set_up("claude", ASKING["claude"]).cli(model, TENFOUR_AS="backend")
+    window = set_up("claude", DRIVERS["claude"].ASKING).cli(model, TENFOUR_AS="backend")
     model.on("build it", window.shell("touch started; sh wait.sh") + window.shell("touch next"))
     window.type("build it")
     eventually((shop / "started").exists)
@@ -123,7 +112,7 @@ def test_claude_code_ends_its_turn_after_the_running_command(set_up, model, pers
     model.on("clean up", window.shell("rm -rf old"))
     window.type("clean up")
     becomes(person, "backend", "needs_you")  # So the interrupt has not reached this turn.
-    answer(window, PROMPTS["claude"], "Escape")
+    answer(window, window.host.PERMISSION_PROMPT, "Escape")
     becomes(person, "backend", "idle")
 
     options = [{"label": label, "description": label} for label in ("SQLite", "Postgres")]
@@ -176,12 +165,12 @@ def test_a_hermes_tab_and_a_chat_have_their_turns_ended(set_up, model, person, s
 
 
 def test_codex_without_its_daemon_tells_of_a_prompt_and_has_its_next_call_denied(set_up, model, person, shop):
-    window = set_up("codex", ASKING["codex"]).cli(model, "--no-daemon", TENFOUR_AS="backend")
+    window = set_up("codex", DRIVERS["codex"].ASKING).cli(model, "--no-daemon", TENFOUR_AS="backend")
     model.on("clean up", needing_approval(window, SLOW))
     model.on("", window.shell("touch next"))
     window.type("clean up")
     becomes(person, "backend", "needs_you")
-    answer(window, PROMPTS["codex"], "Enter")
+    answer(window, window.host.PERMISSION_PROMPT, "Enter")
     eventually((shop / "started").exists)
     assert person.interrupt("backend", "leave it alone").how == "denies_next_tool"
     (shop / "go").touch()

@@ -10,20 +10,23 @@ import psutil
 import pytest
 
 from tests.crews.helpers import on_branch, subjects, workers_of, worktrees
-from tests.rig import claude, codex, hermes, pi, repositories
+from tests.rig import repositories
+from tests.rig.drivers import DRIVERS
 from tests.rig.hermes import Hermes
 from tests.rig.host import path_with
 from tests.rig.model import call, fail, say
 from tests.rig.repositories import git
 from tests.rig.waiting import eventually
 
+from .helpers import every_host
+
 pytestmark = pytest.mark.slow
 
-WINDOWS = {"hermes": hermes.Cli, "claude": claude.Cli, "codex": codex.Cli, "pi": pi.Cli}
+WINDOWS = {name: driver.WINDOW for name, driver in DRIVERS.items() if driver.IN_EVERY_TEST}
 
 
 def shell(host, command):
-    return WINDOWS[host.name].shell(None, command)
+    return host.WINDOW.shell(None, command)
 
 
 @pytest.fixture
@@ -54,6 +57,7 @@ def details(run, result, step="a"):
     return run.json("replay", "inspect", result["id"], "--step", step)["steps"][0]["attempts"][-1]["details"]
 
 
+@every_host
 def test_feedback_returns_to_the_same_conversation_and_all_is_captured(host, equip, model, run, shop):
     (secret := shop.parent / "private.txt").write_text("not for models")
     model.on("Make the file", shell(host, "echo made > a; echo shell-ended"))

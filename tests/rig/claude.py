@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from typing import ClassVar
 
 from .host import NO_MODEL, NpmHost, Window, overlay
 from .model import call
@@ -37,6 +38,16 @@ STATE = {
 
 class Claude(NpmHost):
     """`config` is laid over SETTINGS."""
+
+    ABILITIES = frozenset(["listed_at_launch", "woken", "shows_mail", "subagents"])
+    HARMLESS_TOOLS = """
+        Agent AskUserQuestion CronCreate CronDelete CronList EnterPlanMode EnterWorktree ExitPlanMode Glob
+        Grep ListAgents McpTaskCheck Read ReportFindings ScheduleWakeup SendMessage Skill TaskStop
+        WaitForMcpServers WebFetch WebSearch Workflow"""
+    UNOFFERED_TOOLS = "PowerShell"
+    ASKING: ClassVar = {"permissions": {"ask": ["Bash(rm *)"]}}
+    PERMISSION_PROMPT = "Do you want"
+    IN_EVERY_TEST = True
 
     def __init__(self, home, *, config=None, cwd=None):
         super().__init__("claude", home, cwd)
@@ -83,8 +94,15 @@ class Cli(Window):
     def shell(self, command):
         return call("Bash", command=command)
 
+    def read(self, path):
+        return call("Read", file_path=str(self.host.cwd / path))
+
     def write(self, path, content):
         return call("Write", file_path=str(self.host.cwd / path), content=content)
 
     def tool(self, name, /, **arguments):
         return call(f"mcp__tenfour__{name}", **arguments)
+
+
+Claude.WINDOW = Cli
+DRIVER = Claude

@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
 import psutil
 
@@ -33,6 +34,17 @@ CONFIG = {
 
 class Codex(NpmHost):
     """`config` is laid over CONFIG."""
+
+    ABILITIES = frozenset(["listed_at_launch", "woken", "shows_mail", "ends_turn", "subagents"])
+    HARMLESS_TOOLS = """
+        clock.sleep clock__curr_time collaboration.followup_task collaboration.interrupt_agent
+        collaboration.list_agents collaboration.send_message collaboration.spawn_agent
+        collaboration.wait_agent functions.exec functions.list_agent_models
+        functions.request_user_input_async functions.wait list_mcp_resource_templates list_mcp_resources
+        read_mcp_resource view_image"""
+    ASKING: ClassVar = {"approval_policy": "on-request"}
+    PERMISSION_PROMPT = "Would you like"
+    IN_EVERY_TEST = True
 
     def __init__(self, home, *, config=None, cwd=None):
         super().__init__("codex", home, cwd)
@@ -186,6 +198,9 @@ class Cli(Window):
     def shell(self, command):
         return _script("exec_command", {"cmd": command, "login": False, "yield_time_ms": 30_000})
 
+    def read(self, path):
+        return self.shell(f"sed -n '1,200p' {path}")
+
     def write(self, path, content):
         """A patch cannot leave out the last newline."""
         lines = ["*** Begin Patch", f"*** Add File: {path}", *(f"+{line}" for line in content.splitlines())]
@@ -201,3 +216,7 @@ def _script(tool, argument):
 const result = await tools.{tool}({json.dumps(argument)});
 text(result.output ?? result.content?.map(part => part.text).join("\\n") ?? result);"""
     return call("functions.exec", input=source)
+
+
+Codex.WINDOW = Cli
+DRIVER = Codex

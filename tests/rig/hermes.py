@@ -9,6 +9,7 @@ import threading
 import time
 import uuid
 from pathlib import Path
+from typing import ClassVar
 
 from .host import NO_MODEL, Host, Window
 from .irc import BOT, CHANNEL, USER, Irc
@@ -58,6 +59,19 @@ class Hermes(Host):
 
     `config` is laid over CONFIG section by section. Each driver takes extra variables as keywords.
     """
+
+    ABILITIES = frozenset(
+        ["listed_at_launch", "woken", "shows_mail", "ends_turn", "subagents", "slash_commands"]
+    )
+    HARMLESS_TOOLS = """
+        browser_back browser_click browser_console browser_get_images browser_navigate browser_press
+        browser_scroll browser_snapshot browser_type browser_vision clarify delegate_task memory read_file
+        search_files session_search skill_view skills_list todo vision_analyze"""
+    UNOFFERED_TOOLS = "process_manage"
+    CONFIG = EAGER_COMPRESSION
+    ASKING: ClassVar = {"approvals": {"mode": "manual"}}
+    PERMISSION_PROMPT = "recursive delete"
+    IN_EVERY_TEST = True
 
     def __init__(self, home, *, profile=None, config=None, cwd=None):
         super().__init__(home, cwd or home)
@@ -139,6 +153,9 @@ class Cli(Window):
 
     def shell(self, command):
         return call("terminal", command=command)
+
+    def read(self, path):
+        return call("read_file", path=path)
 
     def write(self, path, content):
         return call("write_file", path=str(path), content=content)
@@ -337,3 +354,7 @@ class Gateway:
         self.pid, self.output, self.quit, self.kill = service.pid, service.output, service.quit, service.kill
         service.wait(lambda: self.irc.bot, "the bot to join")
         return self
+
+
+Hermes.WINDOW = Cli
+DRIVER = Hermes

@@ -19,8 +19,25 @@ NO_MODEL = "http://127.0.0.1:0/v1"
 class Host(ExitStack):
     """A host's settings under `home`. Closing it ends every process that was started through it.
 
-    A subclass gives `command` and `environment(model, **extra)`.
+    A subclass is the host's driver. It gives `command`, `environment(model, **extra)`, `cli(model, ...)`,
+    and what the contract suite reads below.
     """
+
+    WINDOW: type["Window"]
+    ABILITIES: frozenset[str]
+    """Which of listed_at_launch, ends_turn, woken, subagents, shows_mail and slash_commands it has."""
+    HARMLESS_TOOLS = ""
+    """Its tools that change no file of the user's. Some call other tools, and those calls are guarded."""
+    UNOFFERED_TOOLS = ""
+    """Its guarded tools that it offers only on another system, to another model or in another version."""
+    CONFIG = None
+    """The settings for a test that gives none."""
+    ASKING = None
+    """The settings under which it asks before running `rm`."""
+    PERMISSION_PROMPT: str
+    """Words that are on the screen while it asks. Enter must allow the call."""
+    IN_EVERY_TEST = False
+    """Whether it also runs in the tests of shared rules that are no part of the contract."""
 
     def __init__(self, home, cwd):
         super().__init__()
@@ -89,7 +106,8 @@ def overlay(settings, changes):
 class Window:
     """A host's interactive program, in a terminal that outlives it.
 
-    A subclass gives `is_idle`, `conversation`, `compact`, and the replies `shell` and `write`.
+    A subclass gives `is_idle`, `conversation`, `compact`, and the replies `shell`, `read` and `write`.
+    If its host has subagents, the reply `delegate(prompt)` starts one and waits for it.
     """
 
     FLAGS = ()
@@ -136,6 +154,11 @@ class Window:
         self.type(self.NEW)
         self.wait_until_idle()
         self.terminal.wait(lambda: self.conversation() != old, "a new conversation")
+
+    def prompt_unless_woken(self):
+        """Start the turn that brings an idle session its mail, if mail cannot start one."""
+        if "woken" not in self.host.ABILITIES:
+            self.type("anything new?")
 
     def interrupt(self):
         self.terminal.press("Escape")

@@ -17,6 +17,11 @@ SETTINGS = {
 class Pi(NpmHost):
     """`config` is laid over SETTINGS."""
 
+    ABILITIES = frozenset(["listed_at_launch", "woken", "shows_mail", "ends_turn", "slash_commands"])
+    HARMLESS_TOOLS = "codemode find grep ls read tool_search"
+    PERMISSION_PROMPT = "Is that OK?"
+    IN_EVERY_TEST = True
+
     def __init__(self, home, *, config=None, cwd=None):
         super().__init__("pi", home, cwd)
         self.folder = home / ".pi" / "agent"
@@ -76,5 +81,12 @@ class Cli(Window):
     def shell(self, command):
         return call("bash", command=command)
 
+    def read(self, path):
+        return call("read", path=path)
+
     def write(self, path, content):
         return call("write", path=str(path), content=content)
+
+
+Pi.WINDOW = Cli
+DRIVER = Pi
