@@ -30,6 +30,13 @@ def test_a_schedule_stores_the_address_that_its_project_means(run, shop, blog):
         assert added["target"] == stored
 
 
+def test_a_server_acts_as_the_agent_of_its_project(run, shop, blog):
+    run("--as", "backend", "me")
+    server = Server(run, "--as", "backend", cwd=blog, TENFOUR_TOKEN="t" * 32)
+    with tenfour.Client(server.url, "t" * 32) as client:
+        assert client.me().name == "backend.blog"
+
+
 def test_a_token_needs_the_projects_channel_for_its_notes_and_approval_to_write(run, shop, person, closing):
     person.note_set("api", "one")
     url = Server(run).url

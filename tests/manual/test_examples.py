@@ -35,6 +35,7 @@ SEEN = {
     "hosts": ["claude: add Tenfour", "ops: queued"],
     "mail": ["bob: queued", "bob: delivered", "The deploy is frozen.", "Yes"],
     "watching": ["STATE", "There is no activity"],
+    "teams": ["backend: queued", "backend answered", "frontend changed the note", "Landed refunds on main"],
     "files": ["new tokens", "Released", "pre-commit"],
     "flows": ["HELLO, ADA!", "Output: 2", "First notes", "Longer"],
     "crews": ["create mode 100644 cart.py", "Answer: ok", "HELLO, WORLD!"],

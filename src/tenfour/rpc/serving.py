@@ -4,19 +4,22 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, closing, suppress
 from dataclasses import dataclass
 
 from tenfour.api.resolve_caller import name_in_environment
 from tenfour.config import home, names
 from tenfour.core import tokens
+from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import current_folder
+from tenfour.core.projects import project_lookup
 from tenfour.core.tokens import Grant
 from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.links import urls
 from tenfour.links.nats import broker
 from tenfour.rpc import http_server
 from tenfour.rpc.token_dispatcher import Dispatcher
+from tenfour.store.database import Store
 from tenfour.system import programs
 
 DEFAULT_NAME = "remote"
@@ -50,7 +53,8 @@ def serve(
     if token.startswith(tokens.PREFIX):  # As the server's own, it would escape its scope and revocation.
         tell(f"{tokens.VARIABLE} is from `tenfour token create`, so it counts only as `token list` shows it.")
     elif token:
-        name = names.validate(options.name or name_in_environment() or DEFAULT_NAME, "@")
+        chosen = options.name or name_in_environment()
+        name = _name_in_project(names.validate(chosen, "@")) if chosen else DEFAULT_NAME
         grants[token] = Grant(name, (tokens.EVERY_FLOW,), handoff=True)
         tell(f"Whoever has {tokens.VARIABLE} acts as {name}, and may run every offered flow.")
     # Each WebSocket has the store open for itself, and the usual limit of files would be reached first.
@@ -146,3 +150,11 @@ async def _serve_on_broker(
         raise TenfourError(f"The broker has no work queue to give ({error}). Start it with -js.") from None
     tasks += [asyncio.create_task(worker.work()) for worker in workers]
     return f"{address.shown}/{name}"
+
+
+def _name_in_project(name: str) -> str:
+    """Return the address of the agent that this name means here, as it would for any other command."""
+    with closing(Store(home.locate())) as store:
+        project = project_lookup.of_folder(store, str(current_folder()))
+        with store.write() as tx:
+            return addresses.name_of(tx, identity.register(tx, name, project))
