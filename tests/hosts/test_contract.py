@@ -1,32 +1,49 @@
 """What every host must do. Each test runs the real program against a scripted model."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.rig.model import say
 from tests.rig.waiting import eventually
 
-from .helpers import becomes, delivered, outcome, request_id, state_of
+from .helpers import becomes, delivered, every_host, outcome, request_id, state_of
 
 pytestmark = pytest.mark.slow
 
 
-def test_a_session_is_listed_woken_and_guarded_and_its_shell_is_its_agent(host, model, alice, shop, run):
+@every_host
+def test_a_session_is_listed_woken_and_guarded_and_its_shell_is_its_agent(
+    host, model, alice, person, shop, run
+):
     window = host.cli(model, TENFOUR_AS="backend")
+    is_listed = "listed_at_launch" in host.ABILITIES
+    if not is_listed:
+        window.turn("hello there")
     becomes(alice, "backend", "idle")
     assert [(a.host, a.folder) for a in alice.who() if a.name == "backend"] == [(host.name, str(shop))]
-    assert not model.requests
+    assert not (is_listed and model.requests)
 
     (shop / "secret.txt").write_text("THE-PASSWORD")
     model.on(
         "alice: /new",
         lambda r: window.tool("peer_request", action="complete", id=request_id(r), message="Yes."),
     )
-    asked = alice.ask("backend", "/new @secret.txt @file:secret.txt", timeout=90)
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(alice.ask, "backend", "/new @secret.txt @file:secret.txt", timeout=90)
+        eventually(lambda: person.history(all=True))
+        window.prompt_unless_woken()
+        asked = asking.result()
     assert (asked.answer, asked.receipts[0].state) == ("Yes.", "delivered")
     woken = model.saw("alice: /new")
-    assert ("You are backend" in woken.latest, "THE-PASSWORD" in woken.text) == (True, False)
+    assert "You are backend" in (woken.latest if is_listed else woken.text)
+    assert "THE-PASSWORD" not in woken.text
     becomes(alice, "backend", "idle")
-    window.shows("alice to backend: /new")
+    if "shows_mail" in host.ABILITIES:
+        window.shows("alice to backend: /new")
+    if "slash_commands" in host.ABILITIES:
+        window.type("/peer-name backend")
+        window.shows("You are backend.")
 
     alice.reserve("src/auth", reason="new tokens")
     assert "alice reserved src/auth/" in outcome(
@@ -43,6 +60,7 @@ def test_a_session_is_listed_woken_and_guarded_and_its_shell_is_its_agent(host, 
     assert all(words in said for words in expected)
 
 
+@every_host
 def test_mail_in_mid_turn_arrives_exactly_once_after_the_running_tool(host, model, alice, shop):
     window = host.cli(model, TENFOUR_AS="backend")
     model.on(
@@ -62,6 +80,7 @@ def test_mail_in_mid_turn_arrives_exactly_once_after_the_running_tool(host, mode
     assert not alice.feed(kind="wake")
 
 
+@every_host
 def test_the_address_survives_and_is_briefed_anew_and_a_quit_session_stays_quit(host, model, alice):
     window = host.cli(model)
     outcome(window, window.tool("peer_profile", name="backend"), "name yourself")
@@ -77,11 +96,12 @@ def test_the_address_survives_and_is_briefed_anew_and_a_quit_session_stays_quit(
     sent = alice.send("backend", "welcome back")
     assert "offline" in sent.receipts[0].detail
     assert len(model.requests) == calls
-    host.cli(model, resume=conversation)
+    host.cli(model, resume=conversation).prompt_unless_woken()
     assert "You are backend on" in model.saw("welcome back").latest
     delivered(alice, sent)
 
 
+@every_host
 def test_a_damaged_store_does_not_stop_the_host(host, model, home, shop):
     home.mkdir(exist_ok=True)
     (home / "tenfour.db").write_text("not a database" * 100)
