@@ -48,6 +48,7 @@ def test_a_button_that_has_just_moved_takes_no_click(visit, page, alice, bob):
     page.clock.pause_at(page.evaluate("Date.now() / 1000") + 3600)
     press(page)
     expect(release).to_have_count(1)
+    expect(page.get_by_role("status")).to_contain_text("Released")
     press(page)
     expect(page.get_by_role("status")).to_contain_text("that click did nothing")
     assert alice.show(unwanted.id).receipts[0].state == "held"

@@ -33,6 +33,7 @@ def test_a_machine_is_let_in_by_its_code_and_then_shown_with_its_link_and_agents
     page.get_by_role("link", name="Agents").click()
     expect(page.get_by_role("row", name="bob@").locator("[data-title=Machine]")).to_have_text(label)
     page.get_by_role("link", name=f"bob@{label}").first.click()
+    page.get_by_role("link", name="Messages", exact=True).click()
     page.get_by_label("Write as owner").fill("welcome")
     page.keyboard.press("Enter")
     assert run.json("--as", "bob", "read", "--timeout", "60", **far)[0]["body"] == "welcome"

@@ -115,6 +115,7 @@ def test_a_stuck_agent_loses_its_work_and_a_stopped_loop_is_resumed(visit, plugi
     run("--as", "dave", "answer", asked.id, "--state", "accepted")
 
     page = visit("needs", TENFOUR_WORK_STUCK_AFTER="1s")
+    expect(page.get_by_label("Stuck agents")).to_be_visible()  # It moves the button below it.
     page.get_by_label("Stopped loops").get_by_role("button", name="Resume").click()
     bob.woken(2)
     page.get_by_role("button", name="Reassign…").click()

@@ -18,14 +18,22 @@ let rouse = () => {};
 
 export const redraw = () => app.draw();
 
-export async function refresh() {
+let newest;
+
+/** Ends once the page has been drawn, by this load or by one that overtook it. */
+export function refresh() {
+  newest = reload();
+  return newest;
+}
+
+async function reload() {
   const [turn, route] = [++loads, current()];
   const earlier = state.shown?.route.view === route.view ? state.shown.data : undefined;
   const [needs, data] = await Promise.allSettled([
     call("room_needs", route.most ? { limit: Number(route.most) } : {}),
     app.load(route, earlier),
   ]);
-  if (turn !== loads) return;
+  if (turn !== loads) return newest;
   const lost = [needs, data].map(({ reason }) => reason?.code).find(isLoss);
   state.link = lost ?? "live";
   if (!lost) {

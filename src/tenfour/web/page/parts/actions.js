@@ -1,5 +1,6 @@
 // Doing things: buttons, forms and dialogs that call Tenfour, and say what came of it.
 
+import { holdButtons } from "../clicks.js";
 import { h, render } from "../dom.js";
 import { refresh } from "../live.js";
 import { prose } from "./layout.js";
@@ -20,6 +21,7 @@ export async function perform(control, work, { done, failed = (error) => toast(e
   if (busy.has(control)) return;
   busy.add(control);
   control.ariaBusy = true;
+  const release = holdButtons();
   try {
     await work();
     if (done) toast(done);
@@ -28,6 +30,7 @@ export async function perform(control, work, { done, failed = (error) => toast(e
     failed(error);
     refresh(); // Not waited for, or a correction that came meanwhile would be dropped.
   }
+  release();
   busy.delete(control);
   control.ariaBusy = null;
 }

@@ -17,7 +17,7 @@ const BUDGET_PARTS = {
 
 /**
  * Opens a dialog that had to be fetched first. An impatient second click must not land on its button.
- * @param {Parameters<typeof ask>[0]} dialog
+ * @param {{title: string, body: unknown, verb: string, work: Function, done: string}} dialog
  */
 const askAfterWait = (dialog) => withClickGuard(() => ask(dialog));
 
