@@ -52,6 +52,9 @@ class Terminal:
         lines = self._tmux("capture-pane", "-p", "-J", "-S", "-").splitlines()
         return "\n".join(line.rstrip() for line in lines).rstrip()
 
+    def title(self):
+        return self._tmux("display-message", "-p", "#{pane_title}")
+
     def shows(self, text, timeout=60):
         __tracebackhide__ = True
         self.wait(lambda: text in self.screen(), repr(text), timeout)
