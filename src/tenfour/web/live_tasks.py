@@ -30,7 +30,8 @@ class LiveTask(Struct):
 
 def describe(hub: Hub, record: RunRecord, path: str) -> LiveTask:
     [task] = [each for each in crew_status.of(hub, record).tasks if each.id == path]
-    answer, checks, feedback = None, [], None
+    answer = feedback = None
+    checks: list[dict[str, Any]] = []
     for entry in record[path].entries:
         if entry.state == "claimed":
             answer, checks = entry.data["answer"], []
