@@ -44,6 +44,8 @@ class ReadSpec:
     path: str
     """The name of the argument that holds the file."""
     default_limit: int
+    most_bytes: int = TOOL_BYTES
+    """How much it shows before it cuts its result short."""
 
     @property
     def arguments(self) -> list[str]:
@@ -59,7 +61,7 @@ def of_call(
             path=str(arguments.get(spec.path)),
             first_line=_number(arguments.get("offset")) or 1,
             most_lines=min(_number(arguments.get("limit")) or spec.default_limit, 2_000),
-            most_bytes=TOOL_BYTES,
+            most_bytes=spec.most_bytes,
         )
     else:
         found = re.fullmatch(_SHOWS_A_FILE, str(arguments.get(spec.command)).strip())

@@ -55,6 +55,8 @@ class Host:
     """Whether it runs the relay and `tenfour mcp`. Otherwise its plugin runs `tenfour serve --stdio`."""
     is_parent: Callable[["psutil.Process"], bool] = lambda _: True
     """Says whether the process that ran our hook or server is this host, or only reads its settings."""
+    starts_others_servers: bool = False
+    """Whether it may start the MCP server that setup wrote for another host, in place of its own."""
     rename_hint: str = "/peer-name changes that, and /peers shows the others."
     """What the user is told after a new session's name."""
 

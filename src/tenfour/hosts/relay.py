@@ -113,7 +113,8 @@ else:
 def main() -> None:
     event = sys.stdin.buffer.read()
     try:
-        connection = connect(sys.argv[1], caller_pid())
+        # A plugin that has a process of its own gives the host's process id.
+        connection = connect(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else caller_pid())
         connection.settimeout(TIMEOUT_SECONDS)
         send(connection, HOOK + event)
         sys.stdout.buffer.write(receive(connection))

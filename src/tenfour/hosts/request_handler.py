@@ -64,6 +64,10 @@ class RequestHandler:
     def tell(self, slot: str, words: str) -> None:
         """Show text to the user."""
 
+    def encode(self, body: Json) -> bytes:
+        """Return a reply as the host reads it."""
+        return json.dumps(body).encode()
+
     def delivers_by_hook(self) -> bool:
         """Say whether hooks bring the mail. If not, each tool result says how much is unread."""
         return False
@@ -102,7 +106,7 @@ class RequestHandler:
             reply, has_failed = RelayReply({}), False
             try:
                 reply = self._answer(request, interrupt)
-                data = json.dumps(reply.body).encode() if reply.body else b""
+                data = self.encode(reply.body) if reply.body else b""
             except BaseException as error:  # Even after sys.exit(), the caller must get a reply.
                 data, has_failed = json.dumps(self._failure(request, error)).encode(), True
             with suppress(OSError):

@@ -44,13 +44,23 @@ class GenericClientHandler(RequestHandler):
         return None
 
 
+def _true_host(named: str, parent: psutil.Process) -> str | None:
+    """Return the host that started this server, which may only be reading the named host's settings.
+
+    A program that is no host gets None, and is served as any MCP client is.
+    """
+    if registry.load(named).is_parent(parent):
+        return named
+    others = (host for host in registry.load_all() if host.starts_others_servers)
+    return next((host.name for host in others if host.is_parent(parent)), None)
+
+
 def run(name: str | None, host: str | None) -> None:
     """Serve MCP until the client leaves."""
     folder, parent = str(current_folder()), programs.caller_pid()
     if host and not registry.load(host).has_hook_commands:
         raise Invalid(f"{host} does not use MCP. Run `tenfour setup {host}`, or leave out --host.")
-    if host and not registry.load(host).is_parent(psutil.Process(parent)):
-        host = None  # Another program reads that host's settings, and is served as any MCP client is.
+    host = host and _true_host(host, psutil.Process(parent))
     if host:
         with suppress(OSError):  # Before the slow import, so that the host's sessions are listed at once.
             relay.connect(host, parent).close()
