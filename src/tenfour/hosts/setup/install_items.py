@@ -50,10 +50,21 @@ class PluginFolder:
 
     path: Path
     source: Path
+    shared_files: Sequence[Path] = ()
+    """Files from elsewhere in the package, which are copied in beside the others."""
 
     @property
     def files(self) -> dict[str, bytes]:
-        return files_in(self.source) | {COMMAND_FILE: json.dumps(COMMAND).encode()}
+        shared = {file.name: file.read_bytes() for file in self.shared_files}
+        return files_in(self.source) | shared | {COMMAND_FILE: json.dumps(COMMAND).encode()}
+
+
+@dataclass(frozen=True)
+class PluginFile:
+    """A file that is wholly ours, in a folder that the user's own plugins share."""
+
+    path: Path
+    text: str
 
 
 def files_in(folder: Path) -> dict[str, bytes]:
@@ -63,27 +74,29 @@ def files_in(folder: Path) -> dict[str, bytes]:
 
 @dataclass(frozen=True)
 class ListEntry:
-    """Tenfour's name in a list in a YAML file. If `wanted` is false, the name must not be in the list."""
+    """Tenfour's item in a list in a YAML or JSON file. If `wanted` is false, it must not be in the list."""
 
     path: Path
     location: Sequence[str]
     wanted: bool = True
+    item: str = NAME
+    allows_comments: bool = False
 
     def add(self, text: str) -> str:
         if not self.wanted:
             return self._without(text)
-        document = _document(self.path, text)
-        if NAME not in document.get(self.location, list):
-            document.append(self.location, NAME)
+        document = _document(self.path, text, self.allows_comments)
+        if self.item not in document.get(self.location, list):
+            document.append(self.location, self.item)
         return document.text
 
     def remove(self, text: str) -> str:
         return self._without(text) if self.wanted else text
 
     def _without(self, text: str) -> str:
-        document = _document(self.path, text)
-        while NAME in (listed := document.get(self.location, list)):
-            document.remove([*self.location, listed.index(NAME)])
+        document = _document(self.path, text, self.allows_comments)
+        while self.item in (listed := document.get(self.location, list)):
+            document.remove([*self.location, listed.index(self.item)])
         return document.text
 
 
@@ -177,7 +190,7 @@ class McpServerEntry:
 
 
 SettingsEntry = ListEntry | HookEntry | McpServerEntry
-InstallItem = PluginFolder | SettingsEntry
+InstallItem = PluginFolder | PluginFile | SettingsEntry
 
 
 def _document(path: Path, text: str, allows_comments: bool = False) -> "JsonYamlEditor":
@@ -216,10 +229,12 @@ def plan_changes(items: Iterable[InstallItem], *, remove: bool) -> list[FileChan
         of_path = list(group)
         if isinstance(of_path[0], PluginFolder):
             found += _for_folder(of_path[0], remove)
+        elif isinstance(of_path[0], PluginFile):
+            found += _for_plugin_file(of_path[0], remove)
         else:
             try:
                 found += _for_file(
-                    path, [item for item in of_path if not isinstance(item, PluginFolder)], remove
+                    path, [item for item in of_path if isinstance(item, SettingsEntry)], remove
                 )
             except ValueError as error:
                 raise Invalid(
@@ -245,6 +260,14 @@ def _for_folder(folder: PluginFolder, remove: bool) -> Iterator[FileChange]:
         yield FileChange(f"delete {folder.path}", delete)
     elif not remove and files_in(folder.path) != folder.files:
         yield FileChange(f"write {folder.path}", copy)
+
+
+def _for_plugin_file(file: PluginFile, remove: bool) -> Iterator[FileChange]:
+    content = file.text.encode()
+    if remove and os.path.lexists(file.path):
+        yield FileChange(f"delete {file.path}", file.path.unlink)
+    elif not remove and not (file.path.is_file() and file.path.read_bytes() == content):
+        yield FileChange(f"write {file.path}", partial(write_atomically, file.path, content))
 
 
 def _for_file(path: Path, edits: list[SettingsEntry], remove: bool) -> Iterator[FileChange]:
