@@ -61,6 +61,8 @@ class Hub:
         self.has_script_session = False
         self.restore_notice: str | None = None
         """This is what to tell the user, if this is the first process to open a restored home."""
+        self.name_notice: str | None = None
+        """This is what to tell the caller, if its name has just made a new agent beside a namesake."""
         self.last_prune_check = 0.0
         self._next_daemon_check = 0.0
         self._closing = threading.Event()

@@ -155,6 +155,22 @@ def _is_taken(tx: Transaction, name: str) -> bool:
     return bool(tx.value("SELECT 1 FROM agents WHERE name = ?1 OR short_name = ?1", name))
 
 
+def explain_if_new_namesake(tx: Transaction, agent_id: str) -> str | None:
+    """Return what to tell an agent that is new and has namesakes, since it may have meant one of them."""
+    rows = tx.all(
+        """SELECT own.name, other.name FROM agents AS own JOIN agents AS other USING (short_name)
+           WHERE own.id = ?1 AND own.seen IS NULL AND other.id != ?1 ORDER BY other.name""",
+        agent_id,
+    )
+    if not rows:
+        return None
+    others = limits.abridge([other for _, other in rows], " or ")
+    return (
+        f"You are {rows[0][0]}, a new agent with its own inbox, since a name belongs to its project. "
+        f"If you meant {others}, use that name."
+    )
+
+
 def confine_if_busy_elsewhere(tx: Transaction, name: str, project: Project | None) -> None:
     """Free a name of no project, if its agent's host runs in another repository. It then belongs to that."""
     query = """SELECT id FROM agents WHERE name = ? AND project_id IS NULL AND named AND depth = 0
