@@ -15,6 +15,7 @@ class Reply:
     text: str = ""
     calls: tuple = ()  # (tool, arguments)
     status: int = 200
+    input_tokens: int = 1  # Only Gemini is told.
 
     def __add__(self, other):
         """`call(...) + call(...)` is one reply that calls two tools."""

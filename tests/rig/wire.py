@@ -164,7 +164,7 @@ class GenerateContent:
         response = json.dumps(
             {
                 "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
-                "usageMetadata": {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2},
+                "usageMetadata": {"promptTokenCount": reply.input_tokens, "candidatesTokenCount": 1},
             }
         )
         return (

@@ -43,6 +43,8 @@ def identify_caller(
         name = names.validate(name, "@", subagent=True)
     folder = current_folder()
     processes = _values_of({"TENFOUR_HOST": "", **host_facts.process_variables()})
+    hosts_around = host_facts.around_this_shell()
+    processes += _parents_as(hosts_around)
     conversations = _values_of(host_facts.conversation_variables())
     try:
         hub = housekeeping.open_hub(locate(home), folder, urgent=urgent)
@@ -56,6 +58,8 @@ def identify_caller(
             process = sessions.newest_live_process(tx, processes)
             session = sessions.find_by_conversation(tx, conversations)
             is_in_host = bool(process or session or os.environ.get(WORKER))
+            # A command that has detached from its shell has the host among its parents no more.
+            is_in_host = is_in_host or any(sessions.has_live_process(tx, host) for host in hosts_around)
             agent_id = None
             if (process or session) and not name:
                 agent_id = sessions.shell_owner(tx, process, session)
@@ -88,6 +92,15 @@ def require_stored(hub: Hub, agent_id: str) -> None:
 def _values_of(variables: dict[str, str]) -> list[str]:
     """Return the value of each variable that is set, with the prefix under which the store knows it."""
     return [prefix + os.environ[name] for name, prefix in variables.items() if os.environ.get(name)]
+
+
+def _parents_as(hosts: list[str]) -> list[str]:
+    """Return the process token that each of this process's ancestors would have, were it one of the hosts."""
+    if not hosts:
+        return []
+    import psutil  # Slow to import.
+
+    return [f"{host}{parent.pid}" for parent in psutil.Process().parents() for host in hosts]
 
 
 def _is_denied(cause: BaseException | None) -> bool:

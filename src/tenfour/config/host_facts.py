@@ -27,6 +27,10 @@ class HostFacts(NamedTuple):
     """The variable in which its shells have its process id."""
     conversation_variable: str | None = None
     """The variable in which its shells have their conversation's id."""
+    shell_variable: str | None = None
+    """If its shells have neither, a variable that they do have. It is then found among their parents."""
+    spawn_arguments: Sequence[str] = ()
+    """If it cannot be woken, the arguments that start a turn at launch, which brings its first task."""
     checkout_marker: str | None = None
     """A file that identifies its source checkout, if it puts that in PYTHONPATH."""
     profile_flag: str | None = None
@@ -74,6 +78,11 @@ def checkout_markers() -> list[str]:
 def process_variables() -> dict[str, str]:
     """Map each variable that holds a host's process id to the prefix that its value has in the store."""
     return {host.process_variable: host.name for host in of_all() if host.process_variable}
+
+
+def around_this_shell() -> list[str]:
+    """Return the names of the hosts whose `shell_variable` is set."""
+    return [host.name for host in of_all() if host.shell_variable and os.environ.get(host.shell_variable)]
 
 
 def conversation_variables() -> dict[str, str]:

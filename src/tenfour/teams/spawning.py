@@ -1,8 +1,8 @@
 """`tenfour spawn`: starts a host as a named, interactive agent in a new window.
 
 The first task is mail, so it wakes the session as any mail does, and never touches a command line. The host
-gets no flag, so it has the permissions of the user's own settings. The window only runs `run_in_window`.
-That reads the command and the caller's environment from the store, since a tmux server has its own.
+has the permissions of the user's own settings. The window only runs `run_in_window`. That reads the command
+and the caller's environment from the store, since a tmux server has its own.
 """
 
 import os
@@ -68,10 +68,13 @@ def spawn(caller: Caller, host: str, text: str | None, *, name: str | None, work
 
     variables = agent_worktrees.variables_for(worker.host, folder) if worktree else {}
     variables |= {"TENFOUR_AS": name, "TENFOUR_HOME": str(hub.store.home)}
+    command = worker.command
+    if text is not None:
+        command = [*command, *host_facts.of(worker.host).spawn_arguments]
     saved = saved_environments.current()
     with hub.write() as tx:
         depth = _require_allowed(tx, caller)
-        spawn_id = spawns.add(tx, SpawnCommand(folder, worker.command), by_agent=depth is not None)
+        spawn_id = spawns.add(tx, SpawnCommand(folder, command), by_agent=depth is not None)
         saved = saved._replace(variables=saved.variables | variables)
         saved_environments.save(tx, hub.store.home, EnvironmentOwner("spawn", spawn_id), saved)
         identity.set_launch(tx, agent_id, depth=(depth or 0) + 1, role=identity.profile(tx, agent_id).role)
@@ -87,9 +90,7 @@ def spawn(caller: Caller, host: str, text: str | None, *, name: str | None, work
     opened = terminals.open_window(in_window, name)
     if hub.store.home == homes.locate(homes.DEFAULT):
         del variables["TENFOUR_HOME"]
-    return Spawned(
-        name=name, folder=folder, opened=opened, command=_for_a_shell(folder, variables, worker.command)
-    )
+    return Spawned(name=name, folder=folder, opened=opened, command=_for_a_shell(folder, variables, command))
 
 
 def _require_allowed(tx: Transaction, caller: Caller) -> int | None:

@@ -39,6 +39,22 @@ class Permissions:
     command: str | None = None
     """One shell command that it may run."""
 
+    def command_parts(self) -> list[str]:
+        """Return the command and each simple command in it, for a host that wants a rule for each."""
+        from tenfour.guards.parsers import bash, bash_words  # Slow to import.
+
+        if not self.command:
+            return []
+        parts = [self.command.strip()]
+        with suppress(Invalid):  # It is too long to parse, so only the whole is given.
+            nodes = bash.parse(self.command, bash_words.StepBudget())
+            while nodes:
+                node = nodes.pop()
+                nodes += node.children
+                if node.type == "command" and node.text:
+                    parts.append(node.text.decode(errors="replace"))
+        return list(dict.fromkeys(parts))
+
 
 @dataclass(frozen=True)
 class HostConversation:

@@ -206,6 +206,11 @@ def newest_live_process(tx: Transaction, process_tokens: list[str]) -> str:
     return str(tx.value(query, json.dumps([token for token in process_tokens if token.isalnum()])) or "")
 
 
+def has_live_process(tx: Transaction, host: str) -> bool:
+    """Say whether a process of this host, which must be one whose hooks are commands, has a session."""
+    return bool(tx.value("SELECT 1 FROM sessions WHERE life GLOB ? AND alive(life)", f"{host}[0-9]*"))
+
+
 def shell_owner(tx: Transaction, process_token: str, named: Session | None) -> str | None:
     """Return the agent of a shell whose variables name this host process, or this session.
 

@@ -6,9 +6,6 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from tenfour.errors import Invalid
-from tenfour.guards.parsers import bash
-from tenfour.guards.parsers.bash_words import StepBudget
 from tenfour.hosts import tool_activity
 from tenfour.hosts.claude import HOST, _folder
 from tenfour.workers.worker_process import JsonEventTurn
@@ -26,18 +23,10 @@ def _has_wider_mode() -> bool:
     return False
 
 
-def _rules(script: str) -> list[str]:
-    """Return the rules that allow a script. Claude Code wants one for each command in it."""
-    commands = [script.strip()]
-    with suppress(Invalid):  # It is too long to parse, so only the rule for the whole is given.
-        nodes = bash.parse(script, StepBudget())
-        while nodes:
-            node = nodes.pop()
-            nodes += node.children
-            if node.type == "command" and node.text:
-                commands.append(node.text.decode(errors="replace"))
+def _rules(commands: list[str]) -> list[str]:
+    """Return the rules that allow exactly these commands."""
     # In a rule, a * that stands alone would allow any arguments.
-    exact = (each for each in dict.fromkeys(commands) if "*" not in each.split())
+    exact = (each for each in commands if "*" not in each.split())
     return ["Bash({})".format(re.sub(r"[\\()]", r"\\\g<0>", each)) for each in exact]
 
 
@@ -55,7 +44,10 @@ class ClaudeTurn(JsonEventTurn):
             flags += ["--permission-mode", "acceptEdits"]
         if permissions.command:
             # --allowedTools would split a command that has parentheses into several rules.
-            flags += ["--settings", json.dumps({"permissions": {"allow": _rules(permissions.command)}})]
+            flags += [
+                "--settings",
+                json.dumps({"permissions": {"allow": _rules(permissions.command_parts())}}),
+            ]
         return flags
 
     def input(self) -> str:
