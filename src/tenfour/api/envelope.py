@@ -11,7 +11,7 @@ from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
 from tenfour.core.files import edits
 from tenfour.core.mail import deliveries
-from tenfour.core.records import Message
+from tenfour.core.records import Message, Task
 from tenfour.render import result_text
 from tenfour.store.database import Transaction
 
@@ -43,11 +43,24 @@ class Envelope:
         self._parts.append(part)
         self._room -= len(part) + 1
 
-    def add_quotation(self, quotation: str) -> None:
-        """Add text with peers' words in it, which is not mail being delivered."""
-        safe = escape_tags(quotation[: 2 * self._room])
-        self.add(CAUTION)
-        self.add(safe if len(safe) <= self._room else f"{safe[: self._room]}\n(Cut here. Ask for less.)")
+    def add_quotation(self, quotation: str, *, from_user: bool = False) -> None:
+        """Add text with peers' words in it, or the user's, which is not mail being delivered."""
+        self.add(USER_LABEL if from_user else CAUTION)
+        self._needs_caution = True
+        room = max(self._room, 1)
+        safe = escape_tags(quotation[: 2 * room])
+        self.add(safe if len(safe) <= room else f"{safe[:room]}\n(Cut here. Ask for less.)")
+
+    def add_task(self, task: Task) -> None:
+        """Add a task that the model has claimed. Only its own text can be the user's."""
+        from tenfour.render import board_text
+
+        if not task.from_user:
+            self.add_quotation(board_text.format_task(task))
+            return
+        self.add_quotation(board_text.format_words(task), from_user=True)
+        if self._room > len(CAUTION) and (details := board_text.format_details(task)):
+            self.add_quotation(details)
 
     def add_urgent_notices(self, tx: Transaction) -> None:
         """Add the notices of changed files, which must not wait behind other mail."""

@@ -28,7 +28,17 @@ def format_change(task: Task) -> str:
 
 def format_task(task: Task, finish_hint: str = "") -> str:
     """Format a task in full. `finish_hint` tells its owner how to answer."""
-    lines = [headline(task), GUTTER[1:] + quoted(task.body or task.title)]
+    return "\n".join(filter(None, [format_words(task), format_details(task), finish_hint]))
+
+
+def format_words(task: Task) -> str:
+    """Format what a task's author wrote."""
+    return f"{headline(task)}\n{GUTTER[1:]}{quoted(task.body or task.title)}"
+
+
+def format_details(task: Task) -> str:
+    """Format a task's files, and what others have answered to it and to those before it."""
+    lines = []
     if task.files:
         is_held = task.state in ("accepted", "in_progress")
         lines.append(f"{'Reserved files' if is_held else 'Files'}: {quoted(', '.join(task.files))}")
@@ -39,7 +49,7 @@ def format_task(task: Task, finish_hint: str = "") -> str:
     lines += [f"{each.sender} answered {each.id}:{GUTTER}{quoted(each.text)}" for each in task.answers]
     parts = {"Progress": task.progress, "Answer" if task.state == "completed" else "Reason": task.answer}
     lines += [f"{label}: {quoted(value)}" for label, value in parts.items() if value]
-    return "\n".join([*lines, *map(sanitize, task.notes), *filter(None, [finish_hint])])
+    return "\n".join([*lines, *map(sanitize, task.notes)])
 
 
 def format_claim(task: Task) -> str:
