@@ -110,12 +110,15 @@ class HookEntry:
     follow_up: HookFollowUp | None = None
     """This is for a host that keeps something about each hook elsewhere, by the hook's position."""
     allows_comments: bool = False
+    has_name: bool = False
+    """This is for a host that shows the user a hook's whole command unless the hook has a name."""
 
     def add(self, text: str) -> str:
         if list(self._ours(_document(self.path, text, self.allows_comments)).values()) == [self.command]:
             return text
         document = _document(self.path, self.remove(text), self.allows_comments)
-        document.append(self.location, {"hooks": [{"type": "command", "command": self.command}]})
+        name = {"name": NAME} if self.has_name else {}
+        document.append(self.location, {"hooks": [{**name, "type": "command", "command": self.command}]})
         return document.text
 
     def remove(self, text: str) -> str:
