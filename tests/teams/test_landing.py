@@ -109,6 +109,15 @@ def test_a_branch_cannot_weaken_the_check_that_judges_it(shop, check_with, branc
     assert refusal(TenfourError, alice, work, shop).details["state"] == "check_failed"
 
 
+@pytest.mark.parametrize(
+    "variable", [{"TENFOUR_PROJECT_CHECK": "true"}, {"TENFOUR_PROJECT_SETUP": "rm -r src"}]
+)
+def test_the_landers_variables_cannot_replace_the_projects_commands(check_with, branch, run, variable):
+    check_with("! grep -rs BUG src")
+    work = branch("work", {"src/db.py": "BUG\n"})
+    assert run.json("land", cwd=work, status=1, **variable)["state"] == "check_failed"
+
+
 def test_a_branch_cannot_remove_the_check_for_later_landings(shop, check_with, branch, alice):
     check_with(NO_BUG)
     assert "has no check" in str(refusal(Refused, alice, branch("work", {".tenfour/config.toml": ""}), shop))

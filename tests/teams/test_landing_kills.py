@@ -90,6 +90,18 @@ def test_the_next_landing_finishes_one_whose_every_process_was_killed(shop, work
     assert (shop / "README.md").read_text() == "edited since\n"
 
 
+@pytest.mark.slow
+def test_any_command_has_a_killed_landing_finished_and_teammates_told_once(shop, work, pause, run):
+    run("--as", "bob", "me")
+    kill_all(pause("between the files and the ref"))
+    [notice] = run.json("--as", "bob", "read", "--wait", "--timeout", "60")
+    assert "landed work on main" in notice["body"]
+    assert_landed(shop, work)
+    assert git(shop, "status", "--porcelain") == ""
+    run("land", cwd=work)
+    assert run.json("--as", "bob", "read") == []
+
+
 def test_a_landing_that_is_killed_in_its_check_gives_way_to_the_next(
     shop, user, home, check_with, branch, run
 ):

@@ -113,8 +113,11 @@ def is_stop_requested(tx: Transaction) -> bool:
 
 
 def is_missing(tx: Transaction) -> bool:
-    """Tell whether the daemon is needed but gone, as after a crash or a reboot and not `tenfour stop`."""
-    if not tx.value("SELECT needed FROM background"):
+    """Tell whether the daemon is needed but gone, as after a crash or a reboot and not `tenfour stop`.
+
+    A landing that is killed cannot ask for the daemon, so its record does.
+    """
+    if not tx.value("SELECT needed OR EXISTS (SELECT 1 FROM landings WHERE NOT alive(life)) FROM background"):
         return False
     return not (pid(tx) or is_stop_requested(tx) or is_starting(tx))
 

@@ -21,6 +21,7 @@ from tenfour.core import daemon_state
 from tenfour.core.agents import residents
 from tenfour.core.daemon_control import stop_and_wait
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
+from tenfour.core.projects import landings
 from tenfour.daemon.supervisor import Supervisor
 from tenfour.errors import Invalid, StoreError
 from tenfour.flows.runs import run_store
@@ -75,6 +76,13 @@ def _serve_schedules(hub: Hub, interrupt: Interrupt, tell: Tell) -> None:
                 hub.requeue_orphans()
 
 
+def _serve_landings(hub: Hub, interrupt: Interrupt, tell: Tell) -> None:
+    from tenfour.teams import landing
+
+    while hub.wait(daemon_state.TOPIC, landings.abandoned, None, interrupt) and not interrupt.is_set:
+        landing.finish_abandoned(hub, tell)
+
+
 def _serve_direct_links(hub: Hub, interrupt: Interrupt, tell: Tell) -> None:
     from tenfour.links.p2p import p2p_service
 
@@ -94,6 +102,7 @@ SERVICES = {
     "residents": DaemonService(residents.list_all, _serve_residents),
     "runs": DaemonService(lambda tx: run_store.has_queued_actions(tx) or timetable.exists(tx), _serve_runs),
     "schedules": DaemonService(timetable.exists, _serve_schedules),
+    "landings": DaemonService(landings.abandoned, _serve_landings),
     "links": DaemonService(lambda tx: linking.has_links(tx, brokered=False), _serve_direct_links),
     "fleets": DaemonService(lambda tx: linking.has_links(tx, brokered=True), _serve_broker_links),
 }

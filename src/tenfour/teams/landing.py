@@ -1,16 +1,21 @@
 """`tenfour land`: takes a checkout's branch to its target, if the project's check passes on the result.
 
 The target moves to the branch itself if it can, and otherwise to a merge commit. The branch's own commits are
-never rewritten, and a landing that fails changes no checkout.
+never rewritten, and a landing that fails changes no checkout. A landing is recorded just before the target
+moves, so that the daemon can finish it if its process is killed.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tenfour.config import names
 from tenfour.core.caller import Caller
 from tenfour.core.files import paths
+from tenfour.core.hub import Hub
+from tenfour.core.projects import landings
+from tenfour.core.projects.landings import PendingLanding
 from tenfour.core.records import Landing
 from tenfour.crews import merging
 from tenfour.crews.worktrees import WorktreeFolder
@@ -32,7 +37,25 @@ def land(caller: Caller, onto: str | None) -> Landing:
         raise Refused("This is a crew's worktree. Give your answer, and the crew checks and merges the work.")
     git_cli.require_version(source)
     fast_forward.finish_interrupted(source)
+    finish_abandoned(caller.hub, caller.callbacks.tell)
     return BranchLanding(caller, source, onto).run()
+
+
+def finish_abandoned(hub: Hub, tell: Callable[[str], None]) -> None:
+    """Finish the move of each landing whose process was killed, and tell teammates if the target moved."""
+    with hub.read() as tx:
+        abandoned = landings.abandoned(tx)
+    for landing in abandoned:
+        try:
+            target = LandingTarget(hub, landing.source, branch="", onto=landing.target)
+            fast_forward.finish_interrupted(target.root)
+            fast_forward.finish_interrupted(landing.source)
+            if _is_ancestor(target.root, landing.new_commit, target.tip()):
+                landing_notices.announce(hub, target, landing)
+        except (TenfourError, OSError) as error:  # The next landing there takes up the move's journal.
+            tell(f"A landing from {landing.source} was killed, and could not be finished. {error}")
+        with hub.write(durable=False) as tx:
+            landings.end(tx, landing)
 
 
 class BranchLanding:
@@ -42,10 +65,18 @@ class BranchLanding:
         self._caller, self._source = caller, source
         self._branch = git_cli.branch(source)
         self._target = LandingTarget(caller.hub, source, self._branch, onto)
-        self._work = self._old_tip = ""
+        self._work = ""
+        self._pending: PendingLanding | None = None
         self._is_checked = False
 
     def run(self) -> Landing:
+        try:
+            return self._land()
+        except Conflict:  # The target has stayed as it was, so there is nothing to finish.
+            self._forget_pending()
+            raise
+
+    def _land(self) -> Landing:
         target = self._target
         with self._explaining_failures():
             untracked = self._require_committed()
@@ -64,11 +95,9 @@ class BranchLanding:
         if is_new and not self._is_checked:
             notes.append("No check ran. To have one, set `check` under [project] in .tenfour/config.toml.")
         notes += self._catch_up(commit)
-        if is_new:
+        if self._pending:
             with suppress(TenfourError):  # The work has landed, whoever can be told.
-                landing_notices.announce(
-                    self._caller, target, source=self._source, old=self._old_tip, new=commit
-                )
+                landing_notices.announce(self._caller.hub, target, self._pending)
         return Landing(
             state="landed" if is_new else "nothing_to_land",
             commit=commit,
@@ -98,17 +127,32 @@ class BranchLanding:
 
     def _commit_and_check(self, merged: merging.MergedTree) -> str:
         target, clones = self._target, self._clones(merged.tip)
-        self._old_tip, commit = merged.tip, self._work
+        self._forget_pending()  # The target has moved since an earlier check.
+        commit = self._work
         if not _is_ancestor(target.root, merged.tip, self._work):
             message = f"Merge branch '{self._branch}' into {target.name}"
             commit = clones.commit_tree(merged.tree, parent=merged.tip, merged=self._work, message=message)
-        target.require_room(
-            merged.tip, commit
-        )  # The move looks again, but only after a check that may be long.
+        # The move looks again, but only after a check that may be long.
+        target.require_room(merged.tip, commit)
         self._is_checked = landing_checks.judge(self._caller, target, clones, tip=merged.tip, commit=commit)
         if self._caller.interrupt.is_set:
             raise TenfourError("It was stopped.")
+        self._pending = PendingLanding(
+            id=names.new_id(),
+            agent_id=self._caller.agent_id,
+            source=self._source,
+            target=target.name,
+            old_commit=merged.tip,
+            new_commit=commit,
+        )
+        with self._caller.hub.write() as tx:
+            landings.begin(tx, self._pending, self._caller.hub.process_token())
         return commit
+
+    def _forget_pending(self) -> None:
+        if pending := self._pending:
+            self._caller.hub.retry_cleanup(lambda tx: landings.end(tx, pending))
+        self._pending = None
 
     def _catch_up(self, commit: str) -> list[str]:
         """Bring the lander's own branch up to the target. Return a note if that cannot be done."""

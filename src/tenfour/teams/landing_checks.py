@@ -117,7 +117,12 @@ def judge(caller: Caller, target: LandingTarget, clones: WorktreeFolder, *, tip:
 
 
 def _settings_of(caller: Caller, target: LandingTarget, tip: str) -> ProjectSettings:
-    """Return the first of the project's settings that has a check. The lander's own come last."""
+    """Return the first of the project's settings that has a check. The lander's own come last.
+
+    No variable overrides them, since the lander chooses its own variables.
+    """
+    overrides = {settings.variable(f"project.{name}") for name in ProjectSettings._fields}
+    variables = {name: value for name, value in os.environ.items() if name not in overrides}
     store, folders = caller.hub.store, target.folders()
     is_checked_out = fast_forward.checkouts(target.root).get(folders[0]) == target.name
     with _committed_settings(target.root, tip) as committed:
@@ -125,7 +130,7 @@ def _settings_of(caller: Caller, target: LandingTarget, tip: str) -> ProjectSett
         places.insert(1 if is_checked_out else 0, committed)
         place = next(filter(_has_check, places), places[-1])
         owners = [Path(each) for each in folders] if place == committed else None
-        return trust.project_settings(store, place, copied_from=owners)
+        return trust.project_settings(store, place, copied_from=owners, variables=variables)
 
 
 @contextmanager

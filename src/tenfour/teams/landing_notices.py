@@ -5,9 +5,11 @@ import json
 from tenfour.config import limits
 from tenfour.core import feed, merge_conflicts
 from tenfour.core.agents import addresses, identity
-from tenfour.core.caller import Caller
 from tenfour.core.files import paths
+from tenfour.core.hub import Hub
 from tenfour.core.mail import notices
+from tenfour.core.projects import landings
+from tenfour.core.projects.landings import PendingLanding
 from tenfour.errors import TenfourError
 from tenfour.git import checkout, fast_forward, git_cli, trial_merge
 from tenfour.teams.landing_targets import LandingTarget
@@ -18,16 +20,17 @@ def listed(files: list[str]) -> str:
     return limits.abridge([json.dumps(each, ensure_ascii=not each.isprintable()) for each in files], ", ")
 
 
-def announce(caller: Caller, target: LandingTarget, *, source: str, old: str, new: str) -> None:
-    """Send each teammate a notice. It wakes nobody."""
-    groups = merge_conflicts.active_checkouts(caller.hub, source)
+def announce(hub: Hub, target: LandingTarget, landing: PendingLanding) -> None:
+    """Send each teammate a notice, once, and end the landing's record. The notice wakes nobody."""
+    source, old, new = landing.source, landing.old_commit, landing.new_commit
+    groups = merge_conflicts.active_checkouts(hub, source)
     # A shallow clone is not known to be related to its origin, so the target's checkouts are looked for too.
     related = {source, *map(paths.resolved, fast_forward.checkouts(target.root))}
     agents_by_root = {
         root: agents for each in groups if related & each.keys() for root, agents in each.items()
     }
-    with caller.hub.read() as tx:
-        lander = addresses.name_of(tx, caller.agent_id)
+    with hub.read() as tx:
+        lander = addresses.name_of(tx, landing.agent_id)
         not_told = {lander, addresses.name_of(tx, identity.user(tx))}
     changed = listed(git_cli.changed_files(target.root, old, new)) or "no file"
     opening = f"{lander} landed work on {target.name}, which is now at {new[:8]}. It changed {changed}."
@@ -35,8 +38,10 @@ def announce(caller: Caller, target: LandingTarget, *, source: str, old: str, ne
     for root, agents in agents_by_root.items():
         if (told := set(agents) - not_told) and not checkout.source_root(root):  # A crew merges by itself.
             texts.update(dict.fromkeys(told, f"{opening}\n{_effect_on(root, target, new)}"))
-    with caller.hub.write() as tx:
-        feed.record(tx, "commit", caller.agent_id, f"landed work on {target.name}", new[:7])
+    with hub.write() as tx:
+        if not landings.end(tx, landing):
+            return
+        feed.record(tx, "commit", landing.agent_id, f"landed work on {target.name}", new[:7])
         for name, text in texts.items():
             if agent_id := identity.find(tx, name):
                 notices.send(tx, agent_id, text)

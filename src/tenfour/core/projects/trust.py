@@ -7,6 +7,7 @@ exact content. An approval holds in all the worktrees of a repository, but not i
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,12 +27,18 @@ class ProjectSettings(NamedTuple):
     copy: list[str]
 
 
-def project_settings(store: Store, folder: Path, *, copied_from: list[Path] | None = None) -> ProjectSettings:
+def project_settings(
+    store: Store,
+    folder: Path,
+    *,
+    copied_from: list[Path] | None = None,
+    variables: Mapping[str, str] = os.environ,
+) -> ProjectSettings:
     """Return the settings of the project in this folder. Refuse commands that the user has not trusted.
 
     If the folder only holds a copy of the file, `copied_from` has the checkouts whose approval counts for it.
     """
-    chosen = settings.Settings(store.home, folder)
+    chosen = settings.Settings(store.home, folder, variables)
     file = settings.project_file(store.home, folder)
     if file and (commands := _commands(file)):
         originals = [each / settings.PROJECT_FILE for each in copied_from] if copied_from else [file]
