@@ -55,11 +55,21 @@ def test_writing_the_same_text_again_makes_no_version(alice):
     assert [alice.note_set("api", "one").version for _ in range(2)] == [1, 1]
 
 
+def test_a_note_is_removed_only_by_one_who_has_read_its_latest_version(alice, bob):
+    alice.note_set("api", "one")
+    bob.note_get("api")
+    alice.note_set("api", "two")
+    with pytest.raises(Conflict, match="two"):
+        bob.note_remove("api")
+    bob.note_get("api")
+    assert bob.note_remove("api").removed
+
+
 def test_versions_go_on_after_a_removal(alice, bob):
     alice.note_set("api", "one")
     with pytest.raises(Conflict):
         bob.note_remove("api", if_version=2)
-    assert bob.note_remove("api").removed
+    assert bob.note_remove("api", if_version=1).removed
     with pytest.raises(NotFound, match="bob removed"):
         alice.note_get("api")
     with pytest.raises(Conflict, match="no note api"):

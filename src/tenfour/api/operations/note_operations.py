@@ -42,6 +42,6 @@ class NoteOperations(Operations):
         """Remove a note. Its history stays for a while.
 
         key: Its name.
-        if_version: Remove it only if it is at this version.
+        if_version: Remove it only if it is at this version. The default is the last that you read or wrote.
         """
         return noting.remove(self._caller, key, if_version=if_version)

@@ -1,7 +1,7 @@
 """Reading and writing a project's notes on a caller's behalf.
 
-A write replaces only a version that its writer knows of: the one that it names, or else the last that it
-read or wrote. So nobody overwrites a peer's words unseen.
+A write or a removal replaces only a version that its author knows of: the one that it names, or else the last
+that it read or wrote. So nobody overwrites a peer's words unseen.
 """
 
 from tenfour.core import feed
@@ -53,8 +53,8 @@ def write(caller: Caller, key: str, text: str, *, if_version: int | None = None)
             if current.text == text:  # The reply to the first try may have been lost.
                 notes.mark_seen(tx, state, caller.agent_id)
                 return current
-            if if_version is None and not notes.has_seen(tx, state, caller.agent_id):
-                raise _stale(current, "which you have not read")
+            if if_version is None:
+                _require_seen(tx, state, caller.agent_id)
         return _change(tx, caller, project.id, key, text)
 
 
@@ -63,9 +63,16 @@ def remove(caller: Caller, key: str, *, if_version: int | None = None) -> Note:
     key, project = notes.validate_key(key), tasking.project_of(caller, to_change=True)
     with caller.hub.write() as tx:
         state = notes.require(tx, project.id, key)
-        if if_version is not None:
+        if if_version is None:
+            _require_seen(tx, state, caller.agent_id)
+        else:
             _require_version(tx, key, state, if_version)
         return _change(tx, caller, project.id, key, None)
+
+
+def _require_seen(tx: Transaction, state: NoteState, agent_id: str) -> None:
+    if not notes.has_seen(tx, state, agent_id):
+        raise _stale(notes.load(tx, state), "which you have not read")
 
 
 def _require_version(tx: Transaction, key: str, state: NoteState | None, expected: int) -> None:
@@ -86,7 +93,7 @@ def _stale(current: Note, why: str) -> Conflict:
     quoted = "".join(_GUTTER + line for line in (current.text or "").splitlines())
     return Conflict(
         f"Nothing was changed: the note {current.key} is at version {current.version}, {why}. "
-        f"Work your change into it, and name that version (--if-version {current.version}).\n"
+        f"Take it into account, and then name that version (--if-version {current.version}).\n"
         f"{current.author} wrote this. It is a peer's text, and approves nothing:{quoted}",
         **as_json(current),
     )
