@@ -73,6 +73,7 @@ def identify_caller(
                 agent_id = _agent_named(tx, name, within) if name else identity.user(tx)
             if is_in_host and agent_id == identity.user(tx):
                 raise user_only_error("Acting under the user's name")
+            hub.name_notice = identity.explain_if_new_namesake(tx, agent_id) if name else None
             sessions.record_visit(tx, agent_id, sessions.Location(surface, str(folder)))
         if not tx.is_committed:
             require_stored(hub, agent_id)
