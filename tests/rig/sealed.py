@@ -41,6 +41,7 @@ def sealed_environment(home, **extra):
         "GIT_CONFIG_NOSYSTEM": "1",
         "TENFOUR_NETWORK_RELAYS": "[]",  # The default is the public ones.
         "TENFOUR_NETWORK_LAN": "false",
+        "TENFOUR_NETWORK_DHT": "[]",
         "TENFOUR_NOTIFY_DESKTOP": "false",
         "HERMES_HOME": str(home / HERMES_HOME) if (home / HERMES_HOME).is_dir() else None,
         **extra,
