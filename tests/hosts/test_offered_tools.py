@@ -15,7 +15,11 @@ from tests.rig.drivers import DRIVERS
 pytestmark = pytest.mark.slow
 
 # These can write, but no hook is told where. docs/files.md names them.
-WRITING_UNSEEN = {"codex": {"write_stdin"}, "hermes": {"cronjob", "skill_manage"}}
+WRITING_UNSEEN = {
+    "copilot": {"extensions_manage"},
+    "codex": {"write_stdin"},
+    "hermes": {"cronjob", "skill_manage"},
+}
 
 NAMES_IN_HOOKS = {"exec_command": "Bash"}
 

@@ -41,5 +41,5 @@ def test_a_stale_write_is_stopped_until_the_file_is_read(host, model, plugin, sh
         assert "MORE WORK" in (shop / "src/db.py").read_text()
 
     outcome(window, window.read("src/db.py"), "look again")
-    outcome(window, stale, "replace it after all")
+    outcome(window, stale if host.WRITE_REPLACES else by_shell, "replace it after all")
     assert (shop / "src/db.py").read_text() == "mine\n"

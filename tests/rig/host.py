@@ -36,6 +36,8 @@ class Host(ExitStack):
     """The settings under which it asks before running `rm`."""
     PERMISSION_PROMPT: str
     """Words that are on the screen while it asks. Enter must allow the call."""
+    WRITE_REPLACES = True
+    """Whether the tool behind `write` can replace a file that exists."""
     IN_EVERY_TEST = False
     """Whether it also runs in the tests of shared rules that are no part of the contract."""
 

@@ -119,7 +119,7 @@ class Responses:
         return _stream(
             {"type": "response.created", "response": response},
             *({"type": "response.output_item.done", "item": item} for item in items),
-            {"type": "response.completed", "response": response},
+            {"type": "response.completed", "response": response | {"output": items}},
         )
 
     def _is_the_models(self, item):
