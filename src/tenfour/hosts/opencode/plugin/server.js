@@ -134,11 +134,10 @@ export default async function tenfour({ client, directory }) {
     "tool.execute.after": ({ sessionID, callID }, result) =>
       slots.inOrder(async () => {
         const slot = slots.find(sessionID);
-        await slot?.endCall(callID);
+        const isCurrent = await slot?.endCall(callID);
         if (typeof result?.output !== "string") return; // An MCP server's result is cut after this hook.
-        result.output = [results.get(callID) ?? result.output, await slot?.collect()]
-          .filter(Boolean)
-          .join("\n\n");
+        const mail = isCurrent && (await slot?.collect());
+        result.output = [results.get(callID) ?? result.output, mail].filter(Boolean).join("\n\n");
         results.delete(callID);
       }),
 

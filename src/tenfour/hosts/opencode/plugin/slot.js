@@ -161,10 +161,16 @@ export class Slot {
     return reason;
   }
 
-  /** @param {string} call */
+  /**
+   * Returns whether the call is one of this turn's. An aborted tool ends after its turn has.
+   * @param {string} call
+   */
   async endCall(call) {
+    if (!this.#calls.has(call)) return false;
     if (this.#calls.get(call)) await this.attempt("after_tool", { call });
-    if (this.#calls.delete(call)) await this.attempt("end_tool", { call });
+    this.#calls.delete(call);
+    await this.attempt("end_tool", { call });
+    return true;
   }
 
   /** @param {Permission} request */
