@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from tenfour.api.connection import Connection, connect
     from tenfour.core.records import (
         Agent,
+        Attachment,
         Channel,
         Event,
         Invitation,
@@ -41,6 +42,7 @@ __version__ = "0.2.0.dev0"
 
 __all__ = [
     "Agent",
+    "Attachment",
     "Busy",
     "Channel",
     "Client",

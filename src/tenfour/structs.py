@@ -36,7 +36,7 @@ def _equivalent_dataclass(struct: Any) -> type:
             fields.append((name, hints[name], field(default_factory=default.copy)))
         else:
             fields.append((name, hints[name], field(default=default)))
-    return make_dataclass(struct.__name__, fields, frozen=True)
+    return make_dataclass(struct.__name__, fields, frozen=True, kw_only=True)
 
 
 @dataclass_transform(frozen_default=True)
@@ -128,11 +128,14 @@ def _rebuild(info: TypeInfo, value: Any) -> Any:
 
 
 def _fit(option: TypeInfo, value: Any) -> int:
-    """Rank a member of a union. The best is the record with the most fields, if the value has them all."""
+    """Rank a member of a union. The best is the largest record, if the value has all that it needs."""
     if not is_struct(option.python_type):
         return 0
     fields = json_fields(option.python_type)
-    return len(fields) if fields.keys() <= value.keys() else -1
+    required = {
+        _json_name(name) for name in option.python_type._fields if not hasattr(option.python_type, name)
+    }
+    return len(fields) if required <= value.keys() else -1
 
 
 def as_text(value: Any, indent: int | None = None) -> str:

@@ -29,6 +29,13 @@ _NUMBER_LIMIT = 1 << 53
 REQUIRED: Any = object()
 
 
+def path_list(paths: Paths | None) -> list[str]:
+    """Return no path, one or several as a list of text."""
+    if isinstance(paths, str | os.PathLike):
+        return [os.fspath(paths)]
+    return [os.fspath(path) for path in paths or ()]
+
+
 class Parameter(NamedTuple):
     """One parameter of an operation. `types` are those that it can have in JSON."""
 
@@ -92,7 +99,7 @@ class Parameter(NamedTuple):
         except UnicodeEncodeError as error:
             raise Invalid(
                 f"The {self.json_name} is not valid UTF-8 (at character {error.start + 1}). "
-                "Convert it, or send the path of a file that holds it."
+                "Convert it, or save it in a file and attach that (--attach)."
             ) from None
 
 

@@ -57,7 +57,7 @@ class Tools:
     def __init__(self, caller: Caller, envelope: Envelope) -> None:
         self._caller = caller
         self._envelope = envelope
-        self._api = Connection(caller)
+        self._api = Connection(caller._replace(is_tool=True))
 
     def _quote(self, quotation: str) -> str:
         self._envelope.add_quotation(quotation)
@@ -70,9 +70,14 @@ class Tools:
         return f"You are {self._api.me().name}."
 
     @operation("agent")
-    def peer_send_message(self, target: str, message: str, reply_to: str | None = None) -> str:
-        """Tell an agent, #channel or #here (your project) something. Posts wake only the @mentioned."""
-        return result_text.format_result(self._api.send(target, message, reply_to=reply_to))
+    def peer_send_message(
+        self, target: str, message: str, reply_to: str | None = None, attach: str | list[str] | None = None
+    ) -> str:
+        """Tell an agent, #channel or #here (your project) something. Posts wake only the @mentioned.
+
+        attach: File paths.
+        """
+        return result_text.format_result(self._api.send(target, message, reply_to=reply_to, attach=attach))
 
     @operation("agent")
     def peer_read_inbox(
@@ -113,6 +118,7 @@ class Tools:
         wait: float = 0,
         deadline: str | None = None,
         schema: dict[str, Any] | None = None,
+        attach: str | list[str] | None = None,
     ) -> str:
         """Ask an agent (or a #channel: the first to accept owns it) when you need a reply or work, or
         respond to a request or task. The answer wakes you. show and cancel take a message's id too.
@@ -130,7 +136,9 @@ class Tools:
                 raise Invalid(
                     'To ask, give target and message. To answer, give action="complete", id and message.'
                 )
-            return self._ask(target, message, durations.seconds(wait), deadline, schema)
+            return self._ask(
+                target, message, wait=durations.seconds(wait), deadline=deadline, schema=schema, attach=attach
+            )
         if action == "show":
             shown = [self._api.show(id)] if id else self._api.status().requests
             return self._quote(result_text.format_result(shown)) if shown else "No open requests."
@@ -138,12 +146,21 @@ class Tools:
             raise Invalid(f"To {action}, give the request's id.")
         if action == "cancel":
             return self._quote(result_text.format_result(self._api.cancel(id)))
-        return result_text.request_headline(self._api.answer(id, message, state=_RESPONSES[action]))
+        return result_text.request_headline(
+            self._api.answer(id, message, state=_RESPONSES[action], attach=attach)
+        )
 
     def _ask(
-        self, target: str, message: str, wait: float, deadline: str | None, schema: dict[str, Any] | None
+        self,
+        target: str,
+        message: str,
+        *,
+        wait: float,
+        deadline: str | None,
+        schema: dict[str, Any] | None,
+        attach: str | list[str] | None,
     ) -> str:
-        request = self._api.ask(target, message, wait=False, deadline=deadline, schema=schema)
+        request = self._api.ask(target, message, wait=False, deadline=deadline, schema=schema, attach=attach)
         if not wait:
             return result_text.format_result(request)
         with showing_question(self._caller):
@@ -239,7 +256,7 @@ class Tools:
             return board_text.format_change(self._api.task_add(text or "", after=after, files=paths))
         if action == "claim_task":
             task = self._api.task_claim(id)
-            self._quote(board_text.format_task(task))
+            self._envelope.add_task(task)
             return (
                 f'Task {task.id} is yours. End it with peer_request(action="complete", id="{task.id}", '
                 'message=...), or "fail", or give it back with "refuse".'

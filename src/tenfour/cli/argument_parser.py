@@ -16,7 +16,7 @@ Finder = Callable[[str], Mapping[str, Operation]]
 # `--help` describes the everyday commands, and names the rest by topic.
 EVERYDAY = "setup who me send read ask answer reserve release run status web doctor"
 TOPICS = {
-    "mail": "show history cancel reassign held watch pause resume",
+    "mail": "show save history cancel reassign held watch pause resume",
     "watching": "tail interrupt",
     "channels": "channels create join connect leave chat",
     "files": "check reservations conflicts recover",
@@ -42,6 +42,7 @@ _PLACEHOLDERS = {
     "onto": "BRANCH",
     "bind": "HOST:PORT",
     "cert": "FILE",
+    "attach": "FILE",
     **dict.fromkeys(["remote", "nats"], "URL"),
     "if_version": "N",
     "replay_dir": "FOLDER",
@@ -128,7 +129,8 @@ def _argument(parameter: Parameter, *, piped: bool) -> Argument:
     if parameter.choices:
         options |= {"choices": parameter.choices, "type": str.lower}
     else:
-        options["metavar"] = _PLACEHOLDERS.get(name, name.upper())
+        is_folder = name == "to" and parameter.is_path
+        options["metavar"] = "FOLDER" if is_folder else _PLACEHOLDERS.get(name, name.upper())
         options["type"] = int if parameter.types == (int,) else str
     is_list = list in parameter.types
     is_optional = parameter.default is not REQUIRED or piped

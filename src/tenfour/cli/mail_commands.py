@@ -134,6 +134,7 @@ def _execute(command: str, message: Message, *, name: str, chain: str) -> None:
         "TENFOUR_REPEAT": "1" if message.repeat else "",
         "TENFOUR_FROM_USER": "1" if message.from_user else "",
         "TENFOUR_BODY": fitting.decode(errors="ignore"),
+        "TENFOUR_ATTACHMENTS": "\n".join(file.path for file in message.attachments if file.path),
         "TENFOUR_BODY_CUT": "" if fitting == body else "1",
         wakes.CHAIN_VARIABLE: chain,
     }

@@ -78,7 +78,9 @@ def _commands_with(name: str) -> dict[str, Operation]:
 def _with_input(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
     """Return the given arguments, with what comes from standard input and from files."""
     if (piped := command.piped) and arguments[piped] is None:
-        if command.parameters[piped].default is REQUIRED:
+        if arguments.get("attach") and standard_streams.has_keyboard():  # Files need no text.
+            arguments[piped] = ""
+        elif command.parameters[piped].default is REQUIRED:
             arguments[piped] = piped_text()
         elif arguments.get("state") in (None, "completed"):
             arguments[piped] = piped_text() or None

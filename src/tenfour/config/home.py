@@ -8,6 +8,8 @@ from tenfour.system import PRIVATE_FOLDER, is_mine, make_private
 
 DEFAULT = "~/.tenfour"
 DATABASE = "tenfour.db"
+ATTACHMENTS = "attachments"
+INCOMING = "incoming"
 
 
 def locate(given: str | os.PathLike[str] | None = None) -> Path:

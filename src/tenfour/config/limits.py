@@ -3,6 +3,10 @@
 from tenfour.errors import Invalid
 
 MESSAGE_BYTES = 1 << 20
+ATTACHMENTS = 100  # Of one message, as is this.
+ATTACHMENT_BYTES = 256 << 20
+ATTACHMENT_NAME_BYTES = 200
+ATTACHMENT_PART_BYTES = 512 << 10  # Of a file, in one call to a server or one reply to another machine.
 CALL_BYTES = 8 * MESSAGE_BYTES  # JSON may spell one byte of a message as six.
 BATCH_CALLS = 100
 REPLY_MESSAGES = 100  # In one reply over a network, as are these.
@@ -54,7 +58,19 @@ def truncate_body(text: str) -> str:
 
 
 def body_too_large() -> Invalid:
-    return Invalid("The message is over the limit of 1 MiB. Save the text in a file, and send its path.")
+    return Invalid(
+        "The message is over the limit of 1 MiB. Save the text in a file, and attach that (--attach)."
+    )
+
+
+def validate_attachments(*, count: int, size: int) -> None:
+    if count > ATTACHMENTS:
+        raise Invalid(f"That is over the limit of {ATTACHMENTS} files in one message. Attach an archive.")
+    if size > ATTACHMENT_BYTES:
+        raise Invalid(
+            f"The files are over the limit of {ATTACHMENT_BYTES >> 20} MiB in one message. "
+            "Compress them, or split them among several messages."
+        )
 
 
 def validate_label(text: str, what: str) -> str:

@@ -21,12 +21,12 @@ FILE = "config.toml"
 PROJECT_FILE = f".tenfour/{FILE}"
 FILE_BYTES = 1 << 20
 REFERENCE = re.compile(rf"\$\{{({names.VARIABLE})\}}")
-PUBLIC_RELAYS = "public"
-"""In a list of relays, it stands for those that iroh's makers run."""
+PUBLIC_SERVERS = "public"
+"""It stands for the relays that iroh's makers run, or for the nodes that lead to the public DHT."""
 _RELAY = r"(https?)://([a-z0-9.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?"
 
 PROVIDER_KEYS = {"api", "base_url", "model", "api_key"}
-WORKER_KEYS = {"host", "command", "args"}
+WORKER_KEYS = {"host", "command", "acp", "args"}
 _PROVIDERS = {
     "openai": {"api_key": "${OPENAI_API_KEY}"},
     "anthropic": {"api": "anthropic", "api_key": "${ANTHROPIC_API_KEY}"},
@@ -96,10 +96,26 @@ def _relay(typed: str) -> str:
     return f"{found[1]}://{found[2]}{suffix}/"
 
 
-def parse_relays(value: Any) -> list[str]:
+def _dht_node(typed: str) -> str:
+    found = re.fullmatch(r"[a-z0-9.-]+:([0-9]{1,5})", typed.strip().lower())
+    if not found or not 0 < int(found[1]) <= 65_535:
+        raise Invalid(f"{typed!r:.80} is not a node's address. Write one such as dht.example.com:6881.")
+    return found[0]
+
+
+def _servers(value: Any, parse_one: Callable[[str], str]) -> list[str]:
     if isinstance(value, str) and value.lstrip().startswith("["):  # A variable, written as the file would be.
         value = value.strip()[1:].removesuffix("]").replace('"', "")
-    return [PUBLIC_RELAYS if word.lower() == PUBLIC_RELAYS else _relay(word) for word in parse_words(value)]
+    words = parse_words(value)
+    return [PUBLIC_SERVERS if word.lower() == PUBLIC_SERVERS else parse_one(word) for word in words]
+
+
+def parse_relays(value: Any) -> list[str]:
+    return _servers(value, _relay)
+
+
+def parse_dht_nodes(value: Any) -> list[str]:
+    return _servers(value, _dht_node)
 
 
 def parse_boolean(value: Any) -> bool:
@@ -147,17 +163,27 @@ def parse_providers(value: Any) -> dict[str, dict[str, str]]:
     return found
 
 
+def _check_acp(name: str, table: dict[str, Any]) -> None:
+    if table.keys() & {"host", "command"}:
+        raise Invalid(f"{name} has acp, which is its command. Leave out its host and command.")
+    if not (isinstance(table["acp"], list) and table["acp"]):
+        raise Invalid(f'Give the acp of {name} as a list with a program in it, such as ["goose", "acp"].')
+
+
 def parse_workers(value: Any) -> dict[str, dict[str, Any]]:
     found = _tables(value, "worker", "crew.workers.NAME")
     for name, table in found.items():
         if names.validate(name, "") != name or table.keys() - WORKER_KEYS:
-            raise Invalid(f"{name} has an unknown key. A worker takes host, command and args.")
+            raise Invalid(f"{name} has an unknown key. A worker takes host, command, acp and args.")
+        if "acp" in table:
+            _check_acp(name, table)
         if not all(isinstance(table.get(key, []), list) for key in ("command", "args")):
             raise Invalid(f'Give the command and args of {name} as lists, such as ["--model", "small"].')
         table.update({key: parse_words(table[key]) for key in table.keys() - {"host"}})
         if "host" in table:
             table["host"] = parse_text(table["host"]).lower()
-        if table.get("host", name) not in host_facts.names() and ("host" in table or "command" not in table):
+        has_program = "host" not in table and table.keys() & {"command", "acp"}
+        if table.get("host", name) not in host_facts.names() and not has_program:
             raise Invalid(f"Give {name} a command, or a host from {', '.join(host_facts.names())}.")
         if table.get("command") == []:
             raise Invalid(f"The command of {name} is empty. Name a program.")
@@ -185,6 +211,11 @@ SETTINGS = {
     "work.stuck_after": Setting("15m", parse_duration, "Silence after which an agent with work is stuck."),
     "retention.days": Setting(30, parse_count, "How long finished mail, runs and the feed are kept."),
     "retention.megabytes": Setting(512, parse_count, "Past this size, the oldest finished mail goes sooner."),
+    "retention.attachment_megabytes": Setting(
+        2048,
+        parse_count,
+        "The room for attachments. Those of the oldest finished mail make way for new ones.",
+    ),
     "home.agent": Setting("", parse_agent, "The agent, such as a chat, that passes notices on to you."),
     "notify.desktop": Setting(True, parse_boolean, "Whether your desktop is notified when you are needed."),
     "pairing.allowlist": Setting(
@@ -210,7 +241,14 @@ SETTINGS = {
     ),
     "crew.depth": Setting(2, parse_count, "How deep workers may launch workers. With 1, they may not."),
     "crew.tool_launches": Setting(30, parse_count, "Launches an hour, in all the runs that tools start."),
-    "network.relays": Setting([PUBLIC_RELAYS], parse_relays, "Where linked machines meet. Empty means none."),
+    "network.relays": Setting(
+        [PUBLIC_SERVERS], parse_relays, "Where linked machines meet. Empty means none."
+    ),
+    "network.dht": Setting(
+        [PUBLIC_SERVERS],
+        parse_dht_nodes,
+        "With the `dht` extra, the nodes to start from. Empty means no DHT.",
+    ),
     "network.lan": Setting(True, parse_boolean, "Whether linked machines also look for each other by mDNS."),
     "llm.providers": Setting({}, parse_providers, "Model servers: a table for each.", expands_on_use=True),
     "github.url": Setting(
@@ -271,6 +309,11 @@ class Settings:
     def retention(self) -> float:
         """How long finished work is kept, in seconds."""
         return float(self["retention.days"] * 86_400)
+
+    @property
+    def attachment_quota(self) -> int:
+        """The room for attachments, in bytes."""
+        return int(self["retention.attachment_megabytes"]) << 20
 
 
 def variable(key: str) -> str:

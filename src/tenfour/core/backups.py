@@ -14,7 +14,7 @@ import shlex
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,15 +24,15 @@ from tenfour.config import home as homes
 from tenfour.config import settings
 from tenfour.core import feed, home_state, tokens
 from tenfour.core.agents import chats
-from tenfour.core.mail import deliveries
+from tenfour.core.mail import attachments, deliveries
 from tenfour.core.requests import lifecycle
 from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Store, Transaction
 from tenfour.store.failures import damaged
 from tenfour.system import filesystem, sync_folder
 
-# Nothing else is copied: not saved environments or logs, which may hold secrets, and not crews' worktrees,
-# whose commits are in the repository.
+# Besides attachments, nothing else is copied: not saved environments or logs, which may hold secrets, and not
+# crews' worktrees, whose commits are in the repository.
 FOLDERS = ("flows", "setup")
 
 LISTED_TASKS = 20
@@ -58,7 +58,7 @@ def write(database: Path, target: Path) -> None:
         with TemporaryDirectory(".partial", ".tenfour-", target.parent) as temporary:
             draft = Path(temporary, "home")
             homes.prepare(draft)
-            _copy_database(database, draft / database.name, shown=target)
+            _copy_attachments(home, draft, _copy_database(database, draft / database.name, shown=target))
             if (home / settings.FILE).exists():
                 _copy_file(home / settings.FILE, draft / settings.FILE)
             for folder in filter(Path.exists, map(home.joinpath, FOLDERS)):
@@ -87,17 +87,30 @@ def _dangling(folder: str, names: list[str]) -> list[str]:
     return [name for name in names if not os.path.exists(os.path.join(folder, name))]
 
 
-def _copy_database(source: Path, target: Path, *, shown: Path) -> None:
+def _copy_attachments(home: Path, draft: Path, files: list[str]) -> None:
+    if not files:
+        return
+    homes.prepare(draft, draft / homes.ATTACHMENTS)
+    for name in files:
+        with suppress(FileNotFoundError):  # Its mail was finished, and has been pruned since the snapshot.
+            _copy_file(home / homes.ATTACHMENTS / name, draft / homes.ATTACHMENTS / name)
+    sync_folder(draft / homes.ATTACHMENTS)
+
+
+def _copy_database(source: Path, target: Path, *, shown: Path) -> list[str]:
+    """Copy the database, and return the files of the attachments that the copy lists."""
     target.touch(filesystem.PRIVATE_FILE)
     with (
         closing(Store(source.parent)) as store,
         closing(apsw.Connection(str(target))) as copy,
     ):
         with store.read() as tx, _translating_errors(source, target=shown):
+            files = attachments.stored_files(tx)
             tx.copy_into(copy)
         if (verdict := copy.execute("PRAGMA integrity_check(1)").get) != "ok":
             raise damaged(source, " ".join(verdict.split()))
         copy.execute(home_state.MARK_AS_BACKUP)
+    return files
 
 
 def _copy_file(source: str | Path, target: str | Path) -> None:

@@ -75,6 +75,8 @@ class Caller(NamedTuple):
     """Where to note the mail that a call returns. Without it, that mail is delivered at once."""
     is_typed: bool = False
     """True if the user typed this call: at a terminal, in a slash command or in the control room."""
+    is_tool: bool = False
+    """True if a model's tool makes the call, which its host's sandbox and approvals do not cover."""
 
     @property
     def folder(self) -> str:

@@ -9,7 +9,7 @@ Every command imports this module, so what only expiry or pruning needs is impor
 from tenfour.config.settings import Settings
 from tenfour.core import feed, home_state
 from tenfour.core.agents import identity
-from tenfour.core.mail import messages, notices, retention, sending
+from tenfour.core.mail import attachments, messages, notices, retention, sending
 from tenfour.core.mail.messages import Header
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
@@ -92,6 +92,7 @@ def prune(tx: Transaction, settings: Settings) -> None:
     cutoff = tx.now - settings.retention
     budget = settings["retention.megabytes"] << 20
     retention.prune(tx, cutoff=cutoff, budget=budget, batch=BATCH)
+    attachments.prune(tx)
     retention.set_inbox_limit(tx, budget // 2)
     for text in retention.take_full_inbox_notices(tx):
         notices.send_to_user(tx, settings, text)
@@ -116,6 +117,7 @@ def prune_old_records(tx: Transaction, settings: Settings) -> None:
     project_lookup.prune(tx)
     git_authors.prune(tx, cutoff)
     spawns.prune(tx)
+    attachments.prune_leftovers(tx, settings.attachment_quota)
     # Each agent costs a scan of all mail, under the lock. So in a very full store they wait until it shrinks.
     rows = tx.value("SELECT 1 + (SELECT count(*) FROM messages) + (SELECT count(*) FROM deliveries)")
     identity.prune(tx, cutoff, limit=min(SCANNED_ROWS // rows, BATCH))

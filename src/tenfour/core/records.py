@@ -2,11 +2,20 @@
 
 Each has the same fields in Python and in JSON, except that `sender` is `from` in JSON.
 """
+# ruff: noqa: RUF012  Records are never changed, so they can share an empty list.
 
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from tenfour.core.states import ActivityKind, MessageKind, Policy, Presence, ReceiptState, RequestState
+from tenfour.core.states import (
+    ActivityKind,
+    AttachmentState,
+    MessageKind,
+    Policy,
+    Presence,
+    ReceiptState,
+    RequestState,
+)
 from tenfour.structs import Struct
 
 
@@ -48,6 +57,17 @@ class Activity(Struct):
     text: str
 
 
+class Attachment(Struct):
+    """A file that a message carries."""
+
+    name: str
+    size: int
+    sha256: str
+    state: AttachmentState
+    path: str | None
+    """This is where to read it on this machine, once it is stored. For `save`, it is the new copy."""
+
+
 class Message(Struct):
     id: str
     kind: MessageKind
@@ -63,6 +83,7 @@ class Message(Struct):
     """For a request, this is the JSON Schema that its answer must fit."""
     from_user: bool = False
     """The user typed it: at a terminal, in a slash command or in the control room."""
+    attachments: list[Attachment] = []
 
 
 class Receipt(Struct):
@@ -80,6 +101,9 @@ class Sent(Struct):
     """These say what the sender should know, such as unread mail from the same peer."""
     body: str | None
     """Only `show` repeats the text."""
+    from_user: bool = False
+    """The user typed it. This is given only with the text."""
+    attachments: list[Attachment] = []
 
 
 class Request(Sent):
@@ -90,6 +114,9 @@ class Request(Sent):
     answer: str | None
     deadline: datetime | None
     schema: dict[str, Any] | None
+    answer_attachments: list[Attachment] = []
+    answer_from_user: bool = False
+    """The user typed the answer."""
 
 
 class DependencyAnswer(Struct):

@@ -38,12 +38,26 @@ ReceiptReason = Literal[
     "worker_ended",
     "in_launch_prompt",
     "cut",
+    "awaiting_files",
+    "files_unsupported",
+    "files_over_quota",
+    "files_disk_full",
+    "files_gone",
     "other",
 ]
 """These stored codes say why a receipt is in its state. `mail.receipts` has the sentence for each.
 
 `other` is for a sentence that Tenfour 0.1 stored and that has no code.
 """
+AttachmentState = Literal["stored", "remote", "pruned", "over_quota", "disk_full", "gone"]
+ATTACHMENT_STATES: dict[AttachmentState, str] = {
+    "stored": "on this machine",
+    "remote": "still on its sender's machine",
+    "pruned": "deleted to make room for newer files",
+    "over_quota": "not fetched: it would pass retention.attachment_megabytes",
+    "disk_full": "not fetched: the disk has no room for it",
+    "gone": "not fetched: its sender's machine no longer gives it",
+}
 RequestState = Literal[
     "queued", "accepted", "in_progress", "completed", "failed", "refused", "cancelled", "expired"
 ]
@@ -75,10 +89,13 @@ RECEIPTS = StateTable(
         ("held", "delivered", "refused", "expired", "withdrawn"),
     ),
     held=StateInfo(
-        "Waiting for the user to release it.", ("queued", "forwarded", "refused", "expired", "withdrawn")
+        "Waiting for the user to release it, or for its files.",
+        ("queued", "forwarded", "refused", "expired", "withdrawn"),
     ),
     delivered=StateInfo("Handed to the reader, or put in the model's context."),
-    refused=StateInfo("Turned away by the recipient's policy, its full inbox, or the user."),
+    refused=StateInfo(
+        "Turned away by the recipient's policy, its full inbox, or the user, or for its files."
+    ),
     unreachable=StateInfo(
         "Sent with `--now` to an agent that was offline, or to a remote one that has gone."
     ),

@@ -14,6 +14,7 @@ from typing import Any
 from tenfour.core.records import (
     Activity,
     Agent,
+    Attachment,
     Channel,
     Chat,
     Event,
@@ -34,12 +35,13 @@ from tenfour.core.records import (
     Token,
     Trust,
 )
+from tenfour.core.states import ATTACHMENT_STATES
 from tenfour.render import text
 from tenfour.render.text import GUTTER, quoted, sanitize, short_path, table, time_or_date, timestamp
+from tenfour.render.user_label import labelled, response_lines
 
-USER_LABEL = "(typed by the user)"
-"""It follows the sender's name, which holds no space, and so no peer can put it there."""
 ACTIVITY_CHARACTERS = 60
+ATTACHMENT_CHARACTERS = 3_000  # The list of a message's files must leave room for its text in a hand-over.
 
 
 def _shell_hint(message: Message, acting_as: str | None = None) -> str:
@@ -73,8 +75,22 @@ def format_message(
         hint(message),
     ]
     footer = "; ".join(fact for fact in facts if fact)
-    sender = f"{message.sender} {USER_LABEL}" if message.from_user else message.sender
-    return f"{timestamp(message.time)} {sender}{where}: {quoted(message.body)}\n    ({footer})"
+    sender = labelled(message.sender, from_user=message.from_user)
+    lines = [f"{timestamp(message.time)} {sender}{where}: {quoted(message.body)}"]
+    return "\n".join([*lines, *_attachment_lines(message.id, message.attachments), f"    ({footer})"])
+
+
+def _attachment_lines(message_id: str, files: list[Attachment]) -> list[str]:
+    lines: list[str] = []
+    for file in files:
+        if sum(map(len, lines)) > ATTACHMENT_CHARACTERS:
+            return [
+                *lines,
+                f"    and {len(files) - len(lines)} more, which `tenfour save {message_id}` copies",
+            ]
+        place = file.path or ATTACHMENT_STATES[file.state]
+        lines.append(sanitize(f'    attached "{file.name}" ({text.byte_size(file.size)}): {place}'))
+    return lines
 
 
 def format_transcript(messages: list[Message], longest: int | None = None) -> str:
@@ -243,14 +259,15 @@ def _sent(sent: Sent) -> str:
     lines = [
         request_headline(sent)
         if isinstance(sent, Request)
-        else f"Message {sent.id} from {sent.sender} to {sent.to}"
+        else f"Message {sent.id} from {labelled(sent.sender, from_user=sent.from_user)} to {sent.to}"
     ]
     if sent.body:
         lines.append(GUTTER[1:] + quoted(sent.body))
+    lines += _attachment_lines(sent.id, sent.attachments)
     lines += [f"  {r.to}: {r.state}" + (f" ({r.detail})" if r.detail else "") for r in sent.receipts]
     if isinstance(sent, Request):
-        parts = {"Progress": sent.progress, "Answer" if sent.state == "completed" else "Reason": sent.answer}
-        lines += [f"{label}: {quoted(value)}" for label, value in parts.items() if value]
+        lines += response_lines(sent)
+        lines += _attachment_lines(sent.id, sent.answer_attachments)
     return "\n".join(lines + sent.notes)
 
 
@@ -268,7 +285,8 @@ def _tasks(tasks: list[Task]) -> str:
 
 def request_headline(request: Request) -> str:
     owner = f" ({request.owner}, attempt {request.attempt})" if request.owner else ""
-    return f"Request {request.id} from {request.sender} to {request.to}: {request.state}{owner}"
+    sender = labelled(request.sender, from_user=request.from_user)
+    return f"Request {request.id} from {sender} to {request.to}: {request.state}{owner}"
 
 
 def _channel(channel: Channel) -> str:
@@ -446,6 +464,8 @@ def _core_result(operation: str, arguments: Mapping[str, Any], result: Any) -> s
             return format_wake_state(result)
         case "release":
             return f"Released:\n{format_result(result)}"
+        case "save":
+            return "\n".join(sanitize(f"Saved {file.path} ({text.byte_size(file.size)})") for file in result)
         case "stop":
             return f"The background process {'has ended' if result.stopped else 'was not running'}."
     return format_result(result)

@@ -29,6 +29,12 @@ def one_line(words: str, longest: int) -> str:
     return sanitize(line if len(line) <= longest else f"{line[:longest]}...")
 
 
+def byte_size(size: int) -> str:
+    if size < 1 << 10:
+        return "1 byte" if size == 1 else f"{size} bytes"
+    return f"{size / (1 << 10):.1f} KiB" if size < 1 << 20 else f"{size / (1 << 20):.1f} MiB"
+
+
 def timestamp(time: datetime) -> str:
     return f"[{time.astimezone():%H:%M:%S}]"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from tenfour.errors import Invalid
 
 PRIVATE_FILE = 0o600
+READ_ONLY_FILE = PRIVATE_FILE if sys.platform == "win32" else 0o400  # Windows could not delete it.
 
 
 def real_path(path: str | Path) -> Path:

@@ -1,9 +1,8 @@
 """Operations on reservations and checkouts."""
 
-import os
 from functools import partial
 
-from tenfour.api.declare import Operations, Paths, operation
+from tenfour.api.declare import Operations, Paths, operation, path_list
 from tenfour.api.operations.request_operations import showing_question
 from tenfour.config import limits
 from tenfour.config.durations import Duration
@@ -38,7 +37,7 @@ class FileOperations(Operations):
         with showing_question(self._caller):
             return reserving.reserve(
                 self._caller,
-                _as_list(paths),
+                path_list(paths),
                 reason=reason,
                 shared=shared,
                 ttl=ttl,
@@ -53,7 +52,7 @@ class FileOperations(Operations):
         paths: In any spelling.
         force: Break every agent's reservations that touch these paths. User only.
         """
-        return reserving.release(self._caller, _as_list(paths) if paths else None, force=force)
+        return reserving.release(self._caller, path_list(paths) if paths else None, force=force)
 
     @operation("agent", nothing="No other agent has reserved that.")
     def check(self, paths: Paths | None = None, *, staged: bool = False) -> list[Reservation]:
@@ -62,7 +61,7 @@ class FileOperations(Operations):
         paths: Files, folders or globs.
         staged: The files that git would commit here.
         """
-        reserving.check(self._caller, _as_list(paths or []), staged=staged)
+        reserving.check(self._caller, path_list(paths), staged=staged)
         return []
 
     @operation("agent", nothing="Nothing is reserved.")
@@ -103,7 +102,7 @@ class FileOperations(Operations):
         """
         from tenfour.guards import recovery  # Slow to import.
 
-        typed = _as_list(paths or [])
+        typed = path_list(paths)
         if list or all:
             return recovery.list_changes(self._caller, typed, id, every=all)
         return recovery.recover(self._caller, typed, id)
@@ -117,9 +116,3 @@ def _compared(agents_by_root: dict[str, list[str]]) -> str:
     if len(places) == 1:
         return f"Not compared: {places[0]} is the only checkout of its repository that was lately active."
     return "\n  ".join([f"Compared {len(places)} checkouts:", *places])
-
-
-def _as_list(paths: Paths) -> list[str]:
-    if isinstance(paths, str | os.PathLike):
-        return [os.fspath(paths)]
-    return [os.fspath(path) for path in paths]

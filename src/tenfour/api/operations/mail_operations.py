@@ -1,12 +1,14 @@
 """Operations on mail. `tenfour send` and `tenfour read` import no other operations."""
 
-from tenfour.api.declare import Operations, operation
-from tenfour.config import limits
+import os
+
+from tenfour.api.declare import Operations, Paths, StrPath, operation, path_list
+from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
 from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses
 from tenfour.core.mail import deliveries, messages
-from tenfour.core.records import Message, Request, Sent, Task
+from tenfour.core.records import Attachment, Message, Request, Sent, Task
 
 NO_MAIL = "No new mail."
 
@@ -23,6 +25,7 @@ class MailOperations(Operations):
         ttl: Duration | None = None,
         wake: bool = False,
         now: bool = False,
+        attach: Paths | None = None,
     ) -> Sent:
         """Send a message to an agent or a channel. It is on disk when this returns.
 
@@ -33,8 +36,19 @@ class MailOperations(Operations):
         ttl: Let it expire if it is still unread after this long, such as 10m.
         wake: In a channel, wake every idle member, not only those @mentioned.
         now: Do not leave it waiting for an agent that is offline.
+        attach: A file to send with it. Repeat it for more.
         """
-        return messaging.send(self._caller, to, text, reply_to=reply_to, key=key, ttl=ttl, wake=wake, now=now)
+        return messaging.send(
+            self._caller,
+            to,
+            text,
+            reply_to=reply_to,
+            key=key,
+            ttl=ttl,
+            wake=wake,
+            now=now,
+            attach=path_list(attach),
+        )
 
     @operation("agent", nothing=NO_MAIL)
     def read(
@@ -90,6 +104,20 @@ class MailOperations(Operations):
         id: Its id.
         """
         return messaging.show(self._caller, id)
+
+    @operation("local")
+    def save(self, id: str, *, to: StrPath = ".", timeout: Duration | None = None) -> list[Attachment]:
+        """Copy a message's attachments into a folder. A name that is taken there gets a number.
+
+        id: The message's id. For a request that you asked, the files are those of its answer, if it has any.
+        to: The folder, which is created if need be. The default is the current one.
+        timeout: Wait no longer than this for files that are still on another machine.
+        """
+        from tenfour.core.actions import attaching
+
+        self._caller.require_local("Saving in a folder")
+        seconds = None if timeout is None else durations.seconds(timeout)
+        return attaching.save(self._caller, id, os.fspath(to), timeout=seconds)
 
     @operation("agent")
     def cancel(self, id: str) -> Sent | Request | Task:

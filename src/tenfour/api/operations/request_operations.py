@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tenfour.api.declare import Operations, operation
+from tenfour.api.declare import Operations, Paths, operation, path_list
 from tenfour.config.durations import Duration
 from tenfour.core.actions import asking, blocking
 from tenfour.core.agents import addresses, identity
@@ -42,6 +42,7 @@ class RequestOperations(Operations):
         deadline: Duration | None = None,
         key: str | None = None,
         schema: dict[str, Any] | None = None,
+        attach: Paths | None = None,
     ) -> Request:
         """Ask an agent for an answer, or offer a task to a channel, where the first to accept owns it.
 
@@ -52,10 +53,19 @@ class RequestOperations(Operations):
         deadline: Let the request expire if it is still open after this long.
         key: Makes a retry safe: the same key asks only once.
         schema: A JSON Schema that the answer must fit.
+        attach: A file to send with it. Repeat it for more.
         """
         with showing_question(self._caller):
             return asking.ask(
-                self._caller, to, text, timeout=timeout, wait=wait, deadline=deadline, key=key, schema=schema
+                self._caller,
+                to,
+                text,
+                timeout=timeout,
+                wait=wait,
+                deadline=deadline,
+                key=key,
+                schema=schema,
+                attach=path_list(attach),
             )
 
     @operation("agent", piped="text")
@@ -66,6 +76,7 @@ class RequestOperations(Operations):
         *,
         state: request_owners.ResponseKind = "completed",
         attempt: int | None = None,
+        attach: Paths | None = None,
     ) -> Request:
         """Answer a request, or accept it, report progress, fail it or refuse it.
 
@@ -73,8 +84,9 @@ class RequestOperations(Operations):
         text: The answer, the progress note or the reason.
         state: What the request becomes. The default completes it.
         attempt: Do nothing unless this attempt is still the current one.
+        attach: A file to send with it. Repeat it for more.
         """
-        return asking.answer(self._caller, id, text, state=state, attempt=attempt)
+        return asking.answer(self._caller, id, text, state=state, attempt=attempt, attach=path_list(attach))
 
     @operation("user")
     def reassign(self, id: str, to: str | None = None) -> Request:

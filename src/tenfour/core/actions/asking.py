@@ -1,5 +1,7 @@
 """Asking for an answer and giving one, on a caller's behalf."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from tenfour.config import durations
@@ -8,7 +10,7 @@ from tenfour.core import daemon_state, maintenance
 from tenfour.core.actions import blocking, messaging, tasking
 from tenfour.core.agents import addresses, machines, sessions
 from tenfour.core.caller import Caller
-from tenfour.core.mail import deliveries, messages, wakes
+from tenfour.core.mail import attachments, deliveries, messages, wakes
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, request_owners, schemas, wait_graph
 from tenfour.core.states import REQUESTS
@@ -31,14 +33,15 @@ def ask(
     deadline: Duration | None = None,
     key: str | None = None,
     schema: dict[str, Any] | None = None,
+    attach: Sequence[str] = (),
 ) -> Request:
     wait_seconds = None if timeout is None else durations.seconds(timeout)
     lifetime = None if deadline is None else durations.seconds(deadline)
     stored_schema = None if schema is None else schemas.validate_schema(schema)
-    with caller.sending() as tx:
+    with messaging.staged(caller, attach) as files, caller.sending() as tx:
         target = addresses.resolve(tx, to, by=caller)
         header = lifecycle.ask(
-            tx, caller.agent_id, target, text, key=key, deadline=lifetime, schema=stored_schema
+            tx, caller.agent_id, target, text, key=key, deadline=lifetime, schema=stored_schema, files=files
         )
         wakes.inherit_chain(tx, header)
         maintenance.prune_after_send(tx, caller.hub.settings, header, text)
@@ -64,11 +67,17 @@ def _outcome(caller: Caller, header: messages.Header) -> Request:
     """Return a request that has ended, or raise `TimedOut` for one that has not."""
     with caller.hub.write(durable=False) as tx:
         request = lifecycle.view(tx, caller.agent_id, header)
-        if REQUESTS.is_final(request.state):
+        is_arriving = attachments.is_answer_arriving(tx, header.seq)
+        if REQUESTS.is_final(request.state) and not is_arriving:
             # The result repeats the answer and the notices. Ordinary replies stay in the inbox.
             replies = deliveries.peek(tx, deliveries.Selection(caller.agent_id, reply_to=header.id))
             messaging.hand_over(tx, caller, [each for each in replies if each.kind in ("answer", "notice")])
             return lifecycle.view(tx, caller.agent_id, header)
+    if is_arriving:
+        raise TimedOut(
+            f"Request {request.id} is {request.state}, and its answer arrives as mail, with its files.",
+            **as_json(request),
+        )
     raise TimedOut(
         f"Request {request.id} is still {request.state}. Its answer will arrive as mail; "
         f"`tenfour cancel {request.id}` calls it off.",
@@ -77,10 +86,12 @@ def _outcome(caller: Caller, header: messages.Header) -> Request:
 
 
 def wait_for_end(caller: Caller, request_id: str, timeout: float | None) -> None:
-    """Block until a request has ended or the time is up."""
+    """Block until a request has ended and its answer's files are here, or the time is up."""
 
     def has_ended(tx: Transaction) -> bool:
-        return lifecycle.status_of(tx, header).has_ended
+        return lifecycle.status_of(tx, header).has_ended and not attachments.is_answer_arriving(
+            tx, header.seq
+        )
 
     with caller.hub.write(durable=False) as tx:
         header = messages.find(tx, caller.agent_id, request_id)
@@ -98,6 +109,7 @@ def answer(
     *,
     state: request_owners.ResponseKind = "completed",
     attempt: int | None = None,
+    attach: Sequence[str] = (),
 ) -> Request:
     hub, agent_id = caller.hub, caller.agent_id
     hub.requeue_orphans()
@@ -105,12 +117,18 @@ def answer(
         schema = lifecycle.view(tx, agent_id, messages.find(tx, agent_id, request_id)).schema
     if schema is not None and state == "completed":
         schemas.check_answer(schema, text or "")  # This can be slow, so it is outside the write lock.
-    if attempt is None:
-        tasking.claim_to_respond(caller, request_id, state, text)
-    with caller.sending() as tx:
+    with ExitStack() as stack:
+        files = stack.enter_context(messaging.staged(caller, attach))
+        if attempt is None:
+            tasking.claim_to_respond(caller, request_id, state, text)
+    if state == "completed":
+        tasking.record_work(caller, request_id)
+        tx = stack.enter_context(caller.sending())
         header = messages.find(tx, agent_id, request_id)
         session_id = sessions.main_session(tx, agent_id, caller.session_id)
-        request_owners.respond(tx, agent_id, header, state, session_id=session_id, text=text, attempt=attempt)
+        request_owners.respond(
+            tx, agent_id, header, state, session_id=session_id, text=text, attempt=attempt, files=files
+        )
         can_reach_asker = header.origin and daemon_state.pid(tx) and machines.is_online(tx, header.origin)
         if not can_reach_asker:
             return lifecycle.view(tx, agent_id, header)

@@ -1,6 +1,7 @@
 """Sending, reading and withdrawing mail on a caller's behalf."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from time import monotonic
 
 from tenfour.config import durations, limits
@@ -9,9 +10,19 @@ from tenfour.core import maintenance
 from tenfour.core.agents import addresses
 from tenfour.core.caller import Caller
 from tenfour.core.mail import deliveries, messages, outbox, sending, wakes
+from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.records import Message, Request, Sent
 from tenfour.errors import Refused
 from tenfour.store.database import Transaction
+
+
+def staged(caller: Caller, attach: Sequence[str]) -> AbstractContextManager[list[AttachedFile]]:
+    """Return a context in which these files are ready to be sent. Enter it before the transaction."""
+    if not attach:
+        return nullcontext([])
+    from tenfour.core.actions import attaching  # A send of text alone need not load it.
+
+    return attaching.staged(caller, attach)
 
 
 def send(
@@ -24,9 +35,10 @@ def send(
     ttl: Duration | None = None,
     wake: bool = False,
     now: bool = False,
+    attach: Sequence[str] = (),
 ) -> Sent:
     lifetime = None if ttl is None else durations.seconds(ttl)
-    with caller.sending() as tx:
+    with staged(caller, attach) as files, caller.sending() as tx:
         header = sending.post(
             tx,
             "message",
@@ -38,6 +50,7 @@ def send(
             lifetime=lifetime,
             wake=wake,
             now=now,
+            files=files,
         )
         wakes.inherit_chain(tx, header)
         maintenance.prune_after_send(tx, caller.hub.settings, header, text)

@@ -3,6 +3,9 @@
 A remote agent's id is `id@key`, and its name is `name@label`.
 """
 
+import json
+from collections.abc import Iterable
+
 from tenfour.config import names
 from tenfour.core.records import PathKind, Peer, to_datetime
 from tenfour.errors import Invalid, NotFound
@@ -12,6 +15,8 @@ TOPIC = "machines"
 """This is notified when a channel's machines, or their agents, may have changed."""
 LABEL_DIGITS = 8  # With 4, a fleet of 300 with one host name would as likely as not have two of one label.
 HOST = "[a-z0-9][a-z0-9-]{0,23}"
+FEATURES = ("attachments",)
+"""This is what this version can do and 0.1.0 cannot. Each machine lists its own in its rosters."""
 
 
 def key_of(agent_id: str | None) -> str | None:
@@ -59,6 +64,17 @@ def set_allowed(tx: Transaction, key: str, allowed: bool) -> bool:
 def set_offline_after(tx: Transaction, key: str, seconds: float) -> None:
     """Store the silence after which a machine's agents count as offline."""
     tx.run("UPDATE machines SET patience = ? WHERE key = ?", seconds, key)
+
+
+def set_features(tx: Transaction, key: str, features: Iterable[str]) -> None:
+    update = "UPDATE machines SET features = ?1 WHERE key = ?2 AND features != ?1"
+    tx.run(update, json.dumps(sorted(features)), key)
+
+
+def supports(tx: Transaction, key: str, feature: str) -> bool:
+    """Return whether another machine has said that it has one of the `FEATURES`."""
+    query = "SELECT 1 FROM machines, json_each(features) WHERE machines.key = ? AND value = ?"
+    return bool(tx.value(query, key, feature))
 
 
 def set_clock_offset(tx: Transaction, key: str, offset: float, *, tolerance: float) -> None:

@@ -178,7 +178,7 @@ def urgent_notices(tx: Transaction, agent_id: str) -> list[Message]:
         agent_id,
         limits.LISTED_ITEMS,
     )
-    return [messages.from_row(row) for row in rows]
+    return [messages.from_row(tx, row) for row in rows]
 
 
 def latest(tx: Transaction, limit: int) -> list[dict[str, str]]:
@@ -236,6 +236,12 @@ def was_warned(tx: Transaction, agent_id: str, subject: str) -> bool:
     return bool(tx.value("SELECT 1 FROM warnings WHERE agent_id = ? AND subject = ?", agent_id, subject))
 
 
+def mark_as_one_job(tx: Transaction, one_id: str, other_id: str) -> None:
+    """Keep two agents from being warned of each other, since one holds files on the other's behalf."""
+    mark_warned(tx, one_id, other_id)
+    mark_warned(tx, other_id, one_id)
+
+
 def warn_of_other_checkouts(
     tx: Transaction, agent_id: str, target: FileTarget, repository: str | None
 ) -> list[str]:
@@ -258,7 +264,7 @@ def warn_of_other_checkouts(
     others |= {(edit.agent_id, edit.root) for edit in _in_any_checkout(tx, pattern)}
     warnings = []
     for other_id, other_root in sorted(others):
-        if other_id != agent_id and other_root != target.root:
+        if other_id != agent_id and other_root != target.root and not was_warned(tx, agent_id, other_id):
             warn(other_id, agent_id, target.root)
             warnings.append(warn(agent_id, other_id, other_root))
     remote = tx.all(

@@ -5,6 +5,9 @@ hands it over, and confirms it. What a dead reader took comes back, marked as a 
 
 A copy is held until the user decides if the recipient's policy says so, or if it came by a machine or a token
 that the user has not allowed to reach an unattended agent. Each state may have a reason, which is a code.
+
+A copy that could be read is also held until its files have come from another machine. The user has nothing
+to decide then, so it is not listed with the held mail.
 """
 
 import json
@@ -12,14 +15,14 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from tenfour.config import limits
-from tenfour.core import desktop_notifications, feed, visibility
+from tenfour.core import daemon_state, desktop_notifications, feed, visibility
 from tenfour.core.agents import identity, machines, residents, sessions
 from tenfour.core.agents.addresses import Address
-from tenfour.core.mail import messages, retention
+from tenfour.core.mail import attachments, messages, retention
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message
-from tenfour.core.states import RECEIPTS, ReceiptReason, ReceiptState
-from tenfour.errors import NotFound
+from tenfour.core.states import RECEIPTS, AttachmentState, ReceiptReason, ReceiptState
+from tenfour.errors import NotFound, Refused
 from tenfour.store.database import Transaction
 
 NEW_HELD_SOURCE = "held"
@@ -29,14 +32,20 @@ UNCLAIMED = "(taken_by IS NULL OR NOT alive(taken_by))"
 
 SourceKind = Literal["machine", "token"]
 _HOLD_REASONS: dict[SourceKind, ReceiptReason] = {"machine": "held_machine", "token": "held_token"}
+FILE_REASONS: dict[AttachmentState, ReceiptReason] = {
+    "over_quota": "files_over_quota",
+    "disk_full": "files_disk_full",
+    "gone": "files_gone",
+}
+"""These say why a copy is refused when one of its files could not be fetched."""
 
 # The id of the token, or the key of the machine, that a row of `messages` came by.
 _SOURCE = """coalesce(
     (SELECT token_id FROM token_messages WHERE token_messages.seq = messages.seq),
     (SELECT machine FROM agents WHERE agents.id = sender_id)
 )"""
-# The copies that are held on this machine, for agent ?1 or for any.
-_HELD = """state = 'held' AND (?1 IS NULL OR agent_id = ?1)
+# The copies that are held on this machine for the user's decision, for agent ?1 or for any.
+_HELD = """state = 'held' AND reason IS NOT 'awaiting_files' AND (?1 IS NULL OR agent_id = ?1)
     AND (SELECT machine IS NULL FROM agents WHERE agents.id = agent_id)"""
 _SELECTED = f"""deliveries INDEXED BY inboxes JOIN messages USING (seq)
     WHERE agent_id = ?1 AND state = 'queued' AND (taken_by = ?2 OR {UNCLAIMED})
@@ -83,6 +92,8 @@ def offer(tx: Transaction, header: Header, agent_id: str, *, wake: bool, now: bo
     if state == "queued" and (source := _unallowed_source(tx, header, agent_id)):
         state, reason = "held", _HOLD_REASONS[source]
         _record_held_source(tx, header.seq, source)
+    if state == "queued" and machines.key_of(header.sender_id) and attachments.try_again(tx, header.seq):
+        state, reason = "held", "awaiting_files"
     tx.run(
         """INSERT INTO deliveries (seq, agent_id, state, reason, wake, settled, owed)
            VALUES (?, ?, ?, ?, ?, ?, ?)""",
@@ -121,13 +132,20 @@ def _admit(
         return "refused", "policy_refuses"
     if reason := retention.full_inbox_reason(tx, header, agent_id, unread=unread, unread_bytes=size):
         return "refused", reason
+    if is_remote and header.to.agent_id and _cannot_take_files(tx, header, agent_id):
+        return "refused", "files_unsupported"
     if is_remote:  # Its own machine decides the rest.
         return "queued", None
-    if now and not identity.is_live(tx, agent_id):
+    if now and not (identity.is_live(tx, agent_id) or sessions.is_active_in_shell(tx, agent_id)):
         return "unreachable", "offline"
     if policy == "hold":
         return "held", "held_policy"
     return "queued", None
+
+
+def _cannot_take_files(tx: Transaction, header: Header, agent_id: str) -> bool:
+    has_files = bool(attachments.of_message(tx, header.seq))
+    return has_files and not machines.supports(tx, str(machines.key_of(agent_id)), "attachments")
 
 
 # Changing a copy
@@ -253,7 +271,9 @@ def count_unread(tx: Transaction, wanted: Selection) -> int:
 def peek(tx: Transaction, wanted: Selection) -> list[Message]:
     """Return the selected mail, oldest first, and leave it unread."""
     query = f"SELECT {messages.COLUMNS}, takes FROM {_SELECTED} ORDER BY seq LIMIT +?6"
-    return [messages.from_row(row[:-1], repeat=row[-1] > 0) for row in tx.all(query, *_parameters(wanted))]
+    return [
+        messages.from_row(tx, row[:-1], repeat=row[-1] > 0) for row in tx.all(query, *_parameters(wanted))
+    ]
 
 
 def _parameters(wanted: Selection) -> tuple[str | int | None, ...]:
@@ -316,7 +336,7 @@ def list_held(tx: Transaction, agent_id: str | None) -> list[Message]:
     """List the messages that are held for one agent, or for any, oldest first."""
     held = f"SELECT seq FROM deliveries WHERE {_HELD}"
     query = f"SELECT {messages.COLUMNS} FROM messages WHERE seq IN ({held}) ORDER BY seq"
-    return [messages.from_row(row) for row in tx.all(query, agent_id)]
+    return [messages.from_row(tx, row) for row in tx.all(query, agent_id)]
 
 
 def latest_held(tx: Transaction, agent_id: str) -> int:
@@ -339,11 +359,25 @@ def settle_held(tx: Transaction, agent_id: str | None, message_id: str, *, accep
         raise NotFound(f"No message {message_id!r:.40} is being held. `tenfour held` lists those that are.")
     for recipient_id in recipients:
         if accept:
-            move(tx, header, recipient_id, old="held", new="queued", reason="released")
-            sessions.rearm_wake(tx, recipient_id)
+            _release(tx, header.seq, header.id, recipient_id, reason="released")
         else:
             move(tx, header, recipient_id, old="held", new="refused", reason="refused_by_user")
     return header
+
+
+def _release(
+    tx: Transaction, seq: int, message_id: str, agent_id: str, *, reason: ReceiptReason | None = None
+) -> None:
+    """Queue a held copy or, if its files are on another machine, have it wait for them."""
+    if attachments.try_again(tx, seq):
+        # The value is the reason that it will have once it is queued.
+        update = """UPDATE deliveries SET reason = 'awaiting_files', reason_value = ?, owed = max(owed, 1)
+                    WHERE seq = ? AND agent_id = ?"""
+        tx.run(update, reason or "", seq, agent_id)
+        feed.record(tx, "receipt", agent_id, "released", message_id)
+    else:
+        _move(tx, seq, message_id, agent_id, old="held", new="queued", reason=reason)
+        sessions.rearm_wake(tx, agent_id)
 
 
 def hold_unallowed(tx: Transaction, agent_id: str) -> None:
@@ -374,8 +408,7 @@ def release_from(tx: Transaction, source: str) -> None:
         None,
         source,
     ):
-        _move(tx, seq, message_id, agent_id, old="held", new="queued")
-        sessions.rearm_wake(tx, agent_id)
+        _release(tx, seq, message_id, agent_id)
 
 
 def allow_machine(tx: Transaction, by: str, key: str) -> None:
@@ -409,7 +442,53 @@ def _record_held_source(tx: Transaction, seq: int, kind: SourceKind) -> None:
         tx.notify(NEW_HELD_SOURCE)
 
 
+# Copies that wait for their files
+
+
+def fetch_files(tx: Transaction, header: Header, part: attachments.Part) -> bool:
+    """Have a message's files fetched, and return whether any has to be. Those of held mail are refused."""
+    seq = header.seq
+    if part == "answer":
+        query = "SELECT seq FROM messages WHERE seq > ? AND reply_to = ? AND kind = 'answer'"
+        seq = tx.value(query, header.seq, header.id)
+    is_let_in = """SELECT 1 FROM deliveries
+                   WHERE seq = ? AND (state IN ('queued', 'delivered') OR reason = 'awaiting_files')"""
+    if why_held(tx, seq) and not tx.value(is_let_in, seq):
+        raise Refused(f"The files of {header.id} are not fetched while it is held. See `tenfour held`.")
+    if is_fetching := attachments.try_again(tx, header.seq, part, is_wanted=True):
+        daemon_state.request(tx)
+    return is_fetching
+
+
+def settle_fetch(
+    tx: Transaction, file: attachments.WantedFile, state: AttachmentState, *, is_withdrawn: bool = False
+) -> None:
+    """Record what came of fetching a file, and queue or end the copies that waited for it.
+
+    A response is delivered even without its files, since its request has already moved on.
+    """
+    for header in messages.by_seqs(tx, attachments.end_fetch(tx, file, state)):
+        for agent_id, reason in tx.all(
+            """SELECT agent_id, nullif(reason_value, '') FROM deliveries
+               WHERE seq = ? AND state = 'held' AND reason = 'awaiting_files'""",
+            header.seq,
+        ):
+            if is_withdrawn:
+                move(tx, header, agent_id, old="held", new="withdrawn", reason="withdrawn_by_sender")
+            elif state != "stored" and header.origin:
+                move(tx, header, agent_id, old="held", new="refused", reason=FILE_REASONS[state])
+            elif not attachments.is_incomplete(tx, header.seq):
+                move(tx, header, agent_id, old="held", new="queued", reason=reason)
+                hold_unallowed(tx, agent_id)  # It may have begun to skip approvals meanwhile.
+                sessions.rearm_wake(tx, agent_id)
+
+
 # Copies of mail between machines
+
+
+def set_remote_reason(tx: Transaction, header: Header, agent_id: str, reason: ReceiptReason | None) -> None:
+    """Store a new reason for a remote agent's copy, whose state is as it was."""
+    tx.run("UPDATE deliveries SET reason = ? WHERE seq = ? AND agent_id = ?", reason, header.seq, agent_id)
 
 
 def track_remote(tx: Transaction, header: Header, agent_id: str) -> ReceiptState:

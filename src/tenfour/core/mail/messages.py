@@ -1,12 +1,14 @@
 """Stored messages: writing one, finding one, and reading the history."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tenfour.config import limits, names
 from tenfour.core import visibility
 from tenfour.core.agents.addresses import Address
+from tenfour.core.mail import attachments
+from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.records import Message, to_datetime
 from tenfour.core.states import MessageKind
 from tenfour.errors import Conflict, NotFound
@@ -19,7 +21,7 @@ TARGET = """coalesce(
 )"""
 COLUMNS = f"""messages.id, kind, {SENDER}, {TARGET}, body, time, reply_to, coalesce(thread, messages.id),
     (SELECT schema FROM requests WHERE seq = messages.seq),
-    EXISTS (SELECT 1 FROM user_messages WHERE seq = messages.seq)"""
+    EXISTS (SELECT 1 FROM user_messages WHERE seq = messages.seq), {attachments.COLUMN}"""
 """These are the columns that `from_row` makes a record of."""
 
 
@@ -189,11 +191,22 @@ def find(tx: Transaction, viewer_id: str, message_id: str) -> Header:
 
 
 def find_repeat(
-    tx: Transaction, kind: MessageKind, *, sender_id: str, to: Address, body: str, key: str
+    tx: Transaction,
+    kind: MessageKind,
+    *,
+    sender_id: str,
+    to: Address,
+    body: str,
+    key: str,
+    files: Sequence[AttachedFile],
 ) -> Header | None:
     """Return what this sender already sent under this key. Refuse a different message under the same key."""
-    earlier = by_key(tx, sender_id, key)
-    if earlier and (earlier.kind, earlier.to, load(tx, earlier).body) != (kind, to, body):
+    if not (earlier := by_key(tx, sender_id, key)):
+        return None
+    sent = load(tx, earlier)
+    if (earlier.kind, earlier.to, sent.body) != (kind, to, body) or not attachments.are_same(
+        sent.attachments, files
+    ):
         raise Conflict(f"The key {key!r} was used for a different message, {earlier.id}. Use a new key.")
     return earlier
 
@@ -272,11 +285,11 @@ def _header(row: Row) -> Header:
 
 
 def load(tx: Transaction, header: Header) -> Message:
-    return from_row(tx.all(f"SELECT {COLUMNS} FROM messages WHERE seq = ?", header.seq)[0])
+    return from_row(tx, tx.all(f"SELECT {COLUMNS} FROM messages WHERE seq = ?", header.seq)[0])
 
 
-def from_row(row: Row, *, repeat: bool = False) -> Message:
-    message_id, kind, sender, to, body, time, reply_to, thread, schema, from_user = row
+def from_row(tx: Transaction, row: Row, *, repeat: bool = False) -> Message:
+    message_id, kind, sender, to, body, time, reply_to, thread, schema, from_user, files = row
     return Message(
         id=message_id,
         kind=kind,
@@ -289,6 +302,7 @@ def from_row(row: Row, *, repeat: bool = False) -> Message:
         repeat=repeat,
         schema=schema and json.loads(schema),
         from_user=bool(from_user),
+        attachments=attachments.from_column(tx, files),
     )
 
 
@@ -325,4 +339,4 @@ def history(
         search and search.casefold(),
         limit,
     )
-    return [from_row(row) for row in reversed(rows)]
+    return [from_row(tx, row) for row in reversed(rows)]

@@ -36,6 +36,11 @@ _SENTENCES: dict[ReceiptReason, str] = {
     "worker_ended": "its worker has ended",
     "in_launch_prompt": "in the prompt of its launch",
     "cut": "its first {value} characters, with the call that fetches the rest",
+    "awaiting_files": "its files are being fetched, which needs both machines online",
+    "files_unsupported": "their machine's Tenfour is too old to take files; upgrade it, or send only text",
+    "files_over_quota": "its files would pass retention.attachment_megabytes on their machine",
+    "files_disk_full": "their machine's disk has no room for its files",
+    "files_gone": "its files could no longer be fetched from the sender's machine; send it again",
     "other": "{value}",
 }
 

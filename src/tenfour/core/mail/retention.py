@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from tenfour.config import limits
 from tenfour.core import home_state
 from tenfour.core.agents import machines
-from tenfour.core.mail import messages
+from tenfour.core.mail import attachments, messages
 from tenfour.core.mail.messages import Header
 from tenfour.core.states import ReceiptReason
 from tenfour.store.database import Transaction
@@ -76,7 +76,7 @@ def prune(tx: Transaction, *, cutoff: float, budget: int, batch: int) -> None:
             if time >= cutoff and not excess:
                 cursor = 0
                 break
-            is_surplus = pair in excess and seq <= newest - JUST_SENT
+            is_surplus = pair in excess and seq <= newest - JUST_SENT and not attachments.is_wanted(tx, seq)
             if (time < cutoff or is_surplus) and not _is_needed(tx, seq, newest):
                 excess[pair] = excess.get(pair, 0) - _delete(tx, seq, pair)
                 if excess[pair] <= 0:

@@ -1,12 +1,22 @@
 """Sending a message, showing its sender what became of it, withdrawing it, and letting it expire."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tenfour.config import limits, names
 from tenfour.core import feed
 from tenfour.core.agents import addresses, identity, machines
 from tenfour.core.agents.addresses import Address
-from tenfour.core.mail import channels, deliveries, messages, notices, outbox, receipts, retention
+from tenfour.core.mail import (
+    attachments,
+    channels,
+    deliveries,
+    messages,
+    notices,
+    outbox,
+    receipts,
+    retention,
+)
+from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.projects import project_lookup
 from tenfour.core.records import Sent
@@ -30,9 +40,10 @@ def post(
     lifetime: float | None = None,
     wake: bool = False,
     now: bool = False,
+    files: Sequence[AttachedFile] = (),
 ) -> Header:
     """Store a message and offer it to each recipient. A key that was used before sends nothing new."""
-    limits.validate_body(body)
+    body = limits.validate_body(attachments.body_for(body, files))
     key = limits.validate_label(key, "key") if key else None
     if lifetime == 0:
         raise Invalid("With no time to live it would expire unread. Give it a longer one, or none.")
@@ -43,7 +54,9 @@ def post(
         channels.of_project(tx, project)
         if sender_id == identity.user(tx):  # The user is in no team, and would miss the replies.
             channels.add_member(tx, project.id, sender_id)
-    if key and (earlier := messages.find_repeat(tx, kind, sender_id=sender_id, to=to, body=body, key=key)):
+    if key and (
+        earlier := messages.find_repeat(tx, kind, sender_id=sender_id, to=to, body=body, key=key, files=files)
+    ):
         return earlier
     parent = messages.find(tx, sender_id, reply_to) if reply_to else None
     route = outbox.route(tx, sender, to, parent)
@@ -60,6 +73,7 @@ def post(
         lifetime=lifetime,
         route=route,
     )
+    attachments.add(tx, header.seq, files)
     states = distribute(tx, header, body, wake=wake, now=now)
     if key and to.agent_id and states == ["refused"] and retention.was_refused_as_full(tx, header):
         messages.clear_key(tx, header)  # The sender is told to try again.
@@ -129,8 +143,10 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
     elif not copies:
         known = "is known to be" if header.route else "is"
         notes.append(f"Nobody else {known} in {header.to.label}. Whoever joins gets its recent posts.")
-    if with_body and messages.load(tx, header).from_user:
-        notes.append("The user typed this.")
+    files = attachments.of_message(tx, header.seq)
+    if files and header.route and not header.origin and header.to.channel_id:
+        notes += _machines_without_files(tx, header.route.via)
+    message = messages.load(tx, header) if with_body else None
     if viewer_id == header.sender_id:
         notes += _reminders(tx, viewer_id, header)
         if header.route and messages.is_withdrawn(tx, header) and _is_unread_remotely(tx, header):
@@ -141,8 +157,16 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
         to=header.to.label,
         receipts=copies,
         notes=notes,
-        body=messages.load(tx, header).body if with_body else None,
+        body=message.body if message else None,
+        from_user=bool(message and message.from_user),
+        attachments=files,
     )
+
+
+def _machines_without_files(tx: Transaction, channel_id: str) -> Iterator[str]:
+    for key in machines.in_channel(tx, channel_id):
+        if not machines.supports(tx, key, "attachments"):
+            yield f"The Tenfour on {machines.label(tx, key)} is too old for files, and gets only the text."
 
 
 def _reminders(tx: Transaction, sender_id: str, header: Header) -> Iterator[str]:

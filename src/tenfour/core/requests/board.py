@@ -3,6 +3,9 @@
 A task on the board is a request to the project's channel. Nobody gets a copy as mail, and it has no route, so
 it wakes nobody and never leaves this machine. A claim is an attempt like any other, with reservations that
 end when it does. `lifecycle` and `request_owners` do the rest.
+
+One reservation may keep back thousands of ready tasks. They are then set aside under its path, their
+*blocker*, so that a claim passes over all of them in one step for as long as that path is reserved.
 """
 
 import json
@@ -29,6 +32,8 @@ _OPEN_STATES = "('queued', 'accepted', 'in_progress')"
 _READY = f"""requests INDEXED BY ready_tasks CROSS JOIN messages USING (seq)
     WHERE board = ?2 AND board IS NOT NULL AND state = 'queued' AND unmet = 0 AND {visibility.MESSAGE_VISIBLE}
     AND NOT EXISTS (SELECT 1 FROM declines WHERE seq = messages.seq AND agent_id = ?1)"""
+_SET_ASIDE = """requests INDEXED BY ready_tasks
+    WHERE board = ? AND board IS NOT NULL AND state = 'queued' AND unmet = 0"""
 _SUMMARY = f"""SELECT requests.seq, messages.id, {messages.SENDER}, {messages.TARGET}, state, unmet, files,
     substr(ltrim(body, char(9, 10, 13, 32)), 1, {TITLE_CHARACTERS + 1}), coalesce(number, 0),
     (SELECT name FROM agents WHERE id = attempts.agent_id AND outcome IS NOT 'queued'),
@@ -130,13 +135,22 @@ def files_of(tx: Transaction, task: Header) -> list[str]:
     return files
 
 
-def ready_for(tx: Transaction, agent_id: str, project_id: str) -> Iterator[ReadyTask]:
-    """Yield the ready tasks that an agent has not given back, in the order in which they are handed out."""
-    query = f"SELECT seq, files FROM {_READY} ORDER BY set_aside, seq LIMIT +?3 OFFSET +?4"
-    offset, size = 0, PAGE
-    while rows := tx.all(query, agent_id, project_id, size, offset):
+def blockers(tx: Transaction, project_id: str) -> Iterator[str]:
+    """Yield the paths under which ready tasks are set aside. Last comes "", for the rest, which are newer."""
+    query = f"SELECT min(blocker) FROM {_SET_ASIDE} AND blocker > ?"
+    blocker = ""
+    while blocker := tx.value(query, project_id, blocker):
+        yield blocker
+    yield ""
+
+
+def ready_for(tx: Transaction, agent_id: str, project_id: str, blocker: str) -> Iterator[ReadyTask]:
+    """Yield the ready tasks with this blocker that an agent has not given back, oldest first."""
+    query = f"SELECT seq, files FROM {_READY} AND blocker = ?3 AND requests.seq > ?4 ORDER BY seq LIMIT +?5"
+    last, size = 0, PAGE
+    while rows := tx.all(query, agent_id, project_id, blocker, last, size):
         yield from (ReadyTask(seq, json.loads(files)) for seq, files in rows)
-        offset, size = offset + size, size * 4
+        last, size = rows[-1][0], size * 4
 
 
 def count_ready(tx: Transaction, viewer_id: str, project_id: str) -> int:
@@ -154,10 +168,15 @@ def count_by_state(tx: Transaction, project_id: str, *, most: int) -> dict[str, 
     return {name: tx.value(query.format(each), project_id, most) for name, each in conditions.items()}
 
 
-def set_aside(tx: Transaction, seqs: list[int]) -> None:
-    """Move tasks whose files are held behind the others, so that later claims need not pass over them."""
-    update = "UPDATE requests SET set_aside = set_aside + 1 WHERE seq IN (SELECT value FROM json_each(?))"
-    tx.run(update, json.dumps(seqs))
+def set_aside(tx: Transaction, blocker: str, seqs: list[int]) -> None:
+    """Note the reserved path that keeps these tasks back."""
+    update = "UPDATE requests SET blocker = ? WHERE seq IN (SELECT value FROM json_each(?))"
+    tx.run(update, blocker, json.dumps(seqs))
+
+
+def count_set_aside(tx: Transaction, project_id: str, blocker: str, *, most: int) -> int:
+    query = f"SELECT count(*) FROM (SELECT 1 FROM {_SET_ASIDE} AND blocker = ? LIMIT +?)"
+    return int(tx.value(query, project_id, blocker, most))
 
 
 def is_ready(tx: Transaction, seq: int) -> bool:
@@ -208,7 +227,13 @@ def view(tx: Transaction, viewer_id: str, task: Header) -> Task:
         cause = dependencies.held_back(tx, str(task.to.channel_id)).get(task.seq)
         summary = summary._replace(held_back_by=cause, notes=[str(why_not_ready(tx, task))])
     return summary._replace(
-        body=request.body, progress=request.progress, answer=request.answer, answers=_answers(tx, task)
+        body=request.body,
+        progress=request.progress,
+        answer=request.answer,
+        from_user=request.from_user,
+        answer_from_user=request.answer_from_user,
+        answer_attachments=request.answer_attachments,
+        answers=_answers(tx, task),
     )
 
 

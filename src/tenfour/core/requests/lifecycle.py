@@ -6,13 +6,15 @@ again from another machine, can still answer.
 """
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tenfour.core import feed, visibility
 from tenfour.core.agents import addresses, identity, machines
 from tenfour.core.agents.addresses import Address
 from tenfour.core.files import reservations
-from tenfour.core.mail import deliveries, messages, notices, outbox, sending
+from tenfour.core.mail import attachments, deliveries, messages, notices, outbox, sending
+from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message, Request, to_datetime
 from tenfour.core.requests import dependencies
@@ -50,10 +52,19 @@ def ask(
     key: str | None,
     deadline: float | None,
     schema: str | None,
+    files: Sequence[AttachedFile] = (),
 ) -> Header:
     """Send a request. It is refused at once if every recipient turns it away."""
     header = sending.post(
-        tx, "request", sender_id=asker_id, target=target, body=text, key=key, lifetime=deadline, wake=True
+        tx,
+        "request",
+        sender_id=asker_id,
+        target=target,
+        body=text,
+        key=key,
+        lifetime=deadline,
+        wake=True,
+        files=files,
     )
     if header.to.agent_id == asker_id:
         raise Invalid("You cannot ask yourself. Name another agent, or a channel.")
@@ -262,8 +273,10 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
         notes.append(f"Your response is pending until {machines.label(tx, str(header.origin))} grants it.")
     if state == "queued" and is_frozen(tx, header):
         notes.append(explain_frozen(header))
+    answer_files = attachments.of_message(tx, header.seq, "answer") if answer else []
     if (progress or answer) and _is_reply_held(tx, viewer_id, header):
         progress = answer = None
+        answer_files = []
         notes.append("The text of the response is held, since the user has not allowed its machine or token.")
     return Request(
         id=sent.id,
@@ -279,7 +292,19 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
         answer=answer,
         deadline=deadline and to_datetime(deadline),
         schema=schema and json.loads(schema),
+        attachments=sent.attachments,
+        answer_attachments=answer_files,
+        from_user=sent.from_user,
+        answer_from_user=bool(answer) and _is_answer_from_user(tx, header),
     )
+
+
+def _is_answer_from_user(tx: Transaction, header: Header) -> bool:
+    """Compare the words too, since a request that the user gave up may get another's answer."""
+    query = """SELECT 1 FROM user_messages CROSS JOIN messages USING (seq)
+               CROSS JOIN requests ON requests.seq = ?1 WHERE user_messages.seq > ?1
+               AND reply_to = ?2 AND kind = 'answer' AND body IN (answer, state || ': ' || answer)"""
+    return bool(tx.value(query, header.seq, header.id))
 
 
 def _is_reply_held(tx: Transaction, viewer_id: str, header: Header) -> bool:
@@ -347,19 +372,28 @@ def explain_frozen(header: Header) -> str:
 
 
 def defer_response(
-    tx: Transaction, header: Header, *, agent_id: str, response: str, text: str | None
+    tx: Transaction,
+    header: Header,
+    *,
+    agent_id: str,
+    response: str,
+    text: str | None,
+    files: Sequence[AttachedFile],
 ) -> None:
     """Keep the response of a remote agent, which may prove to be the owner. Refuse that of a local one."""
     if not machines.key_of(agent_id):
         raise Conflict(explain_frozen(header))
-    tx.run("REPLACE INTO deferred_responses VALUES (?, ?, ?, ?)", header.seq, agent_id, response, text)
+    insert = "REPLACE INTO deferred_responses VALUES (?, ?, ?, ?, ?)"
+    tx.run(insert, header.seq, agent_id, response, text, json.dumps(attachments.describe(files)))
 
 
-def take_deferred_response(tx: Transaction, header: Header, agent_id: str) -> tuple[str, str | None] | None:
-    """Remove and return the response that was kept for an agent, with its text."""
-    query = "DELETE FROM deferred_responses WHERE seq = ? AND agent_id = ? RETURNING response, text"
+def take_deferred_response(
+    tx: Transaction, header: Header, agent_id: str
+) -> tuple[str, str | None, list[AttachedFile]] | None:
+    """Remove and return the response that was kept for an agent, with its text and files."""
+    query = "DELETE FROM deferred_responses WHERE seq = ? AND agent_id = ? RETURNING response, text, files"
     row = tx.one(query, header.seq, agent_id)
-    return (row[0], row[1]) if row else None
+    return (row[0], row[1], attachments.from_description(row[2])) if row else None
 
 
 def unfreeze(tx: Transaction, header: Header) -> None:

@@ -7,6 +7,8 @@ A shell has no session, so its death cannot be seen. Since a board must outlast 
 an owner of a task on a board counts as dead once it has been silent for `limits.TASK_SILENCE`.
 """
 
+import json
+from collections.abc import Sequence
 from typing import Literal
 
 from tenfour.config import limits
@@ -14,7 +16,8 @@ from tenfour.core import daemon_state, feed, visibility
 from tenfour.core.agents import addresses, identity, machines, residents
 from tenfour.core.agents.addresses import Address
 from tenfour.core.files import reservations
-from tenfour.core.mail import deliveries, messages, notices, outbox
+from tenfour.core.mail import attachments, deliveries, messages, notices, outbox
+from tenfour.core.mail.attachments import AttachedFile, FileSource
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle
 from tenfour.core.requests.lifecycle import RequestStatus
@@ -46,17 +49,17 @@ def respond(
     session_id: int | None = None,
     text: str | None = None,
     attempt: int | None = None,
+    files: Sequence[AttachedFile] = (),
 ) -> None:
     """Apply an agent's response. Any response to a request that nobody owns accepts it first.
 
     If `attempt` is given, it must be the current one. The owner counts as dead once `session_id` has ended.
     """
-    if text is not None:
-        limits.validate_body(text)
+    text = _checked_text(header, response, text, files)
     status = lifecycle.status_of(tx, header)
     may_have_other_owner = not status.owner_id or (machines.key_of(agent_id) and agent_id != status.owner_id)
     if may_have_other_owner and not status.has_ended and lifecycle.is_frozen(tx, header):
-        lifecycle.defer_response(tx, header, agent_id=agent_id, response=response, text=text)
+        lifecycle.defer_response(tx, header, agent_id=agent_id, response=response, text=text, files=files)
         return
     if header.route:
         visibility.require_may_send_remote(tx, header.route.via)
@@ -65,18 +68,29 @@ def respond(
         identity.mark_progress(tx, agent_id)
     if status.state == response and (response == "accepted" or REQUESTS.is_final(response)):
         stored_answer = "SELECT answer FROM requests WHERE seq = ?"
-        if response == "accepted" or text == tx.value(stored_answer, header.seq):
+        is_same = response == "accepted" or text == tx.value(stored_answer, header.seq)
+        if is_same and attachments.were_in_response(tx, header.seq, files):
             return  # This is a retry of a call whose reply was lost.
         raise Conflict(f"Request {header.id} is already {response}. Send any correction as a reply.")
     if header.origin:
-        _claim(tx, agent_id, header, status, session_id=session_id, response=response, text=text)
+        _claim(tx, agent_id, header, status, session_id=session_id, response=response, text=text, files=files)
     elif response == "refused" and lifecycle.is_on_board(tx, header):
         _give_back(tx, agent_id, header, text)
     elif status.state == "queued" and response == "refused" and header.to.channel_id:
         _decline(tx, agent_id, header)
         lifecycle.close_if_unwanted(tx, header)
     else:
-        _grant(tx, agent_id, header, status, session_id=session_id, response=response, text=text)
+        _grant(tx, agent_id, header, status, session_id=session_id, response=response, text=text, files=files)
+
+
+def _checked_text(
+    header: Header, response: ResponseKind, text: str | None, files: Sequence[AttachedFile]
+) -> str | None:
+    if files and response == "refused" and header.to.channel_id:
+        raise Invalid("Turning down a task carries no files. Send them in a reply.")
+    if files:
+        text = attachments.body_for(text or "", files)
+    return None if text is None else limits.validate_body(text)
 
 
 def _check_responder(
@@ -149,6 +163,7 @@ def _grant(
     session_id: int | None,
     response: ResponseKind,
     text: str | None,
+    files: Sequence[AttachedFile],
 ) -> None:
     if status.state == "queued" and response != "refused":
         lifecycle.move(tx, agent_id, header, "accepted")
@@ -156,7 +171,7 @@ def _grant(
         report_owner(tx, header, agent_id)
     if response != "accepted" or status.state not in ("queued", "in_progress"):
         lifecycle.move(tx, agent_id, header, response)
-    _reply_to_asker(tx, agent_id, header, response=response, text=text)
+    _reply_to_asker(tx, agent_id, header, response=response, text=text, files=files)
 
 
 def add(
@@ -187,11 +202,21 @@ def report_owner(tx: Transaction, header: Header, owner_id: str | None) -> None:
 
 
 def _reply_to_asker(
-    tx: Transaction, agent_id: str, header: Header, *, response: ResponseKind, text: str | None
+    tx: Transaction,
+    agent_id: str,
+    header: Header,
+    *,
+    response: ResponseKind,
+    text: str | None,
+    files: Sequence[AttachedFile],
 ) -> None:
     """Send a response to the asker as mail. An end wakes the asker, and progress waits for its next turn."""
     is_final = REQUESTS.is_final(response)
     lifecycle.store_text(tx, header, text, is_answer=is_final)
+    machine = machines.key_of(agent_id)
+    source = FileSource(machine, header.route.via, header.id) if machine and header.route else None
+    if is_final:
+        attachments.add(tx, header.seq, files, part="answer", source=source)
     if not header.sender_id or not (text or is_final):
         return
     if lifecycle.is_on_board(tx, header) and not _wants_news(tx, header, agent_id):
@@ -211,6 +236,7 @@ def _reply_to_asker(
         body=body,
         parent=header,
     )
+    attachments.add(tx, reply.seq, files, source=source)
     deliveries.offer(tx, reply, header.sender_id, wake=is_final)
 
 
@@ -226,20 +252,37 @@ def _claim(
     session_id: int | None,
     response: ResponseKind,
     text: str | None,
+    files: Sequence[AttachedFile],
 ) -> None:
     """Store a response and send it to the asker's machine. The request does not move until that grants it."""
     if status.has_ended:
         REQUESTS.check(f"Request {header.id}", status.state, response)
+    if files and not machines.supports(tx, str(header.origin), "attachments"):
+        raise Refused(
+            f"Nothing was sent, since the Tenfour on {machines.label(tx, str(header.origin))} is too old to "
+            "take files. Answer with text alone, or have it upgraded."
+        )
+    attachments.add(tx, header.seq, files, part="response")
     is_declining = status.state == "queued" and response == "refused" and header.to.channel_id
     if is_declining and not lifecycle.is_pending(tx, agent_id, header):
         _decline(tx, agent_id, header)
     else:
-        insert = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?)"
-        tx.run(insert, header.seq, agent_id, session_id, response, text)
-    send_response(tx, agent_id, header, response=response, text=text)
+        insert = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?)"
+        tx.run(
+            insert, header.seq, agent_id, session_id, response, text, json.dumps(attachments.describe(files))
+        )
+    send_response(tx, agent_id, header, response=response, text=text, files=files)
 
 
-def send_response(tx: Transaction, agent_id: str, header: Header, *, response: str, text: str | None) -> None:
+def send_response(
+    tx: Transaction,
+    agent_id: str,
+    header: Header,
+    *,
+    response: str,
+    text: str | None,
+    files: Sequence[AttachedFile] = (),
+) -> None:
     status = lifecycle.status_of(tx, header)
     outbox.add(
         tx,
@@ -249,6 +292,7 @@ def send_response(tx: Transaction, agent_id: str, header: Header, *, response: s
         name=addresses.name_of(tx, agent_id),
         response=response,
         text=text,
+        files=attachments.describe(files),
         attempt=status.attempt if status.owner_id else None,
     )
 

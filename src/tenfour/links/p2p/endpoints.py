@@ -12,7 +12,7 @@ from typing import Any
 
 import iroh
 
-from tenfour.config.settings import PUBLIC_RELAYS
+from tenfour.config.settings import PUBLIC_SERVERS
 from tenfour.links.p2p.peer_addresses import PeerAddress, host_and_port
 
 MAX_UNPROVED = 32
@@ -85,7 +85,7 @@ vars(iroh.iroh_ffi)["_UniffiRustBufferBuilder"].write = _copy_at_once
 def relay_urls(relays: Iterable[str]) -> list[str]:
     """Return the URLs of these relays, with `public` replaced by iroh's own."""
     public = iroh.RelayMode.default_mode().relay_map().urls
-    urls = (url for relay in relays for url in (public() if relay == PUBLIC_RELAYS else [relay]))
+    urls = (url for relay in relays for url in (public() if relay == PUBLIC_SERVERS else [relay]))
     return list(dict.fromkeys(urls))
 
 

@@ -2,7 +2,18 @@
 
 from tenfour.config import limits, names
 from tenfour.core.agents import addresses, identity, machines
-from tenfour.core.mail import channels, deliveries, messages, sending, wakes
+from tenfour.core.mail import (
+    attachment_files,
+    attachments,
+    channels,
+    deliveries,
+    messages,
+    notices,
+    receipts,
+    sending,
+    wakes,
+)
+from tenfour.core.mail.attachments import AttachedFile, FileSource
 from tenfour.core.mail.messages import Header, Route
 from tenfour.core.requests import lifecycle
 from tenfour.core.states import RECEIPTS, ReceiptReason
@@ -23,6 +34,12 @@ def find_message(tx: Transaction, link: Link, message_id: str, origin: str | Non
     This keeps a machine from referring to mail that it has no part in.
     """
     return messages.by_route(tx, message_id, via=link.channel_id, origin=origin)
+
+
+def attached_files(listed: payloads.Files) -> list[AttachedFile]:
+    """Return the files that a payload lists, each with a name that is safe to show and to save under."""
+    limits.validate_attachments(count=len(listed), size=sum(size for _, size, _ in listed))
+    return [AttachedFile(attachment_files.safe_name(name), size, sha256) for name, size, sha256 in listed]
 
 
 def apply_mail(
@@ -59,6 +76,8 @@ def apply_mail(
         expires=mail.expires,
         route=Route(link.channel_id, origin, entry.toward),
     )
+    source = FileSource(origin, link.channel_id, mail.id) if origin else None
+    attachments.add(tx, header.seq, attached_files(mail.files), source=source)
     if mail.kind == "request":
         lifecycle.add(tx, header, mail.answer_schema or None)
     wakes.store_chain(tx, header, mail.chain)
@@ -113,10 +132,16 @@ def apply_receipts(tx: Transaction, link: Link, machine: str, payload: ReceiptsP
         if not header or not (agent_id := resolve_recipient(tx, header, machine, who)):
             continue
         old = deliveries.track_remote(tx, header, agent_id)
-        if state != old and state in RECEIPTS[old].moves:
+        if state == old == "forwarded":
+            deliveries.set_remote_reason(tx, header, agent_id, reason)
+        elif state != old and state in RECEIPTS[old].moves:
             deliveries.move(tx, header, agent_id, old=old, new=state, reason=reason)
             if state == "expired":
                 sending.report_expiry(tx, header, [addresses.name_of(tx, agent_id)])
+            if reason in deliveries.FILE_REASONS.values():
+                name = addresses.name_of(tx, agent_id)
+                text = f"{name} did not get your {header.kind} {header.id}: {receipts.explain(reason)}."
+                notices.send(tx, str(header.sender_id), text, about=header)
             if state in ("refused", "unreachable") and header.kind == "request":
                 lifecycle.close_if_unwanted(tx, header)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tenfour.core.agents import identity, machines
-from tenfour.core.mail import channels, deliveries, messages, wakes
+from tenfour.core.mail import attachments, channels, deliveries, messages, wakes
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle
 from tenfour.core.states import REQUESTS, ReceiptReason
@@ -58,7 +58,11 @@ def from_outbox(tx: Transaction, kind: str, seq: int, stored_details: str) -> Ou
             return OutgoingPayload(RejectionPayload(id=header.id, agent=agent_id), machine, details["why"])
     agent = AgentRef(id=details["agent_id"], name=details["name"])
     response = ResponsePayload(
-        id=header.id, agent=agent, response=details["response"], attempt=details["attempt"]
+        id=header.id,
+        agent=agent,
+        response=details["response"],
+        attempt=details["attempt"],
+        files=[tuple(each) for each in details.get("files", ())],
     )
     return OutgoingPayload(response, header.origin, details["text"] or "")
 
@@ -84,6 +88,7 @@ def _mail(tx: Transaction, header: Header, details: dict[str, Any]) -> OutgoingP
         chain=wakes.chain_of(tx, header),
         wake=details["wake"],
         now=details["now"],
+        files=[(file.name, file.size, file.sha256) for file in attachments.of_message(tx, header.seq)],
     )
     return OutgoingPayload(mail, toward, body)
 
@@ -127,7 +132,7 @@ def owed_receipts(tx: Transaction, link: Link) -> Iterator[OutgoingPayload]:
     """Yield the receipts that have changed, in payloads that are each for one sending machine."""
     by_origin: defaultdict[str, list[OutgoingReceipt]] = defaultdict(list)
     for owed in deliveries.take_owed_receipts(tx, link.channel_id):
-        state = "forwarded" if owed.state == "queued" else owed.state
+        state = "forwarded" if owed.state == "queued" or owed.reason == "awaiting_files" else owed.state
         agent = AgentRef(id=owed.agent_id, name=owed.name)
         by_origin[owed.origin].append(OutgoingReceipt(owed.message_id, agent, state, owed.reason))
     for origin, receipts in by_origin.items():

@@ -24,6 +24,12 @@ ShortText = Annotated[str, Field(max_length=limits.LABEL_CHARACTERS)]
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
 Time = Annotated[float, Field(ge=0, le=1e11)]
 Hex = Annotated[str, Field(pattern="^(?:[0-9a-f]{2})*$")]
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Files = Annotated[
+    list[tuple[ShortText, Annotated[int, Field(ge=0, le=limits.ATTACHMENT_BYTES)], Sha256]],
+    Field(max_length=limits.ATTACHMENTS),
+]
+"""The name, size and SHA-256 of each attachment. The reader fetches their bytes from the entry's origin."""
 
 
 class WireModel(BaseModel):
@@ -67,6 +73,7 @@ class MailPayload(WireModel):
     now: bool
     answer_schema: Annotated[str, Field(max_length=limits.SCHEMA_CHARACTERS)] | None
     chain: Annotated[str, Field(max_length=wakes.CHAIN_CHARACTERS)] = ""
+    files: Files = []
 
 
 class WithdrawalPayload(WireModel):
@@ -87,6 +94,10 @@ SHARED_REASONS: dict[ReceiptReason, str] = {
     "inbox_too_large": "",
     "timed_out": "its time ran out before it was read",
     "left_channel": "they have left the channel",
+    "awaiting_files": "",
+    "files_over_quota": "",
+    "files_disk_full": "",
+    "files_gone": "",
 }
 """The reasons that a receipt may give another machine, each with the sentence that stands for it in 0.1.0.
 
@@ -114,6 +125,7 @@ class ResponsePayload(WireModel):
     agent: AgentRef
     response: Literal["accepted", "in_progress", "completed", "failed", "refused", "died"]
     attempt: Count | None
+    files: Files = []
 
 
 class StatusPayload(WireModel):
@@ -155,6 +167,8 @@ class RosterPayload(WireModel):
     ]
     patience: Annotated[float, Field(gt=0, le=86_400)]
     """The seconds of silence after which the machine counts as offline."""
+    features: Annotated[list[ShortText], Field(max_length=limits.CAPABILITIES)] = []
+    """What the machine can do that 0.1.0 cannot."""
 
 
 class MemberListPayload(WireModel):

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from tenfour.core.agents import machines, residents, sessions
-from tenfour.core.mail import deliveries, messages, notices, outbox, wakes
+from tenfour.core.mail import attachments, deliveries, messages, notices, outbox, wakes
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle, request_owners, schemas
 from tenfour.core.states import REQUESTS
@@ -104,7 +104,13 @@ def apply_response(
             if schema and payload.response == "completed":
                 checks.require(schema, text)
             request_owners.respond(
-                tx, agent_id, header, payload.response, text=text or None, attempt=payload.attempt
+                tx,
+                agent_id,
+                header,
+                payload.response,
+                text=text or None,
+                attempt=payload.attempt,
+                files=apply.attached_files(payload.files),
             )
     except TenfourError as error:
         outbox.add(tx, "rejection", header, agent_id=f"{payload.agent.id}@{machine}", why=str(error))
@@ -268,14 +274,16 @@ def answer_gap_report(
     tx: Transaction, link: Link, machine: str, still_open: list[tuple[str, int]]
 ) -> list[OutgoingPayload]:
     """Send pending answers to a machine again, and return the status of each request that it lists."""
-    for seq, agent_id, response, text in tx.all(
-        """SELECT seq, agent_id, response, text FROM claims JOIN messages USING (seq)
+    for seq, agent_id, response, text, files in tx.all(
+        """SELECT seq, agent_id, response, text, files FROM claims JOIN messages USING (seq)
            WHERE via = ? AND origin = ? AND response IN ('completed', 'failed', 'refused')""",
         link.channel_id,
         machine,
     ):
         header = messages.by_seq(tx, seq)
-        request_owners.send_response(tx, agent_id, header, response=response, text=text)
+        request_owners.send_response(
+            tx, agent_id, header, response=response, text=text, files=attachments.from_description(files)
+        )
     statuses = [
         _status_for_gap(tx, link, machine, request_id=request_id, attempt=attempt)
         for request_id, attempt in still_open
@@ -318,5 +326,7 @@ def _restore_owner(tx: Transaction, header: Header, attempt: int, owner_id: str)
     request_owners.add(tx, header, number=attempt, agent_id=owner_id)
     lifecycle.set_state(tx, owner_id, header, "accepted")
     if deferred := lifecycle.take_deferred_response(tx, header, owner_id):
-        response, text = deferred
-        request_owners.respond(tx, owner_id, header, cast(request_owners.ResponseKind, response), text=text)
+        response, text, files = deferred
+        request_owners.respond(
+            tx, owner_id, header, cast(request_owners.ResponseKind, response), text=text, files=files
+        )

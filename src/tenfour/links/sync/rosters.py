@@ -54,6 +54,7 @@ def compose(tx: Transaction, link: Link, heartbeat: float) -> RosterPayload:
         members=members[: limits.MEMBERS],
         reservations=_reservations(tx, link),
         patience=MISSED_HEARTBEATS * heartbeat,
+        features=list(machines.FEATURES),
     )
 
 
@@ -69,6 +70,7 @@ def _reservations(tx: Transaction, link: Link) -> list[tuple[str, str]]:
 def apply_roster(tx: Transaction, link: Link, machine: str, roster: RosterPayload) -> None:
     """Replace what is known of another machine's agents in the channel, and of their reservations."""
     machines.set_offline_after(tx, machine, roster.patience)
+    machines.set_features(tx, machine, roster.features)
     former = channels.remove_remote_members(tx, link.channel_id, machine)
     tx.notify(machines.TOPIC)
     room = limits.MEMBERS - channels.size(tx, link.address)
