@@ -121,8 +121,8 @@ def answer(
         files = stack.enter_context(messaging.staged(caller, attach))
         if attempt is None:
             tasking.claim_to_respond(caller, request_id, state, text)
-    if state == "completed":
-        tasking.record_work(caller, request_id)
+        if state == "completed":
+            tasking.record_work(caller, request_id)
         tx = stack.enter_context(caller.sending())
         header = messages.find(tx, agent_id, request_id)
         session_id = sessions.main_session(tx, agent_id, caller.session_id)
