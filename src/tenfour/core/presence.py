@@ -220,6 +220,8 @@ def _report_stuck(tx: Transaction, agent_id: str, silence: str, *, remind: bool)
     name = addresses.name_of(tx, agent_id)
     for waiter_id in waiting:
         text = f"{name}, whom you wait on, has been silent for {silence}. Only the user can take its work."
+        if asked := [header.id for header in owned if header.sender_id == waiter_id and not header.origin]:
+            text += f" If it is gone, that is `tenfour reassign {asked[0]}`."
         notices.send(tx, waiter_id, text, wake=True)
     if remind:
         held = ", ".join(f"request {header.id}" for header in owned[: limits.LISTED_ITEMS]) or "reservations"

@@ -17,11 +17,13 @@ from tenfour.core import agent_lifecycle
 from tenfour.core.actions import tasking
 from tenfour.core.agents import identity, sessions
 from tenfour.core.caller import Caller
+from tenfour.core.files import edits
 from tenfour.core.hub import Interrupt
 from tenfour.core.mail import deliveries, messages
 from tenfour.core.projects import trust
 from tenfour.core.records import Task
-from tenfour.core.requests import board, lifecycle, request_owners
+from tenfour.core.requests import board, dependencies, lifecycle, request_owners
+from tenfour.core.requests.dependencies import TaskWork
 from tenfour.crews import plans, worktrees
 from tenfour.crews.tasks import TaskRunner, TaskSpec
 from tenfour.errors import Conflict, NotFound, TenfourError
@@ -124,6 +126,9 @@ class BoardStep:
             agent_id = identity.register(tx, self._name)
             session_id = agent_lifecycle.begin_script_session(tx, agent_id, self._hub.process_token())
             self._session = sessions.Session(session_id, agent_id)
+            worker_id = identity.register(tx, worktrees.name_for(context.run_id, context.path))
+            identity.retire(tx, worker_id)  # It is listed only once it is launched.
+            edits.mark_as_one_job(tx, agent_id, worker_id)
 
     def run(self) -> Any:
         """Claim the task, have it done, and answer it. Return the step's output."""
@@ -138,7 +143,7 @@ class BoardStep:
             results = {f"{each.sender}'s answer to task {each.id}": each.text for each in task.answers}
             context.mark = self._while_owned(context.mark)
             output = self._do(replace(self._spec, results=context.secrets.mask(results)))
-            self._respond("completed", self._answer(output))
+            self._respond("completed", self._answer(output), self._work())
             return output
         except _Left as reason:
             context.details["left"] = str(reason)
@@ -167,7 +172,7 @@ class BoardStep:
         try:
             if reopens:
                 tasking.retry(caller, self._task.id)
-            self._require_earlier_work()
+            self._require_earlier_work(caller)
             task = tasking.claim(caller, self._task.id)
         except Conflict as error:
             raise _Left(str(error)) from None
@@ -175,9 +180,12 @@ class BoardStep:
             identity.retire(tx, self._session.agent_id)  # It says nothing, and must not be taken for stuck.
         return task
 
-    def _require_earlier_work(self) -> None:
-        """Leave a task that builds on files which a live agent changed after the run's base commit."""
+    def _require_earlier_work(self, caller: Caller) -> None:
+        """Leave a task that builds on work which the run's branch lacks, whether that is committed or not."""
         record = self._context.record
+        branch = worktrees.branch_of(self._hub, record)
+        if branch and (missing := tasking.missing_work(caller, self._task.id, branch.tip())):
+            raise _Left(f"{' '.join(missing)} Then start another run.")
         with self._hub.read() as tx:
             task = board.view(tx, self._session.agent_id, self._task)
             for each in task.answers:
@@ -211,9 +219,20 @@ class BoardStep:
             return f"The work is commit {commit[:12]}, on the branch {branch.name}.\n{answer}"
         return answer
 
-    def _respond(self, response: request_owners.ResponseKind, text: str) -> None:
+    def _work(self) -> TaskWork | None:
+        """Return the task's commit. One that changed nothing stands on all that the run has merged."""
+        branch = worktrees.branch_of(self._hub, self._context.record)
+        if branch is None:
+            return None
+        commit = self._context.details.get("commit") or branch.tip()
+        return TaskWork(checkout.common_folder(branch.root), commit)
+
+    def _respond(
+        self, response: request_owners.ResponseKind, text: str, work: TaskWork | None = None
+    ) -> None:
         with self._hub.write() as tx:
             if self._is_owner(tx):
+                dependencies.set_work(tx, self._task, work)
                 body = limits.truncate_body(text)
                 request_owners.respond(tx, self._session.agent_id, self._task, response, text=body)
 

@@ -30,6 +30,25 @@ def conflicts_with(root: str, repository: str, commit: str) -> list[str]:
         return _merge(scratch, _snapshot(scratch, root), commit)
 
 
+def lacks(root: str, tip: str, *, repository: str, commit: str) -> bool:
+    """Say whether a commit on a branch of that repository has work that this checkout's `tip` does not.
+
+    Work that was squashed or rebased has other commits. So a commit that is on no branch any more does not
+    count, and nor does one whose merge would change nothing.
+    """
+    if commit == tip or not os.path.isdir(repository):
+        return False
+    # A status over 1 means that the repository does not have the commit.
+    if git_cli.run_for_line(root, "merge-base", commit, tip, accept=(0, 1, 128)) == commit:
+        return False
+    on_branch = ("for-each-ref", "--count=1", "--contains", commit, "refs/heads")
+    if not git_cli.run(repository, *on_branch, accept=(0, 129)):
+        return False
+    with _scratch_repository([root, repository]) as (scratch, _):
+        tree, _conflicts = git_cli.merge_tree(scratch, tip, commit, "--allow-unrelated-histories")
+        return tree != git_cli.run_for_line(scratch, "rev-parse", f"{tip}^{{tree}}")
+
+
 @contextmanager
 def _scratch_repository(roots: list[str]) -> Iterator[tuple[str, bool]]:
     """Yield a repository that can read the commits of each root, and whether any root is shallow."""

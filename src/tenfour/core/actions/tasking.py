@@ -4,7 +4,10 @@ A claim looks for its task in a transaction that only reads, since resolving pat
 lock. It then takes the task if that is still free, and otherwise looks again.
 """
 
+import os
+import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple
 
@@ -22,7 +25,8 @@ from tenfour.core.projects import checkouts, project_lookup
 from tenfour.core.projects.project_lookup import Project
 from tenfour.core.records import Task
 from tenfour.core.requests import board, dependencies, lifecycle, request_owners
-from tenfour.errors import Conflict, Invalid, Refused
+from tenfour.core.requests.dependencies import TaskWork
+from tenfour.errors import Conflict, Invalid, Refused, TenfourError
 from tenfour.git import checkout
 from tenfour.store.database import Transaction
 
@@ -57,7 +61,7 @@ def add(
 ) -> Task:
     project = project_of(caller, to_change=True)
     owned = _from_top(caller, files)
-    with caller.hub.write() as tx:
+    with caller.sending() as tx:
         earlier = _find_all(tx, caller, project, after)
         channel = channels.of_project(tx, project)
         header = board.add(tx, caller.agent_id, channel, text, after=earlier, files=owned, key=key)
@@ -134,43 +138,81 @@ class _Candidate(NamedTuple):
 
 
 class _Search:
-    """One look through the ready tasks, for the first whose files no peer holds."""
+    """Looks through the ready tasks, for the first whose files no peer holds."""
 
     def __init__(self, caller: Caller, project: Project) -> None:
         self._caller, self._project, self._root = caller, project, _root(caller)
-        self.passed_over: list[int] = []
-        self.holders: list[ReservationRow] = []
+        self._rows_by_file: dict[str, list[ReservationRow]] = {}
+        self._passed_over: dict[str, list[int]] = {}
+        """For each blocker, the tasks that the last look found it to keep back."""
+        self._skipped: list[str] = []
+        """The blockers that are still reserved, whose tasks the last look did not read."""
 
     def targets(self, files: list[str]) -> list[FileTarget]:
-        return [paths.parse(self._root, f"{self._root}/{each}") for each in files]
+        return [paths.parse(self._root, os.path.join(self._root, each)) for each in files]
 
     def run(self, tx: Transaction) -> _Candidate | None:
-        agent_id = self._caller.agent_id
-        held: dict[str, list[ReservationRow]] = {}
-        held_folders: list[str] = []
-
-        def is_held(file: str) -> bool:
-            # One reserved folder may keep out thousands of tasks, whose paths then need not be resolved.
-            if any(f"{self._root}/{file}".startswith(folder) for folder in held_folders):
-                return True
-            if file not in held:
-                held[file] = reservations.in_the_way_of(tx, agent_id, self.targets([file]))
-                held_folders.extend(row.path for row in held[file] if row.path.endswith("/"))
-            return bool(held[file])
-
-        self.passed_over = []
-        for ready in board.ready_for(tx, agent_id, self._project.id):
-            if not any(map(is_held, ready.files)):
-                return _Candidate(messages.by_seq(tx, ready.seq), self.targets(ready.files))
-            self.passed_over.append(ready.seq)
-        self.holders = list(dict.fromkeys(row for rows in held.values() for row in rows))
+        self._rows_by_file, self._passed_over, self._skipped = {}, {}, []
+        for earlier in board.blockers(tx, self._project.id):
+            if earlier and earlier in map(self._as_blocker, self._in_the_way_of(tx, earlier)):
+                self._skipped.append(earlier)
+                continue
+            for ready in board.ready_for(tx, self._caller.agent_id, self._project.id, earlier):
+                blocker = next(filter(None, (self._blocker_of(tx, file) for file in ready.files)), None)
+                if blocker is None:
+                    return _Candidate(messages.by_seq(tx, ready.seq), self.targets(ready.files))
+                self._passed_over.setdefault(blocker, []).append(ready.seq)
         return None
+
+    def set_aside(self) -> None:
+        """Spare later claims the tasks that the last look passed over, if those were many."""
+        if sum(map(len, self._passed_over.values())) >= board.PAGE:
+            with self._caller.hub.write(durable=False, optional=True) as tx:
+                for blocker, seqs in self._passed_over.items():
+                    board.set_aside(tx, blocker, seqs)
+
+    def holders(self) -> list[ReservationRow]:
+        """List the reservations that kept tasks back in the last look."""
+        rows = dict.fromkeys(row for each in self._rows_by_file.values() for row in each)
+        blockers = {*self._passed_over, *self._skipped}
+        return [row for row in rows if self._as_blocker(row) in blockers]
+
+    def count_held(self, tx: Transaction) -> int:
+        """Count the tasks that those kept back, up to `MOST_COUNTED`."""
+        counts = [len(seqs) for seqs in self._passed_over.values()]
+        for blocker in self._skipped:
+            counts.append(board.count_set_aside(tx, self._project.id, blocker, most=MOST_COUNTED))
+        return min(sum(counts), MOST_COUNTED)
+
+    def _blocker_of(self, tx: Transaction, file: str) -> str | None:
+        # One reserved folder may keep back thousands of tasks, whose paths then need not be resolved.
+        folders = (file[: end + 1] for end, character in enumerate(file) if character == "/")
+        if folder := next((each for each in folders if each in self._passed_over), None):
+            return folder
+        return next(map(self._as_blocker, self._in_the_way_of(tx, file)), None)
+
+    def _in_the_way_of(self, tx: Transaction, file: str) -> list[ReservationRow]:
+        if file not in self._rows_by_file:
+            targets = self.targets([file])
+            self._rows_by_file[file] = reservations.in_the_way_of(tx, self._caller.agent_id, targets)
+        return self._rows_by_file[file]
+
+    def _as_blocker(self, row: ReservationRow) -> str:
+        """Spell a reserved path from the top of the checkout, so that it means the same in another."""
+        return row.path.removeprefix(f"{self._root}/") or "./"
 
 
 def claim(
     caller: Caller, task_id: str | None = None, *, wait: bool = False, timeout: Duration | None = None
 ) -> Task:
     """Take one task, or the next that is ready, and reserve its files. Raise `Conflict` if there is none."""
+    task = _claim(caller, task_id, wait=wait, timeout=timeout)
+    if task.after and not caller.is_remote:
+        return task._replace(notes=[*task.notes, *missing_work(caller, task.id)])
+    return task
+
+
+def _claim(caller: Caller, task_id: str | None, *, wait: bool, timeout: Duration | None) -> Task:
     hub, project = caller.hub, project_of(caller, to_change=True)
     seconds = None if timeout is None else durations.seconds(timeout)
     hub.requeue_orphans()
@@ -181,21 +223,22 @@ def claim(
         return _claim_by_id(caller, search, project, task_id)
     deadline = monotonic() + (seconds or 0)
     while True:
+        with hub.expire_and_read() as tx:
+            found = search.run(tx)
         left = None if wait and seconds is None else deadline - monotonic()
-        if left is None or left > 0:
+        if not found and (left is None or left > 0):
+            search.set_aside()
             found = hub.wait(lifecycle.BOARD_TOPIC, search.run, left, caller.interrupt)
-        else:
-            with hub.expire_and_read() as tx:
-                found = search.run(tx)
         if not found:
             with hub.read() as tx:
-                raise _nothing_to_claim(tx, caller, project, search)
+                error = _nothing_to_claim(tx, caller, project, search)
+            search.set_aside()
+            raise error
+        search.set_aside()
         repositories = checkouts.repositories(hub.store, (each.root for each in found.targets))
         with hub.write() as tx:
             is_ready = board.is_ready(tx, found.header.seq)
             if is_ready and not reservations.in_the_way_of(tx, caller.agent_id, found.targets):
-                if len(search.passed_over) >= board.PAGE:
-                    board.set_aside(tx, search.passed_over)
                 return _take(tx, caller, found, repositories)
 
 
@@ -236,11 +279,12 @@ def _nothing_to_claim(tx: Transaction, caller: Caller, project: Project, search:
     counts = board.count_by_state(tx, project.id, most=MOST_COUNTED)
     if not any(counts.values()):
         return Conflict("The board has no open task. Add one with `tenfour task add TEXT`.", is_empty=True)
+    held = search.count_held(tx)
     reasons = {
         "claimed": counts["claimed"],
         "waiting for other tasks": counts["waiting"],
-        "with files that a peer holds": len(search.passed_over),
-        "that you gave back or may not read": counts["ready"] - len(search.passed_over),
+        "with files that a peer holds": held,
+        "that you gave back or may not read": counts["ready"] - held,
     }
     listed = [
         f"{count:,} or more {reason}" if count == MOST_COUNTED else f"{count:,} {reason}"
@@ -248,8 +292,8 @@ def _nothing_to_claim(tx: Transaction, caller: Caller, project: Project, search:
         if count > 0
     ]
     lines = [f"No task is ready for you: {', '.join(listed)}."]
-    if search.holders:
-        lines.append(reservations.describe(tx, search.holders, caller.callbacks.contact_hint))
+    if holders := search.holders():
+        lines.append(reservations.describe(tx, holders, caller.callbacks.contact_hint))
     if dependencies.is_any_held_back(tx, project.id):
         lines.append("A task that failed or was cancelled holds others back. See `tenfour task list`.")
     return Conflict("\n".join(lines), is_empty=False)
@@ -270,4 +314,49 @@ def claim_to_respond(
     if response == "accepted" or not (is_late or response == "refused"):
         if text is not None:  # A response that is refused must not leave a claim behind.
             limits.validate_body(text)
-        claim(caller, task.id)
+        _claim(caller, task.id, wait=False, timeout=None)
+
+
+# The code that a task builds on. It may be in another worktree or clone, or on a crew's branch.
+
+
+def record_work(caller: Caller, request_id: str) -> None:
+    """Store the commit that the caller's checkout is at, if the caller is about to complete its task."""
+    with caller.hub.read() as tx:
+        task = messages.find(tx, caller.agent_id, request_id)
+        if not lifecycle.is_on_board(tx, task) or task not in lifecycle.owned_by(tx, caller.agent_id):
+            return
+        project = project_lookup.find(tx, caller.folder)
+    from tenfour.git import git_cli
+
+    root, work = _root(caller), None
+    if project and project.id == task.to.channel_id and checkout.is_git(root) and not caller.is_remote:
+        with suppress(TenfourError):  # The answer counts, whether or not git works.
+            if commit := git_cli.head(root):
+                work = TaskWork(checkout.common_folder(root), commit)
+    with caller.hub.write(durable=False) as tx:
+        if task in lifecycle.owned_by(tx, caller.agent_id):
+            dependencies.set_work(tx, task, work)
+
+
+def missing_work(caller: Caller, task_id: str, tip: str | None = None) -> list[str]:
+    """Say which earlier tasks' commits the caller's checkout, or else `tip`, lacks, and how to get each."""
+    with caller.hub.read() as tx:
+        earlier = dependencies.earlier_work(tx, messages.find(tx, caller.agent_id, task_id))
+    root = _root(caller)
+    if not earlier or not checkout.is_git(root):
+        return []
+    from tenfour.git import git_cli, trial_merge
+
+    lines = []
+    with suppress(TenfourError):  # The claim stands, whether or not git works.
+        tip = tip or git_cli.head(root)
+        for (repository, commit), earlier_id in earlier.items():
+            if tip and trial_merge.lacks(root, tip, repository=repository, commit=commit):
+                command = f"git merge {commit[:12]}"
+                if repository != checkout.common_folder(root):
+                    command = f"git pull --no-rebase {shlex.quote(repository)} {commit}"
+                lines.append(
+                    f"This checkout lacks the code of task {earlier_id}. To get it, run `{command}`."
+                )
+    return lines

@@ -4,7 +4,9 @@ Each task counts its dependencies that are not completed. The ready tasks are th
 never walks the graph.
 """
 
+import json
 from collections import deque
+from typing import NamedTuple
 
 from tenfour.config import limits
 from tenfour.core.mail import messages, notices
@@ -15,6 +17,28 @@ from tenfour.store.database import Transaction
 
 UNDONE = {"failed": "has failed", "cancelled": "was cancelled"}
 """These are the states in which a task holds others back, with the words for each."""
+
+
+class TaskWork(NamedTuple):
+    """Where the code of a completed task is: a commit, and the git folder of a repository that has it."""
+
+    repository: str
+    commit: str
+
+
+def set_work(tx: Transaction, task: Header, work: TaskWork | None) -> None:
+    tx.run("UPDATE requests SET work = ? WHERE seq = ?", work and json.dumps(work), task.seq)
+
+
+def earlier_work(tx: Transaction, task: Header) -> dict[TaskWork, str]:
+    """Map the work of the completed tasks that this one comes after to the id of a task that it is from."""
+    rows = tx.all(
+        """SELECT work, id FROM task_dependencies CROSS JOIN requests ON requests.seq = needs
+           CROSS JOIN messages ON messages.seq = needs
+           WHERE task_dependencies.seq = ? AND state = 'completed' AND work IS NOT NULL ORDER BY needs""",
+        task.seq,
+    )
+    return {TaskWork(*json.loads(work)): task_id for work, task_id in rows}
 
 
 def of(tx: Transaction, task: Header) -> list[Header]:
