@@ -55,7 +55,7 @@ def spawn(caller: Caller, host: str, text: str | None, *, name: str | None, work
     hub = caller.hub
     worker = launching.choose(hub.settings, host)
     if not worker.host:
-        raise Invalid(f"{worker.name} is a plain command. Choose from {', '.join(host_facts.names())}.")
+        raise Invalid(f"{worker.name} is not a host. Choose from {', '.join(host_facts.names())}.")
     name = names.validate(name, "@") if name is not None else None
     if text is not None:
         limits.validate_body(text)
@@ -72,7 +72,7 @@ def spawn(caller: Caller, host: str, text: str | None, *, name: str | None, work
     if text is not None:
         command = [*command, *host_facts.of(worker.host).spawn_arguments]
     saved = saved_environments.current()
-    with hub.write() as tx:
+    with caller.sending() as tx:
         depth = _require_allowed(tx, caller)
         spawn_id = spawns.add(tx, SpawnCommand(folder, command), by_agent=depth is not None)
         saved = saved._replace(variables=saved.variables | variables)
