@@ -126,3 +126,37 @@ def test_there_is_no_run_while_every_task_waits_for_a_live_agent(person, alice):
     alice.task_claim()
     with pytest.raises(Conflict, match="No task on the board is ready"):
         person.crew_work(board=True, worker=["script"])
+
+
+@pytest.fixture
+def after_a_crew(person, alice, workers):
+    """A task that comes after one whose code is only on a crew's branch. Returns it, and that branch."""
+    one = alice.task_add("One", files=["a.py"])
+    workers.will(f"task-{one.id}", "echo a > a.py; echo done")
+    branch = work(person).branch
+    return alice.task_add("Two", files=["b.py"], after=one.id), branch
+
+
+@pytest.mark.slow
+def test_a_live_agent_is_told_how_to_get_the_code_of_a_crews_task(after_a_crew, shop, bob):
+    commit = repositories.git(shop, "rev-parse", after_a_crew[1])
+    [note] = bob.task_claim().notes
+    assert f"`git merge {commit[:12]}`" in note
+
+
+@pytest.mark.slow
+def test_a_crew_leaves_a_task_until_the_code_that_it_builds_on_is_merged(after_a_crew, shop, person, workers):
+    two, branch = after_a_crew
+    workers.will(f"task-{two.id}", "cp a.py b.py; echo done")
+    assert list(tasks(work(person)).values()) == ["left"]
+    repositories.git(shop, "merge", branch)
+    assert on_branch(work(person).id, "b.py") == "a"
+
+
+@pytest.mark.slow
+def test_a_worker_is_not_warned_of_the_claim_that_is_held_for_it(person, alice, workers):
+    one = alice.task_add("One", files=["a.py"])
+    workers.will(f"task-{one.id}", "tenfour reserve a.py > a.py 2>&1; echo done")
+    reserved = on_branch(work(person).id, "a.py")
+    assert "a.py" in reserved
+    assert "also works on" not in reserved

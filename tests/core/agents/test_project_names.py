@@ -211,3 +211,11 @@ def test_sending_and_reading_start_no_process(backends, join, shop, monkeypatch)
 def test_a_shell_agent_is_told_to_reply_under_its_own_address(backends, join, shop, run):
     asked = join(shop, "frontend").ask("backend", "ready?", wait=False)
     assert f"tenfour answer {asked.id} TEXT --as backend.shop" in run("--as", "backend", "read").stdout
+
+
+def test_a_name_that_makes_a_new_agent_beside_its_namesake_says_so_once(join, shop, blog, run):
+    join(shop, "backend")
+    first, second = (run("--as", "backend", "read", cwd=blog).stderr for _ in range(2))
+    assert "You are backend.blog, a new agent" in first
+    assert "backend.shop" in first
+    assert "new agent" not in second

@@ -126,6 +126,44 @@ def test_a_free_task_is_found_behind_many_whose_files_are_held(alice, bob, carol
     assert [bob.task_claim().id for _ in blocked] == blocked
 
 
+@pytest.mark.parametrize("reserved", ["src", "src/*.py", "."])
+def test_tasks_that_one_reservation_keeps_back_are_read_only_once(alice, bob, carol, monkeypatch, reserved):
+    blocked = [alice.task_add("Held", files=[f"src/{number}.py"]) for number in range(2 * board.PAGE)]
+    carol.reserve([reserved])
+    read, ready_for = [], board.ready_for
+
+    def counting(*arguments):
+        for task in ready_for(*arguments):
+            read.append(task)
+            yield task
+
+    monkeypatch.setattr(board, "ready_for", counting)
+    for _ in range(3):
+        with pytest.raises(Conflict, match=f"you: {len(blocked)} with files that a peer holds.\ncarol"):
+            bob.task_claim()
+    assert len(read) == len(blocked)
+
+
+def test_tasks_that_were_set_aside_are_free_for_the_holder_and_in_other_checkouts(
+    alice, bob, carol, shop, user, monkeypatch
+):
+    blocked = [alice.task_add("Held", files=[f"src/{number}.py"]).id for number in range(2 * board.PAGE)]
+    carol.reserve(["src"])
+    with pytest.raises(Conflict):
+        bob.task_claim()
+    alice.task_add("Newer")
+    assert carol.task_claim().id == blocked[0]
+    monkeypatch.chdir(repositories.worktree(shop, user / "work"))
+    assert bob.task_claim().id == blocked[1]
+
+
+def test_an_author_is_told_how_to_take_a_task_back_from_a_silent_shell(person, run, advance):
+    task = person.task_add("Fix")
+    run("--as", "dave", "task", "claim")
+    advance(901)
+    assert f"`tenfour reassign {task.id}`" in person.read()[0].body
+
+
 def test_a_killed_owners_task_returns_with_its_files_and_its_late_answer_is_refused(alice, run, connect):
     task = alice.task_add("Fix", files=["src/db.py"])
     owner = run.script(CLAIM_AND_WAIT)
