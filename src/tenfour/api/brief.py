@@ -69,6 +69,11 @@ def without_hooks(tx: Transaction, caller: Caller) -> str:
     return _brief(tx, caller, _peers(tx, caller), mail=_PULLED)
 
 
+def for_token(name: str) -> str:
+    """Return the brief for a client on the network, which is told nothing of the server's checkout."""
+    return f"You are {name} on Tenfour, which connects AI agents. {INTRODUCTION} {_PULLED}"
+
+
 def _peers(tx: Transaction, caller: Caller) -> list[LocalPeer]:
     # People in a chat are not told about the user's files.
     return [] if caller.is_guest else presence.peers_in_checkout(tx, caller.agent_id, caller.folder)

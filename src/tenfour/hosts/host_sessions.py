@@ -13,11 +13,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tenfour.api import housekeeping
+from tenfour.api import housekeeping, tool_calls
 from tenfour.api.brief import Briefing
 from tenfour.api.envelope import Envelope, escape_tags
 from tenfour.api.resolve_caller import name_in_environment
-from tenfour.api.tools import TOOLS, Tools
+from tenfour.api.tools import Tools
 from tenfour.config import home as homes
 from tenfour.config import names
 from tenfour.config.settings import Settings
@@ -30,7 +30,7 @@ from tenfour.core.hub import Interrupt
 from tenfour.core.mail import deliveries, wakes
 from tenfour.core.projects import project_lookup
 from tenfour.core.requests import request_owners
-from tenfour.errors import Invalid, TenfourError
+from tenfour.errors import Invalid
 from tenfour.guards import guard, observer, reads, stale_writes, tool_specs
 from tenfour.hosts.host_spec import Host
 from tenfour.hosts.turn_tracker import TurnTracker
@@ -116,8 +116,7 @@ class HostSession:
         self, name: str, arguments: dict[str, Any], folder: str | None, interrupt: Interrupt
     ) -> Handover:
         """Run one of the peer_* tools for the model."""
-        if name not in TOOLS:
-            raise Invalid(f"There is no tool {name!r:.40}. The tools are {', '.join(TOOLS)}.")
+        tool = tool_calls.find(name)
         if self.mounts and isinstance(paths := arguments.get("paths"), str | list):
             paths = [paths] if isinstance(paths, str) else paths
             arguments = arguments | {"paths": [self._host_path(path) or path for path in paths]}
@@ -125,13 +124,7 @@ class HostSession:
         caller = self.caller._replace(fixed_folder=folder, callbacks=_FOR_THE_MODEL)
         call, unconfirmed = caller.begin_call(interrupt)
         envelope = Envelope(call)
-        try:
-            result = TOOLS[name].call(Tools(call, envelope), arguments)
-        except TenfourError as error:
-            if not error.details:
-                raise
-            result = f"Not done ({error.code})."
-            envelope.add_quotation(text.sanitize(str(error)))  # It quotes a holder's reason, or a question.
+        result = tool_calls.call(tool, Tools(call, envelope), arguments, envelope)
         with self._lock:
             return self._hand_over(unconfirmed, envelope, result)
 

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
+from tenfour.api import tool_calls
 from tenfour.core.hub import Interrupt
-from tenfour.core.mail import deliveries
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.hosts import relay
 from tenfour.hosts.host_sessions import SessionManager
@@ -141,11 +141,7 @@ class RequestHandler:
         )
         session, result = self.manager[slot], handover.text
         if not self.delivers_by_hook():
-            with self.manager.hub.expire_and_read() as tx:
-                if unread := deliveries.count_unread(
-                    tx, deliveries.Selection(session.caller.agent_id, limit=99)
-                ):
-                    result += f"\nYou have {unread} unread: call peer_read_inbox."
+            result += tool_calls.unread_note(session.caller)
 
         def on_sent(taken: bool) -> None:
             if handover.mark:

@@ -6,7 +6,7 @@ import asyncio
 import json
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from socket import SHUT_RDWR
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from tenfour.hosts.relay import RelaySocket
 
 T = TypeVar("T")
+ToolHandler = Callable[
+    [ServerRequestContext[Any], types.CallToolRequestParams], Awaitable[types.CallToolResult]
+]
 
 log = logging.getLogger(__name__)
 
@@ -75,12 +78,30 @@ def listing() -> list[types.Tool]:
     ]
 
 
-async def serve(connect: Callable[[], RelaySocket], instructions: str | None, folder: str) -> None:
-    """Serve MCP on standard input and output. `connect` opens a connection to the request handler."""
-    output = _ConfirmingOutput()
+def make_server(instructions: str | None, call_tool: ToolHandler) -> Server[Any]:
+    """Return a server of the tools, for any transport."""
 
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listing())
+
+    return Server(
+        "tenfour",
+        version=tenfour.__version__,
+        instructions=instructions,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+def tool_result(text: str, *, has_failed: bool) -> types.CallToolResult:
+    # A file's name can hold a lone surrogate, on which the SDK's writer would stop for good.
+    words = text.encode(errors="backslashreplace").decode()
+    return types.CallToolResult(content=[types.TextContent(type="text", text=words)], is_error=has_failed)
+
+
+async def serve(connect: Callable[[], RelaySocket], instructions: str | None, folder: str) -> None:
+    """Serve MCP on standard input and output. `connect` opens a connection to the request handler."""
+    output = _ConfirmingOutput()
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -97,19 +118,9 @@ async def serve(connect: Callable[[], RelaySocket], instructions: str | None, fo
             }
         except Exception as error:
             reply = {"text": str(logs.unexpected("A tool call", error)), "failed": True}
-        # A file's name can hold a lone surrogate, on which the SDK's writer would stop for good.
-        words = reply["text"].encode(errors="backslashreplace").decode()
-        return types.CallToolResult(
-            content=[types.TextContent(type="text", text=words)], is_error="failed" in reply
-        )
+        return tool_result(reply["text"], has_failed="failed" in reply)
 
-    server = Server(
-        "tenfour",
-        version=tenfour.__version__,
-        instructions=instructions,
-        on_list_tools=list_tools,
-        on_call_tool=call_tool,
-    )
+    server = make_server(instructions, call_tool)
     async with stdio_server(stdout=output) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 

@@ -10,4 +10,5 @@ synchronous and may wait for hours, so each network call has a thread of its own
 
 The methods are the operations declared in `tenfour.api`, and those in `offered_flows`, which start and
 follow runs of the offered flows. `openapi` describes them, from the same declarations.
+`mcp_endpoint` offers the models' tools at `/mcp`, through the same dispatcher.
 """

@@ -1,4 +1,4 @@
-"""Serves JSON-RPC over HTTP and WebSocket, and streams of events as server-sent events.
+"""Serves JSON-RPC over HTTP and WebSocket, MCP over HTTP, and streams of events as server-sent events.
 
 `make_app` builds the routes. `TcpServer` serves them with Uvicorn, and bounds how many clients connect and
 how long one may stall.
@@ -54,6 +54,7 @@ def make_app(dispatcher: Dispatcher, *, is_loopback: bool) -> Starlette:
             Route("/rpc", _AuthenticatedEndpoint(dispatcher, _post_jsonrpc), methods=["POST"]),
             Route("/rpc/{method}", _AuthenticatedEndpoint(dispatcher, _post_method), methods=["POST"]),
             Route("/events", _AuthenticatedEndpoint(dispatcher, _get_events), methods=["GET"]),
+            Route("/mcp", _AuthenticatedEndpoint(dispatcher, _post_mcp), methods=["POST"]),
             WebSocketRoute("/ws", _WebSocketEndpoint(dispatcher)),
         ],
         middleware=[Middleware(_SameOriginMiddleware, is_loopback=is_loopback)],
@@ -259,6 +260,16 @@ async def _post_method(request: Request, connection: ClientConnection, send: Sen
     if not isinstance(params, dict):
         raise Invalid("Send the parameters as one JSON object.")
     await _answer(request, connection, send, data=data.encode(), response=response)
+
+
+async def _post_mcp(request: Request, connection: ClientConnection, send: Send) -> None:
+    if connection.grant.is_user:  # What a model sent with the control room's token would pass for the user's.
+        raise Refused("The tools are for agents. Run `tenfour serve`, and make the agent a token.")
+    from tenfour.rpc.mcp_endpoint import McpExchange
+
+    body = await _body(request)
+    async with _watch_for_disconnect(request, connection) as gone:
+        await McpExchange(connection, body, gone).answer(request.scope, send)
 
 
 async def _get_events(request: Request, connection: ClientConnection, send: Send) -> None:

@@ -205,7 +205,16 @@ class ClientConnection(CallHandler):
     def __init__(self, dispatcher: Dispatcher, session: TokenSession, is_persistent: bool) -> None:
         super().__init__()
         self._dispatcher, self._session, self._is_persistent = dispatcher, session, is_persistent
+        self.grant = session.grant
         self.on_disconnect: Callable[[], object] = lambda: None
+        self.request_id: object = None
+        """The id by which another of its token's connections can end this one."""
+
+    def end_request(self, request_id: object) -> None:
+        """End this token's connections that carry that request."""
+        for connection in list(self._session.clients):
+            if request_id is not None and connection.request_id == request_id:
+                connection.end()
 
     def disconnect(self) -> None:
         self.end()
@@ -213,15 +222,22 @@ class ClientConnection(CallHandler):
 
     def call(self, method: str, params: Json) -> Any:
         """Call a method for the transport's own use. It must be one that hands over no mail."""
+        return self.carry_out(lambda caller: self._dispatch(caller, method, params), [])
+
+    def carry_out(self, work: Callable[[Caller], T], mail: list[UnconfirmedMail]) -> T:
+        """Do work as the token's agent. What it hands over is added to `mail`, to be settled later."""
         interrupt = self._waits[key := object()] = Interrupt()
         if self.is_ended:
             interrupt.set()
         try:
-            return self._invoke(method, params, interrupt, [])
+            return self._as_agent(work, interrupt, mail)
         finally:
             del self._waits[key]
 
     def _invoke(self, method: str, params: Json, interrupt: Interrupt, mail: list[UnconfirmedMail]) -> Any:
+        return self._as_agent(lambda caller: self._dispatch(caller, method, params), interrupt, mail)
+
+    def _as_agent(self, work: Callable[[Caller], T], interrupt: Interrupt, mail: list[UnconfirmedMail]) -> T:
         dispatcher, grant = self._dispatcher, self._session.grant
         dispatcher.require_valid(grant)
         if not dispatcher.call_slots.acquire(blocking=False):
@@ -237,7 +253,7 @@ class ClientConnection(CallHandler):
         try:
             caller, unconfirmed = self._caller().begin_call(interrupt)
             mail.append(unconfirmed)
-            return self._dispatch(caller, method, params)
+            return work(caller)
         finally:
             dispatcher.call_slots.release()
             if interrupt.is_set and has_waited:
@@ -254,13 +270,14 @@ class ClientConnection(CallHandler):
                 raise Unreachable("The server stopped while this call waited. Try again shortly.") from None
             raise
 
+    def server_operations(self, caller: Caller) -> ServerOperations:
+        return ServerOperations(caller, self.grant, self._dispatcher.offers)
+
     def _dispatch(self, caller: Caller, method: str, params: Json) -> Any:
         if method in self._dispatcher.methods:
             return self._dispatcher.methods[method](caller, params)
         if method in SERVER_OPERATIONS:
-            return SERVER_OPERATIONS[method].call(
-                ServerOperations(caller, self._session.grant, self._dispatcher.offers), params
-            )
+            return SERVER_OPERATIONS[method].call(self.server_operations(caller), params)
         if method not in OPERATIONS:
             raise unknown_method(method, NETWORK_OPERATIONS)
         if OPERATIONS[method].kind == "local":

@@ -1,0 +1,140 @@
+"""Answers a request to `/mcp`: the peer_* tools over MCP's streamable HTTP, on the official SDK.
+
+There are no MCP sessions. Each request has a token, and a server of its own that acts as that token's agent.
+The SDK is slow to import, so this module is loaded by the first such request.
+"""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any, Literal
+
+from mcp import types
+from mcp.server import ServerRequestContext
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.types import Message, Scope, Send
+
+from tenfour.api import brief, tool_calls
+from tenfour.api.declare import operation
+from tenfour.api.envelope import Envelope
+from tenfour.api.tools import TaskArgument, ToolOperation, Tools
+from tenfour.config import limits
+from tenfour.core.caller import Callbacks, Caller
+from tenfour.core.files import reservations
+from tenfour.errors import Invalid, Refused, TenfourError
+from tenfour.mcp import mcp_server
+from tenfour.render import flow_text, text
+from tenfour.rpc.jsonrpc import RpcReply
+from tenfour.rpc.offered_flows import ServerOperations
+from tenfour.rpc.token_dispatcher import ClientConnection, in_thread
+from tenfour.system import logs
+
+CANCELLED = "The call was cancelled. Its mail stays unread."
+
+
+class TokenTools(Tools):
+    """The tools for a token. It may start the flows that it is offered, and no worker."""
+
+    def __init__(self, caller: Caller, envelope: Envelope, server: ServerOperations) -> None:
+        super().__init__(caller, envelope)
+        self._server = server
+
+    @operation("agent")
+    def peer_flow(
+        self,
+        action: Literal["start", "status", "cancel"] = "start",
+        tasks: list[TaskArgument] | None = None,
+        flow: str | None = None,
+        input: dict[str, Any] | None = None,
+        id: str | None = None,
+    ) -> str:
+        """Start an offered flow, or show or stop a run of one."""
+        if action == "start":
+            if tasks or not flow:
+                offered = ", ".join(each.name for each in self._server.hello().flows) or "none"
+                raise Refused(f"Over a network, give no tasks, but a flow that is offered ({offered}).")
+            run = self._server.run_start(flow, input=input)
+            return f'Started run {run.id}. For its result: peer_flow(action="status", id="{run.id}")'
+        if not id:
+            raise Invalid("Give the run's id.")
+        run = self._server.run_stop(id) if action == "cancel" else self._server.replay_inspect(id)
+        return self._quote(flow_text.format_record(run))
+
+
+_FLOW_TOOL = ToolOperation(TokenTools.peer_flow, "agent", None, "")
+
+
+class McpExchange:
+    """One request and its reply. Mail in the reply is confirmed only if the client still waited for it."""
+
+    def __init__(self, connection: ClientConnection, body: bytes, gone: "asyncio.Task[None]") -> None:
+        """`gone` is done once the client has hung up."""
+        self._connection, self._gone = connection, gone
+        self._body: bytes | None = body
+        self._reply = RpcReply()
+        self._calls: list[asyncio.Future[str]] = []
+        self._mark: bytes | None = None
+        self._was_sent = False
+        self._note_request(body)
+
+    def _note_request(self, body: bytes) -> None:
+        """Follow cancellations, which come in requests of their own. The SDK needs sessions for that."""
+        with suppress(ValueError, RecursionError, LookupError, TypeError):  # The SDK says what is wrong.
+            message = json.loads(body)
+            if message["method"] == "notifications/cancelled":
+                self._connection.end_request(message["params"]["requestId"])
+            else:
+                self._connection.request_id = message["id"]
+
+    async def answer(self, scope: Scope, send: Send) -> None:
+        server = mcp_server.make_server(brief.for_token(str(self._connection.grant.agent)), self._call_tool)
+        manager = StreamableHTTPSessionManager(
+            server, json_response=True, stateless=True, max_request_body_size=limits.CALL_BYTES
+        )
+
+        async def send_and_note(message: Message) -> None:
+            is_awaited = not self._connection.is_ended
+            await send(message)
+            if is_awaited and self._mark and self._mark in message.get("body", b""):
+                self._was_sent = True
+
+        try:
+            async with manager.run():
+                await manager.handle_request(scope, self._receive, send_and_note)
+        finally:
+            self._connection.end()
+            await asyncio.gather(*self._calls, return_exceptions=True)  # One may yet take mail.
+            if self._reply.holds_mail:
+                await in_thread(lambda: self._reply.settle(was_sent=self._was_sent))
+
+    async def _receive(self) -> Message:
+        body, self._body = self._body, None
+        if body is not None:
+            return {"type": "http.request", "body": body}
+        await asyncio.shield(self._gone)
+        return {"type": "http.disconnect"}
+
+    async def _call_tool(
+        self, _: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        def use(caller: Caller) -> str:
+            with logs.call(f"Tool {params.name}"):
+                return self._use_tool(caller, params.name, params.arguments or {})
+
+        self._calls.append(call := in_thread(self._connection.carry_out, use, self._reply.mail))
+        try:
+            result = await asyncio.shield(call)
+        except TenfourError as error:
+            return mcp_server.tool_result(text.sanitize(str(error)), has_failed=True)
+        if self._connection.is_ended and self._reply.holds_mail:
+            return mcp_server.tool_result(CANCELLED, has_failed=True)
+        return mcp_server.tool_result(result, has_failed=False)
+
+    def _use_tool(self, caller: Caller, name: str, arguments: dict[str, Any]) -> str:
+        tool = _FLOW_TOOL if name == _FLOW_TOOL.name else tool_calls.find(name)
+        caller = caller._replace(callbacks=Callbacks(contact_hint=reservations.contact_by_tool))
+        envelope = Envelope(caller)
+        receiver = TokenTools(caller, envelope, self._connection.server_operations(caller))
+        result = tool_calls.call(tool, receiver, arguments, envelope)
+        self._mark = envelope.mark.encode()
+        return f"{result}\n{envelope.render()}".strip() + tool_calls.unread_note(caller)
