@@ -13,6 +13,7 @@ from tenfour.config import home, limits, log_file
 from tenfour.core import desktop_notifications, presence, room_views
 from tenfour.core.agents import activity, addresses, identity
 from tenfour.core.hub import Hub
+from tenfour.core.requests import permission_requests
 from tenfour.flows.replay import charts
 from tenfour.flows.replay.charts import BlockedStep
 from tenfour.flows.runs import proposed_plans
@@ -25,7 +26,7 @@ SHOWN_CHARACTERS = 200
 SETTLE_SECONDS = 1.0  # What is answered at once is not shown, and a burst is shown as one.
 GAP_SECONDS = 10.0  # The least time between two notifications.
 
-NeedKind = Literal["prompt", "approval", "plan", "blocked", "stuck"]
+NeedKind = Literal["prompt", "permission", "approval", "plan", "blocked", "stuck"]
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +50,16 @@ def list_needs(hub: Hub) -> list[Need]:
 def needs_with(tx: Transaction, blocked: list[BlockedStep]) -> list[Need]:
     """List the sessions at a prompt, requests to the user, plans, stuck agents and these blocked steps."""
     needs = []
-    for agent_id in activity.asking_agents(tx):
+    for agent_id in agents_at_prompts(tx):
         if asked := activity.current(tx, agent_id):
             name = addresses.name_of(tx, agent_id)
             needs.append(_need("prompt", str(asked.seq), f"{name} needs you", asked.text))
+    permissions = {header.id for header in permission_requests.list_open(tx)}
     for request in room_views.latest_questions(tx, identity.user(tx)):
-        needs.append(_need("approval", request.id, f"{request.sender} asks you", request.body))
+        if request.id in permissions:
+            needs.append(_need("permission", request.id, f"{request.sender} needs permission", request.body))
+        else:
+            needs.append(_need("approval", request.id, f"{request.sender} asks you", request.body))
     for plan in proposed_plans.waiting(tx):
         needs.append(_need("plan", plan.run, "A plan waits for your approval", plan.flow))
     for agent_id in presence.stuck_agents(tx):
@@ -65,6 +70,12 @@ def needs_with(tx: Transaction, blocked: list[BlockedStep]) -> list[Need]:
         title = f"{each.step} is blocked in {each.run.flow}"
         needs.append(_need("blocked", f"{each.run.id}:{each.step}:{each.attempts}", title, each.error))
     return needs
+
+
+def agents_at_prompts(tx: Transaction) -> list[str]:
+    """List the agents that wait for the user in their own windows. A worker's question is a request."""
+    workers = {header.sender_id for header in permission_requests.list_open(tx)}
+    return [agent_id for agent_id in activity.asking_agents(tx) if agent_id not in workers]
 
 
 def _need(kind: NeedKind, key: str, title: str, words: str) -> Need:

@@ -13,7 +13,7 @@ from tenfour.core.files import edits, reservations
 from tenfour.core.mail import channels, deliveries, messages, notices, outbox
 from tenfour.core.projects import project_lookup
 from tenfour.core.projects.project_lookup import Project
-from tenfour.core.requests import request_owners, wait_graph
+from tenfour.core.requests import permission_requests, request_owners, wait_graph
 from tenfour.errors import Conflict, Refused
 from tenfour.store.database import Transaction
 
@@ -124,6 +124,7 @@ def update_session(
 
 def end_session(tx: Transaction, session: Session) -> None:
     """End a session and release its reservations. A subagent leaves what is open to its parent."""
+    permission_requests.close_all(tx, session)
     had_reservations = reservations.release_for_session(tx, session.id, session.agent_id)
     if had_reservations and sessions.is_named_conversation(tx, session.id):
         # If the conversation is resumed, its model would think that it still has them.

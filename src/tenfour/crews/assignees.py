@@ -143,6 +143,7 @@ class LaunchedAssignee:
         self.context, self.worker, self.folder, self.schema = context, worker, folder, schema
         self.conversation = HostConversation()
         self.permissions = Permissions()
+        self.is_uncounted = False
         self.refused_tools: list[str] = []
         role = f"Task {context.path} of run {context.run_id}"[: limits.LABEL_CHARACTERS]
         with context.hub.write(durable=False) as tx:
@@ -276,9 +277,11 @@ class TaskTurn(WorkerTurn):
                 marker=context.marker,
                 on_stop=context.on_stop,
                 on_output=self._mark_alive,
+                on_note=context.environment.tell,
                 variables=environments.variables(assignee.folder),
             )
         self._record_spending(launched)
+        self._warn_of_uncounted(launched)
         context.add("launches", {"agent": self._name, "worker": assignee.worker.name, **asdict(launched)})
         # A model that was refused once may not try again, so the earlier attempts count too.
         assignee.refused_tools = list(dict.fromkeys([*launched.refused_tools, *assignee.refused_tools]))
@@ -334,6 +337,18 @@ class TaskTurn(WorkerTurn):
         earlier = details.get("tokens", {})
         details["tokens"] = {side: earlier.get(side, 0) + n for side, n in tokens.items()}
         details["cost"] = details.get("cost", 0) + cost
+
+    def _warn_of_uncounted(self, launched: LaunchResult) -> None:
+        """Tell the user, once for each task, of a budget that the worker's launches do not count towards."""
+        assignee, allowed = self._assignee, budget.allowed(self._context.record)
+        reports = {"tokens": "input", "cost": "cost"}
+        missing = [part for part, key in reports.items() if part in allowed and key not in launched.spent]
+        if missing and not launched.error and not assignee.is_uncounted:
+            assignee.is_uncounted = True
+            self._context.environment.tell(
+                f"{assignee.worker.name} did not report its {' or '.join(missing)}, so the budget cannot "
+                "count that. Limit launches or time instead."
+            )
 
     def response_to(self, launched: LaunchResult, schema: dict[str, Any] | None) -> WorkerResponse:
         if not launched.result.strip():

@@ -10,7 +10,7 @@ never replaces a plan that a run may still need.
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from tenfour.flows.values import JsonSchema
 from tenfour.git import checkout
 from tenfour.store.database import Store
 from tenfour.system import programs
+from tenfour.workers.launching import Worker
 
 PLANNING = "crew-plan"
 _PLAN_CHECK = [*programs.PYTHON, "-m", "tenfour", "_check-plan"]
@@ -149,6 +150,18 @@ def order_overlapping(value: dict[str, Any], folder: str) -> None:
 def warnings(flow: Flow, folder: str) -> list[str]:
     """List what the user should know before they pay for the work."""
     return [f"{a} and {b} own the same files, and may run at once." for a, b in _overlaps(flow, folder)]
+
+
+def budget_warnings(flow: Flow, workers: Mapping[str, Worker]) -> list[str]:
+    """Name the plan's ACP agents if its budget has tokens or cost, which they need not report."""
+    if not flow.document.value.get("budget", {}).keys() & {"tokens", "cost"}:
+        return []
+    named = {str(step.arguments.get(key)).lower() for step in flow.order for key in ("agent", "review")}
+    return [
+        f"The budget counts the tokens and cost of {name} only if it reports them, which ACP leaves to it."
+        for name, worker in workers.items()
+        if worker.speaks_acp and name in named
+    ]
 
 
 def _files(step: Step) -> Any:

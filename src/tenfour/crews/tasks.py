@@ -239,7 +239,7 @@ class TaskRunner:
             diff=mask(self._branch.diff(commit)) if self._branch and commit else "",
             outside=mask(outside),
             commit=commit,
-            has_tools=not worker or bool(worker.host),
+            has_tools=not worker or bool(worker.host) or worker.speaks_acp,
             unverified=context.details.get("unverified"),
         )
         author = dict(context.details)

@@ -14,6 +14,7 @@ from tenfour.errors import Invalid
 if TYPE_CHECKING:
     from tenfour.hosts.hook_handler import HookHandler
     from tenfour.hosts.host_spec import Host
+    from tenfour.workers.launching import Worker
     from tenfour.workers.worker_process import HeadlessTurn
 
 
@@ -38,10 +39,18 @@ def hook_handler(name: str) -> type["HookHandler"]:
     return handler
 
 
-def headless_turn(name: str) -> type["HeadlessTurn"]:
-    """Return the class that launches the host as a worker, and reads its output."""
-    turn: type[HeadlessTurn] = _module(name, "headless").TURN
-    return turn
+def headless_turn(worker: "Worker") -> type["HeadlessTurn"]:
+    """Return the class that launches the worker, and reads its output."""
+    from tenfour.workers.worker_process import HeadlessTurn
+
+    if worker.host:
+        turn: type[HeadlessTurn] = _module(worker.host, "headless").TURN
+        return turn
+    if worker.speaks_acp:
+        from tenfour.workers.acp_turn import AcpTurn
+
+        return AcpTurn
+    return HeadlessTurn
 
 
 def require_profile(name: str | None, profile: str) -> None:

@@ -31,7 +31,7 @@ PHRASE_CHARACTERS = 8  # A shorter constant would match by chance.
 FRAMES = 30
 CAUSES = 5
 # Not the root logger, which belongs to the user's Python steps.
-LIBRARIES = ("asyncio", "concurrent.futures", "mcp", "nats", "uvicorn", "websockets", "zeroconf")
+LIBRARIES = ("acp", "asyncio", "concurrent.futures", "mcp", "nats", "uvicorn", "websockets", "zeroconf")
 
 _ERROR_LINE = re.compile(r"^(\S+) (?:ERROR|CRITICAL) (\S+)\[\d+\] \S+: (.*)$", re.MULTILINE)
 

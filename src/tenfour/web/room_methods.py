@@ -299,7 +299,7 @@ class RoomMethods(RoomMailOperations, RoomTeamOperations, RoomRunOperations):
                 blocked=blocked,
                 pairing=asking,
                 plans=proposed_plans.waiting(tx),
-                sessions=[presence.view(tx, each, for_user=True) for each in activity.asking_agents(tx)],
+                sessions=[presence.view(tx, each, for_user=True) for each in needs.agents_at_prompts(tx)],
                 notifications=needs.needs_with(tx, blocked),
             )
 

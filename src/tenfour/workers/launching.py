@@ -21,13 +21,14 @@ from tenfour.system import process_tree, programs
 
 @dataclass(frozen=True)
 class Worker:
-    """A host or a plain command that Tenfour can launch, as the settings define it."""
+    """A host, an ACP agent or a plain command that Tenfour can launch, as the settings define it."""
 
     name: str
     host: str | None
-    """It is None for a plain command, which is given its prompt on standard input, and prints its answer."""
+    """It is None for an ACP agent, and for a plain command, which reads its prompt and prints its answer."""
     command: list[str]
     args: list[str]
+    speaks_acp: bool = False
 
 
 @dataclass(frozen=True)
@@ -104,9 +105,11 @@ def configured(settings: Settings) -> dict[str, Worker]:
     found = {}
     for name in [*tables, *host_facts.names()]:
         table = tables.get(name, {})
-        host = table.get("host", name if name in host_facts.names() else None)
-        program, *words = table.get("command", [host])
-        found[name] = Worker(name, host, [os.path.expanduser(program), *words], table.get("args", []))
+        speaks_acp = "acp" in table
+        host = table.get("host", name if name in host_facts.names() and not speaks_acp else None)
+        program, *words = table.get("acp") or table.get("command", [host])
+        command = [os.path.expanduser(program), *words]
+        found[name] = Worker(name, host, command, table.get("args", []), speaks_acp=speaks_acp)
     return found
 
 
@@ -120,7 +123,7 @@ def choose(settings: Settings, name: str | None) -> Worker:
         return usable
     raise Invalid(
         f"There is no {' or '.join(each.command[0] for each in wanted)} on PATH. "
-        "Install it, or give its full path as the `command` under [crew.workers.NAME] in the settings."
+        "Install it, or give its full path in `command` or `acp` under [crew.workers.NAME] in the settings."
     )
 
 
@@ -138,12 +141,13 @@ def launch(
     marker: str,
     on_stop: Callable[[Callable[[], None]], None],
     on_output: Callable[[], None] = lambda: None,
+    on_note: Callable[[str], None] = lambda _: None,
     variables: Mapping[str, str] | None = None,
 ) -> LaunchResult:
     """Run the worker as that agent, and wait for it.
 
     `on_stop` is given a function that kills it. `on_output` is called once it has started, and now and then
-    while it prints. `variables` are laid over those of this process.
+    while it prints. `on_note` is given words for the user. `variables` are laid over those of this process.
     """
     variables = dict(variables or {})
     variables |= {"TENFOUR_AS": agent, "TENFOUR_HOME": str(home), "PWD": folder}
@@ -165,8 +169,11 @@ def launch(
         on_stop(lambda: process_tree.kill(marker) if process.returncode is None else None)
         process.stdin.write(f"{json.dumps(asdict(request))}\n".encode())
         process.stdin.flush()
-        while (reply := process.stdout.readline()).isspace():
-            on_output()
+        while (reply := process.stdout.readline()).endswith(b"\n") and not reply.startswith(b"{"):
+            if reply.isspace():
+                on_output()
+            else:
+                on_note(json.loads(reply))
     process_tree.kill(marker)
     return (
         LaunchResult(**json.loads(reply)) if reply.endswith(b"\n") else LaunchResult(error="It was killed.")

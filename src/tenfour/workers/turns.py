@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from tenfour.core import agent_lifecycle
 from tenfour.core.agents import interrupts
 from tenfour.core.agents.interrupts import PendingInterrupt
 from tenfour.core.agents.sessions import Session
@@ -92,6 +93,7 @@ class WorkerTurn(ABC):
             self.interruption = look(tx)
             interrupts.set_can_end_turn(tx, self.session.id, False)
             interrupts.remove(tx, self.session.id)
+            agent_lifecycle.end_dead_sessions(tx)  # A launch that was killed may have asked for permission.
 
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()

@@ -1,9 +1,10 @@
 """The process that runs one launch of a worker, started as `tenfour _worker`.
 
 It reads a `LaunchRequest` as one line of JSON, and prints a `LaunchResult` as one. Until then, an empty
-line says that the worker has started, or has printed something. If its standard input closes, its launcher
-has died, and it kills the worker. A `HeadlessTurn` says how the worker is started, and what its output means.
-Each host's folder has a subclass. The worker's activity is recorded as it is printed.
+line says that the worker has started, or has printed something, and a JSON string is a note for the user. If
+its standard input closes, its launcher has died, and it kills the worker. A `HeadlessTurn` says how the
+worker is started, and what its output means. Each host's folder has a subclass. The worker's activity is
+recorded as it is printed.
 """
 
 import io
@@ -56,10 +57,14 @@ class HeadlessTurn:
 
     printed_kinds: tuple[ActivityKind, ...] = ("prompt", "reply")
     """The kinds of activity that the launch records. Any others are left to the worker's hooks."""
+    takes_messages = False
+    """Whether `converse` writes to the worker's standard input. Otherwise that holds `input`."""
 
     def __init__(self, request: LaunchRequest) -> None:
         self.request = request
         self.outcome = LaunchResult()
+        self.hub: Hub | None = None
+        self.session: sessions.Session | None = None
         self.recorder: ActivityRecorder | None = None
         self._printed = io.StringIO()
         self._printed_lines = 0
@@ -82,6 +87,15 @@ class HeadlessTurn:
 
     def input(self) -> str:
         return self.request.prompt
+
+    def converse(self, host: subprocess.Popen[bytes], has_printed: threading.Event) -> None:
+        """Read the worker's output until it ends, or there is no use in reading more."""
+        assert host.stdout
+        # A host's own words are mixed with its model's. All that a plain command prints is its answer.
+        errors = "replace" if self.request.worker.host else "surrogateescape"
+        while not self.is_over and (line := host.stdout.readline(limits.OUTPUT_BYTES)):
+            has_printed.set()
+            self.on_line(line.decode(errors=errors))
 
     def on_line(self, line: str) -> None:
         self._printed.write(line)
@@ -177,7 +191,12 @@ class JsonEventTurn(HeadlessTurn):
             self.fail(stderr, status)
 
 
-def _kill_worker() -> None:
+def tell(note: str) -> None:
+    """Pass a note for the user to the launcher. It is one write, since another thread prints heartbeats."""
+    print(f"{json.dumps(note)}\n", end="", flush=True)
+
+
+def kill_worker() -> None:
     process_tree.kill(os.environ[process_tree.MARKER], os.getpid())
 
 
@@ -185,7 +204,7 @@ def _clean_up_after(host: subprocess.Popen[bytes]) -> None:
     """Once the host has exited, kill what it left running, which would hold its output open."""
     host.wait()
     psutil.wait_procs(process_tree.find(os.environ[process_tree.MARKER], os.getpid()), EXIT_TIMEOUT)
-    _kill_worker()
+    kill_worker()
 
 
 @contextmanager
@@ -213,30 +232,23 @@ def _sending_heartbeats(stderr: IO[bytes]) -> Iterator[threading.Event]:
         sender.join()
 
 
-def _read_output(turn: HeadlessTurn, output: IO[bytes], has_printed: threading.Event) -> None:
-    while not turn.is_over and (line := output.readline(limits.OUTPUT_BYTES)):
-        has_printed.set()
-        # A host's own words are mixed with its model's. All that a plain command prints is its answer.
-        turn.on_line(line.decode(errors="replace" if turn.request.worker.host else "surrogateescape"))
-
-
 def _run(turn: HeadlessTurn) -> None:
     with TemporaryFile() as given, TemporaryFile() as stderr:
         given.write(turn.input().encode(errors="replace"))
         given.seek(0)
         command = programs.runnable(turn.command())
         variables = os.environ | turn.variables()
+        stdin = subprocess.PIPE if turn.takes_messages else given
         with subprocess.Popen(
-            command, env=variables, stdin=given, stdout=subprocess.PIPE, stderr=stderr
+            command, env=variables, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr
         ) as host:
-            assert host.stdout
             log.info("Launched %s as process %s", os.path.basename(command[0]), host.pid)
             cleaner = threading.Thread(target=_clean_up_after, args=(host,), daemon=True)
             cleaner.start()
             with _sending_heartbeats(stderr) as has_printed:
-                _read_output(turn, host.stdout, has_printed)
+                turn.converse(host, has_printed)
             if turn.is_over:
-                _kill_worker()
+                kill_worker()
             cleaner.join()
         stderr.seek(max(stderr.seek(0, os.SEEK_END) - 4_000, 0))
         log.info("The worker exited with status %s", host.returncode)
@@ -254,6 +266,7 @@ def _recording(turn: HeadlessTurn) -> Iterator[None]:
                 session_id = agent_lifecycle.begin_script_session(tx, agent_id, hub.process_token())
                 sessions.set_printed_kinds(tx, session_id, list(turn.printed_kinds))
             hub.has_script_session = True
+            turn.hub, turn.session = hub, sessions.Session(session_id, agent_id)
             turn.recorder = ActivityRecorder(
                 hub, session_id, os.getcwd(), secret_names=turn.request.secret_names
             )
@@ -261,8 +274,8 @@ def _recording(turn: HeadlessTurn) -> Iterator[None]:
         yield
 
 
-def main(turn_class_of: Callable[[str], type[HeadlessTurn]]) -> int:
-    """Run the launch that standard input asks for. `turn_class_of` takes the name of a host."""
+def main(turn_class_of: Callable[[Worker], type[HeadlessTurn]]) -> int:
+    """Run the launch that standard input asks for."""
     log_file.start("worker")
     given = json.loads(sys.stdin.readline())
     request = LaunchRequest(
@@ -273,14 +286,13 @@ def main(turn_class_of: Callable[[str], type[HeadlessTurn]]) -> int:
         secret_names=given["secret_names"],
     )
     threading.Thread(target=process_tree.kill_when_input_closes, args=(os.getpid(),), daemon=True).start()
-    host = request.worker.host
-    turn = turn_class_of(host)(request) if host else HeadlessTurn(request)
+    turn = turn_class_of(request.worker)(request)
     try:
         with _recording(turn):
             _run(turn)
     except (OSError, ValueError) as error:
         log.warning("The worker could not run: %s", error)
-        _kill_worker()
+        kill_worker()
         turn.fail(str(error))
     print(json.dumps(asdict(turn.outcome)), flush=True)
     return 0

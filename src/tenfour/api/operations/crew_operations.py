@@ -74,9 +74,10 @@ class CrewOperations(WithFlows):
         from tenfour.workers import launching
 
         workers = launching.configured(self._hub.settings)
+        warnings = plans.budget_warnings(flow, workers)
         if is_board:  # Peers wrote its goals, and its tasks that name the same files are in order.
-            return crew_text.format_plan(flow, [], workers, whole_goals=True)
-        return crew_text.format_plan(flow, plans.warnings(flow, str(self._path())), workers)
+            return crew_text.format_plan(flow, warnings, workers, whole_goals=True)
+        return crew_text.format_plan(flow, plans.warnings(flow, str(self._path())) + warnings, workers)
 
     def _require_approval(
         self, flow: "Flow", approve: str | None, remark: str, *, is_board: bool = False

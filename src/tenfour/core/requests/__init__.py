@@ -10,6 +10,8 @@ grants it, so a partition cannot give a request two owners. A restore could, so 
 
 `board` holds a project's lasting tasks, which are requests that agents claim, and `dependencies` orders them.
 
+`permission_requests` are those in which a launched worker asks the user whether a tool call may run.
+
 `wait_graph` records which calls are blocked, on a request or on a reservation, and finds their deadlocks.
 `schemas` checks an answer against its JSON Schema, with the bounded validator in `schema_validator`.
 """

@@ -1,0 +1,125 @@
+"""Decides whether an ACP agent's tool call may run: by the plan if that covers it, and else by the user."""
+
+import os
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from acp import schema
+
+from tenfour.config import limits
+from tenfour.core.agents import addresses
+from tenfour.core.agents.activity import ToolUse
+from tenfour.core.agents.sessions import Session
+from tenfour.core.hub import Hub, Interrupt
+from tenfour.core.mail import notices
+from tenfour.core.requests import lifecycle, permission_requests, wait_graph
+from tenfour.store.database import Transaction
+from tenfour.structs import as_text
+from tenfour.workers.launching import Permissions
+
+CallReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+
+_FOLDER_KEYS = ("cwd", "workdir", "directory")
+
+
+@dataclass
+class AcpCall:
+    """One tool call, as far as the agent has described it. Each report may add to the earlier ones."""
+
+    kind: str = "other"
+    title: str = ""
+    paths: list[str] = field(default_factory=list)
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    def update(self, report: CallReport) -> None:
+        self.kind, self.title = report.kind or self.kind, report.title or self.title
+        changed = [each.path for each in report.content or () if each.type == "diff"]
+        located = [each.path for each in report.locations or ()]
+        self.paths = list(dict.fromkeys([*self.paths, *located, *changed]))
+        if isinstance(report.raw_input, dict):
+            self.arguments |= report.raw_input
+
+    @property
+    def command(self) -> str | None:
+        """Return what it runs. The title does not count, since some agents let the model choose that."""
+        match self.arguments.get("command"):
+            case str(command):
+                return command.strip()
+            case [*words] if words:
+                return shlex.join(map(str, words))
+        return None
+
+    def as_use(self, folder: str) -> ToolUse:
+        files = ", ".join(path.removeprefix(os.path.join(folder, "")) for path in self.paths)
+        if self.kind == "execute":
+            return ToolUse("run", self.command or self.title)
+        if self.kind == "read" and files:
+            return ToolUse("read", files, files)
+        if self.kind == "edit" and files:
+            return ToolUse("edit", files, files)
+        return ToolUse("other", f"{self.title} ({files})" if files else self.title)
+
+
+def is_in_plan(call: AcpCall, permissions: Permissions, folder: str) -> bool:
+    """Return whether the call runs the task's check, or works on files in a worktree that it may edit."""
+    places = call.paths + [str(call.arguments[key]) for key in _FOLDER_KEYS if call.arguments.get(key)]
+    if not all(_is_work_file(place, folder) for place in places):
+        return False
+    if call.kind == "execute":
+        return call.command in permissions.command_parts()
+    return permissions.edits and bool(call.paths) and call.kind in ("read", "search", "edit", "delete")
+
+
+def _is_work_file(path: str, folder: str) -> bool:
+    """Return whether a path is in the folder. Git's own files are not, since they can name commands."""
+    if "\0" in path:
+        return False
+    root = Path(os.path.realpath(folder))
+    real = Path(os.path.realpath(root / os.path.expanduser(path)))
+    return real.is_relative_to(root) and ".git" not in map(str.lower, real.relative_to(root).parts)
+
+
+def question(call: AcpCall, folder: str, *, is_lasting: bool) -> str:
+    """Describe the call to the user. `is_lasting` says that the agent cannot be allowed it just once."""
+    lines = [f"Allow {call.as_use(folder).text}", f"It works in {folder}."]
+    if others := {key: value for key, value in call.arguments.items() if not _repeats(value, call)}:
+        shown = as_text(others)
+        cut = " [...]" if len(shown) > limits.ACTIVITY_CHARACTERS else ""
+        lines.append(f"Its arguments: {shown[: limits.ACTIVITY_CHARACTERS]}{cut}")
+    scope = "this and all such calls" if is_lasting else "this call"
+    lines.append(f"Answer true to allow {scope}, or false to refuse it.")
+    return "\n".join(lines)
+
+
+def _repeats(value: object, call: AcpCall) -> bool:
+    return value in (call.command, [call.command], *call.paths)
+
+
+def ask_user(
+    hub: Hub, session: Session, text: str, *, interrupt: Interrupt, tell: Callable[[str], None]
+) -> bool:
+    """Put the question to the user, and wait. Return whether they allowed the call."""
+    with hub.write() as tx:
+        header = permission_requests.ask(tx, session, text)
+        wait_id = wait_graph.begin(tx, session.agent_id, hub.process_token(), header.seq)  # It is not stuck.
+        note = (
+            f"{addresses.name_of(tx, session.agent_id)} asks for permission. To see for what: "
+            f"tenfour show {header.id}\nTo allow it: tenfour answer {header.id} true (or false)"
+        )
+        if hub.settings["home.agent"]:  # The user's own inbox has the request.
+            notices.send_to_user(tx, hub.settings, note)
+    tell(note)
+
+    def end(tx: Transaction) -> None:
+        wait_graph.end(tx, wait_id)
+        permission_requests.close(tx, header)
+
+    try:
+        hub.wait(session.agent_id, lambda tx: lifecycle.status_of(tx, header).has_ended, None, interrupt)
+        with hub.read() as tx:
+            return permission_requests.is_granted(tx, header)
+    finally:
+        hub.retry_cleanup(end)
