@@ -110,7 +110,7 @@ class GeminiHookHandler(HookHandler):
         return self._transcript.reply_id != self._settled_reply
 
     def _settle(self, slot: str, session: HostSession, name: str) -> None:
-        """Leave mail unconfirmed between the calls of one reply, whose results a refusal would all drop."""
+        """Leave mail unconfirmed between the calls of one reply, since the model has not had it yet."""
         if self._has_new_reply or name not in ("PreToolUse", "PostToolUse"):
             self._settled_reply = self._transcript.reply_id
             super()._settle(slot, session, name)
@@ -128,8 +128,9 @@ class GeminiHookHandler(HookHandler):
         reply_id = self._transcript.reply_id
         self._close_calls([call for call in self._calls if call["reply_id"] != reply_id])
         if self._is_in_subagent:  # The words of an interrupt are kept for its parent.
+            turns = self.manager[MAIN].turns
             with self.manager.hub.read() as tx:
-                is_interrupted = self.manager[MAIN].turns.is_interrupted(tx)
+                is_interrupted = turns.is_interrupted(tx)
             if is_interrupted:
                 return RelayReply({"decision": "deny", "reason": STOP})
         event |= {"tool_use_id": f"call{next(self._numbers)}", "reply_id": reply_id}
