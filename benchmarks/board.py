@@ -61,11 +61,11 @@ def claims(folder):
             yield from figures("Claim", shape, rounds)
             if blocked_by == "files":
                 yield ms("  the first claim, which sets those aside", PYTHON, rounds[0][1])
-            if blocked_by == "task":
+            if blocked_by:
                 for worker, _ in boards * READY:
                     claim_nothing(worker)
                 rounds = [[timed(claim_nothing, worker) for worker, _ in boards] for _ in range(CLAIMS)]
-                yield from figures("Empty claim", "none ready", rounds)
+                yield from figures("Empty claim", shape.replace("most", "all"), rounds)
 
 
 def figures(what, shape, rounds):

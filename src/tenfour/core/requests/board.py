@@ -65,7 +65,9 @@ def add(
     limits.validate_body(text)
     key = limits.validate_label(key, "key") if key else None
     if key and (
-        earlier := messages.find_repeat(tx, "request", sender_id=author_id, to=channel, body=text, key=key)
+        earlier := messages.find_repeat(
+            tx, "request", sender_id=author_id, to=channel, body=text, key=key, files=[]
+        )
     ):
         if not lifecycle.is_on_board(tx, earlier) or files_of(tx, earlier) != files:
             raise Conflict(f"The key {key!r} was used for a different request, {earlier.id}. Use a new key.")

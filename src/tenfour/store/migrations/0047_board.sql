@@ -4,7 +4,7 @@ ALTER TABLE requests ADD COLUMN files TEXT;  -- JSON: paths and globs, from the 
 ALTER TABLE requests ADD COLUMN unmet INTEGER NOT NULL DEFAULT 0;  -- its dependencies that are not completed
 ALTER TABLE requests ADD COLUMN blocker TEXT NOT NULL DEFAULT '';  -- the reserved path that last kept it back
 ALTER TABLE requests ADD COLUMN work TEXT;  -- JSON: the git folder and the commit at which a task was completed
-CREATE INDEX board_tasks ON requests (board, state) WHERE board IS NOT NULL;
+CREATE INDEX board_tasks ON requests (board, state, unmet) WHERE board IS NOT NULL;
 CREATE INDEX ready_tasks ON requests (board, blocker) WHERE board IS NOT NULL AND state = 'queued' AND unmet = 0;
 -- What looks through the open requests need not step over full boards.
 CREATE INDEX open_mailed_requests ON requests (seq) WHERE ended IS NULL AND board IS NULL;
