@@ -74,6 +74,7 @@ def identify_caller(
             if is_in_host and agent_id == identity.user(tx):
                 raise user_only_error("Acting under the user's name")
             hub.name_notice = identity.explain_if_new_namesake(tx, agent_id) if name else None
+            _end_killed_sessions(tx, agent_id)
             sessions.record_visit(tx, agent_id, sessions.Location(surface, str(folder)))
         if not tx.is_committed:
             require_stored(hub, agent_id)
@@ -81,6 +82,14 @@ def identify_caller(
         hub.close()
         raise
     return Caller(hub, agent_id, fixed_folder=None, is_user=not is_in_host, interrupt=Interrupt())
+
+
+def _end_killed_sessions(tx: Transaction, agent_id: str) -> None:
+    """Keep an agent that runs a command from counting as killed, as it would after a killed `read --wait`."""
+    if sessions.has_died(tx, agent_id):
+        from tenfour.core import agent_lifecycle  # `tenfour send` starts faster without it.
+
+        agent_lifecycle.end_dead_sessions(tx)
 
 
 def require_stored(hub: Hub, agent_id: str) -> None:
