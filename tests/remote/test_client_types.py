@@ -14,7 +14,7 @@ def public_names(owner):
 def test_a_client_has_exactly_the_operations_that_an_agent_may_call():
     for_agents = {name for name, operation in OPERATIONS.items() if operation.kind == "agent"}
     for_runs = {"hello", "run", "run_start", "run_events", "run_stop", "replay_inspect"}
-    assert public_names(tenfour.Client) == for_agents | for_runs | {"close"}
+    assert public_names(tenfour.Client) == for_agents | for_runs | {"save", "close"}
 
 
 @pytest.mark.slow

@@ -1,12 +1,13 @@
 """The Python API for a Tenfour server. Its methods take their signatures from the declared operations."""
 
 import inspect
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast, get_type_hints
 
-from tenfour.api.declare import Operation
+from tenfour.api.declare import Operation, StrPath, path_list
 from tenfour.api.operations.agent_operations import AgentOperations
 from tenfour.api.operations.channel_operations import ChannelOperations
 from tenfour.api.operations.file_operations import FileOperations
@@ -16,8 +17,9 @@ from tenfour.api.operations.request_operations import RequestOperations
 from tenfour.api.operations.status_operations import StatusOperations
 from tenfour.api.operations.task_operations import TaskOperations
 from tenfour.config.durations import Duration
-from tenfour.core.records import Message
+from tenfour.core.records import Attachment, Message
 from tenfour.errors import Unreachable
+from tenfour.remote import file_client
 from tenfour.remote.rpc_client import RunClient
 from tenfour.structs import from_json
 
@@ -36,6 +38,9 @@ def _on_server(declared: Callable[Concatenate[Any, P], R]) -> Callable[Concatena
         for name, value in arguments:
             parameter = operation.parameters[name]
             params[parameter.json_name] = parameter.to_plain(value)
+        if attach := params.get("attach"):  # The files are the client's, so the server must get them first.
+            operation.parameters["attach"].check(attach)
+            params["attach"] = file_client.upload(client._call_with_retries, path_list(attach))
         result = client._transport.call(operation.name, params)
         return cast(R, from_json(get_type_hints(declared)["return"], result))
 
@@ -102,3 +107,8 @@ class Client(RunClient):
             if taken:  # Otherwise another holder of this token confirmed it first.
                 break
         return taken
+
+    def save(self, id: str, *, to: StrPath = ".", timeout: Duration | None = None) -> list[Attachment]:
+        """Download a message's attachments into a folder on this machine. Nothing is overwritten."""
+        listed = self._transport.call("attachment_list", {"id": id, "timeout": timeout})
+        return file_client.save(self._call_with_retries, id, listed, os.fspath(to))

@@ -9,7 +9,8 @@ notes in its outbox what other machines must be told. `sync` turns each note int
 the entries of other machines to the core. It does no I/O.
 
 A transport, which runs in the daemon, moves the entries: `p2p` over QUIC connections between the machines, or
-`nats` through a broker. A channel uses one or the other.
+`nats` through a broker. A channel uses one or the other. An entry only lists its attachments. `transfers`
+fetches their bytes, in the same way over both.
 
 Most modules here load a cryptography library, so a command imports them only if the home has a link.
 """

@@ -1,11 +1,12 @@
 """Offers flows to a server's clients.
 
 `OfferedFlows` loads the flows and drives their runs. `ServerOperations` declares the methods by which a
-client starts and follows those runs, within what its token grants.
+client starts and follows those runs, and moves attachments, within what its token grants.
 """
 
 import logging
 import threading
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -17,9 +18,11 @@ from tenfour.api import flow_runner
 from tenfour.api.declare import Operations, operation, operations_of
 from tenfour.config import durations, limits, names
 from tenfour.config.durations import Duration
+from tenfour.core.actions import attaching
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Interrupt
+from tenfour.core.records import Attachment
 from tenfour.core.tokens import Grant
 from tenfour.daemon.supervisor import Supervisor
 from tenfour.errors import Busy, Conflict, Invalid, NotFound, Refused, TenfourError, TimedOut
@@ -337,6 +340,41 @@ class ServerOperations(Operations):
             raise Refused(handoff.NOT_GRANTED)
         self._offers.adopt(self._flow(flow), self._name(), run, hop, digest, record)
         return run
+
+    @operation("agent")
+    def attachment_upload(self, sha256: str, size: int, *, offset: int = 0, data: str = "") -> int:
+        """Upload a part of a file, and learn how many bytes the server has. Then attach it as SHA256/NAME.
+
+        sha256: The SHA-256 of the whole file, in hexadecimal.
+        size: The size of the whole file.
+        offset: Where this part starts. It is ignored unless that is where the server's copy ends.
+        data: The part, in base64.
+        """
+        try:
+            part = b64decode(data, validate=True)
+        except ValueError:
+            raise Invalid("Give data in base64, with padding and no line breaks.") from None
+        return attaching.upload(self._caller, sha256=sha256, size=size, offset=offset, data=part)
+
+    @operation("agent")
+    def attachment_list(self, id: str, *, timeout: Duration | None = None) -> list[Attachment]:
+        """List the files that `save` would copy, once the server has them all.
+
+        id: The message's id.
+        timeout: Wait no longer than this for files that are still on another machine.
+        """
+        seconds = None if timeout is None else durations.seconds(timeout)
+        return attaching.collect(self._caller, id, timeout=seconds)
+
+    @operation("agent")
+    def attachment_download(self, id: str, sha256: str, *, offset: int = 0) -> str:
+        """Get the next part of one of those files, in base64. It is empty at the end.
+
+        id: The message's id.
+        sha256: Which file.
+        offset: Where the part starts.
+        """
+        return b64encode(attaching.download(self._caller, id, sha256=sha256, offset=offset)).decode()
 
     def _name(self) -> str:
         with self._hub.read() as tx:

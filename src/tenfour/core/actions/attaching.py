@@ -200,7 +200,7 @@ def _uploaded(caller: Caller, reference: str) -> AttachedFile:
     )
 
 
-def download(caller: Caller, message_id: str, *, sha256: str, offset: int, length: int) -> bytes:
+def download(caller: Caller, message_id: str, *, sha256: str, offset: int) -> bytes:
     """Return a part of a file, if it is one of those that `save` would give the caller."""
     with caller.hub.read() as tx:
         *_, files = _files_to_save(tx, caller, message_id)
@@ -208,7 +208,7 @@ def download(caller: Caller, message_id: str, *, sha256: str, offset: int, lengt
         path = attachments.content_path(tx, sha256) if is_attached else None
     if not path:
         raise NotFound(f"Message {message_id} has no such file here. Call attachment_list first.")
-    return attachment_files.read_part(path, offset=offset, length=min(length, limits.ATTACHMENT_PART_BYTES))
+    return attachment_files.read_part(path, offset=offset, length=limits.ATTACHMENT_PART_BYTES)
 
 
 # Saving

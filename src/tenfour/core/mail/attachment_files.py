@@ -15,7 +15,7 @@ import stat
 import time
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
@@ -150,8 +150,19 @@ def open_regular(path: Path) -> FileIO:
     return file
 
 
-def create_new(folder: Path, name: str) -> FileIO:
-    """Create a file that is not executable, under this name or, if that is taken, with a number in it."""
+@contextmanager
+def new_file(folder: Path, name: str) -> Iterator[FileIO]:
+    """Create a file that is not executable. A name that is taken gets a number. A failure deletes it."""
+    file = _create_unused(folder, name)
+    try:
+        with file:
+            yield file
+    except BaseException:
+        os.unlink(file.name)
+        raise
+
+
+def _create_unused(folder: Path, name: str) -> FileIO:
     for candidate in _numbered(safe_name(name)):
         if not os.path.lexists(folder / candidate):
             with suppress(FileExistsError):
@@ -167,16 +178,9 @@ def _numbered(name: str) -> Iterator[str]:
 
 
 def save_copy(stored: Path, folder: Path, *, name: str, sha256: str) -> Path:
-    """Copy a stored file into a folder, and return the copy's path. A failure leaves nothing behind."""
-    with FileIO(stored) as source:
-        target = create_new(folder, name)
-        path = Path(str(target.name))
-        try:
-            with target:
-                copied, _ = copy(source, target, most=limits.ATTACHMENT_BYTES)
-            if copied != sha256:
-                raise StoreError(f"{stored} was changed after it was stored. Have {name} sent again.")
-        except BaseException:
-            path.unlink()
-            raise
-    return path
+    """Copy a stored file into a folder, and return the copy's path."""
+    with FileIO(stored) as source, new_file(folder, name) as target:
+        copied, _ = copy(source, target, most=limits.ATTACHMENT_BYTES)
+        if copied != sha256:
+            raise StoreError(f"{stored} was changed after it was stored. Have {name} sent again.")
+    return Path(str(target.name))

@@ -40,6 +40,8 @@ class StreamNames:
         tag = self._tag("")
         self.mail, self.latest = f"TENFOUR_MAIL_{tag}", f"TENFOUR_LATEST_{tag}"
         self.subjects = {self.mail: f"tenfour.mail.{tag}", self.latest: f"tenfour.latest.{tag}"}
+        self._files = f"tenfour.files.{tag}"
+        self.file_replies = f"{self._files}.replies"
 
     def _tag(self, text: str) -> str:
         return hmac.digest(self._key, text.encode(), "sha256")[:_TAG_BYTES].hex()
@@ -47,6 +49,10 @@ class StreamNames:
     def to(self, machine: str | None) -> str:
         """Return the subject of the mail for one machine, or for everyone."""
         return f"{self.subjects[self.mail]}.{self._tag(machine) if machine else 'all'}"
+
+    def files(self, machine: str) -> str:
+        """Return the subject on which a machine takes requests for parts of files. No stream keeps those."""
+        return f"{self._files}.{self._tag(machine)}"
 
     def slot(self, machine: str, name: str) -> str:
         """Return a subject on which each message replaces the last."""

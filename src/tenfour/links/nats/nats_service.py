@@ -17,7 +17,7 @@ from tenfour.core.mail import outbox
 from tenfour.errors import Invalid, Refused, Unreachable
 from tenfour.links import membership
 from tenfour.links.membership import Link
-from tenfour.links.nats import broker, broker_state, jetstream
+from tenfour.links.nats import broker, broker_state, file_requests, jetstream
 from tenfour.links.nats.broker_sync import BrokerSync
 from tenfour.links.nats.bundles import BundlePart
 from tenfour.links.nats.jetstream import StreamConsumer
@@ -118,6 +118,7 @@ class BrokerSession:
             log.info("Connected to the broker of #%s", self._link.name)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._publish_queued(client))
+                tasks.create_task(file_requests.carry_files(self._hub, self._link, settings, self._report))
                 for reader in sync.readers:
                     tasks.create_task(
                         self._read(client, reader, mail if reader.stream == mail.config.name else latest)
@@ -128,6 +129,10 @@ class BrokerSession:
         finally:
             self._sync = None
             await broker.close(client)
+
+    def _report(self, problem: str) -> None:
+        self._errors[problem] = problem
+        self._wake()
 
     async def _read(self, client: Client, reader: StreamConsumer, first: api.StreamInfo) -> None:
         def wake() -> None:

@@ -1,6 +1,7 @@
 """This machine's QUIC connections, at most one to each peer, and the dialing that makes them.
 
-A connection carries the sync protocol on one stream, and pings and peer addresses in datagrams.
+A connection carries the sync protocol on one stream, and pings and peer addresses in datagrams. Each
+request for a part of a file has a stream of its own, which gives way to the first.
 """
 
 import asyncio
@@ -8,15 +9,18 @@ import logging
 import random
 import struct
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import NamedTuple
 
 import iroh
 
+from tenfour.config import limits
 from tenfour.core.hub import Hub
+from tenfour.core.mail.attachments import FileSource
 from tenfour.core.records import PathKind
-from tenfour.links import drops
+from tenfour.errors import Unreachable
+from tenfour.links import drops, transfers
 from tenfour.links.drops import DropReason
 from tenfour.links.p2p import endpoints, peer_addresses
 from tenfour.links.p2p.endpoints import HandshakeLimiter, TokenBucket
@@ -32,6 +36,8 @@ UNPROVED_BYTES = 64 << 10
 """The most that a peer may send before it has proved a secret."""
 WINDOW_BYTES, READ_BYTES = 4 << 20, 256 << 10
 BYTES_A_SECOND, READS_A_SECOND, DATAGRAMS_A_SECOND = 8 << 20, 5000, 10
+FILE_STREAMS, FILE_REPLIES = 2 * transfers.PARTS_IN_FLIGHT, 16
+"""How many requests for parts of files one peer may have open, and how many replies are in memory in all."""
 
 PING, PONG, ADDRESS = b"?", b"!", b"@"
 _STAMP = struct.Struct("!d")
@@ -50,6 +56,7 @@ class ConnectionCallbacks(NamedTuple):
     on_address: Callable[[PeerAddress], None]
     on_change: Callable[[], None]
     on_drop: Callable[[DropReason], None]
+    on_file_request: Callable[["PeerConnection", iroh.BiStream], Coroutine[None, None, None]]
 
 
 class PeerConnection:
@@ -111,12 +118,31 @@ class PeerConnection:
                 await self.decided.wait()
                 deadline.cancel()
                 self._quic.set_receive_window(WINDOW_BYTES)
+                self._quic.set_max_concurrent_bi_streams(1 + FILE_STREAMS)
+                tasks.create_task(self._accept_file_requests(tasks))
                 await self._read_datagrams()
         except* (iroh.IrohError, EOFError):
             pass
         finally:
             deadline.cancel()
             self.close()
+
+    async def _accept_file_requests(self, tasks: asyncio.TaskGroup) -> None:
+        while True:
+            tasks.create_task(self._callbacks.on_file_request(self, await self._quic.accept_bi()))
+
+    async def request_part(self, request: bytes) -> bytes:
+        """Send a request for a part of a file, and return the reply."""
+        try:
+            stream = await self._quic.open_bi()
+            sending = stream.send()
+            await sending.write_all(request)
+            await sending.finish()
+            reply = await stream.recv().read_to_end(limits.ATTACHMENT_PART_BYTES + transfers.WRAPPING_BYTES)
+        except iroh.IrohError as error:
+            raise Unreachable(f"The connection brought no reply ({error.message()}).") from None
+        self._heard = time.monotonic()
+        return reply
 
     async def _write(self, stream: iroh.SendStream) -> None:
         self._callbacks.on_data(self, b"")
@@ -229,6 +255,8 @@ class ConnectionPool:
         self._on_change, self._on_disconnect = on_change, on_disconnect
         self._connections: dict[str, tuple[PeerConnection, asyncio.Task[bool]]] = {}
         self._limiter = HandshakeLimiter()
+        self._fetcher = transfers.FileFetcher(hub, self._request_part, self._can_reach)
+        self._file_replies = asyncio.Semaphore(FILE_REPLIES)
         self.address = endpoints.address_of(endpoint)
         self.dialer = Dialer(tasks, self._dial)
         self.relays: set[str] = set()
@@ -307,7 +335,28 @@ class ConnectionPool:
         with self._hub.write(durable=False) as tx:
             drops.count(tx, reason)
 
+    def _can_reach(self, source: FileSource) -> bool:
+        connection, _ = self._connections.get(source.machine, (None, None))
+        return bool(connection and not connection.is_closed and source.via in connection.sync.proved)
+
+    async def _request_part(self, machine: str, request: bytes) -> bytes:
+        if machine not in self._connections:
+            raise Unreachable("The machine has disconnected.")
+        return await self._connections[machine][0].request_part(request)
+
+    async def _serve_part(self, connection: PeerConnection, stream: iroh.BiStream) -> None:
+        with suppress(*endpoints.PEER_ERRORS):
+            async with asyncio.timeout(transfers.REPLY_SECONDS):
+                request = await stream.recv().read_to_end(transfers.REQUEST_BYTES)
+                sending = stream.send()
+                await sending.set_priority(-1)
+                async with self._file_replies:
+                    await sending.write_all(transfers.reply_to(self._hub, connection.sync.proved, request))
+                await sending.finish()
+
     async def listen(self) -> None:
+        """Accept connections, and fetch the files that are wanted from the peers."""
+        self._tasks.create_task(self._fetcher.run())
         async for incoming in endpoints.incoming_connections(self._endpoint, self._limiter):
             self._tasks.create_task(self._accept(incoming))
 
@@ -340,6 +389,7 @@ class ConnectionPool:
             on_address=self.add_address,
             on_change=self._on_change,
             on_drop=self._count_drop,
+            on_file_request=self._serve_part,
         )
         connection = PeerConnection(quic, PeerSync(self._replica, key, dialed=is_dialed), callbacks)
         self._connections[key] = connection, self._tasks.create_task(self._run_connection(connection))
@@ -385,4 +435,5 @@ class ConnectionPool:
         for address in self.addresses(connection.sync.proved):
             connection.send_address(address)
         connection.ping()
+        self._fetcher.wake()
         self._on_change()
