@@ -81,6 +81,10 @@ def test_tail_is_refused_in_an_agents_shell(alice, run):
     assert "for the user" in run("tail", "--as", "alice", status=3, TENFOUR_WORKER="1").stderr
 
 
+def test_tail_is_refused_to_a_shell_agent(run):
+    assert "for the user" in run("tail", status=3, TENFOUR_AS="builder").stderr
+
+
 def test_follow_prints_each_entry_once_as_it_comes(alice, run):
     recorder = recorder_of(alice)
     recorder.prompt("first")

@@ -55,7 +55,8 @@ def mail(run):
     ids["queued"] = send("bob", "Grüße ✓\nin two lines")
     ids["held"] = send("carol", "held for the person")
     ids["refused"] = send("dave", "refused", status=3)
-    ids["unreachable"] = send("bob", "now or never", "--now", status=3)
+    run.script("import tenfour; tenfour.connect('olga').close()").wait()  # A shell agent would be active.
+    ids["unreachable"] = send("olga", "now or never", "--now", status=3)
     ids["expired"] = send("bob", "short-lived", "--ttl", "1ms")
     run("--as", "alice", "cancel", withdrawn := send("bob", "withdrawn"))
     for name in ("alice", "bob"):

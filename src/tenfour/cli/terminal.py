@@ -10,8 +10,8 @@ from typing import Any
 
 from tenfour.api.declare import Operation
 from tenfour.api.resolve_caller import NAME_VARIABLES, identify_caller
-from tenfour.config import limits
-from tenfour.core.agents import addresses, identity
+from tenfour.config import host_facts, limits
+from tenfour.core.agents import addresses
 from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
 from tenfour.core.records import Message, Request, Sent, why_undeliverable
 from tenfour.errors import Invalid, Refused, TenfourError, TimedOut
@@ -42,8 +42,8 @@ class Terminal:
                 callbacks=Callbacks(tell=print_note, contact_hint=self._contact_hint),
                 is_typed=_is_typed_by_user(caller),
             ).begin_call()
-            if caller.hub.restore_notice:
-                print_note(caller.hub.restore_notice)
+            for notice in filter(None, [caller.hub.restore_notice, caller.hub.name_notice]):
+                print_note(notice)
         return self._caller
 
     def print(self, result: Any, words: str | None = None) -> None:
@@ -109,11 +109,20 @@ class Commands:
 
 
 def _is_typed_by_user(caller: Caller) -> bool:
-    """Under any other name the command may be a shell agent's, which can have a terminal too."""
-    if not (caller.is_user and standard_streams.is_typed_command()):
+    """Return whether the user typed this command.
+
+    An agent can have a terminal too. So it must be under the user's own name, and in no host's shell, even
+    that of a host which Tenfour is not set up in.
+    """
+    if not standard_streams.is_typed_command() or _has_variables_of_a_host():
         return False
     with caller.hub.read() as tx:
-        return caller.agent_id == identity.user(tx)
+        return caller.is_user_in_own_name(tx)
+
+
+def _has_variables_of_a_host() -> bool:
+    variables = ["TENFOUR_HOST", *host_facts.process_variables(), *host_facts.conversation_variables()]
+    return any(map(os.environ.get, variables)) or bool(host_facts.around_this_shell())
 
 
 def _failure(command: Operation, result: Sent) -> TenfourError | None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from tenfour.core.agents import identity
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries, messages
 from tenfour.errors import Invalid, Refused
@@ -107,6 +108,10 @@ class Caller(NamedTuple):
             self.hub.has_script_session = True
             session_id = agent_lifecycle.begin_script_session(tx, self.agent_id, self.hub.process_token())
         return self._replace(session_id=session_id) if tx.is_committed else self
+
+    def is_user_in_own_name(self, tx: Transaction) -> bool:
+        """Under any other name, a command outside a host may be a shell agent's."""
+        return self.is_user and self.agent_id == identity.user(tx)
 
     def require_user(self, what: str) -> None:
         if not self.is_user:

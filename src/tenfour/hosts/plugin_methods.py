@@ -110,11 +110,11 @@ class PluginMethods:
         )
 
     @operation("local")
-    def command(self, slot: str, name: str, text: str) -> str:
-        """Run a slash command for the user."""
+    def command(self, slot: str, name: str, text: str, typed: bool = True) -> str:
+        """Run a slash command for the user. It is not `typed` if the host got it as an argument."""
 
         def run(session: HostSession) -> str:
-            caller = session.caller._replace(is_typed=session.caller.is_user)
+            caller = session.caller._replace(is_typed=typed and session.caller.is_user)
             return slash_commands.run(Connection(caller), name, text)
 
         return self._manager.use(slot, run)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from typing import BinaryIO, TextIO
 
@@ -61,20 +62,28 @@ else:
     def is_typed_command() -> bool:
         """Return whether this command was typed at a terminal, and not run by a script that has one.
 
-        A shell makes what is typed the leader of the terminal's foreground job. That may be a launcher, such
-        as `uv run`, whose arguments then end with this command's.
+        An interactive shell makes what is typed the leader of the terminal's foreground job. That may be a
+        launcher, such as `uv run`, whose arguments then end with this command's. A program that opens a
+        terminal for a command, as `script` and `tmux new-window` do, makes it the session's leader.
         """
         try:
             if not has_keyboard() or (leader := os.tcgetpgrp(sys.stdin.fileno())) != os.getpgrp():
                 return False
         except OSError:  # It is not this process's own terminal.
             return False
-        if leader == os.getpid():
-            return True
+        if leader == os.getsid(0):
+            return False
 
         import psutil
 
         try:
-            return psutil.Process(leader).cmdline()[-len(sys.argv[1:]) :] == sys.argv[1:]
+            job = psutil.Process(leader)
+            is_whole_job = leader == os.getpid() or job.cmdline()[-len(sys.argv[1:]) :] == sys.argv[1:]
+            return is_whole_job and _takes_typed_commands(psutil.Process(job.ppid()).cmdline())
         except psutil.Error:
             return False
+
+    def _takes_typed_commands(shell: list[str]) -> bool:
+        """Return whether a shell with this command line was given neither a script nor `-c`."""
+        has_script = len(shell) > 1 and not shell[1].startswith(("-", "+"))
+        return not (has_script or any(re.fullmatch(r"-[a-z]*c[a-z]*|--command", word) for word in shell[1:]))

@@ -95,7 +95,7 @@ def spawn(caller: Caller, host: str, text: str | None, *, name: str | None, work
 
 def _require_allowed(tx: Transaction, caller: Caller) -> int | None:
     """Apply the limits of launches to an agent, and return its depth. The user has none, and gets None."""
-    if caller.is_user and caller.agent_id == identity.user(tx):
+    if caller.is_user_in_own_name(tx):
         return None
     budget.require_tool_allowance(tx, caller.hub.settings)
     return budget.require_depth(tx, caller.hub.settings, caller.agent_id)

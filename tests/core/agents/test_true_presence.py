@@ -54,3 +54,20 @@ def test_a_stuck_agent_that_is_killed_is_offline(shop, plugin, alice, advance, w
     host.kill()
     killed = listed(alice, "backend")
     assert (killed.state, killed.stuck) == ("offline", False)
+
+
+def test_mail_for_now_reaches_a_shell_agent_only_while_it_is_active(run, alice, advance):
+    run("me", "--as", "bob")
+    assert alice.send("bob", "hello", now=True).receipts[0].state == "queued"
+    advance(301)
+    assert alice.send("bob", "hello", now=True).receipts[0].state == "unreachable"
+
+
+def test_a_shell_agent_whose_wait_was_killed_is_active_after_its_next_command(run, alice):
+    run("me", "--as", "bob")
+    waiting = run.start("read", "--wait", "--as", "bob")
+    eventually(lambda: listed(alice, "bob").state == "idle")
+    waiting.kill()
+    waiting.wait()
+    run("send", "alice", "still here", "--as", "bob")
+    assert listed(alice, "bob").state == "active"

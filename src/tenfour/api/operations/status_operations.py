@@ -5,6 +5,7 @@ from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
 from tenfour.core import feed, status
 from tenfour.core.agents import activity, addresses, identity, machines
+from tenfour.core.caller import user_only_error
 from tenfour.core.daemon_control import stop_and_wait
 from tenfour.core.feed import EventKind
 from tenfour.core.mail import deliveries, wakes
@@ -104,6 +105,9 @@ class StatusOperations(Operations):
         timeout: Wait no longer than this.
         """
         self._caller.require_within(limit, limits.REPLY_EVENTS)
+        with self._hub.read() as tx:
+            if not self._caller.is_user_in_own_name(tx):
+                raise user_only_error("Reading what agents do")
         agent_id = project_id = None
         if agent:
             with self._hub.read() as tx:

@@ -15,7 +15,7 @@ def list_agents(caller: Caller, *, all: bool = False) -> list[Agent]:
     caller.hub.requeue_orphans()
     project_lookup.of_folder(caller.hub.store, caller.folder)  # So that the listing can find it.
     with caller.hub.expire_and_read() as tx:
-        for_user = caller.is_user and caller.agent_id == identity.user(tx)
+        for_user = caller.is_user_in_own_name(tx)
         agents = presence.list_agents(tx, caller.folder, all=all, for_user=for_user)
         if not tx.token_id:
             return agents

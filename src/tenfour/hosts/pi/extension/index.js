@@ -61,7 +61,7 @@ export default async function (pi) {
     pi.registerCommand(name, {
       description: `${summary}: ${usage}`,
       handler: async (text, ctx) =>
-        ctx.ui.notify(await session.call("command", { name, text }).catch((error) => error.message), "info"),
+        ctx.ui.notify(await session.call("command", { name, text, typed: ctx.hasUI }).catch((error) => error.message), "info"),
     });
   }
 
