@@ -173,9 +173,9 @@ export class Slots {
     let choices = this.#lastChoices ?? this.#view.choices;
     if (id.startsWith(UNSTARTED)) {
       id = (await this.#client.session.create({ body: {}, throwOnError })).data.id;
-      const body = { type: "tui.session.select", properties: { sessionID: id } };
       await slot.report({ conversation: id, working: true });
-      await this.#client.tui.publish({ body, throwOnError });
+      this.#view.conversation = id;
+      this.#channel.postMessage({ show: id });
     } else {
       // Without its agent, a conversation in plan mode would be woken with leave to edit.
       const { agent, model } = await this.#describe(id);

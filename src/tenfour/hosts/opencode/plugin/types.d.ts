@@ -45,11 +45,14 @@ type Request<T> = (options: { path?: { id: string }; body?: object; throwOnError
 
 export type Client = {
   session: { get: Request<Conversation>; create: Request<Conversation>; abort: Request<boolean>; promptAsync: Request<void> };
-  tui: { publish: Request<boolean>; showToast: Request<boolean> };
+  tui: { showToast: Request<boolean> };
 };
 
 export type WindowApi = {
-  route: { current: { name: string; params?: { sessionID?: string } } };
+  route: {
+    current: { name: string; params?: { sessionID?: string } };
+    navigate(name: string, params: { sessionID: string }): void;
+  };
   theme: { current: { textMuted: unknown } };
   slots: { register(plugin: { slots: Record<string, () => unknown> }): void };
   lifecycle: { onDispose(action: () => void): void };

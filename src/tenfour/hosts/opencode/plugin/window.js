@@ -42,6 +42,7 @@ async function tui(api) {
 
   channel.onmessage = ({ data }) => {
     if (data.hasStarted) report();
+    if (data.show) api.route.navigate("session", { sessionID: data.show });
     if (data.notice !== undefined) setNotice(data.notice);
   };
   api.lifecycle.onDispose(() => channel.close());
