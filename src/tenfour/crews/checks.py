@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import threading
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from io import BufferedReader
@@ -22,6 +23,7 @@ from tenfour.crews import environments, project_packages
 from tenfour.crews.project_packages import Dependency
 from tenfour.errors import TenfourError
 from tenfour.flows import values
+from tenfour.flows.runs.running_commands import RunningCommand
 from tenfour.flows.steps import shell
 from tenfour.flows.steps.step_context import CommandContext
 from tenfour.git import git_cli
@@ -31,6 +33,7 @@ SHOWN_CHARACTERS = 4_000
 CUT_NOTE = "(This is only the end of its output. Run the check to see the rest.)\n"
 KEPT_BYTES = 1 << 16  # Well over what is shown, so that no secret in that is cut before it is masked.
 OUTPUT_TIMEOUT = 5.0  # Seconds for its output to close, which a process that got away could prevent.
+SHOW_SECONDS = 1.0  # How often the output so far is stored for the control room.
 SCRIPT_NAME = "tenfour-check"
 """The shell starts its own error messages with this."""
 BROKEN_PIPE = 141
@@ -90,16 +93,19 @@ def execute(
                     cwd=folder,
                     stderr=subprocess.STDOUT,
                 )
-                code, output = _finish(context, process)
+                code, output = _finish(context, command, process)
             has_started = True
         except TenfourError as error:
             code, output, has_started = None, str(error), False
         has_read_answer = stdin.read() != given
     context.raise_if_stopped()
-    shown = context.secrets.mask(output).strip()
-    if len(shown) > SHOWN_CHARACTERS:
-        shown = CUT_NOTE + shown[len(CUT_NOTE) - SHOWN_CHARACTERS :]
+    shown = _end_of(context.secrets.mask(output))
     return CheckResult(command, code, shown, has_started=has_started, has_read_answer=has_read_answer)
+
+
+def _end_of(output: str) -> str:
+    output = output.strip()
+    return CUT_NOTE + output[len(CUT_NOTE) - SHOWN_CHARACTERS :] if len(output) > SHOWN_CHARACTERS else output
 
 
 def _command_line(command: Command) -> list[str]:
@@ -115,19 +121,40 @@ def _feed(pipe: int, data: bytes) -> None:
         writer.write(data)
 
 
-def _finish(context: CommandContext, check: subprocess.Popen[bytes]) -> tuple[int | None, str]:
+def _finish(
+    context: CommandContext, command: Command, check: subprocess.Popen[bytes]
+) -> tuple[int | None, str]:
     """Wait for the command, and kill what it left running. Return its status and the end of its output."""
     tail = bytearray()
     reader = threading.Thread(target=_keep_tail, args=(check.stdout, tail), daemon=True)
     reader.start()
-    try:
-        code, remark = check.wait(context.hub.settings["crew.check_timeout"]), ""
-    except subprocess.TimeoutExpired:
-        code, remark = None, "\nIt was stopped at crew.check_timeout."
+    code = _wait_and_show(context, command, check, tail)
+    remark = "\nIt was stopped at crew.check_timeout." if code is None else ""
     process_tree.kill(context.marker, check.pid)
     check.wait()
     reader.join(OUTPUT_TIMEOUT)
     return code, tail.decode(errors="replace") + remark
+
+
+def _wait_and_show(
+    context: CommandContext, command: Command, check: subprocess.Popen[bytes], tail: bytearray
+) -> int | None:
+    """Report a command's output as it comes. Return its status, or None once its time has run out."""
+    deadline = time.monotonic() + context.hub.settings["crew.check_timeout"]
+    words = context.secrets.mask(command if isinstance(command, str) else " ".join(map(str, command)))
+    shown = None
+    try:
+        while (seconds_left := deadline - time.monotonic()) > 0:
+            with suppress(subprocess.TimeoutExpired):
+                return check.wait(min(seconds_left, SHOW_SECONDS))
+            output, _ = context.secrets.mask_partial(tail.decode(errors="replace"))
+            if (running := RunningCommand(words, _end_of(output))) != shown:
+                context.show_running(running)
+                shown = running
+        return check.poll()
+    finally:
+        if shown:
+            context.show_running(None)
 
 
 def _keep_tail(output: BufferedReader, tail: bytearray) -> None:

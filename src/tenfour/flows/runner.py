@@ -280,7 +280,14 @@ class Runner:
         self, loaded: _LoadedFlow, input: MaskedValue, head: dict[str, Any], reused: list[RunEntry]
     ) -> RunWriter:
         head = loaded.as_plan(input) | head
-        return RunWriter.begin(self._hub, self._agent_id, label=loaded.flow.label, head=head, reused=reused)
+        return RunWriter.begin(
+            self._hub,
+            self._agent_id,
+            label=loaded.flow.label,
+            file=loaded.flow.document.name,
+            head=head,
+            reused=reused,
+        )
 
     def _resume(
         self,

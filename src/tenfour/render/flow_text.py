@@ -1,7 +1,9 @@
 """Flows, runs and schedules as text. Any of it may come from a model or a stranger, so all is sanitized."""
 
 import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from textwrap import shorten
 from typing import Any
@@ -11,6 +13,9 @@ from tenfour.flows.results import Difference, FlowFile, GraphStep, Run, RunSumma
 from tenfour.render.text import GUTTER, quoted, sanitize, table
 from tenfour.schedules.timetable import Firing, Schedule
 from tenfour.structs import as_text
+
+_ESCAPE = re.compile(r'\\["\\nt]')
+_HOST_KEYS = ("type", "id", "call_id", "tool_use_id", "response_item_id")
 
 
 def _block(label: str, value: Any) -> str:
@@ -38,8 +43,33 @@ def _transcript_entry(entry: Any) -> str:
     """Format one entry. It may have any shape, since a record can come from a file."""
     match entry:
         case {"role": role, "text": text}:
-            return _field(role, text)
+            return _field(role, transcript_text(role, text))
     return as_text(entry)
+
+
+def transcript_text(role: Any, text: Any) -> Any:
+    """Return an entry of a transcript as text. A stored record may hold a host's JSON for a tool call."""
+    if role in ("assistant", "result") or not (isinstance(text, str) and text.startswith(("{", "["))):
+        return text
+    try:
+        return "\n".join(_json_lines("", json.loads(text)))
+    except (ValueError, RecursionError):  # A long entry was cut, and only its escapes can be undone.
+        return _ESCAPE.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+
+
+def _json_lines(name: str, value: Any) -> Iterator[str]:
+    """Give a line for each plain value, under its own key. A host may nest JSON in a string."""
+    if isinstance(value, str) and value.startswith('{"'):
+        with suppress(ValueError):
+            value = json.loads(value)
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from _json_lines(key, each)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _json_lines(name, each)
+    elif value not in (None, "") and name not in _HOST_KEYS:
+        yield f"{name}: {as_text(value).rstrip()}" if name else as_text(value)
 
 
 def _field(name: str, value: Any) -> str:

@@ -11,7 +11,9 @@ from tenfour.config.settings import Settings
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.crews import crew_status, environments, worktrees
 from tenfour.crews.tasks import RECORDED_DIFF
+from tenfour.flows.runs import running_commands
 from tenfour.flows.runs.run_record import ACTIVE_STATES, RunRecord
+from tenfour.flows.runs.running_commands import RunningCommand
 from tenfour.git import git_cli
 from tenfour.structs import Struct
 
@@ -24,6 +26,8 @@ class LiveTask(Struct):
     """What the worker has answered, if that is being checked or reviewed."""
     checks: list[dict[str, Any]]
     """The checks that this answer has passed."""
+    running: RunningCommand | None
+    """The check or setup command that runs now."""
     feedback: str | None
     """Why the task was last sent back. It holds the output of a check that failed."""
 
@@ -39,12 +43,15 @@ def describe(hub: Hub, record: RunRecord, path: str) -> LiveTask:
             checks = entry.data.get("checks", [])
         elif entry.state == "reworking":
             answer, checks, feedback = None, [], entry.data["feedback"]
+    with hub.read() as tx:
+        running = running_commands.find(tx, record.id, path)
     return LiveTask(
         agent=task.agent and task.agent.removeprefix("@"),
         reviewer=task.reviewer,
         stuck=task.stuck,
         answer=answer,
         checks=checks,
+        running=running,
         feedback=feedback,
     )
 

@@ -29,6 +29,7 @@ from tenfour.flows.results import Difference, RunSummary, StepRun
 from tenfour.flows.runs import budget, proposed_plans, run_store
 from tenfour.flows.runs.run_record import RunRecord
 from tenfour.git import checkout
+from tenfour.render import flow_text
 from tenfour.structs import Struct
 from tenfour.web import live_tasks
 from tenfour.web.live_tasks import LiveTask
@@ -73,6 +74,18 @@ def _spent_parts(record: RunRecord, allowed: dict[str, float], spent: dict[str, 
         for part, amount in allowed.items()
         if spent[part] >= amount and (part != "launches" or was_refused)
     }
+
+
+def _readable(detail: Any, key: str = "") -> Any:
+    """Copy an attempt's details, with each entry of a transcript as text. They may be a stranger's."""
+    match key, detail:
+        case "transcript", {"role": role, "text": text}:
+            return {"role": role, "text": flow_text.transcript_text(role, text)}
+        case "launches" | "transcript", list():
+            return [_readable(each, key) for each in detail]
+        case "" | "launches", dict():
+            return {name: _readable(each, name) for name, each in detail.items()}
+    return detail
 
 
 # These run in a child process, which has the run's variables.
@@ -169,7 +182,10 @@ class RoomRunOperations(Operations):
     def room_step(self, run: str, step: str) -> StepRun:
         """Give one step in full."""
         record = self._record(run)
-        return record.view(record.path_of(step), verbose=True).steps[0]
+        found = record.view(record.path_of(step), verbose=True).steps[0]
+        return found._replace(
+            attempts=[each._replace(details=_readable(each.details)) for each in found.attempts]
+        )
 
     @operation("user")
     def room_diff(self, a: str, b: str) -> list[Difference]:

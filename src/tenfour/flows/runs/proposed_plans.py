@@ -24,9 +24,8 @@ class ProposedPlan(Struct):
 
 def add(tx: Transaction, run_id: str, *, flow: str, file: str, folder: str) -> None:
     tx.run("DELETE FROM proposed_plans WHERE folder = ?", folder)
-    tx.run(
-        "INSERT INTO proposed_plans SELECT seq, ?, ?, ? FROM runs WHERE id = ?", flow, file, folder, run_id
-    )
+    insert = "INSERT INTO proposed_plans SELECT seq, ?, ?, ? FROM runs WHERE id = ?"
+    tx.run(insert, flow, os.path.realpath(file), folder, run_id)
     tx.notify(desktop_notifications.TOPIC)
 
 
@@ -34,13 +33,15 @@ def dismiss(tx: Transaction, run_id: str) -> None:
     tx.run("DELETE FROM proposed_plans WHERE run = (SELECT seq FROM runs WHERE id = ?)", run_id)
 
 
+def dismiss_file(tx: Transaction, file: str) -> None:
+    tx.run("DELETE FROM proposed_plans WHERE file = ?", os.path.realpath(file))
+
+
 def waiting(tx: Transaction) -> list[ProposedPlan]:
     """List the plans that wait for approval, oldest first."""
     rows = tx.all(
         """SELECT runs.id, plans.flow, file, folder, runs.time
-           FROM proposed_plans AS plans JOIN runs ON runs.seq = plans.run
-           WHERE NOT EXISTS (SELECT 1 FROM runs WHERE seq > plans.run AND flow = plans.flow)
-           ORDER BY plans.run"""
+           FROM proposed_plans AS plans JOIN runs ON runs.seq = plans.run ORDER BY plans.run"""
     )
     return [
         ProposedPlan(run=run, flow=flow, file=file, folder=folder, time=to_datetime(time))

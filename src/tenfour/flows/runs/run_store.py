@@ -17,7 +17,7 @@ from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.records import to_datetime
 from tenfour.errors import Conflict, Invalid, NotFound
 from tenfour.flows.results import RunEvent, RunEvents, RunSummary
-from tenfour.flows.runs import once_steps
+from tenfour.flows.runs import once_steps, proposed_plans
 from tenfour.flows.runs.run_record import MASKED_SECRETS, RUN, RunEntry, RunRecord
 from tenfour.store.database import Transaction
 
@@ -297,6 +297,7 @@ def change_marker(tx: Transaction) -> list[Any]:
         tx.all("SELECT count(*) FROM runs WHERE stopping"),
         tx.all("SELECT id FROM errands"),
         tx.all("SELECT run FROM proposed_plans"),
+        tx.all("SELECT run, path, time FROM running_commands"),
     ]
 
 
@@ -312,10 +313,19 @@ class RunWriter:
 
     @classmethod
     def begin(
-        cls, hub: Hub, agent_id: str, *, label: str, head: dict[str, Any], reused: Iterable[RunEntry]
+        cls,
+        hub: Hub,
+        agent_id: str,
+        *,
+        label: str,
+        file: str,
+        head: dict[str, Any],
+        reused: Iterable[RunEntry],
     ) -> "RunWriter":
         """Store a new run. All that a fork reuses is copied, so that it outlives its parent."""
         with hub.write() as tx:
+            if "parent" not in head:
+                proposed_plans.dismiss_file(tx, file)
             entries = [RunEntry(tx.now, RUN, "running", head), *reused]
             return cls.create(hub, tx, agent_id=agent_id, run_id=names.new_id(), label=label, entries=entries)
 

@@ -4,16 +4,18 @@ import hashlib
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tenfour.config.secrets import Secrets
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.errors import TenfourError
+from tenfour.errors import StoreError, TenfourError
+from tenfour.flows.runs import running_commands
 from tenfour.flows.runs.budget import Budget
 from tenfour.flows.runs.run_record import RunEntry, RunRecord
+from tenfour.flows.runs.running_commands import RunningCommand
 from tenfour.system import process_tree
 
 
@@ -55,6 +57,9 @@ class CommandContext(ABC):
     @abstractmethod
     def marker(self) -> str:
         """What all of its processes have in their environment."""
+
+    def show_running(self, running: RunningCommand | None) -> None:  # noqa: B027
+        """Report a command that takes a while, or with None that it has ended. Only a step has a page."""
 
     def require_folder(self) -> None:
         if not self.folder.is_dir():
@@ -128,6 +133,14 @@ class StepContext(CommandContext):
                 f"The run's folder, {self.folder}, is gone. Put it back or, to go on in another, run "
                 f"`tenfour replay export {self.run_id}` there and fork that file."
             )
+
+    def show_running(self, running: RunningCommand | None) -> None:
+        with suppress(StoreError), self.hub.write(durable=False, optional=True) as tx:
+            if running:
+                token = self.hub.process_token()
+                running_commands.put(tx, self.run_id, self.path, running, process_token=token)
+            else:
+                running_commands.remove(tx, self.run_id, self.path)
 
     def key(self, *parts: object) -> str:
         """Return an idempotency key, under which a resumed attempt finds what it has already sent."""

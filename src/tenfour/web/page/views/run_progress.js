@@ -56,6 +56,9 @@ export const checkResult = ({ command, code, output }) => [
   output.trim() && clipped(output.trimEnd()),
 ];
 
+/** @param {{command: string, output: string}} running */
+const runningCommand = ({ command, output }) => [h("h4", h("code", command)), output && clipped(output)];
+
 /** @param {{agent: any, activity: any[]}} page */
 function assignee({ agent, activity }) {
   const tools = h(".tools", !["idle", "offline"].includes(agent.state) && interrupt(agent));
@@ -86,10 +89,11 @@ function diffSoFar(run, step) {
  * @param {any} step
  * @param {any} task The result of `loadTask`.
  */
-export function taskProgress(run, step, { worker, reviewer, answer, checks, feedback }) {
+export function taskProgress(run, step, { worker, reviewer, answer, checks, running, feedback }) {
   const hasFiles = step.attempts.at(-1).arguments?.files?.length > 0;
   return [
     h("p.part.quiet", STAGES[step.state]),
+    section("Running now", running && runningCommand(running)),
     section("Reviewer", reviewer && assignee(reviewer)),
     section("Worker", worker && assignee(worker)),
     section("Its answer", answer && clipped(answer)),
