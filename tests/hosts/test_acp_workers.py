@@ -1,7 +1,6 @@
 """A real agent, Copilot CLI, as a worker over the Agent Client Protocol."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -22,15 +21,16 @@ def test_a_task_is_done_with_one_permission_from_the_user(run, user, home, shop,
     check = "touch checked && grep -q ready cart.txt && grep final"
 
     def create(_):
-        [worktree] = Path(home).glob("worktrees/*/a*")
-        return call("create", path=str(worktree / "cart.txt"), file_text="ready")
+        [worktree] = [each.folder for each in person.who() if each.host == "any"]
+        return call("create", path=f"{worktree}/cart.txt", file_text="ready")
 
     model.on("Write cart.txt", create)
     model.on("Created file", call("bash", command="touch checked", description="Part of the check"))
     model.on("exit code 0", call("bash", command="touch stamp && echo stamped-$?", description=check))
     model.on("stamped-0", say("It is there."))
     model.on("The check failed", say("final"))
-    step = {"id": "a", "goal": "Write cart.txt", "agent": "any", "files": ["cart.txt"], "check": check}
+    files = ["cart.txt", "checked", "stamp"]
+    step = {"id": "a", "goal": "Write cart.txt", "agent": "any", "files": files, "check": check}
     crew = run.start("run", write_flow(step), "--json", **copilot.environment(model))
 
     [asked] = eventually(lambda: person.read(peek=True))

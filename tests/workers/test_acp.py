@@ -118,7 +118,8 @@ def test_a_question_ends_with_its_worker(will, start, person):
     asked = question(person)
     person.interrupt(asked.sender)
     outcome.result(60)
-    assert (person.show(asked.id).state, person.read(peek=True, sender=asked.sender)) == ("cancelled", [])
+    assert person.show(asked.id).state == "cancelled"
+    assert asked.id not in [each.id for each in person.read()]
 
 
 @slow

@@ -13,6 +13,7 @@ import subprocess
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import metadata
 from time import monotonic
 from typing import IO, Any, cast
 
@@ -20,7 +21,6 @@ import acp
 from acp import schema
 from pydantic import ValidationError
 
-import tenfour
 from tenfour.config import durations, limits
 from tenfour.config.secrets import Secrets
 from tenfour.config.settings import Settings
@@ -167,7 +167,7 @@ class AcpTurn(JsonEventTurn):
             self.fail(str(logs.unexpected("A turn over ACP", error)))
 
     async def _prompt(self, agent: acp.core.ClientSideConnection) -> None:
-        client = schema.Implementation(name="tenfour", version=tenfour.__version__)
+        client = schema.Implementation(name="tenfour", version=metadata.version("tenfour"))
         hello = await agent.initialize(protocol_version=acp.PROTOCOL_VERSION, client_info=client)
         self._has_answered = True
         if hello.protocol_version != acp.PROTOCOL_VERSION:
