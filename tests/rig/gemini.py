@@ -37,14 +37,15 @@ class Cli(Window):
             self.terminal.type(line)
             return
         self.terminal.write(f"\x1b[200~{line}\x1b[201~")
-        self.terminal.wait(lambda: line in self.screen().rpartition("▄")[2], "the input to show the text")
+        self.terminal.wait(lambda: line in self._input(), "the input to show the text")
         time.sleep(0.2)  # It also takes an Enter just after a paste for part of it.
         self.terminal.press("Enter")
 
     def is_idle(self):
-        screen = "".join(self.screen().splitlines()[-9:])
-        is_open = "Type your message" in screen and "Executing Hook" not in screen
-        return is_open and "Ready" in self.terminal.title()
+        return "Type your message" in self._input() and "Ready" in self.terminal.title()
+
+    def _input(self):
+        return self.screen().rpartition("▄")[2]
 
     def conversation(self):
         """What hooks call `session_id`."""

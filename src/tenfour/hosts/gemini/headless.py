@@ -16,6 +16,9 @@ from tenfour.workers.launching import LaunchRequest, Permissions
 from tenfour.workers.worker_process import JsonEventTurn
 
 UNTRUSTED_STATUS = 55
+# After a failed model call it exits with the HTTP status, of which POSIX keeps one byte. 41 is no sign-in.
+_NO_ACCESS_STATUSES = (41, 401, 403, 429, 401 % 256, 403 % 256, 429 % 256)
+_BAD_KEY = "API key not valid"  # This comes with the status 400.
 _REFUSALS = ("policy_violation", "tool_not_registered")  # A tool that it may never use is not offered.
 _BY_A_HOOK = "Tool execution blocked"
 
@@ -110,10 +113,11 @@ class GeminiTurn(JsonEventTurn):
         self._policy_folder.cleanup()
         if status == UNTRUSTED_STATUS:
             self.fail(f"It does not trust {_origin()}. Run `gemini` there once, and trust the folder.")
-            self.outcome.is_denied = True  # Another attempt cannot help.
         elif not status and not self._has_result:
             self.fail(f"It ended without a result. {stderr}")
         super().finish(status, stderr)
+        if status in (UNTRUSTED_STATUS, *_NO_ACCESS_STATUSES) or _BAD_KEY in (self.outcome.error or ""):
+            self.outcome.is_denied = True  # Another attempt cannot help.
 
 
 TURN = GeminiTurn
