@@ -158,7 +158,7 @@ class HeadlessTurn:
 class JsonEventTurn(HeadlessTurn):
     """The turn of a host that prints one JSON event on each line."""
 
-    printed_kinds = ("prompt", "tool", "reply")
+    printed_kinds: tuple[ActivityKind, ...] = ("prompt", "tool", "reply")
 
     def on_event(self, event: dict[str, Any]) -> None:
         raise NotImplementedError
