@@ -1,7 +1,12 @@
+import sys
+
 import pytest
 
 from tests.rig.lab import SYSTEM_PATH, Lab
 from tests.rig.needs import need_namespaces
+
+# libtorrent has no wheel for later Pythons.
+collect_ignore = ["test_dht.py"] if sys.version_info >= (3, 14) else []
 
 
 @pytest.fixture

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Coroutine, Hashable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import iroh
 
-from tenfour.config.settings import Settings
+from tenfour.config.settings import PUBLIC_SERVERS, Settings
 from tenfour.core import daemon_state
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import outbox
@@ -30,6 +31,14 @@ PING_SECONDS = 3.0
 Job = Callable[[], Coroutine[Any, Any, None]]
 
 
+class NetworkSettings(NamedTuple):
+    """The ways in which this machine looks for others."""
+
+    relays: list[str]
+    lan: bool
+    dht_nodes: list[str]
+
+
 class _StopService(Exception):
     """Raised to cancel every task of the service."""
 
@@ -43,11 +52,13 @@ def serve(hub: Hub, interrupt: Interrupt) -> None:
             runner.run(_serve(hub, replica, interrupt))
 
 
-def _network_settings(hub: Hub, replica: Replica) -> tuple[list[str], bool]:
-    """Reload the settings, and return the relays and whether to search the local network."""
+def _network_settings(hub: Hub, replica: Replica) -> NetworkSettings:
+    """Reload the settings, and return those of the network."""
     with suppress(Invalid):  # A file that is being edited changes nothing.
         hub.settings = replica.settings = Settings(hub.store.home)
-    return hub.settings["network.relays"], hub.settings["network.lan"]
+    return NetworkSettings(
+        hub.settings["network.relays"], hub.settings["network.lan"], hub.settings["network.dht"]
+    )
 
 
 async def _serve(hub: Hub, replica: Replica, interrupt: Interrupt) -> None:
@@ -59,7 +70,7 @@ async def _serve(hub: Hub, replica: Replica, interrupt: Interrupt) -> None:
             peer_state.load_report(tx, live=False) or peer_state.EndpointReport(),
         )
         peer_state.forget_older_than(tx, hub.settings.retention)
-    bind = partial(endpoints.open_endpoint, seed, [PROTOCOL], endpoints.relay_urls(network[0]))
+    bind = partial(endpoints.open_endpoint, seed, [PROTOCOL], endpoints.relay_urls(network.relays))
     async with AsyncExitStack() as stack:
         try:  # Reusing the last port keeps tickets, and the addresses that peers remember, valid.
             endpoint = await stack.enter_async_context(bind(before.port))
@@ -73,7 +84,7 @@ async def _serve(hub: Hub, replica: Replica, interrupt: Interrupt) -> None:
 
 
 class P2PService:
-    """Keeps the connection pool, the beacons and the search of the local network running."""
+    """Keeps the connection pool, the beacons, and the searches of the local network and the DHT running."""
 
     def __init__(
         self,
@@ -82,12 +93,17 @@ class P2PService:
         *,
         endpoint: iroh.Endpoint,
         tasks: asyncio.TaskGroup,
-        network: tuple[list[str], bool],
+        network: NetworkSettings,
     ) -> None:
         self._hub, self._replica, self._tasks, self._network = hub, replica, tasks, network
         self._endpoint = endpoint
-        self._relays, lan = network
-        self._report = peer_state.EndpointReport(port=endpoints.port_of(endpoint), lan=lan)
+        self._relays = network.relays
+        self._report = peer_state.EndpointReport(port=endpoints.port_of(endpoint), lan=network.lan)
+        self._uses_dht = bool(network.dht_nodes and find_spec("libtorrent"))
+        if self._uses_dht:
+            self._report.dht = "unlisted"
+        elif set(network.dht_nodes) - {PUBLIC_SERVERS}:
+            self._report.dht = "not_installed"
         self._is_stale = asyncio.Event()
         self._pool = ConnectionPool(
             hub, replica, endpoint, tasks, on_change=self._is_stale.set, on_disconnect=self._call_beacons
@@ -162,6 +178,8 @@ class P2PService:
         jobs: dict[Hashable, Job] = {name: beacon.run for name, beacon in self._beacons.items()}
         if report.lan:  # This restarts for a new channel, which a machine that was heard before may share.
             jobs[frozenset(relays), pool.address.ip_addresses] = self._search_lan
+        if self._uses_dht and links:
+            jobs["dht", frozenset(relays)] = partial(self._search_dht, links)
         self._keep_running(jobs)
 
     def _keep_running(self, wanted: dict[Hashable, Job]) -> None:
@@ -195,6 +213,20 @@ class P2PService:
         except Exception as error:  # The port is taken, or there is no network. The other ways still work.
             log.warning("The search of the local network failed: %s", error)
             self._report.lan_error = str(error) or repr(error)
+
+    async def _search_dht(self, links: list[membership.Link]) -> None:
+        from tenfour.links.p2p.dht import DhtCallbacks, DhtSearch
+
+        def is_alone() -> bool:
+            return any(len(self._pool.addresses({link.channel_id})) == 1 for link in links)
+
+        def record_result(is_listed: bool) -> None:
+            self._report.dht = "listed" if is_listed else "unlisted"
+            self._is_stale.set()
+
+        callbacks = DhtCallbacks(lambda: self._pool.address, is_alone, self._pool.add_address, record_result)
+        keys = [link.derive("dht") for link in links]
+        await DhtSearch(self._network.dht_nodes, keys, self._report.port, callbacks).run()
 
 
 async def _on_notification(listener: Listener, action: Callable[[], None]) -> None:

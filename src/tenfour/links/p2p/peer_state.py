@@ -5,7 +5,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field, fields
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tenfour.config import log_file
 from tenfour.core import daemon_state
@@ -35,6 +35,7 @@ class EndpointReport:
     unproved_peers: int = 0
     """How many machines were reached but proved no secret."""
     lan_error: str = ""
+    dht: Literal["off", "not_installed", "unlisted", "listed"] = "off"
 
 
 _STORED_NAMES = {"address": "card", "unproved_peers": "strangers", "lan_error": "trouble"}
@@ -56,8 +57,8 @@ def load_report(tx: Transaction, *, live: bool = True) -> EndpointReport | None:
     if not text:
         return None
     stored = json.loads(text)
-    names = [each.name for each in fields(EndpointReport)]
-    return EndpointReport(**{name: stored[_STORED_NAMES.get(name, name)] for name in names})
+    names = {_STORED_NAMES.get(each.name, each.name): each.name for each in fields(EndpointReport)}
+    return EndpointReport(**{names[key]: value for key, value in stored.items()})
 
 
 def own_address(tx: Transaction) -> PeerAddress | None:
@@ -181,7 +182,11 @@ def obstacles(tx: Transaction, link: Link) -> list[str]:
         )
     if report.lan_error:
         found.append(f"mDNS could not start ({report.lan_error}). Use a relay or a ticket.")
-    if not (report.relays or report.lan or remembered(tx, link.channel_id)):
+    if report.dht == "not_installed":
+        found.append(
+            'network.dht needs an extra. Install Tenfour again, in a clone: pipx install --force ".[dht]"'
+        )
+    if report.dht == "off" and not (report.relays or report.lan or remembered(tx, link.channel_id)):
         found.append(
             "network.relays is empty and network.lan is off, so only a ticket can join machines. "
             f"Run `tenfour invite {link.name}` on one, and `tenfour join TICKET` on the other."
@@ -211,6 +216,16 @@ def _guesses(tx: Transaction, link: Link) -> list[str]:
         found.append("No relay has answered yet. Ask again in ten seconds.")
     elif not report.relays:
         found.append("No relay is set, so one machine must be able to reach the other directly, by UDP.")
+    if report.dht == "listed":
+        found.append(
+            "This machine is listed in the DHT. The other needs the `dht` extra, this name and this secret. "
+            "If both are behind NATs that change ports, they need a relay in common."
+        )
+    elif report.dht == "unlisted":
+        found.append(
+            "No node of the DHT has answered. If that lasts for a minute, check network.dht, "
+            "and that UDP can leave this network."
+        )
     if report.lan and not report.unproved_peers:
         found.append(
             "Nobody answers on the local network. Guest Wi-Fi, VPNs and containers often block mDNS."
