@@ -50,7 +50,8 @@ class Struct:
     __dataclass_fields__ = _DataclassAttribute()
     __dataclass_params__ = _DataclassAttribute()
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, *, kw_only: bool = False) -> None:
+        """`kw_only` tells a type checker that required fields may follow a base class's optional ones."""
         cls._fields += tuple(cls.__annotations__)
         cls.__match_args__ = cls._fields  # type: ignore[attr-defined, misc]
 
