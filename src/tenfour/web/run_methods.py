@@ -183,9 +183,8 @@ class RoomRunOperations(Operations):
         """Give one step in full."""
         record = self._record(run)
         found = record.view(record.path_of(step), verbose=True).steps[0]
-        return found._replace(
-            attempts=[each._replace(details=_readable(each.details)) for each in found.attempts]
-        )
+        attempts = [each._replace(details=_readable(each.details)) for each in found.attempts or ()]
+        return found._replace(attempts=attempts)
 
     @operation("user")
     def room_diff(self, a: str, b: str) -> list[Difference]:
