@@ -15,6 +15,7 @@ from benchmarks import (
     mail,
     processes,
     shared_checkout,
+    transfers,
     worktree_copies,
 )
 
@@ -34,6 +35,7 @@ MEASURES = {
         flow_steps.beside_commits,
         flow_steps.growth,
         links.between_machines,
+        transfers.large_file,
         fleets.beside_floors,
         fleets.growth,
         crew_tasks.one_task,
