@@ -1,6 +1,7 @@
 """A real Copilot CLI in a sealed home."""
 
 import json
+import re
 from typing import ClassVar
 
 from .host import NO_MODEL, NpmHost, Window, overlay
@@ -61,9 +62,28 @@ class Copilot(NpmHost):
 
 class Cli(Window):
     NEW = "/clear"  # After /new, /quit would go back to the old conversation.
+    TURN_MARKS = re.compile(r'"type":"(?:user.message|abort|session.error)"|"hookType":"agentStop"')
 
     def is_idle(self):
-        return "? help" in self.screen().rpartition("\n")[2]
+        """The screen can lag behind, so the log must not show a turn in progress either."""
+        if "? help" not in self.screen().rpartition("\n")[2]:
+            return False
+        log = self.host.folder / "session-state" / self.conversation() / "events.jsonl"
+        marks = self.TURN_MARKS.findall(log.read_text()) if log.exists() else []
+        return marks[-1:] != ['"type":"user.message"']
+
+    def new(self, command=NEW):
+        """Copilot takes a prompt before the new conversation's MCP server is up, so wait for that."""
+
+        def servers():
+            return sum(
+                each.read_text().count("Service initialized") for each in self.host.folder.glob("logs/*.log")
+            )
+
+        earlier = servers()
+        self.type(command)
+        self.terminal.wait(lambda: servers() > earlier, "the MCP server")
+        self.wait_until_idle()
 
     def conversation(self):
         """The newest conversation that a process has open."""
@@ -73,7 +93,7 @@ class Cli(Window):
         return max(locks, key=lambda lock: lock.stat().st_mtime).parent.name
 
     def compact(self):
-        self._ask("/compact", "Compacted|ompaction complete")
+        self._ask("/compact", "Compaction completed")
         self.wait_until_idle()
 
     def shell(self, command):

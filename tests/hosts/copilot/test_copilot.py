@@ -6,6 +6,7 @@ import pytest
 
 from tests.crews.helpers import on_branch
 from tests.hosts.helpers import becomes, delivered, outcome
+from tests.hosts.test_approvals import skips
 from tests.hosts.test_spawned_team import saw, spawn  # noqa: F401
 from tests.hosts.test_worker_permissions import CHECK
 from tests.hosts.test_workers import details, equip, shell, write_flow  # noqa: F401
@@ -46,7 +47,7 @@ def test_without_extensions_mail_waits_for_a_turn_that_the_model_answers(set_up,
     assert not (shop / "next").exists()
 
 
-def test_a_question_and_a_dismissed_prompt_leave_true_states(set_up, model, person):
+def test_a_question_a_dismissed_prompt_and_allow_all_leave_true_states(set_up, model, person):
     window = set_up("copilot", DEFAULTS | {"allowed": ()}).cli(model, TENFOUR_AS="backend")
     form = {"properties": {"port": {"type": "string", "default": "80"}}}
     model.on("set it up", call("ask_user", message="Which port?", requestedSchema=form))
@@ -61,6 +62,10 @@ def test_a_question_and_a_dismissed_prompt_leave_true_states(set_up, model, pers
     eventually(lambda: "rm -rf old" in listed(person)["backend"].activity)
     window.interrupt()
     becomes(person, "backend", "idle")
+
+    assert not skips(person)
+    window.type("/allow-all")
+    eventually(lambda: skips(person))
 
 
 def test_with_claude_codes_setup_and_both_of_its_own_it_is_one_agent(set_up, model, alice, run, user):
@@ -77,6 +82,9 @@ def test_with_claude_codes_setup_and_both_of_its_own_it_is_one_agent(set_up, mod
     window.wait_until_idle()
     outcome(window, window.tool("peer_send_message", target="alice", message="Hello."), "greet her")
     assert [each.sender for each in alice.read()] == ["backend"]
+    alice.reserve("src/db.py", reason="migrating")
+    edit = call("edit", path=str(host.cwd / "src/db.py"), old_str="one", new_str="mine")
+    assert outcome(window, edit, "change it").count("alice reserved src/db.py") == 1
     assert [(each.host, each.unguarded) for each in listed(alice).values()] == [("copilot", False)]
 
 
@@ -86,8 +94,7 @@ def test_a_conversation_begun_while_another_works_is_another_agent(set_up, model
     model.on("completed with exit code", window.tool("peer_send_message", target="alice", message="Built."))
     window.type("build it")
     eventually((shop / "started").exists)
-    window.type("/new")
-    window.shows("Started a new session")
+    window.new("/new")
     outcome(window, window.tool("peer_profile", name="frontend"), "name yourself")
     (shop / "go").touch()
     assert [each.sender for each in eventually(alice.read)] == ["backend"]
@@ -130,6 +137,17 @@ def test_a_worker_may_edit_and_run_exactly_its_check(set_up, equip, model, run, 
     assert (result["output"], on_branch(result["id"], "cart.txt")) == ("My check passes.", "made")
     [launch] = details(run, result)["launches"]
     assert [each.partition("(")[0] for each in launch["refused_tools"]] == ["bash"]
+
+
+def test_a_resident_remembers_and_its_subagents_shell_is_not_the_user(set_up, equip, model, run, alice):  # noqa: F811
+    host = set_up("copilot", DEFAULTS)
+    run("agent", "add", "sage", "--host", "copilot", **equip(host))
+    model.on("My word is heron", host.WINDOW.delegate(None, "Say who you are"))
+    model.on("Say who you are", shell(host, "tenfour me"))
+    assert alice.ask("sage", "My word is heron", timeout=90).state == "completed"
+    assert "You are sage/1" in model.saw("completed with exit code").latest
+    model.on("Which word?", lambda request: say("heron" if "heron" in request.text else "None"))
+    assert alice.ask("sage", "Which word?", timeout=90).answer == "heron"
 
 
 def test_a_refused_key_ends_a_workers_attempt_at_once(set_up, equip, model, run):  # noqa: F811

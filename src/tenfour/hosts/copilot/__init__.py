@@ -67,8 +67,10 @@ def _is_parent(process: "psutil.Process") -> bool:
 
     It tells its children the id of its first process, which may have started a second to do the work.
     """
-    told = {os.environ.get("COPILOT_LOADER_PID"), os.environ.get("COPILOT_EXTENSION_PARENT_PID")}
-    return str(process.pid) in told or str(process.ppid()) in told
+    first = os.environ.get("COPILOT_LOADER_PID")
+    if str(process.pid) in (first, os.environ.get("COPILOT_EXTENSION_PARENT_PID")):
+        return True
+    return "COPILOT_SUPERVISED" in os.environ and str(process.ppid()) == first
 
 
 HOST = Host(

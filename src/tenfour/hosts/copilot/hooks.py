@@ -94,8 +94,10 @@ class CopilotHookHandler(HookHandler):
     def start(self) -> None:
         self._conversations: dict[str, CopilotConversation] = {}
         self._extensions: dict[str, CopilotExtension] = {}
-        self._open_calls: dict[str, dict[str, Json]] = defaultdict(dict)
+        self._open_calls: dict[str, dict[str, int]] = defaultdict(dict)
+        """For each conversation or subagent, this maps each call that has not ended to when it began."""
         self._denials: OrderedDict[str, Json] = OrderedDict()
+        """This maps the hash of each recent event to its denial, which is empty if it got none."""
         self._slot_count = 0
         if self._is_borrowed:
             return
@@ -146,7 +148,7 @@ class CopilotHookHandler(HookHandler):
 
     def slot_of_event(self, event: Json) -> str:
         parent = event.get("parent_agent_id") or event.get("parentAgentId")
-        if parent and (slot := self._slot_of(parent)):
+        if parent and (slot := self._slot_of(parent)):  # It may be a subagent itself.
             return slot
         slot = self._slot_for(parent or event["session_id"], event["cwd"])
         self.update(slot, folder=event["cwd"], guarded=True)
@@ -199,13 +201,21 @@ class CopilotHookHandler(HookHandler):
             self._track_calls(caller, event)
         if name == "PreMcpToolCall":
             return RelayReply({})
-        reply = super().on_hook(event)
+        if name == "UserPromptSubmit":
+            event = self._begin_turn(event)
+        return super().on_hook(event)
+
+    def _begin_turn(self, event: Json) -> Json:
+        """Note when a turn began, and return its event with the permission mode, which hooks are not told."""
         with self.lock, suppress(TenfourError):
-            if name == "UserPromptSubmit" and (slot := self._slot_of(caller)):
-                if known := self._conversations.get(caller):
-                    known.turn_began = datetime.fromisoformat(event["timestamp"])
-                self._update_approvals(slot)
-        return reply
+            report = self.manager.reports[self.slot_of_event(event)]
+            if not event.get("agent_id"):
+                self._conversations[report.conversation].turn_began = datetime.fromisoformat(
+                    event["timestamp"]
+                )
+            if not report.skips_approvals:
+                return event | {"permission_mode": "default"}
+        return event
 
     def _track_calls(self, caller: str, event: Json) -> None:
         """End the calls of the model's earlier replies. One that the user refused has no hook after it."""
@@ -214,11 +224,11 @@ class CopilotHookHandler(HookHandler):
             calls.pop(event["tool_use_id"], None)
         elif event["hook_event_name"] == "PreToolUse":
             slot = self._slot_of(caller)
-            for call_id, earlier in list(calls.items()):
-                if slot and earlier["timestamp"] != event["timestamp"]:
+            for call_id, began in list(calls.items()):
+                if slot and began != event["timestamp"]:
                     del calls[call_id]
                     self.manager[slot].turns.end_call(call_id)
-            calls[event["tool_use_id"]] = event
+            calls[event["tool_use_id"]] = event["timestamp"]
         elif event["hook_event_name"] == "Stop":
             del self._open_calls[caller]
 
@@ -234,21 +244,26 @@ class CopilotHookHandler(HookHandler):
     def _follow_logs(self) -> None:
         while True:
             time.sleep(POLL_SECONDS)
-            try:
-                with self.lock, suppress(TenfourError):
-                    if self._manager:
-                        self._read_logs()
-                        self._drop_dead_extensions()
-            except Exception as error:  # A log in another shape must not end the following of it.
-                logs.unexpected("Reading Copilot CLI's event log", error)
+            with self.lock, suppress(TenfourError):
+                if self._manager:
+                    self._read_logs()
+                    self._drop_dead_extensions()
 
     def _read_logs(self) -> None:
         for slot, report in self._main_slots().items():
             known = self._conversations[report.conversation]
             for event in known.log.new_events():
-                self._on_setting(slot, known, event)
-                if "timestamp" not in event or datetime.fromisoformat(event["timestamp"]) >= known.turn_began:
-                    self._on_turn_event(slot, known, event)
+                try:
+                    self._on_setting(slot, known, event)
+                    if (
+                        event["type"] == REWOUND
+                        or datetime.fromisoformat(event["timestamp"]) >= known.turn_began
+                    ):
+                        self._on_turn_event(slot, known, event)
+                except TenfourError:
+                    raise
+                except Exception as error:  # An event in another shape must not keep a guard from running.
+                    logs.unexpected("Reading Copilot CLI's event log", error)
 
     def _on_setting(self, slot: str, known: CopilotConversation, event: Json) -> None:
         """Take note of an event that still holds in later turns."""
@@ -270,12 +285,12 @@ class CopilotHookHandler(HookHandler):
             self.manager[slot].forget_brief()
 
     def _update_approvals(self, slot: str) -> None:
-        report = self.manager.reports[slot]
-        if report.parent:
-            self.update(slot, skips_approvals=self.manager.reports[report.parent].skips_approvals)
-        else:
-            asks = self._conversations[report.conversation].allows_all is False
-            self.update(slot, skips_approvals=self._launched_unasking or not asks)
+        """Report whether the slot and its subagents act without asking the user."""
+        reports = self.manager.reports
+        asks = self._conversations[reports[slot].conversation].allows_all is False
+        for each, report in reports.items():
+            if slot in (each, report.parent):
+                self.update(each, skips_approvals=self._launched_unasking or not asks)
 
     def _on_turn_event(self, main: str, known: CopilotConversation, event: Json) -> None:
         kind, data, slot = event["type"], event["data"], event.get("agentId") or main

@@ -29,8 +29,17 @@ function privateAddress() {
 function announce(address) {
   const [python] = JSON.parse(readFileSync(new URL("command.json", import.meta.url), "utf8"));
   const relay = ["-E", "-P", "-m", "tenfour.hosts.relay", "copilot", String(process.ppid)];
-  const event = { hook_event_name: "ExtensionStart", session_id: session.sessionId, pid: process.pid, address };
-  const reply = execFileSync(python, relay, { input: JSON.stringify(event), encoding: "utf8", windowsHide: true });
+  const event = {
+    hook_event_name: "ExtensionStart",
+    session_id: session.sessionId,
+    pid: process.pid,
+    address,
+  };
+  const reply = execFileSync(python, relay, {
+    input: JSON.stringify(event),
+    encoding: "utf8",
+    windowsHide: true,
+  });
   return JSON.parse(reply || "{}").wakePrompt;
 }
 
