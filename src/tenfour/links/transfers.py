@@ -27,6 +27,7 @@ from tenfour.core.hub import RECHECK_SECONDS, Hub
 from tenfour.core.mail import attachment_files, attachments, deliveries, messages, notices, receipts
 from tenfour.core.mail.attachment_files import Draft
 from tenfour.core.mail.attachments import FileSource, WantedFile
+from tenfour.core.requests import lifecycle
 from tenfour.core.states import AttachmentState
 from tenfour.errors import Invalid, StoreError, Unreachable
 from tenfour.links import crypto, membership
@@ -140,15 +141,14 @@ def _record_outcome(hub: Hub, asker: FileSource, sha256: str, outcome: Attachmen
             return
         if outcome == "stored":
             attachments.mark_collected(tx, header.seq, sha256)
-        elif reason := deliveries.FILE_REASONS.get(outcome):
-            for agent_id in tx.column(
-                "SELECT agent_id FROM attempts WHERE seq = ? ORDER BY number DESC LIMIT 1", header.seq
-            ):
-                text = (
-                    f"{addresses.name_of(tx, str(header.sender_id))} got only the text of your response to "
-                    f"request {header.id}: {receipts.explain(reason)}."
-                )
-                notices.send(tx, agent_id, text, about=header)
+            return
+        owner_id, reason = lifecycle.status_of(tx, header).owner_id, deliveries.FILE_REASONS.get(outcome)
+        if owner_id and reason:
+            asker_name = addresses.name_of(tx, str(header.sender_id))
+            text = (
+                f"{asker_name} got your response to {header.id} without a file: {receipts.explain(reason)}."
+            )
+            notices.send(tx, owner_id, text, about=header)
 
 
 # Fetching
