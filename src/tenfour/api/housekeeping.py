@@ -11,7 +11,7 @@ from pathlib import Path
 from tenfour.core import home_state, maintenance
 from tenfour.core.agents import identity, residents
 from tenfour.core.hub import Hub
-from tenfour.core.mail import notices, outbox
+from tenfour.core.mail import notices, outbox, shared_code
 from tenfour.errors import Invalid, StoreError
 from tenfour.store import database
 from tenfour.store.database import Transaction
@@ -69,6 +69,11 @@ def _prune_hourly(hub: Hub) -> None:
         saved_environments.delete_unused(hub.store)
     with suppress(DiskFull, OSError):
         kept_files.prune(hub, settings.retention)
+    if (hub.store.home / shared_code.FOLDER).exists():
+        from tenfour.teams import code_requests
+
+        with suppress(DiskFull, OSError):
+            code_requests.prune(hub, settings.retention)
 
 
 def _handle_restore(hub: Hub) -> str | None:

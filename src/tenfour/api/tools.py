@@ -15,7 +15,8 @@ from tenfour.config import durations, limits, names
 from tenfour.core.actions.asking import wait_for_end
 from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
-from tenfour.core.mail import messages
+from tenfour.core.mail import messages, shared_code
+from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Invalid
 from tenfour.render import board_text, note_text, result_text, text
@@ -93,7 +94,6 @@ class Tools:
         id: Read this message instead, from offset.
         history: List past mail with this agent or #channel.
         search: List past mail holding this text.
-        wait: Seconds.
         """
         if history or search:
             found = self._api.history(history, search=search, limit=20)
@@ -119,15 +119,17 @@ class Tools:
         deadline: str | None = None,
         schema: dict[str, Any] | None = None,
         attach: str | list[str] | None = None,
+        code: bool = False,
     ) -> str:
-        """Ask an agent (or a #channel: the first to accept owns it) when you need a reply or work, or
-        respond to a request or task. The answer wakes you. show and cancel take a message's id too.
+        """Ask an agent (or a #channel: the first to accept owns it) for a reply or work, or
+        respond to a request or task. The answer wakes you. show and cancel take any id.
 
         action: Default ask.
         message: The question, answer, note or reason.
         wait: Seconds to block.
         deadline: Such as 30m.
         schema: JSON Schema of the answer.
+        code: Send your git work; get a branch back.
         """
         if isinstance(message, dict):  # The natural way to fit a schema.
             message = json.dumps(message)
@@ -137,7 +139,13 @@ class Tools:
                     'To ask, give target and message. To answer, give action="complete", id and message.'
                 )
             return self._ask(
-                target, message, wait=durations.seconds(wait), deadline=deadline, schema=schema, attach=attach
+                target,
+                message,
+                wait=durations.seconds(wait),
+                deadline=deadline,
+                schema=schema,
+                attach=attach,
+                code=code,
             )
         if action == "show":
             shown = [self._api.show(id)] if id else self._api.status().requests
@@ -146,9 +154,7 @@ class Tools:
             raise Invalid(f"To {action}, give the request's id.")
         if action == "cancel":
             return self._quote(result_text.format_result(self._api.cancel(id)))
-        return result_text.request_headline(
-            self._api.answer(id, message, state=_RESPONSES[action], attach=attach)
-        )
+        return _headline(self._api.answer(id, message, state=_RESPONSES[action], attach=attach))
 
     def _ask(
         self,
@@ -159,8 +165,11 @@ class Tools:
         deadline: str | None,
         schema: dict[str, Any] | None,
         attach: str | list[str] | None,
+        code: bool,
     ) -> str:
-        request = self._api.ask(target, message, wait=False, deadline=deadline, schema=schema, attach=attach)
+        request = self._api.ask(
+            target, message, wait=False, deadline=deadline, schema=schema, attach=attach, code=code
+        )
         if not wait:
             return result_text.format_result(request)
         with showing_question(self._caller):
@@ -168,13 +177,13 @@ class Tools:
         with self._caller.hub.write(durable=False) as tx:
             self._envelope.add_mail(tx)
             header = messages.find(tx, self._caller.agent_id, request.id)
-            return result_text.request_headline(lifecycle.view(tx, self._caller.agent_id, header))
+            return _headline(lifecycle.view(tx, self._caller.agent_id, header))
 
     @operation("agent")
     def peer_channel(
         self, action: Literal["list", "join", "leave"] = "list", channel: str | None = None
     ) -> str:
-        """List channels, or join (creating if new) or leave one."""
+        """List, join (or create) or leave channels."""
         if action == "list":
             found = self._api.channels(channel)
             return self._quote(result_text.format_result(found)) if found else "There are no channels."
@@ -218,7 +227,6 @@ class Tools:
     ) -> str:
         """Show or change how other agents see you. Rename only if your user asks.
 
-        can: Capabilities.
         clear: role, can or status.
         """
         for field in clear or ():
@@ -246,7 +254,6 @@ class Tools:
         """Your project's task board and shared notes. List them before you start. Note each interface.
 
         id: A note's key, or a task (default: the next ready).
-        after: Task ids.
         paths: Reserved for the task's owner.
         version: Of the note that you replace.
         """
@@ -349,6 +356,12 @@ class Tools:
         with self._caller.hub.read() as tx:
             found = run_store.started_by(tx, self._caller.agent_id, run_id)
         return run_store.load(self._caller.hub, found)
+
+
+def _headline(request: Request) -> str:
+    """Return a request's state and, if it carries code, the notes that say what was sent and where it is."""
+    notes = request.notes if shared_code.bundle_among(request.attachments) else []
+    return "\n".join([result_text.request_headline(request), *map(escape_tags, notes)])
 
 
 class ToolOperation(Operation):

@@ -84,6 +84,12 @@ class Message(Struct):
     from_user: bool = False
     """The user typed it: at a terminal, in a slash command or in the control room."""
     attachments: list[Attachment] = []
+    worktree: str | None = None
+    """For a request that carries code, this is the folder in which its recipient works on that."""
+    branch: str | None = None
+    """For an answer to such a request, this is the branch with its commits, in the asker's repository."""
+    notes: list[str] = []
+    """These are Tenfour's words on that code."""
 
 
 class Receipt(Struct):
@@ -106,7 +112,7 @@ class Sent(Struct):
     attachments: list[Attachment] = []
 
 
-class Request(Sent):
+class Request(Sent, kw_only=True):
     state: RequestState
     owner: str | None
     attempt: int
@@ -115,6 +121,10 @@ class Request(Sent):
     deadline: datetime | None
     schema: dict[str, Any] | None
     answer_attachments: list[Attachment] = []
+    worktree: str | None = None
+    """If it carries code, this is the folder in which the viewer works on that."""
+    branch: str | None = None
+    """This is the branch with its answer's commits, in the asker's repository."""
     answer_from_user: bool = False
     """The user typed the answer."""
 
@@ -127,7 +137,7 @@ class DependencyAnswer(Struct):
     text: str
 
 
-class Task(Request):
+class Task(Request, kw_only=True):
     """A request on a project's board. A list leaves out its body and all answers."""
 
     title: str

@@ -8,18 +8,19 @@ import json
 import shlex
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from itertools import count
 from typing import Any, NamedTuple
 
 from tenfour.config import durations, limits, names
-from tenfour.core import agent_lifecycle, presence
+from tenfour.core import agent_lifecycle, daemon_state, presence
 from tenfour.core.actions import asking, messaging, reserving
 from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.caller import Caller
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
 from tenfour.core.mail import deliveries, messages, notices
+from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, schemas
@@ -77,6 +78,10 @@ class LiveAssignee:
         self.recall({"to": f"@{ended.owner}"})
         return TaskAnswer(ended.owner or "", ended.answer or "")
 
+    def bundle(self, stack: ExitStack, to: str, key: str) -> list[AttachedFile]:
+        """Return the code that goes with a request, which can be attached until the stack is closed."""
+        return []
+
     def _ask_once(self, text: str, key: str) -> Request | None:
         """Return the ended request, or None to ask again: it had been cancelled, or its agent has left."""
         context, hub = self._context, self._context.hub
@@ -90,9 +95,15 @@ class LiveAssignee:
             else:
                 to = earlier.to.label if earlier.to.channel_id else f"@{earlier.to.label}"
         schema = None if self._schema is None else schemas.validate_schema(self._schema)
-        with hub.write() as tx:  # It is marked at once, since its agent may accept it and die at once.
-            asked = lifecycle.ask(tx, self._sender.agent_id, to, text, key=key, deadline=None, schema=schema)
-            lifecycle.mark_as_goal(tx, asked)
+        with ExitStack() as stack:
+            code = self.bundle(stack, to, key)
+            tx = stack.enter_context(hub.write())
+            asked = lifecycle.ask(
+                tx, self._sender.agent_id, to, text, key=key, deadline=None, schema=schema, files=code
+            )
+            lifecycle.mark_as_goal(tx, asked)  # At once, since its agent may accept it and die at once.
+            if code:
+                daemon_state.request(tx)  # It unpacks the code for a resident.
             is_for_user = asked.to.agent_id == identity.user(tx)
             if is_for_user and hub.settings["home.agent"] and not earlier:  # Their inbox has the request.
                 notice = f"Step {context.path} of run {context.run_id} waits for you: tenfour show {asked.id}"
@@ -107,7 +118,9 @@ class LiveAssignee:
         with context.without_worker() if is_for_user else nullcontext():
             while True:
                 with suppress(TimedOut):
-                    return asking.ask(self._sender, to, text, key=key, schema=self._schema, timeout=timeout)
+                    return asking.ask(
+                        self._sender, to, text, key=key, schema=self._schema, timeout=timeout, code=code
+                    )
                 context.raise_if_stopped()
                 with hub.read() as tx:
                     has_left = not presence.can_work(tx, addresses.resolve(tx, to).agent_id)

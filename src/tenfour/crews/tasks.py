@@ -13,7 +13,16 @@ from typing import Any
 
 from tenfour.core.files import paths, patterns
 from tenfour.core.mail import notices
-from tenfour.crews import assignees, commit_messages, merging, plans, preparation, prompts, worktrees
+from tenfour.crews import (
+    assignees,
+    commit_messages,
+    merging,
+    plans,
+    preparation,
+    prompts,
+    remote_assignees,
+    worktrees,
+)
 from tenfour.crews.assignees import Assignee, LaunchedAssignee, TaskAnswer
 from tenfour.crews.check_runner import CheckRunner, Rejected
 from tenfour.crews.environments import EnvironmentFailed
@@ -61,10 +70,7 @@ class TaskRunner:
                 "A run whose tasks have `files` cannot go on away from its repository. Start a new one."
             )
         if spec.files and not self._is_launched:
-            raise Invalid(
-                f"A task with `files` needs a worker to launch, and {spec.agent!r:.40} is not one. "
-                "Name a host, or a worker from the settings."
-            )
+            remote_assignees.require_able(context, spec.agent)
         self._checks = CheckRunner(context, self._branch, name=self._name, command=spec.check)
 
     def run(self) -> Any:
@@ -82,6 +88,10 @@ class TaskRunner:
                 if self._is_launched or spec.check:
                     self._checks.before_work()
                 self._enter_worktree(stack)
+                if self._worktree and not self._is_launched:
+                    return self._run_attempts(
+                        remote_assignees.RemoteAssignee(context, spec.agent, self._worktree)
+                    )
                 assignee = stack.enter_context(
                     assignees.assign(
                         context, spec.agent, name=self._name, folder=self._folder, schema=context.schema
@@ -175,7 +185,7 @@ class TaskRunner:
         if self._worktree and commit and not spec.must_change:
             has_changes = self._worktree.branch.changed(commit) or self._worktree.unsaved()
             commit = commit if has_changes else None  # With none, the answer is the whole result.
-        if self._is_launched or spec.check or spec.review:
+        if self._is_launched or self._worktree or spec.check or spec.review:
             context.mark("claimed", agent=answer.agent, answer=answer.text, memory=assignee.memory())
         try:
             output = self._output(answer.text)

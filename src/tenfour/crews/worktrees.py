@@ -29,8 +29,6 @@ _SUBMODULE = "160000"  # Its mode in the index.
 _SCRATCH = ".scratch"
 _TASK_NOTE = ".git/tenfour-task.json"
 """Holds the task's `files`. It is written last, so a worktree without it was never worked in."""
-_IDENTITY_VARIABLES = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
-_FALLBACK_IDENTITY = ("-c", "user.name=Tenfour", "-c", "user.email=tenfour@localhost")
 
 
 def name_for(run_id: str, path: str, role: str = "") -> str:
@@ -58,15 +56,6 @@ def _checked_commit(given: object) -> str:
     return str(given)
 
 
-def _run_as_user(folder: str, *arguments: str, **options: Any) -> str:
-    """Run a command that commits, with the user's identity. Tenfour's stands in only if git knows of none."""
-    variables = {name: os.environ[name] for name in _IDENTITY_VARIABLES if name in os.environ}
-    try:
-        return git_cli.run_for_line(folder, *arguments, variables=variables, **options)
-    except TenfourError:
-        return git_cli.run_for_line(folder, *_FALLBACK_IDENTITY, *arguments, **options)
-
-
 class WorktreeFolder:
     """A folder of the home in which clones of one repository are made, and removed again."""
 
@@ -85,7 +74,7 @@ class WorktreeFolder:
         """Commit a tree as the user, and return the commit. `merged` is its second parent, if it has one."""
         text = f"{message}\n".encode(errors="replace")
         parents = ["-p", parent, "-p", merged] if merged else ["-p", parent]
-        return _run_as_user(self.root, "commit-tree", "--no-gpg-sign", *parents, tree, stdin=text)
+        return git_cli.run_as_user(self.root, "commit-tree", "--no-gpg-sign", *parents, tree, stdin=text)
 
     def _add(self, name: str, commit: str, refs: dict[str, str], files: Sequence[str] = ()) -> str:
         """Make a worktree of the commit, and return its folder."""

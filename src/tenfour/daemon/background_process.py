@@ -21,7 +21,7 @@ from tenfour.core import daemon_state
 from tenfour.core.agents import residents
 from tenfour.core.daemon_control import stop_and_wait
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
-from tenfour.core.projects import landings
+from tenfour.core.mail import commit_queries, landings, shared_code
 from tenfour.daemon.supervisor import Supervisor
 from tenfour.errors import Invalid, StoreError
 from tenfour.flows.runs import run_store
@@ -98,9 +98,16 @@ def _serve_broker_links(hub: Hub, interrupt: Interrupt, tell: Tell) -> None:
     nats_service.serve(hub, interrupt)
 
 
+def _serve_code(hub: Hub, interrupt: Interrupt, tell: Tell) -> None:
+    from tenfour.daemon import code_service
+
+    code_service.serve(hub, interrupt, tell)
+
+
 SERVICES = {
     "residents": DaemonService(residents.list_all, _serve_residents),
     "runs": DaemonService(lambda tx: run_store.has_queued_actions(tx) or timetable.exists(tx), _serve_runs),
+    "code": DaemonService(lambda tx: shared_code.waiting(tx) or commit_queries.unanswered(tx), _serve_code),
     "schedules": DaemonService(timetable.exists, _serve_schedules),
     "landings": DaemonService(landings.abandoned, _serve_landings),
     "links": DaemonService(lambda tx: linking.has_links(tx, brokered=False), _serve_direct_links),

@@ -7,7 +7,7 @@ resident's worker for one turn, in a child process that has the resident's saved
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,8 @@ from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.agents.residents import Resident
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.core.mail import deliveries, messages, notices, sending, wakes
+from tenfour.core.mail import deliveries, messages, notices, sending, shared_code, wakes
+from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message
 from tenfour.core.requests import lifecycle, request_owners
@@ -33,8 +34,9 @@ from tenfour.flows.definition import documents
 from tenfour.flows.values import JsonSchema
 from tenfour.hosts.waker import Waker
 from tenfour.store.database import Transaction
+from tenfour.teams import code_requests, request_worktrees
 from tenfour.workers import launching
-from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult
+from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult, Permissions
 from tenfour.workers.turns import WorkerResponse, WorkerTurn
 
 HEADER_CHARACTERS = 300  # Roughly what the prompt adds to each message.
@@ -79,8 +81,18 @@ def _marker_of(agent_id: str) -> str:
     return f"resident:{agent_id}"
 
 
+def _prepare_worktree(home: Path, interrupt: Interrupt, *, agent_id: str, request_id: str) -> None:
+    """Make the resident's worktree for a request from the child process, which has its variables."""
+    with closing(Hub(home, home)) as hub:
+        with hub.read() as tx:
+            request = messages.find(tx, agent_id, request_id)
+        request_worktrees.ensure(
+            Caller(hub, agent_id, str(home), is_user=False, interrupt=interrupt), request
+        )
+
+
 def _launch(
-    home: Path, interrupt: Interrupt, *, fields: dict[str, Any], name: str, prompt: str
+    home: Path, interrupt: Interrupt, *, fields: dict[str, Any], name: str, prompt: str, may_edit: bool
 ) -> dict[str, Any]:
     """Launch a resident's worker from the child process. Return the fields of the masked `LaunchResult`."""
     resident, settings = Resident(**fields), Settings(home)
@@ -95,7 +107,7 @@ def _launch(
 
     def launch(conversation: str | None) -> LaunchResult:
         return launching.launch(
-            LaunchRequest(worker, prompt, HostConversation(conversation)),
+            LaunchRequest(worker, prompt, HostConversation(conversation), Permissions(edits=may_edit)),
             home=home,
             agent=name,
             folder=resident.folder,
@@ -124,6 +136,19 @@ class ResidentTurn(WorkerTurn):
         super().__init__(hub, session)
         self._batch, self._ending = batch, ending
         self._text = ""
+        self._caller = Caller(hub, self.agent_id, None, is_user=False, interrupt=ending)
+        self._mail: list[Header] = []
+        self._with_code: Header | None = None
+        """The request that the turn works on, if it carries code. The worker starts in its worktree."""
+        self._commits: list[AttachedFile] = []
+        self._cleanup = ExitStack()
+
+    def run(self) -> LaunchResult | None:
+        with self._cleanup:
+            launched = super().run()
+        if self._with_code:
+            code_requests.unpack_for(self._caller, self._with_code.id)
+        return launched
 
     @property
     def marker(self) -> str:
@@ -141,33 +166,78 @@ class ResidentTurn(WorkerTurn):
     def prompt(self, tx: Transaction, mail: list[Header]) -> str:
         """Return a prompt with all of the mail, since the worker may have no tool to fetch the rest."""
         self._latest_seq = messages.latest_seq(tx)
-        if not self._resident.conversation and mail[-1].kind not in ("message", "request"):
-            # With no conversation, it cannot recall the request that it was working on.
-            mail = lifecycle.unanswered_by(tx, self.agent_id)[:1] + mail
-        envelope = Envelope(Caller(self.hub, self.agent_id, None, is_user=False, interrupt=self._ending))
-        for header in mail:
-            envelope.add_whole(messages.load(tx, header))
+        is_continuing = mail[-1].kind not in ("message", "request")
+        earlier = lifecycle.unanswered_by(tx, self.agent_id)[:1] if is_continuing else []
+        conversation = self._resident.conversation
+        if shared_code.is_request_with_code(tx, (request := (earlier or mail)[-1]).id):
+            worktree = shared_code.worktree_of(tx, request.seq, self.agent_id)
+            self._with_code, conversation = request, worktree.conversation if worktree else None
+        # With no conversation, it cannot recall the request that it was working on.
+        self._mail = mail if conversation else earlier + mail
+        return self._render_prompt(tx)
+
+    def _render_prompt(self, tx: Transaction) -> str:
+        envelope = Envelope(self._caller)
+        for header in self._mail:
+            message = messages.load(tx, header)
+            if header == self._with_code:
+                code = shared_code.view_of_request(
+                    tx, seq=header.seq, request_id=header.id, viewer_id=self.agent_id
+                )
+                message = message._replace(notes=code.notes)
+            envelope.add_whole(message)
         role = identity.profile(tx, self.agent_id).role
         return PROMPT.format(
             name=self._name, role=f" Your role: {role}." if role else "", envelope=envelope.render()
         )
 
     def launch(self, prompt: str) -> LaunchResult | None:
-        owner = EnvironmentOwner("resident", self.agent_id)
         try:
-            fields = child_process.call(
-                _launch,
-                {"fields": self._resident._asdict(), "name": self._name, "prompt": prompt},
-                saved=child_process.environment_of(self.hub, owner, self._name),
-                home=self.hub.store.home,
-                folder=self._resident.folder,
-                interrupt=self._ending,
-            )
-            launched = LaunchResult(**fields)
+            if self._with_code:
+                launched = self._launch_in_worktree(self._with_code)
+            else:
+                launched = self._launch_as(self._resident, prompt, may_edit=False)
         except TenfourError as error:
             launched = LaunchResult(error=str(error))
         self._text = launched.result.encode(errors="replace").decode().strip()
         return None if self._ending.is_set else launched
+
+    def _call(self, function: Callable[..., Any], **arguments: Any) -> Any:
+        return child_process.call(
+            function,
+            arguments,
+            saved=child_process.environment_of(
+                self.hub, EnvironmentOwner("resident", self.agent_id), self._name
+            ),
+            home=self.hub.store.home,
+            folder=self._resident.folder,
+            interrupt=self._ending,
+        )
+
+    def _launch_as(self, resident: Resident, prompt: str, *, may_edit: bool) -> LaunchResult:
+        fields = self._call(
+            _launch, fields=resident._asdict(), name=self._name, prompt=prompt, may_edit=may_edit
+        )
+        return LaunchResult(**fields)
+
+    def _launch_in_worktree(self, request: Header) -> LaunchResult:
+        """Launch the worker on a request's code, in a conversation of its own, and pack what it has done."""
+        self._call(_prepare_worktree, agent_id=self.agent_id, request_id=request.id)
+        with self.hub.read() as tx:
+            worktree, prompt = (
+                shared_code.worktree_of(tx, request.seq, self.agent_id),
+                self._render_prompt(tx),
+            )
+        if worktree is None:
+            raise NotFound(f"Request {request.id} is no longer kept.")
+        there = self._resident._replace(folder=worktree.folder, conversation=worktree.conversation)
+        launched = self._launch_as(there, prompt, may_edit=True)
+        if not launched.error and not self._ending.is_set:
+            with self.hub.write(durable=False) as tx:
+                worktree = worktree._replace(conversation=launched.conversation)
+                shared_code.save_worktree(tx, request.seq, self.agent_id, worktree)
+            self._commits = self._cleanup.enter_context(request_worktrees.packed_work(self._caller, request))
+        return replace(launched, conversation=self._resident.conversation)
 
     def response_to(self, launched: LaunchResult, schema: dict[str, Any] | None) -> WorkerResponse:
         text = self._text
@@ -187,6 +257,13 @@ class ResidentTurn(WorkerTurn):
         """Keep the request open if the resident has asked someone else, and waits for their answer."""
         if lifecycle.is_awaiting(tx, self.agent_id, since=request):
             response = WorkerResponse("in_progress", _as_message(self._text) or NO_ANSWER)
+        elif request == self._with_code and self._commits:
+            kind, text = response
+            request_owners.respond(
+                tx, self.agent_id, request, kind, session_id=self.session.id, text=text, files=self._commits
+            )
+            self.has_responded = True
+            return
         super().respond(tx, request, response)
 
     def failure_text(self, error: str) -> str:

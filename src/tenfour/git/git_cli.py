@@ -11,7 +11,7 @@ import threading
 from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 from tenfour.errors import Invalid, TenfourError
 from tenfour.system import programs
@@ -22,6 +22,8 @@ OLDEST = (2, 38)  # the first with `merge-tree --write-tree`
 # Any other GIT_ variable may come from a hook that called us, and point at its repository or index.
 # The prefix covers settings such as `safe.directory`, in files or in variables. Ours override them.
 _INHERITED = ("GIT_CONFIG_", "GIT_EXEC_PATH")
+_IDENTITY_VARIABLES = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
+_FALLBACK_IDENTITY = ("-c", "user.name=Tenfour", "-c", "user.email=tenfour@localhost")
 _SETTINGS = (
     "-c",
     f"core.hooksPath={os.devnull}",
@@ -120,6 +122,15 @@ def hooks_folder(root: str) -> str:
     return os.path.join(root, *(configured or [run_for_line(root, "rev-parse", "--git-common-dir"), "hooks"]))
 
 
+def run_as_user(folder: str, *arguments: str, **options: Any) -> str:
+    """Run a command that commits, with the user's identity. Tenfour's stands in only if git knows of none."""
+    variables = {name: os.environ[name] for name in _IDENTITY_VARIABLES if name in os.environ}
+    try:
+        return run_for_line(folder, *arguments, variables=variables, **options)
+    except TenfourError:
+        return run_for_line(folder, *_FALLBACK_IDENTITY, *arguments, **options)
+
+
 def run_for_line(folder: str, *arguments: str, **options: Any) -> str:
     """Run a command that prints one line, and return that line."""
     return os.fsdecode(run(folder, *arguments, **options)).removesuffix("\n")
@@ -135,22 +146,29 @@ def run(
     *arguments: str,
     accept: Container[int] = (0,),
     variables: Mapping[str, str] | None = None,
-    stdin: bytes = b"",
+    stdin: bytes | IO[bytes] = b"",
+    stdout: IO[bytes] | None = None,
     slow: bool = False,
     stopped: threading.Event | None = None,
 ) -> bytes:
     """Run git and return its output. An exit status that is not in `accept` is an error.
 
     `slow` is for a command whose time grows with the files, such as a checkout. It lifts the time limit.
-    So does `stopped`, for a command with no input, which is ended as soon as that is set.
+    So does `stopped`, for a command with no input or with a file as its input, which is ended as soon as
+    that is set. Output that goes to the file `stdout` is not returned.
     """
     inherited = {k: v for k, v in os.environ.items() if k.startswith(_INHERITED) or not k.startswith("GIT_")}
+    source: int | IO[bytes]
+    if isinstance(stdin, bytes):
+        data, source = stdin, subprocess.PIPE if stdin else subprocess.DEVNULL
+    else:
+        data, source = b"", stdin
     try:
         process = subprocess.Popen(
             programs.runnable(["git", "-C", folder, *_SETTINGS, *arguments]),
             env={**inherited, "GIT_OPTIONAL_LOCKS": "0", **(variables or {})},
-            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdin=source,
+            stdout=stdout or subprocess.PIPE,
             stderr=subprocess.PIPE,
         )
     except OSError as error:
@@ -162,7 +180,7 @@ def run(
             if stopped:
                 output, errors = _wait_unless_stopped(process, stopped)
             else:
-                output, errors = process.communicate(stdin, None if slow else TIMEOUT_SECONDS)
+                output, errors = process.communicate(data, None if slow else TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
             raise TenfourError(
                 f"git took over {TIMEOUT_SECONDS} seconds in {folder}. See whether `git status` works there."
@@ -172,7 +190,7 @@ def run(
     if process.returncode not in accept:
         reason = errors.decode(errors="replace").strip()
         raise TenfourError(f"git failed in {folder} ({reason}). See whether `git status` works there.")
-    return output
+    return output or b""
 
 
 def _wait_unless_stopped(process: subprocess.Popen[bytes], stopped: threading.Event) -> tuple[bytes, bytes]:

@@ -77,7 +77,9 @@ def format_message(
     footer = "; ".join(fact for fact in facts if fact)
     sender = labelled(message.sender, from_user=message.from_user)
     lines = [f"{timestamp(message.time)} {sender}{where}: {quoted(message.body)}"]
-    return "\n".join([*lines, *_attachment_lines(message.id, message.attachments), f"    ({footer})"])
+    lines += _attachment_lines(message.id, message.attachments)
+    lines += [f"    {sanitize(note)}" for note in message.notes]
+    return "\n".join([*lines, f"    ({footer})"])
 
 
 def _attachment_lines(message_id: str, files: list[Attachment]) -> list[str]:
@@ -442,7 +444,10 @@ def format_command_result(operation: str, arguments: Mapping[str, Any], result: 
 
 INTERRUPTIONS = {
     "ended_turn": "Ended the turn of {agent}.",
-    "denies_next_tool": "The next tool call of {agent} will be denied. A command that is running goes on.",
+    "denies_next_tool": (
+        "The next tool call of {agent} will be denied. "
+        "A command that is running goes on, and an open prompt stays open."
+    ),
     "stopped_worker": "Stopped the worker of {agent}.",
     "not_working": "{agent} is not working, so there was nothing to stop.",
     "message_only": "{agent} has no hooks on this machine, so it was not stopped. It has your words as mail.",

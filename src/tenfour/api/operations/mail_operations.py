@@ -7,7 +7,7 @@ from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
 from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses
-from tenfour.core.mail import deliveries, messages
+from tenfour.core.mail import deliveries, messages, shared_code
 from tenfour.core.records import Attachment, Message, Request, Sent, Task
 
 NO_MAIL = "No new mail."
@@ -103,7 +103,13 @@ class MailOperations(Operations):
 
         id: Its id.
         """
-        return messaging.show(self._caller, id)
+        shown = messaging.show(self._caller, id)
+        if isinstance(shown, Request) and shared_code.bundle_among(shown.attachments):
+            from tenfour.teams import code_requests
+
+            code_requests.catch_up(self._caller, shown.id)
+            return messaging.show(self._caller, id)
+        return shown
 
     @operation("local")
     def save(self, id: str, *, to: StrPath = ".", timeout: Duration | None = None) -> list[Attachment]:

@@ -1,6 +1,6 @@
 """Operations on requests."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,7 @@ from tenfour.config.durations import Duration
 from tenfour.core.actions import asking, blocking
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
-from tenfour.core.mail import messages
+from tenfour.core.mail import messages, shared_code
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Deadlock
@@ -30,6 +30,12 @@ def showing_question(caller: Caller) -> Iterator[None]:
         raise
 
 
+def carries_code(caller: Caller, message_id: str) -> bool:
+    """Return whether this is a request with code that the caller can reach, which no token can."""
+    with caller.hub.read() as tx:
+        return not caller.is_remote and shared_code.is_request_with_code(tx, message_id)
+
+
 class RequestOperations(Operations):
     @operation("agent", piped="text")
     def ask(
@@ -43,6 +49,7 @@ class RequestOperations(Operations):
         key: str | None = None,
         schema: dict[str, Any] | None = None,
         attach: Paths | None = None,
+        code: bool = False,
     ) -> Request:
         """Ask an agent for an answer, or offer a task to a channel, where the first to accept owns it.
 
@@ -54,9 +61,15 @@ class RequestOperations(Operations):
         key: Makes a retry safe: the same key asks only once.
         schema: A JSON Schema that the answer must fit.
         attach: A file to send with it. Repeat it for more.
+        code: Send this repository's commits and uncommitted changes. The answer's come back as a branch.
         """
+        ask: Callable[..., Request] = asking.ask
+        if code:
+            from tenfour.teams import code_requests
+
+            ask = code_requests.ask
         with showing_question(self._caller):
-            return asking.ask(
+            return ask(
                 self._caller,
                 to,
                 text,
@@ -86,6 +99,12 @@ class RequestOperations(Operations):
         attempt: Do nothing unless this attempt is still the current one.
         attach: A file to send with it. Repeat it for more.
         """
+        if carries_code(self._caller, id):
+            from tenfour.teams import code_requests
+
+            return code_requests.answer(
+                self._caller, id, text, state=state, attempt=attempt, attach=path_list(attach)
+            )
         return asking.answer(self._caller, id, text, state=state, attempt=attempt, attach=path_list(attach))
 
     @operation("user")

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from tenfour.config import durations
+from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
 from tenfour.core import daemon_state, maintenance
 from tenfour.core.actions import blocking, messaging, tasking
 from tenfour.core.agents import addresses, machines, sessions
 from tenfour.core.caller import Caller
-from tenfour.core.mail import attachments, deliveries, messages, wakes
+from tenfour.core.mail import attachments, deliveries, messages, shared_code, wakes
+from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, request_owners, schemas, wait_graph
 from tenfour.core.states import REQUESTS
@@ -34,11 +35,13 @@ def ask(
     key: str | None = None,
     schema: dict[str, Any] | None = None,
     attach: Sequence[str] = (),
+    code: Sequence[AttachedFile] = (),
 ) -> Request:
     wait_seconds = None if timeout is None else durations.seconds(timeout)
     lifetime = None if deadline is None else durations.seconds(deadline)
     stored_schema = None if schema is None else schemas.validate_schema(schema)
-    with messaging.staged(caller, attach) as files, caller.sending() as tx:
+    with messaging.staged(caller, attach) as attached, caller.sending() as tx:
+        files = _with_code(attached, code)
         target = addresses.resolve(tx, to, by=caller)
         header = lifecycle.ask(
             tx, caller.agent_id, target, text, key=key, deadline=lifetime, schema=stored_schema, files=files
@@ -46,12 +49,23 @@ def ask(
         wakes.inherit_chain(tx, header)
         maintenance.prune_after_send(tx, caller.hub.settings, header, text)
         request = lifecycle.view(tx, caller.agent_id, header)
-    if not wait:
-        return request
+    return await_outcome(caller, header, request, wait_seconds) if wait else request
+
+
+def _with_code(attached: Sequence[AttachedFile], code: Sequence[AttachedFile]) -> list[AttachedFile]:
+    files = [*code, *attached]
+    limits.validate_attachments(count=len(files), size=sum(file.size for file in files))
+    return files
+
+
+def await_outcome(
+    caller: Caller, header: messages.Header, request: Request, timeout: float | None
+) -> Request:
+    """Wait until a request that was just sent has ended, and return it."""
     if not REQUESTS.is_final(request.state):
         caller.callbacks.tell(_waiting_note(request))
     with already_stored(f"Request {request.id} was sent, and its answer will arrive as mail."):
-        wait_for_end(caller, header.id, wait_seconds)
+        wait_for_end(caller, header.id, timeout)
         return _outcome(caller, header)
 
 
@@ -67,7 +81,7 @@ def _outcome(caller: Caller, header: messages.Header) -> Request:
     """Return a request that has ended, or raise `TimedOut` for one that has not."""
     with caller.hub.write(durable=False) as tx:
         request = lifecycle.view(tx, caller.agent_id, header)
-        is_arriving = attachments.is_answer_arriving(tx, header.seq)
+        is_arriving = _is_answer_arriving(tx, header)
         if REQUESTS.is_final(request.state) and not is_arriving:
             # The result repeats the answer and the notices. Ordinary replies stay in the inbox.
             replies = deliveries.peek(tx, deliveries.Selection(caller.agent_id, reply_to=header.id))
@@ -85,13 +99,18 @@ def _outcome(caller: Caller, header: messages.Header) -> Request:
     )
 
 
+def _is_answer_arriving(tx: Transaction, header: messages.Header) -> bool:
+    """Return whether the files of a request's answer are being fetched, or its commits unpacked."""
+    return attachments.is_answer_arriving(tx, header.seq) or any(
+        seq != header.seq for seq in shared_code.waiting(tx, header.id)
+    )
+
+
 def wait_for_end(caller: Caller, request_id: str, timeout: float | None) -> None:
     """Block until a request has ended and its answer's files are here, or the time is up."""
 
     def has_ended(tx: Transaction) -> bool:
-        return lifecycle.status_of(tx, header).has_ended and not attachments.is_answer_arriving(
-            tx, header.seq
-        )
+        return lifecycle.status_of(tx, header).has_ended and not _is_answer_arriving(tx, header)
 
     with caller.hub.write(durable=False) as tx:
         header = messages.find(tx, caller.agent_id, request_id)
@@ -110,6 +129,7 @@ def answer(
     state: request_owners.ResponseKind = "completed",
     attempt: int | None = None,
     attach: Sequence[str] = (),
+    code: Sequence[AttachedFile] = (),
 ) -> Request:
     hub, agent_id = caller.hub, caller.agent_id
     hub.requeue_orphans()
@@ -118,7 +138,7 @@ def answer(
     if schema is not None and state == "completed":
         schemas.check_answer(schema, text or "")  # This can be slow, so it is outside the write lock.
     with ExitStack() as stack:
-        files = stack.enter_context(messaging.staged(caller, attach))
+        files = _with_code(stack.enter_context(messaging.staged(caller, attach)), code)
         if attempt is None:
             tasking.claim_to_respond(caller, request_id, state, text)
         if state == "completed":

@@ -18,7 +18,7 @@ from tenfour.config import limits
 from tenfour.core import daemon_state, desktop_notifications, feed, visibility
 from tenfour.core.agents import identity, machines, residents, sessions
 from tenfour.core.agents.addresses import Address
-from tenfour.core.mail import attachments, messages, retention
+from tenfour.core.mail import attachments, messages, retention, shared_code
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message
 from tenfour.core.states import RECEIPTS, AttachmentState, ReceiptReason, ReceiptState
@@ -94,6 +94,12 @@ def offer(tx: Transaction, header: Header, agent_id: str, *, wake: bool, now: bo
         _record_held_source(tx, header.seq, source)
     if state == "queued" and machines.key_of(header.sender_id) and attachments.try_again(tx, header.seq):
         state, reason = "held", "awaiting_files"
+    elif state == "queued" and header.kind in ("request", "answer") and shared_code.is_packed(tx, header.seq):
+        state, reason = "held", "awaiting_files"
+        is_packed_here = header.kind == "answer" or shared_code.sent_with(tx, header.id)
+        if machines.key_of(header.sender_id) or tx.token_id or not is_packed_here:
+            # Any other sender unpacks its own bundle.
+            daemon_state.request(tx)
     tx.run(
         """INSERT INTO deliveries (seq, agent_id, state, reason, wake, settled, owed)
            VALUES (?, ?, ?, ?, ?, ?, ?)""",
@@ -369,7 +375,7 @@ def _release(
     tx: Transaction, seq: int, message_id: str, agent_id: str, *, reason: ReceiptReason | None = None
 ) -> None:
     """Queue a held copy or, if its files are on another machine, have it wait for them."""
-    if attachments.try_again(tx, seq):
+    if attachments.try_again(tx, seq) or _have_unpacked(tx, seq):
         # The value is the reason that it will have once it is queued.
         update = """UPDATE deliveries SET reason = 'awaiting_files', reason_value = ?, owed = max(owed, 1)
                     WHERE seq = ? AND agent_id = ?"""
@@ -477,10 +483,31 @@ def settle_fetch(
                 move(tx, header, agent_id, old="held", new="withdrawn", reason="withdrawn_by_sender")
             elif state != "stored" and header.origin:
                 move(tx, header, agent_id, old="held", new="refused", reason=FILE_REASONS[state])
-            elif not attachments.is_incomplete(tx, header.seq):
+            elif not attachments.is_incomplete(tx, header.seq) and not _have_unpacked(tx, header.seq):
                 move(tx, header, agent_id, old="held", new="queued", reason=reason)
                 hold_unallowed(tx, agent_id)  # It may have begun to skip approvals meanwhile.
                 sessions.rearm_wake(tx, agent_id)
+
+
+def _have_unpacked(tx: Transaction, seq: int) -> bool:
+    """Have the daemon unpack a message's code, and return whether there is any that needs it."""
+    if is_packed := shared_code.is_packed(tx, seq):
+        daemon_state.request(tx)
+    return is_packed
+
+
+def release_unpacked(tx: Transaction, header: Header) -> None:
+    """Queue the copy that waited for a message's code to be unpacked."""
+    for agent_id, reason in tx.all(
+        """SELECT agent_id, nullif(reason_value, '') FROM deliveries
+           WHERE seq = ? AND agent_id = ? AND state = 'held' AND reason = 'awaiting_files'""",
+        header.seq,
+        header.to.agent_id,
+    ):
+        move(tx, header, agent_id, old="held", new="queued", reason=reason)
+        hold_unallowed(tx, agent_id)
+        sessions.rearm_wake(tx, agent_id)
+        residents.ensure_daemon(tx, agent_id)
 
 
 # Copies of mail between machines

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tenfour.config import limits, names
 from tenfour.core import visibility
 from tenfour.core.agents.addresses import Address
-from tenfour.core.mail import attachments
+from tenfour.core.mail import attachments, shared_code
 from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.records import Message, to_datetime
 from tenfour.core.states import MessageKind
@@ -290,7 +290,7 @@ def load(tx: Transaction, header: Header) -> Message:
 
 def from_row(tx: Transaction, row: Row, *, repeat: bool = False) -> Message:
     message_id, kind, sender, to, body, time, reply_to, thread, schema, from_user, files = row
-    return Message(
+    message = Message(
         id=message_id,
         kind=kind,
         sender=sender,
@@ -304,6 +304,10 @@ def from_row(tx: Transaction, row: Row, *, repeat: bool = False) -> Message:
         from_user=bool(from_user),
         attachments=attachments.from_column(tx, files),
     )
+    if shared_code.bundle_among(message.attachments):
+        code = shared_code.view_of_message(tx, message_id)
+        return message._replace(worktree=code.worktree, branch=code.branch, notes=code.notes)
+    return message
 
 
 def history(

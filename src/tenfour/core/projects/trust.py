@@ -111,5 +111,6 @@ def _name(file: Path) -> str:
     root = checkout.root(folder)
     if not checkout.is_git(root):
         return json.dumps([folder])
-    common = os.path.join(root, git_cli.run_for_line(root, "rev-parse", "--git-common-dir"))
+    source = checkout.source_root(root) or root  # Tenfour's own clones count as worktrees.
+    common = os.path.join(source, git_cli.run_for_line(source, "rev-parse", "--git-common-dir"))
     return json.dumps([os.path.realpath(common), os.path.relpath(folder, root)])

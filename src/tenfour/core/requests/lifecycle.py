@@ -13,7 +13,7 @@ from tenfour.core import feed, visibility
 from tenfour.core.agents import addresses, identity, machines
 from tenfour.core.agents.addresses import Address
 from tenfour.core.files import reservations
-from tenfour.core.mail import attachments, deliveries, messages, notices, outbox, sending
+from tenfour.core.mail import attachments, deliveries, messages, notices, outbox, sending, shared_code
 from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message, Request, to_datetime
@@ -278,6 +278,10 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
         progress = answer = None
         answer_files = []
         notes.append("The text of the response is held, since the user has not allowed its machine or token.")
+    code = shared_code.CodeView(None, None, [])
+    if shared_code.bundle_among(sent.attachments):
+        code = shared_code.view_of_request(tx, seq=header.seq, request_id=header.id, viewer_id=viewer_id)
+        notes += code.notes
     return Request(
         id=sent.id,
         sender=sent.sender,
@@ -294,6 +298,8 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
         schema=schema and json.loads(schema),
         attachments=sent.attachments,
         answer_attachments=answer_files,
+        worktree=code.worktree,
+        branch=code.branch,
         from_user=sent.from_user,
         answer_from_user=bool(answer) and _is_answer_from_user(tx, header),
     )

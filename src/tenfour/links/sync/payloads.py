@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from tenfour.config import limits, names
 from tenfour.core.agents import machines
 from tenfour.core.files import patterns
-from tenfour.core.mail import wakes
+from tenfour.core.mail import commit_queries, wakes
 from tenfour.core.states import LinkPresence, Policy, ReceiptReason, RequestState
 
 MAX_MACHINES = 1_024
@@ -147,6 +147,19 @@ class RejectionPayload(WireModel):
     agent: Id
 
 
+class CommitsPayload(WireModel):
+    """Asks which of these commits the reader has or, as the reply, lists those that its origin has."""
+
+    kind: Literal["commits"] = "commits"
+    id: Id
+    is_reply: bool
+    repository: ShortText
+    commits: Annotated[
+        list[Annotated[str, Field(pattern="^[0-9a-f]{40}(?:[0-9a-f]{24})?$")]],
+        Field(max_length=commit_queries.MOST_COMMITS),
+    ]
+
+
 class RosterAgent(AgentRef):
     state: LinkPresence
     host: ShortText
@@ -190,6 +203,7 @@ Payload = (
     | ResponsePayload
     | StatusPayload
     | RejectionPayload
+    | CommitsPayload
     | RosterPayload
     | MemberListPayload
 )

@@ -19,7 +19,16 @@ from tenfour.errors import Invalid, Refused
 from tenfour.links import drops, membership, pairing
 from tenfour.links.crypto import MachineIdentity
 from tenfour.links.membership import Link
-from tenfour.links.sync import apply, entries, entry_log, member_list, payloads, request_sync, rosters
+from tenfour.links.sync import (
+    apply,
+    commit_sync,
+    entries,
+    entry_log,
+    member_list,
+    payloads,
+    request_sync,
+    rosters,
+)
 from tenfour.links.sync.encode import OutgoingPayload
 from tenfour.links.sync.entries import DecryptedEntry, Dropped, LinkEntry
 from tenfour.links.sync.payloads import MailPayload
@@ -250,6 +259,8 @@ class EntryReceiver:
                 request_sync.apply_status(tx, link, machine, payload)
             case payloads.RejectionPayload():
                 request_sync.apply_rejection(tx, link, machine, payload, why=text)
+            case payloads.CommitsPayload():
+                commit_sync.apply_commits(tx, link, machine, payload)
 
     def apply_admitted(self) -> None:
         """Apply the entries that machines wrote before they were admitted."""

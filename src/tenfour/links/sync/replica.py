@@ -11,7 +11,7 @@ from tenfour.core.requests import request_owners
 from tenfour.links import crypto, membership, pairing
 from tenfour.links.crypto import MachineIdentity
 from tenfour.links.membership import Link
-from tenfour.links.sync import encode, entries, entry_log, member_list, request_sync, rosters
+from tenfour.links.sync import commit_sync, encode, entries, entry_log, member_list, request_sync, rosters
 from tenfour.links.sync.encode import OutgoingPayload
 from tenfour.links.sync.payloads import (
     EntryEnvelope,
@@ -76,6 +76,7 @@ class Replica:
         """Write what has gathered since the last tick: the roster, receipts, gaps and acknowledgements."""
         self._write_roster(tx, me, link, is_urgent=False)
         gathered = [*encode.owed_receipts(tx, link), *request_sync.gap_reports(tx, link)]
+        gathered += commit_sync.unwritten(tx, link)
         if abs(tx.now - self._acknowledged.get(link.channel_id, 0.0)) >= ACKNOWLEDGE_SECONDS:
             self._acknowledged[link.channel_id] = tx.now
             gathered += encode.acknowledgements(tx, link, me.key)
