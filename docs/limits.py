@@ -27,6 +27,24 @@ SECTIONS = {
         Waiting for the store's lock | {store.database:LOCK_TIMEOUT seconds} | It fails, and changes nothing
         The store's log, while a reader is suspended | {store.database:LOG_CEILING bytes} | Writers wait, then fail, until it is resumed or ended
     """,
+    "Watching": """
+        Activity entries that are kept | {config.limits:ACTIVITY_ENTRIES}, for `retention.days` | The oldest go
+        One activity entry | {config.limits:ACTIVITY_CHARACTERS} characters | Cut
+        Lines of a plain command's launch in `tail` | {workers.worker_process:TRANSCRIPT_ENTRIES} | The rest are only in its answer
+        A shell agent's time as `active` | {config.limits:ACTIVE_SECONDS seconds} after a command | It shows as offline
+        Desktop notifications | One in {api.needs:GAP_SECONDS seconds} | What is new is shown together
+        Waiting for a host to end an interrupted turn | {core.actions.interrupting:ENDING_SECONDS seconds} | Its next tool call is denied
+    """,
+    "Teams": """
+        Open tasks on a project's board | {config.limits:OPEN_TASKS} | Refused
+        Dependencies of one task | {config.limits:TASK_DEPENDENCIES} | Refused
+        Silence of a shell that owns a task | {config.limits:TASK_SILENCE seconds} | The task goes back on the board
+        Tasks in one `crew work --board` | {crews.board_work:MAX_TASKS} | The rest stay on the board
+        Notes in a project | {config.limits:NOTES} | Refused
+        A note | {config.limits:NOTE_BYTES bytes} | Refused
+        Versions of a note | {config.limits:NOTE_VERSIONS} | The oldest goes
+        Text in `note list` | 1 MiB in all | Each `text` is null: use `note get`
+    """,
     "Files": """
         Paths in one call | {config.limits:PATHS} | Refused
         A path or a glob | {core.files.patterns:MAX_LENGTH} characters | Refused
@@ -36,6 +54,7 @@ SECTIONS = {
         A file that is copied before a peer's command | {config.limits:COPY_BYTES bytes}, and {config.limits:COPY_TOTAL_BYTES bytes} for a checkout | It is still compared, and its owner is told that there is no copy
         Making first copies, at one tool call | {config.limits:COPY_SECONDS seconds} | The owner is told, and the next call goes on
         Files searched for scripts' edits, outside git | {config.limits:SEARCHED_FILES} | The agent is told to reserve its files
+        Files in a checkout that each hook searches for scripts' work | {guards.watched_files:LARGE_CHECKOUT} | While a peer's command runs, the search runs beside the hooks
         Copies of an agent's work after it exits | {config.limits:PROTECTED_AFTER_EXIT seconds} | No more are made
         A difference shown in a stopped write | {guards.stale_writes:SHOWN_CHARACTERS} characters | The agent must read the file
         A file that can count as read | {guards.stale_writes:COMPARED_BYTES bytes} | Edit a part of it, or have the peer commit it
@@ -55,6 +74,9 @@ SECTIONS = {
         Open approvals in one run | {flows.engine.executor:MAX_OPEN_APPROVALS} | The rest are asked as those are answered
         A crew's brief | {config.limits:BRIEF_CHARACTERS} characters | Refused
         Tasks from a planner or from `peer_flow` | {crews.plans:MAX_TASKS} | Refused
+        Items of a `for_each` whose checks are tried before the first launch | {flows.runs.forecast:LISTED_ITEMS} | The rest are tried when they start
+        An ACP agent's first reply | {workers.acp_turn:START_SECONDS seconds} | Its attempt fails
+        Lines in a row from an ACP agent that are not messages | {workers.acp_turn:STRAY_LINES} | Its attempt fails
         A pull request's description | {crews.pull_requests:DESCRIPTION_CHARACTERS} characters | Cut
         A schedule's outputs | The last {schedules.firings:FIRINGS_KEPT} | Older ones go
         Each of those | {schedules.firings:KEPT_CHARACTERS} characters | Cut
@@ -91,11 +113,15 @@ SECTIONS = {
     """,
     "The control room": """
         Messages at a time; pairs in the index | {core.room_views:PAGE} | Search covers everything
+        Messages in a page that you are reading | {core.room_views:LONGEST_PAGE} | A link leads to the later ones
+        Activity on an agent's page | The latest {web.room_methods:ACTIVITY_SHOWN} | Use `tenfour tail`
+        Tasks in Board | {web.room_methods:TASKS_SHOWN} open, and {web.room_methods:COMPLETED_TASKS_SHOWN} done | Ask for more, or use `tenfour task list`
+        A running check's output | The last {crews.checks:SHOWN_CHARACTERS} characters | The rest is left out
         Edits in Files | The latest {web.room_methods:EDITS_SHOWN} | The feed has the rest
         Rows of a table | 100, with stuck and waiting agents first | Ask for all
         An opened replay | 4 MiB | Use `tenfour replay inspect`
         Steps in a run's graph | 1,000 | Only the timeline is drawn
-        Trying merges, while Files is open | About twice a minute | Use `tenfour conflicts`
+        Trying merges, while Files is open | After each agent's edit, and about twice a minute | Choose "Try again"
         Doctor, while Health is open | Every 10 minutes | Use `tenfour doctor`
     """,
 }
