@@ -52,6 +52,14 @@ class Cli(Window):
         newest = max(self.host.folder.glob("tmp/*/chats/*.jsonl"), key=lambda file: file.stat().st_mtime_ns)
         return json.loads(newest.read_text().partition("\n")[0])["sessionId"]
 
+    def new(self):
+        super().new()
+        # What is typed before it has drawn its banner again is lost.
+        self.terminal.wait(
+            lambda: self.NEW not in self.screen().rpartition("Gemini CLI v")[2], "a new banner"
+        )
+        self.wait_until_idle()
+
     def compact(self):
         # It keeps a summary only if that is shorter than the last request was said to be.
         self.model.on("fill the context", Reply("ok", input_tokens=100_000))

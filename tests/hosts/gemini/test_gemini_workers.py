@@ -66,5 +66,5 @@ def test_nonsense_in_place_of_events_is_a_failure(home, run, shop):
 def test_a_resident_answers_its_mail(gemini, equip, model, run):  # noqa: F811
     model.on("What is the port?", say("It is 8080."))
     variables = equip(gemini)
-    run("resident", "add", "helper", "--host", "gemini", **variables)
+    run("agent", "add", "helper", "--host", "gemini", **variables)
     assert "It is 8080." in run("ask", "helper", "What is the port?", **variables).stdout
