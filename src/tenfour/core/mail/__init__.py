@@ -13,5 +13,6 @@ message is also put in the `outbox`, from which `links` carries it. `notices` ar
 `retention` deletes finished mail and limits inboxes.
 
 `attachments` lists the files that each message carries, and `attachment_files` keeps their bytes. A copy of
-a message from another machine is held until its files are here.
+a message from another machine is held until its files are here. `shared_code` records the git bundles among
+them, and `commit_queries` asks another machine what such a bundle can leave out.
 """
