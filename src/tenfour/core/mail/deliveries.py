@@ -124,6 +124,7 @@ def offer_again(tx: Transaction, header: Header, agent_id: str) -> None:
     tx.run("DELETE FROM deliveries WHERE seq = ? AND agent_id = ? AND settled", header.seq, agent_id)
     if not state_of(tx, header, agent_id):
         offer(tx, header, agent_id, wake=True)
+        _have_unpacked(tx, header.seq)
 
 
 def _admit(
