@@ -21,7 +21,8 @@ from tenfour.core import daemon_state
 from tenfour.core.agents import residents
 from tenfour.core.daemon_control import stop_and_wait
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
-from tenfour.core.mail import commit_queries, landings, shared_code
+from tenfour.core.mail import commit_queries, shared_code
+from tenfour.core.projects import landings
 from tenfour.daemon.supervisor import Supervisor
 from tenfour.errors import Invalid, StoreError
 from tenfour.flows.runs import run_store
