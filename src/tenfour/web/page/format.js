@@ -8,6 +8,11 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 
 export const dollars = (value) => `$${value.toFixed(value < 0.1 ? 4 : 2)}`;
 
+export function byteSize(bytes) {
+  if (bytes < 1024) return counted(bytes, "byte");
+  return bytes < 2 ** 20 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+}
+
 export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 59.95) return `${seconds.toFixed(1)} s`;

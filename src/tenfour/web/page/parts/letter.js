@@ -1,7 +1,7 @@
 // One message, with its receipts and, if it is a request, its state.
 
 import { h } from "../dom.js";
-import { clock, number } from "../format.js";
+import { byteSize, clock, number } from "../format.js";
 import { redraw } from "../live.js";
 import { current, href } from "../route.js";
 import { call } from "../wire.js";
@@ -60,6 +60,7 @@ export function letter(item, actions, { detailed = false } = {}) {
           h("a.small", { key: "reply", href: href({ ...current(), reply: message.id }) }, "Reply"),
       ),
       body(message, isCut && ["… ", button("Show all", showAll, { tone: "inline" })]),
+      attachments(message.attachments),
       h("footer", task && standing(task), receipts(item, detailed)),
     ),
     // Nobody should decide on a request without having been shown all of it.
@@ -78,6 +79,11 @@ function body({ id, from, body: start }, more) {
     h("p.body", { dir: "auto" }, found(text.slice(0, at).trimEnd())),
     h("details", h("summary", "Results of earlier steps"), results),
   ];
+}
+
+function attachments(files) {
+  const one = ({ name, size }) => h("li", h("bdi", name), " ", h("span.quiet", byteSize(size)));
+  return files.length > 0 && h("ul.attachments.small", { "aria-label": "Attachments" }, files.map(one));
 }
 
 /** With the first place marked that fits the search. */
