@@ -5,7 +5,11 @@ from pathlib import Path
 import pytest
 
 import tenfour
+from tenfour.api.envelope import Envelope
+from tenfour.api.tools import Tools
 from tenfour.errors import Conflict, Invalid
+from tenfour.git import commit_bundles
+from tenfour.teams import received_repositories
 from tests.crews.helpers import on_branch, task
 from tests.flows.conftest import flow  # noqa: F401
 from tests.rig import background, repositories
@@ -107,9 +111,6 @@ def test_setup_runs_only_once_it_is_trusted(shop, alice, bob, person, user):
 
 
 def test_a_tool_sends_code_and_runs_no_setup(shop, alice, bob, person, user):
-    from tenfour.api.envelope import Envelope
-    from tenfour.api.tools import Tools
-
     commit(shop, SETUP)
     person.trust()
     write(shop, {"new.py": "a"})
@@ -143,6 +144,22 @@ def test_each_owner_of_a_task_has_its_own_worktree_and_only_the_last_ones_commit
     assert git(shop, "branch", "--list", "tenfour/*") == ""
     carol.answer(asked.id, "Done")
     assert git(shop, "diff", "--name-only", "main", alice.show(asked.id).branch) == "carol.py"
+
+
+def test_an_agent_that_a_request_is_reassigned_to_gets_its_code(shop, alice, bob, carol, person):
+    asked = alice.ask("bob", "Fix it", code=True, wait=False)
+    person.reassign(asked.id, "carol")
+    assert asked.id in [each.id for each in carol.read(wait=True, timeout=30)]
+    assert Path(carol.answer(asked.id, state="accepted").worktree, "README.md").exists()
+
+
+def test_a_received_repository_is_pruned_once_it_is_unused(shop, alice, home, user, advance):
+    commit_bundles.write(str(shop), user / "sent", tip=git(shop, "rev-parse", "HEAD"), held=[], label="a")
+    root, _ = received_repositories.receive(home, user / "sent", sender="desk", clones=[])
+    for days, is_kept in ((1, True), (100, False)):
+        advance(days * 86_400)
+        tenfour.connect("alice").close()
+        assert Path(root).exists() == is_kept
 
 
 def test_a_bad_bundle_fails_its_request(shop, alice, bob):

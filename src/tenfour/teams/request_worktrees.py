@@ -98,7 +98,10 @@ def _check_out(folder: str, *, root: str, tip: str, branch: str) -> list[str]:
     git_cli.run(folder, "config", "--replace-all", "core.sparseCheckout", "true")
     if not source.is_sparse:
         shared_clones.widen(folder, ["/*"])
-    entries = [each.split("\t", 1) for each in git_cli.run_for_list(folder, "ls-tree", "-r", "-z", tip)]
+    entries = [each.split("\t", 1) for each in git_cli.run_for_list(folder, "ls-tree", "-rlz", tip)]
+    size = sum(int(length) for facts, _ in entries if (length := facts.split()[-1]).isdigit())
+    if size > shutil.disk_usage(folder).free // 2:
+        raise BadBundle("Its checkout would take over half of the receiving machine's free space.")
 
     def check_out_without(paths: list[str]) -> None:
         shared_clones.widen(folder, [f"!{shared_clones.literal_pattern(path)}" for path in paths])

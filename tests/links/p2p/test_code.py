@@ -23,6 +23,8 @@ BIG = 100_000
 def pair(lab):
     desk, build = lab.machine("desk"), lab.machine("build")
     join_by_ticket(desk, build)
+    for machine in (desk, build):  # With no identity, git waits for a name server that the lab lacks.
+        (machine.user / ".gitconfig").write_text("[user]\nname = Sam\nemail = sam@example.com\n")
     linked(desk)
     return desk, build
 
@@ -99,7 +101,14 @@ def test_a_real_host_with_no_clone_fixes_uncommitted_code_and_does_a_task_of_a_c
 
 def test_only_what_a_machine_lacks_is_sent_and_nothing_of_it_runs_there_untrusted(pair, project):
     desk, build = pair
-    (build.user / ".gitconfig").write_text('[filter "mine"]\nsmudge = "touch ~/filter-ran; cat"\n')
+    git(
+        project,
+        "config",
+        "--file",
+        build.user / ".gitconfig",
+        "filter.mine.smudge",
+        "touch ~/filter-ran; cat",
+    )
     setup = '[project]\nsetup = "touch ~/setup-ran"\n'
     commit(project, {".gitattributes": "* filter=mine\n", ".tenfour/config.toml": setup})
     build("--as", "bob", "join", "ops")
@@ -158,7 +167,6 @@ def test_an_allowed_machine_builds_on_a_clone_there_and_a_superseded_answer_is_r
 
 def test_held_code_is_not_unpacked_until_it_is_released(pair, project):
     desk, build = pair
-    build.home.mkdir(exist_ok=True)
     Workers(build.home).will("sage", "echo more >> total.py; echo Done")
     build("agent", "add", "sage", "--host", "script")
     build("--as", "sage", "join", "ops")
