@@ -16,6 +16,7 @@ NPM_PINS += node-types=@types/node@22.20.8
 NPM_PINS += biome=@biomejs/biome@2.6.12
 HERMES_VERSION := 0.19.0
 HCOM_VERSION := 0.7.31
+MCP_TIME_VERSION := 2026.10.19
 
 NPM_HOSTS := $(foreach pin,$(NPM_PINS),.hosts/$(firstword $(subst =, ,$(pin)))/installed)
 SYSTEMS := linux darwin win32
@@ -67,7 +68,7 @@ docs: .venv/installed  ## Regenerate docs/reference.md, docs/limits.md and the T
 surface fixtures: .venv/tools  ## List additions to the public surface; for a release, also keep a store
 	tests/offline $(BIN)/python -m tests.released $@
 
-hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/git/installed .hosts/wheels/built
+hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/git/installed .hosts/mcp-time/installed .hosts/wheels/built
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tenfour needs Python 3.11+. Name one: make PYTHON=python3.12")'
@@ -92,6 +93,11 @@ hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/git/installed .hosts/wheels/b
 .hosts/hcom/installed: .hosts/versions/hcom@$(HCOM_VERSION)
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(PIP) install hcom==$(HCOM_VERSION) && touch $@
+
+# One of the protocol's own reference servers, for the tests of `mcp.call`.
+.hosts/mcp-time/installed: .hosts/versions/mcp-time@$(MCP_TIME_VERSION)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP) install mcp-server-time==$(MCP_TIME_VERSION) && touch $@
 
 # pi needs Node 22.19. Where the system's is older and there is no micromamba, the hosts' tests skip.
 .hosts/node/installed:

@@ -1,7 +1,10 @@
 """The commands that keep running to serve others: `serve`, `mcp`, `web` and `demo`."""
 
+import os
+
 from tenfour.api.declare import operation
 from tenfour.cli.terminal import Commands, print_note
+from tenfour.config import settings
 from tenfour.core.caller import current_folder
 from tenfour.errors import Invalid
 from tenfour.system import standard_streams
@@ -17,6 +20,7 @@ class ServerCommands(Commands):
         nats: str | None = None,
         flows: list[str] | None = None,
         runs: int = 16,
+        max_workers: int | None = None,
         cert: str | None = None,
         cert_key: str | None = None,
         insecure: bool = False,
@@ -24,15 +28,18 @@ class ServerCommands(Commands):
         """Offer the operations, and chosen flows, to other programs. Over a network they need a token.
 
         stdio: On standard input and output, one JSON-RPC message a line, instead of a network.
-        bind: The HOST:PORT for HTTP and WebSocket. The default is 127.0.0.1:8104, or none with --nats.
+        bind: The HOST:PORT for HTTP and WebSocket. By default the setting serve.bind, or none with --nats.
         nats: Take calls and remote steps from this broker. nats://HOST:PORT/NAME names this server.
         flows: The flows to offer, by name or file, with commas between.
         runs: The most runs of each flow to drive at once. The default is 16.
+        max_workers: How many steps of a run may run at once, in place of the setting run.max_workers.
         cert: A PEM file with the certificate for TLS.
         cert_key: A PEM file with its private key, if that is apart.
         insecure: Use no TLS, though the address or the broker is not on loopback.
         """
         offered = [each.strip() for each in ",".join(flows or ()).split(",") if each.strip()]
+        if max_workers is not None:  # Each client's session loads the settings for itself.
+            os.environ[settings.variable("run.max_workers")] = str(settings.parse_max_workers(max_workers))
         if stdio:
             from tenfour.rpc import stdio_server
 

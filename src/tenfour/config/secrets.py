@@ -146,6 +146,7 @@ class Secrets:
         keys = [
             settings["github.token"],
             *(each.get("api_key", "") for each in settings["llm.providers"].values()),
+            *(text for each in settings["mcp.servers"].values() for text in each.get("headers", {}).values()),
         ]
         named = REFERENCE.findall(" ".join(keys))
         for name, value in os.environ.items():

@@ -25,7 +25,9 @@ PUBLIC_SERVERS = "public"
 """It stands for the relays that iroh's makers run, or for the nodes that lead to the public DHT."""
 _RELAY = r"(https?)://([a-z0-9.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?"
 
-PROVIDER_KEYS = {"api", "base_url", "model", "api_key"}
+MOST_WORKERS = 256
+PROVIDER_KEYS = {"api", "base_url", "model", "api_key", "timeout", "fallback"}
+MCP_SERVER_KEYS = {"command", "args", "env", "url", "headers"}
 WORKER_KEYS = {"host", "command", "acp", "args"}
 _PROVIDERS = {
     "openai": {"api_key": "${OPENAI_API_KEY}"},
@@ -37,6 +39,12 @@ _PROVIDERS = {
 def parse_count(value: Any) -> int:
     if not str(value).strip().isdecimal() or not 1 <= float(str(value)) <= 1e9:
         raise Invalid(f"{value!r:.40} is not a whole number from 1 to a billion.")
+    return int(value)
+
+
+def parse_max_workers(value: Any) -> int:
+    if not str(value).strip().isdecimal() or not 1 <= float(str(value)) <= MOST_WORKERS:
+        raise Invalid(f"{value!r:.40} is not a number of workers. Give one from 1 to {MOST_WORKERS}.")
     return int(value)
 
 
@@ -148,19 +156,57 @@ def _tables(value: Any, what: str, example: str) -> dict[str, dict[str, Any]]:
         raise Invalid(f"Give each {what} a table of its own, such as [{example}].") from None
 
 
-def parse_providers(value: Any) -> dict[str, dict[str, str]]:
+def _check_keys(name: str, table: dict[str, Any], known: set[str]) -> None:
+    if stray := table.keys() - known:
+        raise Invalid(f"In {name}, {names.unknown('key', min(stray), sorted(known))}")
+
+
+def parse_providers(value: Any) -> dict[str, dict[str, Any]]:
     given = _tables(value, "provider", "llm.providers.local")
-    found = dict(_PROVIDERS)
+    found: dict[str, dict[str, Any]] = dict(_PROVIDERS)
+    parsers: dict[str, Callable[[Any], Any]] = {"api_key": parse_secret, "timeout": parse_timeout}
     for name, table in given.items():
-        if table.keys() - PROVIDER_KEYS:
-            raise Invalid(f"{name} has an unknown key. A provider takes api, base_url, model and api_key.")
+        _check_keys(name, table, PROVIDER_KEYS)
         if table.get("api", "openai") not in ("openai", "anthropic"):
             raise Invalid(f"{name} has an unknown api. Choose from openai and anthropic.")
-        parsed = {
-            key: (parse_secret if key == "api_key" else parse_text)(each) for key, each in table.items()
-        }
+        parsed = {key: parsers.get(key, parse_text)(each) for key, each in table.items()}
+        if fallback := parsed.get("fallback"):
+            parsed["fallback"] = fallback.lower()
+            if parsed["fallback"] not in (known := [*_PROVIDERS, *given]):
+                raise Invalid(f"For the fallback of {name}, {names.unknown('provider', fallback, known)}")
         found[name] = found.get(name, {}) | parsed
     return found
+
+
+def _texts_by_name(value: Any, what: str) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(isinstance(each, str) for each in value.values()):
+        raise Invalid(f'Give {what} as a table of texts, such as {{NAME = "value"}}.')
+    return value
+
+
+def _mcp_server(name: str, table: dict[str, Any]) -> dict[str, Any]:
+    _check_keys(name, table, MCP_SERVER_KEYS)
+    if "url" in table and table.keys() <= {"url", "headers"}:
+        headers = _texts_by_name(table.get("headers", {}), f"the headers of {name}")
+        if any(key.lower() == "authorization" and not REFERENCE.search(headers[key]) for key in headers):
+            raise Invalid(
+                'Do not write a token here. Write "Bearer ${NAME}", and run `tenfour secrets set NAME`.'
+            )
+        return {"url": parse_text(table["url"]), "headers": headers}
+    if not (table.get("command") and table.keys() <= {"command", "args", "env"}):
+        raise Invalid(f"Give {name} either a command, with any args and env, or a url, with any headers.")
+    command, arguments = table["command"], table.get("args", [])
+    if isinstance(command, str) and ("args" in table or " " not in command):  # As hosts' settings have it.
+        command = [command]
+    if not (isinstance(command, list) and isinstance(arguments, list)):
+        raise Invalid(f'Give the command of {name} as a list, such as ["uvx", "mcp-server-time"].')
+    variables = _texts_by_name(table.get("env", {}), f"the env of {name}")
+    return {"command": parse_words(command + arguments), "env": variables}
+
+
+def parse_mcp_servers(value: Any) -> dict[str, dict[str, Any]]:
+    given = _tables(value, "server", "mcp.servers.NAME")
+    return {name: _mcp_server(name, table) for name, table in given.items()}
 
 
 def _check_acp(name: str, table: dict[str, Any]) -> None:
@@ -250,6 +296,16 @@ SETTINGS = {
         "With the `dht` extra, the nodes to start from. Empty means no DHT.",
     ),
     "network.lan": Setting(True, parse_boolean, "Whether linked machines also look for each other by mDNS."),
+    "run.max_workers": Setting(
+        4, parse_max_workers, "Steps that run at once, in a flow that does not say.", in_project=True
+    ),
+    "serve.bind": Setting("", parse_text, "The HOST:PORT of `tenfour serve`. Empty means 127.0.0.1:8104."),
+    "mcp.servers": Setting(
+        {}, parse_mcp_servers, "The servers for `mcp.call`: a table for each.", expands_on_use=True
+    ),
+    "llm.default_provider": Setting(
+        "", parse_text, "The provider of a step that names none. Empty means the only one with a model."
+    ),
     "llm.providers": Setting({}, parse_providers, "Model servers: a table for each.", expands_on_use=True),
     "github.url": Setting(
         "https://api.github.com", parse_text, "The address of GitHub's API.", expands_on_use=True
@@ -376,6 +432,18 @@ def project_file(home: Path, folder: Path) -> Path | None:
     return None
 
 
+def _nearest_setting(key: str) -> str:
+    """Return the setting most like an unknown one, which is often the right name in the wrong table."""
+    from difflib import SequenceMatcher
+
+    def likeness(known: str) -> float:
+        whole = SequenceMatcher(None, key[:80], known).ratio()
+        is_same_name = known.rpartition(".")[2] == key.rpartition(".")[2]
+        return whole + 0.2 if is_same_name else whole
+
+    return max(SETTINGS, key=likeness)
+
+
 def read_file(file: Path) -> dict[str, Any]:
     """Return what one file sets, by key, as it is written there."""
     if not os.path.isfile(file):
@@ -392,8 +460,10 @@ def read_file(file: Path) -> dict[str, Any]:
         for name, value in table.items() if isinstance(table, dict) else [("", table)]:
             key = f"{section}.{name}".rstrip(".").lower()
             if key not in SETTINGS:
-                hint = names.suggestion(key, SETTINGS) or f" The settings are {', '.join(SETTINGS)}."
-                raise Invalid(f"{file}: {key!r:.80} is not a setting.{hint}")
+                raise Invalid(
+                    f"{file}: {key!r:.80} is not a setting. Did you mean {_nearest_setting(key)}? "
+                    "Without this line, `tenfour config` lists them all."
+                )
             if key in found:
                 raise Invalid(f"{file}: {key} is set twice, in different letter case. Remove one.")
             found[key] = value

@@ -28,6 +28,7 @@ from tenfour.flows.runs.run_record import ACTIVE_STATES, RUN, RunEntry, RunRecor
 from tenfour.flows.runs.run_store import RunWriter
 from tenfour.flows.runs.scope import RunScope
 from tenfour.flows.steps import step_functions
+from tenfour.flows.steps.mcp_servers import McpServers
 from tenfour.flows.steps.step_context import RunEnvironment, kill_leftovers, marker_of
 from tenfour.flows.steps.step_functions import StepFunction
 from tenfour.store.database import Transaction
@@ -44,7 +45,7 @@ class _LoadedFlow(NamedTuple):
     flow: Flow
     functions: dict[str, StepFunction]
     secrets: Secrets
-    export_trace: Callable[[RunRecord, float], bool] | None
+    export_trace: Callable[[RunRecord, float], str | None] | None
 
     def checked_input(self, given: Any) -> MaskedValue:
         """Check the input, with its defaults, and mask it."""
@@ -100,6 +101,7 @@ class Runner:
         input: Any,
         *,
         budget: dict[str, float] | None = None,
+        max_workers: int | None = None,
         detach: bool = False,
         functions: dict[str, StepFunction] | None = None,
         extra_head: dict[str, Any] | None = None,
@@ -112,6 +114,8 @@ class Runner:
             head |= extension.prepare_run(self._environment, flow)
         if budget:
             head["budget"] = budget
+        if max_workers:
+            head["max_workers"] = max_workers
         writer = self._create(loaded, given, head, [])
         return self._queue(writer) if detach else self._drive(writer, loaded, given)
 
@@ -147,6 +151,8 @@ class Runner:
             self._environment.tell(f"Warning: {warning}")
         folder = self._environment.folder if parent.is_imported else Path(parent.head["folder"])
         head = {"folder": str(folder), "parent": parent.id, "at": at, "warnings": warnings}
+        if "max_workers" in parent.head and not parent.is_imported:
+            head["max_workers"] = parent.head["max_workers"]
         for extension in self._extensions:
             added, reused = extension.prepare_fork(
                 replace(self._environment, folder=folder), parent, loaded.flow, at=at, reused=reused
@@ -165,13 +171,16 @@ class Runner:
         rerun: Collection[str] = (),
         skip: Collection[str] = (),
         budget: dict[str, float] | None = None,
+        max_workers: int | None = None,
         detach: bool = False,
         flow: Flow | None = None,
         functions: dict[str, StepFunction] | None = None,
     ) -> RunRecord:
-        """Go on with a run, and repeat no step that finished."""
+        """Go on with a run, and repeat no step that finished. `max_workers` holds until it stops."""
         loaded = self._load(flow or record.flow, functions)
-        return self._resume(record, loaded, rerun=rerun, skip=skip, budget=budget, detach=detach)
+        return self._resume(
+            record, loaded, rerun=rerun, skip=skip, budget=budget, max_workers=max_workers, detach=detach
+        )
 
     def resume_queued(self, record: RunRecord, actions: Sequence[Sequence[Any]]) -> RunRecord:
         """Go on with a run for the daemon, with the action and the step of each order that was queued.
@@ -297,6 +306,7 @@ class Runner:
         rerun: Collection[str],
         skip: Collection[str],
         budget: dict[str, float] | None = None,
+        max_workers: int | None = None,
         detach: bool = False,
         left_failed: Collection[str] = (),
         is_queued: bool = False,
@@ -325,7 +335,13 @@ class Runner:
             return self._queue(writer)
         # A queued run has its environment, which a later command may have replaced since this process began.
         return self._drive(
-            writer, loaded, input, rerun=rerun, left_failed=left_failed, save_environment=not is_queued
+            writer,
+            loaded,
+            input,
+            rerun=rerun,
+            left_failed=left_failed,
+            max_workers=max_workers,
+            save_environment=not is_queued,
         )
 
     def _save_environment(self, run_id: str) -> None:
@@ -355,6 +371,7 @@ class Runner:
         *,
         rerun: Collection[str] = (),
         left_failed: Collection[str] = (),
+        max_workers: int | None = None,
         save_environment: bool = True,
     ) -> RunRecord:
         """Execute the run in this process, until it stops."""
@@ -374,12 +391,17 @@ class Runner:
             with already_stored(advice), ExitStack() as stack:
                 for extension in self._extensions:
                     stack.enter_context(extension.while_running(environment, record))
+                folder = Path(record.head["folder"])
+                mcp_servers = McpServers(self._hub.settings["mcp.servers"], loaded.secrets, folder)
+                stack.callback(mcp_servers.close)
                 executor = Executor(
                     writer,
                     functions=loaded.functions,
                     environment=environment,
                     extensions=self._extensions,
                     secrets=loaded.secrets,
+                    mcp_servers=mcp_servers,
+                    max_workers=max_workers or record.head.get("max_workers"),
                     rerun=rerun,
                     left_failed=left_failed,
                     reload=reload,
@@ -395,8 +417,8 @@ class Runner:
                     environment.tell(f"Stopped. It is being handed to {url}.")
                 else:
                     environment.tell(f"Stopped. To go on: tenfour run --resume {record.id}")
-        if loaded.export_trace and not loaded.export_trace(record, began):
-            environment.tell("The trace was not accepted. Check the setting trace.endpoint.")
+        if loaded.export_trace and (problem := loaded.export_trace(record, began)):
+            environment.tell(problem)
         return record
 
 

@@ -16,6 +16,7 @@ BUILT_IN = (
     "http.request",
     "web.search",
     "github.fetch_issue",
+    "mcp.call",
     "send",
     "goal",
 )

@@ -90,7 +90,7 @@ async def _listen(
     async with AsyncExitStack() as opened:
         server = None
         if options.bind or not options.nats:
-            bind = options.bind or ""
+            bind = options.bind or dispatcher.hub.settings["serve.bind"]
             is_loopback = urls.is_loopback_host(http_server.parse_address(bind)[0])
             if not (is_loopback or options.cert or options.insecure):
                 raise Refused(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tenfour.api import flow_runner
 from tenfour.api.declare import StrPath, operation
 from tenfour.api.flow_runner import JsonObject, WithFlows
+from tenfour.config import settings
 from tenfour.errors import Invalid
 from tenfour.system import filesystem
 
@@ -113,6 +114,7 @@ class RunOperations(WithFlows):
         fail_on: FailOn = "error",
         replay_dir: StrPath | None = None,
         remote: str | None = None,
+        max_workers: int | None = None,
     ) -> "Run":
         """Run a flow, and keep a record of it.
 
@@ -126,13 +128,20 @@ class RunOperations(WithFlows):
         fail_on: With never, a run that does not complete is no error.
         replay_dir: Also export the run into this folder, however it ends.
         remote: The URL of a server that offers the flow. With resume, only follow that run there.
+        max_workers: How many steps may run at once, in place of what the flow or the settings say.
         """
         from tenfour.flows.results import check_outcome
         from tenfour.flows.runs import run_store
         from tenfour.remote import rpc_client
 
+        if max_workers is not None:
+            settings.parse_max_workers(max_workers)
+        if max_workers and resume and detach:
+            raise Invalid(
+                "A run that is resumed with --detach keeps its --max-workers. Leave out one of them."
+            )
         if remote is not None:
-            if bool(flow) == bool(resume) or rerun or skip or replay_dir or budget or detach:
+            if bool(flow) == bool(resume) or rerun or skip or replay_dir or budget or detach or max_workers:
                 raise Invalid("With --remote, give a flow's name and its --input, or else --resume.")
             name = self._text(flow) if flow else None
             result = rpc_client.run_on_server(
@@ -146,7 +155,7 @@ class RunOperations(WithFlows):
             given = self._read_object(input, "input")
             found = self._load_flow(flow)
             with self._runner(replay_dir) as runner:
-                record = runner.start(found, given, budget=limits, detach=detach)
+                record = runner.start(found, given, budget=limits, max_workers=max_workers, detach=detach)
             return check_outcome(record.view(), fail_on)
         if flow or not resume or input is not None:
             raise Invalid("Give a flow and its --input, or else --resume and a run's id.")
@@ -156,7 +165,14 @@ class RunOperations(WithFlows):
             raise Invalid(f"A file cannot be resumed. Go on from it with `tenfour replay fork {resume}`.")
         record = run_store.load(self._hub, resume)
         with self._runner(replay_dir) as runner:
-            record = runner.resume(record, rerun=rerun or [], skip=skip or [], budget=limits, detach=detach)
+            record = runner.resume(
+                record,
+                rerun=rerun or [],
+                skip=skip or [],
+                budget=limits,
+                max_workers=max_workers,
+                detach=detach,
+            )
         return check_outcome(record.view(), fail_on)
 
     @operation("local")

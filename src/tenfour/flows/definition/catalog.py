@@ -93,10 +93,14 @@ def _listed(file: Path) -> FlowFile:
         given = documents.read(file).value
     except Invalid as error:
         return FlowFile(file.stem, "", "", str(file), str(error))
-    if not isinstance(given, dict) or not given.keys() >= {"name", "version"}:
-        return FlowFile(file.stem, "", "", str(file), f"{file} is not a flow. Give it a name and a version.")
+    if not isinstance(given, dict) or not given.keys() >= {"name", "steps"}:
+        return FlowFile(file.stem, "", "", str(file), f"{file} is not a flow. Give it a name and steps.")
     return FlowFile(
-        str(given["name"]), str(given["version"]), str(given.get("description", "")), str(file), None
+        str(given["name"]),
+        str(given.get("version", flow_graph.DEFAULT_VERSION)),
+        str(given.get("description", "")),
+        str(file),
+        None,
     )
 
 
@@ -104,7 +108,7 @@ def version_warnings(flow: Flow) -> list[str]:
     return [
         f"{flow.label} calls {step.uses} with no version. Write {step.flow.label} in {flow.document.name}."
         for step in flow.steps.values()
-        if step.flow and "@" not in step.uses
+        if step.flow and "@" not in step.uses and step.flow.version != flow_graph.DEFAULT_VERSION
     ]
 
 

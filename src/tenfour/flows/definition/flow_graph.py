@@ -25,6 +25,7 @@ from tenfour.flows.values import JsonSchema
 from tenfour.system.filesystem import forward_slashes
 
 FLOW_SCHEMA = json.loads(Path(__file__).with_name("flow.schema.json").read_text(encoding="utf-8"))
+DEFAULT_VERSION = "0.0.0"
 GOAL_KEYS = ("agent", "goal", "files", "check", "review", "attempts")
 BUDGET_PARTS = ("launches", "tokens", "cost", "time")
 
@@ -37,7 +38,7 @@ def _format() -> Draft202012Validator:
 def check_keys(document: Document) -> None:
     given = document.value
     if not isinstance(given, dict):
-        raise document.error_at([], "this is not a flow. Give it a name, a version and steps.")
+        raise document.error_at([], "this is not a flow. Give it a name and steps.")
     if isinstance(given.get("steps"), list) and len(given["steps"]) > limits.STEPS:
         raise document.error_at(["steps"], f"it is over the limit of {limits.STEPS:,} steps. Split it.")
     problems: Iterator[Any] = _format().iter_errors(given)
@@ -154,7 +155,7 @@ class Flow:
     version: str
     input: JsonSchema
     output: JsonSchema
-    max_workers: int
+    max_workers: int | None
     steps: dict[str, Step]
     result: Any
     mentions: list[Mention]
@@ -235,11 +236,11 @@ def _flow(document: Document) -> Flow:
         parse_budget(given.get("budget", {}))
     except Invalid as error:
         raise document.error_at(["budget"], str(error)) from None
-    workers = int(given.get("max_workers", 4))
+    workers = int(given["max_workers"]) if "max_workers" in given else None
     flow = Flow(
         document=document,
         name=given["name"],
-        version=given["version"],
+        version=given.get("version", DEFAULT_VERSION),
         input=input,
         output=output,
         max_workers=workers,

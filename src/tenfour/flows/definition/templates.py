@@ -45,6 +45,11 @@ _MAX_CHEAP_NODES = 200
 _MAX_RENDERED = 2 * limits.OUTPUT_BYTES
 
 
+def _are_search_hits(value: Any) -> bool:
+    """Say whether a value is a list as `web.search` gives, whose texts a template reads as `snippets`."""
+    return isinstance(value, list) and all(isinstance(each, dict) and "snippet" in each for each in value)
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**"])
 
@@ -52,7 +57,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         """Prefer a key to an attribute, or `input.items` would be the dictionary's method."""
         if isinstance(obj, dict) and attribute in obj:
             return obj[attribute]
+        if attribute == "snippets" and _are_search_hits(obj):
+            return [hit["snippet"] for hit in obj]
         return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if argument == "snippets":
+            return self.getattr(obj, argument)
+        return super().getitem(obj, argument)
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
         sizes = [len(each) if isinstance(each, str | list | tuple) else abs(each) for each in (left, right)]

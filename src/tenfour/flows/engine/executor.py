@@ -39,6 +39,7 @@ from tenfour.flows.runs.run_record import (
 )
 from tenfour.flows.runs.run_store import RunWriter
 from tenfour.flows.runs.scope import NO_ITEM, RunScope, StepArguments, fan_out_items
+from tenfour.flows.steps.mcp_servers import McpServers
 from tenfour.flows.steps.step_context import RunEnvironment, StepContext, marker_of
 from tenfour.flows.steps.step_functions import StepFunction, describe_error
 from tenfour.system import process_tree
@@ -104,17 +105,20 @@ class Executor:
         environment: RunEnvironment,
         extensions: Sequence[FlowExtension],
         secrets: Secrets,
+        mcp_servers: McpServers,
+        max_workers: int | None,
         rerun: Collection[str],
         left_failed: Collection[str],
         reload: Callable[[], tuple[RunScope, dict[str, StepFunction]]],
     ) -> None:
         """`rerun` has the `once` steps that the user allows, and `left_failed` those not to try again.
 
-        `reload` loads the flow that the record holds, after the user has edited it.
+        `reload` loads the flow that the record holds, after the user has edited it. `max_workers` replaces
+        that of the run's own flow.
         """
         self._writer, self._record = writer, writer.record
         self._functions, self._environment, self._secrets = functions, environment, secrets
-        self._extensions = extensions
+        self._extensions, self._mcp_servers, self._max_workers = extensions, mcp_servers, max_workers
         self._remote = next((each for each in extensions if each.has_workers), None)
         self._rerun, self._reload = set(rerun), reload
         self._folder = Path(self._record.head["folder"])
@@ -189,7 +193,7 @@ class Executor:
 
     async def _run_with_decisions(self) -> None:
         """Run the flow's steps, and go over them again each time that the user decides on one."""
-        options = InheritedOptions(workers=(asyncio.Semaphore(self._scope.flow.max_workers),))
+        options = InheritedOptions(workers=(self._pool(self._max_workers or self._scope.flow.max_workers),))
         async with asyncio.TaskGroup() as group:
             while True:
                 latest = group.create_task(self._run_steps(self._scope, options))
@@ -199,6 +203,9 @@ class Executor:
                         return
                     await self.woken.wait()
                     self.woken.clear()
+
+    def _pool(self, max_workers: int | None) -> asyncio.Semaphore:
+        return asyncio.Semaphore(max_workers or self._environment.hub.settings["run.max_workers"])
 
     def _take_decisions(self) -> bool:
         """Make the steps that the user has decided on due again, and say whether there were any."""
@@ -226,7 +233,7 @@ class Executor:
         self._environment.progress(path, state, "")
 
     async def _run_flow(self, scope: RunScope, options: InheritedOptions) -> MaskedValue:
-        workers = (asyncio.Semaphore(scope.flow.max_workers), *options.workers)
+        workers = (self._pool(scope.flow.max_workers or self._max_workers), *options.workers)
         await self._run_steps(scope, options._replace(workers=workers))
         return self._result(scope)
 
@@ -428,6 +435,7 @@ class Executor:
             record=self._record,
             path=path,
             budget=self._budget,
+            mcp_servers=self._mcp_servers,
             mark=mark,
             history=list(history.entries),
             failures=history.count("failed"),

@@ -26,7 +26,7 @@ from tenfour.flows.steps.step_functions import StepFunction
 
 log = logging.getLogger("tenfour.flows.engine.step_calls")
 
-_TEXT_ONLY = ("llm.complete", "http.request", "web.search", "github.fetch_issue", "send")
+_TEXT_ONLY = ("llm.complete", "http.request", "web.search", "github.fetch_issue", "mcp.call", "send")
 _TAKE_BYTES = (("http.request", "body"),)
 
 

@@ -5,6 +5,7 @@ The SDKs retry a 429 or a 5xx themselves, and each is imported only when it is u
 
 import io
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -51,11 +52,22 @@ _BAD_ENDINGS = {
     "tool_use": _TOOL_CALL,
     "pause_turn": _TOOL_CALL,
 }
+_TOO_LONG = re.compile(r"context[ _](?:length|window|size)|prompt is too long", re.IGNORECASE)
+_SHORTEN = "Shorten the prompt: `tenfour replay fork` with --patch goes on with a smaller input."
 _UNKNOWN_ENDING = "The reply ended with {}, so it may not be whole. See what the provider means by that."
 
 
 class ProviderUnavailable(TenfourError):
     """The provider failed in a way that makes it worth asking the fallback."""
+
+
+@dataclass(frozen=True)
+class ModelServer:
+    """How to reach a provider. It is apart from `Exchange`, which is recorded."""
+
+    base_url: str | None
+    key: str
+    timeout: float
 
 
 @dataclass
@@ -79,9 +91,9 @@ def _explaining(sdk: Any, exchange: Exchange) -> Iterator[None]:
     except Exception as error:  # A stream that breaks can raise the transport's or the parser's own errors.
         status = error.status_code if isinstance(error, sdk.APIStatusError) else None
         if status and 400 <= status < 500 and status not in (408, 429):
-            raise TenfourError(
-                f"{exchange.provider} refused the request: {error}. Check its model and its key."
-            ) from None
+            is_too_long = status == 413 or _TOO_LONG.search(str(error))
+            advice = _SHORTEN if is_too_long else "Check its model and its key."
+            raise TenfourError(f"{exchange.provider} refused the request: {error}. {advice}") from None
         raise ProviderUnavailable(
             f"{exchange.provider} is not answering: {error or type(error).__name__}"
         ) from None
@@ -104,15 +116,15 @@ def _is_third_party(base_url: str | None, own_host: str) -> bool:
     return base_url is not None and urlsplit(base_url)[:2] != ("https", own_host)
 
 
-def openai(exchange: Exchange, base_url: str | None, key: str, write: Callable[[str], None]) -> None:
+def openai(exchange: Exchange, server: ModelServer, write: Callable[[str], None]) -> None:
     import openai as sdk
 
     refusal = ""
     with (
         _explaining(sdk, exchange),
-        sdk.OpenAI(api_key=key, base_url=base_url, timeout=SILENCE_SECONDS) as client,
+        sdk.OpenAI(api_key=server.key, base_url=server.base_url, timeout=server.timeout) as client,
     ):
-        is_third_party = _is_third_party(base_url, "api.openai.com")
+        is_third_party = _is_third_party(server.base_url, "api.openai.com")
         if is_third_party:
             client.organization = client.project = client.admin_api_key = None
             client._custom_headers = {}  # From OPENAI_CUSTOM_HEADERS, which no argument switches off.
@@ -159,14 +171,14 @@ def _open_chat(client: "OpenAI", exchange: Exchange, is_third_party: bool) -> "S
     return start("max_completion_tokens")
 
 
-def anthropic(exchange: Exchange, base_url: str | None, key: str, write: Callable[[str], None]) -> None:
+def anthropic(exchange: Exchange, server: ModelServer, write: Callable[[str], None]) -> None:
     import anthropic as sdk
 
     with (
         _explaining(sdk, exchange),
-        sdk.Anthropic(api_key=key, base_url=base_url, timeout=SILENCE_SECONDS) as client,
+        sdk.Anthropic(api_key=server.key, base_url=server.base_url, timeout=server.timeout) as client,
     ):
-        if _is_third_party(base_url, "api.anthropic.com"):
+        if _is_third_party(server.base_url, "api.anthropic.com"):
             client._custom_headers = {}  # From ANTHROPIC_CUSTOM_HEADERS, which no argument switches off.
         with client.messages.stream(
             model=exchange.model,
@@ -216,23 +228,26 @@ class TokenRecorder:
 @step("llm.complete")
 def complete(
     context: StepContext,
-    provider: str,
     prompt: Any,
+    provider: str | None = None,
     system: str = "",
     model: str | None = None,
     response_format: Literal["text", "json"] = "text",
     repairs: int = 2,
     fallback: str | None = None,
     max_tokens: int | None = None,
+    temperature: float | None = None,
     options: dict[str, Any] | None = None,
 ) -> Any:
     """Ask a model, and give its text or its JSON. `options` go into the request as they are."""
     if not 0 <= repairs <= MAX_REPAIRS:
         raise Invalid(f"repairs is out of range. Give a number from 0 to {MAX_REPAIRS}.")
+    provider = provider or _default_provider(context)
     model = model or _model(context, provider)
     if not model:
         raise Invalid(f"No model is named. Give `model`, or set it under [llm.providers.{provider}].")
-    fallbacks = [(fallback, _model(context, fallback) or model)] if fallback else []
+    fallbacks = _fallbacks(context, provider, fallback)
+    sampling = {} if temperature is None else {"temperature": temperature}
     if response_format == "json":
         fit = f" that fits this JSON Schema: {json.dumps(context.schema)}" if context.schema else "."
         system = f"{system}\n\nReply with nothing but one JSON value{fit}".lstrip()
@@ -242,7 +257,7 @@ def complete(
         system=system,
         messages=[_turn("user", structs.as_text(prompt))],
         max_tokens=max_tokens,
-        options=options or {},
+        options=sampling | (options or {}),
     )
     while True:
         try:
@@ -250,7 +265,8 @@ def complete(
         except ProviderUnavailable:
             if not fallbacks:
                 raise
-            exchange.provider, exchange.model = fallbacks.pop()
+            exchange.provider = fallbacks.pop(0)
+            exchange.model = _model(context, exchange.provider) or model
             continue
         if response_format == "text":
             return reply
@@ -277,11 +293,35 @@ def _parsed(reply: str, schema: dict[str, Any] | None) -> Any:
     return JsonSchema(schema).check(documents.from_reply(reply, "The reply"), "The reply")
 
 
-def _settings(context: StepContext, provider: str) -> dict[str, str]:
-    known: dict[str, dict[str, str]] = context.hub.settings["llm.providers"]
+def _settings(context: StepContext, provider: str) -> dict[str, Any]:
+    known: dict[str, dict[str, Any]] = context.hub.settings["llm.providers"]
     if provider.lower() not in known:
         raise Invalid(f"In the settings, {names.unknown('provider', provider, list(known))}")
     return known[provider.lower()]
+
+
+def _default_provider(context: StepContext) -> str:
+    """Return the provider that the settings choose, or else the only one that has a model."""
+    settings = context.hub.settings
+    if chosen := settings["llm.default_provider"]:
+        return str(chosen)
+    usable: list[str] = [name for name, table in settings["llm.providers"].items() if table.get("model")]
+    if len(usable) != 1:
+        raise Invalid(
+            "No provider is named. Give `provider`, or set llm.default_provider in the home's config.toml."
+        )
+    return usable[0]
+
+
+def _fallbacks(context: StepContext, provider: str, chosen: str | None) -> list[str]:
+    """Return the providers to ask in turn: the step's or else the provider's fallback, its own, and so on."""
+    found = [chosen] if chosen else []
+    while True:
+        asked = [provider.lower(), *(each.lower() for each in found)]
+        following = _settings(context, asked[-1]).get("fallback")
+        if not following or following in asked:
+            return found
+        found.append(following)
 
 
 def _model(context: StepContext, provider: str) -> str:
@@ -315,7 +355,8 @@ def _exchange(context: StepContext, exchange: Exchange) -> str:
     context.details["exchanges"] = [*earlier, dict(vars(exchange))]
     try:
         # With no key at all, an SDK would send this server the one that it finds in the environment.
-        APIS[api](exchange, base_url or None, key or "none", write)
+        server = ModelServer(base_url or None, key or "none", given.get("timeout", SILENCE_SECONDS))
+        APIS[api](exchange, server, write)
     except TenfourError as error:
         problem = str(error)
         raise

@@ -10,8 +10,10 @@ from tenfour.flows.values import JsonSchema
 
 
 @step("schema.validate")
-def validate(value: Any, schema: dict[str, Any], parse: bool = False) -> Any:
+def validate(value: Any, schema: dict[str, Any] | bool, parse: bool = False) -> Any:
     """Give back the value, with the schema's defaults, if it fits. With `parse`, it is JSON text to read."""
+    if isinstance(schema, bool):
+        schema = {} if schema else {"not": {}}
     schemas.validate_schema(schema, longest=limits.OUTPUT_BYTES)
     if parse and isinstance(value, str):
         value = documents.from_json(value.removeprefix("\ufeff"), "The value")

@@ -16,6 +16,7 @@ from tenfour.flows.runs import running_commands
 from tenfour.flows.runs.budget import Budget
 from tenfour.flows.runs.run_record import RunEntry, RunRecord
 from tenfour.flows.runs.running_commands import RunningCommand
+from tenfour.flows.steps.mcp_servers import McpServers
 from tenfour.system import process_tree
 
 
@@ -95,6 +96,7 @@ class StepContext(CommandContext):
     record: RunRecord
     path: str
     budget: Budget
+    mcp_servers: McpServers
     mark: Callable[..., None]
     """Takes a state that the attempt has reached, and what to record with it."""
     history: list[RunEntry]

@@ -33,7 +33,8 @@ _BUILT_IN_MODULES = {
     "schema.validate": "tenfour.flows.steps.schema_validate",
     "http.request": "tenfour.flows.steps.web_requests",
     "web.search": "tenfour.flows.steps.web_requests",
-    "github.fetch_issue": "tenfour.flows.steps.web_requests",
+    "github.fetch_issue": "tenfour.flows.steps.github_issues",
+    "mcp.call": "tenfour.flows.steps.mcp_call",
     "send": "tenfour.flows.steps.send",
 }
 _declaring = threading.Event()

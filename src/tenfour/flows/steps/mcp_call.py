@@ -1,0 +1,50 @@
+"""The `mcp.call` step."""
+
+from contextlib import suppress
+from typing import Any, TypedDict
+
+from tenfour import structs
+from tenfour.config import limits
+from tenfour.core.requests import schemas
+from tenfour.errors import Invalid, TenfourError
+from tenfour.flows.definition import documents
+from tenfour.flows.step_registry import step
+from tenfour.flows.steps.step_context import StepContext
+from tenfour.flows.values import JsonSchema
+
+SHOWN_CHARACTERS = 1_000
+
+
+class McpToolOutput(TypedDict):
+    text: str
+    data: Any
+    content: list[dict[str, Any]]
+
+
+@step("mcp.call")
+def call(
+    context: StepContext, server: str, tool: str, arguments: dict[str, Any] | None = None
+) -> McpToolOutput:
+    """Call a tool of a server in `mcp.servers`. `data` is its structured result, or its text read as JSON."""
+    arguments = arguments or {}
+    context.require_folder()
+    connection = context.mcp_servers.connect(server)
+    schema = connection.input_schema(tool, context.raise_if_stopped)
+    try:
+        schemas.validate_schema(schema, longest=limits.OUTPUT_BYTES)
+    except Invalid as error:  # The user cannot correct the server's schema, so the server is left to judge.
+        context.details["unchecked"] = str(error)
+        context.environment.tell(f"Warning: the tool of step {context.path} has no schema that can be used.")
+    else:
+        JsonSchema(schema).check(arguments, f"The input of {tool}")
+    result = connection.call(tool, arguments, context.raise_if_stopped)
+    content = [each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in result.content]
+    text = "\n".join(filter(None, (each.get("resource", each).get("text") for each in content)))
+    data = result.structured_content
+    if result.is_error:
+        said = context.secrets.mask(text or structs.as_text(data or "It gave no reason."))
+        raise TenfourError(f"The tool {tool} of {server} failed: {said[:SHOWN_CHARACTERS]}")
+    if data is None:
+        with suppress(Invalid):
+            data = documents.from_json(text, "The result")
+    return McpToolOutput(text=text, data=data, content=content)
