@@ -54,7 +54,7 @@ def test_200_mib_arrive_whole_through_kills_and_a_partition_in_bounded_memory(la
             reader("status")
             eventually(lambda: fetched(reader) > had)
             with lab.partition(reader):
-                eventually(lambda: not reader.peers() or reader.json("status")["links"][0]["note"])
+                eventually(lambda: not reader.peers())
                 peaks += map(peak_megabytes, running_under(sender.user))
                 sender.crash()
                 sender("status")

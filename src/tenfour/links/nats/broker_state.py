@@ -63,19 +63,29 @@ def has_settled(tx: Transaction, link: Link) -> bool:
     return bool(tx.value(query, link.channel_id))
 
 
+def save_file_error(tx: Transaction, link: Link, error: str) -> None:
+    """Store why files cannot cross the broker, or an empty text if they can."""
+    update = "UPDATE fleets SET file_trouble = ?1 WHERE channel_id = ?2 AND file_trouble != ?1"
+    tx.run(update, error, link.channel_id)
+
+
 def connection(tx: Transaction, link: Link) -> tuple[bool, str]:
     """Return whether the broker is carrying the channel, and a sentence that says so."""
     shown = broker.parse_url(str(link.broker)).shown
-    query = "SELECT copies, trouble FROM fleets WHERE channel_id = ? AND life != '' AND alive(life)"
+    query = (
+        "SELECT copies, trouble, file_trouble FROM fleets WHERE channel_id = ? AND life != '' AND alive(life)"
+    )
     match tx.one(query, link.channel_id):
         case None if not daemon_state.pid(tx):
             return False, (
                 f"Not connected to {shown}: the background process is not running. "
                 f"`tenfour join {link.name}` starts it."
             )
-        case (_, error) if error:
+        case (_, error, _) if error:
             return False, f"Mail waits here, since {shown} is not carrying it. {error}"
-        case (copies, _) if copies:
+        case (copies, _, error) if copies and error:
+            return True, f"Connected to {shown}, which carries mail but no files. {error}"
+        case (copies, _, _) if copies:
             return True, f"Connected to {shown}, which keeps {copies} {'copy' if copies == 1 else 'copies'}."
     return False, f"Connecting to {shown}. If this lasts, see {log_file.NAME} in the home."
 

@@ -14,26 +14,39 @@ from nats.aio.msg import Msg
 from tenfour.config.settings import Settings
 from tenfour.core.hub import RECHECK_SECONDS, Hub
 from tenfour.core.mail import attachments
-from tenfour.errors import Unreachable
+from tenfour.errors import Refused, TenfourError, Unreachable
 from tenfour.links import crypto, transfers
 from tenfour.links.membership import Link
 from tenfour.links.nats import broker, jetstream
 from tenfour.system.async_listener import on_notification
 
 QUEUED_REQUESTS = 1_024
-FORBIDDEN = "The broker lets no file through. Allow this user to publish and subscribe to tenfour.files.>."
+RETRY_SECONDS = 5.0
 
 
-async def carry_files(hub: Hub, link: Link, settings: Settings, on_problem: Callable[[str], None]) -> None:
-    """Serve and fetch the channel's files until the task is cancelled."""
+async def carry_files(hub: Hub, link: Link, settings: Settings, report: Callable[[str], None]) -> None:
+    """Serve and fetch the channel's files until the task is cancelled. A failure leaves its mail alone.
+
+    `report` is told why files cannot cross, and is given an empty text once they can.
+    """
     await _wait_for_a_file(hub, link)
-    names = jetstream.StreamNames(link.root)
+    while True:
+        try:
+            await _connect_and_carry(hub, link, settings, report)
+        except* (TenfourError, nats.errors.Error) as errors:
+            report(jetstream.explain_error(errors.exceptions[0]))
+        jetstream.raise_if_cancelled()
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+async def _connect_and_carry(hub: Hub, link: Link, settings: Settings, report: Callable[[str], None]) -> None:
+    names, is_forbidden = jetstream.StreamNames(link.root), asyncio.Event()
     with hub.read() as tx:
         own_key = crypto.own_identity(tx).key
 
     async def on_error(error: Exception) -> None:
         if "permissions violation" in str(error).lower():  # Only the server's words tell this error.
-            on_problem(FORBIDDEN)
+            is_forbidden.set()
 
     async def serve(request: Msg) -> None:
         if request.reply.startswith(f"{names.file_replies}."):
@@ -54,12 +67,19 @@ async def carry_files(hub: Hub, link: Link, settings: Settings, on_problem: Call
     try:
         jetstream.raise_if_cancelled()
         await client.subscribe(names.files(own_key), cb=serve, pending_msgs_limit=QUEUED_REQUESTS)
-        await transfers.FileFetcher(
+        await client.flush()  # The broker has then had its say on the subscription.
+        if not is_forbidden.is_set():
+            report("")
+        fetcher = transfers.FileFetcher(
             hub,
             exchange,
             lambda source: source.via == link.channel_id,
             largest_part=client.max_payload - transfers.WRAPPING_BYTES,
-        ).run()
+        )
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(fetcher.run())
+            await is_forbidden.wait()
+            raise Refused("Let the broker's user publish and subscribe to tenfour.files.>.")
     finally:
         await broker.close(client)
 

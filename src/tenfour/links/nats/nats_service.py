@@ -118,7 +118,9 @@ class BrokerSession:
             log.info("Connected to the broker of #%s", self._link.name)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._publish_queued(client))
-                tasks.create_task(file_requests.carry_files(self._hub, self._link, settings, self._report))
+                tasks.create_task(
+                    file_requests.carry_files(self._hub, self._link, settings, self._report_files)
+                )
                 for reader in sync.readers:
                     tasks.create_task(
                         self._read(client, reader, mail if reader.stream == mail.config.name else latest)
@@ -130,9 +132,9 @@ class BrokerSession:
             self._sync = None
             await broker.close(client)
 
-    def _report(self, problem: str) -> None:
-        self._errors[problem] = problem
-        self._wake()
+    def _report_files(self, problem: str) -> None:
+        with self._hub.write(durable=False, optional=True) as tx:
+            broker_state.save_file_error(tx, self._link, problem)
 
     async def _read(self, client: Client, reader: StreamConsumer, first: api.StreamInfo) -> None:
         def wake() -> None:

@@ -31,3 +31,6 @@ ALTER TABLE deferred_responses ADD COLUMN files TEXT NOT NULL DEFAULT '[]';
 
 -- What a machine's Tenfour can do beyond 0.1.0, as a JSON list from its roster.
 ALTER TABLE machines ADD COLUMN features TEXT NOT NULL DEFAULT '[]';
+
+-- Why files cannot cross a channel's broker, while its mail may.
+ALTER TABLE fleets ADD COLUMN file_trouble TEXT NOT NULL DEFAULT '';
