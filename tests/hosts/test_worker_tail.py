@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.crews.helpers import workers_of
 from tests.rig.model import say
 from tests.rig.waiting import eventually
 
@@ -27,3 +28,15 @@ def test_a_workers_command_is_seen_while_it_runs(host, equip, model, run, person
     assert [entry["role"] for entry in launch["transcript"]][-3:] == ["tool", "result", "assistant"]
     assert launch["transcript"][-3]["text"] == call.text
     assert "shell-ended" in launch["transcript"][-2]["text"].replace("output: ", "").splitlines()
+
+
+def test_an_interrupt_ends_a_worker_and_its_command(host, equip, model, run, person, user):  # noqa: F811
+    model.on("Make the file", shell(host, "touch started; sleep 600; echo made > a"))
+    file = write_flow({"id": "a", "goal": "Make the file", "agent": host.name, "files": ["a"]})
+    running = run.start("run", file, **equip(host))
+    eventually(lambda: list(user.glob(".tenfour/worktrees/*/*/started")))
+    [worker] = [each.name for each in person.who() if each.name.startswith("a-")]
+    assert run.json("interrupt", worker)["how"] == "stopped_worker"
+    assert running.wait() == 1
+    eventually(lambda: not workers_of(user))
+    assert "The user interrupted its worker" in run("crew", "status").stdout

@@ -9,6 +9,7 @@ import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 
+from tenfour import Refused
 from tests.rig.sealed import TENFOUR
 from tests.rig.waiting import eventually
 
@@ -90,3 +91,12 @@ async def test_a_damaged_store_is_explained_by_each_call(home):
     async with client() as guest:
         result = await guest.call_tool("peer_list_agents", {})
         assert (result.is_error, "is damaged" in result.content[0].text) == (True, True)
+
+
+async def test_an_interrupt_reaches_a_client_only_as_mail(person):
+    async with client() as guest:
+        await guest.call_tool("peer_list_agents", {})
+        with pytest.raises(Refused, match="cannot be stopped"):
+            person.interrupt("guest")
+        assert person.interrupt("guest", "Leave the schema alone.").how == "message_only"
+        assert "Leave the schema alone." in (await guest.call_tool("peer_read_inbox", {})).content[0].text

@@ -12,6 +12,11 @@ pytestmark = pytest.mark.slow
 YES_OR_NO = {"type": "boolean"}
 
 
+@pytest.fixture
+def settle_ms():
+    """The page is as a user gets it."""
+
+
 def point_at(page, button):
     expect(button).to_be_enabled()
     box = button.bounding_box()
@@ -65,6 +70,17 @@ def test_an_approval_that_arrives_under_the_resting_pointer_takes_no_click(visit
     expect(page.get_by_role("status")).to_contain_text("that click did nothing")
     assert alice.show(asked.id).state == "queued"
     press(page)
+    eventually(lambda: alice.show(asked.id).answer == "true")
+
+
+def test_a_test_whose_click_is_ignored_clicks_again(visit, alice):
+    asked = alice.ask("owner", "Deploy?", schema=YES_OR_NO, wait=False)
+    approve = visit("needs").get_by_role("button", name="Approve")
+    approve.evaluate("""button => button.addEventListener("pointerdown", () => {
+      button.ariaDisabled = "true";
+      setTimeout(() => (button.ariaDisabled = null), 200);
+    }, { once: true })""")
+    approve.click()
     eventually(lambda: alice.show(asked.id).answer == "true")
 
 

@@ -25,7 +25,8 @@ def test_a_task_under_way_shows_its_worker_diff_and_check_and_then_its_branch(
     workers.will("login", f"{work}; git checkout src/db.py; echo done")
     workers.will("login-review", "until_file reviewed; echo 'Verdict: SHIP'")
     task = {"id": "login", "goal": "Fix it", "agent": "script", "files": ["src/"], "review": "script"}
-    file = write_flow(user, task | {"check": "test -e src/new.py; echo 3 tests passed"})
+    pause = f"echo 1 test passed; until test -e {user}/checked; do sleep 0.1; done"
+    file = write_flow(user, task | {"check": f"test -e src/new.py; {pause}; echo 3 tests passed"})
     run.start("run", file, SHOP_TOKEN="a-secret-of-this-run")
     page = visit("runs")
     page.get_by_role("link", name="crew@1.0.0").click()
@@ -39,6 +40,9 @@ def test_a_task_under_way_shows_its_worker_diff_and_check_and_then_its_branch(
     assert "?? src/new.py" in repositories.git(worktree, "status", "--porcelain")
 
     (user / "worked").touch()
+    expect(panel.get_by_label("Running now").locator("pre")).to_have_text("1 test passed")
+    (user / "checked").touch()
+    expect(panel.get_by_label("Running now")).to_be_hidden()
     expect(panel.get_by_label("Reviewer")).to_contain_text("login-review-")
     expect(panel.get_by_label("Checks")).to_contain_text("3 tests passed")
     page.clock.set_fixed_time(page.evaluate("Date.now() / 1000") + 7200)
@@ -112,3 +116,18 @@ def test_resume_on_a_spent_budget_asks_to_raise_it(visit, run, workers, user):
     dialog.get_by_label("Launches").fill("2")
     dialog.get_by_role("button", name="Raise and resume").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
+
+
+def test_a_stored_transcript_that_holds_a_hosts_json_reads_as_text(visit, run, workers, user, page):
+    workers.says("one", "first")
+    done = run.json("run", write_flow(user, {"id": "one", "goal": "Think", "agent": "script"}))["id"]
+    run("replay", "export", done, "run.json")
+    call = {"type": "tool_use", "id": "t1", "name": "Bash", "input": {"command": 'echo "a"\nls'}}
+    stored = json.dumps([{"role": "tool_use", "text": json.dumps(call)}])
+    exported = re.sub(r'(?<="transcript":) ?\[\]', lambda _: stored, (user / "run.json").read_text())
+    (user / "run.json").write_text(exported)
+    assert 'command: echo "a"' in run("replay", "inspect", "run.json", "--verbose").stdout
+    visit("runs").get_by_label("Open a replay…").set_input_files(user / "run.json")
+    page.locator("a.lane").click()
+    page.get_by_label("Workers").get_by_text("on script").click()
+    assert page.get_by_label("Workers").locator("pre").inner_text() == 'name: Bash\ncommand: echo "a"\nls'

@@ -59,15 +59,15 @@ def test_files_says_when_it_tried_the_merges_and_tries_again_after_an_edit(visit
 
 
 def test_the_failed_item_of_a_fan_out_is_listed(visit, run, user):
-    check = {"run": ["test", "{{ item }}", "!=", "27"]}
-    step = {"id": "each", "for_each": list(range(30)), "uses": "shell", "with": check}
+    check = {"run": ["test", "{{ item }}", "!=", "277"]}
+    step = {"id": "each", "for_each": list(range(300)), "uses": "shell", "with": check}
     (user / "fan.yaml").write_text(json.dumps({"name": "fan", "version": "1.0.0", "steps": [step]}))
     page = visit(f"run?id={run.json('run', 'fan.yaml', status=1)['id']}")
     listed = page.get_by_label("Failed steps").get_by_role("link")
-    expect(listed).to_have_text(["each[27]"])
+    expect(listed).to_have_text(["each[277]"])
     expect(listed).to_be_in_viewport()
     listed.click()
-    expect(page.get_by_role("heading", name="each[27]")).to_be_visible()
+    expect(page.get_by_role("heading", name="each[277]")).to_be_visible()
 
 
 def test_a_state_chip_filters_by_state_and_not_by_text(visit, plugin, shop):
