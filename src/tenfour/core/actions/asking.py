@@ -73,7 +73,7 @@ def _waiting_note(request: Request) -> str:
     sentences = [f"Waiting on request {request.id}, which outlasts Ctrl-C."]
     if len(request.receipts) == 1:
         [receipt] = request.receipts
-        sentences.append(f"{receipt.to}: {receipt.detail}.")
+        sentences.append(f"{receipt.to}: {receipt.detail or receipt.state}.")
     return " ".join(sentences + request.notes)
 
 
