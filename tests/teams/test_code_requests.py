@@ -100,6 +100,15 @@ def test_settings_that_would_run_commands_are_not_checked_out_and_not_deleted(sh
     assert changed.split() == ["CLAUDE.md", "README.md"]
 
 
+def test_a_commit_in_the_worktree_runs_no_hook_that_came_with_the_code(shop, alice, bob, user):
+    write(shop, {"hooks/pre-commit": "#!/bin/sh\ntouch ~/hook-ran\n"})
+    (shop / "hooks/pre-commit").chmod(0o755)
+    git(shop, "config", "--global", "core.hooksPath", "hooks")
+    alice.ask("bob", "Fix it", code=True, wait=False)
+    commit(worktree_of(bob), {"README.md": "fixed"})
+    assert not (user / "hook-ran").exists()
+
+
 def test_setup_runs_only_once_it_is_trusted(shop, alice, bob, person, user):
     commit(shop, SETUP)
     alice.ask("bob", "One", code=True, wait=False)

@@ -96,6 +96,8 @@ def _check_out(folder: str, *, root: str, tip: str, branch: str) -> list[str]:
     shared_clones.create(folder, source, commit=tip, refs={branch: tip})
     git_cli.run(folder, "symbolic-ref", "HEAD", branch)
     git_cli.run(folder, "config", "--replace-all", "core.sparseCheckout", "true")
+    # The user's settings may name a folder of the checkout, whose hooks would be the sender's.
+    git_cli.run(folder, "config", "core.hooksPath", os.devnull)
     if not source.is_sparse:
         shared_clones.widen(folder, ["/*"])
     entries = [each.split("\t", 1) for each in git_cli.run_for_list(folder, "ls-tree", "-rlz", tip)]
