@@ -286,7 +286,7 @@ def flows():
             yield f"{owner} key {key}: {json.dumps(rules)}"
     for name in step_registry.BUILT_IN:
         kind = flow_runner.find_step(name)
-        yield f"step {name} needs {', '.join(kind.input.schema['required'])}"
+        yield f"step {name} needs {', '.join(kind.input.schema['required']) or 'no fixed argument'}"
         for each in list(inspect.signature(kind.function).parameters.values())[kind.takes_context :]:
             default = "" if each.default is REQUIRED else f" = {each.default!r}"
             yield f"step {name} takes {each.name}{default}"
@@ -303,6 +303,7 @@ def configuration(sources):
             yield f"setting {key} may be in a project's file"
     yield from (f"setting llm.providers has the provider {name}" for name in settings.parse_providers({}))
     yield from (f"setting llm.providers.NAME.{key}" for key in settings.PROVIDER_KEYS)
+    yield from (f"setting mcp.servers.NAME.{key}" for key in settings.MCP_SERVER_KEYS)
     yield from (f"setting crew.workers.NAME.{key}" for key in settings.WORKER_KEYS)
     named = set(re.findall(r'"((?:TENFOUR|WALKIE)_[A-Z_]*[A-Z])"', "".join(sources)))
     yield from (f"variable {name}" for name in named - INTERNAL_VARIABLES)

@@ -15,6 +15,8 @@ TICKET_PREFIX = f"{SYSTEM}:"
 FLOW_PREFIX, SCHEDULE_PREFIX = "flow.", "schedule."
 """Flows and schedules write under names that start with these, so their mail never passes for the user's."""
 
+DEFAULT_VERSION = "0.0.0"
+"""The version of a flow that gives none."""
 VARIABLE = "[A-Za-z_][A-Za-z0-9_]*"
 MACHINE_KEY = re.compile("[0-9a-f]{64}")
 

@@ -97,7 +97,7 @@ def _listed(file: Path) -> FlowFile:
         return FlowFile(file.stem, "", "", str(file), f"{file} is not a flow. Give it a name and steps.")
     return FlowFile(
         str(given["name"]),
-        str(given.get("version", flow_graph.DEFAULT_VERSION)),
+        str(given.get("version", names.DEFAULT_VERSION)),
         str(given.get("description", "")),
         str(file),
         None,
@@ -108,7 +108,7 @@ def version_warnings(flow: Flow) -> list[str]:
     return [
         f"{flow.label} calls {step.uses} with no version. Write {step.flow.label} in {flow.document.name}."
         for step in flow.steps.values()
-        if step.flow and "@" not in step.uses and step.flow.version != flow_graph.DEFAULT_VERSION
+        if step.flow and "@" not in step.uses and step.flow.version != names.DEFAULT_VERSION
     ]
 
 

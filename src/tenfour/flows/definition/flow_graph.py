@@ -25,7 +25,6 @@ from tenfour.flows.values import JsonSchema
 from tenfour.system.filesystem import forward_slashes
 
 FLOW_SCHEMA = json.loads(Path(__file__).with_name("flow.schema.json").read_text(encoding="utf-8"))
-DEFAULT_VERSION = "0.0.0"
 GOAL_KEYS = ("agent", "goal", "files", "check", "review", "attempts")
 BUDGET_PARTS = ("launches", "tokens", "cost", "time")
 
@@ -240,7 +239,7 @@ def _flow(document: Document) -> Flow:
     flow = Flow(
         document=document,
         name=given["name"],
-        version=given.get("version", DEFAULT_VERSION),
+        version=given.get("version", names.DEFAULT_VERSION),
         input=input,
         output=output,
         max_workers=workers,

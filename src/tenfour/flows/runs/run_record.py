@@ -316,7 +316,7 @@ class RunRecord:
         ]
         return Run(
             id=self.id,
-            flow=f"{root['name']}@{root['version']}",
+            flow=f"{root['name']}@{root.get('version', names.DEFAULT_VERSION)}",
             state=run.state,
             time=to_datetime(self.entries[0].time),
             parent=self.head.get("parent"),

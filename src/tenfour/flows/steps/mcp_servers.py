@@ -5,11 +5,12 @@ own. Every run has an `McpServers`, and few use it, so the SDK is imported only 
 """
 
 import logging
+import math
 import os
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent import futures
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -23,6 +24,7 @@ from tenfour.system import process_tree, programs
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
+    from httpx2 import Response
     from mcp import Client
     from mcp.types import CallToolResult
 
@@ -37,34 +39,6 @@ SHOWN_BYTES = 1_000
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
-@asynccontextmanager
-async def _open_client(table: dict[str, Any], folder: Path, errors: TextIO) -> "AsyncIterator[Client]":
-    import anyio
-    import httpx2
-    from mcp import Client, StdioServerParameters
-    from mcp.client.stdio import stdio_client
-    from mcp.client.streamable_http import streamable_http_client
-
-    with anyio.fail_after(START_SECONDS) as starting:
-        async with AsyncExitStack() as opened:
-            if "url" in table:
-                # A tool may work in silence for as long as the step's own timeout allows.
-                timeout = httpx2.Timeout(CONNECT_SECONDS, read=None)
-                http = httpx2.AsyncClient(headers=table.get("headers"), timeout=timeout)
-                transport = streamable_http_client(
-                    table["url"],
-                    http_client=await opened.enter_async_context(http),
-                    max_sse_event_size=limits.OUTPUT_BYTES,
-                )
-            else:
-                program, *arguments = programs.runnable(table["command"])
-                server = StdioServerParameters(command=program, args=arguments, env=table["env"], cwd=folder)
-                transport = stdio_client(server, errors)
-            client = await opened.enter_async_context(Client(transport, cache=None))
-            starting.deadline = float("inf")
-            yield client
-
-
 class McpConnection:
     """One connection to a server. A method's `check_stop` raises once the calling step is stopped."""
 
@@ -74,16 +48,43 @@ class McpConnection:
         """`errors` is the file that takes the server's standard error."""
         self._name, self._portal, self._errors = name, portal, errors
         self._schemas: dict[str, dict[str, Any]] = {}
+        self._refusal = ""
         self._client: futures.Future[Client] = futures.Future()
         self._held = portal.start_task_soon(self._hold, table, folder)
 
     async def _hold(self, table: dict[str, Any], folder: Path) -> None:
         """Keep the connection open until this task is cancelled."""
         import anyio
+        import httpx2
+        from mcp import Client, StdioServerParameters
+        from mcp.client.stdio import stdio_client
+        from mcp.client.streamable_http import streamable_http_client
 
-        async with _open_client(table, folder, self._errors) as client:
-            self._client.set_result(client)
-            await anyio.sleep_forever()
+        with anyio.fail_after(START_SECONDS) as starting:
+            async with AsyncExitStack() as opened:
+                if "url" in table:
+                    http = httpx2.AsyncClient(
+                        headers=table["headers"],
+                        # A tool may work in silence for as long as the step's own timeout allows.
+                        timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
+                        event_hooks={"response": [self._note_status]},
+                    )
+                    await opened.enter_async_context(http)
+                    transport = streamable_http_client(
+                        table["url"], http_client=http, max_sse_event_size=limits.OUTPUT_BYTES
+                    )
+                else:
+                    program, *words = programs.runnable(table["command"])
+                    server = StdioServerParameters(command=program, args=words, env=table["env"], cwd=folder)
+                    transport = stdio_client(server, self._errors)
+                self._client.set_result(await opened.enter_async_context(Client(transport, cache=None)))
+                starting.deadline = math.inf
+                await anyio.sleep_forever()
+
+    async def _note_status(self, response: "Response") -> None:
+        """Keep the status of a refused request, which the SDK's error leaves out."""
+        if response.request.method == "POST":
+            self._refusal = f" (HTTP {response.status_code})" if response.is_error else ""
 
     @property
     def is_closed(self) -> bool:
@@ -140,7 +141,7 @@ class McpConnection:
 
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        reason = f"{str(error).rstrip('.') or type(error).__name__:.500}"
+        reason = f"{str(error).rstrip('.') or type(error).__name__:.500}{self._refusal}"
         if not (self.is_closed or isinstance(error, ConnectionClosedError)):
             return TenfourError(f"The MCP server {self._name} failed the request: {reason}.")
         self.close()
