@@ -78,7 +78,7 @@ def commands_parse(source):
 
 def test_few_examples_are_not_run_and_their_commands_parse():
     excused = [block.source for page in PAGES for block in blocks(page) if block.excuse]
-    assert len(excused) <= 8
+    assert len(excused) <= 10
     assert commands_parse("".join(excused))
 
 

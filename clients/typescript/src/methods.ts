@@ -4,21 +4,35 @@ export const PROTOCOL = 1;
 
 export type Failure = { error: { code: string; message: string; }; };
 export type WhoParams = { all?: boolean; };
-export type Agent = { id: string; name: string; state: "working" | "idle" | "waiting" | "offline"; waiting_on: Array<string>; stuck: boolean; unguarded: boolean; host: string; folder: string; branch: string; model: string; role: string; capabilities: Array<string>; status: string; policy: "accept" | "hold" | "refuse"; unread: number; last_seen: string | null; machine: string; };
+export type Agent = { id: string; name: string; state: "needs_you" | "working" | "idle" | "waiting" | "active" | "offline"; waiting_on: Array<string>; stuck: boolean; unguarded: boolean; host: string; folder: string; branch: string; model: string; role: string; capabilities: Array<string>; status: string; policy: "accept" | "hold" | "refuse"; unread: number; last_seen: string | null; machine: string; activity: string; activity_since: string | null; suspended: boolean; };
 export type MeParams = { name?: string; role?: string; can?: Array<string>; status?: string; policy?: "accept" | "hold" | "refuse"; };
-export type SendParams = { to: string; text: string; reply_to?: string; key?: string; ttl?: string; wake?: boolean; now?: boolean; };
+export type SendParams = { to: string; text: string; reply_to?: string; key?: string; ttl?: string; wake?: boolean; now?: boolean; attach?: Array<string>; };
 export type Receipt = { to: string; state: "queued" | "forwarded" | "held" | "delivered" | "refused" | "unreachable" | "expired" | "withdrawn"; detail: string; };
-export type Sent = { id: string; from: string; to: string; receipts: Array<Receipt>; notes: Array<string>; body: string | null; };
+export type Attachment = { name: string; size: number; sha256: string; state: "stored" | "remote" | "pruned" | "over_quota" | "disk_full" | "gone"; path: string | null; };
+export type Sent = { id: string; from: string; to: string; receipts: Array<Receipt>; notes: Array<string>; body: string | null; from_user: boolean; attachments: Array<Attachment>; };
 export type ReadParams = { from?: string; wait?: boolean; timeout?: string; peek?: boolean; limit?: number; };
-export type Message = { id: string; kind: "message" | "request" | "answer" | "notice"; from: string; to: string; body: string; time: string; reply_to: string | null; thread: string; repeat: boolean; schema: Record<string, unknown> | null; };
+export type Message = { id: string; kind: "message" | "request" | "answer" | "notice"; from: string; to: string; body: string; time: string; reply_to: string | null; thread: string; repeat: boolean; schema: Record<string, unknown> | null; from_user: boolean; attachments: Array<Attachment>; worktree: string | null; branch: string | null; notes: Array<string>; };
 export type TakeParams = { from?: string; wait?: boolean; timeout?: string; limit?: number; };
 export type ConfirmParams = { ids: Array<string>; };
 export type ShowParams = { id: string; };
-export type Request = { id: string; from: string; to: string; receipts: Array<Receipt>; notes: Array<string>; body: string | null; state: "queued" | "accepted" | "in_progress" | "completed" | "failed" | "refused" | "cancelled" | "expired"; owner: string | null; attempt: number; progress: string | null; answer: string | null; deadline: string | null; schema: Record<string, unknown> | null; };
+export type Request = { id: string; from: string; to: string; receipts: Array<Receipt>; notes: Array<string>; body: string | null; from_user: boolean; attachments: Array<Attachment>; state: "queued" | "accepted" | "in_progress" | "completed" | "failed" | "refused" | "cancelled" | "expired"; owner: string | null; attempt: number; progress: string | null; answer: string | null; deadline: string | null; schema: Record<string, unknown> | null; answer_attachments: Array<Attachment>; worktree: string | null; branch: string | null; answer_from_user: boolean; };
+export type DependencyAnswer = { id: string; from: string; text: string; };
+export type Task = { id: string; from: string; to: string; receipts: Array<Receipt>; notes: Array<string>; body: string | null; from_user: boolean; attachments: Array<Attachment>; state: "queued" | "accepted" | "in_progress" | "completed" | "failed" | "refused" | "cancelled" | "expired"; owner: string | null; attempt: number; progress: string | null; answer: string | null; deadline: string | null; schema: Record<string, unknown> | null; answer_attachments: Array<Attachment>; worktree: string | null; branch: string | null; answer_from_user: boolean; title: string; ready: boolean; after: Array<string>; files: Array<string>; held_back_by: string | null; answers: Array<DependencyAnswer>; };
 export type CancelParams = { id: string; };
 export type HistoryParams = { peer?: string; search?: string; thread?: string; all?: boolean; limit?: number; };
-export type AskParams = { to: string; text: string; timeout?: string; wait?: boolean; deadline?: string; key?: string; schema?: Record<string, unknown>; };
-export type AnswerParams = { id: string; text?: string; state?: "accepted" | "in_progress" | "completed" | "failed" | "refused"; attempt?: number; };
+export type AskParams = { to: string; text: string; timeout?: string; wait?: boolean; deadline?: string; key?: string; schema?: Record<string, unknown>; attach?: Array<string>; code?: boolean; };
+export type AnswerParams = { id: string; text?: string; state?: "accepted" | "in_progress" | "completed" | "failed" | "refused"; attempt?: number; attach?: Array<string>; };
+export type TaskAddParams = { text: string; after?: Array<string>; files?: Array<string>; key?: string; };
+export type TaskClaimParams = { id?: string; wait?: boolean; timeout?: string; };
+export type TaskListParams = { all?: boolean; limit?: number; };
+export type TaskEditParams = { id: string; after?: Array<string>; not_after?: Array<string>; };
+export type TaskRetryParams = { id: string; };
+export type NoteSetParams = { key: string; text: string; if_version?: number; };
+export type Note = { key: string; text: string | null; version: number; author: string; time: string; size: number; removed: boolean; };
+export type NoteGetParams = { key: string; };
+export type NoteListParams = Record<string, never>;
+export type NoteHistoryParams = { key: string; };
+export type NoteRemoveParams = { key: string; if_version?: number; };
 export type ChannelsParams = { channel?: string; };
 export type Channel = { name: string; members: Array<string>; joined: boolean; linked: boolean; };
 export type CreateParams = { channel: string; secret?: string; approval?: boolean; nats?: string; };
@@ -51,6 +65,9 @@ export type RunEvents = { events: Array<RunEvent>; more: boolean; };
 export type RunStopParams = { run: string; };
 export type ReplayInspectParams = { run: string; step?: string; verbose?: boolean; };
 export type RunAdoptParams = { run: string; hop: number; flow: string; digest: string; record: string; };
+export type AttachmentUploadParams = { sha256: string; size: number; offset?: number; data?: string; };
+export type AttachmentListParams = { id: string; timeout?: string; };
+export type AttachmentDownloadParams = { id: string; sha256: string; offset?: number; };
 
 export interface Methods {
   /** List the agents, those in this project first. */
@@ -66,15 +83,35 @@ export interface Methods {
   /** Mark mail that you took as delivered. Returns the ids that were not yet. */
   confirm: { params: ConfirmParams; result: Array<string> };
   /** Show a message or a request, and what became of it. */
-  show: { params: ShowParams; result: Sent | Request };
+  show: { params: ShowParams; result: Sent | Request | Task };
   /** Withdraw a message that is still unread, or cancel a request. */
-  cancel: { params: CancelParams; result: Sent | Request };
+  cancel: { params: CancelParams; result: Sent | Request | Task };
   /** List past messages, read or not, oldest first. */
   history: { params: HistoryParams; result: Array<Message> };
   /** Ask an agent for an answer, or offer a task to a channel, where the first to accept owns it. */
   ask: { params: AskParams; result: Request };
   /** Answer a request, or accept it, report progress, fail it or refuse it. */
   answer: { params: AnswerParams; result: Request };
+  /** Put a task on this project's board, where it stays until it is done. */
+  task_add: { params: TaskAddParams; result: Task };
+  /** Take the next ready task, with its files reserved and the answers of those that it comes after. */
+  task_claim: { params: TaskClaimParams; result: Task };
+  /** List the tasks on this project's board, oldest first. */
+  task_list: { params: TaskListParams; result: Array<Task> };
+  /** Change what a task comes after. A cycle is refused. */
+  task_edit: { params: TaskEditParams; result: Task };
+  /** Put a task that failed or was cancelled back on the board. */
+  task_retry: { params: TaskRetryParams; result: Task };
+  /** Write a note for this project's agents. It is refused if you have not read the latest version. */
+  note_set: { params: NoteSetParams; result: Note };
+  /** Read a note. From then on you are told when it changes. */
+  note_get: { params: NoteGetParams; result: Note };
+  /** List this project's notes. */
+  note_list: { params: NoteListParams; result: Array<Note> };
+  /** List a note's versions, oldest first. */
+  note_history: { params: NoteHistoryParams; result: Array<Note> };
+  /** Remove a note. Its history stays for a while. */
+  note_remove: { params: NoteRemoveParams; result: Note };
   /** List the channels and their members. */
   channels: { params: ChannelsParams; result: Array<Channel> };
   /** Make a channel, unless it exists, and join it. With a secret, other machines can join it too. */
@@ -111,4 +148,10 @@ export interface Methods {
   replay_inspect: { params: ReplayInspectParams; result: Run };
   /** Go on with a run from another home, as `tenfour handoff` asks. A repeat changes nothing. */
   run_adopt: { params: RunAdoptParams; result: string };
+  /** Upload a part of a file, and learn how many bytes the server has. Then attach it as SHA256/NAME. */
+  attachment_upload: { params: AttachmentUploadParams; result: number };
+  /** List the files that `save` would copy, once the server has them all. */
+  attachment_list: { params: AttachmentListParams; result: Array<Attachment> };
+  /** Get the next part of one of those files, in base64. It is empty at the end. */
+  attachment_download: { params: AttachmentDownloadParams; result: string };
 }
