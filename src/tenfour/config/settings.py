@@ -164,12 +164,13 @@ def _check_keys(name: str, table: dict[str, Any], known: set[str]) -> None:
 def parse_providers(value: Any) -> dict[str, dict[str, Any]]:
     given = _tables(value, "provider", "llm.providers.local")
     found: dict[str, dict[str, Any]] = dict(_PROVIDERS)
-    parsers: dict[str, Callable[[Any], Any]] = {"api_key": parse_secret, "timeout": parse_timeout}
+    parsers: dict[str, Callable[[Any], Any]] = dict.fromkeys(PROVIDER_KEYS, parse_text)
+    parsers |= {"api_key": parse_secret, "timeout": parse_timeout}
     for name, table in given.items():
         _check_keys(name, table, PROVIDER_KEYS)
         if table.get("api", "openai") not in ("openai", "anthropic"):
             raise Invalid(f"{name} has an unknown api. Choose from openai and anthropic.")
-        parsed = {key: parsers.get(key, parse_text)(each) for key, each in table.items()}
+        parsed = {key: parsers[key](each) for key, each in table.items()}
         if fallback := parsed.get("fallback"):
             parsed["fallback"] = fallback.lower()
             if parsed["fallback"] not in (known := [*_PROVIDERS, *given]):
@@ -284,6 +285,9 @@ SETTINGS = {
     ),
     "crew.check_timeout": Setting(
         "30m", parse_duration, "The longest that one check may take.", in_project=True
+    ),
+    "crew.hung_after": Setting(
+        "30m", parse_duration, "Silence, outside any tool call, after which a worker or a resident is ended."
     ),
     "crew.depth": Setting(2, parse_count, "How deep workers may launch workers. With 1, they may not."),
     "crew.tool_launches": Setting(30, parse_count, "Launches an hour, in all the runs that tools start."),
