@@ -217,7 +217,7 @@ def test_teammates_learn_that_the_target_moved_and_whether_their_work_conflicts(
     land(team["alice"], user / "alice")
     [to_bob], [to_carol] = team["bob"].read(), team["carol"].read()
     assert "alice landed work on main" in to_bob.body
-    assert "merges cleanly" in to_bob.body
+    assert "Nothing that you have so far conflicts" in to_bob.body
     assert 'conflicts with it in "src/db.py"' in to_carol.body
     assert "git pull --no-rebase origin main" in to_carol.body
     assert team["stranger"].read() == team["alice"].read() == []

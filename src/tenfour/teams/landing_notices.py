@@ -59,4 +59,6 @@ def _effect_on(root: str, target: LandingTarget, commit: str) -> str:
             f"Your work now conflicts with it in {listed(conflicts)}. Commit, run "
             f"`{target.merge_command(root)}`, and resolve that before you land."
         )
-    return f"Your work still merges cleanly. To get the change now, run `{target.merge_command(root)}`."
+    return (
+        f"Nothing that you have so far conflicts with it. To get it now, run `{target.merge_command(root)}`."
+    )

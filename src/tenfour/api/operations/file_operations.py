@@ -45,7 +45,7 @@ class FileOperations(Operations):
                 timeout=timeout,
             )
 
-    @operation("agent", nothing="Nothing was reserved there.")
+    @operation("agent", nothing="There was no reservation to release.")
     def release(self, paths: Paths | None = None, *, force: bool = False) -> list[Reservation]:
         """End your reservations: all of them, or those at or beneath these paths.
 
