@@ -1,16 +1,15 @@
 name: embedding
-version: 1.0.0
-description: Keeps the hits whose embeddings are nearest to the query's.
+description: Keeps the texts whose embeddings are nearest to the query's.
 python: models.py
 input:
   type: object
-  required: [query, hits]
+  required: [query, texts]
   properties:
     query: {type: string}
-    hits: {type: array, items: {type: object, required: [title, snippet]}}
+    texts: {type: array, items: {type: string}}
     keep: {type: integer, minimum: 1, default: 5}
-output: {type: array, items: {type: object, required: [title, snippet, score]}}
+output: {type: array, items: {type: string}}
 steps:
   - id: score
     uses: models.nearest
-    with: {query: "{{ input.query }}", hits: "{{ input.hits }}", keep: "{{ input.keep }}"}
+    with: {query: "{{ input.query }}", texts: "{{ input.texts }}", keep: "{{ input.keep }}"}

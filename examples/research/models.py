@@ -19,21 +19,17 @@ def reranker():
     return CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2")
 
 
-def text_of(hit):
-    return f"{hit['title']}. {hit['snippet']}"
-
-
-def best(hits, scores, keep):
-    scored = [hit | {"score": round(float(score), 4)} for hit, score in zip(hits, scores, strict=True)]
-    return sorted(scored, key=lambda hit: -hit["score"])[:keep]
+def best(texts, scores, keep):
+    ranked = sorted(zip(texts, scores, strict=True), key=lambda pair: -float(pair[1]))
+    return [text for text, _ in ranked[:keep]]
 
 
 @tenfour.step
-def nearest(query: str, hits: list[dict], keep: int) -> list[dict]:
-    vectors = embedder().encode([query, *map(text_of, hits)], normalize_embeddings=True)
-    return best(hits, vectors[1:] @ vectors[0], keep)
+def nearest(query: str, texts: list[str], keep: int) -> list[str]:
+    wanted, *vectors = embedder().encode([query, *texts], normalize_embeddings=True)
+    return best(texts, [vector @ wanted for vector in vectors], keep)
 
 
 @tenfour.step
-def rerank(query: str, hits: list[dict], keep: int) -> list[dict]:
-    return best(hits, reranker().predict([(query, text_of(hit)) for hit in hits]) if hits else [], keep)
+def rerank(query: str, texts: list[str], keep: int) -> list[str]:
+    return best(texts, reranker().predict([(query, text) for text in texts]) if texts else [], keep)

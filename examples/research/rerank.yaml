@@ -1,16 +1,15 @@
 name: rerank
-version: 1.0.0
-description: Keeps the hits that a cross-encoder scores highest for the query.
+description: Keeps the texts that a cross-encoder scores highest for the query.
 python: models.py
 input:
   type: object
-  required: [query, hits]
+  required: [query, texts]
   properties:
     query: {type: string}
-    hits: {type: array, items: {type: object, required: [title, snippet]}}
+    texts: {type: array, items: {type: string}}
     keep: {type: integer, minimum: 1, default: 5}
-output: {type: array, items: {type: object, required: [title, snippet, score]}}
+output: {type: array, items: {type: string}}
 steps:
   - id: score
     uses: models.rerank
-    with: {query: "{{ input.query }}", hits: "{{ input.hits }}", keep: "{{ input.keep }}"}
+    with: {query: "{{ input.query }}", texts: "{{ input.texts }}", keep: "{{ input.keep }}"}

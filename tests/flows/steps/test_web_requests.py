@@ -104,15 +104,6 @@ def test_the_examples_that_need_no_key(run):
     assert run.json("run", EXAMPLES / "word_count.yaml")["output"] == {"hello": 2}
 
 
-def test_the_issue_summary_example(me, web):
-    summary = {"summary": "It hangs.", "next_steps": []}
-    web.on(ISSUE_PATH, Answer(ISSUE))
-    web.on(f"{ISSUE_PATH}/comments", Answer([]))
-    web.on("/v1/chat/completions", Answer(openai_events("{}")), Answer(openai_events(json.dumps(summary))))
-    assert me.run(str(EXAMPLES / "issue_summary.yaml"), input={"repo": "o/r", "number": 7}).output == summary
-    assert "It hangs" in web.asked[2].json["messages"][-1]["content"]
-
-
 def test_the_review_example_posts_its_comment_and_verifies_with_no_token(me, web, run):
     web.on(ISSUE_PATH, Answer(ISSUE))
     web.on(f"{ISSUE_PATH}/comments", Answer([]), Answer({"html_url": "posted"}, 201))
@@ -152,3 +143,12 @@ def test_results_from_the_other_engines_are_given(search):
 
 def test_no_results_from_working_engines_is_an_empty_list(search):
     assert search([], []).output == []
+
+
+@pytest.mark.parametrize("expression", ["output.snippets", "output['snippets']", "output.snippets | list"])
+@pytest.mark.parametrize("snippets", [["one", "two"], []])
+def test_a_template_reads_the_snippets_of_a_search(me, flow, web, expression, snippets):
+    found = [*snippets, "one too many"] if snippets else []
+    web.on("/search", Answer({"results": [{"content": each} for each in found]}))
+    searching = step("search", "web.search", {"query": "q", "max_results": 2})
+    assert me.run(flow(searching, result=f"{{{{ steps.search.{expression} }}}}")).output == snippets

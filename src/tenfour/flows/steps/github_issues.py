@@ -135,7 +135,8 @@ def _text_of(given: dict[str, Any]) -> IssueText:
 
 
 def _comment(given: dict[str, Any]) -> Comment:
-    comment = Comment(**_text_of(given))
+    text = _text_of(given)
+    comment = Comment(author=text["author"], time=text["time"], body=text["body"])
     if given.get("path"):
         comment["path"] = given["path"]
         comment["line"] = given.get("line") or given.get("original_line")  # An outdated one has no line.
