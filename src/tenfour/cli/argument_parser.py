@@ -106,6 +106,8 @@ class Argument(NamedTuple):
     def spelling(self) -> str:
         value = "|".join(self.options.get("choices", ())) or self.options.get("metavar", "")
         if self.name.startswith("--"):
+            if self.options.get("nargs") == "?":
+                value = f"[{value}]"
             more = "..." if self.options.get("nargs") == "+" else ""
             return f"{', '.join(self.names)} {value}{more}".strip()
         forms = {"?": f"[{value}]", "*": f"[{value}...]", "+": f"{value}...", None: value}
@@ -136,6 +138,8 @@ def _argument(parameter: Parameter, *, piped: bool) -> Argument:
     is_optional = parameter.default is not REQUIRED or piped
     if name == "files" and not parameter.positional:  # A shell expands one glob into several words.
         return Argument(f"--{flag}", options | {"action": "extend", "nargs": "+"})
+    if name == "step" and not parameter.positional:  # With no value, it means each step in turn.
+        return Argument(f"--{flag}", options | {"nargs": "?", "const": ""})
     if not parameter.positional:
         return Argument(f"--{flag}", options | {"action": "append" if is_list else "store"})
     if is_list:

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tenfour.api.connection import Connection
 from tenfour.api.declare import Operation, operations_of
@@ -15,6 +15,9 @@ from tenfour.core.caller import Callbacks
 from tenfour.errors import Refused
 from tenfour.render import text
 from tenfour.system import standard_streams
+
+if TYPE_CHECKING:
+    from tenfour.flows.results import Run
 
 COMMANDS = (
     operations_of(RunOperations)
@@ -82,7 +85,45 @@ def run(terminal: Terminal, command: Operation, arguments: dict[str, Any]) -> No
     callbacks = Callbacks(tell=display.tell, progress=display.report)
     api = Connection(terminal.caller._replace(callbacks=callbacks))
     terminal.output = standard_streams.reserve_output()
-    terminal.show_result(command, arguments, _with_consent(api, command, arguments))
+    result = _with_consent(api, command, arguments)
+    if command.name == "replay_inspect" and arguments.get("step") == "" and _is_interactive(terminal):
+        _step_through(terminal, result)
+    else:
+        terminal.show_result(command, arguments, result)
+
+
+def _is_interactive(terminal: Terminal) -> bool:
+    return standard_streams.has_keyboard() and terminal.output.isatty() and not terminal.wants_json
+
+
+def _step_through(terminal: Terminal, record: "Run") -> None:
+    """Show a run's outline, and then one step at a time, as the user asks."""
+    from tenfour.render import flow_text
+
+    outline = record._replace(steps=[step._replace(attempts=None) for step in record.steps])
+    terminal.print(outline, flow_text.format_record(outline))
+    position = 0
+    while position < len(record.steps):
+        terminal.print(record, flow_text.format_step(record.steps[position]))
+        position = _ask_for_step(record, position)
+
+
+def _ask_for_step(record: "Run", position: int) -> int:
+    """Return the index of the step to show next. One past the last ends the walk."""
+    count = len(record.steps)
+    choices = {name: index for index, step in enumerate(record.steps) for name in (step.id, str(step.number))}
+    choices |= {"": position + 1, "b": max(position - 1, 0), "q": count}
+    onward = "next" if position + 1 < count else "end"
+    prompt = (
+        f"\nStep {position + 1} of {count}. Enter: {onward}, b: back, q: quit, or a step's number or id: "
+    )
+    while True:
+        print(prompt, end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.readline()):
+            return count
+        if line.strip() in choices:
+            return choices[line.strip()]
+        print_note(f"There is no step {line.strip()!r:.80}.")
 
 
 def _with_consent(api: Connection, command: Operation, arguments: dict[str, Any]) -> Any:
@@ -92,12 +133,13 @@ def _with_consent(api: Connection, command: Operation, arguments: dict[str, Any]
     except Refused as refusal:
         if "plan" not in refusal.details or not standard_streams.has_keyboard():
             raise
-        print(
-            f"{refusal.details['plan']}\n\nRun these commands, and launch these workers? [y/N] ",
-            end="",
-            flush=True,
-        )
+        if command.name == "flow_add":
+            question, declined = "Add these flows?", "Nothing was added."
+        else:
+            question = "Run these commands, and launch these workers?"
+            declined = "The plan was not approved, and nothing was started."
+        print(f"{text.sanitize(refusal.details['plan'])}\n\n{question} [y/N] ", end="", flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise Refused("The plan was not approved, and nothing was started.") from None
+            raise Refused(declined) from None
         code = refusal.details["approve"]
     return command.function(api, **arguments | {"approve": code})

@@ -152,12 +152,13 @@ def piped_text() -> str:
 
 
 def json_file(path: str) -> dict[str, Any]:
+    from tenfour.core.requests import schemas
     from tenfour.flows.definition import documents
 
     found = documents.from_json(filesystem.read_text(Path(path), limits.MESSAGE_BYTES), path)
-    if not isinstance(found, dict):
+    if not isinstance(found, dict | bool):
         raise Invalid(f"{path} does not hold a JSON object. Correct it.")
-    return found
+    return schemas.as_object(found)
 
 
 def hidden_text(prompt: str) -> str:

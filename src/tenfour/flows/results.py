@@ -66,6 +66,9 @@ class FlowFile(Struct):
     description: str
     file: str
     error: str | None
+    source: str | None = None
+    """The repository that it was added from, if it was."""
+    commit: str | None = None
 
 
 class FlowDefinition(Struct):

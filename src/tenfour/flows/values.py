@@ -91,9 +91,9 @@ def merge_patch(value: Any, patch: Any) -> Any:
 class JsonSchema:
     """A JSON Schema. With none, any value fits."""
 
-    def __init__(self, schema: dict[str, Any] | None) -> None:
-        self.schema = schema
-        self._find_problem = schemas.checker(schema) if schema else lambda _: None
+    def __init__(self, schema: dict[str, Any] | bool | None) -> None:
+        self.schema = None if schema is None else schemas.as_object(schema)
+        self._find_problem = schemas.checker(self.schema) if self.schema else lambda _: None
 
     def check(self, value: Any, what: str) -> Any:
         if problem := self._find_problem(value):
@@ -102,7 +102,7 @@ class JsonSchema:
 
     def with_defaults(self, value: Any) -> Any:
         try:
-            return _Defaults(self.schema or {}).add(self.schema, value)
+            return _Defaults().add(self.schema, value, self.schema or {})
         except RecursionError:
             raise Invalid("The defaults of a schema hold each other without end. Remove one.") from None
 
@@ -125,19 +125,27 @@ class JsonSchema:
 _WIDENING = {"patternProperties", "allOf", "anyOf", "oneOf", "if", "$ref"}
 
 
+def _root_within(schema: Any, root: dict[str, Any]) -> dict[str, Any]:
+    has_own_id = isinstance(schema, dict) and not str(schema.get("$id", "#")).startswith("#")
+    return schema if has_own_id else root
+
+
 class _Defaults:
     """Fills in the defaults of one schema, within limits, since they can refer to each other."""
 
-    def __init__(self, root: dict[str, Any]) -> None:
-        self._root, self._added, self._bytes = root, 0, 0
+    def __init__(self) -> None:
+        self._added, self._bytes = 0, 0
 
-    def add(self, schema: Any, value: Any) -> Any:
+    def add(self, schema: Any, value: Any, root: dict[str, Any]) -> Any:
+        """`root` is the nearest schema around this one that has an `$id`. References start there."""
         if not isinstance(schema, dict):
             return value
+        root = _root_within(schema, root)
         if (reference := str(schema.get("$ref"))).startswith("#/$defs/"):
-            schema = self._root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {}) or {}
+            schema = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {}) or {}
+            root = _root_within(schema, root)
         if isinstance(value, list) and isinstance(schema, dict):
-            return [self.add(schema.get("items"), item) for item in value]
+            return [self.add(schema.get("items"), item, root) for item in value]
         if not (isinstance(value, dict) and isinstance(schema, dict)):
             return value
         parts = {key: part for key, part in schema.get("properties", {}).items() if isinstance(part, dict)}
@@ -150,4 +158,4 @@ class _Defaults:
                     f"The defaults of a schema are over the limit of {MAX_DEFAULTS:,} values or 16 MiB. "
                     "Give it fewer."
                 )
-        return {key: self.add(parts.get(key), each) for key, each in (defaults | value).items()}
+        return {key: self.add(parts.get(key), each, root) for key, each in (defaults | value).items()}

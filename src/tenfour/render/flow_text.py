@@ -33,7 +33,7 @@ def _detail(label: str, value: Any) -> Iterator[str]:
 
 def _fields(record: dict[str, Any]) -> Iterator[str]:
     for name, value in record.items():
-        if name == "transcript" and isinstance(value, list):
+        if name in ("transcript", "messages") and isinstance(value, list):
             yield from map(_transcript_entry, value)
         elif value not in (None, "", [], {}) and value is not False:
             yield _field(name, value)
@@ -44,6 +44,8 @@ def _transcript_entry(entry: Any) -> str:
     match entry:
         case {"role": role, "text": text}:
             return _field(role, transcript_text(role, text))
+        case {"role": role, "content": content}:
+            return _field(role, content)
     return as_text(entry)
 
 
@@ -115,6 +117,11 @@ def format_record(result: Run) -> str:
     return "\n".join([_run(result), *map(quoted, notes)])
 
 
+def format_step(step: StepRun) -> str:
+    """Format one step in full: each attempt's arguments, requests, replies and error, and then its output."""
+    return "\n".join(_step(step))
+
+
 def _step(step: StepRun) -> Iterator[str]:
     yield sanitize(f"\n{step.number}. {step.id}: {step.state}")
     for number, attempt in enumerate(step.attempts or (), 1):
@@ -146,8 +153,11 @@ def format_differences(found: list[Difference], *, unified: bool) -> str:
 
 
 def format_flow_files(found: list[FlowFile]) -> str:
-    rows = [(each.name, each.version, each.file, each.error or each.description) for each in found]
-    return table([("FLOW", "VERSION", "FILE", "ABOUT"), *rows])
+    def row(flow: FlowFile) -> tuple[str, ...]:
+        origin = f"{flow.source}@{flow.commit[:12]}" if flow.commit else flow.file
+        return flow.name, flow.version, origin, flow.error or flow.description
+
+    return table([("FLOW", "VERSION", "FROM", "ABOUT"), *map(row, found)])
 
 
 def format_graph(steps: list[GraphStep]) -> str:

@@ -505,6 +505,10 @@ def _flow_result(operation: str, result: Any) -> str:
             return text.table([("FLOW", "FILE"), *((flow.name, flow.file) for flow in result)])
         case "flow_list":
             return flow_text.format_flow_files(result)
+        case "flow_add":
+            return f"Added:\n{flow_text.format_flow_files(result)}"
+        case "flow_remove":
+            return f"Removed {', '.join(flow.name for flow in result)}."
         case "flow_show":
             return f"# {result.file}\n{Path(result.file).read_text('utf-8-sig').rstrip()}"
         case "flow_validate":

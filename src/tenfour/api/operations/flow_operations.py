@@ -27,8 +27,35 @@ if TYPE_CHECKING:
 class FlowOperations(WithFlows):
     @operation("local", nothing="No flows. Put them in .tenfour/flows/, in the project or the home.")
     def flow_list(self) -> "list[FlowFile]":
-        """List the flows of the project and of the home."""
+        """List the flows of the project and of the home, and where each came from."""
         return flow_runner.catalog(self._caller).files
+
+    @operation("local")
+    def flow_add(self, url: str, *, approve: str | None = None) -> "list[FlowFile]":
+        """Install a git repository's flows in the home, pinned to a commit. Repeat it to update. User only.
+
+        url: The repository's URL or path. Add @REF for a branch, a tag or a commit.
+        approve: The code that was shown beside their commands.
+        """
+        from tenfour.flows.definition import added_flows
+        from tenfour.git import remote_files
+
+        self._caller.require_user("Adding flows")
+        with remote_files.fetch(*remote_files.split_location(url, self._path())) as commit:
+            known = flow_runner.catalog(self._caller).files_in_home
+            added_flows.add(self._hub.store.home, commit, known, approve)
+        return [each for each in self.flow_list() if each.source == commit.url]
+
+    @operation("local")
+    def flow_remove(self, name: str) -> "list[FlowFile]":
+        """Remove flows that `flow add` installed. User only.
+
+        name: A repository's name or URL, for all its flows, or else one flow's name.
+        """
+        from tenfour.flows.definition import added_flows
+
+        self._caller.require_user("Removing flows")
+        return added_flows.remove(self._hub.store.home, name, self.flow_list())
 
     @operation("local")
     def flow_show(self, flow: StrPath) -> "FlowDefinition":
@@ -203,11 +230,11 @@ class ReplayOperations(WithFlows):
         """Show the record of a run. Nothing is executed.
 
         run: Its id, or an exported file.
-        step: Only this step, by id or number, in full.
+        step: Only this step, by id or number, in full. Alone, --step walks through the run.
         verbose: Every attempt, with its arguments, prompts and replies.
         """
         record = self._record(run)
-        return record.view(step and record.path_of(step), verbose=verbose or bool(step))
+        return record.view(record.path_of(step) if step else None, verbose=verbose or step is not None)
 
     @operation("local")
     def replay_fork(

@@ -3,34 +3,26 @@
 A schema and the value checked against it may both come from a peer. Each keyword therefore looks at a time
 limit before it runs. The keywords that could run for long in one call, because they use `re` or compare
 every item with every other, are replaced.
-
-Patterns are matched by the `regex` library, which takes a time limit. They mean what they mean to `re`.
 """
 
 import json
 import math
-import re
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
-from functools import cache, cached_property, lru_cache
-from re import _parser  # type: ignore[attr-defined]
+from functools import cache, cached_property
 from typing import Any
 
-import regex
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, exceptions, validators
-from referencing import Registry
-from referencing.jsonschema import DRAFT202012, lookup_recursive_ref
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012, lookup_recursive_ref, specification_with
 
 from tenfour.config import limits
+from tenfour.core.requests.schema_patterns import compile_pattern
 
 SECONDS = 2
 SECONDS_PER_MIB = 10  # More for a large value, since a plain check of one takes seconds too.
-LONGEST_EXPANSION = 10_000
-
-# Each is plain text to `re` and syntax to `regex`: a brace that holds no count (a fuzzy match), a colon after
-# a bracket (a POSIX class), and unusual white space (skipped in verbose mode).
-_AMBIGUOUS = re.compile(r"(?P<escape>\\N\{|\\.)|\{(?![0-9]*,?[0-9]*\})|(?<=\[):|[^\S \t\n\r\f\v]", re.DOTALL)
 
 Schema = dict[str, Any]
 Errors = Iterator[ValidationError]
@@ -91,6 +83,30 @@ def schema_error(schema: Schema) -> ValidationError | None:
         return next(validator.iter_errors(schema), None)
     finally:
         _time_limit.reset(token)
+
+
+def broken_reference(schema: Schema) -> str | None:
+    """Find a reference that leads to no schema, by the rules of the draft and from the nearest `$id`."""
+    validator = for_values(schema)
+    draft = specification_with(validator.ID_OF(validator.META_SCHEMA))
+    unvisited, seen = [(draft.create_resource(schema), validator._resolver)], set()
+    while unvisited:
+        resource, resolver = unvisited.pop()
+        if not isinstance(resource.contents, dict) or id(resource.contents) in seen:
+            continue
+        seen.add(id(resource.contents))
+        for keyword in {"$ref", "$dynamicRef"} & resource.contents.keys() & validator.VALIDATORS.keys():
+            reference = str(resource.contents[keyword])
+            try:
+                target = resolver.lookup(reference)
+            except (Unresolvable, ValueError, TypeError, AttributeError):  # A pointer can lead into any data.
+                return reference
+            if not isinstance(target.contents, dict | bool):
+                return reference
+            unvisited.append((Resource.from_contents(target.contents, draft), target.resolver))
+        parts = (part for part in resource.subresources() if isinstance(part.contents, dict))
+        unvisited += [(part, resolver.in_subresource(part)) for part in parts]
+    return None
 
 
 @cache
@@ -262,35 +278,3 @@ _REPLACED: dict[str, Keyword] = {
     "unevaluatedItems": _unevaluated_items,
     "uniqueItems": _unique_items,
 }
-
-
-@lru_cache(maxsize=128)
-def compile_pattern(pattern: str) -> "regex.Pattern[str]":
-    """Compile a schema's pattern. Raise ValueError, with the reason, if it cannot be used."""
-    try:
-        # The library copies a repeated part once for each repeat, and its time limit does not cover that.
-        if _expanded_size(_parser.parse(pattern)) > LONGEST_EXPANSION + 4 * len(pattern):
-            raise ValueError(
-                f"its repeats come to over {LONGEST_EXPANSION:,} characters; use minLength for a long text"
-            )
-        escaped = _AMBIGUOUS.sub(lambda found: found["escape"] or f"\\{found[0]}", pattern)
-        return regex.compile(escaped, regex.VERSION0, cache_pattern=False)
-    except (re.error, regex.error, OverflowError, RecursionError) as error:
-        raise ValueError(str(error)) from None
-
-
-def _expanded_size(node: Any) -> int:
-    """Count the parts of a parsed pattern, with each repeat written out as often as it must match."""
-    if isinstance(node, _parser.SubPattern):
-        size = 0
-        for code, argument in node:
-            if code in (_parser.MAX_REPEAT, _parser.MIN_REPEAT, _parser.POSSESSIVE_REPEAT):
-                least, _, part = argument
-                size += (least + 1) * _expanded_size(part)
-            else:
-                size += _expanded_size(argument)
-            size += 1
-        return size
-    if isinstance(node, tuple | list):
-        return sum(_expanded_size(each) for each in node)
-    return 0

@@ -1,22 +1,27 @@
 """Checks JSON Schemas, and values against them. The slow library is imported on first use."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from tenfour.config import limits
 from tenfour.errors import Invalid
 
 
-def validate_schema(schema: dict[str, Any], longest: int = limits.SCHEMA_CHARACTERS) -> str:
+def as_object(schema: dict[str, Any] | bool) -> dict[str, Any]:
+    """Return the schema as an object. Any value fits the schema `true`, and none fits `false`."""
+    if isinstance(schema, bool):
+        return {} if schema else {"not": {}}
+    return schema
+
+
+def validate_schema(schema: dict[str, Any] | bool, longest: int = limits.SCHEMA_CHARACTERS) -> str:
     """Return the schema as the text to store. Raise Invalid if no value could be checked against it."""
     from jsonschema import Draft202012Validator, ValidationError
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
 
     from tenfour.core.requests import schema_validator
 
+    schema = as_object(schema)
     try:
         text = json.dumps(schema, separators=(",", ":"), allow_nan=False)
         if len(text) > longest:
@@ -24,16 +29,11 @@ def validate_schema(schema: dict[str, Any], longest: int = limits.SCHEMA_CHARACT
         Draft202012Validator({"properties": {"$schema": {"type": "string"}}}).validate(schema)
         if fault := schema_validator.schema_error(schema):
             raise fault
-        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-        for reference in _references(schema):
-            resolver.lookup(reference)
+        if (reference := schema_validator.broken_reference(schema)) is not None:
+            raise Invalid(f"The schema refers to {reference:.200}, which is not in it. Put that under $defs.")
     except ValidationError as error:
         why = f"{error.message} ({error.cause})" if error.cause else error.message
         raise Invalid(f"The schema is not valid at {error.json_path}: {why}. Correct it.") from None
-    except Unresolvable as error:
-        raise Invalid(
-            f"The schema refers to {error.ref}, which is not in it. Put that under $defs."
-        ) from None
     except (ValueError, TypeError, RecursionError) as error:
         raise Invalid(f"The schema is not plain JSON ({error}). Correct it.") from None
     except Invalid:
@@ -43,24 +43,14 @@ def validate_schema(schema: dict[str, Any], longest: int = limits.SCHEMA_CHARACT
     return text
 
 
-def _references(value: object) -> Iterator[str]:
-    if isinstance(value, dict):
-        if isinstance(value.get("$ref"), str):
-            yield value["$ref"]
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _references(item)
-
-
-def checker(schema: dict[str, Any], remedy: str = "Correct it.") -> Callable[[Any], str | None]:
+def checker(schema: dict[str, Any] | bool, remedy: str = "Correct it.") -> Callable[[Any], str | None]:
     """Return a function that says how a value fails to fit the schema, if it does.
 
     It can take seconds, so never call it under the write lock.
     """
     from tenfour.core.requests import schema_validator
 
-    validator = schema_validator.for_values(schema)
+    validator = schema_validator.for_values(as_object(schema))
 
     def misfit(value: Any) -> str | None:
         try:

@@ -1,7 +1,8 @@
 """Finds flows, and keeps the list of those that the user has allowed tools to start.
 
-A flow is looked for beside the one that calls it, then in the project, then in the home. A flow is allowed
-only as it was at the time, so an edit to it must be allowed again.
+A flow is looked for beside the one that calls it, then in the project, then in the home, and last among those
+that were added from repositories. A flow is allowed only as it was at the time, so an edit to it must be
+allowed again.
 """
 
 import hashlib
@@ -13,15 +14,13 @@ from pathlib import Path
 
 from tenfour.config import limits, names
 from tenfour.errors import Invalid, NotFound, Refused
-from tenfour.flows.definition import documents, flow_graph
-from tenfour.flows.definition.documents import Document
+from tenfour.flows.definition import added_flows, documents, flow_graph
+from tenfour.flows.definition.documents import SUFFIXES, Document
 from tenfour.flows.definition.flow_graph import Flow, definitions_of
 from tenfour.flows.results import AllowedFlow, FlowFile
 from tenfour.flows.step_registry import BUILT_IN
 from tenfour.store.database import Transaction
 from tenfour.system import filesystem
-
-SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class Catalog:
@@ -41,8 +40,20 @@ class Catalog:
     @cached_property
     def files(self) -> list[FlowFile]:
         """The flow files, nearest first. One that cannot be read has its file name and the error."""
-        paths = (path for place in self._places for path in sorted(place.glob("*")))
-        return [_listed(path) for path in paths if path.suffix.lower() in SUFFIXES and path.is_file()]
+        added = {each.flows: each for each in added_flows.repositories(self._home)}
+        found = []
+        for place in dict.fromkeys([*self._places, *added]):
+            paths = (path for path in sorted(place.glob("*")) if path.suffix.lower() in SUFFIXES)
+            listed = [_listed(path) for path in paths if path.is_file()]
+            if origin := added.get(place):
+                listed = [each._replace(source=origin.url, commit=origin.commit) for each in listed]
+            found += listed
+        return found
+
+    @property
+    def files_in_home(self) -> list[FlowFile]:
+        own = filesystem.real_path(self._home / "flows")
+        return [each for each in self.files if each.source or Path(each.file).parent == own]
 
     def find(self, wanted: str) -> Document:
         """Find a flow by name. Without a version, it is the highest in the nearest folder that has one."""
@@ -74,11 +85,14 @@ class Catalog:
     def load(self, wanted: str) -> Flow:
         """Load a flow, given its file or its name."""
         if "/" not in wanted and not wanted.lower().endswith(SUFFIXES):
-            return flow_graph.build(self.find(wanted), self._called)
-        file = self._folder / os.path.expanduser(wanted)
-        return flow_graph.build(
-            documents.read(file), Catalog(self._home, self._folder, file.parent, self._find_remote)._called
-        )
+            document = self.find(wanted)
+            # An added flow calls those that came with it, whatever the project has under their names.
+            if not any(each.source and each.file == document.name for each in self.files):
+                return flow_graph.build(document, self._called)
+        else:
+            document = documents.read(self._folder / os.path.expanduser(wanted))
+        beside = Catalog(self._home, self._folder, Path(document.name).parent, self._find_remote)
+        return flow_graph.build(document, beside._called)
 
     def warnings(self) -> Iterator[str]:
         for each in self.files:

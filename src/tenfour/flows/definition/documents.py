@@ -17,6 +17,8 @@ from tenfour.system import filesystem
 
 KeyPath = Sequence[str | int]
 
+SUFFIXES = (".yaml", ".yml", ".json")
+
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]{1,2})?")
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)

@@ -326,7 +326,7 @@ def _step(document: Document, number: int) -> Step:
     )
 
 
-def _schema_at(document: Document, place: KeyPath, schema: dict[str, Any] | None) -> JsonSchema:
+def _schema_at(document: Document, place: KeyPath, schema: dict[str, Any] | bool | None) -> JsonSchema:
     try:
         if schema:
             schemas.validate_schema(schema, longest=2 * limits.FLOW_BYTES)

@@ -1,26 +1,37 @@
 """Differences between two records, by step."""
 
-import re
-from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from tenfour import structs
 from tenfour.flows import values
+from tenfour.flows.replay import text_diffs
 from tenfour.flows.results import Difference
 from tenfour.flows.runs.run_record import RUN, RunRecord, StepHistory
 
-MAX_COMPARED = 4_000  # Matching is quadratic, so a longer changed stretch is shown as replaced whole.
-CONTEXT_WORDS, CONTEXT_LINES = 8, 3
+FIELD_CHARACTERS = 40_000
+TOTAL_CHARACTERS = 1_000_000
+SHORT_FIELD_CHARACTERS = 200  # For each field, once the total is used up.
+MAX_FIELDS = 200  # A value with more parts that differ is compared as one text.
 
 
 def between(a: RunRecord, b: RunRecord, *, unified: bool) -> list[Difference]:
     kinds = a.listing(), b.listing()
-    return [
-        Difference(path, field, old, new, as_lines(old, new) if unified else as_words(old, new))
-        for path in {RUN: "", **kinds[0], **kinds[1]}
-        for field, old, new in parts("", _facts(a, path, kinds[0]), _facts(b, path, kinds[1]))
-    ]
+    show = as_lines if unified else as_words
+    found, shown = [], 0
+    for path in {RUN: "", **kinds[0], **kinds[1]}:
+        for field, old, new in _fields(_facts(a, path, kinds[0]), _facts(b, path, kinds[1])):
+            text = show(old, new, FIELD_CHARACTERS if shown < TOTAL_CHARACTERS else SHORT_FIELD_CHARACTERS)
+            shown += len(text)
+            found.append(Difference(step=path, field=field, a=old, b=new, text=text))
+    return found
+
+
+def _fields(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    for name in old | new:
+        found = list(islice(parts(name, old.get(name), new.get(name)), MAX_FIELDS + 1))
+        yield from found if len(found) <= MAX_FIELDS else [(name, old.get(name), new.get(name))]
 
 
 def _facts(record: RunRecord, path: str, kinds: dict[str, str]) -> dict[str, Any]:
@@ -72,52 +83,11 @@ def _texts(old: Any, new: Any, indent: int | None) -> list[str]:
     return found if found[0] != found[1] else [structs.as_text([each])[1:-1] for each in (old, new)]
 
 
-def _stretches(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[Sequence[str], Sequence[str], bool]]:
-    """Yield each stretch of the old and of the new sequence, and whether the two are the same."""
-
-    def shared(one: Sequence[str], other: Sequence[str]) -> int:
-        pairs = enumerate(zip(one, other, strict=False))
-        return next((index for index, (x, y) in pairs if x != y), min(len(one), len(other)))
-
-    start = shared(old, new)
-    end = shared(old[start:][::-1], new[start:][::-1])
-    one, other = old[start : len(old) - end], new[start : len(new) - end]
-    yield old[:start], old[:start], True
-    if max(len(one), len(other)) > MAX_COMPARED:
-        yield one, other, False
-    else:
-        for tag, i, j, k, m in SequenceMatcher(None, one, other).get_opcodes():
-            yield one[i:j], other[k:m], tag == "equal"
-    yield old[len(old) - end :], old[len(old) - end :], True
+def as_words(old: Any, new: Any, room: int = FIELD_CHARACTERS) -> str:
+    one, other = _texts(old, new, None)
+    return text_diffs.by_words(one, other, room)
 
 
-def as_words(old: Any, new: Any) -> str:
-    """Show the difference as `git diff --word-diff` does."""
-    one, other = (re.findall(r"\s+|\S+", text) for text in _texts(old, new, None))
-    found, edge = list[str](), 2 * CONTEXT_WORDS
-    for removed, added, is_same in _stretches(one, other):
-        if is_same:
-            found += removed if len(removed) <= 3 * edge else [*removed[:edge], " … ", *removed[-edge:]]
-        else:
-            if removed:
-                found.append(f"[-{''.join(removed)}-]")
-            if added:
-                found.append(f"{{+{''.join(added)}+}}")
-    return "".join(found)
-
-
-def as_lines(old: Any, new: Any) -> str:
-    """Show the difference as one hunk of a unified diff, from the first change to the last."""
-    one, other = (text.split("\n") for text in _texts(old, new, 2))
-    first, *middle, last = _stretches(one, other)
-    before, after = first[0][-CONTEXT_LINES:], last[0][:CONTEXT_LINES]
-    lines = []
-    for removed, added, is_same in [(before, before, True), *middle, (after, after, True)]:
-        lines += (
-            [f" {line}" for line in removed]
-            if is_same
-            else [f"-{x}" for x in removed] + [f"+{x}" for x in added]
-        )
-    start = len(first[0]) - len(before) + 1
-    sizes = [sum(line[0] != sign for line in lines) for sign in "+-"]
-    return "\n".join([f"@@ -{start},{sizes[0]} +{start},{sizes[1]} @@", *lines])
+def as_lines(old: Any, new: Any, room: int = FIELD_CHARACTERS) -> str:
+    one, other = _texts(old, new, 2)
+    return text_diffs.by_lines(one, other, room)
