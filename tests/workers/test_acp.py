@@ -68,12 +68,20 @@ def question(person):
         (AcpCall("edit", paths=["a", "../a"]), False),
         (AcpCall("edit", paths=["~/a"]), False),
         (AcpCall("edit", paths=[".git/hooks/pre-commit"]), False),
+        (AcpCall("edit", paths=[".gemini/settings.json"]), False),
+        (AcpCall("read", paths=[".gemini/settings.json"]), True),
+        (AcpCall("edit", paths=["a"], arguments={"file_path": "../a"}), False),
+        (AcpCall("edit", paths=["a"], arguments={"file_path": "a", "cwd": "."}), True),
+        (AcpCall("edit", paths=["../worktree-2/a"]), False),
+        (AcpCall("delete", paths=["."]), False),
         (AcpCall("edit"), False),
         (AcpCall("fetch", paths=["a"]), False),
         (AcpCall("execute", arguments={"command": "pytest -q"}), True),
         (AcpCall("execute", arguments={"command": ["pytest", "-q"]}), True),
         (AcpCall("execute", arguments={"command": "pytest -q; rm a"}), False),
         (AcpCall("execute", arguments={"command": "pytest -q", "cwd": ".."}), False),
+        (AcpCall("execute", arguments={"command": "pytest -q", "dir_path": ".."}), False),
+        (AcpCall("execute", arguments={"command": "pytest -q", "env": {"PATH": "/tmp"}}), False),
         (AcpCall("execute", title="pytest -q"), False),
     ],
 )
@@ -143,8 +151,8 @@ def test_an_agent_that_misbehaves_ends_its_attempt(will, start, user, script, re
 
 @slow
 def test_an_agent_that_hangs_ends_its_attempt(will, start, user):
-    will("hang()", settings='[work]\nstuck_after = "1s"')
-    assert "goose failed: it sent nothing for 2" in start(attempts=1).result(60).steps[0].reason
+    will("hang()", settings='[crew]\nhung_after = "1s"')
+    assert "goose failed: It hung" in start(attempts=1).result(60).steps[0].reason
     assert workers_of(user) == []
 
 

@@ -1,6 +1,7 @@
 """Decides whether an ACP agent's tool call may run: by the plan if that covers it, and else by the user."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from tenfour.core.agents.activity import ToolUse
 from tenfour.core.agents.sessions import Session
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import notices
+from tenfour.core.projects import host_settings
 from tenfour.core.requests import lifecycle, permission_requests, wait_graph
 from tenfour.store.database import Transaction
 from tenfour.structs import as_text
@@ -22,7 +24,9 @@ from tenfour.workers.launching import Permissions
 
 CallReport = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
-_FOLDER_KEYS = ("cwd", "workdir", "directory")
+# ACP does not say how a call's arguments are named, so these match the names that agents use.
+_PLACE_KEY = re.compile(r"(cwd|dir|directory|folder|path|file|filename|destination)$", re.IGNORECASE)
+_VARIABLES_KEY = re.compile(r"env", re.IGNORECASE)
 
 
 @dataclass
@@ -65,21 +69,31 @@ class AcpCall:
 
 def is_in_plan(call: AcpCall, permissions: Permissions, folder: str) -> bool:
     """Return whether the call runs the task's check, or works on files in a worktree that it may edit."""
-    places = call.paths + [str(call.arguments[key]) for key in _FOLDER_KEYS if call.arguments.get(key)]
-    if not all(_is_work_file(place, folder) for place in places):
+    given = {key: value for key, value in call.arguments.items() if value}
+    named = [value for key, value in given.items() if _PLACE_KEY.search(key) and isinstance(value, str)]
+    places = [_within(place, folder) for place in call.paths + named]
+    inside = [place for place in places if place is not None]
+    if len(inside) < len(places):
         return False
     if call.kind == "execute":
-        return call.command in permissions.command_parts()
-    return permissions.edits and bool(call.paths) and call.kind in ("read", "search", "edit", "delete")
-
-
-def _is_work_file(path: str, folder: str) -> bool:
-    """Return whether a path is in the folder. Git's own files are not, since they can name commands."""
-    if "\0" in path:
+        sets_variables = any(_VARIABLES_KEY.match(key) for key in given)
+        return call.command in permissions.command_parts() and not sets_variables
+    if not (permissions.edits and call.paths):
         return False
+    if call.kind in ("edit", "delete"):  # By writing a host's settings, it could permit itself anything.
+        return "." not in inside[: len(call.paths)] and not host_settings.among(inside)
+    return call.kind in ("read", "search")
+
+
+def _within(path: str, folder: str) -> str | None:
+    """Return where a path leads in the folder, or None if that is outside it or among git's own files."""
+    if "\0" in path:
+        return None
     root = Path(os.path.realpath(folder))
     real = Path(os.path.realpath(root / os.path.expanduser(path)))
-    return real.is_relative_to(root) and ".git" not in map(str.lower, real.relative_to(root).parts)
+    if not real.is_relative_to(root) or ".git" in map(str.lower, real.relative_to(root).parts):
+        return None
+    return real.relative_to(root).as_posix()
 
 
 def question(call: AcpCall, folder: str, *, is_lasting: bool) -> str:

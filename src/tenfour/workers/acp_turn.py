@@ -14,7 +14,6 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
-from time import monotonic
 from typing import IO, Any, cast
 
 import acp
@@ -23,18 +22,15 @@ from pydantic import ValidationError
 
 from tenfour.config import durations, limits
 from tenfour.config.secrets import Secrets
-from tenfour.config.settings import Settings
 from tenfour.core.hub import Interrupt
 from tenfour.errors import TenfourError
 from tenfour.system import logs
 from tenfour.workers import acp_permissions, worker_process
 from tenfour.workers.acp_permissions import AcpCall, CallReport
 from tenfour.workers.launching import LaunchRequest
-from tenfour.workers.worker_process import JsonEventTurn
+from tenfour.workers.worker_process import SHOWN_CHARACTERS, STRAY_LINES, JsonEventTurn
 
 START_SECONDS = 120.0  # An agent that is run by npx may be downloaded first.
-STRAY_LINES = 100  # Some agents print a banner or a log among their messages.
-SHOWN_CHARACTERS = 200
 
 _AUTH_REQUIRED = -32000
 _STOP_REASONS = {
@@ -83,7 +79,7 @@ class AgentPipes:
                 self._on_message(message)
                 return message
             self.stray_line = text[:SHOWN_CHARACTERS] or self.stray_line
-        self.problem = f"it printed {STRAY_LINES} lines that are not ACP, ending with {self.stray_line!r}"
+        self.problem = f"it printed {STRAY_LINES:,} lines that are not ACP, ending with {self.stray_line!r}"
         return None
 
     async def close(self) -> None:
@@ -101,14 +97,12 @@ class AcpTurn(JsonEventTurn):
         self._chunks: list[str] = []
         self._characters = 0
         self._message_id: str | None = None
-        self._is_prompted = self._is_complete = self._has_answered = False
-        self._open_questions = 0
-        self._last_heard = monotonic()
+        self._is_prompted = self._has_answered = False
         self._stray_line = ""
 
     def converse(self, host: subprocess.Popen[bytes], has_printed: threading.Event) -> None:
         def on_message(message: dict[str, Any]) -> None:
-            self._last_heard = monotonic()
+            self.event_count += 1
             has_printed.set()
             self._count_turn(message)
 
@@ -128,10 +122,10 @@ class AcpTurn(JsonEventTurn):
             elif not talking.done():
                 self.fail(self._with_stray_line(watching.result()))
             self._end_message()
-            if self._is_complete and host.stdin:
+            if self.has_result and host.stdin:
                 with suppress(OSError):
                     host.stdin.close()  # It saves its conversation, and exits.
-            if self._is_complete or not self.outcome.error:
+            if self.has_result or not self.outcome.error:
                 with suppress(subprocess.TimeoutExpired):
                     await asyncio.to_thread(host.wait, worker_process.EXIT_TIMEOUT)
         finally:
@@ -140,14 +134,13 @@ class AcpTurn(JsonEventTurn):
             await agent.close()
 
     async def _watch(self) -> str:
-        """Return the reason to give up, once the agent has hung or has said too much."""
-        # The user is told that it is stuck at half of this.
-        silence = 2 * (self.hub.settings if self.hub else Settings())["work.stuck_after"]
+        """Return the reason to give up, once the agent has failed to start or has said too much."""
+        waited = 0.0
         while self._characters <= limits.OUTPUT_BYTES:
-            timeout = silence if self._has_answered else min(silence, START_SECONDS)
-            if not self._open_questions and monotonic() - self._last_heard > timeout:
-                return f"it sent nothing for {durations.approximate(timeout)}."
+            if not self._has_answered and waited > START_SECONDS:
+                return f"it did not answer within {durations.approximate(START_SECONDS)} of its start."
             await asyncio.sleep(worker_process.HEARTBEAT_SECONDS)
+            waited += worker_process.HEARTBEAT_SECONDS
         return f"it said over {limits.OUTPUT_BYTES >> 20} MiB, which is too much for an answer."
 
     async def _talk(self, agent: acp.core.ClientSideConnection) -> None:
@@ -188,12 +181,12 @@ class AcpTurn(JsonEventTurn):
         text = self.request.prompt.encode(errors="replace").decode()
         block = schema.TextContentBlock(type="text", text=text)
         ended = await agent.prompt(session_id=session_id, prompt=[block])
-        self._is_complete = True
+        self.has_result = True
         if ended.stop_reason in _STOP_REASONS:
             self.fail(_STOP_REASONS[ended.stop_reason])
 
     def finish(self, status: int, stderr: str) -> None:
-        if not (self._is_complete or self.outcome.error):
+        if not (self.has_result or self.outcome.error):
             self.fail(stderr.strip() or self._with_stray_line("it ended before its turn did."), status)
 
     def _with_stray_line(self, problem: str) -> str:
@@ -225,6 +218,8 @@ class AcpTurn(JsonEventTurn):
     def _note_call(self, report: CallReport) -> AcpCall:
         call_id = report.tool_call_id
         is_new = call_id not in self._calls
+        if isinstance(report, schema.ToolCallStart):
+            self.open_calls.add(call_id)
         call = self._calls.setdefault(call_id, AcpCall())
         call.update(report)
         if is_new:
@@ -263,6 +258,7 @@ class AcpTurn(JsonEventTurn):
         **_: Any,
     ) -> schema.RequestPermissionResponse:
         call = self._note_call(tool_call)
+        self.open_calls.add(tool_call.tool_call_id)  # Some agents use an id again.
         option_ids = {option.kind: option.option_id for option in reversed(options)}
         once, always = option_ids.get("allow_once"), option_ids.get("allow_always")
         chosen = option_ids.get("reject_once")
@@ -270,6 +266,8 @@ class AcpTurn(JsonEventTurn):
             chosen = once
         elif (once or always) and await self._ask_user(tool_call.tool_call_id, call, is_lasting=not once):
             chosen = once or always
+        if chosen is None or chosen not in (once, always):  # The agent need not report the end of this call.
+            self.on_result(tool_call.tool_call_id, None)
         if chosen is None:
             return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
         return schema.RequestPermissionResponse(
@@ -300,12 +298,9 @@ class AcpTurn(JsonEventTurn):
             finally:
                 recorder.answered(call_id)
 
-        self._open_questions += 1
         try:
             is_allowed = await asyncio.to_thread(ask)
         finally:
             interrupt.set()
-            self._open_questions -= 1
-            self._last_heard = monotonic()
         self.add_to_transcript("result", "The user allowed it." if is_allowed else "The user refused it.")
         return is_allowed

@@ -23,7 +23,7 @@ from typing import IO, Any, Literal
 
 import psutil
 
-from tenfour.config import home, limits, log_file
+from tenfour.config import durations, home, limits, log_file
 from tenfour.core import agent_lifecycle
 from tenfour.core.activity_recorder import ActivityRecorder
 from tenfour.core.agents import addresses, sessions
@@ -32,11 +32,14 @@ from tenfour.core.hub import Hub
 from tenfour.core.states import ActivityKind
 from tenfour.errors import TenfourError
 from tenfour.system import process_tree, programs
+from tenfour.workers import hang_watch
 from tenfour.workers.launching import HostConversation, LaunchRequest, LaunchResult, Permissions, Worker
 
 TRANSCRIPT_ENTRIES = 200
 ENTRY_CHARACTERS = 4_000
 REFUSAL_CHARACTERS = 100
+STRAY_LINES = 10_000  # A banner or a log may be printed among the events.
+SHOWN_CHARACTERS = 200
 HEARTBEAT_SECONDS = 0.5
 EXIT_TIMEOUT = 2.0  # Seconds that a host's children get to exit by themselves after it has.
 
@@ -66,6 +69,7 @@ class HeadlessTurn:
         self.hub: Hub | None = None
         self.session: sessions.Session | None = None
         self.recorder: ActivityRecorder | None = None
+        self.event_count = 0
         self._printed = io.StringIO()
         self._printed_lines = 0
 
@@ -73,6 +77,15 @@ class HeadlessTurn:
     def is_over(self) -> bool:
         """Tell whether there is no use in reading more of its output."""
         return self.outcome.is_denied or self._printed.tell() > limits.OUTPUT_BYTES
+
+    @property
+    def may_be_in_call(self) -> bool:
+        """Tell whether a tool call may be running, as far as its output shows. A bare answer never shows."""
+        return True
+
+    @property
+    def leaves_calls_to_hooks(self) -> bool:
+        return bool(self.request.worker.host) and "tool" not in self.printed_kinds
 
     @property
     def program(self) -> list[str]:
@@ -160,6 +173,21 @@ class JsonEventTurn(HeadlessTurn):
 
     printed_kinds: tuple[ActivityKind, ...] = ("prompt", "tool", "reply")
 
+    def __init__(self, request: LaunchRequest) -> None:
+        super().__init__(request)
+        self.has_result = False
+        """Whether it has printed the event that gives its result. A launch without one has failed."""
+        self.open_calls: set[str] = set()
+        self._stray_lines = 0
+
+    @property
+    def is_over(self) -> bool:
+        return super().is_over or self._stray_lines >= STRAY_LINES
+
+    @property
+    def may_be_in_call(self) -> bool:
+        return bool(self.open_calls)
+
     def on_event(self, event: dict[str, Any]) -> None:
         raise NotImplementedError
 
@@ -171,6 +199,7 @@ class JsonEventTurn(HeadlessTurn):
 
     def on_call(self, call_id: str, use: ToolUse) -> None:
         self.add_to_transcript("tool", use.text)
+        self.open_calls.add(call_id)
         if self.recorder:
             self.recorder.begin_call(call_id, use)
 
@@ -179,16 +208,32 @@ class JsonEventTurn(HeadlessTurn):
         if isinstance(content, list):
             content = "\n".join(part.get("text") or f"({part['type']})" for part in content)
         self.add_to_transcript("result", content or "")
+        self.open_calls.discard(call_id)
         if self.recorder:
             self.recorder.end_call(call_id)
 
     def on_line(self, line: str) -> None:
-        with suppress(ValueError, LookupError, TypeError, AttributeError):  # Not each line is an event.
-            self.on_event(json.loads(line))
+        event = None
+        with suppress(ValueError, RecursionError):
+            event = json.loads(line)
+        if not isinstance(event, dict):
+            self._stray_lines += 1
+            if self._stray_lines == STRAY_LINES:
+                last = line.strip()[:SHOWN_CHARACTERS]
+                self.fail(f"It printed {STRAY_LINES:,} lines that are not events, ending with {last!r}")
+            return
+        self._stray_lines = 0
+        self.event_count += 1
+        with suppress(ValueError, LookupError, TypeError, AttributeError):  # It may be of an unknown shape.
+            self.on_event(event)
 
     def finish(self, status: int, stderr: str) -> None:
-        if status and not self.outcome.error:
+        if self.outcome.error:
+            return
+        if status:
             self.fail(stderr, status)
+        elif not self.has_result:
+            self.fail(f"It ended without a result. {stderr.strip()[-2 * SHOWN_CHARACTERS :]}")
 
 
 def tell(note: str) -> None:
@@ -232,6 +277,30 @@ def _sending_heartbeats(stderr: IO[bytes]) -> Iterator[threading.Event]:
         sender.join()
 
 
+@contextmanager
+def _ending_if_hung(turn: HeadlessTurn) -> Iterator[list[str]]:
+    """Kill the worker if it hangs. The reason is then added to the list that is yielded."""
+    reasons: list[str] = []
+    has_ended = threading.Event()
+
+    def watch() -> None:
+        if not (turn.hub and turn.session):
+            return
+        silence = turn.hub.settings["crew.hung_after"]
+        agent_id = turn.session.agent_id
+        if hang_watch.wait_for_hang(turn, turn.hub, agent_id, silence=silence, has_ended=has_ended):
+            reasons.append(f"It hung, with no sign of life for {durations.approximate(silence)}.")
+            kill_worker()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield reasons
+    finally:
+        has_ended.set()
+        watcher.join()
+
+
 def _run(turn: HeadlessTurn) -> None:
     with TemporaryFile() as given, TemporaryFile() as stderr:
         given.write(turn.input().encode(errors="replace"))
@@ -245,14 +314,17 @@ def _run(turn: HeadlessTurn) -> None:
             log.info("Launched %s as process %s", os.path.basename(command[0]), host.pid)
             cleaner = threading.Thread(target=_clean_up_after, args=(host,), daemon=True)
             cleaner.start()
-            with _sending_heartbeats(stderr) as has_printed:
-                turn.converse(host, has_printed)
-            if turn.is_over:
-                kill_worker()
-            cleaner.join()
+            with _ending_if_hung(turn) as hangs:  # It may also hang after it has closed its output.
+                with _sending_heartbeats(stderr) as has_printed:
+                    turn.converse(host, has_printed)
+                if turn.is_over:
+                    kill_worker()
+                cleaner.join()
         stderr.seek(max(stderr.seek(0, os.SEEK_END) - 4_000, 0))
         log.info("The worker exited with status %s", host.returncode)
         turn.finish(host.returncode, stderr.read().decode(errors="replace"))
+        for reason in hangs:
+            turn.fail(reason)
 
 
 @contextmanager

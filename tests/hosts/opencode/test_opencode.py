@@ -120,4 +120,4 @@ def test_a_worker_that_prints_nonsense_has_failed(run, home, shop):
     command = json.dumps([sys.executable, "-c", "print('[1]'); print('{\"type\": \"text\"}'); print('?')"])
     (home / "config.toml").write_text(f"[crew.workers.opencode]\ncommand = {command}\n")
     flow = write_flow({"id": "a", "goal": "Think", "agent": "opencode", "attempts": 1})
-    assert "ended without a reply from its model" in run.json("run", flow, status=1)["error"]["message"]
+    assert "ended without a result" in run.json("run", flow, status=1)["error"]["message"]

@@ -115,6 +115,13 @@ def current(tx: Transaction, agent_id: str) -> OpenEntry | None:
     )
 
 
+def has_open(tx: Transaction, agent_id: str) -> bool:
+    """Return whether an agent or one of its subagents runs a tool call, or waits for the user."""
+    query = f"""SELECT 1 FROM {_OPEN} WHERE open_in IS NOT NULL
+                AND sessions.agent_id IN (SELECT id FROM agents WHERE ? IN (id, parent_id))"""
+    return bool(tx.value(query, agent_id))
+
+
 def _asking(call: str) -> str:
     return f"asks before {call}"
 

@@ -69,7 +69,7 @@ class ClaudeTurn(JsonEventTurn):
             else:
                 self.on_retry(problem)
         elif event["type"] == "result":
-            self.outcome.result = event.get("result") or ""
+            self.outcome.result, self.has_result = event.get("result") or "", True
             if event["is_error"]:
                 self.fail(self.outcome.result or str(event.get("errors") or event["subtype"]))
             for denial in event.get("permission_denials", ()):

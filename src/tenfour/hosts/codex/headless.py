@@ -74,6 +74,7 @@ class CodexTurn(JsonEventTurn):
         elif event["type"] == "turn.failed":
             self.fail(event["error"]["message"])
         elif event["type"] == "turn.completed":
+            self.has_result = True
             self.count_total(input=event["usage"]["input_tokens"], output=event["usage"]["output_tokens"])
 
     def _on_item(self, item: dict[str, Any], *, has_ended: bool) -> None:

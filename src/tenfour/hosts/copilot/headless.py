@@ -21,7 +21,6 @@ class CopilotTurn(JsonEventTurn):
     def __init__(self, request: LaunchRequest) -> None:
         super().__init__(request)
         self._calls: dict[str, tuple[str, dict[str, Any]]] = {}
-        self._has_result = False
         # Only its last event names the conversation, and a crash would leave that out.
         self._id = request.conversation.id or str(uuid.uuid4())
 
@@ -41,7 +40,7 @@ class CopilotTurn(JsonEventTurn):
 
     def on_event(self, event: dict[str, Any]) -> None:
         if event["type"] == "result":
-            self.outcome.conversation, self._has_result = event["sessionId"], True
+            self.outcome.conversation, self.has_result = event["sessionId"], True
             return
         if event.get("agentId"):  # A subagent is an agent of its own, which its hooks report.
             return
@@ -76,8 +75,6 @@ class CopilotTurn(JsonEventTurn):
 
     def finish(self, status: int, stderr: str) -> None:
         super().finish(status, stderr)
-        if not (self._has_result or self.outcome.error):
-            self.fail(stderr or "It ended without a result.")
         if self.outcome.conversation:
             self._count_usage(self.outcome.conversation)
 

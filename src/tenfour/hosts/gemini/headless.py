@@ -52,7 +52,6 @@ class GeminiTurn(JsonEventTurn):
         self._said = ""
         self._calls: dict[str, dict[str, Any]] = {}
         self._problem = ""
-        self._has_result = False
 
     def command(self) -> list[str]:
         resume = ["--resume", earlier] if (earlier := self.request.conversation.id) else []
@@ -65,8 +64,9 @@ class GeminiTurn(JsonEventTurn):
             return []
         ours = Path(self._policy_folder.name, "tenfour.toml")
         ours.write_text(tomlkit.dumps({"rule": rules}), "utf-8")
-        # The flag takes the place of the user's own policies, so they are named too.
-        files = (settings.folder() / "settings.json", Path(".gemini/settings.json"))
+        # The flag takes the place of the user's own policies, so they are named too. The settings in the
+        # task's folder do not count, since an earlier attempt may have written them.
+        files = (settings.folder() / "settings.json", _origin() / ".gemini/settings.json")
         theirs = [path for file in files for path in settings.read(file).get("policyPaths") or ()]
         return [f"--policy={path}" for path in [*(theirs or [settings.folder() / "policies"]), ours]]
 
@@ -89,7 +89,7 @@ class GeminiTurn(JsonEventTurn):
         elif event["type"] == "error" and event["severity"] == "error":
             self._problem = event["message"]
         elif event["type"] == "result":
-            self._has_result = True
+            self.has_result = True
             self.outcome.result = self._end_text()
             if event["status"] != "success":
                 self.fail(event.get("error", {}).get("message") or self._problem)
@@ -113,8 +113,6 @@ class GeminiTurn(JsonEventTurn):
         self._policy_folder.cleanup()
         if status == UNTRUSTED_STATUS:
             self.fail(f"It does not trust {_origin()}. Run `gemini` there once, and trust the folder.")
-        elif not status and not self._has_result:
-            self.fail(f"It ended without a result. {stderr}")
         super().finish(status, stderr)
         if status in (UNTRUSTED_STATUS, *_NO_ACCESS_STATUSES) or _BAD_KEY in (self.outcome.error or ""):
             self.outcome.is_denied = True  # Another attempt cannot help.

@@ -17,7 +17,11 @@ _REFUSALS = ("The user rejected permission", "The user has specified a rule")
 class OpenCodeTurn(JsonEventTurn):
     # It prints a tool call only once that has ended, so the plugin reports those.
     printed_kinds = ("prompt", "reply")
-    _has_replied = False
+    _is_in_step = False
+
+    @property
+    def may_be_in_call(self) -> bool:
+        return self._is_in_step
 
     def command(self) -> list[str]:
         worker, earlier = self.request.worker, self.request.conversation.id
@@ -29,8 +33,10 @@ class OpenCodeTurn(JsonEventTurn):
         permissions = self.request.permissions
         if not (permissions.edits or permissions.command):
             return {}
-        # In a rule, a * that stands alone would allow any arguments.
-        commands = [each for each in permissions.command_parts() if "*" not in each.split()]
+        # In a rule, a * stands for any text and cannot be escaped. A ? stands for one character, which could
+        # be / or ~ if it were a word by itself.
+        parts = permissions.command_parts()
+        commands = [each.replace("*", "?") for each in parts if {"*", "?"}.isdisjoint(each.split())]
         try:
             settings = dict(json.loads(os.environ.get(_SETTINGS_VARIABLE) or "{}"))
         except (ValueError, TypeError):
@@ -43,14 +49,14 @@ class OpenCodeTurn(JsonEventTurn):
     def on_event(self, event: dict[str, Any]) -> None:
         self.outcome.conversation = event["sessionID"]
         if event["type"] == "step_start":
-            self.outcome.result = ""
+            self.outcome.result, self._is_in_step = "", True
         elif event["type"] == "text":
             self.on_text(event["part"]["text"])
             self.outcome.result = f"{self.outcome.result}\n{event['part']['text']}".strip()
         elif event["type"] == "tool_use":
             self._on_ended_call(event["part"]["tool"], event["part"]["state"])
         elif event["type"] == "step_finish":
-            self._has_replied = True
+            self.has_result, self._is_in_step = True, False
             self.outcome.error = None  # It recovers from some errors, such as a full context.
             tokens = event["part"]["tokens"]
             self.count(
@@ -68,11 +74,6 @@ class OpenCodeTurn(JsonEventTurn):
         self.add_to_transcript("result", state.get("output") or problem)
         if problem.startswith(_REFUSALS):
             self.note_refusal(tool, given.get("command") or given.get("filePath"))
-
-    def finish(self, status: int, stderr: str) -> None:
-        super().finish(status, stderr)
-        if not (self._has_replied or self.outcome.error):
-            self.fail(f"It ended without a reply from its model. {stderr}")
 
 
 TURN = OpenCodeTurn

@@ -32,6 +32,7 @@ class PiTurn(JsonEventTurn):
                     part["id"], tool_activity.describe(HOST, part["name"], part["arguments"], os.getcwd())
                 )
         self.outcome.result = "\n".join(part["text"] for part in message["content"] if part["type"] == "text")
+        self.has_result = True
         has_failed = message["stopReason"] in ("error", "aborted")
         self._problem = message.get("errorMessage", message["stopReason"]) if has_failed else None
         self.on_retry(self._problem or "")
