@@ -98,6 +98,14 @@ def test_schema_validate(me, flow):
     assert "'a' is a required" in me.run(file, input={"text": "{}"}, fail_on="never").reason
 
 
+@pytest.mark.parametrize(
+    ("schema", "cause"), [(False, "does not fit"), ("{{ output_schema }}", "give the flow an `output`")]
+)
+def test_schema_validate_with_a_false_or_a_missing_schema(me, flow, schema, cause):
+    file = flow(step("a", "schema.validate", {"value": 1, "schema": schema}))
+    assert cause in me.run(file, fail_on="never").reason
+
+
 def test_the_examples_that_need_no_key(run):
     loud = json.dumps({"names": ["Ada"], "loud": True})
     assert run.json("run", EXAMPLES / "hello.yaml", "--input", loud)["output"] == "HELLO, ADA!"
