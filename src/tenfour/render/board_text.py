@@ -55,6 +55,7 @@ def format_details(task: Task) -> str:
 def format_claim(task: Task) -> str:
     """Format a task for the shell that has just claimed it."""
     hint = (
+        "In a worktree, run `tenfour land` before you answer.\n"
         f"When it is done: tenfour answer {task.id} TEXT --as {task.owner}\n"
         "Add --state failed if it cannot be done, or --state refused to leave it to another."
     )

@@ -19,6 +19,10 @@ def test_a_shell_agent_is_active_for_a_while_after_its_last_command(run, alice, 
     assert listed(alice, "bob").state == "offline"
 
 
+def test_a_shell_agent_sees_itself_as_active(run):
+    assert [(each["name"], each["state"]) for each in run.json("who", "--as", "bob")] == [("bob", "active")]
+
+
 def test_flows_and_schedules_are_listed_only_with_all(alice):
     with alice._hub.write() as tx:
         for name in ("flow.nightly", "schedule.daily"):

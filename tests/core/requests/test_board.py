@@ -369,6 +369,13 @@ def test_a_peers_answer_is_labelled_and_cannot_pass_for_other_lines(alice, run):
     )
 
 
+def test_a_task_that_is_answered_is_still_called_a_task(alice, run):
+    task = alice.task_add("One")
+    assert run("answer", task.id, "done", "--as", "dave").stdout.startswith(
+        f"Task {task.id} from alice: completed"
+    )
+
+
 def test_after_a_restore_the_board_goes_on(run, home, user):
     with tenfour.connect("alice") as alice:
         task = alice.task_add("Fix")

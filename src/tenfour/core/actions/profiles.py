@@ -16,11 +16,17 @@ def list_agents(caller: Caller, *, all: bool = False) -> list[Agent]:
     project_lookup.of_folder(caller.hub.store, caller.folder)  # So that the listing can find it.
     with caller.hub.expire_and_read() as tx:
         for_user = caller.is_user_in_own_name(tx)
-        agents = presence.list_agents(tx, caller.folder, all=all, for_user=for_user)
+        listed = presence.list_agents(tx, caller.folder, all=all, for_user=for_user)
+        agents = [_as_seen_by_itself(agent) if agent.id == caller.agent_id else agent for agent in listed]
         if not tx.token_id:
             return agents
         in_reach = set(visibility.agents_in_reach(tx))
     return [_as_seen_by_token(agent, caller.agent_id) for agent in agents if agent.id in in_reach]
+
+
+def _as_seen_by_itself(agent: Agent) -> Agent:
+    """Show a shell as active. Its session, which is this very command, would otherwise count as idle."""
+    return agent._replace(state="active") if (agent.host, agent.state) == ("shell", "idle") else agent
 
 
 def _as_seen_by_token(agent: Agent, viewer_id: str) -> Agent:
