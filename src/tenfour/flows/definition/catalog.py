@@ -77,10 +77,10 @@ class Catalog:
     def _called(self, wanted: str) -> Document:
         try:
             return self.find(wanted)
-        except NotFound:
+        except NotFound as error:
             if stand_in := self._find_remote(wanted):
                 return stand_in
-            raise
+            raise NotFound(f"{error} If a worker has it, start that and set remote.workers.") from None
 
     def load(self, wanted: str) -> Flow:
         """Load a flow, given its file or its name."""
