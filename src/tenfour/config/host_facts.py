@@ -29,14 +29,16 @@ class HostFacts(NamedTuple):
     """The variable in which its shells have their conversation's id."""
     shell_variable: str | None = None
     """If its shells have neither, a variable that they do have. It is then found among their parents."""
-    spawn_arguments: Sequence[str] = ()
-    """If it cannot be woken, the arguments that start a turn at launch, which brings its first task."""
+    first_prompt_flag: str | None = None
+    """If it cannot be woken, the flag that starts a turn at launch, which brings its first task."""
     checkout_marker: str | None = None
     """A file that identifies its source checkout, if it puts that in PYTHONPATH."""
     profile_flag: str | None = None
     """If it has profiles, the flag that chooses one."""
     project_setup_files: Sequence[str] = ()
     """What `tenfour setup --project` writes. An agent's own worktree needs copies to get mail."""
+    other_project_settings: Sequence[str] = ()
+    """A project's other files from which it would take commands, outside the folder of its own name."""
     shell_variables_table: Sequence[str] = ()
     """If its windows share an environment: a project's TOML file, and the keys of its shells' variables."""
     has_powershell_hooks: bool = False

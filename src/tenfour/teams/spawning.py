@@ -33,6 +33,8 @@ from tenfour.system import programs
 from tenfour.teams import agent_worktrees, terminals
 from tenfour.workers import launching
 
+FIRST_PROMPT = "[Tenfour] Your first task is in your mail. If it is not shown, call peer_read_inbox."
+
 # These describe a window, or are what a host sets for a shell that nobody types in. The new window's count.
 _WINDOW_VARIABLES = (
     "TERM",
@@ -69,8 +71,8 @@ def spawn(caller: Caller, host: str, text: str | None, *, name: str | None, work
     variables = agent_worktrees.variables_for(worker.host, folder) if worktree else {}
     variables |= {"TENFOUR_AS": name, "TENFOUR_HOME": str(hub.store.home)}
     command = worker.command
-    if text is not None:
-        command = [*command, *host_facts.of(worker.host).spawn_arguments]
+    if text is not None and (flag := host_facts.of(worker.host).first_prompt_flag):
+        command = [*command, flag, FIRST_PROMPT]
     saved = saved_environments.current()
     with caller.sending() as tx:
         depth = _require_allowed(tx, caller)

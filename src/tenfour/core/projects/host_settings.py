@@ -6,28 +6,16 @@ from functools import cache
 
 from tenfour.config import host_facts
 
-# Each host also has a folder of its own name, and the files that `tenfour setup --project` writes.
-_SHARED = (
-    ".agents",
-    ".cursor",
-    ".env",
-    ".envrc",
-    ".github/copilot",
-    ".github/extensions",
-    ".github/hooks",
-    ".github/lsp.json",
-    ".lfsconfig",
-    ".vscode",
-    "bunfig.toml",
-    "opencode.json",
-    "opencode.jsonc",
-)
+# Each host also has a folder of its own name, and the files that its facts name.
+_SHARED = (".agents", ".cursor", ".env", ".envrc", ".lfsconfig", ".vscode")
 
 
 @cache
 def _names() -> frozenset[str]:
-    own = (path for host in host_facts.of_all() for path in (f".{host.name}", *host.project_setup_files))
-    return frozenset([*_SHARED, *own])
+    names = set(_SHARED)
+    for host in host_facts.of_all():
+        names |= {f".{host.name}", *host.project_setup_files, *host.other_project_settings}
+    return frozenset(names)
 
 
 def among(paths: Iterable[str]) -> list[str]:

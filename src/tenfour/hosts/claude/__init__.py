@@ -4,7 +4,6 @@ Hooks bring the mail and run the guards. The MCP server offers the tools. An idl
 prompt, which is sent to the socket that Claude Code names in its hooks' environment.
 """
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
+from tenfour.hosts import host_files
 from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
 from tenfour.hosts.setup import install_items
 
@@ -50,10 +50,7 @@ def _install_items(scope: SetupScope) -> Iterator[install_items.InstallItem]:
 
 
 def _problems(project: Path) -> Iterator[str]:
-    for file in (_folder() / "settings.json", *project.glob(".claude/settings*.json")):
-        with suppress(OSError, ValueError, AttributeError):
-            if json.loads(file.read_bytes()).get("disableAllHooks"):
-                yield f"{file} sets disableAllHooks, so no mail arrives and nothing is guarded. Remove that."
+    return host_files.disabled_hooks([_folder() / "settings.json", *project.glob(".claude/settings*.json")])
 
 
 def _is_parent(process: "psutil.Process") -> bool:

@@ -6,12 +6,12 @@ does. The extension wakes a session and ends its turn, but Copilot loads it only
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
+from tenfour.hosts import host_files
 from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
 from tenfour.hosts.setup import install_items
 from tenfour.hosts.setup.install_items import NAME
@@ -47,13 +47,8 @@ def _install_items(scope: SetupScope) -> Iterator[install_items.InstallItem]:
 
 
 def _problems(project: Path) -> Iterator[str]:
-    from tenfour.hosts.setup.json_yaml_editor import JsonYamlEditor  # Its parser is slow to import.
-
-    for file in (folder() / "settings.json", *project.glob(".github/copilot/settings*.json")):
-        with suppress(OSError, ValueError):
-            settings = JsonYamlEditor(file.read_text("utf-8-sig"), is_json=True, allows_comments=True)
-            if settings.get([], dict).get("disableAllHooks"):
-                yield f"{file} sets disableAllHooks, so no mail arrives and nothing is guarded. Remove that."
+    files = [folder() / "settings.json", *project.glob(".github/copilot/settings*.json")]
+    return host_files.disabled_hooks(files)
 
 
 def will_run_hooks(project: Path) -> bool:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from tenfour.hosts import copilot
+from tenfour.hosts.host_files import GrowingFile
 
 REWOUND = "tenfour.rewound"
 """The type of an event that is in no log. It says that the user has taken turns back."""
@@ -15,24 +16,14 @@ class EventLog:
     """One conversation's log. The file appears with the first prompt."""
 
     def __init__(self, conversation: str) -> None:
-        self._path = copilot.folder() / "session-state" / conversation / "events.jsonl"
-        self._position = 0
+        self._file = GrowingFile(copilot.folder() / "session-state" / conversation / "events.jsonl")
 
     def new_events(self) -> Iterator[dict[str, Any]]:
         """Yield the events that were added since the last call. A line that is no event is passed over."""
-        with suppress(OSError):
-            size = self._path.stat().st_size if self._path.exists() else 0
-            if size < self._position:
-                self._position = size
-                yield {"type": REWOUND, "data": {}}
-            if size == self._position:
-                return
-            with self._path.open("rb") as file:
-                file.seek(self._position)
-                while (line := file.readline()).endswith(b"\n"):
-                    self._position += len(line)
-                    if event := _parse(line):
-                        yield event
+        if self._file.has_shrunk:
+            self._file.skip_to_end()
+            yield {"type": REWOUND, "data": {}}
+        yield from filter(None, map(_parse, self._file.new_lines()))
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
 from tenfour.hosts.gemini import settings
+from tenfour.hosts.host_files import read_settings
 from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
 from tenfour.hosts.setup import install_items
 
@@ -35,7 +36,7 @@ def _install_items(scope: SetupScope) -> Iterator[install_items.InstallItem]:
 
 def _problems(project: Path) -> Iterator[str]:
     for file in (settings.folder() / "settings.json", project / ".gemini/settings.json"):
-        if settings.read(file, "hooksConfig").get("enabled") is False:
+        if read_settings(file, "hooksConfig").get("enabled") is False:
             yield f"{file} turns hooksConfig off, so no mail arrives and nothing is guarded. Remove that."
     if settings.trust_in(project) is False:
         yield f"it runs no hook or server in {project}, which is untrusted. Change that with /permissions."

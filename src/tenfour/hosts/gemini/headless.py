@@ -12,6 +12,7 @@ import tomlkit
 from tenfour.git import checkout
 from tenfour.hosts import tool_activity
 from tenfour.hosts.gemini import HOST, settings
+from tenfour.hosts.host_files import read_settings
 from tenfour.workers.launching import LaunchRequest, Permissions
 from tenfour.workers.worker_process import JsonEventTurn
 
@@ -67,7 +68,7 @@ class GeminiTurn(JsonEventTurn):
         # The flag takes the place of the user's own policies, so they are named too. The settings in the
         # task's folder do not count, since an earlier attempt may have written them.
         files = (settings.folder() / "settings.json", _origin() / ".gemini/settings.json")
-        theirs = [path for file in files for path in settings.read(file).get("policyPaths") or ()]
+        theirs = [path for file in files for path in read_settings(file).get("policyPaths") or ()]
         return [f"--policy={path}" for path in [*(theirs or [settings.folder() / "policies"]), ours]]
 
     def input(self) -> str:

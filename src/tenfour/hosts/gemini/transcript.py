@@ -4,9 +4,11 @@ Each line is a JSON record, which is written before the next hook runs.
 """
 
 import json
-import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Literal
+
+from tenfour.hosts.host_files import GrowingFile
 
 Change = Literal["cancelled", "compacted"]
 
@@ -25,23 +27,17 @@ class Transcript:
         self.model = ""
         self.is_rewound = False
         """Whether the latest request was taken out of the conversation, as it is when it fails."""
-        self._offset = 0
-        with suppress(OSError):
-            self._offset = os.path.getsize(path)
+        self._file = GrowingFile(Path(path))
+        self._file.skip_to_end()
 
     def read_on(self) -> set[Change]:
         """Read the new records, and return what they show to have happened."""
         changes: set[Change] = set()
-        with suppress(OSError), open(self.path, "rb") as file:
-            file.seek(self._offset)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    break
-                self._offset += len(line)
-                if _AFTER_SUMMARY in line:
-                    changes.add("compacted")
-                with suppress(ValueError, LookupError, TypeError, AttributeError):
-                    changes |= self._note(json.loads(line))
+        for line in self._file.new_lines():
+            if _AFTER_SUMMARY in line:
+                changes.add("compacted")
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                changes |= self._note(json.loads(line))
         return changes
 
     def _note(self, record: dict[str, Any]) -> set[Change]:

@@ -50,7 +50,7 @@ export function render([everyone, events], route) {
   const agents = others(everyone).sort((a, b) => ORDER.indexOf(condition(a)) - ORDER.indexOf(condition(b)));
   if (!agents.length) {
     const advice =
-      "Run `tenfour setup`, then open Hermes, Claude Code, Codex or pi. To look around first: `tenfour demo --web`.";
+      "Run `tenfour setup`, then open your coding agent. To look around first: `tenfour demo --web`.";
     return [heading(title), empty("agents", "No agents yet", advice)];
   }
   const wordsOf = (each) => [

@@ -57,7 +57,7 @@ export function render(agents) {
 function calm(hasAgents) {
   const advice = hasAgents
     ? "Sessions at a prompt, approvals, plans, held mail, pairing codes, blocked tasks, stuck agents and stopped loops will appear here."
-    : "No agent is here yet. Run `tenfour setup`, then open Hermes, Claude Code, Codex or pi as you always do.";
+    : "No agent is here yet. Run `tenfour setup`, then open your coding agent as you always do.";
   return empty("check", "Nothing needs you", advice);
 }
 
