@@ -4,13 +4,12 @@ PIP := -m pip --quiet --disable-pip-version-check
 NPM := npm --prefix . --loglevel error --no-update-notifier
 JS_TOOLS := .hosts/typescript/installed .hosts/node-types/installed .hosts/biome/installed
 
+# The value of a string in a host's test driver, given the host's name and the string's.
+from_driver = $(shell sed -n 's/^    $2 = "\(.*\)"$$/\1/p' $(wildcard tests/rig/$1.py) /dev/null)
+
 # What is installed from npm, as FOLDER=PACKAGE@VERSION. A host's folder has the host's name.
-NPM_PINS := claude=@anthropic-ai/claude-code@2.1.358
-NPM_PINS += codex=@openai/codex@0.177.3
-NPM_PINS += pi=@earendil-works/pi-coding-agent@1.11.0
-NPM_PINS += opencode=opencode-ai@1.19.5
-NPM_PINS += copilot=@github/copilot@1.0.102
-NPM_PINS += gemini=@google/gemini-cli@0.72.0
+HOSTS := $(patsubst src/tenfour/hosts/%/facts.json,%,$(wildcard src/tenfour/hosts/*/facts.json))
+NPM_PINS := $(foreach host,$(HOSTS),$(addprefix $(host)=,$(call from_driver,$(host),NPM_PIN)))
 NPM_PINS += typescript=typescript@7.1.2
 NPM_PINS += node-types=@types/node@22.20.8
 NPM_PINS += biome=@biomejs/biome@2.6.12
@@ -60,9 +59,10 @@ fuzz: .venv/installed  ## Each parser, for so many seconds. Only here is atheris
 	$(BIN)/python $(PIP) install atheris==3.0.0
 	@tests/offline $(BIN)/python -m tests.fuzz --seconds $(SECONDS) --seed $(SEED) $(TARGETS)
 
-docs: .venv/installed  ## Regenerate docs/reference.md, docs/limits.md and the TypeScript types
+docs: .venv/tools  ## Regenerate docs/reference.md, docs/limits.md, the table of hosts and the TypeScript types
 	$(BIN)/python docs/generate.py > docs/reference.md
 	$(BIN)/python docs/limits.py
+	$(BIN)/python -m tests.rig.host_table
 	$(BIN)/python clients/typescript/generate.py > clients/typescript/src/methods.ts
 
 surface fixtures: .venv/tools  ## List additions to the public surface; for a release, also keep a store
@@ -124,16 +124,13 @@ define npm_pin
 endef
 $(foreach pin,$(NPM_PINS),$(eval $(call npm_pin,$(subst =, ,$(pin)))))
 
-# Its scripts would download Node's headers, to compile optional modules that it runs without.
-.hosts/gemini/installed: REBUILD_FLAGS := --ignore-scripts
-
 # Fetching needs the user's npm settings. Installation scripts do not, so they run afterwards in a
 # throwaway home, away from the hosts that the user really works with.
 $(NPM_HOSTS): | .hosts/node/installed
 	@mkdir -p $(@D)/home && rm -f $@
 	-PATH="$(CURDIR)/.hosts/node/bin:$$PATH" && cd -P $(@D) \
 		&& $(NPM) install --ignore-scripts --no-package-lock --no-audit --no-fund $(PACKAGE) \
-		&& env -i PATH="$$PATH" HOME="$$PWD/home" $(NPM) rebuild --offline $(REBUILD_FLAGS) \
+		&& env -i PATH="$$PATH" HOME="$$PWD/home" $(NPM) rebuild --offline $(call from_driver,$(notdir $(@D)),NPM_FLAGS) \
 		&& touch installed
 	@rm -rf $(@D)/home
 

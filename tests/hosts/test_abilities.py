@@ -3,48 +3,29 @@
 import pytest
 
 from tenfour.config import host_facts
+from tests.rig import host_table
 from tests.rig.drivers import DRIVERS
 from tests.rig.model import say
+from tests.rig.needs import need_host
 from tests.rig.sealed import PROJECT
 from tests.rig.waiting import eventually
 
 from .helpers import becomes
 
-# The words that find an ability's row. Every host must have what the other rows name.
-ROWS = {
-    "listed_at_launch": "Listed at launch",
-    "ends_turn": "`interrupt`",
-    "woken": "Woken when idle",
-    "shows_mail": "shown on its screen",
-    "subagents": "Subagents",
-    "slash_commands": "Slash commands",
-}
-LACKS = ("no", "it has none", "at its first turn", "denies the next tool")
+
+def test_the_table_claims_what_the_drivers_do():
+    assert tuple(DRIVERS) == host_facts.names()
+    assert host_table.PAGE.read_text(encoding="utf-8") == host_table.page(), "run `make docs`"
 
 
-def column(name):
-    """The host's cells in the table of docs/hosts.md, by the heading of their row."""
-    page = (PROJECT / "docs/hosts.md").read_text(encoding="utf-8")
-    table = page[page.index("\n| |") :].strip().partition("\n\n")[0]
-    titles, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
-    return {row[0]: row[titles.index(host_facts.of(name).title)] for row in rows}
+@pytest.mark.parametrize("name", DRIVERS)
+def test_the_table_names_the_installed_version(name):
+    need_host(name)
+    [installed] = (PROJECT / ".hosts/versions").glob(f"{name}@*")
+    assert installed.name.partition("@")[2] in host_table.version(DRIVERS[name]).split(", ")
 
 
-@pytest.mark.parametrize("name", host_facts.names())
-def test_the_table_claims_what_the_driver_does(name):
-    cells = column(name)
-    headings = {ability: next(each for each in cells if words in each) for ability, words in ROWS.items()}
-    lacking = {heading for heading, cell in cells.items() if cell in LACKS}
-    assert lacking == {headings[ability] for ability in ROWS.keys() - DRIVERS[name].ABILITIES}
-
-
-@pytest.mark.parametrize("name", host_facts.names())
-def test_the_table_names_the_pinned_version(name):
-    lines = (PROJECT / "Makefile").read_text(encoding="utf-8").splitlines()
-    [pin] = (line for line in lines if f"= {name}=" in line or line.startswith(f"{name.upper()}_VERSION"))
-    assert pin.replace("@", " ").split()[-1] in column(name)["Version run"].split(", ")
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -14,13 +14,6 @@ from tests.rig.drivers import DRIVERS
 
 pytestmark = pytest.mark.slow
 
-# These can write, but no hook is told where. docs/files.md names them.
-WRITING_UNSEEN = {
-    "copilot": {"extensions_manage"},
-    "codex": {"write_stdin"},
-    "hermes": {"cronjob", "skill_manage"},
-}
-
 NAMES_IN_HOOKS = {"exec_command": "Bash"}
 
 OFFER_EVERY_TOOL = """export default (pi) =>
@@ -40,7 +33,6 @@ def offered(host, model):
 def test_each_tool_is_guarded_or_known_to_be_harmless(set_up, model, name):
     tools = {NAMES_IN_HOOKS.get(tool, tool) for tool in offered(set_up(name), model)}
     guarded = set(registry.load(name).guarded_tools)
-    assert (
-        tools - guarded - set(DRIVERS[name].HARMLESS_TOOLS.split()) - WRITING_UNSEEN.get(name, set()) == set()
-    )
+    known = f"{DRIVERS[name].HARMLESS_TOOLS} {DRIVERS[name].UNSEEN_TOOLS}".split()
+    assert tools - guarded - set(known) == set()
     assert guarded - tools <= set(DRIVERS[name].UNOFFERED_TOOLS.split())

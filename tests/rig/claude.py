@@ -39,6 +39,7 @@ STATE = {
 class Claude(NpmHost):
     """`config` is laid over SETTINGS."""
 
+    NPM_PIN = "@anthropic-ai/claude-code@2.1.358"
     ABILITIES = frozenset(["listed_at_launch", "woken", "shows_mail", "subagents"])
     HARMLESS_TOOLS = """
         Agent AskUserQuestion CronCreate CronDelete CronList EnterPlanMode EnterWorktree ExitPlanMode Glob

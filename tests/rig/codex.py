@@ -35,7 +35,15 @@ CONFIG = {
 class Codex(NpmHost):
     """`config` is laid over CONFIG."""
 
+    NPM_PIN = "@openai/codex@0.177.3"
     ABILITIES = frozenset(["listed_at_launch", "woken", "shows_mail", "ends_turn", "subagents"])
+    TABLE_NOTES: ClassVar = {
+        "listed_at_launch": "under its daemon",
+        "ends_turn": "ends the turn, under its daemon",
+        "woken": "under its daemon",
+        "shell": "outside the sandbox",
+    }
+    UNSEEN_TOOLS = "write_stdin"
     HARMLESS_TOOLS = """
         clock.sleep clock__curr_time collaboration.followup_task collaboration.interrupt_agent
         collaboration.list_agents collaboration.send_message collaboration.spawn_agent

@@ -25,7 +25,13 @@ ALLOWED = ("write", "shell", "tenfour")
 class Copilot(NpmHost):
     """`config` is laid over SETTINGS. Its `allowed` replaces ALLOWED."""
 
+    NPM_PIN = "@github/copilot@1.0.102"
     ABILITIES = frozenset({"listed_at_launch", "ends_turn", "woken", "subagents", "shows_mail"})
+    TABLE_NOTES: ClassVar = {
+        "ends_turn": "ends the turn, with its extensions on",
+        "woken": "with its extensions on",
+    }
+    UNSEEN_TOOLS = "extensions_manage"
     HARMLESS_TOOLS = """
         ask_user extensions_reload fetch_copilot_cli_documentation glob grep invoke_canvas_action list_agents
         list_bash list_canvas_capabilities manage_schedule open_canvas read_agent read_bash

@@ -2,6 +2,7 @@
 
 import json
 import time
+from typing import ClassVar
 
 from .host import NO_MODEL, NpmHost, Window, overlay
 from .model import Reply, call
@@ -84,13 +85,16 @@ class Gemini(NpmHost):
     """`config` is laid over SETTINGS. The folder that it works in is trusted."""
 
     WINDOW = Cli
+    NPM_PIN = "@google/gemini-cli@0.72.0"
+    # Its scripts would download Node's headers, to compile optional modules that it runs without.
+    NPM_FLAGS = "--ignore-scripts"
     ABILITIES = frozenset({"listed_at_launch", "shows_mail"})
     HARMLESS_TOOLS = """
         activate_skill ask_user enter_plan_mode glob google_web_search grep_search invoke_agent
         list_background_processes list_directory read_background_output read_file update_topic web_fetch
         write_todos"""
-    CONFIG = {"policyPaths": ["~/allow-all.toml"]}  # noqa: RUF012
-    ASKING = {"policyPaths": []}  # noqa: RUF012
+    CONFIG: ClassVar = {"policyPaths": ["~/allow-all.toml"]}
+    ASKING: ClassVar = {"policyPaths": []}
     PERMISSION_PROMPT = "Allow once"
 
     def __init__(self, home, *, config=None, cwd=None):

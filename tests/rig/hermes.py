@@ -63,6 +63,8 @@ class Hermes(Host):
     ABILITIES = frozenset(
         ["listed_at_launch", "woken", "shows_mail", "ends_turn", "subagents", "slash_commands"]
     )
+    TABLE_NOTES: ClassVar = {"version": "0.19.0, 0.22"}
+    UNSEEN_TOOLS = "cronjob skill_manage"
     HARMLESS_TOOLS = """
         browser_back browser_click browser_console browser_get_images browser_navigate browser_press
         browser_scroll browser_snapshot browser_type browser_vision clarify delegate_task memory read_file

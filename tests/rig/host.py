@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import tempfile
 from contextlib import ExitStack
+from typing import ClassVar
 
 from .model import call
 from .needs import need_host, need_offline
@@ -26,6 +27,10 @@ class Host(ExitStack):
     WINDOW: type["Window"]
     ABILITIES: frozenset[str]
     """Which of listed_at_launch, ends_turn, woken, subagents, shows_mail and slash_commands it has."""
+    TABLE_NOTES: ClassVar = {}
+    """Its cells in the hosts' table that need other words than yes or no, by their key in `host_table`."""
+    UNSEEN_TOOLS = ""
+    """Its tools that can write, though no hook is told where. docs/files.md names them."""
     HARMLESS_TOOLS = ""
     """Its tools that change no file of the user's. Some call other tools, and those calls are guarded."""
     UNOFFERED_TOOLS = ""
@@ -77,6 +82,11 @@ class NpmHost(Host):
 
     `path` is a sealed PATH with the host's command and node on it.
     """
+
+    NPM_PIN: str
+    """PACKAGE@VERSION. The Makefile reads this and NPM_FLAGS, so give each as a plain string on one line."""
+    NPM_FLAGS = ""
+    """Flags for `npm rebuild`, which runs its installation scripts."""
 
     def __init__(self, name, home, cwd):
         super().__init__(home, cwd or home / "project")

@@ -95,6 +95,7 @@ class OpenCode(NpmHost):
     """`config` is laid over SETTINGS."""
 
     WINDOW = Cli
+    NPM_PIN = "opencode-ai@1.19.5"
     ABILITIES = frozenset(["listed_at_launch", "ends_turn", "woken", "subagents", "shows_mail"])
     HARMLESS_TOOLS = "glob grep question read skill task todowrite webfetch"
     UNOFFERED_TOOLS = "apply_patch"

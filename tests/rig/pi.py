@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import ClassVar
 
 from .host import NpmHost, Window, overlay
 from .model import call
@@ -17,7 +18,9 @@ SETTINGS = {
 class Pi(NpmHost):
     """`config` is laid over SETTINGS."""
 
+    NPM_PIN = "@earendil-works/pi-coding-agent@1.11.0"
     ABILITIES = frozenset(["listed_at_launch", "woken", "shows_mail", "ends_turn", "slash_commands"])
+    TABLE_NOTES: ClassVar = {"needs_you": "at an extension's dialog", "subagents": "it has none"}
     HARMLESS_TOOLS = "codemode find grep ls read tool_search"
     PERMISSION_PROMPT = "Is that OK?"
     IN_EVERY_TEST = True
