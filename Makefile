@@ -14,6 +14,7 @@ NPM_PINS += typescript=typescript@7.1.2
 NPM_PINS += node-types=@types/node@22.20.8
 NPM_PINS += biome=@biomejs/biome@2.6.12
 HERMES_VERSION := 0.19.0
+GENERATOR_VERSION := 7.26.0
 HCOM_VERSION := 0.7.31
 MCP_TIME_VERSION := 2026.10.19
 
@@ -21,7 +22,7 @@ NPM_HOSTS := $(foreach pin,$(NPM_PINS),.hosts/$(firstword $(subst =, ,$(pin)))/i
 SYSTEMS := linux darwin win32
 SLOW_TESTS := crews manual released rpc web
 
-.PHONY: demo test quick lint wine hosts bench docs surface fixtures soak fuzz
+.PHONY: clients demo test quick lint wine hosts bench docs surface fixtures soak fuzz
 
 demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
 	@$(BIN)/tenfour demo
@@ -47,6 +48,9 @@ wine: .hosts/wine/installed  ## The portable tests, in a Windows Python under Wi
 
 bench: .venv/tools .hosts/hcom/installed  ## All measures, or some: make bench ONLY="mail processes.send"
 	@tests/offline $(BIN)/python -m benchmarks $(ONLY)
+
+clients: .venv/tools .hosts/generator/installed .hosts/go/installed .hosts/rust/installed  ## Go and Rust clients run a flow
+	@tests/offline $(BIN)/python -m tests.generated_clients
 
 soak: SECONDS := 600
 soak: SEED := 0
@@ -98,6 +102,18 @@ hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/git/installed .hosts/mcp-time
 .hosts/mcp-time/installed: .hosts/versions/mcp-time@$(MCP_TIME_VERSION)
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(PIP) install mcp-server-time==$(MCP_TIME_VERSION) && touch $@
+
+.hosts/generator/installed: .hosts/versions/generator@$(GENERATOR_VERSION)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP) install openapi-generator-cli==$(GENERATOR_VERSION) && touch $@
+
+.hosts/go/installed: PACKAGE := go-nocgo>=1.23
+.hosts/rust/installed: PACKAGE := rust
+.hosts/go/installed .hosts/rust/installed:
+	@command -v micromamba >/dev/null || { echo "micromamba is missing. It fetches Go and Rust." >&2; exit 1; }
+	@mkdir -p .hosts
+	micromamba create --quiet --yes --prefix "$$(cd .hosts && pwd -P)/$(notdir $(@D))" \
+		--override-channels --channel conda-forge '$(PACKAGE)' && touch $@
 
 # pi needs Node 22.19. Where the system's is older and there is no micromamba, the hosts' tests skip.
 .hosts/node/installed:
