@@ -89,17 +89,17 @@ def test_a_pattern_too_large_to_compile_is_refused_when_asking(alice, bob, patte
 @pytest.mark.parametrize(
     ("pattern", "good", "bad"),
     [
-        (r"^(?=.*\d)(?!x)\w+$", "é1", "x1"),
-        (r"(?<=a)(b)\1", "abb", "bb"),
-        (r"^\d+$", "42\n", "4x"),
+        (r"(?u)^(?=.*\d)(?!x)\w+$", "é1", "x1"),
+        (r"(?<=a)(?P<x>b)(?P=x)", "abb", "bb"),
+        (r"\A\d+$", "42\n", "4x"),
         (r"^[\u00e0-\u00ff]\N{DIGIT ONE}$", "é1", "e1"),
-        (r"^.{2,100000}$", "ab", "a"),
-        (r"^/a{s}/\{id}$", "/a{s}/{id}", "/b/{id}"),
+        (r"\A.{2,100000}$", "ab", "a"),
+        (r"\A/a{s}/\{id}$", "/a{s}/{id}", "/b/{id}"),
         (r"^[[:alpha:]]$", ":]", "b"),
         (r"(?x) ^a{ 2}$", "a{2}", "aa"),
     ],
 )
-def test_a_pattern_means_what_it_does_in_python(answer, pattern, good, bad):
+def test_a_pattern_that_only_python_reads_means_what_it_does_there(answer, pattern, good, bad):
     assert answer({"pattern": pattern}, good).state == "completed"
     with pytest.raises(tenfour.Invalid, match="does not match"):
         answer({"pattern": pattern}, bad)

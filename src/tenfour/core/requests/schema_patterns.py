@@ -66,9 +66,9 @@ def compile_pattern(pattern: str) -> "regex.Pattern[str]":
                 f"its repeats come to over {LONGEST_EXPANSION:,} characters; use minLength for a long text"
             )
         return regex.compile(translated, regex.VERSION0, cache_pattern=False)
-    except (re.error, regex.error) as error:
-        raise ValueError(error.msg) from None
-    except (OverflowError, RecursionError) as error:
+    except regex.error as error:  # Its position is one in the translation.
+        raise ValueError(str(error).partition(" at position")[0]) from None
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(str(error)) from None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel, Postfix, Prefix
+from rapidfuzz.distance import Indel, Levenshtein, Postfix, Prefix
 
 WINDOW = 10_000
 ANCHOR = 8  # So many equal words or lines in a row are taken for the same place in both texts.
@@ -64,7 +64,10 @@ def _next_changes(old: str, i: int, new: str, j: int, unit: _Unit) -> list[_Chan
     one = [found[0] for found in islice(unit.pattern.finditer(old, i), WINDOW)]
     other = [found[0] for found in islice(unit.pattern.finditer(new, j), WINDOW)]
     old_at, new_at = list(accumulate(map(len, one), initial=i)), list(accumulate(map(len, other), initial=j))
-    blocks = Indel.editops(one, other).as_matching_blocks()
+    # The first replaces a word where it stands, which reads better. The second may find more that is shared.
+    blocks = Levenshtein.editops(one, other).as_matching_blocks()
+    if 2 * sum(block.size for block in blocks) < Indel.similarity(one, other):
+        blocks = Indel.editops(one, other).as_matching_blocks()
     if old_at[-1] < len(old) or new_at[-1] < len(new):
         # What follows the last sure match may belong with text beyond the window.
         anchors = [index for index, block in enumerate(blocks) if block.size >= ANCHOR and block.a + block.b]
@@ -92,6 +95,9 @@ def _long_change(old: str, old_at: list[int], new: str, new_at: list[int], unit:
         return None
     old_end, new_end = min(places, key=sum)
     shared = Postfix.similarity(old[i:old_end], new[j:new_end])
+    starts = ((old, old_end - shared, i), (new, new_end - shared, j))
+    if all(start == first or text[start - 1] in unit.separators for text, start, first in starts):
+        return _Change(i, old_end - shared, j, new_end - shared)
     ends = (old.find(each, old_end - shared, old_end) for each in unit.separators)
     if not (ends_of_units := [end + 1 for end in ends if end >= 0]):
         return None
