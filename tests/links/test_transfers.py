@@ -107,6 +107,60 @@ def test_an_answer_brings_its_files_and_its_asker_waits_for_them(mesh, trio):
     assert ben.machine.query("SELECT wanted FROM attachments") == [0]
 
 
+def test_both_sides_see_that_an_answers_files_wait_for_its_machine(mesh, trio):
+    ann, ben, _ = trio
+    asked = ann.ask(ben.address, "build it", wait=False)
+    mesh.settle()
+    assert "must be online" in ben.answer(asked.id, "built", attach=write(ben)).notes[-1]
+    mesh.settle()
+    with ann.machine.write() as tx:
+        machines.set_offline_after(tx, ben.machine.key, 0)
+    shown = ann.show(asked.id)
+    assert (shown.answer, f"{ben.machine.label}, which is silent" in shown.notes[-1]) == ("built", True)
+    fetch_all(mesh)
+    assert not any("files" in note for agent in (ann, ben) for note in agent.show(asked.id).notes)
+
+
+def test_an_answers_files_that_are_never_fetched_make_way_after_a_day(mesh, trio):
+    ann, ben, _ = trio
+    ann.ask(ben.address, "build it", wait=False)
+    mesh.settle()
+    ben.answer(mail(ben)[0].id, "built", attach=write(ben))
+    mesh.settle()
+    for seconds, has_room in ((3_600, False), (attachments.COLLECT_SECONDS, True)):
+        mesh.clock.now += seconds
+        with ben.machine.write() as tx:
+            assert attachments.make_room(tx, MIB) == has_room
+
+
+def test_a_fetched_file_that_was_changed_is_fetched_again(mesh, trio):
+    ann, ben, _ = trio
+    ann.send(ben.address, "first", attach=write(ann))
+    fetch_all(mesh)
+    [first] = mail(ben)
+    Path(first.attachments[0].path).unlink()
+    Path(first.attachments[0].path).write_bytes(CONTENT[::-1])
+    ann.send(ben.address, "second", attach=write(ann))
+    fetch_all(mesh)
+    assert content_of(*mail(ben)) == content_of(first) == CONTENT
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_files_go_to_a_machine_before_its_first_roster_which_may_show_it_too_old(mesh, monkeypatch, is_old):
+    new, other = mesh.machine(), mesh.machine()
+    ann, _ = new.join("ann", created=True), other.join("ben")
+    ann.machine = new
+    if is_old:
+        monkeypatch.setattr(machines, "FEATURES", ())
+    with monkeypatch.context() as unheard:
+        unheard.setattr(machines, "set_features", lambda *_: None)
+        mesh.connect(new, other).settle()
+    assert ann.send(f"ben@{other.label}", "early", attach=write(ann)).receipts[0].state == "queued"
+    other.join("cat")
+    mesh.settle()
+    assert sum("too old for files" in body for body in bodies(ann.read())) == is_old
+
+
 def test_a_cut_fetch_asks_only_for_the_rest(mesh, trio):
     ann, ben, _ = trio
     ann.send(ben.address, "large", attach=write(ann))

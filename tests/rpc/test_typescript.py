@@ -34,6 +34,12 @@ say([
   await codeOf(client.run("failing")),
   await codeOf(client.run("unlisted")),
 ]);
+const bytes = Uint8Array.from({ length: 1_200_000 }, (_, index) => index % 251);
+const attach = [await client.upload("a.bin", new Blob([bytes])), await client.upload("empty", "")];
+const withFiles = await client.call("send", { to: "alice", text: "files", attach });
+const [file, empty] = await client.download(withFiles.id);
+const isSame = new Uint8Array(await file.arrayBuffer()).every((byte, index) => byte === bytes[index]);
+say([file.name, file.size, isSame, empty.size]);
 const { id } = await client.runStart("job", { input: { name: "Ada" }, key: "key" });
 for await (const event of client.runEvents(id)) say([event.type, event.step, event.text]);
 say((await client.run("job", { input: { name: "Ada" }, key: "key" })).output);
@@ -63,7 +69,7 @@ def test_it_calls_runs_and_streams_across_a_killed_server(run, user, flow, web, 
     command = [node / "node", copy / "dist/program.js", server.url, TOKEN]
     program = closing.enter_context(subprocess.Popen(command, env=env, stdout=subprocess.PIPE))
     closing.callback(program.kill)
-    said = [json.loads(program.stdout.readline()) for _ in range(4)]
+    said = [json.loads(program.stdout.readline()) for _ in range(5)]
     eventually(log)
     server.kill()
     server.start()
@@ -71,6 +77,7 @@ def test_it_calls_runs_and_streams_across_a_killed_server(run, user, flow, web, 
     assert said + [json.loads(line) for line in program.stdout] == [
         ["remote", "queued"],
         ["unauthorized", "invalid", "failed", "refused"],
+        ["a.bin", 1_200_000, True, 0],
         *[["run.started", None, None], ["step.started", "wait", None]],
         *[["step.interrupted", "wait", None], ["run.interrupted", None, None], ["run.started", None, None]],
         *[["step.started", "wait", None], ["step.completed", "wait", None], ["step.started", "say", None]],

@@ -1,11 +1,13 @@
 /** A client for `tenfour serve`, over HTTP. It needs nothing but `fetch`. */
 
-import { PROTOCOL, type Methods, type Run, type RunEvent } from "./methods.js";
+import { PROTOCOL, type Attachment, type Methods, type Run, type RunEvent } from "./methods.js";
 
 export type * from "./methods.js";
 
 /** The server writes to an idle stream every 15 seconds, so a longer silence is a dead connection. */
 const SILENCE_MS = 40_000;
+/** The most of a file that goes in one call. */
+const PART_BYTES = 512 << 10;
 
 export class TenfourError extends Error {
   override readonly name = "TenfourError";
@@ -90,6 +92,39 @@ export class Client {
     }
   }
 
+  /** Upload a file, however often the connection drops. Give the result in `attach`. */
+  async upload(name: string, content: Blob | string): Promise<string> {
+    const bytes = new Uint8Array(await new Blob([content]).arrayBuffer());
+    const file = { sha256: await sha256Of(bytes), size: bytes.length };
+    let offset = await this.#insist(() => this.call("attachment_upload", file));
+    while (offset < file.size) {
+      const part = bytes.subarray(offset, offset + PART_BYTES);
+      const data = btoa(Array.from(part, (byte) => String.fromCharCode(byte)).join(""));
+      offset = await this.#insist(() => this.call("attachment_upload", { ...file, offset, data }));
+    }
+    return `${file.sha256}/${name}`;
+  }
+
+  /** Download a message's attachments. Given a request that you asked, they are its answer's. */
+  async download(id: string): Promise<File[]> {
+    const files = [];
+    for (const each of await this.#insist(() => this.call("attachment_list", { id }))) {
+      files.push(await this.#downloadOne(id, each));
+    }
+    return files;
+  }
+
+  async #downloadOne(id: string, { name, size, sha256 }: Attachment): Promise<File> {
+    const bytes = new Uint8Array(size);
+    for (let offset = 0; offset < size; ) {
+      const part = atob(await this.#insist(() => this.call("attachment_download", { id, sha256, offset })));
+      if (!part) break;
+      for (let index = 0; index < part.length; index++) bytes[offset++] = part.charCodeAt(index);
+    }
+    if ((await sha256Of(bytes)) === sha256) return new File([bytes], name);
+    throw new TenfourError("failed", `The server's copy of ${name} is damaged. Have it sent again.`);
+  }
+
   async #fetch(path: string, init: RequestInit): Promise<Response> {
     const headers = { Authorization: `Bearer ${this.#token}`, "Content-Type": "application/json" };
     const response = await fetch(this.#url + path, { ...init, headers }).catch((error) =>
@@ -148,6 +183,11 @@ async function* messagesOf(response: Response, hangUp: AbortController) {
       line = start;
     }
   }
+}
+
+async function sha256Of(bytes: BufferSource): Promise<string> {
+  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
+  return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 function pause(ms: number): Promise<void> {

@@ -49,11 +49,12 @@ ReceiptReason = Literal[
 
 `other` is for a sentence that Tenfour 0.1 stored and that has no code.
 """
-AttachmentState = Literal["stored", "remote", "pruned", "over_quota", "disk_full", "gone"]
+AttachmentState = Literal["stored", "remote", "pruned", "damaged", "over_quota", "disk_full", "gone"]
 ATTACHMENT_STATES: dict[AttachmentState, str] = {
     "stored": "on this machine",
     "remote": "still on its sender's machine",
     "pruned": "deleted to make room for newer files",
+    "damaged": "changed or deleted since it was stored",
     "over_quota": "not fetched: it would pass retention.attachment_megabytes",
     "disk_full": "not fetched: the disk has no room for it",
     "gone": "not fetched: its sender's machine no longer gives it",

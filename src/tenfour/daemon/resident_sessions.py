@@ -6,10 +6,12 @@ resident's worker for one turn, in a child process that has the resident's saved
 
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from tenfour.api.envelope import Envelope
@@ -91,8 +93,34 @@ def _prepare_worktree(home: Path, interrupt: Interrupt, *, agent_id: str, reques
         )
 
 
+@contextmanager
+def _copies_of(files: list[str]) -> Iterator[str | None]:
+    """Yield a folder with copies of these stored files, if there are any.
+
+    Most hosts keep a worker to the folders that they are given, and the store's holds everyone's files.
+    """
+    if not files:
+        yield None
+        return
+    with TemporaryDirectory(prefix="tenfour-", ignore_cleanup_errors=True) as folder:
+        try:
+            for file in files:
+                shutil.copyfile(file, Path(folder, Path(file).name))
+        except OSError as error:
+            raise TenfourError(
+                f"The attachments could not be copied to {folder}: {error.strerror}."
+            ) from None
+        yield os.path.realpath(folder)
+
+
 def _launch(
-    home: Path, interrupt: Interrupt, *, fields: dict[str, Any], name: str, prompt: str, may_edit: bool
+    home: Path,
+    interrupt: Interrupt,
+    *,
+    fields: dict[str, Any],
+    name: str,
+    prompt: str,
+    permissions: dict[str, Any],
 ) -> dict[str, Any]:
     """Launch a resident's worker from the child process. Return the fields of the masked `LaunchResult`."""
     resident, settings = Resident(**fields), Settings(home)
@@ -107,7 +135,7 @@ def _launch(
 
     def launch(conversation: str | None) -> LaunchResult:
         return launching.launch(
-            LaunchRequest(worker, prompt, HostConversation(conversation), Permissions(edits=may_edit)),
+            LaunchRequest(worker, prompt, HostConversation(conversation), Permissions(**permissions)),
             home=home,
             agent=name,
             folder=resident.folder,
@@ -138,6 +166,8 @@ class ResidentTurn(WorkerTurn):
         self._text = ""
         self._caller = Caller(hub, self.agent_id, None, is_user=False, interrupt=ending)
         self._mail: list[Header] = []
+        self._files: list[str] = []
+        """The paths of the attachments that the prompt names."""
         self._with_code: Header | None = None
         """The request that the turn works on, if it carries code. The worker starts in its worktree."""
         self._commits: list[AttachedFile] = []
@@ -177,14 +207,16 @@ class ResidentTurn(WorkerTurn):
         return self._render_prompt(tx)
 
     def _render_prompt(self, tx: Transaction) -> str:
-        envelope = Envelope(self._caller)
+        envelope, self._files = Envelope(self._caller), []
         for header in self._mail:
             message = messages.load(tx, header)
             if header == self._with_code:
                 code = shared_code.view_of_request(
                     tx, seq=header.seq, request_id=header.id, viewer_id=self.agent_id
                 )
-                message = message._replace(notes=code.notes)
+                others = [file for file in message.attachments if file.name != shared_code.BUNDLE]
+                message = message._replace(notes=code.notes, attachments=others)
+            self._files += [file.path for file in message.attachments if file.path]
             envelope.add_whole(message)
         role = identity.profile(tx, self.agent_id).role
         return PROMPT.format(
@@ -215,9 +247,13 @@ class ResidentTurn(WorkerTurn):
         )
 
     def _launch_as(self, resident: Resident, prompt: str, *, may_edit: bool) -> LaunchResult:
-        fields = self._call(
-            _launch, fields=resident._asdict(), name=self._name, prompt=prompt, may_edit=may_edit
-        )
+        with _copies_of(self._files) as folder:
+            for file in self._files:
+                prompt = prompt.replace(file, str(Path(folder or "", Path(file).name)))
+            permissions = asdict(Permissions(edits=may_edit, attachments=folder))
+            fields = self._call(
+                _launch, fields=resident._asdict(), name=self._name, prompt=prompt, permissions=permissions
+            )
         return LaunchResult(**fields)
 
     def _launch_in_worktree(self, request: Header) -> LaunchResult:

@@ -123,7 +123,11 @@ def end_turn(caller: Caller) -> None:
 
 
 def _predicted_harm(caller: Caller, effects: list[Effect]) -> str | None:
-    return predictions.reason_to_block_worker(caller, effects) or predictions.reason_to_block(caller, effects)
+    return (
+        predictions.reason_to_keep_attachment(caller, effects)
+        or predictions.reason_to_block_worker(caller, effects)
+        or predictions.reason_to_block(caller, effects)
+    )
 
 
 def _observed_roots(

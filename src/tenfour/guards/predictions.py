@@ -7,6 +7,7 @@ import glob
 import os
 from pathlib import PurePath
 
+from tenfour.config import home as homes
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
 from tenfour.core.files import edits, paths, patterns, reservations
@@ -92,6 +93,19 @@ def _report_limit(caller: Caller, limit: LimitReached) -> None:
     )
     with caller.hub.write(durable=False) as tx:
         notices.send(tx, caller.agent_id, text)
+
+
+def reason_to_keep_attachment(caller: Caller, effects: list[Effect]) -> str | None:
+    """Return why a call may not go ahead, if it would change the stored copy of an attachment."""
+    for effect in effects:
+        if isinstance(effect, FileWrite):
+            folder = paths.resolved(str(caller.hub.store.home / homes.ATTACHMENTS))
+            if paths.resolved(effect.path).startswith(f"{folder}/"):
+                return (
+                    "That is the stored copy of an attachment, which other readers share. "
+                    "Work on a copy of it, such as `tenfour save ID` makes."
+                )
+    return None
 
 
 def reason_to_block_worker(caller: Caller, effects: list[Effect]) -> str | None:

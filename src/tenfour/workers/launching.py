@@ -39,6 +39,8 @@ class Permissions:
     """Whether it may change the files in its folder."""
     command: str | None = None
     """One shell command that it may run."""
+    attachments: str | None = None
+    """A folder outside its own that it may read. It holds copies of the files of its mail."""
 
     def command_parts(self) -> list[str]:
         """Return the command and each simple command in it, for a host that wants a rule for each."""

@@ -96,7 +96,19 @@ def test_a_stored_file_that_was_changed_is_not_saved_as_if_it_were_whole(alice, 
     write(sent.attachments[0].path, b"changed")
     with pytest.raises(tenfour.StoreError, match="was changed"):
         bob.save(sent.id, to="to")
-    assert os.listdir("to") == []
+    assert list(Path().glob("to/*")) == []
+
+
+@pytest.mark.parametrize("content", [BYTES[::-1], b"", None])
+def test_no_reader_is_given_a_damaged_file_until_it_is_sent_again(alice, bob, content):
+    stored_file = Path(alice.send("bob", "data", attach=write("a")).attachments[0].path)
+    stored_file.unlink()
+    if content is not None:
+        write(stored_file, content)
+    [file] = bob.read(peek=True)[0].attachments
+    assert (file.state, file.path) == ("damaged", None)
+    alice.send("bob", "again", attach="a")
+    assert [Path(each.attachments[0].path).read_bytes() for each in bob.read()] == [BYTES, BYTES]
 
 
 @given(st.text() | st.sampled_from(["..", "../x", "C:\\x", "NUL.txt", ".git", "é" * 300 + ".png", " . "]))
@@ -127,6 +139,11 @@ def test_what_cannot_be_attached_sends_nothing_and_leaves_nothing(alice, bob, ho
     with pytest.raises(tenfour.NotFound):
         alice.send("nobody", "text", attach="good")
     assert (bob.read(), stored(home)) == ([], [])
+
+
+def test_a_pipe_is_refused_with_what_to_do(alice, bob):
+    with pytest.raises(tenfour.Invalid, match="Save its data in a file"):
+        alice.send("bob", "data", attach="-")
 
 
 def test_a_disk_that_fills_during_the_copy_sends_nothing(alice, bob, home, monkeypatch):

@@ -13,7 +13,7 @@ from tenfour.core.caller import Caller
 from tenfour.core.mail import attachments, deliveries, messages, shared_code, wakes
 from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.records import Request
-from tenfour.core.requests import lifecycle, request_owners, schemas, wait_graph
+from tenfour.core.requests import board, lifecycle, request_owners, schemas, wait_graph
 from tenfour.core.states import REQUESTS
 from tenfour.errors import TimedOut
 from tenfour.store.database import Transaction
@@ -101,16 +101,25 @@ def _outcome(caller: Caller, header: messages.Header) -> Request:
 
 def _is_answer_arriving(tx: Transaction, header: messages.Header) -> bool:
     """Return whether the files of a request's answer are being fetched, or its commits unpacked."""
-    return attachments.is_answer_arriving(tx, header.seq) or any(
+    return bool(attachments.answer_arriving_from(tx, header.seq)) or any(
         seq != header.seq for seq in shared_code.waiting(tx, header.id)
     )
 
 
 def wait_for_end(caller: Caller, request_id: str, timeout: float | None) -> None:
     """Block until a request has ended and its answer's files are here, or the time is up."""
+    silent: set[str] = set()
 
     def has_ended(tx: Transaction) -> bool:
-        return lifecycle.status_of(tx, header).has_ended and not _is_answer_arriving(tx, header)
+        if not lifecycle.status_of(tx, header).has_ended:
+            return False
+        source = attachments.answer_arriving_from(tx, header.seq)
+        if source and source not in silent and not machines.is_online(tx, source):
+            silent.add(source)
+            caller.callbacks.tell(
+                f"{lifecycle.explain_crossing_files(tx, header)} `tenfour show {header.id}` has its text."
+            )
+        return not _is_answer_arriving(tx, header)
 
     with caller.hub.write(durable=False) as tx:
         header = messages.find(tx, caller.agent_id, request_id)
@@ -149,6 +158,8 @@ def answer(
         request_owners.respond(
             tx, agent_id, header, state, session_id=session_id, text=text, attempt=attempt, files=files
         )
+        if lifecycle.is_on_board(tx, header):
+            return board.view(tx, agent_id, header)
         can_reach_asker = header.origin and daemon_state.pid(tx) and machines.is_online(tx, header.origin)
         if not can_reach_asker:
             return lifecycle.view(tx, agent_id, header)

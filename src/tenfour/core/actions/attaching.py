@@ -46,6 +46,12 @@ def staged(caller: Caller, given: Sequence[str]) -> Iterator[list[AttachedFile]]
                 files = _copy_in(caller.hub.store.home, sources, cleanup)
         limits.validate_attachments(count=len(files), size=sum(file.size for file in files))
         _require_room(caller)
+        with caller.hub.read() as tx:
+            for file in files:
+                if not (file.draft or attachments.content_path(tx, file.sha256)):
+                    raise Refused(
+                        f"Nothing was sent, since {file.name} was deleted to make room. Send it again."
+                    )
         yield files
 
 
@@ -63,6 +69,8 @@ def open_to_attach(path: Path, typed: str) -> FileIO:
     try:
         return attachment_files.open_regular(path)
     except OSError as error:
+        if typed in ("-", "/dev/stdin") or typed.startswith(("/dev/fd/", "/proc/self/fd/")):
+            raise Invalid("A pipe cannot be attached. Save its data in a file, and attach that.") from None
         raise Invalid(f"{typed!r:.200} cannot be attached: {error.strerror}. Check its name.") from None
 
 
@@ -262,6 +270,8 @@ def collect(caller: Caller, message_id: str, *, timeout: float | None) -> list[A
         with hub.read() as tx:
             files = attachments.of_message(tx, header.seq, part)
     for file in files:
+        if file.state == "damaged":
+            raise StoreError(f"{file.name} was changed or deleted after it was stored. Have it sent again.")
         if file.state != "stored":
             raise Refused(f"Nothing was saved, since {file.name} is {ATTACHMENT_STATES[file.state]}.")
     return files

@@ -33,7 +33,7 @@ def register(tx: Transaction, key: str, host: str) -> str:
         return str(known)
     labels = (f"{host}-{key[:length]}" for length in range(LABEL_DIGITS, 65, 4))
     chosen = next(each for each in labels if not tx.value("SELECT 1 FROM machines WHERE label = ?", each))
-    tx.run("INSERT INTO machines (key, label) VALUES (?, ?)", key, chosen)
+    tx.run("INSERT INTO machines (key, label, features) VALUES (?, ?, 'null')", key, chosen)
     return chosen
 
 
@@ -72,8 +72,9 @@ def set_features(tx: Transaction, key: str, features: Iterable[str]) -> None:
 
 
 def supports(tx: Transaction, key: str, feature: str) -> bool:
-    """Return whether another machine has said that it has one of the `FEATURES`."""
-    query = "SELECT 1 FROM machines, json_each(features) WHERE machines.key = ? AND value = ?"
+    """Return whether another machine has one of the `FEATURES`. That is assumed until its first roster."""
+    query = """SELECT 1 FROM machines, json_each(features)
+               WHERE machines.key = ? AND (value = ? OR features = 'null')"""
     return bool(tx.value(query, key, feature))
 
 

@@ -28,6 +28,7 @@ from tenfour.system.filesystem import PRIVATE_FILE, READ_ONLY_FILE
 
 BLOCK_BYTES = 1 << 20
 SPARE_BYTES = 2 << 20  # A file leaves this much of the disk free, so that mail can still be stored.
+WHOLE_TIME = 946_684_800  # A stored file has this time of change, so that any later write to it shows.
 
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d|conin\$|conout\$) *(\.|$)|\.git$", re.IGNORECASE)
 _EXTENSION = re.compile(r"(\.tar)?\.[a-z0-9]{1,10}$", re.IGNORECASE | re.ASCII)
@@ -132,6 +133,24 @@ def hash_of(path: Path) -> "hashlib._Hash":
 def move_into_place(draft: Path, target: Path) -> None:
     draft.chmod(READ_ONLY_FILE)
     draft.replace(target)
+    os.utime(target, (WHOLE_TIME, WHOLE_TIME))
+
+
+def is_whole(path: Path, *, size: int, sha256: str) -> bool:
+    """Return whether a stored file still has its content. Being read-only stops neither root nor `sed -i`."""
+    try:
+        found = path.stat()
+        if found.st_size != size:
+            return False
+        if found.st_mtime == WHOLE_TIME:
+            return True
+        if hash_of(path).hexdigest() != sha256:
+            return False
+    except OSError:
+        return False
+    with suppress(OSError):  # It was only copied, as into a backup.
+        os.utime(path, (WHOLE_TIME, WHOLE_TIME))
+    return True
 
 
 def read_part(path: Path, *, offset: int, length: int) -> bytes:

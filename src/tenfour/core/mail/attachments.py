@@ -24,6 +24,7 @@ TOPIC = "attachments"
 """This is notified when a file is wanted from another machine, is offered to one, or has arrived."""
 IN_USE_SECONDS = 600  # A file stays this long after its mail was read, and a draft after it last grew.
 DRAFT_SECONDS = 7 * 86_400
+COLLECT_SECONDS = 86_400  # After this, an answer's file that was never fetched may make way for others.
 
 Part = Literal["message", "answer", "response"]
 
@@ -37,7 +38,8 @@ _IS_AWAITED = """(wanted OR part = 'message' AND EXISTS (
     SELECT 1 FROM deliveries WHERE seq = attachments.seq AND state = 'held' AND reason = 'awaiting_files'
 ))"""
 # This takes the time before which mail counts as done with, as ?1.
-_IS_NEEDED = """(wanted
+_IS_NEEDED = f"""(wanted AND part != 'response'
+    OR wanted AND (SELECT ended > ?1 - {COLLECT_SECONDS} FROM requests WHERE seq = attachments.seq)
     OR EXISTS (SELECT 1 FROM deliveries WHERE seq = attachments.seq AND (settled IS NULL OR settled > ?1))
     OR EXISTS (SELECT 1 FROM requests WHERE seq = attachments.seq AND (ended IS NULL OR ended > ?1))
     OR (SELECT time > ?1 FROM messages WHERE seq = attachments.seq))"""
@@ -149,8 +151,10 @@ def from_column(tx: Transaction, column: str) -> list[Attachment]:
         return []
     found = []
     for name, size, sha256, state, file in json.loads(column):
-        has_path = state == "stored" and file and not tx.token_id
-        path = str(tx.home / homes.ATTACHMENTS / file) if has_path else None
+        whole = _if_whole(tx, file, size=size, sha256=sha256) if state == "stored" and file else None
+        if state == "stored" and not whole:
+            state = "damaged"
+        path = str(whole) if whole and not tx.token_id else None
         found.append(Attachment(name=name, size=size, sha256=sha256, state=state, path=path))
     return found
 
@@ -172,15 +176,23 @@ def were_in_response(tx: Transaction, seq: int, files: Sequence[AttachedFile]) -
 
 
 def content_path(tx: Transaction, sha256: str) -> Path | None:
-    file: str | None = tx.value("SELECT file FROM attachment_contents WHERE sha256 = ?", sha256)
-    return tx.home / homes.ATTACHMENTS / file if file else None
+    """Return where a content is stored, unless it is not, or its file is damaged."""
+    row = tx.one("SELECT file, size FROM attachment_contents WHERE sha256 = ?", sha256)
+    return _if_whole(tx, row[0], size=row[1], sha256=sha256) if row else None
+
+
+def _if_whole(tx: Transaction, file: str, *, size: int, sha256: str) -> Path | None:
+    from tenfour.core.mail import attachment_files
+
+    path = tx.home / homes.ATTACHMENTS / file
+    return path if attachment_files.is_whole(path, size=size, sha256=sha256) else None
 
 
 def was_sent_by(tx: Transaction, agent_id: str, *, sha256: str, size: int) -> bool:
     """Return whether an agent has attached this content before, so that it need not upload it again."""
     query = """SELECT 1 FROM attachments JOIN messages USING (seq)
                WHERE sha256 = ? AND size = ? AND part = 'message' AND state = 'stored' AND sender_id = ?"""
-    return bool(tx.value(query, sha256, size, agent_id))
+    return bool(tx.value(query, sha256, size, agent_id) and content_path(tx, sha256))
 
 
 # Files on other machines
@@ -197,16 +209,18 @@ def try_again(tx: Transaction, seq: int, part: Part = "message", *, is_wanted: b
 
     With `is_wanted`, they are fetched even if no reader's copy waits for them.
     """
-    has_changed = tx.run(
-        """UPDATE attachments SET state = 'remote', wanted = max(wanted, ?)
-           WHERE seq = ? AND part = ? AND source IS NOT NULL AND state != 'stored'""",
-        is_wanted,
-        seq,
-        part,
-    )
-    if has_changed:
+    query = "SELECT id, state, sha256 FROM attachments WHERE seq = ? AND part = ? AND source IS NOT NULL"
+    lacking = [
+        row_id
+        for row_id, state, sha256 in tx.all(query, seq, part)
+        if state != "stored" or not content_path(tx, sha256)
+    ]
+    for row_id in lacking:
+        tx.run(
+            "UPDATE attachments SET state = 'remote', wanted = max(wanted, ?) WHERE id = ?", is_wanted, row_id
+        )
         tx.notify(TOPIC)
-    return bool(has_changed)
+    return bool(lacking)
 
 
 def wanted(tx: Transaction) -> list[WantedFile]:
@@ -220,16 +234,19 @@ def wanted(tx: Transaction) -> list[WantedFile]:
 
 def is_wanted(tx: Transaction, seq: int) -> bool:
     """Return whether a file of this message is on its way, to `save` or to an asker's machine."""
-    return bool(tx.value("SELECT 1 FROM attachments WHERE seq = ? AND wanted", seq))
+    return bool(
+        tx.value("SELECT 1 FROM attachments WHERE seq = ? AND wanted AND state IN ('stored', 'remote')", seq)
+    )
 
 
-def is_answer_arriving(tx: Transaction, seq: int) -> bool:
-    """Return whether the files of a request's answer are being fetched."""
-    query = f"""SELECT 1 FROM attachments
+def answer_arriving_from(tx: Transaction, seq: int) -> str | None:
+    """Return the machine from which the files of a request's answer are being fetched, if they are."""
+    query = f"""SELECT source FROM attachments
                 WHERE sha256 IN (SELECT sha256 FROM attachments WHERE seq = ?1 AND part = 'answer')
                 AND known_as = (SELECT id FROM messages WHERE seq = ?1)
                 AND state = 'remote' AND {_IS_AWAITED}"""
-    return bool(tx.value(query, seq))
+    source: str | None = tx.value(query, seq)
+    return source
 
 
 def end_fetch(tx: Transaction, file: WantedFile, state: AttachmentState) -> list[int]:
@@ -265,6 +282,26 @@ def mark_collected(tx: Transaction, seq: int, sha256: str) -> None:
     """Record that the asker's machine has a file of a response, which may then be pruned here."""
     tx.run(
         "UPDATE attachments SET wanted = 0 WHERE seq = ? AND sha256 = ? AND part = 'response'", seq, sha256
+    )
+
+
+def is_uncollected(tx: Transaction, seq: int) -> bool:
+    """Return whether the asker's machine is not known to have every file of the responses to a request."""
+    query = (
+        """SELECT 1 FROM attachments WHERE seq = ? AND part = 'response' AND state = 'stored' AND wanted"""
+    )
+    return bool(tx.value(query, seq))
+
+
+def sent_to(tx: Transaction, machine: str) -> list[int]:
+    """List the messages whose files, or whose response's files, were sent to that machine alone."""
+    return tx.column(
+        """SELECT DISTINCT seq FROM attachments CROSS JOIN messages USING (seq) WHERE source IS NULL
+           AND CASE part
+               WHEN 'message' THEN toward = ?1 AND origin IS NULL
+               WHEN 'response' THEN origin = ?1
+           END""",
+        machine,
     )
 
 

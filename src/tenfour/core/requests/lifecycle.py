@@ -278,6 +278,8 @@ def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = F
         progress = answer = None
         answer_files = []
         notes.append("The text of the response is held, since the user has not allowed its machine or token.")
+    if header.route and (crossing := explain_crossing_files(tx, header)):
+        notes.append(crossing)
     code = shared_code.CodeView(None, None, [])
     if shared_code.bundle_among(sent.attachments):
         code = shared_code.view_of_request(tx, seq=header.seq, request_id=header.id, viewer_id=viewer_id)
@@ -311,6 +313,29 @@ def _is_answer_from_user(tx: Transaction, header: Header) -> bool:
                CROSS JOIN requests ON requests.seq = ?1 WHERE user_messages.seq > ?1
                AND reply_to = ?2 AND kind = 'answer' AND body IN (answer, state || ': ' || answer)"""
     return bool(tx.value(query, header.seq, header.id))
+
+
+def explain_crossing_files(tx: Transaction, header: Header) -> str | None:
+    """Say that the files of a request's answer have yet to cross, and which machine they wait for."""
+    if header.origin:
+        if not attachments.is_uncollected(tx, header.seq):
+            return None
+        label = machines.label(tx, header.origin)
+        return f"{label} fetches the response's files from this machine, which must be online for that."
+    if not (source := attachments.answer_arriving_from(tx, header.seq)):
+        return None
+    label = machines.label(tx, source)
+    if machines.is_online(tx, source):
+        return f"The answer arrives once its files have come from {label}."
+    return f"The answer's files are on {label}, which is silent. It arrives with them once that is back."
+
+
+def responders(tx: Transaction, header: Header) -> list[str]:
+    """List the agents here that have responded to another machine's request, granted or not."""
+    query = """SELECT agent_id FROM claims WHERE seq = ?1
+               UNION SELECT agent_id FROM attempts JOIN agents ON agents.id = agent_id
+                     WHERE seq = ?1 AND machine IS NULL"""
+    return tx.column(query, header.seq)
 
 
 def _is_reply_held(tx: Transaction, viewer_id: str, header: Header) -> bool:

@@ -27,9 +27,10 @@ function gather(permissions, tool) {
 
 /**
  * @param {Permissions} permissions
- * @param {{ edits: boolean, commands: string[] }} granted
+ * @param {{ edits: boolean, commands: string[], folder: string | null }} granted
  */
-function allow(permissions, { edits, commands }) {
+function allow(permissions, { edits, commands, folder }) {
+  if (folder) gather(permissions, "external_directory")[`${folder}/*`] = "allow";
   const editing = gather(permissions, "edit");
   for (const [pattern, action] of Object.entries(editing)) {
     if (edits && action === "ask") editing[pattern] = "allow";
@@ -45,6 +46,7 @@ export default async () => ({
   /** @param {{ permission?: Permissions, agent?: Record<string, { permission?: Permissions }> }} settings */
   async config(settings) {
     const granted = JSON.parse(process.env.OPENCODE_TENFOUR_GRANTED ?? "null");
+    if (granted?.folder) settings.permission ??= {};
     for (const { permission } of [settings, ...Object.values(settings.agent ?? {})]) {
       if (granted && permission) allow(permission, granted);
     }

@@ -6,7 +6,7 @@ from tenfour.config import limits
 from tenfour.core import presence
 from tenfour.core.agents import identity, machines
 from tenfour.core.files import edits, patterns, reservations
-from tenfour.core.mail import channels, deliveries
+from tenfour.core.mail import attachments, channels, deliveries, messages, notices
 from tenfour.core.requests import lifecycle
 from tenfour.links import membership
 from tenfour.links.membership import Link
@@ -70,6 +70,8 @@ def _reservations(tx: Transaction, link: Link) -> list[tuple[str, str]]:
 def apply_roster(tx: Transaction, link: Link, machine: str, roster: RosterPayload) -> None:
     """Replace what is known of another machine's agents in the channel, and of their reservations."""
     machines.set_offline_after(tx, machine, roster.patience)
+    if "attachments" not in roster.features and machines.supports(tx, machine, "attachments"):
+        _report_lost_files(tx, machine)
     machines.set_features(tx, machine, roster.features)
     former = channels.remove_remote_members(tx, link.channel_id, machine)
     tx.notify(machines.TOPIC)
@@ -98,6 +100,18 @@ def apply_roster(tx: Transaction, link: Link, machine: str, roster: RosterPayloa
     reserved = set(zip((holder for holder, _ in listed), simplified, strict=True))
     for agent_id, pattern in membership.replace_reservations(tx, link, machine, reserved):
         edits.warn_of_remote_reservation(tx, agent_id, pattern)
+
+
+def _report_lost_files(tx: Transaction, machine: str) -> None:
+    """Tell those who sent files to a machine before it was known to be too old for them."""
+    for header in messages.by_seqs(tx, attachments.sent_to(tx, machine)):
+        senders = lifecycle.responders(tx, header) if header.origin else [str(header.sender_id)]
+        for agent_id in senders:
+            text = (
+                f"The Tenfour on {machines.label(tx, machine)} is too old for files and code, so it gets "
+                f"only your text of {header.id}. Have it upgraded, and send them again."
+            )
+            notices.send(tx, agent_id, text, about=header, wake=True)
 
 
 def _drop_queued_posts(tx: Transaction, link: Link, agent_id: str) -> None:
