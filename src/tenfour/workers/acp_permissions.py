@@ -68,9 +68,13 @@ class AcpCall:
 
 
 def is_in_plan(call: AcpCall, permissions: Permissions, folder: str) -> bool:
-    """Return whether the call runs the task's check, or works on files in a worktree that it may edit."""
+    """Return whether the call runs the task's check, reads attachments, or works in its own worktree."""
     given = {key: value for key, value in call.arguments.items() if value}
     named = [value for key, value in given.items() if _PLACE_KEY.search(key) and isinstance(value, str)]
+    if permissions.attachments and call.kind in ("read", "search") and call.paths:
+        full_paths = [os.path.join(folder, place) for place in call.paths + named]
+        if all(_within(path, permissions.attachments) for path in full_paths):
+            return True
     places = [_within(place, folder) for place in call.paths + named]
     inside = [place for place in places if place is not None]
     if len(inside) < len(places):

@@ -42,6 +42,8 @@ class ClaudeTurn(JsonEventTurn):
         permissions, flags = self.request.permissions, []
         if permissions.edits and not _has_wider_mode():
             flags += ["--permission-mode", "acceptEdits"]
+        if permissions.attachments:
+            flags.append(f"--add-dir={permissions.attachments}")
         if permissions.command:
             # --allowedTools would split a command that has parentheses into several rules.
             flags += [

@@ -28,6 +28,8 @@ class CopilotTurn(JsonEventTurn):
         flags = ["--output-format=json"]
         if self.request.permissions.edits:
             flags.append("--allow-tool=write")
+        if folder := self.request.permissions.attachments:
+            flags.append(f"--add-dir={folder}")
         if self.request.permissions.command:
             flags.append(f"--plugin-dir={_PLUGIN}")
         flags.append(f"--resume={self._id}" if self.request.conversation.id else f"--session-id={self._id}")

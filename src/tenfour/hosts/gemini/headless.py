@@ -58,7 +58,9 @@ class GeminiTurn(JsonEventTurn):
         resume = ["--resume", earlier] if (earlier := self.request.conversation.id) else []
         # A task's clone is as trusted as the checkout that it was made from.
         trust = ["--skip-trust"] if settings.trust_in(_origin()) else []
-        return [*self.program, *self._policy_flags(), *trust, "--output-format", "stream-json", *resume]
+        folder = self.request.permissions.attachments
+        flags = [*self._policy_flags(), *trust, *([f"--include-directories={folder}"] if folder else [])]
+        return [*self.program, *flags, "--output-format", "stream-json", *resume]
 
     def _policy_flags(self) -> list[str]:
         if not (rules := _rules(self.request.permissions)):

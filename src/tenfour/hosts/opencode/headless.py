@@ -31,7 +31,7 @@ class OpenCodeTurn(JsonEventTurn):
 
     def variables(self) -> dict[str, str]:
         permissions = self.request.permissions
-        if not (permissions.edits or permissions.command):
+        if not (permissions.edits or permissions.command or permissions.attachments):
             return {}
         # In a rule, a * stands for any text and cannot be escaped. A ? stands for one character, which could
         # be / or ~ if it were a word by itself.
@@ -43,7 +43,7 @@ class OpenCodeTurn(JsonEventTurn):
             raise ValueError(f"{_SETTINGS_VARIABLE} must be a JSON object, with no comments.") from None
         settings["plugin"] = [*settings.get("plugin", ()), _PERMISSIONS_PLUGIN.as_uri()]
         # OpenCode expands {env:NAME} and {file:PATH} in its settings, so the commands go apart from them.
-        granted = {"edits": permissions.edits, "commands": commands}
+        granted = {"edits": permissions.edits, "commands": commands, "folder": permissions.attachments}
         return {_SETTINGS_VARIABLE: json.dumps(settings), "OPENCODE_TENFOUR_GRANTED": json.dumps(granted)}
 
     def on_event(self, event: dict[str, Any]) -> None:
