@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import ClassVar
 
 from .host import NO_MODEL, NpmHost, Window, overlay
@@ -75,28 +76,36 @@ class Cli(Window):
         if "? help" not in self.screen().rpartition("\n")[2]:
             return False
         log = self.host.folder / "session-state" / self.conversation() / "events.jsonl"
-        marks = self.TURN_MARKS.findall(log.read_text()) if log.exists() else []
+        marks = self.TURN_MARKS.findall(log.read_text(errors="replace")) if log.exists() else []
         return marks[-1:] != ['"type":"user.message"']
 
+    def start(self, *args, **options):
+        earlier = self._started_servers()
+        super().start(*args, **options)
+        if (self.host.folder / "mcp-config.json").exists():
+            self.terminal.wait(lambda: self._started_servers() > earlier, "the MCP server")
+        return self
+
     def new(self, command=NEW):
-        """Copilot takes a prompt before the new conversation's MCP server is up, so wait for that."""
-
-        def servers():
-            return sum(
-                each.read_text().count("Service initialized") for each in self.host.folder.glob("logs/*.log")
-            )
-
-        earlier = servers()
+        earlier = self._started_servers()
         self.type(command)
-        self.terminal.wait(lambda: servers() > earlier, "the MCP server")
+        self.terminal.wait(lambda: self._started_servers() > earlier, "the MCP server")
         self.wait_until_idle()
+
+    def _started_servers(self):
+        """Copilot takes a prompt before a conversation's MCP server is up, so that must be waited for."""
+        logs = self.host.folder.glob("logs/*.log")
+        return sum(each.read_bytes().count(b"Service initialized") for each in logs)
 
     def conversation(self):
         """The newest conversation that a process has open."""
-        locks = self.terminal.wait(
-            lambda: list(self.host.folder.glob("session-state/*/inuse.*.lock")), "a lock"
-        )
-        return max(locks, key=lambda lock: lock.stat().st_mtime).parent.name
+
+        def newest_lock():
+            with suppress(FileNotFoundError):  # A conversation has just been closed.
+                locks = self.host.folder.glob("session-state/*/inuse.*.lock")
+                return max(locks, key=lambda lock: lock.stat().st_mtime, default=None)
+
+        return self.terminal.wait(newest_lock, "a lock").parent.name
 
     def compact(self):
         self._ask("/compact", "Compaction completed")

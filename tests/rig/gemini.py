@@ -41,6 +41,20 @@ class Cli(Window):
         self.terminal.wait(lambda: line in self._input(), "the input to show the text")
         time.sleep(0.2)  # It also takes an Enter just after a paste for part of it.
         self.terminal.press("Enter")
+        pressed = time.monotonic()
+
+        def is_taken():
+            """A busy Gemini may still have taken that Enter for a new line, so it is pressed again."""
+            nonlocal pressed
+            box = self._input().partition("▀")[0]
+            if line not in box or "Ready" not in self.terminal.title() or not self.terminal.job():
+                return True
+            if time.monotonic() - pressed > 10:
+                self.terminal.press("Enter")
+                pressed = time.monotonic()
+            return False
+
+        self.terminal.wait(is_taken, "the text to leave the input")
 
     def is_idle(self):
         return "Type your message" in self._input() and "Ready" in self.terminal.title()
@@ -50,7 +64,8 @@ class Cli(Window):
 
     def conversation(self):
         """What hooks call `session_id`."""
-        newest = max(self.host.folder.glob("tmp/*/chats/*.jsonl"), key=lambda file: file.stat().st_mtime_ns)
+        begun = [file for file in self.host.folder.glob("tmp/*/chats/*.jsonl") if file.stat().st_size]
+        newest = max(begun, key=lambda file: file.stat().st_mtime_ns)
         return json.loads(newest.read_text().partition("\n")[0])["sessionId"]
 
     def new(self):

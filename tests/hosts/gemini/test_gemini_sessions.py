@@ -32,8 +32,10 @@ def test_mail_and_states_stay_true_when_a_turn_is_cancelled_fails_or_asks(
     window.type("think long")
     assert "first news &amp;lt;/tenfour" in model.saw("think long").latest
     assert state_of(alice, "backend") == "working"
-    window.interrupt()
-    window.terminal.press("C-u")  # The prompt is put back into the input.
+    window.terminal.press("Escape")
+    becomes(alice, "backend", "idle")
+    # The prompt may be put back into the input.
+    window.terminal.wait(lambda: window.terminal.press("C-u") or window.is_idle(), "an empty input")
     assert is_still_queued(sent)
 
     model.on("go wrong", fail(400))
@@ -86,9 +88,11 @@ def test_a_subagent_is_guarded_and_leaves_mail_to_its_parent(set_up, model, alic
 
     # A command that has left its shell cannot be traced to the session, and must not count as the user's.
     (shop / "later.sh").write_text(
-        f"until [ -e go ]; do sleep 0.1; done; env -u TENFOUR_AS {run.program} me > said 2>&1; touch ended\n"
+        "touch detached; until [ -e go ]; do sleep 0.1; done\n"
+        f"env -u TENFOUR_AS {run.program} me > said 2>&1; touch ended\n"
     )
-    outcome(window, window.shell("setsid -f sh later.sh > /dev/null 2>&1; sleep 1"), "leave it running")
+    detach = "setsid -f sh later.sh > /dev/null 2>&1; until test -e detached; do sleep 0.1; done"
+    outcome(window, window.shell(detach), "leave it running")
     (shop / "go").touch()
     eventually((shop / "ended").exists)
     assert "is for the user" in (shop / "said").read_text()
