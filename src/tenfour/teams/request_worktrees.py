@@ -32,6 +32,8 @@ from tenfour.git.commit_bundles import BadBundle
 from tenfour.teams import landing_checks, received_repositories
 
 ANSWERED_SECONDS = 86_400.0  # How long a worktree stays once its work has gone back.
+UNALLOWED_BYTES = 4 << 30  # For all worktrees of a machine that is not allowed. A tiny bundle can be huge.
+_BLOCK_BYTES = 4_096  # About what a file takes beyond its content.
 _SYMLINK_MODE = "120000"
 
 
@@ -69,7 +71,9 @@ def _create(caller: Caller, request: Header) -> RequestWorktree:
     with caller.hub.read() as tx:
         code = shared_code.sent_with(tx, request.id)
         file = shared_code.bundle_among(attachments.of_message(tx, request.seq))
-        clones = []
+        clones, room = [], None
+        if request.origin and not machines.is_allowed(tx, request.origin):
+            room = UNALLOWED_BYTES - shared_code.worktree_bytes_from(tx, request.origin)
         if request.route and request.origin:
             clones = received_repositories.clones_for(tx, request.origin, request.route.via)
     assert file
@@ -83,15 +87,14 @@ def _create(caller: Caller, request: Header) -> RequestWorktree:
     homes.prepare(home, home / "worktrees", parent_folder(home))
     folder = str(parent_folder(home) / f"{request.id}-{names.new_id()[:4]}")
     try:
-        left_out = _check_out(folder, root=root, tip=tip, branch=f"refs/heads/tenfour/{request.id}")
+        return _check_out(folder, root=root, tip=tip, branch=f"refs/heads/tenfour/{request.id}", room=room)
     except BaseException:
         _remove(Path(folder))
         raise
-    return RequestWorktree(folder, tip, left_out)
 
 
-def _check_out(folder: str, *, root: str, tip: str, branch: str) -> list[str]:
-    """Make the clone, and return the paths that are left out. They stay in its index and commits."""
+def _check_out(folder: str, *, root: str, tip: str, branch: str, room: int | None) -> RequestWorktree:
+    """Make the clone, if it fits in `room`. The paths that are left out stay in its index and commits."""
     source = shared_clones.describe_source(root)
     shared_clones.create(folder, source, commit=tip, refs={branch: tip})
     git_cli.run(folder, "symbolic-ref", "HEAD", branch)
@@ -102,6 +105,12 @@ def _check_out(folder: str, *, root: str, tip: str, branch: str) -> list[str]:
         shared_clones.widen(folder, ["/*"])
     entries = [each.split("\t", 1) for each in git_cli.run_for_list(folder, "ls-tree", "-rlz", tip)]
     size = sum(int(length) for facts, _ in entries if (length := facts.split()[-1]).isdigit())
+    size += len(entries) * _BLOCK_BYTES
+    if room is not None and size > room:
+        raise BadBundle(
+            f"Your machine's worktrees there would take over {UNALLOWED_BYTES >> 30} GiB. "
+            "Ask again tomorrow, or have the user there allow your machine, with `tenfour pairing allow`."
+        )
     if size > shutil.disk_usage(folder).free // 2:
         raise BadBundle("Its checkout would take over half of the receiving machine's free space.")
 
@@ -121,7 +130,7 @@ def _check_out(folder: str, *, root: str, tip: str, branch: str) -> list[str]:
     ]
     if leading_out:
         check_out_without(leading_out)
-    return left_out + leading_out
+    return RequestWorktree(folder, tip, left_out + leading_out, size=size)
 
 
 def _prepare(caller: Caller, request: Header, folder: str) -> SetupState:

@@ -80,6 +80,7 @@ class RequestWorktree(NamedTuple):
     left_out: list[str]
     setup: SetupState | None = None
     conversation: str | None = None
+    size: int = 0
 
 
 class CodeView(NamedTuple):
@@ -148,7 +149,7 @@ def take_unused(tx: Transaction) -> list[tuple[str, str]]:
 
 def save_worktree(tx: Transaction, seq: int, agent_id: str, worktree: RequestWorktree) -> None:
     tx.run(
-        "REPLACE INTO request_worktrees VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "REPLACE INTO request_worktrees VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         seq,
         agent_id,
         worktree.folder,
@@ -156,6 +157,7 @@ def save_worktree(tx: Transaction, seq: int, agent_id: str, worktree: RequestWor
         json.dumps(worktree.left_out),
         worktree.setup,
         worktree.conversation,
+        worktree.size,
     )
 
 
@@ -164,9 +166,15 @@ def worktree_of(tx: Transaction, seq: int, agent_id: str) -> RequestWorktree | N
         f"SELECT {', '.join(RequestWorktree._fields)} FROM request_worktrees WHERE seq = ? AND agent_id = ?"
     )
     if row := tx.one(query, seq, agent_id):
-        folder, tip, left_out, setup, conversation = row
-        return RequestWorktree(folder, tip, json.loads(left_out), setup, conversation)
+        folder, tip, left_out, setup, conversation, size = row
+        return RequestWorktree(folder, tip, json.loads(left_out), setup, conversation, size)
     return None
+
+
+def worktree_bytes_from(tx: Transaction, machine: str) -> int:
+    """Return about how much room the worktrees of one machine's requests take."""
+    query = "SELECT total(size) FROM request_worktrees CROSS JOIN messages USING (seq) WHERE origin = ?"
+    return int(tx.value(query, machine))
 
 
 def open_worktrees(tx: Transaction) -> list[str]:
