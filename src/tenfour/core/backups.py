@@ -33,7 +33,7 @@ from tenfour.system import filesystem, sync_folder
 
 # Besides attachments, nothing else is copied: not saved environments or logs, which may hold secrets, and not
 # crews' worktrees, whose commits are in the repository.
-FOLDERS = ("flows", "setup")
+FOLDERS = ("flows", "added-flows", "setup")
 
 LISTED_TASKS = 20
 
