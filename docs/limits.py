@@ -14,7 +14,7 @@ SECTIONS = {
     "Mail": """
         A message or an answer | {config.limits:MESSAGE_BYTES bytes} of UTF-8 | Refused
         A message's attachments | {config.limits:ATTACHMENTS} files, and {config.limits:ATTACHMENT_BYTES bytes} in all | Refused
-        An attachment's name | {config.limits:ATTACHMENT_NAME_BYTES bytes} | Shortened
+        An attachment's name | {config.limits:ATTACHMENT_NAME_BYTES} bytes | Shortened
         Stored attachments | `retention.attachment_megabytes` | Those of the oldest finished mail go, and then new ones are refused
         Unread in one inbox | {config.limits:UNREAD}, or half of `retention.megabytes` | [Refused](mail.md#a-full-inbox), from the sources that filled it
         Members of a channel | {config.limits:MEMBERS} | Refused
@@ -23,7 +23,7 @@ SECTIONS = {
         An agent's capabilities | {config.limits:CAPABILITIES} | Refused
         An answer's schema | {config.limits:SCHEMA_CHARACTERS} characters | Refused
         Checking a value against a schema | {core.requests.schema_validator:SECONDS seconds} of processor time, and {core.requests.schema_validator:SECONDS_PER_MIB seconds} more for each MiB | The value is refused
-        A schema's pattern, with its required repeats written out | About {core.requests.schema_validator:LONGEST_EXPANSION} characters | Refused
+        A schema's pattern, with its required repeats written out | About {core.requests.schema_patterns:LONGEST_EXPANSION} characters | Refused
         What a model is given at a time | {config.limits:HANDOVER_CHARACTERS} characters | The rest waits
         `TENFOUR_BODY`, under `watch --exec` | {system.programs:VARIABLE_BYTES} bytes | Cut; standard input has it all
         A settings file | {config.settings:FILE_BYTES bytes} | Refused
@@ -75,11 +75,15 @@ SECTIONS = {
         Defaults that a schema adds to one value | {flows.values:MAX_DEFAULTS} | Refused
         Steps that have not started, in an exported run | {flows.runs.run_record:MAX_UNSTARTED} | Refused
         Open approvals in one run | {flows.engine.executor:MAX_OPEN_APPROVALS} | The rest are asked as those are answered
+        The diff of one field | About {flows.replay.diffs:FIELD_CHARACTERS} characters | The rest is left out
+        The diffs of two runs | About {flows.replay.diffs:TOTAL_CHARACTERS} characters | Each further field gets a line or two
+        Flow files in an added repository | {flows.definition.added_flows:MAX_FILES} | Refused
+        An MCP server's start | {flows.steps.mcp_servers:START_SECONDS seconds} | The step fails
         A crew's brief | {config.limits:BRIEF_CHARACTERS} characters | Refused
         Tasks from a planner or from `peer_flow` | {crews.plans:MAX_TASKS} | Refused
         Items of a `for_each` whose checks are tried before the first launch | {flows.runs.forecast:LISTED_ITEMS} | The rest are tried when they start
         An ACP agent's first reply | {workers.acp_turn:START_SECONDS seconds} | Its attempt fails
-        Lines in a row from an ACP agent that are not messages | {workers.acp_turn:STRAY_LINES} | Its attempt fails
+        Lines in a row from a host or an ACP agent that are not events | {workers.worker_process:STRAY_LINES} | Its attempt fails
         A pull request's description | {crews.pull_requests:DESCRIPTION_CHARACTERS} characters | Cut
         A schedule's outputs | The last {schedules.firings:FIRINGS_KEPT} | Older ones go
         Each of those | {schedules.firings:KEPT_CHARACTERS} characters | Cut
@@ -109,6 +113,7 @@ SECTIONS = {
         How long an entry waits | {links.sync.entry_log:EARLY_SECONDS seconds} | Dropped, to be sent again
         Streams in a channel | {links.sync.entry_log:MAX_STREAMS} | New ones from other machines are dropped
         Code that comes with a request | {git.commit_bundles:CHECKOUT_FILES} files, {git.commit_bundles:CHECKOUT_BYTES bytes}, {git.commit_bundles:CHECKOUT_DEPTH} folders deep, and half of the free space | Refused
+        Worktrees for the code of one machine that is not allowed | {teams.request_worktrees:UNALLOWED_BYTES bytes} in all | The request fails
         Waiting for a machine to say which commits it has | {core.actions.code_sending:REPLY_SECONDS seconds} | It is sent the whole history
         A request's worktree, once its work has gone back | {teams.request_worktrees:ANSWERED_SECONDS seconds} | Removed
         Reservations that a machine announces | 1,000, or {links.sync.rosters:PATTERN_BYTES bytes} | The rest cause no warning

@@ -15,7 +15,7 @@ def test_bash_completes_commands_flags_and_choices(run, user):
 
     assert offered("sen") == ["send"]
     assert offered("send", "--rep") == ["--reply-to"]
-    assert offered("setup", "co") == ["codex"]
+    assert offered("setup", "cod") == ["codex"]
 
 
 @pytest.mark.parametrize("shell", ["zsh", "fish"])

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tenfour.crews import project_packages
+from tenfour.crews.packages import project_packages
 from tests.rig import repositories
 from tests.rig.needs import need_posix, need_program
 from tests.rig.repositories import git

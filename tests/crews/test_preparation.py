@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tenfour.crews import environments
+from tenfour.crews.packages import environments
 from tenfour.crews.preparation import PreparedWorktree
 from tests.rig import projects, repositories
 from tests.rig.needs import need_posix

@@ -24,7 +24,8 @@ from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, schemas
-from tenfour.crews import checkout_watch, environments
+from tenfour.crews import checkout_watch
+from tenfour.crews.packages import environments
 from tenfour.errors import StoreError, TenfourError, TimedOut
 from tenfour.flows.runs import budget, masking
 from tenfour.flows.runs.run_record import FlowFailure

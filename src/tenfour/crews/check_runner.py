@@ -20,9 +20,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from tenfour.core.projects import trust
-from tenfour.crews import checks, plans, preparation, project_packages, prompts
+from tenfour.crews import checks, plans, preparation, prompts
 from tenfour.crews.checks import CheckResult, Command, PlannedWork
-from tenfour.crews.environments import EnvironmentFailed
+from tenfour.crews.packages import project_packages
+from tenfour.crews.packages.environments import EnvironmentFailed
 from tenfour.crews.worktrees import RunBranch
 from tenfour.flows.runs import forecast, masking
 from tenfour.flows.runs.run_record import RunRecord

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 
 from tenfour.config import environment
 from tenfour.core.files import paths, patterns
-from tenfour.crews import environments, project_packages
-from tenfour.crews.project_packages import Dependency
+from tenfour.crews.packages import environments, project_packages
+from tenfour.crews.packages.project_packages import Dependency
 from tenfour.errors import TenfourError
 from tenfour.flows import values
 from tenfour.flows.runs.running_commands import RunningCommand

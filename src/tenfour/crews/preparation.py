@@ -14,11 +14,12 @@ from pathlib import Path, PurePosixPath
 
 from tenfour.config import environment
 from tenfour.core.projects import trust
-from tenfour.crews import checks, environments, kept_files, project_packages, python_environments
-from tenfour.crews.dependency_copies import Copier
-from tenfour.crews.environments import EnvironmentFailed, WorktreeManifest
-from tenfour.crews.import_redirect import is_within, relocate
-from tenfour.crews.python_environments import PythonEnvironments
+from tenfour.crews import checks, kept_files
+from tenfour.crews.packages import environments, project_packages, python_environments
+from tenfour.crews.packages.dependency_copies import Copier
+from tenfour.crews.packages.environments import EnvironmentFailed, WorktreeManifest
+from tenfour.crews.packages.import_redirect import is_within, relocate
+from tenfour.crews.packages.python_environments import PythonEnvironments
 from tenfour.flows.steps.step_context import CommandContext, StepContext
 from tenfour.git import checkout, git_cli
 

@@ -25,7 +25,7 @@ from tenfour.crews import (
 )
 from tenfour.crews.assignees import Assignee, LaunchedAssignee, TaskAnswer
 from tenfour.crews.check_runner import CheckRunner, Rejected
-from tenfour.crews.environments import EnvironmentFailed
+from tenfour.crews.packages.environments import EnvironmentFailed
 from tenfour.crews.worktrees import Worktree
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.flows.definition import documents

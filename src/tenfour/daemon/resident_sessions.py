@@ -29,7 +29,7 @@ from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.core.saved_environments import EnvironmentOwner
-from tenfour.crews import environments
+from tenfour.crews.packages import environments
 from tenfour.daemon import child_process
 from tenfour.errors import Invalid, NotFound, Refused, TenfourError
 from tenfour.flows.definition import documents

@@ -19,7 +19,7 @@ from tenfour.core.mail.messages import Header
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.core.states import REQUESTS
-from tenfour.crews import environments
+from tenfour.crews.packages import environments
 from tenfour.git.commit_bundles import BadBundle
 from tenfour.store.database import Transaction
 from tenfour.store.failures import already_stored

@@ -25,7 +25,7 @@ from tenfour.core.mail.shared_code import RequestWorktree, SetupState
 from tenfour.core.projects import host_settings, trust
 from tenfour.core.projects.trust import ProjectSettings
 from tenfour.core.states import ATTACHMENT_STATES
-from tenfour.crews import environments
+from tenfour.crews.packages import environments
 from tenfour.errors import Invalid, Refused, StoreError, TenfourError
 from tenfour.git import checkout, commit_bundles, git_cli, shared_clones, snapshots
 from tenfour.git.commit_bundles import BadBundle

@@ -12,8 +12,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tenfour.crews import environments
-from tenfour.crews.import_redirect import is_within, relocate
+from tenfour.crews.packages import environments
+from tenfour.crews.packages.import_redirect import is_within, relocate
 
 SCRIPT_BYTES = 1 << 20
 _PACKAGE_FOLDERS = {"node_modules", "site-packages", "vendor"}

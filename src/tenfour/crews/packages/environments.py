@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tenfour.crews.import_redirect import is_within
+from tenfour.crews.packages.import_redirect import is_within
 from tenfour.errors import TenfourError
 from tenfour.system import filesystem
 

@@ -19,9 +19,9 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from tenfour.config import environment
-from tenfour.crews import dependency_copies, import_redirect
-from tenfour.crews.dependency_copies import Copier
-from tenfour.crews.import_redirect import is_within, relocate
+from tenfour.crews.packages import dependency_copies, import_redirect
+from tenfour.crews.packages.dependency_copies import Copier
+from tenfour.crews.packages.import_redirect import is_within, relocate
 from tenfour.system import programs
 
 SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"

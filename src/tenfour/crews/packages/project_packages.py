@@ -15,8 +15,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from tenfour.crews import dependency_copies
-from tenfour.crews.import_redirect import is_within
+from tenfour.crews.packages import dependency_copies
+from tenfour.crews.packages.import_redirect import is_within
 from tenfour.git import git_cli
 
 MANIFESTS = ("package.json", "pyproject.toml", "requirements*.txt")
