@@ -28,6 +28,9 @@ NESTED = {"$id": "https://example.com/inner", "$defs": {"n": INTEGER}, "items": 
         (DRAFT_7 | {"definitions": {"n": {"$id": "#n"} | INTEGER}, "items": {"$ref": "#n"}}, [1], [""]),
         (DRAFT_7 | {"items": [INTEGER, {"$ref": "#/items/0"}]}, [1, 2], [1, ""]),
         (DRAFT_7 | {"dependencies": {"a": {"required": ["b"]}, "c": ["d"]}}, {"a": 1, "b": 1}, {"c": 1}),
+        (DRAFT_7 | {"items": True, "additionalItems": False, "maxItems": 1}, [1], [1, 2]),
+        (DRAFT_7 | {"items": [INTEGER], "additionalItems": False}, [1], [1, 2]),
+        (DRAFT_7 | {"items": [True], "additionalItems": INTEGER}, ["", 2], ["", ""]),
         ({"const": {"$ref": "only data"}}, {"$ref": "only data"}, {}),
         ({"$ref": DRAFT_7["$schema"]}, INTEGER, {"type": 1}),
     ],
@@ -94,3 +97,9 @@ def test_patterns_match_what_they_do_in_javascript():
     for pattern, matched in zip(PATTERNS, json.loads(subprocess.check_output(command)), strict=True):
         misfit = schemas.checker({"pattern": pattern})
         assert [text for text in TEXTS if not misfit(text)] == matched, pattern
+
+
+@pytest.mark.parametrize("schema", [{"items": [INTEGER]}, {"definitions": {"n": {"$id": "#n"}}}])
+def test_a_draft_7_schema_that_does_not_say_so_is_told_how_to(schema):
+    with pytest.raises(tenfour.Invalid, match="If it is meant as draft 7"):
+        schemas.validate_schema(schema)

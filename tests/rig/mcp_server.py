@@ -4,10 +4,12 @@ import os
 import socket
 import subprocess
 import sys
+from typing import Annotated
 
 import anyio
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
+from pydantic import Field
 
 server = MCPServer("rig")
 
@@ -28,6 +30,11 @@ def variable(name: str) -> str:
 @server.tool()
 def header(name: str, context: Context) -> str:
     return context.request_context.request.headers[name]
+
+
+@server.tool()
+def letters(text: str) -> Annotated[str, Field(json_schema_extra={"pattern": r"^\p{L}+$"})]:
+    return text
 
 
 @server.tool()

@@ -442,8 +442,10 @@ def _nearest_setting(key: str) -> str:
 
     def likeness(known: str) -> float:
         whole = SequenceMatcher(None, key[:80], known).ratio()
-        is_same_name = known.rpartition(".")[2] == key.rpartition(".")[2]
-        return whole + 0.2 if is_same_name else whole
+        parts = known.split(".")
+        if parts[-1] in key.split("."):
+            return whole + 0.3
+        return whole + 0.25 if key.startswith(parts[0]) else whole
 
     return max(SETTINGS, key=likeness)
 

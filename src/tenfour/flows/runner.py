@@ -145,6 +145,11 @@ class Runner:
         reused, warnings = forks.plan(
             parent, loaded.flow, given.exact, loaded.secrets, again=again, keep=keep
         )
+        if unread := forks.unread_keys(loaded.flow, patch or {}):
+            warnings.append(
+                f"No step reads {', '.join(loaded.secrets.mask(unread)):.200} from the input, so patching it "
+                "changes nothing. To change what a step is given, edit the file and fork with --flow."
+            )
         if not parent.is_imported and parent[RUN].state not in ("running", "handed_off"):
             self._clean_up(parent)
         for warning in warnings:

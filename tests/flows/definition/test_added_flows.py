@@ -166,3 +166,14 @@ def test_an_agent_can_neither_add_nor_remove(run, kit):
     for words in (["add", str(kit)], ["remove", "kit"]):
         refused = run("flow", *words, status=3, TENFOUR_AS="w", TENFOUR_WORKER="1")
         assert "is for the user, not for an agent" in refused.stderr
+
+
+def test_a_sample_input_beside_the_flows_is_left_out(person, home, kit):
+    repositories.commit(kit, {"flows/sample.json": '{"name": "Ada"}'})
+    assert [each.name for each in add(person, kit)] == ["double", "greet", "word"]
+    assert not list(home.rglob("sample.json"))
+
+
+def test_python_is_shown_in_the_lines_that_python_reads(run, kit):
+    repositories.commit(kit, {"lib/steps.py": 'x = "\f# "; print(x)\n'})
+    assert r'| x = "\x0c# "; print(x)' in run("flow", "add", kit, status=3).stderr

@@ -90,3 +90,8 @@ def test_a_fork_of_a_file_reruns_what_changes_too(person, first):
         person.replay_fork(file)
     fork = person.replay_fork(file, patch={"x": 2}, approve=asked.value.details["approve"])
     assert (fork.output, states(fork)["a"]) == (2, "completed")
+
+
+def test_a_patch_that_no_step_reads_is_pointed_out(person, first):
+    [warning] = person.replay_fork(first, patch={"x": 2, "max_comments": 5}).warnings
+    assert warning.startswith("No step reads max_comments from the input")

@@ -28,6 +28,13 @@ def test_only_the_first_and_the_last_word_are_marked(words):
     assert len(shown) < 200
 
 
+@pytest.mark.parametrize("space", ["\r", "\xa0"])
+def test_a_change_is_found_after_a_whole_window_of_unusual_white_space(space):
+    words = numbered(30_000)
+    shown = diffs.as_words(space.join(words), space.join([*words[:-1], "last"]))
+    assert marks(shown) == ["[-w29999-]", "{+last+}"]
+
+
 def test_distant_changes_get_a_hunk_each():
     lines = numbered(5000)
     shown = diffs.as_lines("\n".join(lines), "\n".join(["new", *lines[:-1], "last"]))
@@ -87,3 +94,11 @@ def test_the_hunks_turn_the_old_text_into_the_new(old, new):
         assert result[start : start + size] == [line[1:] for line in lines if line[0] != "+"]
         result[start : start + size] = [line[1:] for line in lines if line[0] != "-"]
     assert result == new
+
+
+@pytest.mark.parametrize(
+    ("words", "separator"), [(numbered(2100), ","), (numbered(30_000), ";"), (list("你好世界") * 80, "")]
+)
+def test_only_what_changed_is_marked_in_text_without_spaces(words, separator):
+    shown = diffs.as_words(separator.join(words), separator.join(["甲", *words[1:-1], "乙"]))
+    assert marks(shown) == [f"[-{words[0]}-]", "{+甲+}", f"[-{words[-1]}-]", "{+乙+}"]

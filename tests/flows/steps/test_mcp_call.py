@@ -135,3 +135,11 @@ def test_an_http_server_that_refuses_fails_the_step(connect, flow, settings, web
     web.on("/mcp", Answer("no", 401), Answer("no", 401))
     settings(f'mcp.servers.it.url = "{web.url}/mcp"')
     assert "401" in connect().run(flow(call("a", "any")), fail_on="never").reason
+
+
+def test_a_result_is_checked_against_an_ecmascript_pattern(serve, connect, flow):
+    serve(RIG)
+    file = flow(call("good", "letters", {"text": "Zoë"}), call("bad", "letters", {"text": "Z0e"}))
+    good, bad = connect().run(file, fail_on="never").steps
+    assert good.state == "completed"
+    assert "its result breaks its schema" in bad.reason

@@ -175,6 +175,13 @@ def _additional_properties(validator: Any, part: Any, value: Any, schema: Schema
         yield from _check_extra(validator, part, extra, "Additional properties", sorted(extra))
 
 
+def _additional_items(validator: Any, part: Any, value: Any, schema: Schema) -> Errors:
+    """Check what follows a tuple. The library fails with a TypeError where `items` is true or false."""
+    if isinstance(value, list) and isinstance(schema.get("items"), list):
+        extra = dict(enumerate(value[len(schema["items"]) :], len(schema["items"])))
+        yield from _check_extra(validator, part, extra, "Additional items", list(extra.values()))
+
+
 def _unevaluated_properties(validator: Any, part: Any, value: Any, schema: Schema) -> Errors:
     if not isinstance(value, dict):
         return
@@ -274,6 +281,7 @@ _REPLACED: dict[str, Keyword] = {
     "pattern": _pattern,
     "patternProperties": _pattern_properties,
     "additionalProperties": _additional_properties,
+    "additionalItems": _additional_items,
     "unevaluatedProperties": _unevaluated_properties,
     "unevaluatedItems": _unevaluated_items,
     "uniqueItems": _unique_items,

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from tenfour.config import limits
 from tenfour.errors import Invalid
+
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
 
 def as_object(schema: dict[str, Any] | bool) -> dict[str, Any]:
@@ -33,7 +36,7 @@ def validate_schema(schema: dict[str, Any] | bool, longest: int = limits.SCHEMA_
             raise Invalid(f"The schema refers to {reference:.200}, which is not in it. Put that under $defs.")
     except ValidationError as error:
         why = f"{error.message} ({error.cause})" if error.cause else error.message
-        raise Invalid(f"The schema is not valid at {error.json_path}: {why}. Correct it.") from None
+        raise Invalid(f"The schema is not valid at {error.json_path}: {why}. {_remedy(schema)}") from None
     except (ValueError, TypeError, RecursionError) as error:
         raise Invalid(f"The schema is not plain JSON ({error}). Correct it.") from None
     except Invalid:
@@ -41,6 +44,16 @@ def validate_schema(schema: dict[str, Any] | bool, longest: int = limits.SCHEMA_
     except Exception as error:  # The library trips over some, which another machine may have sent.
         raise Invalid(f"The schema cannot be used ({error!r:.100}). Correct it.") from None
     return text
+
+
+def _remedy(schema: dict[str, Any]) -> str:
+    """Say what to do about a schema that is not valid. Many are written for draft 7, and do not say so."""
+    from tenfour.core.requests import schema_validator
+
+    with suppress(RecursionError):
+        if "$schema" not in schema and not schema_validator.schema_error(schema | {"$schema": DRAFT_7}):
+            return f'If it is meant as draft 7, give it "$schema": "{DRAFT_7}".'
+    return "Correct it."
 
 
 def checker(schema: dict[str, Any] | bool, remedy: str = "Correct it.") -> Callable[[Any], str | None]:

@@ -118,11 +118,11 @@ def _copy_flows(commit: RemoteCommit, target: Path) -> tuple[str, list[Document]
         ]
         if len(paths) > MAX_FILES:
             raise Invalid(f"{commit.url} is over the limit of {MAX_FILES} flow files. Split it.")
-        if not place:  # The top of a repository holds other YAML and JSON too.
+        if not place:  # The top of a repository holds other YAML and JSON too, which may not even parse.
             small = (path for path in paths if commit.sizes[path] <= limits.FLOW_BYTES)
             paths = [path for path in small if _is_flow(commit.read(path))]
-        if paths:
-            return place, [_copy_flow(commit, path, target) for path in paths]
+        if flows := [flow for path in paths if (flow := _copy_flow(commit, path, target))]:
+            return place, flows
     raise Invalid(f"{commit.url} has no flows. They belong in .tenfour/flows/, in flows/ or at its top.")
 
 
@@ -133,12 +133,16 @@ def _is_flow(content: bytes) -> bool:
     return len(set(re.findall(rb"^(?:\xef\xbb\xbf)?(name|steps) *:", content, re.MULTILINE))) == 2
 
 
-def _copy_flow(commit: RemoteCommit, path: str, target: Path) -> Document:
+def _copy_flow(commit: RemoteCommit, path: str, target: Path) -> Document | None:
+    """Copy a flow. A file with no steps, such as a sample input or a schema, is left out."""
     file = _copy(commit, path, target)
     try:
         read = documents.read(file)
     except Invalid as error:
         raise Invalid(str(error).replace(str(file), path)) from None
+    if not (isinstance(read.value, dict) and "steps" in read.value):
+        file.unlink()
+        return None
     document = Document(path, read.value, read.text)
     flow_graph.check_keys(document)
     return document
@@ -214,4 +218,5 @@ def _contents(flows: list[Document], scripts: dict[str, str]) -> Iterator[str]:
             yield f"  {step['id']}: {structs.as_text(shown)}"
     for path, text in scripts.items():
         yield f"\nThe Python file {path}:"
-        yield from (f"  | {line}" for line in text.splitlines())
+        # Only a newline ends a line for Python. A break at any other could make code look like a comment.
+        yield from (f"  | {line}" for line in text.removesuffix("\n").split("\n"))

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, reduce
+from itertools import islice
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes, pass_context
@@ -50,6 +51,18 @@ def _are_search_hits(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(each, dict) and "snippet" in each for each in value)
 
 
+def _explained(found: Any, container: Any, key: Any) -> Any:
+    """Give a missing field an error that says what is there. Jinja's own speaks of Python's objects."""
+    if not (isinstance(found, Undefined) and isinstance(key, str)) or hasattr(container, key):
+        return found
+    if isinstance(container, dict):
+        present = ", ".join(map(str, islice(container, 12))) or "none"
+        return StrictUndefined(f"there is no field {key!r} (the fields are: {present})")
+    if isinstance(container, list):
+        return StrictUndefined(f"a list has no field {key!r}")
+    return found
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**"])
 
@@ -59,12 +72,12 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return obj[attribute]
         if attribute == "snippets" and _are_search_hits(obj):
             return [hit["snippet"] for hit in obj]
-        return super().getattr(obj, attribute)
+        return _explained(super().getattr(obj, attribute), obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         if argument == "snippets":
             return self.getattr(obj, argument)
-        return super().getitem(obj, argument)
+        return _explained(super().getitem(obj, argument), obj, argument)
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
         sizes = [len(each) if isinstance(each, str | list | tuple) else abs(each) for each in (left, right)]

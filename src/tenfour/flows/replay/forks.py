@@ -54,6 +54,13 @@ def plan(
     return ForkPlan(entries, planner.warnings)
 
 
+def unread_keys(flow: Flow, patch: dict[str, Any]) -> list[str]:
+    """Return the keys of a patch that no template of the flow reads, and that so can change nothing."""
+    mentions = [*flow.mentions, *(each for step in flow.order for each in step.mentions)]
+    read = {reference[:2] for _, reference in mentions}
+    return [] if ("input",) in read else [key for key in patch if ("input", key) not in read]
+
+
 def _changes(parent: RunRecord, flow: Flow, input: Any, secrets: Secrets) -> _Changes:
     """Compare on exact data, since a patch can change what a step gets and leave its masks the same."""
     record, excused = parent, {}

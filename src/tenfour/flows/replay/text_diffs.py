@@ -6,7 +6,7 @@ words or lines at a time. Changes are found only as they are shown, so the limit
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel, Levenshtein, Postfix, Prefix
@@ -16,6 +16,8 @@ ANCHOR = 8  # So many equal words or lines in a row are taken for the same place
 CONTEXT_WORDS, CONTEXT_LINES = 8, 3
 CONTEXT_CHARACTERS = 200
 MORE = "… more differences are not shown"
+LONGEST_WORD = 40  # Text whose words are longer, on average, is not parted by spaces.
+SAMPLE = 2_000
 _BLOCK = 1 << 16
 
 
@@ -25,6 +27,8 @@ class _Unit(NamedTuple):
 
 
 _WORDS = _Unit(re.compile(r"\S+\s*|\s+"), " \n\t")
+# A run of letters, or any other character. Thai, Chinese and Japanese put no spaces between words.
+_PIECES = _Unit(re.compile(r"[^\W\u0e00-\u0eff\u2e80-\u9fff]+|.", re.DOTALL), ",")
 _LINES = _Unit(re.compile(r"[^\n]*\n"), "\n")
 
 
@@ -43,12 +47,19 @@ def _changes(old: str, new: str, unit: _Unit) -> Iterator[_Change]:
         shared = _shared_length(old, i, new, j)
         if i + shared == len(old) and j + shared == len(new):
             return
-        skipped = max(i, *(old.rfind(each, i, i + shared) + 1 for each in unit.separators)) - i
+        skipped = _start_of_unit(old, i, i + shared, unit) - i
         found = _next_changes(old, i + skipped, new, j + skipped, unit)
-        if not found:  # A whole window of words was parted only by unusual white space.
-            found = _next_changes(old, i + shared, new, j + shared, unit)
         yield from found
         i, j = found[-1].old_end, found[-1].new_end
+
+
+def _start_of_unit(text: str, first: int, end: int, unit: _Unit) -> int:
+    """Return where the last word or line before `end` starts, so that a window begins at a difference."""
+    start = max(first, *(text.rfind(each, first, end) + 1 for each in unit.separators))
+    if (found := unit.pattern.match(text, start)) and found.end() < end:  # Other characters part them here.
+        *_, last = unit.pattern.finditer(text, max(start, end - CONTEXT_CHARACTERS), end)
+        return last.start()
+    return start
 
 
 def _shared_length(old: str, i: int, new: str, j: int) -> int:
@@ -113,6 +124,23 @@ def _find_middle(text: str, offsets: list[int], other: str, start: int) -> tuple
     return middle[0], found
 
 
+def _word_changes(old: str, new: str) -> Iterator[_Change]:
+    return chain.from_iterable(_narrowed(old, new, change) for change in _changes(old, new, _WORDS))
+
+
+def _narrowed(old: str, new: str, change: _Change) -> Iterator[_Change]:
+    """Yield the changes within one, if it is a slight edit of text without spaces, such as compact JSON."""
+    i, j = change.old_start, change.new_start
+    removed, added = old[i : change.old_end], new[j : change.new_end]
+    one, other = removed[:SAMPLE], added[:SAMPLE]
+    has_spaces = len(one) <= LONGEST_WORD * len(one.split())
+    if has_spaces or Indel.normalized_similarity(*map(_PIECES.pattern.findall, (one, other))) < 0.7:
+        yield change
+        return
+    for part in _changes(removed, added, _PIECES):
+        yield _Change(i + part.old_start, i + part.old_end, j + part.new_start, j + part.new_end)
+
+
 def _clipped(text: str, room: int) -> str:
     if len(text) <= room + 50:
         return text
@@ -123,7 +151,7 @@ def _clipped(text: str, room: int) -> str:
 def by_words(old: str, new: str, room: int) -> str:
     """Show the difference as `git diff --word-diff` does, in about `room` characters."""
     shown, position = "", 0
-    for change in _changes(old, new, _WORDS):
+    for change in _word_changes(old, new):
         if len(shown) > room:
             return f"{shown}\n{MORE}"
         removed, added = old[change.old_start : change.old_end], new[change.new_start : change.new_end]

@@ -10,7 +10,6 @@ from tenfour.errors import Invalid, TenfourError
 from tenfour.flows.definition import documents
 from tenfour.flows.step_registry import step
 from tenfour.flows.steps.step_context import StepContext
-from tenfour.flows.values import JsonSchema
 
 SHOWN_CHARACTERS = 1_000
 
@@ -29,14 +28,9 @@ def call(
     arguments = arguments or {}
     context.require_folder()
     connection = context.mcp_servers.connect(server)
-    schema = connection.input_schema(tool, context.raise_if_stopped)
-    try:
-        schemas.validate_schema(schema, longest=limits.OUTPUT_BYTES)
-    except Invalid as error:  # The user cannot correct the server's schema, so the server is left to judge.
-        context.details["unchecked"] = str(error)
-        context.environment.tell(f"Warning: the tool of step {context.path} has no schema that can be used.")
-    else:
-        JsonSchema(schema).check(arguments, f"The input of {tool}")
+    offered = connection.find_tool(tool, context.raise_if_stopped)
+    if problem := _misfit(context, offered.input_schema, arguments):
+        raise Invalid(f"The input of {tool} does not fit its schema: {problem}. Correct `arguments`.")
     result = connection.call(tool, arguments, context.raise_if_stopped)
     content = [each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in result.content]
     text = "\n".join(filter(None, (each.get("resource", each).get("text") for each in content)))
@@ -44,7 +38,20 @@ def call(
     if result.is_error:
         said = context.secrets.mask(text or structs.as_text(data or "It gave no reason."))
         raise TenfourError(f"The tool {tool} of {server} failed: {said[:SHOWN_CHARACTERS]}")
+    if offered.output_schema and (problem := _misfit(context, offered.output_schema, data)):
+        raise TenfourError(f"The tool {tool} of {server} ran, but its result breaks its schema: {problem}.")
     if data is None:
         with suppress(Invalid):
             data = documents.from_json(text, "The result")
     return McpToolOutput(text=text, data=data, content=content)
+
+
+def _misfit(context: StepContext, schema: dict[str, Any], value: Any) -> str | None:
+    """Say how a value fails to fit one of a tool's schemas, if it does."""
+    try:
+        schemas.validate_schema(schema, longest=limits.OUTPUT_BYTES)
+    except Invalid as error:  # The user cannot correct the server's schema, so the server is left to judge.
+        context.details["unchecked"] = str(error)
+        context.environment.tell(f"Warning: the tool of step {context.path} has a schema that is not valid.")
+        return None
+    return schemas.checker(schema)(value)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
     from httpx2 import Response
     from mcp import Client
-    from mcp.types import CallToolResult
+    from mcp.types import CallToolResult, Tool
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class McpConnection:
     ) -> None:
         """`errors` is the file that takes the server's standard error."""
         self._name, self._portal, self._errors = name, portal, errors
-        self._schemas: dict[str, dict[str, Any]] = {}
+        self._tools: dict[str, Tool] = {}
         self._refusal = ""
         self._client: futures.Future[Client] = futures.Future()
         self._held = portal.start_task_soon(self._hold, table, folder)
@@ -77,7 +77,9 @@ class McpConnection:
                     program, *words = programs.runnable(table["command"])
                     server = StdioServerParameters(command=program, args=words, env=table["env"], cwd=folder)
                     transport = stdio_client(server, self._errors)
-                self._client.set_result(await opened.enter_async_context(Client(transport, cache=None)))
+                # The step checks results: the SDK reads a pattern as Python, and with no time limit.
+                client = Client(transport, cache=None, validate_tool_results=False)
+                self._client.set_result(await opened.enter_async_context(client))
                 starting.deadline = math.inf
                 await anyio.sleep_forever()
 
@@ -93,19 +95,19 @@ class McpConnection:
     def close(self) -> None:
         self._held.cancel()
 
-    def input_schema(self, tool: str, check_stop: Callable[[], None]) -> dict[str, Any]:
-        if tool not in self._schemas:  # A server can gain tools while it runs.
-            self._schemas = self._list_tools(check_stop)
-        if tool not in self._schemas:
-            raise Invalid(f"In {self._name}, {names.unknown('tool', tool, list(self._schemas))}")
-        return self._schemas[tool]
+    def find_tool(self, name: str, check_stop: Callable[[], None]) -> "Tool":
+        if name not in self._tools:  # A server can gain tools while it runs.
+            self._tools = self._list_tools(check_stop)
+        if name not in self._tools:
+            raise Invalid(f"In {self._name}, {names.unknown('tool', name, list(self._tools))}")
+        return self._tools[name]
 
-    def _list_tools(self, check_stop: Callable[[], None]) -> dict[str, dict[str, Any]]:
+    def _list_tools(self, check_stop: Callable[[], None]) -> "dict[str, Tool]":
         client, cursor = self._wait(self._client, check_stop), None
-        found: dict[str, dict[str, Any]] = {}
+        found: dict[str, Tool] = {}
         for _ in range(MAX_TOOL_PAGES):
             page = self._request(partial(client.list_tools, cursor=cursor), check_stop)
-            found |= {tool.name: tool.input_schema for tool in page.tools}
+            found |= {tool.name: tool for tool in page.tools}
             if not (cursor := page.next_cursor):
                 break
         return found
