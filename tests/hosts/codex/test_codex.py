@@ -79,7 +79,7 @@ def test_mail_does_not_answer_a_question_that_outlasts_its_turn(set_up, model, a
         "functions.request_user_input_async", questions=[{"title": "Delete it?", "options": ["Yes", "No"]}]
     )
     outcome(window, question, "ask me")
-    becomes(alice, "backend", "idle")
+    becomes(alice, "backend", "needs_you")
     assert "cannot be woken" in alice.send("backend", "Yes").receipts[0].detail
 
 
