@@ -22,11 +22,11 @@ def running_task(user, shop, workers, connect, person):
         (user / "end").touch()
 
 
-def test_a_task_is_tried_again_with_the_user_s_words(running_task, workers, person):
+def test_a_task_is_tried_again_with_the_words_and_who_gave_them(running_task, workers, person):
     name, outcome = running_task
     assert person.interrupt(name, "use port 8080").how == "stopped_worker"
     assert outcome.result(60).state == "completed"
-    assert "use port 8080" in workers.prompts("a")[1]
+    assert "A script, and not the user, interrupted you: use port 8080" in workers.prompts("a")[1]
 
 
 def test_without_words_a_task_waits_for_the_user(running_task, workers, person, user, run):

@@ -384,7 +384,8 @@ class TaskTurn(WorkerTurn):
         if self.interruption and self.interruption.seq:  # The next attempt gets the words as its feedback.
             [words] = [messages.load(tx, each) for each in messages.by_seqs(tx, [self.interruption.seq])]
             deliveries.confirm(tx, self.agent_id, [words.id], reason="in_launch_prompt")
-            self.answer = TaskAnswer(self._name, "", self._as_body(f"The user interrupted you: {words.body}"))
+            author = "The user" if words.from_user else "A script, and not the user,"
+            self.answer = TaskAnswer(self._name, "", self._as_body(f"{author} interrupted you: {words.body}"))
         elif request.state != "completed":
             self.answer = TaskAnswer(
                 self._name, "", request.answer or f"Its request ended as {request.state}."
