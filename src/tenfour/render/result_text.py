@@ -286,6 +286,10 @@ def _tasks(tasks: list[Task]) -> str:
 
 
 def request_headline(request: Request) -> str:
+    if isinstance(request, Task):
+        from tenfour.render import board_text
+
+        return board_text.headline(request)
     owner = f" ({request.owner}, attempt {request.attempt})" if request.owner else ""
     sender = labelled(request.sender, from_user=request.from_user)
     return f"Request {request.id} from {sender} to {request.to}: {request.state}{owner}"
