@@ -107,7 +107,7 @@ def prepare(
         for call in calls:
             observed_calls.add(tx, call)
         shared = {
-            call.root: _calls_of_peers(tx, call.root, caller.agent_id)
+            call.root: observed_calls.of_peers(tx, call.root, caller.agent_id)
             for call in calls
             if _needs_comparing(tx, call)
         }
@@ -137,7 +137,7 @@ def _must_search_first(hub: Hub, root: str, commands: list[ObservedCall], named:
 def _search(hub: Hub, root: str) -> None:
     """Record whose edits the checkout's uncommitted files are."""
     with hub.read() as tx:
-        background = {call.id for call in observed_calls.in_checkout(tx, root) if call.state == "background"}
+        background = {call.id for call in observed_calls.in_background(tx, root)}
     authors.record_script_edits(hub, root)
     _watched_files(hub.store.home, root, hub.store.file_id).searched_calls = background
 
@@ -176,7 +176,7 @@ def ending(caller: Caller, call_id: str | None) -> Iterator[None]:
         at_risk = {
             call.root
             for call in calls
-            if any(each.state != "ended" for each in _calls_of_peers(tx, call.root, caller.agent_id))
+            if any(each.state != "ended" for each in observed_calls.of_peers(tx, call.root, caller.agent_id))
         }
     for call in calls:
         if call.root not in at_risk:
@@ -231,15 +231,11 @@ def _concerns(tx: Transaction, caller: Caller, root: str) -> bool:
     return has_calls or root == scope_of(caller.folder)
 
 
-def _calls_of_peers(tx: Transaction, root: str, agent_id: str) -> list[ObservedCall]:
-    return [call for call in observed_calls.in_checkout(tx, root) if call.agent_id != agent_id]
-
-
 def _needs_comparing(tx: Transaction, call: ObservedCall) -> bool:
     """Return whether a call may change a peer's file, or a peer's command may change files meanwhile."""
     if call.is_shell or not call.named_paths:
         return _has_peers(tx, call.root, call.agent_id)
-    if any(each.is_shell for each in _calls_of_peers(tx, call.root, call.agent_id)):
+    if any(each.is_shell for each in observed_calls.of_peers(tx, call.root, call.agent_id)):
         return True
     # A peer's reservation either blocks the call, or is shared with the caller.
     return any(edits.is_edited_by_other(tx, path, call.agent_id) for path in call.named_paths)
@@ -247,7 +243,7 @@ def _needs_comparing(tx: Transaction, call: ObservedCall) -> bool:
 
 def _has_peers(tx: Transaction, root: str, agent_id: str) -> bool:
     """Return whether other agents have calls, reservations or edits in a checkout."""
-    if _calls_of_peers(tx, root, agent_id):
+    if observed_calls.of_peers(tx, root, agent_id):
         return True
     roots = edits.roots_within(tx, root)
     if reservations.has_other_holder(tx, roots, agent_id):
@@ -284,7 +280,7 @@ def _search_later(hub: Hub, root: str) -> None:
 def _end_finished_if_alone(hub: Hub, root: str) -> None:
     """End the background commands that are over. Where there are peers, a comparison has to do that."""
     with hub.read() as tx:
-        calls = [call for call in observed_calls.in_checkout(tx, root) if call.state == "background"]
+        calls = observed_calls.in_background(tx, root)
         alone = [call for call in calls if not _has_peers(tx, root, call.agent_id)]
     _end(hub, [call for call in alone if authors.has_finished(call)], time.time_ns())
 
@@ -340,10 +336,10 @@ def compare_under_lock(
     watched = _watched_files(hub.store.home, root, hub.store.file_id)
     with hub.read() as tx:
         watched.load(tx)
-        earlier_calls = observed_calls.in_checkout(tx, root)
+        in_background = observed_calls.in_background(tx, root)
         over = observed_calls.abandoned(tx, root)
     # This is asked first, so that whatever these calls wrote is there to be seen.
-    over += [call for call in earlier_calls if call.state == "background" and authors.has_finished(call)]
+    over += [call for call in in_background if authors.has_finished(call)]
     now, clock, reflog_length = time.time_ns(), file_clock(), checkout.reflog_length(root)
     watched.list_files()
     stamps = list(map(stamp_of, watched.files))

@@ -79,6 +79,15 @@ def in_checkout(tx: Transaction, root: str) -> list[ObservedCall]:
     return _select(tx, "root = ?", root)
 
 
+def of_peers(tx: Transaction, root: str, agent_id: str) -> list[ObservedCall]:
+    """Return the calls of other agents in a checkout. An agent's own ended calls can be many."""
+    return _select(tx, "root = ? AND agent_id != ?", root, agent_id)
+
+
+def in_background(tx: Transaction, root: str) -> list[ObservedCall]:
+    return _select(tx, "root = ? AND state = 'background'", root)
+
+
 def running_in_session(tx: Transaction, session_id: int | None) -> list[ObservedCall]:
     return _select(tx, "session_id = ? AND state IN ('starting', 'running')", session_id)
 
@@ -101,6 +110,6 @@ def prune(tx: Transaction, cutoff: float) -> None:
     tx.run("DELETE FROM observed_calls WHERE time < ?", cutoff)
 
 
-def _select(tx: Transaction, where: str, value: object) -> list[ObservedCall]:
-    rows = tx.all(f"SELECT {_COLUMNS} FROM observed_calls WHERE {where} ORDER BY rowid", value)
+def _select(tx: Transaction, where: str, *values: object) -> list[ObservedCall]:
+    rows = tx.all(f"SELECT {_COLUMNS} FROM observed_calls WHERE {where} ORDER BY rowid", *values)
     return [ObservedCall._make([*row[:-2], json.loads(row[-2]), json.loads(row[-1])]) for row in rows]
