@@ -79,7 +79,7 @@ def test_no_payload_stops_a_machine_or_reaches_an_outsider(mesh, trio):
 
 @pytest.mark.parametrize(
     "schema",
-    ['{"pattern": "a{99999999999999}"}', '{"$schema": "http://json-schema.org/draft-04/schema#", "$id": 1}'],
+    ['{"pattern": "a{99999999999999}"}', '{"$schema": "http://json-schema.org/draft-04/schema#", "id": 1}'],
 )
 def test_a_request_whose_schema_trips_the_validator_is_dropped(mesh, trio, schema):
     ann, ben, _ = trio

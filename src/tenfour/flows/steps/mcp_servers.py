@@ -14,7 +14,7 @@ from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar, cast
 
 from tenfour.config import environment, limits, names
 from tenfour.config.secrets import Secrets
@@ -197,7 +197,9 @@ class McpServers:
         variables = environment.minimal(environment.NETWORK_VARIABLES) | table.get("env", {})
         table["env"] = variables | {process_tree.MARKER: self._marker}
         errors = self._opened.enter_context(TemporaryFile("w+", encoding="utf-8"))  # noqa: SIM115
-        connection = McpConnection(name, table, folder=self._folder, portal=self._portal, errors=errors)
+        connection = McpConnection(
+            name, table, folder=self._folder, portal=self._portal, errors=cast("TextIO", errors)
+        )
         self._opened.callback(connection.close)
         return connection
 
