@@ -24,6 +24,12 @@ pytestmark = pytest.mark.slow
 
 # What a reader must see on the way, beyond each command's success. A page with examples needs an entry.
 SEEN = {
+    "tutorial": [
+        "backend: Not yet.",
+        "backend reserved pay.py",
+        "Landed refunds on main",
+        "backend: Refunds are on main.",
+    ],
     "README": [
         "alice: tenant_id replaced account_id",
         "bob ten-four",
