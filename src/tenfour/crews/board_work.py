@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from tenfour.config import limits
 from tenfour.core import agent_lifecycle
-from tenfour.core.actions import tasking
+from tenfour.core.actions import board_actions
 from tenfour.core.agents import identity, sessions
 from tenfour.core.caller import Caller
 from tenfour.core.files import edits
@@ -49,7 +49,7 @@ class BoardPlan(NamedTuple):
 
 def plan(caller: Caller, workers: list[str]) -> BoardPlan:
     """Turn the tasks that a crew could finish by itself into a plan, in which the workers take turns."""
-    listed = tasking.list_tasks(caller)
+    listed = board_actions.list_tasks(caller)
     chosen = _within_reach(listed)[:MAX_TASKS]
     if not chosen:
         raise Conflict("No task on the board is ready. See `tenfour task list`.")
@@ -171,9 +171,9 @@ class BoardStep:
         )
         try:
             if reopens:
-                tasking.retry(caller, self._task.id)
+                board_actions.retry(caller, self._task.id)
             self._require_earlier_work(caller)
-            task = tasking.claim(caller, self._task.id)
+            task = board_actions.claim(caller, self._task.id)
         except Conflict as error:
             raise _Left(str(error)) from None
         with self._hub.write(durable=False) as tx:
@@ -184,7 +184,7 @@ class BoardStep:
         """Leave a task that builds on work which the run's branch lacks, whether that is committed or not."""
         record = self._context.record
         branch = worktrees.branch_of(self._hub, record)
-        if branch and (missing := tasking.missing_work(caller, self._task.id, branch.tip())):
+        if branch and (missing := board_actions.missing_work(caller, self._task.id, branch.tip())):
             raise _Left(f"{' '.join(missing)} Then start another run.")
         with self._hub.read() as tx:
             task = board.view(tx, self._session.agent_id, self._task)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tenfour.hosts.gemini import settings
+from tenfour.hosts.gemini import settings_files
 
 MINE = """{
   // My own.
@@ -50,4 +50,4 @@ def test_doctor_says_when_hooks_are_off(file, run):
 def test_the_longest_rule_decides_whether_a_folder_is_trusted(file, tmp_path, rules, expected):
     trusted = {str(tmp_path / path): level for path, level in rules.items()}
     file.with_name("trustedFolders.json").write_text(json.dumps(trusted))
-    assert settings.trust_in(tmp_path / "a/b") is expected
+    assert settings_files.trust_in(tmp_path / "a/b") is expected

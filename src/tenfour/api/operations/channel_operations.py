@@ -3,7 +3,7 @@
 from tenfour.api.declare import Operations, operation
 from tenfour.config import names
 from tenfour.core import daemon_state
-from tenfour.core.agents import addresses, machines, teams
+from tenfour.core.agents import addresses, machines, team_members
 from tenfour.core.mail import channels, deliveries, outbox
 from tenfour.core.records import Channel, Invitation, Machine
 from tenfour.errors import Invalid, NotFound
@@ -97,7 +97,9 @@ class ChannelOperations(Operations):
         """
         with self._hub.write() as tx:
             found = channels.find(tx, channel, by=self._caller)
-            if (project := channels.project_of(tx, found)) and self._me in teams.members(tx, project.id):
+            if (project := channels.project_of(tx, found)) and self._me in team_members.members(
+                tx, project.id
+            ):
                 raise Invalid(f"{found.label} reaches every agent of its project, so you cannot leave it.")
             channels.leave(tx, self._me, found)
             if found.channel_id and outbox.is_linked(tx, found.channel_id):

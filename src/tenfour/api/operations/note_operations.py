@@ -1,7 +1,7 @@
 """Operations on a project's notes."""
 
 from tenfour.api.declare import Operations, operation
-from tenfour.core.actions import noting
+from tenfour.core.actions import note_actions
 from tenfour.core.records import Note
 
 
@@ -14,7 +14,7 @@ class NoteOperations(Operations):
         text: All of its text.
         if_version: Write only if it is at this version, whatever you have read. 0 means that it is new.
         """
-        return noting.write(self._caller, key, text, if_version=if_version)
+        return note_actions.write(self._caller, key, text, if_version=if_version)
 
     @operation("agent")
     def note_get(self, key: str) -> Note:
@@ -22,12 +22,12 @@ class NoteOperations(Operations):
 
         key: Its name.
         """
-        return noting.get(self._caller, key)
+        return note_actions.get(self._caller, key)
 
     @operation("agent", nothing="This project has no notes. Write one with `tenfour note set KEY TEXT`.")
     def note_list(self) -> list[Note]:
         """List this project's notes."""
-        return noting.list_notes(self._caller)
+        return note_actions.list_notes(self._caller)
 
     @operation("agent")
     def note_history(self, key: str) -> list[Note]:
@@ -35,7 +35,7 @@ class NoteOperations(Operations):
 
         key: Its name.
         """
-        return noting.history(self._caller, key)
+        return note_actions.history(self._caller, key)
 
     @operation("agent")
     def note_remove(self, key: str, *, if_version: int | None = None) -> Note:
@@ -44,4 +44,4 @@ class NoteOperations(Operations):
         key: Its name.
         if_version: Remove it only if it is at this version. The default is the last that you read or wrote.
         """
-        return noting.remove(self._caller, key, if_version=if_version)
+        return note_actions.remove(self._caller, key, if_version=if_version)

@@ -4,7 +4,7 @@ import os
 
 from tenfour.api.declare import Operations, Paths, operation
 from tenfour.config.durations import Duration
-from tenfour.core.actions import tasking
+from tenfour.core.actions import board_actions
 from tenfour.core.records import Task
 
 
@@ -27,7 +27,7 @@ class TaskOperations(Operations):
         """
         listed = [files] if isinstance(files, str | os.PathLike) else files or []
         owned = [os.fspath(each) for each in listed]
-        return tasking.add(self._caller, text, after=_ids(after), files=owned, key=key)
+        return board_actions.add(self._caller, text, after=_ids(after), files=owned, key=key)
 
     @operation("agent")
     def task_claim(
@@ -39,7 +39,7 @@ class TaskOperations(Operations):
         wait: Wait until one is ready.
         timeout: Wait no longer than this.
         """
-        return tasking.claim(self._caller, id, wait=wait, timeout=timeout)
+        return board_actions.claim(self._caller, id, wait=wait, timeout=timeout)
 
     @operation("agent", nothing="The board is empty. Add a task with `tenfour task add TEXT`.")
     def task_list(self, *, all: bool = False, limit: int | None = None) -> list[Task]:
@@ -48,7 +48,7 @@ class TaskOperations(Operations):
         all: Also those that are completed or cancelled.
         limit: The first this many.
         """
-        return tasking.list_tasks(self._caller, all=all, limit=limit)
+        return board_actions.list_tasks(self._caller, all=all, limit=limit)
 
     @operation("agent")
     def task_edit(
@@ -60,7 +60,7 @@ class TaskOperations(Operations):
         after: The id of a task that must be completed first. Repeat it for several.
         not_after: The id of a task that it need not wait for any more. Repeat it for several.
         """
-        return tasking.edit(self._caller, id, after=_ids(after), not_after=_ids(not_after))
+        return board_actions.edit(self._caller, id, after=_ids(after), not_after=_ids(not_after))
 
     @operation("agent")
     def task_retry(self, id: str) -> Task:
@@ -68,7 +68,7 @@ class TaskOperations(Operations):
 
         id: The task's id.
         """
-        return tasking.retry(self._caller, id)
+        return board_actions.retry(self._caller, id)
 
 
 def _ids(given: str | list[str] | None) -> list[str]:

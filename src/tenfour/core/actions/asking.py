@@ -7,7 +7,7 @@ from typing import Any
 from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
 from tenfour.core import daemon_state, maintenance
-from tenfour.core.actions import blocking, messaging, tasking
+from tenfour.core.actions import blocking, board_actions, messaging
 from tenfour.core.agents import addresses, machines, sessions
 from tenfour.core.caller import Caller
 from tenfour.core.mail import attachments, deliveries, messages, shared_code, wakes
@@ -149,9 +149,9 @@ def answer(
     with ExitStack() as stack:
         files = _with_code(stack.enter_context(messaging.staged(caller, attach)), code)
         if attempt is None:
-            tasking.claim_to_respond(caller, request_id, state, text)
+            board_actions.claim_to_respond(caller, request_id, state, text)
         if state == "completed":
-            tasking.record_work(caller, request_id)
+            board_actions.record_work(caller, request_id)
         tx = stack.enter_context(caller.sending())
         header = messages.find(tx, agent_id, request_id)
         session_id = sessions.main_session(tx, agent_id, caller.session_id)

@@ -2,7 +2,7 @@
 
 An agent (`identity`) is a lasting name with a profile and an inbox. The user is an agent too, and so is an
 agent on another machine (`machines`), so the same rules apply to all of them. `addresses` turns a name that
-someone typed into an agent or a channel, and `teams` lists the agents of a project.
+someone typed into an agent or a channel, and `team_members` lists the agents of a project.
 
 A session (`sessions`) is a live process that speaks for an agent. Its row holds the process's token, and the
 SQL function `alive` says whether that process still runs, so a crash needs no clean-up to be seen. A chat

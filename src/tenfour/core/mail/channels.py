@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from tenfour.config import limits, names
 from tenfour.core import feed, visibility
-from tenfour.core.agents import addresses, teams
+from tenfour.core.agents import addresses, team_members
 from tenfour.core.agents.addresses import Address, Typist
 from tenfour.core.mail import deliveries, messages, outbox
 from tenfour.core.projects import project_lookup
@@ -50,7 +50,7 @@ def members(tx: Transaction, channel: Address, *, here_only: bool = False) -> di
     query = f"SELECT agents.id, name FROM {_MEMBERS} AND (NOT ?2 OR machine IS NULL) ORDER BY name"
     joined: dict[str, str] = dict(tx.all(query, channel.channel_id, here_only))
     project = project_of(tx, channel)
-    return teams.members(tx, project.id) | joined if project else joined
+    return team_members.members(tx, project.id) | joined if project else joined
 
 
 def size(tx: Transaction, channel: Address) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tenfour.core.agents.activity import ToolUse
 from tenfour.hosts import tool_activity
-from tenfour.hosts.copilot import HOST, tool_calls
+from tenfour.hosts.copilot import HOST, tool_translation
 from tenfour.hosts.copilot.event_log import EventLog
 from tenfour.workers.launching import LaunchRequest
 from tenfour.workers.worker_process import JsonEventTurn
@@ -55,7 +55,10 @@ class CopilotTurn(JsonEventTurn):
         elif event["type"] == "session.task_complete" and data.get("summary"):
             self.outcome.result = data["summary"]
         elif event["type"] == "tool.execution_start":
-            self._calls[data["toolCallId"]] = data["toolName"], tool_calls.arguments_of(data["arguments"])
+            self._calls[data["toolCallId"]] = (
+                data["toolName"],
+                tool_translation.arguments_of(data["arguments"]),
+            )
             self.on_call(data["toolCallId"], self._describe(data["toolCallId"]))
         elif event["type"] == "tool.execution_complete":
             self._on_tool_end(data)

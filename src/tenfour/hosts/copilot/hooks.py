@@ -21,7 +21,7 @@ from tenfour.config import environment
 from tenfour.errors import TenfourError
 from tenfour.git import checkout
 from tenfour.hosts import copilot
-from tenfour.hosts.copilot import tool_calls
+from tenfour.hosts.copilot import tool_translation
 from tenfour.hosts.copilot.event_log import REWOUND, EventLog
 from tenfour.hosts.hook_handler import PROBE, HookHandler
 from tenfour.hosts.host_sessions import WAKE_PROMPT, SlotReport
@@ -77,8 +77,8 @@ def _in_shared_format(event: Json) -> Json:
         "session_id": event.get("sessionId"),
         "agent_id": event.get("agentId"),
         "tool_name": event.get("toolName"),
-        "tool_input": tool_calls.arguments_of(event.get("toolArgs")),
-        "tool_use_id": tool_calls.call_id(str(event.get("toolName")), event.get("toolArgs")),
+        "tool_input": tool_translation.arguments_of(event.get("toolArgs")),
+        "tool_use_id": tool_translation.call_id(str(event.get("toolName")), event.get("toolArgs")),
     }
 
 
@@ -178,7 +178,7 @@ class CopilotHookHandler(HookHandler):
         if event.get("hook_event_name") == EXTENSION_START:
             return self._on_extension(event)
         # With setup for both the user and the project, each event comes twice.
-        key = tool_calls.call_id("", event)
+        key = tool_translation.call_id("", event)
         with self.lock:
             if key in self._denials:
                 return RelayReply(self._denials[key])
@@ -326,7 +326,9 @@ class CopilotHookHandler(HookHandler):
         slot = (call or prompt).get("agentId") or main
         if slot in self.manager.reports:
             prompt["agentId"] = slot
-            call_id = tool_calls.call_id(call["data"]["toolName"], call["data"]["arguments"]) if call else ""
+            call_id = (
+                tool_translation.call_id(call["data"]["toolName"], call["data"]["arguments"]) if call else ""
+            )
             self.manager[slot].turns.begin_asking("asks for approval", call_id)
 
     # The extension

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
-from tenfour.hosts.gemini import settings
+from tenfour.hosts.gemini import settings_files
 from tenfour.hosts.host_files import read_settings
 from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
 from tenfour.hosts.setup import install_items
@@ -28,17 +28,17 @@ EVENTS = (
 
 
 def _install_items(scope: SetupScope) -> Iterator[install_items.InstallItem]:
-    file = (scope.project / ".gemini" if scope.project else settings.folder()) / "settings.json"
+    file = (scope.project / ".gemini" if scope.project else settings_files.folder()) / "settings.json"
     for hook in install_items.hooks(file, "gemini", EVENTS, allows_comments=True):
         yield replace(hook, has_name=True)
     yield install_items.mcp_server(file, "mcpServers", "gemini", allows_comments=True)
 
 
 def _problems(project: Path) -> Iterator[str]:
-    for file in (settings.folder() / "settings.json", project / ".gemini/settings.json"):
+    for file in (settings_files.folder() / "settings.json", project / ".gemini/settings.json"):
         if read_settings(file, "hooksConfig").get("enabled") is False:
             yield f"{file} turns hooksConfig off, so no mail arrives and nothing is guarded. Remove that."
-    if settings.trust_in(project) is False:
+    if settings_files.trust_in(project) is False:
         yield f"it runs no hook or server in {project}, which is untrusted. Change that with /permissions."
 
 
@@ -61,7 +61,7 @@ HOST = Host(
     },
     read_tools={"read_file": ReadSpec(path="file_path", default_limit=2_000)},
     question_tools=["ask_user"],
-    settings_folder=settings.folder,
+    settings_folder=settings_files.folder,
     install_items=_install_items,
     problems=_problems,
     advice=[

@@ -11,7 +11,7 @@ import tomlkit
 
 from tenfour.git import checkout
 from tenfour.hosts import tool_activity
-from tenfour.hosts.gemini import HOST, settings
+from tenfour.hosts.gemini import HOST, settings_files
 from tenfour.hosts.host_files import read_settings
 from tenfour.workers.launching import LaunchRequest, Permissions
 from tenfour.workers.worker_process import JsonEventTurn
@@ -57,7 +57,7 @@ class GeminiTurn(JsonEventTurn):
     def command(self) -> list[str]:
         resume = ["--resume", earlier] if (earlier := self.request.conversation.id) else []
         # A task's clone is as trusted as the checkout that it was made from.
-        trust = ["--skip-trust"] if settings.trust_in(_origin()) else []
+        trust = ["--skip-trust"] if settings_files.trust_in(_origin()) else []
         folder = self.request.permissions.attachments
         flags = [*self._policy_flags(), *trust, *([f"--include-directories={folder}"] if folder else [])]
         return [*self.program, *flags, "--output-format", "stream-json", *resume]
@@ -69,9 +69,9 @@ class GeminiTurn(JsonEventTurn):
         ours.write_text(tomlkit.dumps({"rule": rules}), "utf-8")
         # The flag takes the place of the user's own policies, so they are named too. The settings in the
         # task's folder do not count, since an earlier attempt may have written them.
-        files = (settings.folder() / "settings.json", _origin() / ".gemini/settings.json")
+        files = (settings_files.folder() / "settings.json", _origin() / ".gemini/settings.json")
         theirs = [path for file in files for path in read_settings(file).get("policyPaths") or ()]
-        return [f"--policy={path}" for path in [*(theirs or [settings.folder() / "policies"]), ours]]
+        return [f"--policy={path}" for path in [*(theirs or [settings_files.folder() / "policies"]), ours]]
 
     def input(self) -> str:
         """Escape each @, which would have a file read into the prompt, and a slash that starts a command."""

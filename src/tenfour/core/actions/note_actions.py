@@ -5,7 +5,7 @@ that it read or wrote. So nobody overwrites a peer's words unseen.
 """
 
 from tenfour.core import feed
-from tenfour.core.actions import tasking
+from tenfour.core.actions import board_actions
 from tenfour.core.agents import addresses
 from tenfour.core.caller import Caller
 from tenfour.core.mail import notices
@@ -21,7 +21,7 @@ _GUTTER = "\n    | "
 
 def get(caller: Caller, key: str) -> Note:
     """Return a note. The caller then hears when it changes."""
-    key, project = notes.validate_key(key), tasking.project_of(caller, to_change=False)
+    key, project = notes.validate_key(key), board_actions.project_of(caller, to_change=False)
     with caller.hub.write(durable=False, optional=True) as tx:
         state = notes.require(tx, project.id, key)
         notes.mark_seen(tx, state, caller.agent_id)
@@ -29,13 +29,13 @@ def get(caller: Caller, key: str) -> Note:
 
 
 def list_notes(caller: Caller) -> list[Note]:
-    project = tasking.project_of(caller, to_change=False)
+    project = board_actions.project_of(caller, to_change=False)
     with caller.hub.read() as tx:
         return notes.list_all(tx, project.id)
 
 
 def history(caller: Caller, key: str) -> list[Note]:
-    key, project = notes.validate_key(key), tasking.project_of(caller, to_change=False)
+    key, project = notes.validate_key(key), board_actions.project_of(caller, to_change=False)
     with caller.hub.read() as tx:
         return notes.history(tx, notes.require(tx, project.id, key, even_removed=True))
 
@@ -43,7 +43,7 @@ def history(caller: Caller, key: str) -> list[Note]:
 def write(caller: Caller, key: str, text: str, *, if_version: int | None = None) -> Note:
     key = notes.validate_key(key)
     notes.validate_text(text)
-    project = tasking.project_of(caller, to_change=True)
+    project = board_actions.project_of(caller, to_change=True)
     with caller.hub.write() as tx:
         state = notes.state_of(tx, project.id, key)
         if if_version is not None:
@@ -60,7 +60,7 @@ def write(caller: Caller, key: str, text: str, *, if_version: int | None = None)
 
 def remove(caller: Caller, key: str, *, if_version: int | None = None) -> Note:
     """Remove a note. Its history stays for as long as finished mail does."""
-    key, project = notes.validate_key(key), tasking.project_of(caller, to_change=True)
+    key, project = notes.validate_key(key), board_actions.project_of(caller, to_change=True)
     with caller.hub.write() as tx:
         state = notes.require(tx, project.id, key)
         if if_version is None:
