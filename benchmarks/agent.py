@@ -7,7 +7,7 @@ from pathlib import Path
 from time import monotonic, sleep
 
 from benchmarks import contestants
-from benchmarks.floors import BODY, timed
+from benchmarks.floors import BODY, BareMail, timed
 
 
 def receive(me, count):
@@ -63,7 +63,8 @@ class Agent:
 
 
 def main(kind, home, name):
-    me = getattr(contestants, kind)(home, name)
+    contestant = BareMail if kind == BareMail.__name__ else getattr(contestants, kind)
+    me = contestant(home, name)
     print("null", flush=True)
     for task, *arguments in map(json.loads, sys.stdin):
         print(json.dumps(globals()[task](me, *arguments)), flush=True)

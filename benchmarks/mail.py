@@ -1,4 +1,4 @@
-"""Mail on one machine, beside hcom. The contestants are timed in turn, so that a noisy moment hits each."""
+"""Mail on one machine, beside hcom and a floor. They are timed in turn, so that a noisy moment hits each."""
 
 from collections import defaultdict
 from contextlib import ExitStack
@@ -9,52 +9,49 @@ import psutil
 
 from benchmarks.agent import Agent, echo, ping, receive, receive_quietly, send
 from benchmarks.contestants import CONTESTANTS, EVERYONE, Command, Hcom, Library
-from benchmarks.floors import COMMIT, bare_commit, timed
+from benchmarks.floors import BareMail
 from benchmarks.table import PYTHON, ms, rate, ratio
 
 SENDERS, READERS = 8, 32
+WITH_FLOOR = (*CONTESTANTS, BareMail)
 
 
-def teams(stack, folder, size):
-    return {each: [Agent(stack, each, folder, f"agent{n}") for n in range(size)] for each in CONTESTANTS}
+def teams(stack, folder, size, contestants):
+    return {each: [Agent(stack, each, folder, f"agent{n}") for n in range(size)] for each in contestants}
 
 
 def round_trip(folder):
-    commit, commits, trips = bare_commit(folder), [], defaultdict(list)
+    trips = defaultdict(list)
     with ExitStack() as stack:
-        pairs = teams(stack, folder, 2)
+        pairs = teams(stack, folder, 2, WITH_FLOOR)
         for _ in range(20):
-            commits += [timed(commit) for _ in range(100)]
             for contestant, (one, other) in pairs.items():
-                count = {Library: 100, Command: 2, Hcom: 5}[contestant]
+                count = {Library: 100, Command: 2, Hcom: 5, BareMail: 100}[contestant]
                 other.order(echo, one.name, count)
                 trips[contestant] += one.order(ping, other.name, count).report()
                 other.report()
     trip = {contestant: median(times) for contestant, times in trips.items()}
-    yield from (ms("Round trip between two processes", each.called, trip[each]) for each in CONTESTANTS)
-    yield ms("Two bare fsynced commits", COMMIT, 2 * median(commits))
-    yield ratio("API to the commits", trip[Library] / (2 * median(commits)), at_most=2.5)
+    yield from (ms("Round trip between two processes", each.called, trip[each]) for each in WITH_FLOOR)
+    yield ratio("API to the floor", trip[Library] / trip[BareMail], at_most=2)
     yield ratio("hcom to the API", trip[Hcom] / trip[Library], at_least=12)
     yield ratio("CLI to hcom", trip[Command] / trip[Hcom])
 
 
 def throughput(folder):
-    commit, commits, rates, sends = bare_commit(folder), [], defaultdict(list), defaultdict(list)
+    rates, sends = defaultdict(list), defaultdict(list)
     with ExitStack() as stack:
-        everyone = teams(stack, folder, 1 + SENDERS)
+        everyone = teams(stack, folder, 1 + SENDERS, WITH_FLOOR)
         for _ in range(5):
-            commits.append(2_000 / sum(timed(commit) for _ in range(2_000)))
             for contestant, (reader, *senders) in everyone.items():
-                count = {Library: 500, Command: 5, Hcom: 40}[contestant]
+                count = {Library: 500, Command: 5, Hcom: 40, BareMail: 500}[contestant]
                 reader.order(receive, count * SENDERS)
                 sending = [sender.order(send, reader.name, count) for sender in senders]
                 starts, times = zip(*(sender.report() for sender in sending), strict=True)
                 rates[contestant].append(count * SENDERS / (reader.report() - min(starts)))
                 sends[contestant] += map(max, times)
     speed = {contestant: median(each) for contestant, each in rates.items()}
-    yield from (rate(f"Delivered, {SENDERS} senders", each.called, speed[each]) for each in CONTESTANTS)
-    yield rate("Bare fsynced commits", COMMIT, median(commits))
-    yield ratio("API to the commits", speed[Library] / median(commits), at_least=0.6)
+    yield from (rate(f"Delivered, {SENDERS} senders", each.called, speed[each]) for each in WITH_FLOOR)
+    yield ratio("API to the floor", speed[Library] / speed[BareMail], at_least=0.5)
     yield ratio("API to hcom", speed[Library] / speed[Hcom], at_least=10)
     yield ratio("CLI to hcom", speed[Command] / speed[Hcom])
     yield ms("The slowest of those sends", PYTHON, max(sends[Library]), at_most=100)
@@ -75,7 +72,7 @@ def settle(agents):
 def broadcast(folder):
     delays = defaultdict(list)
     with ExitStack() as stack:
-        everyone = teams(stack, folder, 1 + READERS)
+        everyone = teams(stack, folder, 1 + READERS, CONTESTANTS)
         for _ in range(11):
             for contestant, (sender, *readers) in everyone.items():
                 settle([reader.order(receive_quietly) for reader in readers])
