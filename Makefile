@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip --quiet --disable-pip-version-check
+BENCH_PIP := $(BIN)/python $(PIP) --python .hosts/bench/bin/python
 NPM := npm --prefix . --loglevel error --no-update-notifier
 JS_TOOLS := .hosts/typescript/installed .hosts/node-types/installed .hosts/biome/installed
 
@@ -46,8 +47,10 @@ wine: .hosts/wine/installed  ## The portable tests, in a Windows Python under Wi
 	@command -v wine >/dev/null || { echo "Wine is missing. On Debian: apt-get install wine wine64" >&2; exit 1; }
 	tests/offline tests/wine/run @tests/portable.txt
 
-bench: .venv/tools .hosts/hcom/installed  ## All measures, or some: make bench ONLY="mail processes.send"
-	@tests/offline $(BIN)/python -m benchmarks $(ONLY)
+# It builds and installs the wheel each time, since an editable install starts differently from a user's.
+bench: .hosts/bench/installed .hosts/hcom/installed  ## All measures, or some: make bench ONLY="mail processes.send"
+	@$(BENCH_PIP) install --force-reinstall --no-deps .
+	@tests/offline .hosts/bench/bin/python -m benchmarks $(ONLY)
 
 clients: .venv/tools .hosts/generator/installed .hosts/go/installed .hosts/rust/installed  ## Go and Rust clients run a flow
 	@tests/offline $(BIN)/python -m tests.generated_clients
@@ -93,6 +96,11 @@ hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/git/installed .hosts/mcp-time
 	@rm -f $@
 	$(PYTHON) -m venv .hosts/hermes
 	-.hosts/hermes/bin/python $(PIP) install hermes-agent==$(HERMES_VERSION) && touch $@
+
+# Without pip there is no setuptools, whose start-up hook would slow the bare interpreter and flatter the ratios.
+.hosts/bench/installed: pyproject.toml requirements-dev.txt | .venv/installed
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(BENCH_PIP) install --constraint requirements-dev.txt '.[nats]' pytest && touch $@
 
 .hosts/hcom/installed: .hosts/versions/hcom@$(HCOM_VERSION)
 	$(PYTHON) -m venv $(@D)

@@ -34,7 +34,7 @@ def send(folder):
     yield ms("One send, the whole process", Command.called, command)
     yield ms("One send, the whole process", Hcom.called, hcom)
     yield ms("A bare interpreter's start", "python -c pass", bare)
-    yield ratio("CLI to the interpreter", command / bare, at_most=5)
+    yield ratio("CLI to the interpreter", command / bare, at_most=3.5)
     yield ratio("CLI to hcom", command / hcom)
 
 
