@@ -19,7 +19,7 @@ class Command(ExitStack):
 
     def __call__(self, *words, status=0, input=b"", cwd=None, via=(), **env):
         done = subprocess.run(
-            [*via, TENFOUR, *words],
+            [*via, self.program, *words],
             env=sealed_environment(self.user, **env),
             cwd=cwd,
             input=input,
@@ -36,7 +36,7 @@ class Command(ExitStack):
         return json.loads(self(*words, "--json", **options).stdout)
 
     def start(self, *words, **options):
-        return self._spawn([TENFOUR, *words], **options)
+        return self._spawn([self.program, *words], **options)
 
     def script(self, source, *arguments, **options):
         return self._spawn([sys.executable, "-uc", source, *arguments], **options)
