@@ -3,14 +3,12 @@
 import json
 import os
 import subprocess
-import time
 from itertools import count
 from statistics import median
 
 import tenfour
 from benchmarks.floors import bare_start, timed
 from benchmarks.table import ms, ratio
-from tenfour.core.files import observed_calls
 from tenfour.guards import guard
 from tenfour.hosts.setup.command_lines import hook_command
 
@@ -50,14 +48,12 @@ def commands(folder):
         action()
         return hook("PostToolBatch", tool_calls=[fields])
 
-    def measure(pause=lambda: None):
+    def measure(action=lambda: None):
         """Return the times of a command's hooks, of an unguarded tool's, and of an interpreter's start."""
         call("Bash")
         rounds = []
         for _ in range(ROUNDS):
-            command = timed(call, "Bash")
-            pause()
-            rounds.append((command, timed(call, "WebSearch"), timed(bare_start)))
+            rounds.append((timed(call, "Bash", action), timed(call, "WebSearch"), timed(bare_start)))
         return map(median, zip(*rounds, strict=True))
 
     hook("UserPromptSubmit", prompt="work")
@@ -70,27 +66,23 @@ def commands(folder):
     with tenfour.connect("peer") as peer:
         caller = peer._caller.with_session()
 
-        def until_searched():
-            """Wait for the search that runs beside the hooks, which ends while a real model is replying."""
-            while True:
-                with caller.hub.read() as tx:
-                    if all(each.state != "ended" for each in observed_calls.in_checkout(tx, str(root))):
-                        break
-                time.sleep(0.02)
-            time.sleep(0.02)  # For the comparison that follows it.
+        def write_own_file():
+            (root / "own.py").write_text(f"value = {next(ids)}\n")
 
         cases = (
-            ("as one folder", [root / "held"], False),
-            ("one by one", held, False),
-            ("and runs a command", [root / "held"], True),
+            ("as one folder", [root / "held"], False, write_own_file),
+            ("one by one", held, False, write_own_file),
+            ("and runs a command", [root / "held"], True, lambda: None),
+            ("and runs a command, while ours writes", [root / "held"], True, write_own_file),
         )
-        for how, paths, is_running in cases:
+        for how, paths, is_running, action in cases:
             peer.reserve(paths)
             if is_running:
                 peer.read()  # Unread notices of the overwrites above would stop its command.
-                assert not guard.before(caller, "long", [], is_shell=True, folder=str(root), command="make")
-            shared, unguarded_now, bare = measure(until_searched) if is_running else measure()
+                assert not guard.before(caller, how, [], is_shell=True, folder=str(root), command="make")
+            shared, unguarded_now, bare = measure(action)
             assert held[0].name.encode() in call("Bash", lambda how=how: held[0].write_text(how))  # It works.
+            guard.end_turn(caller)
             peer.release()
             # Each is taken against the unguarded tool of its own rounds, in case the machine's speed drifts.
             added = (shared - unguarded_now) - (alone - unguarded)

@@ -57,7 +57,7 @@ SECTIONS = {
         A file that is copied before a peer's command | {config.limits:COPY_BYTES bytes}, and {config.limits:COPY_TOTAL_BYTES bytes} for a checkout | It is still compared, and its owner is told that there is no copy
         Making first copies, at one tool call | {config.limits:COPY_SECONDS seconds} | The owner is told, and the next call goes on
         Files searched for scripts' edits, outside git | {config.limits:SEARCHED_FILES} | The agent is told to reserve its files
-        Files in a checkout that each hook searches for scripts' work | {guards.watched_files:LARGE_CHECKOUT} | While a peer's command runs, the search runs beside the hooks
+        Files in a checkout that is searched whole for scripts' work | {guards.recent_writes:LARGE_CHECKOUT} | Linux reports what changed, if the folders fit in 1/16 of your inotify watches. Otherwise a hook waits for `git status` while a peer runs commands
         Copies of an agent's work after it exits | {config.limits:PROTECTED_AFTER_EXIT seconds} | No more are made
         A difference shown in a stopped write | {guards.stale_writes:SHOWN_CHARACTERS} characters | The agent must read the file
         A file that can count as read | {guards.stale_writes:COMPARED_BYTES bytes} | Edit a part of it, or have the peer commit it

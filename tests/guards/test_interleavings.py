@@ -8,6 +8,8 @@ from itertools import count
 import pytest
 
 from tenfour.errors import Conflict
+from tenfour.guards.recent_writes import LARGE_CHECKOUT
+from tests.rig import repositories
 
 pytestmark = pytest.mark.slow
 
@@ -95,8 +97,14 @@ class History:
                 self.command(agent, move, file, line)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_nothing_that_a_finished_call_wrote_is_lost_to_a_peers_command(seed, shop, plugin, person):
+@pytest.mark.parametrize(("seed", "more_files"), [(0, 0), (1, 0), (2, LARGE_CHECKOUT), (3, LARGE_CHECKOUT)])
+def test_nothing_that_a_finished_call_wrote_is_lost_to_a_peers_command(
+    seed, more_files, shop, plugin, person
+):
+    for number in range(more_files):
+        (shop / "docs" / str(number)).touch()
+    repositories.git(shop, "add", "docs")
+    repositories.git(shop, "commit", "--allow-empty", "--message", "Add pages")
     chance, history, files = random.Random(seed), History(), [shop / name for name in FILES]
     agents = [Agent(plugin().open(name)) for name in ("backend", "frontend")]
     if seed % 2:

@@ -1,30 +1,32 @@
-"""In a large checkout, a hook waits for a search of it only when it has to."""
+"""In a large checkout, a script's work is copied before its hook returns, without searching every file."""
 
-import threading
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 import tenfour
-from tenfour.guards import authors, guard, observer, watched_files
+from tenfour.core.files import observed_calls
+from tenfour.guards import guard, observer, ownership, recent_writes
 from tenfour.guards.effects import FileWrite
-from tests.rig.waiting import eventually
 
 WORK = "the owner's work\n"
 
 
 @pytest.fixture
 def searches(shop, monkeypatch):
-    """The thread of each search that has ended."""
-    threads, search = [], authors.record_script_edits
+    """The paths that git was asked about, at each search. There are none if it covered the whole checkout."""
+    asked, search = [], ownership.uncommitted_files
 
-    def noted(hub, root):
-        search(hub, root)
-        threads.append(threading.current_thread())
+    def noted(root, within=(), **options):
+        asked.append(list(within))
+        return search(root, within, **options)
 
-    monkeypatch.setattr(watched_files, "LARGE_CHECKOUT", 1)
+    monkeypatch.setattr(recent_writes, "LARGE_CHECKOUT", 1)
     monkeypatch.setattr(observer, "SEARCH_DELAY_SECONDS", 3_600)
-    monkeypatch.setattr(authors, "record_script_edits", noted)
-    return threads
+    monkeypatch.setattr(ownership, "uncommitted_files", noted)
+    return asked
 
 
 @pytest.fixture
@@ -37,10 +39,22 @@ def callers(agents):
     return [agent._caller.with_session() for agent in agents]
 
 
-def begin(caller, *effects):
-    assert not guard.before(
-        caller, "call", list(effects), is_shell=True, folder=caller.folder, command="./run"
-    )
+def begin(caller):
+    assert not guard.before(caller, "call", [], is_shell=True, folder=caller.folder, command="./run")
+
+
+def run(caller, script):
+    begin(caller)
+    subprocess.run(["sh", "-ec", script], check=True, capture_output=True)
+    guard.after(caller, "call")
+
+
+def overwrite_and_recover(agents, callers, file):
+    """Let the other agent's running command overwrite a file, and return what `recover` brings back."""
+    file.write_text("clobbered\n")
+    guard.after(callers[1], "call")
+    agents[1].recover()
+    return file.read_text()
 
 
 def test_an_edit_of_a_free_file_compares_none_of_a_peers_files(agents, callers, shop, home):
@@ -52,44 +66,71 @@ def test_an_edit_of_a_free_file_compares_none_of_a_peers_files(agents, callers, 
     assert list(home.glob("copies/*"))
 
 
-def test_no_hook_searches_for_a_peers_running_command(callers, searches):
-    owner, other = callers
-    begin(owner)
-    begin(other)
-    guard.after(other, "call")
-    eventually(lambda: searches)
-    assert threading.current_thread() not in searches
-
-
-def test_work_that_ends_while_a_peers_command_runs_is_still_copied(agents, callers, searches, shop):
-    owner, other = callers
-    begin(other)
-    begin(owner, FileWrite(f"{shop}/src/db.py"))
-    (shop / "src/db.py").write_text(WORK)
-    guard.after(owner, "call")
-    eventually(lambda: searches)
-    searches[0].join()
-    (shop / "src/db.py").write_text("clobbered\n")
-    guard.after(other, "call")
-    agents[1].recover()
-    assert (shop / "src/db.py").read_text() == WORK
+@pytest.mark.parametrize(
+    ("earlier", "script", "path"),
+    [
+        ("true", "echo work > src/db.py", "src/db.py"),
+        ("true", "echo work > .git/new; mv .git/new src/db.py", "src/db.py"),
+        ("true", "mkdir -p a/b/c; echo work > a/b/c/new.py", "a/b/c/new.py"),
+        ("mkdir -p a/b/c", "echo work > a/b/c/new.py", "a/b/c/new.py"),
+        ("mkdir -p a/b; mv a z", "echo work > z/b/new.py", "z/b/new.py"),
+        ("mkdir a; echo work > a/new.py", "mv a z", "z/new.py"),
+        ("rm -r src; mkdir src", "echo work > src/db.py", "src/db.py"),
+        ("echo out/ > .gitignore; mkdir out", ": > .gitignore; echo work > out/new.py", "out/new.py"),
+        ("echo out/ > .gitignore; mkdir out", "echo work > out/new.py; git add -f out", "out/new.py"),
+        ("true", "for n in $(seq 300); do echo work > src/$n.py; done", "src/300.py"),
+    ],
+)
+def test_work_that_ends_while_a_peers_command_runs_is_copied_at_once(
+    agents, callers, shop, earlier, script, path
+):
+    begin(callers[1])
+    run(callers[0], earlier)
+    run(callers[0], script)
+    assert overwrite_and_recover(agents, callers, shop / path) == "work\n"
 
 
 def test_a_finished_commands_work_is_copied_before_a_peers_command_begins(agents, callers, shop):
-    owner, other = callers
-    begin(owner)
-    (shop / "src/db.py").write_text(WORK)
-    guard.after(owner, "call")
-    begin(other)
-    (shop / "src/db.py").write_text("clobbered\n")
-    guard.after(other, "call")
-    agents[1].recover()
-    assert (shop / "src/db.py").read_text() == WORK
+    run(callers[0], "echo work > src/db.py")
+    begin(callers[1])
+    assert overwrite_and_recover(agents, callers, shop / "src/db.py") == "work\n"
 
 
-def test_a_call_that_names_what_a_running_command_wrote_waits_for_the_search(callers, searches, shop):
-    owner, other = callers
-    begin(owner)
-    (shop / "src/db.py").write_text(WORK)
-    begin(other, FileWrite(f"{shop}/src/db.py"))
-    assert searches == [threading.current_thread()]
+def test_a_hook_does_not_load_its_own_agents_ended_commands(agents, callers, monkeypatch):
+    for _ in range(3):
+        run(callers[0], "true")
+    agents[1].reserve("src")
+    loaded, select = [], observed_calls._select
+    run(callers[0], "true")
+    monkeypatch.setattr(
+        observed_calls, "_select", lambda *query: loaded.extend(select(*query)) or select(*query)
+    )
+    run(callers[0], "true")
+    assert {call.state for call in loaded} == {"running"}
+
+
+if sys.platform == "linux":
+
+    def test_git_is_asked_only_about_what_was_written(callers, searches):
+        begin(callers[1])
+        run(callers[0], "echo out/ > .gitignore; mkdir out")
+        searches.clear()
+        run(callers[0], "echo built > out/cache")
+        run(callers[0], "echo work > src/db.py")
+        run(callers[0], "true")
+        assert searches == [["src/db.py"]]
+
+    def test_work_is_copied_when_more_changes_than_the_system_can_queue(agents, callers, shop):
+        begin(callers[1])
+        begin(callers[0])
+        for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())):
+            (shop / f"noise{number % 2}").touch()
+        (shop / "src/db.py").write_text(WORK)
+        guard.after(callers[0], "call")
+        assert overwrite_and_recover(agents, callers, shop / "src/db.py") == WORK
+
+    def test_work_is_copied_when_there_are_too_many_folders_to_watch(agents, callers, shop, monkeypatch):
+        monkeypatch.setattr("tenfour.system.folder_watch.SHARE_OF_WATCHES", 1e-9)
+        begin(callers[1])
+        run(callers[0], "echo work > src/db.py")
+        assert overwrite_and_recover(agents, callers, shop / "src/db.py") == "work\n"

@@ -58,6 +58,11 @@ def tracked_count(top: str) -> int:
         return 0
 
 
+def state_files(top: str) -> list[str]:
+    """Return git's own files that say what is tracked and what is ignored."""
+    return [str(_own_file(top, "index")), f"{common_folder(top)}/info/exclude"]
+
+
 def common_folder(top: str) -> str:
     """Return the git folder that all the worktrees of a repository share."""
     pointer = _own_file(top, "commondir")

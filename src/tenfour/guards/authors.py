@@ -7,6 +7,7 @@ only one that could have made it, and the user's editor is never ruled out.
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -20,6 +21,7 @@ from tenfour.core.mail import notices
 from tenfour.core.projects import checkouts
 from tenfour.git import checkout
 from tenfour.guards import ownership
+from tenfour.guards.recent_writes import RecentWrites
 from tenfour.guards.tool_specs import LONGEST_PATH
 from tenfour.guards.watched_files import change_time, stamp_of
 from tenfour.store.database import Transaction
@@ -119,25 +121,53 @@ def possible(calls: list[ObservedCall], path: str, changed: int | None) -> list[
     ]
 
 
-def record_script_edits(hub: Hub, root: str) -> None:
+def record_script_edits(hub: Hub, root: str, recent: RecentWrites) -> None:
     """Find the uncommitted files that changed while commands ran, and record whose edits they are.
 
-    This looks through the whole checkout. So it runs when a peer needs the answer, or else between hooks.
+    This may look through the whole checkout. So it runs when a peer needs the answer, or else between hooks.
     """
     with hub.read() as tx:
         ended = [call for call in observed_calls.in_checkout(tx, root) if call.state == "ended"]
-    if checkout.is_git(root):
-        files = list(ownership.uncommitted_files(root))
-    else:
-        files = list(islice(_visible_files(root), limits.SEARCHED_FILES + 1))
+    with recent.searching() as places:
+        if files := _uncommitted_files(hub, root, places):
+            _record_authors(hub, root, files)
+    if ended:
+        with hub.write(durable=False) as tx:
+            observed_calls.delete(tx, ended)
+
+
+def _uncommitted_files(hub: Hub, root: str, places: list[str]) -> list[str]:
+    """Return the uncommitted files in these places. Git is not asked about files whose author is settled."""
+    if not checkout.is_git(root):
+        return list(islice(_visible_files(root), limits.SEARCHED_FILES + 1))
+    if places == [root]:
+        return list(ownership.uncommitted_files(root))
+    with hub.read() as tx:
+        calls = observed_calls.in_checkout(tx, root)
+        open_places = [
+            path.removeprefix(f"{root}/")
+            for path in places
+            if (stamp := stamp_of(path))
+            and (os.path.isdir(path) or _suspects_if_unrecorded(tx, calls, path, change_time(stamp)))
+        ]
+    return list(ownership.uncommitted_files(root, open_places)) if open_places else []
+
+
+def _suspects_if_unrecorded(
+    tx: Transaction, calls: list[ObservedCall], path: str, changed: int
+) -> list[ObservedCall]:
+    suspects = possible(calls, path, changed)
+    return [] if suspects and edits.is_recorded(tx, paths.storable(path), changed) else suspects
+
+
+def _record_authors(hub: Hub, root: str, files: list[str]) -> None:
     times = {path: change_time(stamp) for path in files if (stamp := stamp_of(path))}
     with hub.read() as tx:
         calls = observed_calls.in_checkout(tx, root)
         found = [
             (path, changed, suspects)
             for path, changed in times.items()
-            if (suspects := possible(calls, path, changed))
-            and not edits.is_recorded(tx, paths.storable(path), changed)
+            if (suspects := _suspects_if_unrecorded(tx, calls, path, changed))
         ]
         open_edits = edits.open_in(tx, edits.roots_within(tx, root))
         # Undoing a commit with `git reset` makes its files uncommitted again, and does not touch them.
@@ -165,7 +195,6 @@ def record_script_edits(hub: Hub, root: str) -> None:
                     edit = edits.NewEdit(agent_id, target, repository, head, changed, len(agent_ids) == 1)
                     edits.record(tx, edit, announce=edit.certain and number < FILES_IN_FEED)
     with hub.write(durable=False) as tx:
-        observed_calls.delete(tx, ended)
         for path in reopened:
             edits.mark_uncommitted(tx, path, times[path])
         if len(files) > limits.SEARCHED_FILES and not checkout.is_git(root):
@@ -174,19 +203,20 @@ def record_script_edits(hub: Hub, root: str) -> None:
 
 def _follow_moved(hub: Hub, open_edits: list[edits.OpenEdit], times: dict[str, int]) -> None:
     """Keep an edit its author's when its folder is renamed, which leaves the file's change time as it was."""
-    gone = {
-        (os.path.basename(edit.path), edit.changed): edit
-        for edit in open_edits
-        if edit.path not in times and not os.path.lexists(edit.path)
-    }
+    gone = defaultdict(list)  # A file that changed while several agents' commands ran has an edit of each.
+    for edit in open_edits:
+        if edit.path not in times and not os.path.lexists(edit.path):
+            gone[os.path.basename(edit.path), edit.changed].append(edit)
     for path, changed in times.items():
-        if edit := gone.get((os.path.basename(path), changed)):
+        if moved := gone.get((os.path.basename(path), changed)):
             target = paths.of_file(path)
             repository = checkouts.repositories(hub.store, [target.root]).get(target.root)
             with hub.write(durable=False) as tx:
-                if not edits.is_recorded(tx, target.path, changed):
-                    moved = edits.NewEdit(edit.agent_id, target, repository, edit.head, changed, edit.certain)
-                    edits.record(tx, moved, announce=False)
+                if edits.is_recorded(tx, target.path, changed):
+                    continue
+                for edit in moved:
+                    new = edits.NewEdit(edit.agent_id, target, repository, edit.head, changed, edit.certain)
+                    edits.record(tx, new, announce=False)
 
 
 def _likeliest(tx: Transaction, suspects: list[ObservedCall], target: paths.FileTarget) -> set[str]:

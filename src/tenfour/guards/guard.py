@@ -60,7 +60,6 @@ def before(
             call_id,
             roots,
             named=[target.path for target in targets],
-            runs_git=bool(git_effects),
             is_shell=is_shell,
             detached=detached or authors.may_leave_processes(command),
         )

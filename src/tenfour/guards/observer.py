@@ -5,16 +5,14 @@ with it, copies those that differ, and puts each change down to the calls that w
 is registered before its first comparison and stays so until after its last, so parallel calls, calls whose
 end is never reported and background commands need no copies of their own.
 
-A file that a command wrote is found by a search of the whole checkout. In a large one that takes longer than
-a hook may. There a hook waits for the search only if a finished command's work is at stake, or if its call
-plainly reaches what a running command wrote. Otherwise the search runs beside the hooks.
+A file that a command wrote is found by a search of the checkout. A hook waits for that search whenever a peer
+could overwrite the file before a later hook. Otherwise it runs once the commands pause.
 
 An agent that is alone in a checkout compares nothing. Only the times of its calls are noted. The same goes
 for an editing tool whose files no peer has changed, while no peer has a command there.
 """
 
 import hashlib
-import os
 import threading
 import time
 from collections import defaultdict
@@ -36,13 +34,13 @@ from tenfour.errors import TenfourError
 from tenfour.git import checkout
 from tenfour.guards import authors, git_changes, overwrite_notices, ownership
 from tenfour.guards.overwrite_notices import Finding
+from tenfour.guards.recent_writes import RecentWrites
 from tenfour.guards.watched_files import (
     Owners,
     Stamp,
     WatchedFiles,
     change_time,
     file_clock,
-    is_large,
     is_settled,
     stamp_of,
 )
@@ -54,7 +52,6 @@ SEARCH_DELAY_SECONDS = 1.0
 UNSEEN_BACKGROUND_NS = 60 * 10**9  # How long a background command counts if no process of it can be found.
 
 _pending_searches: dict[tuple[Path, str], threading.Timer] = {}
-_searching = threading.Lock()
 
 
 class Change(NamedTuple):
@@ -75,13 +72,12 @@ def prepare(
     roots: Iterable[str],
     *,
     named: list[str],
-    runs_git: bool,
     is_shell: bool,
     detached: bool,
 ) -> list[ObservedCall]:
     """Register a call and bring the copies up to date. Follow this with `start` or `cancel`.
 
-    `named` has the files and folders that it is known to write, and `runs_git` says that git may change any.
+    `named` has the files and folders that it is known to write.
     """
     processes = authors.process_ids() if is_shell else []
     shared_id = _new_id()
@@ -112,34 +108,19 @@ def prepare(
             if _needs_comparing(tx, call)
         }
     for root, peer_calls in shared.items():
-        commands = [call for call in peer_calls if call.is_shell and call.state != "starting"]
         with _failure_reported(caller, root):
             compare(caller.hub, root)
-            if commands and (runs_git or _must_search_first(caller.hub, root, commands, named)):
+            if any(call.is_shell and call.state != "starting" for call in peer_calls):
                 _search(caller.hub, root)
                 compare(caller.hub, root)
     return calls
 
 
-def _must_search_first(hub: Hub, root: str, commands: list[ObservedCall], named: list[str]) -> bool:
-    """Return whether a call must wait until it is known what these commands of peers have written."""
-    searched = _watched_files(hub.store.home, root, hub.store.file_id).searched_calls
-    in_background = {call.id for call in commands if call.state == "background"}
-    if not is_large(root) or in_background - searched or any(call.state == "ended" for call in commands):
-        return True
-    stamps = {path: stamp for path in named if (stamp := stamp_of(path))}
-    return any(
-        os.path.isdir(path) or authors.possible(commands, path, change_time(stamp))
-        for path, stamp in stamps.items()
-    )
-
-
 def _search(hub: Hub, root: str) -> None:
-    """Record whose edits the checkout's uncommitted files are."""
-    with hub.read() as tx:
-        background = {call.id for call in observed_calls.in_background(tx, root)}
-    authors.record_script_edits(hub, root)
-    _watched_files(hub.store.home, root, hub.store.file_id).searched_calls = background
+    """Record whose edits the checkout's uncommitted files are, while a hook waits."""
+    recent = _recent_writes(root, hub.store.file_id)
+    recent.is_worth_watching = True
+    authors.record_script_edits(hub, root, recent)
 
 
 def start(tx: Transaction, calls: list[ObservedCall]) -> None:
@@ -182,24 +163,11 @@ def ending(caller: Caller, call_id: str | None) -> Iterator[None]:
         if call.root not in at_risk:
             if call.is_shell:
                 _search_later(hub, call.root)
-        # A peer's call has begun already, so no later hook would be in time.
-        elif call.is_shell and is_large(call.root):
-            threading.Thread(target=_search_and_copy, args=(caller, call.root), daemon=True).start()
-        else:
+        else:  # A peer's call has begun already, so no later hook would be in time.
             with _failure_reported(caller, call.root):
                 if call.is_shell:
                     _search(hub, call.root)
                 compare(hub, call.root)
-
-
-def _search_and_copy(caller: Caller, root: str) -> None:
-    """Search and copy beside the hooks. Commands that end during one search share the next."""
-    with _searching, suppress(TenfourError), _failure_reported(caller, root):
-        with caller.hub.read() as tx:
-            calls = observed_calls.in_checkout(tx, root)
-        if any(call.agent_id == caller.agent_id and call.state in ("ended", "background") for call in calls):
-            _search(caller.hub, root)
-        compare(caller.hub, root)
 
 
 def _store_end(tx: Transaction, call: ObservedCall, processes_left: list[int], ended: int) -> None:
@@ -267,7 +235,7 @@ def _search_later(hub: Hub, root: str) -> None:
     def search() -> None:
         with suppress(TenfourError, OSError):  # The calls stay recorded, and a peer's hook searches again.
             _end_finished_if_alone(hub, root)
-            authors.record_script_edits(hub, root)
+            authors.record_script_edits(hub, root, _recent_writes(root, hub.store.file_id))
 
     timer = threading.Timer(SEARCH_DELAY_SECONDS, search)
     timer.daemon = True
@@ -299,6 +267,11 @@ def _new_id() -> str:
 @lru_cache(maxsize=32)
 def _watched_files(home: Path, root: str, _store_id: str) -> WatchedFiles:
     return WatchedFiles(home, root)
+
+
+@lru_cache(maxsize=4)
+def _recent_writes(root: str, _store_id: str) -> RecentWrites:
+    return RecentWrites(root)
 
 
 @contextmanager

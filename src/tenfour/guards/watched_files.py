@@ -18,7 +18,7 @@ from tenfour.core.files import edits, paths, patterns, reservations
 from tenfour.core.files.edits import OpenEdit
 from tenfour.core.files.reservations import ReservationRow
 from tenfour.errors import TenfourError
-from tenfour.git import checkout, git_cli
+from tenfour.git import git_cli
 from tenfour.store.database import Transaction
 
 Stamp: TypeAlias = tuple[int, int, int, int]
@@ -28,7 +28,6 @@ _SKIPPED_NAMES = {".git", "__pycache__"}
 _CACHE_MARKERS = {"CACHEDIR.TAG", "pyvenv.cfg"}
 _WILDCARD = re.compile(r"(?<!\\)[*?\[{]")
 _SECOND_NS = 1_000_000_000
-LARGE_CHECKOUT = 5_000  # With more files, `git status` takes longer than a hook may.
 PATHSPECS = 200  # More would not fit on a command line everywhere.
 
 if sys.platform == "linux":
@@ -65,10 +64,6 @@ def is_settled(stamp: Stamp | None, clock: int) -> bool:
     return changed < (clock if changed % _SECOND_NS else clock - 2 * _SECOND_NS)  # Some disks count seconds.
 
 
-def is_large(root: str) -> bool:
-    return checkout.tracked_count(root) > LARGE_CHECKOUT
-
-
 class Owners(NamedTuple):
     reserved: list[ReservationRow]
     edited: list[OpenEdit]
@@ -92,8 +87,6 @@ class WatchedFiles:
         self.compared_stamps: list[Stamp | None] | None = None
         """The stamps of `files` when this process last compared them, if those can be relied on."""
         self.reflog_length: int | None = None
-        self.searched_calls: set[str] = set()
-        """The ids of the commands that were in the background when this process last searched."""
         self._home = paths.resolved(str(home))
         self._summaries: tuple[object, object] = (None, None)
         self._by_path: dict[str, list[ReservationRow]] = {}
@@ -148,7 +141,7 @@ class WatchedFiles:
         for folder, (known, names) in self._folders.items():
             stamp = stamp_of(folder)
             if stamp is None or stamp != known:
-                if {entry.name for entry in _entries(folder)} != names or (known and not stamp):
+                if {entry.name for entry in folder_entries(folder)} != names or (known and not stamp):
                     return False
                 self._folders[folder] = (stamp if is_settled(stamp, clock) else None, names)
         return True
@@ -163,7 +156,7 @@ class WatchedFiles:
         depths |= dict.fromkeys(self._by_folder, float("inf"))
         # Of a reservation above this checkout, only the part inside it is watched from here.
         starts = [(max(folder, self.root, key=len), depth) for folder, depth in depths.items()]
-        self.ignored = _ignored(self.root, [folder for folder, _ in starts])
+        self.ignored = ignored_paths(self.root, [folder for folder, _ in starts])
         # A reserved name that is not a folder yet may turn out to be a file.
         found = set(self._by_folder)
         for folder, depth in starts:
@@ -175,7 +168,7 @@ class WatchedFiles:
         while pending:
             folder = pending.pop()
             clock, stamp = file_clock(), stamp_of(folder)
-            entries = _entries(folder)
+            entries = folder_entries(folder)
             names = {entry.name for entry in entries}
             if folder != top and names & _CACHE_MARKERS:
                 continue
@@ -190,7 +183,7 @@ class WatchedFiles:
                     pending.append(path)
 
 
-def _entries(folder: str) -> list[os.DirEntry[str]]:
+def folder_entries(folder: str) -> list[os.DirEntry[str]]:
     with suppress(OSError), os.scandir(folder) as entries:
         return list(entries)
     return []
@@ -210,7 +203,7 @@ def _matches(pattern: str, path: str) -> bool:
     )
 
 
-def _ignored(root: str, folders: list[str]) -> set[str]:
+def ignored_paths(root: str, folders: list[str]) -> set[str]:
     """Return the files and folders beneath these that git ignores. Outside git, there are none."""
     if not folders:
         return set()
