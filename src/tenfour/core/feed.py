@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tenfour.config import names
-from tenfour.core import visibility
+from tenfour.core import spellings, visibility
 from tenfour.core.records import Event, to_datetime
 from tenfour.store.database import Transaction
 
@@ -56,7 +56,7 @@ def events(
         viewer_id,
         after or 0,
         kind,
-        agent,
+        agent and spellings.of_agent(tx, agent),
         limit,
     )
     return [Event(seq, to_datetime(time), *rest) for seq, time, *rest in sorted(rows)]

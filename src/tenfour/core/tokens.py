@@ -5,6 +5,7 @@ import os
 from typing import NamedTuple
 
 from tenfour.config import names
+from tenfour.core import spellings
 from tenfour.core.agents import identity
 from tenfour.core.mail import deliveries
 from tenfour.core.records import Token, to_datetime
@@ -72,7 +73,8 @@ def set_channels(tx: Transaction, token_id: str, channels: list[str]) -> None:
     """Replace the channels that a token reaches. This holds at once, for its open calls too."""
     tx.run("DELETE FROM token_channels WHERE token_id = ?", token_id)
     for typed in _split(channels):
-        tx.run("INSERT OR IGNORE INTO token_channels VALUES (?, ?)", token_id, names.validate(typed, "#"))
+        name = spellings.of_channel(tx, names.validate(typed, "#"))
+        tx.run("INSERT OR IGNORE INTO token_channels VALUES (?, ?)", token_id, name)
 
 
 def list_all(tx: Transaction) -> list[Token]:

@@ -108,13 +108,13 @@ def normalize_secret(secret: str) -> str:
 
 def stretch_secret(channel: str, secret: str) -> bytes:
     """Return a channel's root key. This is slow on purpose, so call it outside a transaction."""
-    name, secret = names.validate(channel, "#").lower(), normalize_secret(secret)
+    name, secret = names.fold(names.validate(channel, "#")), normalize_secret(secret)
     remedy = f"Choose another, or let `tenfour invite {name}` make one."
     if not secret:
         raise Invalid(f"The secret is empty. {remedy}")
     if len(secret) > limits.LABEL_CHARACTERS:
         raise Invalid(f"The secret is over the limit of {limits.LABEL_CHARACTERS} characters. {remedy}")
-    if secret.lower().removeprefix("#") == name:
+    if names.fold(secret).removeprefix("#") == name:
         raise Invalid(f"A channel's name cannot be its secret. {remedy}")
     salt = hashlib.sha256(f"tenfour channel {name}".encode()).digest()[: argon2id.SALTBYTES]
     return argon2id.kdf(32, secret.encode(), salt, opslimit=ARGON2_PASSES, memlimit=ARGON2_BYTES)
@@ -122,10 +122,10 @@ def stretch_secret(channel: str, secret: str) -> bytes:
 
 def weak_secret_warning(channel: str, secret: str) -> str | None:
     """Return a warning if the secret is easy to guess. The channel's name in it counts for nothing."""
-    name = names.validate(channel, "#").lower()
+    name = names.fold(names.validate(channel, "#"))
     rest = normalize_secret(secret)
     if len(name) > 2:
-        rest = rest.lower().replace(name, "")
+        rest = names.fold(rest).replace(name, "")
     if len(rest) >= STRONG_LENGTH and len(set(rest)) >= STRONG_VARIETY:
         return None
     return (

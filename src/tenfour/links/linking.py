@@ -68,7 +68,7 @@ def open_link(
         # When it is joined, `here` can only be another machine's channel of that name.
         channels.require_linkable(tx, name, by=caller if created else None)
         known = next(
-            (link for link in membership.active_links(tx) if link.name.lower() == name.lower()), None
+            (link for link in membership.active_links(tx) if names.fold(link.name) == names.fold(name)), None
         )
     if secret is None:
         if not known:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tenfour.config import limits
 from tenfour.config.settings import Settings
-from tenfour.core import feed
+from tenfour.core import feed, spellings
 from tenfour.core.agents import machines
 from tenfour.core.agents.addresses import Address
 from tenfour.core.files import edits
@@ -156,7 +156,7 @@ def would_publish(tx: Transaction, name: str, secret: str) -> bool:
                    SELECT 1 FROM links JOIN linked_channels USING (channel_id)
                    WHERE channel_id = id AND (closed IS NULL OR secret = ?)
                )"""
-    return bool(tx.value(query, name, crypto.normalize_secret(secret)))
+    return bool(tx.value(query, spellings.of_channel(tx, name), crypto.normalize_secret(secret)))
 
 
 def linked_since(tx: Transaction, link: Link) -> float:

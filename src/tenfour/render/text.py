@@ -50,9 +50,32 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     """Align rows in columns. The first row is the heading. A column that is empty below it is left out."""
     cells = ([sanitize(cell).replace("\n", " ") for cell in row] for row in rows)
     columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
+    widths = [max(map(_width, column)) for column in columns]
     lines = zip(*columns, strict=True)
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join("  ".join(map(_padded, line, widths)).rstrip() for line in lines)
+
+
+def _width(text: str) -> int:
+    """Count the columns that text takes in a terminal: two for a wide character, and none for a mark."""
+    if text.isascii():
+        return len(text)
+    import unicodedata
+
+    shown = (
+        each
+        for each in unicodedata.normalize("NFC", text)
+        if unicodedata.category(each) not in ("Mn", "Me", "Cf")
+    )
+    return sum(2 if unicodedata.east_asian_width(each) in ("W", "F") else 1 for each in shown)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a number with a noun, which gets an s unless there is one."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def short_path(folder: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from tenfour.config import names
-from tenfour.core import daemon_state, feed, saved_environments
+from tenfour.core import daemon_state, feed, saved_environments, spellings
 from tenfour.core.agents import addresses, identity
 from tenfour.core.hub import Hub
 from tenfour.core.mail import messages
@@ -88,8 +88,13 @@ def create(hub: Hub, spec: ScheduleSpec, *, by: addresses.Typist | None = None) 
 
 
 def _insert(tx: Transaction, spec: ScheduleSpec) -> int:
-    if tx.value("SELECT 1 FROM schedules WHERE name = ?", spec.name):
+    stored = spellings.stored(tx, spec.name, spellings.SCHEDULES)
+    if tx.value("SELECT 1 FROM schedules WHERE name = ?", stored):
         raise Conflict(f"There is a schedule {spec.name} already. Remove it, or choose another name.")
+    twin = spellings.lookalike(tx, spec.name, spellings.SCHEDULES)
+    spellings.require_distinct(
+        spec.name, twin or spellings.lookalike_in_reach(tx, names.SCHEDULE_PREFIX + spec.name)
+    )
     due = cron.next_after(spec.cron, spec.zone, tx.now)
     feed.record(tx, "agent", None, f"added the schedule {spec.name}")
     daemon_state.request(tx)
@@ -99,7 +104,8 @@ def _insert(tx: Transaction, spec: ScheduleSpec) -> int:
 
 
 def find(tx: Transaction, name: str) -> int:
-    found: int | None = tx.value("SELECT id FROM schedules WHERE name = ?", name.strip())
+    stored = spellings.stored(tx, name.strip(), spellings.SCHEDULES)
+    found: int | None = tx.value("SELECT id FROM schedules WHERE name = ?", stored)
     if found is None:
         known = tx.column("SELECT name FROM schedules")
         hint = names.suggestion(name[:80], known) or " See `tenfour schedule list`."

@@ -6,7 +6,7 @@ A name that several projects use, and `#here`, mean what they do in the project 
 from typing import NamedTuple, Protocol
 
 from tenfour.config import names
-from tenfour.core import visibility
+from tenfour.core import spellings, visibility
 from tenfour.core.agents import identity, machines
 from tenfour.core.projects import project_lookup
 from tenfour.core.projects.project_lookup import CHANNEL, Project
@@ -61,18 +61,20 @@ def resolve(tx: Transaction, typed: str, *, by: Typist | None = None, reply_to: 
     if sigil != "@" and (project := _project_of_channel(tx, name, sigil, by, reply_to)):
         visibility.require_channel(tx, project.channel.removeprefix("#"))
         return of_project(project)
+    agent_name, channel_name = spellings.of_agent(tx, name), spellings.of_channel(tx, name)
     if sigil == "#":
-        visibility.require_channel(tx, name)
+        visibility.require_channel(tx, channel_name)
     found = tx.all(
         f"""SELECT name, id, NULL FROM agents
             WHERE name = ?1 AND ?2 != '#' AND {IS_KNOWN} AND {visibility.AGENT_IN_REACH}
             UNION ALL SELECT '#' || name, NULL, id FROM channels
-            WHERE name = ?1 AND ?2 != '@' AND {visibility.CHANNEL_IN_REACH}""",
-        name,
+            WHERE name = ?3 AND ?2 != '@' AND {visibility.CHANNEL_IN_REACH}""",
+        agent_name,
         sigil,
+        channel_name,
     )
     may_be_short = sigil != "#" and not (found and found[0][1])
-    if may_be_short and (namesake := _by_short_name(tx, name, None if is_remote else by, reply_to)):
+    if may_be_short and (namesake := _by_short_name(tx, agent_name, None if is_remote else by, reply_to)):
         found.append(namesake)
     if len(found) == 2:
         raise Invalid(f"{name} is both an agent and a channel. Write @{name} or '#{name}'.")
@@ -89,7 +91,7 @@ def exact(tx: Transaction, typed: str, *, by: Typist) -> str:
         found = resolve(tx, typed, by=by)
     except NotFound:
         return typed
-    if typed.lstrip("@#").lower() == found.label.lstrip("#").lower():
+    if names.fold(typed.lstrip("@#")) == names.fold(found.label.lstrip("#")):
         return typed
     return f"@{found.label}" if typed.startswith("@") else found.label
 
@@ -165,10 +167,12 @@ def _not_found(tx: Transaction, name: str, sigil: str) -> NotFound:
         + visibility.channels_in_reach(tx)
     )
     what = {"@": "agent", "#": "channel", "": "agent or channel"}[sigil]
-    longer = (f"{name.lower()}@", f"{name.lower()}.")
-    namesakes = " or ".join(each for each in known if each.lower().startswith(longer))
+    longer = (f"{names.fold(name)}@", f"{names.fold(name)}.")
+    namesakes = " or ".join(each for each in known if names.fold(each).startswith(longer))
     hint = f" Did you mean {namesakes}?" if namesakes else names.suggestion(name, known)
     hint = hint or f" See `tenfour {'channels' if sigil == '#' else 'who'}`."
+    if twin := names.lookalike(name, (each.removeprefix("#") for each in known)):
+        hint = f" It looks like {twin}, but has other characters. Copy that name if you meant it."
     if tx.token_id and not sigil:
         hint += " A token reaches only the channels that it names."
     return NotFound(f"There is no {what} named {name}.{hint}")

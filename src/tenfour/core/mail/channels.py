@@ -6,7 +6,7 @@ A project's channel also reaches that project's team, which does not join it. It
 from contextlib import suppress
 
 from tenfour.config import limits, names
-from tenfour.core import feed, visibility
+from tenfour.core import feed, spellings, visibility
 from tenfour.core.agents import addresses, team_members
 from tenfour.core.agents.addresses import Address, Typist
 from tenfour.core.mail import deliveries, messages, outbox
@@ -68,10 +68,12 @@ def joined_by(tx: Transaction, agent_id: str) -> list[Address]:
 
 def join(tx: Transaction, agent_id: str, typed: str) -> Address:
     """Add an agent to a channel, and give it the recent posts. The channel is created if it is new."""
-    name = names.validate(typed, "#")
+    name = spellings.of_channel(tx, names.validate(typed, "#"))
     if project := project_of(tx, Address(f"#{name.lower()}")):
         of_project(tx, project)
     elif tx.run("INSERT OR IGNORE INTO channels VALUES (?, ?)", names.new_id(), name):
+        visibility.require_channel(tx, name)
+        spellings.require_distinct(name, spellings.lookalike_in_reach(tx, name))
         feed.record(tx, "channel", agent_id, f"created #{name}")
     channel = find(tx, name)
     if add_member(tx, str(channel.channel_id), agent_id):

@@ -6,11 +6,11 @@ repository, gets a first commit, has its history rewritten, or moves.
 """
 
 import os
-import re
 from itertools import count
 from typing import NamedTuple
 
 from tenfour.config import names
+from tenfour.core import spellings
 from tenfour.errors import NotFound, TenfourError
 from tenfour.git import checkout
 from tenfour.store.database import Store, Transaction
@@ -118,6 +118,7 @@ def get(tx: Transaction, project_id: str) -> Project:
 
 
 def by_name(tx: Transaction, name: str) -> Project | None:
+    name = spellings.stored(tx, name, spellings.PROJECTS)
     return next(iter(_select(tx, f"SELECT {_COLUMNS} FROM projects WHERE name = ?", name)), None)
 
 
@@ -208,14 +209,22 @@ def _main_folder(place: _Place) -> str:
 
 def _create(tx: Transaction, place: _Place) -> str:
     folder = _main_folder(place)
-    words = re.findall("[a-z0-9_]+", os.path.basename(folder).lower())
-    base = "-".join(words)[:NAME_CHARACTERS].rstrip("-") or "project"
-    is_taken = "SELECT 1 FROM projects WHERE name = ?1 UNION ALL SELECT 1 FROM channels WHERE name = ?2 || ?1"
+    words = names.from_text(os.path.basename(folder).lower())
+    base = words[:NAME_CHARACTERS].rstrip("-") or "project"
     choices = (base if number == 1 else f"{base}-{number}" for number in count(1))
-    name = next(each for each in choices if not tx.value(is_taken, each, f"{CHANNEL}."))
+    name = next(each for each in choices if not _is_taken(tx, each))
     project_id = names.new_id()
     tx.run("INSERT INTO projects VALUES (?, ?, ?)", project_id, name, folder)
     return project_id
+
+
+def _is_taken(tx: Transaction, name: str) -> bool:
+    channel = spellings.of_channel(tx, f"{CHANNEL}.{name}")
+    return bool(
+        by_name(tx, name)
+        or tx.value("SELECT 1 FROM channels WHERE name = ?", channel)
+        or spellings.lookalike(tx, name, spellings.PROJECTS)
+    )
 
 
 def _delete_if_unused(tx: Transaction, project_id: str) -> bool:

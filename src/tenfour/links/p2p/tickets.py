@@ -13,7 +13,8 @@ from tenfour.errors import Invalid
 from tenfour.links.p2p import peer_addresses
 from tenfour.links.p2p.peer_addresses import PeerAddress
 
-VERSION = 1
+VERSION = 2
+"""Version 2 differs only in that its channel's name is not ASCII, so that 0.1.0 asks to be upgraded."""
 MAX_CHARACTERS = 8192
 MAX_RELAYS = 8
 
@@ -27,7 +28,7 @@ class Ticket(NamedTuple):
 
     def __str__(self) -> str:
         fields = [
-            VERSION,
+            1 if self.channel.isascii() else VERSION,
             self.channel,
             self.secret,
             self.owner,
@@ -44,10 +45,8 @@ def parse(text: str) -> Ticket:
     with suppress(ValueError, RecursionError, zlib.error):
         packed = base64.b32decode(letters + "a" * (-len(letters) % 8), casefold=True)
         match json.loads(zlib.decompress(packed)):
-            case [1, str(channel), str(secret), str() | None as owner, [*relays], address] if (
-                channel.isascii()
-                and secret.encode()
-                and (owner is None or names.MACHINE_KEY.fullmatch(owner))
+            case [1 | 2, str(channel), str(secret), str() | None as owner, [*relays], address] if (
+                channel.encode() and secret.encode() and (owner is None or names.MACHINE_KEY.fullmatch(owner))
             ):
                 return Ticket(
                     channel,

@@ -1,6 +1,7 @@
 """Applies other machines' mail, withdrawals and receipts to the core, and maps their agents to local rows."""
 
 from tenfour.config import limits, names
+from tenfour.core import spellings
 from tenfour.core.agents import addresses, identity, machines
 from tenfour.core.mail import (
     attachment_files,
@@ -17,6 +18,7 @@ from tenfour.core.mail.attachments import AttachedFile, FileSource
 from tenfour.core.mail.messages import Header, Route
 from tenfour.core.requests import lifecycle
 from tenfour.core.states import RECEIPTS, ReceiptReason
+from tenfour.errors import Invalid
 from tenfour.links import membership
 from tenfour.links.membership import Link
 from tenfour.links.sync import encode, payloads
@@ -98,7 +100,7 @@ def _local_member(tx: Transaction, link: Link, who: AgentRef) -> str | None:
 
     Its id is gone if it has since been merged into a named agent, so its name is tried too.
     """
-    agent_id = _local_agent(tx, who) or identity.find(tx, who.name)
+    agent_id = _local_agent(tx, who) or identity.find(tx, who.shown_name)
     return agent_id if agent_id and channels.is_member(tx, link.channel_id, agent_id) else None
 
 
@@ -175,20 +177,43 @@ def _local_agent(tx: Transaction, who: AgentRef) -> str | None:
 def resolve_agent(tx: Transaction, machine: str, who: AgentRef) -> str:
     """Return the local id of an agent of a known machine, adding the agent if it is new."""
     if machine == machines.own_key(tx):  # A restored home gets back mail from agents that it has forgotten.
-        return _local_agent(tx, who) or identity.register(tx, who.name)
+        return _local_agent(tx, who) or _register_again(tx, who)
     agent_id = f"{who.id}@{machine}"
     if not identity.exists(tx, agent_id):
-        name = f"{who.name}@{machines.label(tx, machine)}"
-        if identity.find(tx, name):
+        name = f"{who.shown_name}@{machines.label(tx, machine)}"
+        if identity.find(tx, name) or _has_lookalike(tx, agent_id, name):
             name = _fallback_name(agent_id, name)
         identity.add_remote(tx, agent_id, name=name, machine=machine)
     return agent_id
 
 
+def _register_again(tx: Transaction, who: AgentRef) -> str:
+    try:
+        with tx.savepoint():
+            return identity.register(tx, who.shown_name)
+    except Invalid:  # A name that looks like it has been taken since, which must not cost the mail.
+        return identity.register(tx, _with_id(who.name, who.id))
+
+
+def _has_lookalike(tx: Transaction, agent_id: str, name: str) -> bool:
+    """Return whether another agent of a remote agent's machine has a name that looks like this one."""
+    others = """SELECT substr(name, 1, instr(name, '@') - 1) FROM agents WHERE id != ? AND machine = ?"""
+    bare = name.partition("@")[0]
+    if bare.isascii():
+        others += f" AND {spellings.IS_UNICODE}"
+    return bool(names.lookalike(bare, tx.column(others, agent_id, machines.key_of(agent_id))))
+
+
 def rename_agent(tx: Transaction, agent_id: str, name: str) -> None:
-    """Give a remote agent the name that its machine reports. An agent that had the name gets another."""
+    """Give a remote agent the name that its machine reports. An agent that had the name gets another.
+
+    A name that only looks like another agent's is not given as it is.
+    """
     name = f"{name}@{machines.label(tx, str(machines.key_of(agent_id)))}"
-    if (holder := identity.find(tx, name)) not in (None, agent_id):
+    holder = identity.find(tx, name)
+    if holder != agent_id and _has_lookalike(tx, agent_id, name):
+        name = _fallback_name(agent_id, name)
+    elif holder not in (None, agent_id):
         identity.set_name(tx, str(holder), _fallback_name(str(holder), name))
     identity.set_name(tx, agent_id, name)
 
@@ -196,4 +221,8 @@ def rename_agent(tx: Transaction, agent_id: str, name: str) -> None:
 def _fallback_name(agent_id: str, name: str) -> str:
     """Return a name that is unique, because it includes the agent's id."""
     bare, _, label = name.partition("@")
-    return f"{bare.replace('/', '.')[:50]}.{agent_id.partition('@')[0]}@{label}"
+    return f"{_with_id(bare, agent_id.partition('@')[0])}@{label}"
+
+
+def _with_id(name: str, own_id: str) -> str:
+    return f"{names.as_ascii(name).replace('/', '.')[:50]}.{own_id}"

@@ -56,7 +56,7 @@ def from_outbox(tx: Transaction, kind: str, seq: int, stored_details: str) -> Ou
         case "rejection":
             agent_id, _, machine = details["agent_id"].partition("@")
             return OutgoingPayload(RejectionPayload(id=header.id, agent=agent_id), machine, details["why"])
-    agent = AgentRef(id=details["agent_id"], name=details["name"])
+    agent = AgentRef.of(details["agent_id"], details["name"])
     response = ResponsePayload(
         id=header.id,
         agent=agent,
@@ -133,7 +133,7 @@ def owed_receipts(tx: Transaction, link: Link) -> Iterator[OutgoingPayload]:
     by_origin: defaultdict[str, list[OutgoingReceipt]] = defaultdict(list)
     for owed in deliveries.take_owed_receipts(tx, link.channel_id):
         state = "forwarded" if owed.state == "queued" or owed.reason == "awaiting_files" else owed.state
-        agent = AgentRef(id=owed.agent_id, name=owed.name)
+        agent = AgentRef.of(owed.agent_id, owed.name)
         by_origin[owed.origin].append(OutgoingReceipt(owed.message_id, agent, state, owed.reason))
     for origin, receipts in by_origin.items():
         for start in range(0, len(receipts), payloads.MAX_RECEIPTS):
@@ -154,4 +154,4 @@ def receipts_payload(receipts: Sequence[OutgoingReceipt]) -> ReceiptsPayload:
 def agent_ref(tx: Transaction, agent_id: str) -> AgentRef:
     """Name an agent as its own machine does."""
     name = identity.name_on_links(tx, agent_id)
-    return AgentRef(id=agent_id.partition("@")[0], name=name.partition("@")[0])
+    return AgentRef.of(agent_id.partition("@")[0], name.partition("@")[0])

@@ -3,6 +3,7 @@
 The field names and the values of `kind` are the wire format. A reader ignores fields that it does not know.
 """
 
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
@@ -12,6 +13,7 @@ from tenfour.core.agents import machines
 from tenfour.core.files import patterns
 from tenfour.core.mail import commit_queries, wakes
 from tenfour.core.states import LinkPresence, Policy, ReceiptReason, RequestState
+from tenfour.errors import Invalid
 
 MAX_MACHINES = 1_024
 MAX_RECEIPTS = 1_000
@@ -19,7 +21,7 @@ MAX_ACKNOWLEDGEMENTS = 1_000
 
 MachineKey = Annotated[str, Field(pattern=f"^{names.MACHINE_KEY.pattern}$")]
 Id = Annotated[str, Field(pattern="^[0-9a-z]{12}$")]
-Name = Annotated[str, Field(pattern=f"^{names.ADDRESS.pattern}$")]
+Name = Annotated[str, Field(pattern=f"^{names.ASCII_ADDRESS}$")]
 ShortText = Annotated[str, Field(max_length=limits.LABEL_CHARACTERS)]
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
 Time = Annotated[float, Field(ge=0, le=1e11)]
@@ -56,6 +58,23 @@ class AgentRef(WireModel):
 
     id: Id
     name: Name
+    """The name in ASCII, since 0.1.0 drops a payload that has any other."""
+    unicode_name: ShortText = ""
+    """The name itself, if it is not ASCII."""
+
+    @staticmethod
+    def of(agent_id: str, name: str) -> "AgentRef":
+        return AgentRef(id=agent_id, name=names.as_ascii(name), unicode_name="" if name.isascii() else name)
+
+    @property
+    def shown_name(self) -> str:
+        """Return the name itself or, if this machine would refuse that, its form in ASCII."""
+        if self.unicode_name:
+            with suppress(Invalid):
+                name = names.validate(self.unicode_name, "", subagent=True)
+                if names.as_ascii(name) == self.name and not names.mixes_scripts(name):
+                    return name
+        return self.name
 
 
 class MailPayload(WireModel):

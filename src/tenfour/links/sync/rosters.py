@@ -10,7 +10,7 @@ from tenfour.core.mail import attachments, channels, deliveries, messages, notic
 from tenfour.core.requests import lifecycle
 from tenfour.links import membership
 from tenfour.links.membership import Link
-from tenfour.links.sync import apply
+from tenfour.links.sync import apply, encode
 from tenfour.links.sync.payloads import RosterAgent, RosterPayload
 from tenfour.store.database import Transaction
 
@@ -38,9 +38,11 @@ def compose(tx: Transaction, link: Link, heartbeat: float) -> RosterPayload:
         profile = identity.profile(tx, agent_id)
         size += len(json.dumps([profile.role, profile.status, profile.capabilities]))
         is_brief = size > PROFILE_BYTES  # All the agents must fit in one entry.
+        who = encode.agent_ref(tx, agent_id)
         member = RosterAgent(
             id=agent_id,
-            name=identity.name_on_links(tx, agent_id),
+            name=who.name,
+            unicode_name=who.unicode_name,
             state=presence.state_for_links(tx, agent_id),
             host=profile.host[:32],
             model=profile.model[:64],
@@ -79,7 +81,7 @@ def apply_roster(tx: Transaction, link: Link, machine: str, roster: RosterPayloa
     local_ids = {}
     for member in roster.members[: max(room, 0)]:
         agent_id = local_ids[member.id] = apply.resolve_agent(tx, machine, member)
-        apply.rename_agent(tx, agent_id, member.name)
+        apply.rename_agent(tx, agent_id, member.shown_name)
         identity.set_remote_profile(
             tx,
             agent_id,
