@@ -5,7 +5,7 @@ import json
 
 from tenfour.api import flow_runner
 from tenfour.api.tools import TOOLS
-from tenfour.cli import argument_parser
+from tenfour.cli import command_arguments
 from tenfour.cli.command_table import COMMANDS
 from tenfour.config import settings
 from tenfour.core import states
@@ -25,7 +25,7 @@ def commands():
     for name, command in COMMANDS.items():
         yield f"### {name}"
         yield command.summary + (" User only." if command.kind == "user" else "")
-        if arguments := argument_parser.arguments(command):
+        if arguments := command_arguments.arguments(command):
             yield "\n".join(f"- `{argument.spelling}`: {argument.options['help']}" for argument in arguments)
 
 

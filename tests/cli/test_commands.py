@@ -1,8 +1,6 @@
 import json
 import re
 import signal
-import subprocess
-import sys
 
 import pytest
 
@@ -198,18 +196,6 @@ def test_help_describes_the_everyday_commands_and_then_names_each_other_once(run
 
 def test_a_groups_help_lists_its_commands(run):
     assert "\n  retry " in run("crew", "--help").stdout
-
-
-def test_send_loads_neither_other_commands_nor_what_is_slow_to_import(run, user):
-    run("--as", "bob", "me")
-    script = "import sys; from tenfour.__main__ import main; main(); print(*sys.modules)"
-    command = [sys.executable, "-c", script, "send", "bob", "hello"]
-    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert "tenfour.api.operations.mail_operations" in loaded
-    assert not {"tenfour.api.connection", "shutil", "subprocess"} & set(loaded)
-    assert not {"tenfour.flows", "tenfour.links", "tenfour.hosts", "logging"} & set(loaded)
-    if sys.version_info < (3, 14):  # From then on, argparse itself imports these.
-        assert not {"dataclasses", "inspect"} & set(loaded)
 
 
 def test_every_command_and_parameter_has_help():

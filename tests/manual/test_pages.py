@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tenfour.cli import argument_parser
+from tenfour.cli import argument_parser, command_arguments
 from tenfour.cli.command_table import COMMANDS
 from tests.rig.sealed import PROJECT
 
@@ -64,7 +64,7 @@ def test_commands_in_the_text_exist_and_have_those_flags(page):
         for name, command in COMMANDS.items():
             if words[: len(name.split())] == name.split() or words == name.split()[:1]:
                 return flags <= {
-                    each for argument in argument_parser.arguments(command) for each in argument.names
+                    each for argument in command_arguments.arguments(command) for each in argument.names
                 }
         return not words
 

@@ -24,7 +24,7 @@ from tenfour import errors
 from tenfour.api import declare, flow_runner
 from tenfour.api.connection import OPERATIONS
 from tenfour.api.tools import TOOLS
-from tenfour.cli import argument_parser, main
+from tenfour.cli import argument_parser, command_arguments, main
 from tenfour.cli.command_table import COMMANDS
 from tenfour.config import secrets, settings
 from tenfour.daemon import system_unit
@@ -151,7 +151,7 @@ def commands():
         for flag in re.findall(r"\[(--.*?)]", argument_parser.CommandParser().format_usage())
     )
     for name, command in COMMANDS.items():
-        arguments = argument_parser.arguments(command)
+        arguments = command_arguments.arguments(command)
         places = [each for each in arguments if not each.name.startswith("-")]
         required = [each.name.upper() for each in places if each.options["nargs"] in (None, "+")]
         yield f"command {name}: tenfour {' '.join([name, *required])}"

@@ -1,17 +1,15 @@
 """The command line and its help, derived from the declared operations."""
 
 import argparse
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import tenfour
-from tenfour.api.declare import REQUIRED, Operation, Parameter
+from tenfour.api.declare import Operation
+from tenfour.cli.command_arguments import COMMON_OPTIONS, Finder, arguments
 from tenfour.config import names
 from tenfour.errors import Invalid
-
-Finder = Callable[[str], Mapping[str, Operation]]
-"""Takes the first word of a command, and returns the commands among which to look for it."""
 
 # `--help` describes the everyday commands, and names the rest by topic.
 EVERYDAY = "setup who me send read ask answer reserve release run status web doctor"
@@ -30,34 +28,13 @@ TOPICS = {
 
 # With no width, argparse imports shutil to measure the terminal, even when it prints nothing.
 _LAYOUT = partial(argparse.RawDescriptionHelpFormatter, width=100)
-_PLACEHOLDERS = {
-    "sender": "FROM",
-    "peer": "WITH",
-    "schema": "FILE",
-    "can": "CAPABILITY",
-    "exec": "COMMAND",
-    **dict.fromkeys(["paths", "files"], "PATH"),
-    "resume": "RUN",
-    "approve": "CODE",
-    "onto": "BRANCH",
-    "bind": "HOST:PORT",
-    "cert": "FILE",
-    "attach": "FILE",
-    **dict.fromkeys(["remote", "nats"], "URL"),
-    "if_version": "N",
-    "replay_dir": "FOLDER",
-    **dict.fromkeys(["input", "patch", "budget"], "JSON"),
-    **dict.fromkeys(["at_step", "keep", "rerun", "skip"], "STEP"),
-    **dict.fromkeys(["reply_to", "thread", "accept", "refuse", "after", "not_after"], "ID"),
-    **dict.fromkeys(["ttl", "timeout", "deadline"], "TIME"),
-}
 
 
 class CommandParser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, formatter_class=_LAYOUT, **options)
-        self.add_argument("--as", dest="caller", metavar="NAME", help="Act as this agent.")
-        self.add_argument("--json", action="store_true", help="Print JSON.")
+        for option in COMMON_OPTIONS:
+            self.add_argument(option.name, **option.options)
 
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized arguments"):
@@ -92,63 +69,6 @@ class _Menu(CommandParser):
         return chosen
 
 
-class Argument(NamedTuple):
-    """One argument of a command, with its options for argparse."""
-
-    name: str
-    options: dict[str, Any]
-
-    @property
-    def names(self) -> list[str]:
-        return ["-s", self.name] if self.name == "--secret" else [self.name]
-
-    @property
-    def spelling(self) -> str:
-        value = "|".join(self.options.get("choices", ())) or self.options.get("metavar", "")
-        if self.name.startswith("--"):
-            if self.options.get("nargs") == "?":
-                value = f"[{value}]"
-            more = "..." if self.options.get("nargs") == "+" else ""
-            return f"{', '.join(self.names)} {value}{more}".strip()
-        forms = {"?": f"[{value}]", "*": f"[{value}...]", "+": f"{value}...", None: value}
-        return forms[self.options.get("nargs")]
-
-
-def arguments(command: Operation) -> list[Argument]:
-    return [_argument(each, piped=each.name == command.piped) for each in command.parameters.values()]
-
-
-def _argument(parameter: Parameter, *, piped: bool) -> Argument:
-    name, flag = parameter.name, parameter.name.replace("_", "-")
-    options: dict[str, Any] = {"help": parameter.help}
-    if piped:
-        options["help"] += " Without it, standard input is read."
-    if parameter.default is True:
-        help = f"Do not {parameter.help[:1].lower()}{parameter.help[1:]}"
-        return Argument(f"--no-{flag}", {"dest": name, "action": "store_false", "help": help})
-    if parameter.default is False:
-        return Argument(f"--{flag}", options | {"action": "store_true"})
-    if parameter.choices:
-        options |= {"choices": parameter.choices, "type": str.lower}
-    else:
-        is_folder = name == "to" and parameter.is_path
-        options["metavar"] = "FOLDER" if is_folder else _PLACEHOLDERS.get(name, name.upper())
-        options["type"] = int if parameter.types == (int,) else str
-    is_list = list in parameter.types
-    is_optional = parameter.default is not REQUIRED or piped
-    if name == "files" and not parameter.positional:  # A shell expands one glob into several words.
-        return Argument(f"--{flag}", options | {"action": "extend", "nargs": "+"})
-    if name == "step" and not parameter.positional:  # With no value, it means each step in turn.
-        return Argument(f"--{flag}", options | {"nargs": "?", "const": ""})
-    if not parameter.positional:
-        return Argument(f"--{flag}", options | {"action": "append" if is_list else "store"})
-    if is_list:
-        options["nargs"] = "*" if is_optional else "+"
-    else:
-        options["nargs"] = "?" if is_optional else None
-    return Argument(name, options)
-
-
 def for_command(command: Operation) -> CommandParser:
     parser = CommandParser(prog=f"tenfour {command.name.replace('_', ' ')}", description=command.summary)
     for argument in arguments(command):
@@ -156,7 +76,8 @@ def for_command(command: Operation) -> CommandParser:
     return parser
 
 
-def parse(find: Finder, words: list[str]) -> tuple[Operation, argparse.Namespace]:
+def parse(find: Finder, words: list[str]) -> tuple[Operation, dict[str, Any]]:
+    """Return the command that the words name, and the value of each of its arguments and common options."""
     common = argparse.Namespace()
     name, *rest = _Menu(find).choice(words, common)
     if name == "help":
@@ -169,7 +90,7 @@ def parse(find: Finder, words: list[str]) -> tuple[Operation, argparse.Namespace
         raise Invalid(
             f"There is no command {name!r:.40}.{names.suggestion(name, commands) or ' See `tenfour --help`.'}"
         )
-    return commands[name], for_command(commands[name]).parse_intermixed_args(rest, common)
+    return commands[name], vars(for_command(commands[name]).parse_intermixed_args(rest, common))
 
 
 def _list_commands(commands: Mapping[str, Operation], group: str) -> str:

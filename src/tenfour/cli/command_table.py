@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.api.declare import Operation, operation, operations_of
-from tenfour.cli import argument_parser, flow_commands
+from tenfour.cli import flow_commands
 from tenfour.cli.admin_commands import AdminCommands, ResidentCommands, SecretCommands, warn_unless_set_up
 from tenfour.cli.mail_commands import MailCommands, with_secret
 from tenfour.cli.server_commands import ServerCommands
@@ -20,6 +20,8 @@ class _ShellCommands(ResidentCommands, SecretCommands, MailCommands, AdminComman
 
         shell: Which one.
         """
+        from tenfour.cli import argument_parser
+
         script = argument_parser.completion_script(COMMANDS, shell)
         self._terminal.print({"script": script}, script)
 

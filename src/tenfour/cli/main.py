@@ -4,17 +4,14 @@ import os
 import sys
 from typing import Any
 
-from tenfour.api.declare import REQUIRED, Operation, operations_of
-from tenfour.api.operations.mail_operations import MailOperations
-from tenfour.cli import argument_parser
+from tenfour.api.declare import REQUIRED, Operation
+from tenfour.cli import command_arguments, quick_commands
 from tenfour.cli.terminal import Terminal, json_file, piped_text, print_note
 from tenfour.config import log_file
 from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.system import standard_streams
 
 INTERRUPTED = 130
-# Scripts run these in loops, so they are found, and run, without loading any other command.
-QUICK = {name: each for name, each in operations_of(MailOperations).items() if name in ("send", "read")}
 URGENT = ("pause", "stop", "backup", "service")  # A mistake in the settings must not stand in their way.
 HELPERS = ("background", "mcp", "serve", "web")  # These keep a log. Other commands log only a crash.
 
@@ -26,10 +23,9 @@ def main() -> int:
     terminal = Terminal(None, "--json" in words)
     name = "command"
     try:
-        command, options = argument_parser.parse(_commands_with, words)
+        command, arguments = _parse(words)
         if (name := command.name) in HELPERS:
             log_file.start(name)
-        arguments = vars(options)
         terminal = Terminal(arguments.pop("caller"), arguments.pop("json"), urgent=command.name in URGENT)
         _run(terminal, command, _with_input(command, arguments))
     except TenfourError as error:
@@ -67,9 +63,17 @@ def _log_end(name: str, error: Exception) -> None:
         logging.getLogger(__name__).error("The process ended", exc_info=error)
 
 
+def _parse(words: list[str]) -> tuple[Operation, dict[str, Any]]:
+    if parsed := command_arguments.parse_plain(_commands_with, words):
+        return parsed
+    from tenfour.cli import argument_parser
+
+    return argument_parser.parse(_commands_with, words)
+
+
 def _commands_with(name: str) -> dict[str, Operation]:
-    if name in QUICK:
-        return QUICK
+    if name in quick_commands.DECLARED_IN:
+        return {name: quick_commands.find(name)}
     from tenfour.cli.command_table import COMMANDS
 
     return COMMANDS
@@ -92,9 +96,8 @@ def _with_input(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]
 
 
 def _run(terminal: Terminal, command: Operation, arguments: dict[str, Any]) -> None:
-    if command.name in QUICK:
-        result = command.function(MailOperations(terminal.caller), **arguments)
-        terminal.show_result(command, arguments, result)
+    if command.name in quick_commands.DECLARED_IN:
+        quick_commands.run(terminal, command, arguments)
     else:
         from tenfour.cli import command_table
 
