@@ -7,6 +7,7 @@ import json
 import os
 
 from tenfour.api.envelope import escape_tags
+from tenfour.api.mcp_tools import INTRODUCTION
 from tenfour.core import presence
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
@@ -19,10 +20,6 @@ from tenfour.git import checkout
 from tenfour.render.text import sanitize
 from tenfour.store.database import Transaction
 
-INTRODUCTION = (
-    "peer_list_agents shows the others, peer_send_message tells one something, peer_request asks when you "
-    "need a reply, peer_reserve keeps them out of files, and peer_project has the task board and notes."
-)
 _PUSHED = "Mail reaches you by itself, so never poll."
 _PULLED = "Mail does not reach you by itself: call peer_read_inbox, which can wait for it."
 _WHEN_TO_RESERVE = (

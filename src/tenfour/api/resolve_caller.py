@@ -10,13 +10,14 @@ from tenfour.config import host_facts, names
 from tenfour.config.environment import WORKER
 from tenfour.config.home import locate
 from tenfour.core.agents import addresses, identity, sessions
-from tenfour.core.caller import Caller, current_folder, user_only_error
+from tenfour.core.caller import Caller, user_only_error
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.projects import project_lookup
 from tenfour.core.projects.project_lookup import Project
 from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Transaction
 from tenfour.store.failures import disk_full
+from tenfour.system.filesystem import current_folder
 
 _SANDBOXED = (
     "This shell is in its host's sandbox, which keeps it from Tenfour's store. "

@@ -395,9 +395,8 @@ TOOLS = {
     name: ToolOperation(each.function, each.kind, each.piped, each.nothing)
     for name, each in operations_of(Tools).items()
 }
-OPEN_ENDED = {"peer_flow"}  # A host should ask before it, as for any tool of unknown effect.
-READ_ONLY = {"peer_list_agents"}  # Reading mail marks it delivered.
 
 
 def tool_schemas() -> list[dict[str, Any]]:
+    """Describe the tools. `make docs` saves this in `tool_schemas.json`, for `mcp_tools`."""
     return [{"name": t.name, "description": t.summary, "parameters": t.schema()} for t in TOOLS.values()]

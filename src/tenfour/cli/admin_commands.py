@@ -10,10 +10,10 @@ from tenfour.api.declare import operation
 from tenfour.cli.terminal import Commands, Terminal, hidden_text, print_note
 from tenfour.config import home, host_facts, names
 from tenfour.config.settings import Settings
-from tenfour.core.caller import current_folder
 from tenfour.errors import Invalid, TenfourError
 from tenfour.render import text
 from tenfour.structs import as_json
+from tenfour.system.filesystem import current_folder
 
 if TYPE_CHECKING:
     SetupTarget = str

@@ -5,9 +5,9 @@ import os
 from tenfour.api.declare import operation
 from tenfour.cli.terminal import Commands, print_note
 from tenfour.config import settings
-from tenfour.core.caller import current_folder
 from tenfour.errors import Invalid
 from tenfour.system import standard_streams
+from tenfour.system.filesystem import current_folder
 
 
 class ServerCommands(Commands):

@@ -1,6 +1,5 @@
 """Secrets come from the environment or the system keyring, and are masked in runs and in activity."""
 
-import hashlib
 import json
 import os
 import re
@@ -198,6 +197,8 @@ class Secrets:
         """Hash a secret. The hash is salted and slow, since it goes into exports."""
         if (value, salt) not in self._checksums:
             raw = value.encode(errors="surrogateescape")
+            import hashlib  # It loads OpenSSL, which takes 4 MB.
+
             digest = hashlib.scrypt(raw, salt=salt.encode(), n=1 << 14, r=8, p=2, dklen=CHECKSUM_BYTES)
             self._checksums[value, salt] = f"{salt}:{digest.hex()}"
         return self._checksums[value, salt]

@@ -6,7 +6,6 @@ A surface builds a `Caller` for each agent that it serves. The surface decides t
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from tenfour.core.agents import identity
@@ -14,6 +13,7 @@ from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries, messages
 from tenfour.errors import Invalid, Refused
 from tenfour.store.database import Transaction
+from tenfour.system.filesystem import current_folder
 
 
 class Callbacks(NamedTuple):
@@ -125,13 +125,6 @@ class Caller(NamedTuple):
         """Refuse a remote caller's request for too many items, since a server holds a reply in memory."""
         if self.is_remote and limit > most:
             raise Invalid(f"That is over the limit of {most:,} in one reply over a network. Ask for fewer.")
-
-
-def current_folder() -> Path:
-    try:
-        return Path.cwd()
-    except FileNotFoundError:
-        raise Invalid("The current folder no longer exists. Change to one that does.") from None
 
 
 def user_only_error(what: str) -> Refused:

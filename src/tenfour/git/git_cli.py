@@ -3,7 +3,6 @@
 `root` is always the top folder of a checkout.
 """
 
-import hashlib
 import os
 import re
 import subprocess
@@ -202,4 +201,6 @@ def _wait_unless_stopped(process: subprocess.Popen[bytes], stopped: threading.Ev
 
 def _digest(text: str) -> str:
     """Hash the text, since a remote's address may hold a password."""
+    import hashlib  # It loads OpenSSL, which takes 4 MB.
+
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:40]

@@ -42,7 +42,7 @@ class HookHandler(RequestHandler):
     def __init__(self, host: Host, process: psutil.Process) -> None:
         super().__init__(host, f"{host.name}{process.pid}", process.pid)
         self.process = process
-        self._is_borrowed = not host.is_parent(process)
+        self._is_borrowed = not host.is_parent(process.pid)
         self._has_hooks = False
         self._pending_notices: dict[str, list[str]] = defaultdict(list)
         self._shown_errors: set[str] = set()

@@ -1,6 +1,9 @@
-"""The description that each host's folder gives of its host."""
+"""The description that each host's folder gives of its host.
 
-import shutil
+`tenfour mcp` and the hook server load their host's description, and run for as long as the host does. So a
+description imports what only setup and `doctor` need inside the functions that they call.
+"""
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
-from tenfour.hosts.setup.install_items import InstallItem
 
 if TYPE_CHECKING:
-    import psutil
+    from tenfour.hosts.setup.install_items import InstallItem
 
 RENAME_BY_TOOL = "Tell it to take another name if you like. `tenfour who` shows the others."
 
@@ -39,7 +41,7 @@ class Host:
     """Its tools that put a question to the user, and return the answer."""
     settings_folder: Callable[[], Path] = Path
     """Returns the folder in which it keeps the user's settings."""
-    install_items: Callable[[SetupScope], Iterable[InstallItem]] = lambda _: ()
+    install_items: Callable[[SetupScope], Iterable["InstallItem"]] = lambda _: ()
     """Returns what `tenfour setup` must put in its settings."""
     advice: Sequence[str] = ()
     """What the user must do after setup. Tenfour approves nothing for them."""
@@ -53,8 +55,8 @@ class Host:
     has_desktop_panel: bool = False
     has_hook_commands: bool = False
     """Whether it runs the relay and `tenfour mcp`. Otherwise its plugin runs `tenfour serve --stdio`."""
-    is_parent: Callable[["psutil.Process"], bool] = lambda _: True
-    """Says whether the process that ran our hook or server is this host, or only reads its settings."""
+    is_parent: Callable[[int], bool] = lambda _: True
+    """Says whether the process id that ran our hook or server is this host, or only reads its settings."""
     starts_others_servers: bool = False
     """Whether it may start the MCP server that setup wrote for another host, in place of its own."""
     rename_hint: str = "/peer-name changes that, and /peers shows the others."
@@ -67,4 +69,6 @@ class Host:
 
     @property
     def is_installed(self) -> bool:
+        import shutil
+
         return self.settings_folder().is_dir() or bool(shutil.which(self.name))

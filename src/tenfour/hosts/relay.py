@@ -45,11 +45,12 @@ def _exactly(connection: "RelaySocket", length: int) -> bytes:
 if sys.platform == "win32":
     from tenfour.hosts.relay_windows import accept_connections as accept_connections
     from tenfour.hosts.relay_windows import connect as connect
-    from tenfour.system.programs import caller_pid
+    from tenfour.system.programs import caller_pid as caller_pid
 else:
     from _socket import AF_UNIX, socket
     from errno import EAGAIN
-    from os import getppid as caller_pid
+
+    caller_pid = os.getppid
 
     def connect(host: str, pid: int) -> socket:
         """Connect to that host process's hook server, starting it if needed. This changes the folder."""

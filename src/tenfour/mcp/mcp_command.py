@@ -1,50 +1,56 @@
 """Starts `tenfour mcp`. Calls go to the host's hook server or, for any other client, to a local handler."""
 
-import socket
-import threading
+import logging
+import sys
 from contextlib import closing, suppress
+from functools import partial
 
-import psutil
-
-from tenfour.api import brief
-from tenfour.config import names
-from tenfour.core.caller import current_folder
+from tenfour.api.mcp_tools import INTRODUCTION
+from tenfour.config import log_file, names
 from tenfour.errors import Invalid, TenfourError
-from tenfour.hosts import host_spec, registry, relay
-from tenfour.hosts.host_sessions import SlotReport
-from tenfour.hosts.request_handler import Json, RequestHandler
-from tenfour.system import programs
+from tenfour.hosts import registry, relay
+from tenfour.mcp import mcp_server
+from tenfour.system.filesystem import current_folder
 
-SLOT = "client"
+INTERRUPTED = 130
 
-
-class GenericClientHandler(RequestHandler):
-    """Serves a client that Tenfour knows nothing about, as one agent that must ask for its mail."""
-
-    def __init__(self, name: str | None, folder: str) -> None:
-        super().__init__(host_spec.Host("mcp", guarded_tools={}), names.new_id())
-        self._report = SlotReport(names.new_id(), folder, wanted=name, guarded=False)
-
-    def slot_of_call(self, meta: Json) -> str:
-        with self.lock:
-            if SLOT not in self.manager.reports:
-                self.manager.report(SLOT, self._report)
-        return SLOT
-
-    def connect(self) -> socket.socket:
-        ours, theirs = socket.socketpair()
-        threading.Thread(target=self.serve, args=(theirs,), daemon=True).start()
-        return ours
-
-    def brief(self) -> str | None:
-        with suppress(TenfourError):  # Each tool call will say what is wrong.
-            caller = self.manager[self.slot_of_call({})].caller
-            with caller.hub.expire_and_read() as tx:
-                return brief.without_hooks(tx, caller)
-        return None
+log = logging.getLogger(__name__)
 
 
-def _true_host(named: str, parent: psutil.Process) -> str | None:
+def main(host: str) -> int:
+    """Run the command as a host gives it, and return its exit status. `cli.main` would load the store."""
+    log_file.start("mcp")
+    try:
+        run(None, host)
+    except TenfourError as error:
+        if not isinstance(error, Invalid):
+            log.error("The process ended", exc_info=error)
+        print(f"tenfour: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
+
+
+def run(name: str | None, host: str | None) -> None:
+    """Serve MCP until the client leaves."""
+    folder, parent = str(current_folder()), relay.caller_pid()
+    if host and not registry.load(host).has_hook_commands:
+        raise Invalid(f"{host} does not use MCP. Run `tenfour setup {host}`, or leave out --host.")
+    if host := host and _true_host(host, parent):
+        connect = partial(relay.connect, host, parent)
+        with suppress(OSError):  # This starts the hook server, so that the host's sessions are listed.
+            connect().close()
+        mcp_server.serve(connect, INTRODUCTION, folder)
+        return
+
+    from tenfour.mcp.generic_client import GenericClientHandler
+
+    with closing(GenericClientHandler(name and names.validate(name, "@"), folder)) as handler:
+        mcp_server.serve(handler.connect, handler.brief(), folder)
+
+
+def _true_host(named: str, parent: int) -> str | None:
     """Return the host that started this server, which may only be reading the named host's settings.
 
     A program that is no host gets None, and is served as any MCP client is.
@@ -53,24 +59,3 @@ def _true_host(named: str, parent: psutil.Process) -> str | None:
         return named
     others = (host for host in registry.load_all() if host.starts_others_servers)
     return next((host.name for host in others if host.is_parent(parent)), None)
-
-
-def run(name: str | None, host: str | None) -> None:
-    """Serve MCP until the client leaves."""
-    folder, parent = str(current_folder()), programs.caller_pid()
-    if host and not registry.load(host).has_hook_commands:
-        raise Invalid(f"{host} does not use MCP. Run `tenfour setup {host}`, or leave out --host.")
-    host = host and _true_host(host, psutil.Process(parent))
-    if host:
-        with suppress(OSError):  # Before the slow import, so that the host's sessions are listed at once.
-            relay.connect(host, parent).close()
-
-    import anyio
-
-    from tenfour.mcp import mcp_server
-
-    if host:
-        anyio.run(mcp_server.serve, lambda: relay.connect(host, parent), brief.INTRODUCTION, folder)
-        return
-    with closing(GenericClientHandler(name and names.validate(name, "@"), folder)) as handler:
-        anyio.run(mcp_server.serve, handler.connect, handler.brief(), folder)

@@ -1,180 +1,177 @@
-"""The MCP server for the peer_* tools, on the official SDK. It passes each call to a `RequestHandler`."""
+"""Speaks MCP on standard input and output, as a server that has tools and nothing else.
 
-from __future__ import annotations
+Up to revision 2025-11-25, a client agrees on a revision with `initialize`. From 2026-07-28, it names one in
+the `_meta` of each request instead, and each result has a few more fields. So the server keeps no state but
+the calls in progress.
+"""
 
-import asyncio
-import json
-import logging
-import sys
-from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
-from socket import SHUT_RDWR
-from typing import TYPE_CHECKING, Any, TypeVar
-
-import anyio
-from mcp import types
-from mcp.server import Server, ServerRequestContext
-from mcp.server.stdio import stdio_server
+import threading
+from collections.abc import Callable
+from typing import Any
 
 import tenfour
-from tenfour.api import tools
-from tenfour.hosts import relay
-from tenfour.system import logs
+from tenfour.api import mcp_tools
+from tenfour.errors import Invalid, UnknownMethod
+from tenfour.mcp.forwarded_call import Connect, ForwardedCall
+from tenfour.rpc import jsonrpc
+from tenfour.rpc.jsonrpc import Json
+from tenfour.rpc.line_transport import LineTransport
+from tenfour.system import standard_streams
 
-if TYPE_CHECKING:
-    from tenfour.hosts.relay import RelaySocket
+HANDSHAKE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+PER_REQUEST_VERSIONS = ("2026-07-28",)
 
-T = TypeVar("T")
-ToolHandler = Callable[
-    [ServerRequestContext[Any], types.CallToolRequestParams], Awaitable[types.CallToolResult]
-]
+_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+_CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+_SERVER_KEY = "io.modelcontextprotocol/serverInfo"
+_SERVER = {"name": "tenfour", "version": tenfour.__version__}
+_NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}
 
-log = logging.getLogger(__name__)
-
-
-class _ConfirmingOutput(anyio.AsyncFile[str]):
-    """Standard output, which confirms mail only once the result that holds it has been written."""
-
-    def __init__(self) -> None:
-        super().__init__(sys.stdout)
-        self.unwritten: dict[str, RelaySocket] = {}
-
-    async def write(self, line: Any) -> int:
-        sys.stdout.buffer.write(line.encode())
-        sys.stdout.buffer.flush()
-        for mark in [mark for mark in self.unwritten if mark in line]:
-            _hang_up(self.unwritten.pop(mark), taken=True)
-        return len(line)
+CallTool = Callable[[Json], Json]
 
 
-def _hang_up(connection: RelaySocket, *, taken: bool) -> None:
-    with suppress(OSError):
-        if taken:
-            connection.sendall(relay.TAKEN)
-        connection.shutdown(SHUT_RDWR)
-    connection.close()
+class UnsupportedVersion(Invalid):
+    """A request names a revision of MCP that this server does not speak."""
+
+    code = "unsupported_version"
 
 
-def _annotations(name: str) -> types.ToolAnnotations | None:
-    if name in tools.OPEN_ENDED:
-        return None
-    # The others reach only agents that the user has let in, and delete nothing that anyone has read.
-    if name in tools.READ_ONLY:
-        return types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
-    return types.ToolAnnotations(destructive_hint=False, open_world_hint=False)
+class McpServer:
+    """Answers the one client at the other end of standard input and output."""
 
+    def __init__(
+        self, transport: LineTransport, connect: Connect, *, instructions: str | None, folder: str
+    ) -> None:
+        self._transport, self._connect, self._folder = transport, connect, folder
+        self._description: Json = {"capabilities": {"tools": {"listChanged": False}}}
+        if instructions:
+            self._description["instructions"] = instructions
+        self._calls: set[ForwardedCall] = set()
+        self._has_ended = False
+        self._lock = threading.Lock()
 
-def listing() -> list[types.Tool]:
-    """Return the tools, as MCP describes them."""
-    return [
-        types.Tool(
-            name=tool["name"],
-            description=tool["description"],
-            input_schema=tool["parameters"],
-            annotations=_annotations(tool["name"]),
-            _meta={"anthropic/alwaysLoad": True},  # Otherwise Claude Code hides them behind a search.
-        )
-        for tool in tools.tool_schemas()
-    ]
+    def handle(self, line: bytes, on_wait: Callable[[], None]) -> None:
+        """Answer one message. Mail in the answer is confirmed only once that has been written."""
+        calls: list[ForwardedCall] = []
 
+        def invoke(method: str, params: Json, call_id: Any) -> Json | None:
+            def call_tool(request: Json) -> Json:
+                calls.append(call := self._begin_call(call_id))
+                on_wait()  # Not before, since the next line may cancel this call.
+                return call.run(request)
 
-def make_server(instructions: str | None, call_tool: ToolHandler) -> Server[Any]:
-    """Return a server of the tools, for any transport."""
+            if call_id is None:
+                self._on_notification(method, params)
+                return None
+            return self._on_request(method, params, call_tool)
 
-    async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=listing())
-
-    return Server(
-        "tenfour",
-        version=tenfour.__version__,
-        instructions=instructions,
-        on_list_tools=list_tools,
-        on_call_tool=call_tool,
-    )
-
-
-def tool_result(text: str, *, has_failed: bool) -> types.CallToolResult:
-    # A file's name can hold a lone surrogate, on which the SDK's writer would stop for good.
-    words = text.encode(errors="backslashreplace").decode()
-    return types.CallToolResult(content=[types.TextContent(type="text", text=words)], is_error=has_failed)
-
-
-async def serve(connect: Callable[[], RelaySocket], instructions: str | None, folder: str) -> None:
-    """Serve MCP on standard input and output. `connect` opens a connection to the request handler."""
-    output = _ConfirmingOutput()
-
-    async def call_tool(
-        context: ServerRequestContext[Any], params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
-        meta = {**(context.meta or {}), "tenfour/cwd": folder}
-        request = {"name": params.name, "arguments": params.arguments or {}, "meta": meta}
+        sent_ids: list[object] = []
         try:
-            reply = await _exchange(connect, json.dumps(request, default=str).encode(), output)
-        except OSError as error:
-            log.error("A tool call got no reply from the hook server", exc_info=error)
-            reply = {
-                "text": f"Tenfour is not working ({error}). Ask your user to run `tenfour doctor`.",
-                "failed": True,
-            }
-        except Exception as error:
-            reply = {"text": str(logs.unexpected("A tool call", error)), "failed": True}
-        return tool_result(reply["text"], has_failed="failed" in reply)
-
-    server = make_server(instructions, call_tool)
-    async with stdio_server(stdout=output) as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
-
-
-async def _in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Run a function outside anyio's 40 shared threads, one of which must stay free to read the input."""
-    limiter = anyio.CapacityLimiter(1)
-    return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=limiter)
-
-
-def _ask(connection: RelaySocket, request: bytes) -> bytes:
-    relay.send(connection, request)
-    return relay.receive(connection)
-
-
-def _is_alive(connect: Callable[[], RelaySocket]) -> bool:
-    with suppress(OSError), closing(connect()) as connection:
-        connection.settimeout(relay.TIMEOUT_SECONDS)
-        _ask(connection, b"")
-        return True
-    return False
-
-
-async def _ask_while_alive(
-    connection: RelaySocket, request: bytes, connect: Callable[[], RelaySocket]
-) -> bytes:
-    """Return the reply. A call may wait for a long time, so a second one detects a frozen hook server."""
-    with anyio.CancelScope() as waiting:
-
-        async def watch() -> None:
-            await anyio.sleep(relay.TIMEOUT_SECONDS)
-            while await _in_thread(_is_alive, connect):
-                await anyio.sleep(relay.TIMEOUT_SECONDS)
-            waiting.cancel()
-
-        watching = asyncio.create_task(watch())
-        try:
-            return await _in_thread(_ask, connection, request)
+            sent_ids = self._send(jsonrpc.respond(line, invoke), calls)
         finally:
-            watching.cancel()
-    raise TimeoutError("its helper process does not answer")
+            for call in calls:
+                call.finish(was_sent=call.id in sent_ids)
+            with self._lock:
+                self._calls.difference_update(calls)
+
+    def end(self) -> None:
+        """Cancel every call, and each that a batch has yet to begin."""
+        with self._lock:
+            self._has_ended = True
+            for call in self._calls:
+                call.cancel()
+
+    def _begin_call(self, call_id: object) -> ForwardedCall:
+        call = ForwardedCall(call_id, self._connect)
+        with self._lock:
+            self._calls.add(call)
+            if self._has_ended:
+                call.cancel()
+        return call
+
+    def _send(self, answer: Json | list[Json] | None, calls: list[ForwardedCall]) -> list[object]:
+        """Write a reply or a batch of them, and return their ids. A call that was cancelled gets none."""
+        if answer is None:
+            return []
+        cancelled = [call.id for call in calls if call.is_cancelled]
+        replies = answer if isinstance(answer, list) else [answer]
+        replies = [reply for reply in replies if reply["id"] not in cancelled]
+        if replies and self._transport.write(replies if isinstance(answer, list) else answer):
+            return [reply["id"] for reply in replies if "result" in reply]
+        return []
+
+    def _on_notification(self, method: str, params: Json) -> None:
+        if not method.startswith("notifications/"):
+            raise Invalid("Give the request an id.")
+        if method == "notifications/cancelled":
+            with self._lock:
+                for call in self._calls:
+                    if call.id == params.get("requestId"):
+                        call.cancel()
+
+    def _on_request(self, method: str, params: Json, call_tool: CallTool) -> Json:
+        if method == "initialize":
+            return self._initialize(params)
+        meta = _object_in(params, "_meta")
+        if _VERSION_KEY not in meta:
+            return self._carry_out(method, params, call_tool)
+        _check_revision(meta)
+        if method == "server/discover":
+            result = self._description | {"supportedVersions": list(PER_REQUEST_VERSIONS)}
+        else:
+            result = self._carry_out(method, params, call_tool)
+        if method in ("server/discover", "tools/list"):
+            result |= _NOT_CACHED
+        return result | {"resultType": "complete", "_meta": {_SERVER_KEY: _SERVER}}
+
+    def _initialize(self, params: Json) -> Json:
+        """Agree to the client's revision, or else offer the newest."""
+        asked = params.get("protocolVersion")
+        if not isinstance(asked, str):
+            raise Invalid(f"Give protocolVersion, such as {HANDSHAKE_VERSIONS[-1]}.")
+        agreed = asked if asked in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[-1]
+        return self._description | {"protocolVersion": agreed, "serverInfo": _SERVER}
+
+    def _carry_out(self, method: str, params: Json, call_tool: CallTool) -> Json:
+        """Carry out a method that is the same in every revision."""
+        if method == "ping":
+            return {}
+        if method == "tools/list":
+            return {"tools": mcp_tools.listing()}
+        if method != "tools/call":
+            raise UnknownMethod(f"There is no method {method!r:.40}. Use tools/list and tools/call.")
+        if not isinstance(params.get("name"), str):
+            raise Invalid("Give the tool's name. tools/list has the names.")
+        meta = _object_in(params, "_meta") | {"tenfour/cwd": self._folder}
+        reply = call_tool(
+            {"name": params["name"], "arguments": _object_in(params, "arguments"), "meta": meta}
+        )
+        return mcp_tools.result(reply["text"], has_failed="failed" in reply)
 
 
-async def _exchange(
-    connect: Callable[[], RelaySocket], request: bytes, output: _ConfirmingOutput
-) -> dict[str, Any]:
-    """Make one tool call. If the reply holds mail, the connection stays open until that is written."""
-    connection, mark = connect(), None
-    try:
-        reply: dict[str, Any] = json.loads(await _ask_while_alive(connection, relay.TOOL + request, connect))
-        await anyio.lowlevel.checkpoint()  # A call that was cancelled meanwhile gets no result.
-        if mark := reply.get("mark"):
-            output.unwritten[mark] = connection
-        return reply
-    finally:
-        if not mark:
-            _hang_up(connection, taken=False)
+def _object_in(params: Json, key: str) -> Json:
+    """Return a parameter that is an object, and may be left out."""
+    value = params.get(key)
+    if not isinstance(value, dict | None):
+        raise Invalid(f"Give {key} as an object.")
+    return value or {}
+
+
+def _check_revision(meta: Json) -> None:
+    """Raise unless the `_meta` of a request is that of a revision which this server speaks."""
+    version = meta[_VERSION_KEY]
+    if not isinstance(version, str) or _CAPABILITIES_KEY not in meta:
+        raise Invalid(f"In _meta, give {_VERSION_KEY} as text, and {_CAPABILITIES_KEY}.")
+    if version not in PER_REQUEST_VERSIONS:
+        raise UnsupportedVersion(
+            f"Revision {version!r:.40} of MCP is not supported. Use {PER_REQUEST_VERSIONS[-1]}.",
+            supported=list(PER_REQUEST_VERSIONS),
+            requested=version,
+        )
+
+
+def serve(connect: Connect, instructions: str | None, folder: str) -> None:
+    """Serve until standard input ends."""
+    transport = LineTransport(standard_streams.reserve_output())
+    server = McpServer(transport, connect, instructions=instructions, folder=folder)
+    transport.serve(server.handle, on_end=server.end)

@@ -29,7 +29,7 @@ from tenfour.errors import Invalid, Refused, TenfourError, TooLarge
 from tenfour.links import urls
 from tenfour.remote.rpc_client import PROTOCOL
 from tenfour.rpc import jsonrpc, openapi
-from tenfour.rpc.jsonrpc import RpcReply
+from tenfour.rpc.call_handler import RpcReply
 from tenfour.rpc.token_dispatcher import ClientConnection, Dispatcher, answer_in_thread, in_thread
 from tenfour.structs import as_json
 from tenfour.system import logs

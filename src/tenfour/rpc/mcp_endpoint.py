@@ -10,11 +10,12 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from mcp import types
-from mcp.server import ServerRequestContext
+from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Message, Scope, Send
 
-from tenfour.api import brief, tool_calls
+import tenfour
+from tenfour.api import brief, mcp_tools, tool_calls
 from tenfour.api.declare import operation
 from tenfour.api.envelope import Envelope
 from tenfour.api.tools import TaskArgument, ToolOperation, Tools
@@ -22,9 +23,8 @@ from tenfour.config import limits
 from tenfour.core.caller import Callbacks, Caller
 from tenfour.core.files import reservations
 from tenfour.errors import Invalid, Refused, TenfourError
-from tenfour.mcp import mcp_server
 from tenfour.render import flow_text, text
-from tenfour.rpc.jsonrpc import RpcReply
+from tenfour.rpc.call_handler import RpcReply
 from tenfour.rpc.offered_flows import ServerOperations
 from tenfour.rpc.token_dispatcher import ClientConnection, in_thread
 from tenfour.system import logs
@@ -64,6 +64,14 @@ class TokenTools(Tools):
 _FLOW_TOOL = ToolOperation(TokenTools.peer_flow, "agent", None, "")
 
 
+async def _list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
+    return types.ListToolsResult.model_validate({"tools": mcp_tools.listing()})
+
+
+def _tool_result(words: str, *, has_failed: bool) -> types.CallToolResult:
+    return types.CallToolResult.model_validate(mcp_tools.result(words, has_failed=has_failed))
+
+
 class McpExchange:
     """One request and its reply. Mail in the reply is confirmed only if the client still waited for it."""
 
@@ -87,7 +95,13 @@ class McpExchange:
                 self._connection.request_id = message["id"]
 
     async def answer(self, scope: Scope, send: Send) -> None:
-        server = mcp_server.make_server(brief.for_token(str(self._connection.grant.agent)), self._call_tool)
+        server: Server[Any] = Server(
+            "tenfour",
+            version=tenfour.__version__,
+            instructions=brief.for_token(str(self._connection.grant.agent)),
+            on_list_tools=_list_tools,
+            on_call_tool=self._call_tool,
+        )
         manager = StreamableHTTPSessionManager(
             server, json_response=True, stateless=True, max_request_body_size=limits.CALL_BYTES
         )
@@ -125,10 +139,10 @@ class McpExchange:
         try:
             result = await asyncio.shield(call)
         except TenfourError as error:
-            return mcp_server.tool_result(text.sanitize(str(error)), has_failed=True)
+            return _tool_result(text.sanitize(str(error)), has_failed=True)
         if self._connection.is_ended and self._reply.holds_mail:
-            return mcp_server.tool_result(CANCELLED, has_failed=True)
-        return mcp_server.tool_result(result, has_failed=False)
+            return _tool_result(CANCELLED, has_failed=True)
+        return _tool_result(result, has_failed=False)
 
     def _use_tool(self, caller: Caller, name: str, arguments: dict[str, Any]) -> str:
         tool = _FLOW_TOOL if name == _FLOW_TOOL.name else tool_calls.find(name)

@@ -28,7 +28,7 @@ from tenfour.remote import nats_requests, rpc_client, step_requests, work_queue
 from tenfour.remote.nats_requests import NoResponders
 from tenfour.remote.step_requests import StepOutcome
 from tenfour.rpc import jsonrpc
-from tenfour.rpc.jsonrpc import RpcReply
+from tenfour.rpc.call_handler import RpcReply
 from tenfour.rpc.token_dispatcher import CALLS_AT_ONCE, Dispatcher, answer_in_thread, in_thread
 from tenfour.structs import as_json
 from tenfour.system import logs

@@ -11,7 +11,6 @@ from tenfour.api.resolve_caller import name_in_environment
 from tenfour.config import home, names
 from tenfour.core import tokens
 from tenfour.core.agents import addresses, identity
-from tenfour.core.caller import current_folder
 from tenfour.core.projects import project_lookup
 from tenfour.core.tokens import Grant
 from tenfour.errors import Invalid, Refused, TenfourError
@@ -21,6 +20,7 @@ from tenfour.rpc import http_server
 from tenfour.rpc.token_dispatcher import Dispatcher
 from tenfour.store.database import Store
 from tenfour.system import programs
+from tenfour.system.filesystem import current_folder
 
 DEFAULT_NAME = "remote"
 OPEN_FILES = 8_192

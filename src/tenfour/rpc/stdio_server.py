@@ -1,58 +1,42 @@
-"""Serves JSON-RPC on standard input and output, one message a line, for `tenfour serve --stdio`.
+"""Serves the operations on standard input and output, for `tenfour serve --stdio`."""
 
-Calls run in order, except that later calls go ahead while an earlier one waits.
-"""
-
-import json
-import logging
-import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TextIO
 
 from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.api.resolve_caller import identify_caller
-from tenfour.config.limits import CALL_BYTES
 from tenfour.core import tokens
 from tenfour.core.agents import sessions
 from tenfour.core.caller import Caller, UnconfirmedMail
 from tenfour.core.hub import Interrupt
-from tenfour.errors import TooLarge
 from tenfour.hosts.plugin_methods import METHODS as HOST_METHODS
 from tenfour.hosts.plugin_methods import PluginConnection, PluginMethods
-from tenfour.rpc import jsonrpc
-from tenfour.rpc.jsonrpc import CallHandler, Json, unknown_method
-from tenfour.system import standard_streams
+from tenfour.rpc.call_handler import CallHandler
+from tenfour.rpc.jsonrpc import Json, unknown_method
+from tenfour.rpc.line_transport import LineTransport
 
 if TYPE_CHECKING:
     from tenfour.rpc.offered_flows import OfferedFlows
-
-log = logging.getLogger(__name__)
 
 
 class StdioServer(CallHandler):
     """Answers the one local program at the other end of standard input and output."""
 
-    def __init__(self, name: str | None, flows: list[str], runs_at_once: int, output: TextIO) -> None:
+    def __init__(
+        self, name: str | None, flows: list[str], runs_at_once: int, transport: LineTransport
+    ) -> None:
         super().__init__()
-        self._output = output
+        self._transport = transport
         self._name, self._flows, self._runs_at_once = name, flows, runs_at_once
         self._caller: Caller | None = None
         self._offers: OfferedFlows | None = None
         self._plugin = PluginConnection(self._notify)
         self._connecting = threading.RLock()
-        self._writing = threading.Lock()
 
     def handle(self, line: bytes, on_wait: Callable[[], None]) -> None:
-        try:
-            reply = self.answer(line, on_wait)
-            reply.settle(was_sent=bool(reply.message) and self._write_line(reply.text))
-        except Exception:  # The thread pool would hide it.
-            log.exception("Finishing a call failed")
-        finally:
-            on_wait()
+        reply = self.answer(line, on_wait)
+        reply.settle(was_sent=bool(reply.message) and self._transport.write_line(reply.text))
 
     def _invoke(self, method: str, params: Json, interrupt: Interrupt, mail: list[UnconfirmedMail]) -> Any:
         if host_method := HOST_METHODS.get(method):
@@ -88,16 +72,7 @@ class StdioServer(CallHandler):
             return self._caller._replace(agent_id=session.agent_id)
 
     def _notify(self, method: str, params: Json) -> None:
-        self.write({"jsonrpc": "2.0", "method": method, "params": params})
-
-    def write(self, message: object) -> bool:
-        return self._write_line(json.dumps(message))
-
-    def _write_line(self, line: str) -> bool:
-        with self._writing, suppress(OSError):
-            print(line, file=self._output, flush=True)
-            return True
-        return False
+        self._transport.write({"jsonrpc": "2.0", "method": method, "params": params})
 
     def close(self) -> None:
         if self._offers:
@@ -108,31 +83,11 @@ class StdioServer(CallHandler):
             self._caller.hub.close()
 
 
-def _lines(given: BinaryIO) -> Iterator[bytes | None]:
-    """Yield each line that is not blank, or None in place of one that is too long."""
-    while line := given.readline(CALL_BYTES):
-        if len(line) == CALL_BYTES and not line.endswith(b"\n"):
-            while line and not line.endswith(b"\n"):
-                line = given.readline(CALL_BYTES)
-            yield None
-        elif line.strip():
-            yield line
-
-
 def serve(name: str | None, flows: list[str], runs_at_once: int, output: TextIO) -> None:
     """Serve until standard input ends, and then end every session that it carried."""
-    server, given = StdioServer(name, flows, runs_at_once, output), standard_streams.reserve_input()
+    transport = LineTransport(output)
+    server = StdioServer(name, flows, runs_at_once, transport)
     if flows:
         server.offers().resume_all()
-    with ThreadPoolExecutor(max_workers=sys.maxsize) as calls:
-        try:
-            for line in _lines(given):
-                if line is None:
-                    server.write(jsonrpc.error_reply(None, TooLarge()))
-                    continue
-                done_or_waiting = threading.Event()
-                calls.submit(server.handle, line, done_or_waiting.set)
-                done_or_waiting.wait()
-        finally:
-            server.end()
+    transport.serve(server.handle, on_end=server.end)
     server.close()

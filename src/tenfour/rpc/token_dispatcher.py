@@ -25,7 +25,8 @@ from tenfour.core.caller import Callbacks, Caller, UnconfirmedMail
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.tokens import Grant
 from tenfour.errors import Busy, Refused, StoreError, Unauthorized, Unreachable
-from tenfour.rpc.jsonrpc import CallHandler, Json, Method, RpcReply, unknown_method
+from tenfour.rpc.call_handler import CallHandler, Method, RpcReply
+from tenfour.rpc.jsonrpc import Json, unknown_method
 from tenfour.rpc.offered_flows import RUNS_AT_ONCE, SERVER_OPERATIONS, OfferedFlows, ServerOperations
 from tenfour.store.database import Transaction
 from tenfour.system import logs

@@ -11,6 +11,13 @@ PRIVATE_FILE = 0o600
 READ_ONLY_FILE = PRIVATE_FILE if sys.platform == "win32" else 0o400  # Windows could not delete it.
 
 
+def current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise Invalid("The current folder no longer exists. Change to one that does.") from None
+
+
 def real_path(path: str | Path) -> Path:
     """Return the path with its symlinks followed. It need not exist, but a loop is an error."""
     try:

@@ -1,8 +1,8 @@
 """Private copies of files, in the home. Each is named by the digest of its content, and is stored once."""
 
-import hashlib
 import os
 import stat
+from _blake2 import blake2b  # As in `hashlib`, which would also load 4 MB of OpenSSL into each session.
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
@@ -58,7 +58,7 @@ def take(home: Path, path: str, *, with_content: bool = True) -> FileVersion:
 
 def save(home: Path, content: bytes) -> str:
     """Keep a copy of the content, and return its digest."""
-    digest = hashlib.sha256(content).hexdigest()
+    digest = _digest(content)
     copy = location(home, digest)
     with suppress(FileNotFoundError):
         if copy.stat().st_size == len(content):  # A power cut can leave an empty one.
@@ -72,6 +72,10 @@ def save(home: Path, content: bytes) -> str:
     return digest
 
 
+def _digest(content: bytes) -> str:
+    return blake2b(content, digest_size=32).hexdigest()
+
+
 def location(home: Path, digest: str) -> Path:
     return home / FOLDER / digest
 
@@ -82,7 +86,7 @@ def load(home: Path, version: FileVersion) -> bytes | None:
         return b""
     with suppress(OSError):
         content = location(home, version.digest).read_bytes()
-        if hashlib.sha256(content).hexdigest() == version.digest:
+        if _digest(content) == version.digest:
             return content
     return None
 

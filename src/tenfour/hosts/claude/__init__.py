@@ -14,10 +14,9 @@ from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
 from tenfour.hosts import host_files
 from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
-from tenfour.hosts.setup import install_items
 
 if TYPE_CHECKING:
-    import psutil
+    from tenfour.hosts.setup.install_items import InstallItem
 
 EVENTS = (
     "SessionStart",
@@ -39,7 +38,9 @@ def _folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
 
 
-def _install_items(scope: SetupScope) -> Iterator[install_items.InstallItem]:
+def _install_items(scope: SetupScope) -> Iterator["InstallItem"]:
+    from tenfour.hosts.setup import install_items
+
     if scope.project:
         settings, servers = scope.project / ".claude/settings.local.json", scope.project / ".mcp.json"
     else:
@@ -53,21 +54,23 @@ def _problems(project: Path) -> Iterator[str]:
     return host_files.disabled_hooks([_folder() / "settings.json", *project.glob(".claude/settings*.json")])
 
 
-def _is_parent(process: "psutil.Process") -> bool:
+def _is_parent(process_id: int) -> bool:
     """Say whether the process is Claude Code, and not Copilot CLI, Cursor or another that runs its hooks.
 
     Those set none of its variables. Claude Code gives its conversation's id to hooks and servers, and its pid
     to hooks and shells. So a program started from one of those shells has both, and passes them on unchanged.
     """
-    import psutil
-
     pid, conversation = os.environ.get("CLAUDE_PID"), os.environ.get("CLAUDE_CODE_SESSION_ID")
     if pid is None:
         return bool(conversation)
-    if pid == str(process.pid):
+    if pid == str(process_id):
         return True
+
+    import psutil
+
     with suppress(psutil.Error):
-        return conversation not in (None, process.environ().get("CLAUDE_CODE_SESSION_ID"))
+        variables = psutil.Process(process_id).environ()
+        return conversation not in (None, variables.get("CLAUDE_CODE_SESSION_ID"))
     return False
 
 

@@ -7,21 +7,18 @@ the app server to start a turn.
 
 import json
 import os
-import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from threading import Timer
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tenfour.guards.tool_specs import ToolSpec
-from tenfour.hosts.codex import hook_trust
 from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
-from tenfour.hosts.setup import install_items
-from tenfour.hosts.setup.command_lines import HOOK_MARK
-from tenfour.system import programs
+
+if TYPE_CHECKING:
+    from tenfour.hosts.setup.install_items import InstallItem
 
 EVENTS = (
     "SessionStart",
@@ -45,7 +42,10 @@ def folder() -> Path:
     return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
 
 
-def _install_items(scope: SetupScope) -> Iterator[install_items.InstallItem]:
+def _install_items(scope: SetupScope) -> Iterator["InstallItem"]:
+    from tenfour.hosts.codex import hook_trust
+    from tenfour.hosts.setup import install_items
+
     settings = scope.project / ".codex" if scope.project else folder()
     keep_trust = partial(hook_trust.changes, folder() / "config.toml")
     yield from install_items.hooks(settings / "hooks.json", "codex", EVENTS, follow_up=keep_trust)
@@ -57,6 +57,11 @@ def _install_items(scope: SetupScope) -> Iterator[install_items.InstallItem]:
 
 def _problems(project: Path) -> Iterator[str]:
     """Ask Codex whether it trusts our hooks, since only it knows."""
+    import shutil
+    import subprocess
+
+    from tenfour.system import programs
+
     if not shutil.which("codex"):
         yield "`codex` is not on PATH, so it cannot be asked whether it trusts the hooks. Put it there."
         return
@@ -80,6 +85,8 @@ def _problems(project: Path) -> Iterator[str]:
 
 def are_trusted(listing: dict[str, Any]) -> bool:
     """Say whether all our hooks are trusted and enabled, given the result of `hooks/list`."""
+    from tenfour.hosts.setup.command_lines import HOOK_MARK
+
     listed = [hook for place in listing.get("data", ()) for hook in place["hooks"]]
     ours = [hook for hook in listed if HOOK_MARK in json.dumps(hook)]
     return bool(ours) and all(

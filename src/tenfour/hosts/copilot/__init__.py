@@ -7,7 +7,6 @@ does. The extension wakes a session and ends its turn, but Copilot loads it only
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
@@ -15,9 +14,6 @@ from tenfour.hosts import host_files
 from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
 from tenfour.hosts.setup import install_items
 from tenfour.hosts.setup.install_items import NAME
-
-if TYPE_CHECKING:
-    import psutil
 
 # An event that is spelled with a capital comes in Claude Code's format, which gives several tools one name.
 EVENTS = (
@@ -57,15 +53,18 @@ def will_run_hooks(project: Path) -> bool:
     return is_set_up and not any(_problems(project))
 
 
-def _is_parent(process: "psutil.Process") -> bool:
+def _is_parent(process_id: int) -> bool:
     """Say whether the process is Copilot CLI, and not an editor that reads its hooks.
 
     It tells its children the id of its first process, which may have started a second to do the work.
     """
     first = os.environ.get("COPILOT_LOADER_PID")
-    if str(process.pid) in (first, os.environ.get("COPILOT_EXTENSION_PARENT_PID")):
+    if str(process_id) in (first, os.environ.get("COPILOT_EXTENSION_PARENT_PID")):
         return True
-    return "COPILOT_SUPERVISED" in os.environ and str(process.ppid()) == first
+
+    import psutil
+
+    return "COPILOT_SUPERVISED" in os.environ and str(psutil.Process(process_id).ppid()) == first
 
 
 HOST = Host(

@@ -8,13 +8,16 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tenfour.guards.reads import ReadSpec
 from tenfour.guards.tool_specs import ToolSpec
 from tenfour.hosts.gemini import settings_files
 from tenfour.hosts.host_files import read_settings
 from tenfour.hosts.host_spec import RENAME_BY_TOOL, Host, SetupScope
-from tenfour.hosts.setup import install_items
+
+if TYPE_CHECKING:
+    from tenfour.hosts.setup.install_items import InstallItem
 
 EVENTS = (
     "SessionStart",
@@ -27,7 +30,9 @@ EVENTS = (
 )
 
 
-def _install_items(scope: SetupScope) -> Iterator[install_items.InstallItem]:
+def _install_items(scope: SetupScope) -> Iterator["InstallItem"]:
+    from tenfour.hosts.setup import install_items
+
     file = (scope.project / ".gemini" if scope.project else settings_files.folder()) / "settings.json"
     for hook in install_items.hooks(file, "gemini", EVENTS, allows_comments=True):
         yield replace(hook, has_name=True)
