@@ -80,6 +80,11 @@ def validate_label(text: str, what: str) -> str:
     return " ".join(text.split())
 
 
+def counted(count: int, noun: str) -> str:
+    """Write a number with a noun in the singular or the plural."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def abridge(items: list[str], separator: str = "\n", *, total: int | None = None) -> str:
     """Join the first few items, and count the rest. Give `total` if `items` has already been cut."""
     shown = items[:LISTED_ITEMS]

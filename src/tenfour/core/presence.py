@@ -114,6 +114,7 @@ def view(tx: Transaction, agent_id: str, *, for_user: bool = False) -> Agent:
         activity="" if doing is None else _describe(doing, for_user=for_user),
         activity_since=None if doing is None else to_datetime(doing.since),
         suspended=sessions.is_suspended(tx, agent_id),
+        is_user=bool(tx.value("SELECT person FROM agents WHERE id = ?", agent_id)),
     )
 
 

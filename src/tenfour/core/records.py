@@ -45,6 +45,8 @@ class Agent(Struct):
     activity_since: datetime | None = None
     suspended: bool = False
     """This is set while its host's process is stopped, as by Ctrl-Z."""
+    is_user: bool = False
+    """This is set for the user's own agent."""
 
 
 class Activity(Struct):
@@ -90,6 +92,8 @@ class Message(Struct):
     """For an answer to such a request, this is the branch with its commits, in the asker's repository."""
     notes: list[str] = []
     """These are Tenfour's words on that code."""
+    is_task: bool = False
+    """This is set for a request that is a task on a project's board."""
 
 
 class Receipt(Struct):

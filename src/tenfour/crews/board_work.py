@@ -82,7 +82,7 @@ def plan(caller: Caller, workers: list[str]) -> BoardPlan:
             step["check"] = check
     remarks = ["These are tasks of the project's board. One that a live agent claims first is left to it."]
     if left_out := sum(task.state == "queued" for task in listed) - len(chosen):
-        remarks.append(f"{left_out:,} more stay on the board, for a later run.")
+        remarks.append(f"The board keeps {limits.counted(left_out, 'more task')} for a later run.")
     if not check:
         remarks.append("Warning: the project has no check, so nothing will test the work.")
     return BoardPlan(plans.build("The board", value | {"steps": steps}), "\n".join(remarks))

@@ -9,6 +9,7 @@ import os
 import secrets
 from typing import Any, Literal
 
+from tenfour.config import limits
 from tenfour.config.settings import Settings
 from tenfour.core import feed
 from tenfour.core.agents import machines
@@ -93,7 +94,8 @@ def approve(tx: Transaction, typed: str) -> str | None:
     if tries >= MAX_WRONG_CODES and tx.now < last + LOCKOUT_SECONDS:
         minutes = int((last + LOCKOUT_SECONDS - tx.now) // 60) + 1
         raise Refused(
-            f"After {MAX_WRONG_CODES} wrong codes, approval is locked. Try again in {minutes} minutes."
+            f"After {MAX_WRONG_CODES} wrong codes, approval is locked. "
+            f"Try again in {limits.counted(minutes, 'minute')}."
         )
     tx.run("DELETE FROM wrong_codes WHERE time <= ?", tx.now - LOCKOUT_SECONDS)
     found = tx.one(f"SELECT channel_id, machine FROM codes WHERE {_UNEXPIRED} AND code = ?2", tx.now, code)

@@ -11,6 +11,7 @@ from json import dumps
 from pathlib import Path
 from typing import Any
 
+from tenfour.config.limits import counted
 from tenfour.core.records import (
     Activity,
     Agent,
@@ -67,7 +68,7 @@ def format_message(
         where = f" to {message.to}"
     day = message.time.astimezone().date()
     facts = [
-        f"{message.kind} {message.id}",
+        f"{'task' if message.is_task else message.kind} {message.id}",
         message.reply_to and f"re {message.reply_to}",
         day != date.today() and f"sent {day}",
         message.repeat and "a repeat: you may have seen it",
@@ -165,7 +166,7 @@ def _agents(agents: list[Agent]) -> str:
     )
     rows = [
         (
-            a.name,
+            f"{a.name} (the user)" if a.is_user else a.name,
             _agent_state(a),
             _current_activity(a),
             str(a.unread or ""),
@@ -337,14 +338,17 @@ def _status(status: Status) -> str:
     lines += [request_headline(request) for request in status.requests]
     lines += [format_result(link) for link in status.links]
     lines += [format_wake_state(status)]
-    lines += [f"{name.capitalize()}: {_tally(tally)}" for name, tally in counts.items()]
+    lines += [
+        f"{name.capitalize()}: {_tally(tally, of_nouns=name == 'messages')}" for name, tally in counts.items()
+    ]
     return "\n".join(
         [*lines, f"Store: {size / 1e6:,.1f} MB", f"From sent to delivered: {latencies or 'none yet'}"]
     )
 
 
-def _tally(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
+def _tally(counts: dict[str, int], *, of_nouns: bool) -> str:
+    parts = (counted(count, name) if of_nouns else f"{count:,} {name}" for name, count in counts.items())
+    return ", ".join(parts) or "none"
 
 
 def format_wake_state(status: Status) -> str:

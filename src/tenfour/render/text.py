@@ -73,11 +73,6 @@ def _padded(text: str, width: int) -> str:
     return text + " " * (width - _width(text))
 
 
-def counted(count: int, noun: str) -> str:
-    """Write a number with a noun, which gets an s unless there is one."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def short_path(folder: str) -> str:
     """Write a path in the user's home folder with a ~."""
     path = Path(folder)

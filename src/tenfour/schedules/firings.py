@@ -5,7 +5,7 @@ A firing is a row, so an open one is still open after a restart, and holds the n
 
 from typing import NamedTuple
 
-from tenfour.config import names
+from tenfour.config import limits, names
 from tenfour.config.settings import Settings
 from tenfour.core import backups, maintenance
 from tenfour.core.agents import identity
@@ -168,4 +168,6 @@ def _report(tx: Transaction, settings: Settings, spec: ScheduleSpec, outcome: st
 
 
 def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[:limit]} [cut: {len(text) - limit:,} more characters]"
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]} [cut: {limits.counted(len(text) - limit, 'more character')}]"

@@ -72,8 +72,10 @@ class BranchLanding:
     def run(self) -> Landing:
         try:
             return self._land()
-        except Conflict:  # The target has stayed as it was, so there is nothing to finish.
-            self._forget_pending()
+        except TenfourError as error:
+            error.details |= {"branch": self._branch, "onto": self._target.name}
+            if isinstance(error, Conflict):  # The target has stayed as it was, so there is nothing to finish.
+                self._forget_pending()
             raise
 
     def _land(self) -> Landing:

@@ -12,6 +12,7 @@ import os
 import re
 from typing import NamedTuple
 
+from tenfour.config import limits
 from tenfour.config.settings import Settings
 from tenfour.core import feed, home_state
 from tenfour.core.agents import addresses, identity, sessions
@@ -102,7 +103,9 @@ def _count(tx: Transaction, settings: Settings, agent_id: str, *, waker_id: str,
     if len(counted) < limit:
         tx.run("INSERT INTO wakes VALUES (?, ?, ?, ?)", agent_id, waker_id, tx.now, seq)
         return None
-    warning = _stop_loop(tx, agent_id, waker_id, f"{limit} times within {window / 60:g} minutes")
+    period = "1 minute" if window == 60 else f"{window / 60:g} minutes"
+    how_often = f"{limits.counted(limit, 'time')} within {period}"
+    warning = _stop_loop(tx, agent_id, waker_id, how_often)
     notices.send_to_user(tx, settings, warning)
     return warning
 

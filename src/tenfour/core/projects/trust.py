@@ -71,7 +71,19 @@ def withdraw(store: Store, folder: Path) -> Trust:
     name = _name(file)
     with store.write() as tx:
         tx.run("DELETE FROM trusted_settings WHERE file = ?", name)
-    return Trust(file=str(file), commands={}, trusted=False)
+    return Trust(file=str(_in_main_checkout(file)), commands={}, trusted=False)
+
+
+def _in_main_checkout(file: Path) -> Path:
+    """Return the repository's own copy of a worktree's file. A bare repository has none."""
+    folder = os.path.realpath(file.parent.parent)
+    root = checkout.root(folder)
+    if not checkout.is_git(root):
+        return file
+    main, git_folder = os.path.split(checkout.common_folder(checkout.source_root(root) or root))
+    if git_folder != ".git" or main == root:
+        return file
+    return Path(main, os.path.relpath(folder, root), settings.PROJECT_FILE)
 
 
 def withdraw_all(tx: Transaction) -> bool:

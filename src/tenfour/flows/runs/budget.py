@@ -1,6 +1,6 @@
 """What a run may spend, and has spent. Once a budget is spent no step starts, but none is interrupted."""
 
-from tenfour.config import durations
+from tenfour.config import durations, limits
 from tenfour.config.settings import Settings
 from tenfour.core.agents import identity, spawns
 from tenfour.core.hub import Hub
@@ -46,8 +46,8 @@ def require_tool_allowance(tx: Transaction, settings: Settings) -> None:
     limit = settings["crew.tool_launches"]
     if recent_tool_launches(tx) + spawns.count_by_agents(tx, since=tx.now - TOOL_WINDOW) >= limit:
         raise Refused(
-            f"Tools have launched {limit} workers within the hour, which is the limit. Do the work "
-            "yourself, or ask the user to raise the setting crew.tool_launches."
+            f"Tools have launched {limits.counted(limit, 'worker')} within the hour, which is the limit. "
+            "Do the work yourself, or ask the user to raise the setting crew.tool_launches."
         )
 
 
