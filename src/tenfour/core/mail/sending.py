@@ -10,6 +10,7 @@ from tenfour.core.mail import (
     attachments,
     channels,
     deliveries,
+    mentions,
     messages,
     notices,
     outbox,
@@ -18,7 +19,6 @@ from tenfour.core.mail import (
 )
 from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
-from tenfour.core.projects import project_lookup
 from tenfour.core.records import Sent
 from tenfour.core.states import MessageKind, ReceiptState
 from tenfour.errors import Conflict, Invalid
@@ -92,10 +92,11 @@ def distribute(tx: Transaction, header: Header, body: str, *, wake: bool, now: b
     if header.to.agent_id:
         states = [deliveries.offer(tx, header, header.to.agent_id, wake=True, now=now)]
     else:
-        mentioned = _mentioned(tx, header, body)
+        members = channels.members(tx, header.to, here_only=bool(header.origin))
+        mentioned = mentions.of_post(tx, header, body, members)
         states = [
-            deliveries.offer(tx, header, member_id, wake=wake or name.lower() in mentioned, now=now)
-            for member_id, name in channels.members(tx, header.to, here_only=bool(header.origin)).items()
+            deliveries.offer(tx, header, member_id, wake=wake or member_id in mentioned, now=now)
+            for member_id in members
             if member_id != header.sender_id
         ]
     if header.kind == "request":
@@ -103,31 +104,6 @@ def distribute(tx: Transaction, header: Header, body: str, *, wake: bool, now: b
     else:
         feed.record(tx, "message", header.sender_id, f"wrote to {header.to.label}", header.id)
     return states
-
-
-def _mentioned(tx: Transaction, header: Header, body: str) -> set[str]:
-    """Return the names that a post mentions. In a linked channel, `@name@this-machine` counts as `name`."""
-    mentioned = names.mentioned(body)
-    if header.route and (here := machines.own_key(tx)):
-        label = machines.label(tx, here)
-        spellings = (f"@{label}", f"@{label.rpartition('-')[0]}")
-        mentioned |= {each.partition("@")[0] for each in mentioned if each.endswith(spellings)}
-    if mentioned:
-        mentioned |= _mentioned_by_short_name(tx, header, mentioned)
-    return mentioned
-
-
-def _mentioned_by_short_name(tx: Transaction, header: Header, mentioned: set[str]) -> set[str]:
-    """Return the full names that short ones stand for: that in the post's own project, or else them all."""
-    found: set[str] = set()
-    for name in mentioned:
-        if rows := tx.all("SELECT lower(name), project_id FROM agents WHERE short_name = ?", name):
-            project = channels.project_of(tx, header.to) or project_lookup.of_agent(
-                tx, header.sender_id or ""
-            )
-            own = {full_name for full_name, project_id in rows if project and project_id == project.id}
-            found |= own or {full_name for full_name, _ in rows}
-    return found
 
 
 def view(tx: Transaction, viewer_id: str, header: Header, *, with_body: bool = False) -> Sent:
