@@ -8,6 +8,7 @@ import os
 
 from tenfour.api.envelope import escape_tags
 from tenfour.api.mcp_tools import INTRODUCTION
+from tenfour.config import limits
 from tenfour.core import presence
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
@@ -100,7 +101,7 @@ def _own_lines(tx: Transaction, agent_id: str, listed: int, *, mail: str) -> lis
     if joined := sorted(channel.label for channel in channels.joined_by(tx, agent_id)):
         lines.append(f"Your channels: {_first(joined, listed)}.")
     if held := reservations.held_by(tx, agent_id):
-        lines.append(f'You hold {len(held)} reservations: peer_reserve(action="list").')
+        lines.append(f'You hold {limits.counted(len(held), "reservation")}: peer_reserve(action="list").')
     if open_requests := lifecycle.open_for(tx, agent_id):
         lines.append(f'Open requests ({len(open_requests)}); peer_request(action="show") has them in full:')
     for request in open_requests[: min(listed, MOST_DETAILS)]:

@@ -208,7 +208,7 @@ class Tools:
         if action == "list":
             return self._quote(result_text.format_result(self._api.reservations()) or "Nothing is reserved.")
         if action == "release":
-            return f"Released {len(self._api.release(paths))} reservations."
+            return f"Released {limits.counted(len(self._api.release(paths)), 'reservation')}."
         if action == "recover":
             return self._quote(result_text.format_result(self._api.recover(paths, id=id)))
         if action == "check":
