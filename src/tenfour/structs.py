@@ -43,7 +43,8 @@ def _equivalent_dataclass(struct: Any) -> type:
 class Struct:
     """An immutable record with named fields, which `dataclasses.asdict`, `fields` and `replace` accept.
 
-    Records are not declared with `@dataclass`, because that took a quarter of a command's time.
+    Records are not declared with `@dataclass`, because that took a quarter of a command's time. Declaring
+    a `NamedTuple` costs five times as much as this, so the modules that every command loads prefer it too.
     """
 
     _fields: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, wraps
-from typing import Any, Literal, NamedTuple, TypeVar, cast, is_typeddict
+from typing import Any, Literal, TypeVar, cast, is_typeddict
 
 from tenfour.api import housekeeping
 from tenfour.config import names
@@ -36,7 +36,7 @@ def path_list(paths: Paths | None) -> list[str]:
     return [os.fspath(path) for path in paths or ()]
 
 
-class Parameter(NamedTuple):
+class Parameter(Struct):
     """One parameter of an operation. `types` are those that it can have in JSON."""
 
     name: str

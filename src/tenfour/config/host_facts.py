@@ -8,12 +8,13 @@ import json
 import os
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+
+from tenfour.structs import Struct
 
 _HOSTS_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "hosts")
 
 
-class HostFacts(NamedTuple):
+class HostFacts(Struct):
     """The contents of one host's `facts.json`."""
 
     name: str

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tenfour.config import durations, host_facts, names
 from tenfour.config import home as homes
@@ -237,7 +237,7 @@ def parse_workers(value: Any) -> dict[str, dict[str, Any]]:
     return found
 
 
-class Setting(NamedTuple):
+class Setting(Struct):
     default: Any
     parse: Callable[[Any], Any]
     help: str
@@ -344,6 +344,24 @@ class SettingValue(Struct):
     source: str
 
 
+class _Choices(Mapping[str, SettingValue]):
+    """Every setting's value. A default is parsed when it is first used, since a command needs few."""
+
+    def __init__(self, given: dict[str, SettingValue]) -> None:
+        self._known = given
+
+    def __getitem__(self, key: str) -> SettingValue:
+        if key not in self._known:
+            self._known[key] = SettingValue(key, SETTINGS[key].parse(SETTINGS[key].default), "default")
+        return self._known[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(SETTINGS)
+
+    def __len__(self) -> int:
+        return len(SETTINGS)
+
+
 class Settings:
     """The value of each setting, with where it came from. Without a home, these are the defaults."""
 
@@ -351,12 +369,13 @@ class Settings:
         self, home: Path | None = None, folder: Path | None = None, variables: Mapping[str, str] = os.environ
     ) -> None:
         self._home = home
-        self.choices: dict[str, SettingValue] = {}
+        given = {}
         for key, value, source in _layers(home, folder, variables):
             try:
-                self.choices[key] = SettingValue(key, SETTINGS[key].parse(value), source)
+                given[key] = SettingValue(key, SETTINGS[key].parse(value), source)
             except Invalid as error:
                 raise Invalid(f"{source}: {key}: {error}") from None
+        self.choices: Mapping[str, SettingValue] = _Choices(given)
 
     def __getitem__(self, key: str) -> Any:
         return self.choices[key].value
@@ -390,8 +409,6 @@ def _layers(
     home: Path | None, folder: Path | None, variables: Mapping[str, str]
 ) -> Iterator[tuple[str, Any, str]]:
     """Yield (key, value, source) for each place that sets a key. Later ones override earlier ones."""
-    for key, setting in SETTINGS.items():
-        yield key, setting.default, "default"
     if home is None:
         return
     for key, value in read_file(home / FILE).items():

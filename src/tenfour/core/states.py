@@ -1,8 +1,9 @@
 """Every legal move of a receipt and of a request. The code, the tests and the docs read these tables."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tenfour.errors import Conflict
+from tenfour.structs import Struct
 
 MessageKind = Literal["message", "request", "answer", "notice"]
 Policy = Literal["accept", "hold", "refuse"]
@@ -64,7 +65,7 @@ RequestState = Literal[
 ]
 
 
-class StateInfo(NamedTuple):
+class StateInfo(Struct):
     meaning: str
     moves: tuple[str, ...] = ()
     """These are the states that it can become. A final state has none."""

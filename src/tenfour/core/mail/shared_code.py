@@ -5,11 +5,12 @@ into a worktree for a request, and into a branch for an answer. `teams/code_requ
 """
 
 import json
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tenfour.config import limits
 from tenfour.core.records import Attachment
 from tenfour.store.database import Transaction
+from tenfour.structs import Struct
 
 BUNDLE = "tenfour-code.bundle"
 FOLDER = "code"
@@ -40,7 +41,7 @@ _PACKED = f"""attachments INDEXED BY code_attachments CROSS JOIN messages USING 
     END"""
 
 
-class CodeContents(NamedTuple):
+class CodeContents(Struct):
     """What a bundle holds, for its sender to see."""
 
     commits: int
@@ -57,7 +58,7 @@ class CodeContents(NamedTuple):
         return f"{sentence} Left out: {_listed(self.left_out)}." if self.left_out else sentence
 
 
-class SentCode(NamedTuple):
+class SentCode(Struct):
     """A row of `sent_code`."""
 
     sha256: str
@@ -72,7 +73,7 @@ class SentCode(NamedTuple):
     problem: str | None = None
 
 
-class RequestWorktree(NamedTuple):
+class RequestWorktree(Struct):
     """A row of `request_worktrees`."""
 
     folder: str
@@ -83,7 +84,7 @@ class RequestWorktree(NamedTuple):
     size: int = 0
 
 
-class CodeView(NamedTuple):
+class CodeView(Struct):
     """What the record of a message or a request says of its code."""
 
     worktree: str | None
@@ -114,7 +115,7 @@ def add_sent(tx: Transaction, agent_id: str, code: SentCode) -> None:
         code.ref,
         code.by_tool,
         code.wants_branch,
-        json.dumps(code.contents),
+        json.dumps([code.contents.commits, code.contents.uncommitted, code.contents.left_out]),
         tx.now,
     )
 

@@ -7,13 +7,13 @@ repository, gets a first commit, has its history rewritten, or moves.
 
 import os
 from itertools import count
-from typing import NamedTuple
 
 from tenfour.config import names
 from tenfour.core import spellings
 from tenfour.errors import NotFound, TenfourError
 from tenfour.git import checkout
 from tenfour.store.database import Store, Transaction
+from tenfour.structs import Struct
 from tenfour.system.filesystem import forward_slashes
 
 CHANNEL = "here"
@@ -24,7 +24,7 @@ _COLUMNS = """id, name, folder,
     EXISTS (SELECT 1 FROM project_folders WHERE project_id = projects.id AND created >= 0)"""
 
 
-class Project(NamedTuple):
+class Project(Struct):
     id: str
     name: str
     """A short, unique name that is safe in an address."""
@@ -37,7 +37,7 @@ class Project(NamedTuple):
         return f"#{CHANNEL}.{self.name}"
 
 
-class _Place(NamedTuple):
+class _Place(Struct):
     """A clone or a plain folder, as its files describe it."""
 
     root: str
