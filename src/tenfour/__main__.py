@@ -43,6 +43,10 @@ def _load(arguments: list[str]) -> Callable[[], int]:
         from tenfour.teams import spawning
 
         return lambda: spawning.run_in_window(*arguments[1:])
+    if len(arguments) == 3 and arguments[:2] == ["mcp", "--host"] and not arguments[2].startswith("-"):
+        from tenfour.mcp import mcp_command  # A host's server only forwards calls, so it needs no store.
+
+        return lambda: mcp_command.main(arguments[2])
     from tenfour.cli.main import main
 
     return main
