@@ -23,7 +23,7 @@ NPM_HOSTS := $(foreach pin,$(NPM_PINS),.hosts/$(firstword $(subst =, ,$(pin)))/i
 SYSTEMS := linux darwin win32
 SLOW_TESTS := crews manual released rpc web
 
-.PHONY: clients demo test quick lint wine hosts bench docs surface fixtures soak fuzz
+.PHONY: bundle clients demo test quick lint wine hosts bench docs surface fixtures soak fuzz
 
 demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
 	@$(BIN)/tenfour demo
@@ -42,6 +42,11 @@ lint: .venv/tools $(JS_TOOLS)
 	for system in $(SYSTEMS); do $(BIN)/mypy --platform $$system --cache-dir .mypy_cache/$$system || exit; done
 	$(BIN)/lint-imports
 	$(BIN)/python tests/lint_javascript.py
+
+# A user namespace makes the check's user an ordinary one, even under root. With CI=true, a skip fails.
+bundle: .venv/tools .hosts/claude/installed  ## One file for Linux that needs no Python, in dist/
+	$(BIN)/python -m bundle.build
+	CI=true tests/offline unshare --map-user=1000 --map-group=1000 $(BIN)/pytest tests/bundle/check_bundle.py
 
 wine: .hosts/wine/installed  ## The portable tests, in a Windows Python under Wine
 	@command -v wine >/dev/null || { echo "Wine is missing. On Debian: apt-get install wine wine64" >&2; exit 1; }
