@@ -66,8 +66,7 @@ def main():
         "ranges": ranges(characters),
         "prototypes": prototypes(characters),
     }
-    text = json.dumps(data, separators=(",", ":"))
-    TARGET.write_text(text.replace("],", "],\n").replace('","', '",\n"') + "\n", "ascii")
+    TARGET.write_text(json.dumps(data, separators=(",", ":")) + "\n", "ascii")
 
 
 if __name__ == "__main__":

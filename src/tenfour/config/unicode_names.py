@@ -8,7 +8,6 @@ import re
 import unicodedata
 from bisect import bisect
 from functools import lru_cache
-from itertools import groupby
 from pathlib import Path
 
 MOST_MARKS = 4
@@ -90,19 +89,29 @@ def appearances(name: str) -> frozenset[str]:
     Its owner may write it in either case, and right-to-left letters are not shown in the order that they
     are stored in.
     """
-    skeletons = {_skeleton(_skeleton(each).casefold()) for each in (name, name.lower(), name.upper())}
-    runs = [(is_reversed, "".join(run)) for is_reversed, run in groupby(name.lower(), _is_right_to_left)]
-    if reversed_runs := [run for is_reversed, run in runs if is_reversed]:
-        # Where the other runs fall among these depends on the text around the name.
-        others = sorted(run for is_reversed, run in runs if not is_reversed)
-        skeletons.add(_skeleton(" ".join([*reversed_runs, *others])))
-        shown = "".join(run[::-1] if is_reversed else run for is_reversed, run in runs)
-        skeletons.add(_skeleton(_skeleton(shown).casefold()))
-    return frozenset(skeletons)
+    found = set()
+    for spelling in {name, name.lower(), name.upper()}:
+        runs = [(is_reversed, _skeleton(_skeleton(run).casefold())) for is_reversed, run in _runs(spelling)]
+        found.add("".join(run[::-1] if is_reversed else run for is_reversed, run in runs))
+        if reversed_runs := [run for is_reversed, run in runs if is_reversed]:
+            # Where the other runs fall among these depends on the text around the name.
+            others = sorted(run for is_reversed, run in runs if not is_reversed)
+            found.add(f"{' '.join(reversed_runs)} | {' '.join(others)}")
+    return frozenset(found)
 
 
-def _is_right_to_left(character: str) -> bool:
-    return unicodedata.bidirectional(character) in ("R", "AL")
+def _runs(name: str) -> list[tuple[bool, str]]:
+    """Split a name where its direction changes. Give each part with whether it runs from right to left."""
+    if name.isascii():
+        return [(False, name)]
+    runs: list[tuple[bool, str]] = []
+    for character in name:
+        is_reversed = unicodedata.bidirectional(character) in ("R", "AL")
+        if runs and (runs[-1][0] == is_reversed or _is_mark(character)):
+            runs[-1] = (runs[-1][0], runs[-1][1] + character)
+        else:
+            runs.append((is_reversed, character))
+    return runs
 
 
 def _skeleton(text: str) -> str:
