@@ -18,6 +18,11 @@ def test_a_healthy_home_passes(run):
     ]
 
 
+def test_it_warns_when_agents_cannot_run_the_command(run, user):
+    [warning] = [check for check in run.json("doctor", PATH=str(user))["checks"] if check["warning"]]
+    assert "`tenfour` is not on PATH" in warning["detail"]
+
+
 def test_the_remedy_for_an_open_home_works(run, home):
     run("me")
     home.chmod(0o755)

@@ -71,7 +71,7 @@ def examine(home: Path, folder: Path) -> list[HealthCheck]:
     found = [host for host in registry.load_all() if host.is_installed]
     parts = {"settings": _settings(home, folder), "store": _store(home), "flows": _flows(home, folder)}
     parts |= {host.name: _host(host, project) for host in found}
-    parts |= {"git": _git_hook(project), "log": _log(home)}
+    parts |= {"command": _command(), "git": _git_hook(project), "log": _log(home)}
     for name, findings in parts.items():
         try:
             for check in findings:
@@ -132,6 +132,14 @@ def _flows(home: Path, folder: Path) -> Iterator[HealthCheck]:
     found = list(Catalog(home, folder, None, find_remote).warnings())
     for warning in dict.fromkeys(told + found):
         yield HealthCheck("flows", True, f"warning: {warning.removeprefix('Warning: ')}", warning=True)
+
+
+def _command() -> Iterator[HealthCheck]:
+    """Warn if agents cannot run the command. Hooks and tools go by its full path, and work without it."""
+    if not shutil.which(NAME):
+        remedy = "Add its folder, usually ~/.local/bin, to your PATH."
+        detail = f"warning: `tenfour` is not on PATH, so your agents cannot run it. {remedy}"
+        yield HealthCheck("command", True, detail, warning=True)
 
 
 def _git_hook(project: Path) -> Iterator[HealthCheck]:
