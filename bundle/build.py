@@ -18,8 +18,8 @@ TARGET = PROJECT / "dist" / f"tenfour-{tenfour.__version__}-linux-{platform.mach
 PYTHON = "3.13"
 LIBRARY = f"lib/python{PYTHON}"
 PACKAGES = f"{LIBRARY}/site-packages"
-EXTRAS = "dht,nats,otel"  # All of them, since nothing can be added to a bundle later.
-OLDEST_GLIBC = 17  # The minor version that conda-forge builds for.
+EXTRAS = "nats,otel"  # The wheel of libtorrent, for `dht`, lacks the licence that would have to go with it.
+GLIBC_MINOR = 28
 TEMPORARY_PREFIX = "tenfour-build-"
 
 # These come with Python, and Tenfour does not use them.
@@ -31,6 +31,7 @@ UNUSED_FILES = (
     *("lib/*.a", "lib/cmake", "lib/pkgconfig"),
     *(f"{LIBRARY}/{name}" for name in ("config-*", "ensurepip", "idlelib", "tkinter", "turtle*", "*.orig")),
     *(f"{LIBRARY}/lib-dynload/{name}*" for name in ("_curses", "_test", "_tkinter", "readline")),
+    f"{PACKAGES}/_manylinux.py",
     f"{PACKAGES}/conda-site.pth",
     f"{PACKAGES}/*.dist-info/direct_url.json",
     "**/__pycache__",
@@ -56,7 +57,7 @@ def main() -> None:
             TARGET,
             version=tenfour.__version__,
             built_at=datetime.now(UTC),
-            glibc=_needed_glibc(folder),
+            glibc=f"2.{GLIBC_MINOR}",
         )
     print(f"Built {TARGET.relative_to(PROJECT)} ({TARGET.stat().st_size / 1e6:.0f} MB).")
 
@@ -70,6 +71,10 @@ def _install(folder: Path) -> None:
     subprocess.run(create, check=True)
     # In a virtual environment, Python ignores what the user has installed with `pip install --user`.
     (folder / "pyvenv.cfg").write_text("include-system-site-packages = false\n")
+    # By this module (PEP 600), pip chooses wheels for the oldest system that is supported, not for this one.
+    (folder / PACKAGES / "_manylinux.py").write_text(
+        f"def manylinux_compatible(major, minor, machine): return minor <= {GLIBC_MINOR}\n"
+    )
     install = [str(folder / "bin/python3"), "-I", "-m", "pip", "install", "--quiet", "--no-compile"]
     install += ["--disable-pip-version-check", "--root-user-action=ignore", "--no-warn-script-location"]
     # What is compiled here may not run elsewhere. nkeys has no wheel, but is plain Python.
@@ -117,15 +122,6 @@ def _compile(folder: Path) -> None:
     """Compile each module, in a form that holds neither this folder's path nor the files' times."""
     command = [str(folder / "bin/python3"), "-I", "-B", "-m", "compileall", "-q", "-f", "-s", str(folder)]
     subprocess.run([*command, "--invalidation-mode", "unchecked-hash", folder / LIBRARY], check=True)
-
-
-def _needed_glibc(folder: Path) -> str:
-    """Return the oldest glibc that every installed wheel runs with."""
-    needed = OLDEST_GLIBC
-    for wheel in folder.glob(f"{PACKAGES}/*.dist-info/WHEEL"):
-        minors = re.findall(r"manylinux_2_(\d+)", wheel.read_text())
-        needed = max(needed, min(map(int, minors), default=OLDEST_GLIBC))
-    return f"2.{needed}"
 
 
 if __name__ == "__main__":

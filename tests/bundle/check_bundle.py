@@ -83,7 +83,7 @@ def run(downloaded, unpacked, user):
 def shell_flow(folder, script):
     file = folder / "flow.yaml"
     step = {"id": "only", "uses": "shell", "with": {"run": script}}
-    file.write_text(json.dumps({"name": "flow", "steps": [step], "result": "{{ steps.only.output.stdout }}"}))
+    file.write_text(json.dumps({"name": "flow", "steps": [step]}))
     return file
 
 
@@ -107,8 +107,8 @@ def test_the_users_python_settings_reach_their_commands_and_not_tenfour(run, use
     for folder in (user / "modules", user / f".local/{build.PACKAGES}"):
         repositories.write(folder, {"apsw.py": "raise SystemExit('the wrong module')"})
     theirs = {"PYTHONPATH": str(user / "modules"), "PYTHONHOME": str(user / "nowhere")}
-    shown = run("run", shell_flow(user, "env"), **theirs).stdout
-    given = dict(line.split("=", 1) for line in shown.splitlines() if line)
+    run("run", shell_flow(user, "env > variables"), **theirs)
+    given = dict(line.split("=", 1) for line in (user / "variables").read_text().splitlines())
     expected = sealed_environment(user, **theirs)
     assert given.items() >= expected.items()
     assert {name for name in given.keys() - expected if not name.startswith("TENFOUR_")} <= {
@@ -175,7 +175,7 @@ def test_tls_trusts_the_systems_certificates_and_no_others(run, tmp_path, file):
     token = run("token", "create", "client", "--flows", "hello").stdout.strip()
     server = Server(run, "--cert", cert, "--cert-key", key, "--flows", EXAMPLES / "hello.yaml")
     call = ["run", "hello", "--remote", server.url]
-    assert "certificate" in run(*call, status=5, TENFOUR_TOKEN=token).stderr
+    assert "CERTIFICATE_VERIFY_FAILED" in run(*call, status=1, TENFOUR_TOKEN=token).stderr
     assert "Hello, world!" in run(*call, TENFOUR_TOKEN=token, SSL_CERT_FILE=cert).stdout
 
     repositories.write(tmp_path / "etc", {file: Path(cert).read_text()})
@@ -203,7 +203,6 @@ def test_each_module_of_tenfour_and_its_extras_loads(unpacked):
         "anthropic",
         "iroh",
         "keyring",
-        "libtorrent",
         "nats",
         "nkeys",
         "openai",
@@ -218,7 +217,11 @@ def test_each_module_of_tenfour_and_its_extras_loads(unpacked):
 def test_it_holds_licences_and_nothing_of_this_machine(unpacked):
     folder = unpacked / "current"
     assert {"README", "openssl", "python", "tenfour"} <= {path.name for path in folder.glob("licenses/*")}
-    assert list(folder.glob(f"{build.PACKAGES}/anthropic-*.dist-info/**/LICENSE*"))
+    packages = list(folder.glob(f"{build.PACKAGES}/*.dist-info"))
+    unlicensed = [
+        each for each in packages if not re.search("(?i)licen[cs]e|copying", (each / "RECORD").read_text())
+    ]
+    assert (len(packages) > 30, unlicensed) == (True, [])
     assert not [*folder.glob("conda-meta"), *folder.rglob("direct_url.json")]
     traces = [f"{PROJECT}/", f"{tempfile.gettempdir()}/{build.TEMPORARY_PREFIX}", "/mamba/pkgs/"]
     search = [need_program("grep"), "-rlF", *(f"-e{trace}" for trace in traces), f"{folder}/"]
