@@ -33,17 +33,20 @@ _URL_WITH_PASSWORD = re.compile(r"://[^\s/:@]*:[^\s/@]+@")
 # What is a secret by its look, or by the word before it. In each pattern, the group `before` is kept.
 _NAMED = r"(?:api[_-]?key|[_-]key|token|secret|password|passwd|passphrase|[_-]pass|[_-]pwd)"
 _VALUE = r"""(?![$\[{(<-])(?:"[^"\n$]{4,}"|'[^'\n]{4,}'|[^\s"'&;,()]{4,})"""
-_LIKELY_SECRETS = (
+_KEY_FORMS = (
     r"(?P<before>)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*(?:-----END [A-Z ]{0,20}-----)?",
     r"(?P<before>)(?<![\w-])(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|tf_|npm_"
     r"|pypi-|AIza|A[KS]IA|tenfour:)(?=[a-zA-Z_-]*\d|[A-Z]{16})[\w-]{16,}",
+)
+_LIKELY_SECRETS = (
+    *_KEY_FORMS,
     r"(?m)(?P<before>)^(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[A-Za-z0-9+/]{64,76}$",  # One line of such a key.
     r"(?P<before>)(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
     r"(?P<before>://[^\s/:@]{0,100}:)(?![$\[])[^\s/@]{1,200}(?=@)",
     r"(?i)(?P<before>\bbearer |authorization: (?:basic|token) )[\w.~+/=-]{12,}",
     rf"(?i)(?P<before>{_NAMED}=|--(?:[a-z]{{1,20}}-)?(?:api-key|token|secret|password) ){_VALUE}",
     rf"""(?i)(?P<before>{_NAMED}["']? ?[:=] ?)(?=["']|[^\s(]{{0,100}}\d){_VALUE}""",
-    r"(?P<before>\btenfour (?:connect|join|create) '?#?[\w-]{1,64}:)[^\s']+",
+    r"(?P<before>\btenfour (?:connect|join|create) '?#?[^\s':]{1,192}:)[^\s']+",
 )
 
 
@@ -109,6 +112,15 @@ def mask_likely_secrets(text: str) -> str:
     return text
 
 
+def holds_key(text: str) -> bool:
+    """Say whether a text holds a private key, or a token in the form that a known service gives it."""
+    return any(re.search(pattern, text) for pattern in _KEY_FORMS)
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    return _is_secret_name(name) or bool(_URL_WITH_PASSWORD.search(value))
+
+
 def _encodings(value: str) -> dict[str, str]:
     """Give each form in which a secret is recognised. Records hold the keys, so they must not change."""
     raw = value.encode(errors="surrogateescape")
@@ -149,7 +161,7 @@ class Secrets:
         ]
         named = REFERENCE.findall(" ".join(keys))
         for name, value in os.environ.items():
-            is_secret = name in named or _is_secret_name(name) or _URL_WITH_PASSWORD.search(value)
+            is_secret = name in named or is_secret_variable(name, value)
             if is_secret and len(value.strip()) >= SHORTEST_KEY:
                 self._register(name, value.strip())
 

@@ -32,6 +32,23 @@ def real_path(path: str | Path) -> Path:
     return Path(os.path.realpath(path))
 
 
+def path_of_open_file(descriptor: int) -> Path:
+    """Return where an open file really is, whatever links were followed to open it."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        import win32file
+
+        path = str(win32file.GetFinalPathNameByHandle(msvcrt.get_osfhandle(descriptor), 0))
+        return Path(path.replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\"))
+    elif sys.platform == "darwin":  # noqa: RET505
+        import fcntl
+
+        return Path(os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).partition(b"\0")[0]))
+    else:
+        return Path(os.readlink(f"/proc/self/fd/{descriptor}"))
+
+
 def read_text(file: Path, max_bytes: int) -> str:
     """Return a file's UTF-8 text, without any BOM. A file of over `max_bytes` is refused."""
     real_path(file)  # For its clear errors.

@@ -12,6 +12,7 @@ from io import FileIO
 from pathlib import Path
 
 from tenfour.config import limits, names
+from tenfour.core.actions import attachable
 from tenfour.core.caller import Caller
 from tenfour.core.mail import attachment_files, attachments, deliveries, messages
 from tenfour.core.mail.attachments import AttachedFile
@@ -19,7 +20,6 @@ from tenfour.core.records import Attachment
 from tenfour.core.requests import lifecycle
 from tenfour.core.states import ATTACHMENT_STATES
 from tenfour.errors import Invalid, NotFound, Refused, StoreError, TenfourError, TimedOut
-from tenfour.git import checkout
 from tenfour.store.database import Transaction
 from tenfour.store.failures import DiskFull, is_out_of_room
 from tenfour.system import filesystem, sync
@@ -42,8 +42,11 @@ def staged(caller: Caller, given: Sequence[str]) -> Iterator[list[AttachedFile]]
             if caller.is_remote:
                 files = [_uploaded(caller, reference) for reference in given]
             else:
-                sources = [(typed, cleanup.enter_context(_open(caller, typed))) for typed in given]
+                sources = [(typed, _open(caller, typed, cleanup)) for typed in given]
                 files = _copy_in(caller.hub.store.home, sources, cleanup)
+                for typed, file in zip(given, files, strict=True):
+                    if caller.is_tool and file.draft:
+                        attachable.require_no_secret(caller, typed, file.draft)
         limits.validate_attachments(count=len(files), size=sum(file.size for file in files))
         _require_room(caller)
         with caller.hub.read() as tx:
@@ -55,11 +58,15 @@ def staged(caller: Caller, given: Sequence[str]) -> Iterator[list[AttachedFile]]
         yield files
 
 
-def _open(caller: Caller, typed: str) -> FileIO:
+def _open(caller: Caller, typed: str, cleanup: ExitStack) -> FileIO:
     path = filesystem.real_path(Path(caller.folder, os.path.expanduser(typed)))
     if caller.is_tool:
-        _require_in_project(caller, typed, path)
-    return open_to_attach(path, typed)
+        attachable.require_allowed_path(caller, typed, path)
+    file = cleanup.enter_context(open_to_attach(path, typed))
+    # A folder on the way may have been replaced by a link since the check.
+    if caller.is_tool and (opened := filesystem.path_of_open_file(file.fileno())) != path:
+        attachable.require_allowed_path(caller, typed, opened)
+    return file
 
 
 def open_to_attach(path: Path, typed: str) -> FileIO:
@@ -72,27 +79,6 @@ def open_to_attach(path: Path, typed: str) -> FileIO:
         if typed in ("-", "/dev/stdin") or typed.startswith(("/dev/fd/", "/proc/self/fd/")):
             raise Invalid("A pipe cannot be attached. Save its data in a file, and attach that.") from None
         raise Invalid(f"{typed!r:.200} cannot be attached: {error.strerror}. Check its name.") from None
-
-
-def _require_in_project(caller: Caller, typed: str, path: Path) -> None:
-    """Keep a tool, which runs outside its host's sandbox and approvals, to the files of its project."""
-    root = filesystem.real_path(checkout.root(os.path.realpath(caller.folder)))
-    home = filesystem.real_path(caller.hub.store.home)
-    if path.is_relative_to(root):
-        parts = [part.lower() for part in path.relative_to(root).parts]
-        # A session may start in the user's own folder, where the hidden files are keys and settings.
-        is_hidden = filesystem.real_path(Path.home()).is_relative_to(root) and any(
-            part.startswith(".") for part in parts
-        )
-        is_in_home = (
-            path.is_relative_to(home) and home not in root.parents
-        )  # A task's worktree is in the home.
-        if not (is_hidden or is_in_home or ".git" in parts):
-            return
-    raise Refused(
-        f"{typed!r:.200} is not one of the files of your project, {root}, and a tool attaches no others. "
-        "If your user wants it sent, use `tenfour send --attach` in your shell."
-    )
 
 
 def _copy_in(home: Path, sources: list[tuple[str, FileIO]], cleanup: ExitStack) -> list[AttachedFile]:

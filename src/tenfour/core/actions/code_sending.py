@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from tenfour.config import home as homes
 from tenfour.config import limits, names
-from tenfour.core.actions import attaching
+from tenfour.core.actions import attachable, attaching
 from tenfour.core.agents import addresses, machines
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Hub
@@ -47,7 +47,12 @@ def snapshot_of(caller: Caller, *, unchanged: Sequence[str]) -> CheckoutSnapshot
     home = caller.hub.store.home.resolve()
     if home.is_relative_to(root) and not git_cli.run(root, "check-ignore", "--", str(home), accept=(0, 1)):
         raise Refused(f"Tenfour's home, {home}, would be sent with the code. Add it to .gitignore.")
-    return snapshots.take(root, parent=git_cli.head(root), message="Uncommitted changes", unchanged=unchanged)
+    uncommitted = git_cli.uncommitted(root) if caller.is_tool else {}
+    withheld = [path for path in uncommitted if attachable.is_named_as_secret(os.path.basename(path))]
+    snapshot = snapshots.take(
+        root, parent=git_cli.head(root), message="Uncommitted changes", unchanged=[*unchanged, *withheld]
+    )
+    return snapshot._replace(left_out=[*snapshot.left_out, *withheld])
 
 
 def root_of(caller: Caller) -> str:
