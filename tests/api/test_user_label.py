@@ -1,10 +1,13 @@
 """What the user types is labelled as theirs, and nothing else is."""
 
+import sys
+
 import pytest
 
 from tenfour.api.envelope import CAUTION, USER_LABEL
 from tenfour.render import result_text
 from tenfour.render.user_label import LABEL
+from tenfour.system import typed_commands
 from tests.rig.sealed import sealed_environment
 from tests.rig.terminal import Terminal
 from tests.rig.waiting import eventually
@@ -29,17 +32,50 @@ def terminal(user, closing):
         ("tmux new-window 'tenfour send bob STOP'", False),
         ("tmux new-window bash --norc -ic 'tenfour send bob STOP; true'", False),
         ("./with-jobs", False),
+        ("./execs", False),
+        ("sh execs", False),
+        ("./execs-later", False),
+        ("env A=1 tenfour send bob STOP", True),
+        ("PATH=$PWD/shims:$PATH tenfour send bob STOP", True),
     ],
 )
 def test_only_a_typed_command_is_from_the_user(terminal, user, bob, line, from_user):
     send = "tenfour send bob STOP"
-    for name, body in {"script": send, "with-jobs": f"set -m; {send}", "launcher": '"$@"'}.items():
-        (user / name).write_text(f"#!/bin/sh\n{body}\nexit\n")
+    scripts = {
+        "script": ("sh", send),
+        "with-jobs": ("sh", f"set -m; {send}"),
+        "launcher": ("sh", '"$@"'),
+        "execs": ("sh", f"exec {send}"),
+        "execs-later": ("bash", f"ls; exec {send}"),
+        "shims/tenfour": ("bash", f'ls; exec {sys.executable} -m tenfour "$@"'),
+    }
+    (user / "shims").mkdir()
+    for name, (shell, body) in scripts.items():
+        (user / name).write_text(f"#!/bin/{shell}\n{body}\nexit\n")
         (user / name).chmod(0o755)
     terminal.type(line)
     [message] = eventually(bob.read)
     assert message.from_user is from_user
     assert (LABEL in result_text.format_message(message)) is from_user
+
+
+@pytest.mark.parametrize(
+    ("parent", "from_user"),
+    [
+        (r"C:\Windows\System32\CMD.EXE", True),
+        ("cmd /k setup.bat /c", True),
+        ("cmd /d /c nightly.bat", False),
+        ("pwsh.exe -NoLogo -ExecutionPolicy Bypass -WorkingDirectory ~", True),
+        ("powershell -noexit -command . integration.ps1", True),
+        ("powershell -NoProfile -File nightly.ps1 -noexit", False),
+        ("pwsh nightly.ps1", False),
+        ("bash.exe --login -i", True),
+        ("bash.exe nightly.sh", False),
+        ("python.exe", False),
+    ],
+)
+def test_on_windows_only_a_shell_that_waits_for_typing_counts(parent, from_user):
+    assert typed_commands.is_windows_prompt(parent.split()) is from_user
 
 
 def test_a_program_under_the_users_name_is_not_the_user(person, bob, run):

@@ -114,7 +114,12 @@ def _is_typed_by_user(caller: Caller) -> bool:
     An agent can have a terminal too. So it must be under the user's own name, and in no host's shell, even
     that of a host which Tenfour is not set up in.
     """
-    if not standard_streams.is_typed_command() or _has_variables_of_a_host():
+    if not standard_streams.has_keyboard():
+        return False
+
+    from tenfour.system import typed_commands
+
+    if not typed_commands.is_typed() or _has_variables_of_a_host():
         return False
     with caller.hub.read() as tx:
         return caller.is_user_in_own_name(tx)

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import sys
 from typing import BinaryIO, TextIO
 
@@ -45,10 +44,6 @@ if sys.platform == "win32":
             return False
         return True
 
-    def is_typed_command() -> bool:
-        """Return whether this command was typed. A console does not tell that from a script run in it."""
-        return has_keyboard()
-
 else:
     END_OF_INPUT = "Ctrl-D"
 
@@ -58,32 +53,3 @@ else:
 
     def has_keyboard() -> bool:
         return bool(sys.stdin) and sys.stdin.isatty()
-
-    def is_typed_command() -> bool:
-        """Return whether this command was typed at a terminal, and not run by a script that has one.
-
-        An interactive shell makes what is typed the leader of the terminal's foreground job. That may be a
-        launcher, such as `uv run`, whose arguments then end with this command's. A program that opens a
-        terminal for a command, as `script` and `tmux new-window` do, makes it the session's leader.
-        """
-        try:
-            if not has_keyboard() or (leader := os.tcgetpgrp(sys.stdin.fileno())) != os.getpgrp():
-                return False
-        except OSError:  # It is not this process's own terminal.
-            return False
-        if leader == os.getsid(0):
-            return False
-
-        import psutil
-
-        try:
-            job = psutil.Process(leader)
-            is_whole_job = leader == os.getpid() or job.cmdline()[-len(sys.argv[1:]) :] == sys.argv[1:]
-            return is_whole_job and _takes_typed_commands(psutil.Process(job.ppid()).cmdline())
-        except psutil.Error:
-            return False
-
-    def _takes_typed_commands(shell: list[str]) -> bool:
-        """Return whether a shell with this command line was given neither a script nor `-c`."""
-        has_script = len(shell) > 1 and not shell[1].startswith(("-", "+"))
-        return not (has_script or any(re.fullmatch(r"-[a-z]*c[a-z]*|--command", word) for word in shell[1:]))
