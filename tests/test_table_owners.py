@@ -57,7 +57,11 @@ def test_each_table_is_written_by_exactly_one_package(writers, tmp_path, closing
     store = Store(tmp_path / "home")
     closing.callback(store.close)
     with store.read() as tx:
-        tables = tx.column("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'")
+        # SQLite itself writes a virtual table's shadow tables, and the list of the search index's trigrams.
+        tables = tx.column(
+            """SELECT name FROM pragma_table_list WHERE type IN ('table', 'virtual')
+               AND name NOT GLOB 'sqlite_*' AND name != 'message_trigrams'"""
+        )
     owners = {table: {package_of(file) for file in writers.get(table, ())} for table in tables}
     assert owners["reservations"] == {"core/files"}
     assert {table: packages for table, packages in owners.items() if len(packages) != 1} == {}

@@ -1,6 +1,6 @@
 import pytest
 
-from tenfour.core import maintenance
+from tenfour.core import agent_lifecycle, maintenance
 from tenfour.core.agents import identity
 
 MONTHS = 90 * 86_400
@@ -94,21 +94,46 @@ def test_events_that_a_wrong_clock_stamped_do_not_make_the_feed_grow(connect, ad
     assert len(alice.feed()) == 9
 
 
-def test_nameless_agents_are_forgotten_unless_that_would_hold_the_lock_for_long(
-    alice, bob, advance, monkeypatch
-):
+@pytest.mark.parametrize("was_seen", [True, False])
+def test_nameless_agents_are_forgotten_once_they_are_old(alice, bob, advance, was_seen):
     def nameless():
         with alice._hub.write() as tx:
             maintenance.prune_old_records(tx, alice._hub.settings)
             return tx.value("SELECT count(*) FROM agents WHERE NOT named")
 
-    alice.send("bob", "kept, since it is unread")
     with alice._hub.write() as tx:
         for _ in range(30):
-            identity.mark_seen(tx, identity.register(tx, None))
-    usual = maintenance.SCANNED_ROWS
-    monkeypatch.setattr(maintenance, "SCANNED_ROWS", 1)
-    advance(MONTHS)
+            agent_id = identity.register(tx, None)
+            if was_seen:
+                identity.mark_seen(tx, agent_id)
     assert nameless() == 30
-    monkeypatch.setattr(maintenance, "SCANNED_ROWS", usual)
+    advance(MONTHS)
     assert nameless() == 0
+
+
+def test_old_conversations_are_forgotten_apart_from_open_ones_and_each_agents_latest(alice, advance):
+    hub = alice._hub
+
+    def converse(conversation, name, *, ends=True):
+        with hub.write() as tx:
+            session = agent_lifecycle.begin_session(tx, hub.process_token(), conversation, wanted=name)
+            if ends:
+                agent_lifecycle.end_session(tx, session)
+        advance(60)
+
+    for conversation in ("old", "resumed", "latest"):
+        converse(conversation, "bob")
+    for conversation in ("carol's old", "carol's latest"):
+        converse(conversation, "carol")
+    converse("open", "dave", ends=False)
+    advance(MONTHS)
+    converse("resumed", None)
+    converse("recent", "bob")
+    with hub.write() as tx:
+        maintenance.prune_old_records(tx, hub.settings)
+        assert set(tx.column("SELECT id FROM conversations")) == {
+            "resumed",
+            "recent",
+            "carol's latest",
+            "open",
+        }

@@ -6,7 +6,7 @@ import pytest
 import tenfour
 from tenfour.core import daemon_state
 from tenfour.flows.runs import run_store
-from tenfour.remote import handoff
+from tenfour.remote import handoff, hops
 from tests.flows.helpers import shell, step
 from tests.rig.server import Server
 from tests.rig.waiting import eventually
@@ -181,3 +181,36 @@ def test_a_detached_run_that_has_not_started_can_be_handed_off(run, person, box,
     run("handoff", run_id, box.url, TENFOUR_TOKEN=TOKEN)
     assert finish(box, run_id)[-1] == "run.completed"
     assert log() == ["first box", "second box", "third box"]
+
+
+def test_a_hop_outlasts_its_run_for_as_long_as_it_may_be_repeated(
+    person, flow, connect, advance, monkeypatch
+):
+    monkeypatch.setenv("TENFOUR_RETENTION_DAYS", "1")
+    done = person.run(flow(shell("only", "true"))).id
+    with person._hub.write() as tx:
+        hops.save(tx, done, hops.Hop(1, time=tx.now))
+
+    def after(days):
+        advance(days * 86_400)
+        with connect()._hub.read() as tx:
+            return bool(run_store.label_of(tx, done)), hops.has_arrived(tx, done, 1)
+
+    assert after(hops.REPEAT_DAYS) == (False, True)
+    assert after(2) == (False, False)
+
+
+def test_an_old_hand_off_that_may_have_arrived_stays_fenced_and_is_not_sent_again(
+    person, job, connect, advance, monkeypatch
+):
+    monkeypatch.setattr(daemon_state, "request", lambda tx: None)
+    run_id, url = person.run(job, detach=True).id, "http://127.0.0.1:1"
+    hop = handoff.fence(person._hub, run_id, url)
+    handoff.count_sending(person._hub, run_id, hop, url, change=+1)
+    advance(20 * 86_400)
+    handoff.fence(person._hub, run_id, url)  # A repeat does not start the time again.
+    advance(20 * 86_400)
+    with pytest.raises(tenfour.Conflict, match="over 30 days ago"):
+        connect().handoff(run_id, url)
+    with person._hub.read() as tx:
+        assert run_store.handoff_url(tx, run_id) == url

@@ -39,6 +39,15 @@ def set_prune_position(tx: Transaction, *, newest_seq: int, cursor: int) -> None
     tx.run("UPDATE machine SET tidied_at_seq = ?, prune_cursor = ?", newest_seq, cursor)
 
 
+def indexed_seq(tx: Transaction) -> int:
+    """Return the number of the newest message whose text is in the search index."""
+    return int(tx.value("SELECT indexed_seq FROM machine"))
+
+
+def set_indexed_seq(tx: Transaction, seq: int) -> None:
+    tx.run("UPDATE machine SET indexed_seq = ?", seq)
+
+
 def file_id(tx: Transaction) -> str | None:
     """Return the id of the file that this database was last opened in."""
     found: str | None = tx.value("SELECT file_id FROM machine")

@@ -19,7 +19,7 @@ PRUNE_MESSAGES = 100
 PRUNE_BYTES = 64 << 10
 BATCH = 1_000  # One pruning looks at this many messages, so that no send waits long for it.
 BYTES_PER_EVENT = 256  # The feed may hold one event for this much of the budget. One takes about a quarter.
-SCANNED_ROWS = 500_000
+INDEX_BYTES = 4 << 10  # Larger mail is indexed at once, or it would come faster than pruning indexes it.
 
 
 # Deadlines
@@ -71,7 +71,7 @@ def prune_after_send(tx: Transaction, settings: Settings, header: Header, body: 
 
 
 def prune_after_growth(tx: Transaction, settings: Settings, *, newest: int, size: int) -> None:
-    """Prune if much mail has come since the last time, or if a full inbox has refused some."""
+    """Prune and index if much mail has come since the last time, or if a full inbox has refused some."""
     is_due = "SELECT tidied_at_seq <= ? OR EXISTS (SELECT 1 FROM full_inboxes WHERE NOT told) FROM machine"
     if size > PRUNE_BYTES or tx.value(is_due, newest - PRUNE_MESSAGES):
         try:
@@ -79,19 +79,25 @@ def prune_after_growth(tx: Transaction, settings: Settings, *, newest: int, size
         except Invalid:  # With broken settings, it is not known how much the user would keep.
             return
         prune(tx, settings)
+    elif size > INDEX_BYTES:
+        from tenfour.core.mail import search_index
+
+        search_index.extend(tx)
 
 
 def prune(tx: Transaction, settings: Settings) -> None:
     """Delete finished mail and events that are past retention, and clean up after dead processes.
 
-    Unread mail and open requests are never deleted.
+    Unread mail and open requests are never deleted. New mail is added to the search index.
     """
     from tenfour.core import agent_lifecycle
+    from tenfour.core.mail import search_index
     from tenfour.core.requests import request_owners
 
     cutoff = tx.now - settings.retention
     budget = settings["retention.megabytes"] << 20
     retention.prune(tx, cutoff=cutoff, budget=budget, batch=BATCH)
+    search_index.extend(tx)
     attachments.prune(tx)
     retention.set_inbox_limit(tx, budget // 2)
     for text in retention.take_full_inbox_notices(tx):
@@ -102,8 +108,8 @@ def prune(tx: Transaction, settings: Settings) -> None:
 
 
 def prune_old_records(tx: Transaction, settings: Settings) -> None:
-    """Do the core's hourly pruning: old activity, edits and copies, and unused checkouts and agents."""
-    from tenfour.core.agents import activity, spawns
+    """Do the core's hourly pruning: old activity, edits and copies, and what is no longer in use."""
+    from tenfour.core.agents import activity, sessions, spawns
     from tenfour.core.files import edits, overwrites
     from tenfour.core.projects import checkouts, git_authors, notes, project_lookup
 
@@ -118,6 +124,5 @@ def prune_old_records(tx: Transaction, settings: Settings) -> None:
     git_authors.prune(tx, cutoff)
     spawns.prune(tx)
     attachments.prune_leftovers(tx, settings.attachment_quota)
-    # Each agent costs a scan of all mail, under the lock. So in a very full store they wait until it shrinks.
-    rows = tx.value("SELECT 1 + (SELECT count(*) FROM messages) + (SELECT count(*) FROM deliveries)")
-    identity.prune(tx, cutoff, limit=min(SCANNED_ROWS // rows, BATCH))
+    sessions.prune_conversations(tx, cutoff)
+    identity.prune(tx, cutoff, limit=BATCH)

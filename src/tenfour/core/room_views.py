@@ -3,16 +3,16 @@
 The user may read everyone's mail. It comes a page at a time, however much there is. This module only reads.
 """
 
-import math
 from collections import Counter
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
-from tenfour.core import presence
+from tenfour.core import presence, spellings
 from tenfour.core.agents import activity, addresses
 from tenfour.core.agents.addresses import Address
 from tenfour.core.files import reservations
-from tenfour.core.mail import deliveries, messages, receipts, wakes
+from tenfour.core.mail import deliveries, history, messages, receipts, wakes
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Agent, Event, Message, Receipt, Reservation, Task, to_datetime
 from tenfour.core.requests import board, lifecycle
@@ -136,7 +136,7 @@ def resolve_party(tx: Transaction, label: str) -> Address:
 
     A forgotten agent still has its history.
     """
-    found = tx.one("SELECT name, id FROM agents WHERE name = ?1 OR id = ?1", label)
+    found = tx.one("SELECT name, id FROM agents WHERE name = ?1 OR id = ?1", spellings.of_agent(tx, label))
     return Address(*found) if found else addresses.resolve(tx, label)
 
 
@@ -151,25 +151,22 @@ def message_page(tx: Transaction, viewer_id: str, wanted: MessageFilter) -> Mess
     thread = wanted.thread and wanted.thread.thread
     optional = [
         ("? IN (thread, id)", thread),
-        ("seq >= coalesce((SELECT seq FROM messages WHERE id = ?), 0)", thread),  # Or all would be scanned.
-        ("seq IN (SELECT seq FROM requests WHERE ?)", wanted.only_requests),
+        ("kind = ?", wanted.only_requests and "request"),
         ("instr(casefold(body), ?)", wanted.search and wanted.search.casefold()),
     ]
     terms += [(term, value) for term, value in optional if value]
     where = " AND ".join(term for term, _ in terms) or "TRUE"
     values = [value for _, value in terms]
-
-    def select(bound: str, seq: float, order: str, limit: int) -> list[int]:
-        query = f"SELECT seq FROM messages WHERE {where} AND seq {bound} ? ORDER BY seq {order} LIMIT {limit}"
-        return tx.column(query, *values, seq)
-
+    sources = [history.REQUESTS] if wanted.only_requests else []
+    sources += history.sources_for(tx, wanted.parties, wanted.thread, wanted.search)
+    find = partial(history.find, tx, sources, where, values)
     if wanted.since:
-        found = select(">=", wanted.since, "ASC", LONGEST_PAGE + 1)
-        has_earlier = bool(select("<", wanted.since, "DESC", 1))
+        found = find(beyond=wanted.since - 1, forwards=True, limit=LONGEST_PAGE + 1)
+        has_earlier = bool(find(beyond=wanted.since, limit=1))
         return MessagePage(
             _views(tx, viewer_id, found[:LONGEST_PAGE]), has_earlier, len(found) > LONGEST_PAGE
         )
-    found = select("<", wanted.before or math.inf, "DESC", PAGE + 1)
+    found = find(beyond=wanted.before or history.NEWEST, limit=PAGE + 1)
     return MessagePage(_views(tx, viewer_id, found[:PAGE]), len(found) > PAGE, bool(wanted.before))
 
 

@@ -11,6 +11,14 @@ from tenfour.store.database import Transaction
 
 LATENCY_SAMPLE = 1_000
 
+_OTHER_MESSAGES = "SELECT kind, count(*) FROM messages WHERE kind != 'message' GROUP BY 1"
+_OTHER_REQUESTS = "SELECT state, count(*) FROM requests WHERE state != 'completed' GROUP BY 1"
+# In each inbox it asks for the states on each side of 'delivered', so that the index skips that one.
+_OTHER_RECEIPTS = """SELECT state, count(*) FROM (
+    SELECT state FROM agents CROSS JOIN deliveries ON agent_id = id AND state < 'delivered'
+    UNION ALL SELECT state FROM agents CROSS JOIN deliveries ON agent_id = id AND state > 'delivered'
+) GROUP BY 1"""
+
 
 def view(
     tx: Transaction, agent_id: str, home: str, *, links: list[LinkStatus], dropped: dict[str, int]
@@ -35,9 +43,9 @@ def view(
         stopped_loops=wakes.stopped_loops(tx),
         counts={
             "agents": dict(Counter(agent.state for agent in presence.list_agents(tx, home, all=True))),
-            "messages": _tally(tx, "messages", "kind", usual="message"),
-            "receipts": _tally(tx, "deliveries", "state", usual="delivered"),
-            "requests": _tally(tx, "requests", "state", usual="completed"),
+            "messages": _tally(tx, "messages", _OTHER_MESSAGES, usual="message"),
+            "receipts": _tally(tx, "deliveries", _OTHER_RECEIPTS, usual="delivered"),
+            "requests": _tally(tx, "requests", _OTHER_REQUESTS, usual="completed"),
             "dropped": dropped,
             "store": {"bytes": retention.stored_bytes(tx)},
         },
@@ -45,10 +53,9 @@ def view(
     )
 
 
-def _tally(tx: Transaction, table: str, column: str, *, usual: str) -> dict[str, int]:
-    """Count the rows with each value. Grouping sorts them, so the usual value is counted by subtraction."""
-    others = f"SELECT {column}, count(*) FROM {table} WHERE {column} != ? GROUP BY 1"
-    counts: dict[str, int] = dict(tx.all(others, usual))
+def _tally(tx: Transaction, table: str, others: str, *, usual: str) -> dict[str, int]:
+    """Count the rows with each value. Nearly all have the usual one, which is counted by subtraction."""
+    counts: dict[str, int] = dict(tx.all(others))
     counts[usual] = tx.value(f"SELECT count(*) FROM {table}") - sum(counts.values())
     return {name: count for name, count in sorted(counts.items()) if count}
 

@@ -4,7 +4,7 @@ The sender first fences the run: it writes a row in `handoffs`, which stops the 
 Only a definite refusal lifts the fence. So a crash can leave a run that nobody drives, until the hand-off
 is repeated. Each move of a run is a numbered hop, by which the receiver recognises a repeat.
 
-`hand_off` is the sender's side. The receiver calls `has_arrived`, `unpack` and `adopt`.
+`hand_off` is the sender's side. The receiver calls `hops.has_arrived`, `unpack` and `adopt`.
 """
 
 import base64
@@ -12,7 +12,7 @@ import json
 import zlib
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tenfour.config import limits
 from tenfour.core.agents import identity
@@ -30,6 +30,8 @@ from tenfour.flows.runs import budget, once_steps, run_store
 from tenfour.flows.runs.run_record import RUN, RunEntry, RunRecord
 from tenfour.flows.runs.run_store import RunWriter
 from tenfour.flows.steps import step_context
+from tenfour.remote import hops
+from tenfour.remote.hops import Hop
 from tenfour.remote.rpc_client import Transport, configured_token, open_transport
 from tenfour.store.database import Transaction
 
@@ -53,21 +55,6 @@ _SENT_HEAD_KEYS = (
 """The keys of a record's head that are sent. The receiver always uses its own definitions and folder."""
 
 
-class _Hop(NamedTuple):
-    """A row of `handoffs`. The defaults describe a run that has never moved."""
-
-    number: int = 0
-    url: str | None = None
-    """Where the run is going. It is None for a run that came here."""
-    sent: int = 0
-    """How many times the run was sent and not refused."""
-
-
-def _latest_hop(tx: Transaction, run_id: str) -> _Hop:
-    row = tx.one("SELECT hop, url, sent FROM handoffs WHERE run = ? ORDER BY hop DESC LIMIT 1", run_id)
-    return _Hop(*row) if row else _Hop()
-
-
 def require_movable(record: RunRecord) -> None:
     """Refuse a run that is completed, or that makes commits in this machine's repository."""
     if record[RUN].state == "completed":
@@ -79,13 +66,13 @@ def require_movable(record: RunRecord) -> None:
 def fence(hub: Hub, run_id: str, url: str) -> int:
     """Stop the run and forbid resuming it here. Return the number of this hop, which a repeat keeps."""
     with hub.write() as tx:
-        latest = _latest_hop(tx, run_id)
+        latest = hops.latest(tx, run_id)
         if latest.url and latest.sent and latest.url != url:
             raise Conflict(
                 f"Run {run_id} may be at {latest.url} already. Hand it off there again, to be sure."
             )
-        hop = latest if latest.url else _Hop(latest.number + 1)
-        tx.run("INSERT OR REPLACE INTO handoffs VALUES (?, ?, ?, ?)", run_id, hop.number, url, hop.sent)
+        hop = latest if latest.url else Hop(latest.number + 1)
+        hops.save(tx, run_id, hop._replace(url=url, time=hop.time if hop.sent else tx.now))
         run_store.clear_actions(tx, run_id)
         tx.notify(run_store.CONTROL_TOPIC)
     return hop.number
@@ -94,15 +81,14 @@ def fence(hub: Hub, run_id: str, url: str) -> int:
 def lift_fence(hub: Hub, run_id: str) -> bool:
     """Lift the fence unless the receiver may have the run. Return whether the run can go on here."""
     with hub.write() as tx:
-        tx.run("DELETE FROM handoffs WHERE run = ? AND url IS NOT NULL AND NOT sent", run_id)
+        hops.delete_unsent(tx, run_id)
         return not run_store.handoff_url(tx, run_id)
 
 
 def count_sending(hub: Hub, run_id: str, hop: int, url: str, *, change: int) -> None:
     """Add 1 before each sending, and -1 after its refusal. It is a count because two commands may race."""
     with hub.write() as tx:
-        query = "UPDATE handoffs SET sent = sent + ? WHERE run = ? AND hop = ? AND url = ?"
-        if not tx.run(query, change, run_id, hop, url):
+        if not hops.add_to_sent(tx, run_id, hop, url, change=change):
             raise Conflict(f"Another command changed the hand-off of run {run_id}. Try again.")
 
 
@@ -112,7 +98,7 @@ def _kill_leftovers(hub: Hub, record: RunRecord) -> None:
     This is skipped once the run has been sent, since they could belong to a receiver on this machine.
     """
     with hub.read() as tx:
-        was_sent = _latest_hop(tx, record.id).sent
+        was_sent = hops.latest(tx, record.id).sent
     if not was_sent:
         step_context.kill_leftovers(record)
 
@@ -155,10 +141,6 @@ def _cancel_request(tx: Transaction, request_id: str) -> None:
             lifecycle.cancel(tx, header)
 
 
-def has_arrived(tx: Transaction, run_id: str, hop: int) -> bool:
-    return bool(tx.value("SELECT 1 FROM handoffs WHERE run = ? AND hop = ? AND url IS NULL", run_id, hop))
-
-
 def unpack(run_id: str, text: str, flow: Flow, folder: Path) -> RunRecord:
     """Decode a record that was sent, and check that it follows from this home's definition of the flow."""
     try:
@@ -188,7 +170,7 @@ def unpack(run_id: str, text: str, flow: Flow, folder: Path) -> RunRecord:
 def adopt(hub: Hub, agent: str, record: RunRecord, hop: int) -> RunRecord:
     """Store a received run, as one that this server drives for `agent`."""
     with hub.write() as tx:
-        latest, label = _latest_hop(tx, record.id), run_store.label_of(tx, record.id)
+        latest, label = hops.latest(tx, record.id), run_store.label_of(tx, record.id)
         if hop <= latest.number or (label and (latest.url is None or label != record.flow.label)):
             raise Conflict(f"This home has run {record.id} already. Hand it to another.")
         run_store.delete(tx, record.id)  # A run that comes back replaces the record that it left here.
@@ -205,7 +187,7 @@ def adopt(hub: Hub, agent: str, record: RunRecord, hop: int) -> RunRecord:
         )
         budget.carry_over(tx, record)
         run_store.mark_served(tx, record.id, agent=agent, key=None, resumes=True)
-        tx.run("INSERT INTO handoffs VALUES (?, ?, NULL, 0)", record.id, hop)
+        hops.save(tx, record.id, Hop(hop, time=tx.now))
     return run_store.load(hub, record.id)
 
 
@@ -216,6 +198,7 @@ def hand_off(caller: Caller, run_id: str, url: str) -> Run:
     if record[RUN].state == "handed_off":
         caller.callbacks.tell(f"Run {record.id} was handed off already. {record[RUN].last('reason')}")
         return record.view()
+    _require_repeatable(hub, record.id)
     try:
         require_movable(record)
         with closing(open_transport(url, configured_token(hub.settings), hub.settings)) as server:
@@ -227,6 +210,16 @@ def hand_off(caller: Caller, run_id: str, url: str) -> Run:
         raise _with_next_step(hub, record.id, error) from None
     finish(hub, caller.agent_id, record, server.url)
     return run_store.load(hub, record.id).view()
+
+
+def _require_repeatable(hub: Hub, run_id: str) -> None:
+    """Refuse to send a run again after so long that a server which ran it may have forgotten it."""
+    with hub.read() as tx:
+        if hops.is_too_old_to_repeat(tx, hop := hops.latest(tx, run_id)):
+            raise Conflict(
+                f"Run {run_id} was sent to {hop.url} over {hops.REPEAT_DAYS} days ago, and may have run "
+                f"there. Check that. If it did not, start it afresh, or use `tenfour replay fork {run_id}`."
+            )
 
 
 def _require_accepted(record: RunRecord, hello: dict[str, Any], url: str) -> None:

@@ -34,7 +34,7 @@ from tenfour.flows.runner import Runner
 from tenfour.flows.runs import run_store
 from tenfour.flows.runs.run_record import RUN, RunRecord
 from tenfour.flows.steps.step_functions import StepFunction
-from tenfour.remote import handoff
+from tenfour.remote import handoff, hops
 from tenfour.remote.rpc_client import PROTOCOL
 from tenfour.store.database import Transaction
 
@@ -122,7 +122,8 @@ class OfferedFlows:
         """Refuse another run of a flow that has its limit of runs under way."""
         running = [job for job in self._supervisor.jobs() if job.is_running and job.label == flow.label]
         if len(running) >= self.at_once:
-            raise Busy(f"{flow.label} has its limit of {self.at_once} runs under way. Try again shortly.")
+            runs = limits.counted(self.at_once, "run")
+            raise Busy(f"{flow.label} has its limit of {runs} under way. Try again shortly.")
 
     def resume(self, record: RunRecord, agent: str) -> None:
         flow = self.find(record.flow.label)
@@ -139,7 +140,7 @@ class OfferedFlows:
 
         def has_arrived() -> bool:
             with hub.read() as tx:
-                return handoff.has_arrived(tx, run_id, hop)
+                return hops.has_arrived(tx, run_id, hop)
 
         def go_on(runner: Runner) -> RunRecord:
             functions = self._functions[flow.label]

@@ -16,7 +16,7 @@ from tenfour.core import feed, presence, room_views
 from tenfour.core.agents import activity, addresses, machines
 from tenfour.core.caller import Caller
 from tenfour.core.files import edits, overwrites, reservations
-from tenfour.core.mail import messages
+from tenfour.core.mail import messages, search_index
 from tenfour.core.projects import notes, project_lookup
 from tenfour.core.records import (
     Activity,
@@ -116,6 +116,8 @@ class RoomMailOperations(Operations):
         at: Give a page that has the message with this id.
         reply: The id of the message that the user is replying to.
         """
+        if search:
+            search_index.catch_up(self._hub.store)
         with self._hub.expire_and_read() as tx:
             opened = messages.find(tx, self._me, thread) if thread else None
             named = [room_views.resolve_party(tx, each) for each in parties or ()]

@@ -151,11 +151,15 @@ class MailOperations(Operations):
         all: Every agent's messages. User only.
         limit: The latest this many.
         """
+        from tenfour.core.mail import history, search_index  # `send` and `read` need not load these.
+
         self._caller.require_within(limit, limits.REPLY_MESSAGES)
         if all:
             self._caller.require_user("Reading every agent's history")
+        if search:
+            search_index.catch_up(self._hub.store)
         with self._hub.expire_and_read() as tx:
-            return messages.history(
+            return history.latest(
                 tx,
                 self._me,
                 peer=addresses.resolve(tx, peer, by=self._caller) if peer else None,

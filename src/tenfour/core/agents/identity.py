@@ -12,6 +12,7 @@ from itertools import count
 from typing import NamedTuple
 
 from tenfour.config import limits, names
+from tenfour.core import spellings
 from tenfour.core.projects import project_lookup
 from tenfour.core.projects.project_lookup import Project
 from tenfour.core.states import Policy, Presence
@@ -37,7 +38,7 @@ class Profile(NamedTuple):
 def find(tx: Transaction, name: str) -> str | None:
     """Return the id of the agent that a stored name means: the one that has it, or that had it first."""
     query = "SELECT id FROM agents WHERE name = ?1 OR short_name = ?1 AND had_name_first"
-    agent_id: str | None = tx.value(query, name)
+    agent_id: str | None = tx.value(query, spellings.of_agent(tx, name))
     return agent_id
 
 
@@ -46,6 +47,7 @@ def find_within(tx: Transaction, name: str, project: Project | None) -> str | No
 
     With no project, the name is a stored one. Outside any repository, it may be that of any one agent.
     """
+    name = spellings.of_agent(tx, name)
     if project is None and (agent_id := find(tx, name)):
         return agent_id
     rows = tx.all(
@@ -79,7 +81,7 @@ def register(tx: Transaction, name: str | None, project: Project | None = None) 
         return known
     agent_id = names.new_id()
     generated = next(made for made in map(names.generate, count()) if not _is_taken(tx, made))
-    tx.run("INSERT INTO agents (id, name, named) VALUES (?, ?, 0)", agent_id, generated)
+    tx.run("INSERT INTO agents (id, name, named, created) VALUES (?, ?, 0, ?)", agent_id, generated, tx.now)
     if name:
         give_name(tx, agent_id, name, project)
     return agent_id
@@ -117,8 +119,11 @@ def set_name(tx: Transaction, agent_id: str, name: str) -> None:
 def give_name(tx: Transaction, agent_id: str, name: str, project: Project | None) -> None:
     """Give an agent a name that is free in a project, or is its own already."""
     mark_named(tx, agent_id)
+    stored = spellings.of_agent(tx, name)
+    if not _is_stored(tx, stored):
+        spellings.require_distinct(name, _lookalike(tx, name, besides=agent_id))
     query = "SELECT 1 FROM agents WHERE id = ?1 AND short_name IS NOT NULL AND ?2 IN (name, short_name)"
-    if tx.value(f"{query} AND (name = ?2 OR project_id = ?3)", agent_id, name, project and project.id):
+    if tx.value(f"{query} AND (name = ?2 OR project_id = ?3)", agent_id, stored, project and project.id):
         return
     project_id = project.id if project and project.is_repository else None
     tx.run(
@@ -128,12 +133,12 @@ def give_name(tx: Transaction, agent_id: str, name: str, project: Project | None
         agent_id,
     )
     query = "SELECT id, name, short_name FROM agents WHERE (name = ?1 OR short_name = ?1) AND id != ?2"
-    namesakes = tx.all(query, name, agent_id)
+    namesakes = tx.all(query, stored, agent_id)
     for namesake_id, spelling, short_name in namesakes:
         if short_name is None:
             _add_project_to_name(tx, namesake_id, spelling, had_name_first=True)
     if namesakes:
-        _add_project_to_name(tx, agent_id, name, had_name_first=False)
+        _add_project_to_name(tx, agent_id, stored, had_name_first=False)
     else:
         set_name(tx, agent_id, name)
 
@@ -144,7 +149,7 @@ def _add_project_to_name(tx: Transaction, agent_id: str, short_name: str, *, had
     separator = "-" if names.is_flow_or_schedule(f"{short_name}.") else "."
     suffix = separator + project_lookup.get(tx, project_id).name
     suffixes = (suffix if number == 1 else f"{suffix}.{number}" for number in count(1))
-    choices = (short_name[: names.LONGEST - len(each)] + each for each in suffixes)
+    choices = (names.shorten(short_name, each) for each in suffixes)
     name = next(each for each in choices if not _is_taken(tx, each))
     update = "UPDATE agents SET name = ?, short_name = ?, had_name_first = ? WHERE id = ?"
     tx.run(update, name, short_name, had_name_first, agent_id)
@@ -152,6 +157,19 @@ def _add_project_to_name(tx: Transaction, agent_id: str, short_name: str, *, had
 
 
 def _is_taken(tx: Transaction, name: str) -> bool:
+    """Return whether a name that Tenfour has made up is in use, or looks like one that is."""
+    return _is_stored(tx, spellings.of_agent(tx, name)) or bool(spellings.lookalike_in_reach(tx, name))
+
+
+def _lookalike(tx: Transaction, name: str, *, besides: str) -> str | None:
+    """Return a name that looks like this one. The user's counts before they have first used it, too."""
+    twin = spellings.lookalike_in_reach(tx, name, besides=besides)
+    if twin or tx.value("SELECT 1 FROM agents WHERE person"):
+        return twin
+    return names.lookalike(name, [names.login_name()])
+
+
+def _is_stored(tx: Transaction, name: str) -> bool:
     return bool(tx.value("SELECT 1 FROM agents WHERE name = ?1 OR short_name = ?1", name))
 
 
@@ -176,7 +194,7 @@ def confine_if_busy_elsewhere(tx: Transaction, name: str, project: Project | Non
     query = """SELECT id FROM agents WHERE name = ? AND project_id IS NULL AND named AND depth = 0
                AND id IN (SELECT agent_id FROM sessions WHERE conversation IS NOT NULL AND alive(life))
                AND NOT EXISTS (SELECT 1 FROM chats WHERE agent_id = agents.id)"""
-    if project and project.is_repository and (agent_id := tx.value(query, name)):
+    if project and project.is_repository and (agent_id := tx.value(query, spellings.of_agent(tx, name))):
         theirs = project_lookup.of_agent(tx, agent_id)
         if theirs and theirs.is_repository and theirs.id != project.id:
             tx.run("UPDATE agents SET project_id = ? WHERE id = ?", theirs.id, agent_id)
@@ -191,7 +209,7 @@ def project_for_name(tx: Transaction, agent_id: str) -> Project | None:
 def has_short_name(tx: Transaction, agent_id: str, name: str) -> bool:
     """Return whether this is the name that was chosen for an agent."""
     query = "SELECT 1 FROM agents WHERE id = ?1 AND (name = ?2 OR short_name = ?2)"
-    return bool(tx.value(query, agent_id, name))
+    return bool(tx.value(query, agent_id, spellings.of_agent(tx, name)))
 
 
 def name_on_links(tx: Transaction, agent_id: str) -> str:
@@ -224,15 +242,20 @@ def merge(tx: Transaction, old_id: str, *, into: str) -> None:
 
 
 def prune(tx: Transaction, cutoff: float, *, limit: int) -> None:
-    """Delete agents that were never named, have no history, and were last seen before the cutoff."""
+    """Delete agents that were never named, have no history, and were last seen before the cutoff.
+
+    One that was never seen counts from when it was made, unless its own machine still lists it in a channel.
+    """
     tx.run(
         """DELETE FROM agents WHERE id IN (
-               SELECT id FROM agents WHERE NOT named AND seen < ?
-               AND id NOT IN (SELECT agent_id FROM sessions)
-               AND id NOT IN (SELECT agent_id FROM deliveries UNION SELECT agent_id FROM attempts)
-               AND id NOT IN (SELECT agent_id FROM declines)
-               AND id NOT IN (SELECT recipient_id FROM messages WHERE recipient_id IS NOT NULL)
-               AND id NOT IN (SELECT sender_id FROM messages WHERE sender_id IS NOT NULL) LIMIT ?
+               SELECT id FROM agents WHERE NOT named AND coalesce(seen, created) < ?
+               AND (seen OR machine IS NULL OR NOT EXISTS (SELECT 1 FROM members WHERE agent_id = agents.id))
+               AND NOT EXISTS (SELECT 1 FROM sessions WHERE agent_id = agents.id)
+               AND NOT EXISTS (SELECT 1 FROM deliveries WHERE agent_id = agents.id)
+               AND NOT EXISTS (SELECT 1 FROM attempts WHERE agent_id = agents.id)
+               AND NOT EXISTS (SELECT 1 FROM declines WHERE agent_id = agents.id)
+               AND NOT EXISTS (SELECT 1 FROM messages WHERE recipient_id = agents.id)
+               AND NOT EXISTS (SELECT 1 FROM messages WHERE sender_id = agents.id) LIMIT ?
            )""",
         cutoff,
         limit,
@@ -284,7 +307,7 @@ def recount_unread(tx: Transaction, agent_id: str) -> None:
     tx.run(
         """UPDATE agents SET (unread, unread_bytes) = (
                SELECT count(*), coalesce(sum(octet_length(body)), 0) FROM deliveries JOIN messages USING (seq)
-               WHERE agent_id = ?1 AND settled IS NULL
+               WHERE agent_id = ?1 AND state IN ('queued', 'forwarded', 'held')
            ) WHERE id = ?1""",
         agent_id,
     )
@@ -367,7 +390,7 @@ def register_subagent(tx: Transaction, parent_id: str) -> str:
     """Create an agent with the next free address under its parent, such as `lead/2`."""
     parent = tx.value("SELECT name FROM agents WHERE id = ?", parent_id)
     number = tx.value("SELECT count(*) + 1 FROM agents WHERE parent_id = ?", parent_id)
-    while find(tx, f"{parent}/{number}"):
+    while _is_taken(tx, f"{parent}/{number}"):
         number += 1
     agent_id = register(tx, f"{parent}/{number}")
     tx.run("UPDATE agents SET named = 0, parent_id = ? WHERE id = ?", parent_id, agent_id)
@@ -424,7 +447,7 @@ def launch_depth(tx: Transaction, agent_id: str) -> int:
 
 
 def add_remote(tx: Transaction, agent_id: str, *, name: str, machine: str) -> None:
-    insert = "INSERT INTO agents (id, name, named, machine, seen) VALUES (?, ?, 0, ?, ?)"
+    insert = "INSERT INTO agents (id, name, named, machine, seen, created) VALUES (?1, ?2, 0, ?3, ?4, ?4)"
     tx.run(insert, agent_id, name, machine, tx.now)
 
 

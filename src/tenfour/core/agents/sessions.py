@@ -86,7 +86,18 @@ def set_conversation(tx: Transaction, session_id: int, conversation: str) -> Non
 
 def remember_conversation(tx: Transaction, conversation: str, agent_id: str) -> None:
     """Record which agent a conversation becomes when it is resumed, unless that is known."""
-    tx.run("INSERT OR IGNORE INTO conversations VALUES (?, ?)", conversation, agent_id)
+    insert = "INSERT INTO conversations VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET used = ?3"
+    tx.run(insert, conversation, agent_id, tx.now)
+
+
+def prune_conversations(tx: Transaction, cutoff: float) -> None:
+    """Forget the conversations that were last open before the cutoff, apart from each agent's latest."""
+    tx.run("UPDATE conversations SET used = ? WHERE id IN (SELECT conversation FROM sessions)", tx.now)
+    tx.run(
+        """DELETE FROM conversations AS old
+           WHERE used < ? AND used < (SELECT max(used) FROM conversations WHERE agent_id = old.agent_id)""",
+        cutoff,
+    )
 
 
 def agent_of_conversation(tx: Transaction, conversation: str) -> str | None:

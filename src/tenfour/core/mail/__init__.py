@@ -10,7 +10,8 @@ as a repeat. `wakes` decides whether queued mail may start a turn of an idle mod
 
 A message to one of the `channels` has a delivery for each member. If a recipient is on another machine, the
 message is also put in the `outbox`, from which `links` carries it. `notices` are Tenfour's own messages, and
-`retention` deletes finished mail and limits inboxes.
+`retention` deletes finished mail and limits inboxes. `history` finds past mail, with the help of the
+`search_index` of its text.
 
 `attachments` lists the files that each message carries, and `attachment_files` keeps their bytes. A copy of
 a message from another machine is held until its files are here. `shared_code` records the git bundles among

@@ -1,4 +1,4 @@
-"""Stored messages: writing one, finding one, and reading the history."""
+"""Stored messages: writing one, finding one, and reading one."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -288,6 +288,11 @@ def load(tx: Transaction, header: Header) -> Message:
     return from_row(tx, tx.all(f"SELECT {COLUMNS} FROM messages WHERE seq = ?", header.seq)[0])
 
 
+def _is_task(tx: Transaction, message_id: str) -> bool:
+    query = "SELECT 1 FROM messages JOIN requests USING (seq) WHERE id = ? AND board IS NOT NULL"
+    return bool(tx.value(query, message_id))
+
+
 def from_row(tx: Transaction, row: Row, *, repeat: bool = False) -> Message:
     message_id, kind, sender, to, body, time, reply_to, thread, schema, from_user, files = row
     message = Message(
@@ -303,44 +308,9 @@ def from_row(tx: Transaction, row: Row, *, repeat: bool = False) -> Message:
         schema=schema and json.loads(schema),
         from_user=bool(from_user),
         attachments=attachments.from_column(tx, files),
+        is_task=kind == "request" and _is_task(tx, message_id),
     )
     if shared_code.bundle_among(message.attachments):
         code = shared_code.view_of_message(tx, message_id)
         return message._replace(worktree=code.worktree, branch=code.branch, notes=code.notes)
     return message
-
-
-def history(
-    tx: Transaction,
-    viewer_id: str,
-    *,
-    peer: Address | None,
-    thread: Header | None,
-    search: str | None,
-    everyone: bool,
-    limit: int,
-) -> list[Message]:
-    """Return the latest messages that match, oldest first. Reading history delivers nothing."""
-    if everyone:
-        scope = "?2 IS NULL OR ?2 IN (sender_id, recipient_id, channel_id)"
-    elif peer and peer.agent_id:
-        scope = "(sender_id, recipient_id) IN (VALUES (?1, ?2), (?2, ?1))"
-    elif peer or thread:
-        scope = "?2 IS NULL OR channel_id = ?2"
-    else:
-        scope = """?1 IN (sender_id, recipient_id)
-                   OR channel_id IN (SELECT channel_id FROM members WHERE agent_id = ?1)
-                   OR channel_id IN (SELECT id FROM projects)
-                      AND EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND agent_id = ?1)"""
-    rows = tx.all(
-        f"""SELECT {COLUMNS} FROM messages WHERE ({scope}) AND (?3 OR {visibility.MESSAGE_VISIBLE})
-            AND (?4 IS NULL OR ?4 IN (thread, id)) AND (?5 IS NULL OR instr(casefold(body), ?5))
-            ORDER BY seq DESC LIMIT ?6""",
-        viewer_id,
-        peer and (peer.agent_id or peer.channel_id),
-        everyone,
-        thread and thread.thread,
-        search and search.casefold(),
-        limit,
-    )
-    return [from_row(tx, row) for row in reversed(rows)]

@@ -59,11 +59,13 @@ def prune(tx: Transaction, *, cutoff: float, budget: int, batch: int) -> None:
 
     A cursor steps over the mail that must stay, however much of it there is.
     """
+    from tenfour.core.mail import search_index  # Most sends need not load it.
+
     newest = messages.latest_seq(tx)
     # Large posts pay for a longer scan, or they would come faster than the cursor could reach them.
     batch += min(_count_new_mail(tx, newest) // BYTES_PER_ROW_SCANNED, MOST_ROWS_SCANNED)
     excess = _excess_by_pair(tx, budget)
-    cursor = 0
+    cursor, deleted = 0, []
     if excess or tx.value("SELECT time < ? FROM messages ORDER BY seq LIMIT 1", cutoff):
         rows = tx.all(
             """SELECT seq, time, pair FROM messages
@@ -79,9 +81,11 @@ def prune(tx: Transaction, *, cutoff: float, budget: int, batch: int) -> None:
             is_surplus = pair in excess and seq <= newest - JUST_SENT and not attachments.is_wanted(tx, seq)
             if (time < cutoff or is_surplus) and not _is_needed(tx, seq, newest):
                 excess[pair] = excess.get(pair, 0) - _delete(tx, seq, pair)
+                deleted.append(seq)
                 if excess[pair] <= 0:
                     del excess[pair]
     home_state.set_prune_position(tx, newest_seq=newest, cursor=cursor)
+    search_index.remove(tx, deleted)  # All at once, since other statements in between would each flush it.
 
 
 def _count_new_mail(tx: Transaction, newest: int) -> int:
