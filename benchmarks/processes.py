@@ -19,6 +19,9 @@ from tenfour.hosts.setup.command_lines import RELAY_FLAGS, hook_command
 
 ROUNDS = 100
 IDLE_SECONDS = 30
+LIBRARIES = (
+    "import gc; gc.disable(); import apsw, datetime, json, pathlib, re, threading, typing; gc.freeze()"
+)
 WAITER = "import tenfour; tenfour.connect('library').read(wait=True)"
 
 
@@ -26,15 +29,23 @@ def in_turn(*actions):
     return map(median, zip(*([timed(action) for action in actions] for _ in range(ROUNDS)), strict=True))
 
 
+def import_libraries():
+    """Start an interpreter that only imports what a send needs from outside Tenfour."""
+    subprocess.run([sys.executable, "-c", LIBRARIES], input=b"", capture_output=True, check=True)
+
+
 def send(folder):
     ours, theirs = (each(folder / each.__name__, "sender") for each in (Command, Hcom))
     for each in (Command, Hcom):
         each(folder / each.__name__, "reader")
-    command, hcom, bare = in_turn(lambda: ours.send("reader"), lambda: theirs.send("reader"), bare_start)
+    command, hcom, bare, libraries = in_turn(
+        lambda: ours.send("reader"), lambda: theirs.send("reader"), bare_start, import_libraries
+    )
     yield ms("One send, the whole process", Command.called, command)
     yield ms("One send, the whole process", Hcom.called, hcom)
     yield ms("A bare interpreter's start", "python -c pass", bare)
     yield ratio("CLI to the interpreter", command / bare, at_most=3.5)
+    yield ratio("its libraries alone to the interpreter", libraries / bare)
     yield ratio("CLI to hcom", command / hcom)
 
 
