@@ -6,18 +6,17 @@ import time
 from collections.abc import Callable, Coroutine, Hashable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import iroh
 
-from tenfour.config.settings import PUBLIC_SERVERS, Settings
+from tenfour.config.settings import Settings
 from tenfour.core import daemon_state
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import outbox
 from tenfour.errors import Invalid
 from tenfour.links import crypto, membership
-from tenfour.links.p2p import discovery, endpoints, peer_addresses, peer_state
+from tenfour.links.p2p import dht_choice, discovery, endpoints, peer_addresses, peer_state
 from tenfour.links.p2p.discovery import Beacon, BeaconCallbacks
 from tenfour.links.p2p.peer_addresses import PeerAddress
 from tenfour.links.p2p.peer_connections import PROTOCOL, ConnectionPool
@@ -37,6 +36,7 @@ class NetworkSettings(NamedTuple):
     relays: list[str]
     lan: bool
     dht_nodes: list[str]
+    dht: dht_choice.DhtChoice
 
 
 class _StopService(Exception):
@@ -57,7 +57,10 @@ def _network_settings(hub: Hub, replica: Replica) -> NetworkSettings:
     with suppress(Invalid):  # A file that is being edited changes nothing.
         hub.settings = replica.settings = Settings(hub.store.home)
     return NetworkSettings(
-        hub.settings["network.relays"], hub.settings["network.lan"], hub.settings["network.dht"]
+        relays=hub.settings["network.relays"],
+        lan=hub.settings["network.lan"],
+        dht_nodes=hub.settings["network.dht"],
+        dht=dht_choice.of(hub.settings),
     )
 
 
@@ -99,11 +102,7 @@ class P2PService:
         self._endpoint = endpoint
         self._relays = network.relays
         self._report = peer_state.EndpointReport(port=endpoints.port_of(endpoint), lan=network.lan)
-        self._uses_dht = bool(network.dht_nodes and find_spec("libtorrent"))
-        if self._uses_dht:
-            self._report.dht = "unlisted"
-        elif set(network.dht_nodes) - {PUBLIC_SERVERS}:
-            self._report.dht = "not_installed"
+        self._report.dht = "unlisted" if network.dht == "on" else network.dht
         self._is_stale = asyncio.Event()
         self._pool = ConnectionPool(
             hub, replica, endpoint, tasks, on_change=self._is_stale.set, on_disconnect=self._call_beacons
@@ -178,7 +177,7 @@ class P2PService:
         jobs: dict[Hashable, Job] = {name: beacon.run for name, beacon in self._beacons.items()}
         if report.lan:  # This restarts for a new channel, which a machine that was heard before may share.
             jobs[frozenset(relays), pool.address.ip_addresses] = self._search_lan
-        if self._uses_dht and links:
+        if self._network.dht == "on" and links:
             jobs["dht", frozenset(relays)] = partial(self._search_dht, links)
         self._keep_running(jobs)
 

@@ -35,7 +35,7 @@ class EndpointReport:
     unproved_peers: int = 0
     """How many machines were reached but proved no secret."""
     lan_error: str = ""
-    dht: Literal["off", "not_installed", "unlisted", "listed"] = "off"
+    dht: Literal["off", "not_asked_for", "not_installed", "unlisted", "listed"] = "off"
 
 
 _STORED_NAMES = {"address": "card", "unproved_peers": "strangers", "lan_error": "trouble"}
@@ -186,12 +186,22 @@ def obstacles(tx: Transaction, link: Link) -> list[str]:
         found.append(
             'network.dht needs an extra. Install Tenfour again, in a clone: pipx install --force ".[dht]"'
         )
-    if report.dht == "off" and not (report.relays or report.lan or remembered(tx, link.channel_id)):
+    has_no_dht = report.dht in ("off", "not_asked_for")
+    if has_no_dht and not (report.relays or report.lan or remembered(tx, link.channel_id)):
         found.append(
             "network.relays is empty and network.lan is off, so only a ticket can join machines. "
             f"Run `tenfour invite {link.name}` on one, and `tenfour join TICKET` on the other."
         )
     return found
+
+
+_DHT_GUESSES = {
+    "listed": "This machine is listed in the DHT. The other needs the `dht` extra, this name and this "
+    "secret. If both are behind NATs that change ports, they need a relay in common.",
+    "unlisted": "No node of the DHT has answered. If that lasts for a minute, check network.dht, "
+    "and that UDP can leave this network.",
+    "not_asked_for": 'The DHT is off. To use it, put dht = ["public"] under [network] on both machines.',
+}
 
 
 def _guesses(tx: Transaction, link: Link) -> list[str]:
@@ -216,16 +226,8 @@ def _guesses(tx: Transaction, link: Link) -> list[str]:
         found.append("No relay has answered yet. Ask again in ten seconds.")
     elif not report.relays:
         found.append("No relay is set, so one machine must be able to reach the other directly, by UDP.")
-    if report.dht == "listed":
-        found.append(
-            "This machine is listed in the DHT. The other needs the `dht` extra, this name and this secret. "
-            "If both are behind NATs that change ports, they need a relay in common."
-        )
-    elif report.dht == "unlisted":
-        found.append(
-            "No node of the DHT has answered. If that lasts for a minute, check network.dht, "
-            "and that UDP can leave this network."
-        )
+    if report.dht in _DHT_GUESSES:
+        found.append(_DHT_GUESSES[report.dht])
     if report.lan and not report.unproved_peers:
         found.append(
             "Nobody answers on the local network. Guest Wi-Fi, VPNs and containers often block mDNS."
