@@ -23,14 +23,14 @@ READ_TOOLS = {
 
 
 @pytest.mark.parametrize("name", READ_TOOLS)
-def test_a_resident_reads_a_copy_with_no_settings(name, new_host, equip, model, run, alice, user):  # noqa: F811
+def test_a_resident_reads_files_sent_before_and_in_a_turn(name, new_host, equip, model, run, alice, user):  # noqa: F811
     tool, argument = READ_TOOLS[name]
     paths = []
 
     def read(request):
         paths.append(re.search(r"bytes\): (/[\w./-]+\.log)", request.latest)[1])
         model.on("", lambda after: say("heron" if "the word is heron" in after.latest else after.latest))
-        return call(tool, **{argument: paths[0]})
+        return call(tool, **{argument: paths[-1]})
 
     model.on("Which word?", read)
     (file := user / "run.log").write_text("the word is heron\n")
@@ -39,8 +39,17 @@ def test_a_resident_reads_a_copy_with_no_settings(name, new_host, equip, model, 
     assert asked.answer == "heron"
     assert paths != [asked.attachments[0].path]
     assert not Path(paths[0]).exists()
-    model.on("And now?", say("still here"))
-    assert alice.ask("sage", "And now?", timeout=100).answer == "still here"
+
+    def send_in_mid_turn(_):
+        file.write_text("so the word is heron\n")
+        alice.send("sage", "It is in here", attach=file)
+        return call(tool, **{argument: str(other)})
+
+    (other := Path("other.txt").absolute()).write_text("nothing")
+    model.on("And now?", send_in_mid_turn)
+    model.on("It is in here", read)
+    assert alice.ask("sage", "And now?", timeout=100).answer == "heron"
+    assert len(set(paths)) == 2
 
 
 @pytest.mark.parametrize(

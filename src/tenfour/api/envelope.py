@@ -4,6 +4,7 @@ Each batch goes in one envelope, a pair of tags. Its size is bounded, and nothin
 """
 
 import re
+from pathlib import Path
 
 from tenfour.config import limits, names
 from tenfour.core.actions import messaging
@@ -11,7 +12,8 @@ from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
 from tenfour.core.files import edits
 from tenfour.core.mail import deliveries
-from tenfour.core.records import Message, Task
+from tenfour.core.records import Attachment, Message, Request, Sent, Task
+from tenfour.errors import StoreError
 from tenfour.render import result_text
 from tenfour.store.database import Transaction
 
@@ -38,6 +40,7 @@ class Envelope:
         self.mail: list[Message] = []
         self._user_name = ""
         self._needs_caution = True
+        self._copies: dict[str, Path] = {}
 
     def add(self, part: str) -> None:
         self._parts.append(part)
@@ -96,7 +99,32 @@ class Envelope:
 
     def add_whole(self, message: Message) -> None:
         """Add a message whatever its length, for a model that has no tool to fetch the rest."""
+        message = message._replace(attachments=self._readable(message.attachments))
         self._add_labelled(message, escape_tags(result_text.format_message(message, lambda _: "")))
+
+    def with_readable_files(self, shown: Sent) -> Sent:
+        """Return a message or a request that is to be quoted, with paths that the model may read."""
+        if isinstance(shown, Request):
+            shown = shown._replace(answer_attachments=self._readable(shown.answer_attachments))
+        return shown._replace(attachments=self._readable(shown.attachments))
+
+    def _readable(self, files: list[Attachment]) -> list[Attachment]:
+        """Return these files with paths that the model may read. A launched worker needs copies."""
+        if not files:
+            return files
+
+        from tenfour.core.mail import readable_copies
+
+        folder = readable_copies.folder_of(self._caller.hub.store.home, self._caller.agent_id)
+        if not folder.is_dir():
+            return files
+        self._copies |= {file.path: folder / Path(file.path).name for file in files if file.path}
+        return [file._replace(path=str(self._copies[file.path])) if file.path else file for file in files]
+
+    def take_copies(self) -> dict[str, Path]:
+        """Return where each stored file is to be copied, for a caller that renders inside a transaction."""
+        copies, self._copies = self._copies, {}
+        return copies
 
     def _add_labelled(self, message: Message, text: str) -> None:
         """Say whose words follow: before each message of the user's, and before each run of peers' mail."""
@@ -111,6 +139,7 @@ class Envelope:
         """Format as much of the body from `start` as there is room for. Return it, and where it ends."""
         room = self._room - (len(USER_LABEL) if message.from_user or self._needs_caution else 0)
         length = max(room, 1)
+        message = message._replace(attachments=self._readable(message.attachments))
         while True:
             end = min(start + length, len(message.body))
             text = result_text.format_message(message._replace(body=message.body[start:end]), self._hint)
@@ -127,6 +156,14 @@ class Envelope:
         return PASS_ON if (message.kind, message.to) == ("notice", self._user_name) else _tool_hint(message)
 
     def render(self) -> str:
+        """Return the text, once the copies that it names have been made."""
+        for stored, copy in self.take_copies().items():
+            from tenfour.core.mail import readable_copies
+
+            try:
+                readable_copies.write(stored, copy)
+            except StoreError as error:
+                self._parts.append(str(error))
         return "\n".join([f"<{self._tag}>", *self._parts, self.mark]) if self._parts else ""
 
 

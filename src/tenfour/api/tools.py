@@ -148,7 +148,11 @@ class Tools:
                 code=code,
             )
         if action == "show":
-            shown = [self._api.show(id)] if id else self._api.status().requests
+            shown = (
+                [self._envelope.with_readable_files(self._api.show(id))]
+                if id
+                else self._api.status().requests
+            )
             return self._quote(result_text.format_result(shown)) if shown else "No open requests."
         if not id:
             raise Invalid(f"To {action}, give the request's id.")

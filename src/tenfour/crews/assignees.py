@@ -9,7 +9,7 @@ import shlex
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from tenfour.core.actions import asking, messaging, reserving
 from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.caller import Caller
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
-from tenfour.core.mail import deliveries, messages, notices
+from tenfour.core.mail import deliveries, messages, notices, readable_copies
 from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Request
@@ -273,16 +273,17 @@ class TaskTurn(WorkerTurn):
 
     def launch(self, prompt: str) -> LaunchResult:
         assignee, context = self._assignee, self._context
-        request = LaunchRequest(
-            worker=assignee.worker,
-            prompt=prompt,
-            conversation=assignee.conversation,
-            permissions=assignee.permissions,
-            secret_names=context.secrets.names,
-        )
         with self.hub.write(durable=False) as tx:
             assignee.excuse_silence(tx)
-        with self._watching_for_silence():
+        copies = readable_copies.for_launch(self.hub.store.home, self.agent_id)
+        with copies as folder, self._watching_for_silence():
+            request = LaunchRequest(
+                worker=assignee.worker,
+                prompt=prompt,
+                conversation=assignee.conversation,
+                permissions=replace(assignee.permissions, attachments=folder),
+                secret_names=context.secrets.names,
+            )
             launched = launching.launch(
                 request,
                 home=self.hub.store.home,

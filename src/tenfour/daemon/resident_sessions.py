@@ -6,12 +6,10 @@ resident's worker for one turn, in a child process that has the resident's saved
 
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from tenfour.api.envelope import Envelope
@@ -23,7 +21,7 @@ from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.agents.residents import Resident
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.core.mail import deliveries, messages, notices, sending, shared_code, wakes
+from tenfour.core.mail import deliveries, messages, notices, readable_copies, sending, shared_code, wakes
 from tenfour.core.mail.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message
@@ -93,26 +91,6 @@ def _prepare_worktree(home: Path, interrupt: Interrupt, *, agent_id: str, reques
         )
 
 
-@contextmanager
-def _copies_of(files: list[str]) -> Iterator[str | None]:
-    """Yield a folder with copies of these stored files, if there are any.
-
-    Most hosts keep a worker to the folders that they are given, and the store's holds everyone's files.
-    """
-    if not files:
-        yield None
-        return
-    with TemporaryDirectory(prefix="tenfour-", ignore_cleanup_errors=True) as folder:
-        try:
-            for file in files:
-                shutil.copyfile(file, Path(folder, Path(file).name))
-        except OSError as error:
-            raise TenfourError(
-                f"The attachments could not be copied to {folder}: {error.strerror}."
-            ) from None
-        yield os.path.realpath(folder)
-
-
 def _launch(
     home: Path,
     interrupt: Interrupt,
@@ -166,15 +144,17 @@ class ResidentTurn(WorkerTurn):
         self._text = ""
         self._caller = Caller(hub, self.agent_id, None, is_user=False, interrupt=ending)
         self._mail: list[Header] = []
-        self._files: list[str] = []
-        """The paths of the attachments that the prompt names."""
+        self._folder_of_copies: str | None = None
+        self._copies: dict[str, Path] = {}
+        """For each stored file of the mail, the copy that the prompt names."""
         self._with_code: Header | None = None
         """The request that the turn works on, if it carries code. The worker starts in its worktree."""
         self._commits: list[AttachedFile] = []
         self._cleanup = ExitStack()
 
     def run(self) -> LaunchResult | None:
-        with self._cleanup:
+        with self._cleanup, readable_copies.for_launch(self.hub.store.home, self.agent_id) as folder:
+            self._folder_of_copies = folder
             launched = super().run()
         if self._with_code:
             code_requests.unpack_for(self._caller, self._with_code.id)
@@ -207,7 +187,7 @@ class ResidentTurn(WorkerTurn):
         return self._render_prompt(tx)
 
     def _render_prompt(self, tx: Transaction) -> str:
-        envelope, self._files = Envelope(self._caller), []
+        envelope = Envelope(self._caller)
         for header in self._mail:
             message = messages.load(tx, header)
             if header == self._with_code:
@@ -216,8 +196,8 @@ class ResidentTurn(WorkerTurn):
                 )
                 others = [file for file in message.attachments if file.name != shared_code.BUNDLE]
                 message = message._replace(notes=code.notes, attachments=others)
-            self._files += [file.path for file in message.attachments if file.path]
             envelope.add_whole(message)
+        self._copies = envelope.take_copies()
         role = identity.profile(tx, self.agent_id).role
         return PROMPT.format(
             name=self._name, role=f" Your role: {role}." if role else "", envelope=envelope.render()
@@ -247,13 +227,12 @@ class ResidentTurn(WorkerTurn):
         )
 
     def _launch_as(self, resident: Resident, prompt: str, *, may_edit: bool) -> LaunchResult:
-        with _copies_of(self._files) as folder:
-            for file in self._files:
-                prompt = prompt.replace(file, str(Path(folder or "", Path(file).name)))
-            permissions = asdict(Permissions(edits=may_edit, attachments=folder))
-            fields = self._call(
-                _launch, fields=resident._asdict(), name=self._name, prompt=prompt, permissions=permissions
-            )
+        for stored, copy in self._copies.items():
+            readable_copies.write(stored, copy)
+        permissions = asdict(Permissions(edits=may_edit, attachments=self._folder_of_copies))
+        fields = self._call(
+            _launch, fields=resident._asdict(), name=self._name, prompt=prompt, permissions=permissions
+        )
         return LaunchResult(**fields)
 
     def _launch_in_worktree(self, request: Header) -> LaunchResult:
