@@ -54,6 +54,7 @@ def _prune_hourly(hub: Hub) -> None:
             return
 
     from tenfour.core import saved_environments
+    from tenfour.core.mail import readable_copies
     from tenfour.crews import kept_files
     from tenfour.flows.runs import run_store
     from tenfour.remote import hops
@@ -71,6 +72,7 @@ def _prune_hourly(hub: Hub) -> None:
         saved_environments.delete_unused(hub.store)
     with suppress(DiskFull, OSError):
         kept_files.prune(hub, settings.retention)
+    readable_copies.delete_abandoned(hub.store.home)
     if (hub.store.home / shared_code.FOLDER).exists():
         from tenfour.teams import code_requests
 
