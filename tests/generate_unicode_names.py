@@ -21,6 +21,8 @@ ALLOWED = r"""[[
 ]"""
 # Besides Tenfour's own, this is the punctuation inside Catalan, Hebrew, Tibetan and Japanese words.
 PUNCTUATION = "._-\u00b7\u05f3\u05f4\u0f0b\u30fb"
+# UTS 39 restricts these as compatibility characters, but Thai and Lao keyboards type them.
+TYPED_WHOLE = "\u0e33\u0eb3\u0edc\u0edd"
 # UTS 39, section 5.1: the writing systems that use several scripts.
 SYSTEMS = {
     "Hani": {"Hanb", "Jpan", "Kore"},
@@ -54,12 +56,12 @@ def prototypes(characters):
     """Map each character that can be in a name's decomposition, in any case, to what it looks like."""
     checker, text = icu.SpoofChecker(), " ".join(characters)
     parts = set(unicodedata.normalize("NFD", text + text.upper() + text.lower() + text.casefold()))
-    skeletons = {part: checker.getSkeleton(0, part) for part in sorted(parts)}
+    skeletons = {part: checker.getSkeleton(0, unicodedata.normalize("NFKD", part)) for part in sorted(parts)}
     return {part: skeleton for part, skeleton in skeletons.items() if skeleton != part}
 
 
 def main():
-    characters = sorted({*icu.UnicodeSet(ALLOWED), *PUNCTUATION})
+    characters = sorted({*icu.UnicodeSet(ALLOWED), *PUNCTUATION, *TYPED_WHOLE})
     data = {
         "source": f"Unicode {icu.UNICODE_VERSION}, by tests/generate_unicode_names.py",
         "license": "Copyright Unicode, Inc. Unicode License v3: https://www.unicode.org/license.txt",

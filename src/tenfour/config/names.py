@@ -69,6 +69,15 @@ def validate(name: str, sigil: str, *, subagent: bool = False) -> str:
     return bare
 
 
+def is_address(text: str) -> bool:
+    """Return whether text is the name of an agent, a subagent or a channel on this machine."""
+    try:
+        validate(text, "", subagent=True)
+    except Invalid:
+        return False
+    return True
+
+
 def _fault(name: str) -> str | None:
     """Return None for a valid name. For other text, return what is wrong with it, unless that is plain."""
     if name.isascii():
@@ -178,7 +187,7 @@ def has_at_sign(text: str) -> bool:
     return "@" in text or _WIDE_AT in text
 
 
-def mentioned(text: str, known: Collection[str] = ()) -> set[str]:
+def mentioned(text: str, known: Collection[str]) -> set[str]:
     """Return those of the known names that the text mentions with `@`. They must be folded.
 
     Chinese and Thai put no space after a name, so each mention is of the longest name that fits.

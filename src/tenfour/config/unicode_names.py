@@ -8,6 +8,7 @@ import re
 import unicodedata
 from bisect import bisect
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 
 MOST_MARKS = 4
@@ -117,4 +118,9 @@ def _runs(name: str) -> list[tuple[bool, str]]:
 def _skeleton(text: str) -> str:
     """Replace each character with the one that stands for all that look like it (UTS 39, section 4)."""
     mapped = unicodedata.normalize("NFD", text).translate(_PROTOTYPES)
-    return _HIDDEN_DOT.sub("", unicodedata.normalize("NFD", mapped))
+    decomposed = _HIDDEN_DOT.sub("", unicodedata.normalize("NFD", mapped))
+    if decomposed.isascii():
+        return decomposed
+    # The marks on one letter can look the same in any order, as a Thai vowel and tone do.
+    groups = groupby(decomposed, _is_mark)
+    return "".join("".join(sorted(group) if are_marks else group) for are_marks, group in groups)

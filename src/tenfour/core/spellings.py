@@ -13,7 +13,6 @@ AGENTS = "SELECT name FROM agents"
 SHORT_NAMES = "SELECT short_name AS name FROM agents WHERE short_name IS NOT NULL"
 CHANNELS = "SELECT name FROM channels UNION ALL SELECT name FROM token_channels"
 PROJECTS = "SELECT name FROM projects"
-SCHEDULES = "SELECT name FROM schedules"
 
 IS_UNICODE = "octet_length(name) > length(name)"
 """This condition holds for a name that is not ASCII. It is that of the index `unicode_agents`."""

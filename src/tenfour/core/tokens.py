@@ -45,7 +45,7 @@ def digest(token: str) -> bytes:
 def create(
     tx: Transaction, agent: str, *, flows: list[str], channels: list[str], handoff: bool, allowed: bool
 ) -> Token:
-    name = names.validate(agent, "@")
+    name = spellings.of_agent(tx, names.validate(agent, "@"))
     agent_of(tx, Grant(name))
     listed = _split(flows)
     if odd := [each for each in listed if each != EVERY_FLOW and not names.is_flow_label(each)]:

@@ -18,6 +18,7 @@ from tenfour.store.database import Transaction
 from tenfour.structs import Struct
 
 NAME_CHARACTERS = 48
+_NAMES = "SELECT name FROM schedules"
 
 Action = Literal["send", "ask", "run"]
 
@@ -88,10 +89,10 @@ def create(hub: Hub, spec: ScheduleSpec, *, by: addresses.Typist | None = None) 
 
 
 def _insert(tx: Transaction, spec: ScheduleSpec) -> int:
-    stored = spellings.stored(tx, spec.name, spellings.SCHEDULES)
+    stored = spellings.stored(tx, spec.name, _NAMES)
     if tx.value("SELECT 1 FROM schedules WHERE name = ?", stored):
         raise Conflict(f"There is a schedule {spec.name} already. Remove it, or choose another name.")
-    twin = spellings.lookalike(tx, spec.name, spellings.SCHEDULES)
+    twin = spellings.lookalike(tx, spec.name, _NAMES)
     spellings.require_distinct(
         spec.name, twin or spellings.lookalike_in_reach(tx, names.SCHEDULE_PREFIX + spec.name)
     )
@@ -104,7 +105,7 @@ def _insert(tx: Transaction, spec: ScheduleSpec) -> int:
 
 
 def find(tx: Transaction, name: str) -> int:
-    stored = spellings.stored(tx, name.strip(), spellings.SCHEDULES)
+    stored = spellings.stored(tx, name.strip(), _NAMES)
     found: int | None = tx.value("SELECT id FROM schedules WHERE name = ?", stored)
     if found is None:
         known = tx.column("SELECT name FROM schedules")

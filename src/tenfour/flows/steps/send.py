@@ -43,7 +43,7 @@ def address(context: StepContext, to: str) -> str:
     if to.lower() == USER:
         with context.hub.write(durable=False) as tx:
             return f"@{addresses.name_of(tx, identity.user(tx))}"
-    if not names.ADDRESS.fullmatch(to.lstrip("@#")):  # A capability, or an agent on another machine.
+    if not names.is_address(to.lstrip("@#")):  # A capability, or an agent on another machine.
         return to
     caller = sender(context)
     project_lookup.of_folder(context.hub.store, caller.folder)

@@ -4,6 +4,13 @@
 const SVG = "http://www.w3.org/2000/svg";
 // Control characters but tab and newline, and marks that reorder text.
 const ACTIVE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
+// Words in a script that runs from right to left, with the digits and punctuation that a name may have.
+const RIGHT_TO_LEFT = String.raw`[\u0590-\u08ff\u{10d00}-\u{10d3f}\u{1e900}-\u{1e95f}]`;
+const WORD = String.raw`[\p{L}\p{M}\p{N}_#@./-]`;
+const NAME = `(?<!${WORD})(?=${WORD}*?${RIGHT_TO_LEFT})${WORD}+`;
+const HAS_RIGHT_TO_LEFT = new RegExp(RIGHT_TO_LEFT, "u");
+const PHRASE = new RegExp(`(${NAME}(?: ${NAME})*)`, "u");
+const TEXT_ONLY = ["bdi", "code", "mark", "option", "pre", "text", "textarea", "title", "tspan"];
 const drawn = new WeakMap();
 
 /** An element to be. Only `h` makes one, so no data can pass for it. */
@@ -20,9 +27,21 @@ export function h(selector, ...rest) {
   const children = rest
     .flat(Infinity)
     .filter((child) => child || child === 0)
-    .map((child) => (child instanceof Sketch ? child : String(child)));
+    .map((child) => (child instanceof Sketch ? child : String(child)))
+    .flatMap((child) => (child.tag || props.dir || TEXT_ONLY.includes(tag) ? child : isolated(child)));
   const names = [...classes, props.class].filter(Boolean).join(" ");
   return new Sketch(tag || "div", { ...props, class: names || null }, children);
+}
+
+/** Keeps a name that runs from right to left from changing places with what is around it. */
+function isolated(text) {
+  if (!HAS_RIGHT_TO_LEFT.test(text)) return text;
+  const isName = !/\s/.test(text);
+  if (isName) return h("bdi", { dir: "ltr" }, text);
+  const isOurSentence = /^\P{L}*[a-z]/iu.test(text);
+  if (!isOurSentence) return text;
+  const parts = text.split(PHRASE).map((part, index) => (index % 2 ? h("bdi", { dir: "ltr" }, part) : part));
+  return parts.filter(Boolean);
 }
 
 export function render(parent, ...children) {

@@ -53,12 +53,7 @@ export function activityList(entries, owner) {
       { key: seq },
       h("time", clock(time)),
       h("span", tag(kind.replace("_", " "), KIND_TONES[kind])),
-      h(
-        "p",
-        { dir: "auto", class: kind === "tool" && "mono" },
-        agent !== owner && h("b", `${agent}: `),
-        text,
-      ),
+      h("p", { dir: "auto", class: kind === "tool" && "mono" }, agent !== owner && h("b", agent, ": "), text),
     );
   if (!entries.length) return nothing("Nothing yet. Its prompts, tool calls and replies appear here.");
   return h("ol.entries", entries.toReversed().map(line));

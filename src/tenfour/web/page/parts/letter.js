@@ -48,7 +48,7 @@ export function letter(item, actions, { detailed = false } = {}) {
         h("span.quiet", "to"),
         party(message.to),
         message.from_user && tag("typed by the user", "good"),
-        message.kind !== "message" && tag(message.kind, task && "busy"),
+        message.kind !== "message" && tag(message.is_task ? "task" : message.kind, task && "busy"),
         h(
           "a.quiet.small",
           { href: threadOf(message), title: "Open the thread", "data-opens": true },
@@ -97,7 +97,8 @@ function found(text) {
 
 export function avatar(name) {
   const hue = [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 7);
-  return h("span.avatar", { style: `--hue: ${hue}`, "aria-hidden": true }, name.slice(0, 2));
+  const initials = [...new Intl.Segmenter().segment(name)].slice(0, 2).map(({ segment }) => segment);
+  return h("span.avatar", { style: `--hue: ${hue}`, "aria-hidden": true }, initials.join(""));
 }
 
 function standing({ state, owner, attempt, progress }) {
@@ -121,7 +122,7 @@ function receipts({ receipts: named, tally, message, unread, task }, detailed) {
     h(
       "span.receipt",
       { title: detail },
-      stateOf(state, to === message.to ? state : `${to}: ${state}`),
+      stateOf(state, to === message.to ? state : [to, `: ${state}`]),
       detailed && detail && ` · ${detail}`,
     );
   const counts = Object.entries(tally).map(([state, count]) => stateOf(state, `${number(count)} ${state}`));

@@ -70,7 +70,7 @@ function pile(title, { count, shown }, actions, tools) {
   const more = link({ view: "needs", most: 2 * shown.length }, "Show more");
   return (
     count > 0 &&
-    card({ title, count, tools }, letters, rest > 0 && h("p.nothing", `${number(rest)} are not shown. `, more))
+    card({ title, count, tools }, letters, rest > 0 && h("p.nothing", `${number(rest)} ${rest === 1 ? "is" : "are"} not shown. `, more))
   );
 }
 
