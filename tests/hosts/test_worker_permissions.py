@@ -10,7 +10,7 @@ from tests.rig import claude, codex
 from tests.rig.model import say
 from tests.rig.repositories import git
 
-from .test_workers import WINDOWS, equip, shell, write_flow  # noqa: F401
+from .test_workers import WINDOWS, details, equip, shell, write_flow  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -60,3 +60,19 @@ def test_a_refused_permission_is_reported_as_that(name, new_host, equip, model, 
     [blocked] = run.json("crew", "status")["tasks"]
     assert (blocked["error_code"], outside.exists()) == ("permission_refused", True)
     assert blocked["note"].startswith("Its host refused it permission for ")
+
+
+@pytest.mark.parametrize("name", ["claude", "opencode"])
+def test_a_star_in_a_check_permits_nothing_else(name, new_host, set_up, equip, model, run, user):  # noqa: F811
+    host = set_up(name, {"permission": {"bash": "ask"}}) if name == "opencode" else new_host(name)
+    (notes := user / "note.py").write_text(
+        f"import sys\nprint(sys.argv[1], file=open({str(user / 'ran')!r}, 'a'))\nprint('noted' + '-down')\n"
+    )
+    check = f"{sys.executable} {notes} none-*"
+    model.on("Tidy up", shell(host, check))
+    model.on("noted-down", shell(host, check.replace("*", "x")))
+    step = {"id": "a", "goal": "Tidy up", "agent": name, "check": check, "attempts": 1}
+    result = run.json("run", write_flow(step), **equip(host))
+    assert set((user / "ran").read_text().split()) == {"none-*"}
+    [refused] = details(run, result)["launches"][0]["refused_tools"]
+    assert "note.py none-x" in refused

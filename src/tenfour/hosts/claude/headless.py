@@ -3,15 +3,20 @@
 import json
 import os
 import re
+import shlex
+import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from tenfour.hosts import tool_activity
 from tenfour.hosts.claude import HOST, _folder
+from tenfour.system.filesystem import forward_slashes
 from tenfour.workers.worker_process import JsonEventTurn
 
 RATE_LIMIT_TRIES = 3  # Left alone, it tries for minutes.
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_ALLOW_CHECK = Path(__file__).with_name("allow_check.py")
 _WIDER_MODES = ("auto", "bypassPermissions")
 
 
@@ -23,11 +28,17 @@ def _has_wider_mode() -> bool:
     return False
 
 
-def _rules(commands: list[str]) -> list[str]:
-    """Return the rules that allow exactly these commands."""
-    # In a rule, a * that stands alone would allow any arguments.
-    exact = (each for each in commands if "*" not in each.split())
-    return ["Bash({})".format(re.sub(r"[\\()]", r"\\\g<0>", each)) for each in exact]
+def _settings_allowing(commands: list[str]) -> dict[str, Any]:
+    """Return the settings that allow exactly these commands. One with a * needs a hook, and not a rule."""
+    plain = [each for each in commands if "*" not in each]
+    rules = ["Bash({})".format(re.sub(r"[\\()]", r"\\\g<0>", each)) for each in plain]
+    settings: dict[str, Any] = {"permissions": {"allow": rules}}
+    if plain != commands:
+        hook = shlex.join([forward_slashes(sys.executable), "-I", "-S", forward_slashes(str(_ALLOW_CHECK))])
+        settings["hooks"] = {
+            "PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": hook}]}]
+        }
+    return settings
 
 
 class ClaudeTurn(JsonEventTurn):
@@ -46,11 +57,12 @@ class ClaudeTurn(JsonEventTurn):
             flags.append(f"--add-dir={permissions.attachments}")
         if permissions.command:
             # --allowedTools would split a command that has parentheses into several rules.
-            flags += [
-                "--settings",
-                json.dumps({"permissions": {"allow": _rules(permissions.command_parts())}}),
-            ]
+            flags += ["--settings", json.dumps(_settings_allowing(permissions.command_parts()))]
         return flags
+
+    def variables(self) -> dict[str, str]:
+        commands = self.request.permissions.command_parts()
+        return {"TENFOUR_ALLOWED_COMMANDS": json.dumps(commands)} if commands else {}
 
     def input(self) -> str:
         """Escape each word that starts with @, which would have its file read into the prompt."""

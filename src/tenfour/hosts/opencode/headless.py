@@ -11,7 +11,7 @@ from tenfour.workers.worker_process import JsonEventTurn
 
 _SETTINGS_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 _PERMISSIONS_PLUGIN = Path(__file__).with_name("permissions.js")
-_REFUSALS = ("The user rejected permission", "The user has specified a rule")
+_REFUSALS = ("The user rejected permission", "The user has specified a rule", "The plan permits only")
 
 
 class OpenCodeTurn(JsonEventTurn):
@@ -33,10 +33,7 @@ class OpenCodeTurn(JsonEventTurn):
         permissions = self.request.permissions
         if not (permissions.edits or permissions.command or permissions.attachments):
             return {}
-        # In a rule, a * stands for any text and cannot be escaped. A ? stands for one character, which could
-        # be / or ~ if it were a word by itself.
-        parts = permissions.command_parts()
-        commands = [each.replace("*", "?") for each in parts if {"*", "?"}.isdisjoint(each.split())]
+        commands = permissions.command_parts()
         try:
             settings = dict(json.loads(os.environ.get(_SETTINGS_VARIABLE) or "{}"))
         except (ValueError, TypeError):
