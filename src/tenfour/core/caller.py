@@ -13,6 +13,7 @@ from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import deliveries, messages
 from tenfour.errors import Invalid, Refused
 from tenfour.store.database import Transaction
+from tenfour.structs import Struct
 from tenfour.system.filesystem import current_folder
 
 
@@ -55,7 +56,7 @@ class UnconfirmedMail:
         return ids, cut
 
 
-class Caller(NamedTuple):
+class Caller(Struct):
     """The agent on whose behalf an operation runs, and what that agent may do."""
 
     hub: Hub

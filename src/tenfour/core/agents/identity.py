@@ -9,7 +9,6 @@ Only this module writes the table `agents`, apart from the triggers that count u
 
 import json
 from itertools import count
-from typing import NamedTuple
 
 from tenfour.config import limits, names
 from tenfour.core import spellings
@@ -18,11 +17,12 @@ from tenfour.core.projects.project_lookup import Project
 from tenfour.core.states import Policy, Presence
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
+from tenfour.structs import Struct
 
 POLICIES_BY_STRICTNESS: tuple[Policy, ...] = ("accept", "hold", "refuse")
 
 
-class Profile(NamedTuple):
+class Profile(Struct):
     name: str
     host: str
     folder: str

@@ -14,6 +14,7 @@ from tenfour.core.agents import identity, residents
 from tenfour.core.states import ActivityKind
 from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Transaction
+from tenfour.structs import Struct
 
 _IN_HOSTS = "sessions JOIN agents ON agents.id = agent_id WHERE conversation IS NOT NULL AND alive(life)"
 _IS_RUNNING_A_SHELL = "EXISTS (SELECT 1 FROM tool_calls WHERE session_id = sessions.id AND is_shell)"
@@ -24,7 +25,7 @@ class Session(NamedTuple):
     agent_id: str
 
 
-class Location(NamedTuple):
+class Location(Struct):
     host: str
     folder: str
     model: str = ""

@@ -10,7 +10,6 @@ sends is stored with that chain. Only in a loop does a chain keep coming back to
 
 import os
 import re
-from typing import NamedTuple
 
 from tenfour.config import limits
 from tenfour.config.settings import Settings
@@ -20,12 +19,13 @@ from tenfour.core.agents.sessions import Session
 from tenfour.core.mail import deliveries, messages, notices
 from tenfour.core.mail.messages import Header
 from tenfour.store.database import Transaction
+from tenfour.structs import Struct
 
 CHAIN_VARIABLE = "TENFOUR_CHAIN"
 CHAIN_CHARACTERS = 1_000  # This is enough for the latest 76 agents.
 
 
-class WakeDecision(NamedTuple):
+class WakeDecision(Struct):
     wake: bool
     warnings: list[str]
     """These tell the user of the loops that were just stopped."""
