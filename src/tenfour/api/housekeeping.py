@@ -5,7 +5,7 @@ No timer runs these. Each process opens its first hub with `open_hub`, and one t
 every command passes through here.
 """
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from tenfour.core import home_state, maintenance
@@ -21,6 +21,27 @@ _RESTORED = (
     "This home was restored from a backup, or copied. What happened since is undone, so unread "
     "mail may have been handled already, and an unfinished run's `once` steps need --rerun."
 )
+
+_prunes_in_child = False
+
+
+def keep_process_light() -> None:
+    """Have a child process do this process's pruning from here on.
+
+    Pruning imports 5 to 20 MB of code, which a process that lasts as long as a session would keep.
+    """
+    global _prunes_in_child
+    _prunes_in_child = True
+
+
+def prune_as_child(home: str) -> int:
+    """Be that child process, and return its exit status."""
+    from tenfour.config import log_file
+
+    log_file.start("prune", home)
+    with suppress(StoreError, Invalid), closing(Hub(Path(home), Path(home))) as hub:
+        _prune_hourly(hub)
+    return 0
 
 
 def open_hub(home: Path, folder: Path, token: str | None = None, *, urgent: bool = False) -> Hub:
@@ -52,7 +73,23 @@ def _prune_hourly(hub: Hub) -> None:
         hub.last_prune_check = tx.now
         if hub.is_urgent or not maintenance.is_prune_due(tx):
             return
+    if _prunes_in_child:
+        _run_pruning_child(hub.store.home)
+    else:
+        _prune(hub)
 
+
+def _run_pruning_child(home: Path) -> None:
+    import subprocess
+
+    from tenfour.system import programs
+
+    command, null = [*programs.PYTHON, "-m", "tenfour", "_prune", str(home)], subprocess.DEVNULL
+    with suppress(OSError):  # Pruning stays due, so the next process tries again.
+        subprocess.run(command, stdin=null, stdout=null, stderr=null)
+
+
+def _prune(hub: Hub) -> None:
     from tenfour.core import saved_environments
     from tenfour.core.mail import readable_copies
     from tenfour.crews import kept_files
