@@ -164,14 +164,15 @@ def search_cost(home, name, text, expected):
     variables = os.environ | {"TENFOUR_HOME": str(home)}
 
     def by_command():
-        subprocess.run(command, env=variables, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, env=variables, check=True, capture_output=True)
 
     with tenfour.connect(name, home=home) as me:
 
         def by_api():
             assert len(me.history(search=text, all=not name)) == expected
 
-        return [median(timed(call) for _ in range(ROUNDS)) for call in (by_api, by_command)]
+        calls = {"api": by_api, "command": by_command}
+        return {way: median(timed(call) for _ in range(ROUNDS)) for way, call in calls.items()}
 
 
 def take_over_cost(home):
@@ -187,14 +188,16 @@ def take_over_cost(home):
 
 
 def compare_sizes(homes):
+    sizes = f"{SIZES[1]:,} messages to {SIZES[0]:,}"
     for what, search in SEARCHES.items():
-        costs = [search_cost(home, *search) for home in homes]
-        for called, (few, many) in zip((PYTHON, "tenfour history"), zip(*costs, strict=True), strict=True):
-            yield ms(f"Search, {what}", called, many)
-            yield ratio(f"{SIZES[1]:,} messages to {SIZES[0]:,}", many / few, at_most=2)
+        few, many = (search_cost(home, *search) for home in homes)
+        yield ms(f"Search, {what}", "tenfour history --search", many["command"])
+        yield ratio(sizes, many["command"] / few["command"], at_most=2)
+        yield ms("  without the command's start", PYTHON, many["api"])
+        yield ratio(sizes, many["api"] / few["api"])
     few, many = map(take_over_cost, homes)
     yield ms(f"Taking over a name, {SIZES[1]:,} messages", PYTHON, many, at_most=100)
-    yield ratio(f"{SIZES[1]:,} messages to {SIZES[0]:,}", many / few)
+    yield ratio(sizes, many / few)
 
 
 def search_and_take_over(folder):

@@ -3,6 +3,8 @@ import subprocess
 
 import pytest
 
+from tenfour.core.agents import identity
+from tenfour.core.mail import channels, messages
 from tenfour.core.projects import project_lookup
 from tenfour.git import shared_clones
 from tenfour.store.database import Store
@@ -77,3 +79,31 @@ def test_pruning_forgets_an_unused_project_whose_folder_is_gone(shop, tmp_path, 
     with store.write() as tx:
         project_lookup.prune(tx)
         assert [each.name for each in project_lookup.list_all(tx)] == ["shop"]
+
+
+def test_pruning_forgets_a_deleted_clone_which_finds_its_project_if_it_returns(
+    shop, tmp_path, store, project
+):
+    known, copy = project(shop), clone(shop, tmp_path / "copy")
+    project(copy)
+    copy.rename(tmp_path / "away")
+    with store.write() as tx:
+        project_lookup.prune(tx)
+        assert tx.value("SELECT count(*) FROM project_folders") == 1
+    assert project((tmp_path / "away").rename(copy)) == known
+
+
+def test_the_channel_of_a_project_that_is_gone_is_pruned_unless_it_has_posts(tmp_path, store, project):
+    for name in ("empty", "posted", "present"):
+        (tmp_path / name).mkdir()
+        made = project(tmp_path / name)
+        with store.write() as tx:
+            channel = channels.of_project(tx, made)
+            if name == "posted":
+                messages.store(tx, "message", sender_id=identity.user(tx), to=channel, body="kept")
+        if name != "present":
+            (tmp_path / name).rmdir()
+    with store.write() as tx:
+        channels.prune(tx)
+        project_lookup.prune(tx)
+        assert {each.name for each in project_lookup.list_all(tx)} == {"posted", "present"}

@@ -111,6 +111,7 @@ def prune_old_records(tx: Transaction, settings: Settings) -> None:
     """Do the core's hourly pruning: old activity, edits and copies, and what is no longer in use."""
     from tenfour.core.agents import activity, sessions, spawns
     from tenfour.core.files import edits, overwrites
+    from tenfour.core.mail import channels
     from tenfour.core.projects import checkouts, git_authors, notes, project_lookup
 
     cutoff = tx.now - settings.retention
@@ -120,6 +121,7 @@ def prune_old_records(tx: Transaction, settings: Settings) -> None:
     overwrites.prune(tx, cutoff=cutoff, budget=settings["retention.megabytes"] << 20)
     checkouts.prune(tx)
     notes.prune(tx, cutoff)
+    channels.prune(tx)
     project_lookup.prune(tx)
     git_authors.prune(tx, cutoff)
     spawns.prune(tx)

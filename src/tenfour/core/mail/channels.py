@@ -144,3 +144,15 @@ def list_all(tx: Transaction, viewer_id: str) -> list[Channel]:
         f"SELECT '#' || name, NULL, id FROM channels WHERE {visibility.CHANNEL_IN_REACH} ORDER BY name"
     )
     return [view(tx, viewer_id, Address(*row)) for row in rows]
+
+
+def prune(tx: Transaction) -> None:
+    """Delete the channels of projects that are gone, once they have no posts and no members."""
+    for project_id in project_lookup.list_gone(tx):
+        tx.run(
+            """DELETE FROM channels WHERE id = ?1
+               AND NOT EXISTS (SELECT 1 FROM messages WHERE channel_id = ?1)
+               AND NOT EXISTS (SELECT 1 FROM members WHERE channel_id = ?1)
+               AND NOT EXISTS (SELECT 1 FROM links WHERE channel_id = ?1)""",
+            project_id,
+        )

@@ -17,7 +17,7 @@ BATCH_MESSAGES = 1_000
 BATCH_BYTES = 512 << 10
 LONGEST_INDEXED = 64 << 10
 CATCH_UP_SECONDS = 1.0
-MOST_REQUIRED = 32  # More trigrams than this hardly narrow a search further.
+MOST_REQUIRED = 8  # More trigrams than this cost a search more time than they save it.
 MOST_ALTERNATIVES = 128  # A short text that begins more trigrams than this is common, and soon found anyway.
 
 _TOO_LONG = "\x01\x01\x01"  # This is indexed in place of a body that is too long.

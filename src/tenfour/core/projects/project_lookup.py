@@ -126,11 +126,28 @@ def list_all(tx: Transaction) -> list[Project]:
     return _select(tx, f"SELECT {_COLUMNS} FROM projects ORDER BY name")
 
 
-def prune(tx: Transaction) -> None:
-    """Forget the projects whose folders are all gone, unless something still belongs to them."""
+def list_gone(tx: Transaction) -> set[str]:
+    """List the ids of the projects whose folders are all gone."""
     folders = tx.all("SELECT project_id, git_folder FROM project_folders")
     present = {project_id for project_id, each in folders if os.path.isdir(os.path.dirname(each))}
-    for project_id in set(tx.column("SELECT id FROM projects")) - present:
+    return set(tx.column("SELECT id FROM projects")) - present
+
+
+def prune(tx: Transaction) -> None:
+    """Forget deleted clones, and the projects whose folders are all gone and to which nothing belongs.
+
+    A clone is forgotten only if another of its repository is left, by which it would find its project again.
+    """
+    clones = tx.all(
+        "SELECT git_folder, repository, project_id FROM project_folders WHERE repository IS NOT NULL"
+    )
+    gone = {git_folder for git_folder, _, _ in clones if not os.path.isdir(os.path.dirname(git_folder))}
+    left = {(repository, project_id) for folder, repository, project_id in clones if folder not in gone}
+    delete = "DELETE FROM project_folders WHERE git_folder = ? AND repository = ? AND project_id = ?"
+    for git_folder, repository, project_id in clones:
+        if git_folder in gone and (repository, project_id) in left:
+            tx.run(delete, git_folder, repository, project_id)
+    for project_id in list_gone(tx):
         _delete_if_unused(tx, project_id)
 
 
