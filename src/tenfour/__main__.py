@@ -39,6 +39,10 @@ def _load(arguments: list[str]) -> Callable[[], int]:
         from tenfour.crews import plans
 
         return plans.check_plan
+    if arguments[:1] == ["_prune"]:
+        from tenfour.api import housekeeping
+
+        return lambda: housekeeping.prune_as_child(*arguments[1:])
     if arguments[:1] == ["_spawned"]:
         from tenfour.teams import spawning
 
