@@ -4,9 +4,11 @@ import hashlib
 import json
 import shutil
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from unittest import mock
+
+import apsw
 
 import tenfour
 from tenfour.api.connection import OPERATIONS
@@ -27,7 +29,7 @@ class Release(ExitStack):
 
     def __init__(self, folder, home, days=1):
         super().__init__()
-        self.folder, self.home = folder, shutil.copytree(folder / "home", home)
+        self.folder, self.home = folder, copy_home(folder, home)
         self.notes = notes_of(folder)
         self.mail, self.requests, self.runs = (self.notes[key] for key in ("mail", "requests", "runs"))
         error = self.notes["time"] + days * DAY - time.time()
@@ -42,6 +44,14 @@ class Release(ExitStack):
 
     def ask(self, method, params):
         return lasting(as_json(OPERATIONS[method].call(self.person, params)))
+
+
+def copy_home(folder, home):
+    """Copy a release's home as it was while in use. It is kept as a backup, whose schema changed once."""
+    shutil.copytree(folder / "home", home)
+    with closing(apsw.Connection(str(home / "tenfour.db"))) as db:
+        db.execute("CREATE TABLE passing (value); DROP TABLE passing")
+    return home
 
 
 def notes_of(folder):

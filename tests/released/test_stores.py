@@ -1,7 +1,6 @@
 """What was stored with a release opens, whole, in every later one."""
 
 import json
-import shutil
 from contextlib import closing as closed
 
 import apsw
@@ -145,7 +144,7 @@ def test_a_new_machine_joins_by_the_old_ticket_and_gets_the_old_posts(old, tmp_p
 
 
 def test_a_token_a_resident_and_a_conversation_are_known_to_other_processes(folder, home, run, plugin):
-    shutil.copytree(folder / "home", home)
+    releases.copy_home(folder, home)
     with tenfour.Client(Server(run).url, releases.notes_of(folder)["token"]) as client:
         assert client.me().name == "ci"
     assert [(each["name"], each["host"]) for each in run.json("agent", "list")] == [("sage", "critic")]

@@ -12,6 +12,7 @@ from tenfour.system.filesystem import PRIVATE_FILE
 
 APPLICATION_ID = int.from_bytes(b"10-4")
 _FOLDER = Path(__file__).with_name("migrations")
+LAST_WITH_UNMARKED_BACKUPS = 8
 MIGRATIONS = [_FOLDER / name for name in sorted(os.listdir(_FOLDER)) if name.endswith(".sql")]
 
 
@@ -48,11 +49,21 @@ def is_behind(db: apsw.Connection) -> bool:
     return version < len(MIGRATIONS)
 
 
+def _is_unmarked_backup(db: apsw.Connection, version: int) -> bool:
+    """Return whether this is a backup that version 0.1.0 made.
+
+    SQLite counts the changes to a file's schema. The migrations make dozens, and copying into a new file one.
+    """
+    return version == LAST_WITH_UNMARKED_BACKUPS and db.pragma("schema_version") == 1
+
+
 def upgrade(db: apsw.Connection) -> None:
     """Apply what is missing, all or nothing. Foreign keys are off, so that a table can be rebuilt."""
     try:
         with db:
             version: int = db.pragma("user_version")
+            is_backup = _is_unmarked_backup(db, version)  # A migration could no longer tell.
+            db.create_scalar_function("was_unmarked_backup", lambda *_: is_backup, 0)
             for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
                 db.execute(migration.read_text(encoding="utf-8")).fetchall()
                 db.pragma("user_version", number)

@@ -1,6 +1,5 @@
 """A receipt's reason is stored as a code, also for what an earlier release stored as a sentence."""
 
-import shutil
 from contextlib import closing
 from typing import get_args
 
@@ -43,7 +42,7 @@ def test_every_reason_has_a_sentence():
 
 
 def test_each_released_sentence_becomes_a_code_that_says_the_same(user):
-    home = shutil.copytree(releases.FOLDERS[0] / "home", user / "release")
+    home = releases.copy_home(releases.FOLDERS[0], user / "release")
     home.chmod(0o700)
     with closing(apsw.Connection(str(home / "tenfour.db"))) as db:
         for sentence in RELEASED_SENTENCES:

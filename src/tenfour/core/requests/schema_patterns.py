@@ -53,11 +53,11 @@ _AMBIGUOUS = re.compile(r"(?P<escape>\\N\{|\\.)|\{(?![0-9]*,?[0-9]*\})|(?<=\[):|
 
 
 @lru_cache(maxsize=128)
-def compile_pattern(pattern: str) -> "regex.Pattern[str]":
+def compile_pattern(pattern: str, *, as_python: bool = False) -> "regex.Pattern[str]":
     """Compile a schema's pattern. Raise ValueError, with the reason, if it cannot be used."""
     try:
         try:
-            translated, size = _from_ecmascript(pattern)
+            translated, size = _from_python(pattern) if as_python else _from_ecmascript(pattern)
         except ValueError:
             translated, size = _from_python(pattern)
         # The library copies a repeated part once for each repeat, and its time limit does not cover that.

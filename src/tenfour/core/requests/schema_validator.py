@@ -9,6 +9,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any
@@ -53,6 +54,17 @@ class TimeLimit:
 
 
 _time_limit: ContextVar[TimeLimit] = ContextVar("time_limit")
+_reads_python: ContextVar[bool] = ContextVar("reads_python", default=False)
+
+
+@contextmanager
+def reading_patterns_as_python() -> Iterator[None]:
+    """Give patterns the meaning that they have to `re`, which version 0.1.0 recorded its runs with."""
+    token = _reads_python.set(True)
+    try:
+        yield
+    finally:
+        _reads_python.reset(token)
 
 
 def for_values(schema: Schema) -> Any:
@@ -146,7 +158,7 @@ def _shortened(error: ValidationError) -> ValidationError:
 
 
 def _matches(pattern: str, text: str) -> bool:
-    compiled, time_limit = compile_pattern(pattern), _time_limit.get()
+    compiled, time_limit = compile_pattern(pattern, as_python=_reads_python.get()), _time_limit.get()
     timeout = min(time_limit.remaining(), limits.LONGEST_DURATION)
     return compiled.search(text, timeout=timeout, concurrent=True) is not None
 

@@ -58,6 +58,14 @@ def _own_divergences(record: RunRecord) -> Iterator[Divergence]:
         yield from (each for each in found if record.plan_of(each.step) is plan)
 
 
+def _holds_with_python_patterns(record: RunRecord) -> bool:
+    """Say whether the record is right as version 0.1.0 read schemas. A record does not name its version."""
+    from tenfour.core.requests import schema_validator  # Slow to import.
+
+    with schema_validator.reading_patterns_as_python():
+        return next(_own_divergences(record), None) is None
+
+
 def _first_divergence(
     run_id: str, entries: list[Any], edited: dict[str, Any] | None
 ) -> dict[str, Any] | None:
@@ -66,6 +74,8 @@ def _first_divergence(
         divergences(record, flow_from(edited), record.plan["input"]) if edited else _own_divergences(record)
     )
     if not (found := next(every, None)):
+        return None
+    if not edited and _holds_with_python_patterns(record):
         return None
     field, old, new = next(diffs.parts(found.what, found.recorded, found.now), found[1:])
     return {
