@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tenfour.crews.checks import CheckResult, PlannedWork, environment_fault
 from tests.rig import repositories
 from tests.rig.needs import need_program
 
@@ -63,6 +64,56 @@ def test_a_missing_npm_script_in_a_compound_check_is_no_workers_fault(
     workers.will("a", "touch a; echo done")
     result = person.run(flow(task("a", "a", check=check)), fail_on="never")
     assert ("no script named unit" in result.reason, len(workers.prompts("a"))) == (True, launches)
+
+
+CART_TESTS = "import unittest\n\nclass Cart(unittest.TestCase):\n    def test_total(self): import total\n"
+PYTEST = f"{PYTHON} -m pytest -p no:cacheprovider"
+
+
+@pytest.mark.parametrize(
+    ("check", "name", "launches"),
+    [
+        (f"{PYTEST} tests/test_cart.py::Cart::test_totl", "Cart::test_totl", 0),
+        (f"cd tests && {PYTEST} test_cart.py::test_total", "test_total", 0),
+        (f"test -e a; {PYTEST} tests/test_cart.py::Crat", "Crat", 1),
+        (f"{PYTHON} -m unittest tests.test_cart.Cart.test_totl", "test_totl", 0),
+    ],
+    ids=["pytest", "without its class", "after the work", "unittest"],
+)
+def test_a_mistyped_name_of_a_test_is_no_workers_fault(flow, workers, shop, person, check, name, launches):
+    repositories.commit(shop, {"tests/test_cart.py": CART_TESTS})
+    workers.will("a", "touch a; echo done")
+    result = person.run(flow(task("a", "a", check=check)), fail_on="never")
+    assert f"tests/test_cart.py has no test {name}," in result.reason
+    assert len(workers.prompts("a")) == launches
+
+
+def test_a_test_that_a_task_is_to_add_to_its_own_file_may_be_missing(flow, workers, shop, person):
+    repositories.commit(shop, {"test_cart.py": ""})
+    workers.will("a", "echo 'def test_new(): pass' | tee test_cart.py")
+    step = task("a", "test_cart.py", check=f"{PYTEST} test_cart.py::test_new")
+    assert subjects(person.run(flow(step)).id) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [  # As pnpm 12.31, and Yarn 1.22 and 4.19, print them.
+        ("pnpm run test:unit", "Error: ERR_PNPM_NO_SCRIPT\n\n  \u00d7 Missing script: test:unit\n"),
+        (
+            "pnpm test:unit",
+            'Error: ERR_PNPM_RECURSIVE_EXEC_FIRST_FAIL\n\n  \u00d7 Command "test:unit" not found\n',
+        ),
+        ("pnpm -r run test:unit", '  \u00d7 None of the packages has a "test:unit" script\n'),
+        ("yarn test:unit", 'yarn run v1.22.22\nerror Command "test:unit" not found.\n'),
+        ("yarn run test:unit", 'Usage Error: Couldn\'t find a script named "test:unit".\n'),
+    ],
+)
+def test_a_missing_pnpm_or_yarn_script_is_the_plans_fault_unless_a_task_may_add_it(shop, command, output):
+    def fault(*files):
+        return environment_fault(CheckResult(command, 1, output), PlannedWork(str(shop), list(files), ""))
+
+    assert "no script named test:unit" in fault("a.js")
+    assert fault("package.json") is None
 
 
 SERVICE = "test ! -e $HOME/down || { echo Connection refused; exit 1; }"

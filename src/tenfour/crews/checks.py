@@ -10,7 +10,7 @@ import re
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import BufferedReader
 from itertools import pairwise
@@ -28,6 +28,7 @@ from tenfour.flows.steps import shell
 from tenfour.flows.steps.step_context import CommandContext
 from tenfour.git import git_cli
 from tenfour.system import process_tree, programs
+from tenfour.system.filesystem import forward_slashes
 
 SHOWN_CHARACTERS = 4_000
 CUT_NOTE = "(This is only the end of its output. Run the check to see the rest.)\n"
@@ -172,19 +173,29 @@ _MISSING_IN_SCRIPT = re.compile(rf"{SCRIPT_NAME}: {_MISSING}", re.MULTILINE)
 _MISSING_FURTHER_DOWN = re.compile(rf"^[^\s:]+: {_MISSING}", re.MULTILINE)
 _MISSING_MODULE = re.compile(r"python[\w.]*: No module named (\w+)\r?$", re.MULTILINE)
 _MISSING_IMPORT = re.compile(r"(?:No module named|Cannot find (?:module|package)) '(@?\w[\w./-]*)'")
-_MISSING_NPM_SCRIPT = re.compile(r'^npm \S+ Missing script: "([^"]+)"', re.MULTILINE)
+_MISSING_PACKAGE_SCRIPTS = (
+    re.compile(r'Missing script: "?([^\s"]+)'),  # npm and pnpm
+    re.compile(r'Command "([^"]+)" not found'),  # pnpm and Yarn 1
+    re.compile(r'packages has an? "([^"]+)" script'),  # pnpm, in a workspace
+    re.compile(r'find a script named "([^"]+)"'),  # later Yarns
+)
 _SYNTAX_ERROR = re.compile(rf"^{SCRIPT_NAME}: .*(?:syntax error|unexpected EOF)", re.MULTILINE)
 _PYTHON_TOOLS = ("pytest", "mypy", "pyright", "ruff", "flake8", "pylint", "black", "coverage", "tox", "nox")
 _INSTALLED_FOLDERS = {".venv", "venv", "node_modules"}
 _MISSING_FILE = re.compile(r"not found|No such file|Could not find|Cannot find module|cannot open", re.I)
 _NO_TEST_MATCHES = re.compile(r"No tests? (?:files )?found")
 _MISSING_TEST_MODULE = re.compile(r"No module named '([\w.]+)'")
+_MISSING_PYTEST_CASE = re.compile(r"^ERROR: not found: (.+?\.py)::([\w:]+)", re.MULTILINE)
+_MISSING_UNITTEST_CASE = re.compile(
+    r"^AttributeError: (?:module|type object) \S+ has no attribute '(\w+)'", re.M
+)
 _TEST_PATH = re.compile(
     r"(?=(?:.*[/_.-])?(?:test|spec)s?(?:[/_.-]|$))(?=.*(?:/|\.(?:py|[cm]?[jt]sx?|sh|rb|php)$))\w[\w./-]*"
 )
 """A relative path with the word "test" or "spec" in it. Any other may be made by the check itself."""
 _FOLDER_OPTIONS = ("cd", "pushd", "-C", "--prefix", "--cwd", "--dir", "--directory", "--root")
-_WORKSPACE_OPTIONS = {"-w", "-ws", "--workspace", "--workspaces", "workspace", "--filter"}
+_WORKSPACE_OPTIONS = {"-w", "-ws", "--workspace", "--workspaces", "workspace", "workspaces", "--filter"}
+_PNPM_WORKSPACE_OPTIONS = {"-F", "-r", "--recursive"}
 _CONNECTION_ERROR = re.compile(
     r"connection (?:refused|reset|timed out)|ECONN(?:REFUSED|RESET)|EAI_AGAIN|ETIMEDOUT|unreachable"
     r"|(?:could not|couldn't|cannot|can't|failed to|unable to) (?:connect|resolve host)|name resolution",
@@ -208,9 +219,13 @@ class PlannedWork(NamedTuple):
         """Say whether a task may be meant to create the file or module of this name."""
         if _mentions(" ".join([self.text, *self.files]), os.path.basename(name)):
             return True
+        return "/" in name and self.owns(name)
+
+    def owns(self, name: str) -> bool:
+        """Say whether a task's `files` cover this path."""
         wanted = paths.entry_pattern(os.path.normpath(os.path.join(self.root, name)))
         owned = (paths.parse(self.root, each).pattern for each in self.files)
-        return "/" in name and any(patterns.overlap(each, wanted) for each in owned)
+        return any(patterns.overlap(each, wanted) for each in owned)
 
 
 def environment_fault(result: CheckResult, planned: PlannedWork, *, diff: str | None = None) -> str | None:
@@ -228,16 +243,24 @@ def environment_fault(result: CheckResult, planned: PlannedWork, *, diff: str | 
         return "a reader such as `head` or `grep -q` cut off a pipe. Put that pipeline on a line of its own"
     if "No space left on device" in result.output and not _mentions(diff or "", "space left"):
         return "the disk is full"
-    if script := _missing_npm_script(result, planned, diff):
+    if script := _missing_package_script(result, planned, diff):
         return f"package.json has no script named {script}, and no task owns that file"
     if name := _missing_program(result, planned, diff) or _missing_package(result, planned, diff):
         if diff is None and _may_be_added(name, planned):
             return None
         return f"{name} is not installed, or cannot be started"
+    return _wrong_test(result, planned, diff)
+
+
+def _wrong_test(result: CheckResult, planned: PlannedWork, diff: str | None) -> str | None:
+    """Say which test the check names that does not exist, and that no task is to write."""
     if path := _missing_test(result, planned, diff):
         return (
             f"{path} is in no commit, and no task owns it. Correct the path, commit it, or add it to `files`"
         )
+    if case := _missing_test_case(result, planned, diff):
+        file, name = case
+        return f"{file} has no test {name}, and no task owns it. Correct the name, or add the file to `files`"
     return None
 
 
@@ -271,7 +294,9 @@ def _is_planned(name: str, command: Command, planned: PlannedWork) -> bool:
     """Say whether a task may write the file that a command names, in any folder that the command enters."""
     words = _words(command)
     folders = [".", *(folder for option, folder in pairwise(words) if option in _FOLDER_OPTIONS)]
-    if _WORKSPACE_OPTIONS.intersection(words):
+    if _WORKSPACE_OPTIONS.intersection(words) or (
+        "pnpm" in words and _PNPM_WORKSPACE_OPTIONS.intersection(words)
+    ):
         folders += [str(each) for owned in planned.files for each in (owned, *Path(owned).parents)]
     return any(planned.includes(f"{folder}/{name}") for folder in folders)
 
@@ -298,12 +323,45 @@ def _missing_test(result: CheckResult, planned: PlannedWork, diff: str | None) -
     return None
 
 
-def _missing_npm_script(result: CheckResult, planned: PlannedWork, diff: str | None) -> str | None:
-    """Find a script that the check asks of npm, and that no task is to add."""
-    found = _MISSING_NPM_SCRIPT.search(result.output)
-    if not found or found[1] not in _words(result.command) or _mentions(diff or "", "package.json"):
+def _missing_test_case(result: CheckResult, planned: PlannedWork, diff: str | None) -> tuple[str, str] | None:
+    """Find a test that the check names in a committed file, which lacks it and which no task may change."""
+    if not (planned.base and (unfound := list(_unfound_cases(result)))):
         return None
-    return None if _is_planned("package.json", result.command, planned) else found[1]
+    committed = git_cli.run_for_list(planned.root, "ls-tree", "-rz", "--name-only", planned.base)
+    for path, name in unfound:
+        file = max((each for each in committed if f"/{path}".endswith(f"/{each}")), key=len, default=None)
+        if file is None or planned.owns(file):
+            continue
+        text = git_cli.run(planned.root, "cat-file", "blob", f"{planned.base}:{file}").decode(
+            errors="replace"
+        )
+        # A test that the file mentions may be missing because of the work, which can give its parameters.
+        is_before_work = diff is None and not any(f"{name}[" in word for word in _words(result.command))
+        if is_before_work or not all(_mentions(text, part) for part in name.split("::")):
+            return file, name
+    return None
+
+
+def _unfound_cases(result: CheckResult) -> Iterator[tuple[str, str]]:
+    """Yield the file and the name of each test that the check asked for, and its runner did not find."""
+    words = _words(result.command)
+    for path, name in _MISSING_PYTEST_CASE.findall(result.output):
+        if any(f"::{name}" in word for word in words):
+            yield forward_slashes(path), name
+    for name in _MISSING_UNITTEST_CASE.findall(result.output) if "unittest" in words else ():
+        for parts in (word.split(".") for word in words):
+            if name in parts:
+                yield from ((f"{'/'.join(parts[:end])}.py", name) for end in range(1, parts.index(name) + 1))
+
+
+def _missing_package_script(result: CheckResult, planned: PlannedWork, diff: str | None) -> str | None:
+    """Find a script that the check asks of npm, pnpm or Yarn, and that no task is to add."""
+    words = _words(result.command)
+    missing = (name for pattern in _MISSING_PACKAGE_SCRIPTS for name in pattern.findall(result.output))
+    script = next((name for name in missing if name in words), None)
+    if not script or _mentions(diff or "", "package.json"):
+        return None
+    return None if _is_planned("package.json", result.command, planned) else str(script)
 
 
 def _missing_program(result: CheckResult, planned: PlannedWork, diff: str | None) -> str | None:
