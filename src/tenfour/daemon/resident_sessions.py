@@ -144,7 +144,6 @@ class ResidentTurn(WorkerTurn):
         self._text = ""
         self._caller = Caller(hub, self.agent_id, None, is_user=False, interrupt=ending)
         self._mail: list[Header] = []
-        self._folder_of_copies: str | None = None
         self._copies: dict[str, Path] = {}
         """For each stored file of the mail, the copy that the prompt names."""
         self._with_code: Header | None = None
@@ -153,8 +152,8 @@ class ResidentTurn(WorkerTurn):
         self._cleanup = ExitStack()
 
     def run(self) -> LaunchResult | None:
-        with self._cleanup, readable_copies.for_launch(self.hub.store.home, self.agent_id) as folder:
-            self._folder_of_copies = folder
+        # The prompt names copies of the mail's files only if their folder is there already.
+        with self._cleanup, readable_copies.for_launch(self.hub.store.home, self.agent_id):
             launched = super().run()
         if self._with_code:
             code_requests.unpack_for(self._caller, self._with_code.id)
@@ -227,12 +226,13 @@ class ResidentTurn(WorkerTurn):
         )
 
     def _launch_as(self, resident: Resident, prompt: str, *, may_edit: bool) -> LaunchResult:
-        for stored, copy in self._copies.items():
-            readable_copies.write(stored, copy)
-        permissions = asdict(Permissions(edits=may_edit, attachments=self._folder_of_copies))
-        fields = self._call(
-            _launch, fields=resident._asdict(), name=self._name, prompt=prompt, permissions=permissions
-        )
+        with readable_copies.for_launch(self.hub.store.home, self.agent_id) as folder:
+            for stored, copy in self._copies.items():
+                readable_copies.write(stored, copy)
+            permissions = asdict(Permissions(edits=may_edit, attachments=folder))
+            fields = self._call(
+                _launch, fields=resident._asdict(), name=self._name, prompt=prompt, permissions=permissions
+            )
         return LaunchResult(**fields)
 
     def _launch_in_worktree(self, request: Header) -> LaunchResult:
