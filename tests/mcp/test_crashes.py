@@ -1,6 +1,5 @@
 """A tool call over MCP, and a hook, get a reply whatever goes wrong behind them."""
 
-import itertools
 import json
 import sys
 
@@ -9,6 +8,7 @@ import pytest
 
 from tenfour.hosts.setup.command_lines import hook_command
 from tests.rig import faults
+from tests.rig.mcp_client import Mcp
 from tests.rig.needs import need_posix
 from tests.rig.waiting import eventually
 
@@ -29,35 +29,6 @@ subprocess.run(hook, shell=True, input=event.encode(), stdout=subprocess.DEVNULL
 if command:
     subprocess.run(command)
 """
-
-
-class Mcp:
-    """A client that writes the wire itself, so that a missing reply fails the test."""
-
-    def __init__(self, process):
-        self.process, self._ids = process, itertools.count(1)
-        hello = {
-            "protocolVersion": "2025-06-18",
-            "capabilities": {},
-            "clientInfo": {"name": "t", "version": "1"},
-        }
-        self._write(id=0, method="initialize", params=hello)
-        process.stdout.readline()
-        self._write(method="notifications/initialized")
-
-    def _write(self, **message):
-        print(json.dumps({"jsonrpc": "2.0"} | message), file=self.process.stdin, flush=True)
-
-    def begin(self, tool, **arguments):
-        self._write(id=next(self._ids), method="tools/call", params={"name": tool, "arguments": arguments})
-
-    def reply(self):
-        result = json.loads(self.process.stdout.readline())["result"]
-        return result.get("isError", False), result["content"][0]["text"]
-
-    def call(self, tool, **arguments):
-        self.begin(tool, **arguments)
-        return self.reply()
 
 
 def hook_server_in(home):

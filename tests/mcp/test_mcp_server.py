@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters
+from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 
 from tenfour import Refused
 from tests.rig.sealed import TENFOUR
@@ -22,14 +23,18 @@ def anyio_backend():
 
 
 @asynccontextmanager
-async def client():
+async def client(mode="auto"):
     server = StdioServerParameters(command=str(TENFOUR), args=["mcp", "--as", "guest"], env=dict(os.environ))
-    async with Client(server) as connected:
+    async with Client(server, mode=mode) as connected:
         yield connected
 
 
-async def test_every_tool_works_for_an_unknown_client(alice, shop):
-    async with client() as guest:
+@pytest.mark.parametrize(
+    ("mode", "version"), [("auto", LATEST_MODERN_VERSION), ("legacy", LATEST_HANDSHAKE_VERSION)]
+)
+async def test_every_tool_works_for_an_unknown_client(alice, shop, mode, version):
+    async with client(mode) as guest:
+        assert guest.protocol_version == version
         used = set()
 
         async def use(tool, **arguments):

@@ -9,10 +9,10 @@ import subprocess
 import threading
 from collections.abc import Container, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import IO, Any
 
 from tenfour.errors import Invalid, TenfourError
+from tenfour.structs import Struct
 from tenfour.system import programs
 
 TIMEOUT_SECONDS = 60
@@ -33,8 +33,7 @@ _SETTINGS = (
 )
 
 
-@dataclass(frozen=True)
-class FileStatus:
+class FileStatus(Struct):
     untracked: bool
     staged: bool
 

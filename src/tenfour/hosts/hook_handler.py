@@ -7,7 +7,6 @@ They also tell what the session does, and when it waits for the user.
 import threading
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import psutil
@@ -89,8 +88,8 @@ class HookHandler(RequestHandler):
     def update(self, slot: str, **changes: Any) -> None:
         """Change some fields of the slot's report, if the slot is open."""
         report = self.manager.reports.get(slot)
-        if report and replace(report, **changes) != report:
-            self.manager.report(slot, replace(report, **changes))
+        if report and report._replace(**changes) != report:
+            self.manager.report(slot, report._replace(**changes))
 
     def on_hook(self, event: Json) -> RelayReply:
         if self._is_borrowed and event.get("hook_event_name") != PROBE:

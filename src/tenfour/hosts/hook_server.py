@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 
 import psutil
 
+from tenfour.api import housekeeping
 from tenfour.config import log_file
 from tenfour.hosts import registry, relay
 from tenfour.hosts.request_handler import RequestHandler
@@ -44,7 +45,10 @@ def _until_one_ends(*jobs: Callable[[], object]) -> None:
 def main(name: str, pid: str) -> None:
     """Serve the host of that name and process id."""
     log_file.start("hook-server")
+    housekeeping.keep_process_light()
     host, address = registry.load(name), f"{name}{pid}"
+    for variable in relay.SERVER_VARIABLES:  # They are not for the programs that this starts.
+        os.environ.pop(variable, None)
     try:
         process = psutil.Process(int(pid))
         with suppress(psutil.AccessDenied):  # An MCP server, which may have started this, is given little.

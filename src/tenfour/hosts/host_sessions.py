@@ -3,21 +3,21 @@
 A slot is a window, a chat or a subagent. It has one session at a time, and outlasts its conversations.
 `SessionManager` keeps the slots. Each has a `HostSession`, which hands mail to the host in an envelope. The
 mail is delivered once the host reports that the model has seen the envelope, and is otherwise unread again.
+
+A host waits for its session to begin, so the tools and the guards are imported only when they are first used.
 """
 
 import os
 import threading
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from tenfour.api import housekeeping, tool_calls
+from tenfour.api import housekeeping
 from tenfour.api.brief import Briefing
 from tenfour.api.envelope import Envelope, escape_tags
 from tenfour.api.resolve_caller import name_in_environment
-from tenfour.api.tools import Tools
 from tenfour.config import home as homes
 from tenfour.config import names
 from tenfour.config.settings import Settings
@@ -31,13 +31,16 @@ from tenfour.core.mail import deliveries, wakes
 from tenfour.core.projects import project_lookup
 from tenfour.core.requests import request_owners
 from tenfour.errors import Invalid
-from tenfour.guards import guard, observer, reads, stale_writes, tool_specs
+from tenfour.guards import reads, tool_specs
 from tenfour.hosts.host_spec import Host
 from tenfour.hosts.turn_tracker import TurnTracker
 from tenfour.hosts.waker import Waker
 from tenfour.render import result_text, text
 from tenfour.store.database import Transaction
 from tenfour.structs import Struct
+
+if TYPE_CHECKING:
+    from tenfour.guards.stale_writes import SeenWork
 
 # Hosts treat this as typing, so it never holds a peer's words. The mail follows by hook.
 WAKE_PROMPT = "Tenfour: mail has arrived. If it is not shown, call peer_read_inbox."
@@ -70,15 +73,24 @@ class HostSession:
         self._host = host
         self._tell = tell
         self._briefing = Briefing()
-        self._seen_work = stale_writes.SeenWork()
+        self._seen: SeenWork | None = None
         self._unseen: dict[str, UnconfirmedMail] = {}
         self._dropped = False
         self._lock = threading.Lock()  # A host may run several tools at once.
 
+    @property
+    def _seen_work(self) -> "SeenWork":
+        from tenfour.guards.stale_writes import SeenWork
+
+        with self._lock:
+            self._seen = self._seen or SeenWork()
+            return self._seen
+
     def forget_brief(self) -> None:
         """Send the brief again, and count peers' work as unseen, since the model may have lost both."""
         self._briefing.forget()
-        self._seen_work.forget()
+        if self._seen:
+            self._seen.forget()
 
     def begin_turn(self, prompt: str) -> Handover:
         """Return what to add to a turn's prompt. A prompt that the user typed resets the count of wakes."""
@@ -97,6 +109,8 @@ class HostSession:
 
         Between two model calls, only the first envelope has those. Notices of changed files never wait.
         """
+        from tenfour.guards import observer
+
         observer.catch_up(self.caller)
         with self._lock:
             call, unconfirmed = self.caller.begin_call()
@@ -116,6 +130,9 @@ class HostSession:
         self, name: str, arguments: dict[str, Any], folder: str | None, interrupt: Interrupt
     ) -> Handover:
         """Run one of the peer_* tools for the model."""
+        from tenfour.api import tool_calls
+        from tenfour.api.tools import Tools
+
         tool = tool_calls.find(name)
         if self.mounts and isinstance(paths := arguments.get("paths"), str | list):
             paths = [paths] if isinstance(paths, str) else paths
@@ -153,6 +170,8 @@ class HostSession:
 
         `reply` is the same for all the calls in one reply of the model. It is empty if the host cannot tell.
         """
+        from tenfour.guards import guard, stale_writes
+
         self._seen_work.note_reply(reply)
         spec = self._host.guarded_tools.get(tool)
         reader = spec or self._host.read_tools.get(tool)
@@ -181,6 +200,8 @@ class HostSession:
         return reason and escape_tags(text.sanitize(reason))
 
     def after_tool(self, call_id: str) -> None:
+        from tenfour.guards import guard
+
         self._seen_work.end_read(call_id)
         guard.after(self.caller, call_id)
 
@@ -222,8 +243,7 @@ class HostSession:
                 del self._unseen[mark]
 
 
-@dataclass(frozen=True)
-class SlotReport:
+class SlotReport(Struct):
     """The current state of a slot, as its host reports it."""
 
     conversation: str
@@ -251,11 +271,9 @@ class SlotReport:
     """The name that it was launched under, if this process's environment does not say."""
 
 
-@dataclass
 class _Slot:
-    report: SlotReport
-    session: HostSession
-    waker: Waker
+    def __init__(self, report: SlotReport, session: HostSession, waker: Waker) -> None:
+        self.report, self.session, self.waker = report, session, waker
 
 
 class SessionManager:
@@ -332,6 +350,8 @@ class SessionManager:
             if not report.working:
                 found.settle()
                 if was_working:
+                    from tenfour.guards import guard
+
                     guard.end_turn(found.caller)
             with self.hub.write(durable=False) as tx:
                 self._store_report(tx, found.session, report)

@@ -5,7 +5,6 @@ description imports what only setup and `doctor` need inside the functions that 
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -27,15 +26,14 @@ class SetupScope(NamedTuple):
     """Whether to add the panel to its desktop app too."""
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(NamedTuple):
     """What the shared code needs to set up, check and guard one host."""
 
     name: str
     """Its name, which is also its command."""
     guarded_tools: Mapping[str, ToolSpec]
     """Its tools that change files or run commands."""
-    read_tools: Mapping[str, ReadSpec] = field(default_factory=dict)
+    read_tools: Mapping[str, ReadSpec] = {}
     """Its tools that show a file to the model."""
     question_tools: Sequence[str] = ()
     """Its tools that put a question to the user, and return the answer."""

@@ -5,7 +5,6 @@ The plugin is sent three notifications: `host.wake {slot, text}`, `host.tell {sl
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from tenfour.api import tools
@@ -21,12 +20,12 @@ from tenfour.system import programs
 PROTOCOL = 1
 
 
-@dataclass
 class PluginConnection:
     """The plugin at the other end of one `serve --stdio`."""
 
-    notify: Callable[[str, dict[str, Any]], None]
-    manager: SessionManager | None = None
+    def __init__(self, notify: Callable[[str, dict[str, Any]], None]) -> None:
+        self.notify = notify
+        self.manager: SessionManager | None = None
 
 
 class PluginMethods:

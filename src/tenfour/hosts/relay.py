@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 TIMEOUT_SECONDS = 15.0  # Longer than the store waits for its lock, so that its own explanation arrives.
 HOOK, TOOL, TAKEN = b"h", b"t", b"!"
+# glibc would keep a heap for each of the hook server's threads, which adds up to 2 MB as they take turns.
+SERVER_VARIABLES = {"MALLOC_ARENA_MAX": "1"}
 
 
 def send(connection: "RelaySocket", data: bytes) -> None:
@@ -92,6 +94,7 @@ else:
             connection.connect(name)
             subprocess.Popen(
                 [sys.executable, "-E", "-P", "-m", "tenfour.hosts.hook_server", host, str(pid)],
+                env=os.environ | SERVER_VARIABLES,
                 stdin=listener.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

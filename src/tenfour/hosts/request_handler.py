@@ -11,7 +11,6 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from tenfour.api import tool_calls
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.hosts import relay
@@ -133,6 +132,8 @@ class RequestHandler:
         return {"systemMessage": words} if is_hook else {"text": words, "failed": True}
 
     def _on_tool(self, call: Json, interrupt: Interrupt) -> RelayReply:
+        from tenfour.api import tool_calls  # It loads every operation, which a session's start does not need.
+
         if not isinstance(call.get("arguments"), dict):
             raise Invalid("Give the tool's arguments as an object.")
         slot, folder = self.slot_of_call(call["meta"]), self.folder_of_call(call["meta"])

@@ -1,7 +1,8 @@
 """Runs the tools in `tenfour mcp` itself, for a client that has no hook server."""
 
 import socket
-import threading
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from tenfour.api import brief
@@ -20,6 +21,8 @@ class GenericClientHandler(RequestHandler):
     def __init__(self, name: str | None, folder: str) -> None:
         super().__init__(host_spec.Host("mcp", guarded_tools={}), names.new_id())
         self._report = SlotReport(names.new_id(), folder, wanted=name, guarded=False)
+        # Threads are reused, since glibc keeps a heap for each one that has used the store.
+        self._threads = ThreadPoolExecutor(max_workers=sys.maxsize)
 
     def slot_of_call(self, meta: Json) -> str:
         with self.lock:
@@ -29,7 +32,7 @@ class GenericClientHandler(RequestHandler):
 
     def connect(self) -> socket.socket:
         ours, theirs = socket.socketpair()
-        threading.Thread(target=self.serve, args=(theirs,), daemon=True).start()
+        self._threads.submit(self.serve, theirs).add_done_callback(lambda done: done.result())  # Log a crash.
         return ours
 
     def brief(self) -> str | None:
@@ -38,3 +41,7 @@ class GenericClientHandler(RequestHandler):
             with caller.hub.expire_and_read() as tx:
                 return brief.without_hooks(tx, caller)
         return None
+
+    def close(self) -> None:
+        self._threads.shutdown()  # The last result's mail may have yet to be confirmed.
+        super().close()

@@ -44,8 +44,10 @@ def run(name: str | None, host: str | None) -> None:
         mcp_server.serve(connect, INTRODUCTION, folder)
         return
 
+    from tenfour.api import housekeeping
     from tenfour.mcp.generic_client import GenericClientHandler
 
+    housekeeping.keep_process_light()
     with closing(GenericClientHandler(name and names.validate(name, "@"), folder)) as handler:
         mcp_server.serve(handler.connect, handler.brief(), folder)
 

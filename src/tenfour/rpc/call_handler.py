@@ -7,7 +7,6 @@ carries, which is confirmed only once the reply has been sent.
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from tenfour.core.caller import Caller, UnconfirmedMail
@@ -31,14 +30,14 @@ def _is_crash(reply: Json) -> bool:
     return "error" in reply and reply["error"]["code"] == INTERNAL_ERROR
 
 
-@dataclass
 class RpcReply:
     """The reply to one message, with the mail that it carries."""
 
-    message: Json | list[Json] | None = None
-    mail: list[UnconfirmedMail] = field(default_factory=list)
-    text: str = "null"
-    """The message as JSON."""
+    def __init__(self, mail: list[UnconfirmedMail] | None = None) -> None:
+        self.message: Json | list[Json] | None = None
+        self.mail = mail or []
+        self.text = "null"
+        """The message as JSON."""
 
     def encode(self) -> None:
         """Set the text. A call that crashed shows its client no mail, so that mail is unread again."""
@@ -95,7 +94,7 @@ class CallHandler:
             finally:
                 self._waits.pop(key, None)
                 if call_id is None:  # What a notification reads reaches nobody.
-                    RpcReply(None, mail).settle(was_sent=False)
+                    RpcReply(mail).settle(was_sent=False)
                 reply.mail += mail
 
         reply.message = respond(data, invoke)

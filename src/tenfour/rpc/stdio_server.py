@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TextIO
 
+from tenfour.api import housekeeping
 from tenfour.api.connection import OPERATIONS, Connection
 from tenfour.api.resolve_caller import identify_caller
 from tenfour.core import tokens
@@ -85,6 +86,7 @@ class StdioServer(CallHandler):
 
 def serve(name: str | None, flows: list[str], runs_at_once: int, output: TextIO) -> None:
     """Serve until standard input ends, and then end every session that it carried."""
+    housekeeping.keep_process_light()
     transport = LineTransport(output)
     server = StdioServer(name, flows, runs_at_once, transport)
     if flows:

@@ -14,17 +14,15 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import psutil
-from websockets.exceptions import WebSocketException
-from websockets.sync.client import unix_connect
 
 from tenfour.api.resolve_caller import name_in_environment
 from tenfour.errors import TenfourError
 from tenfour.hosts import codex
 from tenfour.hosts.codex import are_trusted
+from tenfour.hosts.codex.websocket import LocalWebSocket
 from tenfour.hosts.hook_handler import HookHandler, skips_approvals
 from tenfour.hosts.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.request_handler import Json, RelayReply
@@ -78,18 +76,15 @@ class AppServerClient:
     def __init__(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
         # Resolved, because the link's own path may be too long for a socket.
         path = os.path.realpath(codex.folder() / "app-server-control/app-server-control.sock")
-        try:
-            self._socket = unix_connect(path, compression=None, max_size=None, ping_interval=None)
-        except WebSocketException as error:
-            raise ConnectionError(error) from None
+        self._socket = LocalWebSocket(path)
         self._ids = itertools.count()
         self._replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
         threading.Thread(target=self._listen, args=(on_notification,), daemon=True).start()
         self.call("initialize", **codex.HELLO)
 
     def _listen(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
-        with suppress(WebSocketException):
-            for message in map(json.loads, self._socket):
+        with suppress(OSError):
+            for message in map(json.loads, self._socket.messages()):
                 if "id" not in message:
                     on_notification(message["method"], message.get("params") or {})
                 # One with both an id and a method is a question for the user, and is never answered here.
@@ -102,7 +97,7 @@ class AppServerClient:
         try:
             self._socket.send(json.dumps({"id": number, "method": method, "params": params}))
             return replies.get(timeout=ANSWER_SECONDS)["result"]
-        except (WebSocketException, queue.Empty, KeyError):
+        except (OSError, queue.Empty, KeyError):
             raise ConnectionError(f"Codex's daemon did not carry out {method}") from None
         finally:
             del self._replies[number]
@@ -220,7 +215,7 @@ class CodexHookHandler(HookHandler):
             wanted = name_in_environment(window.environ()) or ""
             seat = str(programs.session_of(window.pid))
             slot = f"window{window.pid}"
-            self.manager.report(slot, replace(report, seat=seat, wanted=wanted))
+            self.manager.report(slot, report._replace(seat=seat, wanted=wanted))
             self._watch(slot, window)
         elif is_new and len(in_same_folder) == 1:
             slot = in_same_folder[0]
@@ -229,7 +224,7 @@ class CodexHookHandler(HookHandler):
             for other in in_same_folder:  # First, since a wake may now go to a thread that no window shows.
                 self.update(other, wakeable=False)
             slot = thread_id
-            self.manager.report(slot, replace(report, wanted=""))
+            self.manager.report(slot, report._replace(wanted=""))
             self._without_window.add(slot)
         self._update_wakeable()
         return slot
