@@ -166,7 +166,7 @@ def _keep_tail(output: BufferedReader, tail: bytearray) -> None:
 
 _NOT_EXECUTED = (126, 127)
 _MISSING = (
-    r"(?:line \d+: |\d+: )?['\u2018]?([^\s:'\u2019]+)['\u2019]?: "
+    r"(?:line \d+: |\d+: )?['\u2018]?([^\s\0:'\u2019]+)['\u2019]?: "
     r"(?:(?:[Cc]ommand )?not found|No such file or directory|Permission denied|cannot execute.*)\r?$"
 )
 _MISSING_IN_SCRIPT = re.compile(rf"{SCRIPT_NAME}: {_MISSING}", re.MULTILINE)
