@@ -152,7 +152,6 @@ def prune(tx: Transaction) -> None:
         tx.run(
             """DELETE FROM channels WHERE id = ?1
                AND NOT EXISTS (SELECT 1 FROM messages WHERE channel_id = ?1)
-               AND NOT EXISTS (SELECT 1 FROM members WHERE channel_id = ?1)
-               AND NOT EXISTS (SELECT 1 FROM links WHERE channel_id = ?1)""",
+               AND NOT EXISTS (SELECT 1 FROM members WHERE channel_id = ?1)""",
             project_id,
         )
