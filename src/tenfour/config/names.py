@@ -107,13 +107,18 @@ def has_unicode_spelling(name: str) -> bool:
     return not name.isascii() or "ss" in name.lower()
 
 
+def appearances(name: str) -> frozenset[str]:
+    """Return the ways that a name can look. This loads Unicode's data."""
+    from tenfour.config import unicode_names
+
+    return unicode_names.appearances(name)
+
+
 def lookalike(name: str, others: Iterable[str]) -> str | None:
     """Return the first of the others that looks like this name and is not it. Two in ASCII never do."""
     candidates = [each for each in others if not (each.isascii() and name.isascii())]
     if not candidates:
         return None
-    from tenfour.config.unicode_names import appearances
-
     own, folded = appearances(name), fold(name)
     return next((each for each in candidates if own & appearances(each) and fold(each) != folded), None)
 

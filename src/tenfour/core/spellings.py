@@ -3,6 +3,8 @@
 SQLite ignores the case of ASCII letters only. So a query for a name is given the stored spelling.
 """
 
+from functools import cached_property
+
 from tenfour.config import names
 from tenfour.core import visibility
 from tenfour.errors import Invalid
@@ -66,3 +68,36 @@ def require_distinct(name: str, twin: str | None) -> None:
         )
     if names.mixes_scripts(name):
         raise Invalid(f"{name} mixes scripts in one word. Use one script, or put '-' between them.")
+
+
+class RemoteNames:
+    """The names of another machine's agents, by how they look, so that a long roster is checked quickly."""
+
+    def __init__(self, tx: Transaction, machine: str) -> None:
+        self._tx, self._machine = tx, machine
+        self._by_appearance: dict[str, dict[str, str]] = {}
+
+    @cached_property
+    def _has_unicode(self) -> bool:
+        return bool(self._tx.value(f"{AGENTS} WHERE machine = ? AND {IS_UNICODE} LIMIT 1", self._machine))
+
+    def claim(self, agent_id: str, address: str) -> bool:
+        """Count `name@machine` as an agent's and return True, unless it looks like another's."""
+        name = address.partition("@")[0]
+        if not self._by_appearance:
+            if name.isascii() and not self._has_unicode:
+                return True
+            for other_id, other in self._tx.all(
+                "SELECT id, name FROM agents WHERE machine = ?", self._machine
+            ):
+                self._add(other_id, other.partition("@")[0])
+        alike = (self._by_appearance.get(each, {}) for each in names.appearances(name))
+        others = [other for found in alike for other_id, other in found.items() if other_id != agent_id]
+        if names.lookalike(name, others):
+            return False
+        self._add(agent_id, name)
+        return True
+
+    def _add(self, agent_id: str, name: str) -> None:
+        for appearance in names.appearances(name):
+            self._by_appearance.setdefault(appearance, {})[agent_id] = name

@@ -1,7 +1,6 @@
 """Applies other machines' mail, withdrawals and receipts to the core, and maps their agents to local rows."""
 
 from tenfour.config import limits, names
-from tenfour.core import spellings
 from tenfour.core.agents import addresses, identity, machines
 from tenfour.core.mail import (
     attachment_files,
@@ -17,6 +16,7 @@ from tenfour.core.mail import (
 from tenfour.core.mail.attachments import AttachedFile, FileSource
 from tenfour.core.mail.messages import Header, Route
 from tenfour.core.requests import lifecycle
+from tenfour.core.spellings import RemoteNames
 from tenfour.core.states import RECEIPTS, ReceiptReason
 from tenfour.errors import Invalid
 from tenfour.links import membership
@@ -174,14 +174,15 @@ def _local_agent(tx: Transaction, who: AgentRef) -> str | None:
     return who.id if identity.exists(tx, who.id) else None
 
 
-def resolve_agent(tx: Transaction, machine: str, who: AgentRef) -> str:
+def resolve_agent(tx: Transaction, machine: str, who: AgentRef, taken: RemoteNames | None = None) -> str:
     """Return the local id of an agent of a known machine, adding the agent if it is new."""
     if machine == machines.own_key(tx):  # A restored home gets back mail from agents that it has forgotten.
         return _local_agent(tx, who) or _register_again(tx, who)
     agent_id = f"{who.id}@{machine}"
     if not identity.exists(tx, agent_id):
         name = f"{who.shown_name}@{machines.label(tx, machine)}"
-        if identity.find(tx, name) or _has_lookalike(tx, agent_id, name):
+        taken = taken or RemoteNames(tx, machine)
+        if identity.find(tx, name) or not taken.claim(agent_id, name):
             name = _fallback_name(agent_id, name)
         identity.add_remote(tx, agent_id, name=name, machine=machine)
     return agent_id
@@ -195,23 +196,14 @@ def _register_again(tx: Transaction, who: AgentRef) -> str:
         return identity.register(tx, _with_id(who.name, who.id))
 
 
-def _has_lookalike(tx: Transaction, agent_id: str, name: str) -> bool:
-    """Return whether another agent of a remote agent's machine has a name that looks like this one."""
-    others = """SELECT substr(name, 1, instr(name, '@') - 1) FROM agents WHERE id != ? AND machine = ?"""
-    bare = name.partition("@")[0]
-    if bare.isascii():
-        others += f" AND {spellings.IS_UNICODE}"
-    return bool(names.lookalike(bare, tx.column(others, agent_id, machines.key_of(agent_id))))
-
-
-def rename_agent(tx: Transaction, agent_id: str, name: str) -> None:
+def rename_agent(tx: Transaction, agent_id: str, name: str, taken: RemoteNames) -> None:
     """Give a remote agent the name that its machine reports. An agent that had the name gets another.
 
     A name that only looks like another agent's is not given as it is.
     """
     name = f"{name}@{machines.label(tx, str(machines.key_of(agent_id)))}"
     holder = identity.find(tx, name)
-    if holder != agent_id and _has_lookalike(tx, agent_id, name):
+    if holder != agent_id and not taken.claim(agent_id, name):
         name = _fallback_name(agent_id, name)
     elif holder not in (None, agent_id):
         identity.set_name(tx, str(holder), _fallback_name(str(holder), name))

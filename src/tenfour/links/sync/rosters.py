@@ -3,7 +3,7 @@
 import json
 
 from tenfour.config import limits
-from tenfour.core import presence
+from tenfour.core import presence, spellings
 from tenfour.core.agents import identity, machines
 from tenfour.core.files import edits, patterns, reservations
 from tenfour.core.mail import attachments, channels, deliveries, messages, notices
@@ -79,9 +79,10 @@ def apply_roster(tx: Transaction, link: Link, machine: str, roster: RosterPayloa
     tx.notify(machines.TOPIC)
     room = limits.MEMBERS - channels.size(tx, link.address)
     local_ids = {}
+    taken = spellings.RemoteNames(tx, machine)
     for member in roster.members[: max(room, 0)]:
-        agent_id = local_ids[member.id] = apply.resolve_agent(tx, machine, member)
-        apply.rename_agent(tx, agent_id, member.shown_name)
+        agent_id = local_ids[member.id] = apply.resolve_agent(tx, machine, member, taken)
+        apply.rename_agent(tx, agent_id, member.shown_name, taken)
         identity.set_remote_profile(
             tx,
             agent_id,
