@@ -303,10 +303,17 @@ def _locked_index(folder: str) -> Iterator[_DraftIndex]:
 
 
 def _create(lock: Path) -> bool:
-    with suppress(FileExistsError), lock.open("xb") as file:
-        file.write(_LOCK_TEXT)
-        return True
-    return False
+    try:
+        file = lock.open("xb")
+    except FileExistsError:
+        return False
+    try:
+        with file:
+            file.write(_LOCK_TEXT)
+    except OSError:  # On a full disk it stays empty. It would pass for git's own, and block every commit.
+        lock.unlink()
+        raise
+    return True
 
 
 def _own_index_locks(common: Path) -> list[Path]:
