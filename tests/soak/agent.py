@@ -1,10 +1,7 @@
 """One agent's process. It remembers nothing from its last life, and notes what Tenfour acknowledges."""
 
-import os
 import random
-import signal
 import time
-import traceback
 import zlib
 from contextlib import suppress
 
@@ -25,49 +22,44 @@ steps:
 LEGS = 3
 
 
-def live(shared, name, seed):
-    """Until it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    agent, injector = Agent(shared, name, seed), os.getppid()
-    real_time = time.time
-    time.time = tenfour.store.database.clock = lambda: real_time() + shared.skew.value
-    apsw.connection_hooks.append(lambda db: setattr(db, "exec_trace", agent.before_statement))
-    tenfour.step("soak.leg")(agent.leg)
-    try:
-        while os.getppid() == injector:
-            agent.move()
-    except BaseException:
-        agent.note("crashed", why=traceback.format_exc())
-
-
 def digest(text):
     return zlib.crc32(text.encode())
 
 
 class Agent:
+    home_number = 0
+
     def __init__(self, shared, name, seed):
         self.shared, self.name, self.dice = shared, name, random.Random(seed)
         self.note = History(shared, name).note
         self.me = None
         self.has_files = False
 
-    def before_statement(self, cursor, *_):
+    def begin(self):
+        self.shared.enter_home(self.home_number)
         held = {apsw.SQLITE_TXN_WRITE: "the write lock", apsw.SQLITE_TXN_READ: "a snapshot"}
-        if (point := held.get(cursor.connection.txn_state("main"))) and random.random() < 0.2:
-            self.shared.passing(point)
-        return True
+        self.shared.pass_in_transactions(held)
+        tenfour.step("soak.leg")(self.leg)
 
-    def move(self):
+    def moves(self):
+        """Map each move to how often it is made."""
         moves = {self.send: 40, self.read: 30, self.ask: 8, self.reserve: 12, self.run: 2, self.resume: 3}
         if self.shared.is_flooding.value:
             moves[self.flood] = 150
+        return moves
+
+    def moves_in_a_lull(self):
+        return {self.read: 4, self.resume: 1}
+
+    def move(self):
+        moves = self.moves()
         if lull := self.shared.lull.value:
-            self.shared.lulled[NAMES.index(self.name)] = lull
-            moves = {self.read: 4, self.resume: 1}
+            self.shared.lulled[self.shared.names.index(self.name)] = lull
+            moves = self.moves_in_a_lull()
         [move] = self.dice.choices(list(moves), list(moves.values()))
         try:
-            self.me = self.me or tenfour.connect(self.name)
-            self.release()
+            self.me = self.me or self.connect()
+            self.tidy_up()
             move()
             self.shared.tallies["moves"].value += 1
         except tenfour.StoreError as error:
@@ -77,6 +69,13 @@ class Agent:
             self.note(cause)
             self.shared.tallies[cause].value += 1
         time.sleep(self.dice.random() / 20)
+
+    def connect(self):
+        return tenfour.connect(self.name)
+
+    def tidy_up(self):
+        """Let go of what a refusal in the last move has left this agent with."""
+        self.release()
 
     def token(self):
         return f"{self.dice.getrandbits(64):016x}"
@@ -92,10 +91,16 @@ class Agent:
         except tenfour.StoreError:
             self.note("turned down", token=token)
             raise
-        readers = [name for name in CHANNELS.get(to, [to]) if name != self.name or to == name]
-        facts = {"id": sent.id, "readers": readers, "digest": digest(body), "size": len(body)}
-        self.note(kind, began=began, may_expire="ttl" in options, **facts)
+        facts = {"id": sent.id, "readers": self.readers(to), "digest": digest(body), "size": len(body)}
+        self.note(kind, began=began, may_expire="ttl" in options, **facts, **self.files_in(sent))
         self.shared.tallies["bytes"].value += len(body)
+
+    def readers(self, to):
+        return [name for name in CHANNELS.get(to, [to]) if name != self.name or to == name]
+
+    def files_in(self, message):
+        """Return the facts to note about the attachments of a message that was sent or read."""
+        return {}
 
     def send(self):
         size = self.dice.choice([20, 100, 100, 3_000])
@@ -121,6 +126,7 @@ class Agent:
         for message in mail:
             facts = {"id": message.id, "kind": message.kind, "reply_to": message.reply_to}
             facts |= {"repeat": message.repeat, "digest": digest(message.body), "start": message.body[:60]}
+            facts |= self.files_in(message)
             self.note("got", skew=message.time.timestamp() - time.clock_gettime(time.CLOCK_REALTIME), **facts)
         for message in mail:
             if message.kind == "request":

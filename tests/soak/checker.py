@@ -23,6 +23,9 @@ def grouped(events, *fields):
 def lost(events):
     yield from _lost_mail(events)
     yield from _lost_steps(events)
+
+
+def damaged(events):
     yield from (f"the store is damaged: {flaw}" for store in events["examined"] for flaw in store.flaws)
 
 
@@ -104,8 +107,8 @@ def _terms(events):
         return min((end.at for end in (death, after(start.at, ends[start.life])) if end), default=start.at)
 
     terms = defaultdict(list)
-    releases, answers, finishes = (
-        grouped(events[end], "life") for end in ("releasing", "answering", "leg ended")
+    releases, answers, finishes, hand_ins = (
+        grouped(events[end], "life") for end in ("releasing", "answering", "leg ended", "handing in")
     )
     for reservation in events["reserved"]:
         end = held(reservation, releases)
@@ -116,6 +119,8 @@ def _terms(events):
             terms[f"file {file}"].append((reservation.at, end, reservation.agent, reservation.shared))
     for task in events["accepted"]:
         terms[f"request {task.id}"].append((task.at, held(task, answers), task.agent, False))
+    for claim in events["claimed"]:
+        terms[f"task {claim.id}"].append((claim.at, held(claim, hand_ins), claim.agent, False))
     for leg in events["leg began"]:
         terms[f"run {leg.run}"].append((leg.at, held(leg, finishes), leg.agent, False))
     return terms
@@ -144,12 +149,11 @@ def halted(events):
     yield from (event.why for event in events["crashed"] + events["stalled"])
 
 
-def untested(events):
+def untested(events, found, least):
     """A soak in which little happened proves nothing."""
-    found = counts(events)
-    for what, least in LEAST.items():
-        if found[what] < least:
-            yield f"only {found[what]} of {what!r}, where {least} are needed"
+    for what, needed in least.items():
+        if found[what] < needed:
+            yield f"only {found[what]} of {what!r}, where {needed} are needed"
     for fault in set(events["began"][0].faults) - {fault.name for fault in events["fault"]}:
         yield f"{fault!r} never struck"
 
@@ -168,14 +172,20 @@ def counts(events):
         "reservations refused": found["kept out"],
         "runs": len(grouped(events["leg began"], "run")),
         "steps run again": found["leg began"] - len(grouped(events["leg began"], "run", "leg")),
-        "kills": found["killing"],
-        "brief stops": found["stopped"],
-        "refusals for a held lock": found["locked"],
-        "refusals for a full disk": found["full"],
-        "clock jumps": found["jumped"],
         "days between the clocks that stamped mail": round((max(skews) - min(skews)) / 86_400)
         if skews
         else 0,
+        **{f"KiB of {file} at most": peak(events, file) >> 10 for file in ("database", "log")},
+    }
+
+
+def fault_counts(events):
+    return {
+        "kills": len(events["killing"]),
+        "brief stops": len(events["stopped"]),
+        "refusals for a held lock": len(events["locked"]),
+        "refusals for a full disk": len(events["full"]),
+        "clock jumps": len(events["jumped"]),
     }
 
 
@@ -193,4 +203,4 @@ LEAST = {
     "days between the clocks that stamped mail": 30,
 }
 
-CHECKS = (lost, disorder, two_owners, unbounded, halted, untested)
+CHECKS = (lost, disorder, two_owners, unbounded)

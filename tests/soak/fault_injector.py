@@ -1,93 +1,111 @@
 """Keeps the agents running, and does them harm. A fault lasts until it has had its effect."""
 
+import ctypes
 import errno
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
+import traceback
 from contextlib import closing, contextmanager, suppress
-from functools import partial
-from importlib import import_module
 
 import apsw
+import psutil
 
-import tenfour
+from tenfour.config import log_file
+from tenfour.daemon import background_process
+from tenfour.errors import StoreError
 from tenfour.store import database
 
-from . import agent
-from .shared_state import (
-    CHANNELS,
-    FORK,
-    LOCK_TIMEOUT,
-    LOG_CEILING,
-    NAMES,
-    POINTS,
-    RETENTION_MEGABYTES,
-    History,
-)
+from .shared_state import FORK, LOCK_TIMEOUT, History, SharedState
 
 DAY = 86_400
 PATIENCE = 90
-CALM = 60  # Moves between one large fault and the next.
-FLOOD = 24 << 20
-
-UNSETTLED = {
-    "unread mail": "deliveries WHERE settled IS NULL",
-    "open requests": "requests WHERE ended IS NULL",
-    "unfinished runs": "runs WHERE state != 'completed'",
-    "reservations": "reservations WHERE coalesce(session_id IN (SELECT id FROM sessions WHERE alive(life)),"
-    " wait_id IN (SELECT id FROM waits WHERE alive(life)))",
-}
+PR_SET_CHILD_SUBREAPER = 36
 
 
 class Stalled(Exception):
     pass
 
 
+def share_of_a_core():
+    """Return how much of a core a process can get. Waiting counts by that, since slow is not stuck."""
+    return min(1, len(os.sched_getaffinity(0)) / max(os.getloadavg()[0], 1))
+
+
+def family_of(process):
+    with suppress(psutil.NoSuchProcess):
+        return [process, *process.children(recursive=True)]
+    return []
+
+
+def signal_each(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
 class FaultInjector:
-    def __init__(self, shared, seed):
-        self.shared, self.dice = shared, random.Random(seed)
+    """Conducts one part of the soak. A subclass says who takes part, what they suffer, and what must hold."""
+
+    names = agent_type = checks = least = unsettled = None
+    calm = ("moves", 60)
+    """What must happen between one large fault and the next."""
+
+    def __init__(self, folder, seed, breakage):
+        self.shared, self.dice, self.breakage = SharedState(folder, self.names), random.Random(seed), breakage
         # How often it rolls these depends on timing, so they are apart: a seed fixes the order of the faults.
         self.loose_dice = random.Random(self.dice.random())
-        self.note = History(shared, "conductor").note
-        self.processes, self.caught = {}, None
-        self.faults = {f"kill holding {point}": partial(self.kill_holding, point) for point in POINTS} | {
-            "stop holding the write lock": self.stop_a_writer,
-            "stop holding a snapshot": self.stop_a_reader,
-            **{f"stop holding {point}": partial(self.stop_an_owner, point) for point in POINTS[-3:]},
+        self.note = History(self.shared, "conductor").note
+        self.homes = [self.shared.home]
+        self.processes, self.daemons, self.caught = {}, [], None
+        self.faults = self.own_faults() | {
             "full disk": self.fill_the_disk,
             "clock forward": lambda: self.jump(self.dice.uniform(31, 60) * DAY),
             "clock back": lambda: self.jump(-self.dice.choice([90, DAY / 8, 45 * DAY])),
-            "flood": self.flood,
         }
 
     def conduct(self, seconds, faults):
         """Rounds of the faults in a shuffled order, until time is up. The first round is always whole."""
         self.note("began", faults=faults)
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)  # What a killed process had started stays ours.
+        os.chdir(self.shared.work)
+        os.environ["TENFOUR_HOME"] = str(self.shared.home)
+        database.LOCK_TIMEOUT = LOCK_TIMEOUT
         with self.small_disk():
-            self.prepare()
             try:
-                for name in NAMES:
+                self.prepare()
+                for name in self.names:
                     self.start(name)
                 give_up, is_first = time.monotonic() + seconds, True
                 while is_first or time.monotonic() < give_up:
                     for fault in self.dice.sample(faults, len(faults)):
                         if is_first or time.monotonic() < give_up:
-                            self.until_more("moves", CALM)
+                            self.until_more(*self.calm)
                             self.faults[fault]()
                             self.note("fault", name=fault)
                     is_first = False
-                self.until_more("moves", CALM)
+                self.until_more(*self.calm)
                 self.settle()
+                self.note("settled")
             except Stalled as why:
                 self.note("stalled", why=str(why))
             finally:
                 for name in list(self.processes):
                     self.kill(name)
-            with closing(apsw.Connection(str(self.shared.home / "tenfour.db"))) as db:
+                signal_each(psutil.Process().children(recursive=True), signal.SIGKILL)
+            self.examine()
+
+    def examine(self):
+        for home in self.homes:
+            with closing(apsw.Connection(str(home / "tenfour.db"))) as db:
+                db.set_busy_timeout(PATIENCE * 1000)
                 flaws = db.execute("PRAGMA integrity_check; PRAGMA foreign_key_check").fetchall()
                 self.note("examined", flaws=[flaw for flaw in flaws if flaw != ("ok",)])
+            with suppress(FileNotFoundError):  # The disk goes with the soak.
+                shutil.copy(home / log_file.NAME, self.shared.work / f"{home.name}.log")
 
     @contextmanager
     def small_disk(self):
@@ -97,23 +115,30 @@ class FaultInjector:
         finally:
             subprocess.run(["umount", "--lazy", self.shared.disk], check=True)
 
-    def prepare(self):
-        os.chdir(self.shared.work)
-        os.environ["TENFOUR_HOME"] = str(self.shared.home)
-        os.environ["TENFOUR_RETENTION_MEGABYTES"] = str(RETENTION_MEGABYTES)
-        database.LOG_CEILING, database.LOCK_TIMEOUT = LOG_CEILING, LOCK_TIMEOUT
-        for channel, members in CHANNELS.items():
-            for name in members:
-                with tenfour.connect(name) as member:
-                    member.join(channel)
-        (self.shared.work / "relay.yaml").write_text(agent.FLOW)
-        for module in ("tenfour.flows.runner", "tenfour.remote.handoff"):  # So that each fork need not.
-            import_module(module)
+    # Processes
+
+    def fork(self, name, work):
+        def run():
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            try:
+                self.breakage()
+                work()
+            except BaseException:
+                History(self.shared, name).note("crashed", why=traceback.format_exc())
+
+        (process := FORK.Process(target=run)).start()
+        return process
 
     def start(self, name):
-        seed = self.loose_dice.random()
-        self.processes[name] = FORK.Process(target=agent.live, args=(self.shared, name, seed))
-        self.processes[name].start()
+        seed, conductor = self.loose_dice.random(), os.getpid()
+
+        def live():
+            agent = self.agent_type(self.shared, name, seed)
+            agent.begin()
+            while os.getppid() == conductor:
+                agent.move()
+
+        self.processes[name] = self.fork(name, live)
 
     def kill(self, name):
         self.note("killing", name=name)
@@ -123,29 +148,46 @@ class FaultInjector:
             if process.exitcode != -signal.SIGKILL:
                 self.note("crashed", why=f"{name} ended by itself, with status {process.exitcode}")
 
-    def harass(self):
-        """A small fault, on top of whichever large one is under way."""
-        name = self.loose_dice.choice([name for name in NAMES if name != self.caught])
-        if (roll := self.loose_dice.random()) < 0.15:
-            self.kill(name)
-            self.start(name)
-        elif roll < 0.25:
-            os.kill(self.processes[name].pid, signal.SIGSTOP)
-            time.sleep(self.loose_dice.random() / 5)
-            os.kill(self.processes[name].pid, signal.SIGCONT)
-            self.note("stopped", name=name)
+    def serve(self, number):
+        """Be a home's daemon."""
+        self.shared.enter_home(number)
+        os.environ["TENFOUR_HOME"] = str(self.homes[number])
+        log_file.start("background")
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        with suppress(StoreError):  # One that cannot start is asked for again.
+            background_process.serve(self.homes[number], stay=False)
+
+    def tend_processes(self):
+        """Start each daemon that Tenfour has asked for, and collect the orphans that have ended."""
+        self.daemons = [daemon for daemon in self.daemons if daemon.is_alive()]
+        for number in range(len(self.homes)):
+            if self.shared.wants_daemon[number]:
+                self.shared.wants_daemon[number] = False
+                self.daemons.append(self.fork("daemon", lambda number=number: self.serve(number)))
+        forked = {process.pid for process in (*self.processes.values(), *self.daemons)}
+        with suppress(ChildProcessError):
+            while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if ended.si_pid in forked:
+                    break
+                os.waitpid(ended.si_pid, 0)
+
+    # Waiting
 
     def until(self, what, probe, meanwhile=None):
-        give_up = time.monotonic() + PATIENCE
+        waited = 0
         while not probe():
-            if time.monotonic() > give_up:
+            began = time.monotonic()
+            if waited > PATIENCE:
                 raise Stalled(f"{PATIENCE} s passed without {what() if callable(what) else what}")
             if dead := [name for name, process in self.processes.items() if not process.is_alive()]:
                 raise Stalled(f"{dead[0]} crashed")
+            self.tend_processes()
             self.note("sizes", database=self.size(""), log=self.size("-wal"))
             if meanwhile:
                 meanwhile()
             time.sleep(0.05)
+            waited += (time.monotonic() - began) * share_of_a_core()
 
     def size(self, suffix):
         with suppress(FileNotFoundError):
@@ -159,48 +201,47 @@ class FaultInjector:
     def until_more(self, tally, amount=1):
         self.until(f"{amount:,} more of {tally!r}", self.more(tally, amount), self.harass)
 
+    # Faults
+
+    def harass(self):
+        """A small fault, on top of whichever large one is under way."""
+        name = self.loose_dice.choice([name for name in self.names if name != self.caught])
+        if (roll := self.loose_dice.random()) < 0.15:
+            self.kill(name)
+            self.start(name)
+        elif roll < 0.25:
+            self.stop_briefly([psutil.Process(self.processes[name].pid)])
+
+    def stop_briefly(self, processes):
+        signal_each(processes, signal.SIGSTOP)
+        time.sleep(self.loose_dice.random() / 5)
+        signal_each(processes, signal.SIGCONT)
+        self.note("stopped")
+
     @contextmanager
     def catching(self, point):
-        """An agent is stopped there. Afterwards it goes on, unless it was killed."""
+        """A process is stopped there. Afterwards it goes on, unless it was killed."""
         self.shared.caught.value = 0
         self.shared.traps[point].release()
-        self.until(f"an agent holding {point}", lambda: self.shared.caught.value)
-        pid = self.shared.caught.value
-        os.waitpid(pid, os.WUNTRACED)
-        [self.caught] = [name for name, process in self.processes.items() if process.pid == pid]
-        yield self.caught
-        os.kill(self.processes[self.caught].pid, signal.SIGCONT)
+        self.until(f"a process holding {point}", lambda: self.shared.caught.value)
+        process = psutil.Process(self.shared.caught.value)
+        self.until("its stopping", lambda: process.status() == psutil.STATUS_STOPPED)
+        self.caught = next((name for name, each in self.processes.items() if each.pid == process.pid), None)
+        yield process
+        signal_each([process], signal.SIGCONT)
         self.caught = None
 
     def kill_holding(self, point):
-        with self.catching(point) as name:
-            self.kill(name)
-            self.start(name)
-
-    def stop_a_writer(self):
-        with self.catching("the write lock"):
-            self.until_more("locked")
-        self.recover()
-
-    def stop_an_owner(self, point):
-        """Meanwhile others try for what it has, unless another of its threads had the write lock."""
         with self.catching(point):
-            has_moved, is_locked = self.more("moves", 2 * CALM), self.more("locked", len(NAMES))
-            self.until("others going on", lambda: has_moved() or is_locked(), self.harass)
+            self.kill(self.caught)
+            self.start(self.caught)
 
-    def stop_a_reader(self):
-        """The log cannot be reused under a snapshot."""
-        with self.catching("a snapshot"), self.flooding():
-            self.until("the log growing", lambda: self.size("-wal") > LOG_CEILING, self.harass)
-            is_refused = self.more("locked")
-            self.until("a refusal", lambda: is_refused() or self.size("-wal") > 2 * LOG_CEILING, self.harass)
-        self.until("the log shrinking", lambda: self.size("-wal") <= database.LOG_LIMIT)
-        self.recover()
-
-    def fill_the_disk(self):
+    @contextmanager
+    def full_disk(self):
+        """Yield a function that fills whatever room has come free."""
         ballast = self.shared.disk / "ballast"
 
-        def top_up():
+        def fill():
             with open(ballast, "ab", buffering=0) as file:
                 try:
                     while True:
@@ -208,30 +249,21 @@ class FaultInjector:
                 except OSError as error:
                     if error.errno != errno.ENOSPC:
                         raise
+
+        def top_up():
+            fill()
             self.harass()
 
-        top_up()
-        with self.catching("a snapshot"):  # Or the store might go on in the space that it has.
-            self.until("refusals for want of space", self.more("full", 100), top_up)
-        is_refused, has_moved = self.more("full", 100), self.more("moves", 100)
-        self.until("any move on a full disk", lambda: is_refused() or has_moved(), top_up)
+        fill()
+        yield top_up
         ballast.unlink()
-        self.recover()
 
     def jump(self, seconds):
         began = time.monotonic()
-        self.shared.skew.value += seconds
+        self.shared.skews[self.dice.randrange(len(self.homes))] += seconds
         self.note("jumped", seconds=seconds, began=began)
 
-    @contextmanager
-    def flooding(self):
-        self.shared.is_flooding.value = True
-        yield
-        self.shared.is_flooding.value = False
-
-    def flood(self):
-        with self.flooding():
-            self.until_more("bytes", FLOOD)
+    # Coming to rest
 
     def recover(self):
         self.settle()
@@ -241,10 +273,13 @@ class FaultInjector:
         """With no new work and no restart, all that is open must come to an end."""
         self.shared.lull.value = lull = max(self.shared.lulled) + 1
         self.until("each agent's call returning", lambda: min(self.shared.lulled) == lull)
-        with closing(database.Store(self.shared.home)) as store:  # Closed again before any fork.
+        self.until(lambda: f"an end to the {' and '.join(self.left())}", lambda: not self.left())
 
-            def left():
-                with store.read() as tx:
-                    return [what for what, rows in UNSETTLED.items() if tx.value(f"SELECT 1 FROM {rows}")]
-
-            self.until(lambda: f"an end to the {' and '.join(left())}", lambda: not left())
+    def left(self):
+        found = []
+        for home in self.homes:
+            with closing(database.Store(home)) as store, store.read() as tx:  # It must be closed in a fork.
+                for what, rows in self.unsettled.items():
+                    if row := tx.one(f"SELECT * FROM {rows}"):
+                        found.append(f"{what}, such as {row}")
+        return found

@@ -3,10 +3,16 @@
 import json
 import multiprocessing
 import os
+import random
 import signal
 import time
 from collections import defaultdict
 from types import SimpleNamespace
+
+import apsw
+
+from tenfour.core import daemon_state
+from tenfour.store import database
 
 FORK = multiprocessing.get_context("fork")
 
@@ -29,30 +35,51 @@ RETENTION_MEGABYTES = 2
 LOG_CEILING = 16 << 20
 LOCK_TIMEOUT = 2
 
-POINTS = ("the write lock", "a snapshot", "unconfirmed mail", "a task", "files", "a step")
-"""What an agent can be caught holding."""
+OWNED = ("a task", "files", "a step", "a claim")
+POINTS = ("the write lock", "a snapshot", "unconfirmed mail", "a note", *OWNED)
+DAEMON_POINTS = ("a daemon's write lock", "half a file")
+"""What a process can be caught holding."""
 
 
 class SharedState:
-    def __init__(self, folder):
+    def __init__(self, folder, names):
         self.disk, self.work, self.histories = folder / "disk", folder / "work", folder / "histories"
-        self.home = self.disk / "home"
+        self.names, self.home = names, self.disk / "home"
         for each in (self.disk, self.work, self.histories):
-            each.mkdir()
-        self.skew = FORK.RawValue("d")
+            each.mkdir(parents=True)
+        # Each home has a clock, and can ask for its daemon.
+        self.skews, self.wants_daemon = FORK.RawArray("d", 2), FORK.RawArray("b", 2)
         self.is_flooding = FORK.RawValue("b")
         # In a lull, agents begin nothing new. Lulls are numbered, and each agent says which it has seen.
-        self.lull, self.lulled = FORK.RawValue("i"), FORK.RawArray("i", len(NAMES))
-        self.traps = {point: FORK.Semaphore(0) for point in POINTS}
+        self.lull, self.lulled = FORK.RawValue("i"), FORK.RawArray("i", len(names))
+        self.traps = {point: FORK.Semaphore(0) for point in POINTS + DAEMON_POINTS}
         self.caught = FORK.RawValue("i")
         # Increments can race, so these only pace the conductor. The checker counts for itself.
-        self.tallies = {name: FORK.RawValue("q") for name in ("moves", "bytes", "locked", "full")}
+        tallies = ("moves", "bytes", "locked", "full", "notes", "landed", "arrived")
+        self.tallies = {name: FORK.RawValue("q") for name in tallies}
 
     def passing(self, point):
-        """If the conductor has set a trap here, the first agent to come stops dead."""
+        """If the conductor has set a trap here, the first process to come stops dead."""
         if self.traps[point].acquire(block=False):
             self.caught.value = os.getpid()
             signal.raise_signal(signal.SIGSTOP)
+
+    def enter_home(self, number):
+        """Give this process a home's clock. The conductor forks the daemon, so that it has that clock too."""
+        real_time = time.time
+        time.time = database.clock = lambda: real_time() + self.skews[number]
+        daemon_state.start = lambda _: self.wants_daemon.__setitem__(number, True)
+
+    def pass_in_transactions(self, points):
+        """Have some of this process's statements pass the point for the state of their transaction."""
+
+        def before_statement(source, *_):
+            db = getattr(source, "connection", source)  # It is a cursor, except at a savepoint.
+            if (point := points.get(db.txn_state("main"))) and random.random() < 0.2:
+                self.passing(point)
+            return True
+
+        apsw.connection_hooks.append(lambda db: setattr(db, "exec_trace", before_statement))
 
 
 class History:
