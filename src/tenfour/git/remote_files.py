@@ -43,7 +43,7 @@ def split_location(location: str, folder: Path) -> tuple[str, str | None]:
         raise Invalid("That names no repository. Give its URL or its path, and then @REF if you want one.")
     for url, ref in ((location, None), location.rpartition("@")[::2], (found["url"], found["ref"])):
         if url and os.path.exists(path := folder / os.path.expanduser(url)):
-            return os.path.realpath(path), ref
+            return os.path.realpath(path), ref or None
     return found["url"], found["ref"]
 
 

@@ -70,7 +70,7 @@ class AgentPipes:
                 return None
             text = line.decode("utf-8-sig", errors="replace").strip()
             try:
-                message = json.loads(text) if text.startswith("{") else {}
+                message = worker_process.parse_event(text) if text.startswith("{") else {}
             except (ValueError, RecursionError):
                 self.problem = f"it sent broken JSON: {text[:SHOWN_CHARACTERS]!r}"
                 return None
@@ -209,7 +209,7 @@ class AcpTurn(JsonEventTurn):
             self._count_session(update)
 
     def _end_message(self) -> None:
-        text = "".join(self._chunks).encode(errors="replace").decode().strip()
+        text = "".join(self._chunks).strip()
         self._chunks, self._characters = [], 0
         if text:
             self.outcome.result = text

@@ -42,7 +42,11 @@ STRAY_LINES = 10_000  # A banner or a log may be printed among the events.
 SHOWN_CHARACTERS = 200
 HEARTBEAT_SECONDS = 0.5
 EXIT_TIMEOUT = 2.0  # Seconds that a host's children get to exit by themselves after it has.
+LARGEST_AMOUNT = 1e15  # Of tokens or dollars.
+SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
+"""What reading an event of an unknown shape may raise."""
 
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _STATUS = r"(?:^|(?:HTTP|status|error)(?: code)?\W{1,3})"  # A bare number may be a line of a traceback.
 _NO_ACCESS = re.compile(
     rf"{_STATUS}40[123]\b|unauthori[sz]ed|authentication.(?:error|failed)|not logged in"
@@ -53,6 +57,19 @@ _NO_ACCESS = re.compile(
 _RATE_LIMITED = re.compile(rf"{_STATUS}429\b|rate.limit(?:ed|.error|.exceeded|.reached)", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
+
+
+def parse_event(line: str) -> Any:
+    """Parse a line of JSON. Half a character, which JavaScript leaves where it cuts text, becomes `?`."""
+    event = json.loads(line)
+    if _SURROGATE.search(line):
+        return json.loads(json.dumps(event, ensure_ascii=False).encode(errors="replace"))
+    return event
+
+
+def _amount(reported: object) -> float:
+    """Return what a host reports as spent, or 0 if that is no amount, since it would spoil the budget."""
+    return reported if isinstance(reported, int | float) and 0 <= reported < LARGEST_AMOUNT else 0
 
 
 class HeadlessTurn:
@@ -129,25 +146,25 @@ class HeadlessTurn:
             self.fail("It printed bytes that are not UTF-8. Have it print text, or encode them as base64.")
 
     def add_to_transcript(self, role: Literal["assistant", "tool", "result"], text: str) -> None:
-        if text:
+        if text and isinstance(text, str):
             self.outcome.transcript.append({"role": role, "text": text[:ENTRY_CHARACTERS]})
             del self.outcome.transcript[:-TRANSCRIPT_ENTRIES]
 
     def note_refusal(self, tool: str, subject: object = None) -> None:
         """Record that the host did not permit a tool call. `subject` is its command or its file."""
-        call = f"{tool}({' '.join(str(subject).split())[:REFUSAL_CHARACTERS]})" if subject else tool
+        call = f"{tool}({' '.join(str(subject).split())[:REFUSAL_CHARACTERS]})" if subject else str(tool)
         if call not in self.outcome.refused_tools:
             self.outcome.refused_tools.append(call)
 
     def count(self, **spent: float | None) -> None:
         for what, amount in spent.items():
-            self.outcome.spent[what] = self.outcome.spent.get(what, 0) + (amount or 0)
+            self.outcome.spent[what] = self.outcome.spent.get(what, 0) + _amount(amount)
 
     def count_total(self, **totals: float | None) -> None:
         """Count what this turn spent, for a host that reports only the whole conversation's total."""
         earlier = self.request.conversation
         before = earlier.spent if earlier.id == self.outcome.conversation else {}
-        self.outcome.spent |= {what: max((n or 0) - before.get(what, 0), 0) for what, n in totals.items()}
+        self.outcome.spent |= {what: max(_amount(n) - before.get(what, 0), 0) for what, n in totals.items()}
 
     def on_retry(self, problem: str) -> None:
         """Fail at once if the host is about to retry a refused key or a spent quota, which cannot help."""
@@ -215,7 +232,7 @@ class JsonEventTurn(HeadlessTurn):
     def on_line(self, line: str) -> None:
         event = None
         with suppress(ValueError, RecursionError):
-            event = json.loads(line)
+            event = parse_event(line)
         if not isinstance(event, dict):
             self._stray_lines += 1
             if self._stray_lines == STRAY_LINES:
@@ -224,8 +241,13 @@ class JsonEventTurn(HeadlessTurn):
             return
         self._stray_lines = 0
         self.event_count += 1
-        with suppress(ValueError, LookupError, TypeError, AttributeError):  # It may be of an unknown shape.
+        result, conversation = self.outcome.result, self.outcome.conversation
+        with suppress(*SHAPE_ERRORS):
             self.on_event(event)
+        if not isinstance(self.outcome.result, str):
+            self.outcome.result, self.has_result = result, False
+        if not isinstance(self.outcome.conversation, str):
+            self.outcome.conversation = conversation
 
     def finish(self, status: int, stderr: str) -> None:
         if self.outcome.error:

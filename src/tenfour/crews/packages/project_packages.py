@@ -144,7 +144,7 @@ def _workspaces(folder: str) -> list[str]:
         patterns = patterns.get("packages")
     found: set[Path] = set()
     for pattern in map(str, patterns if isinstance(patterns, list) else ()):
-        with suppress(ValueError, NotImplementedError):  # It is no relative glob.
+        with suppress(ValueError, NotImplementedError, OSError):  # It is no usable, relative glob.
             files = Path(folder).glob(f"{pattern.removeprefix('!')}/package.json")
             matched = {each.parent.relative_to(folder) for each in files}
             found = found - matched if pattern.startswith("!") else found | matched

@@ -27,7 +27,7 @@ class EventLog:
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:
-    with suppress(ValueError, LookupError, TypeError):
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
         event: dict[str, Any] = json.loads(line)
         if isinstance(event["type"], str) and isinstance(event["data"], dict):
             return event

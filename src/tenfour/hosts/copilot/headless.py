@@ -3,6 +3,7 @@
 import os
 import sys
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from tenfour.hosts import tool_activity
 from tenfour.hosts.copilot import HOST, tool_translation
 from tenfour.hosts.copilot.event_log import EventLog
 from tenfour.workers.launching import LaunchRequest
-from tenfour.workers.worker_process import JsonEventTurn
+from tenfour.workers.worker_process import SHAPE_ERRORS, JsonEventTurn
 
 NANO_CREDITS_PER_DOLLAR = 100 * 10**9  # GitHub bills an AI credit as one cent.
 _PLUGIN = Path(__file__).with_name("worker_plugin")
@@ -81,7 +82,8 @@ class CopilotTurn(JsonEventTurn):
     def finish(self, status: int, stderr: str) -> None:
         super().finish(status, stderr)
         if self.outcome.conversation:
-            self._count_usage(self.outcome.conversation)
+            with suppress(*SHAPE_ERRORS):
+                self._count_usage(self.outcome.conversation)
 
     def _count_usage(self, conversation: str) -> None:
         """Add up the model calls in the conversation's log, since the output has no counts of tokens."""

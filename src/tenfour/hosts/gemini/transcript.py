@@ -36,7 +36,7 @@ class Transcript:
         for line in self._file.new_lines():
             if _AFTER_SUMMARY in line:
                 changes.add("compacted")
-            with suppress(ValueError, LookupError, TypeError, AttributeError):
+            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 changes |= self._note(json.loads(line))
         return changes
 

@@ -34,7 +34,7 @@ class PiTurn(JsonEventTurn):
         self.outcome.result = "\n".join(part["text"] for part in message["content"] if part["type"] == "text")
         self.has_result = True
         has_failed = message["stopReason"] in ("error", "aborted")
-        self._problem = message.get("errorMessage", message["stopReason"]) if has_failed else None
+        self._problem = str(message.get("errorMessage") or message["stopReason"]) if has_failed else None
         self.on_retry(self._problem or "")
         usage = message["usage"]
         read = usage["input"] + usage["cacheRead"] + usage["cacheWrite"]

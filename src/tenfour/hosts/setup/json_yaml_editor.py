@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -62,8 +63,10 @@ class JsonYamlEditor:
         expected = [old | addition] if isinstance(old, dict) else [old + addition, addition + old]
         others = self._all_but(location)
         self._insert(location, addition)
-        if self.get(location, type(addition)) not in expected or self._all_but(location) != others:
-            raise ValueError(f"{'.'.join(location)} is written in a way that cannot safely be added to")
+        with suppress(RecursionError):  # A YAML value that holds itself cannot be compared.
+            if self.get(location, type(addition)) in expected and self._all_but(location) == others:
+                return
+        raise ValueError(f"{'.'.join(location)} is written in a way that cannot safely be added to")
 
     def _all_but(self, location: Sequence[str]) -> list[Any]:
         """Return everything that a change at the location must leave as it is."""
