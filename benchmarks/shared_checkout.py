@@ -66,14 +66,14 @@ def commands(folder):
     with tenfour.connect("peer") as peer:
         caller = peer._caller.with_session()
 
-        def write_own_file():
-            (root / "own.py").write_text(f"value = {next(ids)}\n")
+        def write_new_file():
+            (root / f"new{next(ids)}.py").write_text("value = 1\n")
 
         cases = (
-            ("as one folder", [root / "held"], False, write_own_file),
-            ("one by one", held, False, write_own_file),
+            ("as one folder", [root / "held"], False, write_new_file),
+            ("one by one", held, False, write_new_file),
             ("and runs a command", [root / "held"], True, lambda: None),
-            ("and runs a command, while ours writes", [root / "held"], True, write_own_file),
+            ("and runs a command, while ours writes", [root / "held"], True, write_new_file),
         )
         for how, paths, is_running, action in cases:
             peer.reserve(paths)
@@ -87,5 +87,7 @@ def commands(folder):
             # Each is taken against the unguarded tool of its own rounds, in case the machine's speed drifts.
             added = (shared - unguarded_now) - (alone - unguarded)
             yield ms("A command's two hooks, 100,000 files", f"a peer holds 1,000, {how}", shared)
-            yield ratio(f"what a peer's files add ({how}) to the interpreter", added / bare, at_most=1)
+            # To copy a new file before the peer's command can reach it, the hook has to ask git about it.
+            target = None if is_running and action is write_new_file else 1
+            yield ratio(f"what a peer's files add ({how}) to the interpreter", added / bare, at_most=target)
     hook("SessionEnd")

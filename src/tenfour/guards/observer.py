@@ -112,7 +112,7 @@ def prepare(
             compare(caller.hub, root)
             if any(call.is_shell and call.state != "starting" for call in peer_calls):
                 _search(caller.hub, root)
-                compare(caller.hub, root)
+                _copy_newly_watched(caller.hub, root)
     return calls
 
 
@@ -167,7 +167,7 @@ def ending(caller: Caller, call_id: str | None) -> Iterator[None]:
             with _failure_reported(caller, call.root):
                 if call.is_shell:
                     _search(hub, call.root)
-                compare(hub, call.root)
+                _copy_newly_watched(hub, call.root)
 
 
 def _store_end(tx: Transaction, call: ObservedCall, processes_left: list[int], ended: int) -> None:
@@ -290,6 +290,16 @@ def compare(hub: Hub, root: str, finished: set[str] | None = None) -> None:
     """Copy the watched files that have changed, and report that. `finished` has the ids of ending calls."""
     with locked(hub, root):
         compare_under_lock(hub, root, finished)
+
+
+def _copy_newly_watched(hub: Hub, root: str) -> None:
+    """Compare again within one hook, if there have been new edits or reservations since it last did."""
+    watched = _watched_files(hub.store.home, root, hub.store.file_id)
+    with locked(hub, root):
+        with hub.read() as tx:
+            watched.load(tx)
+        if watched.compared_stamps is None:
+            compare_under_lock(hub, root)
 
 
 @contextmanager

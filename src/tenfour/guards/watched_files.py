@@ -107,7 +107,7 @@ class WatchedFiles:
             for edit in edits.open_in(tx, roots):
                 self.edits.setdefault(edit.path, []).append(edit)
         if summaries != self._summaries:
-            self._summaries, self._is_listed = summaries, False
+            self._summaries, self._is_listed, self.compared_stamps = summaries, False, None
 
     def _index(self, rows: list[ReservationRow]) -> None:
         self._by_path, self._by_folder, self._globs = {}, {}, {}
