@@ -1,37 +1,60 @@
 """Fuzzes each target in a process of its own, in a throwaway home. Start it with `make fuzz`."""
 
 import argparse
+import io
+import itertools
+import os
 import random
 import shutil
-import subprocess
 import sys
 import tempfile
+from contextlib import redirect_stderr
 from importlib import import_module
+from multiprocessing import connection, get_context
 from pathlib import Path
 
-from ..rig.sealed import PROJECT, sealed_environment
+from ..rig.sealed import sealed_environment
 from .harness import ODD_WORDS, TARGETS
+
+INSTRUMENTED = ["tenfour", "cronsim"]
 
 
 def load():
-    for name in ("files", "links", "typed"):
+    for name in ("files", "hosts", "links", "projects", "typed"):
         import_module(f"{__package__}.{name}")
     import_module("tenfour.core.daemon_state").start = lambda _: None
 
 
-def fuzz(name, seconds, seed):
+def fuzz(name, folder, seconds, seed):
+    """Run one target for so many seconds of processor time, its children's included."""
     import atheris
 
-    with atheris.instrument_imports(include=["tenfour", "cronsim"]):
-        load()
+    os.chdir(folder)
+    os.environ.update(sealed_environment(folder))
+    with open("output", "w") as output:
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
+    with atheris.instrument_imports(include=INSTRUMENTED):
         (corpus := Path("corpus")).mkdir()
         for number, data in enumerate(TARGETS[name].seeds):
             (corpus / str(number)).write_bytes(data)
             TARGETS[name](data)  # So that what is imported on first use is instrumented too.
     escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in ODD_WORDS)
     Path("words").write_text("".join(f'"{word}"\n' for word in escaped))
-    options = [f"-max_total_time={seconds}", f"-seed={seed}", "-timeout=60", "-dict=words"]
-    atheris.Setup([name, str(corpus), *options], TARGETS[name])
+    end, inputs = sum(os.times()[:4]) + seconds, itertools.count(1)
+
+    def try_input(data):
+        try:
+            TARGETS[name](data)
+        except BaseException:
+            Path("input").write_bytes(data)
+            raise
+        count = next(inputs)
+        if sum(os.times()[:4]) > end:
+            print(f"{count:,} inputs", flush=True)
+            os._exit(0)
+
+    atheris.Setup([name, str(corpus), f"-seed={seed}", "-timeout=300", "-dict=words"], try_input)
     atheris.Fuzz()
 
 
@@ -51,25 +74,40 @@ def rehearse():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", help="The default is all.")
-    parser.add_argument("--seconds", type=int, default=60, help="For each.")
+    parser.add_argument("--seconds", type=int, default=60, help="Of processor time, for each.")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="How many targets run at once.")
     options = parser.parse_args()
-    load()
-    failed = []
-    for name in options.targets or TARGETS:
-        folder = Path(tempfile.mkdtemp(prefix=f"tenfour-fuzz-{name}-"))
-        call = f"from {__spec__.name} import fuzz; fuzz({name!r}, {options.seconds}, {options.seed})"
-        environment = sealed_environment(folder, PYTHONPATH=str(PROJECT))
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "errors": "replace"}
-        done = subprocess.run([sys.executable, "-c", call], cwd=folder, env=environment, **pipes)
-        lines = [line for line in done.stdout.splitlines() if not line.startswith(("#", "INFO"))]
-        if done.returncode:
+
+    import atheris
+
+    top = Path(tempfile.mkdtemp(prefix="tenfour-fuzz-"))
+    os.environ.clear()
+    os.environ.update(sealed_environment(top))
+    with atheris.instrument_imports(include=INSTRUMENTED), redirect_stderr(io.StringIO()):
+        load()  # This is slow, so each target's process is a fork.
+    waiting, running, failed = list(options.targets or TARGETS), {}, []
+    while waiting or running:
+        if waiting and len(running) < options.jobs:
+            (folder := top / (name := waiting.pop(0))).mkdir()
+            process = get_context("fork").Process(
+                target=fuzz, args=(name, folder, options.seconds, options.seed)
+            )
+            process.start()
+            running[process.sentinel] = name, process
+            continue
+        name, process = running.pop(connection.wait(list(running))[0])
+        process.join()
+        output = (top / name / "output").read_text(errors="replace")
+        lines = [line for line in output.splitlines() if not line.startswith(("#", "INFO"))]
+        if process.exitcode:
             failed.append(name)
-            print(*lines[-40:], f"FAILED {name}. The input is in {folder}.", sep="\n", flush=True)
+            print(*lines[-40:], f"FAILED {name}. The input is {top / name / 'input'}.", sep="\n", flush=True)
         else:
-            print(f"passed {name}:", *(line for line in lines if line.startswith("Done")), flush=True)
-            shutil.rmtree(folder)
-    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
+            print(f"passed {name}: {lines[-1]}", flush=True)
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}")
+    shutil.rmtree(top)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,11 @@ from functools import cache
 
 import tenfour
 from tenfour import Conflict, Invalid
+from tenfour.config import limits
 from tenfour.core.files import paths
 from tenfour.core.files import patterns as files_patterns
 from tenfour.core.files import patterns as globs
+from tenfour.core.mail import attachment_files
 from tenfour.guards.effects import FileWrite, LimitReached
 from tenfour.guards.parsers import patches as v4a
 from tenfour.guards.tool_specs import ToolSpec
@@ -99,6 +101,23 @@ def patches(data):
 )
 def commands(data):
     _check_effects(ToolSpec(command="text"), as_text(data))
+
+
+@target(
+    "Set-Content -Path a.txt -Value \"x\"; Remove-Item -Recurse -Force .\\b\\*, 'c d' | Out-File e >> f",
+    "cd src\n& git stash; $x = @'\ntext\n'@\nMove-Item a -Destination `\n b # c",
+)
+def powershell_commands(data):
+    _check_effects(ToolSpec(command="text", languages=("powershell",)), as_text(data))
+
+
+@target("report.tar.gz", "..\\../con .txt", " .git. ", "é" * 300 + ".png")
+def attachment_names(data):
+    name = attachment_files.safe_name(data.decode(errors="surrogateescape"))
+    assert 0 < len(name.encode()) <= limits.ATTACHMENT_NAME_BYTES
+    assert name.lower() not in (".", "..", ".git")
+    assert not set(name) & set("/\\:\0\n\x1b")
+    assert attachment_files.safe_name(name) == name  # So each machine on its way gives it the same name.
 
 
 def _check_effects(shape, text):

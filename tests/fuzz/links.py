@@ -2,6 +2,7 @@
 
 import base64
 import json
+import sys
 import zlib
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -11,12 +12,14 @@ from types import SimpleNamespace
 from tenfour import Invalid
 from tenfour.config import names
 from tenfour.core.mail import deliveries
-from tenfour.links import crypto
+from tenfour.links import crypto, transfers
+from tenfour.links.nats import bundles
 from tenfour.links.p2p import peer_addresses
 from tenfour.links.p2p import tickets as invitations
 from tenfour.links.sync import entries as signed
 from tenfour.links.sync import entry_log, peer_protocol
 from tenfour.links.sync.peer_protocol import FrameType, LinkProtocolError
+from tenfour.links.transfers import PartStatus
 from tenfour.render import result_text
 from tenfour.store import migrate
 
@@ -25,6 +28,7 @@ from .harness import EDITS, as_text, edited, target
 
 ADDRESS = ["ab" * 32, "https://relay.example/", ["127.0.0.1:4000", "[::1]:4000"]]
 FIELDS = [1, "ops", "plum-otter", "cd" * 32, ["https://relay.example/"], ADDRESS]
+FILE = ["a.txt", 5, "ef" * 32]
 
 
 def _packed(data):
@@ -92,7 +96,7 @@ def pair():
     with there.write() as tx:
         sender, link = crypto.own_identity(tx), there.link(tx)
     people = [{"id": each._me, "name": each.me().name} for each in (ann, ben)]
-    return SimpleNamespace(here=here, ann=ann, sender=sender, link=link, ids=ids, people=people)
+    return SimpleNamespace(here=here, mesh=mesh, ann=ann, sender=sender, link=link, ids=ids, people=people)
 
 
 class Undo(Exception):
@@ -154,7 +158,23 @@ def _payloads(it):
         },
         {"kind": "rejection", "id": theirs, "agent": ann["id"]},
         {"kind": "presence", "members": [ben | profile | {"state": "idle"}], "patience": 60}
-        | {"reservations": [[ben["id"], "repo/src/**"]]},
+        | {"reservations": [[ben["id"], "repo/src/**"]], "features": ["attachments"]},
+        mail | {"kind": "request", "answer_schema": None, "chain": "a", "files": [FILE, FILE]},
+        {
+            "kind": "response",
+            "id": ours,
+            "agent": ben,
+            "response": "completed",
+            "attempt": 1,
+            "files": [FILE],
+        },
+        {
+            "kind": "receipts",
+            "receipts": [[sent, ben, "refused", ""]],
+            "reasons": ["files_gone"],
+            "open_after_gap": [[ours, 1]],
+        },
+        {"kind": "commits", "id": sent, "is_reply": False, "repository": "ab", "commits": ["ab" * 20]},
         {
             "kind": "charter",
             "members": {key: "00" * 72},
@@ -169,11 +189,11 @@ def _verbatim(value):
     return SimpleNamespace(model_dump_json=lambda **_: json.dumps(value))
 
 
-@target(*(bytes([kind]) + edit for kind in range(18) for edit in EDITS[:2]))
+@target(*(bytes([kind]) + edit for kind in range(26) for edit in EDITS[:2]))
 def entries(data):
     """Any payload, properly sealed and signed. It takes effect at most once, and never stops the machine."""
     it, choice = pair(), sum(data[:1])
-    payload = _payloads(it)[choice // 2 % 9]
+    payload = _payloads(it)[choice // 2 % 13]
     envelope = {"host": "there", "time": 1.8e9, "after": [[it.here.key, 0, 0, None]]}
     incarnation = {"presence": signed.ROSTER, "charter": signed.MEMBER_LIST}.get(payload["kind"], 7)
     both = edited([envelope, payload], data[1:])
@@ -197,3 +217,61 @@ def entries(data):
             mail,
             end,
         )
+
+
+CONTENT = bytes(range(256))
+
+
+@cache
+def offer():
+    """Return a request for a file that this machine has sent to the other."""
+    it = pair()
+    (file := Path("offered.bin").absolute()).write_bytes(CONTENT)
+    sent = it.ann.send("ops", "a file", attach=file)
+    it.mesh.drain()
+    return {"id": sent.id, "sha256": sent.attachments[0].sha256, "offset": 1, "length": 2, "outcome": None}
+
+
+@target(*EDITS)
+def part_requests(data):
+    """Any request for a part of an attachment, properly sealed. It gets that part, or none."""
+    it, request = pair(), edited(offer(), data)
+    with it.here.write() as tx:
+        channel_id = it.here.link(tx).channel_id
+    assert transfers.reply_to(it.here.hub, [channel_id], data) == b""
+    sealed = transfers.seal_request(it.sender, it.link, it.here.key, _verbatim(request))
+    reply = transfers.reply_to(it.here.hub, [channel_id], sealed)
+    assert reply or request != offer()
+    if reply:
+        status, *part = signed.unseal(it.sender, it.here.key, reply, sealed)
+        wanted = CONTENT[request.get("offset", 0) :][: request.get("length", 0)]
+        assert bytes(part) == (wanted if status == PartStatus.DATA else b"")
+
+
+@target(bytes(16) + b"\0\0\0\0\x02\0\0\0\x02a\xff\xff" + bytes(16) + b"\0\0\x01\0\x02b")
+def broker_bundles(data):
+    """Parts from a member, properly sealed."""
+    reader = bundles.Bundler(pair().link, 1 << 20)
+    for number, part in enumerate(data.split(b"\xff\xff"), 1):
+        with suppress(signed.Dropped):
+            if bundle := reader.unpack(bytes(reader._box.encrypt(part)), number, 0):
+                assert all(bundle.items)
+                assert sum(map(len, bundle.items)) < len(data)
+        assert reader.done_up_to(number, 0) <= number
+
+
+def dht_records(data):
+    """What a member has put in the channel's record."""
+    from tenfour.links.p2p import dht
+
+    keys = dht.RecordKeys(bytes(32), 1)
+    assert keys.open(data) == []
+    listed = keys.open(bytes(keys._box.encrypt(data[: dht.RECORD_BYTES])))
+    assert set(keys.open(keys.seal(listed))) <= set(listed)
+    for address in listed:
+        for each in address.ip_addresses:
+            dht._is_global(each)
+
+
+if sys.version_info < (3, 14):  # libtorrent has no wheel for later Pythons.
+    target(f"{json.dumps(ADDRESS)}\n" * 2)(dht_records)

@@ -1,6 +1,7 @@
-"""Targets for what people type or save: merge patches, flows, replay files, settings, times and addresses."""
+"""Targets for what people type or save: patches, flows, replay files, settings, schemas, times and names."""
 
 import json
+import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -9,11 +10,14 @@ import apsw
 
 import tenfour
 from tenfour import Invalid, TenfourError
-from tenfour.config import durations, limits
+from tenfour.config import durations, limits, names
 from tenfour.config.settings import Settings
 from tenfour.core.agents import addresses as book
+from tenfour.core.requests import schema_patterns, schemas
 from tenfour.flows import values
 from tenfour.flows.definition import documents
+from tenfour.flows.replay import text_diffs
+from tenfour.git import remote_files
 from tenfour.schedules import cron
 
 from .harness import EDITS, as_text, edited, target
@@ -114,3 +118,69 @@ def addresses(data):
     with person()._hub.read() as tx, suppress(Invalid):
         found = book.resolve(tx, as_text(data))
         assert book.resolve(tx, found.label) == found
+
+
+@target("后端\nJosé", "Straße/1\nSTRASSE", "\u0430nn\nann", "\u05d0\u05d1-1\n\u0e19\u0e49\u0e33")
+def unicode_names(data):
+    one, _, other = as_text(data).partition("\n")
+    if made := names.from_text(one):
+        with suppress(Invalid):  # It may be a reserved word.
+            assert names.validate(made, "@") == made
+    names.mentioned(one, {names.fold(other)})
+    try:
+        one, other = (names.validate(each, "@", subagent=True) for each in (one, other))
+    except Invalid:
+        return
+    assert names.validate(one, "@", subagent=True) == one
+    assert one.isprintable()
+    assert names.fold(names.fold(one)) == names.fold(one)
+    assert bool(names.lookalike(one, [other])) == bool(names.lookalike(other, [one]))
+    assert re.fullmatch(names.ASCII_ADDRESS, names.as_ascii(one))
+    names.mixes_scripts(one)
+
+
+@target(
+    r"^(?<a>[\w-]{2,5}|\p{Lu}+?)\k<a>(?!\u{1F600})[^\s\cA-\x41]\b\1$",
+    r"(?ix)(?P<n>a{,3}) (?P=n) [[:alpha:]] \N{DASH} (?(1)b|c)*+ \Z",
+)
+def patterns_of_schemas(data):
+    try:
+        compiled = schema_patterns.compile_pattern(text := as_text(data))
+    except ValueError:
+        return
+    with suppress(TimeoutError):
+        compiled.search(text, timeout=0.1)
+
+
+SCHEMA = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "$defs": {"n": {"type": ["number", "null"], "multipleOf": 0.5}},
+    "properties": {"a": {"$ref": "#/$defs/n"}, "b": {"prefixItems": [True], "unevaluatedItems": False}},
+    "patternProperties": {"^c": {"uniqueItems": True, "items": {"pattern": "x+"}}},
+    "anyOf": [{"required": ["a"]}, {"if": {"minProperties": 1}, "then": {}}],
+    "unevaluatedProperties": False,
+}
+
+
+@target(*EDITS)
+def schemas_and_answers(data):
+    match edited([SCHEMA, {"a": 1, "b": [1], "c": ["x", {}]}], data):
+        case [dict(schema), answer]:
+            with suppress(Invalid):
+                schemas.check_answer(json.loads(schemas.validate_schema(schema)), json.dumps(answer))
+
+
+@target("https://me:pw@a.example/x.git@v1", "git@a.example:x/y@main", "~/flows/@a@b", "../x")
+def flow_addresses(data):
+    """What `flow add` is given. Nothing is fetched."""
+    with suppress(Invalid):
+        url, ref = remote_files.split_location(text := as_text(data), Path.cwd())
+        assert url
+        assert ref is None or (ref and text.endswith(f"@{ref}"))
+
+
+@target("one two\nthree\n\0one 2\nthree\nfour")
+def text_differences(data):
+    old, _, new = as_text(data).partition("\0")
+    assert old == new or text_diffs.by_lines(old, new, 200)
+    assert old == new or any(mark in text_diffs.by_words(old, new, 200) for mark in ("[-", "{+"))
