@@ -7,7 +7,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from tenfour.config import limits
@@ -78,8 +77,7 @@ def explain(caller: Caller, command: str, theirs: dict[str, list[str]], instead:
 
 
 def _resolved(effect: GitEffect) -> GitEffect:
-    return replace(
-        effect,
+    return effect._replace(
         folder=paths.resolved(effect.folder),
         paths=tuple(map(paths.resolved, effect.paths)),
         excluded=tuple(map(paths.resolved, effect.excluded)),
@@ -256,8 +254,7 @@ def _under_pre_commit(effect: GitEffect) -> GitEffect:
     unhooked = effect.instead
     if effect.command == "git commit":
         unhooked = "git commit --no-verify -m MESSAGE -- YOUR_FILES"
-    return replace(
-        effect,
+    return effect._replace(
         command=f"pre-commit (run by {effect.command})",
         instead=f"pre-commit run --files YOUR_FILES && {unhooked}",
         takes="tracked",

@@ -1,18 +1,19 @@
 """The effects that a tool call can have on files that someone else may be working on."""
 
 import glob
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from tenfour.git.git_cli import FileStatus
+from tenfour.structs import Struct
+
+if TYPE_CHECKING:
+    from tenfour.git.git_cli import FileStatus
 
 ChangeKind: TypeAlias = Literal["all", "tracked", "untracked", "ignored", "staged", "nothing"]
 ALL_STASHES = "*"
 
 
-@dataclass(frozen=True)
-class FileWrite:
+class FileWrite(Struct):
     """A path is created, changed or removed."""
 
     path: str  # absolute, with symlinks unresolved
@@ -21,8 +22,7 @@ class FileWrite:
     removes: bool = False
 
 
-@dataclass(frozen=True)
-class GitEffect:
+class GitEffect(Struct):
     """A git command takes or disturbs work in a repository, whoever did that work."""
 
     folder: str  # where git runs, or the worktree that it removes
@@ -40,7 +40,7 @@ class GitEffect:
     removes_checkouts: bool = False  # those in or beneath `folder` that it reaches
     hooks: tuple[str, ...] = ()  # the git hooks that it runs
 
-    def endangers(self, path: str, change: FileStatus) -> bool:
+    def endangers(self, path: str, change: "FileStatus") -> bool:
         """Return whether it would take this change, given the absolute path of a file in its checkout."""
         taken: dict[ChangeKind, bool] = {
             "all": True,
@@ -63,8 +63,7 @@ class GitEffect:
         return f"{path}/".startswith(f"{pathspec.rstrip('/')}/") or fnmatchcase(path, pattern)
 
 
-@dataclass(frozen=True)
-class LimitReached:
+class LimitReached(Struct):
     """A limit kept part of the call from being read, so it may have further effects."""
 
     folder: str

@@ -12,9 +12,9 @@ An agent that is alone in a checkout compares nothing. Only the times of its cal
 for an editing tool whose files no peer has changed, while no peer has a command there.
 """
 
-import hashlib
 import threading
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -280,7 +280,7 @@ def locked(hub: Hub, root: str) -> Iterator[None]:
     folder = hub.store.home / "locks"
     folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
     # Checkouts share a few lock files, so that none ever has to be deleted.
-    name = f"copies-{hashlib.sha256(root.encode()).hexdigest()[:2]}"
+    name = f"copies-{zlib.crc32(root.encode()) % 256:02x}"
     lock = FileLock(folder / name, LOCK_SECONDS)
     with closing(lock), lock:
         yield

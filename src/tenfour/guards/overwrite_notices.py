@@ -76,7 +76,12 @@ def send(tx: Transaction, findings: list[Finding], differences: dict[str, str]) 
             )
         feed.record(tx, "edit", row.by_id, f"{action}; `tenfour recover --id {row.id}` undoes it", row.id)
     if more := len(reported[FILES_IN_FEED:]):
-        feed.record(tx, "edit", None, f"saw {more} more files change; `tenfour recover --list` has them")
+        feed.record(
+            tx,
+            "edit",
+            None,
+            f"saw {limits.counted(more, 'more file')} change; `tenfour recover --list` has them",
+        )
 
 
 def _for_caller(tx: Transaction, agent_id: str, group: list[Finding]) -> str:

@@ -6,10 +6,10 @@ Hosts cut long results, so each read counts only as far as every host is sure to
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tenfour.guards.tool_specs import ToolSpec, host_path
+from tenfour.structs import Struct
 
 TOOL_BYTES = 30_000
 SHELL_BYTES = 9_000
@@ -37,8 +37,7 @@ class FileRead(NamedTuple):
         return range(self.first_line, end)
 
 
-@dataclass(frozen=True)
-class ReadSpec:
+class ReadSpec(Struct):
     """Describes a host's tool that reads a file, from the line `offset` on and for `limit` lines."""
 
     path: str

@@ -15,7 +15,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,19 +41,19 @@ _KEEP = "Keep their changes: edit only your part, or write the file with their c
 _REPEAT = "Check that this keeps their work. Then repeat the call, and it will go through."
 
 
-@dataclass
 class _Knowledge:
     """What an agent knows of one edit by a peer."""
 
-    is_told: bool = False
-    is_shown: bool = False
-    is_read: bool = False
-    will_be_shown: bool = False
-    will_be_read: bool = False
-    """These two say what the results of the current reply's calls hold. The model has yet to get those."""
-    lines_read: set[int] = field(default_factory=set)
-    stopped_calls: set[int] = field(default_factory=set)
-    """These are the hashes of the calls that were made without knowing of it."""
+    def __init__(self) -> None:
+        self.is_told = False
+        self.is_shown = False
+        self.is_read = False
+        self.will_be_shown = False
+        self.will_be_read = False
+        """These two say what the results of the current reply's calls hold. The model has yet to get them."""
+        self.lines_read: set[int] = set()
+        self.stopped_calls: set[int] = set()
+        """These are the hashes of the calls that were made without knowing of it."""
 
     def allows_replacing(self, call: int | None) -> bool:
         # The very same call cannot have taken the difference into account. A script may be retrying it.

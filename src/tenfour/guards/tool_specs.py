@@ -3,8 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tenfour.guards.effects import Effect, FileWrite, LimitReached
 from tenfour.guards.parsers import patches
@@ -14,8 +13,7 @@ _UNUSABLE = re.compile("[\0\ud800-\udfff]")  # The tool itself will fail on thes
 LONGEST_PATH = 3_900  # Linux takes 4,096 bytes, and a repository's id may be put in front.
 
 
-@dataclass(frozen=True)
-class ToolSpec:
+class ToolSpec(NamedTuple):
     """Describes one tool. Each text field holds the name of one of the tool's arguments."""
 
     path: str = ""
@@ -34,7 +32,7 @@ class ToolSpec:
     """What its command may be written in."""
     spellings: Callable[[str], Iterable[str]] = lambda path: [path]
     """The files that the tool may take its path to mean."""
-    actions: Mapping[str, str] = field(default_factory=dict)
+    actions: Mapping[str, str] = {}
     """For values of an argument named `action`, the bash command that does the same."""
 
     @property
@@ -98,11 +96,11 @@ def _on_host(effect: Effect, mounts: Mapping[str, str] | None) -> Effect | None:
         return effect
     if isinstance(effect, FileWrite):
         path = host_path(effect.path, mounts)
-        return replace(effect, path=path) if path else None
+        return effect._replace(path=path) if path else None
     folder = host_path(effect.folder, mounts)
     included = tuple(host_path(path, mounts) or path for path in effect.paths)
     excluded = tuple(host_path(path, mounts) or path for path in effect.excluded)
-    return replace(effect, folder=folder, paths=included, excluded=excluded) if folder else None
+    return effect._replace(folder=folder, paths=included, excluded=excluded) if folder else None
 
 
 def host_path(path: str, mounts: Mapping[str, str] | None) -> str | None:

@@ -12,7 +12,6 @@ what could be found.
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from itertools import dropwhile, takewhile
 
 import tree_sitter_bash
@@ -24,6 +23,7 @@ from tenfour.guards.effects import Effect, FileWrite, LimitReached
 from tenfour.guards.parsers import git_commands, known_commands, patches, powershell
 from tenfour.guards.parsers.bash_words import UNKNOWN, ShellState, StepBudget, expand, expand_value, locate
 from tenfour.guards.parsers.known_commands import OptionGrammar
+from tenfour.structs import Struct
 from tenfour.system.filesystem import forward_slashes
 
 MAX_LENGTH = 128 * 1024  # about the most that Linux passes to `bash -c`
@@ -42,17 +42,17 @@ _SUBSHELLS = {"subshell", "command_substitution", "process_substitution", "funct
 _OUTPUTS = {">", ">>", ">|", "&>", "&>>", ">&"}
 
 
-@dataclass
 class Statement:
     """A simple command, or any other construct, whose `parts` hold further statements."""
 
-    forked: bool = False  # it runs in a process of its own, so its `cd` ends with it
-    words: list[str] = field(default_factory=list)  # of a simple command, as typed
-    outputs: list[tuple[str, str]] = field(default_factory=list)  # each redirection's operator and word
-    heredoc: str = ""
-    herestring: str = ""  # a word
-    loop: tuple[str, list[str]] | None = None  # the variable of a `for`, and the words that it ranges over
-    parts: list[Node] = field(default_factory=list)
+    def __init__(self, forked: bool = False, parts: list[Node] | None = None) -> None:
+        self.forked = forked  # it runs in a process of its own, so its `cd` ends with it
+        self.words: list[str] = []  # of a simple command, as typed
+        self.outputs: list[tuple[str, str]] = []  # each redirection's operator and word
+        self.heredoc = ""
+        self.herestring = ""  # a word
+        self.loop: tuple[str, list[str]] | None = None  # the variable of a `for`, and its words
+        self.parts = parts or []
 
 
 def parse(script: str, budget: StepBudget) -> list[Node]:
@@ -206,8 +206,7 @@ def _read(command: str, scope: ShellState) -> tuple[list[Effect], LimitReached |
     return found, None
 
 
-@dataclass(frozen=True)
-class _Invocation:
+class _Invocation(Struct):
     program: str
     arguments: list[str]
     stdin: str
@@ -343,8 +342,7 @@ def _forget(call: _Invocation) -> None:
         call.scope.variables.pop(name, None)
 
 
-@dataclass(frozen=True)
-class _Wrapper:
+class _Wrapper(Struct):
     """A program that runs the rest of its arguments as a command."""
 
     valued: str = ""  # its options that take a value
@@ -359,7 +357,8 @@ class _Wrapper:
             return
         scope = call.scope
         for folder in arguments.values(self.chdir):
-            scope = replace(call.scope.fork(), folder=locate(call.scope.folder, folder))
+            scope = call.scope.fork()
+            scope.folder = locate(call.scope.folder, folder)
         yield from _run(
             _Invocation(os.path.basename(words[0]), words[1:], call.stdin, scope, _deeper(call.depth))
         )

@@ -8,7 +8,6 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from tenfour.core.files import patterns
@@ -41,11 +40,11 @@ _MULTIPLE = re.compile(r"(?:\\.|[^\\*?\[{])*+[*?\[{]", re.DOTALL)
 _WILDCARD = re.compile(r"(?:\\.|[^\\*?\[])*+[*?\[]", re.DOTALL)
 
 
-@dataclass
 class StepBudget:
     """Bounds the work on one command. Parsing, loops, globs and variables multiply, so they share it."""
 
-    steps_left: int = MAX_STEPS
+    def __init__(self) -> None:
+        self.steps_left = MAX_STEPS
 
     def spend(self, steps: int) -> None:
         self.steps_left -= steps
@@ -53,19 +52,23 @@ class StepBudget:
             raise Invalid(f"The command takes over {MAX_STEPS:,} steps to check. Split it into smaller ones.")
 
 
-@dataclass
 class ShellState:
     """What one shell process knows."""
 
-    folder: str
-    variables: dict[str, str]
-    budget: StepBudget
-    pushed: tuple[str, ...] = ()  # the folders that `popd` returns to
-    expands: bool = True  # if not, globs, braces and the variables of loops count as unknown
+    def __init__(
+        self, folder: str, variables: dict[str, str], budget: StepBudget, *, expands: bool = True
+    ) -> None:
+        self.folder = folder
+        self.variables = variables
+        self.budget = budget
+        self.pushed: tuple[str, ...] = ()  # the folders that `popd` returns to
+        self.expands = expands  # if not, globs, braces and the variables of loops count as unknown
 
     def fork(self) -> "ShellState":
         self.budget.spend((len(self.variables) + len(self.pushed)) // 100)
-        return replace(self, variables=dict(self.variables))
+        forked = ShellState(self.folder, dict(self.variables), self.budget, expands=self.expands)
+        forked.pushed = self.pushed
+        return forked
 
     def value(self, name: str) -> str:
         value = self.folder if name == "PWD" else self.variables.get(name, UNKNOWN)

@@ -7,18 +7,18 @@ from operands by the conventions of getopt.
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import partial
 
 from tenfour.guards.effects import FileWrite
 from tenfour.guards.parsers.bash_words import UNKNOWN, locate
+from tenfour.structs import Struct
 
 
-@dataclass
 class ParsedArguments:
-    options: list[tuple[str, str]] = field(default_factory=list)
-    operands: list[str] = field(default_factory=list)
-    separator: int | None = None  # how many operands came before `--`
+    def __init__(self) -> None:
+        self.options: list[tuple[str, str]] = []
+        self.operands: list[str] = []
+        self.separator: int | None = None  # how many operands came before `--`
 
     def has(self, names: str) -> bool:
         return bool(self.values(names))
@@ -29,8 +29,7 @@ class ParsedArguments:
         return [value for name, value in self.options if name in wanted]
 
 
-@dataclass(frozen=True)
-class OptionGrammar:
+class OptionGrammar(Struct):
     """One program's options, listed with spaces between. Any that is not listed is taken for a flag."""
 
     valued: str = ""  # take a value, attached or in the next word
@@ -78,7 +77,7 @@ def writes(
 def remove(arguments: ParsedArguments, folder: str) -> list[FileWrite]:
     recursive = arguments.has("-r -R --recursive")
     return [
-        replace(write, removes=True)
+        write._replace(removes=True)
         for word in arguments.operands
         for write in writes(folder, [word], tree=recursive and not _is_leaf(folder, word))
     ]

@@ -6,7 +6,6 @@ only running the command would reveal is skipped.
 
 import re
 import shlex
-from dataclasses import dataclass, field
 
 _UNKNOWN = '"$?"'  # The bash reader gives this no value.
 _QUOTED = r"""'(?:[^']|'')*+'|"(?:[^"`]|`.|"")*+\""""
@@ -68,17 +67,17 @@ _COMMANDS = {
 }
 
 
-@dataclass
 class _PowerShellStatement:
-    arguments: list[list[str]] = field(default_factory=list)
-    """Each is a list of words as they were typed, since `a, b` is one argument."""
-    outputs: list[tuple[str, str]] = field(default_factory=list)
-    """Each is `>` or `>>`, and the word after it."""
-    variable: str = ""
-    """The variable that it assigns to."""
-    after: str = ""
-    """The token before, if that was a comma or a redirection."""
-    is_file_method: bool = False
+    def __init__(self, *, is_file_method: bool = False) -> None:
+        self.arguments: list[list[str]] = []
+        """Each is a list of words as they were typed, since `a, b` is one argument."""
+        self.outputs: list[tuple[str, str]] = []
+        """Each is `>` or `>>`, and the word after it."""
+        self.variable = ""
+        """The variable that it assigns to."""
+        self.after = ""
+        """The token before, if that was a comma or a redirection."""
+        self.is_file_method = is_file_method
 
     def add(self, word: str) -> None:
         if self.after in (">", ">>"):
