@@ -183,9 +183,8 @@ class Hub:
                 interrupt.on_sleep()  # Even if it was interrupted, its caller must know that it waited.
                 if interrupt.is_set:
                     return found
-                was_notified = listener.wait(min(left, RECHECK_SECONDS, until_deadline))
-                self.revive_daemon()
-                if not was_notified:
+                self.revive_daemon()  # After the sleep, it would delay what the caller is waiting for.
+                if not listener.wait(min(left, RECHECK_SECONDS, until_deadline)):
                     self.requeue_orphans()
                 elif if_notified and not interrupt.is_set:
                     return if_notified

@@ -28,10 +28,14 @@ COLLECT_SECONDS = 86_400  # After this, an answer's file that was never fetched 
 
 Part = Literal["message", "answer", "response"]
 
-_AS_JSON = """json_group_array(json_array(name, size, sha256, state,
-    (SELECT file FROM attachment_contents WHERE attachment_contents.sha256 = attachments.sha256))
-    ORDER BY attachments.id)"""
-COLUMN = f"(SELECT {_AS_JSON} FROM attachments WHERE attachments.seq = messages.seq AND part = 'message')"
+# It first asks whether there are any, since most mail has none and SQLite makes a table even to sort nothing.
+_AS_JSON = """iif(EXISTS (SELECT 1 FROM attachments WHERE {which}), (
+    SELECT json_group_array(json_array(name, size, sha256, state,
+        (SELECT file FROM attachment_contents WHERE attachment_contents.sha256 = attachments.sha256)
+    ) ORDER BY attachments.id) FROM attachments WHERE {which}
+), '[]')"""
+_OF_PART = "SELECT " + _AS_JSON.format(which="seq = ?1 AND part = ?2")
+COLUMN = _AS_JSON.format(which="attachments.seq = messages.seq AND part = 'message'")
 """For a row of `messages`, this is what `from_column` makes records of."""
 
 _IS_AWAITED = """(wanted OR part = 'message' AND EXISTS (
@@ -160,9 +164,7 @@ def from_column(tx: Transaction, column: str) -> list[Attachment]:
 
 
 def of_message(tx: Transaction, seq: int, part: Part = "message") -> list[Attachment]:
-    return from_column(
-        tx, tx.value(f"SELECT {_AS_JSON} FROM attachments WHERE seq = ? AND part = ?", seq, part)
-    )
+    return from_column(tx, tx.value(_OF_PART, seq, part))
 
 
 def are_same(stored: Sequence[Attachment], files: Sequence[AttachedFile]) -> bool:
