@@ -21,17 +21,19 @@ _RESTORED = (
     "This home was restored from a backup, or copied. What happened since is undone, so unread "
     "mail may have been handled already, and an unfinished run's `once` steps need --rerun."
 )
+LIGHT_CACHE_KIB = 256
 
-_prunes_in_child = False
+_is_light = False
 
 
 def keep_process_light() -> None:
-    """Have a child process do this process's pruning from here on.
+    """Keep a small cache of the store from here on, and leave pruning to a child process.
 
-    Pruning imports 5 to 20 MB of code, which a process that lasts as long as a session would keep.
+    A process that lasts as long as a session would otherwise keep 2 MB of pages after one search, and the
+    5 to 20 MB of code that pruning imports.
     """
-    global _prunes_in_child
-    _prunes_in_child = True
+    global _is_light
+    _is_light = True
 
 
 def prune_as_child(home: str) -> int:
@@ -48,6 +50,9 @@ def open_hub(home: Path, folder: Path, token: str | None = None, *, urgent: bool
     """Open a hub. Then act on a restore, prune if that is due, and revive a daemon that has died."""
     hub = Hub(home, folder, token, urgent=urgent)
     try:
+        if _is_light:
+            with hub.read() as tx:
+                tx.run(f"PRAGMA cache_size = -{LIGHT_CACHE_KIB}")
         hub.restore_notice = _handle_restore(hub)
         _prune_hourly(hub)
         hub.revive_daemon()
@@ -73,7 +78,7 @@ def _prune_hourly(hub: Hub) -> None:
         hub.last_prune_check = tx.now
         if hub.is_urgent or not maintenance.is_prune_due(tx):
             return
-    if _prunes_in_child:
+    if _is_light:
         _run_pruning_child(hub.store.home)
     else:
         _prune(hub)
