@@ -71,9 +71,8 @@ fuzz: .venv/installed  ## Each parser, for so many seconds. Only here is atheris
 	$(BIN)/python $(PIP) install atheris==3.0.0
 	@tests/offline $(BIN)/python -m tests.fuzz --seconds $(SECONDS) --seed $(SEED) $(TARGETS)
 
-docs: .venv/tools  ## Regenerate docs/reference.md, docs/limits.md, the table of hosts, the tools' schemas and the TypeScript types
+docs: .venv/tools  ## Regenerate docs/reference.md, the table of hosts, the tools' schemas and the TypeScript types
 	$(BIN)/python docs/generate.py > docs/reference.md
-	$(BIN)/python docs/limits.py
 	$(BIN)/python docs/tool_schemas.py > src/tenfour/api/tool_schemas.json
 	$(BIN)/python -m tests.rig.host_table
 	$(BIN)/python clients/typescript/generate.py > clients/typescript/src/methods.ts

@@ -3,6 +3,8 @@
 import inspect
 import json
 
+import limits
+
 from tenfour.api import flow_runner
 from tenfour.api.tools import TOOLS
 from tenfour.cli import command_arguments
@@ -86,6 +88,7 @@ def sections():
             for key, s in settings.SETTINGS.items()
         ],
     )
+    yield from limits.tables()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """What can be checked of the manual without running its examples."""
 
 import re
-import runpy
 import shlex
 import subprocess
 import sys
@@ -23,9 +22,9 @@ def test_the_reference_is_current():
     assert PAGES["reference"].read_text() == generated, "run `make docs`"
 
 
-def test_the_limits_are_current():
-    generated = runpy.run_path(PROJECT / "docs/limits.py")["page"]()
-    assert PAGES["limits"].read_text() == generated, "run `make docs`"
+def test_the_guides_stay_short():
+    guides = [path for page, path in PAGES.items() if page not in ("README", "reference", "protocol")]
+    assert sum(len(path.read_text().split()) for path in guides) <= 15_000
 
 
 def test_the_readme_leads_to_every_page():
