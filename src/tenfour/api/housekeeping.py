@@ -5,9 +5,11 @@ No timer runs these. Each process opens its first hub with `open_hub`, and one t
 every command passes through here.
 """
 
+import os
 from contextlib import closing, suppress
 from pathlib import Path
 
+from tenfour.config.home import DATABASE
 from tenfour.core import home_state, maintenance
 from tenfour.core.agents import identity, residents
 from tenfour.core.hub import Hub
@@ -48,6 +50,8 @@ def prune_as_child(home: str) -> int:
 
 def open_hub(home: Path, folder: Path, token: str | None = None, *, urgent: bool = False) -> Hub:
     """Open a hub. Then act on a restore, prune if that is due, and revive a daemon that has died."""
+    if _is_light and not os.path.exists(home / DATABASE):
+        _run_pruning_child(home)  # A new home is due anyway, and running its migrations takes memory too.
     hub = Hub(home, folder, token, urgent=urgent)
     try:
         if _is_light:
