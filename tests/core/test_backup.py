@@ -5,6 +5,7 @@ import apsw
 import pytest
 
 import tenfour
+from tests.rig.needs import need_no_wine, need_posix
 
 SENDER = """
 import itertools, tenfour
@@ -14,7 +15,7 @@ with tenfour.connect("alice") as alice:
         print(number)
 """
 
-FLOW = "{name: hello, version: 1.0.0, steps: [{id: greet, uses: shell, with: {run: [echo, hello]}}]}"
+FLOW = "{name: hello, version: 1.0.0, steps: [{id: greet, uses: shell, with: {run: [git, version]}}]}"
 
 
 def names_in(folder):
@@ -34,6 +35,7 @@ def test_a_backup_made_during_sends_has_all_that_was_acknowledged_and_no_gap(run
 
 
 def test_a_restored_home_has_what_it_had_and_nothing_later(run, home, user):
+    need_no_wine("access lists that are inherited, for `doctor` to pass")
     with tenfour.connect("bob"), tenfour.connect() as person:
         (home / "flows").mkdir()
         (home / "flows/hello.yaml").write_text(FLOW)
@@ -76,6 +78,7 @@ def test_whoever_was_alive_in_a_backup_is_gone_and_holds_no_files_or_mail(run, a
 
 
 def test_a_backup_is_private_whatever_the_originals_were(run, alice, home, user):
+    need_posix("file modes")
     (home / "config.toml").write_text("")
     (home / "config.toml").chmod(0o644)
     run("backup", "copy")
@@ -115,6 +118,7 @@ def test_a_backup_is_for_the_user(run, person, user):
 
 
 def test_a_flow_that_is_a_link_is_kept_and_a_dangling_one_is_passed_over(run, person, home, user):
+    need_posix("symlinks for every user")
     (user / "hello.yaml").write_text(FLOW)
     (home / "flows").mkdir()
     (home / "flows/hello.yaml").symlink_to("../../hello.yaml")

@@ -14,9 +14,10 @@ from tenfour.core.agents import chats
 from tenfour.core.projects import trust
 from tenfour.errors import Unauthorized
 from tenfour.schedules import firings
+from tests.rig.needs import need_no_wine
 from tests.rig.server import Server
 
-FLOW = "{name: hello, version: 1.0.0, steps: [{id: greet, uses: shell, with: {run: [echo, hello]}}]}"
+FLOW = "{name: hello, version: 1.0.0, steps: [{id: greet, uses: shell, with: {run: [git, version]}}]}"
 DAY = 86_400
 
 
@@ -52,6 +53,7 @@ def test_no_token_works_until_the_user_resumes_it(run, restore):
 
 
 def test_the_user_is_told_once_and_doctor_says_what_still_waits(run, restore, connect):
+    need_no_wine("access lists that are inherited, for `doctor` to pass")
     token_id = run.json("token", "create", "ci")["id"]
     run("backup", "copy")
     restore()

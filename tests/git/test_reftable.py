@@ -4,12 +4,13 @@ import os
 
 import pytest
 
-from tests.rig.needs import need_host
+from tests.rig.needs import need_host, need_posix
 from tests.rig.repositories import commit, create, git, worktree
 
 
 @pytest.fixture
 def root(user, monkeypatch):
+    need_posix("a way to run the git in .hosts")
     monkeypatch.setenv("PATH", f"{need_host('git') / 'bin'}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.chdir(create(user / "shop", {"a": "1"}, "--ref-format=reftable"))
     return user / "shop"

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from tests.flows.conftest import flow  # noqa: F401
 from tests.flows.helpers import step
 from tests.rig import faults
+from tests.rig.needs import need_no_wine
 from tests.rig.plugin import Wire
 from tests.rig.waiting import eventually
 
@@ -26,6 +27,7 @@ def failing(text: str) -> str:
 
 
 def test_a_command_that_crashes_prints_an_error_and_doctor_shows_it(run, user):
+    need_no_wine("access lists that are inherited, for `doctor` to pass")
     for _ in range(2):
         command = run.start("me", "--role", "raise GeneratorExit", "--json", **faults.faulty(user))
         assert "failed unexpectedly (GeneratorExit)" in json.load(command.stdout)["error"]["message"]
@@ -36,6 +38,7 @@ def test_a_command_that_crashes_prints_an_error_and_doctor_shows_it(run, user):
 
 
 def test_doctor_shows_only_the_latest_errors_of_the_last_day(run, home):
+    need_no_wine("access lists that are inherited, for `doctor` to pass")
     run("me")
 
     def line(hours, level, words):
