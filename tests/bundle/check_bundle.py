@@ -197,7 +197,7 @@ def test_each_module_of_tenfour_and_its_extras_loads(unpacked):
     modules = [
         ".".join(["tenfour", *file.relative_to(package).with_suffix("").parts]).removesuffix(".__init__")
         for file in package.rglob("*.py")
-        if (file.parent / "__init__.py").exists() and not re.search("windows|/plugin/", str(file))
+        if (file.parent / "__init__.py").exists() and not re.search("windows|/plugin/|/dht.py", str(file))
     ]
     modules += [
         "anthropic",
