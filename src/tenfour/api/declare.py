@@ -1,6 +1,7 @@
 """Declaring an operation: a typed method whose signature and docstring are all that a surface needs.
 
 The first paragraph of the docstring is the summary, and each `name: text` line is a parameter's help.
+Any other paragraph gives details, which `--help` and the reference show after the parameters.
 """
 
 import os
@@ -120,6 +121,12 @@ class Operation(Struct):
     @property
     def summary(self) -> str:
         return " ".join((self.function.__doc__ or "").split("\n\n")[0].split())
+
+    @property
+    def details(self) -> list[str]:
+        """The docstring's paragraphs, apart from the summary and the list of parameters."""
+        _, *paragraphs = (" ".join(each.split()) for each in (self.function.__doc__ or "").split("\n\n"))
+        return [each for each in paragraphs if each.partition(":")[0] not in self.parameters]
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:

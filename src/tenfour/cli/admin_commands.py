@@ -158,6 +158,14 @@ class SecretCommands(Commands):
         """Keep a secret in the system keyring. It is asked for, or read from standard input.
 
         name: Such as OPENAI_API_KEY.
+
+        Flows can use it, and so can the settings for models, MCP, GitHub, search and traces. A secret that a
+        flow names needs 4 characters.
+
+        Runs also mask each variable whose name ends in `_KEY`, `APIKEY`, `KEY_BASE`, `TOKEN`, `SECRET`,
+        `PASSWORD`, `PASSWD`, `PASSPHRASE`, `_PASS`, `_PWD` or `_PAT`, in any letter case, except for keys
+        such as `PUBLIC_KEY` and `CACHE_KEY`. A step fails if masked data would go to or from a remote step,
+        or come from a resident.
         """
         from tenfour.config import secrets
 
@@ -209,6 +217,13 @@ class ResidentCommands(Commands):
         folder: Where it works. The default is the current folder.
         worktree: Have it work in a prepared worktree of that repository, on a branch of its own.
         profile: A Hermes profile, which has its own SOUL.md and memory.
+
+        It takes one turn at a time, and keeps its conversation unless its host, folder or profile changes. If
+        a launch fails, a request fails with the reason, and a message stays queued. To have it take a
+        channel's tasks, run `tenfour --as NAME join CHANNEL`.
+
+        For `--profile`, first run `hermes profile create PROFILE --clone` and `tenfour setup hermes --profile
+        PROFILE`.
         """
         from tenfour.daemon import resident_setup
 

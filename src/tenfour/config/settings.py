@@ -278,7 +278,10 @@ SETTINGS = {
         [], parse_copy, "Ignored files to copy into each worktree, as in .gitignore.", in_project=True
     ),
     "crew.workers": Setting(
-        {}, parse_workers, "What a goal can launch, and with what arguments: a table for each."
+        {},
+        parse_workers,
+        "What a goal can launch: a table for each, with a `host`, a `command` or an `acp` command, "
+        "and any `args`, which win over Tenfour's own.",
     ),
     "crew.check_env": Setting(
         [], parse_words, "Variables that checks get, besides the plainest. * is a wildcard."
@@ -305,12 +308,22 @@ SETTINGS = {
     ),
     "serve.bind": Setting("", parse_text, "The HOST:PORT of `tenfour serve`. Empty means 127.0.0.1:8104."),
     "mcp.servers": Setting(
-        {}, parse_mcp_servers, "The servers for `mcp.call`: a table for each.", expands_on_use=True
+        {},
+        parse_mcp_servers,
+        "The servers for `mcp.call`: a table for each, with a `command` and any `env`, "
+        'or a Streamable HTTP `url` and any `headers`, such as {Authorization = "Bearer ${TOKEN}"}.',
+        expands_on_use=True,
     ),
     "llm.default_provider": Setting(
         "", parse_text, "The provider of a step that names none. Empty means the only one with a model."
     ),
-    "llm.providers": Setting({}, parse_providers, "Model servers: a table for each.", expands_on_use=True),
+    "llm.providers": Setting(
+        {},
+        parse_providers,
+        "Model servers: a table for each, with any of `api` (openai or anthropic), `base_url`, `model`, "
+        '`api_key` (as "${NAME}"), `timeout` (of silence, 5m by default) and `fallback` (another provider).',
+        expands_on_use=True,
+    ),
     "github.url": Setting(
         "https://api.github.com", parse_text, "The address of GitHub's API.", expands_on_use=True
     ),

@@ -2,6 +2,10 @@
 
 It gets copies of the checkout's installed packages and local settings, and of whatever `copy` and
 `.worktreeinclude` name. Its programs get variables that lead to its own code. Then `setup` runs.
+
+The packages are Python virtual environments, `node_modules` at any depth, and an ignored `vendor`, `.bundle`,
+`.yarn`, `.pnp.*` or `bower_components`. A Python that is no virtual environment, such as conda's, gets a
+layer on top of it for `pip` to install into. Build output is not copied, since it was built from other code.
 """
 
 import os

@@ -126,6 +126,17 @@ class CrewOperations(WithFlows):
         pr: Once all tasks are done, push the branch and open a pull request with `gh`.
         board: Take the tasks of this project's board, in place of a plan.
         worker: With --board, a host or worker to give tasks to. Repeat it for several.
+
+        Each task becomes one commit, with your git identity and a `Tenfour-Worker` trailer. No hook runs, and
+        it is not signed. An ignored file is committed only if the task's `files` name it, or a path inside
+        its ignored folder.
+
+        A task is unverified if neither it nor the project has a check, if its check passes both before the
+        work and without the changed files, or if it was merged while an earlier failure remained.
+
+        `--pr` needs a remote, and `gh` logged in. The base is your current branch, if the remote has it. With
+        `--board`, a task that a live agent takes is shown as `left`, and tasks that are added later are not
+        run.
         """
         from tenfour.crews import board_work, plans, pull_requests
         from tenfour.render import crew_text, text
@@ -188,6 +199,10 @@ class CrewOperations(WithFlows):
         task: Its id or number. The default is each task that is blocked or was stopped.
         run: The run's id. The default is this project's latest.
         approve: The code that was shown beside the edited plan. On a terminal you are asked instead.
+
+        You can add tasks, change or remove those that have not finished, and raise the budget. To do a
+        completed task again, use `replay fork --flow`. If the run has stopped, the background process goes on
+        with it in this command's environment, so you can export a new key first.
         """
         from tenfour.crews import plans
         from tenfour.flows.runner import find_undecided_step

@@ -27,7 +27,12 @@ if TYPE_CHECKING:
 class FlowOperations(WithFlows):
     @operation("local", nothing="No flows. Put them in .tenfour/flows/, in the project or the home.")
     def flow_list(self) -> "list[FlowFile]":
-        """List the flows of the project and of the home, and where each came from."""
+        """List the flows of the project and of the home, and where each came from.
+
+        A flow is looked for beside a file that you name, then in the project's `.tenfour/flows/`, then in
+        `flows/` in the home, and then among added flows. Without a version, the highest in the nearest folder
+        is taken.
+        """
         return flow_runner.catalog(self._caller).files
 
     @operation("local")
@@ -36,6 +41,9 @@ class FlowOperations(WithFlows):
 
         url: The repository's URL or path. Add @REF for a branch, a tag or a commit.
         approve: The code that was shown beside their commands.
+
+        It copies the flows in `.tenfour/flows/`, or else in `flows/`, or else at the top of the repository,
+        and the Python files that they name. Nothing runs until you run a flow.
         """
         from tenfour.flows.definition import added_flows
         from tenfour.git import remote_files
@@ -95,7 +103,10 @@ class FlowOperations(WithFlows):
 
     @operation("local")
     def flow_schema(self) -> dict[str, Any]:
-        """Print the JSON Schema of a flow file, for editors."""
+        """Print the JSON Schema of a flow file, for editors.
+
+        Save it, and start a flow with the line `# yaml-language-server: $schema=PATH`.
+        """
         from tenfour.flows.definition.flow_graph import FLOW_SCHEMA
 
         return dict(FLOW_SCHEMA)
@@ -261,6 +272,12 @@ class ReplayOperations(WithFlows):
         approve: For the user, to fork a file: the code that was shown beside its commands.
         fail_on: With never, a run that does not complete is no error.
         replay_dir: Also export the new run into this folder, however it ends.
+
+        A step would change if it is new, or if its arguments, its condition or its items would differ. The
+        original run is never changed. In a patch, objects merge and null removes a key.
+
+        A fork of a crew's run gets a branch of its own, with the commits of only the tasks that it reuses. A
+        fork of an exported file runs in the current folder, and needs `--flow` if the flow has a Python file.
         """
         from tenfour.flows.replay import forks
         from tenfour.flows.results import check_outcome
@@ -300,6 +317,10 @@ class ReplayOperations(WithFlows):
 
         run: Its id, or an exported file.
         flow: An edited flow, to check in place of the recorded one.
+
+        It exits 1 for other arguments, another branch, an added or missing step, another output or another
+        kind of failure. It exits 2 if the templates pass the limits on time or memory. What depended on a
+        secret's value is taken from the record, with a warning.
         """
         from tenfour.flows.replay import verification
 

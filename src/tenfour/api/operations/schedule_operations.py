@@ -44,6 +44,14 @@ class ScheduleOperations(WithFlows):
         input: For run: a JSON object, or a file that holds one. It is read now.
         deadline: For ask: how long an answer may take. The default is a day.
         quiet: Report only failures.
+
+        The fields are minute, hour, day of the month, month and weekday, as in Debian's cron. `L` (the last
+        day), `mon#2` (the second Monday), `@hourly`, `@daily`, `@weekly`, `@monthly` and `@yearly` work too.
+        A fixed time that a clock change skips fires just after the change, and one that comes twice fires
+        once.
+
+        Mail comes from `schedule.NAME`, which refuses replies, so use `ask` to hear back. A flow runs in this
+        command's folder and environment, and is resumed if the background process ends in mid-run.
         """
         from tenfour.schedules import cron as crons
         from tenfour.schedules import timetable

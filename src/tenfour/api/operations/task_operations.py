@@ -38,6 +38,9 @@ class TaskOperations(Operations):
         id: Take this task instead.
         wait: Wait until one is ready.
         timeout: Wait no longer than this.
+
+        It passes over a task whose files a peer holds in your checkout. `answer`, `show`, `cancel` and
+        `reassign` take a task's id.
         """
         return board_actions.claim(self._caller, id, wait=wait, timeout=timeout)
 

@@ -10,6 +10,10 @@ class TeamOperations(Operations):
         """Merge this worktree's commits into the main branch, if the project's check passes on the result.
 
         onto: The target. The default is the branch that `spawn` started from, or else the main branch.
+
+        Landings take turns. A clone of a repository on this machine lands in that repository. If the branch
+        changes a script that the check starts, the target's version must pass too. If `land` is killed, the
+        target is at its old commit or at the checked one.
         """
         from tenfour.teams import landing
 

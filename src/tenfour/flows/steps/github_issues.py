@@ -56,7 +56,11 @@ def fetch_issue(
     url: str | None = None,
     max_comments: int | None = None,
 ) -> Issue:
-    """Fetch an issue or a pull request, with its comments. Give its `url`, or `repo` and `number`."""
+    """Fetch an issue or a pull request, with its comments. Give its `url`, or `repo` and `number`.
+
+    Comments come oldest first, and review comments have a `path` and a `line`. It waits out a rate limit of
+    up to 90 seconds.
+    """
     api = context.setting("github.url").rstrip("/")
     if url and repo is None and number is None:
         repo, number = _parse_url(url, api)

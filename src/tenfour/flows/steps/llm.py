@@ -239,7 +239,14 @@ def complete(
     temperature: float | None = None,
     options: dict[str, Any] | None = None,
 ) -> Any:
-    """Ask a model, and give its text or its JSON. `options` go into the request as they are."""
+    """Ask a model, and give its text or its JSON. `options` go into the request as they are.
+
+    With `response_format: json`, the reply must fit the step's `output`, or the flow's if the step quotes
+    `output_schema`. The model is told of a misfit up to `repairs` times. A reply that was cut short or
+    refused fails the step. A 429 or a 5xx is retried twice. After that, or if the connection breaks, the
+    `fallback` provider is asked. Variables such as `OPENAI_CUSTOM_HEADERS` are not sent to another
+    `base_url`, so for a gateway that needs them export `OPENAI_BASE_URL` or `ANTHROPIC_BASE_URL` instead.
+    """
     if not 0 <= repairs <= MAX_REPAIRS:
         raise Invalid(f"repairs is out of range. Give a number from 0 to {MAX_REPAIRS}.")
     provider = provider or _default_provider(context)

@@ -24,7 +24,11 @@ class McpToolOutput(TypedDict):
 def call(
     context: StepContext, server: str, tool: str, arguments: dict[str, Any] | None = None
 ) -> McpToolOutput:
-    """Call a tool of a server in `mcp.servers`. `data` is its structured result, or its text read as JSON."""
+    """Call a tool of a server in `mcp.servers`. `data` is its structured result, or its text read as JSON.
+
+    A server starts at its first call, in the run's folder, and ends with the run. The step fails if the tool
+    reports an error, or if the arguments or the result do not fit its schemas. There is no OAuth login.
+    """
     arguments = arguments or {}
     context.require_folder()
     connection = context.mcp_servers.connect(server)

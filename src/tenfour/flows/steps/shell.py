@@ -111,7 +111,13 @@ def shell(
     cwd: str = ".",
     check: bool = True,
 ) -> CommandResult:
-    """Run a list of arguments, or a script for `sh -e`. With `check`, any status but 0 fails the step."""
+    """Run a list of arguments, or a script for `sh -e`. With `check`, any status but 0 fails the step.
+
+    A script takes no templates, so pass it values in `env` or `stdin`. Commands get your environment, and
+    start in the run's folder. A step lasts until its output closes, so start a server with `>/dev/null 2>&1
+    &`. Output that is not UTF-8 reaches other commands and `http.request` bodies unchanged, is a surrogate
+    escape in templates, and fails a step that takes only text.
+    """
     if not run:
         raise Invalid("`run` is empty. Give it a command.")
     command = command_line(run)

@@ -79,7 +79,10 @@ def request(
     body: str | None = None,
     check: bool = True,
 ) -> HttpResponse:
-    """Make one request, and follow no redirect. With `check`, any status outside 2xx fails the step."""
+    """Make one request, and follow no redirect. With `check`, any status outside 2xx fails the step.
+
+    Values in `query` and `json` are encoded for you. In the `url`, use the filter `urlencode`.
+    """
     if json is not None and body is not None:
         raise Invalid("Give `json` or `body`, not both.")
     texts = {name: structs.as_text(value) for name, value in (headers or {}).items()}
@@ -94,7 +97,11 @@ def request(
 def search(
     context: StepContext, query: str, limit: int = 10, max_results: int | None = None
 ) -> list[SearchHit]:
-    """Search with the SearXNG server in `search.url`, for up to `max_results` hits, or else `limit`."""
+    """Search with the SearXNG server in `search.url`, for up to `max_results` hits, or else `limit`.
+
+    The server must have its JSON format switched on. Each hit has a `title`, `url` and `snippet`, and
+    `steps.ID.output.snippets` lists their texts.
+    """
     most = int(limit if max_results is None else max_results)
     if not (url := context.setting("search.url")):
         raise Invalid("web.search needs a SearXNG server. Set search.url in the home's config.toml.")
