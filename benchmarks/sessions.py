@@ -132,15 +132,18 @@ def work(session, peer):
 
 
 def idle_session(folder):
+    """With no host there is no hook server, so the MCP server becomes the whole session as it is used."""
     for host in (*HOSTS, None):
         enter_project(folder / (host or "client"))
         with Session(host) as session:
-            session.tool("peer_profile", name="worker")  # It is first in the home, so it does the pruning.
+            server = psutil.Process(session.server.pid)
+            yield Figure(
+                "The MCP server, once it has listed its tools", session.called, megabytes(server), "MB", 25
+            )
+            session.tool("peer_profile", name="worker")  # It is first in the home, so pruning falls to it.
             with tenfour.connect("peer") as peer:
                 work(session, peer)
-            server = psutil.Process(session.server.pid)
-            yield Figure(f"The MCP server after {TURNS} turns", session.called, megabytes(server), "MB", 25)
             if host:
-                yield Figure(
-                    "  all of the session's processes", "", megabytes(*session.processes()), "MB", 45
-                )
+                yield Figure(f"  after {TURNS} turns", "", megabytes(server), "MB", 25)
+            whole = megabytes(*session.processes())
+            yield Figure(f"  all of the session's processes, after {TURNS} turns", "", whole, "MB", 45)
