@@ -16,7 +16,7 @@ class _ShellCommands(ResidentCommands, SecretCommands, MailCommands, AdminComman
 
     @operation("local")
     def completions(self, shell: Literal["bash", "zsh", "fish"]) -> None:
-        """Print a completion script for a shell.
+        """Print a completion script for a shell. Load it with: eval "$(tenfour completions bash)"
 
         shell: Which one.
         """

@@ -45,7 +45,7 @@ class ChannelOperations(Operations):
 
         channel: Its name, with or without the #; or CHANNEL:SECRET; or a ticket from `tenfour invite`.
         secret: Link it to other machines. `-` reads standard input; TENFOUR_SECRET serves a new channel.
-        nats: Cross through the NATS broker at this URL, and not from peer to peer.
+        nats: Cross through the NATS broker at this URL. The channel keeps it until you give another.
         """
         ticket = None
         if names.is_ticket(channel):

@@ -2,6 +2,8 @@
 
 Steps are threads and the SDK is asynchronous, so all connections share one event loop, in a thread of its
 own. Every run has an `McpServers`, and few use it, so the SDK is imported only with the first connection.
+
+A stdio server gets only the basic variables and its own `env`, so that it does not see the run's secrets.
 """
 
 import logging
