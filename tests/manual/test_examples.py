@@ -112,6 +112,11 @@ def test_a_reader_can_follow_the_page(page, read, plugin, machines):
     assert [text for text in SEEN[page] if text not in printed] == [], printed
 
 
+def test_the_example_cluster_has_valid_settings():
+    settings = PROJECT / "examples/nats-cluster.conf"
+    subprocess.run([need_program("nats-server"), "-t", "-c", settings], env={}, check=True)
+
+
 @pytest.mark.parametrize(
     ("language", "source"),
     [
