@@ -13,6 +13,8 @@ SECTIONS = {
         An attachment's name | {config.limits:ATTACHMENT_NAME_BYTES} bytes | Shortened
         Stored attachments | `retention.attachment_megabytes` | Those of the oldest finished mail go, and then new ones are refused
         Unread in one inbox | {config.limits:UNREAD}, or half of `retention.megabytes` | Refused, from the sources that filled it
+        Unread from one source, in a full inbox | {core.mail.retention:SOURCE_MESSAGES}, or 1/{core.mail.retention:SOURCE_FRACTION} of the inbox's size | That source is refused
+        Unread attachments from one machine or token | Half of `retention.attachment_megabytes` | Refused
         Members of a channel | {config.limits:MEMBERS} | Refused
         Posts that a new member gets as unread | {config.limits:BACKLOG_POSTS} | The rest are in `history`
         A role, status, capability or key | {config.limits:LABEL_CHARACTERS} characters | Refused
@@ -21,6 +23,7 @@ SECTIONS = {
         Checking a value against a schema | {core.requests.schema_validator:SECONDS seconds} of processor time, and {core.requests.schema_validator:SECONDS_PER_MIB seconds} more for each MiB | The value is refused
         A schema's pattern, with its required repeats written out | About {core.requests.schema_patterns:LONGEST_EXPANSION} characters | Refused
         What a model is given at a time | {config.limits:HANDOVER_CHARACTERS} characters | The rest waits
+        A `peer_*` tool's wait in Hermes | {hosts.hermes.plugin.hooks:WAIT_SECONDS seconds} | It returns, and its request stays open
         `TENFOUR_BODY`, under `watch --exec` | {system.programs:VARIABLE_BYTES} bytes | Cut; standard input has it all
         A settings file | {config.settings:FILE_BYTES bytes} | Refused
         Waiting for the store's lock | {store.database:LOCK_TIMEOUT seconds} | It fails, and changes nothing
@@ -29,6 +32,7 @@ SECTIONS = {
     "Watching": """
         Activity entries that are kept | {config.limits:ACTIVITY_ENTRIES}, for `retention.days` | The oldest go
         One activity entry | {config.limits:ACTIVITY_CHARACTERS} characters | Cut
+        Events in the feed | One for each {core.maintenance:BYTES_PER_EVENT} bytes of `retention.megabytes` | The oldest go
         Lines of a plain command's launch in `tail` | {workers.worker_process:TRANSCRIPT_ENTRIES} | The rest are only in its answer
         A shell agent's time as `active` | {config.limits:ACTIVE_SECONDS seconds} after a command | It shows as offline
         Desktop notifications | One in {api.needs:GAP_SECONDS seconds} | What is new is shown together
@@ -54,6 +58,7 @@ SECTIONS = {
         Making first copies, at one tool call | {config.limits:COPY_SECONDS seconds} | The owner is told, and the next call goes on
         Files searched for scripts' edits, outside git | {config.limits:SEARCHED_FILES} | The agent is told to reserve its files
         Files in a checkout that is searched whole for scripts' work | {guards.recent_writes:LARGE_CHECKOUT} | Linux reports what changed, if the folders fit in 1/16 of your inotify watches. Otherwise a hook waits for `git status` while a peer runs commands
+        A hook's wait for Tenfour in Hermes | {hosts.hermes.plugin.hooks:HOOK_SECONDS seconds} | The tool runs unchecked
         Copies of an agent's work after it exits | {config.limits:PROTECTED_AFTER_EXIT seconds} | No more are made
         A difference shown in a stopped write | {guards.stale_writes:SHOWN_CHARACTERS} characters | The agent must read the file
         A file that can count as read | {guards.stale_writes:COMPARED_BYTES bytes} | Edit a part of it, or have the peer commit it

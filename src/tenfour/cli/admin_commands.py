@@ -48,6 +48,15 @@ class AdminCommands(Commands):
         desktop: Also put the control room in Hermes Desktop.
         dry_run: Show what would change, and change nothing.
         remove: Undo it.
+
+        Your own hooks, comments, layout and symbolic links are kept. `--remove` restores each file byte for
+        byte or, if you have edited it since, takes out only Tenfour's part. A host with a file that cannot be
+        parsed is left alone. If Tenfour is uninstalled first, the hooks do nothing, and the host reports that
+        its server or extension did not start.
+
+        For git, a shell hook gets one more line, and any other hook is run after the guard. A hook that is a
+        link, or that may depend on its file name, is left alone: have it run `tenfour check --staged`, which
+        exits with 3 to refuse.
         """
         from tenfour.hosts import installer
 

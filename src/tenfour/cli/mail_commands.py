@@ -69,6 +69,9 @@ class MailCommands(Commands):
         all: Those of every project.
         limit: The latest this many.
         follow: Go on printing them as they happen.
+
+        Workers and residents are included. A Hermes worker's tool calls show only after `tenfour setup
+        hermes`.
         """
         api = Connection(self._terminal.caller)
         after = max((entry.seq for entry in api.tail(all=True, limit=1)), default=0)

@@ -33,6 +33,15 @@ class FileOperations(Operations):
         ttl: End it after this long. It ends with your session anyway; a plain shell's lasts an hour.
         wait: Queue for them if they are taken.
         timeout: Wait no longer than this.
+
+        Globs have `*`, `?`, `**`, `[a-z]` and `{a,b}`, and `*` stays within one folder. Two patterns conflict
+        if one file could match both. `app/[id]/page.tsx` always covers that very file. A folder covers all
+        that is in it. A path that does not exist counts as a folder if it ends in `/` or has no dot in its
+        name.
+
+        Every spelling of a path is the same path, including symbolic links but not hard links. Reserving
+        again renews a reservation. The queue is served in order of arrival. Without a name, every terminal is
+        the user, so none keeps another out.
         """
         with showing_question(self._caller):
             return reserving.reserve(
@@ -77,7 +86,12 @@ class FileOperations(Operations):
 
     @operation("agent", nothing="No conflicts among the checkouts that were compared.")
     def conflicts(self) -> list[MergeConflict]:
-        """Show which lately active checkouts would fail to merge now, uncommitted changes included."""
+        """Show which lately active checkouts would fail to merge now, uncommitted changes included.
+
+        It covers your checkout, those of agents that are live, hold files or acted in the last day, and their
+        other worktrees that changed in that time. Checkouts are of one repository if they have the same first
+        commit or, if both are shallow, the same origin. The list of what was compared goes to standard error.
+        """
         found: list[MergeConflict] = []
         in_reach = partial(reserving.is_in_reach, self._caller)
         active = merge_conflicts.active_checkouts(self._hub, self._caller.folder)
@@ -99,6 +113,15 @@ class FileOperations(Operations):
         id: Undo this command's changes instead.
         list: Only list the changes, newest first.
         all: List also the kept versions that no peer's command replaced.
+
+        A binary file that has changed since is left as it is, and you are told where its earlier version is.
+        If several agents' calls were running, nobody is named and all are told. What a background command
+        changes is caught at a later tool call.
+
+        An uncommitted file that changed during an agent's command is that agent's, unless git ignores it or a
+        peer has reserved it. It is watched until that agent commits. A peer's checkout is compared too if it
+        lies inside the caller's, or if the command has a path into it. Copies go after `retention.days`, or
+        sooner once they take more than `retention.megabytes`.
         """
         from tenfour.guards import recovery  # Slow to import.
 

@@ -37,6 +37,9 @@ class MailOperations(Operations):
         wake: In a channel, wake every idle member, not only those @mentioned.
         now: Do not leave it waiting for an agent that is offline.
         attach: A file to send with it. Repeat it for more.
+
+        A key is remembered for as long as its message is kept, and can be used again if a full inbox refused
+        the message. In Chinese, Japanese, Korean and Thai, a mention needs no space around it.
         """
         return messaging.send(
             self._caller,
@@ -118,6 +121,10 @@ class MailOperations(Operations):
         id: The message's id. For a request that you asked, the files are those of its answer, if it has any.
         to: The folder, which is created if need be. The default is the current one.
         timeout: Wait no longer than this for files that are still on another machine.
+
+        A saved file is never executable. A host may ask before it reads a stored attachment, which is outside
+        its folder, and Gemini CLI reads one only through its shell. A stored file that was changed shows as
+        `damaged`, with no path, until it is fetched or sent again.
         """
         from tenfour.core.actions import attaching
 

@@ -62,6 +62,11 @@ class RequestOperations(Operations):
         schema: A JSON Schema that the answer must fit.
         attach: A file to send with it. Repeat it for more.
         code: Send this repository's commits and uncommitted changes. The answer's come back as a branch.
+
+        A channel's request is refused when its owner refuses it, or when every member has declined. If its
+        owner's session ends, it goes back to the channel, while a direct request waits for that agent. An
+        answer that does not fit the schema is refused with the reason, and can be corrected. The schema may
+        refer only to itself.
         """
         ask: Callable[..., Request] = asking.ask
         if code:

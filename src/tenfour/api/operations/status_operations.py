@@ -129,6 +129,11 @@ class StatusOperations(Operations):
 
         accept: Release the message with this id.
         refuse: Turn away the message with this id.
+
+        Mail from a machine or a token that is not allowed is held for a session that may act without asking.
+        OpenCode, Gemini CLI and plain MCP clients always count as that, and Copilot CLI does until its first
+        prompt. Hermes does under `--yolo`, `/yolo`, `-z` or `approvals.mode: off`, and in a cron job, single
+        query or webhook that is set to `approve`.
         """
         if accept and refuse:
             raise Invalid("Give accept or refuse, one message at a time.")
@@ -140,7 +145,11 @@ class StatusOperations(Operations):
 
     @operation("local")
     def pause(self) -> Status:
-        """Stop mail from waking any session. It is still stored, and arrives with a session's next turn."""
+        """Stop mail from waking any session. It is still stored, and arrives with a session's next turn.
+
+        It also keeps `watch --exec` from starting its command. It does not affect `read --wait` or a plain
+        `watch`.
+        """
         with self._hub.write() as tx:
             wakes.pause(tx, self._me)
         return self.status()

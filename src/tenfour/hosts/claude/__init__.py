@@ -2,6 +2,10 @@
 
 Hooks bring the mail and run the guards. The MCP server offers the tools. An idle session is woken by a fixed
 prompt, which is sent to the socket that Claude Code names in its hooks' environment.
+
+With no such socket, as on Bedrock or Vertex, mail arrives with the next turn. A version that does not know
+one of `EVENTS` warns of it at launch. One that is too old to set the variables in `_is_parent` is served as a
+plain MCP client.
 """
 
 import os

@@ -2,6 +2,9 @@
 
 One process can hold several conversations: /new leaves the old one open, and its turn goes on. So a
 conversation takes over the slot of an idle one, and gets a slot of its own only while all the others work.
+
+Only the conversation in front is woken. /new starts the MCP server again, so a turn that begins at once can
+lack the tools.
 """
 
 import json

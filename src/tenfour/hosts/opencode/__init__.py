@@ -3,6 +3,10 @@
 OpenCode runs a server and a window in separate threads, and each loads plugins of its own. The server's half
 runs `tenfour serve --stdio` as its child, and calls the methods in `hosts.plugin_methods`. The window's half
 tells it which conversation is on the screen, and shows its notices.
+
+A wake uses the OpenCode agent and model of the conversation on the screen, so plan mode stays on. On the home
+screen it starts a conversation, with those of the last prompt or the command line. A conversation that is
+prompted while another's turn is still running is a subagent for that turn.
 """
 
 import os

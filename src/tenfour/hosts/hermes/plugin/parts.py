@@ -2,6 +2,10 @@
 
 Hermes moves its modules between versions, and may refuse a plugin that has an import statement for one
 which has moved. So each part is looked up when it is needed, in every place where it has been.
+
+Without the private way to wake a tab or a chat, the plugin uses `inject_message`, which needs
+`plugins.entries.tenfour.allow_gateway_injection: true` in Hermes's config.yaml. Under `plugins.isolation:
+host`, a session is neither listed at launch nor woken.
 """
 
 import sys
