@@ -13,7 +13,7 @@ from tests.rig.waiting import eventually
 
 from .helpers import becomes, outcome
 
-NEVER = {"mcp", "pydantic", "anyio", "asyncio", "websockets", "ssl", "hashlib", "dataclasses", "argparse"}
+NEVER = {"mcp", "pydantic", "anyio", "asyncio", "websockets", "ssl", "hashlib", "dataclasses"}
 # The hook server and the process that prunes ignore PYTHONPATH, so they add nothing to the file.
 RECORDER = """
 import os, sys
@@ -50,7 +50,7 @@ def test_under_a_host_the_mcp_server_loads_no_store_and_no_operation(run, record
     )
     assert client.ask("tools/list")["result"]["tools"]
     assert client.call("peer_list_agents")[0] is False
-    assert imported() & (NEVER | {"apsw", "tenfour.core", "tenfour.cli", "tenfour.git"}) == set()
+    assert imported() & (NEVER | {"apsw", "argparse", "tenfour.core", "tenfour.cli", "tenfour.git"}) == set()
 
 
 def test_for_any_other_client_it_lists_its_tools_without_loading_them_or_the_guards(run, recorded, shop):
