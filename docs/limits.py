@@ -13,7 +13,7 @@ SECTIONS = {
         An attachment's name | {config.limits:ATTACHMENT_NAME_BYTES} bytes | Shortened
         Stored attachments | `retention.attachment_megabytes` | Those of the oldest finished mail go, and then new ones are refused
         Unread in one inbox | {config.limits:UNREAD}, or half of `retention.megabytes` | Refused, from the sources that filled it
-        Unread from one source, in a full inbox | {core.mail.retention:SOURCE_MESSAGES}, or 1/{core.mail.retention:SOURCE_FRACTION} of the inbox's size | That source is refused
+        Unread from one source, in a full inbox | {core.mail.retention:SOURCE_MESSAGES}, or 1/{core.mail.retention:SOURCE_FRACTION} of what the inbox may hold in bytes | That source is refused
         Unread attachments from one machine or token | Half of `retention.attachment_megabytes` | Refused
         Members of a channel | {config.limits:MEMBERS} | Refused
         Posts that a new member gets as unread | {config.limits:BACKLOG_POSTS} | The rest are in `history`

@@ -41,7 +41,6 @@ class Codex(NpmHost):
         "listed_at_launch": "under its daemon",
         "ends_turn": "ends the turn, under its daemon",
         "woken": "under its daemon",
-        "shell": "outside the sandbox",
     }
     UNSEEN_TOOLS = "write_stdin"
     HARMLESS_TOOLS = """

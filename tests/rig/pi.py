@@ -20,7 +20,7 @@ class Pi(NpmHost):
 
     NPM_PIN = "@earendil-works/pi-coding-agent@1.11.0"
     ABILITIES = frozenset(["listed_at_launch", "woken", "shows_mail", "ends_turn", "slash_commands"])
-    TABLE_NOTES: ClassVar = {"needs_you": "at an extension's dialog", "subagents": "it has none"}
+    TABLE_NOTES: ClassVar = {"subagents": "it has none"}
     HARMLESS_TOOLS = "codemode find grep ls read tool_search"
     PERMISSION_PROMPT = "Is that OK?"
     IN_EVERY_TEST = True

@@ -1,4 +1,7 @@
-"""Waits for a session's mail, and asks its host for a turn when the rules in `core.mail.wakes` allow one."""
+"""Waits for a session's mail, and asks its host for a turn when the rules in `core.mail.wakes` allow one.
+
+A host treats injected text as typing. So a wake is one fixed sentence, and the mail follows by hook.
+"""
 
 import logging
 import threading

@@ -3,6 +3,11 @@
 Hooks bring the mail and run the guards, once the user has trusted them. Codex's windows share one app server,
 which runs those hooks, so one hook server keeps the sessions of all the windows. It wakes a session by asking
 the app server to start a turn.
+
+The app server does not say which window shows which thread. Windows that open in one folder within a second
+or two can thus be mixed up. With several there, /new gets a new agent, and none is woken until the old thread
+unloads. A session is not woken while a question to the user is open. Without the daemon, it is listed from
+its first turn, and stays `needs_you` until an approved command has ended.
 """
 
 import json
