@@ -1,5 +1,6 @@
 """A home that is put back from a backup, the way the manual says."""
 
+import shlex
 import shutil
 from contextlib import ExitStack, suppress
 
@@ -100,7 +101,7 @@ def test_flows_and_chats_must_be_allowed_again(run, restore, user, connect):
     person = connect()
     assert (person.flow_allow(), [chat.name for chat in person.chat_list()]) == ([], [None])
     [notice] = notices(person)
-    assert f"tenfour flow allow {user / 'hello.yaml'}" in notice
+    assert f"tenfour flow allow {shlex.quote(str(user / 'hello.yaml'))}" in notice
     assert "tenfour chat add ops 'irc:#ops'" in notice
 
 
@@ -147,6 +148,7 @@ def test_a_task_is_granted_once_the_user_reassigns_it(tasks, connect):
 
 
 def test_a_resident_passes_over_such_a_task_until_it_is_reassigned(run, restore, workers, connect):
+    need_no_wine("sh")
     run("agent", "add", "sage", "--host", "script")
     with tenfour.connect("sage") as sage, tenfour.connect() as person:
         sage.join("work")
@@ -204,6 +206,7 @@ def test_a_backup_holds_no_saved_environment_and_no_log(run, home, user):
 
 def test_stop_returns_only_when_the_daemon_has_closed_the_store(run, workers, person, home):
     """If it closed later, it could delete the log of a backup that had taken the home's place."""
+    need_no_wine("sh")
     run("agent", "add", "sage", "--host", "script")
     with person._hub.read() as tx:
         daemon = psutil.Process(daemon_state.pid(tx))

@@ -9,7 +9,7 @@ import pytest
 import tenfour
 from tenfour.core.requests import schemas
 from tenfour.flows.values import JsonSchema
-from tests.rig.needs import need_host
+from tests.rig.needs import need_host, need_posix
 
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 INTEGER = {"type": "integer"}
@@ -91,6 +91,7 @@ TEXTS += list("\x1c\x85\xa0\u1680\u180e\u2003\u200b\u2028\u202f\u205f\u3000\ufef
 
 @pytest.mark.slow
 def test_patterns_match_what_they_do_in_javascript():
+    need_posix("a way to run the node in .hosts")
     script = """const [patterns, texts] = JSON.parse(process.argv[1]);
     console.log(JSON.stringify(patterns.map((p) => texts.filter((t) => new RegExp(p, "u").test(t)))));"""
     command = [need_host("node") / "bin/node", "-e", script, json.dumps([PATTERNS, TEXTS])]

@@ -24,10 +24,11 @@ def main():
     variables += ["PATH=/usr/bin:/bin", f"HOME={_for_linux(os.environ['USERPROFILE'])}"]
     command = shlex.join(["env", "-i", *variables, "git", *map(_for_linux, sys.argv[1:])])
     folder, quoted = shlex.quote(_for_linux(os.getcwd())), shlex.quote(stem)
+    with open(f"{stem}.input", "wb") as copy:
+        copy.write(sys.stdin.buffer.read())
     with open(stem, "w", encoding="utf-8", newline="\n") as script:
-        print(
-            f"s={quoted}; cd {folder}; {command} >$s.1 2>$s.2; echo $? >$s.0; mv $s.0 $s.status", file=script
-        )
+        print(f"s={quoted}; cd {folder}; {command} <$s.input >$s.1 2>$s.2", file=script)
+        print("echo $? >$s.0; rm $s.input; mv $s.0 $s.status", file=script)
     # Wine starts a Linux program, but can neither wait for it nor give it pipes.
     _winapi.CreateProcess("Z:/bin/sh", f'sh "{stem}"', None, None, False, 0, None, None, None)
     while not os.path.exists(f"{stem}.status"):
