@@ -23,10 +23,21 @@ NPM_HOSTS := $(foreach pin,$(NPM_PINS),.hosts/$(firstword $(subst =, ,$(pin)))/i
 SYSTEMS := linux darwin win32
 SLOW_TESTS := crews manual released rpc web
 
-.PHONY: bundle clients demo test quick lint wine hosts bench docs surface fixtures soak fuzz
+.PHONY: install recording bundle clients demo test quick lint wine hosts bench docs surface fixtures soak fuzz
+
+NEEDS_PYTHON := import sys; sys.exit(sys.version_info < (3, 11) and "Tenfour needs Python 3.11+. Name one: make PYTHON=python3.12")
 
 demo: .venv/installed  ## Watch real agent processes talk, in a throwaway home
 	@$(BIN)/tenfour demo
+
+# With no host yet, `setup` says so and fails, but the command is installed all the same.
+install:  ## Install the command for this user, and connect the hosts that are here
+	@$(PYTHON) -c '$(NEEDS_PYTHON)'
+	$(PYTHON) -m venv ~/.local/share/tenfour
+	~/.local/share/tenfour/bin/python $(PIP) install .
+	mkdir -p ~/.local/bin && ln -sf ~/.local/share/tenfour/bin/tenfour ~/.local/bin/
+	@~/.local/bin/tenfour setup || true
+	@command -v tenfour >/dev/null || echo 'Now put ~/.local/bin on your PATH: export PATH="$$HOME/.local/bin:$$PATH"'
 
 # Many tests wait for other processes, so 2 cores have room for 3 at a time.
 test: lint hosts  ## Every check and every test, real hosts included
@@ -77,13 +88,16 @@ docs: .venv/tools  ## Regenerate docs/reference.md, the table of hosts, the tool
 	$(BIN)/python -m tests.rig.host_table
 	$(BIN)/python clients/typescript/generate.py > clients/typescript/src/methods.ts
 
+recording: .venv/installed  ## Record the demo for the README
+	$(BIN)/python docs/record_demo.py > docs/demo.svg
+
 surface fixtures: .venv/tools  ## List additions to the public surface; for a release, also keep a store
 	tests/offline $(BIN)/python -m tests.released $@
 
 hosts: .hosts/hermes/installed $(NPM_HOSTS) .hosts/git/installed .hosts/mcp-time/installed .hosts/wheels/built
 
 .venv/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tenfour needs Python 3.11+. Name one: make PYTHON=python3.12")'
+	@$(PYTHON) -c '$(NEEDS_PYTHON)'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python $(PIP) install --constraint requirements-dev.txt --editable .
 	@touch $@

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -31,20 +32,26 @@ def repository(tmp_path):
     """The working tree as a commit, so that uncommitted changes are tested too."""
     folder, git = tmp_path / "tenfour", need_program("git")
     shutil.copytree(PROJECT / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", "Makefile"):
         shutil.copy(PROJECT / name, folder)
     for words in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m test"):
         output(git, *words.split(), cwd=folder)
     return folder
 
 
-@pytest.mark.parametrize("route", ["wheels", "git"])
+@pytest.mark.parametrize("route", ["make", "wheels", "git"])
 def test_it_runs_when_installed(repository, tmp_path, user, route):
     if not (WHEELS / "built").exists():
         pytest.skip("needs the wheels of its dependencies: run `make hosts`")
     venv, quick = user / ".local/share/tenfour", os.environ | {"PIP_COMPILE": "false"}
     with_an_index = quick | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELS)}
-    if route == "wheels":  # By the manual's own steps.
+    if route == "make":
+        (user / ".claude").mkdir()
+        output(need_program("make"), "install", f"PYTHON={sys.executable}", cwd=repository, env=with_an_index)
+        assert str(venv) in (user / ".claude/settings.json").read_text()
+        assert (user / ".local/bin/tenfour").samefile(venv / "bin/tenfour")
+        shutil.rmtree(user / ".tenfour", ignore_errors=True)
+    elif route == "wheels":  # By the manual's own steps.
         collect, install = (each.source for each in blocks("getting-started") if "wheels" in each.source)
         output("sh", "-ec", collect, cwd=repository, env=with_an_index)
         shutil.move(repository / "wheels", user)
@@ -59,6 +66,10 @@ def test_it_runs_when_installed(repository, tmp_path, user, route):
     assert all(
         part in shown for part in ("Answer: The migration is complete.", "Blocked by Tenfour", "reused")
     )
+    recording = ElementTree.parse(PROJECT / "docs/demo.svg")
+    typed = [each.text for each in recording.iter() if each.get("class") in ("comment", "command")]
+    assert typed
+    assert set(typed) <= set(shown.splitlines()), "run `make recording`"
     assert not (user / ".tenfour").exists()
     [page] = venv.glob("lib/*/site-packages/tenfour/web/page")
     assert {path.name for path in page.rglob("*")} == {path.name for path in (PROJECT / PAGE).rglob("*")}

@@ -70,7 +70,7 @@ def await_outcome(
 
 
 def _waiting_note(request: Request) -> str:
-    sentences = [f"Waiting on request {request.id}, which outlasts Ctrl-C."]
+    sentences = [f"Waiting on request {request.id}. Ctrl-C leaves it open."]
     if len(request.receipts) == 1:
         [receipt] = request.receipts
         sentences.append(f"{receipt.to}: {receipt.detail or receipt.state}.")
