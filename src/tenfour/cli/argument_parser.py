@@ -1,15 +1,18 @@
 """The command line and its help, derived from the declared operations."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NoReturn
 
 import tenfour
 from tenfour.api.declare import Operation
-from tenfour.cli.command_arguments import COMMON_OPTIONS, Finder, arguments
+from tenfour.cli.command_arguments import COMMON_OPTIONS, arguments
 from tenfour.config import names
 from tenfour.errors import Invalid
+
+Finder = Callable[[str], Mapping[str, Operation]]
+"""Takes the first word of a command, and returns the commands among which to look for it."""
 
 # `--help` describes the everyday commands, and names the rest by topic.
 EVERYDAY = "setup who me send read ask answer reserve release run status web doctor"

@@ -1,18 +1,9 @@
-"""A command's arguments, derived from its declared parameters, and the reading of a plain command line.
+"""A command's arguments, derived from its declared parameters."""
 
-Loading argparse and building its parsers takes a tenth of a command's time. So `parse_plain` reads a line
-that is correct and has only one reading. It leaves all else to `argument_parser`: help, mistakes, and forms
-such as `--flag=value` and `--`.
-"""
-
-from collections.abc import Callable, Mapping
 from typing import Any
 
 from tenfour.api.declare import REQUIRED, Operation, Parameter
 from tenfour.structs import Struct
-
-Finder = Callable[[str], Mapping[str, Operation]]
-"""Takes the first word of a command, and returns the commands among which to look for it."""
 
 _PLACEHOLDERS = {
     "sender": "FROM",
@@ -46,18 +37,6 @@ class Argument(Struct):
     @property
     def names(self) -> list[str]:
         return ["-s", self.name] if self.name == "--secret" else [self.name]
-
-    @property
-    def key(self) -> str:
-        """The name under which its value is returned."""
-        return str(self.options.get("dest") or self.name.removeprefix("--").replace("-", "_"))
-
-    def convert(self, word: str) -> Any:
-        """Return the value that a word stands for, or raise ValueError."""
-        value = self.options.get("type", str)(word)
-        if "choices" in self.options and value not in self.options["choices"]:
-            raise ValueError(word)
-        return value
 
     @property
     def spelling(self) -> str:
@@ -110,65 +89,3 @@ COMMON_OPTIONS = [
     Argument("--as", {"dest": "caller", "metavar": "NAME", "action": "store", "help": "Act as this agent."}),
     Argument("--json", {"action": "store_true", "help": "Print JSON."}),
 ]
-_UNSET = {"store_true": False, "store_false": True}
-
-
-def parse_plain(find: Finder, words: list[str]) -> tuple[Operation, dict[str, Any]] | None:
-    """Return what `argument_parser.parse` would, or None if the command line is not a plain one."""
-    start = 0
-    while words[start : start + 1] in (["--as"], ["--json"]):
-        start += 2 if words[start] == "--as" else 1
-    if start >= len(words):
-        return None
-    commands = find(words[start])
-    end = start + 1 if words[start] in commands else start + 2
-    if not (command := commands.get(" ".join(words[start:end]))):
-        return None
-    declared = [*COMMON_OPTIONS, *arguments(command)]
-    try:
-        values, others = _read_options(declared, words[:start] + words[end:])
-        return command, values | _read_positionals(declared, others)
-    except ValueError:
-        return None
-
-
-def _read_options(declared: list[Argument], words: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """Return the value of each option, and the words that are left."""
-    flags = {each.name: each for each in declared if each.name.startswith("--")}
-    values: dict[str, Any] = {each.key: _UNSET.get(each.options.get("action", "")) for each in flags.values()}
-    others = []
-    remaining = iter(words)
-    for word in remaining:
-        if not word.startswith("-"):
-            others.append(word)
-            continue
-        if word not in flags or "nargs" in flags[word].options:
-            raise ValueError(word)
-        flag = flags[word]
-        action = flag.options["action"]
-        if action in _UNSET:
-            values[flag.key] = not _UNSET[action]
-        elif (following := next(remaining, None)) is None or following.startswith("-"):
-            raise ValueError(word)
-        elif action == "append":
-            values[flag.key] = [*(values[flag.key] or []), flag.convert(following)]
-        else:
-            values[flag.key] = flag.convert(following)
-    return values, others
-
-
-def _read_positionals(declared: list[Argument], words: list[str]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for argument in declared:
-        if argument.name.startswith("--"):
-            continue
-        count = argument.options["nargs"]
-        if not words and count in (None, "+"):
-            raise ValueError(argument.name)
-        if count in ("*", "+"):
-            values[argument.key], words = [argument.convert(word) for word in words], []
-        else:
-            values[argument.key], words = argument.convert(words[0]) if words else None, words[1:]
-    if words:
-        raise ValueError(words[0])
-    return values

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from tenfour.api.declare import REQUIRED, Operation
-from tenfour.cli import command_arguments, quick_commands
+from tenfour.cli import argument_parser, quick_commands
 from tenfour.cli.terminal import Terminal, json_file, piped_text, print_note
 from tenfour.config import log_file
 from tenfour.errors import Invalid, Refused, TenfourError
@@ -23,7 +23,7 @@ def main() -> int:
     terminal = Terminal(None, "--json" in words)
     name = "command"
     try:
-        command, arguments = _parse(words)
+        command, arguments = argument_parser.parse(_commands_with, words)
         if (name := command.name) in HELPERS:
             log_file.start(name)
         terminal = Terminal(arguments.pop("caller"), arguments.pop("json"), urgent=command.name in URGENT)
@@ -61,14 +61,6 @@ def _log_end(name: str, error: Exception) -> None:
         import logging
 
         logging.getLogger(__name__).error("The process ended", exc_info=error)
-
-
-def _parse(words: list[str]) -> tuple[Operation, dict[str, Any]]:
-    if parsed := command_arguments.parse_plain(_commands_with, words):
-        return parsed
-    from tenfour.cli import argument_parser
-
-    return argument_parser.parse(_commands_with, words)
 
 
 def _commands_with(name: str) -> dict[str, Operation]:
