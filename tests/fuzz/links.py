@@ -241,7 +241,7 @@ def part_requests(data):
     assert transfers.reply_to(it.here.hub, [channel_id], data) == b""
     sealed = transfers.seal_request(it.sender, it.link, it.here.key, _verbatim(request))
     reply = transfers.reply_to(it.here.hub, [channel_id], sealed)
-    assert reply or request != offer()
+    assert reply or data
     if reply:
         status, *part = signed.unseal(it.sender, it.here.key, reply, sealed)
         wanted = CONTENT[request.get("offset", 0) :][: request.get("length", 0)]

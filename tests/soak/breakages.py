@@ -75,8 +75,11 @@ def end_the_task_of_a_dead_owner():
 
 
 def take_the_owner_of_a_task_for_dead():
+    """Only its first, so that it still gets done."""
     is_task = "(SELECT board IS NOT NULL FROM requests WHERE seq = attempts.seq)"
-    request_owners._ORPHANED = request_owners._ORPHANED.replace("NOT EXISTS", f"{is_task} OR NOT EXISTS", 1)
+    request_owners._ORPHANED = request_owners._ORPHANED.replace(
+        "NOT EXISTS", f"number = 1 AND {is_task} OR NOT EXISTS", 1
+    )
 
 
 def ignore_the_version_of_a_note():
