@@ -29,6 +29,7 @@ def commands():
         yield command.summary + (" User only." if command.kind == "user" else "")
         if arguments := command_arguments.arguments(command):
             yield "\n".join(f"- `{argument.spelling}`: {argument.options['help']}" for argument in arguments)
+        yield from command.details
 
 
 def state_table(moves):
@@ -42,13 +43,16 @@ def flows():
         yield f"## Keys of {title}"
         yield table(["Key", "Meaning"], [[f"`{key}`", each["description"]] for key, each in part.items()])
     yield "## Built-in steps"
-    rows = []
+    rows, details = [], []
     for kind in map(flow_runner.find_step, step_registry.BUILT_IN):
         _, *parameters = inspect.signature(kind.function).parameters.values()
         takes = [p.name if p.default is p.empty else f"{p.name}={json.dumps(p.default)}" for p in parameters]
         gives = ", ".join(dict.fromkeys(kind.output.keys or ()))
-        rows.append([f"`{kind.name}`", f"`{', '.join(takes)}`", gives, kind.function.__doc__])
+        summary, *more = (" ".join(each.split()) for each in kind.function.__doc__.split("\n\n"))
+        rows.append([f"`{kind.name}`", f"`{', '.join(takes)}`", gives, summary])
+        details += [f"**`{kind.name}`.** {each}" for each in more]
     yield table(["Step", "Arguments", "Fields of its output", "What it does"], rows)
+    yield from details
     yield "## Steps"
     yield state_table(run_record.STEP_STATES)
     yield "## Runs"

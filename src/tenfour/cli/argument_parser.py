@@ -1,6 +1,7 @@
 """The command line and its help, derived from the declared operations."""
 
 import argparse
+import textwrap
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NoReturn
@@ -73,7 +74,11 @@ class _Menu(CommandParser):
 
 
 def for_command(command: Operation) -> CommandParser:
-    parser = CommandParser(prog=f"tenfour {command.name.replace('_', ' ')}", description=command.summary)
+    parser = CommandParser(
+        prog=f"tenfour {command.name.replace('_', ' ')}",
+        description=command.summary,
+        epilog="\n\n".join(textwrap.fill(each, 100, break_on_hyphens=False) for each in command.details),
+    )
     for argument in arguments(command):
         parser.add_argument(*argument.names, **argument.options)
     return parser
