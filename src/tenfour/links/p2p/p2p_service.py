@@ -12,9 +12,9 @@ import iroh
 
 from tenfour.config.settings import Settings
 from tenfour.core import daemon_state
-from tenfour.core.hub import Hub, Interrupt
+from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
 from tenfour.core.mail import outbox
-from tenfour.errors import Invalid
+from tenfour.errors import Invalid, StoreError
 from tenfour.links import crypto, membership
 from tenfour.links.p2p import dht_choice, discovery, endpoints, peer_addresses, peer_state
 from tenfour.links.p2p.discovery import Beacon, BeaconCallbacks
@@ -45,11 +45,10 @@ class _StopService(Exception):
 
 def serve(hub: Hub, interrupt: Interrupt) -> None:
     """Serve the links until the interrupt is set."""
-    replica = Replica(hub.settings)
     interrupt.on_interrupt = lambda: hub.store.notifier.notify({daemon_state.TOPIC})
     with asyncio.Runner() as runner:
         while not interrupt.is_set:
-            runner.run(_serve(hub, replica, interrupt))
+            runner.run(_serve(hub, interrupt))
 
 
 def _network_settings(hub: Hub, replica: Replica) -> NetworkSettings:
@@ -64,8 +63,9 @@ def _network_settings(hub: Hub, replica: Replica) -> NetworkSettings:
     )
 
 
-async def _serve(hub: Hub, replica: Replica, interrupt: Interrupt) -> None:
+async def _serve(hub: Hub, interrupt: Interrupt) -> None:
     """Serve from one endpoint, until the interrupt is set or the network settings change."""
+    replica = Replica(hub.settings)
     network = _network_settings(hub, replica)
     with hub.write() as tx:
         seed, before = (
@@ -79,11 +79,22 @@ async def _serve(hub: Hub, replica: Replica, interrupt: Interrupt) -> None:
             endpoint = await stack.enter_async_context(bind(before.port))
         except iroh.IrohError:
             endpoint = await stack.enter_async_context(bind(0))
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                await P2PService(hub, replica, endpoint=endpoint, tasks=tasks, network=network).run(interrupt)
-        except* _StopService:
-            pass
+        # The endpoint outlasts a full disk or a held lock. A new one could not have its port at once.
+        has_failed = True
+        while has_failed and not interrupt.is_set:
+            has_failed = False
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    service = P2PService(hub, replica, endpoint=endpoint, tasks=tasks, network=network)
+                    await service.run(interrupt)
+            except* _StopService:
+                pass
+            except* StoreError as failures:
+                log.error("The links pause, since the store failed", exc_info=failures)
+                has_failed = True
+            if has_failed:
+                await asyncio.sleep(RECHECK_SECONDS)
+                replica = Replica(hub.settings)  # The last one may remember what was rolled back.
 
 
 class P2PService:
