@@ -1,6 +1,9 @@
 """The text that Tenfour puts in a model's context: mail, quotations and the opening brief.
 
 Each batch goes in one envelope, a pair of tags. Its size is bounded, and nothing inside can close it.
+The tag has a random part, and anything like it in a peer's text is escaped. Each further line of a body
+starts with `|`, so that it cannot pass for a header. Peers' text never goes where a host reads typing, so it
+runs no slash command and attaches no file.
 """
 
 import re
