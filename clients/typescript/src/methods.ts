@@ -4,14 +4,14 @@ export const PROTOCOL = 1;
 
 export type Failure = { error: { code: string; message: string; }; };
 export type WhoParams = { all?: boolean; };
-export type Agent = { id: string; name: string; state: "needs_you" | "working" | "idle" | "waiting" | "active" | "offline"; waiting_on: Array<string>; stuck: boolean; unguarded: boolean; host: string; folder: string; branch: string; model: string; role: string; capabilities: Array<string>; status: string; policy: "accept" | "hold" | "refuse"; unread: number; last_seen: string | null; machine: string; activity: string; activity_since: string | null; suspended: boolean; };
+export type Agent = { id: string; name: string; state: "needs_you" | "working" | "idle" | "waiting" | "active" | "offline"; waiting_on: Array<string>; stuck: boolean; unguarded: boolean; host: string; folder: string; branch: string; model: string; role: string; capabilities: Array<string>; status: string; policy: "accept" | "hold" | "refuse"; unread: number; last_seen: string | null; machine: string; activity: string; activity_since: string | null; suspended: boolean; is_user: boolean; };
 export type MeParams = { name?: string; role?: string; can?: Array<string>; status?: string; policy?: "accept" | "hold" | "refuse"; };
 export type SendParams = { to: string; text: string; reply_to?: string; key?: string; ttl?: string; wake?: boolean; now?: boolean; attach?: Array<string>; };
 export type Receipt = { to: string; state: "queued" | "forwarded" | "held" | "delivered" | "refused" | "unreachable" | "expired" | "withdrawn"; detail: string; };
 export type Attachment = { name: string; size: number; sha256: string; state: "stored" | "remote" | "pruned" | "damaged" | "over_quota" | "disk_full" | "gone"; path: string | null; };
 export type Sent = { id: string; from: string; to: string; receipts: Array<Receipt>; notes: Array<string>; body: string | null; from_user: boolean; attachments: Array<Attachment>; };
 export type ReadParams = { from?: string; wait?: boolean; timeout?: string; peek?: boolean; limit?: number; };
-export type Message = { id: string; kind: "message" | "request" | "answer" | "notice"; from: string; to: string; body: string; time: string; reply_to: string | null; thread: string; repeat: boolean; schema: Record<string, unknown> | null; from_user: boolean; attachments: Array<Attachment>; worktree: string | null; branch: string | null; notes: Array<string>; };
+export type Message = { id: string; kind: "message" | "request" | "answer" | "notice"; from: string; to: string; body: string; time: string; reply_to: string | null; thread: string; repeat: boolean; schema: Record<string, unknown> | null; from_user: boolean; attachments: Array<Attachment>; worktree: string | null; branch: string | null; notes: Array<string>; is_task: boolean; };
 export type TakeParams = { from?: string; wait?: boolean; timeout?: string; limit?: number; };
 export type ConfirmParams = { ids: Array<string>; };
 export type ShowParams = { id: string; };
