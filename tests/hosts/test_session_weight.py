@@ -71,9 +71,7 @@ def test_the_server_of_a_host_s_plugin_prunes_the_home_and_yet_loads_nothing_hea
 
 @pytest.mark.slow
 @pytest.mark.parametrize("host", ["claude", "codex"], indirect=True)
-def test_after_tools_and_guarded_commands_a_session_has_two_processes_and_neither_has_openssl(
-    host, model, alice, shop, user
-):
+def test_after_tools_and_guarded_commands_a_session_has_two_light_processes(host, model, alice, shop, user):
     window = host.cli(model, TENFOUR_AS="backend")
     alice.reserve("src")
     assert "alice" in outcome(window, window.tool("peer_list_agents"), "look around")
@@ -91,5 +89,7 @@ def test_after_tools_and_guarded_commands_a_session_has_two_processes_and_neithe
 
     eventually(lambda: len(ours()) == 2, explain=lambda: [each.cmdline() for each in ours()])
     for process in ours():
-        libraries = [each.path for each in process.memory_maps()]
-        assert [each for each in libraries if re.search("libcrypto|_hashlib|pydantic", each)] == []
+        # The one hook server of all Codex's windows needs OpenSSL for its WebSocket.
+        is_shared = {"tenfour.hosts.hook_server", "codex"} <= set(process.cmdline())
+        heavy = "pydantic" if is_shared else "libcrypto|_hashlib|pydantic"
+        assert [each.path for each in process.memory_maps() if re.search(heavy, each.path)] == []

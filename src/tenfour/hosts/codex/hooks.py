@@ -5,31 +5,29 @@ after its window has quit or moved on, and would run a turn in it unattended. So
 window's process, and is woken only while its window is known.
 """
 
-import itertools
-import json
 import mmap
 import os
 import queue
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import psutil
 
 from tenfour.api.resolve_caller import name_in_environment
 from tenfour.errors import TenfourError
-from tenfour.hosts import codex
 from tenfour.hosts.codex import are_trusted
-from tenfour.hosts.codex.websocket import LocalWebSocket
 from tenfour.hosts.hook_handler import HookHandler, skips_approvals
 from tenfour.hosts.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.request_handler import Json, RelayReply
 from tenfour.hosts.turn_tracker import question_in
 from tenfour.system import programs
 
-ANSWER_SECONDS = 10
+if TYPE_CHECKING:
+    from tenfour.hosts.codex.app_server_client import AppServerClient
+
 OPEN_QUESTION = "request_user_input_async"  # The turn ends, and the next message is taken as the answer.
 _NOT_WINDOWS = {
     "exec",
@@ -70,39 +68,6 @@ def _windows_of(daemon: psutil.Process) -> Iterator[psutil.Process]:
                 yield process
 
 
-class AppServerClient:
-    """A connection to the app server. A call raises ConnectionError if it is refused or not answered."""
-
-    def __init__(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
-        # Resolved, because the link's own path may be too long for a socket.
-        path = os.path.realpath(codex.folder() / "app-server-control/app-server-control.sock")
-        self._socket = LocalWebSocket(path)
-        self._ids = itertools.count()
-        self._replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
-        threading.Thread(target=self._listen, args=(on_notification,), daemon=True).start()
-        self.call("initialize", **codex.HELLO)
-
-    def _listen(self, on_notification: Callable[[str, dict[str, Any]], None]) -> None:
-        with suppress(OSError):
-            for message in map(json.loads, self._socket.messages()):
-                if "id" not in message:
-                    on_notification(message["method"], message.get("params") or {})
-                # One with both an id and a method is a question for the user, and is never answered here.
-                elif "method" not in message and (replies := self._replies.get(message["id"])):
-                    replies.put(message)
-
-    def call(self, method: str, **params: Any) -> Any:
-        number = next(self._ids)
-        replies = self._replies[number] = queue.SimpleQueue()
-        try:
-            self._socket.send(json.dumps({"id": number, "method": method, "params": params}))
-            return replies.get(timeout=ANSWER_SECONDS)["result"]
-        except (OSError, queue.Empty, KeyError):
-            raise ConnectionError(f"Codex's daemon did not carry out {method}") from None
-        finally:
-            del self._replies[number]
-
-
 def _likeliest_window(windows: list[psutil.Process], thread: SlotReport) -> psutil.Process:
     """Return the last window opened in the thread's folder before it began. A resumed one began first."""
     began = int(thread.conversation.replace("-", "")[:12], 16) / 1000  # The id is a version 7 UUID.
@@ -125,8 +90,10 @@ class CodexHookHandler(HookHandler):
         """This maps each slot to the question that its last turn left open."""
         self._notifications: queue.SimpleQueue[tuple[str, Json]] = queue.SimpleQueue()
         if _is_shared_server(self.process):
+            from tenfour.hosts.codex import app_server_client  # Its WebSocket library takes megabytes.
+
             with suppress(OSError):
-                self._app_server = AppServerClient(
+                self._app_server = app_server_client.AppServerClient(
                     lambda method, params: self._notifications.put((method, params))
                 )
                 threading.Thread(target=self._follow, daemon=True).start()
