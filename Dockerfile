@@ -1,4 +1,12 @@
-# Tenfour for CI jobs and workers. See docs/getting-started.md.
+# Tenfour for CI jobs and workers, with git and the `nats` and `otel` extras. It has no agent host.
+#
+#   docker build --tag tenfour .
+#   docker run --rm --volume "$PWD:/work:ro" tenfour run examples/hello.yaml
+#   docker run --detach --volume "$PWD:/work:ro" --volume worker:/home/tenfour --env TENFOUR_TOKEN \
+#     tenfour serve --nats tls://broker.example.com:4222 --flows examples/hello.yaml
+#
+# A volume at /home/tenfour keeps the runs. Do not mount your own home there: a home belongs to one user on
+# one machine.
 FROM debian:bookworm-slim AS base
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates git python3 tini \

@@ -26,6 +26,7 @@ SECTIONS = {
         A `peer_*` tool's wait in Hermes | {hosts.hermes.plugin.hooks:WAIT_SECONDS seconds} | It returns, and its request stays open
         `TENFOUR_BODY`, under `watch --exec` | {system.programs:VARIABLE_BYTES} bytes | Cut; standard input has it all
         A settings file | {config.settings:FILE_BYTES bytes} | Refused
+        `tenfour.log` | {system.logs:FILE_BYTES bytes} | It replaces `tenfour.log.1`
         Waiting for the store's lock | {store.database:LOCK_TIMEOUT seconds} | It fails, and changes nothing
         The store's log, while a reader is suspended | {store.database:LOG_CEILING bytes} | Writers wait, then fail, until it is resumed or ended
     """,

@@ -31,7 +31,12 @@ SEEN = {
         "backend: Refunds are on main.",
     ],
     "README": ["The migration is complete.", "alice: tenant_id replaced account_id", "\nqueued"],
-    "getting-started": ["claude: wired, and it answers", "config.toml", "tenfour.service"],
+    "getting-started": [
+        "claude: wired, and it answers",
+        ": Are the tests passing?",
+        "config.toml",
+        "tenfour.service",
+    ],
     "hosts": ["claude: add Tenfour", "ops: queued"],
     "mail": ["bob: queued", "bob: delivered", "The deploy is frozen.", "Yes"],
     "watching": ["STATE", "There is no activity"],

@@ -83,7 +83,21 @@ class AdminCommands(Commands):
 
     @operation("local")
     def doctor(self) -> None:
-        """Check the home, the store, the settings and each host, and name each remedy."""
+        """Check the home, the store, the settings and each host, and name each remedy.
+
+        It also lists the five latest kinds of error that were logged in the last 24 hours. They do not change
+        its exit status.
+
+        The log is `tenfour.log` in the home. Servers, hooks, workers and background work write to it, and any
+        other command does so only if it crashes. At the level `error` it has crashes and failed background
+        work. `warning` adds trouble with the store, a link or a launch. `info` adds starts, wakes,
+        connections and refused calls. `debug` adds each call, tool, hook and change of a step. Put
+        `log_level` above any table in `config.toml`, and restart your agents and the background process.
+
+        The log holds names, ids and error codes, and no message text, step data or secret. So it gives an
+        exception's type and place, but not its full text. To read the background process's errors in full,
+        run `tenfour background --stay`.
+        """
         from tenfour.hosts import doctor
 
         checks = doctor.examine(home.locate(), current_folder())
@@ -115,6 +129,23 @@ class AdminCommands(Commands):
         """Copy the store, the settings and your flows into a new folder. Agents can go on working.
 
         folder: It will hold this machine's keys. To restore, put it in the place of the home.
+
+        It holds mail, attachments, runs, schedules, tokens, keys, `config.toml`, `flows/` and added flows. It
+        leaves out crews' worktrees, saved environments, the log and the keyring's secrets. The copy is
+        checked, and appears whole or not at all.
+
+        After a restore, every token is suspended and every chat is off. No machine, flow file or project is
+        allowed or trusted. The link of each channel that this machine created is paused, so that you can
+        revoke machines again. An open channel task gets no new owner until you reassign it, and an unfinished
+        run's `once` steps need `--rerun` or `--skip`. A notice gives the commands, and `doctor` lists what
+        still waits.
+
+        Sessions' reservations are gone, unread mail comes marked as a repeat, and schedules go on from their
+        next time. Restored background work runs with only basic variables. A linked machine gets back what
+        its peers still keep.
+
+        A home that was copied by other means, or moved to another disk, counts as restored too. But a copy
+        that lands in the same file or inode cannot be told from the original, so use this command.
         """
         from tenfour.core import backups
 
@@ -133,6 +164,17 @@ class AdminCommands(Commands):
         """Be the background process, here in the foreground. Otherwise it starts by itself when needed.
 
         stay: Take over from one that runs, and go on even with nothing to do.
+
+        After a crash or a reboot, any command starts it again. After a crash, so does anything that waits,
+        such as an open session, within five seconds. `tenfour stop` or Ctrl-C keeps it stopped until there is
+        new work: a detached run, `schedule add`, `schedule run`, mail for a resident or, with a linked
+        channel, the next `send`, `read` or `join`.
+
+        Each job has the variables and the Python of the command that created it. For a run, that is the last
+        command that ran it, or the agent's host for `peer_flow`. To change them, resume, retry or fork the
+        run in a terminal, or add the schedule or resident again. They are kept encrypted in the home's
+        `environments/` for as long as the job is, and are in no record, export or backup. The process itself
+        keeps only basic variables, those for a proxy, and the settings of the whole home.
         """
         from tenfour.daemon import background_process
 
@@ -145,6 +187,10 @@ class AdminCommands(Commands):
 
         manager: The default is launchd on macOS, and systemd elsewhere.
         remove: Remove it.
+
+        The unit starts the process at login and after a crash, but not after `tenfour stop`. On Linux,
+        `loginctl enable-linger` keeps it running while you are logged out. If the installation moves, run
+        this and `setup` again, since both write its path.
         """
         from tenfour.daemon import system_unit
 

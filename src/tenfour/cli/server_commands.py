@@ -83,6 +83,21 @@ class ServerCommands(Commands):
         port: On 127.0.0.1. The default is 10004, or any if that is taken.
         open: Open it in your browser.
         embedded: For a host's plugin: let the page be framed, and end when standard input does.
+
+        The page acts as you, so an agent's shell cannot start it. Press `?` there for its keys.
+
+        Needs you lists all that waits for your answer or decision. Agents shows what each is doing, and lets
+        you interrupt it. In Conversations you search, write and answer. Files shows coming merge conflicts,
+        reservations and the latest 200 edits. In Runs you inspect each step, and fork, stop, resume or
+        compare runs. An exported run can be opened there, but not forked. Health has doctor's findings, wakes
+        and links. Board shows a project's tasks and notes.
+
+        A button that has just appeared or moved ignores a click, and an action is refused if its subject has
+        changed since you saw it. Looking at other agents' mail delivers nothing. Your own is delivered when
+        Conversations shows all of its text. A fork or a resumed run outlasts the page.
+
+        The token in the address ends with the command, so open the new address after a restart. From another
+        machine, run `ssh -L 10004:127.0.0.1:10004 HOST tenfour web --no-open`.
         """
         from tenfour.web import page_server
 

@@ -4,8 +4,8 @@ Nearly every function here takes a transaction first, and reads or changes the s
 gets that transaction from a `Hub`, which also lets it sleep until another process changes something.
 
 A few modules serve every subject. `records` holds what operations return, `states` the legal moves of
-receipts and requests, and `access` the SQL conditions that say who may see what. `feed` is the log of events.
-`home_state` and `daemon_state` each own a table of one row.
+receipts and requests, and `visibility` the SQL conditions that say who may see what. `feed` is the log of
+events. `home_state` and `daemon_state` each own a table of one row.
 
 The packages build on these, and on each other in this order. Each is the only writer of its tables.
 
@@ -16,5 +16,5 @@ The packages build on these, and on each other in this order. Each is the only w
 
 The other modules of this folder span several subjects. Ending a session, for example, releases its
 reservations, gives back its mail and hands a subagent's work to its parent (`agent_lifecycle`).
-`operations/` is the top: what a caller can do, with its transactions and its waiting.
+`actions/` is the top: what a caller can do, with its transactions and its waiting.
 """
