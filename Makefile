@@ -73,7 +73,7 @@ clients: .venv/tools .hosts/generator/installed .hosts/go/installed .hosts/rust/
 
 soak: SECONDS := 600
 soak: SEED := 0
-soak: .venv/installed  ## 32 agents under kills, stops, a full disk and clock jumps
+soak: .venv/installed  ## One home, landings and two linked homes, under kills, stops, a full disk and clock jumps
 	@tests/offline unshare --map-root-user --mount $(BIN)/python -m tests.soak --seconds $(SECONDS) --seed $(SEED)
 
 fuzz: SECONDS := 60
