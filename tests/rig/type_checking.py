@@ -4,11 +4,14 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from .sealed import PROJECT, sealed_environment
 
 
 def refused_by_mypy(lines, folder):
     """Map each of the program's lines that mypy refuses to its reason, in order."""
+    pytest.importorskip("mypy")
     (folder / "program.py").write_text("\n".join(lines))
     checked = subprocess.run(
         [sys.executable, "-m", "mypy", "--follow-imports=silent", "program.py"],
