@@ -18,6 +18,8 @@ SECTIONS = {
         Members of a channel | {config.limits:MEMBERS} | Refused
         Posts that a new member gets as unread | {config.limits:BACKLOG_POSTS} | The rest are in `history`
         A role, status, capability or key | {config.limits:LABEL_CHARACTERS} characters | Refused
+        A name | {config.names:LONGEST} characters, and {config.names:LONGEST_BYTES} bytes | Refused
+        A message that is indexed for search | {core.mail.search_index:LONGEST_INDEXED bytes} | It is still found, but more slowly
         An agent's capabilities | {config.limits:CAPABILITIES} | Refused
         An answer's schema | {config.limits:SCHEMA_CHARACTERS} characters | Refused
         Checking a value against a schema | {core.requests.schema_validator:SECONDS seconds} of processor time, and {core.requests.schema_validator:SECONDS_PER_MIB seconds} more for each MiB | The value is refused
@@ -71,6 +73,7 @@ SECTIONS = {
         Nesting, in a file or of flows | {config.limits:NESTING} levels | Refused
         An input or an output | {config.limits:OUTPUT_BYTES bytes} | Refused
         An exported run | {config.limits:EXPORT_BYTES bytes} | Refused
+        Repeating an interrupted hand-off | {remote.hops:REPEAT_DAYS} days | Refused: fork the run
         A run that is handed off | About 6 MiB, compressed | Refused
         Processor time for a template, or for `replay verify` | {system.resource_limits:SECONDS seconds}, and {system.resource_limits:SECONDS_PER_MIB seconds} for each MiB of data | It fails
         Memory for either | {system.resource_limits:MEMORY bytes}, and {system.resource_limits:MEMORY_PER_BYTE} times the data | It fails

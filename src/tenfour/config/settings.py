@@ -257,14 +257,22 @@ SETTINGS = {
     ),
     "work.stuck_after": Setting("15m", parse_duration, "Silence after which an agent with work is stuck."),
     "retention.days": Setting(30, parse_count, "How long finished mail, runs and the feed are kept."),
-    "retention.megabytes": Setting(512, parse_count, "Past this size, the oldest finished mail goes sooner."),
+    "retention.megabytes": Setting(
+        512,
+        parse_count,
+        "Past this size, the oldest finished mail goes sooner. Its space is reused, not given back.",
+    ),
     "retention.attachment_megabytes": Setting(
         2048,
         parse_count,
         "The room for attachments. Those of the oldest finished mail make way for new ones.",
     ),
     "home.agent": Setting("", parse_agent, "The agent, such as a chat, that passes notices on to you."),
-    "notify.desktop": Setting(True, parse_boolean, "Whether your desktop is notified when you are needed."),
+    "notify.desktop": Setting(
+        True,
+        parse_boolean,
+        "Whether your desktop is notified when you are needed, with the start of the question.",
+    ),
     "pairing.allowlist": Setting(
         [], parse_machine_keys, "Keys of machines that need no code to join your channels."
     ),
@@ -275,7 +283,10 @@ SETTINGS = {
         "", parse_text, "A script that must pass before work is merged, once it is trusted.", in_project=True
     ),
     "project.copy": Setting(
-        [], parse_copy, "Ignored files to copy into each worktree, as in .gitignore.", in_project=True
+        [],
+        parse_copy,
+        "Ignored files to copy into each worktree, as in .gitignore. `.worktreeinclude` is read too.",
+        in_project=True,
     ),
     "crew.workers": Setting(
         {},
@@ -284,7 +295,7 @@ SETTINGS = {
         "and any `args`, which win over Tenfour's own.",
     ),
     "crew.check_env": Setting(
-        [], parse_words, "Variables that checks get, besides the plainest. * is a wildcard."
+        [], parse_words, "Variables that checks get, besides basic ones such as PATH. * is a wildcard."
     ),
     "crew.check_timeout": Setting(
         "30m", parse_duration, "The longest that one check may take.", in_project=True

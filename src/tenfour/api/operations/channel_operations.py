@@ -46,6 +46,13 @@ class ChannelOperations(Operations):
         channel: Its name, with or without the #; or CHANNEL:SECRET; or a ticket from `tenfour invite`.
         secret: Link it to other machines. `-` reads standard input; TENFOUR_SECRET serves a new channel.
         nats: Cross through the NATS broker at this URL. The channel keeps it until you give another.
+
+        In a secret, letter case counts, and spaces around it do not. A wrong secret exits 3 if this machine
+        already has the channel, and otherwise finds nobody. With `-` as the channel, a ticket is read from
+        standard input. Tools and tokens cannot give a secret or a ticket.
+
+        With `--nats`, it fails at once if the broker cannot carry the channel. Such a channel has no tickets.
+        Its broker is forgotten once every agent on this machine has left.
         """
         ticket = None
         if names.is_ticket(channel):
@@ -168,6 +175,10 @@ class PairingOperations(Operations):
         """Let a machine into the channel that it asked to join.
 
         code: The one-time code that the new machine shows.
+
+        A code works once. This machine must be online to give a code and to pass on its approval, but for
+        nothing else. A machine that waits asks again by itself. One whose key is in `pairing.allowlist` needs
+        no code.
         """
         from tenfour.links import pairing
 

@@ -137,6 +137,12 @@ class CrewOperations(WithFlows):
         `--pr` needs a remote, and `gh` logged in. The base is your current branch, if the remote has it. With
         `--board`, a task that a live agent takes is shown as `left`, and tasks that are added later are not
         run.
+
+        A task's `files` let its worker edit its worktree, and its `check` lets it run that command. Claude
+        Code gets the mode `acceptEdits`, and Codex the sandbox `workspace-write`, unless yours is wider.
+        OpenCode, Copilot CLI and Gemini CLI get rules for the edits and the check, and Hermes approval of a
+        check that is a single command. An ACP agent may not edit hosts' settings without asking. These hold
+        for one launch, and change no settings file. Planners and reviewers get no permission to edit.
         """
         from tenfour.crews import board_work, plans, pull_requests
         from tenfour.render import crew_text, text
@@ -174,6 +180,11 @@ class CrewOperations(WithFlows):
         """Show each task's state and worker, and what has been spent.
 
         run: Its id. The default is this project's latest.
+
+        A task is blocked at once, with its work kept, if the fault is not its worker's: a refused key or a
+        spent quota, a failed `setup`, a check that cannot run, a full disk, or a service that has stopped. To
+        tell, Tenfour runs a failed check again without the task's work, if it passed earlier or has a new
+        connection error.
         """
         from tenfour.crews import crew_status
 

@@ -69,6 +69,16 @@ class FileOperations(Operations):
 
         paths: Files, folders or globs.
         staged: The files that git would commit here.
+
+        Inside a host, the guard makes this check by itself for the tools that write, edit or patch a file,
+        and for those that run a shell. In bash it knows redirections, `sed -i`, `perl -i`, `mv`, `cp`, `rm`,
+        `tee`, `touch`, `ln` and the like, through `cd`, pipelines, loops, `sudo` and `sh -c`. In PowerShell
+        it knows redirections, `Set-Content`, `Out-File`, `Remove-Item`, `Copy-Item`, `Move-Item` and the
+        like.
+
+        Of git's commands, it blocks `stash`, `reset`, `clean`, `checkout`, `restore`, `switch`, `add`,
+        `commit`, `rebase --abort`, `worktree remove`, `worktree move` and `--autostash`, but only where they
+        would take a peer's work.
         """
         reserving.check(self._caller, path_list(paths), staged=staged)
         return []

@@ -40,6 +40,11 @@ class MailOperations(Operations):
 
         A key is remembered for as long as its message is kept, and can be used again if a full inbox refused
         the message. In Chinese, Japanese, Korean and Thai, a mention needs no space around it.
+
+        If several projects have an agent of that name, it means the one in your project, or else the only
+        one. Otherwise the error lists the choices, such as `backend.shop`. `#here.shop` is that project's
+        `#here`. In an existing schedule, token or link, and in `home.agent`, a short name means the agent
+        that had it first. The user gets the posts of `#here` only after posting there.
         """
         return messaging.send(
             self._caller,

@@ -12,6 +12,9 @@ class ProjectOperations(Operations):
         """Let the commands in this project's .tenfour/config.toml run, until that file changes. User only.
 
         remove: Take that back.
+
+        Trust holds in this repository's worktrees, but not in other clones. It covers the file, and not the
+        scripts that its commands call. Restoring a backup withdraws it.
         """
         from tenfour.core.projects import trust
 

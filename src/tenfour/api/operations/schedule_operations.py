@@ -48,7 +48,7 @@ class ScheduleOperations(WithFlows):
         The fields are minute, hour, day of the month, month and weekday, as in Debian's cron. `L` (the last
         day), `mon#2` (the second Monday), `@hourly`, `@daily`, `@weekly`, `@monthly` and `@yearly` work too.
         A fixed time that a clock change skips fires just after the change, and one that comes twice fires
-        once.
+        once. If the system clock is set back, nothing fires twice, unless it goes back by over 3 hours.
 
         Mail comes from `schedule.NAME`, which refuses replies, so use `ask` to hear back. A flow runs in this
         command's folder and environment, and is resumed if the background process ends in mid-run.

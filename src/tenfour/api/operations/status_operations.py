@@ -131,9 +131,13 @@ class StatusOperations(Operations):
         refuse: Turn away the message with this id.
 
         Mail from a machine or a token that is not allowed is held for a session that may act without asking.
-        OpenCode, Gemini CLI and plain MCP clients always count as that, and Copilot CLI does until its first
-        prompt. Hermes does under `--yolo`, `/yolo`, `-z` or `approvals.mode: off`, and in a cron job, single
-        query or webhook that is set to `approve`.
+        OpenCode, Gemini CLI, pi and plain MCP clients always count as that, and Copilot CLI does until its
+        first prompt. Hermes does under `--yolo`, `/yolo`, `-z` or `approvals.mode: off`, and in a cron job,
+        single query or webhook that is set to `approve`.
+
+        It is also held for Claude Code in its bypass and auto modes, and for Codex with `approval_policy =
+        "never"`. Only hooks report those modes, so it is held for both before their first turn, or with their
+        hooks off. It is always held for a resident.
         """
         if accept and refuse:
             raise Invalid("Give accept or refuse, one message at a time.")

@@ -41,6 +41,9 @@ class TaskOperations(Operations):
 
         It passes over a task whose files a peer holds in your checkout. `answer`, `show`, `cancel` and
         `reassign` take a task's id.
+
+        A shell outside any host has no session that could end. If it owns a task and runs no command for
+        `work.stuck_after`, the task's author is told. After 4 hours the task goes back on the board.
         """
         return board_actions.claim(self._caller, id, wait=wait, timeout=timeout)
 

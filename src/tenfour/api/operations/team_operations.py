@@ -29,6 +29,10 @@ class TeamOperations(Operations):
         text: Its first task, which it gets as mail from you.
         name: Its name. The default is a generated one.
         worktree: Give it a prepared worktree, on a branch of its own.
+
+        The host gets the permissions of its own settings. Agents may spawn too, from a shell, within
+        `crew.depth` and `crew.tool_launches`. A worktree is on the branch `tenfour/NAME`, and stays until you
+        run `git worktree remove`.
         """
         from tenfour.teams import spawning
 
