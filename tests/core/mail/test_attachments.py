@@ -190,6 +190,7 @@ def test_a_backup_holds_the_files(alice, bob, home, tmp_path):
 
 
 def test_a_model_is_told_each_name_and_size_and_where_to_read_it(shop, alice, bob):
+    (shop / "src/db.py").write_bytes(b"one\ntwo\n")  # As text, it would be longer on Windows.
     tool(alice, "peer_send_message", target="bob", message="see", attach=["src/db.py"])
     [file] = bob.read(peek=True)[0].attachments
     assert f'attached "db.py" (8 bytes): {file.path}' in tool(bob, "peer_read_inbox")
