@@ -55,8 +55,7 @@ def open_hub(home: Path, folder: Path, token: str | None = None, *, urgent: bool
     hub = Hub(home, folder, token, urgent=urgent)
     try:
         if _is_light:
-            with hub.read() as tx:
-                tx.run(f"PRAGMA cache_size = -{LIGHT_CACHE_KIB}")
+            hub.store.limit_cache(LIGHT_CACHE_KIB)
         hub.restore_notice = _handle_restore(hub)
         _prune_hourly(hub)
         hub.revive_daemon()
@@ -82,10 +81,10 @@ def _prune_hourly(hub: Hub) -> None:
         hub.last_prune_check = tx.now
         if hub.is_urgent or not maintenance.is_prune_due(tx):
             return
-    if _is_light:
-        _run_pruning_child(hub.store.home)
-    else:
+    if not _is_light:
         _prune(hub)
+    elif hub.store.is_in_place():  # The child opens what is at that path, and would make a deleted home anew.
+        _run_pruning_child(hub.store.home)
 
 
 def _run_pruning_child(home: Path) -> None:

@@ -253,6 +253,11 @@ class Store:
         except OSError:
             return False
 
+    def limit_cache(self, kibibytes: int) -> None:
+        """Keep no more than this much of the database in memory."""
+        with self.read() as tx:
+            tx.run(f"PRAGMA cache_size = -{kibibytes}")
+
     def check_integrity(self) -> None:
         with self.read() as tx:
             if (verdict := tx.value("PRAGMA integrity_check(1)")) != "ok":
