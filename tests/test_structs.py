@@ -31,6 +31,13 @@ def test_a_struct_is_a_fixed_value():
         receipt._replace(stat="delivered")
 
 
+def test_a_default_that_is_a_function_does_not_become_a_method():
+    class Step(Struct):
+        convert: object = lambda text: text.upper()
+
+    assert Step().convert("go") == "GO"
+
+
 def test_json_from_a_newer_or_an_older_server_is_read():
     signed = Signed("alice", [Receipt("bob", "queued", "")])
     older = {"from": "alice", "receipts": [{"to": "bob", "state": "queued", "detail": ""}]}

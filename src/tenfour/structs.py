@@ -60,7 +60,7 @@ class Struct:
         given = dict(zip(self._fields[: len(values)], values, strict=True), **named) if values else named
         attributes = vars(self)
         for name in self._fields:
-            attributes[name] = given.pop(name) if name in given else getattr(self, name)
+            attributes[name] = given.pop(name) if name in given else getattr(type(self), name)
         if given:
             raise TypeError(f"A {type(self).__name__} has no field {', '.join(given)}.")
 

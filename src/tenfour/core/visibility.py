@@ -77,6 +77,3 @@ def require_allowed(tx: Transaction, action: str) -> None:
         raise Refused(
             f"A token may {action} only once it is allowed. On the server: `tenfour token allow ID`."
         )
-
-
-# Whether nobody would be asked before agent ?1 acts on what it reads.

@@ -148,7 +148,7 @@ class RequestHandler:
             if handover.mark:
                 session.settle([handover.mark] if taken else [], only=handover.mark)
 
-        return RelayReply({"text": result, "mark": handover.mark}, on_sent)
+        return RelayReply({"text": result}, on_sent)
 
     def close(self) -> None:
         if self._manager:

@@ -14,7 +14,7 @@ from tenfour.config import limits, names
 from tenfour.core import spellings
 from tenfour.core.projects import project_lookup
 from tenfour.core.projects.project_lookup import Project
-from tenfour.core.states import Policy, Presence
+from tenfour.core.states import RECEIPTS, Policy, Presence
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction
 from tenfour.structs import Struct
@@ -304,12 +304,14 @@ def is_looser_policy(tx: Transaction, agent_id: str, policy: Policy) -> bool:
 
 def recount_unread(tx: Transaction, agent_id: str) -> None:
     """Count an agent's unread mail again, after deliveries have moved to it or from it."""
+    unread_states = [state for state in RECEIPTS if not RECEIPTS.is_final(state)]
     tx.run(
         """UPDATE agents SET (unread, unread_bytes) = (
                SELECT count(*), coalesce(sum(octet_length(body)), 0) FROM deliveries JOIN messages USING (seq)
-               WHERE agent_id = ?1 AND state IN ('queued', 'forwarded', 'held')
+               WHERE agent_id = ?1 AND state IN (SELECT value FROM json_each(?2))
            ) WHERE id = ?1""",
         agent_id,
+        json.dumps(unread_states),
     )
 
 
