@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from tenfour.flows.results import Run, RunEvent
     from tenfour.flows.step_registry import step
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Agent",

@@ -48,7 +48,17 @@ QUOTED = {}
 for _module in ("flows.results", "schedules.timetable", "crews.crew_status"):
     QUOTED |= vars(import_module(f"tenfour.{_module}"))
 INTERNAL_DETAILS = {None, "repeated"}  # None stands for `**`.
-INTERNAL_VARIABLES = {"TENFOUR_STEP", "TENFOUR_STEPS", "TENFOUR_WORKER"}
+# Tenfour sets these for its own child processes and hooks.
+INTERNAL_VARIABLES = {
+    "TENFOUR_ALLOWED_COMMAND",
+    "TENFOUR_ALLOWED_COMMANDS",
+    "TENFOUR_PERMITTED_COMMAND",
+    "TENFOUR_PYTHON",
+    "TENFOUR_STEP",
+    "TENFOUR_STEPS",
+    "TENFOUR_TITLE",
+    "TENFOUR_WORKER",
+}
 FOR_WHAT_SETUP_WROTE = re.compile(r"\S+ (background|mcp.*--host|web.*--embedded|TENFOUR_(HOST|WEB_TOKEN)$)")
 
 

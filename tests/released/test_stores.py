@@ -144,7 +144,7 @@ def test_a_new_machine_joins_by_the_old_ticket_and_gets_the_old_posts(old, tmp_p
 
 
 def test_a_token_a_resident_and_a_conversation_are_known_to_other_processes(folder, home, run, plugin):
-    releases.copy_home(folder, home)
+    releases.copy_for_commands(folder, home)
     with tenfour.Client(Server(run).url, releases.notes_of(folder)["token"]) as client:
         assert client.me().name == "ci"
     assert [(each["name"], each["host"]) for each in run.json("agent", "list")] == [("sage", "critic")]

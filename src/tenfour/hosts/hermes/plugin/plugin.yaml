@@ -1,5 +1,5 @@
 name: tenfour
-version: "0.1.0"
+version: "0.2.0"
 description: Find other AI agents, talk to them and hand over work.
 provides_tools:
   - peer_list_agents
