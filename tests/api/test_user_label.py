@@ -138,6 +138,11 @@ def test_a_peers_answer_is_not_labelled_although_the_user_responded_before(alice
     assert f"\nAnswer {LABEL}" not in result_text.format_result(alice.show(asked.id))
 
 
+def test_a_typed_task_or_answer_has_the_label_in_its_own_result(shop, alice, typing):
+    assert typing.task_add("Add refunds").from_user
+    assert typing.answer(alice.ask("owner", "Deploy?", wait=False).id, "Yes").answer_from_user
+
+
 def test_show_labels_a_typed_message(bob, typing):
     assert f"from owner {LABEL} to bob" in result_text.format_result(bob.show(typing.send("bob", "STOP").id))
 

@@ -92,11 +92,16 @@ class Caller(Struct):
     @contextmanager
     def sending(self) -> Iterator[Transaction]:
         """Begin a write transaction in which the caller sends mail. What the user typed is labelled so."""
-        with self.hub.write() as tx:
-            earlier = messages.latest_seq(tx) if self.is_typed else None
+        with self.hub.write() as tx, self.labelling(tx):
             yield tx
-            if earlier is not None:
-                messages.mark_from_user(tx, self.agent_id, after=earlier)
+
+    @contextmanager
+    def labelling(self, tx: Transaction) -> Iterator[None]:
+        """Label the mail that the user typed, as this block ends. Only a view made after that shows it."""
+        earlier = messages.latest_seq(tx) if self.is_typed else None
+        yield
+        if earlier is not None:
+            messages.mark_from_user(tx, self.agent_id, after=earlier)
 
     def with_session(self) -> Self:
         """Return this caller with a session, which lists it as present until the hub is closed."""

@@ -152,12 +152,13 @@ def answer(
             board_actions.claim_to_respond(caller, request_id, state, text)
         if state == "completed":
             board_actions.record_work(caller, request_id)
-        tx = stack.enter_context(caller.sending())
+        tx = stack.enter_context(hub.write())
         header = messages.find(tx, agent_id, request_id)
         session_id = sessions.main_session(tx, agent_id, caller.session_id)
-        request_owners.respond(
-            tx, agent_id, header, state, session_id=session_id, text=text, attempt=attempt, files=files
-        )
+        with caller.labelling(tx):
+            request_owners.respond(
+                tx, agent_id, header, state, session_id=session_id, text=text, attempt=attempt, files=files
+            )
         if lifecycle.is_on_board(tx, header):
             return board.view(tx, agent_id, header)
         can_reach_asker = header.origin and daemon_state.pid(tx) and machines.is_online(tx, header.origin)

@@ -61,10 +61,11 @@ def add(
 ) -> Task:
     project = project_of(caller, to_change=True)
     owned = _from_top(caller, files)
-    with caller.sending() as tx:
+    with caller.hub.write() as tx:
         earlier = _find_all(tx, caller, project, after)
         channel = channels.of_project(tx, project)
-        header = board.add(tx, caller.agent_id, channel, text, after=earlier, files=owned, key=key)
+        with caller.labelling(tx):
+            header = board.add(tx, caller.agent_id, channel, text, after=earlier, files=owned, key=key)
         maintenance.prune_after_send(tx, caller.hub.settings, header, text)
         return board.view(tx, caller.agent_id, header)
 
