@@ -194,6 +194,17 @@ def test_help_describes_the_everyday_commands_and_then_names_each_other_once(run
     assert sorted(described + named) == sorted({name.split()[0] for name in COMMANDS})
 
 
+def test_with_no_arguments_it_says_where_to_begin(run):
+    assert "tenfour demo" in run(status=2).stdout.splitlines()[-1]
+
+
+def test_the_advice_for_a_wrong_id_leads_to_a_claimed_task(shop, run):
+    task = run.json("task", "add", "Add refunds")
+    run("--as", "backend", "task", "claim")
+    assert "`tenfour task list`" in run("--as", "backend", "answer", "ID", "Done", status=2).stderr
+    assert task["id"] in run("--as", "backend", "task", "list").stdout
+
+
 def test_a_groups_help_lists_its_commands(run):
     assert "\n  retry " in run("crew", "--help").stdout
 

@@ -15,7 +15,14 @@ def test_a_healthy_home_passes(run):
         "home",
         "store",
         "notifications",
+        "hosts",
     ]
+
+
+def test_it_says_that_it_found_no_host_until_there_is_one(run, user):
+    assert "hosts: none found" in run("doctor").stdout
+    (user / ".claude").mkdir()
+    assert "none found" not in run("doctor").stdout
 
 
 def test_it_warns_when_agents_cannot_run_the_command(run, user):

@@ -51,11 +51,10 @@ class _Menu(CommandParser):
 
     def __init__(self, find: Finder, group: str = "") -> None:
         prog = f"tenfour {group}".strip()
-        super().__init__(
-            prog=prog,
-            usage=f"{prog} [--as NAME] [--json] COMMAND ...",
-            epilog=f"`{prog} COMMAND --help` says more.",
-        )
+        epilog = f"`{prog} COMMAND --help` says more."
+        if not group:
+            epilog += "\nTo begin, watch `tenfour demo`, which needs no model, and then run `tenfour setup`."
+        super().__init__(prog=prog, usage=f"{prog} [--as NAME] [--json] COMMAND ...", epilog=epilog)
         self._find, self._group = find, group
         self.add_argument("--version", action="version", version=f"tenfour {tenfour.__version__}")
         self.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)

@@ -186,7 +186,7 @@ def in_terminal() -> Iterator[str]:
         yield from sandbox.run("frontend", "send", "backend", "The login form now sends tenant_id.")
         yield from sandbox.run("backend", "read", "@frontend")
 
-        yield "# A mistyped name creates nothing."
+        yield "# Mail to a mistyped name is refused."
         yield from sandbox.run("frontend", "send", "bakend", "Thanks!", status=2)
 
         yield "# A flow fails at its second step. The whole run is on record."

@@ -71,6 +71,8 @@ def examine(home: Path, folder: Path) -> list[HealthCheck]:
     found = [host for host in registry.load_all() if host.is_installed]
     parts = {"settings": _settings(home, folder), "store": _store(home), "flows": _flows(home, folder)}
     parts |= {host.name: _host(host, project) for host in found}
+    if not found:
+        parts["hosts"] = _no_host()
     parts |= {"command": _command(), "git": _git_hook(project), "log": _log(home)}
     for name, findings in parts.items():
         try:
@@ -178,6 +180,10 @@ def _links(store: Store) -> list[HealthCheck]:
             detail = "\n        ".join(filter(None, [*reasons, warning]))
             checks.append(HealthCheck(f"#{link.name}", ok, detail, warning=bool(warning)))
         return checks
+
+
+def _no_host() -> Iterator[HealthCheck]:
+    yield HealthCheck("hosts", True, "none found. After you install one, run: tenfour setup")
 
 
 def _host(host: Host, project: Path) -> Iterator[HealthCheck]:

@@ -25,7 +25,7 @@ class FileOperations(Operations):
         wait: bool = False,
         timeout: Duration | None = None,
     ) -> list[Reservation]:
-        """Keep other agents out of files, folders or globs: all of them, or none.
+        """Keep other agents out of files, folders or globs. If one is taken, none is reserved.
 
         paths: They need not exist yet. Quote a glob.
         reason: Shown to whoever is kept out.

@@ -47,7 +47,7 @@ class TaskOperations(Operations):
         """
         return board_actions.claim(self._caller, id, wait=wait, timeout=timeout)
 
-    @operation("agent", nothing="The board is empty. Add a task with `tenfour task add TEXT`.")
+    @operation("agent", nothing="The board has no open task. Add one with `tenfour task add TEXT`.")
     def task_list(self, *, all: bool = False, limit: int | None = None) -> list[Task]:
         """List the tasks on this project's board, oldest first.
 

@@ -186,7 +186,10 @@ def find(tx: Transaction, viewer_id: str, message_id: str) -> Header:
     may_read = f"{visibility.MESSAGE_VISIBLE} OR {has_owned} OR {is_user}"
     found = _first(tx, f"id = ?2 AND ({may_read})", viewer_id, wanted)
     if not found:
-        raise NotFound(f"You have no message {message_id!r:.40}. Check the id in `tenfour history`.")
+        raise NotFound(
+            f"You have no message {message_id!r:.40}. "
+            "Check the id in `tenfour history`, or a task's in `tenfour task list`."
+        )
     return found
 
 

@@ -95,8 +95,8 @@ HOST = Host(
     install_items=_install_items,
     problems=_problems,
     advice=[
-        "Restart Claude Code. It asks before each peer_* tool until you allow mcp__tenfour in /permissions, "
-        "and in a project it first asks whether to use the tenfour server."
+        "Restart Claude Code. It asks before each peer_* tool until you allow mcp__tenfour in /permissions. "
+        "After `setup --project`, it first asks whether to use the tenfour server."
     ],
     has_hook_commands=True,
     is_parent=_is_parent,
