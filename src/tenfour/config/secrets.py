@@ -33,13 +33,10 @@ _URL_WITH_PASSWORD = re.compile(r"://[^\s/:@]*:[^\s/@]+@")
 # What is a secret by its look, or by the word before it. In each pattern, the group `before` is kept.
 _NAMED = r"(?:api[_-]?key|[_-]key|token|secret|password|passwd|passphrase|[_-]pass|[_-]pwd)"
 _VALUE = r"""(?![$\[{(<-])(?:"[^"\n$]{4,}"|'[^'\n]{4,}'|[^\s"'&;,()]{4,})"""
-_KEY_FORMS = (
+_LIKELY_SECRETS = (
     r"(?P<before>)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*(?:-----END [A-Z ]{0,20}-----)?",
     r"(?P<before>)(?<![\w-])(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|tf_|npm_"
     r"|pypi-|AIza|A[KS]IA|tenfour:)(?=[a-zA-Z_-]*\d|[A-Z]{16})[\w-]{16,}",
-)
-_LIKELY_SECRETS = (
-    *_KEY_FORMS,
     r"(?m)(?P<before>)^(?=.*[A-Z])(?=.*[a-z])(?=.*\d)[A-Za-z0-9+/]{64,76}$",  # One line of such a key.
     r"(?P<before>)(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
     r"(?P<before>://[^\s/:@]{0,100}:)(?![$\[])[^\s/@]{1,200}(?=@)",
@@ -48,6 +45,17 @@ _LIKELY_SECRETS = (
     rf"""(?i)(?P<before>{_NAMED}["']? ?[:=] ?)(?=["']|[^\s(]{{0,100}}\d){_VALUE}""",
     r"(?P<before>\btenfour (?:connect|join|create) '?#?[^\s':]{1,192}:)[^\s']+",
 )
+# These are stricter, since a match keeps a whole file back. Code and docs often name a key's start.
+_KEY_FORMS = (
+    r"(?:PRIVATE KEY(?: BLOCK)?-----|Private-Lines: )[^-]{0,100}?(?:[A-Za-z0-9+/]{40,}|Proc-Type: 4,ENC)",
+    r"gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{60,}|glpat-[\w-]{20,}|npm_[A-Za-z0-9]{36,}|pypi-Ag[\w-]{40,}",
+    r"[sr]k_(?:live|test)_[A-Za-z0-9]{20,}|xox[a-z]-\d+-[\w-]{16,}|hf_[A-Za-z0-9]{34,}",
+    r"sk-(?<![aiu]sk-)(?:[A-Za-z0-9]{32,}|(?:ant|proj|svcacct|admin|or|None)-[\w-]{40,})",
+    r"AIza[\w-]{35}|A[KS]IA(?<![A-Z0-9]{5})[A-Z0-9]{16}\b|AGE-SECRET-KEY-1[A-Z0-9]{58}",
+    r"tf_[0-9a-f]{64}|tenfour:[a-z2-7]{40,}",
+)
+_PLACEHOLDER = r"(?i)example|placeholder|change[_-]?(?:me|this)|your[_-][a-z]{3}|x{6}"
+_MADE_UP_KEY = rf"{_PLACEHOLDER}|0{{8}}|123456789|abcdefgh"  # A person's real password may have these too.
 
 
 @contextmanager
@@ -114,7 +122,13 @@ def mask_likely_secrets(text: str) -> str:
 
 def holds_key(text: str) -> bool:
     """Say whether a text holds a private key, or a token in the form that a known service gives it."""
-    return any(re.search(pattern, text) for pattern in _KEY_FORMS)
+    keys = (key for pattern in _KEY_FORMS for key in re.findall(pattern, text))
+    return any(not re.search(_MADE_UP_KEY, key) for key in keys)
+
+
+def is_placeholder(value: str) -> bool:
+    """Say whether a value only shows where a secret would go, as in a manual."""
+    return bool(re.search(_PLACEHOLDER, value))
 
 
 def is_secret_variable(name: str, value: str) -> bool:

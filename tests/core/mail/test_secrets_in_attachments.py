@@ -13,6 +13,7 @@ from tests.rig.repositories import git, write
 from .test_attachments import stored, tool
 
 PASSWORD = "plum-otter-94-lantern"
+BODY = "MIIEowIBAAKCAQEA" + "q7Zr" * 12
 
 
 @pytest.fixture
@@ -56,7 +57,21 @@ def test_a_file_that_git_crypt_protects_is_refused(attach, shop):
 
 
 @pytest.mark.parametrize(
-    "secret", [PASSWORD, "ghp_" + "a1" * 18, "-----BEGIN RSA PRIVATE KEY-----", "from-a-variable"]
+    "secret",
+    [
+        PASSWORD,
+        "from-a-variable",
+        "ghp_" + "a1" * 18,
+        "\x1b[32mghp_" + "a1" * 18,
+        "sk-ant-api03-" + "Zq_7-" * 19,
+        "sk-" + "Zq7" * 16,
+        "AKIA" + "Q7" * 8,
+        "tf_" + "7e" * 32,
+        f"-----BEGIN RSA PRIVATE KEY-----\n{BODY}",
+        f'"-----BEGIN PRIVATE KEY-----\\n{BODY}"',
+        f"-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,7E\n\n{BODY}",
+        f"-----BEGIN PGP PRIVATE KEY BLOCK-----\n\n{BODY}",
+    ],
 )
 def test_a_log_that_shows_a_secret_is_refused(attach, shop, home, monkeypatch, secret):
     monkeypatch.setenv("SHOP_API_KEY", "from-a-variable")
@@ -64,6 +79,47 @@ def test_a_log_that_shows_a_secret_is_refused(attach, shop, home, monkeypatch, s
     with pytest.raises(tenfour.Refused, match="a key or a password"):
         attach("out/run.log")
     assert stored(home) == []
+
+
+@pytest.mark.parametrize("secret", [PASSWORD, "ghp_" + "a1" * 18])
+def test_a_secret_is_found_in_a_log_that_powershell_saved(attach, shop, secret):
+    (shop / "run.log").write_text(f"connecting with {secret}\n", "utf-16")
+    with pytest.raises(tenfour.Refused, match="a key or a password"):
+        attach("run.log")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_the_secrets_of_an_app_in_a_subfolder_count_however_they_were_saved(attach, shop, encoding):
+    write(shop, {"apps/web/run.log": "connecting with quince123456789\n"})
+    (shop / "apps/web/.env").write_text("API_TOKEN=quince123456789\n# Café\n", encoding)
+    with pytest.raises(tenfour.Refused, match="a key or a password"):
+        attach("apps/web/run.log")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'if line == "-----BEGIN RSA PRIVATE KEY-----":',
+        "-----BEGIN PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----",
+        "aws_access_key_id = AKIAIOSFODNN7EXAMPLE",
+        "export OPENAI_API_KEY=sk-" + "X" * 48,
+        'client = Client("sk-test-1234567890abcdef")',
+        "tf_keras_conv2d_transpose(hf_hub_download_llama2, npm_package_config_http2, ASIA_PACIFIC_REGION_2)",
+        "task-" + "7e" * 20,
+    ],
+)
+def test_a_file_that_only_mentions_a_key_is_sent(attach, shop, text):
+    write(shop, {"notes.md": text})
+    assert attach("notes.md") == ["notes.md"]
+
+
+def test_an_example_whose_defaults_were_copied_to_the_real_file_is_sent(attach, shop):
+    defaults = (
+        "DATABASE_URL=postgres://postgres:postgres@localhost:5432/shop\nAPI_KEY=your-api-key-here\n"
+        "APP_SECRET=change-me-in-production\nSSH_KEY=~/.ssh/id_ed25519\nGH_TOKEN=${GITHUB_TOKEN}\n"
+    )
+    write(shop, {".env": defaults, ".env.example": defaults})
+    assert attach(".env.example") == [".env.example"]
 
 
 def test_the_file_that_was_opened_is_the_one_that_is_checked(attach, shop, user, monkeypatch):

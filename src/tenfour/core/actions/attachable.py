@@ -10,16 +10,17 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from pathlib import Path
 
 from tenfour.config import limits, secrets
 from tenfour.core.caller import Caller
-from tenfour.errors import Invalid, Refused
+from tenfour.errors import Refused
 from tenfour.git import checkout, git_cli
 from tenfour.system import filesystem
 
 _VARIABLE_FILES = (".env", ".env.*", "*.env", ".envrc", ".dev.vars")
+_VARIABLE_FILE = re.compile("|".join(map(translate, _VARIABLE_FILES)), re.IGNORECASE)
 _SECRET_FILES = (
     *_VARIABLE_FILES,
     *("*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "id_rsa", "id_ecdsa", "id_ed25519"),
@@ -35,7 +36,12 @@ _BUILD_RESULTS = (
 )
 _SECRET_FOLDERS = {"secret", "secrets", "credentials", "keys", "private"}
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *["']?([^\s"']+)""", re.MULTILINE)
+# These name a variable or a file, or a local server with a password such as "postgres".
+_HARMLESS_VALUE = re.compile(
+    r"\$\{|[.~]/|[\w+]+://\w*:[a-z]{0,11}@(?:localhost|127\.0\.0\.1|[a-z]+)(?:[:/]|$)"
+)
 SHORTEST_VALUE = 12  # A shorter one, such as "postgres", is often an ordinary word too.
+FOLDER_LEVELS = 2  # A repository of several apps has files such as `apps/web/.env`.
 BLOCK_CHARACTERS, OVERLAP_CHARACTERS = 1 << 20, 1 << 13
 
 
@@ -64,10 +70,14 @@ def require_no_secret(caller: Caller, typed: str, copy: Path) -> None:
     with copy.open(encoding="utf-8", errors="replace") as file:
         text = ""
         while block := file.read(BLOCK_CHARACTERS):
-            text = text[-OVERLAP_CHARACTERS:] + block
-            # The bytes of a picture or an archive would take long to search, and might match by chance.
-            if any(value in text for value in values) or ("\0" not in text and secrets.holds_key(text)):
+            text = text[-OVERLAP_CHARACTERS:] + _without_nulls(block)
+            if any(value in text for value in values) or secrets.holds_key(text):
                 raise _refusal(typed, "seems to hold a key or a password")
+
+
+def _without_nulls(text: str) -> str:
+    """Make ASCII readable in UTF-16, which is how Windows PowerShell saves a command's output."""
+    return text.replace("\0", "")
 
 
 def _refusal(typed: str, reason: str) -> Refused:
@@ -121,10 +131,21 @@ def _is_encrypted_in_git(path: Path) -> bool:
 def _secret_values(root: Path) -> Iterator[str]:
     """Yield the secrets in this process's variables, and in the project's files such as `.env`."""
     variables = list(os.environ.items())
-    for file in root.iterdir():
-        if _matches(file.name, _VARIABLE_FILES) and is_named_as_secret(file.name) and file.is_file():
-            with suppress(Invalid):
-                variables += _ASSIGNMENT.findall(filesystem.read_text(file, limits.MESSAGE_BYTES))
+    for file in _variable_files(root, FOLDER_LEVELS):
+        with suppress(OSError), open(file, encoding="utf-8-sig", errors="ignore") as opened:
+            variables += _ASSIGNMENT.findall(_without_nulls(opened.read(limits.MESSAGE_BYTES)))
     for name, value in variables:
-        if len(value) >= SHORTEST_VALUE and secrets.is_secret_variable(name, value):
+        is_harmless = len(value) < SHORTEST_VALUE or _HARMLESS_VALUE.match(value)
+        is_shown_in_docs = "@" not in value and secrets.is_placeholder(value)
+        if secrets.is_secret_variable(name, value) and not (is_harmless or is_shown_in_docs):
             yield value
+
+
+def _variable_files(folder: Path | str, levels: int) -> Iterator[str]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                if levels and not entry.name.startswith((".", "node_modules")):
+                    yield from _variable_files(entry.path, levels - 1)
+            elif _VARIABLE_FILE.match(entry.name) and is_named_as_secret(entry.name) and entry.is_file():
+                yield entry.path
