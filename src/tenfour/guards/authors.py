@@ -121,19 +121,46 @@ def possible(calls: list[ObservedCall], path: str, changed: int | None) -> list[
     ]
 
 
-def record_script_edits(hub: Hub, root: str, recent: RecentWrites) -> None:
+def record_script_edits(hub: Hub, root: str, recent: RecentWrites) -> list[str]:
     """Find the uncommitted files that changed while commands ran, and record whose edits they are.
 
     This may look through the whole checkout. So it runs when a peer needs the answer, or else between hooks.
+    Return the checkouts inside this one that were searched too.
     """
     with hub.read() as tx:
         ended = [call for call in observed_calls.in_checkout(tx, root) if call.state == "ended"]
-    with recent.searching() as places:
-        if files := _uncommitted_files(hub, root, places):
-            _record_authors(hub, root, files)
-    if ended:
+        cutoff = tx.now - limits.PROTECTED_AFTER_EXIT
+    try:
+        with recent.searching() as places:
+            if files := _uncommitted_files(hub, root, places):
+                _record_authors(hub, root, files)
+            inner = _search_inner_checkouts(hub, root, files=files, places=places)
+    except OSError:  # The next search needs these calls. If git never works, they must not pile up.
+        _forget(hub, [call for call in ended if call.time < cutoff])
+        raise
+    _forget(hub, ended)
+    return inner
+
+
+def _forget(hub: Hub, calls: list[ObservedCall]) -> None:
+    if calls:
         with hub.write(durable=False) as tx:
-            observed_calls.delete(tx, ended)
+            observed_calls.delete(tx, calls)
+
+
+def _search_inner_checkouts(hub: Hub, root: str, *, files: list[str], places: list[str]) -> list[str]:
+    """Search the submodules and clones that may have changed, since git lists none of their files."""
+    folders = {os.path.dirname(path) for path in places if path != root}
+    found = {*map(checkout.root, folders), *filter(checkout.is_git, files)}
+    searched = []
+    for inner in found:
+        is_inside = inner.startswith(f"{root}/") and checkout.is_git(inner)
+        if is_inside and paths.storable(paths.resolved(inner)) == inner:
+            with hub.write(durable=False) as tx:
+                observed_calls.extend(tx, root, inner)
+            with suppress(OSError):  # A broken one must not hold up the search of the others.
+                searched += [inner, *record_script_edits(hub, inner, RecentWrites(inner))]
+    return searched
 
 
 def _uncommitted_files(hub: Hub, root: str, places: list[str]) -> list[str]:
@@ -141,7 +168,7 @@ def _uncommitted_files(hub: Hub, root: str, places: list[str]) -> list[str]:
     if not checkout.is_git(root):
         return list(islice(_visible_files(root), limits.SEARCHED_FILES + 1))
     if places == [root]:
-        return list(ownership.uncommitted_files(root))
+        return list(ownership.uncommitted_files(root, strict=True))
     with hub.read() as tx:
         calls = observed_calls.in_checkout(tx, root)
         open_places = [
@@ -150,7 +177,7 @@ def _uncommitted_files(hub: Hub, root: str, places: list[str]) -> list[str]:
             if (stamp := stamp_of(path))
             and (os.path.isdir(path) or _suspects_if_unrecorded(tx, calls, path, change_time(stamp)))
         ]
-    return list(ownership.uncommitted_files(root, open_places)) if open_places else []
+    return list(ownership.uncommitted_files(root, open_places, strict=True)) if open_places else []
 
 
 def _suspects_if_unrecorded(
@@ -194,6 +221,7 @@ def _record_authors(hub: Hub, root: str, files: list[str]) -> None:
                 for agent_id in agent_ids:
                     edit = edits.NewEdit(agent_id, target, repository, head, changed, len(agent_ids) == 1)
                     edits.record(tx, edit, announce=edit.certain and number < FILES_IN_FEED)
+                    _tell_if_name_is_not_text(tx, agent_id, root, path)
     with hub.write(durable=False) as tx:
         for path in reopened:
             edits.mark_uncommitted(tx, path, times[path])
@@ -232,6 +260,19 @@ def _visible_files(root: str) -> Iterator[str]:
     for parent, folders, names in os.walk(root):
         folders[:] = [name for name in folders if not name.startswith((".", "__pycache__", "node_modules"))]
         yield from (f"{forward_slashes(parent)}/{name}" for name in names)
+
+
+def _tell_if_name_is_not_text(tx: Transaction, agent_id: str, root: str, path: str) -> None:
+    if paths.storable(path) == path:
+        return
+    agent_id = identity.lineage(tx, agent_id)[-1]
+    if edits.mark_warned(tx, agent_id, f"not utf-8 {root}"):
+        notices.send(
+            tx,
+            agent_id,
+            f"Tenfour keeps no copy of a file whose name is not UTF-8, such as {paths.storable(path)!r}, so "
+            "a peer's change to it cannot be undone. Commit it, or rename it.",
+        )
 
 
 def _tell_of_limit(tx: Transaction, root: str, calls: list[ObservedCall]) -> None:

@@ -12,6 +12,7 @@ An agent that is alone in a checkout compares nothing. Only the times of its cal
 for an editing tool whose files no peer has changed, while no peer has a command there.
 """
 
+import os
 import threading
 import time
 import zlib
@@ -82,6 +83,8 @@ def prepare(
     processes = authors.process_ids() if is_shell else []
     shared_id = _new_id()
     with caller.hub.write(durable=False) as tx:
+        if is_shell:
+            roots = {each for root in roots for each in (root, *edits.inner_checkouts(tx, root))}
         calls = [
             ObservedCall(
                 id=shared_id,
@@ -102,6 +105,9 @@ def prepare(
         ]
         for call in calls:
             observed_calls.add(tx, call)
+        for call in calls:
+            for outer in _checkouts_around(call.root):
+                observed_calls.extend(tx, outer, call.root)
         shared = {
             call.root: observed_calls.of_peers(tx, call.root, caller.agent_id)
             for call in calls
@@ -111,16 +117,25 @@ def prepare(
         with _failure_reported(caller, root):
             compare(caller.hub, root)
             if any(call.is_shell and call.state != "starting" for call in peer_calls):
-                _search(caller.hub, root)
-                _copy_newly_watched(caller.hub, root)
+                _search_and_copy(caller.hub, root)
     return calls
 
 
-def _search(hub: Hub, root: str) -> None:
-    """Record whose edits the checkout's uncommitted files are, while a hook waits."""
+def _checkouts_around(root: str) -> Iterator[str]:
+    while (parent := os.path.dirname(root)) != root:
+        if checkout.is_git(root := parent):
+            yield root
+
+
+def _search_and_copy(hub: Hub, root: str) -> None:
+    """Record whose edits the checkout's uncommitted files are, and copy them, while a hook waits."""
     recent = _recent_writes(root, hub.store.file_id)
     recent.is_worth_watching = True
-    authors.record_script_edits(hub, root, recent)
+    try:
+        for inner in authors.record_script_edits(hub, root, recent):
+            compare(hub, inner)
+    finally:  # Some edits are known without a search.
+        _copy_newly_watched(hub, root)
 
 
 def start(tx: Transaction, calls: list[ObservedCall]) -> None:
@@ -129,7 +144,8 @@ def start(tx: Transaction, calls: list[ObservedCall]) -> None:
 
 
 def cancel(tx: Transaction, calls: list[ObservedCall]) -> None:
-    observed_calls.delete(tx, calls)
+    for call in calls:
+        observed_calls.cancel(tx, call)
 
 
 @contextmanager
@@ -152,6 +168,9 @@ def ending(caller: Caller, call_id: str | None) -> Iterator[None]:
     may_go_on = [call for call in calls if call.is_shell and (call.detached or call_id is None)]
     left = {(call.root, call.id): authors.processes_left_by(call) for call in may_go_on}
     with hub.write(durable=False) as tx:
+        # A peer's hook may have extended them to an inner checkout meanwhile.
+        ids = {call.id for call in calls}
+        calls = [call for call in observed_calls.running_in_session(tx, caller.session_id) if call.id in ids]
         for call in calls:
             _store_end(tx, call, left.get((call.root, call.id), []), ended)
         at_risk = {
@@ -166,8 +185,9 @@ def ending(caller: Caller, call_id: str | None) -> Iterator[None]:
         else:  # A peer's call has begun already, so no later hook would be in time.
             with _failure_reported(caller, call.root):
                 if call.is_shell:
-                    _search(hub, call.root)
-                _copy_newly_watched(hub, call.root)
+                    _search_and_copy(hub, call.root)
+                else:
+                    _copy_newly_watched(hub, call.root)
 
 
 def _store_end(tx: Transaction, call: ObservedCall, processes_left: list[int], ended: int) -> None:

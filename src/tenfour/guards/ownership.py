@@ -1,5 +1,6 @@
 """Works out which uncommitted changes in a checkout belong to which agent. All paths here are absolute."""
 
+import errno
 import os
 from bisect import bisect_left
 from collections import defaultdict
@@ -18,13 +19,19 @@ EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
 def uncommitted_files(
-    root: str, within: Iterable[str] = (), *, ignored: bool = False
+    root: str, within: Iterable[str] = (), *, ignored: bool = False, strict: bool = False
 ) -> dict[str, git_cli.FileStatus]:
-    """Return the files that differ from HEAD, or none if git fails, as the guarded command then will."""
-    with suppress(TenfourError):
+    """Return the files that differ from HEAD.
+
+    If git fails, as a guarded git command then will, there are none. With `strict`, that raises `OSError`.
+    """
+    try:
         found = git_cli.uncommitted(root, *within, ignored=ignored)
-        return {f"{root}/{name}": status for name, status in found.items()}
-    return {}
+    except TenfourError as error:
+        if strict:
+            raise OSError(errno.EIO, "`git status` fails there") from error
+        return {}
+    return {f"{root}/{name}": status for name, status in found.items()}
 
 
 def head(root: str) -> str | None:

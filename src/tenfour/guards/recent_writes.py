@@ -31,6 +31,7 @@ class RecentWrites:
         self._watch: FolderWatch | None = None
         self._can_watch = sys.platform == "linux"
         self._git_state: object = None
+        self._ignore_files: set[str] = set()
         self._unsearched: set[str] = set()
 
     @contextmanager
@@ -65,7 +66,11 @@ class RecentWrites:
         git_state = checkout.reflog_length(self._root), [*map(stamp_of, checkout.state_files(self._root))]
         if written is None or git_state != self._git_state:
             written, self._git_state = {self._root}, git_state
-        changed = {path.removesuffix("/.gitignore") for path in written}
+        deleted = {
+            path for path in self._ignore_files if not os.path.lexists(path)
+        }  # No watch reports these.
+        self._ignore_files -= deleted
+        changed = {path.removesuffix("/.gitignore") for path in written | deleted}
         folders = [path for path in changed if os.path.isdir(path) and not os.path.islink(path)]
         ignored = ignored_paths(self._root, folders)
         while folders:
@@ -74,5 +79,7 @@ class RecentWrites:
                 continue
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 watch.add(folder)  # This comes first, so that a subfolder is either listed or reported.
-            folders += [entry.path for entry in folder_entries(folder) if entry.is_dir(follow_symlinks=False)]
+            entries = folder_entries(folder)
+            self._ignore_files.update(entry.path for entry in entries if entry.name == ".gitignore")
+            folders += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
         return changed

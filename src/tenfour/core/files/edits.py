@@ -139,6 +139,17 @@ def roots_within(tx: Transaction, folder: str) -> list[str]:
     return [root for root in roots if root == folder or not checkout.is_git(root)]
 
 
+def inner_checkouts(tx: Transaction, root: str) -> list[str]:
+    """Return the checkouts inside this one that have open edits."""
+    roots = tx.column(
+        f"""SELECT DISTINCT root FROM edits INDEXED BY open_edits
+            WHERE root > ?1 || '/' AND root < ?1 || '0' AND NOT committed AND {_IS_PROTECTED}""",
+        root,
+        tx.now - limits.PROTECTED_AFTER_EXIT,
+    )
+    return list(filter(checkout.is_git, roots)) if roots and checkout.is_git(root) else []
+
+
 def summary_by_agent(tx: Transaction, roots: list[str]) -> dict[str, tuple[Any, ...]]:
     """For each agent with open edits under these roots, return numbers that change whenever those do."""
     rows = tx.all(

@@ -44,9 +44,26 @@ def add(tx: Transaction, call: ObservedCall) -> None:
     tx.run(insert, *plain, json.dumps(named_paths), json.dumps(processes))
 
 
+def extend(tx: Transaction, outer: str, inner: str) -> None:
+    """Count the foreground commands of a checkout as those of one inside it too, which they can reach."""
+    tx.run(
+        f"""INSERT OR IGNORE INTO observed_calls ({_COLUMNS})
+            SELECT {_COLUMNS.replace("root", "?2")} FROM observed_calls
+            WHERE root = ?1 AND is_shell AND state != 'background' ORDER BY rowid""",
+        outer,
+        inner,
+    )
+
+
 def mark_running(tx: Transaction, call: ObservedCall, began: int) -> None:
-    update = "UPDATE observed_calls SET state = 'running', began = ?, time = ? WHERE root = ? AND id = ?"
-    tx.run(update, began, tx.now, call.root, call.id)
+    """Note that a call has begun, in each of its checkouts."""
+    update = "UPDATE observed_calls SET state = 'running', began = ?, time = ? WHERE id = ?"
+    tx.run(update, began, tx.now, call.id)
+
+
+def cancel(tx: Transaction, call: ObservedCall) -> None:
+    """Forget a call that was blocked, in each of its checkouts."""
+    tx.run("DELETE FROM observed_calls WHERE id = ?", call.id)
 
 
 def mark_background(tx: Transaction, call: ObservedCall, processes: list[int], ended: int | None) -> None:
