@@ -163,7 +163,7 @@ def first_line(process: subprocess.Popen[bytes], what: str) -> bytes:
 def in_terminal() -> Iterator[str]:
     """Run commands beside two of the agents, and yield each line to show."""
     with Sandbox() as sandbox:
-        yield "# Two agents start, each in its own process. They follow a script in place of a model."
+        yield "# backend and tester start, each in its own process. A script stands in for their models."
         backend = sandbox.start_agent("backend")
         sandbox.start_agent("tester")
         yield from sandbox.run("frontend", "who")
