@@ -181,20 +181,33 @@ def _uncommitted_files(hub: Hub, root: str, places: list[str]) -> list[str]:
 
 
 def _suspects_if_unrecorded(
-    tx: Transaction, calls: list[ObservedCall], path: str, changed: int
+    tx: Transaction, calls: list[ObservedCall], path: str, changed: int, moved: int = 0
 ) -> list[ObservedCall]:
-    suspects = possible(calls, path, changed)
+    """`moved` is when the file's folder was put in its place, which leaves the file's own time as it was."""
+    suspects = possible(calls, path, max(changed, moved)) or possible(calls, path, changed)
     return [] if suspects and edits.is_recorded(tx, paths.storable(path), changed) else suspects
+
+
+def _move_time(root: str, folder: str) -> int:
+    """Return when a folder, or one above it, was last moved, or 0 if that cannot be seen.
+
+    A move raises a folder's change time alone. A new entry in it raises its modification time too.
+    """
+    if len(folder) <= len(root):
+        return 0
+    changed, modified, *_ = stamp_of(folder) or (0, 0)
+    return max(changed if changed > modified else 0, _move_time(root, os.path.dirname(folder)))
 
 
 def _record_authors(hub: Hub, root: str, files: list[str]) -> None:
     times = {path: change_time(stamp) for path in files if (stamp := stamp_of(path))}
+    moves = {folder: _move_time(root, folder) for folder in set(map(os.path.dirname, times))}
     with hub.read() as tx:
         calls = observed_calls.in_checkout(tx, root)
         found = [
             (path, changed, suspects)
             for path, changed in times.items()
-            if (suspects := _suspects_if_unrecorded(tx, calls, path, changed))
+            if (suspects := _suspects_if_unrecorded(tx, calls, path, changed, moves[os.path.dirname(path)]))
         ]
         open_edits = edits.open_in(tx, edits.roots_within(tx, root))
         # Undoing a commit with `git reset` makes its files uncommitted again, and does not touch them.
