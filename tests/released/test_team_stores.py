@@ -69,7 +69,7 @@ def test_one_name_still_means_an_agent_in_each_project(old, user, monkeypatch):
 
 @pytest.mark.parametrize(("kind", "machine"), [("message", "here"), ("answer", "here"), ("from afar", "far")])
 def test_an_attachment_is_saved_whole(old, user, kind, machine):
-    old.connect("kim").save(old.notes["attachments"][kind], to=user / "saved")
+    old.connect("kim").save(old.notes["attachments"][kind], to=user / "saved", timeout=0)
     assert (user / "saved" / releases.ATTACHED_NAME).read_bytes() == releases.attached(machine)
 
 
