@@ -5,6 +5,8 @@ import apsw
 import pytest
 
 import tenfour
+from tenfour.core.files import copies
+from tenfour.crews import kept_files
 from tests.rig.needs import need_no_wine, need_posix
 
 SENDER = """
@@ -115,6 +117,19 @@ def test_a_damaged_store_is_not_passed_off_as_a_backup(run, home, user):
 def test_a_backup_is_for_the_user(run, person, user):
     assert "for the user" in run("backup", "copy", "--as", "bob", status=3, TENFOUR_WORKER="1").stderr
     assert not (user / "copy").exists()
+
+
+def test_a_backup_holds_plans_kept_files_and_the_copies_of_agents_work(run, person, home, user):
+    files = [
+        copies.location(home, copies.save(home, b"work")),
+        kept_files.run_folder(home, "run") / "task/notes.py",
+        home / "plans/project/crew.yaml",
+    ]
+    for file in files[1:]:
+        file.parent.mkdir(parents=True)
+        file.write_text("work")
+    run("backup", "copy")
+    assert [(user / "copy" / file.relative_to(home)).read_text() for file in files] == ["work"] * 3
 
 
 def test_a_flow_that_is_a_link_is_kept_and_a_dangling_one_is_passed_over(run, person, home, user):

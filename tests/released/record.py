@@ -44,7 +44,6 @@ command = ["sh", "-c", "cat >/dev/null; echo Notes >notes.md; echo done"]
 [crew.workers.critic]
 command = ["sh", "-c", "cat >/dev/null; echo ship"]
 """
-NOT_IN_A_BACKUP = ["copies", "environments", "kept", "plans"]
 CHECKOUTS = ["cafe", "blog", "work", ".tenfour/code/repositories", ".tenfour/worktrees/requests"]
 # Every other table must have a row in the fixture.
 EMPTY_TABLES = {
@@ -181,8 +180,7 @@ def keep(run, folder):
     shutil.rmtree(kept / "flows")
     shutil.copytree(kept, folder / "home")
     repositories.write(folder / "home", {"flows/greeting.yaml": (home / "flows/greeting.yaml").read_text()})
-    for name in NOT_IN_A_BACKUP:
-        shutil.copytree(home / name, folder / "home" / name)
+    shutil.copytree(home / "environments", folder / "home/environments")  # A backup leaves these out.
     with closing(apsw.Connection(str(folder / "home/tenfour.db"))) as db:
         db.execute("UPDATE machine SET file_id = NULL")  # So that it opens as a home, and not as a backup.
     with tarfile.open(folder / releases.REPOSITORIES, "w:gz") as archive:

@@ -120,7 +120,7 @@ export interface Methods {
   join: { params: JoinParams; result: Channel };
   /** Leave a channel. Unread posts stay in your inbox. A link closes with its last member here. */
   leave: { params: LeaveParams; result: Channel };
-  /** Keep other agents out of files, folders or globs: all of them, or none. */
+  /** Keep other agents out of files, folders or globs. If one is taken, none is reserved. */
   reserve: { params: ReserveParams; result: Array<Reservation> };
   /** End your reservations: all of them, or those at or beneath these paths. */
   release: { params: ReleaseParams; result: Array<Reservation> };

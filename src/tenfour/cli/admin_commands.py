@@ -130,9 +130,9 @@ class AdminCommands(Commands):
 
         folder: It will hold this machine's keys. To restore, put it in the place of the home.
 
-        It holds mail, attachments, runs, schedules, tokens, keys, `config.toml`, `flows/` and added flows. It
-        leaves out crews' worktrees, saved environments, the log and the keyring's secrets. The copy is
-        checked, and appears whole or not at all.
+        It holds mail, attachments, runs, schedules, tokens, keys, `config.toml`, flows, crews' plans and kept
+        files, and the copies that `recover` needs. It leaves out worktrees, saved environments, the log and
+        the keyring's secrets. The copy is checked, and appears whole or not at all.
 
         After a restore, every token is suspended and every chat is off. No machine, flow file or project is
         allowed or trusted. The link of each channel that this machine created is paused, so that you can

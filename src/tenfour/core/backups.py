@@ -33,7 +33,7 @@ from tenfour.system import filesystem, sync_folder
 
 # Besides attachments, nothing else is copied: not saved environments or logs, which may hold secrets, and not
 # crews' worktrees, whose commits are in the repository.
-FOLDERS = ("flows", "added-flows", "setup")
+FOLDERS = ("flows", "added-flows", "setup", "plans", "copies", "kept")
 
 LISTED_TASKS = 20
 
@@ -62,7 +62,7 @@ def write(database: Path, target: Path) -> None:
             if (home / settings.FILE).exists():
                 _copy_file(home / settings.FILE, draft / settings.FILE)
             for folder in filter(Path.exists, map(home.joinpath, FOLDERS)):
-                shutil.copytree(folder, draft / folder.name, copy_function=_copy_file, ignore=_dangling)
+                shutil.copytree(folder, draft / folder.name, copy_function=_copy_if_there, ignore=_dangling)
             sync_folder(draft)
             draft.rename(target)
         sync_folder(target.parent)
@@ -92,8 +92,7 @@ def _copy_attachments(home: Path, draft: Path, files: list[str]) -> None:
         return
     homes.prepare(draft, draft / homes.ATTACHMENTS)
     for name in files:
-        with suppress(FileNotFoundError):  # Its mail was finished, and has been pruned since the snapshot.
-            _copy_file(home / homes.ATTACHMENTS / name, draft / homes.ATTACHMENTS / name)
+        _copy_if_there(home / homes.ATTACHMENTS / name, draft / homes.ATTACHMENTS / name)
     sync_folder(draft / homes.ATTACHMENTS)
 
 
@@ -111,6 +110,11 @@ def _copy_database(source: Path, target: Path, *, shown: Path) -> list[str]:
             raise damaged(source, " ".join(verdict.split()))
         copy.execute(home_state.MARK_AS_BACKUP)
     return files
+
+
+def _copy_if_there(source: str | Path, target: str | Path) -> None:
+    with suppress(FileNotFoundError):  # It has been pruned since it was listed.
+        _copy_file(source, target)
 
 
 def _copy_file(source: str | Path, target: str | Path) -> None:
