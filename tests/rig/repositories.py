@@ -11,7 +11,7 @@ def git(root, *arguments):
 def write(root, files):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
+        (root / name).write_text(text, "utf-8")
 
 
 def commit(root, files, subject="Change files"):
