@@ -158,7 +158,7 @@ def test_a_typed_task_is_the_users_and_the_answers_before_it_are_not(shop, plugi
 
 def test_the_typed_first_task_of_a_spawned_agent_is_the_users(shop, connect, home):
     home.mkdir(0o700, exist_ok=True)
-    (home / "config.toml").write_text('[crew.workers.claude]\ncommand = ["true"]\n')
+    (home / "config.toml").write_text(f"[crew.workers.claude]\ncommand = ['{sys.executable}']\n")
     user = connect()
     user._caller = user._caller._replace(is_typed=True)
     user.spawn("claude", "Fix the login", name="backend")

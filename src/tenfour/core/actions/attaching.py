@@ -42,8 +42,9 @@ def staged(caller: Caller, given: Sequence[str]) -> Iterator[list[AttachedFile]]
             if caller.is_remote:
                 files = [_uploaded(caller, reference) for reference in given]
             else:
-                sources = [(typed, _open(caller, typed, cleanup)) for typed in given]
-                files = _copy_in(caller.hub.store.home, sources, cleanup)
+                with ExitStack() as originals:  # Windows lets nobody delete a file that is open.
+                    sources = [(typed, _open(caller, typed, originals)) for typed in given]
+                    files = _copy_in(caller.hub.store.home, sources, cleanup)
                 for typed, file in zip(given, files, strict=True):
                     if caller.is_tool and file.draft:
                         attachable.require_no_secret(caller, typed, file.draft)
