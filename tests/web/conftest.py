@@ -48,6 +48,7 @@ def repeat_ignored_clicks(context, monkeypatch):
 
     def click(locator, **options):
         for _ in range(MOST_CLICKS):
+            locator.page.evaluate("0")  # So that the report of an earlier click has arrived.
             ignored.clear()
             click_once(locator, **options)
             if not ignored:

@@ -34,10 +34,10 @@ def stored(fleet, broker):
     return broker.stream(fleet.names.mail)["state"]["last_seq"]
 
 
-def publish(fleet, broker, agent, to, text):
+def publish(fleet, broker, agent, to, text, **options):
     """Returns once the broker has it, if nothing else is under way."""
     before = stored(fleet, broker)
-    agent.send(to, text)
+    agent.send(to, text, **options)
     eventually(lambda: stored(fleet, broker) > before)
 
 

@@ -50,9 +50,9 @@ def test_a_reader_whose_clock_is_ahead_gets_the_mail_that_still_has_time_to_live
 ):
     ann, ben = fleet.join("ann", "ben")
     stop(ben)
-    ann.send(ben.address, "stale", ttl=0.1)
-    publish(fleet, broker, ann, ben.address, "no ttl")
-    ann.send(ben.address, "fresh", ttl="10m")
+    for text, ttl in {"stale": 0.1, "no ttl": None, "fresh": "10m"}.items():
+        publish(fleet, broker, ann, ben.address, text, ttl=ttl)
+    stop(ann)  # Or the tally that tells her clock may be replaced just as it is read.
     monkeypatch.setenv("TENFOUR_HOME", str(ben.home))
     process = closing.enter_context(subprocess.Popen([sys.executable, "-c", AN_HOUR_AHEAD, "background"]))
     closing.callback(process.kill)
