@@ -15,7 +15,8 @@ from tenfour.api.envelope import Envelope
 from tenfour.api.tools import TOOLS, Tools
 from tenfour.config import limits
 from tenfour.core import backups
-from tenfour.core.mail import attachment_files
+from tenfour.core.actions import attaching
+from tenfour.core.mail import attachment_files, attachments
 from tests.rig.needs import need_posix
 
 BYTES = bytes(range(256)) * 40
@@ -35,6 +36,16 @@ def stored(home):
 def tool(agent, name, **arguments):
     envelope = Envelope(agent._caller)
     return TOOLS[name].call(Tools(agent._caller, envelope), arguments) + envelope.render()
+
+
+def test_a_draft_is_kept_while_it_is_being_sent_however_old_it_seems(alice, bob, home):
+    (abandoned := attachment_files.incoming_folder(home) / "abandoned").touch()
+    with attaching.staged(alice._caller, [write("data.bin")]) as [file]:
+        for path in (file.draft, abandoned):
+            os.utime(path, (0, 0))
+        with bob._hub.write() as tx:
+            attachments.make_room(tx, 0)
+        assert stored(home) == [file.draft]
 
 
 def test_a_reader_gets_the_name_the_size_and_a_copy_from_the_moment_of_sending(alice, bob):

@@ -20,9 +20,9 @@ from tenfour.core.records import Attachment
 from tenfour.core.requests import lifecycle
 from tenfour.core.states import ATTACHMENT_STATES
 from tenfour.errors import Invalid, NotFound, Refused, StoreError, TenfourError, TimedOut
-from tenfour.store.database import Transaction
+from tenfour.store.database import Store, Transaction
 from tenfour.store.failures import DiskFull, is_out_of_room
-from tenfour.system import filesystem, sync
+from tenfour.system import LivenessLock, filesystem, sync
 
 _SHA256 = re.compile("[0-9a-f]{64}")
 
@@ -44,7 +44,7 @@ def staged(caller: Caller, given: Sequence[str]) -> Iterator[list[AttachedFile]]
             else:
                 with ExitStack() as originals:  # Windows lets nobody delete a file that is open.
                     sources = [(typed, _open(caller, typed, originals)) for typed in given]
-                    files = _copy_in(caller.hub.store.home, sources, cleanup)
+                    files = _copy_in(caller.hub.store, sources, cleanup)
                 for typed, file in zip(given, files, strict=True):
                     if caller.is_tool and file.draft:
                         attachable.require_no_secret(caller, typed, file.draft)
@@ -82,14 +82,17 @@ def open_to_attach(path: Path, typed: str) -> FileIO:
         raise Invalid(f"{typed!r:.200} cannot be attached: {error.strerror}. Check its name.") from None
 
 
-def _copy_in(home: Path, sources: list[tuple[str, FileIO]], cleanup: ExitStack) -> list[AttachedFile]:
+def _copy_in(store: Store, sources: list[tuple[str, FileIO]], cleanup: ExitStack) -> list[AttachedFile]:
     expected = sum(os.fstat(source.fileno()).st_size for _, source in sources)
     limits.validate_attachments(count=len(sources), size=expected)
+    home = store.home
     folder = attachment_files.incoming_folder(home)
     attachment_files.require_free_space(home, expected)
     files, total = [], 0
     for typed, source in sources:
         owner = names.new_id()
+        # A draft goes by its age, which would be wrong after a suspend or a change of the clock.
+        cleanup.callback(LivenessLock(store.liveness.folder / owner).close)
         cleanup.callback((folder / owner).unlink, missing_ok=True)
         with FileIO(folder / owner, "x") as target:
             sha256, size = attachment_files.copy(source, target, most=limits.ATTACHMENT_BYTES - total)

@@ -14,7 +14,7 @@ import shutil
 import stat
 import time
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
@@ -100,10 +100,11 @@ def require_free_space(home: Path, size: int) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def delete_idle_drafts(home: Path, *, seconds: float) -> None:
+def delete_idle_drafts(home: Path, *, seconds: float, is_alive: Callable[[str], bool]) -> None:
+    """Delete the drafts that have not grown for so long, unless a process that is sending one is alive."""
     for path in (home / homes.INCOMING).glob("*"):
         with suppress(OSError):
-            if path.stat().st_mtime < time.time() - seconds:
+            if path.stat().st_mtime < time.time() - seconds and not is_alive(path.name.partition("-")[0]):
                 path.unlink()
 
 

@@ -323,11 +323,10 @@ def make_room(tx: Transaction, quota: int) -> bool:
 
     Only the files of mail that is done with are pruned, the oldest first, and only if that is enough.
     """
-    from tenfour.core.mail import attachment_files
 
     if _used_bytes(tx) <= quota:
         return True
-    attachment_files.delete_idle_drafts(tx.home, seconds=IN_USE_SECONDS)
+    _delete_idle_drafts(tx, IN_USE_SECONDS)
     excess, chosen = _used_bytes(tx) - quota, []
     for sha256, size in tx.all(
         f"""SELECT sha256, size FROM attachment_contents WHERE NOT EXISTS (
@@ -380,9 +379,7 @@ def prune(tx: Transaction) -> None:
 def prune_leftovers(tx: Transaction, quota: int) -> None:
     """Delete what a failed send or an abandoned transfer left, and keep to a quota that was lowered."""
     if (tx.home / homes.ATTACHMENTS).exists():
-        from tenfour.core.mail import attachment_files
-
-        attachment_files.delete_idle_drafts(tx.home, seconds=DRAFT_SECONDS)
+        _delete_idle_drafts(tx, DRAFT_SECONDS)
         make_room(tx, quota)
         tx.after_commit.append(_delete_unlisted_files)
 
@@ -400,3 +397,11 @@ def _delete_unlisted_files(store: Store) -> None:
 def stored_files(tx: Transaction) -> list[str]:
     """List the names of the files in the folder `attachments`."""
     return tx.column("SELECT file FROM attachment_contents")
+
+
+def _delete_idle_drafts(tx: Transaction, seconds: float) -> None:
+    from tenfour.core.mail import attachment_files
+
+    attachment_files.delete_idle_drafts(
+        tx.home, seconds=seconds, is_alive=lambda owner: bool(tx.value("SELECT alive(?)", owner))
+    )
