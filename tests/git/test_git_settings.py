@@ -39,5 +39,5 @@ def test_a_setting_in_a_variable_names_the_hooks_but_runs_none(shop, user, monke
     monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
     monkeypatch.setenv("GIT_CONFIG_KEY_0", "core.hooksPath")
     monkeypatch.setenv("GIT_CONFIG_VALUE_0", str(user))
-    assert git_cli.hooks_folder(str(shop)) == str(user)
-    assert git_cli.run_for_line(str(shop), "config", "core.hooksPath") == os.devnull
+    assert git_cli.hooks_folder(str(shop)) == user.as_posix()
+    assert git_cli.run_for_line(str(shop), "config", "core.hooksPath") in ("/dev/null", "nul")

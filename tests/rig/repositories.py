@@ -5,7 +5,7 @@ import subprocess
 
 def git(root, *arguments):
     command = ["git", "-C", root, "-c", "user.name=Owner", "-c", "user.email=owner@example.com", *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+    return subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout.strip()
 
 
 def write(root, files):
