@@ -1,4 +1,7 @@
-"""Three ways to send and receive the same mail. Each is one agent in the home that it is given."""
+"""Three ways to send and receive the same mail. Each is one agent in the home that it is given.
+
+A command is run afresh for each send and each read, and a read counts from its first line of output.
+"""
 
 import json
 import os

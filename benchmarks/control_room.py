@@ -1,5 +1,6 @@
 """How long each view of the control room takes to show in Chromium, in a small home and in a crowded one.
 
+A view is timed from a change of address to the first frame that shows it. The two homes are timed in turn.
 It needs what the tests need, so it runs by itself: python -m benchmarks.control_room
 """
 

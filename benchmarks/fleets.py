@@ -1,4 +1,9 @@
-"""Messages through a broker: beside delivery in one home and bare publishing, and as the fleet grows."""
+"""Messages through a broker: beside delivery in one home and bare publishing, and as the fleet grows.
+
+Agents in a ring, each a process, send direct messages one synced `send` at a time, and then read theirs. The
+broker is one `nats-server` with file storage. Every process shares one machine's cores, so this shows the
+cost of a message, and not what many machines could carry.
+"""
 
 import asyncio
 import subprocess

@@ -1,4 +1,7 @@
-"""What the everyday calls cost as the store fills."""
+"""What the everyday calls cost as the store fills.
+
+The costs of sends, reads and edit checks are means, so that checkpoints and pruning count.
+"""
 
 import os
 import random

@@ -62,6 +62,8 @@ def test_a_project_outlasts_a_rewrite_of_its_first_commit(shop, tmp_path, projec
 
 def test_another_repository_at_the_same_path_is_another_project(tmp_path, project):
     first = project(create(tmp_path / "app", {"a": "b"}))
+    for path in (tmp_path / "app").rglob("*"):
+        path.chmod(0o700)  # Windows would not delete git's read-only objects.
     shutil.rmtree(tmp_path / "app")
     assert project(create(tmp_path / "app", {"c": "d"})).id != first.id
 
