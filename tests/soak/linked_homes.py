@@ -25,6 +25,7 @@ from .fault_injector import FaultInjector, signal_each
 from .shared_state import DAEMON_POINTS
 
 NAMES = ["ann", "ben"]
+QUOTA = "attachment_megabytes"
 WINDOW = 40
 """An agent sends no more while the other has yet to read this many, so that no limit on size is reached."""
 
@@ -70,7 +71,12 @@ class LinkedAgent(Agent):
         self.attached = [self.shared.work / f"{self.name}-{number}.bin" for number in range(count)]
         for file in self.attached:
             file.write_bytes(self.dice.randbytes(self.dice.choice([1, 5_000, 200_000])))
-        self.post("sent", self.me.send, self.peer, self.dice.choice([20, 3_000]), attach=self.attached)
+        try:
+            self.post("sent", self.me.send, self.peer, self.dice.choice([20, 3_000]), attach=self.attached)
+        except tenfour.Refused as error:  # Files that were read lately still count towards the quota.
+            if QUOTA not in str(error):
+                raise
+            self.unanswered -= 1
 
     def files_in(self, message):
         if isinstance(message, tenfour.Sent):
@@ -78,11 +84,12 @@ class LinkedAgent(Agent):
         if message.kind == "message":
             self.shared.tallies["arrived"].value += 1
         files = [[each.name, each.path and sha256(each.path)] for each in message.attachments]
-        return {"files": files, "is_refusal": message.kind == "notice" and "disk" in message.body}
+        lacked_room = "disk" in message.body or QUOTA in message.body
+        return {"files": files, "is_refusal": message.kind == "notice" and lacked_room}
 
 
 def lost_mail(events):
-    """Mail arrives whole. Only its files' not fitting on a full disk excuses it, if its sender is told so."""
+    """Mail arrives whole. Only a lack of room for its files excuses it, if its sender is told so."""
     got, replies = grouped(events["got"], "id"), grouped(events["got"], "reply_to")
     for post in events["sent"]:
         is_excused = post.files and any(notice.is_refusal for notice in replies[post.id])
@@ -133,7 +140,7 @@ class LinkedHomes(FaultInjector):
         return {
             "messages": len(events["sent"]),
             "attachments": sum(len(post.files) for post in events["sent"]),
-            "refused for a full disk": sum(copy.is_refusal for copy in events["got"]),
+            "refused for lack of room": sum(copy.is_refusal for copy in events["got"]),
             "kills of daemons": sum(kill.name == "daemon" for kill in events["killing"]),
         }
 
