@@ -2,6 +2,7 @@
 
 import json
 
+import psutil
 import pytest
 
 from tests.crews.helpers import on_branch
@@ -164,3 +165,18 @@ def test_a_worker_that_prints_nonsense_fails_with_a_reason(run, home, shop):
     (home / "config.toml").write_text(f"[crew.workers.copilot]\ncommand = {command}\n")
     flow = write_flow({"id": "a", "goal": "Think", "agent": "copilot", "attempts": 1})
     assert "ended without a result" in run.json("run", flow, status=1)["error"]["message"]
+
+
+def test_the_prompt_that_starts_a_new_hook_server_brings_its_mail(set_up, model, alice, user):
+    window = set_up("copilot", DEFAULTS).cli(model, TENFOUR_AS="backend")
+    becomes(alice, "backend", "idle")
+    [server] = [
+        each
+        for each in psutil.process_iter(["cmdline", "environ"])
+        if "tenfour.hosts.hook_server" in (each.info["cmdline"] or ())
+        and (each.info["environ"] or {}).get("HOME") == str(user)
+    ]
+    server.kill()
+    becomes(alice, "backend", "offline")
+    alice.send("backend", "the schema changed")
+    assert "the schema changed" in window.turn("go on").latest

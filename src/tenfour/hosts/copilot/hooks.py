@@ -211,7 +211,8 @@ class CopilotHookHandler(HookHandler):
     def _begin_turn(self, event: Json) -> Json:
         """Note when a turn began, and return its event with the permission mode, which hooks are not told."""
         with self.lock, suppress(TenfourError):
-            report = self.manager.reports[self.slot_of_event(event)]
+            slot = self.slot_of_event(event)  # First, since `reports` is a copy and this may open the slot.
+            report = self.manager.reports[slot]
             if not event.get("agent_id"):
                 self._conversations[report.conversation].turn_began = datetime.fromisoformat(
                     event["timestamp"]
