@@ -150,13 +150,13 @@ def serve(home: Path, *, stay: bool) -> bool:
     with closing(housekeeping.open_hub(home, home, urgent=True)) as hub:
         if stay:
             stop_and_wait(hub)
-        with hub.write(durable=False) as tx:
-            if not daemon_state.claim(tx, hub.process_token()):
-                return False
         for number in (signal.SIGINT, *programs.STOP_SIGNALS):
             signal.signal(number, signal.default_int_handler)
         supervisor = Supervisor[str](_tell, on_exit=lambda: hub.store.notifier.notify({daemon_state.TOPIC}))
         try:
+            with hub.write(durable=False) as tx:
+                if not daemon_state.claim(tx, hub.process_token()):
+                    return False
             _main_loop(hub, supervisor, stay=stay)
         except KeyboardInterrupt:
             if stay:  # The user has stopped the unit, so waiters must not bring the daemon back.

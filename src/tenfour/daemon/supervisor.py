@@ -60,7 +60,7 @@ class Supervisor(Generic[K]):
 
     def join(self, key: K, timeout: float | None = None) -> None:
         """Wait for a job to end."""
-        if job := self._jobs.get(key):
+        if (job := self._jobs.get(key)) and job[0].is_alive():  # A signal can cut its start short.
             job[0].join(timeout)
 
     def close(self, timeout: float | None = None) -> None:
