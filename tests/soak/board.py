@@ -39,8 +39,10 @@ class BoardAgent(Agent):
         """Put the failed tasks back, and return all that are to be done."""
         for task in (listed := self.me.task_list()):
             if task.state == "failed":
+                began = time.monotonic()
                 with suppress(tenfour.Conflict, tenfour.NotFound):
                     self.me.task_retry(task.id)
+                    self.note("task retried", id=task.id, began=began)
         return listed
 
     def claim(self):
@@ -91,11 +93,17 @@ class BoardAgent(Agent):
 
 
 def lost_tasks(events):
-    """The last agent to claim a task completes it, and nobody gets it afterwards."""
+    """The last agent to claim a task completes it, and nobody gets it afterwards.
+
+    A task that failed and was not put back is over too. A jump of the clock can take it past retention.
+    """
+    retries = grouped(events["task retried"], "id")
     claims, hand_ins = grouped(events["claimed"], "id"), grouped(events["handing in"], "id", "outcome")
     for task in events["task added"] if events["settled"] else []:
         last = max((claim.attempt for claim in claims[task.id]), default=0)
-        if not any(each.attempt == last for each in hand_ins[task.id, "completed"]):
+        failures = [each.at for each in hand_ins[task.id, "failed"] if each.attempt == last]
+        stayed_failed = failures and not any(each.began > min(failures) for each in retries[task.id])
+        if not stayed_failed and not any(each.attempt == last for each in hand_ins[task.id, "completed"]):
             yield f"task {task.id} left the board, and nobody had completed it"
     for done in grouped(events["handed in"], "outcome")["completed"]:
         if any(claim.at > done.at for claim in claims[done.id]):
