@@ -211,7 +211,8 @@ class LinkedHomes(FaultInjector):
 
     def stop_a_daemon(self):
         with self.catching("a daemon's write lock"):
-            self.until_more("locked")
+            # Only the agents are harassed, since a fault could end this daemon before anyone meets its lock.
+            self.until("a refusal for the lock", self.more("locked"), super().harass)
 
     def fill_the_disk(self):
         """It fills while a file is being fetched."""
