@@ -211,8 +211,7 @@ class LinkedHomes(FaultInjector):
 
     def stop_a_daemon(self):
         with self.catching("a daemon's write lock"):
-            # Only the agents are harassed, since a fault could end this daemon before anyone meets its lock.
-            self.until("a refusal for the lock", self.more("locked"), super().harass)
+            self.until_more("locked")
 
     def fill_the_disk(self):
         """It fills while a file is being fetched."""
