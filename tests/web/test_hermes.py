@@ -52,7 +52,11 @@ def test_the_tab_and_the_desktop_panel_show_the_page_which_ends_with_hermes(page
         expect(page.frame_locator("#desktop iframe").get_by_text("Nothing needs you")).to_be_visible()
 
         family = psutil.Process(dashboard.pid).children(recursive=True)
-        [room] = [each for each in family if "--embedded" in each.cmdline()]
+        [room] = [  # Hermes's other children may end meanwhile, which `process_iter` allows for.
+            each
+            for each in psutil.process_iter(["cmdline"])
+            if each in family and "--embedded" in (each.info["cmdline"] or ())
+        ]
         assert "PYTHONPATH" not in room.environ()
         dashboard.kill()
         eventually(lambda: not room.is_running() or room.status() == psutil.STATUS_ZOMBIE)
