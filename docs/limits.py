@@ -73,7 +73,7 @@ SECTIONS = {
         Nesting, in a file or of flows | {config.limits:NESTING} levels | Refused
         An input or an output | {config.limits:OUTPUT_BYTES bytes} | Refused
         An exported run | {config.limits:EXPORT_BYTES bytes} | Refused
-        Repeating an interrupted hand-off | {remote.hops:REPEAT_DAYS} days | Refused: fork the run
+        Repeating an interrupted hand-off | {remote.handoff_records:REPEAT_DAYS} days | Refused: fork the run
         A run that is handed off | About 6 MiB, compressed | Refused
         Processor time for a template, or for `replay verify` | {system.resource_limits:SECONDS seconds}, and {system.resource_limits:SECONDS_PER_MIB seconds} for each MiB of data | It fails
         Memory for either | {system.resource_limits:MEMORY bytes}, and {system.resource_limits:MEMORY_PER_BYTE} times the data | It fails

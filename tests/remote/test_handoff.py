@@ -6,7 +6,7 @@ import pytest
 import tenfour
 from tenfour.core import daemon_state
 from tenfour.flows.runs import run_store
-from tenfour.remote import handoff, hops
+from tenfour.remote import handoff, handoff_records
 from tests.flows.helpers import shell, step
 from tests.rig.server import Server
 from tests.rig.waiting import eventually
@@ -189,14 +189,14 @@ def test_a_hop_outlasts_its_run_for_as_long_as_it_may_be_repeated(
     monkeypatch.setenv("TENFOUR_RETENTION_DAYS", "1")
     done = person.run(flow(shell("only", "true"))).id
     with person._hub.write() as tx:
-        hops.save(tx, done, hops.Hop(1, time=tx.now))
+        handoff_records.save(tx, done, handoff_records.Hop(1, time=tx.now))
 
     def after(days):
         advance(days * 86_400)
         with connect()._hub.read() as tx:
-            return bool(run_store.label_of(tx, done)), hops.has_arrived(tx, done, 1)
+            return bool(run_store.label_of(tx, done)), handoff_records.has_arrived(tx, done, 1)
 
-    assert after(hops.REPEAT_DAYS) == (False, True)
+    assert after(handoff_records.REPEAT_DAYS) == (False, True)
     assert after(2) == (False, False)
 
 

@@ -102,14 +102,14 @@ def _prune(hub: Hub) -> None:
     from tenfour.core.mail import readable_copies
     from tenfour.crews import kept_files
     from tenfour.flows.runs import run_store
-    from tenfour.remote import hops
+    from tenfour.remote import handoff_records
 
     settings = hub.settings.reloaded()
     with hub.write(durable=False, optional=True) as tx:
         identity.user(tx)  # In a new home, this keeps the login name for the user.
         maintenance.prune(tx, settings)
         run_store.prune(tx, tx.now - settings.retention)
-        hops.prune(tx, tx.now - settings.retention)
+        handoff_records.prune(tx, tx.now - settings.retention)
         maintenance.prune_old_records(tx, settings)
         hub.store.liveness.remove_dead()
     hub.store.notifier.notify()  # Notifying everyone removes the listeners of dead processes.

@@ -123,8 +123,9 @@ def prepare(
 
 def _checkouts_around(root: str) -> Iterator[str]:
     while (parent := os.path.dirname(root)) != root:
-        if checkout.is_git(root := parent):
-            yield root
+        if checkout.is_git(parent):
+            yield parent
+        root = parent
 
 
 def _search_and_copy(hub: Hub, root: str) -> None:

@@ -66,9 +66,8 @@ class RecentWrites:
         git_state = checkout.reflog_length(self._root), [*map(stamp_of, checkout.state_files(self._root))]
         if written is None or git_state != self._git_state:
             written, self._git_state = {self._root}, git_state
-        deleted = {
-            path for path in self._ignore_files if not os.path.lexists(path)
-        }  # No watch reports these.
+        # The watch does not report deletions.
+        deleted = {path for path in self._ignore_files if not os.path.lexists(path)}
         self._ignore_files -= deleted
         changed = {path.removesuffix("/.gitignore") for path in written | deleted}
         folders = [path for path in changed if os.path.isdir(path) and not os.path.islink(path)]

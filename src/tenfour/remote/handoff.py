@@ -4,7 +4,7 @@ The sender first fences the run: it writes a row in `handoffs`, which stops the 
 Only a definite refusal lifts the fence. So a crash can leave a run that nobody drives, until the hand-off
 is repeated. Each move of a run is a numbered hop, by which the receiver recognises a repeat.
 
-`hand_off` is the sender's side. The receiver calls `hops.has_arrived`, `unpack` and `adopt`.
+`hand_off` is the sender's side. The receiver calls `handoff_records.has_arrived`, `unpack` and `adopt`.
 """
 
 import base64
@@ -30,8 +30,8 @@ from tenfour.flows.runs import budget, once_steps, run_store
 from tenfour.flows.runs.run_record import RUN, RunEntry, RunRecord
 from tenfour.flows.runs.run_store import RunWriter
 from tenfour.flows.steps import step_context
-from tenfour.remote import hops
-from tenfour.remote.hops import Hop
+from tenfour.remote import handoff_records
+from tenfour.remote.handoff_records import Hop
 from tenfour.remote.rpc_client import Transport, configured_token, open_transport
 from tenfour.store.database import Transaction
 
@@ -66,13 +66,13 @@ def require_movable(record: RunRecord) -> None:
 def fence(hub: Hub, run_id: str, url: str) -> int:
     """Stop the run and forbid resuming it here. Return the number of this hop, which a repeat keeps."""
     with hub.write() as tx:
-        latest = hops.latest(tx, run_id)
+        latest = handoff_records.latest(tx, run_id)
         if latest.url and latest.sent and latest.url != url:
             raise Conflict(
                 f"Run {run_id} may be at {latest.url} already. Hand it off there again, to be sure."
             )
         hop = latest if latest.url else Hop(latest.number + 1)
-        hops.save(tx, run_id, hop._replace(url=url, time=hop.time if hop.sent else tx.now))
+        handoff_records.save(tx, run_id, hop._replace(url=url, time=hop.time if hop.sent else tx.now))
         run_store.clear_actions(tx, run_id)
         tx.notify(run_store.CONTROL_TOPIC)
     return hop.number
@@ -81,14 +81,14 @@ def fence(hub: Hub, run_id: str, url: str) -> int:
 def lift_fence(hub: Hub, run_id: str) -> bool:
     """Lift the fence unless the receiver may have the run. Return whether the run can go on here."""
     with hub.write() as tx:
-        hops.delete_unsent(tx, run_id)
+        handoff_records.delete_unsent(tx, run_id)
         return not run_store.handoff_url(tx, run_id)
 
 
 def count_sending(hub: Hub, run_id: str, hop: int, url: str, *, change: int) -> None:
     """Add 1 before each sending, and -1 after its refusal. It is a count because two commands may race."""
     with hub.write() as tx:
-        if not hops.add_to_sent(tx, run_id, hop, url, change=change):
+        if not handoff_records.add_to_sent(tx, run_id, hop, url, change=change):
             raise Conflict(f"Another command changed the hand-off of run {run_id}. Try again.")
 
 
@@ -98,7 +98,7 @@ def _kill_leftovers(hub: Hub, record: RunRecord) -> None:
     This is skipped once the run has been sent, since they could belong to a receiver on this machine.
     """
     with hub.read() as tx:
-        was_sent = hops.latest(tx, record.id).sent
+        was_sent = handoff_records.latest(tx, record.id).sent
     if not was_sent:
         step_context.kill_leftovers(record)
 
@@ -170,7 +170,7 @@ def unpack(run_id: str, text: str, flow: Flow, folder: Path) -> RunRecord:
 def adopt(hub: Hub, agent: str, record: RunRecord, hop: int) -> RunRecord:
     """Store a received run, as one that this server drives for `agent`."""
     with hub.write() as tx:
-        latest, label = hops.latest(tx, record.id), run_store.label_of(tx, record.id)
+        latest, label = handoff_records.latest(tx, record.id), run_store.label_of(tx, record.id)
         if hop <= latest.number or (label and (latest.url is None or label != record.flow.label)):
             raise Conflict(f"This home has run {record.id} already. Hand it to another.")
         run_store.delete(tx, record.id)  # A run that comes back replaces the record that it left here.
@@ -187,7 +187,7 @@ def adopt(hub: Hub, agent: str, record: RunRecord, hop: int) -> RunRecord:
         )
         budget.carry_over(tx, record)
         run_store.mark_served(tx, record.id, agent=agent, key=None, resumes=True)
-        hops.save(tx, record.id, Hop(hop, time=tx.now))
+        handoff_records.save(tx, record.id, Hop(hop, time=tx.now))
     return run_store.load(hub, record.id)
 
 
@@ -215,10 +215,11 @@ def hand_off(caller: Caller, run_id: str, url: str) -> Run:
 def _require_repeatable(hub: Hub, run_id: str) -> None:
     """Refuse to send a run again after so long that a server which ran it may have forgotten it."""
     with hub.read() as tx:
-        if hops.is_too_old_to_repeat(tx, hop := hops.latest(tx, run_id)):
+        if handoff_records.is_too_old_to_repeat(tx, hop := handoff_records.latest(tx, run_id)):
             raise Conflict(
-                f"Run {run_id} was sent to {hop.url} over {hops.REPEAT_DAYS} days ago, and may have run "
-                f"there. Check that. If it did not, start it afresh, or use `tenfour replay fork {run_id}`."
+                f"Run {run_id} was sent to {hop.url} over {handoff_records.REPEAT_DAYS} days ago, and may "
+                "have run there. Check that. If it did not, start it afresh, or use "
+                f"`tenfour replay fork {run_id}`."
             )
 
 

@@ -34,7 +34,7 @@ from tenfour.flows.runner import Runner
 from tenfour.flows.runs import run_store
 from tenfour.flows.runs.run_record import RUN, RunRecord
 from tenfour.flows.steps.step_functions import StepFunction
-from tenfour.remote import handoff, hops
+from tenfour.remote import handoff, handoff_records
 from tenfour.remote.rpc_client import PROTOCOL
 from tenfour.store.database import Transaction
 
@@ -140,7 +140,7 @@ class OfferedFlows:
 
         def has_arrived() -> bool:
             with hub.read() as tx:
-                return hops.has_arrived(tx, run_id, hop)
+                return handoff_records.has_arrived(tx, run_id, hop)
 
         def go_on(runner: Runner) -> RunRecord:
             functions = self._functions[flow.label]
