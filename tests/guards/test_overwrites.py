@@ -8,8 +8,9 @@ import pytest
 
 import tenfour
 from tenfour.config import limits
-from tenfour.core.files import copies
-from tenfour.guards import authors, versions
+from tenfour.core.files import copies, observed_calls
+from tenfour.guards import authors, observer, versions
+from tenfour.guards.watched_files import change_time, stamp_of
 from tests.rig import repositories
 from tests.rig.waiting import eventually
 
@@ -216,6 +217,24 @@ def test_nobody_is_blamed_for_what_the_user_or_the_owner_wrote(backend, frontend
     assert person.recover(list=True) == []
     assert "db.py" not in frontend.collect().partition("What peers wrote")[2]
     assert [change.cause for change in person.recover(all=True)] == ["own", "unknown", "unknown"]
+
+
+def test_what_is_saved_right_before_or_after_a_command_is_not_its_work(backend, frontend, shop, person):
+    """A whole hook can fit into one tick of the clock that gives files their times."""
+
+    def save(name):
+        (shop / name).write_text("the user's\n")
+        return change_time(stamp_of(str(shop / name)))
+
+    backend.write("src/db.py", WORK)
+    for number in range(100):
+        times = [save(f"before-{number}")]
+        begin(frontend, "quick")
+        frontend.call("after_tool", call="quick")
+        times.append(save(f"after-{number}"))
+        with person._hub.read() as tx:
+            calls = observed_calls.in_checkout(tx, observer.scope_of(str(shop)))
+        assert not any(authors.possible(calls, "", changed) for changed in times)
 
 
 def test_a_change_under_two_agents_commands_is_put_down_to_neither(backend, frontend, shop, person):

@@ -20,6 +20,7 @@ class Wire:
     def __init__(self, run, *words, **options):
         self.process = run.start("serve", "--stdio", *words, **options)
         self.received = []
+        self._arrival = threading.Condition()
         self._ids = itertools.count(1)
         reader = threading.Thread(target=self._read, daemon=True)
         reader.start()
@@ -28,7 +29,9 @@ class Wire:
 
     def _read(self):
         for line in self.process.stdout:
-            self.received.append(json.loads(line))
+            with self._arrival:
+                self.received.append(json.loads(line))
+                self._arrival.notify_all()
 
     def write(self, line):
         print(line, file=self.process.stdin, flush=True)
@@ -39,7 +42,13 @@ class Wire:
         return number
 
     def reply(self, number):
-        return eventually(lambda: next((m for m in self.received if m.get("id", "") == number), None))
+        def find():
+            return next((message for message in self.received if message.get("id", "") == number), None)
+
+        with self._arrival:  # Polling would put a pause between two hooks, which a host does not.
+            reply = self._arrival.wait_for(find, timeout=60)
+        assert reply, f"No reply to call {number} in 60 s."
+        return reply
 
     def call(self, method, /, **params):
         reply = self.reply(self.begin(method, **params))

@@ -44,6 +44,7 @@ from tenfour.guards.watched_files import (
     file_clock,
     is_settled,
     stamp_of,
+    wait_for_file_clock,
 )
 from tenfour.store.database import Transaction
 from tenfour.system import PRIVATE_FOLDER, FileLock
@@ -80,6 +81,7 @@ def prepare(
 
     `named` has the files and folders that it is known to write.
     """
+    arrived = time.time_ns()
     processes = authors.process_ids() if is_shell else []
     shared_id = _new_id()
     with caller.hub.write(durable=False) as tx:
@@ -118,6 +120,8 @@ def prepare(
             compare(caller.hub, root)
             if any(call.is_shell and call.state != "starting" for call in peer_calls):
                 _search_and_copy(caller.hub, root)
+    if shared:  # So that a file which was saved just before is not put down to this call.
+        wait_for_file_clock(arrived)
     return calls
 
 
@@ -189,6 +193,8 @@ def ending(caller: Caller, call_id: str | None) -> Iterator[None]:
                     _search_and_copy(hub, call.root)
                 else:
                     _copy_newly_watched(hub, call.root)
+    if shared:  # So that a file which is saved just afterwards is not put down to these calls.
+        wait_for_file_clock(ended)
 
 
 def _store_end(tx: Transaction, call: ObservedCall, processes_left: list[int], ended: int) -> None:

@@ -28,6 +28,8 @@ _SKIPPED_NAMES = {".git", "__pycache__"}
 _CACHE_MARKERS = {"CACHEDIR.TAG", "pyvenv.cfg"}
 _WILDCARD = re.compile(r"(?<!\\)[*?\[{]")
 _SECOND_NS = 1_000_000_000
+_TICK_CHECK_SECONDS = 0.0002
+_TICK_CHECKS = 500  # The wait must end even if the clock is set back.
 PATHSPECS = 200  # More would not fit on a command line everywhere.
 
 if sys.platform == "linux":
@@ -42,6 +44,14 @@ else:
     def file_clock() -> int:
         """Return the earliest change time that a file written from now on can get."""
         return time.time_ns() - 20_000_000
+
+
+def wait_for_file_clock(moment: int) -> None:
+    """Wait until a file that is written gets a later change time than this. That takes a tick at most."""
+    for _ in range(_TICK_CHECKS):
+        if file_clock() > moment:
+            return
+        time.sleep(_TICK_CHECK_SECONDS)
 
 
 def stamp_of(path: str) -> Stamp | None:
