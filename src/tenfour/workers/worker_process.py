@@ -152,7 +152,11 @@ class HeadlessTurn:
 
     def note_refusal(self, tool: str, subject: object = None) -> None:
         """Record that the host did not permit a tool call. `subject` is its command or its file."""
-        call = f"{tool}({' '.join(str(subject).split())[:REFUSAL_CHARACTERS]})" if subject else str(tool)
+        shown = " ".join(str(subject).split())
+        if len(shown) > REFUSAL_CHARACTERS:  # Long paths often differ only at their ends.
+            half = REFUSAL_CHARACTERS // 2
+            shown = f"{shown[:half]}…{shown[-half:]}"
+        call = f"{tool}({shown})" if subject else str(tool)
         if call not in self.outcome.refused_tools:
             self.outcome.refused_tools.append(call)
 
