@@ -18,8 +18,8 @@ from statistics import median
 import tenfour
 from benchmarks.floors import BODY, timed
 from benchmarks.table import PYTHON, ms, ratio
-from tenfour.core import home_state
 from tenfour.core.agents import identity
+from tenfour.core.home_wide import home_state
 from tenfour.core.mail import messages as stored_messages
 from tenfour.core.mail import search_index
 from tenfour.guards import guard

@@ -8,8 +8,8 @@ from statistics import median
 
 from benchmarks.floors import timed
 from benchmarks.table import ms, ratio
+from tenfour.crews.branches.worktrees import RunBranch, starting_commit
 from tenfour.crews.preparation import PreparedWorktree
-from tenfour.crews.worktrees import RunBranch, starting_commit
 
 PACKAGES, FOLDERS, FILES = 1_000, 3, 10
 ROUNDS, TIMES_CP = 3, 2

@@ -14,7 +14,7 @@ from tenfour.core import states
 from tenfour.flows import step_registry
 from tenfour.flows.definition import flow_graph
 from tenfour.flows.runs import run_record
-from tenfour.hosts import slash_commands
+from tenfour.hosts.sessions import slash_commands
 
 
 def table(heading, rows):

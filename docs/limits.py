@@ -60,7 +60,7 @@ SECTIONS = {
         A file that is copied before a peer's command | {config.limits:COPY_BYTES bytes}, and {config.limits:COPY_TOTAL_BYTES bytes} for a checkout | It is still compared, and its owner is told that there is no copy
         Making first copies, at one tool call | {config.limits:COPY_SECONDS seconds} | The owner is told, and the next call goes on
         Files searched for scripts' edits, outside git | {config.limits:SEARCHED_FILES} | The agent is told to reserve its files
-        Files in a checkout that is searched whole for scripts' work | {guards.recent_writes:LARGE_CHECKOUT} | Linux reports what changed, if the folders fit in 1/16 of your inotify watches. Otherwise a hook waits for `git status` while a peer runs commands
+        Files in a checkout that is searched whole for scripts' work | {guards.observing.recent_writes:LARGE_CHECKOUT} | Linux reports what changed, if the folders fit in 1/16 of your inotify watches. Otherwise a hook waits for `git status` while a peer runs commands
         A hook's wait for Tenfour in Hermes | {hosts.hermes.plugin.hooks:HOOK_SECONDS seconds} | The tool runs unchecked
         Copies of an agent's work after it exits | {config.limits:PROTECTED_AFTER_EXIT seconds} | No more are made
         A difference shown in a stopped write | {guards.stale_writes:SHOWN_CHARACTERS} characters | The agent must read the file
@@ -89,7 +89,7 @@ SECTIONS = {
         Items of a `for_each` whose checks are tried before the first launch | {flows.runs.forecast:LISTED_ITEMS} | The rest are tried when they start
         An ACP agent's first reply | {workers.acp_turn:START_SECONDS seconds} | Its attempt fails
         Lines in a row from a host or an ACP agent that are not events | {workers.worker_process:STRAY_LINES} | Its attempt fails
-        A pull request's description | {crews.pull_requests:DESCRIPTION_CHARACTERS} characters | Cut
+        A pull request's description | {crews.branches.pull_requests:DESCRIPTION_CHARACTERS} characters | Cut
         A schedule's outputs | The last {schedules.firings:FIRINGS_KEPT} | Older ones go
         Each of those | {schedules.firings:KEPT_CHARACTERS} characters | Cut
         A schedule's report | {schedules.firings:REPORTED_CHARACTERS} characters | Cut
@@ -128,8 +128,8 @@ SECTIONS = {
         Wrong codes | {links.pairing:MAX_WRONG_CODES} in {links.pairing:LOCKOUT_SECONDS seconds} | Approval is locked for as long
     """,
     "The control room": """
-        Messages at a time; pairs in the index | {core.room_views:PAGE} | Search covers everything
-        Messages in a page that you are reading | {core.room_views:LONGEST_PAGE} | A link leads to the later ones
+        Messages at a time; pairs in the index | {core.views.room_views:PAGE} | Search covers everything
+        Messages in a page that you are reading | {core.views.room_views:LONGEST_PAGE} | A link leads to the later ones
         Activity on an agent's page | The latest {web.room_methods:ACTIVITY_SHOWN} | Use `tenfour tail`
         Tasks in Board | {web.room_methods:TASKS_SHOWN} open, and {web.room_methods:COMPLETED_TASKS_SHOWN} done | Ask for more, or use `tenfour task list`
         A running check's output | The last {crews.checks:SHOWN_CHARACTERS} characters | The rest is left out

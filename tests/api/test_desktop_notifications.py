@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tenfour.api import needs
-from tenfour.core import desktop_notifications
 from tenfour.core.agents.activity import ToolUse
+from tenfour.core.home_wide import desktop_notifications
 from tests.crews.helpers import task
 from tests.rig.needs import need_linux
 from tests.rig.recording import recorder_of

@@ -72,7 +72,7 @@ def test_a_run_is_forked_with_a_patch_and_a_flow_from_files(alice, flow):
 
 
 def test_a_schedule_takes_its_flow_and_input_from_files(person, flow, monkeypatch):
-    monkeypatch.setattr("tenfour.core.daemon_state.request", lambda tx: None)
+    monkeypatch.setattr("tenfour.core.home_wide.daemon_state.request", lambda tx: None)
     monkeypatch.setattr("tenfour.api.operations.schedule_operations.ensure_running", lambda caller: None)
     added = person.schedule_add("daily", "@daily", "run", flow, input=json_file("input.json", who="Ada"))
     assert Path(added.target).samefile(flow)

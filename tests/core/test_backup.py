@@ -6,7 +6,7 @@ import pytest
 
 import tenfour
 from tenfour.core.files import copies
-from tenfour.crews import kept_files
+from tenfour.crews.branches import kept_files
 from tests.rig.needs import need_no_wine, need_posix
 
 SENDER = """

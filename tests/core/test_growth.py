@@ -2,8 +2,9 @@
 
 import pytest
 
-from tenfour.core import agent_lifecycle, home_state, maintenance
+from tenfour.core import agent_lifecycle, maintenance
 from tenfour.core.agents import identity
+from tenfour.core.home_wide import home_state
 from tenfour.core.mail import messages, search_index
 from tenfour.store.database import Store
 

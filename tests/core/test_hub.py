@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from tenfour.api import housekeeping
-from tenfour.core import home_state
+from tenfour.core.home_wide import home_state
 from tenfour.core.hub import Hub
 
 MONTHS = 90 * 86_400

@@ -10,8 +10,8 @@ import pytest
 import tenfour
 from tenfour.api.operations import schedule_operations
 from tenfour.config import log_file
-from tenfour.core import daemon_state
 from tenfour.core.agents import chats
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.projects import trust
 from tenfour.errors import Unauthorized
 from tenfour.schedules import firings

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tenfour.crews import commit_messages
+from tenfour.crews.branches import commit_messages
 from tests.rig.repositories import git
 
 from .helpers import on_branch, task

@@ -31,7 +31,7 @@ def test_after_a_reboot_any_command_brings_back_a_resident_that_has_mail(
     run, workers, alice, user, monkeypatch
 ):
     workers.says("sage", "tenant_id")
-    monkeypatch.setattr("tenfour.core.daemon_state.start", lambda _: None)
+    monkeypatch.setattr("tenfour.core.home_wide.daemon_state.start", lambda _: None)
     with alice._hub.write() as tx:
         agent_lifecycle.add_resident(tx, "sage", worker="script", folder=str(user), profile=None)
     asked = alice.ask("sage", "Which column?", wait=False)

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tenfour.core import daemon_state, hub
+from tenfour.core import hub
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.hub import Interrupt
 from tests.rig.background import running_under
 from tests.rig.waiting import eventually

@@ -7,7 +7,7 @@ import signal
 import psutil
 import pytest
 
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tests.rig.waiting import eventually
 
 NEVER_SOON = "0 0 29 2 *"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tests.rig.needs import need_program
 from tests.rig.sealed import sealed_environment
 from tests.rig.waiting import eventually

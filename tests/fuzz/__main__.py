@@ -22,7 +22,7 @@ INSTRUMENTED = ["tenfour", "cronsim"]
 def load():
     for name in ("files", "hosts", "links", "projects", "typed"):
         import_module(f"{__package__}.{name}")
-    import_module("tenfour.core.daemon_state").start = lambda _: None
+    import_module("tenfour.core.home_wide.daemon_state").start = lambda _: None
 
 
 def fuzz(name, folder, seconds, seed):

@@ -10,7 +10,7 @@ from tenfour.config import limits
 from tenfour.core.files import paths
 from tenfour.core.files import patterns as files_patterns
 from tenfour.core.files import patterns as globs
-from tenfour.core.mail import attachment_files
+from tenfour.core.mail.attached import attachment_files
 from tenfour.guards.effects import FileWrite, LimitReached
 from tenfour.guards.parsers import patches as v4a
 from tenfour.guards.tool_specs import ToolSpec

@@ -16,8 +16,9 @@ from acp import schema
 from pydantic import ValidationError
 
 from tenfour.guards import reads
-from tenfour.hosts import copilot, registry, tool_activity
+from tenfour.hosts import copilot, registry
 from tenfour.hosts.gemini.transcript import Transcript
+from tenfour.hosts.sessions import tool_activity
 from tenfour.hosts.setup.json_yaml_editor import JsonYamlEditor
 from tenfour.mcp.generic_client import GenericClientHandler
 from tenfour.mcp.mcp_server import McpServer

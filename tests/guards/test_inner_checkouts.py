@@ -6,8 +6,9 @@ import sys
 import pytest
 
 import tenfour
-from tenfour.guards import authors, guard, observer, recent_writes
+from tenfour.guards import guard
 from tenfour.guards.effects import FileWrite
+from tenfour.guards.observing import authors, observer, recent_writes
 from tests.rig import repositories
 from tests.rig.repositories import git
 

@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from tenfour.errors import Conflict
-from tenfour.guards.recent_writes import LARGE_CHECKOUT
+from tenfour.guards.observing.recent_writes import LARGE_CHECKOUT
 from tests.rig import repositories
 
 pytestmark = pytest.mark.slow

@@ -8,8 +8,9 @@ import pytest
 
 import tenfour
 from tenfour.core.files import observed_calls
-from tenfour.guards import guard, observer, ownership, recent_writes
+from tenfour.guards import guard, ownership
 from tenfour.guards.effects import FileWrite
+from tenfour.guards.observing import observer, recent_writes
 
 WORK = "the owner's work\n"
 

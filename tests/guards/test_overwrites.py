@@ -9,8 +9,8 @@ import pytest
 import tenfour
 from tenfour.config import limits
 from tenfour.core.files import copies, observed_calls
-from tenfour.guards import authors, observer, versions
-from tenfour.guards.watched_files import change_time, stamp_of
+from tenfour.guards.observing import authors, observer, versions
+from tenfour.guards.observing.watched_files import change_time, stamp_of
 from tests.rig import repositories
 from tests.rig.waiting import eventually
 

@@ -4,7 +4,7 @@ import pytest
 
 import tenfour
 from tenfour.hosts import registry
-from tenfour.hosts.host_sessions import SessionManager, SlotReport
+from tenfour.hosts.sessions.host_sessions import SessionManager, SlotReport
 
 
 @pytest.mark.parametrize("chat", [None, "irc:#team"])

@@ -6,8 +6,8 @@ import pytest
 
 from tenfour.errors import Invalid, Refused
 from tenfour.hosts import registry
-from tenfour.hosts.host_sessions import SessionManager, SlotReport
-from tenfour.hosts.turn_tracker import STOP, STOP_AND_READ
+from tenfour.hosts.sessions.host_sessions import SessionManager, SlotReport
+from tenfour.hosts.sessions.turn_tracker import STOP, STOP_AND_READ
 
 
 @pytest.fixture

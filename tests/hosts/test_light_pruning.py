@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from tenfour.api import housekeeping
-from tenfour.core import backups, home_state
+from tenfour.core import backups
+from tenfour.core.home_wide import home_state
 from tenfour.core.hub import Hub
 
 pytestmark = pytest.mark.slow

@@ -56,7 +56,7 @@ def test_under_a_host_the_mcp_server_loads_no_store_and_no_operation(run, record
 def test_for_any_other_client_it_lists_its_tools_without_loading_them_or_the_guards(run, recorded, shop):
     variables, imported = recorded
     assert Mcp(run.start("mcp", **variables)).ask("tools/list")["result"]["tools"]
-    assert imported() & (NEVER | {"tenfour.api.connection", "tenfour.guards.observer"}) == set()
+    assert imported() & (NEVER | {"tenfour.api.connection", "tenfour.guards.observing.observer"}) == set()
 
 
 def test_the_server_of_a_host_s_plugin_prunes_the_home_and_yet_loads_nothing_heavy(run, recorded, home, shop):

@@ -1,6 +1,6 @@
 import pytest
 
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tenfour.store import database, migrate
 
 from .simulated_network import Clock, SimulatedNetwork

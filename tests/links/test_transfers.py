@@ -9,7 +9,7 @@ import pytest
 
 import tenfour
 from tenfour.core.agents import machines
-from tenfour.core.mail import attachment_files, attachments
+from tenfour.core.mail.attached import attachment_files, attachments
 from tenfour.links import crypto, transfers
 from tenfour.links.sync import entries
 from tenfour.links.transfers import PartRequest, PartStatus

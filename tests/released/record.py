@@ -20,7 +20,7 @@ from pathlib import Path
 import apsw
 from nacl.secret import Aead
 
-from tenfour.core import saved_environments
+from tenfour.core.home_wide import saved_environments
 from tests.rig import background, repositories, sealed
 from tests.rig.command import Command
 from tests.rig.plugin import Plugin, WireError

@@ -48,7 +48,9 @@ class Release(ExitStack):
         self.enter_context(
             mock.patch("tenfour.store.database.clock", side_effect=lambda: time.time() + error)
         )
-        self.enter_context(mock.patch("tenfour.core.daemon_state.start"))  # It would go by the real date.
+        self.enter_context(
+            mock.patch("tenfour.core.home_wide.daemon_state.start")
+        )  # It would go by the real date.
         self.person = self.connect()
 
     def connect(self, name=None):

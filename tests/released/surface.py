@@ -32,8 +32,9 @@ from tenfour.flows import step_registry
 from tenfour.flows.definition import flow_graph
 from tenfour.flows.runs import run_record
 from tenfour.flows.steps import step_functions
-from tenfour.hosts import plugin_methods, slash_commands
-from tenfour.hosts.host_sessions import SlotReport
+from tenfour.hosts import plugin_methods
+from tenfour.hosts.sessions import slash_commands
+from tenfour.hosts.sessions.host_sessions import SlotReport
 from tenfour.hosts.setup import command_lines, install_items
 from tenfour.remote import rpc_client
 from tenfour.rpc import http_server, jsonrpc, openapi
@@ -213,7 +214,7 @@ def printed():
         mock.patch.multiple(secrets, **keyring),
         mock.patch("tenfour.daemon.resident_setup.ensure_running"),
         mock.patch("tenfour.demo.scenarios.in_terminal", return_value=["Its only line"]),
-        mock.patch("tenfour.core.daemon_state.start"),
+        mock.patch("tenfour.core.home_wide.daemon_state.start"),
     ):
         for words in [
             ["config"],

@@ -6,8 +6,8 @@ import pytest
 
 import tenfour
 from tenfour.api.needs import list_needs
-from tenfour.core import home_state, saved_environments
-from tenfour.core.saved_environments import EnvironmentOwner
+from tenfour.core.home_wide import home_state, saved_environments
+from tenfour.core.home_wide.saved_environments import EnvironmentOwner
 from tests.rig import repositories
 from tests.rig.repositories import git
 from tests.rig.server import Server

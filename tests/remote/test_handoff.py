@@ -4,7 +4,7 @@ import signal
 import pytest
 
 import tenfour
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tenfour.flows.runs import run_store
 from tenfour.remote import handoff, handoff_records
 from tests.flows.helpers import shell, step

@@ -6,8 +6,9 @@ import urllib.request
 import pytest
 
 import tenfour
-from tenfour.core import agent_lifecycle, room_views
+from tenfour.core import agent_lifecycle
 from tenfour.core.agents import sessions
+from tenfour.core.views import room_views
 from tests.rig.server import Server
 
 from .helpers import TOKEN

@@ -4,7 +4,7 @@ import pytest
 
 import tenfour
 from tenfour.api.operations import schedule_operations
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tenfour.schedules import firings
 from tests.flows.helpers import echo
 

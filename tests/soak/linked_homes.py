@@ -16,7 +16,7 @@ import apsw
 import psutil
 
 import tenfour
-from tenfour.core.mail import attachment_files
+from tenfour.core.mail.attached import attachment_files
 
 from . import checker
 from .agent import Agent

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import apsw
 
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tenfour.store import database
 
 FORK = multiprocessing.get_context("fork")

@@ -116,7 +116,7 @@ class Envelope:
         if not files:
             return files
 
-        from tenfour.core.mail import readable_copies
+        from tenfour.core.mail.attached import readable_copies
 
         folder = readable_copies.folder_of(self._caller.hub.store.home, self._caller.agent_id)
         if not folder.is_dir():
@@ -161,7 +161,7 @@ class Envelope:
     def render(self) -> str:
         """Return the text, once the copies that it names have been made."""
         for stored, copy in self.take_copies().items():
-            from tenfour.core.mail import readable_copies
+            from tenfour.core.mail.attached import readable_copies
 
             try:
                 readable_copies.write(stored, copy)

@@ -10,10 +10,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from tenfour.config.home import DATABASE
-from tenfour.core import home_state, maintenance
+from tenfour.core import maintenance
 from tenfour.core.agents import identity, residents
+from tenfour.core.home_wide import home_state
 from tenfour.core.hub import Hub
-from tenfour.core.mail import notices, outbox, shared_code
+from tenfour.core.mail import notices, outbox
+from tenfour.core.mail.attached import shared_code
 from tenfour.errors import Invalid, StoreError
 from tenfour.store import database
 from tenfour.store.database import Transaction
@@ -98,9 +100,9 @@ def _run_pruning_child(home: Path) -> None:
 
 
 def _prune(hub: Hub) -> None:
-    from tenfour.core import saved_environments
-    from tenfour.core.mail import readable_copies
-    from tenfour.crews import kept_files
+    from tenfour.core.home_wide import saved_environments
+    from tenfour.core.mail.attached import readable_copies
+    from tenfour.crews.branches import kept_files
     from tenfour.flows.runs import run_store
     from tenfour.remote import handoff_records
 
@@ -185,7 +187,7 @@ def change_stamp(tx: Transaction) -> str:
     """Return a short text that changes whenever something that the control room shows does."""
     import zlib
 
-    from tenfour.core import room_views
+    from tenfour.core.views import room_views
     from tenfour.flows.runs import run_store
     from tenfour.links import pairing
 

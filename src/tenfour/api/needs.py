@@ -1,6 +1,6 @@
 """What needs the user: the one list behind desktop notifications and the control room's Needs you.
 
-`notify_desktop` is the process `tenfour _notify`, which `core.desktop_notifications` starts.
+`notify_desktop` is the process `tenfour _notify`, which `desktop_notifications` in the core starts.
 """
 
 import logging
@@ -10,10 +10,12 @@ from subprocess import SubprocessError
 from typing import Literal
 
 from tenfour.config import home, limits, log_file
-from tenfour.core import desktop_notifications, presence, room_views
+from tenfour.core import presence
 from tenfour.core.agents import activity, addresses, identity
+from tenfour.core.home_wide import desktop_notifications
 from tenfour.core.hub import Hub
 from tenfour.core.requests import permission_requests
+from tenfour.core.views import room_views
 from tenfour.flows.replay import charts
 from tenfour.flows.replay.charts import BlockedStep
 from tenfour.flows.runs import proposed_plans

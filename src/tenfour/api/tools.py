@@ -15,7 +15,8 @@ from tenfour.config import durations, limits, names
 from tenfour.core.actions.asking import wait_for_end
 from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
-from tenfour.core.mail import messages, shared_code
+from tenfour.core.mail import messages
+from tenfour.core.mail.attached import shared_code
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Invalid

@@ -5,7 +5,7 @@ gets that transaction from a `Hub`, which also lets it sleep until another proce
 
 A few modules serve every subject. `records` holds what operations return, `states` the legal moves of
 receipts and requests, and `visibility` the SQL conditions that say who may see what. `feed` is the log of
-events. `home_state` and `daemon_state` each own a table of one row.
+events. `home_wide/` has the records that belong to no agent.
 
 The packages build on these, and on each other in this order. Each is the only writer of its tables.
 
@@ -16,5 +16,6 @@ The packages build on these, and on each other in this order. Each is the only w
 
 The other modules of this folder span several subjects. Ending a session, for example, releases its
 reservations, gives back its mail and hands a subagent's work to its parent (`agent_lifecycle`).
-`actions/` is the top: what a caller can do, with its transactions and its waiting.
+At the top, `views/` summarizes the store, and `actions/` is what a caller can do, with its transactions and
+its waiting.
 """

@@ -10,9 +10,9 @@ from functools import cached_property
 
 from tenfour.config import limits
 from tenfour.config.secrets import Secrets, mask_likely_secrets
-from tenfour.core import desktop_notifications
 from tenfour.core.agents import activity, sessions
 from tenfour.core.agents.activity import ToolUse
+from tenfour.core.home_wide import desktop_notifications
 from tenfour.core.hub import Hub
 from tenfour.core.projects import project_lookup
 from tenfour.core.states import ActivityKind

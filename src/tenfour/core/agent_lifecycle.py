@@ -4,12 +4,13 @@ Each of these changes an agent's mail, requests and files too, so this module si
 """
 
 from tenfour.config import names
-from tenfour.core import daemon_state, feed
+from tenfour.core import feed
 from tenfour.core.agents import activity, addresses, chats, identity, residents, sessions
 from tenfour.core.agents.addresses import Address
 from tenfour.core.agents.residents import Resident
 from tenfour.core.agents.sessions import Location, Session
 from tenfour.core.files import edits, reservations
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.mail import channels, deliveries, messages, notices, outbox
 from tenfour.core.projects import project_lookup
 from tenfour.core.projects.project_lookup import Project

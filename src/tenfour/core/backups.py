@@ -22,9 +22,11 @@ import apsw
 
 from tenfour.config import home as homes
 from tenfour.config import settings
-from tenfour.core import feed, home_state, tokens
+from tenfour.core import feed, tokens
 from tenfour.core.agents import chats
-from tenfour.core.mail import attachments, deliveries
+from tenfour.core.home_wide import home_state
+from tenfour.core.mail import deliveries
+from tenfour.core.mail.attached import attachments
 from tenfour.core.requests import lifecycle
 from tenfour.errors import Invalid, StoreError
 from tenfour.store.database import Store, Transaction

@@ -3,8 +3,8 @@
 import time
 
 from tenfour.config import log_file
-from tenfour.core import daemon_state
 from tenfour.core.caller import Caller
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.errors import TenfourError, TimedOut
 

@@ -14,7 +14,8 @@ from typing import TypeVar
 
 from tenfour.config import names
 from tenfour.config.settings import Settings
-from tenfour.core import daemon_state, desktop_notifications, maintenance
+from tenfour.core import maintenance
+from tenfour.core.home_wide import daemon_state, desktop_notifications
 from tenfour.core.mail import deliveries, notices
 from tenfour.errors import StoreError
 from tenfour.store.database import Store, Transaction

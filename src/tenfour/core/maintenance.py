@@ -7,9 +7,11 @@ Every command imports this module, so what only expiry or pruning needs is impor
 """
 
 from tenfour.config.settings import Settings
-from tenfour.core import feed, home_state
+from tenfour.core import feed
 from tenfour.core.agents import identity
-from tenfour.core.mail import attachments, messages, notices, retention, sending
+from tenfour.core.home_wide import home_state
+from tenfour.core.mail import messages, notices, retention, sending
+from tenfour.core.mail.attached import attachments
 from tenfour.core.mail.messages import Header
 from tenfour.errors import Invalid
 from tenfour.store.database import Transaction

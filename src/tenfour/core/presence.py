@@ -7,9 +7,10 @@ keeps its work. Those who wait on it are told, and it gets one reminder.
 from typing import NamedTuple
 
 from tenfour.config import durations, limits, names
-from tenfour.core import desktop_notifications, feed
+from tenfour.core import feed
 from tenfour.core.agents import activity, addresses, identity, machines, sessions
 from tenfour.core.files import paths, reservations
+from tenfour.core.home_wide import desktop_notifications
 from tenfour.core.mail import notices
 from tenfour.core.projects import project_lookup
 from tenfour.core.records import Agent, to_datetime

@@ -5,7 +5,7 @@ A crew's work is an ordinary run of a flow whose steps are goals. The flow engin
 
 `plans` turns a brief into such a flow. `tasks` takes one goal from its first request to its merge. It gives
 the work to an assignee (`assignees`), which is a live agent or a launched worker, with a prompt from
-`prompts`. A task that owns files works in a git worktree (`worktrees`). Its answer must pass its check
+`prompts`. A task that owns files works in a git worktree (`branches/`). Its answer must pass its check
 (`checks`) and its review, and then becomes one commit on the run's branch. Anything that fails goes back to
 the assignee, until its attempts are used up.
 

@@ -14,17 +14,19 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from tenfour.config import durations, limits, names
-from tenfour.core import agent_lifecycle, daemon_state, presence
+from tenfour.core import agent_lifecycle, presence
 from tenfour.core.actions import asking, messaging, reserving
 from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.caller import Caller
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
-from tenfour.core.mail import deliveries, messages, notices, readable_copies
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.mail import deliveries, messages, notices
+from tenfour.core.mail.attached import readable_copies
+from tenfour.core.mail.attached.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, schemas
-from tenfour.crews import checkout_watch
+from tenfour.crews.branches import checkout_watch
 from tenfour.crews.packages import environments
 from tenfour.errors import StoreError, TenfourError, TimedOut
 from tenfour.flows.runs import budget, masking

@@ -24,7 +24,8 @@ from tenfour.core.projects import trust
 from tenfour.core.records import Task
 from tenfour.core.requests import board, dependencies, lifecycle, request_owners
 from tenfour.core.requests.dependencies import TaskWork
-from tenfour.crews import plans, worktrees
+from tenfour.crews import plans
+from tenfour.crews.branches import worktrees
 from tenfour.crews.tasks import TaskRunner, TaskSpec
 from tenfour.errors import Conflict, NotFound, TenfourError
 from tenfour.flows.definition.flow_graph import Flow

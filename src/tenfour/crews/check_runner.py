@@ -21,10 +21,10 @@ from typing import Any, NamedTuple, NoReturn
 
 from tenfour.core.projects import trust
 from tenfour.crews import checks, plans, preparation, prompts
+from tenfour.crews.branches.worktrees import RunBranch
 from tenfour.crews.checks import CheckResult, Command, PlannedWork
 from tenfour.crews.packages import project_packages
 from tenfour.crews.packages.environments import EnvironmentFailed
-from tenfour.crews.worktrees import RunBranch
 from tenfour.flows.runs import forecast, masking
 from tenfour.flows.runs.run_record import RunRecord
 from tenfour.flows.steps.step_context import StepContext

@@ -2,13 +2,15 @@
 
 from functools import cache
 
-from tenfour.core import daemon_state, presence
+from tenfour.core import presence
 from tenfour.core.agents import identity
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.hub import Hub
 from tenfour.core.projects import project_lookup
 from tenfour.core.records import to_datetime
 from tenfour.core.requests import lifecycle
-from tenfour.crews import checkout_watch, plans, pull_requests, worktrees
+from tenfour.crews import plans
+from tenfour.crews.branches import checkout_watch, pull_requests, worktrees
 from tenfour.errors import NotFound
 from tenfour.flows.results import RunSummary
 from tenfour.flows.runs import budget, run_store

@@ -12,9 +12,10 @@ from typing import Any
 
 from tenfour.config import names
 from tenfour.core.projects import trust
-from tenfour.crews import approvals, board_work, check_runner, kept_files, plans, pull_requests, worktrees
+from tenfour.crews import approvals, board_work, check_runner, plans
+from tenfour.crews.branches import kept_files, pull_requests, worktrees
+from tenfour.crews.branches.worktrees import RunBranch
 from tenfour.crews.tasks import TaskRunner, TaskSpec
-from tenfour.crews.worktrees import RunBranch
 from tenfour.flows import values
 from tenfour.flows.definition.flow_graph import Flow, Step
 from tenfour.flows.extension_point import FlowExtension

@@ -18,7 +18,8 @@ from pathlib import Path, PurePosixPath
 
 from tenfour.config import environment
 from tenfour.core.projects import trust
-from tenfour.crews import checks, kept_files
+from tenfour.crews import checks
+from tenfour.crews.branches import kept_files
 from tenfour.crews.packages import environments, project_packages, python_environments
 from tenfour.crews.packages.dependency_copies import Copier
 from tenfour.crews.packages.environments import EnvironmentFailed, WorktreeManifest

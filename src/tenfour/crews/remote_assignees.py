@@ -9,11 +9,12 @@ from contextlib import ExitStack
 from tenfour.config import limits, settings
 from tenfour.core.actions import code_sending
 from tenfour.core.agents import addresses, machines, residents
-from tenfour.core.mail import attachments, messages, shared_code
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.mail import messages
+from tenfour.core.mail.attached import attachments, shared_code
+from tenfour.core.mail.attached.attachments import AttachedFile
 from tenfour.core.projects import host_settings
 from tenfour.crews.assignees import CAPABILITY_PREFIX, LiveAssignee, TaskAnswer
-from tenfour.crews.worktrees import Worktree
+from tenfour.crews.branches.worktrees import Worktree
 from tenfour.errors import Invalid, NotFound, Refused, TenfourError
 from tenfour.flows.steps import send
 from tenfour.flows.steps.step_context import StepContext

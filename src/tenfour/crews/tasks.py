@@ -13,20 +13,12 @@ from typing import Any
 
 from tenfour.core.files import paths, patterns
 from tenfour.core.mail import notices
-from tenfour.crews import (
-    assignees,
-    commit_messages,
-    merging,
-    plans,
-    preparation,
-    prompts,
-    remote_assignees,
-    worktrees,
-)
+from tenfour.crews import assignees, plans, preparation, prompts, remote_assignees
 from tenfour.crews.assignees import Assignee, LaunchedAssignee, TaskAnswer
+from tenfour.crews.branches import commit_messages, merging, worktrees
+from tenfour.crews.branches.worktrees import Worktree
 from tenfour.crews.check_runner import CheckRunner, Rejected
 from tenfour.crews.packages.environments import EnvironmentFailed
-from tenfour.crews.worktrees import Worktree
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.flows.definition import documents
 from tenfour.flows.runs.run_record import FlowFailure

@@ -17,11 +17,12 @@ from typing import NamedTuple
 
 from tenfour.api import housekeeping
 from tenfour.config import environment
-from tenfour.core import daemon_state
 from tenfour.core.agents import residents
 from tenfour.core.daemon_control import stop_and_wait
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
-from tenfour.core.mail import commit_queries, shared_code
+from tenfour.core.mail import commit_queries
+from tenfour.core.mail.attached import shared_code
 from tenfour.core.projects import landings
 from tenfour.daemon.supervisor import Supervisor
 from tenfour.errors import Invalid, StoreError

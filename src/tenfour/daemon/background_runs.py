@@ -16,12 +16,12 @@ from tenfour.api import flow_runner
 from tenfour.api.connection import Connection
 from tenfour.config import limits
 from tenfour.config.settings import Settings
-from tenfour.core import daemon_state
 from tenfour.core.agents import identity
 from tenfour.core.caller import Callbacks, Caller
+from tenfour.core.home_wide import daemon_state
+from tenfour.core.home_wide.saved_environments import EnvironmentOwner
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import notices
-from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.crews import crew_status
 from tenfour.daemon import child_process
 from tenfour.daemon.supervisor import Supervisor

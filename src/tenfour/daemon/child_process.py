@@ -18,10 +18,10 @@ from typing import IO, Any
 
 from tenfour import errors
 from tenfour.config import log_file
-from tenfour.core import saved_environments
+from tenfour.core.home_wide import saved_environments
+from tenfour.core.home_wide.saved_environments import EnvironmentOwner, SavedEnvironment
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.mail import notices
-from tenfour.core.saved_environments import EnvironmentOwner, SavedEnvironment
 from tenfour.errors import TenfourError
 from tenfour.system import logs, programs
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
-from tenfour.core.mail import commit_queries, messages, shared_code
+from tenfour.core.mail import commit_queries, messages
+from tenfour.core.mail.attached import shared_code
 from tenfour.daemon.supervisor import Supervisor
 from tenfour.teams import code_requests, received_repositories
 

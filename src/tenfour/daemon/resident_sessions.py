@@ -16,23 +16,25 @@ from tenfour.api.envelope import Envelope
 from tenfour.config import host_facts, limits
 from tenfour.config.secrets import Secrets
 from tenfour.config.settings import Settings
-from tenfour.core import agent_lifecycle, saved_environments
+from tenfour.core import agent_lifecycle
 from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.agents.residents import Resident
 from tenfour.core.caller import Caller
+from tenfour.core.home_wide import saved_environments
+from tenfour.core.home_wide.saved_environments import EnvironmentOwner
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.core.mail import deliveries, messages, notices, readable_copies, sending, shared_code, wakes
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.mail import deliveries, messages, notices, sending, wakes
+from tenfour.core.mail.attached import readable_copies, shared_code
+from tenfour.core.mail.attached.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message
 from tenfour.core.requests import lifecycle, request_owners
-from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.crews.packages import environments
 from tenfour.daemon import child_process
 from tenfour.errors import Invalid, NotFound, Refused, TenfourError
 from tenfour.flows.definition import documents
 from tenfour.flows.values import JsonSchema
-from tenfour.hosts.waker import Waker
+from tenfour.hosts.sessions.waker import Waker
 from tenfour.store.database import Transaction
 from tenfour.teams import code_requests, request_worktrees
 from tenfour.workers import launching

@@ -4,13 +4,14 @@ import os
 from typing import Any
 
 from tenfour.config import host_facts, names
-from tenfour.core import agent_lifecycle, presence, saved_environments
+from tenfour.core import agent_lifecycle, presence
 from tenfour.core.agents import addresses, identity, residents
 from tenfour.core.caller import Caller
 from tenfour.core.daemon_control import ensure_running
+from tenfour.core.home_wide import saved_environments
+from tenfour.core.home_wide.saved_environments import EnvironmentOwner
 from tenfour.core.mail import channels
 from tenfour.core.projects import project_lookup
-from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.errors import Invalid
 from tenfour.hosts import registry
 from tenfour.links import membership

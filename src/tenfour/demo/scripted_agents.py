@@ -12,8 +12,8 @@ from pathlib import Path
 from tenfour.api.connection import Connection
 from tenfour.errors import TenfourError
 from tenfour.guards.tool_specs import ToolSpec
-from tenfour.hosts.host_sessions import SessionManager, SlotReport
 from tenfour.hosts.host_spec import Host
+from tenfour.hosts.sessions.host_sessions import SessionManager, SlotReport
 
 USER = "operator"
 SECOND_CHECKOUT = "shop-form"

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from tenfour.config.secrets import Secrets
-from tenfour.core import saved_environments
+from tenfour.core.home_wide import saved_environments
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Conflict, Invalid, StoreError, TimedOut
 from tenfour.flows import values

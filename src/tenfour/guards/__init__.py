@@ -7,7 +7,6 @@ result is a list of `effects`: files written, and git commands that touch uncomm
 `guard.before` blocks a call that would write a peer's reserved file, or whose git command would take a peer's
 work (`destructive_git`, `ownership`). `guard.after` records what really changed.
 
-What a command does cannot always be read from its text. So `observer` keeps copies of the `watched_files`
-around each call, `authors` works out who changed them, `overwrite_notices` tells both sides, and `recovery`
-undoes it. The guard protects against accidents, and is not a sandbox.
+What a command does cannot always be read from its text. So `observing/` keeps copies around each call, and
+can undo a change. The guard protects against accidents, and is not a sandbox.
 """

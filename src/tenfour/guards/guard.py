@@ -15,9 +15,10 @@ from tenfour.core.files.paths import FileTarget
 from tenfour.core.mail import deliveries
 from tenfour.core.projects import checkouts
 from tenfour.git import checkout
-from tenfour.guards import authors, destructive_git, git_changes, observer, ownership, predictions
+from tenfour.guards import destructive_git, ownership, predictions
 from tenfour.guards.effects import Effect, FileWrite, GitEffect
-from tenfour.guards.watched_files import change_time, file_clock, stamp_of
+from tenfour.guards.observing import authors, git_changes, observer
+from tenfour.guards.observing.watched_files import change_time, file_clock, stamp_of
 from tenfour.store.database import Transaction
 
 

@@ -1,8 +1,7 @@
 """Connects Tenfour to hosts: the programs, such as Hermes and Claude Code, that agents run in.
 
-Each host process has one `SessionManager`, with a `HostSession` and a `Waker` for each slot (a window, a chat
-or a subagent). The session hands mail to the model and runs the guards. The waker starts a turn when mail
-arrives for an idle session. A host reaches its manager in one of two ways:
+Each host process has one `SessionManager` (`sessions/`), which hands mail to its models and runs the guards.
+A host reaches its manager in one of two ways:
 
 - Its hooks are commands. Each runs `relay.py`, which passes the event to a `hook_server` process, where a
   `HookHandler` answers it. `tenfour mcp` sends tool calls to the same process.

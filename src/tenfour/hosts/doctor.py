@@ -17,7 +17,7 @@ from pathlib import Path
 from tenfour.api import housekeeping
 from tenfour.config import log_file, names
 from tenfour.config.settings import Settings
-from tenfour.core import home_state
+from tenfour.core.home_wide import home_state
 from tenfour.core.mail import outbox
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows.definition.catalog import Catalog

@@ -12,9 +12,9 @@ from typing import Any
 import psutil
 
 from tenfour.errors import TenfourError
-from tenfour.hosts.host_sessions import Handover, HostSession, SlotReport
 from tenfour.hosts.host_spec import Host
 from tenfour.hosts.request_handler import Json, RelayReply, RequestHandler
+from tenfour.hosts.sessions.host_sessions import Handover, HostSession, SlotReport
 from tenfour.system import logs
 
 PROBE = "TenfourProbe"

@@ -13,8 +13,15 @@ from tenfour.api.declare import operation, operations_of
 from tenfour.core.agents import chats
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Invalid
-from tenfour.hosts import missing_parts, registry, slash_commands
-from tenfour.hosts.host_sessions import WAKE_PROMPT, Handover, HostSession, SessionManager, SlotReport
+from tenfour.hosts import missing_parts, registry
+from tenfour.hosts.sessions import slash_commands
+from tenfour.hosts.sessions.host_sessions import (
+    WAKE_PROMPT,
+    Handover,
+    HostSession,
+    SessionManager,
+    SlotReport,
+)
 from tenfour.system import programs
 
 PROTOCOL = 1

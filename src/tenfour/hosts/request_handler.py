@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from tenfour.core.hub import Interrupt
 from tenfour.errors import Invalid, StoreError, TenfourError
 from tenfour.hosts import relay
-from tenfour.hosts.host_sessions import SessionManager
 from tenfour.hosts.host_spec import Host
+from tenfour.hosts.sessions.host_sessions import SessionManager
 from tenfour.render import text
 from tenfour.system import logs
 

@@ -24,9 +24,10 @@ from pydantic import Field
 from tenfour.config import limits
 from tenfour.core.agents import addresses, machines
 from tenfour.core.hub import RECHECK_SECONDS, Hub
-from tenfour.core.mail import attachment_files, attachments, deliveries, messages, notices, receipts
-from tenfour.core.mail.attachment_files import Draft
-from tenfour.core.mail.attachments import FileSource, WantedFile
+from tenfour.core.mail import deliveries, messages, notices, receipts
+from tenfour.core.mail.attached import attachment_files, attachments
+from tenfour.core.mail.attached.attachment_files import Draft
+from tenfour.core.mail.attached.attachments import FileSource, WantedFile
 from tenfour.core.requests import lifecycle
 from tenfour.core.states import AttachmentState
 from tenfour.errors import Invalid, StoreError, Unreachable

@@ -9,8 +9,8 @@ from tenfour.api import brief
 from tenfour.config import names
 from tenfour.errors import TenfourError
 from tenfour.hosts import host_spec
-from tenfour.hosts.host_sessions import SlotReport
 from tenfour.hosts.request_handler import Json, RequestHandler
+from tenfour.hosts.sessions.host_sessions import SlotReport
 
 SLOT = "client"
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tenfour.config import limits
 from tenfour.core.actions import attaching
-from tenfour.core.mail import attachment_files
+from tenfour.core.mail.attached import attachment_files
 from tenfour.core.records import Attachment
 from tenfour.errors import Invalid, TenfourError
 from tenfour.structs import from_json

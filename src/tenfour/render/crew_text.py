@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from tenfour.crews import checkout_watch, kept_files, plans, prompts
+from tenfour.crews import plans, prompts
+from tenfour.crews.branches import checkout_watch, kept_files
 from tenfour.crews.crew_status import Crew, CrewPlan, CrewTask
 from tenfour.flows.definition import flow_graph
 from tenfour.flows.definition.flow_graph import Flow

@@ -6,8 +6,9 @@ from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from tenfour.config import names
-from tenfour.core import daemon_state, feed, saved_environments, spellings
+from tenfour.core import feed, spellings
 from tenfour.core.agents import addresses, identity
+from tenfour.core.home_wide import daemon_state, saved_environments
 from tenfour.core.hub import Hub
 from tenfour.core.mail import messages
 from tenfour.core.requests import lifecycle

@@ -13,7 +13,7 @@ import tomlkit
 from tenfour.config import host_facts
 from tenfour.core.caller import Caller
 from tenfour.core.projects import project_lookup, trust
-from tenfour.crews import worktrees
+from tenfour.crews.branches import worktrees
 from tenfour.crews.packages import environments
 from tenfour.errors import Conflict, Invalid
 from tenfour.git import checkout, fast_forward, git_cli, shared_clones

@@ -9,12 +9,13 @@ from typing import Any
 
 from tenfour.config import durations
 from tenfour.config.durations import Duration
-from tenfour.core import daemon_state
 from tenfour.core.actions import asking, code_sending
 from tenfour.core.agents import identity, residents
 from tenfour.core.caller import Caller
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.core.mail import deliveries, messages, shared_code
+from tenfour.core.mail import deliveries, messages
+from tenfour.core.mail.attached import shared_code
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, request_owners

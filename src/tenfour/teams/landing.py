@@ -17,8 +17,8 @@ from tenfour.core.hub import Hub
 from tenfour.core.projects import landings
 from tenfour.core.projects.landings import PendingLanding
 from tenfour.core.records import Landing
-from tenfour.crews import merging
-from tenfour.crews.worktrees import WorktreeFolder
+from tenfour.crews.branches import merging
+from tenfour.crews.branches.worktrees import WorktreeFolder
 from tenfour.errors import Conflict, Invalid, Refused, TenfourError
 from tenfour.git import checkout, fast_forward, git_cli
 from tenfour.git.fast_forward import BranchMove

@@ -19,7 +19,7 @@ from tenfour.core.hub import Hub
 from tenfour.core.projects import trust
 from tenfour.core.projects.trust import ProjectSettings
 from tenfour.crews import checks, preparation, prompts
-from tenfour.crews.worktrees import WorktreeFolder
+from tenfour.crews.branches.worktrees import WorktreeFolder
 from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.flows.steps.step_context import CommandContext
 from tenfour.git import checkout, fast_forward, git_cli

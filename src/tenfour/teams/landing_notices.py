@@ -3,13 +3,14 @@
 import json
 
 from tenfour.config import limits
-from tenfour.core import feed, merge_conflicts
+from tenfour.core import feed
 from tenfour.core.agents import addresses, identity
 from tenfour.core.files import paths
 from tenfour.core.hub import Hub
 from tenfour.core.mail import notices
 from tenfour.core.projects import landings
 from tenfour.core.projects.landings import PendingLanding
+from tenfour.core.views import merge_conflicts
 from tenfour.errors import TenfourError
 from tenfour.git import checkout, fast_forward, git_cli, trial_merge
 from tenfour.teams.landing_targets import LandingTarget

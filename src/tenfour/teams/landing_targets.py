@@ -11,7 +11,7 @@ from tenfour.core.hub import Hub
 from tenfour.errors import Invalid, NotFound
 from tenfour.git import checkout, fast_forward, git_cli
 from tenfour.git.fast_forward import BranchMove
-from tenfour.guards import observer
+from tenfour.guards.observing import observer
 from tenfour.system import FileLock
 
 TARGET_KEY = "branch.{}.tenfourTarget"

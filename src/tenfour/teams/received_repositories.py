@@ -14,7 +14,8 @@ from tenfour.core.actions import code_sending
 from tenfour.core.agents import identity, machines, residents
 from tenfour.core.agents.addresses import Address
 from tenfour.core.hub import Hub
-from tenfour.core.mail import channels, shared_code
+from tenfour.core.mail import channels
+from tenfour.core.mail.attached import shared_code
 from tenfour.core.mail.commit_queries import CommitQuery
 from tenfour.errors import TenfourError
 from tenfour.git import checkout, commit_bundles, git_cli

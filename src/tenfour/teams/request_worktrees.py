@@ -18,10 +18,10 @@ from tenfour.core.actions import code_sending
 from tenfour.core.agents import machines
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Hub
-from tenfour.core.mail import attachments, shared_code
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.mail.attached import attachments, shared_code
+from tenfour.core.mail.attached.attachments import AttachedFile
+from tenfour.core.mail.attached.shared_code import RequestWorktree, SetupState
 from tenfour.core.mail.messages import Header
-from tenfour.core.mail.shared_code import RequestWorktree, SetupState
 from tenfour.core.projects import host_settings, trust
 from tenfour.core.projects.trust import ProjectSettings
 from tenfour.core.states import ATTACHMENT_STATES

@@ -17,15 +17,16 @@ from pathlib import Path
 
 from tenfour.config import environment, host_facts, limits, names
 from tenfour.config import home as homes
-from tenfour.core import feed, saved_environments
+from tenfour.core import feed
 from tenfour.core.agents import addresses, chats, identity, residents, sessions, spawns
 from tenfour.core.agents.spawns import SpawnCommand
 from tenfour.core.caller import Caller
+from tenfour.core.home_wide import saved_environments
+from tenfour.core.home_wide.saved_environments import EnvironmentOwner
 from tenfour.core.mail import sending
 from tenfour.core.projects import project_lookup
 from tenfour.core.projects.project_lookup import Project
 from tenfour.core.records import Spawned
-from tenfour.core.saved_environments import EnvironmentOwner
 from tenfour.errors import Conflict, Invalid
 from tenfour.flows.runs import budget
 from tenfour.store.database import Store, Transaction

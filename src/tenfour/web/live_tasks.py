@@ -9,7 +9,8 @@ from typing import Any
 from tenfour.config.secrets import Secrets
 from tenfour.config.settings import Settings
 from tenfour.core.hub import Hub, Interrupt
-from tenfour.crews import crew_status, worktrees
+from tenfour.crews import crew_status
+from tenfour.crews.branches import worktrees
 from tenfour.crews.packages import environments
 from tenfour.crews.tasks import RECORDED_DIFF
 from tenfour.flows.runs import running_commands

@@ -12,7 +12,7 @@ from typing import Any
 from tenfour.api import housekeeping, needs
 from tenfour.api.connection import Connection
 from tenfour.api.declare import Operation, Operations, operation, operations_of
-from tenfour.core import feed, presence, room_views
+from tenfour.core import feed, presence
 from tenfour.core.agents import activity, addresses, machines
 from tenfour.core.caller import Caller
 from tenfour.core.files import edits, overwrites, reservations
@@ -30,7 +30,8 @@ from tenfour.core.records import (
     to_datetime,
 )
 from tenfour.core.requests import board, lifecycle, request_owners
-from tenfour.core.room_views import Conversation, MessageView, PendingDecisions
+from tenfour.core.views import room_views
+from tenfour.core.views.room_views import Conversation, MessageView, PendingDecisions
 from tenfour.errors import Conflict, NotFound
 from tenfour.flows.replay import charts
 from tenfour.flows.replay.charts import BlockedStep

@@ -17,9 +17,9 @@ from tenfour.api.connection import Connection
 from tenfour.api.declare import Operations, operation
 from tenfour.config import limits
 from tenfour.core.caller import Caller
+from tenfour.core.home_wide.saved_environments import EnvironmentOwner
 from tenfour.core.hub import Interrupt
-from tenfour.core.saved_environments import EnvironmentOwner
-from tenfour.crews import worktrees
+from tenfour.crews.branches import worktrees
 from tenfour.daemon import child_process
 from tenfour.errors import Conflict, Invalid, NotFound, Refused
 from tenfour.flows.definition import documents, flow_graph

@@ -16,7 +16,7 @@ from tenfour.api.tools import TOOLS, Tools
 from tenfour.config import limits
 from tenfour.core import backups
 from tenfour.core.actions import attaching
-from tenfour.core.mail import attachment_files, attachments
+from tenfour.core.mail.attached import attachment_files, attachments
 from tests.rig.needs import need_posix
 
 BYTES = bytes(range(256)) * 40

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from tenfour.core.mail import readable_copies
+from tenfour.core.mail.attached import readable_copies
 
 from .test_attachments import BYTES, tool, write
 

@@ -4,8 +4,10 @@ import random
 
 import pytest
 
-from tenfour.core import home_state, maintenance, room_views
+from tenfour.core import maintenance
+from tenfour.core.home_wide import home_state
 from tenfour.core.mail import history, messages, search_index
+from tenfour.core.views import room_views
 
 PIECES = ["a", "b", "ab", " ", '"', "ß", "SS", "İ", "后", "端", "🙂", "%", "*", " OR ", "\n", "é", "\uffff"]
 

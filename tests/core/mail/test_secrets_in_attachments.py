@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import tenfour
-from tenfour.core.mail import attachment_files
+from tenfour.core.mail.attached import attachment_files
 from tests.rig.needs import need_posix
 from tests.rig.repositories import git, write
 

@@ -9,7 +9,7 @@ import pytest
 
 from tenfour.hosts.hermes.plugin import internals, stdio_client
 from tenfour.hosts.hermes.plugin.window_tracker import CANNOT_WAKE, WindowTracker
-from tenfour.hosts.host_sessions import WAKE_PROMPT
+from tenfour.hosts.sessions.host_sessions import WAKE_PROMPT
 from tests.rig.waiting import eventually
 
 TAB = {"session_key": "conversation", "agent": SimpleNamespace(model="m1"), "source": "desktop"}

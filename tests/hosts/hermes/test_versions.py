@@ -16,7 +16,7 @@ from tenfour.hosts import hermes
 from tenfour.hosts.hermes import plugin
 from tenfour.hosts.hermes.plugin import gateway, hooks, internals, stdio_client
 from tenfour.hosts.hermes.plugin.internals import Window
-from tenfour.hosts.host_sessions import SlotReport
+from tenfour.hosts.sessions.host_sessions import SlotReport
 
 TURN = {"session_id": "conversation", "task_id": "conversation", "turn_id": "turn", "platform": "cli"}
 WRITE = {"tool_name": "write_file", "args": {"path": "a.txt"}, "tool_call_id": "1", **TURN}

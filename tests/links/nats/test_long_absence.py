@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tenfour.store import database
 from tests.rig.fleet import CHANNEL, mail
 from tests.rig.waiting import eventually

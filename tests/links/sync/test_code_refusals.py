@@ -5,7 +5,7 @@ import pytest
 import tenfour
 from tenfour.core.actions import code_sending
 from tenfour.core.agents import machines
-from tenfour.core.mail import shared_code
+from tenfour.core.mail.attached import shared_code
 from tenfour.teams import code_requests, request_worktrees
 from tests.links.test_transfers import fetch_all
 

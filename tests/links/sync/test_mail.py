@@ -2,9 +2,10 @@ import pytest
 
 from tenfour import Conflict, Invalid, Refused
 from tenfour.config import limits
-from tenfour.core import agent_lifecycle, room_views
+from tenfour.core import agent_lifecycle
 from tenfour.core.agents import identity, machines, sessions
 from tenfour.core.mail import channels
+from tenfour.core.views import room_views
 from tenfour.errors import NotFound
 from tenfour.links import crypto, membership
 from tenfour.links.sync import entries

@@ -2,8 +2,8 @@
 
 from tenfour.api.declare import Operations, operation
 from tenfour.config import names
-from tenfour.core import daemon_state
 from tenfour.core.agents import addresses, machines, team_members
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.mail import channels, deliveries, outbox
 from tenfour.core.records import Channel, Invitation, Machine
 from tenfour.errors import Invalid, NotFound

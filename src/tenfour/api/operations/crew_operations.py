@@ -144,7 +144,8 @@ class CrewOperations(WithFlows):
         check that is a single command. An ACP agent may not edit hosts' settings without asking. These hold
         for one launch, and change no settings file. Planners and reviewers get no permission to edit.
         """
-        from tenfour.crews import board_work, plans, pull_requests
+        from tenfour.crews import board_work, plans
+        from tenfour.crews.branches import pull_requests
         from tenfour.render import crew_text, text
         from tenfour.workers import launching
 

@@ -6,10 +6,10 @@ from tenfour.api.declare import Operations, Paths, operation, path_list
 from tenfour.api.operations.request_operations import showing_question
 from tenfour.config import limits
 from tenfour.config.durations import Duration
-from tenfour.core import merge_conflicts
 from tenfour.core.actions import reserving
 from tenfour.core.files import reservations
 from tenfour.core.records import MergeConflict, Overwrite, Reservation
+from tenfour.core.views import merge_conflicts
 from tenfour.render import text
 
 
@@ -133,7 +133,7 @@ class FileOperations(Operations):
         lies inside the caller's, or if the command has a path into it. Copies go after `retention.days`, or
         sooner once they take more than `retention.megabytes`.
         """
-        from tenfour.guards import recovery  # Slow to import.
+        from tenfour.guards.observing import recovery  # Slow to import.
 
         typed = path_list(paths)
         if list or all:

@@ -7,7 +7,8 @@ from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
 from tenfour.core.actions import messaging
 from tenfour.core.agents import addresses
-from tenfour.core.mail import deliveries, messages, shared_code
+from tenfour.core.mail import deliveries, messages
+from tenfour.core.mail.attached import shared_code
 from tenfour.core.records import Attachment, Message, Request, Sent, Task
 
 NO_MAIL = "No new mail."

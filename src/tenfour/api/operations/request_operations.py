@@ -9,7 +9,8 @@ from tenfour.config.durations import Duration
 from tenfour.core.actions import asking, blocking
 from tenfour.core.agents import addresses, identity
 from tenfour.core.caller import Caller
-from tenfour.core.mail import messages, shared_code
+from tenfour.core.mail import messages
+from tenfour.core.mail.attached import shared_code
 from tenfour.core.records import Request
 from tenfour.core.requests import lifecycle, request_owners
 from tenfour.errors import Deadlock

@@ -8,8 +8,8 @@ from tenfour.api.declare import StrPath, operation
 from tenfour.api.flow_runner import JsonObject, WithFlows
 from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
-from tenfour.core import daemon_state
 from tenfour.core.daemon_control import ensure_running
+from tenfour.core.home_wide import daemon_state
 from tenfour.errors import Invalid
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class ScheduleOperations(WithFlows):
 
         name: Its name.
         """
-        from tenfour.core import saved_environments
+        from tenfour.core.home_wide import saved_environments
         from tenfour.schedules import timetable
 
         with self._hub.write() as tx:

@@ -3,7 +3,7 @@
 from tenfour.api.declare import Operations, operation
 from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
-from tenfour.core import feed, status
+from tenfour.core import feed
 from tenfour.core.agents import activity, addresses, identity, machines
 from tenfour.core.caller import user_only_error
 from tenfour.core.daemon_control import stop_and_wait
@@ -12,6 +12,7 @@ from tenfour.core.mail import deliveries, wakes
 from tenfour.core.projects import checkouts, project_lookup
 from tenfour.core.records import Activity, Event, Message, Status
 from tenfour.core.requests import lifecycle
+from tenfour.core.views import status
 from tenfour.errors import Invalid, NotFound
 from tenfour.links import drops, linking
 from tenfour.store.database import Transaction

@@ -6,12 +6,14 @@ from typing import Any
 
 from tenfour.config import durations, limits
 from tenfour.config.durations import Duration
-from tenfour.core import daemon_state, maintenance
+from tenfour.core import maintenance
 from tenfour.core.actions import blocking, board_actions, messaging
 from tenfour.core.agents import addresses, machines, sessions
 from tenfour.core.caller import Caller
-from tenfour.core.mail import attachments, deliveries, messages, shared_code, wakes
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.home_wide import daemon_state
+from tenfour.core.mail import deliveries, messages, wakes
+from tenfour.core.mail.attached import attachments, shared_code
+from tenfour.core.mail.attached.attachments import AttachedFile
 from tenfour.core.records import Request
 from tenfour.core.requests import board, lifecycle, request_owners, schemas, wait_graph
 from tenfour.core.states import REQUESTS

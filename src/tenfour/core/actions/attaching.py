@@ -14,8 +14,9 @@ from pathlib import Path
 from tenfour.config import limits, names
 from tenfour.core.actions import attachable
 from tenfour.core.caller import Caller
-from tenfour.core.mail import attachment_files, attachments, deliveries, messages
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.mail import deliveries, messages
+from tenfour.core.mail.attached import attachment_files, attachments
+from tenfour.core.mail.attached.attachments import AttachedFile
 from tenfour.core.records import Attachment
 from tenfour.core.requests import lifecycle
 from tenfour.core.states import ATTACHMENT_STATES

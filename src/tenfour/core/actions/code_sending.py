@@ -17,11 +17,12 @@ from tenfour.core.actions import attachable, attaching
 from tenfour.core.agents import addresses, machines
 from tenfour.core.caller import Caller
 from tenfour.core.hub import Hub
-from tenfour.core.mail import attachments, commit_queries, messages, outbox, shared_code
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.mail import commit_queries, messages, outbox
+from tenfour.core.mail.attached import attachments, shared_code
+from tenfour.core.mail.attached.attachments import AttachedFile
+from tenfour.core.mail.attached.shared_code import FOLDER, CodeContents, SentCode
 from tenfour.core.mail.commit_queries import CommitQuery
 from tenfour.core.mail.messages import Header
-from tenfour.core.mail.shared_code import FOLDER, CodeContents, SentCode
 from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.git import checkout, commit_bundles, git_cli, snapshots
 from tenfour.git.snapshots import CheckoutSnapshot

@@ -10,7 +10,7 @@ from tenfour.core import maintenance
 from tenfour.core.agents import addresses
 from tenfour.core.caller import Caller
 from tenfour.core.mail import deliveries, messages, outbox, sending, wakes
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.mail.attached.attachments import AttachedFile
 from tenfour.core.records import Message, Request, Sent
 from tenfour.errors import Refused
 from tenfour.store.database import Transaction

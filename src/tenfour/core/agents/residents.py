@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tenfour.store.database import Transaction
 
 TOPIC = "residents"

@@ -342,7 +342,7 @@ class ExpectedChanges(NamedTuple):
     since: int
     """When the call began, in nanoseconds."""
     git_states: list[dict[str, Any]]
-    """What `guards.git_changes` noted of the refs before the call."""
+    """What `guards.observing.git_changes` noted of the refs before the call."""
 
 
 def begin_tool_call(

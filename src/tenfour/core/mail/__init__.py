@@ -13,7 +13,6 @@ message is also put in the `outbox`, from which `links` carries it. `notices` ar
 `retention` deletes finished mail and limits inboxes. `history` finds past mail, with the help of the
 `search_index` of its text.
 
-`attachments` lists the files that each message carries, and `attachment_files` keeps their bytes. A copy of
-a message from another machine is held until its files are here. `shared_code` records the git bundles among
-them, and `commit_queries` asks another machine what such a bundle can leave out.
+`attached/` keeps the files and git bundles that messages carry. A copy of a message from another machine is
+held until its files are here. `commit_queries` asks another machine what a bundle can leave out.
 """

@@ -7,7 +7,7 @@ daemon looks in its repositories. A query is only a saving: with no reply, the w
 import json
 from typing import NamedTuple
 
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.mail import outbox
 from tenfour.store.database import Transaction
 

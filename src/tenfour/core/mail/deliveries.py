@@ -15,10 +15,12 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from tenfour.config import limits
-from tenfour.core import daemon_state, desktop_notifications, feed, visibility
+from tenfour.core import feed, visibility
 from tenfour.core.agents import identity, machines, residents, sessions
 from tenfour.core.agents.addresses import Address
-from tenfour.core.mail import attachments, messages, retention, shared_code
+from tenfour.core.home_wide import daemon_state, desktop_notifications
+from tenfour.core.mail import messages, retention
+from tenfour.core.mail.attached import attachments, shared_code
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message
 from tenfour.core.states import RECEIPTS, AttachmentState, ReceiptReason, ReceiptState

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from tenfour.config import limits, names
 from tenfour.core import visibility
 from tenfour.core.agents.addresses import Address
-from tenfour.core.mail import attachments, shared_code
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.mail.attached import attachments, shared_code
+from tenfour.core.mail.attached.attachments import AttachedFile
 from tenfour.core.records import Message, to_datetime
 from tenfour.core.states import MessageKind
 from tenfour.errors import Conflict, NotFound

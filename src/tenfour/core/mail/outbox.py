@@ -7,9 +7,9 @@ import json
 from typing import Literal
 
 from tenfour.config import names
-from tenfour.core import daemon_state
 from tenfour.core.agents import machines
 from tenfour.core.agents.addresses import Address
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.mail import deliveries, messages
 from tenfour.core.mail.messages import Header, Route
 from tenfour.core.states import ReceiptReason

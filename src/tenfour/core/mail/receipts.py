@@ -4,8 +4,8 @@ The store holds only codes. The sentences here are for display, and nothing may 
 """
 
 from tenfour.config import limits
-from tenfour.core import home_state
 from tenfour.core.agents import machines, residents, sessions
+from tenfour.core.home_wide import home_state
 from tenfour.core.mail import deliveries
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Receipt

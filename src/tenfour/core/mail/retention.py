@@ -11,9 +11,10 @@ channel, another machine, or an agent here. Mail from any other source still get
 from collections.abc import Iterable
 
 from tenfour.config import limits
-from tenfour.core import home_state
 from tenfour.core.agents import machines
-from tenfour.core.mail import attachments, messages
+from tenfour.core.home_wide import home_state
+from tenfour.core.mail import messages
+from tenfour.core.mail.attached import attachments
 from tenfour.core.mail.messages import Header
 from tenfour.core.states import ReceiptReason
 from tenfour.store.database import Transaction

@@ -10,7 +10,7 @@ which is not in it yet, and the few messages that are too long to index while ot
 import time
 from typing import NamedTuple
 
-from tenfour.core import home_state
+from tenfour.core.home_wide import home_state
 from tenfour.store.database import Store, Transaction
 
 BATCH_MESSAGES = 1_000

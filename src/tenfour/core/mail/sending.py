@@ -6,18 +6,9 @@ from tenfour.config import limits, names
 from tenfour.core import feed
 from tenfour.core.agents import addresses, identity, machines
 from tenfour.core.agents.addresses import Address
-from tenfour.core.mail import (
-    attachments,
-    channels,
-    deliveries,
-    mentions,
-    messages,
-    notices,
-    outbox,
-    receipts,
-    retention,
-)
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.mail import channels, deliveries, mentions, messages, notices, outbox, receipts, retention
+from tenfour.core.mail.attached import attachments
+from tenfour.core.mail.attached.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Sent
 from tenfour.core.states import MessageKind, ReceiptState

@@ -13,9 +13,10 @@ import re
 
 from tenfour.config import limits
 from tenfour.config.settings import Settings
-from tenfour.core import feed, home_state
+from tenfour.core import feed
 from tenfour.core.agents import addresses, identity, sessions
 from tenfour.core.agents.sessions import Session
+from tenfour.core.home_wide import home_state
 from tenfour.core.mail import deliveries, messages, notices
 from tenfour.core.mail.messages import Header
 from tenfour.store.database import Transaction

@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tenfour.store.database import Transaction
 
 

@@ -13,8 +13,9 @@ from tenfour.core import feed, visibility
 from tenfour.core.agents import addresses, identity, machines
 from tenfour.core.agents.addresses import Address
 from tenfour.core.files import reservations
-from tenfour.core.mail import attachments, deliveries, messages, notices, outbox, sending, shared_code
-from tenfour.core.mail.attachments import AttachedFile
+from tenfour.core.mail import deliveries, messages, notices, outbox, sending
+from tenfour.core.mail.attached import attachments, shared_code
+from tenfour.core.mail.attached.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message, Request, to_datetime
 from tenfour.core.requests import dependencies

@@ -12,12 +12,14 @@ from collections.abc import Sequence
 from typing import Literal
 
 from tenfour.config import limits
-from tenfour.core import daemon_state, feed, visibility
+from tenfour.core import feed, visibility
 from tenfour.core.agents import addresses, identity, machines, residents
 from tenfour.core.agents.addresses import Address
 from tenfour.core.files import reservations
-from tenfour.core.mail import attachments, deliveries, messages, notices, outbox
-from tenfour.core.mail.attachments import AttachedFile, FileSource
+from tenfour.core.home_wide import daemon_state
+from tenfour.core.mail import deliveries, messages, notices, outbox
+from tenfour.core.mail.attached import attachments
+from tenfour.core.mail.attached.attachments import AttachedFile, FileSource
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle
 from tenfour.core.requests.lifecycle import RequestStatus

@@ -7,7 +7,7 @@ is pruned with the run that made it.
 import os
 from datetime import datetime
 
-from tenfour.core import desktop_notifications
+from tenfour.core.home_wide import desktop_notifications
 from tenfour.core.records import to_datetime
 from tenfour.store.database import Transaction
 from tenfour.structs import Struct

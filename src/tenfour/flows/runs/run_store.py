@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tenfour.config import limits, names
-from tenfour.core import daemon_state, desktop_notifications, feed
+from tenfour.core import feed
+from tenfour.core.home_wide import daemon_state, desktop_notifications
 from tenfour.core.hub import Hub, Interrupt
 from tenfour.core.records import to_datetime
 from tenfour.errors import Conflict, Invalid, NotFound

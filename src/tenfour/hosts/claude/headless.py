@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tenfour.hosts import tool_activity
 from tenfour.hosts.claude import HOST, _folder
+from tenfour.hosts.sessions import tool_activity
 from tenfour.system.filesystem import forward_slashes
 from tenfour.workers.worker_process import JsonEventTurn
 

@@ -14,8 +14,8 @@ from datetime import datetime
 
 from tenfour.errors import TenfourError
 from tenfour.hosts.hook_handler import HookHandler, skips_approvals
-from tenfour.hosts.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.request_handler import Json, RelayReply
+from tenfour.hosts.sessions.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.system import programs
 from tenfour.system.local_socket import send_to_socket
 

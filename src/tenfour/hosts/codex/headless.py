@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from tenfour.core.agents.activity import ToolUse
-from tenfour.hosts import codex, tool_activity
+from tenfour.hosts import codex
+from tenfour.hosts.sessions import tool_activity
 from tenfour.workers.launching import LaunchRequest
 from tenfour.workers.worker_process import JsonEventTurn
 

@@ -20,9 +20,9 @@ from tenfour.api.resolve_caller import name_in_environment
 from tenfour.errors import TenfourError
 from tenfour.hosts.codex import are_trusted
 from tenfour.hosts.hook_handler import HookHandler, skips_approvals
-from tenfour.hosts.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.request_handler import Json, RelayReply
-from tenfour.hosts.turn_tracker import question_in
+from tenfour.hosts.sessions.host_sessions import WAKE_PROMPT, SlotReport
+from tenfour.hosts.sessions.turn_tracker import question_in
 from tenfour.system import programs
 
 if TYPE_CHECKING:

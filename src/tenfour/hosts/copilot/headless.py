@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tenfour.core.agents.activity import ToolUse
-from tenfour.hosts import tool_activity
 from tenfour.hosts.copilot import HOST, tool_translation
 from tenfour.hosts.copilot.event_log import EventLog
+from tenfour.hosts.sessions import tool_activity
 from tenfour.workers.launching import LaunchRequest
 from tenfour.workers.worker_process import SHAPE_ERRORS, JsonEventTurn
 

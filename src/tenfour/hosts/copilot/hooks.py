@@ -27,8 +27,8 @@ from tenfour.hosts import copilot
 from tenfour.hosts.copilot import tool_translation
 from tenfour.hosts.copilot.event_log import REWOUND, EventLog
 from tenfour.hosts.hook_handler import PROBE, HookHandler
-from tenfour.hosts.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.request_handler import Json, RelayReply
+from tenfour.hosts.sessions.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.setup.install_items import NAME
 from tenfour.system import logs, programs
 from tenfour.system.local_socket import send_to_socket

@@ -10,9 +10,9 @@ from typing import Any
 import tomlkit
 
 from tenfour.git import checkout
-from tenfour.hosts import tool_activity
 from tenfour.hosts.gemini import HOST, settings_files
 from tenfour.hosts.host_files import read_settings
+from tenfour.hosts.sessions import tool_activity
 from tenfour.workers.launching import LaunchRequest, Permissions
 from tenfour.workers.worker_process import JsonEventTurn
 

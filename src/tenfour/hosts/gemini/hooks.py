@@ -16,9 +16,9 @@ import psutil
 from tenfour.errors import TenfourError
 from tenfour.hosts.gemini.transcript import Transcript
 from tenfour.hosts.hook_handler import PROBE, HookHandler
-from tenfour.hosts.host_sessions import HostSession, SlotReport
 from tenfour.hosts.request_handler import Json, RelayReply
-from tenfour.hosts.turn_tracker import STOP
+from tenfour.hosts.sessions.host_sessions import HostSession, SlotReport
+from tenfour.hosts.sessions.turn_tracker import STOP
 from tenfour.system import programs
 
 MAIN = "main"

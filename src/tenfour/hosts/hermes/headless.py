@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tenfour.hosts import tool_activity
 from tenfour.hosts.hermes import HOST
+from tenfour.hosts.sessions import tool_activity
 from tenfour.structs import as_text
 from tenfour.system import programs
 from tenfour.workers.worker_process import HeadlessTurn

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tenfour.hosts import tool_activity
 from tenfour.hosts.opencode import HOST
+from tenfour.hosts.sessions import tool_activity
 from tenfour.workers.worker_process import JsonEventTurn
 
 _SETTINGS_VARIABLE = "OPENCODE_CONFIG_CONTENT"

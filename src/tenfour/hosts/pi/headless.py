@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from tenfour.hosts import tool_activity
 from tenfour.hosts.pi import HOST
+from tenfour.hosts.sessions import tool_activity
 from tenfour.workers.worker_process import JsonEventTurn
 
 

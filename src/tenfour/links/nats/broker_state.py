@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from tenfour.config import log_file
-from tenfour.core import daemon_state
 from tenfour.core.agents import machines
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.mail import outbox
 from tenfour.core.records import LinkStatus, Peer
 from tenfour.links import pairing

@@ -13,7 +13,7 @@ from nats.aio.msg import Msg
 
 from tenfour.config.settings import Settings
 from tenfour.core.hub import RECHECK_SECONDS, Hub
-from tenfour.core.mail import attachments
+from tenfour.core.mail.attached import attachments
 from tenfour.errors import Refused, TenfourError, Unreachable
 from tenfour.links import crypto, transfers
 from tenfour.links.membership import Link

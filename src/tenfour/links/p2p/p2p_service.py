@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import iroh
 
 from tenfour.config.settings import Settings
-from tenfour.core import daemon_state
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.hub import RECHECK_SECONDS, Hub, Interrupt
 from tenfour.core.mail import outbox
 from tenfour.errors import Invalid, StoreError

@@ -17,7 +17,7 @@ import iroh
 
 from tenfour.config import limits
 from tenfour.core.hub import Hub
-from tenfour.core.mail.attachments import FileSource
+from tenfour.core.mail.attached.attachments import FileSource
 from tenfour.core.records import PathKind
 from tenfour.errors import Unreachable
 from tenfour.links import drops, transfers

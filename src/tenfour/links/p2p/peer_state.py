@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Literal, NamedTuple
 
 from tenfour.config import log_file
-from tenfour.core import daemon_state
 from tenfour.core.agents import machines
+from tenfour.core.home_wide import daemon_state
 from tenfour.core.records import LinkStatus, PathKind, Peer
 from tenfour.links import crypto, membership, pairing
 from tenfour.links.membership import Link

@@ -2,18 +2,9 @@
 
 from tenfour.config import limits, names
 from tenfour.core.agents import addresses, identity, machines
-from tenfour.core.mail import (
-    attachment_files,
-    attachments,
-    channels,
-    deliveries,
-    messages,
-    notices,
-    receipts,
-    sending,
-    wakes,
-)
-from tenfour.core.mail.attachments import AttachedFile, FileSource
+from tenfour.core.mail import channels, deliveries, messages, notices, receipts, sending, wakes
+from tenfour.core.mail.attached import attachment_files, attachments
+from tenfour.core.mail.attached.attachments import AttachedFile, FileSource
 from tenfour.core.mail.messages import Header, Route
 from tenfour.core.requests import lifecycle
 from tenfour.core.spellings import RemoteNames

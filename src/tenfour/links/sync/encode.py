@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tenfour.core.agents import identity, machines
-from tenfour.core.mail import attachments, channels, deliveries, messages, wakes
+from tenfour.core.mail import channels, deliveries, messages, wakes
+from tenfour.core.mail.attached import attachments
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle
 from tenfour.core.states import REQUESTS, ReceiptReason

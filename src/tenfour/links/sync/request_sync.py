@@ -18,7 +18,8 @@ from collections.abc import Iterator
 from typing import cast
 
 from tenfour.core.agents import machines, residents, sessions
-from tenfour.core.mail import attachments, deliveries, messages, notices, outbox, wakes
+from tenfour.core.mail import deliveries, messages, notices, outbox, wakes
+from tenfour.core.mail.attached import attachments
 from tenfour.core.mail.messages import Header
 from tenfour.core.requests import lifecycle, request_owners, schemas
 from tenfour.core.states import REQUESTS

@@ -6,7 +6,8 @@ from tenfour.config import limits
 from tenfour.core import presence, spellings
 from tenfour.core.agents import identity, machines
 from tenfour.core.files import edits, patterns, reservations
-from tenfour.core.mail import attachments, channels, deliveries, messages, notices
+from tenfour.core.mail import channels, deliveries, messages, notices
+from tenfour.core.mail.attached import attachments
 from tenfour.core.requests import lifecycle
 from tenfour.links import membership
 from tenfour.links.membership import Link

@@ -7,7 +7,7 @@ CREATE TABLE sent_code (
     ref          TEXT NOT NULL,     -- keeps that commit in the repository
     by_tool      INTEGER NOT NULL,
     wants_branch INTEGER NOT NULL,  -- a crew merges the answer's commits itself
-    contents     TEXT NOT NULL,     -- `CodeContents` in core/mail/shared_code.py, as JSON
+    contents     TEXT NOT NULL,     -- `CodeContents` in shared_code.py, as JSON
     time         REAL NOT NULL,
     -- What came of the answer's commits.
     returned     TEXT,
@@ -23,7 +23,7 @@ CREATE TABLE request_worktrees (
     folder       TEXT NOT NULL,
     tip          TEXT NOT NULL,
     left_out     TEXT NOT NULL,  -- a JSON list of the paths that are not checked out
-    setup        TEXT,           -- `SetupState` in core/mail/shared_code.py, once it is prepared
+    setup        TEXT,           -- `SetupState` in shared_code.py, once it is prepared
     conversation TEXT,           -- a resident's, since a host keeps conversations by folder
     PRIMARY KEY (seq, agent_id)
 ) STRICT, WITHOUT ROWID;

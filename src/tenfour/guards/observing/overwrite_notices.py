@@ -14,7 +14,7 @@ from tenfour.core.files import copies, edits, paths
 from tenfour.core.files.copies import ABSENT
 from tenfour.core.files.overwrites import OverwriteRow
 from tenfour.core.mail import notices
-from tenfour.guards import versions
+from tenfour.guards.observing import versions
 from tenfour.store.database import Transaction
 
 FILES_IN_FEED = 20

@@ -132,7 +132,7 @@ def _first_state(tx: Transaction, file: AttachedFile, source: FileSource | None)
 
 def store_content(tx: Transaction, draft: Path, *, name: str, size: int, sha256: str) -> None:
     """Move a whole draft into place. It replaces a file with the same content, which may be damaged."""
-    from tenfour.core.mail import attachment_files
+    from tenfour.core.mail.attached import attachment_files
 
     file = tx.value(
         """INSERT INTO attachment_contents VALUES (?, ?, ?, ?)
@@ -184,7 +184,7 @@ def content_path(tx: Transaction, sha256: str) -> Path | None:
 
 
 def _if_whole(tx: Transaction, file: str, *, size: int, sha256: str) -> Path | None:
-    from tenfour.core.mail import attachment_files
+    from tenfour.core.mail.attached import attachment_files
 
     path = tx.home / homes.ATTACHMENTS / file
     return path if attachment_files.is_whole(path, size=size, sha256=sha256) else None
@@ -348,7 +348,7 @@ def make_room(tx: Transaction, quota: int) -> bool:
 
 
 def _used_bytes(tx: Transaction) -> int:
-    from tenfour.core.mail import attachment_files
+    from tenfour.core.mail.attached import attachment_files
 
     drafts = {draft.sha256: draft.size for draft in attachment_files.list_drafts(tx.home)}
     new = sum(size for sha256, size in drafts.items() if not content_path(tx, sha256))
@@ -400,7 +400,7 @@ def stored_files(tx: Transaction) -> list[str]:
 
 
 def _delete_idle_drafts(tx: Transaction, seconds: float) -> None:
-    from tenfour.core.mail import attachment_files
+    from tenfour.core.mail.attached import attachment_files
 
     attachment_files.delete_idle_drafts(
         tx.home, seconds=seconds, is_alive=lambda owner: bool(tx.value("SELECT alive(?)", owner))

@@ -22,8 +22,9 @@ from tenfour.core.mail import notices
 from tenfour.core.projects import checkouts
 from tenfour.core.records import Overwrite
 from tenfour.errors import Conflict, NotFound, Refused, TenfourError
-from tenfour.guards import observer, ownership, versions
-from tenfour.guards.watched_files import change_time, stamp_of
+from tenfour.guards import ownership
+from tenfour.guards.observing import observer, versions
+from tenfour.guards.observing.watched_files import change_time, stamp_of
 from tenfour.store.database import Transaction
 
 Problem = Literal["markers", "unmergeable", "no_copy", "unwritable"]

@@ -33,8 +33,8 @@ from tenfour.core.requests import request_owners
 from tenfour.errors import Invalid
 from tenfour.guards import reads, tool_specs
 from tenfour.hosts.host_spec import Host
-from tenfour.hosts.turn_tracker import TurnTracker
-from tenfour.hosts.waker import Waker
+from tenfour.hosts.sessions.turn_tracker import TurnTracker
+from tenfour.hosts.sessions.waker import Waker
 from tenfour.render import result_text, text
 from tenfour.store.database import Transaction
 from tenfour.structs import Struct
@@ -109,7 +109,7 @@ class HostSession:
 
         Between two model calls, only the first envelope has those. Notices of changed files never wait.
         """
-        from tenfour.guards import observer
+        from tenfour.guards.observing import observer
 
         observer.catch_up(self.caller)
         with self._lock:

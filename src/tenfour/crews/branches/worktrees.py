@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from tenfour.core.files import paths, patterns
 from tenfour.core.hub import Hub
-from tenfour.crews import kept_files
+from tenfour.crews.branches import kept_files
 from tenfour.crews.packages import environments
 from tenfour.errors import Conflict, Invalid, TenfourError
 from tenfour.flows.runs.run_record import RunEntry, RunRecord

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from tenfour.git import checkout
-from tenfour.guards.watched_files import PATHSPECS, folder_entries, ignored_paths, stamp_of
+from tenfour.guards.observing.watched_files import PATHSPECS, folder_entries, ignored_paths, stamp_of
 
 if TYPE_CHECKING:
     from tenfour.system.folder_watch import FolderWatch

@@ -33,10 +33,11 @@ from tenfour.core.files.overwrites import UNRELIABLE, Cause, OverwriteRow, SeenF
 from tenfour.core.hub import Hub
 from tenfour.errors import TenfourError
 from tenfour.git import checkout
-from tenfour.guards import authors, git_changes, overwrite_notices, ownership
-from tenfour.guards.overwrite_notices import Finding
-from tenfour.guards.recent_writes import RecentWrites
-from tenfour.guards.watched_files import (
+from tenfour.guards import ownership
+from tenfour.guards.observing import authors, git_changes, overwrite_notices
+from tenfour.guards.observing.overwrite_notices import Finding
+from tenfour.guards.observing.recent_writes import RecentWrites
+from tenfour.guards.observing.watched_files import (
     Owners,
     Stamp,
     WatchedFiles,

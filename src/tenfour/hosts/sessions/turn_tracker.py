@@ -16,8 +16,8 @@ from tenfour.core.agents import interrupts
 from tenfour.core.agents.activity import ToolUse
 from tenfour.core.caller import Caller
 from tenfour.core.mail import deliveries, messages
-from tenfour.hosts import tool_activity
 from tenfour.hosts.host_spec import Host
+from tenfour.hosts.sessions import tool_activity
 from tenfour.store.database import Transaction
 
 STOP = "Not run: your user has interrupted this turn. Call no more tools, and end your turn."

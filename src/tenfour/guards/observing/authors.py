@@ -21,9 +21,9 @@ from tenfour.core.mail import notices
 from tenfour.core.projects import checkouts
 from tenfour.git import checkout
 from tenfour.guards import ownership
-from tenfour.guards.recent_writes import RecentWrites
+from tenfour.guards.observing.recent_writes import RecentWrites
+from tenfour.guards.observing.watched_files import change_time, stamp_of
 from tenfour.guards.tool_specs import LONGEST_PATH
-from tenfour.guards.watched_files import change_time, stamp_of
 from tenfour.store.database import Transaction
 from tenfour.system.filesystem import forward_slashes
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from tenfour.config import environment
 from tenfour.core.caller import Caller
-from tenfour.crews import commit_messages, kept_files
-from tenfour.crews.worktrees import RunBranch
+from tenfour.crews.branches import commit_messages, kept_files
+from tenfour.crews.branches.worktrees import RunBranch
 from tenfour.errors import Invalid, TenfourError
 from tenfour.flows.definition.flow_graph import Flow
 from tenfour.flows.runs.run_record import RUN, RunRecord, StepHistory

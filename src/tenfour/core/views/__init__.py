@@ -1,0 +1,1 @@
+"""Summaries that read several subjects: `tenfour status`, `tenfour conflicts` and the control room."""
