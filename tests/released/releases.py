@@ -48,9 +48,8 @@ class Release(ExitStack):
         self.enter_context(
             mock.patch("tenfour.store.database.clock", side_effect=lambda: time.time() + error)
         )
-        self.enter_context(
-            mock.patch("tenfour.core.home_wide.daemon_state.start")
-        )  # It would go by the real date.
+        # The daemon would go by the real date.
+        self.enter_context(mock.patch("tenfour.core.home_wide.daemon_state.start"))
         self.person = self.connect()
 
     def connect(self, name=None):
