@@ -197,7 +197,7 @@ def compare_sizes(homes):
         yield ms(f"Search, {what}", "tenfour history --search", many["command"])
         yield ratio(sizes, many["command"] / few["command"], at_most=2)
         yield ms("  without the command's start", PYTHON, many["api"])
-        yield ratio(sizes, many["api"] / few["api"])
+        yield ratio(sizes, many["api"] / few["api"], at_most=2)
     few, many = map(take_over_cost, homes)
     yield ms(f"Taking over a name, {SIZES[1]:,} messages", PYTHON, many, at_most=100)
     yield ratio(sizes, many / few)
