@@ -8,7 +8,7 @@ import limits
 from tenfour.api import flow_runner
 from tenfour.api.tools import TOOLS
 from tenfour.cli import command_arguments
-from tenfour.cli.command_table import COMMANDS
+from tenfour.cli.command_table import all_commands
 from tenfour.config import settings
 from tenfour.core import states
 from tenfour.flows import step_registry
@@ -24,7 +24,7 @@ def table(heading, rows):
 
 def commands():
     yield "Every command takes `--as NAME` and `--json`, before or after its name."
-    for name, command in COMMANDS.items():
+    for name, command in all_commands().items():
         yield f"### {name}"
         yield command.summary + (" User only." if command.kind == "user" else "")
         if arguments := command_arguments.arguments(command):

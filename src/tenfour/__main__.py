@@ -25,35 +25,37 @@ def main() -> int:
 
 
 def _load(arguments: list[str]) -> Callable[[], int]:
-    """Import the command. Those that start with an underscore are for Tenfour's own child processes."""
-    if arguments == ["_worker"]:
-        from tenfour.hosts import registry
-        from tenfour.workers import worker_process
+    """Import what runs the arguments. Only programs give the fixed ones, so those need no parser."""
+    match arguments:
+        case ["_worker"]:
+            from tenfour.hosts import registry
+            from tenfour.workers import worker_process
 
-        return lambda: worker_process.main(registry.headless_turn)
-    if arguments == ["_notify"]:
-        from tenfour.api import needs
+            return lambda: worker_process.main(registry.headless_turn)
+        case ["_notify"]:
+            from tenfour.api import needs
 
-        return needs.notify_desktop
-    if arguments == ["_check-plan"]:
-        from tenfour.crews import plans
+            return needs.notify_desktop
+        case ["_check-plan"]:
+            from tenfour.crews import plans
 
-        return plans.check_plan
-    if arguments[:1] == ["_prune"]:
-        from tenfour.api import housekeeping
+            return plans.check_plan
+        case ["_prune", *rest]:
+            from tenfour.api import housekeeping
 
-        return lambda: housekeeping.prune_as_child(*arguments[1:])
-    if arguments[:1] == ["_spawned"]:
-        from tenfour.teams import spawning
+            return lambda: housekeeping.prune_as_child(*rest)
+        case ["_spawned", *rest]:
+            from tenfour.teams import spawning
 
-        return lambda: spawning.run_in_window(*arguments[1:])
-    if len(arguments) == 3 and arguments[:2] == ["mcp", "--host"] and not arguments[2].startswith("-"):
-        from tenfour.mcp import mcp_command  # A host's server only forwards calls, so it needs no store.
+            return lambda: spawning.run_in_window(*rest)
+        case ["mcp", "--host", host] if not host.startswith("-"):
+            from tenfour.mcp import mcp_command  # A host's server only forwards calls, so it needs no store.
 
-        return lambda: mcp_command.main(arguments[2])
-    from tenfour.cli.main import main
+            return lambda: mcp_command.main(host)
+        case _:
+            from tenfour.cli.main import main
 
-    return main
+            return main
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tenfour.cli.command_table import COMMANDS
+from tenfour.cli.command_table import all_commands
 from tests.rig.needs import need_linux, need_no_wine, need_posix
 from tests.rig.waiting import eventually
 
@@ -191,7 +191,7 @@ def test_help_describes_the_everyday_commands_and_then_names_each_other_once(run
     described = [line.split()[0] for line in everyday.splitlines()[1:]]
     named = [name for line in more.splitlines()[1:] for name in line.replace(",", "").split()[1:]]
     assert described[:4] == ["setup", "who", "me", "send"]
-    assert sorted(described + named) == sorted({name.split()[0] for name in COMMANDS})
+    assert sorted(described + named) == sorted({name.split()[0] for name in all_commands()})
 
 
 def test_with_no_arguments_it_says_where_to_begin(run):
@@ -210,7 +210,7 @@ def test_a_groups_help_lists_its_commands(run):
 
 
 def test_every_command_and_parameter_has_help():
-    for command in COMMANDS.values():
+    for command in all_commands().values():
         assert all(parameter.help for parameter in command.parameters.values()), command.name
 
 

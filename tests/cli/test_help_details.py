@@ -1,11 +1,11 @@
 """A command's help ends with the details in its docstring."""
 
 from tenfour.cli import argument_parser
-from tenfour.cli.command_table import COMMANDS
+from tenfour.cli.command_table import all_commands
 
 
 def help_of(name):
-    return " ".join(argument_parser.for_command(COMMANDS[name]).format_help().split())
+    return " ".join(argument_parser.ArgumentsParser(all_commands()[name]).format_help().split())
 
 
 def test_details_follow_the_parameters():

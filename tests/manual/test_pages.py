@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tenfour.cli import argument_parser, command_arguments
-from tenfour.cli.command_table import COMMANDS
+from tenfour.cli.command_table import all_commands
 from tests.rig.sealed import PROJECT
 
 from .pages import PAGES, anchors, blocks, links, spans
@@ -60,7 +60,7 @@ def test_commands_in_the_text_exist_and_have_those_flags(page):
     def is_known(span):
         words = re.sub(r"--as \S+|--json|--help|--version", "", span).split()[1:]
         flags = {word for word in words if re.fullmatch(r"--?[a-z-]+", word)}
-        for name, command in COMMANDS.items():
+        for name, command in all_commands().items():
             if words[: len(name.split())] == name.split() or words == name.split()[:1]:
                 return flags <= {
                     each for argument in command_arguments.arguments(command) for each in argument.names
@@ -72,7 +72,9 @@ def test_commands_in_the_text_exist_and_have_those_flags(page):
 
 def commands_parse(source):
     commands = re.findall(r"(?:^| )tenfour ([a-z-].*)", source.replace("\\\n", ""), re.MULTILINE)
-    return [argument_parser.parse(lambda _: COMMANDS, shlex.split(each, comments=True)) for each in commands]
+    return [
+        argument_parser.parse(lambda _: all_commands(), shlex.split(each, comments=True)) for each in commands
+    ]
 
 
 def test_few_examples_are_not_run_and_their_commands_parse():

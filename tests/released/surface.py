@@ -25,7 +25,7 @@ from tenfour.api import declare, flow_runner
 from tenfour.api.connection import OPERATIONS
 from tenfour.api.tools import TOOLS
 from tenfour.cli import argument_parser, command_arguments, main
-from tenfour.cli.command_table import COMMANDS
+from tenfour.cli.command_table import all_commands
 from tenfour.config import secrets, settings
 from tenfour.daemon import system_unit
 from tenfour.flows import step_registry
@@ -161,7 +161,7 @@ def commands():
         f"every command takes {flag}"
         for flag in re.findall(r"\[(--.*?)]", argument_parser.CommandParser().format_usage())
     )
-    for name, command in COMMANDS.items():
+    for name, command in all_commands().items():
         arguments = command_arguments.arguments(command)
         places = [each for each in arguments if not each.name.startswith("-")]
         required = [each.name.upper() for each in places if each.options["nargs"] in (None, "+")]

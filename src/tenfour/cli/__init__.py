@@ -5,6 +5,6 @@ arguments, `argument_parser` their help and usage errors, and `terminal` prints 
 of `render`. The mail, admin and server commands, which only a shell has, are declared in the same way.
 `command_table` joins the two kinds, and `main` runs one.
 
-Start-up time matters. Those in `quick_commands` run without importing `command_table`, and every other
-command imports what is slow only when it runs.
+Start-up time matters. `command_table` imports only the class that declares the given command, and a command
+imports what is slow only when it runs.
 """

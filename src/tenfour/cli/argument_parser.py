@@ -1,7 +1,6 @@
 """The command line and its help, derived from the declared operations."""
 
 import argparse
-import textwrap
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NoReturn
@@ -63,41 +62,59 @@ class _Menu(CommandParser):
         self.description = _list_commands(self._find(self._group), self._group)
         return super().format_help()
 
-    def choice(self, words: list[str], common: argparse.Namespace) -> list[str]:
-        self.parse_args(words, common)
-        chosen: list[str] = vars(common).pop("words")
-        if not chosen:
-            self.print_help()
-            raise SystemExit(Invalid.exit_status)
-        return chosen
 
+class ArgumentsParser(CommandParser):
+    """Reads the arguments of one command. Its help is laid out only if that is asked for."""
 
-def for_command(command: Operation) -> CommandParser:
-    parser = CommandParser(
-        prog=f"tenfour {command.name.replace('_', ' ')}",
-        description=command.summary,
-        epilog="\n\n".join(textwrap.fill(each, 100, break_on_hyphens=False) for each in command.details),
-    )
-    for argument in arguments(command):
-        parser.add_argument(*argument.names, **argument.options)
-    return parser
+    def __init__(self, command: Operation) -> None:
+        # With no usage given, argparse would write one before it parses, for errors that do not show it.
+        super().__init__(prog=f"tenfour {command.name.replace('_', ' ')}", usage=argparse.SUPPRESS)
+        self._command = command
+        for argument in arguments(command):
+            self.add_argument(*argument.names, **argument.options)
+
+    def format_help(self) -> str:
+        import textwrap
+
+        details = (textwrap.fill(each, 100, break_on_hyphens=False) for each in self._command.details)
+        page = argparse.ArgumentParser(
+            self.prog,
+            description=self._command.summary,
+            epilog="\n\n".join(details),
+            parents=[ArgumentsParser(self._command)],  # This parser hides some arguments while it parses.
+            formatter_class=_LAYOUT,
+            add_help=False,
+        )
+        return page.format_help()
 
 
 def parse(find: Finder, words: list[str]) -> tuple[Operation, dict[str, Any]]:
     """Return the command that the words name, and the value of each of its arguments and common options."""
     common = argparse.Namespace()
-    name, *rest = _Menu(find).choice(words, common)
+    name, *rest = _from_name_on(words, common, find)
     if name == "help":
         return parse(find, [*rest[:2], "--help"])
     commands = find(name)
     if any(each.startswith(f"{name} ") for each in commands):
-        action, *rest = _Menu(find, name).choice(rest, common)
+        action, *rest = _from_name_on(rest, common, find, group=name)
         name = f"{name} {action.lower()}"
     if name not in commands:
         raise Invalid(
             f"There is no command {name!r:.40}.{names.suggestion(name, commands) or ' See `tenfour --help`.'}"
         )
-    return commands[name], vars(for_command(commands[name]).parse_intermixed_args(rest, common))
+    return commands[name], vars(ArgumentsParser(commands[name]).parse_intermixed_args(rest, common))
+
+
+def _from_name_on(words: list[str], common: argparse.Namespace, find: Finder, group: str = "") -> list[str]:
+    """Read any options before a command's name into `common`, and return the name and what follows it."""
+    if words and not words[0].startswith("-"):
+        return words
+    menu = _Menu(find, group)
+    rest: list[str] = vars(menu.parse_args(words, common)).pop("words")
+    if not rest:
+        menu.print_help()
+        raise SystemExit(Invalid.exit_status)
+    return rest
 
 
 def _list_commands(commands: Mapping[str, Operation], group: str) -> str:
@@ -127,7 +144,7 @@ def completion_script(commands: Mapping[str, Operation], shell: str) -> str:
         if group not in groups:
             groups[group] = groups[""].add_parser(group, help=f"The {group} commands.").add_subparsers()
         added = groups[group].add_parser(
-            name, help=command.summary, parents=[for_command(command)], add_help=False
+            name, help=command.summary, parents=[ArgumentsParser(command)], add_help=False
         )
         for action in added._actions:
             if action.metavar in ("PATH", "FILE"):

@@ -7,9 +7,7 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from tenfour.api.connection import Connection
-from tenfour.api.declare import Operation, operations_of
-from tenfour.api.operations.crew_operations import CrewOperations
-from tenfour.api.operations.flow_operations import FlowOperations, ReplayOperations, RunOperations
+from tenfour.api.declare import Operation
 from tenfour.cli.terminal import Terminal, print_note
 from tenfour.core.caller import Callbacks
 from tenfour.errors import Refused
@@ -18,13 +16,6 @@ from tenfour.system import standard_streams
 
 if TYPE_CHECKING:
     from tenfour.flows.results import Run
-
-COMMANDS = (
-    operations_of(RunOperations)
-    | operations_of(ReplayOperations)
-    | operations_of(FlowOperations)
-    | operations_of(CrewOperations)
-)
 
 
 class ProgressDisplay:

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from tenfour.api.declare import REQUIRED, Operation
-from tenfour.cli import argument_parser, quick_commands
+from tenfour.cli import argument_parser, command_table
 from tenfour.cli.terminal import Terminal, json_file, piped_text, print_note
 from tenfour.config import log_file
 from tenfour.errors import Invalid, Refused, TenfourError
@@ -23,11 +23,11 @@ def main() -> int:
     terminal = Terminal(None, "--json" in words)
     name = "command"
     try:
-        command, arguments = argument_parser.parse(_commands_with, words)
+        command, arguments = argument_parser.parse(command_table.find, words)
         if (name := command.name) in HELPERS:
             log_file.start(name)
         terminal = Terminal(arguments.pop("caller"), arguments.pop("json"), urgent=command.name in URGENT)
-        _run(terminal, command, _with_input(command, arguments))
+        command_table.run(terminal, command, _with_input(command, arguments))
     except TenfourError as error:
         if not isinstance(error, Invalid | Refused):
             _log_end(name, error)
@@ -63,14 +63,6 @@ def _log_end(name: str, error: Exception) -> None:
         logging.getLogger(__name__).error("The process ended", exc_info=error)
 
 
-def _commands_with(name: str) -> dict[str, Operation]:
-    if name in quick_commands.DECLARED_IN:
-        return {name: quick_commands.find(name)}
-    from tenfour.cli.command_table import COMMANDS
-
-    return COMMANDS
-
-
 def _with_input(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
     """Return the given arguments, with what comes from standard input and from files."""
     if (piped := command.piped) and arguments[piped] is None:
@@ -85,12 +77,3 @@ def _with_input(command: Operation, arguments: dict[str, Any]) -> dict[str, Any]
         for name, value in arguments.items()
         if value is not None
     }
-
-
-def _run(terminal: Terminal, command: Operation, arguments: dict[str, Any]) -> None:
-    if command.name in quick_commands.DECLARED_IN:
-        quick_commands.run(terminal, command, arguments)
-    else:
-        from tenfour.cli import command_table
-
-        command_table.run(terminal, command, arguments)
