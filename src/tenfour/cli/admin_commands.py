@@ -11,6 +11,7 @@ from tenfour.cli.terminal import Commands, Terminal, hidden_text, print_note
 from tenfour.config import home, host_facts, names
 from tenfour.config.settings import Settings
 from tenfour.errors import Invalid, TenfourError
+from tenfour.git import checkout
 from tenfour.render import text
 from tenfour.structs import as_json
 from tenfour.system.filesystem import current_folder
@@ -324,7 +325,6 @@ class ResidentCommands(Commands):
 
 def warn_unless_set_up(terminal: Terminal, name: str) -> None:
     """Tell whoever spawns a host if it would never get its mail."""
-    from tenfour.git import checkout
     from tenfour.hosts import doctor, registry
     from tenfour.workers import launching
 

@@ -6,7 +6,7 @@ A surface builds a `Caller` for each agent that it serves. The surface decides t
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Self
+from typing import Self
 
 from tenfour.core.agents import identity
 from tenfour.core.hub import Hub, Interrupt
@@ -17,7 +17,7 @@ from tenfour.structs import Struct
 from tenfour.system.filesystem import current_folder
 
 
-class Callbacks(NamedTuple):
+class Callbacks(Struct):
     """How a call talks to its caller before it returns."""
 
     tell: Callable[[str], None] = lambda _: None

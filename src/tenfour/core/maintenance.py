@@ -10,7 +10,7 @@ from tenfour.config.settings import Settings
 from tenfour.core import feed
 from tenfour.core.agents import identity
 from tenfour.core.home_wide import home_state
-from tenfour.core.mail import messages, notices, retention, sending
+from tenfour.core.mail import channels, messages, notices, retention, sending
 from tenfour.core.mail.attached import attachments
 from tenfour.core.mail.messages import Header
 from tenfour.errors import Invalid
@@ -113,7 +113,6 @@ def prune_old_records(tx: Transaction, settings: Settings) -> None:
     """Do the core's hourly pruning: old activity, edits and copies, and what is no longer in use."""
     from tenfour.core.agents import activity, sessions, spawns
     from tenfour.core.files import edits, overwrites
-    from tenfour.core.mail import channels
     from tenfour.core.projects import checkouts, git_authors, notes, project_lookup
 
     cutoff = tx.now - settings.retention

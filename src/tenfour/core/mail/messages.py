@@ -13,6 +13,7 @@ from tenfour.core.records import Message, to_datetime
 from tenfour.core.states import MessageKind
 from tenfour.errors import Conflict, NotFound
 from tenfour.store.database import Row, Transaction
+from tenfour.structs import Struct
 
 SENDER = f"coalesce((SELECT name FROM agents WHERE id = sender_id), '{names.SYSTEM}')"
 TARGET = """coalesce(
@@ -25,7 +26,7 @@ COLUMNS = f"""messages.id, kind, {SENDER}, {TARGET}, body, time, reply_to, coale
 """These are the columns that `from_row` makes a record of."""
 
 
-class Route(NamedTuple):
+class Route(Struct):
     """A route says how a message travels between machines."""
 
     via: str
