@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 
+import psutil
 import pytest
 
 from tenfour import Invalid
@@ -15,6 +16,7 @@ from tenfour.git import remote_files
 from tenfour.guards.effects import FileWrite
 from tenfour.guards.parsers import bash
 from tenfour.hosts import registry
+from tenfour.hosts.codex.hooks import OPEN_QUESTION, CodexHookHandler
 from tenfour.hosts.setup.json_yaml_editor import JsonYamlEditor
 from tenfour.links.p2p import tickets
 from tenfour.links.p2p.peer_addresses import PeerAddress
@@ -118,3 +120,13 @@ def test_a_null_byte_in_the_output_of_a_check_names_no_program(user):
 def test_settings_that_hold_themselves_are_refused_like_any_that_cannot_be_edited():
     with pytest.raises(ValueError, match="cannot safely be added to"):
         JsonYamlEditor("a: &a [*a]\n", is_json=False).append(["hooks"], "ours")
+
+
+def test_a_codex_question_that_is_not_json_still_waits_for_the_user(user, person, closing):
+    handler = CodexHookHandler(registry.load("codex"), psutil.Process())
+    handler.start()
+    closing.callback(handler.manager.close)
+    event = {"session_id": "s", "cwd": str(user), "tool_use_id": "c", "tool_name": OPEN_QUESTION}
+    for hook in ("PreToolUse", "Stop"):
+        handler.on_hook(event | {"hook_event_name": hook, "tool_input": "{which"})
+    assert [each.state for each in person.who() if each.host == "codex"] == ["needs_you"]

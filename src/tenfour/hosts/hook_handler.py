@@ -30,7 +30,8 @@ def skips_approvals(event: Json) -> bool:
     return event.get("permission_mode") not in _ASKING_MODES
 
 
-def _arguments(event: Json) -> Json:
+def tool_arguments(event: Json) -> Json:
+    """Return the arguments of the event's call. A host may pass on a model's text that is no object."""
     given = event.get("tool_input")
     return given if isinstance(given, dict) else {"input": given}
 
@@ -157,7 +158,7 @@ class HookHandler(RequestHandler):
         if name == "SessionStart":
             session.forget_brief()
         elif name == "PermissionRequest":  # The reply must stay empty, since only the user decides.
-            session.turns.expect_permission_prompt(event["tool_name"], _arguments(event), event["cwd"])
+            session.turns.expect_permission_prompt(event["tool_name"], tool_arguments(event), event["cwd"])
             self.on_permission_request(slot)
         elif name == "Notification":
             self.on_notification(slot, event)
@@ -211,7 +212,7 @@ class HookHandler(RequestHandler):
 
     def _before_tool(self, slot: str, session: HostSession, event: Json) -> RelayReply:
         """Deny a call if the user has interrupted the turn, or if the guard objects."""
-        call_id, tool, arguments = event["tool_use_id"], event["tool_name"], _arguments(event)
+        call_id, tool, arguments = event["tool_use_id"], event["tool_name"], tool_arguments(event)
         reply = self.reply_of_event(event)
         handover = session.begin_tool(call_id, tool, arguments, event["cwd"], reply=reply)
         reason = handover.text or session.before_tool(call_id, tool, arguments, event["cwd"], reply=reply)

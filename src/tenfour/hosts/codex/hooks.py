@@ -19,7 +19,7 @@ import psutil
 from tenfour.api.resolve_caller import name_in_environment
 from tenfour.errors import TenfourError
 from tenfour.hosts.codex import are_trusted
-from tenfour.hosts.hook_handler import HookHandler, skips_approvals
+from tenfour.hosts.hook_handler import HookHandler, skips_approvals, tool_arguments
 from tenfour.hosts.request_handler import Json, RelayReply
 from tenfour.hosts.sessions.host_sessions import WAKE_PROMPT, SlotReport
 from tenfour.hosts.sessions.turn_tracker import question_in
@@ -284,7 +284,7 @@ class CodexHookHandler(HookHandler):
             with self.lock, suppress(TenfourError):
                 if slot := self._slot_of(event["session_id"]):
                     if is_question:
-                        self._asking[slot] = question_in(event["tool_input"])
+                        self._asking[slot] = question_in(tool_arguments(event))
                     else:
                         self._asking.pop(slot, None)
                     self._update_wakeable()
