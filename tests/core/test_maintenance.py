@@ -2,6 +2,7 @@ import pytest
 
 from tenfour.core import agent_lifecycle, maintenance
 from tenfour.core.agents import identity
+from tests.rig.waiting import eventually
 
 MONTHS = 90 * 86_400
 
@@ -51,6 +52,7 @@ def test_the_store_stays_within_its_size(connect, home, monkeypatch):
 def test_what_dead_processes_left_is_cleared_away(plugin, connect, home, advance):
     host = plugin()
     host.open()
+    eventually(lambda: list(home.glob("bells/[!.]*")))  # Another thread makes the session's listener.
     host.kill()
     advance(MONTHS)
     with connect("alice")._hub.read() as tx:

@@ -3,12 +3,12 @@
 import re
 from contextlib import closing
 
-import psutil
 import pytest
 
 from tenfour.core import maintenance
 from tenfour.core.hub import Hub
 from tests.rig.mcp_client import Mcp
+from tests.rig.processes import matching
 from tests.rig.waiting import eventually
 
 from .helpers import becomes, outcome
@@ -79,16 +79,15 @@ def test_after_tools_and_guarded_commands_a_session_has_two_light_processes(host
     outcome(window, window.shell("echo mine > notes.md"), "run a command")
     becomes(alice, "backend", "idle")
 
-    def ours():
-        return [
-            each
-            for each in psutil.process_iter(["cmdline", "environ"])
-            if (each.info["environ"] or {}).get("HOME") == str(user)
-            and {"tenfour", "tenfour.hosts.hook_server"} & set(each.info["cmdline"])
-        ]
+    def is_ours(process, words):
+        is_tenfours = {"tenfour", "tenfour.hosts.hook_server"} & set(words)
+        return is_tenfours and process.environ().get("HOME") == str(user)
 
-    eventually(lambda: len(ours()) == 2, explain=lambda: [each.cmdline() for each in ours()])
-    for process in ours():
+    def only_two():
+        ours = matching(is_ours)
+        return len(ours) == 2 and ours
+
+    for process in eventually(only_two, explain=lambda: [each.cmdline() for each in matching(is_ours)]):
         # The one hook server of all Codex's windows needs OpenSSL for its WebSocket.
         is_shared = {"tenfour.hosts.hook_server", "codex"} <= set(process.cmdline())
         heavy = "pydantic" if is_shared else "libcrypto|_hashlib|pydantic"

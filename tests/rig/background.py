@@ -7,17 +7,16 @@ import psutil
 
 from tenfour.config import log_file
 
+from .processes import matching
+
 
 def running_under(folder):
     """Each runs in its home, which tells those of this test from any other."""
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.cmdline()[-2:] == ["tenfour", "background"] and Path(process.cwd()).is_relative_to(
-                folder
-            ):
-                found.append(process)
-    return found
+    return matching(
+        lambda each, words: (
+            words[-2:] == ["tenfour", "background"] and Path(each.cwd()).is_relative_to(folder)
+        )
+    )
 
 
 def end_all_under(folder):

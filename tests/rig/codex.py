@@ -6,11 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-import psutil
-
 from .host import NpmHost, Window, overlay
 from .model import Model, call, say
 from .needs import need_host
+from .processes import matching
 from .terminal import Family
 
 CONFIG = {
@@ -98,9 +97,7 @@ class Codex(NpmHost):
     def hook_server(self):
         """Tenfour's process that attends this daemon."""
         ours = ["tenfour.hosts.hook_server", "codex", str(self.daemon())]
-        [found] = (
-            each for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [])[-3:] == ours
-        )
+        [found] = matching(lambda _, words: words[-3:] == ours)
         return found
 
     def kill_daemon(self):

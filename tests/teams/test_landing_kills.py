@@ -7,6 +7,7 @@ import pytest
 
 from tests.rig import repositories
 from tests.rig.needs import need_posix, need_program
+from tests.rig.processes import has_ended
 from tests.rig.repositories import git
 from tests.rig.sealed import PATH
 from tests.rig.waiting import eventually
@@ -115,4 +116,4 @@ def test_a_landing_that_is_killed_in_its_check_gives_way_to_the_next(
     assert git(shop, "rev-parse", "main") == git(shop, "rev-parse", "second")
     assert not (shop / "slow").exists()
     assert not list(home.glob("worktrees/*/*"))
-    eventually(lambda: not check.is_running() or check.status() == psutil.STATUS_ZOMBIE)
+    eventually(lambda: has_ended(check))

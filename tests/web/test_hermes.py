@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.rig.hermes import Hermes
+from tests.rig.processes import has_ended, matching
 from tests.rig.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -52,14 +53,10 @@ def test_the_tab_and_the_desktop_panel_show_the_page_which_ends_with_hermes(page
         expect(page.frame_locator("#desktop iframe").get_by_text("Nothing needs you")).to_be_visible()
 
         family = psutil.Process(dashboard.pid).children(recursive=True)
-        [room] = [  # Hermes's other children may end meanwhile, which `process_iter` allows for.
-            each
-            for each in psutil.process_iter(["cmdline"])
-            if each in family and "--embedded" in (each.info["cmdline"] or ())
-        ]
+        [room] = matching(lambda each, words: "--embedded" in words and each in family)
         assert "PYTHONPATH" not in room.environ()
         dashboard.kill()
-        eventually(lambda: not room.is_running() or room.status() == psutil.STATUS_ZOMBIE)
+        eventually(lambda: has_ended(room))
 
 
 def test_the_desktop_apps_backend_gives_the_address_while_it_holds_a_session(run, user, model, person):

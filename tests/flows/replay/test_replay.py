@@ -5,6 +5,7 @@ import psutil
 import pytest
 
 import tenfour
+from tests.rig.processes import has_ended
 from tests.rig.waiting import eventually
 
 from ..helpers import echo, shell, states, step
@@ -168,7 +169,7 @@ def test_a_fork_ends_what_its_killed_parent_left_running(run, flow):
     orphan = psutil.Process(int(eventually(lambda: Path("pid").exists() and Path("pid").read_text())))
     driver.kill(), driver.wait()
     run("replay", "fork", run.json("replay", "list")[0]["id"], status=3)
-    eventually(lambda: not orphan.is_running() or orphan.status() == psutil.STATUS_ZOMBIE)
+    eventually(lambda: has_ended(orphan))
 
 
 def test_two_files_cannot_declare_one_step_and_a_literal_argument_is_checked_beforehand(run, flow):

@@ -2,7 +2,6 @@
 
 import json
 
-import psutil
 import pytest
 
 from tests.crews.helpers import on_branch
@@ -12,6 +11,7 @@ from tests.hosts.test_spawned_team import saw, spawn  # noqa: F401
 from tests.hosts.test_worker_permissions import CHECK
 from tests.hosts.test_workers import details, equip, shell, write_flow  # noqa: F401
 from tests.rig.model import call, fail, say
+from tests.rig.processes import matching
 from tests.rig.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -170,12 +170,9 @@ def test_a_worker_that_prints_nonsense_fails_with_a_reason(run, home, shop):
 def test_the_prompt_that_starts_a_new_hook_server_brings_its_mail(set_up, model, alice, user):
     window = set_up("copilot", DEFAULTS).cli(model, TENFOUR_AS="backend")
     becomes(alice, "backend", "idle")
-    [server] = [
-        each
-        for each in psutil.process_iter(["cmdline", "environ"])
-        if "tenfour.hosts.hook_server" in (each.info["cmdline"] or ())
-        and (each.info["environ"] or {}).get("HOME") == str(user)
-    ]
+    [server] = matching(
+        lambda each, words: "tenfour.hosts.hook_server" in words and each.environ().get("HOME") == str(user)
+    )
     server.kill()
     becomes(alice, "backend", "offline")
     alice.send("backend", "the schema changed")
