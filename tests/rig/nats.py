@@ -1,6 +1,8 @@
 """Real NATS servers with JetStream, on loopback: one, or a cluster."""
 
+import itertools
 import json
+import os
 import socket
 import subprocess
 from contextlib import ExitStack, suppress
@@ -10,12 +12,21 @@ from .needs import need_offline, need_program
 from .sealed import sealed_environment
 from .waiting import eventually
 
+# The system gives out no port below 32768 by itself, so no other test takes one of these before its server
+# starts, or while that is down. Each of pytest's workers has its own.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_FIRST_PORT = 12_000 + _WORKER % 100 * 200
+_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 200))
+
 
 def free_ports(count):
-    with ExitStack() as held:
-        return [
-            held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
+    return list(itertools.islice(filter(_is_free, _PORTS), count))
+
+
+def _is_free(port):
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
 
 
 class Node:
