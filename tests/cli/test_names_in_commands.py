@@ -54,7 +54,7 @@ def test_a_token_acts_under_such_a_name_in_such_a_channel(run, alice):
 
 
 def test_a_schedule_has_one_name_in_any_spelling(run, bob):
-    adding = ("0 0 1 1 *", "send", "bob", "hello")
+    adding = ("0 0 29 2 *", "send", "bob", "hello")
     run("schedule", "add", "Отчёт", *adding)
     assert "already" in run("schedule", "add", "отчёт", *adding, status=3).stderr
     run("schedule", "run", "ОТЧЁТ")

@@ -45,14 +45,17 @@ def hook_server_in(home):
 
 @pytest.fixture
 def hosted(run, home, user):
-    """A client of `tenfour mcp --host claude`, with a session, and its hook server."""
+    """Starts `tenfour mcp --host claude` by this command. Gives its client, and its session's hook server."""
     need_posix("signals")
-    start = json.dumps({"hook_event_name": "SessionStart", "session_id": "s", "cwd": str(user)})
-    mcp = [sys.executable, "-c", IMPATIENT, "mcp", "--host", "claude"]
-    host = run.script(HOST, hook_command("claude"), start, *mcp, CLAUDE_CODE_SESSION_ID="s")
-    client = Mcp(host)
-    assert not client.call("peer_list_agents")[0]
-    return client, hook_server_in(home)
+
+    def hosted(*command):
+        start = json.dumps({"hook_event_name": "SessionStart", "session_id": "s", "cwd": str(user)})
+        mcp = [*command, "mcp", "--host", "claude"]
+        client = Mcp(run.script(HOST, hook_command("claude"), start, *mcp, CLAUDE_CODE_SESSION_ID="s"))
+        eventually(lambda: not client.call("peer_list_agents")[0])  # An impatient one may give up at first.
+        return client, hook_server_in(home)
+
+    return hosted
 
 
 def test_a_flow_that_is_a_symlink_loop_gets_a_clear_error(run, user):
@@ -81,8 +84,10 @@ def test_many_waiting_calls_do_not_hold_up_another(run):
     assert "role: tests" in client.call("peer_profile", role="tests")[1]
 
 
-def test_a_call_fails_when_its_hook_server_is_killed_and_the_next_starts_another(hosted, alice, shop, home):
-    client, server = hosted
+def test_a_call_fails_when_its_hook_server_is_killed_and_the_next_starts_another(
+    hosted, run, alice, shop, home
+):
+    client, server = hosted(run.program)
     alice.reserve("src")
     client.begin("peer_reserve", paths=[str(shop / "src")], wait=200)
     eventually(lambda: len(alice.reservations()) == 2)
@@ -93,7 +98,7 @@ def test_a_call_fails_when_its_hook_server_is_killed_and_the_next_starts_another
 
 
 def test_a_call_fails_when_its_hook_server_is_frozen(hosted, closing):
-    client, server = hosted
+    client, server = hosted(sys.executable, "-c", IMPATIENT)
     server.suspend()
     closing.callback(server.kill)
     is_error, text = client.call("peer_list_agents")

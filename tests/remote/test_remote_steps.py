@@ -88,9 +88,14 @@ def details(me, run, path):
 
 @pytest.mark.parametrize("transport", ["nats"])
 def test_200_steps_over_three_workers_one_killed_and_then_none(fleet, flow, doubling, pool):
-    victim, *others = (fleet.add(doubling, "--runs", "4", STUCK="w0") for _ in range(3))
+    patience = 8  # The counts below are exact, so a busy worker must not be taken for dead.
+    variables = {"STUCK": "w0", "TENFOUR_REMOTE_PATIENCE": str(patience)}
+    victim, *others = (fleet.add(doubling, "--runs", "4", **variables) for _ in range(3))
     each = step("each", "double@1.0.0", {"n": "{{ item }}"}, for_each="{{ input.numbers }}")
-    me, many = fleet.caller(), flow(each, name="many", file="workers/many.json", max_workers=12)
+    me, many = (
+        fleet.caller(patience=patience),
+        flow(each, name="many", file="workers/many.json", max_workers=12),
+    )
     running = pool.submit(me.run, many, input={"numbers": list(range(200))})
     eventually(lambda: sum(line.endswith("w0") for line in log()) == 4 or running.done())
     victim.kill()
@@ -208,9 +213,14 @@ def test_when_its_last_worker_dies_a_step_is_run_here_unless_it_is_once(fleet, f
 @both
 def test_a_timeout_stops_the_worker_and_a_killed_caller_finds_its_step_again(fleet, flow, run):
     there = fleet.user_at(fleet.add(flow(gated("work"), name="slow", file="workers/slow.json")))
-    me, hasty = fleet.caller(), flow(step("a", "slow", timeout=3), name="hasty")
-    assert "timeout" in me.run(hasty, fail_on="never").reason
-    eventually(lambda: [each.state for each in there.replay_list()] == ["interrupted"])
+    me = fleet.caller()
+    for seconds in (3, 12, 48):  # Until the machine is quick enough to begin the step in time.
+        hasty = flow(step("a", "slow", timeout=seconds), name="hasty")
+        assert "timeout" in me.run(hasty, fail_on="never").reason
+        eventually(lambda: {each.state for each in there.replay_list()} <= {"interrupted"})
+        if log():
+            break
+    assert (len(log()), there.replay_list()[0].state) == (1, "interrupted")
 
     caller = run.start("run", flow(step("a", "slow")), **fleet.env())
     eventually(lambda: len(log()) == 2)
