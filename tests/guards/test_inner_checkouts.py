@@ -1,7 +1,6 @@
 """A finished call's work is copied wherever it lies: in an inner checkout, or where git could not see it."""
 
 import subprocess
-import sys
 
 import pytest
 
@@ -99,9 +98,17 @@ def test_work_is_copied_in_a_checkout_that_was_cloned_again(agents, callers, sho
     assert overwrite_and_recover(agents, callers, shop / "src/db.py") == "work\n"
 
 
-if sys.platform == "linux":
+@pytest.mark.parametrize("damaged", ["index", "HEAD"])
+def test_work_is_copied_in_an_inner_clone_where_git_fails(agents, callers, shop, damaged):
+    inner = repositories.create(shop / "lib", {"lib.py": "one\n"})
+    (inner / ".git" / damaged).write_text("damaged")
+    begin(callers[1])
+    run(callers[0], "echo work > lib/lib.py")
+    assert overwrite_and_recover(agents, callers, inner / "lib.py") == "work\n"
 
-    def test_an_agent_is_told_of_a_file_whose_name_keeps_it_from_being_copied(agents, callers):
-        begin(callers[1])
-        run(callers[0], r"echo work > $(printf 'caf\351')")
-        assert "whose name is not UTF-8" in agents[0].read()[0].body
+
+def test_work_is_copied_in_a_submodule_that_git_is_set_to_pass_over(inner_file, agents, callers, shop):
+    git(shop, "config", "submodule.vendor/lib.ignore", "all")
+    run(callers[0], "echo work > vendor/lib/lib.py")
+    begin(callers[1])
+    assert overwrite_and_recover(agents, callers, inner_file) == "work\n"

@@ -82,11 +82,18 @@ def reflog(root: str) -> list[tuple[str, str, str]]:
     return [(commit, committer, message) for commit, committer, message in fields]
 
 
-def uncommitted(root: str, *within: str, ignored: bool = False) -> dict[str, FileStatus]:
-    """Return the paths, relative to `root`, that differ from HEAD. A rename counts as two paths."""
+def uncommitted(
+    root: str, *within: str, ignored: bool = False, all_submodules: bool = False
+) -> dict[str, FileStatus]:
+    """Return the paths, relative to `root`, that differ from HEAD. A rename counts as two paths.
+
+    `all_submodules` includes those that git's settings say to pass over.
+    """
     options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all"]
     if ignored:
         options.append("--ignored")
+    if all_submodules:
+        options.append("--ignore-submodules=none")
     changes: dict[str, FileStatus] = {}
     for entry in run_for_list(root, "--literal-pathspecs", "status", *options, "--", *within):
         in_index, path = entry[0], entry[3:].removesuffix("/")

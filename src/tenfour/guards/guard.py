@@ -49,7 +49,11 @@ def before(
     reason = _predicted_harm(caller, effects) if is_edit else None
     observed = []
     if can_write and not reason:
-        roots = _observed_roots(caller, targets, git_effects, shell_folder=folder if is_shell else None)
+        # A file with hard links has other names, so an edit of it is observed as a command is.
+        writes_anywhere = is_shell or any(_has_hard_links(write.path) for write in writes)
+        roots = _observed_roots(
+            caller, targets, git_effects, shell_folder=folder if writes_anywhere else None
+        )
         if is_shell:
             elsewhere = destructive_git.peers_by_checkout(caller).keys() - roots
             roots.update(
@@ -61,7 +65,7 @@ def before(
             call_id,
             roots,
             named=[target.path for target in targets],
-            is_shell=is_shell,
+            is_shell=writes_anywhere,
             detached=detached or authors.may_leave_processes(command),
         )
     # These may run git or walk folders, so they come before the lock is taken.
@@ -95,7 +99,7 @@ def after(caller: Caller, call_id: str) -> None:
         expected = edits.expected_changes(tx, caller.session_id, call_id)
     with observer.ending(caller, call_id):
         git_changes.after(caller, expected.git_states)
-        changed = [paths.of_file(path) for file in expected.files for path in _changed(file, expected.since)]
+        changed = [target for file in expected.files for target in _changed(file, expected.since)]
         repositories = checkouts.repositories(caller.hub.store, (target.root for target in changed))
         heads = {root: ownership.head(root) for root in repositories}
         # This may ask git for the reflog, which is then cached for use under the lock.
@@ -103,7 +107,7 @@ def after(caller: Caller, call_id: str) -> None:
         with caller.hub.write(durable=False) as tx:
             edits.end_tool_call(tx, caller.session_id, call_id)
             for target in changed:
-                stamp = stamp_of(target.path)
+                stamp = stamp_of(paths.on_disk(target.path))
                 edit = NewEdit(
                     agent_id=caller.agent_id,
                     target=target,
@@ -160,14 +164,26 @@ def _stamp(path: str) -> list[int] | None:
     return None
 
 
-def _changed(file: ExpectedFile, since: int) -> Iterator[str]:
+def _has_hard_links(path: str) -> bool:
+    with suppress(OSError):
+        return os.path.isfile(path) and os.stat(path).st_nlink > 1
+    return False
+
+
+def _is_new(path: str, since: int) -> bool:
+    """Return whether an entry has changed or gone since this time. A symlink is not followed."""
+    stamp = stamp_of(path)
+    return stamp is None or change_time(stamp) >= since
+
+
+def _changed(file: ExpectedFile, since: int) -> Iterator[FileTarget]:
     """Yield the file if the call changed it or, for a folder, each file in it that the call changed."""
-    if not file.tree:
+    is_new_link = os.path.islink(file.path) and _is_new(file.path, since)
+    if is_new_link or not file.tree:
         if _stamp(file.path) != file.stamp:
-            yield file.path
+            yield paths.of_entry(file.path) if is_new_link else paths.of_file(file.path)
         return
     folder = paths.of_file(file.path)
     for path in islice(ownership.uncommitted_files(folder.root, [folder.path]), limits.PATHS):
-        stamp = _stamp(path)
-        if stamp is None or stamp[2] >= since or file.stamp is None:
-            yield path
+        if _is_new(path, since) or file.stamp is None:
+            yield paths.of_entry(path)

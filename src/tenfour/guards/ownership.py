@@ -23,10 +23,11 @@ def uncommitted_files(
 ) -> dict[str, git_cli.FileStatus]:
     """Return the files that differ from HEAD.
 
-    If git fails, as a guarded git command then will, there are none. With `strict`, that raises `OSError`.
+    If git fails, as a guarded git command then will, there are none. With `strict`, that raises `OSError`,
+    and no submodule is passed over.
     """
     try:
-        found = git_cli.uncommitted(root, *within, ignored=ignored)
+        found = git_cli.uncommitted(root, *within, ignored=ignored, all_submodules=strict)
     except TenfourError as error:
         if strict:
             raise OSError(errno.EIO, "`git status` fails there") from error

@@ -172,7 +172,8 @@ def _peer_edits(caller: Caller, write: FileWrite) -> list[FileEdit]:
         made = edits.touching(tx, target.pattern)
         made += _unreported_edits(tx, target, made)
         lineage = identity.lineage(tx, caller.agent_id) if made else []
-    return [edit for edit in made if edit.agent_id not in lineage]
+    # A symlink has no text of its own to show or read. Its loss is observed instead.
+    return [edit for edit in made if edit.agent_id not in lineage and not os.path.islink(edit.path)]
 
 
 def _unreported_edits(tx: Transaction, target: FileTarget, recorded: list[FileEdit]) -> list[FileEdit]:

@@ -50,6 +50,7 @@ class OpenEdit(NamedTuple):
     """An edit that is not known to be committed, by an agent that is live or has lately exited."""
 
     path: str
+    """The path as it is on disk, which need not be UTF-8."""
     agent_id: str
     head: str | None
     time: float
@@ -82,25 +83,26 @@ def record(tx: Transaction, edit: NewEdit, *, announce: bool = True) -> None:
 
 def is_recorded(tx: Transaction, path: str, changed: int) -> bool:
     """Return whether it is known who made the change that a file had at this time."""
-    return bool(tx.value("SELECT 1 FROM edits WHERE path = ? AND changed = ?", path, changed))
+    return bool(tx.value("SELECT 1 FROM edits WHERE path = ? AND changed = ?", paths.storable(path), changed))
 
 
 def mark_committed(tx: Transaction, edit: OpenEdit) -> None:
     update = "UPDATE edits SET committed = 1 WHERE path = ? AND agent_id = ? AND time = ?"
-    tx.run(update, edit.path, edit.agent_id, edit.time)
+    tx.run(update, paths.storable(edit.path), edit.agent_id, edit.time)
 
 
 def marked_committed(tx: Transaction, root: str) -> list[tuple[str, int | None]]:
     """Return the path and the change time of each edit in a checkout that counts as committed."""
-    return tx.all("SELECT path, changed FROM edits WHERE root = ? AND committed", root)
+    rows = tx.all("SELECT path, changed FROM edits WHERE root = ? AND committed", root)
+    return [(paths.on_disk(path), changed) for path, changed in rows]
 
 
 def mark_uncommitted(tx: Transaction, path: str, changed: int) -> None:
-    tx.run("UPDATE edits SET committed = 0 WHERE path = ? AND changed = ?", path, changed)
+    tx.run("UPDATE edits SET committed = 0 WHERE path = ? AND changed = ?", paths.storable(path), changed)
 
 
 def forget(tx: Transaction, agent_id: str, path: str) -> None:
-    tx.run("DELETE FROM edits WHERE path = ? AND agent_id = ?", path, agent_id)
+    tx.run("DELETE FROM edits WHERE path = ? AND agent_id = ?", paths.storable(path), agent_id)
 
 
 def transfer(tx: Transaction, old_agent_id: str, new_agent_id: str) -> None:
@@ -115,8 +117,8 @@ def record_exit(tx: Transaction, agent_id: str) -> None:
 
 
 def prune(tx: Transaction, cutoff: float) -> None:
-    """Forget the edits, calls and warnings from before this time."""
-    tx.run("DELETE FROM edits WHERE time < ?", cutoff)
+    """Forget the edits, calls and warnings from before this time, except a live agent's uncommitted edits."""
+    tx.run(f"DELETE FROM edits WHERE time < ? AND (committed OR NOT {_BY_LIVE_AGENT})", cutoff)
     tx.run("DELETE FROM warnings WHERE time < ?", cutoff)
     observed_calls.prune(tx, cutoff)
 
@@ -168,7 +170,7 @@ def open_in(tx: Transaction, roots: list[str]) -> list[OpenEdit]:
         json.dumps(roots),
         tx.now - limits.PROTECTED_AFTER_EXIT,
     )
-    return [OpenEdit(*row) for row in rows]
+    return [OpenEdit(paths.on_disk(path), *rest) for path, *rest in rows]
 
 
 def notify_urgently(tx: Transaction, agent_id: str, text: str, *, stops_next_edit: bool = False) -> None:

@@ -14,6 +14,10 @@ from tenfour.system.filesystem import IGNORES_COMPOSITION, forward_slashes
 
 BENEATH = "/**"
 
+# Python reads a byte that is not UTF-8 as a surrogate. It is stored as a character that is for private use.
+_TO_STORED = {0xDC00 + byte: 0x10FE00 + byte for byte in range(128, 256)}
+_FROM_STORED = {stored: surrogate for surrogate, stored in _TO_STORED.items()}
+
 
 class FileTarget(NamedTuple):
     """A file, a folder or a glob, with the root of the checkout that it is in."""
@@ -48,6 +52,18 @@ def of_file(path: str, *, tree: bool = False) -> FileTarget:
     spelled, _ = _path_pattern(real)
     pattern = spelled + BENEATH if tree else spelled
     return FileTarget(storable(real), storable(checkout.root(real)), storable(pattern))
+
+
+def of_entry(path: str) -> FileTarget:
+    """Return the target for a name in a folder. If it is a symlink, that is the link itself."""
+    if not os.path.islink(path):
+        return of_file(path)
+    folder = resolved(os.path.dirname(path))
+    entry = forward_slashes(os.path.join(folder, os.path.basename(path)))
+    root = checkout.root(folder)
+    return FileTarget(
+        storable(entry), storable(root if checkout.is_git(root) else entry), entry_pattern(entry)
+    )
 
 
 def entry_pattern(path: str) -> str:
@@ -135,4 +151,9 @@ def _fold(name: str, ignores_case: bool) -> str:
 
 def storable(path: str) -> str:
     """Replace what is not UTF-8, since a file's name may hold any bytes and the database only text."""
-    return path.encode(errors="surrogateescape").decode(errors="replace")
+    return path if path.isascii() else path.translate(_TO_STORED)
+
+
+def on_disk(stored: str) -> str:
+    """Return the path that `storable` was given."""
+    return stored if stored.isascii() else stored.translate(_FROM_STORED)

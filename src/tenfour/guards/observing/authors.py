@@ -132,8 +132,11 @@ def record_script_edits(hub: Hub, root: str, recent: RecentWrites) -> list[str]:
         cutoff = tx.now - limits.PROTECTED_AFTER_EXIT
     try:
         with recent.searching() as places:
-            if files := _uncommitted_files(hub, root, places):
-                _record_authors(hub, root, files)
+            if checkout.is_git(root):
+                files = _uncommitted_files(hub, root, places)
+            else:
+                files = _visible_files(hub, root)
+            _record_authors(hub, root, files)
             inner = _search_inner_checkouts(hub, root, files=files, places=places)
     except OSError:  # The next search needs these calls. If git never works, they must not pile up.
         _forget(hub, [call for call in ended if call.time < cutoff])
@@ -150,7 +153,7 @@ def _forget(hub: Hub, calls: list[ObservedCall]) -> None:
 
 def _search_inner_checkouts(hub: Hub, root: str, *, files: list[str], places: list[str]) -> list[str]:
     """Search the submodules and clones that may have changed, since git lists none of their files."""
-    folders = {os.path.dirname(path) for path in places if path != root}
+    folders = {os.path.dirname(path) for path in [*places, *files] if path != root}
     found = {*map(checkout.root, folders), *filter(checkout.is_git, files)}
     searched = []
     for inner in found:
@@ -158,15 +161,16 @@ def _search_inner_checkouts(hub: Hub, root: str, *, files: list[str], places: li
         if is_inside and paths.storable(paths.resolved(inner)) == inner:
             with hub.write(durable=False) as tx:
                 observed_calls.extend(tx, root, inner)
-            with suppress(OSError):  # A broken one must not hold up the search of the others.
-                searched += [inner, *record_script_edits(hub, inner, RecentWrites(inner))]
+            searched.append(inner)
+            try:
+                searched += record_script_edits(hub, inner, RecentWrites(inner))
+            except OSError:  # Git fails there, so it is searched as a plain folder is.
+                _record_authors(hub, inner, _visible_files(hub, inner))
     return searched
 
 
 def _uncommitted_files(hub: Hub, root: str, places: list[str]) -> list[str]:
     """Return the uncommitted files in these places. Git is not asked about files whose author is settled."""
-    if not checkout.is_git(root):
-        return list(islice(_visible_files(root), limits.SEARCHED_FILES + 1))
     if places == [root]:
         return list(ownership.uncommitted_files(root, strict=True))
     with hub.read() as tx:
@@ -185,7 +189,7 @@ def _suspects_if_unrecorded(
 ) -> list[ObservedCall]:
     """`moved` is when the file's folder was put in its place, which leaves the file's own time as it was."""
     suspects = possible(calls, path, max(changed, moved)) or possible(calls, path, changed)
-    return [] if suspects and edits.is_recorded(tx, paths.storable(path), changed) else suspects
+    return [] if suspects and edits.is_recorded(tx, path, changed) else suspects
 
 
 def _move_time(root: str, folder: str) -> int:
@@ -200,6 +204,8 @@ def _move_time(root: str, folder: str) -> int:
 
 
 def _record_authors(hub: Hub, root: str, files: list[str]) -> None:
+    if not files:
+        return
     times = {path: change_time(stamp) for path in files if (stamp := stamp_of(path))}
     moves = {folder: _move_time(root, folder) for folder in set(map(os.path.dirname, times))}
     with hub.read() as tx:
@@ -221,12 +227,12 @@ def _record_authors(hub: Hub, root: str, files: list[str]) -> None:
     head = ownership.head(root) if found else None
     for start in range(0, len(found), FILES_PER_WRITE):
         batch = found[start : start + FILES_PER_WRITE]
-        targets = {path: paths.of_file(path) for path, _, _ in batch}
+        targets = {path: paths.of_entry(path) for path, _, _ in batch}
         with hub.write(durable=False) as tx:
             for number, (path, changed, suspects) in enumerate(batch, start):
                 target = targets[path]
-                # A symlink stands for another file, and a submodule is listed as one folder.
-                if target.path != paths.storable(path) or os.path.isdir(path):
+                # Its folder may have been replaced by a symlink, and a submodule is listed as one folder.
+                if target.path != paths.storable(path) or _is_folder(path):
                     continue
                 if edits.is_recorded(tx, target.path, changed):
                     continue
@@ -234,12 +240,13 @@ def _record_authors(hub: Hub, root: str, files: list[str]) -> None:
                 for agent_id in agent_ids:
                     edit = edits.NewEdit(agent_id, target, repository, head, changed, len(agent_ids) == 1)
                     edits.record(tx, edit, announce=edit.certain and number < FILES_IN_FEED)
-                    _tell_if_name_is_not_text(tx, agent_id, root, path)
     with hub.write(durable=False) as tx:
         for path in reopened:
             edits.mark_uncommitted(tx, path, times[path])
-        if len(files) > limits.SEARCHED_FILES and not checkout.is_git(root):
-            _tell_of_limit(tx, root, calls)
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def _follow_moved(hub: Hub, open_edits: list[edits.OpenEdit], times: dict[str, int]) -> None:
@@ -250,7 +257,7 @@ def _follow_moved(hub: Hub, open_edits: list[edits.OpenEdit], times: dict[str, i
             gone[os.path.basename(edit.path), edit.changed].append(edit)
     for path, changed in times.items():
         if moved := gone.get((os.path.basename(path), changed)):
-            target = paths.of_file(path)
+            target = paths.of_entry(path)
             repository = checkouts.repositories(hub.store, [target.root]).get(target.root)
             with hub.write(durable=False) as tx:
                 if edits.is_recorded(tx, target.path, changed):
@@ -269,31 +276,29 @@ def _likeliest(tx: Transaction, suspects: list[ObservedCall], target: paths.File
     return {agent_id for agent_id in agent_ids if not reservations.blocking_edit(tx, agent_id, [target])}
 
 
-def _visible_files(root: str) -> Iterator[str]:
+def _visible_files(hub: Hub, root: str) -> list[str]:
+    """Return the files in a folder that git cannot list. If there are too many, tell the agents there."""
+    files = list(islice(_walk_visible(root), limits.SEARCHED_FILES + 1))
+    if len(files) > limits.SEARCHED_FILES:
+        with hub.write(durable=False) as tx:
+            _tell_of_limit(tx, root)
+    return files
+
+
+def _walk_visible(root: str) -> Iterator[str]:
     for parent, folders, names in os.walk(root):
+        names += [name for name in folders if os.path.islink(os.path.join(parent, name))]
         folders[:] = [name for name in folders if not name.startswith((".", "__pycache__", "node_modules"))]
         yield from (f"{forward_slashes(parent)}/{name}" for name in names)
 
 
-def _tell_if_name_is_not_text(tx: Transaction, agent_id: str, root: str, path: str) -> None:
-    if paths.storable(path) == path:
-        return
-    agent_id = identity.lineage(tx, agent_id)[-1]
-    if edits.mark_warned(tx, agent_id, f"not utf-8 {root}"):
-        notices.send(
-            tx,
-            agent_id,
-            f"Tenfour keeps no copy of a file whose name is not UTF-8, such as {paths.storable(path)!r}, so "
-            "a peer's change to it cannot be undone. Commit it, or rename it.",
-        )
-
-
-def _tell_of_limit(tx: Transaction, root: str, calls: list[ObservedCall]) -> None:
+def _tell_of_limit(tx: Transaction, root: str) -> None:
+    calls = observed_calls.in_checkout(tx, root)
     for agent_id in {identity.lineage(tx, call.agent_id)[-1] for call in calls}:
         if edits.mark_warned(tx, agent_id, f"unsearched {root}"):
             notices.send(
                 tx,
                 agent_id,
-                f"{root} is not a git checkout and has over {limits.SEARCHED_FILES:,} files, so Tenfour may "
+                f"Git cannot list {root}, which has over {limits.SEARCHED_FILES:,} files, so Tenfour may "
                 "miss what your commands change there. Reserve the files that you work on.",
             )

@@ -86,11 +86,12 @@ def record_committed(tx: Transaction, root: str, owner_id: str, committed: list[
     )
     files = []
     for edit in committed:
-        subject = f"committed {edit.path} {edit.time}"
+        path = paths.storable(edit.path)
+        subject = f"committed {path} {edit.time}"
         if owner_commits or not (peer_ids or edits.was_warned(tx, owner_id, subject)):
             edits.mark_committed(tx, edit)
         elif edits.mark_warned(tx, owner_id, subject):
-            files.append(paths.for_display(edit.path, root))
+            files.append(paths.for_display(path, root))
     if files:
         peers = limits.abridge([addresses.name_of(tx, peer_id) for peer_id in peer_ids], ", ")
         text = (

@@ -15,7 +15,6 @@ for an editing tool whose files no peer has changed, while no peer has a command
 import os
 import threading
 import time
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -48,7 +47,7 @@ from tenfour.guards.observing.watched_files import (
     wait_for_file_clock,
 )
 from tenfour.store.database import Transaction
-from tenfour.system import PRIVATE_FOLDER, FileLock
+from tenfour.system import FileLock
 
 LOCK_SECONDS = 10.0
 SEARCH_DELAY_SECONDS = 1.0
@@ -305,11 +304,7 @@ def _recent_writes(root: str, _store_id: str) -> RecentWrites:
 @contextmanager
 def locked(hub: Hub, root: str) -> Iterator[None]:
     """Keep every other thread and process from comparing this checkout's files."""
-    folder = hub.store.home / "locks"
-    folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
-    # Checkouts share a few lock files, so that none ever has to be deleted.
-    name = f"copies-{zlib.crc32(root.encode()) % 256:02x}"
-    lock = FileLock(folder / name, LOCK_SECONDS)
+    lock = FileLock(copies.lock_file(hub.store.home, root), LOCK_SECONDS)
     with closing(lock), lock:
         yield
 
@@ -404,7 +399,7 @@ def _record_changes(
             for finding in findings:
                 overwrites.add(tx, finding.row)
                 for agent_id in finding.guessed_owners:  # They are told once, and the copy is kept.
-                    edits.forget(tx, agent_id, paths.storable(finding.row.path))
+                    edits.forget(tx, agent_id, finding.row.path)
             overwrite_notices.send(tx, findings, diffs)
             for agent_id, files in uncopied.items():
                 overwrite_notices.tell_of_uncopied(tx, agent_id, root, files)

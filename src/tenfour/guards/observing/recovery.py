@@ -141,13 +141,13 @@ def _undo_all(
         if not _write(home, row.path, result):
             problems[row] = "unwritable"
             continue
-        stamp, target = stamp_of(row.path), paths.of_file(row.path)
+        stamp, target = stamp_of(row.path), paths.of_entry(row.path)
         with hub.write(durable=False) as tx:
             overwrites.mark_undone(tx, row)
             overwrites.mark_seen(tx, root, row.path, SeenFile(overwrites.UNRELIABLE, result))
             if row.by_id and not row.by_was_owner and result == row.old:
                 edits.forget(tx, row.by_id, target.path)
-            if stamp and not stat.S_ISLNK(result.mode):
+            if stamp:
                 edit = edits.NewEdit(row.owner_id, target, repository, head, change_time(stamp))
                 edits.record(tx, edit, announce=False)
         done.append(row)
