@@ -83,19 +83,19 @@ def test_a_run_outlasts_a_kill_and_a_stop_and_never_overlaps_itself(run, person,
     orphan = gated(1)
     os.kill(served_by(person), signal.SIGKILL)
     eventually(lambda: not served_by(person))
-    assert "Nothing fires" in run("schedule", "list").stderr
-    assert not is_gone(orphan)
+    assert not is_gone(orphan)  # Before any command, which would bring the background process back.
 
     make_due(person)
     with person._hub.write() as tx:
         tx.run("UPDATE machine SET tidied = 0")  # As after a reboot: the next command starts it.
-    run("who")
+    assert "Nothing fires" not in run("schedule", "list").stderr
     second = gated(2)
     assert is_gone(orphan)
     eventually(lambda: person.schedule_show("job").firings[0].skipped)
 
     run("stop")
     eventually(lambda: is_gone(second))
+    assert "Nothing fires" in run("schedule", "list").stderr
     (user / "go").touch()
     run.start("background")
     assert latest(person, "job").output == "all done"

@@ -97,7 +97,7 @@ class ScheduleOperations(WithFlows):
 
         with self._hub.expire_and_read() as tx:
             found = timetable.listing(tx)
-            is_running = daemon_state.pid(tx)
+            is_running = daemon_state.pid(tx) or daemon_state.is_starting(tx)
         if found and not is_running:
             self._caller.callbacks.tell(
                 "Nothing fires, as the background process is not running. `tenfour schedule run NAME` "
