@@ -1,6 +1,6 @@
 """With each real host: the user sees what a session does and when it waits for them, and can stop it."""
 
-import time
+from contextlib import suppress
 
 import pytest
 
@@ -44,8 +44,9 @@ def answer(window, prompt, key):
 
     def has_closed():
         window.terminal.press(key)
-        time.sleep(0.5)
-        return prompt not in window.screen()
+        with suppress(AssertionError):  # A slow screen must not get a second key, which would do more.
+            return eventually(lambda: prompt not in window.screen(), timeout=3)
+        return False
 
     window.shows(prompt)
     if window.host.name == "claude":
