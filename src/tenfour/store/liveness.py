@@ -1,10 +1,13 @@
 """Tells which processes are alive, by file locks that are released however a process ends."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from tenfour.system import LivenessLock, is_held
+
+FOLDER = "lives"
 
 
 class Liveness:
@@ -30,3 +33,18 @@ class Liveness:
     def close(self) -> None:
         while self._held:
             self._held.popitem()[1].close()
+
+
+@contextmanager
+def using(home: Path, name: str) -> Iterator[None]:
+    """Mark something as in use until the block or the process ends. Several may use it at once.
+
+    Pruning asks `is_in_use`, since age alone misleads after a suspend or a change of the clock.
+    """
+    with closing(LivenessLock(home / FOLDER / f"{name}-{os.urandom(6).hex()}")):
+        yield
+
+
+def is_in_use(home: Path, name: str) -> bool:
+    locks = (each for each in os.listdir(home / FOLDER) if each.rpartition("-")[0] == name)
+    return any(is_held(f"{home}/{FOLDER}/{each}") for each in locks)

@@ -29,12 +29,14 @@ from tenfour.crews.packages import environments
 from tenfour.errors import Invalid, Refused, StoreError, TenfourError
 from tenfour.git import checkout, commit_bundles, git_cli, shared_clones, snapshots
 from tenfour.git.commit_bundles import BadBundle
+from tenfour.store import liveness
 from tenfour.teams import landing_checks, received_repositories
 
 ANSWERED_SECONDS = 86_400.0  # How long a worktree stays once its work has gone back.
 UNALLOWED_BYTES = 4 << 30  # For all worktrees of a machine that is not allowed. A tiny bundle can be huge.
 _BLOCK_BYTES = 4_096  # About what a file takes beyond its content.
 _SYMLINK_MODE = "120000"
+_ALL_WORKTREES = "request-worktrees"  # In use while one is made, since no row names it or its repository yet.
 
 
 def parent_folder(home: Path) -> Path:
@@ -43,8 +45,8 @@ def parent_folder(home: Path) -> Path:
 
 def ensure(caller: Caller, request: Header, *, prepared: bool = True) -> RequestWorktree:
     """Return the caller's worktree for a request, and make it if there is none, or raise `BadBundle`."""
-    hub = caller.hub
-    with code_sending.locked(hub.store.home, f"worktree {request.id}"):
+    hub, home = caller.hub, caller.hub.store.home
+    with code_sending.locked(home, f"worktree {request.id}"), liveness.using(home, _ALL_WORKTREES):
         with hub.read() as tx:
             stored = shared_code.worktree_of(tx, request.seq, caller.agent_id)
         worktree = stored
@@ -209,6 +211,8 @@ def prune(hub: Hub, retention: float) -> None:
     Work that did not go back, as for a cancelled request, stays for as long as mail does.
     """
     home = hub.store.home
+    if liveness.is_in_use(home, _ALL_WORKTREES):
+        return
     with hub.read() as tx:
         now, in_use = tx.now, set(shared_code.open_worktrees(tx))
         answered = set(shared_code.answered_worktrees(tx, before=now - ANSWERED_SECONDS))
@@ -228,10 +232,8 @@ def prune(hub: Hub, retention: float) -> None:
     for folder in received_repositories.parent_folder(home).glob("*"):
         if str(folder) not in borrowed and folder.stat().st_mtime < oldest:
             with code_sending.locked(home, f"repository {folder.name}"):
-                _remove(folder)
-    for folder in (home / shared_code.FOLDER / "scratch").glob("*"):
-        if folder.stat().st_mtime < now - ANSWERED_SECONDS:
-            shutil.rmtree(folder, ignore_errors=True)
+                if folder.stat().st_mtime < oldest:  # The lock's last holder may have received a bundle.
+                    _remove(folder)
 
 
 def _remove(folder: Path) -> None:

@@ -6,10 +6,10 @@ The caller's files, index, stash and branches stay as they are. Its repository g
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tenfour.config import home as homes
 from tenfour.config import limits, names
@@ -26,11 +26,13 @@ from tenfour.core.mail.messages import Header
 from tenfour.errors import Invalid, Refused, TenfourError
 from tenfour.git import checkout, commit_bundles, git_cli, snapshots
 from tenfour.git.snapshots import CheckoutSnapshot
+from tenfour.store import liveness
 from tenfour.store.database import Transaction
 from tenfour.system import FileLock
 
 LOCK_SECONDS = 3_600.0
 REPLY_SECONDS = 15.0
+SCRATCH = "scratch"
 SENT_REFS = "refs/tenfour/sent"
 RECENT_COMMITS, RECENT_SENDS = 200, 50
 
@@ -115,9 +117,13 @@ def staged_bundle(
 @contextmanager
 def scratch_file(home: Path) -> Iterator[Path]:
     """Yield a path at which to write a bundle."""
-    homes.prepare(home, home / FOLDER, home / FOLDER / "scratch")
-    with TemporaryDirectory(dir=home / FOLDER / "scratch") as folder:
-        yield Path(folder, shared_code.BUNDLE)
+    folder = home / FOLDER / SCRATCH / names.new_id()
+    with liveness.using(home, folder.name):
+        homes.prepare(home, home / FOLDER, folder.parent, folder)
+        try:
+            yield folder / shared_code.BUNDLE
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -212,7 +218,10 @@ def _add_branch(root: str, name: str, commit: str) -> str:
 
 
 def prune(hub: Hub) -> None:
-    """Delete the refs of the code whose request is no longer kept."""
+    """Delete the bundles that killed processes left, and the refs of code whose request is not kept."""
+    for folder in (hub.store.home / FOLDER / SCRATCH).glob("*"):
+        if not liveness.is_in_use(hub.store.home, folder.name):
+            shutil.rmtree(folder, ignore_errors=True)
     with hub.write(durable=False, optional=True) as tx:
         unused = shared_code.take_unused(tx)
     for root, ref in unused:

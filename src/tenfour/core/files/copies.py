@@ -2,6 +2,7 @@
 
 import os
 import stat
+import zlib
 from _blake2 import blake2b  # As in `hashlib`, which would also load 4 MB of OpenSSL into each session.
 from collections.abc import Container
 from contextlib import suppress
@@ -9,10 +10,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from tenfour.config import limits
-from tenfour.system import PRIVATE_FOLDER
+from tenfour.system import PRIVATE_FOLDER, is_held
 from tenfour.system.filesystem import PRIVATE_FILE
 
 FOLDER = "copies"
+LOCKS = "locks"
 UNUSED_SECONDS = 600  # A copy is written a moment before the row that refers to it.
 
 
@@ -95,6 +97,17 @@ def size(home: Path, digest: str) -> int:
     with suppress(OSError):
         return location(home, digest).stat().st_size if digest else 0
     return 0
+
+
+def lock_file(home: Path, root: str) -> Path:
+    """Return the file that is locked while a checkout's files are copied, until their rows are stored."""
+    (home / LOCKS).mkdir(PRIVATE_FOLDER, exist_ok=True)
+    # Checkouts share a few lock files, so that none ever has to be deleted.
+    return home / LOCKS / f"copies-{zlib.crc32(root.encode()) % 256:02x}"
+
+
+def are_being_taken(home: Path) -> bool:
+    return any(is_held(str(lock)) for lock in (home / LOCKS).glob("copies-*"))
 
 
 def delete_unused(home: Path, used: Container[str], now: float) -> None:

@@ -36,6 +36,7 @@ class ObservedCall(NamedTuple):
 
 
 _COLUMNS = ", ".join(ObservedCall._fields)
+_HAS_LIVE_SESSION = "EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id AND alive(life))"
 
 
 def add(tx: Transaction, call: ObservedCall) -> None:
@@ -111,8 +112,7 @@ def running_in_session(tx: Transaction, session_id: int | None) -> list[Observed
 
 def abandoned(tx: Transaction, root: str) -> list[ObservedCall]:
     """Return the calls whose sessions ended before they did."""
-    is_live = "EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id AND alive(life))"
-    return _select(tx, f"root = ? AND state IN ('starting', 'running') AND NOT {is_live}", root)
+    return _select(tx, f"root = ? AND state IN ('starting', 'running') AND NOT {_HAS_LIVE_SESSION}", root)
 
 
 def roots_with_background_commands(tx: Transaction) -> list[str]:
@@ -124,7 +124,9 @@ def transfer(tx: Transaction, old_agent_id: str, new_agent_id: str) -> None:
 
 
 def prune(tx: Transaction, cutoff: float) -> None:
-    tx.run("DELETE FROM observed_calls WHERE time < ?", cutoff)
+    """Forget the calls from before this time, unless they are still going on in a live session."""
+    is_over = f"(state = 'ended' OR NOT {_HAS_LIVE_SESSION})"
+    tx.run(f"DELETE FROM observed_calls WHERE time < ? AND {is_over}", cutoff)
 
 
 def _select(tx: Transaction, where: str, *values: object) -> list[ObservedCall]:

@@ -150,4 +150,5 @@ def prune(tx: Transaction, *, cutoff: float, budget: int) -> None:
         digests = {FileVersion.decode(old).digest, FileVersion.decode(new).digest} - used
         budget -= sum(copies.size(tx.home, digest) for digest in digests)
         used |= digests
-    tx.after_commit.append(lambda store: copies.delete_unused(store.home, used, tx.now))
+    if not copies.are_being_taken(tx.home):  # Those have no row yet, and look old after a suspend.
+        tx.after_commit.append(lambda store: copies.delete_unused(store.home, used, tx.now))

@@ -104,7 +104,8 @@ def delete_idle_drafts(home: Path, *, seconds: float, is_alive: Callable[[str], 
     """Delete the drafts that have not grown for so long, unless a process that is sending one is alive."""
     for path in (home / homes.INCOMING).glob("*"):
         with suppress(OSError):
-            if path.stat().st_mtime < time.time() - seconds and not is_alive(path.name.partition("-")[0]):
+            is_idle = abs(time.time() - path.stat().st_mtime) > seconds  # The clock may have been set back.
+            if is_idle and not is_alive(path.name.partition("-")[0]):
                 path.unlink()
 
 

@@ -18,6 +18,7 @@ from tenfour.core.records import Attachment
 from tenfour.core.states import AttachmentState
 from tenfour.errors import StoreError
 from tenfour.store.database import Store, Transaction
+from tenfour.structs import Struct
 from tenfour.system import sync_folder
 
 TOPIC = "attachments"
@@ -41,15 +42,17 @@ COLUMN = _AS_JSON.format(which="attachments.seq = messages.seq AND part = 'messa
 _IS_AWAITED = """(wanted OR part = 'message' AND EXISTS (
     SELECT 1 FROM deliveries WHERE seq = attachments.seq AND state = 'held' AND reason = 'awaiting_files'
 ))"""
-# This takes the time before which mail counts as done with, as ?1.
+# This takes the time now, as ?1. A time far ahead of it is from before the clock was set back.
 _IS_NEEDED = f"""(wanted AND part != 'response'
-    OR wanted AND (SELECT ended > ?1 - {COLLECT_SECONDS} FROM requests WHERE seq = attachments.seq)
-    OR EXISTS (SELECT 1 FROM deliveries WHERE seq = attachments.seq AND (settled IS NULL OR settled > ?1))
-    OR EXISTS (SELECT 1 FROM requests WHERE seq = attachments.seq AND (ended IS NULL OR ended > ?1))
-    OR (SELECT time > ?1 FROM messages WHERE seq = attachments.seq))"""
+    OR wanted AND (SELECT abs(?1 - ended) < {COLLECT_SECONDS} FROM requests WHERE seq = attachments.seq)
+    OR EXISTS (SELECT 1 FROM deliveries WHERE seq = attachments.seq
+               AND (settled IS NULL OR abs(?1 - settled) < {IN_USE_SECONDS}))
+    OR EXISTS (SELECT 1 FROM requests WHERE seq = attachments.seq
+               AND (ended IS NULL OR abs(?1 - ended) < {IN_USE_SECONDS}))
+    OR (SELECT abs(?1 - time) < {IN_USE_SECONDS} FROM messages WHERE seq = attachments.seq))"""
 
 
-class AttachedFile(NamedTuple):
+class AttachedFile(Struct):
     """A file that is to go with a message."""
 
     name: str
@@ -67,7 +70,7 @@ class FileSource(NamedTuple):
     message_id: str
 
 
-class WantedFile(NamedTuple):
+class WantedFile(Struct):
     source: FileSource
     name: str
     size: int
@@ -333,7 +336,7 @@ def make_room(tx: Transaction, quota: int) -> bool:
                 SELECT 1 FROM attachments WHERE attachments.sha256 = attachment_contents.sha256
                 AND state = 'stored' AND {_IS_NEEDED}
             ) ORDER BY stored""",
-        tx.now - IN_USE_SECONDS,
+        tx.now,
     ):
         if excess > 0:
             chosen.append(sha256)

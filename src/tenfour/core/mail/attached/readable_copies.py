@@ -9,11 +9,12 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tenfour.config import home as homes
 from tenfour.errors import StoreError
+from tenfour.store import liveness
 
 FOLDER = "readable"
 ABANDONED_SECONDS = 7 * 86_400
@@ -28,15 +29,15 @@ def folder_of(home: Path, agent_id: str) -> Path:
 def for_launch(home: Path, agent_id: str) -> Iterator[str]:
     """Yield an agent's folder, and delete it with its copies afterwards."""
     folder = folder_of(home, agent_id)
-    try:
-        homes.prepare(home, folder.parent, folder)
-        os.utime(folder)  # It may be left from a launch that was killed.
-    except OSError as error:
-        raise StoreError(f"{folder} could not be made: {error.strerror}. Check that disk.") from None
-    try:
+    with ExitStack() as cleanup:
+        try:
+            cleanup.enter_context(liveness.using(home, agent_id))
+            homes.prepare(home, folder.parent, folder)
+            os.utime(folder)  # It may be left from a launch that was killed.
+        except OSError as error:
+            raise StoreError(f"{folder} could not be made: {error.strerror}. Check that disk.") from None
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         yield str(folder)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def write(stored: str, copy: Path) -> None:
@@ -55,5 +56,6 @@ def delete_abandoned(home: Path) -> None:
     """Delete the folders of launches that were killed long ago."""
     for folder in (home / FOLDER).glob("*"):
         with suppress(OSError):
-            if folder.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+            is_old = abs(time.time() - folder.stat().st_mtime) > ABANDONED_SECONDS
+            if is_old and not liveness.is_in_use(home, folder.name):
                 shutil.rmtree(folder)

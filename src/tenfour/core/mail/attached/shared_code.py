@@ -137,11 +137,17 @@ def record_return(
 
 
 def take_unused(tx: Transaction) -> list[tuple[str, str]]:
-    """Forget the code that no request carries any more, and return the checkout and the ref of each."""
+    """Forget the code that no request carries any more, and return the checkout and the ref of each.
+
+    Code whose bundle is still a draft is being sent, however long ago it was packed.
+    """
+    from tenfour.core.mail.attached import attachment_files  # Every command imports this module.
+
     return tx.all(
         """DELETE FROM sent_code WHERE time < ? AND sha256 NOT IN (SELECT sha256 FROM attachments)
-           RETURNING root, ref""",
+           AND sha256 NOT IN (SELECT value FROM json_each(?)) RETURNING root, ref""",
         tx.now - UNSENT_SECONDS,
+        json.dumps([draft.sha256 for draft in attachment_files.list_drafts(tx.home)]),
     )
 
 
