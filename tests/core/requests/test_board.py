@@ -384,3 +384,12 @@ def test_after_a_restore_the_board_goes_on(run, home, user):
     home.rename(user / "old")
     shutil.copytree(user / "copy", home)
     assert run.json("task", "claim", "--as", "dave")["id"] == task.id
+
+
+def test_an_agent_that_starts_again_and_gets_no_task_is_told_of_the_one_that_it_has(alice, bob):
+    with tenfour.connect("dave") as dave:
+        task = dave.task_claim(alice.task_add("Fix it").id)
+    with tenfour.connect("dave") as dave, pytest.raises(Conflict, match=f"You have claimed {task.id}"):
+        dave.task_claim()
+    with pytest.raises(Conflict, match=r"1 claimed\.$"):
+        bob.task_claim()

@@ -293,6 +293,13 @@ def _nothing_to_claim(tx: Transaction, caller: Caller, project: Project, search:
         if count > 0
     ]
     lines = [f"No task is ready for you: {', '.join(listed)}."]
+    # An agent that was killed and started again has forgotten its claim, but keeps it while it is active.
+    if own := [
+        each.id for each in lifecycle.owned_by(tx, caller.agent_id) if each.to.channel_id == project.id
+    ]:
+        lines.append(
+            f"You have claimed {limits.abridge(own, ', ')}. Finish that, or refuse it to give it back."
+        )
     if holders := search.holders():
         lines.append(reservations.describe(tx, holders, caller.callbacks.contact_hint))
     if dependencies.is_any_held_back(tx, project.id):
