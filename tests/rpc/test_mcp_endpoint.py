@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
@@ -118,7 +119,8 @@ def test_claude_code_sends_and_reads_mail_and_gets_nothing_with_a_wrong_token(
         model.on("the port is 8080", call("mcp__tenfour__peer_send_message", target="alice", message="noted"))
         prompt("Check your mail", token)
     assert [(each.sender, each.body) for each in alice.read()] == [("guest", "noted")]
-    assert (state(alice, sent), model.unoffered) == ("delivered", [])
+    eventually(lambda: state(alice, sent) == "delivered")
+    assert model.unoffered == []
 
 
 def test_a_request_needs_a_valid_token_and_the_server_s_own_origin(post, run, alice):
@@ -166,6 +168,30 @@ def test_mail_stays_unread_if_the_client_hangs_up(url, token, use, alice):
         sent = alice.send("guest", "keep this")
     eventually(lambda: not waits())
     eventually(lambda: "keep this" in use("peer_read_inbox"))
+    eventually(lambda: state(alice, sent) == "delivered")
+
+
+def lose_reply(url, token, text):
+    """Read the inbox, and hang up once the reply has come, without reading it."""
+    with closing(HTTPConnection(url.split("/")[2])) as client:
+        client.request("POST", "/mcp", json.dumps(tool_call("peer_read_inbox", wait=100)), headers(token))
+        eventually(lambda: text.encode() in client.sock.recv(1 << 16, socket.MSG_PEEK))
+
+
+def test_mail_comes_again_if_the_client_never_reads_the_reply(url, token, use, alice):
+    use("peer_profile")
+    sent = alice.send("guest", "keep this")
+    lose_reply(url, token, "keep this")
+    assert state(alice, sent) == "queued"
+    assert "keep this" in use("peer_read_inbox", wait=60)
+    eventually(lambda: state(alice, sent) == "delivered")
+
+
+def test_mail_does_not_come_for_ever_to_a_client_that_resets_every_connection(url, token, use, alice):
+    use("peer_profile")
+    sent = alice.send("guest", "twice")
+    lose_reply(url, token, "twice")
+    lose_reply(url, token, "twice")
     eventually(lambda: state(alice, sent) == "delivered")
 
 

@@ -9,7 +9,7 @@ import json
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -39,6 +39,8 @@ KEEP_ALIVE_SECONDS = 15
 HOST, PORT = "127.0.0.1", 8104
 MAX_CONNECTIONS = 512
 TIMEOUT_SECONDS = 30.0
+WAS_RESET = "tenfour.was_reset"
+"""A request's scope has this key once its connection has broken, as opposed to being closed."""
 
 _FULL = (
     b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
@@ -202,13 +204,17 @@ async def _body(request: Request) -> bytes:
 @asynccontextmanager
 async def _watch_for_disconnect(
     request: Request, connection: ClientConnection
-) -> AsyncIterator["asyncio.Task[None]"]:
-    """End the connection's waits when the client hangs up. Yield a task that is done from then on."""
+) -> AsyncIterator["asyncio.Task[bool]"]:
+    """End the connection's waits when the client hangs up. Yield a task that is done from then on.
 
-    async def watch() -> None:
+    Its result says whether the client closed in good order. One that leaves data unread resets instead.
+    """
+
+    async def watch() -> bool:
         while (await request.receive())["type"] != "http.disconnect":
             pass
         connection.end()
+        return not request.scope.get(WAS_RESET)
 
     gone = asyncio.create_task(watch())
     try:
@@ -373,6 +379,8 @@ class _BoundedProtocol(H11Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        if exc and self.cycle:
+            cast(Scope, self.cycle.scope)[WAS_RESET] = True
         super().connection_lost(exc)
 
 

@@ -2,6 +2,9 @@
 
 There are no MCP sessions. Each request has a token, and a server of its own that acts as that token's agent.
 The SDK is slow to import, so this module is loaded by the first such request.
+
+MCP has no acknowledgement, and a client's next call proves nothing, since it may be a retry. So a reply that
+holds mail asks the client to close the connection, which HTTP has it do once it has read the reply.
 """
 
 import asyncio
@@ -30,6 +33,7 @@ from tenfour.rpc.token_dispatcher import ClientConnection, in_thread
 from tenfour.system import logs
 
 CANCELLED = "The call was cancelled. Its mail stays unread."
+CLOSE_SECONDS = 10.0
 
 
 class TokenTools(Tools):
@@ -73,16 +77,17 @@ def _tool_result(words: str, *, has_failed: bool) -> types.CallToolResult:
 
 
 class McpExchange:
-    """One request and its reply. Mail in the reply is confirmed only if the client still waited for it."""
+    """One request and its reply. Mail in the reply is confirmed once the client has read it."""
 
-    def __init__(self, connection: ClientConnection, body: bytes, gone: "asyncio.Task[None]") -> None:
-        """`gone` is done once the client has hung up."""
+    def __init__(self, connection: ClientConnection, body: bytes, gone: "asyncio.Task[bool]") -> None:
+        """`gone` is done once the client has hung up, and says whether it did so in good order."""
         self._connection, self._gone = connection, gone
         self._body: bytes | None = body
         self._reply = RpcReply()
         self._calls: list[asyncio.Future[str]] = []
         self._mark: bytes | None = None
         self._was_sent = False
+        self._is_all_repeats = False
         self._note_request(body)
 
     def _note_request(self, body: bytes) -> None:
@@ -107,19 +112,33 @@ class McpExchange:
         )
 
         async def send_and_note(message: Message) -> None:
-            is_awaited = not self._connection.is_ended
-            await send(message)
-            if is_awaited and self._mark and self._mark in message.get("body", b""):
+            if not self._reply.holds_mail or self._connection.is_ended:
+                await send(message)
+            elif message["type"] == "http.response.start":
+                await send({**message, "headers": [*message["headers"], (b"connection", b"close")]})
+            elif self._mark and self._mark in message.get("body", b""):
+                await send({**message, "more_body": True})  # Otherwise the server would close first.
                 self._was_sent = True
+            else:
+                await send(message)
 
+        was_read = False
         try:
             async with manager.run():
                 await manager.handle_request(scope, self._receive, send_and_note)
+            if self._was_sent:
+                # Some proxies end every connection with a reset, and the same mail must not come for ever.
+                was_read = self._is_all_repeats or await self._is_closed_in_good_order()
+                await send({"type": "http.response.body"})
         finally:
             self._connection.end()
             await asyncio.gather(*self._calls, return_exceptions=True)  # One may yet take mail.
             if self._reply.holds_mail:
-                await in_thread(lambda: self._reply.settle(was_sent=self._was_sent))
+                await in_thread(lambda: self._reply.settle(was_sent=was_read))
+
+    async def _is_closed_in_good_order(self) -> bool:
+        await asyncio.wait([self._gone], timeout=CLOSE_SECONDS)
+        return self._gone.done() and self._gone.result()
 
     async def _receive(self) -> Message:
         body, self._body = self._body, None
@@ -151,4 +170,5 @@ class McpExchange:
         receiver = TokenTools(caller, envelope, self._connection.server_operations(caller))
         result = tool_calls.call(tool, receiver, arguments, envelope)
         self._mark = envelope.mark.encode()
+        self._is_all_repeats = bool(envelope.mail) and all(each.repeat for each in envelope.mail)
         return f"{result}\n{envelope.render()}".strip() + tool_calls.unread_note(caller)
