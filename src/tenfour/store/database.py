@@ -12,9 +12,8 @@ import apsw
 
 from tenfour.config import home as homes
 from tenfour.errors import StoreError
-from tenfour.store import migrate
+from tenfour.store import liveness, migrate
 from tenfour.store.failures import DiskFull, FailureExplainer, damaged, disk_full, is_out_of_room
-from tenfour.store.liveness import Liveness
 from tenfour.store.notifications import Notifier
 from tenfour.system import FileLock, sync
 
@@ -108,7 +107,7 @@ class Store:
         self.home, self.token_id = home, token_id
         self.path = home / homes.DATABASE
         self.notifier = Notifier(home / "bells")
-        self.liveness = Liveness(home / "lives")
+        self.liveness = liveness.Liveness(home / liveness.FOLDER)
         self.explaining_failures = FailureExplainer(self.path)
         self._mutex = threading.Lock()
         self._db: apsw.Connection | None = None

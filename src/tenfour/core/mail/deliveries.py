@@ -390,12 +390,12 @@ def _release(
 
 
 def hold_unallowed(tx: Transaction, agent_id: str) -> None:
-    """If an agent is unattended, hold its queued mail from machines and tokens that are not allowed."""
+    """Hold the queued mail from unallowed machines and tokens that an agent would read unattended."""
     for seq, message_id, source in tx.all(
         f"""SELECT seq, id, {visibility.UNALLOWED_SOURCE} AS source
             FROM deliveries INDEXED BY inboxes JOIN messages USING (seq)
             WHERE agent_id = ?1 AND state = 'queued' AND reason IS NOT 'released' AND {UNCLAIMED}
-            AND {visibility.IS_UNATTENDED} AND source IS NOT NULL""",
+            AND source IS NOT NULL AND {visibility.IS_READ_UNATTENDED}""",
         agent_id,
     ):
         _move(tx, seq, message_id, agent_id, old="queued", new="held", reason=_HOLD_REASONS[source])
@@ -442,7 +442,8 @@ def take_new_held_sources(tx: Transaction) -> list[tuple[str, SourceKind]]:
 def _unallowed_source(tx: Transaction, header: Header, agent_id: str) -> SourceKind | None:
     query = f"SELECT {visibility.UNALLOWED_SOURCE} FROM messages WHERE seq = ?"
     source: SourceKind | None = tx.value(query, header.seq)
-    return source if source and visibility.is_unattended(tx, agent_id) else None
+    is_unattended = f"SELECT {visibility.IS_READ_UNATTENDED} FROM messages WHERE seq = ?2"
+    return source if source and tx.value(is_unattended, agent_id, header.seq) else None
 
 
 def _record_held_source(tx: Transaction, seq: int, kind: SourceKind) -> None:
