@@ -4,6 +4,7 @@ A server makes each call through a store handle that names the caller's token, s
 operation shares apply these conditions. For a local caller `caller_token()` is null, and they always hold.
 """
 
+from tenfour.config import names
 from tenfour.errors import Refused
 from tenfour.store.database import Transaction
 
@@ -24,6 +25,15 @@ IS_UNATTENDED = """(
     OR EXISTS (SELECT 1 FROM sessions WHERE agent_id = ?1 AND skips_approvals AND alive(life))
 )"""
 """This condition holds if nobody would be asked before agent ?1 acts on what it reads."""
+# A flow or a schedule passes an answer on, to a prompt, a command or a notice. The user chose whose answer
+# that is only if the request names one agent.
+_ANSWERS_A_PROGRAMS_TASK = f"""(messages.kind = 'answer' AND EXISTS (
+    SELECT 1 FROM messages AS task JOIN agents AS asker ON asker.id = task.sender_id
+    WHERE task.id = messages.reply_to AND task.channel_id IS NOT NULL AND asker.id = ?1
+    AND (asker.name GLOB '{names.FLOW_PREFIX}*' OR asker.name GLOB '{names.SCHEDULE_PREFIX}*')
+))"""
+IS_READ_UNATTENDED = f"({IS_UNATTENDED} OR {_ANSWERS_A_PROGRAMS_TASK})"
+"""This condition on a row of `messages` holds if agent ?1 would act on it with nobody asked."""
 UNALLOWED_SOURCE = f"""CASE
     WHEN instr(sender_id, '@') THEN iif(sender_id IN ({_UNALLOWED_AGENTS}), 'machine', NULL)
     WHEN EXISTS (SELECT 1 FROM token_messages WHERE token_messages.seq = messages.seq
@@ -36,10 +46,28 @@ MESSAGE_VISIBLE = f"""({MESSAGE_IN_REACH} AND (sender_id IS ?1 OR coalesce(
     AND NOT ({IS_UNATTENDED} AND {UNALLOWED_SOURCE} IS NOT NULL)
 )))"""
 """Agent ?1 may read what it sent, and what came to it or to a channel, unless that was kept from it."""
+# Whether each token of a row of `agents` is allowed. It is null if none is stored, as after a revocation.
+_HAS_ONLY_ALLOWED_TOKENS = f"""(SELECT min(tokens.id IN ({_ALLOWED_TOKENS})) FROM tokens
+    WHERE agents.name = tokens.agent OR agents.short_name = tokens.agent AND agents.had_name_first)"""
 
 
 def is_unattended(tx: Transaction, agent_id: str) -> bool:
     return bool(tx.value(f"SELECT {IS_UNATTENDED}", agent_id))
+
+
+def is_unallowed(tx: Transaction, agent_id: str) -> bool:
+    """Return whether a machine or a token that is not allowed can have written an agent's own texts."""
+    query = f"""SELECT iif(machine IS NULL, NOT coalesce({_HAS_ONLY_ALLOWED_TOKENS}, host != 'network'),
+                           id IN ({_UNALLOWED_AGENTS})) FROM agents WHERE id = ?"""
+    return bool(tx.value(query, agent_id))
+
+
+def authors_held_from(tx: Transaction, viewer_id: str, author_ids: set[str]) -> set[str]:
+    """Return those of these agents whose profiles and reasons are kept from the viewer, as their mail is."""
+    others = author_ids - {viewer_id}
+    if not others or not is_unattended(tx, viewer_id):
+        return set()
+    return {author_id for author_id in others if is_unallowed(tx, author_id)}
 
 
 def channels_in_reach(tx: Transaction) -> list[str]:

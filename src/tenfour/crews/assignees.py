@@ -14,7 +14,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from tenfour.config import durations, limits, names
-from tenfour.core import agent_lifecycle, presence
+from tenfour.core import agent_lifecycle, presence, visibility
 from tenfour.core.actions import asking, messaging, reserving
 from tenfour.core.agents import addresses, identity, residents, sessions
 from tenfour.core.caller import Caller
@@ -74,11 +74,14 @@ class LiveAssignee:
         if ended.state != "completed":
             raise TenfourError(f"Request {ended.id} ended as {ended.state}. {ended.answer or ''}".strip())
         with self._context.hub.read() as tx:
-            is_resident = residents.is_resident(tx, identity.find(tx, ended.owner or "") or "")
+            owner_id = identity.find(tx, ended.owner or "") or ""
+            is_resident = residents.is_resident(tx, owner_id)
+            was_held = ended.to.startswith("#") and visibility.is_unallowed(tx, owner_id)
         if is_resident:
             masking.require_unmasked(ended.answer or "", text, ended.owner or "", self._context.secrets)
         self._context.details["agent"] = ended.owner
-        self.recall({"to": f"@{ended.owner}"})
+        if not was_held:  # If it were asked by name from here on, its later answers would not be held.
+            self.recall({"to": f"@{ended.owner}"})
         return TaskAnswer(ended.owner or "", ended.answer or "")
 
     def bundle(self, stack: ExitStack, to: str, key: str) -> list[AttachedFile]:
@@ -118,18 +121,47 @@ class LiveAssignee:
             f"To answer it: tenfour answer {asked.id} TEXT (with --state refused to turn it down)"
         )
         timeout = RECHECK_SECONDS if self._to.startswith(CAPABILITY_PREFIX) else None
+
+        def ask_and_wait() -> Request:
+            return asking.ask(
+                self._sender, to, text, key=key, schema=self._schema, timeout=timeout, code=code
+            )
+
         with context.without_worker() if is_for_user else nullcontext():
             while True:
                 with suppress(TimedOut):
-                    return asking.ask(
-                        self._sender, to, text, key=key, schema=self._schema, timeout=timeout, code=code
-                    )
+                    ask_and_wait()
+                    self._wait_while_held(asked)
+                    return ask_and_wait()  # This time with the text of an answer that was held.
                 context.raise_if_stopped()
                 with hub.read() as tx:
                     has_left = not presence.can_work(tx, addresses.resolve(tx, to).agent_id)
                     has_substitute = has_left and self._capable(tx)
                 if has_substitute and self._cancel(asked.id):
                     return None
+
+    def _wait_while_held(self, request: Header) -> None:
+        """Let the user decide on an answer that is held, and raise if they refuse it."""
+        context, sender = self._context, self._sender
+
+        def is_decided(tx: Transaction) -> bool:
+            answer = lifecycle.held_answer(tx, request)
+            return not answer or answer.state != "held"
+
+        with context.hub.read() as tx:
+            held = lifecycle.held_answer(tx, request)
+        if held and held.state == "held":
+            context.environment.tell(
+                f"Step {context.path} has an answer from a machine or token that you have not allowed. "
+                f"To read it: tenfour held\nTo use it: tenfour held --accept {held.id} (or --refuse)"
+            )
+            with context.without_worker():
+                context.hub.wait(sender.agent_id, is_decided, None, sender.interrupt)
+            context.raise_if_stopped()
+            with context.hub.read() as tx:
+                held = lifecycle.held_answer(tx, request)
+        if held:
+            raise TenfourError(f"The user refused the answer to request {request.id}. Resume to ask again.")
 
     def _cancel(self, request_id: str) -> bool:
         with suppress(TenfourError):  # It has just ended.

@@ -113,11 +113,19 @@ def set_subject(tx: Transaction, firing_id: int, subject: str) -> None:
 
 
 def _ended_requests(tx: Transaction) -> list[tuple[int, str]]:
-    return tx.all(
+    """List each open firing whose request has ended, unless its answer waits for the user's decision."""
+    ended = tx.all(
         f"""SELECT firings.id, subject FROM {_RUNNING} AND action = 'ask' AND NOT EXISTS (
                 SELECT 1 FROM messages JOIN requests USING (seq) WHERE messages.id = subject AND ended IS NULL
             )"""
     )
+    return [(firing_id, request_id) for firing_id, request_id in ended if not _is_held(tx, request_id)]
+
+
+def _is_held(tx: Transaction, request_id: str) -> bool:
+    header = messages.by_id(tx, request_id)
+    answer = lifecycle.held_answer(tx, header) if header else None
+    return answer is not None and answer.state == "held"
 
 
 def _answer(tx: Transaction, request_id: str) -> tuple[bool, str]:
@@ -126,6 +134,8 @@ def _answer(tx: Transaction, request_id: str) -> tuple[bool, str]:
         assert header.sender_id
         lifecycle.discard_replies(tx, header, header.sender_id)
         request = lifecycle.view(tx, header.sender_id, header)
+        if lifecycle.held_answer(tx, header):
+            return False, f"The user refused the answer of {request.owner}."
         if request.state == "completed":
             return True, f"{request.owner} answered: {request.answer or 'done'}"
         return False, f"Its request to {request.to} ended as {request.state}. {request.answer or ''}".strip()

@@ -87,7 +87,7 @@ class FileOperations(Operations):
     def reservations(self) -> list[Reservation]:
         """List every agent's reservations, and those queued for."""
         with self._hub.expire_and_read() as tx:
-            reserved = reservations.list_all(tx)
+            reserved = reservations.as_seen_by(tx, self._caller.agent_id, reservations.list_all(tx))
             return [
                 reservations.as_record(tx, reservation)
                 for reservation in reserved

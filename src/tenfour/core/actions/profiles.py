@@ -1,7 +1,7 @@
 """Listing the agents, and changing the caller's own profile."""
 
 from tenfour.core import agent_lifecycle, presence, visibility
-from tenfour.core.agents import identity
+from tenfour.core.agents import identity, residents, sessions
 from tenfour.core.caller import Caller
 from tenfour.core.projects import project_lookup
 from tenfour.core.records import Agent
@@ -18,6 +18,8 @@ def list_agents(caller: Caller, *, all: bool = False) -> list[Agent]:
         for_user = caller.is_user_in_own_name(tx)
         listed = presence.list_agents(tx, caller.folder, all=all, for_user=for_user)
         agents = [_as_seen_by_itself(agent) if agent.id == caller.agent_id else agent for agent in listed]
+        held = visibility.authors_held_from(tx, caller.agent_id, {agent.id for agent in agents})
+        agents = [_without_own_words(agent) if agent.id in held else agent for agent in agents]
         if not tx.token_id:
             return agents
         in_reach = set(visibility.agents_in_reach(tx))
@@ -27,6 +29,13 @@ def list_agents(caller: Caller, *, all: bool = False) -> list[Agent]:
 def _as_seen_by_itself(agent: Agent) -> Agent:
     """Show a shell as active. Its session, which is this very command, would otherwise count as idle."""
     return agent._replace(state="active") if (agent.host, agent.state) == ("shell", "idle") else agent
+
+
+def _without_own_words(agent: Agent) -> Agent:
+    """Leave out each text that the agent's machine or token chooses, apart from its name."""
+    return agent._replace(
+        role="", status="", capabilities=[], model="", host="" if agent.machine else agent.host
+    )
 
 
 def _as_seen_by_token(agent: Agent, viewer_id: str) -> Agent:
@@ -56,6 +65,8 @@ def update(
             agent_id = agent_lifecycle.rename(tx, agent_id, caller.session_id, name)
         if capabilities:  # A flow gives its goals to whoever claims a capability.
             visibility.require_allowed(tx, "claim capabilities")
+        if role and (residents.is_resident(tx, agent_id) or sessions.has_conversation(tx, agent_id)):
+            visibility.require_allowed(tx, "set a role that a model on the server is told")
         if policy and identity.is_looser_policy(tx, agent_id, policy):
             caller.require_user("Loosening a policy")
         identity.update_profile(

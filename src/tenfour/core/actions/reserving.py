@@ -89,7 +89,8 @@ def release(caller: Caller, paths: list[str] | None = None, *, force: bool = Fal
         overlapping = reservations.overlapping(tx, [target.pattern for target in targets or ()])
         others = [each for each in overlapping if each.agent_id != caller.agent_id and each.wait_id is None]
         if others and not (own or force):
-            raise reservations.conflict_error(tx, others, caller.callbacks.contact_hint)
+            shown = reservations.as_seen_by(tx, caller.agent_id, others)
+            raise reservations.conflict_error(tx, shown, caller.callbacks.contact_hint)
         if overlapping and not (own or others):
             raise Invalid(f"That is part of your reservation of {overlapping[0].path}. Release that instead.")
         broken = others if force else []

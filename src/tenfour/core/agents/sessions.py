@@ -106,6 +106,11 @@ def agent_of_conversation(tx: Transaction, conversation: str) -> str | None:
     return agent_id
 
 
+def has_conversation(tx: Transaction, agent_id: str) -> bool:
+    """Return whether an agent runs in a host on this machine, or has done so."""
+    return bool(tx.value("SELECT 1 FROM conversations WHERE agent_id = ?", agent_id))
+
+
 def is_named_conversation(tx: Transaction, session_id: int) -> bool:
     """Return whether a session is a host's conversation, and its agent has a chosen name."""
     query = """SELECT named FROM sessions JOIN agents ON agents.id = agent_id

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from tenfour.config import durations, limits
-from tenfour.core import feed
+from tenfour.core import feed, visibility
 from tenfour.core.agents import addresses, identity
 from tenfour.core.files import paths, patterns
 from tenfour.core.files.paths import FileTarget
@@ -26,6 +26,7 @@ from tenfour.structs import as_json
 
 LISTED_HOLDERS = 100  # In an error's details.
 TOPIC = "files"
+HELD_REASON = "[held]"
 
 # A reservation stops counting as soon as the process behind its session or its wait has died.
 _IS_LIVE = """(session_id IS NULL OR (SELECT alive(life) FROM sessions WHERE sessions.id = session_id))
@@ -137,14 +138,15 @@ def blocking_edit(tx: Transaction, agent_id: str, targets: Iterable[FileTarget])
         for row in held:
             if row.agent_id not in lineage and not (row.shared and is_sharer):
                 blocking[row.id] = row
-    return list(blocking.values())
+    return as_seen_by(tx, agent_id, list(blocking.values()))
 
 
 def in_the_way_of(tx: Transaction, agent_id: str, targets: list[FileTarget]) -> list[ReservationRow]:
     """Return the reservations, held or queued for, that keep an agent from having these files to itself."""
     lineage = identity.lineage(tx, agent_id)
     wanted = [target.pattern for target in targets]
-    return _overlapping(tx, wanted, "agent_id NOT IN (SELECT value FROM json_each(?))", json.dumps(lineage))
+    rows = _overlapping(tx, wanted, "agent_id NOT IN (SELECT value FROM json_each(?))", json.dumps(lineage))
+    return as_seen_by(tx, agent_id, rows)
 
 
 def ahead_of(tx: Transaction, wait_id: int) -> list[ReservationRow]:
@@ -172,7 +174,13 @@ def _clashing(tx: Transaction, wait_id: int) -> tuple[list[str], list[Reservatio
     lineage = identity.lineage(tx, agent_id)
     wanted = [pattern for _, _, pattern in queued]
     clashes = "agent_id NOT IN (SELECT value FROM json_each(?)) AND NOT (shared AND ?)"
-    return lineage, _overlapping(tx, wanted, clashes, json.dumps(lineage), shared)
+    return lineage, as_seen_by(tx, agent_id, _overlapping(tx, wanted, clashes, json.dumps(lineage), shared))
+
+
+def as_seen_by(tx: Transaction, viewer_id: str, rows: list[ReservationRow]) -> list[ReservationRow]:
+    """Return reservations without the reasons that are kept from this agent."""
+    held = visibility.authors_held_from(tx, viewer_id, {row.agent_id for row in rows if row.reason})
+    return [row._replace(reason=HELD_REASON) if row.reason and row.agent_id in held else row for row in rows]
 
 
 def repository_patterns(tx: Transaction, channel_id: str) -> list[tuple[str, str]]:

@@ -19,9 +19,10 @@ from tenfour.core.mail.attached.attachments import AttachedFile
 from tenfour.core.mail.messages import Header
 from tenfour.core.records import Message, Request, to_datetime
 from tenfour.core.requests import dependencies
-from tenfour.core.states import REQUESTS, RequestState
+from tenfour.core.states import REQUESTS, ReceiptState, RequestState
 from tenfour.errors import Conflict, Invalid
 from tenfour.store.database import Transaction
+from tenfour.structs import Struct
 
 BOARD_TOPIC = "board"
 
@@ -39,6 +40,13 @@ class RequestStatus(NamedTuple):
     @property
     def has_ended(self) -> bool:
         return REQUESTS.is_final(self.state)
+
+
+class HeldAnswer(Struct):
+    """An answer that waits for the user's decision, or that the user has refused."""
+
+    id: str
+    state: ReceiptState
 
 
 # Asking
@@ -223,6 +231,8 @@ def decide_held(tx: Transaction, agent_id: str | None, message_id: str, *, accep
     header = deliveries.settle_held(tx, agent_id, message_id, accept=accept)
     if header.kind == "request":
         close_if_unwanted(tx, header)
+    elif header.kind == "answer":
+        tx.notify(str(header.to.agent_id))  # A flow may be waiting for this decision.
     return messages.load(tx, header)
 
 
@@ -342,11 +352,23 @@ def responders(tx: Transaction, header: Header) -> list[str]:
 def _is_reply_held(tx: Transaction, viewer_id: str, header: Header) -> bool:
     """Return whether a response's text is kept from the viewer as mail, so that a view must leave it out."""
     if not visibility.is_unattended(tx, viewer_id):
-        return False
+        return viewer_id == header.sender_id and bool(held_answer(tx, header))
     replies = "seq > ?2" if header.route else "seq IN (SELECT seq FROM token_messages WHERE seq > ?2)"
     query = f"""SELECT 1 FROM messages WHERE {replies} AND reply_to = ?3 AND kind IN ('answer', 'notice')
                 AND {visibility.UNALLOWED_SOURCE} IS NOT NULL AND NOT {visibility.MESSAGE_VISIBLE}"""
     return bool(tx.value(query, viewer_id, header.seq, header.id))
+
+
+def held_answer(tx: Transaction, header: Header) -> HeldAnswer | None:
+    """Return a request's answer, if it is kept from the asker since its machine or token is not allowed."""
+    row = tx.one(
+        """SELECT id, state FROM deliveries INDEXED BY inboxes JOIN messages USING (seq)
+            WHERE agent_id = ? AND state IN ('held', 'refused') AND reply_to = ? AND kind = 'answer'
+            AND reason IN ('held_machine', 'held_token', 'refused_by_user')""",
+        header.sender_id,
+        header.id,
+    )
+    return HeldAnswer(*row) if row else None
 
 
 def open_for(tx: Transaction, agent_id: str) -> list[Request]:

@@ -3,7 +3,7 @@
 import json
 
 from tenfour.config import limits
-from tenfour.core import presence, spellings
+from tenfour.core import presence, spellings, visibility
 from tenfour.core.agents import identity, machines
 from tenfour.core.files import edits, patterns, reservations
 from tenfour.core.mail import channels, deliveries, messages, notices
@@ -37,6 +37,8 @@ def compose(tx: Transaction, link: Link, heartbeat: float) -> RosterPayload:
     members, size = [], 0
     for agent_id in channels.members(tx, link.address, here_only=True):
         profile = identity.profile(tx, agent_id)
+        if visibility.is_unallowed(tx, agent_id):  # Other machines would trust a token's text as this one's.
+            profile = profile._replace(role="", status="")
         size += len(json.dumps([profile.role, profile.status, profile.capabilities]))
         is_brief = size > PROFILE_BYTES  # All the agents must fit in one entry.
         who = encode.agent_ref(tx, agent_id)
