@@ -169,12 +169,16 @@ class Hub:
         What is awaited may depend on a deadline, a dead owner or a dead daemon, and none of these sends a
         notification. So a waiter also expires what is overdue, requeues orphans and revives the daemon.
 
-        A caller that will look for itself gives `if_notified`, which a notification then returns at once.
+        A caller that will look for itself gives `if_notified`, which a notification then returns at once,
+        even one that came before this call.
         """
         give_up = time.monotonic() + (math.inf if timeout is None else timeout)
         interrupt.on_interrupt = lambda: self.store.notifier.notify({topic})
         with self.store.explaining_failures, self.store.notifier.listening(topic) as listener:
+            is_notified = listener.wait(0)  # Left unread, an earlier notification would cut the sleep short.
             while True:
+                if is_notified and if_notified and not interrupt.is_set and time.monotonic() < give_up:
+                    return if_notified
                 with self.expire_and_read() as tx:
                     found = look(tx)
                     left = give_up - time.monotonic()
@@ -185,10 +189,9 @@ class Hub:
                 if interrupt.is_set:
                     return found
                 self.revive_daemon()  # After the sleep, it would delay what the caller is waiting for.
-                if not listener.wait(min(left, RECHECK_SECONDS, until_deadline)):
+                is_notified = listener.wait(min(left, RECHECK_SECONDS, until_deadline))
+                if not is_notified:
                     self.requeue_orphans()
-                elif if_notified and not interrupt.is_set:
-                    return if_notified
 
     def close(self) -> None:
         self._closing.set()
