@@ -32,9 +32,11 @@ REQUIRED: Any = object()
 
 def path_list(paths: Paths | None) -> list[str]:
     """Return no path, one or several as a list of text."""
+    if paths is None:
+        return []
     if isinstance(paths, str | os.PathLike):
         return [os.fspath(paths)]
-    return [os.fspath(path) for path in paths or ()]
+    return [os.fspath(path) for path in paths]
 
 
 class Parameter(Struct):

@@ -35,6 +35,7 @@ class Transaction:
 
     def __init__(self, db: apsw.Connection, now: float, store: "Store") -> None:
         self._db = db
+        self._cursor = db.cursor()  # Making one for each statement would take 4% of a send's instructions.
         self.now = now
         self.home, self.token_id = store.home, store.token_id
         self.topics: set[str] = set()
@@ -43,7 +44,7 @@ class Transaction:
         self.is_committed = False
 
     def all(self, sql: str, *values: Any) -> list[Row]:
-        return self._db.execute(sql, values).fetchall()
+        return self._cursor.execute(sql, values).fetchall()
 
     def one(self, sql: str, *values: Any) -> Row | None:
         rows = self.all(sql, *values)
@@ -58,12 +59,12 @@ class Transaction:
 
     def run(self, sql: str, *values: Any) -> int:
         """Run a statement, and return how many rows it changed."""
-        self._db.execute(sql, values)
+        self._cursor.execute(sql, values).fetchall()
         return self._db.changes()
 
     def insert(self, sql: str, *values: Any) -> int:
         """Run an INSERT, and return the new row's id."""
-        self._db.execute(sql, values)
+        self._cursor.execute(sql, values).fetchall()
         return self._db.last_insert_rowid()
 
     def notify(self, *topics: str) -> None:

@@ -29,8 +29,11 @@ from tenfour.store.database import Transaction
 
 NEW_HELD_SOURCE = "held"
 """A transaction has this topic once it has begun to hold the mail of another machine or token."""
-UNCLAIMED = "(taken_by IS NULL OR NOT alive(taken_by))"
-"""This condition on a row of `deliveries` holds unless a live reader is handing it over."""
+UNCLAIMED = "iif(taken_by IS NULL, 1, NOT alive(taken_by))"
+"""This condition on a row of `deliveries` holds unless a live reader is handing it over.
+
+With OR in place of `iif`, SQLite would look for a lock file even for a null, where this is a column.
+"""
 
 SourceKind = Literal["machine", "token"]
 _HOLD_REASONS: dict[SourceKind, ReceiptReason] = {"machine": "held_machine", "token": "held_token"}

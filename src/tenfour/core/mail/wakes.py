@@ -158,7 +158,8 @@ def resume(tx: Transaction, agent_id: str) -> None:
 
 def inherit_chain(tx: Transaction, header: Header) -> None:
     """Store this process's chain, if it has one, with a message that it sends."""
-    store_chain(tx, header, os.environ.get(CHAIN_VARIABLE, ""))
+    if chain := os.environ.get(CHAIN_VARIABLE):
+        store_chain(tx, header, chain)
 
 
 def store_chain(tx: Transaction, header: Header, chain: str) -> None:
