@@ -61,6 +61,23 @@ def test_a_peers_symlink_shows_nothing_of_its_target_and_holds_up_no_command(bac
     assert os.readlink("docs/link") == "../../secret"
 
 
+@pytest.mark.parametrize(
+    "command", ["rm link", "mv link moved", "ln -sf README.md link", "mv README.md link"]
+)
+def test_a_symlink_to_a_peers_file_may_be_removed_but_not_written_through(backend, frontend, shop, command):
+    backend.tool("peer_reserve", paths=["src"])
+    backend.write("src/db.py")
+    (shop / "link").symlink_to("src/db.py")
+    assert "backend reserved src/" in frontend.shell("echo x > link")
+    assert not frontend.shell(command)
+
+
+def test_a_symlink_in_a_reserved_folder_is_reserved_wherever_it_points(backend, frontend, shop):
+    backend.tool("peer_reserve", paths=["src"])
+    (shop / "src/link").symlink_to("../README.md")
+    assert "backend reserved src/" in frontend.shell("rm src/link")
+
+
 def test_a_scripts_write_through_a_hard_link_outside_the_checkout_is_undone(agents, callers, shop, user):
     (user / "twin").hardlink_to(shop / "src/db.py")
     write(callers[0], shop / "src/db.py", "work\n")

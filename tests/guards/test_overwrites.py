@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from functools import partial
 
 import pytest
@@ -10,7 +11,7 @@ import tenfour
 from tenfour.config import limits
 from tenfour.core.files import copies, observed_calls
 from tenfour.guards.observing import authors, observer, versions
-from tenfour.guards.observing.watched_files import change_time, stamp_of
+from tenfour.guards.observing.watched_files import change_time, stamp_of, wait_for_file_clock
 from tests.rig import repositories
 from tests.rig.waiting import eventually
 
@@ -158,7 +159,12 @@ def test_work_is_protected_again_when_its_commit_is_undone(backend, frontend, sh
 
 @pytest.mark.parametrize(
     "command",
-    ["cd '../shop ui' && sort -o src/db.py README.md", 'find "../shop ui/src" -name db.py -delete'],
+    [
+        "cd '../shop ui' && sort -o src/db.py README.md",
+        'find "../shop ui/src" -name db.py -delete',
+        'for each in ../shop*/; do find "$each" -name db.py -delete; done',
+        "git worktree list --porcelain | sed -n 's/^worktree //p' | xargs -I{} git -C {} reset -q --hard",
+    ],
 )
 def test_a_command_that_names_a_peers_worktree_is_observed_there(frontend, plugin, shop, user, run, command):
     worktree = user / "shop ui"
@@ -203,6 +209,11 @@ def test_a_checkout_is_not_named_by_its_programs_or_by_a_worktree_inside_it(shop
     named = partial(authors.checkouts_named, folder=nested.as_posix(), roots=[shop.as_posix()])
     assert not named(f"../../.venv/bin/pytest src/db.py {nested.as_posix()} '\0/' {'x' * 5000}")
     assert named("make -C ../..") == {shop.as_posix()}
+
+
+def test_a_checkout_is_not_named_by_a_glob_that_misses_it(shop, user):
+    named = partial(authors.checkouts_named, folder=f"{user.as_posix()}/ui", roots=[shop.as_posix()])
+    assert not named("python -c 'print(2 * 3 / 4, 5 ** 6)' /* */ ../*.txt src/* ../*/.venv/bin/pytest")
 
 
 def test_nobody_is_blamed_for_what_the_user_or_the_owner_wrote(backend, frontend, shop, person):
@@ -339,11 +350,21 @@ def test_a_file_over_the_size_limit_is_never_passed_in_silence(backend, frontend
     assert (shop / "big.bin").read_text() == "small\n"
 
 
+def test_work_comes_back_when_what_replaced_it_is_over_the_size_limit(backend, frontend, shop, person):
+    backend.write("src/db.py", WORK)
+    script(frontend, f"head -c {limits.COPY_BYTES + 1} /dev/zero > src/db.py")
+    [recovered] = person.recover()
+    assert (shop / "src/db.py").read_text() == WORK
+    person.recover(id=recovered.undo_id)
+    assert (shop / "src/db.py").read_bytes() == bytes(limits.COPY_BYTES + 1)
+
+
 def test_copies_are_private_and_go_with_retention(backend, frontend, home, advance):
     backend.write("src/db.py", WORK)
     script(frontend, "echo clobbered > src/db.py")
     folder = home / copies.FOLDER
     assert {path.stat().st_mode & 0o077 for path in [folder, *folder.iterdir()]} == {0}
+    backend.plugin.kill()  # A live agent's work stays watched.
     for days, kept in ((29, 1), (2, 0)):
         advance(days * 86_400)
         with tenfour.connect() as connection:
@@ -365,7 +386,7 @@ def test_undoing_keeps_a_change_to_a_neighbouring_line(old, new, current, undone
 
 
 def test_only_a_command_that_plainly_reads_is_not_observed():
-    assert authors.only_reads("cd src && git diff --stat | head -5; ls")
+    assert authors.only_reads("cd src && git diff --stat | head -5; ls; git worktree list")
     writers = [
         "",
         "ls > a",
@@ -377,3 +398,58 @@ def test_only_a_command_that_plainly_reads_is_not_observed():
         "ls\nmake",
     ]
     assert [command for command in writers if authors.only_reads(command)] == []
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        "rm -r src; echo file > src",
+        "rm -r src; mkdir -p ../other/auth; echo theirs > ../other/auth/login.py; ln -s ../other src",
+        "cd src/auth; rm login.py; mkdir -p login.py/deep; echo x > login.py/deep/a",
+    ],
+)
+def test_what_a_command_put_in_the_way_is_kept_and_cleared(backend, frontend, shop, person, commands):
+    def state():
+        return {
+            path: data
+            for path, data in repositories.contents(shop).items()
+            if data and ".git" not in path.parts
+        }
+
+    backend.write("src/auth/login.py", WORK)
+    script(frontend, commands)
+    damaged = state()
+    [recovered] = person.recover()
+    assert (shop / "src/auth/login.py").read_text() == WORK
+    assert not (shop / "src").is_symlink()
+    person.recover(id=recovered.undo_id)
+    assert state() == damaged
+    assert (shop / "src").is_symlink() == ("ln -s" in commands)
+
+
+def test_what_was_put_in_the_way_since_is_left_alone(backend, frontend, shop, run):
+    backend.write("src/db.py", WORK)
+    script(frontend, "rm -r src")
+    wait_for_file_clock(time.time_ns())
+    (shop / "src").write_text("written since\n")
+    assert "The earlier version is in" in run("recover", status=3).stderr
+    assert (shop / "src").read_text() == "written since\n"
+
+
+def test_a_command_that_leaves_a_file_as_it_was_gains_no_share_in_it(backend, frontend, person):
+    backend.write("src/db.py", WORK)
+    script(frontend, "chmod -R u+w src; cp src/db.py .git/same; mv .git/same src/db.py")
+    script(backend, "true")
+    assert "backend: src/db.py" in frontend.shell("git commit -qam everything")
+    script(backend, "echo more >> src/db.py")
+    assert person.recover(list=True) == []
+
+
+@pytest.mark.parametrize("command", ["mv ../built src", "ln -s ../built src"])
+def test_a_folder_that_is_swapped_for_an_older_one_is_undone(backend, frontend, shop, user, person, command):
+    repositories.write(user, {"built/auth/login.py": "older\n"})
+    backend.write("src/auth/login.py", WORK)
+    script(frontend, f"rm -r src; {command}")
+    assert "which belongs to backend" in frontend.collect()
+    person.recover()
+    assert (shop / "src/auth/login.py").read_text() == WORK

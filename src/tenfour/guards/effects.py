@@ -20,6 +20,7 @@ class FileWrite(Struct):
     tree: bool = False  # and so is everything beneath it
     partial: bool = False  # it keeps what the file holds, as an edit or an append does
     removes: bool = False
+    relinks: bool = False  # as `mv` and `ln` do, it changes a symlink itself, and not what that points to
 
 
 class GitEffect(Struct):

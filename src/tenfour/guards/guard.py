@@ -41,7 +41,7 @@ def before(
         folder = caller.folder
     writes = [effect for effect in effects if isinstance(effect, FileWrite)]
     git_effects = [effect for effect in effects if isinstance(effect, GitEffect)]
-    targets = [paths.of_file(write.path, tree=write.tree) for write in writes]
+    targets = [ownership.target_of(write) for write in writes]
     commits_in = [destructive_git.root_of(each) for each in git_effects if each.command == "git commit"]
     can_write = bool(effects) or (is_shell and not authors.only_reads(command))
     # An editing tool is judged by reservations alone. Other calls need to know what peers' scripts wrote.

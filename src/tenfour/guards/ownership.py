@@ -9,13 +9,22 @@ from contextlib import suppress
 
 from tenfour.core.files import edits, paths, patterns
 from tenfour.core.files.edits import FileEdit
+from tenfour.core.files.paths import FileTarget
 from tenfour.errors import TenfourError
 from tenfour.git import checkout, git_cli
+from tenfour.guards.effects import FileWrite
 from tenfour.store.database import Transaction
 from tenfour.system.filesystem import forward_slashes
 
 EXAMPLES = 20  # The files to find for each reservation. Any one of them is enough to block a call.
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+
+
+def target_of(write: FileWrite) -> FileTarget:
+    """Return what a write changes. Removing or replacing a symlink leaves the file that it points to."""
+    if (write.removes or write.relinks) and not write.tree:
+        return paths.of_entry(write.path)
+    return paths.of_file(write.path, tree=write.tree)
 
 
 def uncommitted_files(

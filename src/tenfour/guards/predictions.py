@@ -42,7 +42,7 @@ def reason_to_block(caller: Caller, effects: list[Effect]) -> str | None:
 def _reserved_by_peer(caller: Caller, write: FileWrite) -> str | None:
     if write.removes and not os.path.lexists(write.path):
         return None
-    target = paths.of_file(write.path, tree=write.tree)
+    target = ownership.target_of(write)
     with caller.hub.expire_and_read() as tx:
         blocking = reservations.blocking_edit(tx, caller.agent_id, [target])
     if write.tree:

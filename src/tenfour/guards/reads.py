@@ -66,7 +66,7 @@ def of_call(
         found = re.fullmatch(_SHOWS_A_FILE, str(arguments.get(spec.command)).strip())
         if not found or spec.is_detached(arguments):
             return None
-        folder = os.path.join(folder, os.path.expanduser(str(arguments.get(spec.folder) or "")))
+        folder = spec.working_folder(arguments, folder)
         first, last = _number(found["first"]) or 1, _number(found["last"])
         read = FileRead(
             path=found["path"].strip("'\""),

@@ -167,7 +167,7 @@ def hash_of_call(spec: ToolSpec, arguments: Mapping[str, Any]) -> int | None:
 
 
 def _peer_edits(caller: Caller, write: FileWrite) -> list[FileEdit]:
-    target = paths.of_file(write.path, tree=write.tree)
+    target = ownership.target_of(write)
     with caller.hub.read() as tx:
         made = edits.touching(tx, target.pattern)
         made += _unreported_edits(tx, target, made)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeGuard
 
 from tenfour.guards.effects import Effect, FileWrite, LimitReached
 from tenfour.guards.parsers import patches
@@ -48,18 +48,19 @@ class ToolSpec(NamedTuple):
         names = (self.path, self.content, self.patch, self.command, self.folder, self.detached, action)
         return [name for name in names if name]
 
+    def working_folder(self, arguments: Mapping[str, Any], folder: str) -> str:
+        """Return where a call runs, given its session's folder."""
+        named = arguments.get(self.folder)
+        return os.path.join(folder, os.path.expanduser(named)) if _is_usable(named) else folder
+
     def effects(
         self, arguments: Mapping[str, Any], folder: str, mounts: Mapping[str, str] | None
     ) -> list[Effect]:
         """Return what a call would do. `mounts` maps a container's folders to this machine's, if there is
         one.
         """
-        given = {
-            name: value
-            for name, value in arguments.items()
-            if isinstance(value, str) and not _UNUSABLE.search(value)
-        }
-        folder = os.path.join(folder, os.path.expanduser(given.get(self.folder, "")))
+        given = {name: value for name, value in arguments.items() if _is_usable(value)}
+        folder = self.working_folder(arguments, folder)
         found = self._effects(given, host_path(folder, mounts) or folder)
         return [_within_limit(moved, folder) for effect in found if (moved := _on_host(effect, mounts))]
 
@@ -79,6 +80,10 @@ class ToolSpec(NamedTuple):
                 is_restated = language == "powershell" and len(command) <= bash.MAX_LENGTH
                 script = powershell.as_bash(command) if is_restated else command
                 yield from bash.effects(script, folder, os.path.expanduser("~"))
+
+
+def _is_usable(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and not _UNUSABLE.search(value)
 
 
 def _absolute(folder: str, name: str) -> str:

@@ -86,6 +86,11 @@ def is_recorded(tx: Transaction, path: str, changed: int) -> bool:
     return bool(tx.value("SELECT 1 FROM edits WHERE path = ? AND changed = ?", paths.storable(path), changed))
 
 
+def update_change_time(tx: Transaction, path: str, *, old: int, new: int) -> None:
+    """Note that only a file's change time has changed, so that nobody else counts as its author."""
+    tx.run("UPDATE edits SET changed = ? WHERE path = ? AND changed = ?", new, paths.storable(path), old)
+
+
 def mark_committed(tx: Transaction, edit: OpenEdit) -> None:
     update = "UPDATE edits SET committed = 1 WHERE path = ? AND agent_id = ? AND time = ?"
     tx.run(update, paths.storable(edit.path), edit.agent_id, edit.time)

@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from itertools import islice
 
 from tenfour.config import limits
@@ -22,7 +23,7 @@ from tenfour.core.projects import checkouts
 from tenfour.git import checkout
 from tenfour.guards import ownership
 from tenfour.guards.observing.recent_writes import RecentWrites
-from tenfour.guards.observing.watched_files import change_time, stamp_of
+from tenfour.guards.observing.watched_files import change_time, is_folder, stamp_of
 from tenfour.guards.tool_specs import LONGEST_PATH
 from tenfour.store.database import Transaction
 from tenfour.system.filesystem import forward_slashes
@@ -31,12 +32,14 @@ FILES_PER_WRITE = 200  # So that no other writer waits long.
 FILES_IN_FEED = 20
 
 _PROGRAM_FOLDERS = ("bin", ".bin", "Scripts")
-_READER = r"(?:cat|cd|echo|grep|head|ls|pwd|rg|sleep|tail|true|wc|git\s+(?:status|diff|log|show|blame))"
+_GIT_READER = r"git\s+(?:status|diff|log|show|blame|worktree\s+list)"
+_READER = rf"(?:cat|cd|echo|grep|head|ls|pwd|rg|sleep|tail|true|wc|{_GIT_READER})"
 _PLAIN_READER = re.compile(rf"\s*{_READER}(?:\s[^<>`$()&]*)?")
 _READER_WRITES = re.compile(r"--(?:output|pre\b|ext-diff)")
 _LEAVES_PROCESSES = re.compile(
     r"(?<![&>|<])&(?![&>])|\b(?:nohup|setsid|disown|tmux|screen|Popen|Start-Job|Start-Process)\b"
 )
+_LISTS_WORKTREES = re.compile(r"\bworktree\W+list\b")
 _WORD = re.compile(r"""[^\s'"`;|&()<>=,]+""")
 _QUOTED = re.compile(r"""(?=['"]([^'"\n]+)['"])""")
 
@@ -52,21 +55,34 @@ def may_leave_processes(command: str) -> bool:
 
 
 def checkouts_named(command: str, folder: str, roots: Iterable[str]) -> set[str]:
-    """Return those of these checkouts that a command has a path into. A program to run does not count."""
-    prefixes = tuple(f"{root}/" for root in roots if checkout.is_git(root))
-    if not prefixes:
+    """Return those of these checkouts that a command has a path into, or finds by listing the worktrees."""
+    roots = [root for root in roots if checkout.is_git(root)]
+    if not roots:
         return set()
     words = {*_WORD.findall(command), *_QUOTED.findall(command)}
-    named = set()
+    named: set[str] = set()
+    if _LISTS_WORKTREES.search(command):
+        repository = checkout.common_folder(checkout.root(folder))
+        named.update(root for root in roots if checkout.common_folder(root) == repository)
+    prefixes = tuple(f"{root}/" for root in roots)
     for word in (word for word in words if len(word) < LONGEST_PATH):
         with suppress(OSError, ValueError):  # It cannot be a path.
             path = forward_slashes(os.path.normpath(os.path.join(folder, os.path.expanduser(word))))
-            is_program = os.path.basename(os.path.dirname(path)) in _PROGRAM_FOLDERS
+            if os.path.basename(os.path.dirname(path)) in _PROGRAM_FOLDERS:  # It is only run.
+                continue
             if "/" in word and os.path.exists(path):
                 path = paths.resolved(path)
-            if f"{path}/".startswith(prefixes) and not is_program:
+            if f"{path}/".startswith(prefixes):
                 named.add(checkout.root(path))
-    return {root for root in named if f"{root}/" in prefixes}
+            elif "*" in word:
+                named.update(root for root in roots if _reaches(path, root))
+    return named.intersection(roots)
+
+
+def _reaches(pattern: str, root: str) -> bool:
+    """Return whether a glob leads into a checkout."""
+    parts, names = pattern.split("/"), root.split("/")
+    return len(parts) >= len(names) and all(map(fnmatchcase, names, parts))
 
 
 def checkouts_inside(folders: Iterable[str], roots: Iterable[str]) -> set[str]:
@@ -132,12 +148,10 @@ def record_script_edits(hub: Hub, root: str, recent: RecentWrites) -> list[str]:
         cutoff = tx.now - limits.PROTECTED_AFTER_EXIT
     try:
         with recent.searching() as places:
-            if checkout.is_git(root):
-                files = _uncommitted_files(hub, root, places)
-            else:
-                files = _visible_files(hub, root)
+            is_git = checkout.is_git(root)
+            files = _uncommitted_files(hub, root, places) if is_git else _visible_files(hub, root)
             _record_authors(hub, root, files)
-            inner = _search_inner_checkouts(hub, root, files=files, places=places)
+            inner = _search_inner_checkouts(hub, root, files=files, places=places) if is_git else []
     except OSError:  # The next search needs these calls. If git never works, they must not pile up.
         _forget(hub, [call for call in ended if call.time < cutoff])
         raise
@@ -197,7 +211,7 @@ def _move_time(root: str, folder: str) -> int:
 
     A move raises a folder's change time alone. A new entry in it raises its modification time too.
     """
-    if len(folder) <= len(root):
+    if len(folder) <= len(root) or folder == os.path.dirname(folder):  # Under `/`, a path may begin `//`.
         return 0
     changed, modified, *_ = stamp_of(folder) or (0, 0)
     return max(changed if changed > modified else 0, _move_time(root, os.path.dirname(folder)))
@@ -232,7 +246,7 @@ def _record_authors(hub: Hub, root: str, files: list[str]) -> None:
             for number, (path, changed, suspects) in enumerate(batch, start):
                 target = targets[path]
                 # Its folder may have been replaced by a symlink, and a submodule is listed as one folder.
-                if target.path != paths.storable(path) or _is_folder(path):
+                if target.path != paths.storable(path) or is_folder(path):
                     continue
                 if edits.is_recorded(tx, target.path, changed):
                     continue
@@ -243,10 +257,6 @@ def _record_authors(hub: Hub, root: str, files: list[str]) -> None:
     with hub.write(durable=False) as tx:
         for path in reopened:
             edits.mark_uncommitted(tx, path, times[path])
-
-
-def _is_folder(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def _follow_moved(hub: Hub, open_edits: list[edits.OpenEdit], times: dict[str, int]) -> None:

@@ -42,7 +42,9 @@ from tenfour.guards.observing.watched_files import (
     WatchedFiles,
     change_time,
     file_clock,
+    folders_down_to,
     is_settled,
+    parse_stamp,
     stamp_of,
     wait_for_file_clock,
 )
@@ -62,6 +64,8 @@ class Change(NamedTuple):
     """It is None for a file that has not been seen before."""
     new: FileVersion
     time: int | None
+    is_other_file: bool
+    """Another file has taken its place. If that came with its folder, it keeps an older time."""
 
 
 def scope_of(folder: str) -> str:
@@ -378,7 +382,8 @@ def _record_changes(
     unlisted = seen.keys() - current.keys()
     current |= {path: None for path in unlisted if not stamp_of(path) and watched.owners(path).agent_ids}
 
-    updates, changes = _copy_changed(home, current, seen, clock)
+    updates, changes = _copy_changed(home, root, current, seen, clock)
+    only_touched = updates.keys() - {change.path for change in changes}
     changes = [change for change in changes if change.path not in excused]
     with hub.read() as tx:
         calls = [call for call in observed_calls.in_checkout(tx, root) if call.state != "ended"]
@@ -395,6 +400,7 @@ def _record_changes(
         with hub.write(durable=False) as tx:
             for path, update in updates.items():
                 overwrites.mark_seen(tx, root, path, update)
+            _keep_authors(tx, only_touched, seen, current)
             overwrites.stop_watching(tx, root, unlisted)
             for finding in findings:
                 overwrites.add(tx, finding.row)
@@ -406,14 +412,25 @@ def _record_changes(
     return not any(update.stamp.startswith(UNRELIABLE) for update in updates.values())
 
 
+def _keep_authors(
+    tx: Transaction, files: set[str], seen: dict[str, SeenFile], current: dict[str, Stamp | None]
+) -> None:
+    """Keep files that were only touched from counting as edits of the command that touched them."""
+    for path in files:
+        old, new = parse_stamp(seen[path].stamp), current[path]
+        if old and new and old != new:
+            edits.update_change_time(tx, path, old=change_time(old), new=change_time(new))
+
+
 def _copy_changed(
-    home: Path, current: dict[str, Stamp | None], seen: dict[str, SeenFile], clock: int
+    home: Path, root: str, current: dict[str, Stamp | None], seen: dict[str, SeenFile], clock: int
 ) -> tuple[dict[str, SeenFile], list[Change]]:
     """Copy the files whose stamps differ. Return them as they are now, and those that really changed."""
     updates: dict[str, SeenFile] = {}
     changes: list[Change] = []
     deadline = time.monotonic() + limits.COPY_SECONDS
     total = 0
+    is_link = lru_cache(maxsize=None)(os.path.islink)
     for path, stamp in current.items():
         known = seen.get(path)
         size = stamp[2] if stamp else 0
@@ -424,15 +441,27 @@ def _copy_changed(
         fits = size <= limits.COPY_BYTES and total <= limits.COPY_TOTAL_BYTES
         # A file that has a copy is always read, so that reaching a limit loses no evidence.
         is_wanted = (fits and time.monotonic() < deadline) or bool(known and known.version.digest)
-        version = copies.take(home, path, with_content=is_wanted)
+        # If a symlink has taken its folder's place, the path leads to some other file.
+        is_gone = any(map(is_link, folders_down_to(root, os.path.dirname(path))))
+        version = ABSENT if is_gone else copies.take(home, path, with_content=is_wanted)
         is_put_off = version.lacks_copy and fits
         is_reliable = is_settled(stamp, clock) and not is_put_off
         updates[path] = SeenFile(str(stamp) if is_reliable else f"{UNRELIABLE}{stamp}", version)
         if not known or _differs(known, version, stamp):
-            changes.append(
-                Change(path, known.version if known else None, version, stamp and change_time(stamp))
-            )
+            old = known.version if known else None
+            is_other_file = bool(known and _has_other_inode(known, stamp))
+            changes.append(Change(path, old, version, stamp and change_time(stamp), is_other_file))
     return updates, changes
+
+
+def _has_other_inode(known: SeenFile, stamp: Stamp | None) -> bool:
+    earlier = parse_stamp(known.stamp)
+    return bool(earlier and stamp and earlier[3] != stamp[3])
+
+
+def _last_folder_change(root: str, path: str) -> int:
+    folders = [root, *folders_down_to(root, os.path.dirname(path))]
+    return max((change_time(stamp) for stamp in map(stamp_of, folders) if stamp), default=0)
 
 
 def _differs(known: SeenFile, version: FileVersion, stamp: Stamp | None) -> bool:
@@ -451,6 +480,8 @@ def _judge(
 ) -> Finding | None:
     """Decide what caused a change, and who has to be told. Return None if it is only a first sight."""
     suspects = authors.possible(calls, change.path, change.time)
+    if not suspects and change.is_other_file:
+        suspects = authors.possible(calls, change.path, _last_folder_change(watched.root, change.path))
     if change.old is None and (not suspects or change.new == ABSENT or change.path in watched.ignored):
         return None
     owners = watched.owners(change.path)

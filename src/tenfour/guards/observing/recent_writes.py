@@ -12,7 +12,13 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from tenfour.git import checkout
-from tenfour.guards.observing.watched_files import PATHSPECS, folder_entries, ignored_paths, stamp_of
+from tenfour.guards.observing.watched_files import (
+    PATHSPECS,
+    folder_entries,
+    ignored_paths,
+    is_folder,
+    stamp_of,
+)
 
 if TYPE_CHECKING:
     from tenfour.system.folder_watch import FolderWatch
@@ -70,7 +76,7 @@ class RecentWrites:
         deleted = {path for path in self._ignore_files if not os.path.lexists(path)}
         self._ignore_files -= deleted
         changed = {path.removesuffix("/.gitignore") for path in written | deleted}
-        folders = [path for path in changed if os.path.isdir(path) and not os.path.islink(path)]
+        folders = [path for path in changed if is_folder(path)]
         ignored = ignored_paths(self._root, folders)
         while folders:
             folder = folders.pop()

@@ -7,7 +7,9 @@ which can be undone in turn.
 import os
 import stat
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -24,8 +26,16 @@ from tenfour.core.records import Overwrite
 from tenfour.errors import Conflict, NotFound, Refused, TenfourError
 from tenfour.guards import ownership
 from tenfour.guards.observing import observer, versions
-from tenfour.guards.observing.watched_files import change_time, stamp_of
+from tenfour.guards.observing.watched_files import (
+    change_time,
+    folder_entries,
+    folders_down_to,
+    is_folder,
+    stamp_of,
+)
 from tenfour.store.database import Transaction
+
+LARGE_RESULT_BYTES = 16 * limits.COPY_BYTES  # Such a file is read into memory whole.
 
 Problem = Literal["markers", "unmergeable", "no_copy", "unwritable"]
 
@@ -112,11 +122,18 @@ def _undo_all(
     repository, head = checkouts.repositories(hub.store, [root]).get(root), ownership.head(root)
     problems: dict[OverwriteRow, Problem] = {}
     done = []
+    obstacles = {each.path: each for row in rows for each in _obstacles(home, row)}
+    listed = {row.path for row in rows}
+    rows = rows + [row for path, row in obstacles.items() if path not in listed]
     # A file that the command created may be where a folder has to come back.
     only_created = {row.path for row in rows} - {row.path for row in rows if row.old != ABSENT}
     for row in sorted(rows, key=lambda row: row.path not in only_created):
         current = copies.take(home, row.path)
-        result, problem = _merged(home, row, current)
+        if current.lacks_copy and (large := _copy_large_result(home, row)):
+            current = large
+            result, problem = _merged(home, row._replace(new=large), current)
+        else:
+            result, problem = _merged(home, row, current)
         if problem:
             problems[row] = problem
         if result is None:
@@ -157,6 +174,52 @@ def _undo_all(
     return problems
 
 
+def _copy_large_result(home: Path, row: OverwriteRow) -> FileVersion | None:
+    """Copy a file that the command made too large to watch, if it has not changed since."""
+    stamp = stamp_of(row.path)
+    if row.new.lacks_copy and stamp and stamp[2] <= LARGE_RESULT_BYTES and not _is_newer(row.path, row):
+        with suppress(OSError):
+            return FileVersion(row.new.mode, copies.save(home, Path(row.path).read_bytes()))
+    return None
+
+
+def _is_newer(path: str, row: OverwriteRow) -> bool:
+    stamp = stamp_of(path)
+    return stamp is not None and change_time(stamp) / 1e9 > row.time
+
+
+def _obstacles(home: Path, row: OverwriteRow) -> list[OverwriteRow]:
+    """Return, as files that the command created, what it left in the place of a deleted file or its folder.
+
+    There are none if any of them is newer than the change, or cannot be copied.
+    """
+    if row.old == ABSENT or row.new != ABSENT:
+        return []
+    above = folders_down_to(row.root, os.path.dirname(row.path))
+    found = [path for path in above if os.path.islink(path) or os.path.isfile(path)][:1]
+    if not found and is_folder(row.path):
+        found = list(islice(_entries_beneath(row.path), limits.PATHS + 1))
+    if len(found) > limits.PATHS or any(_is_newer(path, row) for path in found):
+        return []
+    created = [row._replace(path=path, old=ABSENT, new=copies.take(home, path), seq=0) for path in found]
+    return created if all(each.new.digest for each in created) else []
+
+
+def _entries_beneath(folder: str) -> Iterator[str]:
+    for entry in folder_entries(folder):
+        path = f"{folder}/{entry.name}"
+        if entry.is_dir(follow_symlinks=False):
+            yield from _entries_beneath(path)
+        else:
+            yield path
+
+
+def _remove_empty_folders(top: Path) -> None:
+    """Remove a folder that holds only folders. One that holds a file raises `OSError`."""
+    for folder, _, _ in os.walk(top, topdown=False):
+        os.rmdir(folder)
+
+
 def _merged(home: Path, row: OverwriteRow, current: FileVersion) -> tuple[FileVersion | None, Problem | None]:
     """Return the version that the file should get, if any, and what keeps that from being a clean undo."""
     old, new, now = (copies.load(home, version) for version in (row.old, row.new, current))
@@ -193,8 +256,8 @@ def _write(home: Path, path: str, version: FileVersion) -> bool:
             draft.touch(0o600)
             draft.write_bytes(content)
             draft.chmod(stat.S_IMODE(version.mode))
-        if file.is_dir() and not file.is_symlink():
-            file.rmdir()  # This fails unless it is empty.
+        if is_folder(path):
+            _remove_empty_folders(file)
         draft.replace(file)
     except OSError:
         with suppress(OSError):

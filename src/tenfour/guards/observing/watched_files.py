@@ -62,6 +62,11 @@ def stamp_of(path: str) -> Stamp | None:
     return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
 
 
+def parse_stamp(stored: str) -> Stamp | None:
+    numbers = [int(each) for each in re.findall(r"-?\d+", stored)]
+    return (numbers[0], numbers[1], numbers[2], numbers[3]) if numbers else None
+
+
 def change_time(stamp: Stamp) -> int:
     return max(stamp[:2]) if sys.platform == "win32" else stamp[0]  # There, the first is its creation.
 
@@ -193,10 +198,20 @@ class WatchedFiles:
                     pending.append(path)
 
 
+def is_folder(path: str) -> bool:
+    """Return whether a path is a folder itself, and not a symlink to one."""
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
 def folder_entries(folder: str) -> list[os.DirEntry[str]]:
     with suppress(OSError), os.scandir(folder) as entries:
         return list(entries)
     return []
+
+
+def folders_down_to(root: str, folder: str) -> list[str]:
+    """Return a folder and those above it, from the top down, as far as they are beneath the root."""
+    return [each for each in _at_and_above(folder) if len(each) > len(root)][::-1]
 
 
 def _at_and_above(path: str) -> Iterator[str]:

@@ -89,7 +89,7 @@ def move(arguments: ParsedArguments, folder: str) -> list[FileWrite]:
         if not (_keeps_existing(arguments) and os.path.lexists(locate(folder, target))):
             tree = _is_folder(folder, source)
             found += writes(folder, [source], tree=tree, partial=True) + writes(folder, [target], tree=tree)
-    return found
+    return [write._replace(relinks=True) for write in found]
 
 
 def _copy(arguments: ParsedArguments, folder: str) -> Iterator[FileWrite]:
@@ -113,10 +113,12 @@ def _keeps_existing(arguments: ParsedArguments) -> bool:
 
 def _link(arguments: ParsedArguments, folder: str) -> Iterable[FileWrite]:
     if len(arguments.operands) == 1 and not arguments.has("-t --target-directory"):
-        return writes(folder, [_name(arguments.operands[0])])
-    if arguments.has("-n --no-dereference") and _is_leaf(folder, "".join(arguments.operands[-1:])):
-        return writes(folder, arguments.operands[-1:])
-    return writes(folder, [target for _, target in _transfers(arguments, folder)])
+        links = [_name(arguments.operands[0])]
+    elif arguments.has("-n --no-dereference") and _is_leaf(folder, "".join(arguments.operands[-1:])):
+        links = arguments.operands[-1:]
+    else:
+        links = [target for _, target in _transfers(arguments, folder)]
+    return [write._replace(relinks=True) for write in writes(folder, links)]
 
 
 def _install(arguments: ParsedArguments, folder: str) -> Iterable[FileWrite]:
