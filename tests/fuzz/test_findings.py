@@ -14,6 +14,7 @@ from tenfour.crews.packages import project_packages
 from tenfour.flows.definition import documents
 from tenfour.git import remote_files
 from tenfour.guards.effects import FileWrite
+from tenfour.guards.observing import authors
 from tenfour.guards.parsers import bash
 from tenfour.hosts import registry
 from tenfour.hosts.codex.hooks import OPEN_QUESTION, CodexHookHandler
@@ -130,3 +131,14 @@ def test_a_codex_question_that_is_not_json_still_waits_for_the_user(user, person
     for hook in ("PreToolUse", "Stop"):
         handler.on_hook(event | {"hook_event_name": hook, "tool_input": "{which"})
     assert [each.state for each in person.who() if each.host == "codex"] == ["needs_you"]
+
+
+@pytest.mark.parametrize(("command", "is_stopped"), [("rm src/db.py", True), ("cat src/db.py", False)])
+def test_a_command_whose_folder_could_not_exist_is_still_guarded(shop, plugin, alice, command, is_stopped):
+    alice.reserve("src")
+    reason = plugin().open("backend").attempt("terminal", command=command, workdir="~\0")
+    assert ("alice reserved" in (reason or "")) is is_stopped
+
+
+def test_the_search_for_a_moved_folder_ends_at_the_top_of_the_file_system():
+    assert authors._move_time("/", "//") == 0

@@ -182,7 +182,7 @@ class HostSession:
         effects = spec.effects(arguments, folder, self.mounts)
         caller = self.caller._replace(callbacks=_FOR_THE_MODEL)
         call = stale_writes.hash_of_call(spec, arguments)
-        working_folder = os.path.join(folder, os.path.expanduser(str(arguments.get(spec.folder) or "")))
+        working_folder = spec.working_folder(arguments, folder)
         reason = guard.before(
             caller,
             call_id,
