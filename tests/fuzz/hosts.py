@@ -5,8 +5,10 @@ import io
 import json
 import math
 import os
+import time
 from contextlib import suppress
 from dataclasses import asdict
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,7 +18,8 @@ from acp import schema
 from pydantic import ValidationError
 
 from tenfour.guards import reads
-from tenfour.hosts import copilot, registry
+from tenfour.hosts import codex, copilot, registry
+from tenfour.hosts.codex.hooks import OPEN_QUESTION
 from tenfour.hosts.gemini.transcript import Transcript
 from tenfour.hosts.sessions import tool_activity
 from tenfour.hosts.setup.json_yaml_editor import JsonYamlEditor
@@ -195,7 +198,10 @@ def tool_calls(data):
 HOOKS = {
     "claude": ("UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "Stop"),
     "gemini": ("BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent"),
+    "codex": ("UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "Stop"),
 }
+HOOK_SEEDS = (*(bytes([number]) for number in range(12)), b"\0" * 7 + b"rm -r a; git stash")
+PATCH = b"\0" * 7 + b"*** Begin Patch\n*** Update File: a.py\n*** Move to: b.py\n@@\n-a\n+b\n*** End Patch"
 
 
 @cache
@@ -206,23 +212,106 @@ def hook_handler(name):
     return handler
 
 
-@target(*(bytes([number]) for number in range(12)), b"\0" * 7 + b"rm -r a; git stash")
-def hook_payloads(data):
-    """One turn, with any words of a model's or the user's. A hook that fails lets a call pass unguarded."""
-    choice = sum(data[:1])
-    handler = hook_handler(host := list(HOOKS)[choice % 2])
-    tools = list(handler.host.watched_tools.items())
-    name, spec = tools[choice // 2 % len(tools)]
-    arguments = _arguments(spec, data[1:])
-    words = data[7:].decode(errors="surrogateescape")  # JavaScript may cut a pair of surrogates in two.
+def _words(data):
+    return data[7:].decode(errors="surrogateescape")  # JavaScript may cut a pair of surrogates in two.
+
+
+def _check_hook(handler, event):
+    """A hook that fails lets a call pass unguarded."""
+    reply = handler.on_hook(event)
+    assert "unexpectedly" not in reply.body.get("systemMessage", "")
+    json.loads(handler.encode(reply.body).splitlines()[-1])
+    reply.on_sent(True)
+
+
+def _runs_elsewhere(host, tool, arguments):
+    """The guards search the folder that a command runs in, which must not be one of this machine's own."""
+    spec = registry.load(host).guarded_tools.get(tool)
+    if not (spec and isinstance(arguments, dict)):
+        return False
+    folder = os.path.normpath(spec.working_folder(arguments, str(project())))
+    return not Path(folder).is_relative_to(project())
+
+
+def _check_turn(host, tool, arguments, words, **fields):
+    if _runs_elsewhere(host, tool, arguments):
+        return
     event = {"session_id": host, "cwd": str(project()), "permission_mode": "default", "tool_use_id": "c"}
-    event |= {"tool_name": name, "tool_input": arguments if isinstance(arguments, dict) else {}}
+    event |= {"tool_name": tool, "tool_input": arguments} | fields
     event |= dict.fromkeys(["prompt", "last_assistant_message", "prompt_response"], words)
     for hook in HOOKS[host]:
-        reply = handler.on_hook(event | {"hook_event_name": hook})
-        assert "unexpectedly" not in reply.body.get("systemMessage", "")
-        json.loads(handler.encode(reply.body))
-        reply.on_sent(True)
+        _check_hook(hook_handler(host), event | {"hook_event_name": hook})
+
+
+@target(*HOOK_SEEDS)
+def hook_payloads(data):
+    """One turn of Claude Code or Gemini CLI, with any words of a model's or the user's."""
+    choice = sum(data[:1])
+    host = ("claude", "gemini")[choice % 2]
+    tools = list(registry.load(host).watched_tools.items())
+    name, spec = tools[choice // 2 % len(tools)]
+    arguments = _arguments(spec, data[1:])
+    _check_turn(host, name, arguments if isinstance(arguments, dict) else {}, _words(data))
+
+
+@target(*HOOK_SEEDS[:4], PATCH, b"\1" + b"\0" * 6 + b"rm -r a; git stash")
+def codex_hooks(data):
+    """One turn. Codex passes on a call's arguments as plain text if they are not JSON."""
+    words = _words(data)
+    calls = [(name, _arguments(spec, data[1:])) for name, spec in codex.HOST.watched_tools.items()]
+    questions = edited({"questions": [{"question": words, "title": "a"}]}, data[1:7])
+    calls += [("request_user_input", questions), (OPEN_QUESTION, questions)]
+    (transcript := Path("codex.jsonl")).write_bytes(data[7:])
+    name, arguments = calls[sum(data[:1]) % len(calls)]
+    _check_turn("codex", name, arguments, words, turn_id="t", transcript_path=os.path.abspath(transcript))
+
+
+COPILOT_CALLS = [
+    ("create", {"path": "a.py", "file_text": "WORDS"}),
+    ("edit", {"path": "WORDS"}),
+    ("apply_patch", "WORDS"),
+    ("bash", {"command": "WORDS", "mode": "async"}),
+    ("powershell", {"command": "WORDS", "detach": True}),
+    ("view", {"path": "a.py", "view_range": [1, 2]}),
+    ("ask_user", {"message": "WORDS", "requestedSchema": {}}),
+]
+
+
+def _copilot_log(name, arguments, words):
+    """Return what Copilot CLI logs of a call that the user is asked about."""
+    call = {"toolCallId": "c", "toolName": name, "arguments": arguments}
+    events = {
+        "session.model_change": {"newModel": words},
+        "session.permissions_changed": {"mode": "manual"},
+        "assistant.message": {"content": words},
+        "tool.execution_start": call,
+        "permission.requested": {"requestId": "r", "permissionRequest": call},
+        "permission.completed": {"requestId": "r"},
+        "tool.execution_complete": call,
+    }
+    now = datetime.now(UTC).isoformat()
+    return [{"type": kind, "timestamp": now, "data": data} for kind, data in events.items()]
+
+
+@target(*HOOK_SEEDS[:7], b"\2" + PATCH[1:], b"\3" + b"\0" * 6 + b"rm -r a; git stash")
+def copilot_hooks(data):
+    """One turn. Events about tools have a format of their own, and each hook reads on in the event log."""
+    handler, words, choice = hook_handler("copilot"), _words(data), sum(data[:1])
+    name, model_call = COPILOT_CALLS[choice % len(COPILOT_CALLS)]
+    given = json.loads(json.dumps(model_call).replace('"WORDS"', json.dumps(words or "a.py")))
+    arguments = edited(given, data[1:4])
+    turn = {"session_id": "copilot", "cwd": str(project()), "timestamp": datetime.now(UTC).isoformat()}
+    call = {"sessionId": "copilot", "cwd": str(project()), "timestamp": time.time_ns()}
+    call |= {"toolName": name, "toolArgs": arguments}
+
+    _check_hook(handler, turn | {"hook_event_name": "UserPromptSubmit", "prompt": words})
+    (log := copilot.folder() / "session-state/copilot/events.jsonl").parent.mkdir(parents=True, exist_ok=True)
+    with log.open("a") as opened:
+        opened.writelines(_lines(edited(_copilot_log(name, arguments, words), data[4:7])))
+    _check_hook(handler, call)
+    _check_hook(handler, call | {"serverName": "tenfour"})
+    _check_hook(handler, call | {"error" if choice > 127 else "toolResult": words})
+    _check_hook(handler, turn | {"hook_event_name": "Stop"})
 
 
 CALL = {
