@@ -61,7 +61,7 @@ SECTIONS = {
         Making first copies, at one tool call | {config.limits:COPY_SECONDS seconds} | The owner is told, and the next call goes on
         Files searched for scripts' edits, outside git | {config.limits:SEARCHED_FILES} | The agent is told to reserve its files
         Files in a checkout that is searched whole for scripts' work | {guards.observing.recent_writes:LARGE_CHECKOUT} | Linux reports what changed, if the folders fit in 1/16 of your inotify watches. Otherwise a hook waits for `git status` while a peer runs commands
-        A hook's wait for Tenfour in Hermes | {hosts.hermes.plugin.hooks:HOOK_SECONDS seconds} | The tool runs unchecked
+        A hook's wait for Tenfour | {hosts.relay:TIMEOUT_SECONDS seconds}, or {hosts.hermes.plugin.hooks:HOOK_SECONDS seconds} in Hermes | The tool runs unchecked, and you are told
         Copies of an agent's work after it exits | {config.limits:PROTECTED_AFTER_EXIT seconds} | No more are made
         A difference shown in a stopped write | {guards.stale_writes:SHOWN_CHARACTERS} characters | The agent must read the file
         A file that can count as read | {guards.stale_writes:COMPARED_BYTES bytes} | Edit a part of it, or have the peer commit it

@@ -1,6 +1,7 @@
 """A tool call over MCP, and a hook, get a reply whatever goes wrong behind them."""
 
 import json
+import os
 import sys
 
 import psutil
@@ -20,6 +21,12 @@ from tenfour.__main__ import main
 from tenfour.hosts import relay
 relay.TIMEOUT_SECONDS = 0.5
 sys.exit(main())
+"""
+RELAY = """
+import sys
+from tenfour.hosts import relay
+relay.TIMEOUT_SECONDS = float(sys.argv.pop())
+relay.main()
 """
 # A host that runs one hook, and then the rest of its arguments. Its hook server ends with it.
 HOST = """
@@ -104,6 +111,21 @@ def test_a_call_fails_when_its_hook_server_is_frozen(hosted, closing):
     is_error, text = client.call("peer_list_agents")
     assert is_error
     assert "does not answer" in text
+
+
+@pytest.mark.parametrize(("host", "field"), [("claude", "systemMessage"), ("copilot", "message")])
+def test_the_user_is_told_when_a_frozen_hook_server_leaves_a_tool_unchecked(run, home, closing, host, field):
+    need_posix("signals")
+
+    def hook(seconds):
+        process = run.script(RELAY, host, str(os.getpid()), str(seconds))
+        return process.communicate(json.dumps({"hook_event_name": "PreToolUse"}))[0]
+
+    hook(60)
+    server = hook_server_in(home)
+    closing.callback(server.kill)
+    server.suspend()
+    assert "went on without mail and guards" in json.loads(hook(0.5))[field]
 
 
 def test_a_hook_whose_event_crashes_the_hook_server_is_answered_and_logged(run, home):

@@ -44,6 +44,8 @@ class HostFacts(Struct):
     """If its windows share an environment: a project's TOML file, and the keys of its shells' variables."""
     has_powershell_hooks: bool = False
     """Whether it runs hook commands with PowerShell on Windows. Otherwise it uses Git Bash."""
+    shows_only_progress: bool = False
+    """Whether a hook reaches the user only by a line of type `progress`, and not by `systemMessage`."""
 
 
 @cache

@@ -311,7 +311,8 @@ SETTINGS = {
     "network.dht": Setting(
         [PUBLIC_SERVERS],
         parse_dht_nodes,
-        "With the `dht` extra, the nodes to start from. Empty means no DHT.",
+        "With the `dht` extra, the nodes to start from. Empty means no DHT. If pip installed the extra, "
+        "the DHT stays off until you set this.",
     ),
     "network.lan": Setting(True, parse_boolean, "Whether linked machines also look for each other by mDNS."),
     "run.max_workers": Setting(

@@ -25,6 +25,7 @@ TIMEOUT_SECONDS = 15.0  # Longer than the store waits for its lock, so that its 
 HOOK, TOOL, TAKEN = b"h", b"t", b"!"
 # glibc would keep a heap for each of the hook server's threads, which adds up to 2 MB as they take turns.
 SERVER_VARIABLES = {"MALLOC_ARENA_MAX": "1"}
+_FOLDER = os.path.dirname(__file__)
 
 
 def send(connection: "RelaySocket", data: bytes) -> None:
@@ -114,6 +115,16 @@ else:
             yield listener.accept()[0]
 
 
+def _tell(problem: str) -> None:
+    """Print a reply that the host shows to the user."""
+    import json
+
+    words = f"{problem} Run `tenfour doctor`."
+    with open(os.path.join(_FOLDER, sys.argv[1], "facts.json"), "rb") as file:
+        as_progress = json.load(file).get("shows_only_progress")
+    print(json.dumps({"type": "progress", "message": words} if as_progress else {"systemMessage": words}))
+
+
 def main() -> None:
     event = sys.stdin.buffer.read()
     try:
@@ -124,10 +135,10 @@ def main() -> None:
         sys.stdout.buffer.write(receive(connection))
         sys.stdout.buffer.flush()
     except OSError as error:
-        if b'"SessionStart"' in event:  # Once for each conversation is enough.
-            import json
-
-            print(json.dumps({"systemMessage": f"Tenfour is not working ({error}). Run `tenfour doctor`."}))
+        if isinstance(error, TimeoutError):  # It may have worked until now.
+            _tell("Tenfour did not answer in time, so the session went on without mail and guards.")
+        elif b'"SessionStart"' in event:  # Once for each conversation is enough.
+            _tell(f"Tenfour is not working ({error}).")
     else:
         try:  # noqa: SIM105
             connection.sendall(TAKEN)
