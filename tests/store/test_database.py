@@ -182,3 +182,11 @@ def test_a_home_may_have_any_letters_in_its_path(run, user):
     )
     run("send", "bob", "привет", TENFOUR_HOME=home)
     assert json.load(waiting.stdout)[0]["body"] == "привет"
+
+
+def test_a_query_that_is_cut_short_does_not_hide_later_mail(alice, bob):
+    """Ctrl-C can do this, and an interactive Python keeps the traceback, and with it the transaction."""
+    with pytest.raises(UnicodeDecodeError), alice._hub.read() as tx:
+        tx.all("SELECT CAST(x'ff' AS TEXT) FROM agents")
+    bob.send("alice", "hello")
+    assert [each.body for each in alice.read()] == ["hello"]

@@ -44,7 +44,12 @@ class Transaction:
         self.is_committed = False
 
     def all(self, sql: str, *values: Any) -> list[Row]:
-        return self._cursor.execute(sql, values).fetchall()
+        try:
+            return self._cursor.execute(sql, values).fetchall()
+        except BaseException:
+            # After Ctrl-C, a half-read query would keep the whole connection on an old snapshot.
+            self._cursor = self._db.cursor()
+            raise
 
     def one(self, sql: str, *values: Any) -> Row | None:
         rows = self.all(sql, *values)
@@ -59,12 +64,12 @@ class Transaction:
 
     def run(self, sql: str, *values: Any) -> int:
         """Run a statement, and return how many rows it changed."""
-        self._cursor.execute(sql, values).fetchall()
+        self.all(sql, *values)
         return self._db.changes()
 
     def insert(self, sql: str, *values: Any) -> int:
         """Run an INSERT, and return the new row's id."""
-        self._cursor.execute(sql, values).fetchall()
+        self.all(sql, *values)
         return self._db.last_insert_rowid()
 
     def notify(self, *topics: str) -> None:
