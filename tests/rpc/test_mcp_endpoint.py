@@ -206,6 +206,17 @@ def test_mail_stays_unread_if_the_client_cancels_its_call(post, use, alice):
     eventually(lambda: "keep this" in use("peer_read_inbox"))
 
 
+def test_mail_comes_again_if_the_cancellation_crosses_the_reply(url, token, post, use, alice):
+    use("peer_profile")
+    alice.send("guest", "keep this")
+    with closing(HTTPConnection(url.split("/")[2])) as client:
+        client.request("POST", "/mcp", json.dumps(tool_call("peer_read_inbox")), headers(token))
+        eventually(lambda: b"keep this" in client.sock.recv(1 << 16, socket.MSG_PEEK))
+        post({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}})
+        client.getresponse().read()
+    assert "keep this" in use("peer_read_inbox", wait=20)
+
+
 def test_the_control_room_offers_no_tools(run):
     room = run.start("web", "--json", "--no-open", "--port", "0")
     address, _, token = json.loads(room.stdout.readline())["url"].partition("?token=")

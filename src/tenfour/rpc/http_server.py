@@ -207,14 +207,16 @@ async def _watch_for_disconnect(
 ) -> AsyncIterator["asyncio.Task[bool]"]:
     """End the connection's waits when the client hangs up. Yield a task that is done from then on.
 
-    Its result says whether the client closed in good order. One that leaves data unread resets instead.
+    Its result says whether the client closed in good order: it had not cancelled its call, and did not
+    reset the connection, as one does that leaves data unread.
     """
 
     async def watch() -> bool:
         while (await request.receive())["type"] != "http.disconnect":
             pass
+        was_cancelled = connection.is_ended
         connection.end()
-        return not request.scope.get(WAS_RESET)
+        return not (was_cancelled or request.scope.get(WAS_RESET))
 
     gone = asyncio.create_task(watch())
     try:
@@ -357,7 +359,7 @@ class _BoundedProtocol(H11Protocol):
             transport.close()
 
     def _check_progress(self, was_unsent: int, earlier_cycle: object) -> None:
-        """Drop the connection if it has listening no progress since the last check.
+        """Drop the connection if it has made no progress since the last check.
 
         The checks go on after an upgrade to WebSocket, where only the unsent bytes count.
         """
