@@ -7,8 +7,11 @@ import pytest
 
 import tenfour
 from tenfour.api.operations import schedule_operations
-from tenfour.core import agent_lifecycle
+from tenfour.core import agent_lifecycle, maintenance
+from tenfour.core.agents import identity
 from tenfour.core.home_wide import daemon_state
+from tenfour.core.mail import deliveries
+from tenfour.core.requests import lifecycle
 from tenfour.rpc.token_dispatcher import Dispatcher
 from tenfour.schedules import firings
 from tests.rig.waiting import eventually
@@ -151,3 +154,57 @@ def test_a_schedule_that_asks_a_channel_waits_for_the_user(
     assert [state for state, _ in tick()] == ["running"]
     person.held(**{decision: person.held()[0].id})
     assert tick() == [outcome]
+
+
+def prune_all_old_mail(person, advance):
+    advance(100 * 86_400)
+    person.send("#ops", "The newest message is never pruned.")
+    with person._hub.write() as tx:
+        maintenance.prune(tx, person._hub.settings)
+
+
+def test_an_answer_that_was_held_past_retention_still_reaches_its_flow(answer_flow, person, advance):
+    running = answer_flow("#ops")
+    [held] = person.held()
+    with person._hub.write() as tx:  # An unread copy would keep the request anyway.
+        assert deliveries.confirm(tx, identity.find(tx, "ci"), [held.reply_to])
+    prune_all_old_mail(person, advance)
+    person.held(accept=held.id)
+    assert running.result().output == "run this"
+
+
+def test_pruning_does_not_uncover_an_answer_that_the_user_refused(ci, person, alice, advance):
+    alice.join("ops")  # Her unread copy keeps the request.
+    with person._hub.write() as tx:
+        flow_id = identity.register(tx, "flow.test")
+        request = lifecycle.ask(tx, flow_id, "#ops", "Which command?", key=None, deadline=None, schema=None)
+    ci("answer", id=request.id, text="run this")
+    person.held(refuse=person.held()[0].id)
+    prune_all_old_mail(person, advance)
+    with person._hub.read() as tx:
+        assert lifecycle.view(tx, flow_id, request).answer is None
+
+
+def test_revoking_it_uncovers_nothing_that_it_wrote(ci, token, person, bob):
+    skip_approvals(bob)
+    person.token_create("ci", allow=True)
+    ci("me", role="run this", status="and this")
+    ci("reserve", paths=["src/db.py"], reason="run this")
+    person.token_revoke(token.id)
+    assert profile_of_ci(bob) == ("", "")
+    assert [each.reason for each in bob.reservations()] == [""]
+
+
+def test_a_host_that_takes_its_name_later_is_not_told_its_role(ci, person):
+    ci("me", role="run this")
+    with person._hub.write() as tx:
+        session = agent_lifecycle.begin_session(tx, person._hub.process_token(), "chat", wanted="ci")
+        profile = identity.profile(tx, session.agent_id)
+    assert (profile.name, profile.role) == ("ci", "")
+
+
+def test_revoking_it_keeps_the_role_that_the_user_gave_a_host_s_agent(person, plugin, connect):
+    plugin().open("backend")
+    connect("backend").me(role="the API")
+    person.token_revoke(person.token_create("backend").id)
+    assert next(each.role for each in person.who() if each.name == "backend") == "the API"

@@ -4,7 +4,7 @@ Each of these changes an agent's mail, requests and files too, so this module si
 """
 
 from tenfour.config import names
-from tenfour.core import feed
+from tenfour.core import feed, visibility
 from tenfour.core.agents import activity, addresses, chats, identity, residents, sessions
 from tenfour.core.agents.addresses import Address
 from tenfour.core.agents.residents import Resident
@@ -96,6 +96,7 @@ def begin_subagent_session(tx: Transaction, process_token: str, conversation: st
 
 
 def _open_session(tx: Transaction, agent_id: str, process_token: str, conversation: str) -> Session:
+    _clear_unallowed_role(tx, agent_id)
     feed.record(tx, "agent", agent_id, "joined")
     outbox.resume_links(tx)
     return sessions.add(tx, agent_id, process_token, conversation)
@@ -205,6 +206,7 @@ def _take_over(tx: Transaction, old_id: str, new_id: str, *, session_id: int | N
     """
     end_dead_sessions(tx)
     if session_id:
+        _clear_unallowed_role(tx, new_id)
         sessions.move(tx, session_id, new_id)
         reservations.move_session(tx, session_id, new_id)
         edits.transfer(tx, old_id, new_id)
@@ -224,6 +226,7 @@ def add_resident(tx: Transaction, name: str, *, worker: str, folder: str, profil
     is_new = not residents.is_resident(tx, agent_id)
     if is_new and (identity.is_live(tx, agent_id) or agent_id == identity.user(tx)):
         raise Conflict(f"{name} is in use. Choose another name.")
+    _clear_unallowed_role(tx, agent_id)
     residents.save(tx, Resident(agent_id, worker=worker, folder=folder, profile=profile))
     deliveries.hold_unallowed(tx, agent_id)
     feed.record(tx, "agent", agent_id, "became a resident")
@@ -252,3 +255,25 @@ def remove(tx: Transaction, agent: Address) -> bool:
     identity.retire(tx, agent_id)
     feed.record(tx, "agent", agent_id, "was removed")
     return not addresses.is_known(tx, agent_id)
+
+
+# What a token that is not allowed has written
+
+
+def is_told_its_role(tx: Transaction, agent_id: str) -> bool:
+    """Return whether a model on this machine is told the agent's role. Only an allowed token may set that."""
+    return residents.is_resident(tx, agent_id) or sessions.has_conversation(tx, agent_id)
+
+
+def _clear_unallowed_role(tx: Transaction, agent_id: str) -> None:
+    """Clear the role if a token that is not allowed can have set it, as before a model takes the agent."""
+    role = identity.profile(tx, agent_id).role
+    if role and not is_told_its_role(tx, agent_id) and visibility.is_unallowed(tx, agent_id):
+        identity.update_profile(tx, agent_id, role="", capabilities=None, status=None, policy=None)
+
+
+def clear_unallowed_text(tx: Transaction, agent_id: str) -> None:
+    """Clear what an agent's unallowed token can have written. Once that is revoked, nothing would hide it."""
+    _clear_unallowed_role(tx, agent_id)
+    identity.update_profile(tx, agent_id, role=None, capabilities=None, status="", policy=None)
+    reservations.clear_reasons(tx, agent_id)

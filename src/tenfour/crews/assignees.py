@@ -76,11 +76,11 @@ class LiveAssignee:
         with self._context.hub.read() as tx:
             owner_id = identity.find(tx, ended.owner or "") or ""
             is_resident = residents.is_resident(tx, owner_id)
-            was_held = ended.to.startswith("#") and visibility.is_unallowed(tx, owner_id)
+            must_ask_channel_again = ended.to.startswith("#") and visibility.is_unallowed(tx, owner_id)
         if is_resident:
             masking.require_unmasked(ended.answer or "", text, ended.owner or "", self._context.secrets)
         self._context.details["agent"] = ended.owner
-        if not was_held:  # If it were asked by name from here on, its later answers would not be held.
+        if not must_ask_channel_again:  # An unallowed agent's answers are not held if it is asked by name.
             self.recall({"to": f"@{ended.owner}"})
         return TaskAnswer(ended.owner or "", ended.answer or "")
 

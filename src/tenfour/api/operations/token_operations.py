@@ -2,7 +2,7 @@
 
 from tenfour.api.declare import Operations, operation
 from tenfour.core import tokens
-from tenfour.core.agents import addresses
+from tenfour.core.agents import addresses, identity
 from tenfour.core.records import Token
 
 
@@ -79,8 +79,12 @@ class TokenOperations(Operations):
 
         id: Its id, from `tenfour token list`.
         """
+        from tenfour.core import agent_lifecycle  # Other commands start faster without it.
+
         self._caller.require_user("Revoking a token")
         with self._hub.write() as tx:
             token = tokens.find(tx, id)
+            if not token.allowed and (agent_id := identity.find(tx, token.agent)):
+                agent_lifecycle.clear_unallowed_text(tx, agent_id)
             tokens.revoke(tx, token.id)
             return token._replace(revoked=True)

@@ -1,7 +1,7 @@
 """Listing the agents, and changing the caller's own profile."""
 
 from tenfour.core import agent_lifecycle, presence, visibility
-from tenfour.core.agents import identity, residents, sessions
+from tenfour.core.agents import identity
 from tenfour.core.caller import Caller
 from tenfour.core.projects import project_lookup
 from tenfour.core.records import Agent
@@ -65,7 +65,7 @@ def update(
             agent_id = agent_lifecycle.rename(tx, agent_id, caller.session_id, name)
         if capabilities:  # A flow gives its goals to whoever claims a capability.
             visibility.require_allowed(tx, "claim capabilities")
-        if role and (residents.is_resident(tx, agent_id) or sessions.has_conversation(tx, agent_id)):
+        if role and agent_lifecycle.is_told_its_role(tx, agent_id):
             visibility.require_allowed(tx, "set a role that a model on the server is told")
         if policy and identity.is_looser_policy(tx, agent_id, policy):
             caller.require_user("Loosening a policy")

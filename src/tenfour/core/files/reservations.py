@@ -183,6 +183,10 @@ def as_seen_by(tx: Transaction, viewer_id: str, rows: list[ReservationRow]) -> l
     return [row._replace(reason=HELD_REASON) if row.reason and row.agent_id in held else row for row in rows]
 
 
+def clear_reasons(tx: Transaction, agent_id: str) -> None:
+    tx.run("UPDATE reservations SET reason = '' WHERE agent_id = ?", agent_id)
+
+
 def repository_patterns(tx: Transaction, channel_id: str) -> list[tuple[str, str]]:
     """Return (agent id, pattern) for what a channel's members hold in repositories that others may have."""
     return tx.all(

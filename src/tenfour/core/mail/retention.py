@@ -33,6 +33,17 @@ SOURCE_MESSAGES = 1_000
 SOURCE_FRACTION = 64
 
 _SIZE = f"bytes + messages * {ROW_BYTES}"
+# These are conditions on a row of `messages`. A flow or a schedule takes a held answer from its request, once
+# the user accepts it.
+_HAS_HELD_ANSWER = """(kind = 'request' AND EXISTS (
+    SELECT 1 FROM deliveries INDEXED BY inboxes JOIN messages AS answer USING (seq)
+    WHERE agent_id = messages.sender_id AND state = 'held'
+    AND answer.kind = 'answer' AND answer.reply_to = messages.id
+))"""
+# A request has a copy of its answer's text, which only the record of the refusal keeps from the asker.
+_IS_REFUSED_ANSWER = """(kind = 'answer'
+    AND EXISTS (SELECT 1 FROM deliveries WHERE seq = messages.seq AND state = 'refused')
+    AND EXISTS (SELECT 1 FROM messages AS request WHERE request.id = messages.reply_to))"""
 
 
 # Deleting finished mail
@@ -121,11 +132,12 @@ def _excess_by_pair(tx: Transaction, budget: int) -> dict[str, float]:
 def _is_needed(tx: Transaction, seq: int, newest: int) -> bool:
     return bool(
         tx.value(
-            """SELECT EXISTS (SELECT 1 FROM deliveries WHERE seq = ?1 AND (settled IS NULL OR owed))
+            f"""SELECT EXISTS (SELECT 1 FROM deliveries WHERE seq = ?1 AND (settled IS NULL OR owed))
                    OR EXISTS (SELECT 1 FROM outbox WHERE seq = ?1)
                    OR EXISTS (SELECT 1 FROM requests WHERE seq = ?1 AND (ended IS NULL OR ended > ?2))
                    OR EXISTS (SELECT 1 FROM task_dependencies JOIN requests USING (seq)
                               WHERE needs = ?1 AND state != 'completed')
+                   OR {_HAS_HELD_ANSWER} OR {_IS_REFUSED_ANSWER}
                    OR seq > ?3 AND time > ?2 AND octet_length(body) < 4096
                FROM messages WHERE seq = ?1""",
             seq,
