@@ -1,6 +1,7 @@
 """A suspend or a change of the clock makes things look old while a process is still using them."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,8 @@ def test_a_worktree_stays_while_it_is_being_prepared(shop, alice, bob, prune_muc
 def test_a_copy_of_a_watched_file_stays_until_its_comparison_has_ended(alice, home, prune_much_later):
     with observer.locked(alice._hub, "/shop"):
         copy = copies.location(home, copies.save(home, b"work"))
-        prune_much_later()
+        with ThreadPoolExecutor() as other:  # On Windows, the thread that holds a lock can take it again.
+            other.submit(prune_much_later).result()
         assert copy.exists()
     prune_much_later()
     assert not copy.exists()
@@ -93,7 +95,8 @@ def test_a_draft_that_was_abandoned_before_the_clock_was_set_back_makes_way(alic
 def test_a_live_agent_s_edit_and_running_command_are_remembered(shop, alice, plugin, prune_much_later):
     def known():
         with alice._hub.read() as tx:
-            return len(edits.in_checkout(tx, str(shop))), len(observed_calls.in_checkout(tx, str(shop)))
+            root = shop.as_posix()
+            return len(edits.in_checkout(tx, root)), len(observed_calls.in_checkout(tx, root))
 
     backend = plugin().open("backend")
     backend.write("src/db.py")

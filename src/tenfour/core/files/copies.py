@@ -5,16 +5,17 @@ import stat
 import zlib
 from _blake2 import blake2b  # As in `hashlib`, which would also load 4 MB of OpenSSL into each session.
 from collections.abc import Container
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from tenfour.config import limits
-from tenfour.system import PRIVATE_FOLDER, is_held
+from tenfour.system import PRIVATE_FOLDER, FileLock
 from tenfour.system.filesystem import PRIVATE_FILE
 
 FOLDER = "copies"
 LOCKS = "locks"
+LOCK_SECONDS = 0.2  # How long pruning waits for copying to end.
 UNUSED_SECONDS = 600  # A copy is written a moment before the row that refers to it.
 
 
@@ -107,7 +108,14 @@ def lock_file(home: Path, root: str) -> Path:
 
 
 def are_being_taken(home: Path) -> bool:
-    return any(is_held(str(lock)) for lock in (home / LOCKS).glob("copies-*"))
+    """Return whether a process is copying the files of any checkout, and does not finish in a moment."""
+    for path in (home / LOCKS).glob("copies-*"):
+        try:
+            with closing(FileLock(path, LOCK_SECONDS)) as lock, lock:
+                pass
+        except TimeoutError:
+            return True
+    return False
 
 
 def delete_unused(home: Path, used: Container[str], now: float) -> None:
