@@ -25,7 +25,6 @@ TIMEOUT_SECONDS = 15.0  # Longer than the store waits for its lock, so that its 
 HOOK, TOOL, TAKEN = b"h", b"t", b"!"
 # glibc would keep a heap for each of the hook server's threads, which adds up to 2 MB as they take turns.
 SERVER_VARIABLES = {"MALLOC_ARENA_MAX": "1"}
-_FOLDER = os.path.dirname(__file__)
 
 
 def send(connection: "RelaySocket", data: bytes) -> None:
@@ -120,7 +119,7 @@ def _tell(problem: str) -> None:
     import json
 
     words = f"{problem} Run `tenfour doctor`."
-    with open(os.path.join(_FOLDER, sys.argv[1], "facts.json"), "rb") as file:
+    with open(os.path.join(os.path.dirname(__file__), sys.argv[1], "facts.json"), "rb") as file:
         as_progress = json.load(file).get("shows_only_progress")
     print(json.dumps({"type": "progress", "message": words} if as_progress else {"systemMessage": words}))
 
