@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 
-import tenfour
 from tenfour.guards import guard
 from tenfour.guards.effects import FileWrite
 from tenfour.guards.observing import authors, observer, recent_writes
@@ -12,19 +11,6 @@ from tests.rig import repositories
 from tests.rig.repositories import git
 
 from .test_large_checkouts import begin, overwrite_and_recover, run
-
-
-@pytest.fixture(params=["small", "large"])
-def agents(request, shop, closing, monkeypatch):
-    monkeypatch.setattr(observer, "SEARCH_DELAY_SECONDS", 3_600)
-    if request.param == "large":
-        monkeypatch.setattr(recent_writes, "LARGE_CHECKOUT", 1)
-    return [closing.enter_context(tenfour.connect(name)) for name in ("owner", "other")]
-
-
-@pytest.fixture
-def callers(agents):
-    return [agent._caller.with_session() for agent in agents]
 
 
 @pytest.fixture(params=["clone", "submodule"])

@@ -35,11 +35,6 @@ def agents(searches, closing):
     return [closing.enter_context(tenfour.connect(name)) for name in ("owner", "other")]
 
 
-@pytest.fixture
-def callers(agents):
-    return [agent._caller.with_session() for agent in agents]
-
-
 def begin(caller):
     assert not guard.before(caller, "call", [], is_shell=True, folder=caller.folder, command="./run")
 
