@@ -1,4 +1,4 @@
-"""A hook's way to its attendant over a named pipe, with a shell between the host and the relay."""
+"""A hook's way to its hook server over a named pipe, with a shell between the host and the relay."""
 
 import json
 import shutil
@@ -61,7 +61,7 @@ def test_hooks_bring_mail_guard_files_and_end_with_their_host(run, alice, shop, 
     assert ("worker", "offline") in [(agent.name, agent.state) for agent in alice.who()]
 
 
-def test_a_tool_call_reaches_the_attendant_and_a_waiting_one_can_be_cancelled(run, alice, user):
+def test_a_tool_call_reaches_the_hook_server_and_a_waiting_one_can_be_cancelled(run, alice, user):
     server = run.start("mcp", "--host", "claude", TENFOUR_AS="worker", CLAUDE_CODE_SESSION_ID="s")
 
     def say(**message):
