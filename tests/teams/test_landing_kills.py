@@ -1,6 +1,7 @@
-"""A landing that is killed leaves the target whole, and keeps nobody waiting."""
+"""A landing that is killed, or fails half way, leaves the target whole, and keeps nobody waiting."""
 
 import os
+import subprocess
 
 import psutil
 import pytest
@@ -89,6 +90,28 @@ def test_the_next_landing_finishes_one_whose_every_process_was_killed(shop, work
     assert git(shop, "status", "--porcelain") == "M README.md"
     assert git(shop, "diff", "--cached") == ""
     assert (shop / "README.md").read_text() == "edited since\n"
+
+
+@pytest.mark.parametrize("stuck", ["shop", "work"])
+def test_no_commit_records_half_of_a_move_that_failed(shop, user, work, run, stuck):
+    """As on a full disk, git writes some files and then fails, in the target's checkout or the lander's."""
+    need_posix("a filter script")
+    folder = {"shop": shop, "work": work}[stuck]
+    repositories.commit(shop, {"a.txt": "from main\n", "z.txt": "from main\n"})
+    repositories.write(shop, {".git/info/attributes": "z.txt filter=disk\nsrc/db.py filter=disk\n"})
+    smudge = f'! [ -e ~/full -a "$(pwd -P)" = "{folder.resolve()}" ] && cat'
+    for name, value in {"smudge": smudge, "clean": "cat", "required": "true"}.items():
+        git(shop, "config", f"filter.disk.{name}", value)
+    (user / "full").touch()
+    failed = run("land", cwd=work, status=1 if stuck == "shop" else 0)
+    assert "`tenfour land` again" in failed.stdout + failed.stderr
+    with pytest.raises(subprocess.CalledProcessError):
+        git(folder, "commit", "--all", "--message", "Half a landing")
+
+    (user / "full").unlink()
+    run("land", cwd=work)
+    assert_landed(shop, work)
+    assert git(shop, "status", "--porcelain") == git(work, "status", "--porcelain") == ""
 
 
 @pytest.mark.slow

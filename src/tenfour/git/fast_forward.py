@@ -2,7 +2,8 @@
 
 Git cannot change a ref, an index and files in one step. So a move runs in a process of its own, which goes on
 if its caller is killed. It holds the checkout's index lock throughout, so no commit can record half of it. It
-also writes a journal first, from which the next move finishes it if that process is killed too.
+also writes a journal first. If that process is killed too, or fails half way, the lock and the journal stay,
+and the next move finishes the work.
 """
 
 import json
@@ -137,17 +138,30 @@ def _main(root: str, fields: list[str] | None) -> dict[str, Any]:
         state = state_folder(root)
         lock = FileLock(state / "moving", LOCK_SECONDS)
         with closing(lock), lock:
-            for abandoned in _own_index_locks(state.parent):
-                abandoned.unlink()
-            journal = state / _JOURNAL
-            if journal.exists():
-                _resume(BranchMove(root, *json.loads(journal.read_bytes())), journal)
-            return {"moved": bool(fields and _begin(BranchMove(*fields), journal))}
+            return {"moved": _finish_and_move(root, BranchMove(*fields) if fields else None, state)}
     except TenfourError as error:
         return {"error": str(error), "is_conflict": isinstance(error, Conflict), "details": error.details}
     except OSError as error:
         text = f"A branch in {root} could not be moved ({error}). Fix that, and run the command again."
         return {"error": text, "is_conflict": False, "details": {}}
+
+
+def _finish_and_move(root: str, wanted: BranchMove | None, state: Path) -> bool:
+    journal = state / _JOURNAL
+    try:
+        if journal.exists():
+            _resume(BranchMove(root, *json.loads(journal.read_bytes())), journal)
+        for abandoned in _own_index_locks(state.parent):
+            abandoned.unlink()
+        return bool(wanted and _begin(wanted, journal))
+    except (TenfourError, OSError) as error:
+        if not (journal.exists() and _own_index_locks(state.parent)):
+            raise
+        raise TenfourError(
+            f"A checkout of {root} is half updated, so git stays locked there: {error}\n"
+            "Fix that, and run `tenfour land` again.",
+            unfinished=True,
+        ) from None
 
 
 def _begin(wanted: BranchMove, journal: Path) -> bool:
@@ -156,7 +170,7 @@ def _begin(wanted: BranchMove, journal: Path) -> bool:
         return current == new
     record = partial(filesystem.write_atomically, journal, json.dumps([branch, old, new]).encode())
     if folder := checkout_of(root, branch):
-        with _locked_index(folder) as index:
+        with _locked_index(folder, journal) as index:
             if (checkout_of(root, branch), tip(root, branch)) != (folder, old):
                 return False
             require_room(folder, old, new)
@@ -180,7 +194,7 @@ def _resume(wanted: BranchMove, journal: Path) -> None:
         folder = checkout_of(root, branch)
         _remove_abandoned(_ref_locks(wanted, folder or root), wanted)
         if folder:
-            with _locked_index(folder) as index:
+            with _locked_index(folder, journal) as index:
                 index.adopt_written_files(old, new)
                 _carry_out(wanted, index, journal)
         else:
@@ -198,7 +212,7 @@ def _carry_out(wanted: BranchMove, index: "_DraftIndex", journal: Path) -> bool:
             index.install()
         else:
             index.update(wanted.new, wanted.old)
-            journal.unlink()
+        journal.unlink()
     return has_moved
 
 
@@ -285,10 +299,11 @@ class _DraftIndex:
 
 
 @contextmanager
-def _locked_index(folder: str) -> Iterator[_DraftIndex]:
+def _locked_index(folder: str, journal: Path) -> Iterator[_DraftIndex]:
+    """Lock a checkout's index, or take over the lock of an unfinished move. It stays while a journal does."""
     index = _git_folder(folder) / "index"
     lock, deadline = index.with_suffix(".lock"), time.monotonic() + GIT_LOCK_SECONDS
-    while not _create(lock):
+    while not (_read(lock) == _LOCK_TEXT or _create(lock)):
         if time.monotonic() > deadline:
             raise Conflict(f"A git command is running in {folder}. If none is, remove {lock}.")
         time.sleep(0.05)
@@ -299,7 +314,8 @@ def _locked_index(folder: str) -> Iterator[_DraftIndex]:
         finally:
             draft.discard()
     finally:
-        lock.unlink(missing_ok=True)
+        if not journal.exists():
+            lock.unlink(missing_ok=True)
 
 
 def _create(lock: Path) -> bool:

@@ -159,10 +159,13 @@ class BranchLanding:
     def _catch_up(self, commit: str) -> list[str]:
         """Bring the lander's own branch up to the target. Return a note if that cannot be done."""
         wanted = BranchMove(self._source, self._branch, self._work, commit)
-        with suppress(TenfourError, OSError):
+        try:
             self._target.send_back()
             if commit == self._work or landing_targets.advance(self._caller.hub, wanted):
                 return []
+        except (TenfourError, OSError) as error:
+            if isinstance(error, TenfourError) and error.details.get("unfinished"):
+                return [str(error)]
         command = self._target.merge_command(self._source)
         return [f"This checkout is behind {self._target.name}. To catch up, run `{command}`."]
 

@@ -13,7 +13,8 @@ class TeamOperations(Operations):
 
         Landings take turns. A clone of a repository on this machine lands in that repository. If the branch
         changes a script that the check starts, the target's version must pass too. If `land` is killed, the
-        target is at its old commit or at the checked one.
+        target is at its old commit or at the checked one. If a checkout is left half updated, as on a full
+        disk, git stays locked there until the next `land` finishes the update.
         """
         from tenfour.teams import landing
 
