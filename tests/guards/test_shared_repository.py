@@ -104,6 +104,43 @@ def test_a_commit_that_a_script_drops_is_reported_to_both_and_comes_back(backend
     assert git(shop, "show", "HEAD:src/db.py") == "committed"
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git branch -qD topic",
+        "git branch --force topic main",
+        "git checkout -qB topic",
+        "git switch -qC topic",
+        "git update-ref -d refs/heads/topic",
+        "git branch --list topic | xargs git branch -D",
+    ],
+)
+def test_a_commit_that_goes_with_its_branch_is_reported_to_both_and_comes_back(
+    frontend, plugin, shop, user, command
+):
+    backend = plugin().open("backend", folder=str(tree := repositories.worktree(shop, user / "tree")))
+    git(tree, "switch", "-c", "topic")
+    backend.write("src/db.py", "committed\n")
+    backend.shell("git commit -qam tenants")
+    git(tree, "switch", "--detach", "main")
+    assert not frontend.shell(command)
+    assert "A commit of backend was dropped" in frontend.collect()
+    follow_advice(backend.collect(), shop)
+    assert git(shop, "show", "HEAD:src/db.py") == "committed"
+
+
+@pytest.mark.parametrize("keep", ["merge -q --no-edit topic", "cherry-pick topic", "tag kept topic"])
+def test_deleting_a_branch_whose_commits_are_kept_is_not_reported(backend, frontend, shop, keep):
+    git(shop, "switch", "-c", "topic")
+    backend.write("src/db.py")
+    backend.shell("git commit -qam tenants")
+    git(shop, "switch", "main")
+    repositories.commit(shop, {"README.md": "later\n"})
+    assert not frontend.shell(f"git {keep} && git branch -D topic")
+    assert not git(shop, "branch", "--list", "topic")
+    assert "dropped" not in frontend.collect() + backend.collect()
+
+
 @pytest.mark.parametrize("ignored", [False, True])
 def test_a_clean_worktree_is_not_removed_while_a_peer_works_there(frontend, plugin, shop, ignored):
     if ignored:

@@ -49,10 +49,18 @@ def _own_file(top: str, name: str) -> Path:
     return git / name
 
 
+def index_file(top: str) -> str:
+    return str(_own_file(top, "index"))
+
+
+def is_sparse(top: str) -> bool:
+    return _own_file(top, "info/sparse-checkout").exists()
+
+
 def tracked_count(top: str) -> int:
     """Return how many files git tracks, from the header of its index. Outside git there are none."""
     try:
-        with _own_file(top, "index").open("rb") as index:
+        with open(index_file(top), "rb") as index:
             return int.from_bytes(index.read(12)[8:])
     except OSError:
         return 0
@@ -60,7 +68,7 @@ def tracked_count(top: str) -> int:
 
 def state_files(top: str) -> list[str]:
     """Return git's own files that say what is tracked and what is ignored."""
-    return [str(_own_file(top, "index")), f"{common_folder(top)}/info/exclude"]
+    return [index_file(top), f"{common_folder(top)}/info/exclude"]
 
 
 def common_folder(top: str) -> str:

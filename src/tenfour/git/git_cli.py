@@ -9,7 +9,7 @@ import subprocess
 import threading
 from collections.abc import Container, Mapping
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from tenfour.errors import Invalid, TenfourError
 from tenfour.structs import Struct
@@ -32,10 +32,14 @@ _SETTINGS = (
     "protocol.allow=never",  # a partial clone would fetch what it lacks
 )
 
+IgnoredMode = Literal["no", "matching", "traditional"]
+"""Git's words for which ignored paths to list: none, those that a pattern matches, or every file."""
+
 
 class FileStatus(Struct):
     untracked: bool
     staged: bool
+    ignored: bool = False
 
 
 def repository_id(root: str) -> str:
@@ -83,15 +87,13 @@ def reflog(root: str) -> list[tuple[str, str, str]]:
 
 
 def uncommitted(
-    root: str, *within: str, ignored: bool = False, all_submodules: bool = False
+    root: str, *within: str, ignored: IgnoredMode = "no", all_submodules: bool = False
 ) -> dict[str, FileStatus]:
     """Return the paths, relative to `root`, that differ from HEAD. A rename counts as two paths.
 
     `all_submodules` includes those that git's settings say to pass over.
     """
-    options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all"]
-    if ignored:
-        options.append("--ignored")
+    options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", f"--ignored={ignored}"]
     if all_submodules:
         options.append("--ignore-submodules=none")
     changes: dict[str, FileStatus] = {}
@@ -99,9 +101,22 @@ def uncommitted(
         in_index, path = entry[0], entry[3:].removesuffix("/")
         # After `git rm --cached`, a path is listed as a staged deletion and again as untracked.
         changes[path] = FileStatus(
-            untracked=in_index in "?!", staged=in_index not in " ?!" or path in changes
+            untracked=in_index in "?!",
+            staged=in_index not in " ?!" or path in changes,
+            ignored=in_index == "!",
         )
     return changes
+
+
+def overlooked(root: str, *, skip_worktree: bool) -> list[str]:
+    """Return the files that are marked `assume-unchanged` and, if asked, those marked `skip-worktree`."""
+    tags = b"hsS" if skip_worktree else b"h"
+    listed = b"\0" + run(root, "ls-files", "-v", "-z")
+    return [os.fsdecode(name) for name in re.findall(rb"\0[%b] ([^\0]+)" % tags, listed)]
+
+
+def is_ignored(root: str, path: str) -> bool:
+    return bool(run(root, "check-ignore", "--", path, accept=(0, 1)))
 
 
 def changed_files(root: str, old: str, new: str) -> list[str]:

@@ -59,12 +59,6 @@ def has_peers(caller: Caller, root: str) -> bool:
     return any(checkout.common_folder(each) == common for each in peers_by_checkout(caller))
 
 
-def is_ignored(root: str, path: str) -> bool:
-    with suppress(TenfourError):
-        return bool(git_cli.run(root, "check-ignore", "--", path, accept=(0, 1)))
-    return False
-
-
 def explain(caller: Caller, command: str, theirs: dict[str, list[str]], instead: str) -> str:
     """Say whose work is at stake. `theirs` maps each agent to the names of its files, commits or stashes."""
     with caller.hub.read() as tx:
@@ -130,7 +124,9 @@ def _drops_peers_stash(caller: Caller, effect: GitEffect, root: str, earlier: Se
         dropped = list({_commit_of(root, effect.drops_stash)}.intersection(stashes))
     with caller.hub.read() as tx:
         lineage = identity.lineage(tx, caller.agent_id)
-        authors = {f"stash@{{{stashes.index(each)}}}": git_authors.of_stash(tx, each) for each in dropped}
+        authors = {
+            f"stash@{{{stashes.index(each)}}}": git_authors.author(tx, "stash", each) for each in dropped
+        }
     theirs = defaultdict(list)
     for name, author in authors.items():
         if author and author not in lineage:
@@ -234,7 +230,7 @@ def _reserved_among(
     for row in held:
         covered = every_file.covered_by(row.pattern)
         # Ignored files in a reserved folder are its caches, unless the reservation is for ignored files.
-        if ignored.intersection(covered) and not is_ignored(root, row.path):
+        if ignored.intersection(covered) and not ownership.is_ignored(root, row.path):
             covered = unless_ignored.covered_by(row.pattern)
         yield from ((row, path) for path in covered)
 
@@ -264,16 +260,13 @@ def _under_pre_commit(effect: GitEffect) -> GitEffect:
 
 
 def _ignored_files(root: str) -> set[str]:
-    return ownership.uncommitted_files(root, ignored=True).keys() - ownership.uncommitted_files(root).keys()
+    found = ownership.uncommitted_files(root, ignored="traditional")
+    return {path for path, status in found.items() if status.ignored and not status.staged}
 
 
 def _changes(root: str, effect: GitEffect, within: Sequence[str] = ()) -> dict[str, git_cli.FileStatus]:
     """Return the uncommitted files, with or without the ignored ones, as the command sees them."""
-    found = ownership.uncommitted_files(root, within, ignored=effect.takes_ignored)
-    if effect.takes != "ignored":
-        return found
-    not_ignored = ownership.uncommitted_files(root, within)
-    return {path: status for path, status in found.items() if path not in not_ignored}
+    return ownership.uncommitted_files(root, within, ignored="traditional" if effect.takes_ignored else "no")
 
 
 def _editors_of_affected_files(

@@ -47,7 +47,7 @@ class GitEffect(Struct):
             "all": True,
             "tracked": not change.untracked,
             "untracked": change.untracked,
-            "ignored": change.untracked,
+            "ignored": change.ignored,
             "staged": change.staged,
             "nothing": False,
         }

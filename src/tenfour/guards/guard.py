@@ -73,7 +73,7 @@ def before(
     if not is_edit:
         reason = _predicted_harm(caller, effects)
     reason = reason or unseen_work()
-    git_states = git_changes.before(effects, folder) if is_shell and can_write and not reason else []
+    git_states = git_changes.before(effects, folder, command) if is_shell and can_write and not reason else []
     with caller.hub.write(durable=False) as tx:
         identity.mark_seen(tx, caller.agent_id)
         if can_write:

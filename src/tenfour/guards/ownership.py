@@ -28,7 +28,7 @@ def target_of(write: FileWrite) -> FileTarget:
 
 
 def uncommitted_files(
-    root: str, within: Iterable[str] = (), *, ignored: bool = False, strict: bool = False
+    root: str, within: Iterable[str] = (), *, ignored: git_cli.IgnoredMode = "no", strict: bool = False
 ) -> dict[str, git_cli.FileStatus]:
     """Return the files that differ from HEAD.
 
@@ -42,6 +42,12 @@ def uncommitted_files(
             raise OSError(errno.EIO, "`git status` fails there") from error
         return {}
     return {f"{root}/{name}": status for name, status in found.items()}
+
+
+def is_ignored(root: str, path: str) -> bool:
+    with suppress(TenfourError):
+        return git_cli.is_ignored(root, path)
+    return False
 
 
 def head(root: str) -> str | None:

@@ -48,7 +48,7 @@ def _reserved_by_peer(caller: Caller, write: FileWrite) -> str | None:
     if write.tree:
         blocking = _without_unmatched_globs(blocking, target.path)
     if blocking and write.removes and _is_cache(caller, target):
-        blocking = [row for row in blocking if destructive_git.is_ignored(target.root, row.path)]
+        blocking = [row for row in blocking if ownership.is_ignored(target.root, row.path)]
     if not blocking:
         return None
     with caller.hub.read() as tx:
@@ -68,7 +68,7 @@ def _is_cache(caller: Caller, target: FileTarget) -> bool:
     """Return whether git ignores a path, and no peer is known to have written anything there."""
     with caller.hub.read() as tx:
         is_edited = any(edit.agent_id != caller.agent_id for edit in edits.touching(tx, target.pattern))
-    return not is_edited and destructive_git.is_ignored(target.root, target.path)
+    return not is_edited and ownership.is_ignored(target.root, target.path)
 
 
 def _removes_peers_checkout(caller: Caller, write: FileWrite) -> str | None:

@@ -117,7 +117,8 @@ class SeenWork:
             unseen = [edit for edit in sorted(found) if self._is_unseen(edit, call, edit in replaced)]
             stale = list(ownership.still_uncommitted(unseen))
             # Commands write logs and build output to ignored files. What a file tool writes there is work.
-            private = [] if is_shell else [each for each in unseen if each not in stale and _is_ignored(each)]
+            others = [] if is_shell else [each for each in unseen if each not in stale]
+            private = [each for each in others if ownership.is_ignored(each.root, each.path)]
             if not (stale or private):
                 return None
             for edit in [*stale, *private]:
@@ -189,12 +190,6 @@ def _unreported_edits(tx: Transaction, target: FileTarget, recorded: list[FileEd
                         FileEdit(target.path, agent_id, target.root, head="HEAD", time=status.st_mtime)
                     )
     return found
-
-
-def _is_ignored(edit: FileEdit) -> bool:
-    with suppress(TenfourError):
-        return bool(git_cli.run(edit.root, "check-ignore", "--", edit.path, accept=(0, 1)))
-    return False
 
 
 def _heading(caller: Caller, edit: FileEdit) -> str:

@@ -128,10 +128,14 @@ class FileOperations(Operations):
         If several agents' calls were running, nobody is named and all are told. What a background command
         changes is caught at a later tool call.
 
-        An uncommitted file that changed during an agent's command is that agent's, unless git ignores it or a
-        peer has reserved it. It is watched until that agent commits. A peer's checkout is compared too if it
-        lies inside the caller's, or if the command has a path into it. Copies go after `retention.days`, or
-        sooner once they take more than `retention.megabytes`.
+        An uncommitted file that changed during an agent's command is that agent's, unless a peer has reserved
+        it. It is watched until that agent commits. A peer's checkout is compared too if it lies inside the
+        caller's, or if the command has a path into it. Copies go after `retention.days`, or sooner once they
+        take more than `retention.megabytes`.
+
+        A small ignored file that a script wrote is watched too, unless its whole folder is ignored. It may be
+        a log, so agents are told only if it is deleted. If it is rewritten, `--list --all` has the earlier
+        version. No notice shows an ignored file's text.
         """
         from tenfour.guards.observing import recovery  # Slow to import.
 

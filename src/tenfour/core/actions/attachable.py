@@ -116,7 +116,7 @@ def _is_ignored(path: Path, root: Path) -> bool:
     """Say whether git ignores a file, or an inner repository that holds it."""
     while path != root:
         top = Path(checkout.root(str(path.parent)))
-        if git_cli.run(str(top), "check-ignore", "--", str(path), accept=(0, 1)):
+        if git_cli.is_ignored(str(top), str(path)):
             return True
         path = top
     return False

@@ -48,7 +48,7 @@ def snapshot_of(caller: Caller, *, unchanged: Sequence[str]) -> CheckoutSnapshot
             "This repository holds the user's whole folder, so a tool does not send it. Attach files."
         )
     home = caller.hub.store.home.resolve()
-    if home.is_relative_to(root) and not git_cli.run(root, "check-ignore", "--", str(home), accept=(0, 1)):
+    if home.is_relative_to(root) and not git_cli.is_ignored(root, str(home)):
         raise Refused(f"Tenfour's home, {home}, would be sent with the code. Add it to .gitignore.")
     uncommitted = git_cli.uncommitted(root) if caller.is_tool else {}
     withheld = [path for path in uncommitted if attachable.is_named_as_secret(os.path.basename(path))]

@@ -6,6 +6,7 @@ ended, with what each is expected to change.
 
 import json
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tenfour.config import limits
@@ -43,7 +44,7 @@ class NewEdit(NamedTuple):
     changed: int | None
     """The file's change time afterwards, in nanoseconds. It is None if the file was deleted."""
     certain: bool = True
-    """If not, another agent's command could have made it. The file is then watched, but blocks nothing."""
+    """If not, it may be another agent's, or only output. The file is then watched, but blocks nothing."""
 
 
 class OpenEdit(NamedTuple):
@@ -108,6 +109,11 @@ def mark_uncommitted(tx: Transaction, path: str, changed: int) -> None:
 
 def forget(tx: Transaction, agent_id: str, path: str) -> None:
     tx.run("DELETE FROM edits WHERE path = ? AND agent_id = ?", paths.storable(path), agent_id)
+
+
+def forget_uncertain(tx: Transaction, files: Iterable[str]) -> None:
+    for path in files:
+        tx.run("DELETE FROM edits WHERE path = ? AND NOT certain", paths.storable(path))
 
 
 def transfer(tx: Transaction, old_agent_id: str, new_agent_id: str) -> None:

@@ -31,11 +31,10 @@ def of_commits(tx: Transaction, root: str) -> dict[str, str]:
     return dict(tx.all("SELECT object, agent_id FROM git_authors WHERE root = ? AND +kind = 'commit'", root))
 
 
-def of_stash(tx: Transaction, stash: str) -> str | None:
-    author: str | None = tx.value(
-        "SELECT agent_id FROM git_authors WHERE kind = 'stash' AND object = ?", stash
-    )
-    return author
+def author(tx: Transaction, kind: ObjectKind, object_id: str) -> str | None:
+    query = "SELECT agent_id FROM git_authors WHERE kind = ? AND object = ?"
+    agent_id: str | None = tx.value(query, kind, object_id)
+    return agent_id
 
 
 def forget(tx: Transaction, kind: ObjectKind, object_id: str) -> None:

@@ -8,9 +8,10 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import islice
 
 from tenfour.config import limits
@@ -21,7 +22,9 @@ from tenfour.core.hub import Hub
 from tenfour.core.mail import notices
 from tenfour.core.projects import checkouts
 from tenfour.git import checkout
+from tenfour.git.git_cli import FileStatus
 from tenfour.guards import ownership
+from tenfour.guards.observing import unlisted_files
 from tenfour.guards.observing.recent_writes import RecentWrites
 from tenfour.guards.observing.watched_files import change_time, is_folder, stamp_of
 from tenfour.guards.tool_specs import LONGEST_PATH
@@ -148,10 +151,11 @@ def record_script_edits(hub: Hub, root: str, recent: RecentWrites) -> list[str]:
         cutoff = tx.now - limits.PROTECTED_AFTER_EXIT
     try:
         with recent.searching() as places:
-            is_git = checkout.is_git(root)
-            files = _uncommitted_files(hub, root, places) if is_git else _visible_files(hub, root)
-            _record_authors(hub, root, files)
-            inner = _search_inner_checkouts(hub, root, files=files, places=places) if is_git else []
+            if checkout.is_git(root):
+                inner = _search_checkout(hub, root, places)
+            else:
+                inner = []
+                _record_authors(hub, root, _visible_files(hub, root))
     except OSError:  # The next search needs these calls. If git never works, they must not pile up.
         _forget(hub, [call for call in ended if call.time < cutoff])
         raise
@@ -163,6 +167,19 @@ def _forget(hub: Hub, calls: list[ObservedCall]) -> None:
     if calls:
         with hub.write(durable=False) as tx:
             observed_calls.delete(tx, calls)
+
+
+def _search_checkout(hub: Hub, root: str, places: list[str]) -> list[str]:
+    """Record the authors of the work in these places. Return the inner checkouts that were searched."""
+    found = _status(hub, root, places)
+    files = [path for path, status in found.items() if status.staged or not status.ignored]
+    ignored = unlisted_files.without_build_output(list(found.keys() - files))
+    small = set(filter(unlisted_files.is_small, ignored))
+    _record_authors(hub, root, [*files, *unlisted_files.overlooked(root), *small], ignored=small)
+    if large := set(ignored) - small:  # Such as a log that has grown, which each hook would copy again.
+        with hub.write(durable=False) as tx:
+            edits.forget_uncertain(tx, large)
+    return _search_inner_checkouts(hub, root, files=files, places=places)
 
 
 def _search_inner_checkouts(hub: Hub, root: str, *, files: list[str], places: list[str]) -> list[str]:
@@ -183,10 +200,11 @@ def _search_inner_checkouts(hub: Hub, root: str, *, files: list[str], places: li
     return searched
 
 
-def _uncommitted_files(hub: Hub, root: str, places: list[str]) -> list[str]:
-    """Return the uncommitted files in these places. Git is not asked about files whose author is settled."""
+def _status(hub: Hub, root: str, places: list[str]) -> dict[str, FileStatus]:
+    """Return what is uncommitted or ignored in these places, but for files whose author is settled."""
+    ask_git = partial(ownership.uncommitted_files, root, ignored="matching", strict=True)
     if places == [root]:
-        return list(ownership.uncommitted_files(root, strict=True))
+        return ask_git()
     with hub.read() as tx:
         calls = observed_calls.in_checkout(tx, root)
         open_places = [
@@ -195,7 +213,7 @@ def _uncommitted_files(hub: Hub, root: str, places: list[str]) -> list[str]:
             if (stamp := stamp_of(path))
             and (os.path.isdir(path) or _suspects_if_unrecorded(tx, calls, path, change_time(stamp)))
         ]
-    return list(ownership.uncommitted_files(root, open_places, strict=True)) if open_places else []
+    return ask_git(open_places) if open_places else {}
 
 
 def _suspects_if_unrecorded(
@@ -217,7 +235,8 @@ def _move_time(root: str, folder: str) -> int:
     return max(changed if changed > modified else 0, _move_time(root, os.path.dirname(folder)))
 
 
-def _record_authors(hub: Hub, root: str, files: list[str]) -> None:
+def _record_authors(hub: Hub, root: str, files: list[str], ignored: Container[str] = ()) -> None:
+    """Record who changed these files. The `ignored` ones may be mere output, so they block nobody."""
     if not files:
         return
     times = {path: change_time(stamp) for path in files if (stamp := stamp_of(path))}
@@ -251,8 +270,9 @@ def _record_authors(hub: Hub, root: str, files: list[str]) -> None:
                 if edits.is_recorded(tx, target.path, changed):
                     continue
                 agent_ids = _likeliest(tx, suspects, target)
+                certain = len(agent_ids) == 1 and path not in ignored
                 for agent_id in agent_ids:
-                    edit = edits.NewEdit(agent_id, target, repository, head, changed, len(agent_ids) == 1)
+                    edit = edits.NewEdit(agent_id, target, repository, head, changed, certain)
                     edits.record(tx, edit, announce=edit.certain and number < FILES_IN_FEED)
     with hub.write(durable=False) as tx:
         for path in reopened:

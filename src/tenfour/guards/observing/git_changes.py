@@ -2,9 +2,11 @@
 
 That tells who made each commit and stash. It also catches what could not be predicted: when a script drops a
 peer's commit or stash, both agents are told how to get it back. When the branch changes, everyone in the
-checkout is told. Git is run only if the reflog has grown and agents have made commits there.
+checkout is told. Git is run only if the reflog has grown and agents have made commits there, or if the
+command may delete or move a branch.
 """
 
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -26,6 +28,9 @@ from tenfour.store.database import Transaction
 _STASH_REMOVALS = {"git stash pop", "git stash drop", "git stash clear", "git stash branch"}
 _REWRITES = {"git commit", "git reset"}
 _SWITCHES = {"git checkout", "git switch"}
+_MOVES_BRANCHES = re.compile(
+    r"\b(?:branch|checkout|switch)\b[^|;&\n]{0,200}?\W(?:-[a-z]*[BCDMf][a-z]?|--force)\b|\bupdate-ref\b"
+)
 _RESTORE: dict[ObjectKind, str] = {"commit": "git cherry-pick", "stash": "git stash store -m recovered"}
 
 
@@ -36,33 +41,38 @@ class GitState(NamedTuple):
     stashes: list[str]
     commands: list[str]
     """The git commands that the call is expected to run there."""
+    tips: list[str]
+    """The last commit of each branch, if the call may delete or move one."""
 
 
-def before(effects: list[Effect], folder: str) -> list[dict[str, Any]]:
+def before(effects: list[Effect], folder: str, command: str) -> list[dict[str, Any]]:
     """Return, as JSON values, the state of each checkout that a command runs in."""
     commands: dict[str, list[str]] = {checkout.root(paths.resolved(folder)): []}
     for effect in effects:
         if isinstance(effect, GitEffect):
             commands.setdefault(destructive_git.root_of(effect), []).append(effect.command)
-    return [_state(root, commands[root])._asdict() for root in commands if checkout.is_git(root)]
+    with_tips = bool(_MOVES_BRANCHES.search(command))
+    roots = filter(checkout.is_git, commands)
+    return [_state(root, commands[root], with_tips=with_tips)._asdict() for root in roots]
 
 
 def after(caller: Caller, states: list[dict[str, Any]]) -> None:
     """Record and report what has changed since `before`. Call it outside any transaction."""
     for old in (GitState(**state) for state in states):
-        new = _state(old.root, old.commands)
+        new = _state(old.root, old.commands, with_tips=bool(old.tips))
         if new == old or not checkout.is_git(old.root):
             continue
         commits = [each[0] for each in checkout.commits(old.root, old.reflog_length, new.reflog_length)]
         switched = new.branch != old.branch and not _stayed_detached(old, new)
         lost = {} if switched else _lost_commits(caller, old, new)
+        lost |= _lost_with_branches(caller, old, new)
         peers = destructive_git.peers_by_checkout(caller).get(old.root, set()) if switched else set()
         with caller.hub.write(durable=False) as tx:
             certain = "git commit" in old.commands
             git_authors.record(tx, caller.agent_id, "commit", commits, root=old.root, certain=certain)
             _compare_stashes(tx, caller.agent_id, old, new)
             for commit, author in lost.items():
-                expected = not _REWRITES.isdisjoint(old.commands)
+                expected = bool(old.tips) or not _REWRITES.isdisjoint(old.commands)
                 if author == caller.agent_id or _is_callers_doing(tx, author, expected=expected):
                     _report_loss(tx, caller.agent_id, "commit", commit, author=author, root=old.root)
             _announce_switch(tx, caller.agent_id, peers, old, new)
@@ -101,10 +111,21 @@ def record_committed(tx: Transaction, root: str, owner_id: str, committed: list[
         notices.send(tx, owner_id, text)
 
 
-def _state(root: str, commands: list[str]) -> GitState:
+def _state(root: str, commands: list[str], *, with_tips: bool) -> GitState:
     return GitState(
-        root, checkout.branch(root), checkout.reflog_length(root), checkout.stashes(root), commands
+        root=root,
+        branch=checkout.branch(root),
+        reflog_length=checkout.reflog_length(root),
+        stashes=checkout.stashes(root),
+        commands=commands,
+        tips=_tips(root) if with_tips else [],
     )
+
+
+def _tips(root: str) -> list[str]:
+    with suppress(TenfourError):
+        return git_cli.run_for_line(root, "rev-parse", "--branches").split()
+    return []
 
 
 def _stayed_detached(old: GitState, new: GitState) -> bool:
@@ -123,13 +144,30 @@ def _lost_commits(caller: Caller, old: GitState, new: GitState) -> dict[str, str
         authors = git_authors.of_commits(tx, old.root)
     if authors:
         with suppress(TenfourError):
-            span = f"{checkout.head_at(old.root, old.reflog_length)}...HEAD"
-            lost = git_cli.run_for_line(
-                old.root, "rev-list", "--cherry-pick", "--left-only", "--reverse", span
-            )
-            short_ids = (commit[: git_authors.SHORT_ID] for commit in lost.split())
-            return {commit: authors[commit] for commit in short_ids if commit in authors}
+            lost = _missing_from_head(old.root, checkout.head_at(old.root, old.reflog_length))
+            return {commit: authors[commit] for commit in lost if commit in authors}
     return {}
+
+
+def _lost_with_branches(caller: Caller, old: GitState, new: GitState) -> dict[str, str]:
+    """Map each agent's commit that was on some branch, and that no ref leads to now, to its author."""
+    lost: list[str] = []
+    for tip in set(old.tips).difference(new.tips):
+        with suppress(TenfourError):
+            if unreachable := set(_short_ids(old.root, tip, "--not", "--all")):
+                lost += [commit for commit in _missing_from_head(old.root, tip) if commit in unreachable]
+    with caller.hub.read() as tx:
+        return {commit: author for commit in lost if (author := git_authors.author(tx, "commit", commit))}
+
+
+def _missing_from_head(root: str, tip: str) -> list[str]:
+    """Return the commits up to this one that HEAD lacks, even in a rebased form. The oldest comes first."""
+    return _short_ids(root, "--cherry-pick", "--left-only", "--reverse", f"{tip}...HEAD")
+
+
+def _short_ids(root: str, *revisions: str) -> list[str]:
+    listed = git_cli.run_for_line(root, "rev-list", *revisions, "--")
+    return [commit[: git_authors.SHORT_ID] for commit in listed.split()]
 
 
 def _compare_stashes(tx: Transaction, caller_id: str, old: GitState, new: GitState) -> None:
@@ -140,7 +178,7 @@ def _compare_stashes(tx: Transaction, caller_id: str, old: GitState, new: GitSta
     expected = not _STASH_REMOVALS.isdisjoint(old.commands)
     for stash in old.stashes:
         if stash not in new.stashes:
-            author = git_authors.of_stash(tx, stash)
+            author = git_authors.author(tx, "stash", stash)
             if author == caller_id or _is_callers_doing(tx, author, expected=expected):
                 _report_loss(tx, caller_id, "stash", stash, author=author, root=old.root)
 

@@ -43,6 +43,7 @@ from tenfour.guards.observing.watched_files import (
     change_time,
     file_clock,
     folders_down_to,
+    ignored_paths,
     is_settled,
     parse_stamp,
     stamp_of,
@@ -390,6 +391,7 @@ def _record_changes(
         overlap_id = _new_id()
         judged = (_judge(tx, watched, change, calls, finished, overlap_id) for change in changes)
         findings = [finding for finding in judged if finding]
+    findings = _without_notices_of_output(watched, findings)
     diffs = overwrite_notices.diffs(home, findings)
     uncopied = defaultdict(list)
     for change in changes:
@@ -516,9 +518,27 @@ def _judge(
         new=change.new,
         time=tx.now,
     )
-    certain = {row.agent_id for row in owners.reserved} | {e.agent_id for e in owners.edited if e.certain}
-    guessed = [owner_id for owner_id in harmed if owner_id not in certain and author]
+    guessed = [owner_id for owner_id in harmed if owner_id not in owners.certain_ids and author]
     return Finding(row, suspects=suspect_ids, owners=harmed, guessed_owners=guessed)
+
+
+def _without_notices_of_output(watched: WatchedFiles, findings: list[Finding]) -> list[Finding]:
+    """Tell nobody when a command rewrites an ignored file that only scripts wrote. Both versions are kept.
+
+    Each run of the tests may rewrite a log or a coverage file. A deletion is still reported.
+    """
+    rewritten = [
+        each.row.path
+        for each in findings
+        if each.owners and each.row.new != ABSENT and not watched.owners(each.row.path).certain_ids
+    ]
+    output = ignored_paths(watched.root, rewritten).intersection(rewritten)
+    return [_unreported(each) if each.row.path in output else each for each in findings]
+
+
+def _unreported(finding: Finding) -> Finding:
+    row = finding.row._replace(id=_new_id(), cause="own")
+    return finding._replace(row=row, owners=[], guessed_owners=[])
 
 
 def _id_for(author: ObservedCall | None, cause: Cause, overlap_id: str) -> str:

@@ -14,6 +14,7 @@ from tenfour.core.files import copies, edits, paths
 from tenfour.core.files.copies import ABSENT
 from tenfour.core.files.overwrites import OverwriteRow
 from tenfour.core.mail import notices
+from tenfour.guards import ownership
 from tenfour.guards.observing import versions
 from tenfour.store.database import Transaction
 
@@ -43,6 +44,8 @@ def diffs(home: Path, findings: list[Finding]) -> dict[str, str]:
 
 
 def _diff(home: Path, row: OverwriteRow) -> str:
+    if ownership.is_ignored(row.root, row.path):
+        return "(Git ignores this file. It may hold secrets, so it is not shown.)"
     old, new = copies.load(home, row.old), copies.load(home, row.new)
     if old is None or new is None:
         return "(There is no copy to compare.)"

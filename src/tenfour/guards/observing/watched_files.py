@@ -17,14 +17,12 @@ from typing import NamedTuple, TypeAlias
 from tenfour.core.files import edits, paths, patterns, reservations
 from tenfour.core.files.edits import OpenEdit
 from tenfour.core.files.reservations import ReservationRow
-from tenfour.errors import TenfourError
-from tenfour.git import git_cli
+from tenfour.guards import ownership
 from tenfour.store.database import Transaction
 
 Stamp: TypeAlias = tuple[int, int, int, int]
 """A file's change time, modification time, size and inode."""
 
-_SKIPPED_NAMES = {".git", "__pycache__"}
 _CACHE_MARKERS = {"CACHEDIR.TAG", "pyvenv.cfg"}
 _WILDCARD = re.compile(r"(?<!\\)[*?\[{]")
 _SECOND_NS = 1_000_000_000
@@ -82,6 +80,12 @@ def is_settled(stamp: Stamp | None, clock: int) -> bool:
 class Owners(NamedTuple):
     reserved: list[ReservationRow]
     edited: list[OpenEdit]
+
+    @property
+    def certain_ids(self) -> set[str]:
+        return {row.agent_id for row in self.reserved} | {
+            each.agent_id for each in self.edited if each.certain
+        }
 
     @property
     def agent_ids(self) -> list[str]:
@@ -182,15 +186,15 @@ class WatchedFiles:
         pending = [top]
         while pending:
             folder = pending.pop()
+            if folder != top and is_cache(folder):
+                continue
             clock, stamp = file_clock(), stamp_of(folder)
             entries = folder_entries(folder)
             names = {entry.name for entry in entries}
-            if folder != top and names & _CACHE_MARKERS:
-                continue
             self._folders[folder] = (stamp if is_settled(stamp, clock) else None, names)
             for entry in entries:
                 path = f"{folder}/{entry.name}"
-                if entry.name in _SKIPPED_NAMES or path == self._home:
+                if entry.name == ".git" or path == self._home:
                     continue
                 if not entry.is_dir(follow_symlinks=False):
                     yield path
@@ -201,6 +205,13 @@ class WatchedFiles:
 def is_folder(path: str) -> bool:
     """Return whether a path is a folder itself, and not a symlink to one."""
     return os.path.isdir(path) and not os.path.islink(path)
+
+
+def is_cache(folder: str) -> bool:
+    """Return whether a folder is known to hold only what a program can make again."""
+    return folder.endswith("/__pycache__") or any(
+        os.path.lexists(f"{folder}/{name}") for name in _CACHE_MARKERS
+    )
 
 
 def folder_entries(folder: str) -> list[os.DirEntry[str]]:
@@ -233,8 +244,5 @@ def ignored_paths(root: str, folders: list[str]) -> set[str]:
     if not folders:
         return set()
     within = folders if len(folders) <= PATHSPECS else [os.path.commonpath(folders)]
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
-    with suppress(TenfourError):
-        entries = git_cli.run_for_list(root, "--literal-pathspecs", "status", *options, "--", *within)
-        return {f"{root}/{entry[3:].removesuffix('/')}" for entry in entries if entry.startswith("!")}
-    return set()
+    found = ownership.uncommitted_files(root, within, ignored="matching")
+    return {path for path, status in found.items() if status.ignored}
