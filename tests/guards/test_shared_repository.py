@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tenfour.guards import guard
 from tests.rig import repositories
 from tests.rig.repositories import git
 from tests.rig.waiting import eventually
@@ -129,16 +130,44 @@ def test_a_commit_that_goes_with_its_branch_is_reported_to_both_and_comes_back(
     assert git(shop, "show", "HEAD:src/db.py") == "committed"
 
 
-@pytest.mark.parametrize("keep", ["merge -q --no-edit topic", "cherry-pick topic", "tag kept topic"])
+@pytest.mark.parametrize(
+    "keep",
+    [
+        "merge -q --no-edit topic",
+        "merge -q --squash topic && git commit -qm squashed",
+        "cherry-pick ..topic",
+        "tag kept topic",
+    ],
+)
 def test_deleting_a_branch_whose_commits_are_kept_is_not_reported(backend, frontend, shop, keep):
     git(shop, "switch", "-c", "topic")
-    backend.write("src/db.py")
-    backend.shell("git commit -qam tenants")
+    for text in ("first\n", "second\n"):
+        backend.write("src/db.py", text)
+        backend.shell("git commit -qam tenants")
     git(shop, "switch", "main")
     repositories.commit(shop, {"README.md": "later\n"})
     assert not frontend.shell(f"git {keep} && git branch -D topic")
     assert not git(shop, "branch", "--list", "topic")
     assert "dropped" not in frontend.collect() + backend.collect()
+
+
+@pytest.mark.parametrize("in_worktree", [False, True])
+def test_an_authors_own_amend_is_not_put_down_to_a_peer_that_deletes_a_branch(
+    agents, callers, shop, user, in_worktree
+):
+    def begin(caller, folder, command):
+        assert not guard.before(caller, "call", [], is_shell=True, folder=str(folder), command=command)
+
+    tree = repositories.worktree(shop, user / "tree") if in_worktree else shop
+    git(tree, "switch", "-c", "topic")
+    begin(callers[0], tree, "./commit")
+    repositories.commit(tree, {"src/db.py": "committed\n"})
+    guard.after(callers[0], "call")
+    begin(callers[0], tree, "./amend")
+    begin(callers[1], shop, "git branch -D old; make test")
+    git(tree, "commit", "--amend", "-m", "Better")
+    guard.after(callers[1], "call")
+    assert not any("dropped" in message.body for agent in agents for message in agent.read())
 
 
 @pytest.mark.parametrize("ignored", [False, True])

@@ -108,11 +108,17 @@ def uncommitted(
     return changes
 
 
-def overlooked(root: str, *, skip_worktree: bool) -> list[str]:
-    """Return the files that are marked `assume-unchanged` and, if asked, those marked `skip-worktree`."""
+def overlooked(root: str, *, skip_worktree: bool) -> dict[str, str]:
+    """Map the files that are marked `assume-unchanged` and, if asked, `skip-worktree`, to their blobs."""
     tags = b"hsS" if skip_worktree else b"h"
-    listed = b"\0" + run(root, "ls-files", "-v", "-z")
-    return [os.fsdecode(name) for name in re.findall(rb"\0[%b] ([^\0]+)" % tags, listed)]
+    listed = b"\0" + run(root, "ls-files", "-v", "--stage", "-z")
+    entries = re.findall(rb"\0[%b] \d+ (\w+) \d\t([^\0]+)" % tags, listed)
+    return {os.fsdecode(name): blob.decode() for blob, name in entries}
+
+
+def blob_ids(root: str, files: list[str]) -> list[str]:
+    """Return the id that each file would get if it were added."""
+    return run_for_line(root, "hash-object", "--stdin-paths", stdin=os.fsencode("\n".join(files))).split()
 
 
 def is_ignored(root: str, path: str) -> bool:

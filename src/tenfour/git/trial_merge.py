@@ -44,6 +44,11 @@ def lacks(root: str, tip: str, *, repository: str, commit: str) -> bool:
     on_branch = ("for-each-ref", "--count=1", "--contains", commit, "refs/heads")
     if not git_cli.run(repository, *on_branch, accept=(0, 129)):
         return False
+    return would_change(root, tip, repository=repository, commit=commit)
+
+
+def would_change(root: str, tip: str, *, repository: str, commit: str) -> bool:
+    """Say whether merging a commit of that repository into this checkout's `tip` would change any file."""
     with _scratch_repository([root, repository]) as (scratch, _):
         tree, _conflicts = git_cli.merge_tree(scratch, tip, commit, "--allow-unrelated-histories")
         return tree != git_cli.run_for_line(scratch, "rev-parse", f"{tip}^{{tree}}")

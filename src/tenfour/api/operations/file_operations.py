@@ -133,9 +133,9 @@ class FileOperations(Operations):
         caller's, or if the command has a path into it. Copies go after `retention.days`, or sooner once they
         take more than `retention.megabytes`.
 
-        A small ignored file that a script wrote is watched too, unless its whole folder is ignored. It may be
-        a log, so agents are told only if it is deleted. If it is rewritten, `--list --all` has the earlier
-        version. No notice shows an ignored file's text.
+        A small ignored file that a script wrote is watched too, unless it is a log, a compiler's output or in
+        an ignored folder. Agents are told only if it is deleted. If it is rewritten, `--list --all` has the
+        earlier version. No notice shows an ignored file's text.
         """
         from tenfour.guards.observing import recovery  # Slow to import.
 

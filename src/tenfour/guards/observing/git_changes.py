@@ -20,8 +20,8 @@ from tenfour.core.mail import notices
 from tenfour.core.projects import git_authors
 from tenfour.core.projects.git_authors import ObjectKind
 from tenfour.errors import TenfourError
-from tenfour.git import checkout, git_cli
-from tenfour.guards import destructive_git
+from tenfour.git import checkout, git_cli, trial_merge
+from tenfour.guards import destructive_git, ownership
 from tenfour.guards.effects import Effect, GitEffect
 from tenfour.store.database import Transaction
 
@@ -41,7 +41,7 @@ class GitState(NamedTuple):
     stashes: list[str]
     commands: list[str]
     """The git commands that the call is expected to run there."""
-    tips: list[str]
+    tips: dict[str, str]
     """The last commit of each branch, if the call may delete or move one."""
 
 
@@ -64,15 +64,15 @@ def after(caller: Caller, states: list[dict[str, Any]]) -> None:
             continue
         commits = [each[0] for each in checkout.commits(old.root, old.reflog_length, new.reflog_length)]
         switched = new.branch != old.branch and not _stayed_detached(old, new)
-        lost = {} if switched else _lost_commits(caller, old, new)
-        lost |= _lost_with_branches(caller, old, new)
+        left_head = {} if switched else _lost_commits(caller, old, new)
+        lost = left_head | _lost_with_branches(caller, old, new)
         peers = destructive_git.peers_by_checkout(caller).get(old.root, set()) if switched else set()
         with caller.hub.write(durable=False) as tx:
             certain = "git commit" in old.commands
             git_authors.record(tx, caller.agent_id, "commit", commits, root=old.root, certain=certain)
             _compare_stashes(tx, caller.agent_id, old, new)
             for commit, author in lost.items():
-                expected = bool(old.tips) or not _REWRITES.isdisjoint(old.commands)
+                expected = commit not in left_head or not _REWRITES.isdisjoint(old.commands)
                 if author == caller.agent_id or _is_callers_doing(tx, author, expected=expected):
                     _report_loss(tx, caller.agent_id, "commit", commit, author=author, root=old.root)
             _announce_switch(tx, caller.agent_id, peers, old, new)
@@ -118,14 +118,21 @@ def _state(root: str, commands: list[str], *, with_tips: bool) -> GitState:
         reflog_length=checkout.reflog_length(root),
         stashes=checkout.stashes(root),
         commands=commands,
-        tips=_tips(root) if with_tips else [],
+        tips=_tips(root) if with_tips else {},
     )
 
 
-def _tips(root: str) -> list[str]:
+def _tips(root: str) -> dict[str, str]:
+    return _by_branch(root, "%(objectname)")
+
+
+def _by_branch(root: str, field: str) -> dict[str, str]:
     with suppress(TenfourError):
-        return git_cli.run_for_line(root, "rev-parse", "--branches").split()
-    return []
+        listed = git_cli.run_for_line(
+            root, "for-each-ref", f"--format=%(refname:lstrip=2) {field}", "refs/heads"
+        )
+        return dict(re.findall(r"(?m)^([^ \n]+) (.+)$", listed))
+    return {}
 
 
 def _stayed_detached(old: GitState, new: GitState) -> bool:
@@ -151,13 +158,32 @@ def _lost_commits(caller: Caller, old: GitState, new: GitState) -> dict[str, str
 
 def _lost_with_branches(caller: Caller, old: GitState, new: GitState) -> dict[str, str]:
     """Map each agent's commit that was on some branch, and that no ref leads to now, to its author."""
-    lost: list[str] = []
-    for tip in set(old.tips).difference(new.tips):
+    moved = {branch: tip for branch, tip in old.tips.items() if tip not in new.tips.values()}
+    if not moved:
+        return {}
+    # A branch that another worktree is on is moved by whoever works there, as by a rebase.
+    elsewhere = _by_branch(old.root, "%(worktreepath)").keys() - {new.branch}
+    lost: dict[str, str] = {}
+    for tip in {tip for branch, tip in moved.items() if branch not in elsewhere}:
         with suppress(TenfourError):
-            if unreachable := set(_short_ids(old.root, tip, "--not", "--all")):
-                lost += [commit for commit in _missing_from_head(old.root, tip) if commit in unreachable]
+            lost |= _lost_with_tip(caller, old.root, tip)
+    return lost
+
+
+def _lost_with_tip(caller: Caller, root: str, tip: str) -> dict[str, str]:
+    unreachable = _short_ids(root, tip, "--not", "--all")
     with caller.hub.read() as tx:
-        return {commit: author for commit in lost if (author := git_authors.author(tx, "commit", commit))}
+        authors = {each: author for each in unreachable if (author := git_authors.author(tx, "commit", each))}
+    missing = [commit for commit in _missing_from_head(root, tip) if commit in authors] if authors else []
+    return {commit: authors[commit] for commit in missing} if missing and not _is_squashed(root, tip) else {}
+
+
+def _is_squashed(root: str, tip: str) -> bool:
+    """Return whether HEAD has all the work up to this commit, though in other commits."""
+    if head := ownership.head(root):
+        with suppress(TenfourError):
+            return not trial_merge.would_change(root, head, repository=root, commit=tip)
+    return False
 
 
 def _missing_from_head(root: str, tip: str) -> list[str]:

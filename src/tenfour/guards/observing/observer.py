@@ -33,7 +33,7 @@ from tenfour.core.hub import Hub
 from tenfour.errors import TenfourError
 from tenfour.git import checkout
 from tenfour.guards import ownership
-from tenfour.guards.observing import authors, git_changes, overwrite_notices
+from tenfour.guards.observing import authors, git_changes, overwrite_notices, unlisted_files
 from tenfour.guards.observing.overwrite_notices import Finding
 from tenfour.guards.observing.recent_writes import RecentWrites
 from tenfour.guards.observing.watched_files import (
@@ -519,20 +519,20 @@ def _judge(
         time=tx.now,
     )
     guessed = [owner_id for owner_id in harmed if owner_id not in owners.certain_ids and author]
-    return Finding(row, suspects=suspect_ids, owners=harmed, guessed_owners=guessed)
+    # A script's edit of an ignored file is never certain.
+    hidden = change.path in watched.ignored_before or (change.new == ABSENT and not owners.certain_ids)
+    return Finding(row, suspect_ids, owners=harmed, guessed_owners=guessed, may_have_been_ignored=hidden)
 
 
 def _without_notices_of_output(watched: WatchedFiles, findings: list[Finding]) -> list[Finding]:
     """Tell nobody when a command rewrites an ignored file that only scripts wrote. Both versions are kept.
 
-    Each run of the tests may rewrite a log or a coverage file. A deletion is still reported.
+    Each run of the tests may rewrite a report or a database. A deletion is still reported.
     """
-    rewritten = [
-        each.row.path
-        for each in findings
-        if each.owners and each.row.new != ABSENT and not watched.owners(each.row.path).certain_ids
-    ]
+    rows = [each.row for each in findings if each.owners and not watched.owners(each.row.path).certain_ids]
+    rewritten = [row.path for row in rows if row.new != ABSENT]
     output = ignored_paths(watched.root, rewritten).intersection(rewritten)
+    output.update(filter(unlisted_files.is_journal_of_kept_database, (row.path for row in rows)))
     return [_unreported(each) if each.row.path in output else each for each in findings]
 
 

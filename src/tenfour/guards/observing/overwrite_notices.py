@@ -15,7 +15,7 @@ from tenfour.core.files.copies import ABSENT
 from tenfour.core.files.overwrites import OverwriteRow
 from tenfour.core.mail import notices
 from tenfour.guards import ownership
-from tenfour.guards.observing import versions
+from tenfour.guards.observing import unlisted_files, versions
 from tenfour.store.database import Transaction
 
 FILES_IN_FEED = 20
@@ -32,6 +32,8 @@ class Finding(NamedTuple):
     """It is empty if there is nothing to report."""
     guessed_owners: list[str]
     """Those of the owners that only may have changed the file earlier."""
+    may_have_been_ignored: bool
+    """Git cannot say so any more if the file's `.gitignore` went with it."""
 
 
 def diffs(home: Path, findings: list[Finding]) -> dict[str, str]:
@@ -39,13 +41,19 @@ def diffs(home: Path, findings: list[Finding]) -> dict[str, str]:
     by_owner = defaultdict(list)
     for finding in findings:
         for owner_id in finding.owners:
-            by_owner[owner_id].append(finding.row)
-    return {row.path: _diff(home, row) for rows in by_owner.values() for row in rows[: limits.LISTED_ITEMS]}
+            by_owner[owner_id].append(finding)
+    shown = (finding for group in by_owner.values() for finding in group[: limits.LISTED_ITEMS])
+    return {finding.row.path: _diff(home, finding) for finding in shown}
 
 
-def _diff(home: Path, row: OverwriteRow) -> str:
-    if ownership.is_ignored(row.root, row.path):
-        return "(Git ignores this file. It may hold secrets, so it is not shown.)"
+def _diff(home: Path, finding: Finding) -> str:
+    row = finding.row
+    if (
+        finding.may_have_been_ignored
+        or row.path in unlisted_files.overlooked(row.root)
+        or ownership.is_ignored(row.root, row.path)
+    ):
+        return "(This file may hold secrets that are kept out of git, so it is not shown.)"
     old, new = copies.load(home, row.old), copies.load(home, row.new)
     if old is None or new is None:
         return "(There is no copy to compare.)"

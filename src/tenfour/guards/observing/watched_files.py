@@ -102,6 +102,8 @@ class WatchedFiles:
         self.files: list[str] = []
         self.ignored: set[str] = set()
         """The files in reserved folders that git ignores."""
+        self.ignored_before: set[str] = set()
+        """The same, as it was before the folders last changed."""
         self.edits: dict[str, list[OpenEdit]] = {}
         self.compared_stamps: list[Stamp | None] | None = None
         """The stamps of `files` when this process last compared them, if those can be relied on."""
@@ -175,6 +177,7 @@ class WatchedFiles:
         depths |= dict.fromkeys(self._by_folder, float("inf"))
         # Of a reservation above this checkout, only the part inside it is watched from here.
         starts = [(max(folder, self.root, key=len), depth) for folder, depth in depths.items()]
+        self.ignored_before = self.ignored
         self.ignored = ignored_paths(self.root, [folder for folder, _ in starts])
         # A reserved name that is not a folder yet may turn out to be a file.
         found = set(self._by_folder)
