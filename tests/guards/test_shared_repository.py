@@ -96,6 +96,36 @@ def test_only_its_author_may_amend_or_reset_a_commit(backend, frontend, shop):
     assert "dropped" not in frontend.collect() + backend.collect()
 
 
+@pytest.mark.parametrize("rebaser", ["backend", "frontend"])
+@pytest.mark.parametrize("conflict", [False, True])
+def test_a_rebased_commit_stays_its_authors(backend, frontend, shop, rebaser, conflict):
+    git(shop, "switch", "-c", "upstream")
+    repositories.commit(shop, {"src/db.py" if conflict else "README.md": "upstream\n"})
+    git(shop, "switch", "main")
+    backend.write("src/db.py")
+    backend.shell("git commit -qam tenants")
+    window = {"backend": backend, "frontend": frontend}[rebaser]
+    assert not window.shell("git pull -q --rebase . upstream || true")
+    if conflict:
+        (shop / "src/db.py").write_text("both\n")
+        finish = "git update-index src/db.py && GIT_EDITOR=true git rebase --continue"
+        window.collect()
+        assert not window.shell(finish)
+    assert git(shop, "rev-parse", "main~") == git(shop, "rev-parse", "upstream")
+    frontend.collect()
+    theirs = f"backend: the commit {git(shop, 'rev-parse', '--short=7', 'HEAD')}"
+    assert theirs in frontend.shell("git reset --soft HEAD~")
+
+
+def test_a_commit_that_is_rebased_by_the_same_command_is_its_authors(backend, frontend, shop):
+    git(shop, "switch", "-c", "upstream")
+    repositories.commit(shop, {"README.md": "upstream\n"})
+    git(shop, "switch", "main")
+    backend.write("src/db.py")
+    assert not backend.shell("git commit -qam tenants && git pull -q --rebase . upstream")
+    assert "backend: the commit" in frontend.shell("git commit --amend -m mine")
+
+
 def test_a_commit_that_a_script_drops_is_reported_to_both_and_comes_back(backend, frontend, shop):
     backend.write("src/db.py", "committed\n")
     backend.shell("git commit -qam tenants")

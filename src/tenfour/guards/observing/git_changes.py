@@ -25,6 +25,8 @@ from tenfour.guards import destructive_git, ownership
 from tenfour.guards.effects import Effect, GitEffect
 from tenfour.store.database import Transaction
 
+REBASED_COMMITS = 1_000  # A pull may bring many more, but the rebased ones are the newest.
+
 _STASH_REMOVALS = {"git stash pop", "git stash drop", "git stash clear", "git stash branch"}
 _REWRITES = {"git commit", "git reset"}
 _SWITCHES = {"git checkout", "git switch"}
@@ -76,6 +78,11 @@ def after(caller: Caller, states: list[dict[str, Any]]) -> None:
                 if author == caller.agent_id or _is_callers_doing(tx, author, expected=expected):
                     _report_loss(tx, caller.agent_id, "commit", commit, author=author, root=old.root)
             _announce_switch(tx, caller.agent_id, peers, old, new)
+        # This comes last, since one command may both commit and rebase.
+        if rebased := _rebased_commits(caller, old, new):
+            with caller.hub.write(durable=False) as tx:
+                for commit, author in rebased.items():
+                    git_authors.record(tx, author, "commit", [commit], root=old.root, certain=True)
 
 
 def record_committed(tx: Transaction, root: str, owner_id: str, committed: list[OpenEdit]) -> None:
@@ -141,6 +148,30 @@ def _stayed_detached(old: GitState, new: GitState) -> bool:
     with suppress(TenfourError):
         return head[:8] == old.branch and (git_cli.head(old.root) or "")[:8] == new.branch
     return False
+
+
+def _rebased_commits(caller: Caller, old: GitState, new: GitState) -> dict[str, str]:
+    """Map each new copy of an agent's commit, as a rebase or a cherry-pick makes, to that agent."""
+    if new.reflog_length <= old.reflog_length:
+        return {}
+    with caller.hub.read() as tx:
+        authors = git_authors.of_commits(tx, old.root)
+    if authors:
+        with suppress(TenfourError):
+            start = checkout.head_at(old.root, old.reflog_length)
+            added = _dates_and_subjects(old.root, ["HEAD", f"^{start}"], f"--max-count={REBASED_COMMITS}")
+            if unknown := added.keys() - authors.keys():
+                known = _dates_and_subjects(old.root, list(authors), "--no-walk", "--ignore-missing")
+                by_key = {key: authors[commit] for commit, key in known.items() if commit in authors}
+                return {commit: by_key[added[commit]] for commit in unknown if added[commit] in by_key}
+    return {}
+
+
+def _dates_and_subjects(root: str, revisions: list[str], *options: str) -> dict[str, str]:
+    """Map commits to what a copy of each keeps, even if a conflict has changed its patch."""
+    arguments = ("log", "-z", "--no-show-signature", "--format=%H %at %s", *options, "--stdin")
+    entries = git_cli.run_for_list(root, *arguments, stdin="\n".join(revisions).encode())
+    return {entry[: git_authors.SHORT_ID]: entry.partition(" ")[2] for entry in entries}
 
 
 def _lost_commits(caller: Caller, old: GitState, new: GitState) -> dict[str, str]:
