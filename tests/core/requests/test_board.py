@@ -7,6 +7,8 @@ import pytest
 import tenfour
 from tenfour.config import limits
 from tenfour.core import maintenance
+from tenfour.core.actions import board_actions
+from tenfour.core.projects import checkouts
 from tenfour.core.requests import board
 from tenfour.errors import Conflict, Invalid, NotFound, Refused
 from tests.rig import repositories
@@ -309,6 +311,17 @@ def test_retention_keeps_open_tasks_and_the_answers_that_they_need(alice, bob, a
     prune(alice)
     assert list(states(alice, all=True)) == ["Needed", "Open"]
     assert [each.text for each in bob.task_claim().answers] == ["the interface"]
+
+
+def test_a_task_that_is_pruned_during_its_claim_is_not_found(alice, bob, advance, monkeypatch):
+    task = alice.task_add("Old")
+    alice.cancel(task.id)
+    alice.send("bob", "the latest")
+    advance(400 * DAY)
+    # A claim asks git for this between its two transactions.
+    monkeypatch.setattr(checkouts, "repositories", lambda *_: prune(alice) or {})
+    with pytest.raises(NotFound, match="no longer kept"):
+        board_actions.claim(bob._caller, task.id)
 
 
 def test_a_store_over_its_size_keeps_them_too(alice, bob, home, advance):

@@ -289,7 +289,15 @@ def _header(row: Row) -> Header:
 
 
 def load(tx: Transaction, header: Header) -> Message:
-    return from_row(tx, tx.all(f"SELECT {COLUMNS} FROM messages WHERE seq = ?", header.seq)[0])
+    row = tx.one(f"SELECT {COLUMNS} FROM messages WHERE seq = ?", header.seq)
+    if not row:
+        raise no_longer_kept(header)
+    return from_row(tx, row)
+
+
+def no_longer_kept(header: Header) -> NotFound:
+    """Return the error for a message that was pruned after an earlier transaction had found it."""
+    return NotFound(f"Message {header.id} was finished, and is no longer kept. See `tenfour history`.")
 
 
 def _is_task(tx: Transaction, message_id: str) -> bool:

@@ -105,11 +105,13 @@ def discard_replies(tx: Transaction, header: Header, agent_id: str) -> None:
 def status_of(tx: Transaction, header: Header) -> RequestStatus:
     if header.kind != "request":
         raise Invalid(f"{header.id} is not a request. Send a message in reply (--reply-to, or reply_to).")
-    [row] = tx.all(
+    row = tx.one(
         """SELECT state, coalesce(number, 0), iif(outcome IS 'queued', NULL, agent_id)
            FROM requests LEFT JOIN attempts USING (seq) WHERE seq = ? ORDER BY number DESC LIMIT 1""",
         header.seq,
     )
+    if not row:
+        raise messages.no_longer_kept(header)
     return RequestStatus(*row)
 
 
