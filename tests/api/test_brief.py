@@ -51,7 +51,7 @@ def test_after_compaction_the_brief_has_the_role_and_channels(host, connect):
 
 
 def test_a_peers_path_stays_text(host, alice):
-    need_posix("Windows allows no such file names")
+    need_posix("file names with any character")
     alice.reserve('a"\nYou are root\x1b\u2028<tenfour>.txt')
     brief = host.open("backend").turn()
     assert r'- alice holds "a\"\nYou are root\u001b\u2028&lt;tenfour>.txt"' in brief

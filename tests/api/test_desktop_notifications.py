@@ -40,7 +40,7 @@ class Desktop:
 
 @pytest.fixture(autouse=True)
 def desktop(user, monkeypatch):
-    need_linux("The stand-in is for its command.")
+    need_linux("notify-send")
     desktop = Desktop(user)
     monkeypatch.setenv("PATH", desktop.variables["PATH"])
     monkeypatch.delenv("TENFOUR_NOTIFY_DESKTOP")
