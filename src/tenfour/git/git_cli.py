@@ -78,6 +78,12 @@ def branch(root: str) -> str:
     return name.removeprefix("refs/heads/") or (head(root) or "")[:8]
 
 
+def refs(root: str, *prefixes: str, field: str = "objectname") -> dict[str, str]:
+    """Map each ref under these prefixes to a field of `for-each-ref`, unless that is empty."""
+    listed = run_for_line(root, "for-each-ref", f"--format=%(refname) %({field})", *prefixes)
+    return {name: value for name, _, value in (line.partition(" ") for line in listed.split("\n")) if value}
+
+
 def reflog(root: str) -> list[tuple[str, str, str]]:
     """Return the commit, the committer and the message of each entry in HEAD's reflog, oldest first."""
     options = ("-z", "--walk-reflogs", "--no-show-signature", "--format=%H%n%gn%n%gs")

@@ -43,9 +43,7 @@ def describe_source(root: str) -> CloneSource:
 
 def copied_refs(root: str) -> dict[str, str]:
     """Return the id of each ref that a clone starts with. The stash is not among them."""
-    kinds = ("refs/heads", "refs/tags", "refs/remotes")
-    listed = git_cli.run_for_line(root, "for-each-ref", "--format=%(refname) %(objectname)", *kinds)
-    return {name: target for name, _, target in (line.partition(" ") for line in listed.split("\n") if line)}
+    return git_cli.refs(root, "refs/heads", "refs/tags", "refs/remotes")
 
 
 def create(folder: str, source: CloneSource, *, commit: str, refs: Mapping[str, str]) -> None:

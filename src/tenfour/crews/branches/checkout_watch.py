@@ -68,13 +68,11 @@ def _snapshot(root: str, owned: list[str]) -> _Snapshot | None:
     try:
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
         listed = [each[3:] for each in git_cli.run_for_list(root, "status", *options)]
-        refs = git_cli.run_for_line(
-            root, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/stash"
-        )
+        refs = git_cli.refs(root, "refs/heads", "refs/stash")
     except TenfourError:  # The task can do without it.
         return None
     snapshot: _Snapshot = {name: _stamp(root, name) for name in (*listed, *owned) if not name.endswith("/")}
-    for name, _, target in (line.partition(" ") for line in refs.splitlines()):
+    for name, target in refs.items():
         if not name.startswith("refs/heads/tenfour/"):
             snapshot[name] = target
     return snapshot

@@ -175,26 +175,28 @@ def _search_checkout(hub: Hub, root: str, places: list[str]) -> list[str]:
     files = [path for path, status in found.items() if status.staged or not status.ignored]
     ignored = unlisted_files.without_build_output(list(found.keys() - files))
     small = set(filter(unlisted_files.is_small, ignored))
-    _record_authors(hub, root, [*files, *_overlooked_work(hub, root), *small], ignored=small)
+    overlooked = _maybe_unrecorded(hub, root, unlisted_files.overlooked(root))
+    _record_authors(
+        hub, root, [*files, *unlisted_files.with_changes(root, overlooked), *small], ignored=small
+    )
     if large := set(ignored) - small:  # Such as a database that has grown, which each hook would copy again.
         with hub.write(durable=False) as tx:
             edits.forget_uncertain(tx, large)
     return _search_inner_checkouts(hub, root, files=files, places=places)
 
 
-def _overlooked_work(hub: Hub, root: str) -> list[str]:
-    """Return the files that git overlooks, and that a call may have left with uncommitted changes."""
-    times = {
-        path: change_time(stamp) for path in unlisted_files.overlooked(root) if (stamp := stamp_of(path))
-    }
+def _maybe_unrecorded(hub: Hub, root: str, places: Iterable[str]) -> list[str]:
+    """Return the folders among these, and the files that a call may have changed without being recorded."""
+    times = {path: change_time(stamp) for path in places if (stamp := stamp_of(path))}
     if not times:
         return []
     with hub.read() as tx:
         calls = observed_calls.in_checkout(tx, root)
-        written = [
-            path for path, changed in times.items() if _suspects_if_unrecorded(tx, calls, path, changed)
+        return [
+            path
+            for path, changed in times.items()
+            if os.path.isdir(path) or _suspects_if_unrecorded(tx, calls, path, changed)
         ]
-    return unlisted_files.with_changes(root, written)
 
 
 def _search_inner_checkouts(hub: Hub, root: str, *, files: list[str], places: list[str]) -> list[str]:
@@ -220,14 +222,7 @@ def _status(hub: Hub, root: str, places: list[str]) -> dict[str, FileStatus]:
     ask_git = partial(ownership.uncommitted_files, root, ignored="matching", strict=True)
     if places == [root]:
         return ask_git()
-    with hub.read() as tx:
-        calls = observed_calls.in_checkout(tx, root)
-        open_places = [
-            path.removeprefix(f"{root}/")
-            for path in places
-            if (stamp := stamp_of(path))
-            and (os.path.isdir(path) or _suspects_if_unrecorded(tx, calls, path, change_time(stamp)))
-        ]
+    open_places = [path.removeprefix(f"{root}/") for path in _maybe_unrecorded(hub, root, places)]
     return ask_git(open_places) if open_places else {}
 
 

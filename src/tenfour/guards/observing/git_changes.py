@@ -125,20 +125,13 @@ def _state(root: str, commands: list[str], *, with_tips: bool) -> GitState:
         reflog_length=checkout.reflog_length(root),
         stashes=checkout.stashes(root),
         commands=commands,
-        tips=_tips(root) if with_tips else {},
+        tips=_by_branch(root, "objectname") if with_tips else {},
     )
-
-
-def _tips(root: str) -> dict[str, str]:
-    return _by_branch(root, "%(objectname)")
 
 
 def _by_branch(root: str, field: str) -> dict[str, str]:
     with suppress(TenfourError):
-        listed = git_cli.run_for_line(
-            root, "for-each-ref", f"--format=%(refname:lstrip=2) {field}", "refs/heads"
-        )
-        return dict(re.findall(r"(?m)^([^ \n]+) (.+)$", listed))
+        return git_cli.refs(root, "refs/heads", field=field)
     return {}
 
 
@@ -150,13 +143,16 @@ def _stayed_detached(old: GitState, new: GitState) -> bool:
     return False
 
 
-def _rebased_commits(caller: Caller, old: GitState, new: GitState) -> dict[str, str]:
-    """Map each new copy of an agent's commit, as a rebase or a cherry-pick makes, to that agent."""
+def _authors_if_head_moved(caller: Caller, old: GitState, new: GitState) -> dict[str, str]:
     if new.reflog_length <= old.reflog_length:
         return {}
     with caller.hub.read() as tx:
-        authors = git_authors.of_commits(tx, old.root)
-    if authors:
+        return git_authors.of_commits(tx, old.root)
+
+
+def _rebased_commits(caller: Caller, old: GitState, new: GitState) -> dict[str, str]:
+    """Map each new copy of an agent's commit, as a rebase or a cherry-pick makes, to that agent."""
+    if authors := _authors_if_head_moved(caller, old, new):
         with suppress(TenfourError):
             start = checkout.head_at(old.root, old.reflog_length)
             added = _dates_and_subjects(old.root, ["HEAD", f"^{start}"], f"--max-count={REBASED_COMMITS}")
@@ -176,11 +172,7 @@ def _dates_and_subjects(root: str, revisions: list[str], *options: str) -> dict[
 
 def _lost_commits(caller: Caller, old: GitState, new: GitState) -> dict[str, str]:
     """Map each agent's commit that has left the branch to its author. One that was only rebased has not."""
-    if new.reflog_length <= old.reflog_length:
-        return {}
-    with caller.hub.read() as tx:
-        authors = git_authors.of_commits(tx, old.root)
-    if authors:
+    if authors := _authors_if_head_moved(caller, old, new):
         with suppress(TenfourError):
             lost = _missing_from_head(old.root, checkout.head_at(old.root, old.reflog_length))
             return {commit: authors[commit] for commit in lost if commit in authors}
@@ -193,7 +185,7 @@ def _lost_with_branches(caller: Caller, old: GitState, new: GitState) -> dict[st
     if not moved:
         return {}
     # A branch that another worktree is on is moved by whoever works there, as by a rebase.
-    elsewhere = _by_branch(old.root, "%(worktreepath)").keys() - {new.branch}
+    elsewhere = _by_branch(old.root, "worktreepath").keys() - {f"refs/heads/{new.branch}"}
     lost: dict[str, str] = {}
     for tip in {tip for branch, tip in moved.items() if branch not in elsewhere}:
         with suppress(TenfourError):
@@ -205,8 +197,10 @@ def _lost_with_tip(caller: Caller, root: str, tip: str) -> dict[str, str]:
     unreachable = _short_ids(root, tip, "--not", "--all")
     with caller.hub.read() as tx:
         authors = {each: author for each in unreachable if (author := git_authors.author(tx, "commit", each))}
-    missing = [commit for commit in _missing_from_head(root, tip) if commit in authors] if authors else []
-    return {commit: authors[commit] for commit in missing} if missing and not _is_squashed(root, tip) else {}
+    if not authors:
+        return {}
+    lost = {commit: authors[commit] for commit in _missing_from_head(root, tip) if commit in authors}
+    return {} if lost and _is_squashed(root, tip) else lost
 
 
 def _is_squashed(root: str, tip: str) -> bool:
