@@ -59,7 +59,7 @@ SECTIONS = {
         Files in one command that are checked before it runs | {config.limits:PATHS} | The rest are only observed, and the caller is told
         A file that is copied before a peer's command | {config.limits:COPY_BYTES bytes}, and {config.limits:COPY_TOTAL_BYTES bytes} for a checkout | It is still compared, and its owner is told that there is no copy
         Making first copies, at one tool call | {config.limits:COPY_SECONDS seconds} | The owner is told, and the next call goes on
-        An ignored file that is watched because a script wrote it | {config.limits:IGNORED_BYTES bytes}, and {config.limits:IGNORED_OF_A_KIND} with one ending | It counts as a build's output, and is watched only if reserved
+        An ignored file that is watched because a script wrote it | {config.limits:IGNORED_BYTES bytes}, and {config.limits:IGNORED_OF_A_KIND} with one ending | It is watched only if reserved. The author of a large one is told
         Files searched for scripts' edits, outside git | {config.limits:SEARCHED_FILES} | The agent is told to reserve its files
         Files in a checkout that is searched whole for scripts' work | {guards.observing.recent_writes:LARGE_CHECKOUT} | Linux reports what changed, if the folders fit in 1/16 of your inotify watches. Otherwise a hook waits for `git status` while a peer runs commands
         A hook's wait for Tenfour | {hosts.relay:TIMEOUT_SECONDS seconds}, or {hosts.hermes.plugin.hooks:HOOK_SECONDS seconds} in Hermes | The tool runs unchecked, and you are told

@@ -11,6 +11,7 @@ from tests.rig import repositories
 from tests.rig.repositories import git
 
 from .test_large_checkouts import begin, overwrite_and_recover, run
+from .test_links_and_names import write
 
 IGNORED = ".env\n*.log\n*.o\n*.pyc\n*.json\n.coverage*\ndev.db*\n/app\nbuild/\n"
 
@@ -44,6 +45,29 @@ def test_an_ignored_file_that_goes_with_its_gitignore_is_not_shown(agents, calle
     told = notices(agents[0])
     assert "api/keys (deleted)" in told
     assert "hunter2" not in told
+
+
+@pytest.mark.parametrize("script", ["rm -r api", "rm api/.gitignore; echo other > api/keys"])
+def test_an_ignored_file_that_a_tool_wrote_is_not_shown_once_its_gitignore_is_gone(
+    agents, callers, shop, script
+):
+    repositories.commit(shop, {"api/.gitignore": "keys\n"})
+    write(callers[0], shop / "api/keys", "hunter2\n")
+    for _ in range(2):  # A file that was recovered stays hidden.
+        run(callers[1], script)
+        told = notices(agents[0])
+        assert "api/keys (" in told
+        assert "hunter2" not in told
+        agents[1].recover()
+        notices(agents[0])
+        git(shop, "restore", "api/.gitignore")
+
+
+def test_the_author_of_an_ignored_file_that_is_too_large_is_told_once(agents, callers):
+    begin(callers[1])
+    for _ in range(2):
+        run(callers[0], f"head -c {limits.IGNORED_BYTES + 1} /dev/zero > big.json")
+    assert notices(agents[0]).count("keeps no copy of big.json") == 1
 
 
 def open_database(caller, shop):

@@ -131,6 +131,12 @@ def is_ignored(root: str, path: str) -> bool:
     return bool(run(root, "check-ignore", "--", path, accept=(0, 1)))
 
 
+def matching_ignore_rules(root: str, files: list[str]) -> list[str]:
+    """Return the files that an ignore rule matches, tracked or not. That spares reading the index."""
+    names = os.fsencode("\0".join(files))
+    return run_for_list(root, "check-ignore", "--no-index", "-z", "--stdin", stdin=names, accept=(0, 1))
+
+
 def changed_files(root: str, old: str, new: str) -> list[str]:
     return run_for_list(root, "diff", "-z", "--name-only", "--no-renames", "--end-of-options", old, new, "--")
 

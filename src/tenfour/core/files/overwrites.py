@@ -29,6 +29,8 @@ UNRELIABLE = "?"  # A stamp that starts with this matches no file, so that file 
 class SeenFile(NamedTuple):
     stamp: str
     version: FileVersion
+    ignored: bool | None = None
+    """Whether git ignored it when it was first copied. It is None until git has been asked."""
 
 
 class OverwriteRow(NamedTuple):
@@ -51,13 +53,17 @@ class OverwriteRow(NamedTuple):
 
 
 def last_seen(tx: Transaction, root: str) -> dict[str, SeenFile]:
-    rows = tx.all("SELECT path, stamp, version FROM file_versions WHERE root = ?", root)
-    return {os.fsdecode(path): SeenFile(stamp, FileVersion.decode(version)) for path, stamp, version in rows}
+    rows = tx.all("SELECT path, stamp, version, ignored FROM file_versions WHERE root = ?", root)
+    return {
+        os.fsdecode(path): SeenFile(stamp, FileVersion.decode(version), ignored)
+        for path, stamp, version, ignored in rows
+    }
 
 
 def mark_seen(tx: Transaction, root: str, path: str, seen: SeenFile) -> None:
-    insert = "INSERT OR REPLACE INTO file_versions VALUES (?, ?, ?, ?)"
-    tx.run(insert, root, os.fsencode(path), seen.stamp, seen.version.encode())
+    insert = """INSERT INTO file_versions VALUES (?1, ?2, ?3, ?4, ?5)
+                ON CONFLICT DO UPDATE SET stamp = ?3, version = ?4, ignored = coalesce(ignored, ?5)"""
+    tx.run(insert, root, os.fsencode(path), seen.stamp, seen.version.encode(), seen.ignored)
 
 
 def stop_watching(tx: Transaction, root: str, files: Iterable[str]) -> None:

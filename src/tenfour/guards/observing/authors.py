@@ -182,6 +182,7 @@ def _search_checkout(hub: Hub, root: str, places: list[str]) -> list[str]:
     if large := set(ignored) - small:  # Such as a database that has grown, which each hook would copy again.
         with hub.write(durable=False) as tx:
             edits.forget_uncertain(tx, large)
+            _tell_of_large(tx, root, large)
     return _search_inner_checkouts(hub, root, files=files, places=places)
 
 
@@ -330,6 +331,25 @@ def _walk_visible(root: str) -> Iterator[str]:
         names += [name for name in folders if os.path.islink(os.path.join(parent, name))]
         folders[:] = [name for name in folders if not name.startswith((".", "__pycache__", "node_modules"))]
         yield from (f"{forward_slashes(parent)}/{name}" for name in names)
+
+
+def _tell_of_large(tx: Transaction, root: str, files: set[str]) -> None:
+    """Tell an agent, once for each file, that an ignored file which its command wrote is not copied."""
+    calls = observed_calls.in_checkout(tx, root)
+    times = {path: change_time(stamp) for path in files if (stamp := stamp_of(path))}
+    news = defaultdict(list)
+    for path, changed in sorted(times.items()):
+        for call in _suspects_if_unrecorded(tx, calls, path, changed):
+            if edits.mark_warned(tx, call.agent_id, f"uncopied {paths.storable(path)}"):
+                news[call.agent_id].append(paths.storable(paths.for_display(path, root)))
+    for agent_id, names in news.items():
+        notices.send(
+            tx,
+            agent_id,
+            f"Tenfour keeps no copy of {limits.abridge(names, ', ')}: an ignored file of over "
+            f"{limits.IGNORED_BYTES >> 10} KiB is copied only if it is reserved. Reserve what you could not "
+            "make again.",
+        )
 
 
 def _tell_of_limit(tx: Transaction, root: str) -> None:

@@ -31,7 +31,7 @@ from tenfour.core.files.observed_calls import ObservedCall
 from tenfour.core.files.overwrites import UNRELIABLE, Cause, OverwriteRow, SeenFile
 from tenfour.core.hub import Hub
 from tenfour.errors import TenfourError
-from tenfour.git import checkout
+from tenfour.git import checkout, git_cli
 from tenfour.guards import ownership
 from tenfour.guards.observing import authors, git_changes, overwrite_notices, unlisted_files
 from tenfour.guards.observing.overwrite_notices import Finding
@@ -384,6 +384,7 @@ def _record_changes(
     current |= {path: None for path in unlisted if not stamp_of(path) and watched.owners(path).agent_ids}
 
     updates, changes = _copy_changed(home, root, current, seen, clock)
+    updates |= _with_ignored_noted(root, updates, seen)
     only_touched = updates.keys() - {change.path for change in changes}
     changes = [change for change in changes if change.path not in excused]
     with hub.read() as tx:
@@ -392,7 +393,8 @@ def _record_changes(
         judged = (_judge(tx, watched, change, calls, finished, overlap_id) for change in changes)
         findings = [finding for finding in judged if finding]
     findings = _without_notices_of_output(watched, findings)
-    diffs = overwrite_notices.diffs(home, findings)
+    were_ignored = {path for path, known in seen.items() if known.ignored}
+    diffs = overwrite_notices.diffs(home, findings, were_ignored)
     uncopied = defaultdict(list)
     for change in changes:
         if change.new.lacks_copy and not (change.old and change.old.lacks_copy):
@@ -412,6 +414,22 @@ def _record_changes(
             for agent_id, files in uncopied.items():
                 overwrite_notices.tell_of_uncopied(tx, agent_id, root, files)
     return not any(update.stamp.startswith(UNRELIABLE) for update in updates.values())
+
+
+def _with_ignored_noted(
+    root: str, updates: dict[str, SeenFile], seen: dict[str, SeenFile]
+) -> dict[str, SeenFile]:
+    """Ask git whether it ignores the newly copied files. It cannot say once a `.gitignore` is gone."""
+    new = [
+        path
+        for path, update in updates.items()
+        if update.version != ABSENT and seen.get(path, update).ignored is None
+    ]
+    if new and checkout.is_git(root):
+        with suppress(TenfourError):
+            ignored = set(git_cli.matching_ignore_rules(root, new))
+            return {path: updates[path]._replace(ignored=path in ignored) for path in new}
+    return {}
 
 
 def _keep_authors(
@@ -519,9 +537,7 @@ def _judge(
         time=tx.now,
     )
     guessed = [owner_id for owner_id in harmed if owner_id not in owners.certain_ids and author]
-    # A script's edit of an ignored file is never certain.
-    hidden = change.path in watched.ignored_before or (change.new == ABSENT and not owners.certain_ids)
-    return Finding(row, suspect_ids, owners=harmed, guessed_owners=guessed, may_have_been_ignored=hidden)
+    return Finding(row, suspects=suspect_ids, owners=harmed, guessed_owners=guessed)
 
 
 def _without_notices_of_output(watched: WatchedFiles, findings: list[Finding]) -> list[Finding]:

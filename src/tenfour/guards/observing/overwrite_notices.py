@@ -32,24 +32,21 @@ class Finding(NamedTuple):
     """It is empty if there is nothing to report."""
     guessed_owners: list[str]
     """Those of the owners that only may have changed the file earlier."""
-    may_have_been_ignored: bool
-    """Git cannot say so any more if the file's `.gitignore` went with it."""
 
 
-def diffs(home: Path, findings: list[Finding]) -> dict[str, str]:
+def diffs(home: Path, findings: list[Finding], were_ignored: set[str]) -> dict[str, str]:
     """Return the difference in each of the first few files of each owner, by path."""
     by_owner = defaultdict(list)
     for finding in findings:
         for owner_id in finding.owners:
-            by_owner[owner_id].append(finding)
-    shown = (finding for group in by_owner.values() for finding in group[: limits.LISTED_ITEMS])
-    return {finding.row.path: _diff(home, finding) for finding in shown}
+            by_owner[owner_id].append(finding.row)
+    shown = (row for rows in by_owner.values() for row in rows[: limits.LISTED_ITEMS])
+    return {row.path: _diff(home, row, was_ignored=row.path in were_ignored) for row in shown}
 
 
-def _diff(home: Path, finding: Finding) -> str:
-    row = finding.row
+def _diff(home: Path, row: OverwriteRow, *, was_ignored: bool) -> str:
     if (
-        finding.may_have_been_ignored
+        was_ignored
         or row.path in unlisted_files.overlooked(row.root)
         or ownership.is_ignored(row.root, row.path)
     ):

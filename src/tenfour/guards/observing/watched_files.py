@@ -83,9 +83,8 @@ class Owners(NamedTuple):
 
     @property
     def certain_ids(self) -> set[str]:
-        return {row.agent_id for row in self.reserved} | {
-            each.agent_id for each in self.edited if each.certain
-        }
+        editors = {edit.agent_id for edit in self.edited if edit.certain}
+        return {row.agent_id for row in self.reserved} | editors
 
     @property
     def agent_ids(self) -> list[str]:
@@ -102,8 +101,6 @@ class WatchedFiles:
         self.files: list[str] = []
         self.ignored: set[str] = set()
         """The files in reserved folders that git ignores."""
-        self.ignored_before: set[str] = set()
-        """The same, as it was before the folders last changed."""
         self.edits: dict[str, list[OpenEdit]] = {}
         self.compared_stamps: list[Stamp | None] | None = None
         """The stamps of `files` when this process last compared them, if those can be relied on."""
@@ -177,7 +174,6 @@ class WatchedFiles:
         depths |= dict.fromkeys(self._by_folder, float("inf"))
         # Of a reservation above this checkout, only the part inside it is watched from here.
         starts = [(max(folder, self.root, key=len), depth) for folder, depth in depths.items()]
-        self.ignored_before = self.ignored
         self.ignored = ignored_paths(self.root, [folder for folder, _ in starts])
         # A reserved name that is not a folder yet may turn out to be a file.
         found = set(self._by_folder)
